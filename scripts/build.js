@@ -1,0 +1,24 @@
+// Bundles the executable into dist/. Each command is its own chunk, so a program loads only what it runs.
+import { chmodSync, rmSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import { build } from "esbuild";
+
+process.chdir(fileURLToPath(new URL("..", import.meta.url)));
+rmSync("dist", { recursive: true, force: true });
+await build({
+  entryPoints: { trimtab: "src/cli/main.ts" },
+  outdir: "dist",
+  bundle: true,
+  splitting: true,
+  format: "esm",
+  platform: "node",
+  target: "node20",
+  minifyWhitespace: true,
+  minifySyntax: true,
+  lineLimit: 200,
+  legalComments: "linked",
+  logLevel: "warning",
+  // Bundled CommonJS libraries still call require() for Node's own modules.
+  banner: { js: 'import { createRequire as __require_from } from "node:module"; const require = __require_from(import.meta.url);' },
+});
+chmodSync("dist/trimtab.js", 0o755);

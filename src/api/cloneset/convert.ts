@@ -1,0 +1,49 @@
+import { compact } from "../../kube/json.ts";
+import { withEntries } from "../../kube/meta.ts";
+import type { ObjectMeta } from "../../kube/types.ts";
+import { ANNOTATION } from "../keys.ts";
+import { fieldsToMetadata, reconcileMirrors } from "./mirrored.ts";
+import type { CloneSet, CloneSetV1alpha1 } from "./schema.ts";
+
+function withPolicyNote(metadata: ObjectMeta, policy: string | undefined): ObjectMeta {
+  if (metadata.annotations?.[ANNOTATION.podUpdatePolicy] === policy) return metadata;
+  return { ...metadata, annotations: withEntries(metadata.annotations, { [ANNOTATION.podUpdatePolicy]: policy }) };
+}
+
+export function fromV1alpha1(alpha: CloneSetV1alpha1): CloneSet {
+  // The schema lets an object have no spec.
+  if (!alpha.spec) return alpha;
+  const { type, ...rolling } = alpha.spec.updateStrategy ?? {};
+  const { disablePVCReuse, ...scale } = alpha.spec.scaleStrategy ?? {};
+  const noted = alpha.metadata.annotations?.[ANNOTATION.podUpdatePolicy];
+  const updateStrategy =
+    type === "OnDelete"
+      ? { type, rollingUpdate: compact({ ...rolling, podUpdatePolicy: noted }) }
+      : { type: "RollingUpdate", rollingUpdate: { ...rolling, podUpdatePolicy: type || "ReCreate" } };
+  return reconcileMirrors({
+    ...alpha,
+    metadata: withPolicyNote(alpha.metadata, undefined),
+    spec: { ...alpha.spec, updateStrategy, scaleStrategy: { ...scale, enablePVCReuse: !disablePVCReuse } },
+  });
+}
+
+export function toV1alpha1(stored: CloneSet): CloneSetV1alpha1 {
+  if (!stored.spec) return stored;
+  const set = fieldsToMetadata(stored);
+  const { podUpdatePolicy, ...rolling } = set.spec.updateStrategy?.rollingUpdate ?? {};
+  const { enablePVCReuse, excludePreparingDelete: _, ...scale } = set.spec.scaleStrategy ?? {};
+  const onDelete = set.spec.updateStrategy?.type === "OnDelete";
+  return {
+    ...set,
+    metadata: withPolicyNote(set.metadata, onDelete ? podUpdatePolicy : undefined),
+    spec: {
+      ...set.spec,
+      updateStrategy: { ...rolling, type: onDelete ? "OnDelete" : podUpdatePolicy || "ReCreate" },
+      scaleStrategy: { ...scale, disablePVCReuse: enablePVCReuse ? undefined : true },
+    },
+  };
+}
+
+export function v1alpha1Path(stored: string): string {
+  return stored.replace(".rollingUpdate.podUpdatePolicy", ".type").replace("updateStrategy.rollingUpdate", "updateStrategy");
+}

@@ -1,0 +1,119 @@
+import type { KubeObject } from "../../kube/types.ts";
+import {
+  claimTemplates,
+  condition,
+  flag,
+  integer,
+  intOrPercent,
+  labelSelector,
+  list,
+  object,
+  optional,
+  podTemplate,
+  type TypeOf,
+  text,
+} from "../schema.ts";
+import { inPlaceStrategySchema, lifecycleSchema, prioritySchema, scatterSchema } from "../workload.ts";
+
+const POLICIES =
+  "ReCreate (the default) replaces pods. InPlaceIfPossible changes images, metadata, cpu and memory in the running pod, and replaces it for anything else. InPlaceOnly never replaces a pod.";
+
+const commonFields = {
+  replicas: optional(integer("How many pods to run. Default 1.")),
+  selector: labelSelector("The set's pods. It must match the template's labels, and cannot be changed."),
+  template: podTemplate("The pods to run. Changing it makes a new revision and starts an update."),
+  volumeClaimTemplates: optional(claimTemplates("Each pod gets its own claim from each template, mounted by that name.")),
+  minReadySeconds: optional(integer("Seconds that a pod must have been ready to count as available. Default 0.")),
+  progressDeadlineSeconds: optional(
+    integer("Seconds that a rollout may take before the Progressing condition turns False. It stops nothing."),
+  ),
+  revisionHistoryLimit: optional(integer("How many revisions to keep besides those in use. Default 10.")),
+  lifecycle: optional(lifecycleSchema),
+};
+
+const scaleFields = {
+  podsToDelete: optional(
+    list("Pods to delete, by name. They are replaced unless replicas is lowered too. Finished entries are removed.", text()),
+  ),
+  maxUnavailable: optional(intOrPercent("Create pods only while fewer than this many are unavailable. Default: no limit.")),
+};
+
+const rollingFields = {
+  partition: optional(intOrPercent("How many pods stay on old revisions. A percentage rounds up. Default 0.")),
+  maxUnavailable: optional(
+    intOrPercent("How many pods may be unavailable through updates and deletions by the set. Default 20%."),
+  ),
+  maxSurge: optional(intOrPercent("How many pods may run above replicas during an update. Default 0.")),
+  paused: optional(flag("Start no further pod updates. Scaling goes on.")),
+  priorityStrategy: optional(prioritySchema),
+  scatterStrategy: optional(scatterSchema),
+  inPlaceUpdateStrategy: optional(inPlaceStrategySchema),
+};
+
+const SPEC = "What the set should run, and how it gets there.";
+const SCALE = "How pods are added and removed.";
+const UPDATE = "How pods move to a new template.";
+
+export const specSchema = object(SPEC, {
+  ...commonFields,
+  scaleStrategy: optional(
+    object(SCALE, {
+      ...scaleFields,
+      enablePVCReuse: optional(
+        flag("When someone else deletes a pod, give its name and claims to its replacement.", { default: false }),
+      ),
+      excludePreparingDelete: optional(flag("Replace a pod as soon as it starts to wait at the preDelete hook.")),
+    }),
+  ),
+  updateStrategy: optional(
+    object(UPDATE, {
+      type: optional(text("RollingUpdate (the default), or OnDelete to update only pods that someone deletes.")),
+      rollingUpdate: optional(
+        object("The pace and method of an update.", { podUpdatePolicy: optional(text(POLICIES)), ...rollingFields }),
+      ),
+    }),
+  ),
+});
+
+export const alphaSpecSchema = object(SPEC, {
+  ...commonFields,
+  scaleStrategy: optional(
+    object(SCALE, {
+      ...scaleFields,
+      disablePVCReuse: optional(flag("When someone else deletes a pod, delete its claims instead of reusing them.")),
+    }),
+  ),
+  updateStrategy: optional(
+    object(UPDATE, { type: optional(text(`${POLICIES} OnDelete updates only pods that someone deletes.`)), ...rollingFields }),
+  ),
+});
+
+export const statusSchema = object("What the controller last saw. Terminating and finished pods are not counted.", {
+  observedGeneration: optional(integer("The generation of the spec that this status describes.", "int64")),
+  replicas: integer("Pods, including surge pods and those waiting at the preDelete hook."),
+  readyReplicas: integer("Pods that are ready."),
+  availableReplicas: integer("Pods that have been ready for minReadySeconds and wait at no hook."),
+  updatedReplicas: integer("Pods on the update revision."),
+  updatedReadyReplicas: integer("Ready pods on the update revision."),
+  updatedAvailableReplicas: optional(integer("Available pods on the update revision.")),
+  expectedUpdatedReplicas: optional(integer("Pods that should be on the update revision: replicas less the partition.")),
+  updateRevision: optional(text("The ControllerRevision of the present template.")),
+  currentRevision: optional(text("The last ControllerRevision that every pod was on.")),
+  collisionCount: optional(integer("How often a revision's name was taken. It is part of the next name.")),
+  labelSelector: optional(text("The selector as text, for the scale subresource.")),
+  conditions: optional(list("Progressing, FailedScale and FailedUpdate.", condition)),
+});
+
+export type CloneSetSpec = TypeOf<typeof specSchema>;
+export type CloneSetStatus = TypeOf<typeof statusSchema>;
+export type RollingUpdate = NonNullable<NonNullable<CloneSetSpec["updateStrategy"]>["rollingUpdate"]>;
+
+export interface CloneSet extends KubeObject {
+  readonly spec: CloneSetSpec;
+  readonly status?: CloneSetStatus;
+}
+
+export interface CloneSetV1alpha1 extends KubeObject {
+  readonly spec: TypeOf<typeof alphaSpecSchema>;
+  readonly status?: CloneSetStatus;
+}

@@ -1,0 +1,39 @@
+/** Label, annotation and condition names. They are stored on users' objects, so none may ever change. */
+
+export const LABEL = {
+  revision: "controller-revision-hash",
+  templateHash: "pod-template-hash",
+  /** On a ControllerRevision. */
+  revisionHash: "controller.kubernetes.io/hash",
+  instanceId: "apps.kruise.io/cloneset-instance-id",
+  lifecycleState: "lifecycle.apps.kruise.io/state",
+  specifiedDelete: "apps.kruise.io/specified-delete",
+  excludePreparingDelete: "apps.kruise.io/cloneset-scaling-exclude-preparing-delete",
+  zone: "topology.kubernetes.io/zone",
+  hostname: "kubernetes.io/hostname",
+} as const;
+
+export const ANNOTATION = {
+  lifecycleTimestamp: "lifecycle.apps.kruise.io/timestamp",
+  inPlaceState: "apps.kruise.io/inplace-update-state",
+  inPlaceGrace: "apps.kruise.io/inplace-update-grace",
+  /** Written by early OpenKruise releases: read as fallbacks, and removed when superseded. */
+  legacyInPlaceState: "inplace-update-state",
+  legacyInPlaceGrace: "inplace-update-grace",
+  deletionCost: "controller.kubernetes.io/pod-deletion-cost",
+  claimTemplatesHash: "kruise.io/cloneset-volumeclaimtemplate-hash",
+  preDownloadParallelism: "apps.kruise.io/image-predownload-parallelism",
+  preDownloadTimeout: "apps.kruise.io/image-predownload-timeout-seconds",
+  preDownloadMinReady: "apps.kruise.io/image-predownload-min-updated-ready-pods",
+  /** On a v1alpha1 CloneSet under `OnDelete`, which has no field for it. */
+  podUpdatePolicy: "trimtab.io/pod-update-policy",
+  /** On a ControllerRevision: the digest of a template that it stands for although its data lacks some fields. */
+  templateAlias: "trimtab.io/template-alias",
+} as const;
+
+export const GATE_CONDITION = {
+  inPlaceUpdate: "InPlaceUpdateReady",
+  podReady: "KruisePodReady",
+} as const;
+
+export const BARRIER_VARIABLE = "KRUISE_CONTAINER_BARRIER";

@@ -1,0 +1,103 @@
+import { jsonCopy } from "../kube/json.ts";
+import { apiVersionOf, type Resource } from "../kube/resource.ts";
+import type { KubeObject, Manifest } from "../kube/types.ts";
+
+export interface Column {
+  readonly name: string;
+  readonly type: "string" | "integer" | "boolean" | "date";
+  readonly jsonPath: string;
+  readonly description: string;
+  /** 1 shows the column only with `-o wide`. */
+  readonly priority?: 1;
+}
+
+/** One served version of a kind whose stored form is `T`. */
+export interface Version<T> {
+  readonly name: string;
+  /** Schemas of the top-level fields beside `metadata`. */
+  readonly fields: Readonly<Record<string, object>>;
+  /** Absent for the stored version. Both directions must accept every object that fits the schema. */
+  readonly conversion?: {
+    toStored(object: KubeObject): T;
+    fromStored(object: T): KubeObject;
+    /** How this version spells a field path of the stored one, for messages. */
+    fieldPath?(stored: string): string;
+  };
+}
+
+/** A custom resource, declared once. Its types, CRD, conversion and webhook entries all come from here. */
+export interface Kind<T extends KubeObject = KubeObject> {
+  /** In the stored version. */
+  readonly resource: Resource<T>;
+  readonly description: string;
+  readonly shortNames?: readonly string[];
+  readonly categories?: readonly string[];
+  readonly versions: readonly Version<T>[];
+  readonly columns: readonly Column[];
+  readonly scale?: { readonly specReplicasPath: string; readonly statusReplicasPath: string; readonly labelSelectorPath?: string };
+}
+
+export const AGE_COLUMN: Column = {
+  name: "AGE",
+  type: "date",
+  jsonPath: ".metadata.creationTimestamp",
+  description: "Time since the object was created.",
+};
+
+export function versionNamed<T extends KubeObject>(kind: Kind<T>, name: string): Version<T> {
+  const version = kind.versions.find((candidate) => candidate.name === name);
+  if (!version) throw new Error(`${kind.resource.kind} has no version "${name}"`);
+  return version;
+}
+
+export function toStored<T extends KubeObject>(kind: Kind<T>, version: string, object: KubeObject): T {
+  const converted = versionNamed(kind, version).conversion?.toStored(object) ?? (object as T);
+  return { ...converted, apiVersion: apiVersionOf(kind.resource) };
+}
+
+export function fromStored<T extends KubeObject>(kind: Kind<T>, version: string, object: T): KubeObject {
+  const converted = versionNamed(kind, version).conversion?.fromStored(object) ?? object;
+  const apiVersion = apiVersionOf({ group: kind.resource.group, version });
+  return Object.assign({}, converted, { apiVersion });
+}
+
+export function crdName({ resource }: Kind): string {
+  return `${resource.plural}.${resource.group}`;
+}
+
+/** `clientConfig` says where the API server finds the conversion webhook. */
+export function crdOf(kind: Kind, clientConfig: object): Manifest {
+  const { resource, description, shortNames, categories, scale } = kind;
+  const webhook = { clientConfig, conversionReviewVersions: ["v1", "v1beta1"] };
+  const envelope = {
+    apiVersion: { type: "string", description: "The group and version that this object is written in." },
+    kind: { type: "string", description: `Always ${resource.kind}.` },
+    metadata: { type: "object" },
+  };
+  return jsonCopy({
+    apiVersion: "apiextensions.k8s.io/v1",
+    kind: "CustomResourceDefinition",
+    metadata: { name: crdName(kind) },
+    spec: {
+      group: resource.group,
+      scope: resource.namespaced ? "Namespaced" : "Cluster",
+      names: {
+        kind: resource.kind,
+        listKind: `${resource.kind}List`,
+        plural: resource.plural,
+        singular: resource.kind.toLowerCase(),
+        shortNames,
+        categories,
+      },
+      conversion: kind.versions.some((version) => version.conversion) ? { strategy: "Webhook", webhook } : { strategy: "None" },
+      versions: kind.versions.map(({ name, fields }) => ({
+        name,
+        served: true,
+        storage: name === resource.version,
+        schema: { openAPIV3Schema: { type: "object", description, properties: { ...envelope, ...fields } } },
+        subresources: { status: fields.status && {}, scale },
+        additionalPrinterColumns: kind.columns,
+      })),
+    },
+  });
+}

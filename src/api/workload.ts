@@ -1,0 +1,82 @@
+/** Spec fragments that several workload kinds share, with their validation. */
+import { duplicates, invalid, type Problem, required } from "../kube/problem.ts";
+import { nonEmptySelectorProblems } from "../kube/selector.ts";
+import { flag, integer, intOrPercent, labelSelector, list, object, optional, stringMap, type TypeOf, text } from "./schema.ts";
+
+const hookFields = {
+  labelsHandler: optional(stringMap("Labels on the pod that are this hook's tokens.")),
+  finalizersHandler: optional(list("Finalizers on the pod that are this hook's tokens.", text())),
+  markPodNotReady: optional(flag("Make the pod unready while it waits at this hook, so that it leaves its Services.")),
+};
+
+export const lifecycleSchema = object(
+  "Points at which a pod waits for another controller, which answers by adding or removing tokens on the pod.",
+  {
+    preNormal: optional(object("A new pod counts as available only once it bears every token.", hookFields)),
+    inPlaceUpdate: optional(
+      object("A pod is updated in place only once it bears no token, and is available again with all of them.", hookFields),
+    ),
+    preDelete: optional(object("The workload deletes a pod only once it bears no token.", hookFields)),
+  },
+);
+
+export const inPlaceStrategySchema = object("Settings for in-place updates.", {
+  gracePeriodSeconds: optional(
+    integer("Seconds between making a pod unready and changing its containers, for traffic to drain. Default 0."),
+  ),
+  imagePreDownloadParallelism: optional(intOrPercent("How many nodes pull a new image ahead of the update at once.")),
+  imagePreDownloadTimeoutSeconds: optional(integer("Seconds allowed for pulling an image ahead of the update.")),
+  imagePreDownloadMinUpdatedReadyPods: optional(integer("Pull ahead only once this many updated pods are ready.")),
+});
+
+export const prioritySchema = object("Which pods are updated first. Use one of the two lists.", {
+  weightPriority: optional(
+    list(
+      "Pods with a larger sum of matching weights go first.",
+      object("A weight for some pods.", {
+        weight: integer("From 0 to 100."),
+        matchSelector: labelSelector("The pods that get this weight."),
+      }),
+    ),
+  ),
+  orderPriority: optional(
+    list(
+      "Pods are grouped by the first listed label that they have. In a group, the larger trailing number goes first.",
+      object("A label to order by.", { orderedKey: text("The label's key.") }),
+    ),
+  ),
+});
+
+export const scatterSchema = list(
+  "Spaces the pods that bear each label evenly through the update, so that they are not down together.",
+  object("A label whose pods are spaced out.", { key: text("The label's key."), value: text("The label's value.") }),
+);
+
+export type Lifecycle = TypeOf<typeof lifecycleSchema>;
+export type Hook = NonNullable<Lifecycle["preDelete"]>;
+export type InPlaceStrategy = TypeOf<typeof inPlaceStrategySchema>;
+export type PriorityStrategy = TypeOf<typeof prioritySchema>;
+export type ScatterStrategy = TypeOf<typeof scatterSchema>;
+
+export const POD_UPDATE_POLICIES = ["ReCreate", "InPlaceIfPossible", "InPlaceOnly"] as const;
+export type PodUpdatePolicy = (typeof POD_UPDATE_POLICIES)[number];
+
+export function priorityProblems(field: string, strategy: PriorityStrategy | undefined): Problem[] {
+  const { weightPriority = [], orderPriority = [] } = strategy ?? {};
+  const both = weightPriority.length > 0 && orderPriority.length > 0;
+  return [
+    ...(both ? [{ field, message: "Forbidden: only one of weightPriority and orderPriority may be set" }] : []),
+    ...weightPriority.flatMap(({ weight, matchSelector }, i) => [
+      ...(weight < 0 || weight > 100 ? [invalid(`${field}.weightPriority[${i}].weight`, weight, "must be from 0 to 100")] : []),
+      ...nonEmptySelectorProblems(`${field}.weightPriority[${i}].matchSelector`, matchSelector),
+    ]),
+    ...orderPriority.flatMap(({ orderedKey }, i) => (orderedKey ? [] : [required(`${field}.orderPriority[${i}].orderedKey`)])),
+  ];
+}
+
+export function scatterProblems(field: string, terms: ScatterStrategy | undefined): Problem[] {
+  return [
+    ...(terms ?? []).flatMap(({ key }, i) => (key ? [] : [required(`${field}[${i}].key`)])),
+    ...duplicates(field, terms, ({ key, value }) => `${key}=${value}`),
+  ];
+}

@@ -1,0 +1,130 @@
+import { type Clock, sleep } from "./clock.ts";
+import { ApiError, hasCode } from "./errors.ts";
+import { isObject } from "./json.ts";
+import { PATCH_TYPES, type PatchType } from "./patch.ts";
+import { type Address, pathOf, type Resource } from "./resource.ts";
+import type { ApiRequest, ApiResponse, Transport } from "./transport.ts";
+import type { DraftMeta, KubeObject, List } from "./types.ts";
+
+export const FIELD_MANAGER = "trimtab";
+// Small enough that parsing a page does not hold up the event loop.
+const PAGE_SIZE = 250;
+const THROTTLED_TRIES = 5;
+
+export interface Selection {
+  readonly namespace?: string;
+  readonly labelSelector?: string;
+  readonly fieldSelector?: string;
+}
+
+export interface PatchOptions {
+  readonly type?: PatchType;
+  readonly subresource?: string;
+}
+
+export type WatchEvent<T> = { readonly type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK"; readonly object: T };
+
+/** The body of a successful reply. Any other reply throws `ApiError`. */
+export function accepted({ code, body }: ApiResponse): unknown {
+  if (code >= 300) throw new ApiError(code, body);
+  return body;
+}
+
+/**
+ * A 429 is either the server shedding load, or a policy refusing this one request. Only the first is worth waiting
+ * for inside the call: the caller should plan again after the second.
+ */
+function isOverload({ code, body, retryAfterSeconds }: ApiResponse): boolean {
+  const refusal = isObject(body) && /denied the request|disruption budget/.test(String(body.message));
+  return code === 429 && retryAfterSeconds !== undefined && !refusal;
+}
+
+/** Typed requests on plain JSON. */
+export class Client {
+  constructor(
+    readonly transport: Transport,
+    private readonly clock: Clock,
+    private readonly signal?: AbortSignal,
+  ) {}
+
+  /** The same client, with requests that end when the signal aborts. */
+  until(signal: AbortSignal): Client {
+    return new Client(this.transport, this.clock, signal);
+  }
+
+  /** Any answer, after waiting out the server's `Retry-After` a few times. */
+  async send(request: ApiRequest): Promise<ApiResponse> {
+    for (let tries = 1; ; tries++) {
+      const response = await this.transport.send(request, this.signal);
+      if (!isOverload(response) || tries === THROTTLED_TRIES) return response;
+      await sleep(this.clock, (response.retryAfterSeconds ?? 1) * 1000, this.signal);
+    }
+  }
+
+  async get<T>(of: Resource<T>, address: Address & { readonly name: string }): Promise<T | undefined> {
+    const response = await this.send({ method: "GET", path: pathOf(of, address) });
+    return response.code === 404 ? undefined : (accepted(response) as T);
+  }
+
+  /** Hands over a consistent list page by page, and returns its resource version. */
+  async listPages<T>(of: Resource<T>, selection: Selection, onPage: (items: readonly T[]) => void): Promise<string> {
+    const { namespace, ...selectors } = selection;
+    for (let next: string | undefined; ; ) {
+      const query = { ...selectors, limit: String(PAGE_SIZE), continue: next };
+      const page = accepted(await this.send({ method: "GET", path: pathOf(of, { namespace }), query })) as List<T>;
+      onPage(page.items ?? []);
+      next = page.metadata.continue;
+      if (!next) return page.metadata.resourceVersion;
+    }
+  }
+
+  async list<T>(of: Resource<T>, selection: Selection = {}): Promise<T[]> {
+    const all: T[] = [];
+    await this.listPages(of, selection, (items) => all.push(...items));
+    return all;
+  }
+
+  /** Delivers events until the server ends the watch or the signal aborts. An expired version rejects with code 410. */
+  watch<T>(
+    of: Resource<T>,
+    { namespace, ...query }: Selection & { readonly resourceVersion: string; readonly timeoutSeconds: string },
+    onEvent: (event: WatchEvent<T>) => void,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const request: ApiRequest = {
+      method: "GET",
+      path: pathOf(of, { namespace }),
+      query: { ...query, watch: "true", allowWatchBookmarks: "true" },
+    };
+    const onLine = (line: unknown): void => {
+      const event = line as WatchEvent<T> | { readonly type: "ERROR"; readonly object: { readonly code?: number } };
+      if (event.type === "ERROR") throw new ApiError(event.object.code ?? 500, event.object);
+      onEvent(event);
+    };
+    return this.transport.stream(request, onLine, signal);
+  }
+
+  async create<T, Draft extends { readonly metadata: DraftMeta }>(of: Resource<T>, object: Draft): Promise<T> {
+    const path = pathOf(of, { namespace: object.metadata.namespace });
+    return accepted(await this.send({ method: "POST", path, query: { fieldManager: FIELD_MANAGER }, body: object })) as T;
+  }
+
+  async patch<T>(of: Resource<T>, address: Address, body: object, options: PatchOptions = {}): Promise<T> {
+    const { type = "merge", subresource } = options;
+    const query = { fieldManager: FIELD_MANAGER, force: type === "apply" ? "true" : undefined };
+    const path = pathOf(of, address, subresource);
+    return accepted(await this.send({ method: "PATCH", path, query, body, contentType: PATCH_TYPES[type] })) as T;
+  }
+
+  /** Deletes this very object, never a later one of the same name. False if it was gone already. */
+  async delete(of: Resource, { metadata }: KubeObject, gracePeriodSeconds?: number): Promise<boolean> {
+    const body = { preconditions: { uid: metadata.uid }, propagationPolicy: "Background", gracePeriodSeconds };
+    try {
+      accepted(await this.send({ method: "DELETE", path: pathOf(of, metadata), body }));
+      return true;
+    } catch (error) {
+      if (hasCode(error, 404) || (hasCode(error, 409) && /UID/.test(error.message))) return false;
+      throw error;
+    }
+  }
+}

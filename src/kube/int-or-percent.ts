@@ -1,0 +1,25 @@
+import { ifNegative, invalid, type Problem } from "./problem.ts";
+
+export type IntOrPercent = number | string;
+
+const PERCENT = /^(\d{1,9})(?:\.(\d{1,9}))?%$/;
+
+/** The count that a value stands for out of `total`, or undefined if it is malformed. Admission and control share it. */
+export function scaled(value: IntOrPercent | undefined, total: number, round: "up" | "down"): number | undefined {
+  if (typeof value !== "string") return value;
+  const [, whole, fraction = ""] = PERCENT.exec(value) ?? [];
+  if (whole === undefined) return undefined;
+  const divisor = 100n * 10n ** BigInt(fraction.length);
+  return Number((BigInt(whole + fraction) * BigInt(total) + (round === "up" ? divisor - 1n : 0n)) / divisor);
+}
+
+export function intOrPercentProblems(field: string, value: IntOrPercent | undefined): Problem[] {
+  if (typeof value !== "string") return ifNegative(field, value);
+  return PERCENT.test(value) ? [] : [invalid(field, value, 'must be an integer or a percentage such as "25%"')];
+}
+
+/** Reads a decimal int32 out of a label or annotation, or undefined. */
+export function parseInt32(text: string | undefined): number | undefined {
+  const value = text !== undefined && /^[+-]?\d{1,10}$/.test(text) ? Number(text) : Number.NaN;
+  return value >= -(2 ** 31) && value < 2 ** 31 ? value : undefined;
+}

@@ -1,0 +1,41 @@
+import jsonPatch from "fast-json-patch";
+import { isObject, type JsonObject, jsonCopy, jsonEqual } from "./json.ts";
+import { entry } from "./meta.ts";
+
+export const PATCH_TYPES = {
+  merge: "application/merge-patch+json",
+  strategic: "application/strategic-merge-patch+json",
+  json: "application/json-patch+json",
+  apply: "application/apply-patch+yaml",
+} as const;
+
+export type PatchType = keyof typeof PATCH_TYPES;
+
+/** The merge patch (RFC 7386) that turns `before` into `after`, or undefined if they are equal. */
+export function mergeDiff(before: object | undefined, after: object | undefined): JsonObject | undefined {
+  const from: JsonObject = { ...before };
+  const to: JsonObject = { ...after };
+  const changes = Object.keys({ ...from, ...to }).flatMap((key): [string, unknown][] => {
+    const [old, next] = [entry(from, key), entry(to, key)];
+    if (jsonEqual(old ?? null, next ?? null)) return [];
+    return [[key, isObject(old) && isObject(next) ? (mergeDiff(old, next) ?? {}) : (next ?? null)]];
+  });
+  return changes.length > 0 ? Object.fromEntries(changes) : undefined;
+}
+
+/** One patch with the effect of several. Objects merge, lists are joined, and otherwise the later value wins. */
+export function combinePatches(...patches: readonly (object | undefined)[]): JsonObject {
+  const combined: JsonObject = {};
+  for (const [key, value] of patches.flatMap((patch): [string, unknown][] => Object.entries(patch ?? {}))) {
+    const old = entry(combined, key);
+    if (value === undefined || key === "__proto__") continue;
+    if (Array.isArray(old) && Array.isArray(value)) combined[key] = [...(old as unknown[]), ...(value as unknown[])];
+    else combined[key] = isObject(old) && isObject(value) ? combinePatches(old, value) : value;
+  }
+  return combined;
+}
+
+/** The JSON patch (RFC 6902) that turns `before` into `after`. */
+export function jsonDiff(before: object, after: object): readonly object[] {
+  return jsonPatch.compare(before, jsonCopy(after));
+}

@@ -1,0 +1,26 @@
+import { parseQuantity, sameQuantity } from "./quantity.ts";
+import type { PodSpec, Resources, StringMap } from "./types.ts";
+
+/** The resources that decide a pod's QoS class, and the only ones that can change in place. */
+export const COMPUTE_RESOURCES = ["cpu", "memory"] as const;
+
+/** A pod's container requests whatever it only limits; a template does not show that. */
+export function effectiveResources(resources: Resources | undefined): { requests: StringMap; limits: StringMap } {
+  return { requests: { ...resources?.limits, ...resources?.requests }, limits: { ...resources?.limits } };
+}
+
+export function qosClass(spec: Pick<PodSpec, "containers" | "initContainers">): "Guaranteed" | "Burstable" | "BestEffort" {
+  const isSet = (value: string | undefined): boolean => (parseQuantity(value ?? "")?.nanos ?? 0n) > 0n;
+  const pairs = [...spec.containers, ...(spec.initContainers ?? [])].flatMap(({ resources }) => {
+    const { requests, limits } = effectiveResources(resources);
+    return COMPUTE_RESOURCES.map((name) => ({ request: requests[name], limit: limits[name] }));
+  });
+  if (!pairs.some(({ request, limit }) => isSet(request) || isSet(limit))) return "BestEffort";
+  return pairs.every(({ request, limit }) => isSet(limit) && sameQuantity(request, limit)) ? "Guaranteed" : "Burstable";
+}
+
+export function sameComputeResources(a: Resources | undefined, b: Resources | undefined): boolean {
+  return COMPUTE_RESOURCES.every(
+    (name) => sameQuantity(a?.requests?.[name], b?.requests?.[name]) && sameQuantity(a?.limits?.[name], b?.limits?.[name]),
+  );
+}

@@ -1,0 +1,44 @@
+/** Something wrong with one field of an object. */
+export interface Problem {
+  /** A path such as `spec.template.spec.containers[0].image`. */
+  readonly field: string;
+  readonly message: string;
+}
+
+export function invalid(field: string, value: unknown, why: string): Problem {
+  const shown = JSON.stringify(value ?? null);
+  return { field, message: `Invalid value: ${shown.length > 200 ? `${shown.slice(0, 200)}…` : shown}: ${why}` };
+}
+
+export function required(field: string, why?: string): Problem {
+  return { field, message: why ? `Required value: ${why}` : "Required value" };
+}
+
+export function forbidden(field: string, why: string): Problem {
+  return { field, message: `Forbidden: ${why}` };
+}
+
+export function unlessOneOf(field: string, value: string | undefined, allowed: readonly string[]): Problem[] {
+  if (value === undefined || allowed.includes(value)) return [];
+  const choices = allowed.map((choice) => JSON.stringify(choice)).join(", ");
+  return [{ field, message: `Unsupported value: ${JSON.stringify(value)}: supported values: ${choices}` }];
+}
+
+export function ifNegative(field: string, value: number | undefined): Problem[] {
+  return value !== undefined && value < 0 ? [invalid(field, value, "must be greater than or equal to 0")] : [];
+}
+
+/** One problem for each item whose identity an earlier item has. */
+export function duplicates<T>(field: string, items: readonly T[] | undefined, identity: (item: T) => string): Problem[] {
+  const seen = new Set<string>();
+  return (items ?? []).flatMap((item, i) => {
+    const id = identity(item);
+    if (seen.has(id)) return [{ field: `${field}[${i}]`, message: `Duplicate value: ${JSON.stringify(id)}` }];
+    seen.add(id);
+    return [];
+  });
+}
+
+export function describeProblem({ field, message }: Problem): string {
+  return `${field}: ${message}`;
+}

@@ -1,0 +1,80 @@
+import { compareText } from "./json.ts";
+import { entry, isLabelKey, isLabelValue } from "./meta.ts";
+import { invalid, type Problem, required, unlessOneOf } from "./problem.ts";
+import type { LabelSelector, StringMap } from "./types.ts";
+
+type Requirement = NonNullable<LabelSelector["matchExpressions"]>[number];
+
+function meets({ key, operator, values = [] }: Requirement, labels: StringMap | undefined): boolean {
+  const value = entry(labels, key);
+  if (operator === "In") return value !== undefined && values.includes(value);
+  if (operator === "NotIn") return value === undefined || !values.includes(value);
+  if (operator === "Exists") return value !== undefined;
+  return operator === "DoesNotExist" && value === undefined;
+}
+
+/** As in Kubernetes, an empty selector matches everything and an absent one nothing. */
+export function matches(selector: LabelSelector | undefined, labels: StringMap | undefined): boolean {
+  if (!selector) return false;
+  for (const key in selector.matchLabels) if (labels?.[key] !== selector.matchLabels[key]) return false;
+  return selector.matchExpressions?.every((requirement) => meets(requirement, labels)) ?? true;
+}
+
+export function isEmptySelector(selector: LabelSelector): boolean {
+  return Object.keys(selector.matchLabels ?? {}).length === 0 && !selector.matchExpressions?.length;
+}
+
+function requirementText({ key, operator, values = [] }: Requirement): string {
+  if (operator === "Exists") return key;
+  if (operator === "DoesNotExist") return `!${key}`;
+  return `${key} ${operator.toLowerCase()} (${values.toSorted(compareText).join(",")})`;
+}
+
+/** The query form, sorted by key. It has no escapes, so an invalid selector throws instead of changing its meaning. */
+export function selectorText(selector: LabelSelector): string {
+  const [problem] = selectorProblems("selector", selector);
+  if (problem) throw new Error(`${problem.field}: ${problem.message}`);
+  return [
+    ...Object.entries(selector.matchLabels ?? {}).map(([key, value]) => ({ key, text: `${key}=${value}` })),
+    ...(selector.matchExpressions ?? []).map((term) => ({ key: term.key, text: requirementText(term) })),
+  ]
+    .sort((a, b) => compareText(a.key, b.key))
+    .map(({ text }) => text)
+    .join(",");
+}
+
+/** One term of a field selector, with the value escaped. */
+export function fieldEquals(field: string, value: string): string {
+  return `${field}=${value.replace(/[\\,=]/g, "\\$&")}`;
+}
+
+function labelProblems(field: string, key: string, values: readonly string[]): Problem[] {
+  return [
+    ...(isLabelKey(key) ? [] : [invalid(field, key, "not a valid label key")]),
+    ...values.filter((value) => !isLabelValue(value)).map((value) => invalid(field, value, "not a valid label value")),
+  ];
+}
+
+function requirementProblems(field: string, { key, operator, values = [] }: Requirement): Problem[] {
+  const takesValues = operator === "In" || operator === "NotIn";
+  const unknown = unlessOneOf(`${field}.operator`, operator, ["In", "NotIn", "Exists", "DoesNotExist"]);
+  if (unknown.length > 0) return unknown;
+  if (takesValues && values.length === 0) return [required(`${field}.values`, `${operator} needs at least one value`)];
+  if (!takesValues && values.length > 0) return [invalid(`${field}.values`, values, `${operator} takes no values`)];
+  return labelProblems(field, key, values);
+}
+
+export function selectorProblems(field: string, selector: LabelSelector): Problem[] {
+  return [
+    ...Object.entries(selector.matchLabels ?? {}).flatMap(([key, value]) =>
+      labelProblems(`${field}.matchLabels`, key, [value]),
+    ),
+    ...(selector.matchExpressions ?? []).flatMap((term, i) => requirementProblems(`${field}.matchExpressions[${i}]`, term)),
+  ];
+}
+
+/** For selectors that must pick something in particular. */
+export function nonEmptySelectorProblems(field: string, selector: LabelSelector | undefined): Problem[] {
+  if (!selector) return [required(field)];
+  return isEmptySelector(selector) ? [invalid(field, selector, "must not be empty")] : selectorProblems(field, selector);
+}
