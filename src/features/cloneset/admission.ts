@@ -1,0 +1,101 @@
+import { withSpecDefaults } from "../../api/cloneset/defaults.ts";
+import { reconcileMirrors } from "../../api/cloneset/mirrored.ts";
+import type { CloneSet } from "../../api/cloneset/schema.ts";
+import { deadlineProblems, preDownloadProblems, ROLLING, specProblems, specWarnings } from "../../api/cloneset/validate.ts";
+import { withClaimDefaults } from "../../api/template-defaults.ts";
+import { jsonEqual } from "../../kube/json.ts";
+import { isControlledBy, isSubdomain, isTerminating } from "../../kube/meta.ts";
+import { describeProblem, forbidden, invalid, type Problem, required } from "../../kube/problem.ts";
+import { PODS, pathOf } from "../../kube/resource.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import type { Change, Findings, KindRules } from "../../runtime/admission.ts";
+import type { Context } from "../../runtime/feature.ts";
+import { claimTemplateProblems } from "../../workload/claims.ts";
+import { resizeObstacle } from "../../workload/in-place/update.ts";
+import { compareTemplates } from "../../workload/in-place/verdict.ts";
+import { checkTemplate, defaultTemplate, longRunningProblems } from "../../workload/template-admission.ts";
+
+const MOST_PODS_CHECKED = 100;
+
+function defaults({ object, old, version }: Change<CloneSet>, { gates }: Context): CloneSet {
+  // Conversion has already read v1alpha1's label and annotations into the fields.
+  const set = version === "v1alpha1" ? object : reconcileMirrors(object, old);
+  const spec = withSpecDefaults(set.spec);
+  const { volumeClaimTemplates: claims, updateStrategy } = spec;
+  const keepClaims = !claims || gates.TemplateNoDefaults || jsonEqual(claims, old?.spec.volumeClaimTemplates);
+  // v1alpha1 has no block to leave out, so under OnDelete its stray settings get the partition that v1beta1 requires.
+  const rolling = version === "v1alpha1" && updateStrategy?.rollingUpdate;
+  return {
+    ...set,
+    spec: {
+      ...spec,
+      updateStrategy: rolling ? { ...updateStrategy, rollingUpdate: { ...rolling, partition: rolling.partition ?? 0 } } : updateStrategy,
+      template: defaultTemplate(spec.template, old?.spec.template, gates),
+      volumeClaimTemplates: keepClaims ? claims : withClaimDefaults(claims),
+    },
+  };
+}
+
+function templateFindings({ object: { metadata, spec }, old }: Change<CloneSet>, { view }: Context): Findings {
+  const { template, volumeClaimTemplates: claims } = spec;
+  if (old && jsonEqual([template, claims], [old.spec.template, old.spec.volumeClaimTemplates])) return { problems: [] };
+  const unnamed = claimTemplateProblems("spec.volumeClaimTemplates", claims);
+  if (unnamed.length > 0) return { problems: unnamed };
+  return checkTemplate(view, { namespace: metadata.namespace, field: "spec.template", template, claims });
+}
+
+function inPlaceOnlyProblems({ object: { spec }, old }: Change<CloneSet>, context: Context): Problem[] {
+  const { type, rollingUpdate } = spec.updateStrategy ?? {};
+  if (!old?.spec.template.spec?.containers || type === "OnDelete" || rollingUpdate?.podUpdatePolicy !== "InPlaceOnly") return [];
+  const verdict = compareTemplates(old.spec.template, spec.template, resizeObstacle(context));
+  return verdict.inPlace ? [] : [forbidden("spec.template.spec", `InPlaceOnly cannot update the pods: ${verdict.why}`)];
+}
+
+function podsToDeleteProblems({ object, old }: Change<CloneSet>, { view }: Context): Problem[] {
+  const before = new Set(old?.spec.scaleStrategy?.podsToDelete);
+  const added = (object.spec.scaleStrategy?.podsToDelete ?? []).filter((name) => !before.has(name));
+  const asked = added.filter(isSubdomain).slice(0, MOST_PODS_CHECKED);
+  const replies = view.ask(asked.map((name) => ({ method: "GET", path: pathOf(PODS, { namespace: object.metadata.namespace, name }) })));
+  const field = "spec.scaleStrategy.podsToDelete";
+  return [
+    ...added.filter((name) => !isSubdomain(name)).map((name) => invalid(field, name, "not the name of a pod")),
+    ...replies.flatMap(({ code, body }, i) => {
+      if (code !== 200) return code === 404 ? [invalid(field, asked[i], "there is no such pod")] : [];
+      if (isTerminating(body as KubeObject)) return [invalid(field, asked[i], "the pod is already terminating")];
+      return isControlledBy(body as KubeObject, object) ? [] : [invalid(field, asked[i], "the pod does not belong to this CloneSet")];
+    }),
+  ];
+}
+
+function gateWarnings({ spec }: CloneSet, { gates }: Context): Problem[] {
+  const settings = spec.updateStrategy?.rollingUpdate?.inPlaceUpdateStrategy ?? {};
+  const asked = Object.entries(settings).find(([key, value]) => key.startsWith("imagePreDownload") && value !== undefined);
+  if (!asked) return [];
+  const why = gates.PreDownloadImageForInPlaceUpdate ? "image pre-download is not built" : "the PreDownloadImageForInPlaceUpdate gate is off";
+  return [{ field: `${ROLLING}.inPlaceUpdateStrategy.${asked[0]}`, message: `has no effect: ${why}` }];
+}
+
+/** Rules on the object alone. OpenKruise applies some to one version only; in the other they are warnings. */
+function ownFindings({ spec }: CloneSet, old: CloneSet | undefined, version: string): Required<Findings> {
+  const rolling = spec.updateStrategy?.rollingUpdate;
+  const betaOnly = [...preDownloadProblems(spec), ...(rolling && rolling.partition === undefined ? [required(`${ROLLING}.partition`)] : [])];
+  const [strict, lenient] = version === "v1alpha1" ? [deadlineProblems(spec), betaOnly] : [betaOnly, deadlineProblems(spec)];
+  return {
+    problems: [...specProblems(spec, old?.spec), ...longRunningProblems(spec), ...strict],
+    warnings: [...lenient, ...specWarnings(spec)],
+  };
+}
+
+function validate(change: Change<CloneSet>, context: Context): Findings {
+  const { object, old, version } = change;
+  const own = ownFindings(object, old, version);
+  // What was already wrong, as after a write through /scale, must not block an unrelated edit.
+  const tolerated = new Set(old && ownFindings(old, undefined, version).problems.map(describeProblem));
+  const template = templateFindings(change, context);
+  const alphaOnly = [...(template.problems.length > 0 ? [] : inPlaceOnlyProblems(change, context)), ...podsToDeleteProblems(change, context)];
+  const problems = [...own.problems.filter((problem) => !tolerated.has(describeProblem(problem))), ...template.problems];
+  const warnings = [...own.warnings, ...(template.warnings ?? []), ...gateWarnings(object, context)];
+  return version === "v1alpha1" ? { problems: [...problems, ...alphaOnly], warnings } : { problems, warnings: [...warnings, ...alphaOnly] };
+}
+
+export const cloneSetRules: KindRules<CloneSet> = { defaults, validate };

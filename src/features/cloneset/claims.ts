@@ -1,0 +1,60 @@
+/** The claims of a set's pods, and what becomes of them when their pod is gone. */
+import type { CloneSet } from "../../api/cloneset/schema.ts";
+import { LABEL } from "../../api/keys.ts";
+import { controllerReference, isControlledBy, isTerminating, keyOf } from "../../kube/meta.ts";
+import { CLAIMS, PODS } from "../../kube/resource.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import { type Action, patch, remove } from "../../runtime/plan.ts";
+import { byOwnerUid } from "../../runtime/source.ts";
+import type { View } from "../../runtime/view.ts";
+import { byClaim, isActive, type Pod, podSource } from "../../workload/pod.ts";
+import { claimSource } from "../../workload/sources.ts";
+import type { Snapshot } from "./snapshot.ts";
+
+/** By instance id. */
+export type Claims = ReadonlyMap<string, readonly KubeObject[]>;
+
+export function instanceIdOf({ metadata }: KubeObject): string | undefined {
+  return metadata.labels?.[LABEL.instanceId];
+}
+
+export function podNameFor(set: CloneSet, id: string): string {
+  return `${set.metadata.name}-${id}`;
+}
+
+/** Whichever pod has the id's name, even one that the set has released. */
+export function podWithId(view: View, set: CloneSet, id: string): Pod | undefined {
+  return view.get(podSource, { namespace: set.metadata.namespace, name: podNameFor(set, id) });
+}
+
+export function claimsOf({ set, context }: Snapshot): Claims {
+  const claims = new Map<string, KubeObject[]>();
+  for (const claim of context.view.find(claimSource, byOwnerUid, set.metadata.uid)) {
+    const id = instanceIdOf(claim);
+    const ours = isControlledBy(claim, set) && claim.metadata.namespace === set.metadata.namespace;
+    if (id && ours) claims.set(id, [...(claims.get(id) ?? []), claim]);
+  }
+  return claims;
+}
+
+/**
+ * With reuse off, claims end with their pod. `creating` names the pods that this pass makes: a pod whose creation is
+ * being retried keeps the claims that were made for it.
+ */
+export function releaseClaims({ set, policy, context: { view }, ownership }: Snapshot, claims: Claims, creating: ReadonlySet<string>): Action[] {
+  if (policy.reuseClaims) return [];
+  const own = new Set(ownership.pods);
+  return [...claims].flatMap(([id, group]) => {
+    const pod = podWithId(view, set, id);
+    if ((pod && (isActive(pod) || !own.has(pod))) || creating.has(podNameFor(set, id))) return [];
+    return group.flatMap((claim): Action[] => {
+      const subject = claim.metadata.name;
+      const mounted = view.find(podSource, byClaim, keyOf(claim.metadata)).some((other) => other !== pod && isActive(other));
+      if (mounted || isTerminating(claim)) return [];
+      if (!pod) return [{ what: "delete claim", subject, reason: "its pod is gone", writes: [remove(CLAIMS, claim)], events: { failed: "FailedDelete" } }];
+      const others = claim.metadata.ownerReferences?.filter(({ uid }) => uid !== set.metadata.uid) ?? [];
+      const writes = [patch(CLAIMS, claim, { metadata: { ownerReferences: [...others, controllerReference(PODS, pod)] } })];
+      return [{ what: "hand over claim", subject, reason: "it ends with its pod", writes, events: { failed: "FailedUpdate" } }];
+    });
+  });
+}

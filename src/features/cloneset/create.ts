@@ -1,0 +1,122 @@
+import { CLONESETS } from "../../api/cloneset/kind.ts";
+import type { Gates } from "../../api/gates.ts";
+import { GATE_CONDITION, LABEL } from "../../api/keys.ts";
+import { randomSuffix } from "../../kube/hash.ts";
+import { controllerReference, isControlledBy, isLabelValue, isTerminating } from "../../kube/meta.ts";
+import { CLAIMS, PODS } from "../../kube/resource.ts";
+import { matches } from "../../kube/selector.ts";
+import type { StringMap } from "../../kube/types.ts";
+import { type Action, type Create, create, remove, type Wait } from "../../runtime/plan.ts";
+import { claimName, claimVolumes } from "../../workload/claims.ts";
+import { stateMetadata } from "../../workload/lifecycle.ts";
+import { isActive, type Pod } from "../../workload/pod.ts";
+import { withReadinessGates } from "../../workload/readiness.ts";
+import type { Revision } from "../../workload/revisions.ts";
+import { claimSource } from "../../workload/sources.ts";
+import { type Claims, podNameFor, podWithId } from "./claims.ts";
+import type { Snapshot } from "./snapshot.ts";
+
+export const CREATE_POD = "create pod";
+
+export function revisionLabels({ name, hash }: Revision, gates: Gates): StringMap {
+  // The short form is also the way out for a set whose name leaves no room in a label.
+  return { [LABEL.revision]: gates.CloneSetShortHash || !isLabelValue(name) ? hash : name, [LABEL.templateHash]: hash };
+}
+
+function podLabels({ context }: Snapshot, revision: Revision, id: string): StringMap {
+  const state = stateMetadata("PreparingNormal", context.now).labels;
+  return { ...revision.template.metadata?.labels, ...revisionLabels(revision, context.gates), ...state, [LABEL.instanceId]: id };
+}
+
+/** The claims that are missing, then the pod. */
+function instance(snapshot: Snapshot, revision: Revision, id: string): Create[] {
+  const { set, context } = snapshot;
+  const { namespace } = set.metadata;
+  const name = podNameFor(set, id);
+  const { metadata = {}, spec } = revision.template;
+  const templates = set.spec.volumeClaimTemplates ?? [];
+  const ownerReferences = [controllerReference(CLONESETS, set)];
+  const claims = templates.flatMap((template) => {
+    const address = { namespace, name: claimName(template, name) };
+    const { annotations, finalizers } = template.metadata;
+    const labels = { ...template.metadata.labels, ...set.spec.selector.matchLabels, [LABEL.instanceId]: id };
+    const claim = { metadata: { ...address, labels, annotations, finalizers, ownerReferences }, spec: template.spec };
+    return context.view.get(claimSource, address) ? [] : [create(CLAIMS, claim)];
+  });
+  const ownVolumes = spec.volumes?.filter((volume) => !templates.some((template) => template.metadata.name === volume.name));
+  const pod = {
+    metadata: {
+      namespace,
+      name,
+      generateName: `${set.metadata.name}-`,
+      labels: podLabels(snapshot, revision, id),
+      annotations: { ...metadata.annotations, ...stateMetadata("PreparingNormal", context.now).annotations },
+      finalizers: metadata.finalizers,
+      ownerReferences,
+    },
+    spec: {
+      ...withReadinessGates(spec, [GATE_CONDITION.inPlaceUpdate, GATE_CONDITION.podReady]),
+      volumes: [...claimVolumes(templates, name), ...(ownVolumes ?? [])],
+    },
+  };
+  return [...claims, create(PODS, pod)];
+}
+
+/** An id for a new pod. `occupant` is the set's own earlier pod of that name, which has to go first. */
+interface Slot {
+  readonly id: string;
+  readonly occupant?: Pod;
+}
+
+/** Ids in order of preference: those being retried, those whose claims can be reused, then fresh ones. */
+function* slots({ set, policy, context }: Snapshot, claims: Claims): Generator<Slot, never> {
+  const prefix = podNameFor(set, "");
+  const retried = (context.failures ?? []).filter(({ what }) => what === CREATE_POD).map(({ subject }) => subject.slice(prefix.length));
+  const reusable = policy.reuseClaims ? [...claims.keys()].sort() : [];
+  const taken = new Set(set.spec.scaleStrategy?.podsToDelete?.map((name) => name.slice(prefix.length)));
+  const blocked: Slot[] = [];
+  for (const id of new Set([...retried, ...reusable])) {
+    const occupant = podWithId(context.view, set, id);
+    if (taken.has(id) || claims.get(id)?.some(isTerminating)) continue;
+    taken.add(id);
+    if (!occupant) yield { id };
+    else if (policy.reuseClaims && claims.has(id) && !isActive(occupant) && isControlledBy(occupant, set)) blocked.push({ id, occupant });
+  }
+  yield* blocked;
+  for (;;) {
+    const id = randomSuffix(context.random);
+    const hasClaim = set.spec.volumeClaimTemplates?.some((template) =>
+      context.view.get(claimSource, { namespace: set.metadata.namespace, name: claimName(template, podNameFor(set, id)) }),
+    );
+    if (taken.has(id) || claims.has(id) || hasClaim || podWithId(context.view, set, id)) continue;
+    taken.add(id);
+    yield { id };
+  }
+}
+
+/** One new pod for each of the revisions. */
+export function createPods(snapshot: Snapshot, claims: Claims, revisions: readonly Revision[], reason: string): { actions: Action[]; waits: Wait[] } {
+  const { set } = snapshot;
+  const free = slots(snapshot, claims);
+  const result = { actions: [] as Action[], waits: [] as Wait[] };
+  for (const revision of revisions) {
+    const { id, occupant } = free.next().value;
+    const subject = podNameFor(set, id);
+    if (!matches(set.spec.selector, podLabels(snapshot, revision, id))) {
+      // Each such pod would be released at once, and another made, without end.
+      const message = `pods of revision ${revision.name} would not match spec.selector, so none is created`;
+      return { actions: [], waits: [{ reason: "SelectorMismatch", message, event: "Warning" }] };
+    }
+    if (!occupant) {
+      const events = { done: "SuccessfulCreate", failed: "FailedCreate" };
+      result.actions.push({ what: CREATE_POD, subject, reason, writes: instance(snapshot, revision, id), events, slowStart: true });
+    } else if (isTerminating(occupant)) {
+      const message = `pod ${subject} is terminating; its replacement will take its name and claims`;
+      result.waits.push({ reason: "WaitingForTermination", subject, message, event: "Normal" });
+    } else {
+      const why = "it has finished, and its replacement needs its name";
+      result.actions.push({ what: "delete finished pod", subject, reason: why, writes: [remove(PODS, occupant)], events: { failed: "FailedDelete" } });
+    }
+  }
+  return result;
+}

@@ -1,0 +1,78 @@
+import { CLONESETS, cloneSetKind } from "../../api/cloneset/kind.ts";
+import type { CloneSet } from "../../api/cloneset/schema.ts";
+import { jsonEqual } from "../../kube/json.ts";
+import { controllerOf } from "../../kube/meta.ts";
+import { CLAIMS, NODES, PODS, REVISIONS } from "../../kube/resource.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import { webhooksOf } from "../../runtime/admission.ts";
+import { allow, type Controller, type Feature, forObject, on, ownerKeys, READ } from "../../runtime/feature.ts";
+import { byNamespace, itself } from "../../runtime/source.ts";
+import type { View } from "../../runtime/view.ts";
+import { type Pod, podSource } from "../../workload/pod.ts";
+import { claimSource, revisionSource } from "../../workload/sources.ts";
+import { TEMPLATE_CHECK_PERMISSION } from "../../workload/template-admission.ts";
+import { cloneSetRules } from "./admission.ts";
+import { planCloneSet } from "./plan.ts";
+import { EXCLUDE_PREPARING_DELETE } from "./policy.ts";
+import { cloneSetSource } from "./snapshot.ts";
+
+const owners = (object: KubeObject): string[] => ownerKeys(CLONESETS, object);
+
+/** A pod that was released still keeps its set from deleting the claims that it mounts. */
+function setsOfPod(pod: Pod, view: View): string[] {
+  const claims = pod.spec.claims.flatMap((name) => view.get(claimSource, { namespace: pod.metadata.namespace, name }) ?? []);
+  return [pod, ...claims].flatMap(owners);
+}
+
+/** A set may be using a revision that nobody controls, or one left by an earlier set of its name. */
+function setsOfRevision(revision: KubeObject, view: View): string[] {
+  return controllerOf(revision) ? owners(revision) : view.find(cloneSetSource, byNamespace, revision.metadata.namespace ?? "").flatMap(itself);
+}
+
+/** Our own status writes need no new pass, but a status that someone else changed the meaning of does. */
+function isNews({ metadata: old }: CloneSet, { metadata, status }: CloneSet): boolean {
+  return (
+    metadata.generation !== old.generation ||
+    metadata.generation !== status?.observedGeneration ||
+    metadata.deletionTimestamp !== old.deletionTimestamp ||
+    !jsonEqual([metadata.labels, metadata.annotations], [old.labels, old.annotations])
+  );
+}
+
+const controller: Controller = {
+  name: "cloneset-controller",
+  triggers: [
+    on(cloneSetSource, itself, { matters: isNews }),
+    on(podSource, setsOfPod),
+    on(claimSource, owners),
+    on(revisionSource, setsOfRevision),
+  ],
+  plan: forObject(cloneSetSource, planCloneSet),
+  missedWrites: {
+    name: "cloneset_scale_expectation_leakage",
+    help: "Writes for a CloneSet that the watch did not deliver in time.",
+    labelNames: ["namespace", "name"],
+  },
+};
+
+export const cloneSet: Feature = {
+  kinds: [cloneSetKind],
+  controllers: [controller],
+  webhooks: webhooksOf(cloneSetKind, cloneSetRules),
+  flags: [EXCLUDE_PREPARING_DELETE],
+  optionalGates: ["InPlaceWorkloadVerticalScaling", "CloneSetPartitionRollback", "PreparingUpdateAsUpdate", "RecreatePodWhenChangeVCTInCloneSetGate"],
+  permissions: [
+    allow(CLONESETS, [...READ, "patch"]),
+    allow(CLONESETS, ["patch"], "status"),
+    // Clusters that enforce owner-reference permissions require this of whoever sets blockOwnerDeletion.
+    allow(CLONESETS, ["update"], "finalizers"),
+    allow(PODS, ["update"], "finalizers"),
+    allow(PODS, [...READ, "create", "patch", "delete"]),
+    allow(PODS, ["patch"], "status"),
+    allow(PODS, ["patch"], "resize"),
+    allow(CLAIMS, [...READ, "create", "patch", "delete"]),
+    allow(REVISIONS, [...READ, "create", "patch", "delete"]),
+    allow(NODES, READ),
+    TEMPLATE_CHECK_PERMISSION,
+  ],
+};

@@ -1,0 +1,77 @@
+import { CLONESETS } from "../../api/cloneset/kind.ts";
+import type { CloneSet } from "../../api/cloneset/schema.ts";
+import { LABEL } from "../../api/keys.ts";
+import { isTerminating } from "../../kube/meta.ts";
+import { describeProblem } from "../../kube/problem.ts";
+import { nonEmptySelectorProblems } from "../../kube/selector.ts";
+import type { PlanContext } from "../../runtime/feature.ts";
+import { type Action, earliest, type Plan, patch } from "../../runtime/plan.ts";
+import { availableAt } from "../../workload/availability.ts";
+import { revisionHashOf, trimHistory } from "../../workload/revisions.ts";
+import { planUpkeep, type Upkeep } from "../../workload/upkeep.ts";
+import { claimsOf, releaseClaims } from "./claims.ts";
+import { planScale } from "./scale.ts";
+import { type Snapshot, takeSnapshot } from "./snapshot.ts";
+import { planStatus } from "./status.ts";
+import { planUpdate } from "./update.ts";
+
+function upkeep({ set, members, context }: Snapshot, busy: ReadonlySet<string>, due: ReadonlySet<string>): Upkeep[] {
+  return members
+    .filter(({ name }) => !busy.has(name))
+    .map(({ pod, name, hash }) => {
+      const unlabelled = hash !== "" && pod.metadata.labels?.[LABEL.templateHash] === undefined;
+      const repair = unlabelled ? { metadata: { labels: { [LABEL.templateHash]: hash } } } : undefined;
+      return planUpkeep(pod, { lifecycle: set.spec.lifecycle, normalNeedsNode: true, due: due.has(name), repair }, context);
+    });
+}
+
+/** The patch is guarded by version, so a name that someone adds meanwhile is not lost. */
+function prunePodsToDelete({ set, members }: Snapshot): Action[] {
+  const listed = set.spec.scaleStrategy?.podsToDelete ?? [];
+  const active = new Set(members.map(({ name }) => name));
+  const left = listed.filter((name) => active.has(name));
+  if (left.length === listed.length) return [];
+  const writes = [patch(CLONESETS, set, { spec: { scaleStrategy: { podsToDelete: left.length > 0 ? left : null } } })];
+  return [{ what: "prune podsToDelete of", subject: set.metadata.name, reason: "some of its pods are gone", writes }];
+}
+
+function planPods(snapshot: Snapshot): Plan & { readonly impossibleUpdate?: string } {
+  const { set, history, ownership, current, policy } = snapshot;
+  if (isTerminating(set)) return {};
+  // Until the revision exists and the pods are all ours, anything else would be decided on a wrong picture.
+  if (!history.recorded || ownership.adoptions.length > 0) return { actions: [...history.actions, ...ownership.adoptions] };
+  const claims = claimsOf(snapshot);
+  const scaling = planScale(snapshot, claims);
+  const updating = planUpdate(snapshot, scaling);
+  const changes = [...scaling.actions, ...updating.actions];
+  const busy = new Set(changes.map(({ subject }) => subject));
+  const settling = upkeep(snapshot, busy, updating.due);
+  const inUse = new Set([current.hash, ...ownership.pods.map(revisionHashOf)]);
+  return {
+    actions: [
+      ...history.actions,
+      ...settling.flatMap(({ action }) => action ?? []),
+      ...changes,
+      ...ownership.releases,
+      ...releaseClaims(snapshot, claims, busy),
+      ...prunePodsToDelete(snapshot),
+      ...trimHistory(history, inUse, policy.historyLimit),
+    ],
+    waits: [...scaling.waits, ...updating.waits, ...settling.flatMap(({ wait }) => wait ?? [])],
+    wakeAt: earliest(settling.map(({ wakeAt }) => wakeAt)),
+    impossibleUpdate: updating.impossible,
+  };
+}
+
+export function planCloneSet(set: CloneSet, context: PlanContext): Plan {
+  // An object can be stored without passing admission. With no usable selector, no pod can safely be touched.
+  const [problem] = nonEmptySelectorProblems("spec.selector", set.spec?.selector);
+  if (problem) return { waits: [{ reason: "InvalidSpec", message: describeProblem(problem), event: "Warning" }] };
+  const snapshot = takeSnapshot(set, context);
+  const { actions = [], waits, wakeAt, impossibleUpdate } = planPods(snapshot);
+  const report = planStatus(snapshot, { acting: actions.length > 0, impossibleUpdate });
+  const maturing = snapshot.members.map(({ pod, available }) => (available ? undefined : availableAt(pod, snapshot.policy.minReadySeconds)));
+  // Status names the update revision only once that exists, or to say why it cannot be made.
+  const reportable = snapshot.history.recorded || isTerminating(set) || context.failures?.length;
+  return { actions, waits, status: reportable ? report.status : undefined, wakeAt: earliest([wakeAt, report.wakeAt, ...maturing]) };
+}

@@ -1,0 +1,69 @@
+import { DEFAULT_HISTORY_LIMIT, DEFAULT_MAX_UNAVAILABLE } from "../../api/cloneset/defaults.ts";
+import type { CloneSet, RollingUpdate } from "../../api/cloneset/schema.ts";
+import { LABEL } from "../../api/keys.ts";
+import { POD_UPDATE_POLICIES, type PodUpdatePolicy } from "../../api/workload.ts";
+import { type IntOrPercent, scaled } from "../../kube/int-or-percent.ts";
+import type { Flag, Settings } from "../../runtime/feature.ts";
+
+export const EXCLUDE_PREPARING_DELETE: Flag = {
+  name: "cloneset-scaling-exclude-preparing-delete",
+  description: "in every CloneSet, replace a pod as soon as it starts to wait at the preDelete hook",
+  default: false,
+};
+
+/** A set's spec as numbers of pods. Writes through `/scale` skip admission, so nothing here assumes a valid spec. */
+export interface Policy {
+  readonly replicas: number;
+  /** How many pods stay on old revisions. */
+  readonly partition: number;
+  readonly maxSurge: number;
+  readonly maxUnavailable: number;
+  /** Pods are created only while fewer than this many are down. */
+  readonly scaleLimit: number;
+  readonly method: PodUpdatePolicy | "OnDelete";
+  readonly paused: boolean;
+  readonly minReadySeconds: number;
+  readonly graceSeconds: number;
+  readonly historyLimit: number;
+  readonly reuseClaims: boolean;
+  readonly excludeLeaving: boolean;
+  readonly rolling: RollingUpdate;
+}
+
+function partitionOf(value: IntOrPercent | undefined, replicas: number): number {
+  // A malformed partition holds every pod back, which is the safe way to be wrong.
+  const count = scaled(value ?? 0, replicas, "up") ?? replicas;
+  const roundedUpToAll = typeof value === "string" && count === replicas && (scaled(value, 100, "down") ?? 100) < 100;
+  return roundedUpToAll && replicas > 1 ? replicas - 1 : Math.min(Math.max(count, 0), replicas);
+}
+
+export function policyOf({ metadata, spec }: CloneSet, flags: Settings["flags"] = {}): Policy {
+  const replicas = Math.max(spec.replicas ?? 1, 0);
+  const rolling = spec.updateStrategy?.rollingUpdate ?? {};
+  const paused = rolling.paused ?? false;
+  const surge = Math.max(scaled(rolling.maxSurge, replicas, "up") ?? 0, 0);
+  const maxSurge = paused ? 0 : surge;
+  const onDelete = spec.updateStrategy?.type === "OnDelete";
+  const round = maxSurge > 0 || (onDelete && !spec.updateStrategy?.rollingUpdate) ? "down" : "up";
+  const unavailable = scaled(rolling.maxUnavailable ?? DEFAULT_MAX_UNAVAILABLE, replicas, round) ?? 0;
+  const limit = spec.scaleStrategy?.maxUnavailable;
+  return {
+    replicas,
+    partition: partitionOf(rolling.partition, replicas),
+    maxSurge,
+    // With neither surge nor budget, no ready pod could ever be touched.
+    maxUnavailable: Math.max(unavailable, surge === 0 ? 1 : 0),
+    scaleLimit: limit === undefined ? Number.POSITIVE_INFINITY : (scaled(limit, replicas, "up") ?? 0),
+    method: onDelete ? "OnDelete" : (POD_UPDATE_POLICIES.find((name) => name === rolling.podUpdatePolicy) ?? "ReCreate"),
+    paused,
+    minReadySeconds: spec.minReadySeconds ?? 0,
+    graceSeconds: rolling.inPlaceUpdateStrategy?.gracePeriodSeconds ?? 0,
+    historyLimit: spec.revisionHistoryLimit ?? DEFAULT_HISTORY_LIMIT,
+    reuseClaims: spec.scaleStrategy?.enablePVCReuse ?? false,
+    excludeLeaving:
+      spec.scaleStrategy?.excludePreparingDelete === true ||
+      metadata.labels?.[LABEL.excludePreparingDelete] === "true" ||
+      flags[EXCLUDE_PREPARING_DELETE.name] === true,
+    rolling,
+  };
+}

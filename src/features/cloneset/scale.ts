@@ -1,0 +1,129 @@
+import { LABEL } from "../../api/keys.ts";
+import { entry } from "../../kube/meta.ts";
+import { CLAIMS } from "../../kube/resource.ts";
+import { type Action, remove, type Wait } from "../../runtime/plan.ts";
+import { enterState, retire, stateOf } from "../../workload/lifecycle.ts";
+import { type Pod, patchPod } from "../../workload/pod.ts";
+import { inDeletionOrder } from "../../workload/pod-order.ts";
+import { nodeSource } from "../../workload/sources.ts";
+import { type Claims, instanceIdOf } from "./claims.ts";
+import { CREATE_POD, createPods } from "./create.ts";
+import { backlogOf, count, disruptionBudget, type Member, type Snapshot } from "./snapshot.ts";
+
+export const DELETE_POD = "delete pod";
+
+export interface Scaling {
+  readonly actions: readonly Action[];
+  readonly waits: readonly Wait[];
+  /** Pods are missing and cannot be created at present. */
+  readonly stalled?: boolean;
+}
+
+/** How many pods there should be, and how many of them old. */
+interface Target {
+  readonly size: number;
+  readonly oldQuota: number;
+  /** The pods that count against it. */
+  readonly counted: readonly Member[];
+  readonly down: number;
+  isUpdated(this: void, member: Member): boolean;
+}
+
+function targetOf(snapshot: Snapshot): Target {
+  const { members, policy, context } = snapshot;
+  const isUpdated = ({ updated, pod }: Member): boolean =>
+    updated || (context.gates.PreparingUpdateAsUpdate && stateOf(pod) === "PreparingUpdate");
+  const backlog = backlogOf(snapshot, isUpdated);
+  const marked = members.filter((member) => member.marked);
+  const down = count(members, (member) => !member.available && !member.marked);
+  const forMarked = Math.min(Math.max(down + marked.length - policy.maxUnavailable, 0), marked.length);
+  const surge = Math.min(policy.maxSurge, Math.max(backlog.count, forMarked));
+  // A surge pod is new, unless it stands in for an old pod or the set is rolling back.
+  const oldSurge = forMarked >= backlog.count ? Math.max(0, surge - count(marked, isUpdated)) : backlog.rollback ? surge : 0;
+  const counted = policy.excludeLeaving ? members.filter(({ leaving }) => !leaving) : members;
+  return { size: policy.replicas + surge, oldQuota: policy.partition + oldSurge, counted, down, isUpdated };
+}
+
+function leastLossFirst({ set, context }: Snapshot, group: readonly Member[]): Member[] {
+  const byPod = new Map(group.map((member) => [member.pod, member]));
+  const keys = set.spec.template.spec.topologySpreadConstraints?.map(({ topologyKey }) => topologyKey) ?? [];
+  const domainOf = ({ spec: { nodeName } }: Pod, key: string): string | undefined =>
+    nodeName ? entry(context.view.get(nodeSource, { name: nodeName })?.metadata.labels, key) : undefined;
+  const isAvailable = (pod: Pod): boolean => byPod.get(pod)?.available ?? false;
+  return inDeletionOrder([...byPod.keys()], isAvailable, { keys, domainOf }).flatMap((pod) => byPod.get(pod) ?? []);
+}
+
+/** Old pods above their quota go first, however healthy; the rest of the surplus comes from the new pods. */
+function surplusPods(snapshot: Snapshot, { size, oldQuota, counted, isUpdated }: Target): Member[] {
+  const surplus = counted.length - size;
+  if (surplus <= 0 || snapshot.members.some(({ marked, leaving }) => marked || leaving)) return [];
+  const old = counted.filter((member) => !isUpdated(member));
+  const fromOld = Math.min(Math.max(old.length - oldQuota, 0), surplus);
+  const take = (group: readonly Member[], wanted: number): Member[] => (wanted > 0 ? leastLossFirst(snapshot, group).slice(0, wanted) : []);
+  return [...take(old, fromOld), ...take(counted.filter(isUpdated), surplus - fromOld)];
+}
+
+function retireMember({ set, context }: Snapshot, claims: Claims, { pod, name }: Member, reason: string): Action[] {
+  const write = retire(pod, set.spec.lifecycle, context.now);
+  if (!write) return [];
+  if (write.verb !== "delete") return [{ what: "prepare to delete pod", subject: name, reason, writes: [write], events: { failed: "FailedDelete" } }];
+  const itsClaims = (claims.get(instanceIdOf(pod) ?? "") ?? []).filter(({ metadata }) => !metadata.deletionTimestamp);
+  const writes = [write, ...itsClaims.map((claim) => remove(CLAIMS, claim))];
+  return [{ what: DELETE_POD, subject: name, reason, writes, events: { done: "SuccessfulDelete", failed: "FailedDelete" } }];
+}
+
+/** Pods that are down go freely. Available ones go only as far as the budget allows. */
+function shrink(snapshot: Snapshot, claims: Claims, surplus: readonly Member[], budget: number): Scaling {
+  const { members, policy } = snapshot;
+  const wanted = [...members.filter(({ leaving }) => leaving), ...leastLossFirst(snapshot, members.filter(({ marked }) => marked)), ...surplus];
+  const held = new Set(wanted.filter(({ available }) => available).slice(Math.max(budget, 0)));
+  const reasonFor = ({ leaving, pod, specified }: Member): string => {
+    if (leaving) return "its preDelete hook has let it go";
+    if (!specified) return `the set has more pods than it needs for ${policy.replicas} replicas`;
+    return pod.metadata.labels?.[LABEL.specifiedDelete] === undefined ? "it is in podsToDelete" : "it is marked for deletion";
+  };
+  const message = `deleting more pods would leave fewer than ${policy.replicas - policy.maxUnavailable} available`;
+  return {
+    actions: wanted.filter((member) => !held.has(member)).flatMap((member) => retireMember(snapshot, claims, member, reasonFor(member))),
+    waits: held.size > 0 ? [{ reason: "DeletionLimited", message, event: "Normal" }] : [],
+  };
+}
+
+/** Pods that only a scale-in sent to the preDelete hook come back if they are needed after all. */
+function recall({ set, members, policy, context }: Snapshot): Action[] {
+  const { preDelete, inPlaceUpdate } = set.spec.lifecycle ?? {};
+  const shortfall = policy.replicas - count(members, ({ marked, leaving }) => !marked && !leaving);
+  if (shortfall <= 0 || preDelete?.markPodNotReady || inPlaceUpdate?.markPodNotReady) return [];
+  return members
+    .filter(({ leaving, specified }) => leaving && !specified)
+    .slice(0, shortfall)
+    .map(({ pod, name }) => ({
+      what: "keep pod",
+      subject: name,
+      reason: "the set needs it again",
+      writes: [patchPod(pod, enterState(pod, "PreparingNormal", context.now) ?? {}, "version")],
+    }));
+}
+
+function grow(snapshot: Snapshot, claims: Claims, { size, oldQuota, counted, down, isUpdated }: Target): Scaling {
+  const { policy, context, current, history } = snapshot;
+  const missing = size - counted.length;
+  const allowed = Math.min(missing, Math.max(policy.scaleLimit - down, 0));
+  const oldMissing = oldQuota - count(counted, (member) => !isUpdated(member));
+  const revisions = Array.from({ length: Math.min(allowed, 1000) }, (_, i) => (i < oldMissing ? current : history.update));
+  const created = createPods(snapshot, claims, revisions, `the set has ${counted.length} of ${size} pods`);
+  const message = `scaleStrategy.maxUnavailable lets only ${policy.scaleLimit} pods be unavailable at a time`;
+  const waits: Wait[] = [...created.waits, ...(allowed < missing ? [{ reason: "ScaleUpLimited", message, event: "Warning" } as const] : [])];
+  const stalled = created.actions.length === 0 || (context.failures?.some(({ what }) => what === CREATE_POD) ?? false);
+  // Below the target size nothing is deleted, except pods that are down when they may be what blocks creation.
+  const cleared = stalled ? shrink(snapshot, claims, [], 0).actions : [];
+  return { actions: [...created.actions, ...cleared], waits, stalled };
+}
+
+export function planScale(snapshot: Snapshot, claims: Claims): Scaling {
+  const recalled = recall(snapshot);
+  if (recalled.length > 0) return { actions: recalled, waits: [] };
+  const target = targetOf(snapshot);
+  if (target.counted.length < target.size) return grow(snapshot, claims, target);
+  return shrink(snapshot, claims, surplusPods(snapshot, target), disruptionBudget(snapshot));
+}

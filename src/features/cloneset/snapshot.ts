@@ -1,0 +1,90 @@
+import { CLONESETS } from "../../api/cloneset/kind.ts";
+import type { CloneSet } from "../../api/cloneset/schema.ts";
+import { ANNOTATION } from "../../api/keys.ts";
+import type { PlanContext } from "../../runtime/feature.ts";
+import { source } from "../../runtime/source.ts";
+import { isAvailable } from "../../workload/availability.ts";
+import { hashClaimTemplates } from "../../workload/claims.ts";
+import { isSpecifiedForDeletion, stateOf } from "../../workload/lifecycle.ts";
+import { claimPods, type Ownership } from "../../workload/ownership.ts";
+import { isActive, type Pod } from "../../workload/pod.ts";
+import { type History, hashOf, planHistory, type Revision, revisionHashOf, revisionWithHash } from "../../workload/revisions.ts";
+import { type Policy, policyOf } from "./policy.ts";
+
+export const cloneSetSource = source(CLONESETS);
+
+/** An active pod of the set, with the facts that decisions turn on. */
+export interface Member {
+  readonly pod: Pod;
+  readonly name: string;
+  /** Of its revision. */
+  readonly hash: string;
+  /** On the update revision. */
+  readonly updated: boolean;
+  readonly available: boolean;
+  /** Someone asked for its deletion, by label or in `podsToDelete`. */
+  readonly specified: boolean;
+  /** At the preDelete hook. */
+  readonly leaving: boolean;
+  /** Specified, and not yet leaving. */
+  readonly marked: boolean;
+}
+
+/** Everything that one pass knows about a set. */
+export interface Snapshot {
+  readonly set: CloneSet;
+  readonly policy: Policy;
+  readonly context: PlanContext;
+  readonly ownership: Ownership;
+  readonly members: readonly Member[];
+  readonly history: History;
+  /** The last revision that every pod was on. */
+  readonly current: Revision;
+}
+
+export function count<T>(items: readonly T[], test: (item: T) => boolean): number {
+  return items.reduce((sum, item) => sum + Number(test(item)), 0);
+}
+
+export function takeSnapshot(set: CloneSet, context: PlanContext): Snapshot {
+  const policy = policyOf(set, context.flags);
+  const annotations = { [ANNOTATION.claimTemplatesHash]: hashClaimTemplates(set.spec.volumeClaimTemplates ?? []) };
+  const history = planHistory(context.view, CLONESETS, set, { annotations });
+  const ownership = claimPods(context.view, CLONESETS, set);
+  const listed = new Set(set.spec.scaleStrategy?.podsToDelete);
+  const members = ownership.pods.filter(isActive).map((pod): Member => {
+    const { name } = pod.metadata;
+    const hash = revisionHashOf(pod);
+    const specified = isSpecifiedForDeletion(pod) || listed.has(name);
+    const leaving = stateOf(pod) === "PreparingDelete";
+    const available = isAvailable(pod, policy.minReadySeconds, context.now);
+    return { pod, name, hash, updated: hash === history.update.hash, available, specified, leaving, marked: specified && !leaving };
+  });
+  const converged = members.length === policy.replicas && members.every(({ updated }) => updated);
+  const previous = converged ? undefined : revisionWithHash(history, hashOf(set.status?.currentRevision ?? ""));
+  return { set, policy, context, ownership, members, history, current: previous ?? history.update };
+}
+
+export interface Backlog {
+  readonly count: number;
+  /** The pods move back to the current revision, because the partition was raised. */
+  readonly rollback: boolean;
+}
+
+/** How many pods should change revision. Pods move only while one side is over its quota and the other under. */
+export function backlogOf(snapshot: Snapshot, isUpdated: (member: Member) => boolean): Backlog {
+  const { members, policy, context, current, history } = snapshot;
+  if (policy.method === "OnDelete") return { count: 0, rollback: false };
+  const staying = members.filter(({ leaving }) => !leaving);
+  const updated = count(staying, isUpdated);
+  const oldOver = staying.length - updated - policy.partition;
+  const newOver = updated - (policy.replicas - policy.partition);
+  const mayRollBack = context.gates.CloneSetPartitionRollback && current.hash !== history.update.hash;
+  const back = mayRollBack ? Math.min(-oldOver, newOver) : 0;
+  return back > 0 ? { count: back, rollback: true } : { count: Math.max(0, Math.min(oldOver, -newOver)), rollback: false };
+}
+
+/** How many available pods may be taken down now. Surplus pods widen it; missing and unavailable ones narrow it. */
+export function disruptionBudget({ members, policy }: Snapshot): number {
+  return count(members, ({ available }) => available) - (policy.replicas - policy.maxUnavailable);
+}

@@ -1,0 +1,89 @@
+import { NO_DEADLINE } from "../../api/cloneset/defaults.ts";
+import type { CloneSetStatus } from "../../api/cloneset/schema.ts";
+import { type Condition, findCondition, transition } from "../../kube/conditions.ts";
+import { timestamp } from "../../kube/meta.ts";
+import { selectorText } from "../../kube/selector.ts";
+import { describeFailure, type Failure } from "../../runtime/plan.ts";
+import { isReady } from "../../workload/availability.ts";
+import { RECORD_REVISION } from "../../workload/revisions.ts";
+import { CONTINUE_UPDATE } from "../../workload/upkeep.ts";
+import { count, type Snapshot } from "./snapshot.ts";
+import { PREPARE_UPDATE, UPDATE_BY_RECREATION, UPDATE_IN_PLACE } from "./update.ts";
+
+const UPDATES = new Set([UPDATE_IN_PLACE, UPDATE_BY_RECREATION, PREPARE_UPDATE, CONTINUE_UPDATE, RECORD_REVISION]);
+
+function countersOf({ set, members, policy, history, current }: Snapshot): CloneSetStatus {
+  const updated = members.filter((member) => member.updated);
+  return {
+    observedGeneration: set.metadata.generation,
+    replicas: members.length,
+    readyReplicas: count(members, ({ pod }) => isReady(pod)),
+    availableReplicas: count(members, ({ available }) => available),
+    updatedReplicas: updated.length,
+    updatedReadyReplicas: count(updated, ({ pod }) => isReady(pod)),
+    updatedAvailableReplicas: count(updated, ({ available }) => available) || undefined,
+    expectedUpdatedReplicas: policy.replicas - policy.partition || undefined,
+    updateRevision: history.update.name,
+    currentRevision: current.name,
+    collisionCount: history.collisionCount,
+    labelSelector: selectorText(set.spec.selector),
+  };
+}
+
+/** Clients compare these reasons and messages exactly. */
+function restingState({ policy }: Snapshot, status: CloneSetStatus): Pick<Condition, "reason" | "message"> | undefined {
+  const { replicas, partition } = policy;
+  const available = status.updatedAvailableReplicas ?? 0;
+  if (status.replicas === replicas && available === replicas) return { reason: "CloneSetAvailable", message: "CloneSet is available" };
+  if (policy.paused) return { reason: "CloneSetPaused", message: "CloneSet is paused" };
+  if (partition === 0 || available < replicas - partition) return undefined;
+  return { reason: "ProgressPartitionAvailable", message: "CloneSet has been paused due to partition ready" };
+}
+
+/** The deadline runs from when the set began to progress towards this revision. */
+function progressing(snapshot: Snapshot, status: CloneSetStatus): { condition?: Condition; wakeAt?: number } {
+  const { set, context } = snapshot;
+  const deadline = set.spec.progressDeadlineSeconds;
+  if (deadline === undefined || deadline === NO_DEADLINE) return {};
+  const old = findCondition(set.status?.conditions, "Progressing");
+  const write = (value: string, state: Pick<Condition, "reason" | "message">): Condition =>
+    transition(set.status?.conditions, { type: "Progressing", status: value, ...state, lastUpdateTime: timestamp(context.now) }, context.now);
+  const resting = restingState(snapshot, status);
+  if (resting) return { condition: old?.reason === resting.reason ? old : write("True", resting) };
+  const ongoing = set.status?.updateRevision === status.updateRevision ? old : undefined;
+  if (ongoing?.reason === "ProgressDeadlineExceeded") return { condition: ongoing };
+  const condition = ongoing?.reason === "CloneSetUpdated" && ongoing.lastUpdateTime ? ongoing : write("True", { reason: "CloneSetUpdated", message: "CloneSet is progressing" });
+  // One more second makes up for the fraction that the timestamp dropped.
+  const wakeAt = Date.parse(condition.lastUpdateTime ?? "") + (deadline + 1) * 1000;
+  if (context.now < wakeAt) return { condition, wakeAt };
+  const message = `CloneSet revision ${status.updateRevision} has timed out progressing`;
+  return { condition: write("False", { reason: "ProgressDeadlineExceeded", message }) };
+}
+
+export interface Obstacles {
+  /** Whether this pass acts. A new leader keeps the old failure conditions until it has tried for itself. */
+  readonly acting: boolean;
+  readonly impossibleUpdate?: string;
+}
+
+function failureConditions({ set, context }: Snapshot, { acting, impossibleUpdate }: Obstacles): Condition[] {
+  const old = set.status?.conditions;
+  const condition = (type: string, belongs: (failure: Failure) => boolean, standing?: string): Condition[] => {
+    const [first] = (context.failures ?? []).filter(belongs).map(describeFailure).sort();
+    const inherited = context.failures === undefined && acting ? findCondition(old, type)?.message : undefined;
+    const message = standing ?? first ?? inherited;
+    return message === undefined ? [] : [transition(old, { type, status: "True", message }, context.now)];
+  };
+  return [
+    ...condition("FailedScale", ({ what }) => !UPDATES.has(what)),
+    ...condition("FailedUpdate", ({ what }) => UPDATES.has(what), impossibleUpdate),
+  ];
+}
+
+export function planStatus(snapshot: Snapshot, obstacles: Obstacles): { status: CloneSetStatus; wakeAt?: number } {
+  const counters = countersOf(snapshot);
+  const { condition, wakeAt } = progressing(snapshot, counters);
+  const foreign = snapshot.set.status?.conditions?.filter(({ type }) => !["Progressing", "FailedScale", "FailedUpdate"].includes(type));
+  const conditions = [...(foreign ?? []), ...(condition ? [condition] : []), ...failureConditions(snapshot, obstacles)];
+  return { status: { ...counters, conditions: conditions.length > 0 ? conditions : undefined }, wakeAt };
+}

@@ -1,0 +1,125 @@
+import { ANNOTATION, LABEL } from "../../api/keys.ts";
+import { combinePatches } from "../../kube/patch.ts";
+import type { Action, Wait } from "../../runtime/plan.ts";
+import { isInGrace, resizeObstacle, startUpdate } from "../../workload/in-place/update.ts";
+import { compareTemplates, type Verdict } from "../../workload/in-place/verdict.ts";
+import { beforeInPlaceUpdate, enterState, stateOf } from "../../workload/lifecycle.ts";
+import { patchPod } from "../../workload/pod.ts";
+import { inUpdateOrder } from "../../workload/pod-order.ts";
+import { type Revision, revisionWithHash } from "../../workload/revisions.ts";
+import { byPriority, scattered } from "../../workload/update-order.ts";
+import { revisionLabels } from "./create.ts";
+import type { Scaling } from "./scale.ts";
+import { backlogOf, count, disruptionBudget, type Member, type Snapshot } from "./snapshot.ts";
+
+export const UPDATE_IN_PLACE = "update pod in place";
+export const UPDATE_BY_RECREATION = "mark pod for recreation";
+export const PREPARE_UPDATE = "prepare to update pod";
+
+export interface Updating {
+  readonly actions: readonly Action[];
+  readonly waits: readonly Wait[];
+  /** Names of the pods that are to be updated in place, now or later. */
+  readonly due: ReadonlySet<string>;
+  /** Why a pod cannot be updated at all. */
+  readonly impossible?: string;
+}
+
+function claimsDiffer(from: Revision, to: Revision): boolean {
+  const [old, next] = [from, to].map(({ annotations }) => annotations?.[ANNOTATION.claimTemplatesHash]);
+  return old !== undefined && next !== undefined && old !== next;
+}
+
+/** How each pod gets to the target. Pods of one revision share a verdict, so each pair of templates is compared once. */
+function judge({ policy, history, context }: Snapshot, target: Revision): (member: Member) => Verdict {
+  const known = new Map<string, Verdict>();
+  function decide(hash: string, noResize: string | undefined): Verdict {
+    if (policy.method === "ReCreate") return { inPlace: false, why: "the update policy is ReCreate" };
+    const from = revisionWithHash(history, hash);
+    if (!from) return { inPlace: false, why: "the pod's revision no longer exists" };
+    if (context.gates.RecreatePodWhenChangeVCTInCloneSetGate && policy.method !== "InPlaceOnly" && claimsDiffer(from, target)) {
+      return { inPlace: false, why: "spec.volumeClaimTemplates changed" };
+    }
+    return compareTemplates(from.template, target.template, noResize);
+  }
+  return ({ hash, pod }) => {
+    const noResize = resizeObstacle(context, pod);
+    const verdict = known.get(`${hash} ${noResize}`) ?? decide(hash, noResize);
+    known.set(`${hash} ${noResize}`, verdict);
+    return verdict;
+  };
+}
+
+/** Pods that are already on their way come first, so that they are counted before any other is disturbed. */
+function inOrder({ policy, members }: Snapshot, waiting: readonly Member[]): Member[] {
+  const { priorityStrategy, scatterStrategy } = policy.rolling;
+  const byPod = new Map(waiting.map((member) => [member.pod, member]));
+  const all = members.map(({ pod }) => pod);
+  const pods = scattered(byPriority(inUpdateOrder([...byPod.keys()]), priorityStrategy), all, scatterStrategy);
+  const stage = ({ marked, pod }: Member): number => (marked ? 0 : stateOf(pod) === "PreparingUpdate" ? 1 : 2);
+  return pods.flatMap((pod) => byPod.get(pod) ?? []).sort((a, b) => stage(a) - stage(b));
+}
+
+/**
+ * The leading pods that may be taken now. A pod that is already down costs no budget, but only so many may be down on
+ * the target revision: broken old pods get the update, while a broken new revision halts it.
+ */
+function paced(snapshot: Snapshot, due: readonly Member[], target: Revision, stalled: boolean): readonly Member[] {
+  const { members, policy } = snapshot;
+  const allowance = policy.maxUnavailable + members.length - policy.replicas;
+  const unproven = count(members, ({ hash, available }) => hash === target.hash && !available);
+  // Missing pods narrow the allowance. If they are missing because of a broken pod, that must not block its repair.
+  if (stalled) return due.filter(({ available }) => !available).slice(0, Math.max(0, Math.max(allowance, policy.maxUnavailable, 1) - unproven));
+  let budget = disruptionBudget(snapshot);
+  const stop = due.findIndex(({ available }, taken) => unproven + taken >= allowance || (available && budget-- <= 0));
+  return stop < 0 ? due : due.slice(0, stop);
+}
+
+function updateMember({ set, policy, context }: Snapshot, member: Member, target: Revision, verdict: Verdict): Action[] {
+  const { pod, name: subject } = member;
+  if (member.marked) return [];
+  if (!verdict.inPlace) {
+    const writes = [patchPod(pod, { metadata: { labels: { [LABEL.specifiedDelete]: "true" } } }, "version")];
+    const events = { done: "SuccessfulUpdatePodReCreate", failed: "FailedUpdatePodReCreate" };
+    return [{ what: UPDATE_BY_RECREATION, subject, reason: verdict.why, writes, events }];
+  }
+  const reason = `it is due for revision ${target.name}`;
+  const failed = "FailedUpdatePodInPlace";
+  const toHook = beforeInPlaceUpdate(pod, set.spec.lifecycle, context.now);
+  if (toHook) return toHook.length > 0 ? [{ what: PREPARE_UPDATE, subject, reason, writes: toHook, events: { failed } }] : [];
+  const marks = combinePatches({ metadata: { labels: revisionLabels(target, context.gates) } }, enterState(pod, "Updating", context.now));
+  const update = { revision: target.name, changes: verdict.changes, graceSeconds: policy.graceSeconds, marks };
+  return [{ what: UPDATE_IN_PLACE, subject, reason, writes: startUpdate(pod, update, context), events: { done: "SuccessfulUpdatePodInPlace", failed } }];
+}
+
+/** Pods are taken only in a pass where scaling has nothing that it can do, so the two never spend the same budget. */
+export function planUpdate(snapshot: Snapshot, scaling: Scaling): Updating {
+  const { members, policy, history, current } = snapshot;
+  const backlog = backlogOf(snapshot, ({ updated }) => updated);
+  if (backlog.count === 0) return { actions: [], waits: [], due: new Set() };
+  const target = backlog.rollback ? current : history.update;
+  if (policy.paused) {
+    return { actions: [], due: new Set(), waits: [{ reason: "Paused", message: `the update to ${target.name} is paused`, event: "Normal" }] };
+  }
+  const verdictOf = judge(snapshot, target);
+  const obstacle = (member: Member): string | undefined => {
+    const verdict = policy.method === "InPlaceOnly" && !member.marked ? verdictOf(member) : undefined;
+    return verdict?.inPlace === false ? `InPlaceOnly cannot update pod ${member.name}: ${verdict.why}` : undefined;
+  };
+  const waiting = inOrder(snapshot, members.filter(({ updated, leaving, pod }) => updated === backlog.rollback && !leaving && !isInGrace(pod)));
+  const due = waiting.filter((member) => !obstacle(member)).slice(0, backlog.count);
+  const impossible = due.length < backlog.count ? waiting.map(obstacle).find(Boolean) : undefined;
+  const busy = new Set(scaling.actions.map(({ subject }) => subject));
+  const taken = busy.size === 0 || scaling.stalled ? paced(snapshot, due, target, scaling.stalled ?? false) : [];
+  const message = `updating more pods to ${target.name} would exceed maxUnavailable (${policy.maxUnavailable})`;
+  return {
+    actions: taken.filter(({ name }) => !busy.has(name)).flatMap((member) => updateMember(snapshot, member, target, verdictOf(member))),
+    waits: [
+      ...(taken.length < due.length ? [{ reason: "UpdateLimited", message, event: "Normal" } as const] : []),
+      ...(impossible ? [{ reason: "FailedUpdatePodInPlace", message: impossible, event: "Warning" } as const] : []),
+    ],
+    // A pod that will be recreated stays where it is until then: releasing it would only put it back in service.
+    due: new Set(due.map(({ name }) => name)),
+    impossible,
+  };
+}

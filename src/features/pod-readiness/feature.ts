@@ -1,0 +1,35 @@
+/** Opens the `KruisePodReady` gate of pods that ask for it and have no workload of ours to do so. */
+import { CLONESETS } from "../../api/cloneset/kind.ts";
+import { controllerOf, isTerminating } from "../../kube/meta.ts";
+import { PODS, splitApiVersion } from "../../kube/resource.ts";
+import { allow, type Feature, forObject, on, READ } from "../../runtime/feature.ts";
+import { itself } from "../../runtime/source.ts";
+import { type Pod, patchPod, podSource } from "../../workload/pod.ts";
+import { initialisePodReady } from "../../workload/readiness.ts";
+
+/** These open the gate in a write that they make anyway. */
+const SELF_SERVING = [CLONESETS];
+
+function opening(pod: Pod, now: number): object | undefined {
+  const patch = isTerminating(pod) ? undefined : initialisePodReady(pod, now);
+  const owner = patch && controllerOf(pod);
+  const served = owner && SELF_SERVING.some(({ kind, group }) => kind === owner.kind && group === splitApiVersion(owner.apiVersion).group);
+  return served ? undefined : patch;
+}
+
+export const podReadiness: Feature = {
+  controllers: [
+    {
+      name: "pod-readiness-controller",
+      triggers: [on(podSource, (pod) => (opening(pod, 0) ? itself(pod) : []))],
+      plan: forObject(podSource, (pod, { now }) => {
+        const patch = opening(pod, now);
+        // With no owner the runtime forgets the key, instead of remembering every pod.
+        if (!patch) return { owner: undefined };
+        const writes = [patchPod(pod, patch, "version", "status")];
+        return { actions: [{ what: "open the readiness gate of pod", subject: pod.metadata.name, reason: "nobody holds it", writes }] };
+      }),
+    },
+  ],
+  permissions: [allow(PODS, READ), allow(PODS, ["patch"], "status")],
+};

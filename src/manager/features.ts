@@ -1,0 +1,9 @@
+import { cloneSet } from "../features/cloneset/feature.ts";
+import { podReadiness } from "../features/pod-readiness/feature.ts";
+import type { Feature } from "../runtime/feature.ts";
+
+/** Everything that the manager does. Its CRDs, role and webhook entries are generated from this list. */
+export const FEATURES: readonly Feature[] = [
+  cloneSet,
+  podReadiness,
+];

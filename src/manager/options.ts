@@ -1,0 +1,153 @@
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { type Gates, parseGates } from "../api/gates.ts";
+import type { ConnectionOptions, Environment } from "../kube/connection.ts";
+import { parseDuration } from "../kube/duration.ts";
+import type { ElectionOptions } from "../runtime/election.ts";
+import type { Feature, Flag, Settings } from "../runtime/feature.ts";
+import { type ListenAddress, parseListenAddress } from "../runtime/listen.ts";
+import type { LogLevel } from "../runtime/log.ts";
+import { NAMES } from "./names.ts";
+
+export interface ManagerOptions {
+  readonly connection: ConnectionOptions;
+  readonly gates: Gates;
+  readonly flags: Settings["flags"];
+  readonly logLevel: LogLevel;
+  /** The manager's own. */
+  readonly namespace: string;
+  /** Watch this namespace only. */
+  readonly watchNamespace?: string;
+  readonly install: boolean;
+  /** The host, and perhaps the port, at which the API server reaches a manager that runs outside the cluster. */
+  readonly webhookUrl?: URL;
+  readonly webhookAddress: ListenAddress;
+  readonly certificateFolder: string;
+  readonly metricsAddress?: ListenAddress;
+  readonly healthAddress?: ListenAddress;
+  readonly election?: Omit<ElectionOptions, "identity">;
+  readonly rateLimit?: { readonly perSecond: number; readonly burst: number };
+}
+
+function parsed<T>(parse: (text: string) => T | undefined, expected: string): (text: string) => T {
+  return (text) => {
+    const value = parse(text);
+    if (value === undefined) throw new InvalidArgumentError(`Expected ${expected}.`);
+    return value;
+  };
+}
+
+const duration = parsed(parseDuration, "a duration such as 15s");
+const number = parsed((text) => (/^\d+(\.\d+)?$/.test(text) ? Number(text) : undefined), "a number");
+const truth = parsed((text) => (/^(true|false|t|f|1|0)$/i.test(text) ? /^[t1]/i.test(text) : undefined), "true or false");
+const address = parsed((text) => (text === "0" ? "off" : parseListenAddress(text)), "HOST:PORT, :PORT, or 0 for none");
+
+/** Booleans take an optional value, as Go's flags do: `--name` or `--name=false`. */
+function optionFor({ name, description, default: value }: Flag): Option {
+  if (typeof value === "boolean") return new Option(`--${name} [true|false]`, description).preset("true").argParser(truth).default(value);
+  const option = new Option(`--${name} <value>`, description).default(value);
+  return typeof value === "number" ? option.argParser(number) : option;
+}
+
+function flagsOf(features: readonly Feature[]): Flag[] {
+  return features.flatMap(({ flags }) => flags ?? []);
+}
+
+export function defaultFlags(features: readonly Feature[]): Settings["flags"] {
+  return Object.fromEntries(flagsOf(features).map((flag) => [flag.name, flag.default]));
+}
+
+export function declareOptions(command: Command, features: readonly Feature[]): Command {
+  const timing = (name: string, description: string, seconds: number): Option =>
+    new Option(`--leader-election-${name} <duration>`, description).argParser(duration).default(seconds * 1000, `${seconds}s`);
+  command
+    .option("--kubeconfig <file>", "kubeconfig to use (default: KUBECONFIG, ~/.kube/config, then the pod's service account)")
+    .option("--context <name>", "kubeconfig context to use")
+    .option("--feature-gates <gates>", "such as A=true,B=false; may be repeated", (text: string, earlier?: string) => `${earlier ?? ""},${text}`)
+    .option("--install", "create or update the CRDs and webhook entries at start")
+    .option("--webhook-host <host[:port]>", "where the API server reaches a manager outside the cluster (env WEBHOOK_HOST)")
+    .option("--webhook-port <port>", "port to serve webhooks on; 0 picks a free one (env WEBHOOK_PORT, default 9876)", number)
+    .option("--webhook-cert-dir <folder>", "where to keep the webhook certificate (env WEBHOOK_CERT_DIR)")
+    .option("--metrics-addr <address>", "where to serve /metrics (default :8080)", address)
+    .option("--health-probe-addr <address>", "where to serve /healthz and /readyz (default :8000)", address)
+    .option("--namespace <name>", "watch only this namespace")
+    .addOption(optionFor({ name: "enable-leader-election", description: "run controllers only while holding the Lease", default: true }))
+    .option("--leader-election-id <name>", "name of the Lease", NAMES.lease)
+    .option("--leader-election-namespace <name>", "namespace of the Lease (default: the manager's own)")
+    .addOption(timing("lease-duration", "how long others wait for a silent leader", 15))
+    .addOption(timing("renew-deadline", "how long a leader acts without renewing", 10))
+    .addOption(timing("retry-period", "how often the Lease is renewed or tried", 2))
+    .option("--rest-config-qps <number>", "limit requests per second (default: no limit)", number)
+    .option("--rest-config-burst <number>", "burst above that limit", number, 50)
+    .addOption(new Option("--log-level <level>", "least important level to log").choices(["debug", "info", "warn", "error"]).default("info"));
+  for (const flag of flagsOf(features)) command.addOption(optionFor(flag));
+  return command;
+}
+
+interface Given extends ConnectionOptions {
+  readonly featureGates?: string;
+  readonly install?: boolean;
+  readonly webhookHost?: string;
+  readonly webhookPort?: number;
+  readonly webhookCertDir?: string;
+  readonly metricsAddr?: ListenAddress | "off";
+  readonly healthProbeAddr?: ListenAddress | "off";
+  readonly namespace?: string;
+  readonly enableLeaderElection: boolean;
+  readonly leaderElectionId: string;
+  readonly leaderElectionNamespace?: string;
+  readonly leaderElectionLeaseDuration: number;
+  readonly leaderElectionRenewDeadline: number;
+  readonly leaderElectionRetryPeriod: number;
+  readonly restConfigQps?: number;
+  readonly restConfigBurst: number;
+  readonly logLevel: LogLevel;
+}
+
+function electionOf(given: Given, namespace: string): ManagerOptions["election"] {
+  const { leaderElectionLeaseDuration: leaseDuration, leaderElectionRenewDeadline: renewDeadline, leaderElectionRetryPeriod: retryPeriod } = given;
+  if (!(0 < retryPeriod && retryPeriod < renewDeadline && renewDeadline < leaseDuration)) {
+    throw new Error("--leader-election-retry-period, -renew-deadline and -lease-duration must be positive and increase in that order");
+  }
+  const lease = { name: given.leaderElectionId, namespace: given.leaderElectionNamespace ?? namespace };
+  return given.enableLeaderElection ? { ...lease, leaseDuration, renewDeadline, retryPeriod } : undefined;
+}
+
+function webhookUrlOf(host: string | undefined): URL | undefined {
+  if (!host) return undefined;
+  if (!/^[\w.:[\]-]+$/.test(host) || !URL.canParse(`https://${host}`)) throw new Error(`--webhook-host: "${host}" is not HOST or HOST:PORT`);
+  return new URL(`https://${host}`);
+}
+
+/** The host of a URL as a socket or a certificate names it. */
+export function bareHost({ hostname }: URL): string {
+  return hostname.replace(/^\[|\]$/g, "");
+}
+
+export function readOptions(command: Command, features: readonly Feature[], env: Environment): ManagerOptions {
+  const given = command.opts<Given>();
+  const namespace = env.POD_NAMESPACE || NAMES.namespace;
+  const webhookUrl = webhookUrlOf(given.webhookHost ?? env.WEBHOOK_HOST);
+  // A manager that the API server reaches on loopback has no reason to listen anywhere else.
+  const host = webhookUrl && /^(localhost$|127\.|::1$)/.test(bareHost(webhookUrl)) ? bareHost(webhookUrl) : undefined;
+  const served = (value: ListenAddress | "off" | undefined, port: number): ListenAddress | undefined =>
+    value === "off" ? undefined : (value ?? { host, port });
+  const valueOf = (flag: Flag): Flag["default"] => command.getOptionValue(optionFor(flag).attributeName()) as Flag["default"];
+  return {
+    connection: { kubeconfig: given.kubeconfig, context: given.context },
+    gates: parseGates(given.featureGates ?? ""),
+    flags: Object.fromEntries(flagsOf(features).map((flag) => [flag.name, valueOf(flag)])),
+    logLevel: given.logLevel,
+    namespace,
+    watchNamespace: given.namespace || undefined,
+    install: given.install ?? false,
+    webhookUrl,
+    webhookAddress: { host, port: given.webhookPort ?? Number(env.WEBHOOK_PORT || webhookUrl?.port || 9876) },
+    certificateFolder: given.webhookCertDir ?? (env.WEBHOOK_CERT_DIR || join(homedir(), ".trimtab", "webhook-certs")),
+    metricsAddress: served(given.metricsAddr, 8080),
+    healthAddress: served(given.healthProbeAddr, 8000),
+    election: electionOf(given, namespace),
+    rateLimit: given.restConfigQps ? { perSecond: given.restConfigQps, burst: Math.max(given.restConfigBurst, 1) } : undefined,
+  };
+}

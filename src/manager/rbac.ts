@@ -1,0 +1,65 @@
+import { crdName } from "../api/kind.ts";
+import { compareText } from "../kube/json.ts";
+import { CRDS, EVENTS, LEASES } from "../kube/resource.ts";
+import type { Manifest, PolicyRule } from "../kube/types.ts";
+import { allow, type Feature, READ } from "../runtime/feature.ts";
+import { NAMES } from "./names.ts";
+import { CONFIGURATIONS } from "./webhook-manifests.ts";
+
+const RBAC = "rbac.authorization.k8s.io";
+const WRITE = ["create", "update", "patch", "delete", "deletecollection"];
+
+/** One rule for each resource, in a fixed order, however many features ask for it. */
+export function mergeRules(rules: readonly PolicyRule[]): PolicyRule[] {
+  const merged = new Map<string, PolicyRule>();
+  for (const rule of rules) {
+    const key = JSON.stringify([rule.apiGroups, rule.resources, rule.resourceNames]);
+    merged.set(key, { ...rule, verbs: [...new Set([...(merged.get(key)?.verbs ?? []), ...rule.verbs])].sort(compareText) });
+  }
+  return [...merged].sort(([a], [b]) => compareText(a, b)).map(([, rule]) => rule);
+}
+
+function managerRules(features: readonly Feature[]): PolicyRule[] {
+  const kinds = features.flatMap((feature) => feature.kinds ?? []);
+  return mergeRules([
+    ...features.flatMap(({ permissions }) => permissions),
+    allow(EVENTS, ["create"]),
+    // To publish its certificate, and only in its own objects.
+    { ...allow(CRDS, ["get", "patch"]), resourceNames: kinds.map(crdName) },
+    ...CONFIGURATIONS.map(({ resource, name }) => ({ ...allow(resource, ["get", "patch"]), resourceNames: [name] })),
+  ]);
+}
+
+/** Extends the built-in view, edit and admin roles to our namespaced kinds. */
+function aggregatedRoles(features: readonly Feature[]): Manifest[] {
+  const kinds = features.flatMap((feature) => feature.kinds ?? []).filter(({ resource }) => resource.namespaced);
+  return ["view", "edit", "admin"].map((role) => {
+    const verbs = role === "view" ? READ : [...READ, ...WRITE];
+    const scaleVerbs = role === "view" ? ["get"] : ["get", "update", "patch"];
+    return {
+      apiVersion: `${RBAC}/v1`,
+      kind: "ClusterRole",
+      metadata: { name: `aggregate-kruise-${role}`, labels: { [`${RBAC}/aggregate-to-${role}`]: "true" } },
+      rules: mergeRules(kinds.flatMap(({ resource, scale }) => [allow(resource, verbs), ...(scale ? [allow(resource, scaleVerbs, "scale")] : [])])),
+    };
+  });
+}
+
+/** The manager's service account and everything that it may do. */
+export function rbac(features: readonly Feature[], namespace: string): Manifest[] {
+  const subjects = [{ kind: "ServiceAccount", name: NAMES.serviceAccount, namespace }];
+  const grant = (kind: "Role" | "ClusterRole", name: string, rules: readonly PolicyRule[]): Manifest[] => {
+    const scope = kind === "Role" ? { namespace } : {};
+    const roleRef = { apiGroup: RBAC, kind, name };
+    return [
+      { apiVersion: `${RBAC}/v1`, kind, metadata: { name, ...scope }, rules },
+      { apiVersion: `${RBAC}/v1`, kind: `${kind}Binding`, metadata: { name: `${name}binding`, ...scope }, roleRef, subjects },
+    ];
+  };
+  return [
+    { apiVersion: "v1", kind: "ServiceAccount", metadata: { name: NAMES.serviceAccount, namespace } },
+    ...grant("ClusterRole", NAMES.role, managerRules(features)),
+    ...grant("Role", "kruise-leader-election-role", [allow(LEASES, ["get", "create", "patch"])]),
+    ...aggregatedRoles(features),
+  ];
+}

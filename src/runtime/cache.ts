@@ -1,0 +1,50 @@
+import type { Client } from "../kube/client.ts";
+import { backoff, sleep } from "../kube/clock.ts";
+import { type Resource, sameResource } from "../kube/resource.ts";
+import type { KubeObject } from "../kube/types.ts";
+import type { Host } from "./host.ts";
+import { Mirror } from "./mirror.ts";
+import type { Source } from "./source.ts";
+
+/** One program's watches. Each starts when something first needs it, and runs until the signal aborts. */
+export class Cache {
+  private readonly mirrors = new Map<Source, unknown>();
+  private readonly client: Client;
+
+  constructor(
+    client: Client,
+    private readonly host: Host,
+    private readonly signal: AbortSignal,
+    private readonly onlyNamespace?: string,
+  ) {
+    this.client = client.until(signal);
+  }
+
+  /** The source's mirror, which may not have started. */
+  mirror<T extends KubeObject>(source: Source<T>): Mirror<T> {
+    if (!this.mirrors.has(source)) this.mirrors.set(source, new Mirror(source, this.client, this.host, this.onlyNamespace));
+    return this.mirrors.get(source) as Mirror<T>;
+  }
+
+  /** The running mirrors, or those of one resource. */
+  running(resource?: Resource): Mirror<KubeObject>[] {
+    return [...this.mirrors.keys()]
+      .filter((source) => !resource || sameResource(source.resource, resource))
+      .map((source) => this.mirror(source))
+      .filter((mirror) => mirror.started);
+  }
+
+  /** Rejects if the source cannot be listed at present. */
+  sync(source: Source): Promise<void> {
+    return this.mirror(source).sync(this.signal);
+  }
+
+  /** Waits as long as it takes, as for a CRD that is not installed yet. The watches log why they fail. */
+  async untilSynced(sources: readonly Source[], signal: AbortSignal): Promise<void> {
+    for (let attempt = 0; !signal.aborted; attempt++) {
+      const results = await Promise.allSettled(sources.map((source) => this.sync(source)));
+      if (results.every(({ status }) => status === "fulfilled")) return;
+      await sleep(this.host.clock, backoff(attempt, 50, 1000), signal);
+    }
+  }
+}

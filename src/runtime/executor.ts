@@ -1,0 +1,123 @@
+import type { Clock } from "../kube/clock.ts";
+import { forEachLimited, TokenBucket } from "../kube/limits.ts";
+import { mergeDiff } from "../kube/patch.ts";
+import type { EventRecorder } from "./events.ts";
+import type { Logger } from "./log.ts";
+import { type Action, describeFailure, type Failure, type Plan, patch, type Wait } from "./plan.ts";
+import type { Outcome, Writer } from "./writer.ts";
+
+const ACTIONS_AT_ONCE = 16;
+/** No action starts on a plan older than this. The rest of a large plan is decided again, on what is true by then. */
+const PLAN_LIFETIME = 1000;
+const COUNTER_WRITES = { perSecond: 1, burst: 8 };
+
+export interface Surroundings {
+  readonly controller: string;
+  readonly clock: Clock;
+  readonly log: Logger;
+  readonly events: EventRecorder;
+  readonly signal: AbortSignal;
+}
+
+export interface Result {
+  /** Some write was sent, whatever came of it. */
+  readonly acted: boolean;
+  readonly stale: boolean;
+  /** Milliseconds until a status that was held back may be written. */
+  readonly statusDue?: number;
+}
+
+function onlyCounters(change: object): boolean {
+  return Object.entries(change).every(([key, value]) => key !== "observedGeneration" && (typeof value === "number" || value === null));
+}
+
+/** Carries out the plans of one key. It remembers the last pass, so that events are emitted on change only. */
+export class Executor {
+  failures?: readonly Failure[];
+  private waits = new Set<string>();
+  private readonly counterWrites: TokenBucket;
+
+  constructor(
+    private readonly key: string,
+    private readonly around: Surroundings,
+  ) {
+    this.counterWrites = new TokenBucket(around.clock, COUNTER_WRITES.perSecond, COUNTER_WRITES.burst);
+  }
+
+  async execute(plan: Plan, writer: Writer): Promise<Result> {
+    const { owner, actions = [], waits = [] } = plan;
+    const change = owner && plan.status && mergeDiff(owner.object.status, plan.status);
+    const held = change && onlyCounters(change) ? this.counterWrites.take() : 0;
+    const failures: Failure[] = [];
+    let stale = false;
+    const run = async (action: Action): Promise<boolean> => {
+      const outcome = await this.perform(action, writer, plan);
+      if (outcome.result === "stale") stale = true;
+      else if (outcome.result !== "done") {
+        const { what, subject } = action;
+        failures.push({ what, subject, message: outcome.message, refused: outcome.result === "refused" });
+      }
+      return outcome.result === "done";
+    };
+    if (owner && change && held === 0) {
+      const writes = [patch(owner.resource, owner.object, { status: change }, { subresource: "status" })];
+      await run({ what: "write the status of", subject: owner.object.metadata.name, reason: "it changed", writes });
+      if (stale) return { acted: true, stale };
+    }
+    this.announce(plan, waits);
+    await this.runAll(actions, run);
+    this.failures = failures;
+    return { acted: actions.length > 0 || (change !== undefined && held === 0), stale, statusDue: held || undefined };
+  }
+
+  private async runAll(actions: readonly Action[], run: (action: Action) => Promise<boolean>): Promise<void> {
+    const { clock, signal } = this.around;
+    /** False if any failed or was left out. */
+    async function batch(some: readonly Action[], deadline: number): Promise<boolean> {
+      let complete = true;
+      await forEachLimited(some, ACTIONS_AT_ONCE, async (action) => {
+        if (signal.aborted || clock.elapsed() > deadline || !(await run(action))) complete = false;
+      });
+      return complete;
+    }
+    async function inWaves(some: readonly Action[], deadline: number): Promise<void> {
+      for (let start = 0; start < some.length; start = 2 * start + 1) {
+        if (!(await batch(some.slice(start, 2 * start + 1), deadline))) return;
+      }
+    }
+    const deadline = clock.elapsed() + PLAN_LIFETIME;
+    const [slow, rest] = [actions.filter((action) => action.slowStart), actions.filter((action) => !action.slowStart)];
+    await Promise.all([inWaves(slow, deadline), batch(rest, deadline)]);
+  }
+
+  private async perform(action: Action, writer: Writer, { owner }: Plan): Promise<Outcome> {
+    const { controller, log, events, signal } = this.around;
+    const { what, subject, reason } = action;
+    let outcome: Outcome = { result: "done" };
+    for (const write of action.writes) if (outcome.result === "done") outcome = await writer.send(write);
+    const fields = { controller, key: this.key, what, subject, reason, ...outcome };
+    if (outcome.result === "done" || outcome.result === "stale" || signal.aborted) {
+      log.debug(fields, "acted");
+      const done = outcome.result === "done" && action.events?.done;
+      if (owner && done) events.emit(controller, owner, { type: "Normal", reason: done, message: `${what} ${subject}: ${reason}` });
+      return outcome;
+    }
+    const failure = { what, subject, message: outcome.message, refused: outcome.result === "refused" };
+    if (this.failures?.some((old) => describeFailure(old) === describeFailure(failure))) return outcome;
+    log.warn(fields, "action failed");
+    const failed = action.events?.failed;
+    if (owner && failed) events.emit(controller, owner, { type: "Warning", reason: failed, message: describeFailure(failure) });
+    return outcome;
+  }
+
+  private announce({ owner }: Plan, waits: readonly Wait[]): void {
+    const previous = this.waits;
+    this.waits = new Set();
+    for (const { reason, message, event } of waits) {
+      if (!owner || !event) continue;
+      const identity = `${reason}: ${message}`;
+      this.waits.add(identity);
+      if (!previous.has(identity)) this.around.events.emit(this.around.controller, owner, { type: event, reason, message });
+    }
+  }
+}

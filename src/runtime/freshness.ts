@@ -1,0 +1,65 @@
+/** The stale-read guard: a plan never runs on a view older than its controller's own last writes. */
+import { isTerminating, keyOf, versionOf } from "../kube/meta.ts";
+import type { Address, Resource } from "../kube/resource.ts";
+import { matches } from "../kube/selector.ts";
+import type { KubeObject } from "../kube/types.ts";
+import type { Cache } from "./cache.ts";
+import type { Mirror } from "./mirror.ts";
+
+/** What the reply to a write proved about one object. */
+export type Evidence = { readonly resource: Resource; readonly address: Address } & (
+  | { readonly is: "written"; readonly object: KubeObject }
+  | { readonly is: "deleted" | "newer"; readonly than: KubeObject }
+  | { readonly is: "present" | "unknown" }
+);
+
+interface Expectation {
+  readonly mirror: Mirror<KubeObject>;
+  readonly address: Address;
+  /** Absent after a write whose outcome is unknown: only reading the server settles that. */
+  readonly met?: (held: KubeObject | undefined) => boolean;
+}
+
+function expectWritten(mirror: Mirror<KubeObject>, written: KubeObject): Expectation["met"] {
+  const { uid, namespace, labels } = written.metadata;
+  const version = versionOf(written);
+  const { selector } = mirror.source;
+  const outsideWatch = selector !== undefined && !matches(selector, labels);
+  return (held) => (held ? versionOf(held) >= version : outsideWatch || mirror.sawDeletion(uid) || mirror.hasListed(namespace, version));
+}
+
+function expect(mirror: Mirror<KubeObject>, evidence: Evidence): Expectation["met"] {
+  if (evidence.is === "written") return expectWritten(mirror, evidence.object);
+  if (evidence.is === "present") return (held) => held !== undefined;
+  if (!("than" in evidence)) return undefined;
+  const { uid, resourceVersion } = evidence.than.metadata;
+  if (evidence.is === "newer") return (held) => held?.metadata.resourceVersion !== resourceVersion;
+  return (held) => held?.metadata.uid !== uid || isTerminating(held);
+}
+
+/** The writes of one key that the cache has yet to show. */
+export class Freshness {
+  private pending: Expectation[] = [];
+
+  constructor(private readonly cache: Cache) {}
+
+  note(evidence: Evidence): void {
+    const address = { namespace: evidence.address.namespace, name: evidence.address.name };
+    for (const mirror of this.cache.running(evidence.resource)) {
+      if (mirror.covers(address.namespace)) this.pending.push({ mirror, address, met: expect(mirror, evidence) });
+    }
+  }
+
+  /** `behind`: the watch should catch up by itself. `unknown`: it may have nothing to deliver. */
+  check(): "fresh" | "behind" | "unknown" {
+    this.pending = this.pending.filter(({ mirror, address, met }) => !met?.(mirror.store.get(keyOf(address))));
+    if (this.pending.length === 0) return "fresh";
+    return this.pending.every(({ met }) => met) ? "behind" : "unknown";
+  }
+
+  /** Reads the namespaces in question from the server instead of waiting for the watch. */
+  async readServer(): Promise<void> {
+    await Promise.all(this.pending.map(({ mirror, address }) => mirror.refresh(address.namespace)));
+    this.pending = [];
+  }
+}

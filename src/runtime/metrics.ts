@@ -1,0 +1,33 @@
+import { Counter, Gauge, Histogram, Registry } from "prom-client";
+
+export interface MetricSpec {
+  readonly name: string;
+  readonly help: string;
+  readonly labelNames?: readonly string[];
+}
+
+/** One program's metrics. Asking twice for a name gives the same metric. */
+export class Metrics {
+  readonly registry = new Registry();
+
+  counter(spec: MetricSpec): Counter {
+    return this.known<Counter>(spec) ?? new Counter(this.options(spec));
+  }
+
+  gauge(spec: MetricSpec): Gauge {
+    return this.known<Gauge>(spec) ?? new Gauge(this.options(spec));
+  }
+
+  histogram(spec: MetricSpec): Histogram {
+    const buckets = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
+    return this.known<Histogram>(spec) ?? new Histogram({ ...this.options(spec), buckets });
+  }
+
+  private known<M>({ name }: MetricSpec): M | undefined {
+    return this.registry.getSingleMetric(name) as M | undefined;
+  }
+
+  private options(spec: MetricSpec): MetricSpec & { labelNames: readonly string[]; registers: Registry[] } {
+    return { ...spec, labelNames: spec.labelNames ?? [], registers: [this.registry] };
+  }
+}

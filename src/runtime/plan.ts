@@ -1,0 +1,116 @@
+/** What a controller decides. A plan is plain data: making one changes nothing. */
+import type { PatchType } from "../kube/patch.ts";
+import type { Resource } from "../kube/resource.ts";
+import type { DraftMeta, KubeObject } from "../kube/types.ts";
+
+export interface Create {
+  readonly verb: "create";
+  readonly resource: Resource;
+  readonly object: { readonly metadata: DraftMeta & { readonly name: string } };
+}
+
+export interface Patch {
+  readonly verb: "patch";
+  readonly resource: Resource;
+  readonly target: KubeObject;
+  readonly patch: object;
+  readonly type: Extract<PatchType, "merge" | "strategic">;
+  readonly subresource?: string;
+  /** `version` fails if the target changed at all since the plan saw it; `uid` only if it was replaced. */
+  readonly guard: "version" | "uid";
+}
+
+export interface Delete {
+  readonly verb: "delete";
+  readonly resource: Resource;
+  readonly target: KubeObject;
+  readonly gracePeriodSeconds?: number;
+}
+
+export type Write = Create | Patch | Delete;
+
+export function create<Draft extends Create["object"]>(resource: Resource, object: Draft): Create {
+  return { verb: "create", resource, object };
+}
+
+/** A merge patch guarded by version, unless the options say otherwise. */
+export function patch(
+  resource: Resource,
+  target: KubeObject,
+  body: object,
+  options: Partial<Pick<Patch, "type" | "subresource" | "guard">> = {},
+): Patch {
+  return { verb: "patch", resource, target, patch: body, type: "merge", guard: "version", ...options };
+}
+
+export function remove(resource: Resource, target: KubeObject, gracePeriodSeconds?: number): Delete {
+  return { verb: "delete", resource, target, gracePeriodSeconds };
+}
+
+/** One thing to do. Its writes go in order and stop at the first failure. Different actions run side by side. */
+export interface Action {
+  /** What it does, to be read before the subject: `create pod`, `update pod in place`. */
+  readonly what: string;
+  /** The name of the object that it is about. */
+  readonly subject: string;
+  /** Why, for people. */
+  readonly reason: string;
+  readonly writes: readonly Write[];
+  /** Reasons of the events to put on the plan's owner. */
+  readonly events?: { readonly done?: string; readonly failed?: string };
+  /** Such actions go in waves of 1, 2, 4, … and a failure cancels the later waves: if one is refused, all may be. */
+  readonly slowStart?: boolean;
+}
+
+/** Something that the plan would do but cannot yet. While there is one, the server is read again now and then. */
+export interface Wait {
+  /** One word for programs, and the reason of the event. */
+  readonly reason: string;
+  readonly message: string;
+  /** The object waited for, if there is one. */
+  readonly subject?: string;
+  /** Emit an event of this type when the wait begins. */
+  readonly event?: "Normal" | "Warning";
+}
+
+/** An action of the previous pass that did not succeed. */
+export interface Failure {
+  readonly what: string;
+  readonly subject: string;
+  readonly message: string;
+  /** The server said no, so the write certainly did not happen. */
+  readonly refused: boolean;
+}
+
+export interface Plan {
+  /** The object that gets the status and the events. */
+  readonly owner?: { readonly resource: Resource; readonly object: KubeObject & { readonly status?: object } };
+  /**
+   * The owner's whole status. It is written before the actions, and only if it differs; if the owner has changed
+   * meanwhile, the actions are dropped. Changes to counters alone may be delayed by a second.
+   */
+  readonly status?: object;
+  readonly actions?: readonly Action[];
+  readonly waits?: readonly Wait[];
+  /** Plan again at this time, even if nothing changes. */
+  readonly wakeAt?: number;
+}
+
+/** A plan threw. Its object gets an event, so that the fault is not only in the manager's log. */
+export class PlanError extends Error {
+  constructor(
+    readonly owner: NonNullable<Plan["owner"]>,
+    cause: unknown,
+  ) {
+    super("cannot decide what to do", { cause });
+  }
+}
+
+/** The first of some times, any of which may be absent. */
+export function earliest(times: readonly (number | undefined)[]): number | undefined {
+  return times.reduce((first, time) => (time !== undefined && (first === undefined || time < first) ? time : first), undefined);
+}
+
+export function describeFailure({ what, subject, message }: Failure): string {
+  return `failed to ${what} ${subject}: ${message}`;
+}

@@ -1,0 +1,105 @@
+import { accepted, type Client } from "../kube/client.ts";
+import { keyOf } from "../kube/meta.ts";
+import { type Address, pathOf, type Resource } from "../kube/resource.ts";
+import type { ApiRequest, ApiResponse } from "../kube/transport.ts";
+import type { KubeObject } from "../kube/types.ts";
+import type { Cache } from "./cache.ts";
+import type { Index, Source } from "./source.ts";
+import type { Store } from "./store.ts";
+
+/**
+ * The cluster as a plan or rule sees it. When one needs something that is not at hand, the view throws; the runtime
+ * fetches it and calls the function again. So never catch an error around a call to the view.
+ */
+export interface View {
+  get<T extends KubeObject>(source: Source<T>, address: Address): T | undefined;
+  find<T extends KubeObject>(source: Source<T>, index: Index<T>, term: string): readonly T[];
+  /** For kinds with few objects. Pods are looked up through an index. */
+  all<T extends KubeObject>(source: Source<T>): readonly T[];
+  /** The server's answers to reads or dry runs, fetched together. */
+  ask(requests: readonly ApiRequest[]): ApiResponse[];
+}
+
+export function askOne(view: View, request: ApiRequest): ApiResponse {
+  const [response] = view.ask([request]);
+  if (!response) throw new Error(`no answer to ${request.method} ${request.path}`);
+  return response;
+}
+
+/** An object as the server has it now, bypassing the cache. */
+export function readLive<T>(view: View, resource: Resource<T>, address: Address, subresource?: string): T | undefined {
+  const response = askOne(view, { method: "GET", path: pathOf(resource, address, subresource) });
+  return response.code === 404 ? undefined : (accepted(response) as T);
+}
+
+/** Thrown by a view, and caught by `decide`. */
+export class Missing extends Error {
+  constructor(readonly fetch: () => Promise<unknown>) {
+    super("the view lacks something; the runtime fetches it");
+  }
+}
+
+const MOST_ROUNDS = 200;
+
+/** A view of the cache for one decision. */
+export class CacheView implements View {
+  /** The sources that the decision depended on. */
+  readonly sources = new Set<Source>();
+  /** How many objects it looked at: a measure of its cost that does not depend on the machine. */
+  objectsRead = 0;
+  private readonly answers = new Map<string, ApiResponse>();
+
+  constructor(
+    private readonly cache: Cache,
+    private readonly client: Client,
+  ) {}
+
+  /** Calls a pure function until the view has everything that it asks for. */
+  async decide<T>(decision: () => T): Promise<T> {
+    for (let round = 1; round <= MOST_ROUNDS; round++) {
+      this.objectsRead = 0;
+      try {
+        return decision();
+      } catch (error) {
+        if (!(error instanceof Missing)) throw error;
+        await error.fetch();
+      }
+    }
+    throw new Error(`a decision still needed more after ${MOST_ROUNDS} rounds of reads`);
+  }
+
+  get<T extends KubeObject>(source: Source<T>, address: Address): T | undefined {
+    return this.store(source).get(keyOf(address));
+  }
+
+  find<T extends KubeObject>(source: Source<T>, index: Index<T>, term: string): readonly T[] {
+    return this.counted(this.store(source).find(index, term));
+  }
+
+  all<T extends KubeObject>(source: Source<T>): readonly T[] {
+    return this.counted(this.store(source).all());
+  }
+
+  ask(requests: readonly ApiRequest[]): ApiResponse[] {
+    const unknown = requests.filter((request) => !this.answers.has(JSON.stringify(request)));
+    if (unknown.length > 0) throw new Missing(() => Promise.all(unknown.map((request) => this.fetch(request))));
+    return requests.flatMap((request) => this.answers.get(JSON.stringify(request)) ?? []);
+  }
+
+  private async fetch(request: ApiRequest): Promise<void> {
+    if (request.method !== "GET" && request.query?.dryRun !== "All") throw new Error("a view cannot write");
+    this.answers.set(JSON.stringify(request), await this.client.send(request));
+  }
+
+  private counted<T>(objects: readonly T[]): readonly T[] {
+    this.objectsRead += objects.length;
+    return objects;
+  }
+
+  private store<T extends KubeObject>(source: Source<T>): Store<T> {
+    const mirror = this.cache.mirror(source);
+    this.sources.add(source);
+    if (!mirror.synced) throw new Missing(() => this.cache.sync(source));
+    return mirror.store;
+  }
+}

@@ -1,0 +1,80 @@
+/** Applies an update's changes to the pod, one launch priority at a time. */
+import { compact } from "../../kube/json.ts";
+import { entry, timestamp } from "../../kube/meta.ts";
+import { combinePatches } from "../../kube/patch.ts";
+import type { Context } from "../../runtime/feature.ts";
+import type { Patch } from "../../runtime/plan.ts";
+import { containerStatus, type Pod, patchPod } from "../pod.ts";
+import { containersOf, type LastStatus, record, type UpdateState } from "./state.ts";
+import type { Changes } from "./verdict.ts";
+
+export type Moment = Pick<Context, "now" | "server">;
+
+function metadataKeys({ envMetadata }: Changes, container: string): string[] {
+  const { labels = {}, annotations = {} } = entry(envMetadata, container) ?? {};
+  return [...Object.keys(labels).map((key) => `label ${key}`), ...Object.keys(annotations).map((key) => `annotation ${key}`)];
+}
+
+/** The highest priority that is left, containers with none, and whoever reads a changed key that one of them reads. */
+function nextBatch(pod: Pod, changes: Changes): Set<string> {
+  const names = containersOf(changes);
+  const priorityOf = (name: string): number | undefined => pod.spec.containers.find((c) => c.name === name)?.launchPriority;
+  const highest = Math.max(...names.flatMap((name) => priorityOf(name) ?? []));
+  const batch = new Set(names.filter((name) => (priorityOf(name) ?? highest) === highest));
+  // A set's iteration also visits what is added during it.
+  for (const member of batch) {
+    const keys = metadataKeys(changes, member);
+    for (const name of names) if (metadataKeys(changes, name).some((key) => keys.includes(key))) batch.add(name);
+  }
+  return batch;
+}
+
+function select(changes: Changes, wanted: (container: string) => boolean): Changes {
+  const pick = <T>(map: Readonly<Record<string, T>> | undefined): Record<string, T> | undefined =>
+    compact(Object.fromEntries(Object.entries(map ?? {}).filter(([name]) => wanted(name))));
+  return { images: pick(changes.images), resources: pick(changes.resources), envMetadata: pick(changes.envMetadata) };
+}
+
+function lastStatuses(pod: Pod, state: UpdateState, images: Changes["images"]): UpdateState["lastContainerStatuses"] {
+  const switched = pod.spec.containers.flatMap(({ name, image = "" }): [string, LastStatus][] => {
+    const status = containerStatus(pod, name);
+    if (!status || entry(images, name) === undefined) return [];
+    // An entry is still there only if the container has not reached the image of the previous update.
+    const earlier = entry(state.lastContainerStatuses ?? undefined, name);
+    return [[name, { imageID: status.imageID, supersededImages: earlier && [...(earlier.supersededImages ?? []), image].slice(-5) }]];
+  });
+  return compact({ ...state.lastContainerStatuses, ...Object.fromEntries(switched) }) ?? null;
+}
+
+function containersPatch({ images, resources }: Changes): object | undefined {
+  const containers = containersOf({ images, resources }).map((name) => ({ name, image: entry(images, name), resources: entry(resources, name) }));
+  return containers.length > 0 ? { spec: { containers } } : undefined;
+}
+
+/** The writes for the next batch of `changes`. `extra` is a further part of the first one. */
+export function applyBatch(pod: Pod, state: UpdateState, changes: Changes, moment: Moment, extra?: object): Patch[] {
+  const members = nextBatch(pod, changes);
+  const [batch, later] = [select(changes, (name) => members.has(name)), select(changes, (name) => !members.has(name))];
+  const containers = [...members].sort();
+  const next: UpdateState = {
+    ...state,
+    lastContainerStatuses: lastStatuses(pod, state, batch.images),
+    nextContainerImages: later.images,
+    nextContainerRefMetadata: later.envMetadata,
+    nextContainerResources: later.resources,
+    preCheckBeforeNext: containersOf(later).length > 0 ? { containersRequiredReady: containers } : undefined,
+    containerBatchesRecord: [...(state.containerBatchesRecord ?? []), { timestamp: timestamp(moment.now), containers }],
+  };
+  const envMetadata = Object.values(batch.envMetadata ?? {}).map(({ labels, annotations }) => ({ metadata: { labels, annotations } }));
+  const metadata = combinePatches(changes.metadataPatch, ...envMetadata, extra);
+  if (!batch.resources || !moment.server.podResize) {
+    return [patchPod(pod, combinePatches(metadata, containersPatch(batch), record(pod, next)), "version")];
+  }
+  // The resize subresource cannot carry the state, so the state lists the resize as pending until it has been sent.
+  const pending = { ...next, nextContainerResources: changes.resources };
+  return [
+    patchPod(pod, combinePatches(metadata, containersPatch({ images: batch.images }), record(pod, pending)), "version"),
+    patchPod(pod, combinePatches(containersPatch({ resources: batch.resources })), "uid", "resize"),
+    patchPod(pod, record(pod, next), "uid"),
+  ];
+}

@@ -1,0 +1,47 @@
+/** Whether the kubelet has done what an in-place update asked. Readiness is not part of it. */
+import { findCondition } from "../../kube/conditions.ts";
+import { normalizeImage } from "../../kube/image.ts";
+import { sameComputeResources } from "../../kube/pod-resources.ts";
+import type { Wait } from "../../runtime/plan.ts";
+import { containerStatus, type Pod } from "../pod.ts";
+import type { LastStatus, UpdateState } from "./state.ts";
+
+export function runsSpecImage(pod: Pod, name: string, last: LastStatus): boolean {
+  const wanted = pod.spec.containers.find((container) => container.name === name)?.image;
+  const status = containerStatus(pod, name);
+  if (wanted === undefined) return true;
+  if (!status) return false;
+  const reported = normalizeImage(status.image ?? "");
+  const superseded = last.supersededImages?.map(normalizeImage) ?? [];
+  if (reported !== normalizeImage(wanted)) return status.imageID !== last.imageID && !superseded.includes(reported);
+  // After a quick revert the status may still describe the container that the kubelet is about to replace.
+  const { observedGeneration } = pod.status;
+  return superseded.length === 0 || observedGeneration === undefined || observedGeneration >= (pod.metadata.generation ?? 0);
+}
+
+function resizeWait(pod: Pod): Wait | undefined {
+  // A container that has not started will start with the new values.
+  const behind = pod.spec.containers.find(({ name, resources }) => {
+    const status = containerStatus(pod, name);
+    return status !== undefined && !(status.waiting && !status.imageID) && !sameComputeResources(resources, status.resources);
+  });
+  if (!behind) return undefined;
+  const subject = pod.metadata.name;
+  const pending = findCondition(pod.status.conditions, "PodResizePending");
+  const obstacle = pending?.status === "True" ? pending.reason : pod.status.resize;
+  if (obstacle !== "Infeasible" && obstacle !== "Deferred") {
+    return { reason: "Resizing", subject, message: `container ${behind.name} of pod ${subject} is being resized` };
+  }
+  const message = `the node cannot resize pod ${subject}${obstacle === "Deferred" ? " yet" : ""}: ${pending?.message ?? obstacle}`;
+  return { reason: `Resize${obstacle}`, subject, message, event: "Warning" };
+}
+
+/** What the batches applied so far still wait for, or undefined when they are done. */
+export function unfinished(pod: Pod, state: UpdateState): Wait | undefined {
+  const subject = pod.metadata.name;
+  const [name] = Object.entries(state.lastContainerStatuses ?? {}).find(([each, last]) => !runsSpecImage(pod, each, last)) ?? [];
+  if (name === undefined) return state.updateResources ? resizeWait(pod) : undefined;
+  const waiting = containerStatus(pod, name)?.waiting;
+  const message = `container ${name} of pod ${subject} has not started with its new image${waiting ? ` (${waiting})` : ""}`;
+  return { reason: "Restarting", subject, message };
+}

@@ -1,0 +1,124 @@
+/** The in-place protocol: starting an update, and carrying one on from whatever the pod records. */
+import { ANNOTATION } from "../../api/keys.ts";
+import { compact } from "../../kube/json.ts";
+import { entry, timestamp } from "../../kube/meta.ts";
+import { combinePatches } from "../../kube/patch.ts";
+import type { Resources } from "../../kube/types.ts";
+import type { Settings } from "../../runtime/feature.ts";
+import type { Patch, Wait } from "../../runtime/plan.ts";
+import { containerStatus, type Pod, patchPod } from "../pod.ts";
+import { setInPlaceGate } from "../readiness.ts";
+import { hashOf, revisionHashOf } from "../revisions.ts";
+import { applyBatch, type Moment } from "./batch.ts";
+import { runsSpecImage, unfinished } from "./completion.ts";
+import { changesInGrace, containersOf, type Grace, graceFor, laterChanges, readGrace, readState, record, type UpdateState } from "./state.ts";
+import { type Changes, resourceChanges } from "./verdict.ts";
+
+export interface Update {
+  /** As the state annotation should name it. */
+  readonly revision: string;
+  readonly changes: Changes;
+  readonly graceSeconds: number;
+  /** The part of a patch that marks the pod as updated: its revision labels and lifecycle state. */
+  readonly marks: object;
+}
+
+/** Why pods cannot be resized in place here, or undefined if they can. Without a pod, for one that reports its resources. */
+export function resizeObstacle({ gates, server }: Pick<Settings, "gates" | "server">, pod?: Pod): string | undefined {
+  if (!gates.InPlaceWorkloadVerticalScaling) return "the InPlaceWorkloadVerticalScaling gate is off";
+  // From 1.27 to 1.31 there is no subresource, and kubelets report resources only where the feature is on.
+  const reports = pod?.status.containerStatuses.some(({ resources }) => resources) ?? true;
+  return server.podResize || (server.minor >= 27 && server.minor < 32 && reports) ? undefined : "this cluster cannot resize pods";
+}
+
+/** What is left of the changes for this pod: its own containers only, and no value that it has already. */
+function outstanding(pod: Pod, changes: Changes): Changes {
+  const images = pod.spec.containers.flatMap(({ name, image }): [string, string][] => {
+    const wanted = entry(changes.images, name);
+    return wanted === undefined || wanted === image ? [] : [[name, wanted]];
+  });
+  const resources = pod.spec.containers.flatMap(({ name, resources: present }): [string, Resources][] => {
+    const wanted = resourceChanges(present, entry(changes.resources, name));
+    return wanted ? [[name, wanted]] : [];
+  });
+  return { ...changes, images: compact(Object.fromEntries(images)), resources: compact(Object.fromEntries(resources)) };
+}
+
+/** True unless every container keeps running through the changes. */
+export function restartsContainers(pod: Pod, { images, resources, envMetadata }: Changes): boolean {
+  const restartsOnResize = pod.spec.containers.some(({ name, resizePolicy }) => {
+    const { limits, requests } = entry(resources, name) ?? {};
+    return resizePolicy?.some((p) => p.restartPolicy === "RestartContainer" && p.resourceName in { ...limits, ...requests });
+  });
+  return images !== undefined || envMetadata !== undefined || restartsOnResize;
+}
+
+export function isInGrace(pod: Pod): boolean {
+  return readGrace(pod) !== undefined;
+}
+
+/** The changes, on top of whatever an earlier update of this pod has yet to apply. */
+function withPendingWork(pod: Pod, earlier: UpdateState | undefined, changes: Changes): Changes {
+  const grace = readGrace(pod);
+  const inGrace = grace && grace !== "unreadable" ? changesInGrace(grace) : undefined;
+  return outstanding(pod, combinePatches(earlier && laterChanges(earlier), inGrace, changes));
+}
+
+/** The writes that start an update. The first is guarded by version; the kubelet's reaction to it cannot fail the rest. */
+export function startUpdate(pod: Pod, update: Update, moment: Moment): Patch[] {
+  const read = readState(pod);
+  const earlier = read === "unreadable" ? undefined : read;
+  const changes = withPendingWork(pod, earlier, update.changes);
+  const restarting = Object.entries(earlier?.lastContainerStatuses ?? {}).filter(([name, last]) => !runsSpecImage(pod, name, last));
+  const resizing = earlier?.updateResources && unfinished(pod, { ...earlier, lastContainerStatuses: null }) !== undefined;
+  const state: UpdateState = {
+    revision: update.revision,
+    updateTimestamp: timestamp(moment.now),
+    lastContainerStatuses: compact(Object.fromEntries(restarting)) ?? null,
+    updateEnvFromMetadata: changes.envMetadata && true,
+    updateResources: changes.resources || resizing ? true : undefined,
+    updateImages: changes.images && true,
+  };
+  const close = restartsContainers(pod, changes) ? setInPlaceGate(pod, false, moment.now) : undefined;
+  const grace = update.graceSeconds > 0 && graceFor(update.revision, changes, update.graceSeconds);
+  const writes = grace
+    ? [patchPod(pod, combinePatches(update.marks, record(pod, state, grace)), "version")]
+    : applyBatch(pod, state, changes, moment, update.marks);
+  if (!close) return writes;
+  return [patchPod(pod, close, "version", "status"), ...writes.map((write): Patch => ({ ...write, guard: "uid" }))];
+}
+
+/** Where a pod's in-place update stands. Undefined from `progressOf` means that none is under way. */
+export type Progress = { readonly writes: readonly Patch[]; readonly reason: string } | { readonly wait: Wait; readonly wakeAt?: number };
+
+function unreadable({ metadata: { name } }: Pod, annotation: string): Progress {
+  const message = `annotation ${annotation} of pod ${name} cannot be read; remove it, or delete the pod`;
+  return { wait: { reason: "UnreadableUpdateState", subject: name, message, event: "Warning" } };
+}
+
+function afterGrace(pod: Pod, grace: Grace, known: UpdateState | undefined, moment: Moment): Progress {
+  const subject = pod.metadata.name;
+  if (hashOf(grace.revision) !== revisionHashOf(pod)) {
+    return { writes: [patchPod(pod, record(pod, undefined), "version")], reason: "its pending update is for another revision" };
+  }
+  const state = known ?? { revision: grace.revision, updateTimestamp: timestamp(0), lastContainerStatuses: null };
+  // The timestamp drops the fraction of its second, which must not come out of the grace period.
+  const wakeAt = Date.parse(state.updateTimestamp) + ((grace.graceSeconds ?? 0) + 1) * 1000;
+  if (moment.now < wakeAt) return { wait: { reason: "GracePeriod", subject, message: `pod ${subject} is draining` }, wakeAt };
+  return { writes: applyBatch(pod, state, outstanding(pod, changesInGrace(grace)), moment), reason: "its grace period is over" };
+}
+
+export function progressOf(pod: Pod, moment: Moment): Progress | undefined {
+  const [state, grace] = [readState(pod), readGrace(pod)];
+  if (state === "unreadable") return unreadable(pod, ANNOTATION.inPlaceState);
+  if (grace === "unreadable") return unreadable(pod, ANNOTATION.inPlaceGrace);
+  if (grace) return afterGrace(pod, grace, state, moment);
+  if (!state) return undefined;
+  const wait = unfinished(pod, state);
+  if (wait) return { wait };
+  if (containersOf(laterChanges(state)).length === 0) return undefined;
+  const subject = pod.metadata.name;
+  const unready = state.preCheckBeforeNext?.containersRequiredReady?.find((name) => !containerStatus(pod, name)?.ready);
+  if (unready) return { wait: { reason: "LaunchOrder", subject, message: `container ${unready} of pod ${subject} is not ready` } };
+  return { writes: applyBatch(pod, state, outstanding(pod, laterChanges(state)), moment), reason: "its next containers are due" };
+}

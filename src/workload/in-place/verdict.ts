@@ -1,0 +1,83 @@
+/** In place or recreate. Two templates are compared, never the live pod, so injected sidecars and foreign labels survive. */
+import { compact, firstDifference } from "../../kube/json.ts";
+import { mergeDiff } from "../../kube/patch.ts";
+import { COMPUTE_RESOURCES, effectiveResources, qosClass } from "../../kube/pod-resources.ts";
+import { sameQuantity } from "../../kube/quantity.ts";
+import type { Container, DraftMeta, PodSpec, PodTemplate, Resources, StringMap } from "../../kube/types.ts";
+import { meaningOf } from "../template-form.ts";
+
+/** What an in-place update has to do. Maps are by container name. */
+export interface Changes {
+  readonly images?: StringMap;
+  /** Only the values that change. */
+  readonly resources?: Readonly<Record<string, Resources>>;
+  /** Labels and annotations that a container's env reads. They change together with that container. */
+  readonly envMetadata?: Readonly<Record<string, Pick<DraftMeta, "labels" | "annotations">>>;
+  /** A strategic merge patch on the pod, for all other metadata. */
+  readonly metadataPatch?: object;
+}
+
+export type Verdict =
+  | { readonly inPlace: true; readonly changes: Changes }
+  /** `why` names the field that decides. */
+  | { readonly inPlace: false; readonly why: string };
+
+function metadataPatch(from: DraftMeta = {}, to: DraftMeta = {}): object | undefined {
+  const only = (some: readonly string[] = [], others: readonly string[] = []): string[] | undefined => {
+    const names = some.filter((name) => !others.includes(name));
+    return names.length > 0 ? names : undefined;
+  };
+  const metadata = compact({
+    labels: mergeDiff(from.labels, to.labels),
+    annotations: mergeDiff(from.annotations, to.annotations),
+    finalizers: only(to.finalizers, from.finalizers),
+    "$deleteFromPrimitiveList/finalizers": only(from.finalizers, to.finalizers),
+  });
+  return metadata && { metadata };
+}
+
+/** The spec with everything that can change in place blanked out. Resource names stay, so adding one is a difference. */
+function fixedPart(spec: PodSpec): PodSpec {
+  const blank = (amounts: StringMap | undefined): StringMap | undefined =>
+    amounts && { ...amounts, ...Object.fromEntries(COMPUTE_RESOURCES.filter((name) => name in amounts).map((name) => [name, ""])) };
+  const containers = spec.containers.map(({ resources, ...container }) => ({
+    ...container,
+    image: "",
+    resources: { ...resources, limits: blank(resources?.limits), requests: blank(resources?.requests) },
+  }));
+  return { ...spec, containers };
+}
+
+/** The cpu and memory values of `to` that differ from `from`. */
+export function resourceChanges(from: Resources | undefined, to: Resources | undefined): Resources | undefined {
+  const changed = (side: "limits" | "requests"): StringMap | undefined => {
+    const differing = Object.entries(to?.[side] ?? {}).filter(([name, amount]) => !sameQuantity(from?.[side]?.[name], amount));
+    return compact(Object.fromEntries(differing));
+  };
+  return compact({ limits: changed("limits"), requests: changed("requests") });
+}
+
+function byContainer<T>(from: PodSpec, to: PodSpec, change: (old: Container, next: Container) => T | undefined): Record<string, T> | undefined {
+  const pairs = to.containers.flatMap((next, i): [string, T][] => {
+    const value = change(from.containers[i] ?? next, next);
+    return value === undefined ? [] : [[next.name, value]];
+  });
+  return compact(Object.fromEntries(pairs));
+}
+
+/** `noResize` says why resources cannot change in place here, if they cannot. */
+export function compareTemplates(fromTemplate: PodTemplate, toTemplate: PodTemplate, noResize?: string): Verdict {
+  const [from, to] = [meaningOf(fromTemplate).template, meaningOf(toTemplate).template];
+  const field = firstDifference(fixedPart(from.spec), fixedPart(to.spec), "spec.template.spec");
+  if (field) return { inPlace: false, why: `${field} cannot change in a running pod` };
+  const resources = byContainer(from.spec, to.spec, (old, next) =>
+    resourceChanges(effectiveResources(old.resources), effectiveResources(next.resources)),
+  );
+  if (resources) {
+    const at = `spec.template.spec.containers[${to.spec.containers.findIndex(({ name }) => Object.hasOwn(resources, name))}].resources`;
+    if (noResize) return { inPlace: false, why: `${at} changed, and ${noResize}` };
+    if (qosClass(from.spec) !== qosClass(to.spec)) return { inPlace: false, why: `${at} changes the pod's QoS class` };
+  }
+  const images = byContainer(from.spec, to.spec, (old, next) => (old.image === next.image ? undefined : next.image));
+  return { inPlace: true, changes: { images, resources, metadataPatch: metadataPatch(from.metadata, to.metadata) } };
+}

@@ -1,0 +1,133 @@
+/** The pod as the manager caches it: only what some plan reads, so reading anything else does not compile. */
+import { ANNOTATION, BARRIER_VARIABLE } from "../api/keys.ts";
+import { parseInt32 } from "../kube/int-or-percent.ts";
+import { isTerminating, keyOf } from "../kube/meta.ts";
+import { PODS } from "../kube/resource.ts";
+import type { Container, ContainerStatus, KubeObject, PodCondition, StringMap, WholePod } from "../kube/types.ts";
+import { interner } from "../runtime/interner.ts";
+import { type Patch, patch } from "../runtime/plan.ts";
+import type { Index, Source } from "../runtime/source.ts";
+
+export interface PodContainer extends Pick<Container, "name" | "image" | "resources" | "resizePolicy"> {
+  /** From the container's launch barrier, if it has one. */
+  readonly launchPriority?: number;
+}
+
+export interface PodContainerStatus
+  extends Pick<ContainerStatus, "name" | "image" | "imageID" | "ready" | "restartCount" | "resources"> {
+  /** Why it is not running, such as `ImagePullBackOff`. */
+  readonly waiting?: string;
+}
+
+/** Of the annotations, only those of `isKeptAnnotation` are present. */
+export interface Pod extends KubeObject {
+  readonly spec: {
+    readonly nodeName?: string;
+    /** Condition types. */
+    readonly readinessGates: readonly string[];
+    readonly containers: readonly PodContainer[];
+    /** Names of the claims that it mounts. */
+    readonly claims: readonly string[];
+  };
+  readonly status: {
+    readonly phase: string;
+    readonly podIP?: string;
+    readonly observedGeneration?: number;
+    /** The resize's state before Kubernetes 1.33, which reports it in conditions. */
+    readonly resize?: string;
+    readonly conditions: readonly Pick<PodCondition, "type" | "status" | "reason" | "message" | "lastTransitionTime">[];
+    readonly containerStatuses: readonly PodContainerStatus[];
+  };
+}
+
+type Share = ReturnType<typeof interner>;
+
+const UNREAD_CONDITIONS = new Set(["Initialized", "PodReadyToStartContainers"]);
+const OTHER_ANNOTATIONS = new Set<string>([ANNOTATION.deletionCost, ANNOTATION.legacyInPlaceState, ANNOTATION.legacyInPlaceGrace]);
+
+function isKeptAnnotation(key: string): boolean {
+  return key.includes("kruise.io/") || key.includes("trimtab.io/") || OTHER_ANNOTATIONS.has(key);
+}
+
+function slimAnnotations(annotations: StringMap | undefined, share: Share): StringMap | undefined {
+  const kept = Object.entries(annotations ?? {}).filter(([key]) => isKeptAnnotation(key));
+  return kept.length > 0 ? share(Object.fromEntries(kept)) : undefined;
+}
+
+function slimContainer({ name, image, resources, resizePolicy, env }: Container): PodContainer {
+  const barrier = env?.find((variable) => variable.name === BARRIER_VARIABLE)?.valueFrom?.configMapKeyRef?.key;
+  return { name, image, resources, resizePolicy, launchPriority: parseInt32(barrier?.replace(/^p_/, "")) };
+}
+
+function slimStatus({ status = {} }: WholePod, share: Share): Pod["status"] {
+  const conditions = (status.conditions ?? []).filter(({ type }) => !UNREAD_CONDITIONS.has(type));
+  const containers = (status.containerStatuses ?? []).map(({ name, image, imageID, ready, restartCount, resources, state }) => {
+    return { name, image, imageID, ready, restartCount, resources, waiting: state?.waiting?.reason };
+  });
+  return {
+    phase: status.phase ?? "Pending",
+    podIP: status.podIP,
+    observedGeneration: status.observedGeneration,
+    resize: status.resize,
+    conditions: conditions.map(({ type, status: value, reason, message, lastTransitionTime }) =>
+      // Only the time of becoming ready is ever read, and without a time a condition is shared by most pods.
+      share({ type, status: value, reason, message, lastTransitionTime: type === "Ready" ? lastTransitionTime : undefined }),
+    ),
+    containerStatuses: share(containers),
+  };
+}
+
+export function slimPod(whole: WholePod, share: Share = (value) => value): Pod {
+  const { metadata, spec } = whole;
+  return {
+    metadata: {
+      name: metadata.name,
+      namespace: share(metadata.namespace),
+      uid: metadata.uid,
+      resourceVersion: metadata.resourceVersion,
+      generation: metadata.generation,
+      creationTimestamp: metadata.creationTimestamp,
+      deletionTimestamp: metadata.deletionTimestamp,
+      labels: metadata.labels,
+      annotations: slimAnnotations(metadata.annotations, share),
+      finalizers: share(metadata.finalizers),
+      ownerReferences: share(metadata.ownerReferences),
+    },
+    spec: {
+      nodeName: share(spec.nodeName),
+      readinessGates: share((spec.readinessGates ?? []).map(({ conditionType }) => conditionType)),
+      containers: share(spec.containers.map(slimContainer)),
+      claims: share((spec.volumes ?? []).flatMap((volume) => volume.persistentVolumeClaim?.claimName ?? [])),
+    },
+    status: slimStatus(whole, share),
+  };
+}
+
+export const podSource: Source<Pod> = {
+  resource: PODS,
+  slimmer() {
+    const share = interner();
+    return (whole) => slimPod(whole as WholePod, share);
+  },
+};
+
+/** By `namespace/name` of each claim that the pod mounts. */
+export const byClaim: Index<Pod> = ({ metadata: { namespace }, spec }) => spec.claims.map((name) => keyOf({ namespace, name }));
+
+export function isFinished(pod: Pod): boolean {
+  return pod.status.phase === "Succeeded" || pod.status.phase === "Failed";
+}
+
+/** Neither terminating nor finished. */
+export function isActive(pod: Pod): boolean {
+  return !isTerminating(pod) && !isFinished(pod);
+}
+
+export function containerStatus(pod: Pod, name: string): PodContainerStatus | undefined {
+  return pod.status.containerStatuses.find((status) => status.name === name);
+}
+
+/** A strategic merge patch. One to `status` may carry labels and annotations too, which saves a write. */
+export function patchPod(pod: Pod, body: object, guard: Patch["guard"], subresource?: "status" | "resize"): Patch {
+  return patch(PODS, pod, body, { type: "strategic", guard, subresource });
+}

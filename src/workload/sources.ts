@@ -1,0 +1,13 @@
+/** Watches of built-in kinds that several features share. */
+import { CLAIMS, NODES, REVISIONS } from "../kube/resource.ts";
+import type { KubeObject } from "../kube/types.ts";
+import { type Source, source } from "../runtime/source.ts";
+
+function metadataOnly({ metadata }: KubeObject): KubeObject {
+  const { name, namespace, uid, resourceVersion, creationTimestamp, deletionTimestamp, labels, ownerReferences } = metadata;
+  return { metadata: { name, namespace, uid, resourceVersion, creationTimestamp, deletionTimestamp, labels, ownerReferences } };
+}
+
+export const revisionSource = source(REVISIONS);
+export const claimSource: Source = { resource: CLAIMS, slimmer: () => metadataOnly };
+export const nodeSource: Source = { resource: NODES, slimmer: () => metadataOnly };

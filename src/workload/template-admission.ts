@@ -1,0 +1,77 @@
+/** Admission of pod templates. The API server judges them, through a dry run; we only map its field paths back. */
+import type { Gates } from "../api/gates.ts";
+import { withTemplateDefaults } from "../api/template-defaults.ts";
+import { ApiError } from "../kube/errors.ts";
+import { isObject, jsonEqual } from "../kube/json.ts";
+import { forbidden, invalid, type Problem, required, unlessOneOf } from "../kube/problem.ts";
+import { POD_TEMPLATES, pathOf } from "../kube/resource.ts";
+import { matches, nonEmptySelectorProblems } from "../kube/selector.ts";
+import type { ClaimTemplate, LabelSelector, PodTemplate } from "../kube/types.ts";
+import type { Findings } from "../runtime/admission.ts";
+import { allow } from "../runtime/feature.ts";
+import { askOne, type View } from "../runtime/view.ts";
+import { claimVolumes } from "./claims.ts";
+import { meaningOf } from "./template-form.ts";
+
+export const TEMPLATE_CHECK_PERMISSION = allow(POD_TEMPLATES, ["create"]);
+
+/** Defaults are written only into a template that changed, so that an unrelated edit cannot start a rollout. */
+export function defaultTemplate(template: PodTemplate, old: PodTemplate | undefined, gates: Gates): PodTemplate {
+  if (gates.TemplateNoDefaults || jsonEqual(template, old)) return template;
+  const defaulted = withTemplateDefaults(template, { pullPolicy: true, hostPorts: gates.DefaultHostNetworkHostPortsInPodTemplates });
+  return old && meaningOf(defaulted).text === meaningOf(old).text ? old : defaulted;
+}
+
+export interface TemplateCheck {
+  readonly namespace?: string;
+  /** Where the template is in the object, such as `spec.template`. */
+  readonly field: string;
+  readonly template: PodTemplate;
+  /** Pods get a volume for each, so containers may mount them. */
+  readonly claims?: readonly ClaimTemplate[];
+}
+
+/** For a value of the wrong type the server gives no causes, only its decoder's message. */
+function decodingProblem(field: string, message: string): Problem {
+  const [, found, path, type] = /cannot unmarshal (.+?) into Go struct field \w*\.template\.?(\S*) of type (\S+)/.exec(message) ?? [];
+  if (found === undefined) return { field, message: message.replace(/^.*?cannot be handled as a PodTemplate: /, "") };
+  return { field: path ? `${field}.${path}` : field, message: `Invalid value: got ${found}, but must be of type ${type}` };
+}
+
+export function checkTemplate(view: View, { namespace, field, template, claims = [] }: TemplateCheck): Findings {
+  if (!isObject(template.spec)) return { problems: [required(`${field}.spec`)] };
+  const { volumes = [] } = template.spec;
+  // Ours go last here, so that the indexes in messages are the user's.
+  const spec = Array.isArray(volumes ?? []) ? { ...template.spec, volumes: [...(volumes ?? []), ...claimVolumes(claims, "pod")] } : template.spec;
+  const response = askOne(view, {
+    method: "POST",
+    path: pathOf(POD_TEMPLATES, { namespace }),
+    query: { dryRun: "All" },
+    body: { metadata: { generateName: "trimtab-check-" }, template: { ...template, spec } },
+  });
+  const ours = (path: string): string => field + path.replace(/^template(?=\.(labels|annotations))/, "template.metadata").replace(/^template/, "");
+  const warnings = (response.warnings ?? []).map((text) => {
+    const [, unknown] = /^unknown field "(.*)"$/.exec(text) ?? [];
+    const [, path = "", message = text] = /^(template\.\S+): (.*)$/.exec(text) ?? [];
+    return unknown ? { field: ours(unknown), message: "this cluster does not know the field, and ignores it" } : { field: ours(path), message };
+  });
+  if (response.code < 300) return { problems: [], warnings };
+  const { status, message } = new ApiError(response.code, response.body);
+  if (response.code === 400) return { problems: [decodingProblem(field, message)] };
+  if (response.code !== 422) return { problems: [], warnings: [{ field, message: `could not be checked: ${message}` }] };
+  const causes = status.details?.causes ?? [{ message }];
+  return { problems: causes.map((cause) => ({ field: ours(cause.field ?? ""), message: cause.message ?? "Invalid value" })), warnings };
+}
+
+/** What every workload of long-running pods requires of its selector and template, beyond a valid pod. */
+export function longRunningProblems({ selector, template }: { selector: LabelSelector; template: PodTemplate }): Problem[] {
+  const labels = template.metadata?.labels;
+  const malformed = nonEmptySelectorProblems("spec.selector", selector);
+  const spec: Partial<PodTemplate["spec"]> = template.spec ?? {};
+  return [
+    ...malformed,
+    ...(malformed.length > 0 || matches(selector, labels) ? [] : [invalid("spec.template.metadata.labels", labels, "`selector` does not match template `labels`")]),
+    ...unlessOneOf("spec.template.spec.restartPolicy", spec.restartPolicy || undefined, ["Always"]),
+    ...((spec.activeDeadlineSeconds ?? undefined) === undefined ? [] : [forbidden("spec.template.spec.activeDeadlineSeconds", "these pods must not end")]),
+  ];
+}
