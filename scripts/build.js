@@ -19,6 +19,8 @@ await build({
   legalComments: "linked",
   logLevel: "warning",
   // Bundled CommonJS libraries still call require() for Node's own modules.
-  banner: { js: 'import { createRequire as __require_from } from "node:module"; const require = __require_from(import.meta.url);' },
+  banner: {
+    js: 'import { createRequire as __require_from } from "node:module"; const require = __require_from(import.meta.url);',
+  },
 });
 chmodSync("dist/trimtab.js", 0o755);

@@ -27,6 +27,8 @@ export const ANNOTATION = {
   preDownloadMinReady: "apps.kruise.io/image-predownload-min-updated-ready-pods",
   /** On a v1alpha1 CloneSet under `OnDelete`, which has no field for it. */
   podUpdatePolicy: "trimtab.io/pod-update-policy",
+  /** On an object read in an older version: the labels and annotations that only stand in for fields it lacks. */
+  shownFromFields: "trimtab.io/shown-from-fields",
   /** On a ControllerRevision: the digest of a template that it stands for although its data lacks some fields. */
   templateAlias: "trimtab.io/template-alias",
 } as const;

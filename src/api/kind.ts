@@ -34,7 +34,11 @@ export interface Kind<T extends KubeObject = KubeObject> {
   readonly categories?: readonly string[];
   readonly versions: readonly Version<T>[];
   readonly columns: readonly Column[];
-  readonly scale?: { readonly specReplicasPath: string; readonly statusReplicasPath: string; readonly labelSelectorPath?: string };
+  readonly scale?: {
+    readonly specReplicasPath: string;
+    readonly statusReplicasPath: string;
+    readonly labelSelectorPath?: string;
+  };
 }
 
 export const AGE_COLUMN: Column = {
@@ -89,7 +93,9 @@ export function crdOf(kind: Kind, clientConfig: object): Manifest {
         shortNames,
         categories,
       },
-      conversion: kind.versions.some((version) => version.conversion) ? { strategy: "Webhook", webhook } : { strategy: "None" },
+      conversion: kind.versions.some((version) => version.conversion)
+        ? { strategy: "Webhook", webhook }
+        : { strategy: "None" },
       versions: kind.versions.map(({ name, fields }) => ({
         name,
         served: true,

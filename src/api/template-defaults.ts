@@ -56,7 +56,9 @@ function defaultContainers(containers: readonly JsonObject[]): void {
 }
 
 function defaultVolumes(volumes: readonly JsonObject[]): void {
-  const sourceless = volumes.filter((volume) => Object.keys(volume).every((key) => key === "name" || volume[key] === null));
+  const sourceless = volumes.filter((volume) =>
+    Object.keys(volume).every((key) => key === "name" || volume[key] === null),
+  );
   const withModes = ["secret", "configMap", "downwardAPI", "projected"].flatMap((name) => objectsAt(volumes, name));
   const sources = objectsAt(volumes, "projected.sources");
   fill(sourceless, { emptyDir: {} });

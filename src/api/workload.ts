@@ -1,7 +1,18 @@
 /** Spec fragments that several workload kinds share, with their validation. */
 import { duplicates, invalid, type Problem, required } from "../kube/problem.ts";
 import { nonEmptySelectorProblems } from "../kube/selector.ts";
-import { flag, integer, intOrPercent, labelSelector, list, object, optional, stringMap, type TypeOf, text } from "./schema.ts";
+import {
+  flag,
+  integer,
+  intOrPercent,
+  labelSelector,
+  list,
+  object,
+  optional,
+  stringMap,
+  type TypeOf,
+  text,
+} from "./schema.ts";
 
 const hookFields = {
   labelsHandler: optional(stringMap("Labels on the pod that are this hook's tokens.")),
@@ -14,7 +25,10 @@ export const lifecycleSchema = object(
   {
     preNormal: optional(object("A new pod counts as available only once it bears every token.", hookFields)),
     inPlaceUpdate: optional(
-      object("A pod is updated in place only once it bears no token, and is available again with all of them.", hookFields),
+      object(
+        "A pod is updated in place only once it bears no token, and is available again with all of them.",
+        hookFields,
+      ),
     ),
     preDelete: optional(object("The workload deletes a pod only once it bears no token.", hookFields)),
   },
@@ -54,7 +68,6 @@ export const scatterSchema = list(
 
 export type Lifecycle = TypeOf<typeof lifecycleSchema>;
 export type Hook = NonNullable<Lifecycle["preDelete"]>;
-export type InPlaceStrategy = TypeOf<typeof inPlaceStrategySchema>;
 export type PriorityStrategy = TypeOf<typeof prioritySchema>;
 export type ScatterStrategy = TypeOf<typeof scatterSchema>;
 
@@ -67,10 +80,14 @@ export function priorityProblems(field: string, strategy: PriorityStrategy | und
   return [
     ...(both ? [{ field, message: "Forbidden: only one of weightPriority and orderPriority may be set" }] : []),
     ...weightPriority.flatMap(({ weight, matchSelector }, i) => [
-      ...(weight < 0 || weight > 100 ? [invalid(`${field}.weightPriority[${i}].weight`, weight, "must be from 0 to 100")] : []),
+      ...(weight < 0 || weight > 100
+        ? [invalid(`${field}.weightPriority[${i}].weight`, weight, "must be from 0 to 100")]
+        : []),
       ...nonEmptySelectorProblems(`${field}.weightPriority[${i}].matchSelector`, matchSelector),
     ]),
-    ...orderPriority.flatMap(({ orderedKey }, i) => (orderedKey ? [] : [required(`${field}.orderPriority[${i}].orderedKey`)])),
+    ...orderPriority.flatMap(({ orderedKey }, i) =>
+      orderedKey ? [] : [required(`${field}.orderPriority[${i}].orderedKey`)],
+    ),
   ];
 }
 

@@ -106,7 +106,9 @@ export class Client {
 
   async create<T, Draft extends { readonly metadata: DraftMeta }>(of: Resource<T>, object: Draft): Promise<T> {
     const path = pathOf(of, { namespace: object.metadata.namespace });
-    return accepted(await this.send({ method: "POST", path, query: { fieldManager: FIELD_MANAGER }, body: object })) as T;
+    return accepted(
+      await this.send({ method: "POST", path, query: { fieldManager: FIELD_MANAGER }, body: object }),
+    ) as T;
   }
 
   async patch<T>(of: Resource<T>, address: Address, body: object, options: PatchOptions = {}): Promise<T> {

@@ -77,7 +77,8 @@ function kubeconfigFiles({ kubeconfig }: ConnectionOptions, env: Environment): s
   if (kubeconfig) return [kubeconfig];
   const listed = env.KUBECONFIG?.split(delimiter).filter(Boolean) ?? [];
   const found = (listed.length > 0 ? listed : env.HOME ? [join(env.HOME, ".kube", "config")] : []).filter(existsSync);
-  if (listed.length > 0 && found.length === 0) throw new Error(`KUBECONFIG names no file that exists: ${env.KUBECONFIG}`);
+  if (listed.length > 0 && found.length === 0)
+    throw new Error(`KUBECONFIG names no file that exists: ${env.KUBECONFIG}`);
   return found;
 }
 
@@ -85,6 +86,7 @@ function kubeconfigFiles({ kubeconfig }: ConnectionOptions, env: Environment): s
 export async function findConnection(options: ConnectionOptions, env: Environment, clock: Clock): Promise<Connection> {
   const files = kubeconfigFiles(options, env);
   if (files.length > 0) return (await import("./kubeconfig.ts")).loadKubeconfig(files, options.context, env, clock);
-  if (env.KUBERNETES_SERVICE_HOST) return inCluster(env.KUBERNETES_SERVICE_HOST, env.KUBERNETES_SERVICE_PORT ?? "443", clock);
+  if (env.KUBERNETES_SERVICE_HOST)
+    return inCluster(env.KUBERNETES_SERVICE_HOST, env.KUBERNETES_SERVICE_PORT ?? "443", clock);
   throw new Error("no cluster is configured: pass --kubeconfig or set KUBECONFIG");
 }

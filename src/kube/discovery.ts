@@ -19,14 +19,21 @@ async function resourcesOf(client: Client, apiVersion: string): Promise<Resource
 }
 
 export async function discoverServer(client: Client): Promise<Server> {
-  const { minor, gitVersion } = accepted(await client.send({ method: "GET", path: "/version" })) as Record<string, string>;
+  const { minor, gitVersion } = accepted(await client.send({ method: "GET", path: "/version" })) as Record<
+    string,
+    string
+  >;
   return {
     minor: Number.parseInt(minor || (gitVersion?.split(".")[1] ?? ""), 10),
     podResize: (await resourcesOf(client, "v1")).some(({ name }) => name === "pods/resize"),
   };
 }
 
-export async function discoverResource(client: Client, apiVersion: string, kind: string): Promise<Resource | undefined> {
+export async function discoverResource(
+  client: Client,
+  apiVersion: string,
+  kind: string,
+): Promise<Resource | undefined> {
   const found = (await resourcesOf(client, apiVersion)).find((item) => item.kind === kind && !item.name.includes("/"));
   return found && { ...splitApiVersion(apiVersion), kind, plural: found.name, namespaced: found.namespaced };
 }

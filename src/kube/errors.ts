@@ -9,7 +9,9 @@ export class ApiError extends Error {
     readonly code: number,
     body: unknown,
   ) {
-    const status: Status = isObject(body) ? body : { message: typeof body === "string" ? body.trim().slice(0, 500) : "" };
+    const status: Status = isObject(body)
+      ? body
+      : { message: typeof body === "string" ? body.trim().slice(0, 500) : "" };
     super(status.message || `the API server answered ${code}`);
     this.status = status;
   }

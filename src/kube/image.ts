@@ -15,7 +15,11 @@ export function parseImage(image: string): ImageName {
   const registry = hasRegistry && first !== "index.docker.io" ? first : "docker.io";
   const path = hasRegistry ? parts.slice(1) : parts;
   const library = registry === "docker.io" && path.length === 1 ? ["library"] : [];
-  return { repository: [registry, ...library, ...path].join("/"), tag: tagged ? named.slice(colon + 1) : undefined, digest };
+  return {
+    repository: [registry, ...library, ...path].join("/"),
+    tag: tagged ? named.slice(colon + 1) : undefined,
+    digest,
+  };
 }
 
 /** The name as container runtimes report it: `nginx` is `docker.io/library/nginx:latest`. */

@@ -20,7 +20,8 @@ export function jsonEqual(a: unknown, b: unknown): boolean {
 
 /** True if `whole` has everything in `part`. Lists must have the same length. */
 export function jsonContains(whole: unknown, part: unknown): boolean {
-  if (isList(part)) return isList(whole) && whole.length === part.length && part.every((p, i) => jsonContains(whole[i], p));
+  if (isList(part))
+    return isList(whole) && whole.length === part.length && part.every((p, i) => jsonContains(whole[i], p));
   if (!isObject(part)) return part === undefined || whole === part;
   return isObject(whole) && Object.keys(part).every((key) => jsonContains(whole[key], part[key]));
 }
@@ -58,7 +59,10 @@ export function compareText(a: string, b: string): number {
 
 /** Compact JSON with the escapes that Go's encoder adds, for bytes that are hashed. */
 export function goJson(value: unknown): string {
-  return JSON.stringify(value).replace(/[<>&\u2028\u2029]/g, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  return JSON.stringify(value).replace(
+    /[<>&\u2028\u2029]/g,
+    (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
 }
 
 /** `goJson` with keys sorted at every depth. */

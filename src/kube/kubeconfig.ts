@@ -5,7 +5,13 @@ import { dirname, resolve } from "node:path";
 import { text } from "node:stream/consumers";
 import { parse } from "yaml";
 import type { Clock } from "./clock.ts";
-import { bearerFromFile, type Connection, type Credentials, cachedCredentials, type Environment } from "./connection.ts";
+import {
+  bearerFromFile,
+  type Connection,
+  type Credentials,
+  cachedCredentials,
+  type Environment,
+} from "./connection.ts";
 import { messageOf } from "./errors.ts";
 import { isObject, parseJson } from "./json.ts";
 
@@ -135,7 +141,8 @@ export async function loadKubeconfig(
   const context = find(configs, "context", current);
   const { folder, ...cluster } = find(configs, "cluster", context.cluster);
   const user: Located<User> = context.user ? find(configs, "user", context.user) : { folder };
-  if (!cluster.server || !URL.canParse(cluster.server)) throw new Error(`cluster "${context.cluster}" has no valid server`);
+  if (!cluster.server || !URL.canParse(cluster.server))
+    throw new Error(`cluster "${context.cluster}" has no valid server`);
   return {
     server: cluster.server,
     ca: await pem(folder, cluster["certificate-authority"], cluster["certificate-authority-data"]),

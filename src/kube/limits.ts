@@ -2,7 +2,11 @@ import { type Clock, sleep } from "./clock.ts";
 import type { Transport } from "./transport.ts";
 
 /** Runs `work` on the items, at most `limit` at once, in order. */
-export async function forEachLimited<T>(items: readonly T[], limit: number, work: (item: T) => Promise<void>): Promise<void> {
+export async function forEachLimited<T>(
+  items: readonly T[],
+  limit: number,
+  work: (item: T) => Promise<void>,
+): Promise<void> {
   const remaining = items.values();
   async function worker(): Promise<void> {
     for (const item of remaining) await work(item);
@@ -59,7 +63,8 @@ export function withRate(inner: Transport, clock: Clock, perSecond: number, burs
   return {
     stream: (request, onLine, signal) => inner.stream(request, onLine, signal),
     async send(request, signal) {
-      for (let wait = bucket.take(); wait > 0 && !signal?.aborted; wait = bucket.take()) await sleep(clock, wait, signal);
+      for (let wait = bucket.take(); wait > 0 && !signal?.aborted; wait = bucket.take())
+        await sleep(clock, wait, signal);
       return inner.send(request, signal);
     },
   };

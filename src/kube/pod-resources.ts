@@ -9,7 +9,9 @@ export function effectiveResources(resources: Resources | undefined): { requests
   return { requests: { ...resources?.limits, ...resources?.requests }, limits: { ...resources?.limits } };
 }
 
-export function qosClass(spec: Pick<PodSpec, "containers" | "initContainers">): "Guaranteed" | "Burstable" | "BestEffort" {
+export function qosClass(
+  spec: Pick<PodSpec, "containers" | "initContainers">,
+): "Guaranteed" | "Burstable" | "BestEffort" {
   const isSet = (value: string | undefined): boolean => (parseQuantity(value ?? "")?.nanos ?? 0n) > 0n;
   const pairs = [...spec.containers, ...(spec.initContainers ?? [])].flatMap(({ resources }) => {
     const { requests, limits } = effectiveResources(resources);
@@ -21,6 +23,7 @@ export function qosClass(spec: Pick<PodSpec, "containers" | "initContainers">): 
 
 export function sameComputeResources(a: Resources | undefined, b: Resources | undefined): boolean {
   return COMPUTE_RESOURCES.every(
-    (name) => sameQuantity(a?.requests?.[name], b?.requests?.[name]) && sameQuantity(a?.limits?.[name], b?.limits?.[name]),
+    (name) =>
+      sameQuantity(a?.requests?.[name], b?.requests?.[name]) && sameQuantity(a?.limits?.[name], b?.limits?.[name]),
   );
 }

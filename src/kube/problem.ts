@@ -29,7 +29,11 @@ export function ifNegative(field: string, value: number | undefined): Problem[] 
 }
 
 /** One problem for each item whose identity an earlier item has. */
-export function duplicates<T>(field: string, items: readonly T[] | undefined, identity: (item: T) => string): Problem[] {
+export function duplicates<T>(
+  field: string,
+  items: readonly T[] | undefined,
+  identity: (item: T) => string,
+): Problem[] {
   const seen = new Set<string>();
   return (items ?? []).flatMap((item, i) => {
     const id = identity(item);

@@ -66,7 +66,12 @@ export const SERVICE_ACCOUNTS = resource("v1", "ServiceAccount", "serviceaccount
 export const EVENTS = resource<kube.Event>("v1", "Event", "events");
 export const REVISIONS = resource<kube.ControllerRevision>("apps/v1", "ControllerRevision", "controllerrevisions");
 export const LEASES = resource<kube.Lease>("coordination.k8s.io/v1", "Lease", "leases");
-export const CRDS = resource("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", "Cluster");
+export const CRDS = resource(
+  "apiextensions.k8s.io/v1",
+  "CustomResourceDefinition",
+  "customresourcedefinitions",
+  "Cluster",
+);
 export const MUTATING_WEBHOOKS = resource(
   "admissionregistration.k8s.io/v1",
   "MutatingWebhookConfiguration",

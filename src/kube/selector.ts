@@ -43,11 +43,6 @@ export function selectorText(selector: LabelSelector): string {
     .join(",");
 }
 
-/** One term of a field selector, with the value escaped. */
-export function fieldEquals(field: string, value: string): string {
-  return `${field}=${value.replace(/[\\,=]/g, "\\$&")}`;
-}
-
 function labelProblems(field: string, key: string, values: readonly string[]): Problem[] {
   return [
     ...(isLabelKey(key) ? [] : [invalid(field, key, "not a valid label key")]),
@@ -69,12 +64,16 @@ export function selectorProblems(field: string, selector: LabelSelector): Proble
     ...Object.entries(selector.matchLabels ?? {}).flatMap(([key, value]) =>
       labelProblems(`${field}.matchLabels`, key, [value]),
     ),
-    ...(selector.matchExpressions ?? []).flatMap((term, i) => requirementProblems(`${field}.matchExpressions[${i}]`, term)),
+    ...(selector.matchExpressions ?? []).flatMap((term, i) =>
+      requirementProblems(`${field}.matchExpressions[${i}]`, term),
+    ),
   ];
 }
 
 /** For selectors that must pick something in particular. */
 export function nonEmptySelectorProblems(field: string, selector: LabelSelector | undefined): Problem[] {
   if (!selector) return [required(field)];
-  return isEmptySelector(selector) ? [invalid(field, selector, "must not be empty")] : selectorProblems(field, selector);
+  return isEmptySelector(selector)
+    ? [invalid(field, selector, "must not be empty")]
+    : selectorProblems(field, selector);
 }

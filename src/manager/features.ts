@@ -3,7 +3,4 @@ import { podReadiness } from "../features/pod-readiness/feature.ts";
 import type { Feature } from "../runtime/feature.ts";
 
 /** Everything that the manager does. Its CRDs, role and webhook entries are generated from this list. */
-export const FEATURES: readonly Feature[] = [
-  cloneSet,
-  podReadiness,
-];
+export const FEATURES: readonly Feature[] = [cloneSet, podReadiness];

@@ -35,7 +35,8 @@ async function persist<T>(step: string, work: () => Promise<T>, { clock, log }: 
     try {
       return await work();
     } catch (cause) {
-      if (signal.aborted || clock.elapsed() > deadline || hasCode(cause, 401)) throw new Error(`cannot ${step}`, { cause });
+      if (signal.aborted || clock.elapsed() > deadline || hasCode(cause, 401))
+        throw new Error(`cannot ${step}`, { cause });
       log.warn({ step, error: messageOf(cause) }, "start-up is held up");
       await sleep(clock, backoff(attempt, 100, 5000), signal);
     }
@@ -43,11 +44,19 @@ async function persist<T>(step: string, work: () => Promise<T>, { clock, log }: 
 }
 
 /** Runs one replica of the manager until the signal aborts, then shuts down cleanly. */
-export async function runManager(features: readonly Feature[], options: ManagerOptions, env: Environment, stop: AbortSignal): Promise<void> {
+export async function runManager(
+  features: readonly Feature[],
+  options: ManagerOptions,
+  env: Environment,
+  stop: AbortSignal,
+): Promise<void> {
   const host: Host = { clock: systemClock, random: Math.random, log: jsonLogger(options.logLevel) };
   const { clock, log } = host;
   const { gates, flags, namespace, webhookUrl, rateLimit } = options;
-  const http = new HttpTransport(await findConnection(options.connection, env, clock), `kruise-manager/trimtab-${VERSION}`);
+  const http = new HttpTransport(
+    await findConnection(options.connection, env, clock),
+    `kruise-manager/trimtab-${VERSION}`,
+  );
   const client = new Client(rateLimit ? withRate(http, clock, rateLimit.perSecond, rateLimit.burst) : http, clock);
   const metrics = new Metrics();
   // Outlives `stop`, so that reviews in flight can still read.
@@ -56,7 +65,13 @@ export async function runManager(features: readonly Feature[], options: ManagerO
   let unready: string | undefined = "starting";
   log.info({ version: VERSION, gates: enabledGates(gates) }, "starting");
   try {
-    if (options.healthAddress) listeners.push(await listen(healthServer(() => unready), options.healthAddress));
+    if (options.healthAddress)
+      listeners.push(
+        await listen(
+          healthServer(() => unready),
+          options.healthAddress,
+        ),
+      );
     if (options.metricsAddress) listeners.push(await listen(metricsServer(metrics), options.metricsAddress));
     const starting = client.until(stop);
     const server = await persist("reach the API server", () => discoverServer(starting), host, stop);
@@ -65,10 +80,15 @@ export async function runManager(features: readonly Feature[], options: ManagerO
 
     const hosts = webhookUrl ? [bareHost(webhookUrl)] : [`${NAMES.service}.${namespace}.svc`];
     const certificate = await certificateInFolder(options.certificateFolder, hosts, clock.now());
-    const webhooks = await listen(webhookServer(routesOf(features, runtime), certificate.serving, host, metrics), options.webhookAddress);
+    const webhooks = await listen(
+      webhookServer(routesOf(features, runtime), certificate.serving, host, metrics),
+      options.webhookAddress,
+    );
     listeners.unshift(webhooks);
     const ca = certificate.authority.cert;
-    const endpoint: Endpoint = webhookUrl ? { url: `https://${webhookUrl.hostname}:${webhookUrl.port || webhooks.port}`, ca } : { namespace, ca };
+    const endpoint: Endpoint = webhookUrl
+      ? { url: `https://${webhookUrl.hostname}:${webhookUrl.port || webhooks.port}`, ca }
+      : { namespace, ca };
     if (options.install) await persist("install", () => install(starting, features, namespace, endpoint), host, stop);
     await persist("publish the webhook certificate", () => publish(starting, features, endpoint), host, stop);
 

@@ -8,6 +8,15 @@ export function namespaceManifest(name: string): Manifest {
 }
 
 /** What a cluster needs before a manager can run, in the order in which to apply it. */
-export function manifests(features: readonly Feature[], namespace: string, endpoint: Endpoint = { namespace }): Manifest[] {
-  return [namespaceManifest(namespace), ...crds(features, endpoint), ...rbac(features, namespace), ...webhookConfigurations(features, endpoint)];
+export function manifests(
+  features: readonly Feature[],
+  namespace: string,
+  endpoint: Endpoint = { namespace },
+): Manifest[] {
+  return [
+    namespaceManifest(namespace),
+    ...crds(features, endpoint),
+    ...rbac(features, namespace),
+    ...webhookConfigurations(features, endpoint),
+  ];
 }

@@ -40,12 +40,16 @@ function parsed<T>(parse: (text: string) => T | undefined, expected: string): (t
 
 const duration = parsed(parseDuration, "a duration such as 15s");
 const number = parsed((text) => (/^\d+(\.\d+)?$/.test(text) ? Number(text) : undefined), "a number");
-const truth = parsed((text) => (/^(true|false|t|f|1|0)$/i.test(text) ? /^[t1]/i.test(text) : undefined), "true or false");
+const truth = parsed(
+  (text) => (/^(true|false|t|f|1|0)$/i.test(text) ? /^[t1]/i.test(text) : undefined),
+  "true or false",
+);
 const address = parsed((text) => (text === "0" ? "off" : parseListenAddress(text)), "HOST:PORT, :PORT, or 0 for none");
 
 /** Booleans take an optional value, as Go's flags do: `--name` or `--name=false`. */
 function optionFor({ name, description, default: value }: Flag): Option {
-  if (typeof value === "boolean") return new Option(`--${name} [true|false]`, description).preset("true").argParser(truth).default(value);
+  if (typeof value === "boolean")
+    return new Option(`--${name} [true|false]`, description).preset("true").argParser(truth).default(value);
   const option = new Option(`--${name} <value>`, description).default(value);
   return typeof value === "number" ? option.argParser(number) : option;
 }
@@ -54,25 +58,43 @@ function flagsOf(features: readonly Feature[]): Flag[] {
   return features.flatMap(({ flags }) => flags ?? []);
 }
 
-export function defaultFlags(features: readonly Feature[]): Settings["flags"] {
-  return Object.fromEntries(flagsOf(features).map((flag) => [flag.name, flag.default]));
-}
-
 export function declareOptions(command: Command, features: readonly Feature[]): Command {
   const timing = (name: string, description: string, seconds: number): Option =>
-    new Option(`--leader-election-${name} <duration>`, description).argParser(duration).default(seconds * 1000, `${seconds}s`);
+    new Option(`--leader-election-${name} <duration>`, description)
+      .argParser(duration)
+      .default(seconds * 1000, `${seconds}s`);
   command
-    .option("--kubeconfig <file>", "kubeconfig to use (default: KUBECONFIG, ~/.kube/config, then the pod's service account)")
+    .option(
+      "--kubeconfig <file>",
+      "kubeconfig to use (default: KUBECONFIG, ~/.kube/config, then the pod's service account)",
+    )
     .option("--context <name>", "kubeconfig context to use")
-    .option("--feature-gates <gates>", "such as A=true,B=false; may be repeated", (text: string, earlier?: string) => `${earlier ?? ""},${text}`)
+    .option(
+      "--feature-gates <gates>",
+      "such as A=true,B=false; may be repeated",
+      (text: string, earlier?: string) => `${earlier ?? ""},${text}`,
+    )
     .option("--install", "create or update the CRDs and webhook entries at start")
-    .option("--webhook-host <host[:port]>", "where the API server reaches a manager outside the cluster (env WEBHOOK_HOST)")
-    .option("--webhook-port <port>", "port to serve webhooks on; 0 picks a free one (env WEBHOOK_PORT, default 9876)", number)
+    .option(
+      "--webhook-host <host[:port]>",
+      "where the API server reaches a manager outside the cluster (env WEBHOOK_HOST)",
+    )
+    .option(
+      "--webhook-port <port>",
+      "port to serve webhooks on; 0 picks a free one (env WEBHOOK_PORT, default 9876)",
+      number,
+    )
     .option("--webhook-cert-dir <folder>", "where to keep the webhook certificate (env WEBHOOK_CERT_DIR)")
     .option("--metrics-addr <address>", "where to serve /metrics (default :8080)", address)
     .option("--health-probe-addr <address>", "where to serve /healthz and /readyz (default :8000)", address)
     .option("--namespace <name>", "watch only this namespace")
-    .addOption(optionFor({ name: "enable-leader-election", description: "run controllers only while holding the Lease", default: true }))
+    .addOption(
+      optionFor({
+        name: "enable-leader-election",
+        description: "run controllers only while holding the Lease",
+        default: true,
+      }),
+    )
     .option("--leader-election-id <name>", "name of the Lease", NAMES.lease)
     .option("--leader-election-namespace <name>", "namespace of the Lease (default: the manager's own)")
     .addOption(timing("lease-duration", "how long others wait for a silent leader", 15))
@@ -80,7 +102,11 @@ export function declareOptions(command: Command, features: readonly Feature[]): 
     .addOption(timing("retry-period", "how often the Lease is renewed or tried", 2))
     .option("--rest-config-qps <number>", "limit requests per second (default: no limit)", number)
     .option("--rest-config-burst <number>", "burst above that limit", number, 50)
-    .addOption(new Option("--log-level <level>", "least important level to log").choices(["debug", "info", "warn", "error"]).default("info"));
+    .addOption(
+      new Option("--log-level <level>", "least important level to log")
+        .choices(["debug", "info", "warn", "error"])
+        .default("info"),
+    );
   for (const flag of flagsOf(features)) command.addOption(optionFor(flag));
   return command;
 }
@@ -106,9 +132,15 @@ interface Given extends ConnectionOptions {
 }
 
 function electionOf(given: Given, namespace: string): ManagerOptions["election"] {
-  const { leaderElectionLeaseDuration: leaseDuration, leaderElectionRenewDeadline: renewDeadline, leaderElectionRetryPeriod: retryPeriod } = given;
+  const {
+    leaderElectionLeaseDuration: leaseDuration,
+    leaderElectionRenewDeadline: renewDeadline,
+    leaderElectionRetryPeriod: retryPeriod,
+  } = given;
   if (!(0 < retryPeriod && retryPeriod < renewDeadline && renewDeadline < leaseDuration)) {
-    throw new Error("--leader-election-retry-period, -renew-deadline and -lease-duration must be positive and increase in that order");
+    throw new Error(
+      "--leader-election-retry-period, -renew-deadline and -lease-duration must be positive and increase in that order",
+    );
   }
   const lease = { name: given.leaderElectionId, namespace: given.leaderElectionNamespace ?? namespace };
   return given.enableLeaderElection ? { ...lease, leaseDuration, renewDeadline, retryPeriod } : undefined;
@@ -116,7 +148,8 @@ function electionOf(given: Given, namespace: string): ManagerOptions["election"]
 
 function webhookUrlOf(host: string | undefined): URL | undefined {
   if (!host) return undefined;
-  if (!/^[\w.:[\]-]+$/.test(host) || !URL.canParse(`https://${host}`)) throw new Error(`--webhook-host: "${host}" is not HOST or HOST:PORT`);
+  if (!/^[\w.:[\]-]+$/.test(host) || !URL.canParse(`https://${host}`))
+    throw new Error(`--webhook-host: "${host}" is not HOST or HOST:PORT`);
   return new URL(`https://${host}`);
 }
 
@@ -133,7 +166,8 @@ export function readOptions(command: Command, features: readonly Feature[], env:
   const host = webhookUrl && /^(localhost$|127\.|::1$)/.test(bareHost(webhookUrl)) ? bareHost(webhookUrl) : undefined;
   const served = (value: ListenAddress | "off" | undefined, port: number): ListenAddress | undefined =>
     value === "off" ? undefined : (value ?? { host, port });
-  const valueOf = (flag: Flag): Flag["default"] => command.getOptionValue(optionFor(flag).attributeName()) as Flag["default"];
+  const valueOf = (flag: Flag): Flag["default"] =>
+    command.getOptionValue(optionFor(flag).attributeName()) as Flag["default"];
   return {
     connection: { kubeconfig: given.kubeconfig, context: given.context },
     gates: parseGates(given.featureGates ?? ""),
@@ -148,6 +182,8 @@ export function readOptions(command: Command, features: readonly Feature[], env:
     metricsAddress: served(given.metricsAddr, 8080),
     healthAddress: served(given.healthProbeAddr, 8000),
     election: electionOf(given, namespace),
-    rateLimit: given.restConfigQps ? { perSecond: given.restConfigQps, burst: Math.max(given.restConfigBurst, 1) } : undefined,
+    rateLimit: given.restConfigQps
+      ? { perSecond: given.restConfigQps, burst: Math.max(given.restConfigBurst, 1) }
+      : undefined,
   };
 }

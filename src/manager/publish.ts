@@ -8,7 +8,14 @@ import type { KubeObject } from "../kube/types.ts";
 import type { Feature } from "../runtime/feature.ts";
 import { CONVERSION_PATH } from "../runtime/reviews.ts";
 import { namespaceManifest } from "./manifests.ts";
-import { CONFIGURATIONS, clientConfig, crds, type Endpoint, webhookConfigurations, webhooksIn } from "./webhook-manifests.ts";
+import {
+  CONFIGURATIONS,
+  clientConfig,
+  crds,
+  type Endpoint,
+  webhookConfigurations,
+  webhooksIn,
+} from "./webhook-manifests.ts";
 
 interface Configuration extends KubeObject {
   readonly webhooks?: readonly { readonly name: string; readonly clientConfig: object }[];
@@ -28,7 +35,8 @@ export async function publish(client: Client, features: readonly Feature[], endp
   }
   for (const { phase, resource, name } of CONFIGURATIONS) {
     const configuration = await client.get(resource as Resource<Configuration>, { name });
-    if (!configuration) throw new Error(`${resource.kind} ${name} does not exist: apply \`trimtab manifests\`, or pass --install`);
+    if (!configuration)
+      throw new Error(`${resource.kind} ${name} does not exist: apply \`trimtab manifests\`, or pass --install`);
     const webhooks = webhooksIn(features, phase).flatMap((webhook) => {
       const old = configuration.webhooks?.find((entry) => entry.name === webhook.name);
       const change = old && mergeDiff(old.clientConfig, clientConfig(endpoint, webhook.path));
@@ -39,10 +47,19 @@ export async function publish(client: Client, features: readonly Feature[], endp
 }
 
 /** Creates or updates the CRDs and webhook configurations. It needs more rights than the manager's own role has. */
-export async function install(client: Client, features: readonly Feature[], namespace: string, endpoint: Endpoint): Promise<void> {
+export async function install(
+  client: Client,
+  features: readonly Feature[],
+  namespace: string,
+  endpoint: Endpoint,
+): Promise<void> {
   // A CRD that points at a Service cannot also be given a URL, so existing ones are redirected first.
   await publish(client, features, endpoint).catch(() => undefined);
-  for (const manifest of [namespaceManifest(namespace), ...crds(features, endpoint), ...webhookConfigurations(features, endpoint)]) {
+  for (const manifest of [
+    namespaceManifest(namespace),
+    ...crds(features, endpoint),
+    ...webhookConfigurations(features, endpoint),
+  ]) {
     await apply(client, manifest);
   }
 }

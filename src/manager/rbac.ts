@@ -14,7 +14,10 @@ export function mergeRules(rules: readonly PolicyRule[]): PolicyRule[] {
   const merged = new Map<string, PolicyRule>();
   for (const rule of rules) {
     const key = JSON.stringify([rule.apiGroups, rule.resources, rule.resourceNames]);
-    merged.set(key, { ...rule, verbs: [...new Set([...(merged.get(key)?.verbs ?? []), ...rule.verbs])].sort(compareText) });
+    merged.set(key, {
+      ...rule,
+      verbs: [...new Set([...(merged.get(key)?.verbs ?? []), ...rule.verbs])].sort(compareText),
+    });
   }
   return [...merged].sort(([a], [b]) => compareText(a, b)).map(([, rule]) => rule);
 }
@@ -40,7 +43,12 @@ function aggregatedRoles(features: readonly Feature[]): Manifest[] {
       apiVersion: `${RBAC}/v1`,
       kind: "ClusterRole",
       metadata: { name: `aggregate-kruise-${role}`, labels: { [`${RBAC}/aggregate-to-${role}`]: "true" } },
-      rules: mergeRules(kinds.flatMap(({ resource, scale }) => [allow(resource, verbs), ...(scale ? [allow(resource, scaleVerbs, "scale")] : [])])),
+      rules: mergeRules(
+        kinds.flatMap(({ resource, scale }) => [
+          allow(resource, verbs),
+          ...(scale ? [allow(resource, scaleVerbs, "scale")] : []),
+        ]),
+      ),
     };
   });
 }
@@ -53,7 +61,13 @@ export function rbac(features: readonly Feature[], namespace: string): Manifest[
     const roleRef = { apiGroup: RBAC, kind, name };
     return [
       { apiVersion: `${RBAC}/v1`, kind, metadata: { name, ...scope }, rules },
-      { apiVersion: `${RBAC}/v1`, kind: `${kind}Binding`, metadata: { name: `${name}binding`, ...scope }, roleRef, subjects },
+      {
+        apiVersion: `${RBAC}/v1`,
+        kind: `${kind}Binding`,
+        metadata: { name: `${name}binding`, ...scope },
+        roleRef,
+        subjects,
+      },
     ];
   };
   return [

@@ -15,7 +15,10 @@ export async function runControllers(
   signal: AbortSignal,
 ): Promise<void> {
   const controllers = features.flatMap((feature) => feature.controllers ?? []);
-  const isLeader = runtime.metrics.gauge({ name: "kruise_manager_is_leader", help: "1 on the replica that runs the controllers." });
+  const isLeader = runtime.metrics.gauge({
+    name: "kruise_manager_is_leader",
+    help: "1 on the replica that runs the controllers.",
+  });
   function onTerm(term: Term): void {
     isLeader.set(1);
     term.signal.addEventListener("abort", () => isLeader.set(0));

@@ -19,12 +19,17 @@ export const CONFIGURATIONS = [
 ] as const;
 
 export function clientConfig(endpoint: Endpoint, path: string): object {
-  const where = "url" in endpoint ? { url: endpoint.url + path } : { service: { namespace: endpoint.namespace, name: NAMES.service, path, port: 443 } };
+  const where =
+    "url" in endpoint
+      ? { url: endpoint.url + path }
+      : { service: { namespace: endpoint.namespace, name: NAMES.service, path, port: 443 } };
   return { ...where, ...(endpoint.ca && { caBundle: Buffer.from(endpoint.ca).toString("base64") }) };
 }
 
 export function crds(features: readonly Feature[], endpoint: Endpoint): Manifest[] {
-  return features.flatMap(({ kinds = [] }) => kinds.map((kind) => crdOf(kind, clientConfig(endpoint, CONVERSION_PATH))));
+  return features.flatMap(({ kinds = [] }) =>
+    kinds.map((kind) => crdOf(kind, clientConfig(endpoint, CONVERSION_PATH))),
+  );
 }
 
 export function webhooksIn(features: readonly Feature[], phase: Webhook["phase"]): Webhook[] {

@@ -81,8 +81,13 @@ function changeOf<T extends KubeObject>(kind: Kind<T>, request: AdmissionRequest
   const shape = { type: "object", properties: { spec, metadata: { type: "object" } }, required: spec ? ["spec"] : [] };
   const problems = shapeProblems(shape, request.object, "");
   if (problems.length > 0 || !request.object) return problems;
-  const readable = request.oldObject && shapeProblems(shape, request.oldObject, "").length === 0 ? request.oldObject : undefined;
-  return { object: toStored(kind, version, request.object), old: readable && toStored(kind, version, readable), version };
+  const readable =
+    request.oldObject && shapeProblems(shape, request.oldObject, "").length === 0 ? request.oldObject : undefined;
+  return {
+    object: toStored(kind, version, request.object),
+    old: readable && toStored(kind, version, readable),
+    version,
+  };
 }
 
 /** The webhooks of a kind. Its rules see only the stored version; users see field paths in the version they wrote. */
@@ -103,7 +108,10 @@ export function webhooksOf<T extends KubeObject>(kind: Kind<T>, rules: KindRules
     const change = changeOf(kind, request);
     const findings = Array.isArray(change) ? { problems: change } : rules.validate?.(change, context);
     const { conversion } = versionNamed(kind, request.resource.version);
-    const respell = (problem: Problem): Problem => ({ ...problem, field: conversion?.fieldPath?.(problem.field) ?? problem.field });
+    const respell = (problem: Problem): Problem => ({
+      ...problem,
+      field: conversion?.fieldPath?.(problem.field) ?? problem.field,
+    });
     const problems = findings?.problems.map(respell) ?? [];
     return {
       refusal: problems.length > 0 ? refuse(kind, request.object?.metadata.name ?? "", problems) : undefined,

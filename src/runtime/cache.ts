@@ -22,7 +22,8 @@ export class Cache {
 
   /** The source's mirror, which may not have started. */
   mirror<T extends KubeObject>(source: Source<T>): Mirror<T> {
-    if (!this.mirrors.has(source)) this.mirrors.set(source, new Mirror(source, this.client, this.host, this.onlyNamespace));
+    if (!this.mirrors.has(source))
+      this.mirrors.set(source, new Mirror(source, this.client, this.host, this.onlyNamespace));
     return this.mirrors.get(source) as Mirror<T>;
   }
 

@@ -25,12 +25,17 @@ function lasts({ cert }: KeyPair, until: number): boolean {
 
 function serves({ authority, serving }: ServingCertificate, hosts: readonly string[]): boolean {
   const certificate = new X509Certificate(serving.cert);
-  const covers = (host: string): boolean => (isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host)) !== undefined;
+  const covers = (host: string): boolean =>
+    (isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host)) !== undefined;
   return certificate.verify(new X509Certificate(authority.cert).publicKey) && hosts.every(covers);
 }
 
 /** The same value if it is good for these hosts and not near its end. Otherwise a new one, under the same authority if possible. */
-export async function renewed(old: ServingCertificate | undefined, hosts: readonly string[], now: number): Promise<ServingCertificate> {
+export async function renewed(
+  old: ServingCertificate | undefined,
+  hosts: readonly string[],
+  now: number,
+): Promise<ServingCertificate> {
   const reusable = old && lasts(old.authority, now + 2 * RENEW_BEFORE);
   if (reusable && lasts(old.serving, now + RENEW_BEFORE) && serves(old, hosts)) return old;
   const { issueAuthority, issueCertificate } = await import("./issue.ts");
@@ -47,12 +52,19 @@ export async function writePrivate(file: string, content: string): Promise<void>
 }
 
 /** For a manager outside the cluster: keeps the certificate in a folder, under OpenKruise's file names. */
-export async function certificateInFolder(folder: string, hosts: readonly string[], now: number): Promise<ServingCertificate> {
+export async function certificateInFolder(
+  folder: string,
+  hosts: readonly string[],
+  now: number,
+): Promise<ServingCertificate> {
   await mkdir(folder, { recursive: true, mode: 0o700 });
   await chmod(folder, 0o700);
   const read = async (prefix: string): Promise<KeyPair> => {
     const cert = await readFile(join(folder, `${prefix}cert.pem`), "utf8");
-    return { cert: new X509Certificate(cert).toString(), key: await readFile(join(folder, `${prefix}key.pem`), "utf8") };
+    return {
+      cert: new X509Certificate(cert).toString(),
+      key: await readFile(join(folder, `${prefix}key.pem`), "utf8"),
+    };
   };
   const old = await Promise.all([read("ca-"), read("")]).then(
     ([authority, serving]) => ({ authority, serving }),
@@ -60,7 +72,10 @@ export async function certificateInFolder(folder: string, hosts: readonly string
   );
   const next = await renewed(old, hosts, now);
   if (next === old) return next;
-  for (const [prefix, { cert, key }] of [["ca-", next.authority], ["", next.serving]] as const) {
+  for (const [prefix, { cert, key }] of [
+    ["ca-", next.authority],
+    ["", next.serving],
+  ] as const) {
     await writePrivate(join(folder, `${prefix}key.pem`), key);
     await writePrivate(join(folder, `${prefix}cert.pem`), cert);
   }

@@ -58,7 +58,8 @@ export class Election {
     while (!signal.aborted) {
       const started = clock.elapsed();
       try {
-        if (await this.within(this.options.renewDeadline / 2, signal, (client) => this.claim(client))) this.extend(started, onTerm, signal);
+        if (await this.within(this.options.renewDeadline / 2, signal, (client) => this.claim(client)))
+          this.extend(started, onTerm, signal);
         else this.endTerm();
       } catch (error) {
         if (!hasCode(error, 409) && !signal.aborted) log.warn({ error: messageOf(error) }, "cannot reach the lease");
@@ -70,7 +71,11 @@ export class Election {
     if (led) await this.release();
   }
 
-  private async within<T>(limit: number, signal: AbortSignal | undefined, work: (client: Client) => Promise<T>): Promise<T> {
+  private async within<T>(
+    limit: number,
+    signal: AbortSignal | undefined,
+    work: (client: Client) => Promise<T>,
+  ): Promise<T> {
     const attempt = childController(signal);
     const cancel = this.host.clock.after(limit, () => attempt.abort());
     try {
@@ -86,11 +91,13 @@ export class Election {
     const { namespace, name, identity, leaseDuration } = this.options;
     const { clock } = this.host;
     const lease = await client.get(LEASES, { namespace, name });
-    if (lease && lease.metadata.resourceVersion !== this.seen?.lease.metadata.resourceVersion) this.seen = { lease, at: clock.elapsed() };
+    if (lease && lease.metadata.resourceVersion !== this.seen?.lease.metadata.resourceVersion)
+      this.seen = { lease, at: clock.elapsed() };
     // A lease that was deleted may still have a holder who believes in it.
     const last = this.seen?.lease.spec;
     const ours = last?.holderIdentity === identity;
-    const expired = clock.elapsed() >= (this.seen?.at ?? 0) + (last?.leaseDurationSeconds ?? leaseDuration / 1000) * 1000;
+    const expired =
+      clock.elapsed() >= (this.seen?.at ?? 0) + (last?.leaseDurationSeconds ?? leaseDuration / 1000) * 1000;
     if (last?.holderIdentity && !ours && !expired) return false;
     const now = microTime(clock.now());
     const spec = {
@@ -100,7 +107,10 @@ export class Election {
       ...(!ours && { acquireTime: now, leaseTransitions: (last?.leaseTransitions ?? -1) + 1 }),
     };
     const written = lease
-      ? await client.patch(LEASES, lease.metadata, { metadata: { resourceVersion: lease.metadata.resourceVersion }, spec })
+      ? await client.patch(LEASES, lease.metadata, {
+          metadata: { resourceVersion: lease.metadata.resourceVersion },
+          spec,
+        })
       : await client.create(LEASES, { metadata: { namespace, name }, spec });
     this.seen = { lease: written, at: clock.elapsed() };
     return true;
@@ -120,7 +130,10 @@ export class Election {
     term.cancelExpiry = clock.after(until - clock.elapsed(), () => this.endTerm());
     if (!begins) return;
     log.info({ identity: this.options.identity }, "became the leader");
-    onTerm({ signal: term.controller.signal, holds: () => !term.controller.signal.aborted && clock.elapsed() < term.until });
+    onTerm({
+      signal: term.controller.signal,
+      holds: () => !term.controller.signal.aborted && clock.elapsed() < term.until,
+    });
   }
 
   private endTerm(): void {

@@ -57,7 +57,11 @@ export class EventRecorder {
     const limiter = this.limiterOf(subject.object.metadata.uid);
     if (limiter.bucket.take() === 0) return this.enqueue(component, subject, notice, 1);
     if (limiter.held.size === 0) limiter.heldSince = clock.elapsed();
-    limiter.held.set(notice.reason, { component, last: notice, count: (limiter.held.get(notice.reason)?.count ?? 0) + 1 });
+    limiter.held.set(notice.reason, {
+      component,
+      last: notice,
+      count: (limiter.held.get(notice.reason)?.count ?? 0) + 1,
+    });
     limiter.cancelFlush?.();
     limiter.cancelFlush = clock.after(Math.min(QUIET, limiter.heldSince + LONGEST_HOLD - clock.elapsed()), () => {
       for (const { component: from, last, count } of limiter.held.values()) {

@@ -28,7 +28,9 @@ export interface Result {
 }
 
 function onlyCounters(change: object): boolean {
-  return Object.entries(change).every(([key, value]) => key !== "observedGeneration" && (typeof value === "number" || value === null));
+  return Object.entries(change).every(
+    ([key, value]) => key !== "observedGeneration" && (typeof value === "number" || value === null),
+  );
 }
 
 /** Carries out the plans of one key. It remembers the last pass, so that events are emitted on change only. */
@@ -99,14 +101,16 @@ export class Executor {
     if (outcome.result === "done" || outcome.result === "stale" || signal.aborted) {
       log.debug(fields, "acted");
       const done = outcome.result === "done" && action.events?.done;
-      if (owner && done) events.emit(controller, owner, { type: "Normal", reason: done, message: `${what} ${subject}: ${reason}` });
+      if (owner && done)
+        events.emit(controller, owner, { type: "Normal", reason: done, message: `${what} ${subject}: ${reason}` });
       return outcome;
     }
     const failure = { what, subject, message: outcome.message, refused: outcome.result === "refused" };
     if (this.failures?.some((old) => describeFailure(old) === describeFailure(failure))) return outcome;
     log.warn(fields, "action failed");
     const failed = action.events?.failed;
-    if (owner && failed) events.emit(controller, owner, { type: "Warning", reason: failed, message: describeFailure(failure) });
+    if (owner && failed)
+      events.emit(controller, owner, { type: "Warning", reason: failed, message: describeFailure(failure) });
     return outcome;
   }
 
@@ -117,7 +121,8 @@ export class Executor {
       if (!owner || !event) continue;
       const identity = `${reason}: ${message}`;
       this.waits.add(identity);
-      if (!previous.has(identity)) this.around.events.emit(this.around.controller, owner, { type: event, reason, message });
+      if (!previous.has(identity))
+        this.around.events.emit(this.around.controller, owner, { type: event, reason, message });
     }
   }
 }

@@ -25,7 +25,8 @@ function expectWritten(mirror: Mirror<KubeObject>, written: KubeObject): Expecta
   const version = versionOf(written);
   const { selector } = mirror.source;
   const outsideWatch = selector !== undefined && !matches(selector, labels);
-  return (held) => (held ? versionOf(held) >= version : outsideWatch || mirror.sawDeletion(uid) || mirror.hasListed(namespace, version));
+  return (held) =>
+    held ? versionOf(held) >= version : outsideWatch || mirror.sawDeletion(uid) || mirror.hasListed(namespace, version);
 }
 
 function expect(mirror: Mirror<KubeObject>, evidence: Evidence): Expectation["met"] {

@@ -22,9 +22,17 @@ export interface Validity {
   readonly until: number;
 }
 
-async function sign(subject: Subject, validity: Validity, extensions: x509.Extension[], issuer?: KeyPair): Promise<KeyPair> {
+async function sign(
+  subject: Subject,
+  validity: Validity,
+  extensions: x509.Extension[],
+  issuer?: KeyPair,
+): Promise<KeyPair> {
   const keys = await webcrypto.subtle.generateKey(ALGORITHM, true, ["sign", "verify"]);
-  const name = new x509.Name([...(subject.organization ? [{ O: [subject.organization] }] : []), { CN: [subject.commonName] }]);
+  const name = new x509.Name([
+    ...(subject.organization ? [{ O: [subject.organization] }] : []),
+    { CN: [subject.commonName] },
+  ]);
   const issuerKey = issuer && createPrivateKey(issuer.key);
   // An authority that OpenKruise made has an RSA key.
   const algorithm = issuerKey?.asymmetricKeyType === "rsa" ? { name: "RSASSA-PKCS1-v1_5", hash: "SHA-256" } : ALGORITHM;
@@ -53,7 +61,10 @@ export function issueAuthority(commonName: string, validity: Validity): Promise<
 
 /** A certificate for a server, a client or both. */
 export function issueCertificate(authority: KeyPair, subject: Subject, validity: Validity): Promise<KeyPair> {
-  const names = (subject.hosts ?? []).map((value) => ({ type: isIP(value) ? ("ip" as const) : ("dns" as const), value }));
+  const names = (subject.hosts ?? []).map((value) => ({
+    type: isIP(value) ? ("ip" as const) : ("dns" as const),
+    value,
+  }));
   const extensions = [
     new x509.BasicConstraintsExtension(false, undefined, true),
     new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),

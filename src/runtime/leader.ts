@@ -10,18 +10,28 @@ import { type Runtime, startController } from "./runner.ts";
 const REQUESTS_AT_ONCE = 48;
 
 /** Runs controllers for one term of leadership, and resolves once all of them have started. */
-export async function lead(controllers: readonly Controller[], shared: Omit<Runtime, "events">, term: Term): Promise<void> {
+export async function lead(
+  controllers: readonly Controller[],
+  shared: Omit<Runtime, "events">,
+  term: Term,
+): Promise<void> {
   const { host, cache } = shared;
   const { signal } = term;
   // The fence is inside the limiter, so a request that waited for its turn is checked when it is really sent.
-  const client = new Client(withConcurrency(fenced(shared.client.transport, term), REQUESTS_AT_ONCE), host.clock, signal);
+  const client = new Client(
+    withConcurrency(fenced(shared.client.transport, term), REQUESTS_AT_ONCE),
+    host.clock,
+    signal,
+  );
   // A watch that began earlier may not have delivered the previous leader's last writes.
   for (let attempt = 0; !signal.aborted; attempt++) {
     try {
-      const refreshes = cache.running().map((mirror) => mirror.refresh().catch((error: unknown) => {
-        // One that has never listed holds nothing stale, and its next list begins within this term.
-        if (mirror.synced) throw error;
-      }));
+      const refreshes = cache.running().map((mirror) =>
+        mirror.refresh().catch((error: unknown) => {
+          // One that has never listed holds nothing stale, and its next list begins within this term.
+          if (mirror.synced) throw error;
+        }),
+      );
       await Promise.all(refreshes);
       break;
     } catch (error) {

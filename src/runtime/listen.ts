@@ -13,7 +13,9 @@ const DRAIN_LIMIT = 5000;
 /** Reads `:8080`, `127.0.0.1:8080` or `[::1]:8080`. */
 export function parseListenAddress(text: string): ListenAddress | undefined {
   const [, bracketed, plain, port] = /^(?:\[([^\]]+)\]|([^:]*)):(\d{1,5})$/.exec(text) ?? [];
-  return port !== undefined && Number(port) < 65_536 ? { host: bracketed ?? (plain || undefined), port: Number(port) } : undefined;
+  return port !== undefined && Number(port) < 65_536
+    ? { host: bracketed ?? (plain || undefined), port: Number(port) }
+    : undefined;
 }
 
 export interface Listening {

@@ -12,5 +12,8 @@ export type LogLevel = keyof Logger | "silent";
 
 export function jsonLogger(level: LogLevel): Logger {
   const formatters = { level: (label: string): object => ({ level: label }) };
-  return pino({ level, base: null, timestamp: stdTimeFunctions.isoTime, formatters }, destination({ fd: 2, sync: true }));
+  return pino(
+    { level, base: null, timestamp: stdTimeFunctions.isoTime, formatters },
+    destination({ fd: 2, sync: true }),
+  );
 }

@@ -167,6 +167,9 @@ export class Mirror<T extends KubeObject> {
   }
 
   private report(error: unknown, object?: string): void {
-    this.host.log.error({ resource: this.source.resource.plural, object, error: messageOf(error) }, "cannot process an object");
+    this.host.log.error(
+      { resource: this.source.resource.plural, object, error: messageOf(error) },
+      "cannot process an object",
+    );
   }
 }

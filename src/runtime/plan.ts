@@ -108,7 +108,10 @@ export class PlanError extends Error {
 
 /** The first of some times, any of which may be absent. */
 export function earliest(times: readonly (number | undefined)[]): number | undefined {
-  return times.reduce((first, time) => (time !== undefined && (first === undefined || time < first) ? time : first), undefined);
+  return times.reduce(
+    (first, time) => (time !== undefined && (first === undefined || time < first) ? time : first),
+    undefined,
+  );
 }
 
 export function describeFailure({ what, subject, message }: Failure): string {

@@ -21,11 +21,15 @@ export async function judge(webhook: Webhook, request: AdmissionRequest, reviewe
   const { host, client, cache, settings } = reviewer;
   const view = new CacheView(cache, client);
   try {
-    return await view.decide(() => webhook.review(request, { ...settings, view, now: host.clock.now(), random: host.random }));
+    return await view.decide(() =>
+      webhook.review(request, { ...settings, view, now: host.clock.now(), random: host.random }),
+    );
   } catch (error) {
     const { namespace, name } = request;
     host.log.error({ webhook: webhook.name, namespace, name, error: messageOf(error) }, "admission failed");
-    return { refusal: { code: 500, reason: "InternalError", message: `cannot judge the request: ${messageOf(error)}` } };
+    return {
+      refusal: { code: 500, reason: "InternalError", message: `cannot judge the request: ${messageOf(error)}` },
+    };
   }
 }
 
@@ -37,7 +41,10 @@ function admissionRoute(webhook: Webhook, reviewer: Reviewer): Route {
     const common = { uid: request.uid, warnings: warnings?.map((text) => text.replace(/\p{Cc}/gu, " ")) };
     if (refusal) return { ...common, allowed: false, status: { status: "Failure", ...refusal } };
     const changes = object && request.object ? jsonDiff(request.object, object) : [];
-    const patch = changes.length > 0 && { patchType: "JSONPatch", patch: Buffer.from(JSON.stringify(changes)).toString("base64") };
+    const patch = changes.length > 0 && {
+      patchType: "JSONPatch",
+      patch: Buffer.from(JSON.stringify(changes)).toString("base64"),
+    };
     return { ...common, allowed: true, ...patch };
   };
 }
@@ -54,7 +61,8 @@ function convert(kinds: readonly Kind[], object: unknown, wanted: string): KubeO
 function conversionRoute(kinds: readonly Kind[]): Route {
   return ({ uid, objects, desiredAPIVersion }) => {
     try {
-      if (!isList(objects) || typeof desiredAPIVersion !== "string") throw new Error("objects or desiredAPIVersion is missing");
+      if (!isList(objects) || typeof desiredAPIVersion !== "string")
+        throw new Error("objects or desiredAPIVersion is missing");
       const convertedObjects = objects.map((object) => convert(kinds, object, desiredAPIVersion));
       return Promise.resolve({ uid, convertedObjects, result: { status: "Success" } });
     } catch (error) {

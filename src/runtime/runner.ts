@@ -94,9 +94,14 @@ class Runner {
       this.observe(started, memory.executor.failures?.length ? "error" : "success");
       return next;
     } catch (error) {
-      if (!this.signal.aborted) host.log.error({ controller: this.controller.name, key, error: messageOf(error) }, "pass failed");
+      if (!this.signal.aborted)
+        host.log.error({ controller: this.controller.name, key, error: messageOf(error) }, "pass failed");
       if (error instanceof PlanError && memory.setbacks === 0) {
-        events.emit(this.controller.name, error.owner, { type: "Warning", reason: "FailedPlan", message: messageOf(error) });
+        events.emit(this.controller.name, error.owner, {
+          type: "Warning",
+          reason: "FailedPlan",
+          message: messageOf(error),
+        });
       }
       this.observe(started, "error");
       const delay = backoff(memory.setbacks++, RETRY.first, RETRY.longest);
@@ -130,7 +135,10 @@ class Runner {
     const view = new CacheView(cache, this.client);
     const context = { ...settings, view, random: host.random, failures: executor.failures };
     const plan = await view.decide(() => this.controller.plan(key, { ...context, now: host.clock.now() }));
-    const { acted, stale, statusDue } = await executor.execute(plan, new Writer(this.client, (evidence) => freshness.note(evidence)));
+    const { acted, stale, statusDue } = await executor.execute(
+      plan,
+      new Writer(this.client, (evidence) => freshness.note(evidence)),
+    );
     const failed = (executor.failures?.length ?? 0) > 0;
     memory.wroteAt = host.clock.elapsed();
     memory.setbacks = failed || stale ? memory.setbacks + 1 : 0;
@@ -164,7 +172,11 @@ class Runner {
       .counter({ name: "controller_runtime_reconcile_total", help: "Passes.", labelNames: ["controller", "result"] })
       .inc({ controller, result });
     metrics
-      .counter({ name: "controller_runtime_reconcile_errors_total", help: "Passes in which something failed.", labelNames })
+      .counter({
+        name: "controller_runtime_reconcile_errors_total",
+        help: "Passes in which something failed.",
+        labelNames,
+      })
       .inc({ controller }, result === "error" ? 1 : 0);
     metrics
       .histogram({ name: "controller_runtime_reconcile_time_seconds", help: "Duration of a pass.", labelNames })

@@ -45,7 +45,12 @@ export async function listAndWatch(client: Client, host: Host, watcher: Watcher,
     }
     const timeoutSeconds = String(300 + Math.floor(random() * 300));
     try {
-      await client.watch(resource, { ...watcher.selection, resourceVersion, timeoutSeconds }, onEvent, connection.signal);
+      await client.watch(
+        resource,
+        { ...watcher.selection, resourceVersion, timeoutSeconds },
+        onEvent,
+        connection.signal,
+      );
     } catch (error) {
       if (!connection.signal.aborted) throw error;
     } finally {

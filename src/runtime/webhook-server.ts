@@ -41,7 +41,8 @@ async function answer(request: IncomingMessage, path: string, route: Route): Pro
   const limit = path === CONVERSION_PATH ? SIZE_LIMIT.conversion : SIZE_LIMIT.admission;
   const body = await readBody(request, limit);
   if (!body) return failure(413, `the review is larger than ${limit / MIB} MiB`);
-  if (nestsDeeperThan(body, NESTING_LIMIT)) return failure(400, `the review is nested more than ${NESTING_LIMIT} levels deep`);
+  if (nestsDeeperThan(body, NESTING_LIMIT))
+    return failure(400, `the review is nested more than ${NESTING_LIMIT} levels deep`);
   const review = parseJson(body.toString());
   if (!isObject(review) || !isObject(review.request) || typeof review.request.uid !== "string") {
     return failure(400, "the body is not a JSON review with a request.uid");
@@ -51,7 +52,12 @@ async function answer(request: IncomingMessage, path: string, route: Route): Pro
 }
 
 /** An HTTPS server for admission and conversion, not yet listening. */
-export function webhookServer(routes: ReadonlyMap<string, Route>, keys: KeyPair, { clock, log }: Host, metrics: Metrics): Server {
+export function webhookServer(
+  routes: ReadonlyMap<string, Route>,
+  keys: KeyPair,
+  { clock, log }: Host,
+  metrics: Metrics,
+): Server {
   const requests = metrics.counter({
     name: "controller_runtime_webhook_requests_total",
     help: "Reviews, by path and HTTP status.",

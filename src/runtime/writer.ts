@@ -7,7 +7,8 @@ import type { Evidence } from "./freshness.ts";
 import type { Patch, Write } from "./plan.ts";
 
 /** `stale`: the plan was made from an old view, which is nobody's fault. `unknown`: the write may have happened. */
-export type Outcome = { readonly result: "done" } | { readonly result: "stale" | "refused" | "unknown"; readonly message: string };
+export type Outcome =
+  { readonly result: "done" } | { readonly result: "stale" | "refused" | "unknown"; readonly message: string };
 
 const LONGEST_MESSAGE = 1000;
 
@@ -20,7 +21,9 @@ function staleness(write: Write, error: unknown): Evidence | undefined {
   }
   const replaced = hasCode(error, 422) && error.message.includes("metadata.uid");
   const changed = hasCode(error, 409) || (hasCode(error, 404) && error.status.details?.name !== undefined);
-  return replaced || changed ? { is: "newer", resource, address: write.target.metadata, than: write.target } : undefined;
+  return replaced || changed
+    ? { is: "newer", resource, address: write.target.metadata, than: write.target }
+    : undefined;
 }
 
 /** Sends the writes of one plan, and reports what each reply proves. */
@@ -59,9 +62,13 @@ export class Writer {
 
   private async patch({ resource, target, patch, type, subresource, guard }: Patch): Promise<KubeObject> {
     const { uid } = target.metadata;
-    const resourceVersion = guard === "version" ? (this.versions.get(uid) ?? target.metadata.resourceVersion) : undefined;
+    const resourceVersion =
+      guard === "version" ? (this.versions.get(uid) ?? target.metadata.resourceVersion) : undefined;
     const body = combinePatches(patch, { metadata: resourceVersion ? { uid, resourceVersion } : { uid } });
-    const written = await this.client.patch(resource as Resource<KubeObject>, target.metadata, body, { type, subresource });
+    const written = await this.client.patch(resource as Resource<KubeObject>, target.metadata, body, {
+      type,
+      subresource,
+    });
     if (guard === "version") this.versions.set(uid, written.metadata.resourceVersion);
     return written;
   }

@@ -11,7 +11,11 @@ export function readySince(pod: Pod): number | undefined {
 /** The gate is checked too, because the kubelet takes a moment to turn a closed gate into `Ready=False`. */
 export function isReady({ status }: Pod): boolean {
   const gate = findCondition(status.conditions, GATE_CONDITION.inPlaceUpdate);
-  return status.phase === "Running" && findCondition(status.conditions, "Ready")?.status === "True" && (gate?.status ?? "True") === "True";
+  return (
+    status.phase === "Running" &&
+    findCondition(status.conditions, "Ready")?.status === "True" &&
+    (gate?.status ?? "True") === "True"
+  );
 }
 
 /** The time from which the pod counts as available if nothing changes, or undefined if waiting alone will not do. */

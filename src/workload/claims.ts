@@ -1,6 +1,7 @@
 /** Claim templates: the claims and volumes that they give a pod. */
-import { compareText, goJson, isObject, sortedJson } from "../kube/json.ts";
+
 import { kubeletHash } from "../kube/hash.ts";
+import { compareText, goJson, isObject, sortedJson } from "../kube/json.ts";
 import { duplicates, type Problem, required } from "../kube/problem.ts";
 import type { ClaimTemplate, PodSpec } from "../kube/types.ts";
 import { withoutUnset } from "./template-form.ts";
@@ -18,14 +19,35 @@ export function claimVolumes(templates: readonly ClaimTemplate[], podName: strin
 
 /** The fields of a claim's spec, and of the objects in it, in the order in which Go writes them. */
 const FIELD_ORDER = [
-  ...["accessModes", "selector", "resources", "volumeName", "storageClassName", "volumeMode", "dataSource", "dataSourceRef"],
-  ...["volumeAttributesClassName", "matchLabels", "matchExpressions", "limits", "requests", "apiGroup", "kind", "name", "namespace"],
+  ...[
+    "accessModes",
+    "selector",
+    "resources",
+    "volumeName",
+    "storageClassName",
+    "volumeMode",
+    "dataSource",
+    "dataSourceRef",
+  ],
+  ...[
+    "volumeAttributesClassName",
+    "matchLabels",
+    "matchExpressions",
+    "limits",
+    "requests",
+    "apiGroup",
+    "kind",
+    "name",
+    "namespace",
+  ],
 ];
 
 function inFieldOrder(value: unknown, depth: number): string {
   if (!isObject(value) || depth === 0) return sortedJson(value);
   const present = "kind" in value ? { apiGroup: null, ...value } : value;
-  const fields = FIELD_ORDER.filter((key) => key in present).map((key) => `"${key}":${inFieldOrder(value[key], depth - 1)}`);
+  const fields = FIELD_ORDER.filter((key) => key in present).map(
+    (key) => `"${key}":${inFieldOrder(value[key], depth - 1)}`,
+  );
   return `{${fields.join(",")}}`;
 }
 

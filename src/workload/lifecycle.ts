@@ -8,7 +8,8 @@ import { remove, type Write } from "../runtime/plan.ts";
 import { type Pod, patchPod } from "./pod.ts";
 import { changeHolders, type Holder } from "./readiness.ts";
 
-export type LifecycleState = "PreparingNormal" | "Normal" | "PreparingUpdate" | "Updating" | "Updated" | "PreparingDelete";
+export type LifecycleState =
+  "PreparingNormal" | "Normal" | "PreparingUpdate" | "Updating" | "Updated" | "PreparingDelete";
 
 export const UPDATE_HOLDER: Holder = { userAgent: "Lifecycle", key: "preUpdateHook" };
 export const DELETE_HOLDER: Holder = { userAgent: "Lifecycle", key: "preDeleteHook" };
@@ -18,7 +19,10 @@ export function stateOf(pod: Pod): LifecycleState | undefined {
 }
 
 export function stateMetadata(state: LifecycleState, now: number): { labels: StringMap; annotations: StringMap } {
-  return { labels: { [LABEL.lifecycleState]: state }, annotations: { [ANNOTATION.lifecycleTimestamp]: timestamp(now) } };
+  return {
+    labels: { [LABEL.lifecycleState]: state },
+    annotations: { [ANNOTATION.lifecycleTimestamp]: timestamp(now) },
+  };
 }
 
 /** The part of a patch that moves the pod to a state, or undefined if it is there already. */
@@ -33,7 +37,8 @@ export function tokens(pod: Pod, hook: Hook | undefined): { borne: string[]; mis
   for (const [key, value] of Object.entries(hook?.labelsHandler ?? {})) {
     (labels?.[key] === value ? found.borne : found.missing).push(`${key}=${value}`);
   }
-  for (const name of hook?.finalizersHandler ?? []) (finalizers?.includes(name) ? found.borne : found.missing).push(name);
+  for (const name of hook?.finalizersHandler ?? [])
+    (finalizers?.includes(name) ? found.borne : found.missing).push(name);
   return found;
 }
 

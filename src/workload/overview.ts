@@ -40,13 +40,19 @@ export interface Viewer {
 /** The most telling word for a pod's condition. */
 export function describePod(pod: Pod, minReadySeconds: number, now: number): Pick<PodRow, "state" | "health"> {
   const lifecycle = stateOf(pod);
-  const trouble = pod.status.containerStatuses.find(({ waiting }) => waiting && !/^(ContainerCreating|PodInitializing)$/.test(waiting));
+  const trouble = pod.status.containerStatuses.find(
+    ({ waiting }) => waiting && !/^(ContainerCreating|PodInitializing)$/.test(waiting),
+  );
   if (isTerminating(pod)) return { state: "Terminating", health: "busy" };
   if (isFinished(pod)) return { state: pod.status.phase, health: pod.status.phase === "Failed" ? "bad" : "good" };
   if (trouble?.waiting) return { state: trouble.waiting, health: "bad" };
-  if (findCondition(pod.status.conditions, "PodScheduled")?.status === "False") return { state: "Unschedulable", health: "bad" };
+  if (findCondition(pod.status.conditions, "PodScheduled")?.status === "False")
+    return { state: "Unschedulable", health: "bad" };
   if (isInGrace(pod)) return { state: "Draining", health: "busy" };
   if (lifecycle && lifecycle !== "Normal") return { state: lifecycle, health: "busy" };
   if (isAvailable(pod, minReadySeconds, now)) return { state: "Available", health: "good" };
-  return { state: isReady(pod) ? "Ready" : pod.status.phase === "Running" ? "NotReady" : pod.status.phase, health: "busy" };
+  return {
+    state: isReady(pod) ? "Ready" : pod.status.phase === "Running" ? "NotReady" : pod.status.phase,
+    health: "busy",
+  };
 }

@@ -43,7 +43,10 @@ export interface Topology {
 }
 
 /** For each pod of a line-up, how many pods of its domain are left when it is next to go, itself included. */
-function crowding(lineUp: readonly Pod[], domainOf: (pod: Pod) => string | undefined): { left: Map<Pod, number>; domains: number } {
+function crowding(
+  lineUp: readonly Pod[],
+  domainOf: (pod: Pod) => string | undefined,
+): { left: Map<Pod, number>; domains: number } {
   const counts = new Map<string, number>();
   const left = new Map<Pod, number>();
   for (const pod of lineUp.toReversed()) {
@@ -70,6 +73,10 @@ export function inDeletionOrder(pods: readonly Pod[], isAvailable: (pod: Pod) =>
   const onNode = crowding(plain, (pod) => pod.spec.nodeName).left;
   const byNode = lineUp((pod) => (onNode.get(pod) ?? 1) - 1);
   if (topology.keys.length === 0) return byNode;
-  const scores = topology.keys.map((key) => crowding(key === LABEL.hostname ? plain : byNode, (pod) => topology.domainOf(pod, key)));
-  return lineUp((pod) => scores.reduce((sum, { left, domains }) => sum + (left.get(pod) ?? 0) * Math.log(domains + 2), 0));
+  const scores = topology.keys.map((key) =>
+    crowding(key === LABEL.hostname ? plain : byNode, (pod) => topology.domainOf(pod, key)),
+  );
+  return lineUp((pod) =>
+    scores.reduce((sum, { left, domains }) => sum + (left.get(pod) ?? 0) * Math.log(domains + 2), 0),
+  );
 }

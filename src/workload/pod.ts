@@ -43,7 +43,11 @@ export interface Pod extends KubeObject {
 type Share = ReturnType<typeof interner>;
 
 const UNREAD_CONDITIONS = new Set(["Initialized", "PodReadyToStartContainers"]);
-const OTHER_ANNOTATIONS = new Set<string>([ANNOTATION.deletionCost, ANNOTATION.legacyInPlaceState, ANNOTATION.legacyInPlaceGrace]);
+const OTHER_ANNOTATIONS = new Set<string>([
+  ANNOTATION.deletionCost,
+  ANNOTATION.legacyInPlaceState,
+  ANNOTATION.legacyInPlaceGrace,
+]);
 
 function isKeptAnnotation(key: string): boolean {
   return key.includes("kruise.io/") || key.includes("trimtab.io/") || OTHER_ANNOTATIONS.has(key);
@@ -61,9 +65,11 @@ function slimContainer({ name, image, resources, resizePolicy, env }: Container)
 
 function slimStatus({ status = {} }: WholePod, share: Share): Pod["status"] {
   const conditions = (status.conditions ?? []).filter(({ type }) => !UNREAD_CONDITIONS.has(type));
-  const containers = (status.containerStatuses ?? []).map(({ name, image, imageID, ready, restartCount, resources, state }) => {
-    return { name, image, imageID, ready, restartCount, resources, waiting: state?.waiting?.reason };
-  });
+  const containers = (status.containerStatuses ?? []).map(
+    ({ name, image, imageID, ready, restartCount, resources, state }) => {
+      return { name, image, imageID, ready, restartCount, resources, waiting: state?.waiting?.reason };
+    },
+  );
   return {
     phase: status.phase ?? "Pending",
     podIP: status.podIP,
@@ -71,7 +77,13 @@ function slimStatus({ status = {} }: WholePod, share: Share): Pod["status"] {
     resize: status.resize,
     conditions: conditions.map(({ type, status: value, reason, message, lastTransitionTime }) =>
       // Only the time of becoming ready is ever read, and without a time a condition is shared by most pods.
-      share({ type, status: value, reason, message, lastTransitionTime: type === "Ready" ? lastTransitionTime : undefined }),
+      share({
+        type,
+        status: value,
+        reason,
+        message,
+        lastTransitionTime: type === "Ready" ? lastTransitionTime : undefined,
+      }),
     ),
     containerStatuses: share(containers),
   };
@@ -112,7 +124,8 @@ export const podSource: Source<Pod> = {
 };
 
 /** By `namespace/name` of each claim that the pod mounts. */
-export const byClaim: Index<Pod> = ({ metadata: { namespace }, spec }) => spec.claims.map((name) => keyOf({ namespace, name }));
+export const byClaim: Index<Pod> = ({ metadata: { namespace }, spec }) =>
+  spec.claims.map((name) => keyOf({ namespace, name }));
 
 export function isFinished(pod: Pod): boolean {
   return pod.status.phase === "Succeeded" || pod.status.phase === "Failed";

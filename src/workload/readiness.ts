@@ -50,14 +50,20 @@ export function sameHolder(a: Holder, b: Holder): boolean {
 }
 
 /** Holders share one message, so send this patch guarded by version. */
-export function changeHolders(pod: Pod, change: { add?: Holder; drop?: readonly Holder[] }, now: number): object | undefined {
+export function changeHolders(
+  pod: Pod,
+  change: { add?: Holder; drop?: readonly Holder[] },
+  now: number,
+): object | undefined {
   if (!pod.spec.readinessGates.includes(GATE_CONDITION.podReady)) return undefined;
   const { add, drop = [] } = change;
   const old = holdersOf(pod);
   const kept = old.filter((holder) => !drop.some((dropped) => sameHolder(dropped, holder)));
   const added = add && !kept.some((holder) => sameHolder(add, holder)) ? [add] : [];
   if (kept.length === old.length && added.length === 0) return undefined;
-  const holders = [...kept, ...added].sort((a, b) => compareText(a.userAgent, b.userAgent) || compareText(a.key, b.key));
+  const holders = [...kept, ...added].sort(
+    (a, b) => compareText(a.userAgent, b.userAgent) || compareText(a.key, b.key),
+  );
   return setGate(pod, GATE_CONDITION.podReady, holders.length === 0, { message: JSON.stringify(holders) }, now);
 }
 

@@ -18,7 +18,11 @@ export const RECORD_REVISION = "record revision";
 /** Any kind that makes pods from a template. */
 export interface Workload extends KubeObject {
   readonly spec: { readonly selector: LabelSelector; readonly template: PodTemplate };
-  readonly status?: { readonly observedGeneration?: number; readonly updateRevision?: string; readonly collisionCount?: number };
+  readonly status?: {
+    readonly observedGeneration?: number;
+    readonly updateRevision?: string;
+    readonly collisionCount?: number;
+  };
 }
 
 export interface Revision {
@@ -71,7 +75,9 @@ export function hashRevision(data: object, collisionCount: number): string {
 }
 
 /** By the controller's UID; revisions that nobody controls go under their namespace. */
-const byController: Index<ControllerRevision> = (revision) => [controllerOf(revision)?.uid ?? `${revision.metadata.namespace}/`];
+const byController: Index<ControllerRevision> = (revision) => [
+  controllerOf(revision)?.uid ?? `${revision.metadata.namespace}/`,
+];
 
 export function storedRevisions(view: View, { metadata, spec }: Workload): ControllerRevision[] {
   return [metadata.uid, `${metadata.namespace}/`]
@@ -92,7 +98,10 @@ function aliasOf(template: PodTemplate): string {
 function standsFor(stored: ControllerRevision, template: PodTemplate): boolean {
   const revision = readRevision(stored);
   const alias = revision?.annotations?.[ANNOTATION.templateAlias];
-  return revision !== undefined && (meaningOf(revision.template).text === meaningOf(template).text || (!!alias && alias === aliasOf(template)));
+  return (
+    revision !== undefined &&
+    (meaningOf(revision.template).text === meaningOf(template).text || (!!alias && alias === aliasOf(template)))
+  );
 }
 
 /**
@@ -102,7 +111,11 @@ function standsFor(stored: ControllerRevision, template: PodTemplate): boolean {
 function madeByPredecessor({ metadata, spec, status }: Workload, stored: ControllerRevision): boolean {
   const revision = readRevision(stored);
   const named = status?.observedGeneration === metadata.generation && status?.updateRevision === stored.metadata.name;
-  return named && revision !== undefined && jsonContains(meaningOf(spec.template).template, meaningOf(revision.template).template);
+  return (
+    named &&
+    revision !== undefined &&
+    jsonContains(meaningOf(spec.template).template, meaningOf(revision.template).template)
+  );
 }
 
 export interface HistoryOptions {
@@ -114,7 +127,13 @@ function recording(subject: string, reason: string, write: Action["writes"][numb
   return [{ what: RECORD_REVISION, subject, reason, writes: [write], events: { failed: "FailedCreateRevision" } }];
 }
 
-function newRevision(view: View, resource: Resource, workload: Workload, number: number, options: HistoryOptions): Omit<History, "stored"> {
+function newRevision(
+  view: View,
+  resource: Resource,
+  workload: Workload,
+  number: number,
+  options: HistoryOptions,
+): Omit<History, "stored"> {
   const { metadata, spec, status } = workload;
   const data = revisionData(spec.template);
   for (let collisionCount = status?.collisionCount ?? 0; ; collisionCount++) {
@@ -127,8 +146,17 @@ function newRevision(view: View, resource: Resource, workload: Workload, number:
     if (taken) return { update, recorded: true, collisionCount, actions: [] };
     const labels = { ...spec.template.metadata?.labels, [LABEL.revisionHash]: hash };
     const ownerReferences = [controllerReference(resource, workload)];
-    const object = { metadata: { name, namespace: metadata.namespace, labels, annotations, ownerReferences }, revision: number, data };
-    return { update, recorded: false, collisionCount, actions: recording(name, "the template is new", create(REVISIONS, object)) };
+    const object = {
+      metadata: { name, namespace: metadata.namespace, labels, annotations, ownerReferences },
+      revision: number,
+      data,
+    };
+    return {
+      update,
+      recorded: false,
+      collisionCount,
+      actions: recording(name, "the template is new", create(REVISIONS, object)),
+    };
   }
 }
 
@@ -140,13 +168,17 @@ export function planHistory(view: View, resource: Resource, workload: Workload, 
   const equal = stored.filter((revision) => standsFor(revision, template));
   const inherited = equal.length === 0 ? stored.find((revision) => madeByPredecessor(workload, revision)) : undefined;
   // Among equal revisions, the one that pods already carry must win.
-  const found = inherited ?? equal.find(({ metadata }) => metadata.name === workload.status?.updateRevision) ?? equal.at(-1);
+  const found =
+    inherited ?? equal.find(({ metadata }) => metadata.name === workload.status?.updateRevision) ?? equal.at(-1);
   const update = found && readRevision(found);
   if (!found || !update) return { ...newRevision(view, resource, workload, highest + 1, options), stored };
   const history = { update, recorded: true, collisionCount: workload.status?.collisionCount ?? 0, stored };
   if (inherited) {
     const alias = { metadata: { annotations: { [ANNOTATION.templateAlias]: aliasOf(template) } } };
-    return { ...history, actions: recording(update.name, "it was made from this template", patch(REVISIONS, found, alias)) };
+    return {
+      ...history,
+      actions: recording(update.name, "it was made from this template", patch(REVISIONS, found, alias)),
+    };
   }
   if (found === stored.at(-1)) return { ...history, actions: [] };
   const renumber = patch(REVISIONS, found, { metadata: { annotations: options.annotations }, revision: highest + 1 });

@@ -4,8 +4,11 @@ import type { KubeObject } from "../kube/types.ts";
 import { type Source, source } from "../runtime/source.ts";
 
 function metadataOnly({ metadata }: KubeObject): KubeObject {
-  const { name, namespace, uid, resourceVersion, creationTimestamp, deletionTimestamp, labels, ownerReferences } = metadata;
-  return { metadata: { name, namespace, uid, resourceVersion, creationTimestamp, deletionTimestamp, labels, ownerReferences } };
+  const { name, namespace, uid, resourceVersion, creationTimestamp, deletionTimestamp, labels, ownerReferences } =
+    metadata;
+  return {
+    metadata: { name, namespace, uid, resourceVersion, creationTimestamp, deletionTimestamp, labels, ownerReferences },
+  };
 }
 
 export const revisionSource = source(REVISIONS);

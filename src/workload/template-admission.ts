@@ -18,7 +18,10 @@ export const TEMPLATE_CHECK_PERMISSION = allow(POD_TEMPLATES, ["create"]);
 /** Defaults are written only into a template that changed, so that an unrelated edit cannot start a rollout. */
 export function defaultTemplate(template: PodTemplate, old: PodTemplate | undefined, gates: Gates): PodTemplate {
   if (gates.TemplateNoDefaults || jsonEqual(template, old)) return template;
-  const defaulted = withTemplateDefaults(template, { pullPolicy: true, hostPorts: gates.DefaultHostNetworkHostPortsInPodTemplates });
+  const defaulted = withTemplateDefaults(template, {
+    pullPolicy: true,
+    hostPorts: gates.DefaultHostNetworkHostPortsInPodTemplates,
+  });
   return old && meaningOf(defaulted).text === meaningOf(old).text ? old : defaulted;
 }
 
@@ -33,45 +36,68 @@ export interface TemplateCheck {
 
 /** For a value of the wrong type the server gives no causes, only its decoder's message. */
 function decodingProblem(field: string, message: string): Problem {
-  const [, found, path, type] = /cannot unmarshal (.+?) into Go struct field \w*\.template\.?(\S*) of type (\S+)/.exec(message) ?? [];
+  const [, found, path, type] =
+    /cannot unmarshal (.+?) into Go struct field \w*\.template\.?(\S*) of type (\S+)/.exec(message) ?? [];
   if (found === undefined) return { field, message: message.replace(/^.*?cannot be handled as a PodTemplate: /, "") };
-  return { field: path ? `${field}.${path}` : field, message: `Invalid value: got ${found}, but must be of type ${type}` };
+  return {
+    field: path ? `${field}.${path}` : field,
+    message: `Invalid value: got ${found}, but must be of type ${type}`,
+  };
 }
 
 export function checkTemplate(view: View, { namespace, field, template, claims = [] }: TemplateCheck): Findings {
   if (!isObject(template.spec)) return { problems: [required(`${field}.spec`)] };
   const { volumes = [] } = template.spec;
   // Ours go last here, so that the indexes in messages are the user's.
-  const spec = Array.isArray(volumes ?? []) ? { ...template.spec, volumes: [...(volumes ?? []), ...claimVolumes(claims, "pod")] } : template.spec;
+  const spec = Array.isArray(volumes ?? [])
+    ? { ...template.spec, volumes: [...(volumes ?? []), ...claimVolumes(claims, "pod")] }
+    : template.spec;
   const response = askOne(view, {
     method: "POST",
     path: pathOf(POD_TEMPLATES, { namespace }),
     query: { dryRun: "All" },
     body: { metadata: { generateName: "trimtab-check-" }, template: { ...template, spec } },
   });
-  const ours = (path: string): string => field + path.replace(/^template(?=\.(labels|annotations))/, "template.metadata").replace(/^template/, "");
+  const ours = (path: string): string =>
+    field + path.replace(/^template(?=\.(labels|annotations))/, "template.metadata").replace(/^template/, "");
   const warnings = (response.warnings ?? []).map((text) => {
     const [, unknown] = /^unknown field "(.*)"$/.exec(text) ?? [];
     const [, path = "", message = text] = /^(template\.\S+): (.*)$/.exec(text) ?? [];
-    return unknown ? { field: ours(unknown), message: "this cluster does not know the field, and ignores it" } : { field: ours(path), message };
+    return unknown
+      ? { field: ours(unknown), message: "this cluster does not know the field, and ignores it" }
+      : { field: ours(path), message };
   });
   if (response.code < 300) return { problems: [], warnings };
   const { status, message } = new ApiError(response.code, response.body);
   if (response.code === 400) return { problems: [decodingProblem(field, message)] };
-  if (response.code !== 422) return { problems: [], warnings: [{ field, message: `could not be checked: ${message}` }] };
+  if (response.code !== 422)
+    return { problems: [], warnings: [{ field, message: `could not be checked: ${message}` }] };
   const causes = status.details?.causes ?? [{ message }];
-  return { problems: causes.map((cause) => ({ field: ours(cause.field ?? ""), message: cause.message ?? "Invalid value" })), warnings };
+  return {
+    problems: causes.map((cause) => ({ field: ours(cause.field ?? ""), message: cause.message ?? "Invalid value" })),
+    warnings,
+  };
 }
 
 /** What every workload of long-running pods requires of its selector and template, beyond a valid pod. */
-export function longRunningProblems({ selector, template }: { selector: LabelSelector; template: PodTemplate }): Problem[] {
+export function longRunningProblems({
+  selector,
+  template,
+}: {
+  selector: LabelSelector;
+  template: PodTemplate;
+}): Problem[] {
   const labels = template.metadata?.labels;
   const malformed = nonEmptySelectorProblems("spec.selector", selector);
   const spec: Partial<PodTemplate["spec"]> = template.spec ?? {};
   return [
     ...malformed,
-    ...(malformed.length > 0 || matches(selector, labels) ? [] : [invalid("spec.template.metadata.labels", labels, "`selector` does not match template `labels`")]),
+    ...(malformed.length > 0 || matches(selector, labels)
+      ? []
+      : [invalid("spec.template.metadata.labels", labels, "`selector` does not match template `labels`")]),
     ...unlessOneOf("spec.template.spec.restartPolicy", spec.restartPolicy || undefined, ["Always"]),
-    ...((spec.activeDeadlineSeconds ?? undefined) === undefined ? [] : [forbidden("spec.template.spec.activeDeadlineSeconds", "these pods must not end")]),
+    ...((spec.activeDeadlineSeconds ?? undefined) === undefined
+      ? []
+      : [forbidden("spec.template.spec.activeDeadlineSeconds", "these pods must not end")]),
   ];
 }

@@ -20,7 +20,13 @@ const ZERO_IS_UNSET = new Set([
 /** As `parent.field`: zero values that are written out, being held by pointer or required. */
 const ZERO_IS_KEPT = new Set([
   ...["csi.readOnly", "azureDisk.readOnly", "csi.fsType", "hostPath.type", "grpc.service", "options.value"],
-  ...["spec.storageClassName", "spec.volumeAttributesClassName", "spec.runtimeClassName", "httpHeaders.value", "sysctls.value"],
+  ...[
+    "spec.storageClassName",
+    "spec.volumeAttributesClassName",
+    "spec.runtimeClassName",
+    "httpHeaders.value",
+    "sysctls.value",
+  ],
 ]);
 
 function quantityText(value: unknown): unknown {
@@ -55,9 +61,11 @@ export function typedForm(template: PodTemplate): JsonObject {
     objectsAt(form, path),
   );
   const probes = ["livenessProbe", "readinessProbe", "startupProbe"].flatMap((name) => objectsAt(containers, name));
-  for (const owner of [form, ...claims]) owner.metadata = { ...objectsAt(owner, "metadata")[0], creationTimestamp: null };
+  for (const owner of [form, ...claims])
+    owner.metadata = { ...objectsAt(owner, "metadata")[0], creationTimestamp: null };
   for (const owner of [...containers, ...objectsAt(claims, "spec")]) owner.resources ??= {};
-  for (const reference of objectsAt([...objectsAt(containers, "env.valueFrom"), ...files], "resourceFieldRef")) reference.divisor ??= "0";
+  for (const reference of objectsAt([...objectsAt(containers, "env.valueFrom"), ...files], "resourceFieldRef"))
+    reference.divisor ??= "0";
   for (const grpc of objectsAt(probes, "grpc")) grpc.service ??= null;
   return form;
 }

@@ -4,12 +4,18 @@ import { entry } from "../kube/meta.ts";
 import { matches } from "../kube/selector.ts";
 import type { KubeObject } from "../kube/types.ts";
 
-export function byPriority<P extends KubeObject>(pods: readonly P[], strategy: PriorityStrategy | undefined): readonly P[] {
+export function byPriority<P extends KubeObject>(
+  pods: readonly P[],
+  strategy: PriorityStrategy | undefined,
+): readonly P[] {
   const { weightPriority = [], orderPriority = [] } = strategy ?? {};
   if (weightPriority.length + orderPriority.length === 0) return pods;
   const ranked = pods.map((pod) => {
     const { labels } = pod.metadata;
-    const weight = weightPriority.reduce((sum, term) => sum + (matches(term.matchSelector, labels) ? term.weight : 0), 0);
+    const weight = weightPriority.reduce(
+      (sum, term) => sum + (matches(term.matchSelector, labels) ? term.weight : 0),
+      0,
+    );
     // A pod with none of the keys gets group -1, and so goes first.
     const group = orderPriority.findIndex(({ orderedKey }) => entry(labels, orderedKey) !== undefined);
     const number = Number(/\d*$/.exec(entry(labels, orderPriority[group]?.orderedKey ?? "") ?? "")?.[0]);
@@ -31,7 +37,9 @@ function scatterTerm<P>(waiting: readonly P[], all: readonly P[], isMarked: (pod
   const allOthers = all.length - allMarked;
   // Part-way through a rollout, keep the spacing that it began with.
   const scarcer = marked.length * allOthers < (allMarked - 1) * others.length;
-  const [markedRun, otherRun] = scarcer ? runLengths(allMarked - 1, allOthers) : runLengths(marked.length, others.length);
+  const [markedRun, otherRun] = scarcer
+    ? runLengths(allMarked - 1, allOthers)
+    : runLengths(marked.length, others.length);
   const rounds = scarcer
     ? Math.floor(Math.min(marked.length / markedRun, others.length / otherRun))
     : Math.min(marked.length, others.length);
@@ -40,13 +48,27 @@ function scatterTerm<P>(waiting: readonly P[], all: readonly P[], isMarked: (pod
     ...marked.slice(round * markedRun, (round + 1) * markedRun),
     ...others.slice(lead + round * otherRun, lead + (round + 1) * otherRun),
   ]);
-  return [others.slice(0, lead), ...runs, marked.slice(rounds * markedRun), others.slice(lead + rounds * otherRun), last].flat(1) as P[];
+  return [
+    others.slice(0, lead),
+    ...runs,
+    marked.slice(rounds * markedRun),
+    others.slice(lead + rounds * otherRun),
+    last,
+  ].flat(1) as P[];
 }
 
 /** `all` is every pod of the workload, waiting or not. */
-export function scattered<P extends KubeObject>(waiting: readonly P[], all: readonly P[], terms: ScatterStrategy = []): readonly P[] {
+export function scattered<P extends KubeObject>(
+  waiting: readonly P[],
+  all: readonly P[],
+  terms: ScatterStrategy = [],
+): readonly P[] {
   return terms
-    .map(({ key, value }) => (pod: P): boolean => pod.metadata.labels?.[key] === value)
+    .map(
+      ({ key, value }) =>
+        (pod: P): boolean =>
+          pod.metadata.labels?.[key] === value,
+    )
     .map((isMarked) => ({ isMarked, count: waiting.filter(isMarked).length }))
     .sort((a, b) => b.count - a.count)
     .reduce((order, { isMarked }) => scatterTerm(order, all, isMarked), waiting);

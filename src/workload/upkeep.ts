@@ -5,7 +5,15 @@ import { findCondition, isTrue } from "../kube/conditions.ts";
 import type { Action, Wait } from "../runtime/plan.ts";
 import type { Moment } from "./in-place/batch.ts";
 import { isInGrace, progressOf } from "./in-place/update.ts";
-import { bearsAll, DELETE_HOLDER, enterState, type LifecycleState, stateOf, tokens, UPDATE_HOLDER } from "./lifecycle.ts";
+import {
+  bearsAll,
+  DELETE_HOLDER,
+  enterState,
+  type LifecycleState,
+  stateOf,
+  tokens,
+  UPDATE_HOLDER,
+} from "./lifecycle.ts";
 import { type Pod, patchPod } from "./pod.ts";
 import { changeHolders, initialisePodReady, setInPlaceGate, together } from "./readiness.ts";
 
@@ -38,7 +46,12 @@ function nextState(pod: Pod, { lifecycle, normalNeedsNode, due }: UpkeepRules): 
   return bearsAll(pod, lifecycle?.inPlaceUpdate) ? "Normal" : "Updated";
 }
 
-function hookWait(pod: Pod, name: keyof Lifecycle, hook: Hook | undefined, awaiting: "borne" | "missing"): Wait | undefined {
+function hookWait(
+  pod: Pod,
+  name: keyof Lifecycle,
+  hook: Hook | undefined,
+  awaiting: "borne" | "missing",
+): Wait | undefined {
   const awaited = tokens(pod, hook)[awaiting].join(", ");
   const subject = pod.metadata.name;
   const message = `pod ${subject} waits at the ${name} hook for ${awaited} to be ${awaiting === "borne" ? "removed" : "added"}`;
@@ -61,7 +74,11 @@ function awaitsScheduler({ spec, status }: Pod): boolean {
 function mayBeUpdating(pod: Pod): boolean {
   const gated = pod.spec.readinessGates.includes(GATE_CONDITION.inPlaceUpdate);
   const state = stateOf(pod);
-  return (state !== "Normal" && state !== "Updated") || (gated && !isTrue(pod.status.conditions, GATE_CONDITION.inPlaceUpdate)) || isInGrace(pod);
+  return (
+    (state !== "Normal" && state !== "Updated") ||
+    (gated && !isTrue(pod.status.conditions, GATE_CONDITION.inPlaceUpdate)) ||
+    isInGrace(pod)
+  );
 }
 
 export function planUpkeep(pod: Pod, rules: UpkeepRules, moment: Moment): Upkeep {
@@ -79,12 +96,18 @@ export function planUpkeep(pod: Pod, rules: UpkeepRules, moment: Moment): Upkeep
     ...(next === "PreparingDelete" ? [] : [DELETE_HOLDER]),
   ];
   const release = changeHolders(pod, { drop }, now);
-  const gates = together(release ?? initialisePodReady(pod, now), progress ? undefined : setInPlaceGate(pod, true, now));
+  const gates = together(
+    release ?? initialisePodReady(pod, now),
+    progress ? undefined : setInPlaceGate(pod, true, now),
+  );
   const patch = together(gates, next && enterState(pod, next, now), rules.repair);
   const waiting = progress && "wait" in progress ? progress : { wait: waitIn(next, pod, rules.lifecycle) };
   if (!patch) return waiting;
   // The kubelet writes to a starting pod all the time. A version guard is worth its conflicts only where others' tokens or holds matter.
   const guard = release || (rules.lifecycle && next !== state) ? "version" : "uid";
   const reason = next === state ? "its gates or labels are behind" : `it is now ${next}`;
-  return { ...waiting, action: { what: "settle pod", subject, reason, writes: [patchPod(pod, patch, guard, gates && "status")] } };
+  return {
+    ...waiting,
+    action: { what: "settle pod", subject, reason, writes: [patchPod(pod, patch, guard, gates && "status")] },
+  };
 }

@@ -2,7 +2,7 @@ import { compact } from "../../kube/json.ts";
 import { withEntries } from "../../kube/meta.ts";
 import type { ObjectMeta } from "../../kube/types.ts";
 import { ANNOTATION } from "../keys.ts";
-import { fieldsToMetadata, reconcileMirrors } from "./mirrored.ts";
+import { fieldsToMetadata, metadataToFields } from "./mirrored.ts";
 import type { CloneSet, CloneSetV1alpha1 } from "./schema.ts";
 
 function withPolicyNote(metadata: ObjectMeta, policy: string | undefined): ObjectMeta {
@@ -20,7 +20,7 @@ export function fromV1alpha1(alpha: CloneSetV1alpha1): CloneSet {
     type === "OnDelete"
       ? { type, rollingUpdate: compact({ ...rolling, podUpdatePolicy: noted }) }
       : { type: "RollingUpdate", rollingUpdate: { ...rolling, podUpdatePolicy: type || "ReCreate" } };
-  return reconcileMirrors({
+  return metadataToFields({
     ...alpha,
     metadata: withPolicyNote(alpha.metadata, undefined),
     spec: { ...alpha.spec, updateStrategy, scaleStrategy: { ...scale, enablePVCReuse: !disablePVCReuse } },
@@ -45,5 +45,7 @@ export function toV1alpha1(stored: CloneSet): CloneSetV1alpha1 {
 }
 
 export function v1alpha1Path(stored: string): string {
-  return stored.replace(".rollingUpdate.podUpdatePolicy", ".type").replace("updateStrategy.rollingUpdate", "updateStrategy");
+  return stored
+    .replace(".rollingUpdate.podUpdatePolicy", ".type")
+    .replace("updateStrategy.rollingUpdate", "updateStrategy");
 }

@@ -12,6 +12,8 @@ interface Mirror {
   readonly key: string;
   parse(text: string | undefined): Value;
   read(set: CloneSet): Value;
+  /** The field is there, and turns the setting off. */
+  off?(set: CloneSet): boolean;
   write(set: CloneSet, value: Value): CloneSet;
 }
 
@@ -29,7 +31,10 @@ function preDownload(
       const { updateStrategy } = set.spec;
       const old = updateStrategy?.rollingUpdate;
       if (!old && updateStrategy?.type === "OnDelete") return set;
-      const rollingUpdate = { ...old, inPlaceUpdateStrategy: compact({ ...old?.inPlaceUpdateStrategy, [field]: value }) };
+      const rollingUpdate = {
+        ...old,
+        inPlaceUpdateStrategy: compact({ ...old?.inPlaceUpdateStrategy, [field]: value }),
+      };
       return { ...set, spec: { ...set.spec, updateStrategy: { ...updateStrategy, rollingUpdate } } };
     },
   };
@@ -41,6 +46,7 @@ const MIRRORS: readonly Mirror[] = [
     key: LABEL.excludePreparingDelete,
     parse: (text) => text === "true" || undefined,
     read: ({ spec }) => spec.scaleStrategy?.excludePreparingDelete || undefined,
+    off: ({ spec }) => spec.scaleStrategy?.excludePreparingDelete === false,
     write(set, value) {
       const scaleStrategy = { ...set.spec.scaleStrategy, excludePreparingDelete: value === true || undefined };
       return { ...set, spec: { ...set.spec, scaleStrategy } };
@@ -60,29 +66,46 @@ function fieldFromText(set: CloneSet, mirror: Mirror): CloneSet {
   return value === mirror.read(set) ? set : mirror.write(set, value);
 }
 
+function withText(set: CloneSet, { map, key }: Pick<Mirror, "map" | "key">, text: string | undefined): CloneSet {
+  if (set.metadata[map]?.[key] === text) return set;
+  return { ...set, metadata: { ...set.metadata, [map]: withEntries(set.metadata[map], { [key]: text }) } };
+}
+
 function textFromField(set: CloneSet, mirror: Mirror): CloneSet {
   const value = mirror.read(set);
-  if (value === mirror.parse(textOf(set, mirror))) return set;
-  const map = withEntries(set.metadata[mirror.map], { [mirror.key]: value === undefined ? undefined : String(value) });
-  return { ...set, metadata: { ...set.metadata, [mirror.map]: map } };
+  return value === mirror.parse(textOf(set, mirror)) ? set : withText(set, mirror, value?.toString());
 }
 
-/** Moves the settings out of their fields, for a version that has none. */
-export function fieldsToMetadata(stored: CloneSet): CloneSet {
-  return MIRRORS.reduce(
-    (set, mirror) => (mirror.read(set) === undefined ? set : mirror.write(textFromField(set, mirror), undefined)),
-    stored,
-  );
-}
-
-/** Makes the two spellings agree. The one that this write changed wins; if both or neither did, a set field does. */
+/**
+ * Makes the two spellings agree. The one that this write changed wins, and otherwise a set field. A field that is
+ * merely left out, as by `kubectl replace`, never takes the label or annotation with it.
+ */
 export function reconcileMirrors(written: CloneSet, old?: CloneSet): CloneSet {
   return MIRRORS.reduce((set, mirror) => {
     const [text, value] = [textOf(set, mirror), mirror.read(set)];
-    const fieldChanged = old !== undefined && value !== mirror.read(old);
+    const fieldChanged =
+      old !== undefined && value !== mirror.read(old) && (value !== undefined || !!mirror.off?.(set));
     const textChanged = old !== undefined && text !== textOf(old, mirror);
     const textWins = fieldChanged === textChanged ? value === undefined : textChanged;
     if (textWins) return fieldFromText(set, mirror);
     return text === undefined ? set : textFromField(set, mirror);
   }, written);
+}
+
+const SHOWN = { map: "annotations", key: ANNOTATION.shownFromFields } as const;
+
+/** Moves the settings out of their fields, for a version that has none. A note lists the keys that this added. */
+export function fieldsToMetadata(stored: CloneSet): CloneSet {
+  const inUse = MIRRORS.filter((mirror) => mirror.read(stored) !== undefined);
+  const added = inUse.filter((mirror) => textOf(stored, mirror) === undefined).map(({ key }) => key);
+  const moved = inUse.reduce((set, mirror) => mirror.write(textFromField(set, mirror), undefined), stored);
+  return withText(moved, SHOWN, added.join(",") || undefined);
+}
+
+/** The reverse of `fieldsToMetadata`. */
+export function metadataToFields(shown: CloneSet): CloneSet {
+  const added = shown.metadata.annotations?.[SHOWN.key]?.split(",") ?? [];
+  const set = withText(reconcileMirrors(shown), SHOWN, undefined);
+  const redundant = MIRRORS.filter((mirror) => added.includes(mirror.key) && mirror.read(set) !== undefined);
+  return redundant.reduce((next, mirror) => withText(next, mirror, undefined), set);
 }

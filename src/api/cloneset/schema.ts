@@ -22,7 +22,9 @@ const commonFields = {
   replicas: optional(integer("How many pods to run. Default 1.")),
   selector: labelSelector("The set's pods. It must match the template's labels, and cannot be changed."),
   template: podTemplate("The pods to run. Changing it makes a new revision and starts an update."),
-  volumeClaimTemplates: optional(claimTemplates("Each pod gets its own claim from each template, mounted by that name.")),
+  volumeClaimTemplates: optional(
+    claimTemplates("Each pod gets its own claim from each template, mounted by that name."),
+  ),
   minReadySeconds: optional(integer("Seconds that a pod must have been ready to count as available. Default 0.")),
   progressDeadlineSeconds: optional(
     integer("Seconds that a rollout may take before the Progressing condition turns False. It stops nothing."),
@@ -33,9 +35,14 @@ const commonFields = {
 
 const scaleFields = {
   podsToDelete: optional(
-    list("Pods to delete, by name. They are replaced unless replicas is lowered too. Finished entries are removed.", text()),
+    list(
+      "Pods to delete, by name. They are replaced unless replicas is lowered too. Finished entries are removed.",
+      text(),
+    ),
   ),
-  maxUnavailable: optional(intOrPercent("Create pods only while fewer than this many are unavailable. Default: no limit.")),
+  maxUnavailable: optional(
+    intOrPercent("Create pods only while fewer than this many are unavailable. Default: no limit."),
+  ),
 };
 
 const rollingFields = {
@@ -84,7 +91,10 @@ export const alphaSpecSchema = object(SPEC, {
     }),
   ),
   updateStrategy: optional(
-    object(UPDATE, { type: optional(text(`${POLICIES} OnDelete updates only pods that someone deletes.`)), ...rollingFields }),
+    object(UPDATE, {
+      type: optional(text(`${POLICIES} OnDelete updates only pods that someone deletes.`)),
+      ...rollingFields,
+    }),
   ),
 });
 
@@ -96,7 +106,9 @@ export const statusSchema = object("What the controller last saw. Terminating an
   updatedReplicas: integer("Pods on the update revision."),
   updatedReadyReplicas: integer("Ready pods on the update revision."),
   updatedAvailableReplicas: optional(integer("Available pods on the update revision.")),
-  expectedUpdatedReplicas: optional(integer("Pods that should be on the update revision: replicas less the partition.")),
+  expectedUpdatedReplicas: optional(
+    integer("Pods that should be on the update revision: replicas less the partition."),
+  ),
   updateRevision: optional(text("The ControllerRevision of the present template.")),
   currentRevision: optional(text("The last ControllerRevision that every pod was on.")),
   collisionCount: optional(integer("How often a revision's name was taken. It is part of the next name.")),

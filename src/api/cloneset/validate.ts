@@ -63,7 +63,13 @@ export function specWarnings(spec: CloneSetSpec): Problem[] {
     (value ?? 0) < 0 ? [invalid(field, value, "a negative value counts as 0")] : [];
   return [
     ...(limit !== undefined && (scaled(limit, 100, "up") ?? 0) < 1
-      ? [invalid("spec.scaleStrategy.maxUnavailable", limit, "no pod will be created until it is a positive number or percentage")]
+      ? [
+          invalid(
+            "spec.scaleStrategy.maxUnavailable",
+            limit,
+            "no pod will be created until it is a positive number or percentage",
+          ),
+        ]
       : []),
     ...countsAsZero("spec.revisionHistoryLimit", spec.revisionHistoryLimit),
     ...countsAsZero("spec.minReadySeconds", spec.minReadySeconds),

@@ -1,7 +1,13 @@
 import { withSpecDefaults } from "../../api/cloneset/defaults.ts";
 import { reconcileMirrors } from "../../api/cloneset/mirrored.ts";
 import type { CloneSet } from "../../api/cloneset/schema.ts";
-import { deadlineProblems, preDownloadProblems, ROLLING, specProblems, specWarnings } from "../../api/cloneset/validate.ts";
+import {
+  deadlineProblems,
+  preDownloadProblems,
+  ROLLING,
+  specProblems,
+  specWarnings,
+} from "../../api/cloneset/validate.ts";
 import { withClaimDefaults } from "../../api/template-defaults.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { isControlledBy, isSubdomain, isTerminating } from "../../kube/meta.ts";
@@ -29,7 +35,9 @@ function defaults({ object, old, version }: Change<CloneSet>, { gates }: Context
     ...set,
     spec: {
       ...spec,
-      updateStrategy: rolling ? { ...updateStrategy, rollingUpdate: { ...rolling, partition: rolling.partition ?? 0 } } : updateStrategy,
+      updateStrategy: rolling
+        ? { ...updateStrategy, rollingUpdate: { ...rolling, partition: rolling.partition ?? 0 } }
+        : updateStrategy,
       template: defaultTemplate(spec.template, old?.spec.template, gates),
       volumeClaimTemplates: keepClaims ? claims : withClaimDefaults(claims),
     },
@@ -46,7 +54,8 @@ function templateFindings({ object: { metadata, spec }, old }: Change<CloneSet>,
 
 function inPlaceOnlyProblems({ object: { spec }, old }: Change<CloneSet>, context: Context): Problem[] {
   const { type, rollingUpdate } = spec.updateStrategy ?? {};
-  if (!old?.spec.template.spec?.containers || type === "OnDelete" || rollingUpdate?.podUpdatePolicy !== "InPlaceOnly") return [];
+  if (!old?.spec.template.spec?.containers || type === "OnDelete" || rollingUpdate?.podUpdatePolicy !== "InPlaceOnly")
+    return [];
   const verdict = compareTemplates(old.spec.template, spec.template, resizeObstacle(context));
   return verdict.inPlace ? [] : [forbidden("spec.template.spec", `InPlaceOnly cannot update the pods: ${verdict.why}`)];
 }
@@ -55,31 +64,43 @@ function podsToDeleteProblems({ object, old }: Change<CloneSet>, { view }: Conte
   const before = new Set(old?.spec.scaleStrategy?.podsToDelete);
   const added = (object.spec.scaleStrategy?.podsToDelete ?? []).filter((name) => !before.has(name));
   const asked = added.filter(isSubdomain).slice(0, MOST_PODS_CHECKED);
-  const replies = view.ask(asked.map((name) => ({ method: "GET", path: pathOf(PODS, { namespace: object.metadata.namespace, name }) })));
+  const replies = view.ask(
+    asked.map((name) => ({ method: "GET", path: pathOf(PODS, { namespace: object.metadata.namespace, name }) })),
+  );
   const field = "spec.scaleStrategy.podsToDelete";
   return [
     ...added.filter((name) => !isSubdomain(name)).map((name) => invalid(field, name, "not the name of a pod")),
     ...replies.flatMap(({ code, body }, i) => {
       if (code !== 200) return code === 404 ? [invalid(field, asked[i], "there is no such pod")] : [];
       if (isTerminating(body as KubeObject)) return [invalid(field, asked[i], "the pod is already terminating")];
-      return isControlledBy(body as KubeObject, object) ? [] : [invalid(field, asked[i], "the pod does not belong to this CloneSet")];
+      return isControlledBy(body as KubeObject, object)
+        ? []
+        : [invalid(field, asked[i], "the pod does not belong to this CloneSet")];
     }),
   ];
 }
 
 function gateWarnings({ spec }: CloneSet, { gates }: Context): Problem[] {
   const settings = spec.updateStrategy?.rollingUpdate?.inPlaceUpdateStrategy ?? {};
-  const asked = Object.entries(settings).find(([key, value]) => key.startsWith("imagePreDownload") && value !== undefined);
+  const asked = Object.entries(settings).find(
+    ([key, value]) => key.startsWith("imagePreDownload") && value !== undefined,
+  );
   if (!asked) return [];
-  const why = gates.PreDownloadImageForInPlaceUpdate ? "image pre-download is not built" : "the PreDownloadImageForInPlaceUpdate gate is off";
+  const why = gates.PreDownloadImageForInPlaceUpdate
+    ? "image pre-download is not built"
+    : "the PreDownloadImageForInPlaceUpdate gate is off";
   return [{ field: `${ROLLING}.inPlaceUpdateStrategy.${asked[0]}`, message: `has no effect: ${why}` }];
 }
 
 /** Rules on the object alone. OpenKruise applies some to one version only; in the other they are warnings. */
 function ownFindings({ spec }: CloneSet, old: CloneSet | undefined, version: string): Required<Findings> {
   const rolling = spec.updateStrategy?.rollingUpdate;
-  const betaOnly = [...preDownloadProblems(spec), ...(rolling && rolling.partition === undefined ? [required(`${ROLLING}.partition`)] : [])];
-  const [strict, lenient] = version === "v1alpha1" ? [deadlineProblems(spec), betaOnly] : [betaOnly, deadlineProblems(spec)];
+  const betaOnly = [
+    ...preDownloadProblems(spec),
+    ...(rolling && rolling.partition === undefined ? [required(`${ROLLING}.partition`)] : []),
+  ];
+  const [strict, lenient] =
+    version === "v1alpha1" ? [deadlineProblems(spec), betaOnly] : [betaOnly, deadlineProblems(spec)];
   return {
     problems: [...specProblems(spec, old?.spec), ...longRunningProblems(spec), ...strict],
     warnings: [...lenient, ...specWarnings(spec)],
@@ -92,10 +113,18 @@ function validate(change: Change<CloneSet>, context: Context): Findings {
   // What was already wrong, as after a write through /scale, must not block an unrelated edit.
   const tolerated = new Set(old && ownFindings(old, undefined, version).problems.map(describeProblem));
   const template = templateFindings(change, context);
-  const alphaOnly = [...(template.problems.length > 0 ? [] : inPlaceOnlyProblems(change, context)), ...podsToDeleteProblems(change, context)];
-  const problems = [...own.problems.filter((problem) => !tolerated.has(describeProblem(problem))), ...template.problems];
+  const alphaOnly = [
+    ...(template.problems.length > 0 ? [] : inPlaceOnlyProblems(change, context)),
+    ...podsToDeleteProblems(change, context),
+  ];
+  const problems = [
+    ...own.problems.filter((problem) => !tolerated.has(describeProblem(problem))),
+    ...template.problems,
+  ];
   const warnings = [...own.warnings, ...(template.warnings ?? []), ...gateWarnings(object, context)];
-  return version === "v1alpha1" ? { problems: [...problems, ...alphaOnly], warnings } : { problems, warnings: [...warnings, ...alphaOnly] };
+  return version === "v1alpha1"
+    ? { problems: [...problems, ...alphaOnly], warnings }
+    : { problems, warnings: [...warnings, ...alphaOnly] };
 }
 
 export const cloneSetRules: KindRules<CloneSet> = { defaults, validate };

@@ -41,7 +41,11 @@ export function claimsOf({ set, context }: Snapshot): Claims {
  * With reuse off, claims end with their pod. `creating` names the pods that this pass makes: a pod whose creation is
  * being retried keeps the claims that were made for it.
  */
-export function releaseClaims({ set, policy, context: { view }, ownership }: Snapshot, claims: Claims, creating: ReadonlySet<string>): Action[] {
+export function releaseClaims(
+  { set, policy, context: { view }, ownership }: Snapshot,
+  claims: Claims,
+  creating: ReadonlySet<string>,
+): Action[] {
   if (policy.reuseClaims) return [];
   const own = new Set(ownership.pods);
   return [...claims].flatMap(([id, group]) => {
@@ -49,12 +53,33 @@ export function releaseClaims({ set, policy, context: { view }, ownership }: Sna
     if ((pod && (isActive(pod) || !own.has(pod))) || creating.has(podNameFor(set, id))) return [];
     return group.flatMap((claim): Action[] => {
       const subject = claim.metadata.name;
-      const mounted = view.find(podSource, byClaim, keyOf(claim.metadata)).some((other) => other !== pod && isActive(other));
+      const mounted = view
+        .find(podSource, byClaim, keyOf(claim.metadata))
+        .some((other) => other !== pod && isActive(other));
       if (mounted || isTerminating(claim)) return [];
-      if (!pod) return [{ what: "delete claim", subject, reason: "its pod is gone", writes: [remove(CLAIMS, claim)], events: { failed: "FailedDelete" } }];
+      if (!pod)
+        return [
+          {
+            what: "delete claim",
+            subject,
+            reason: "its pod is gone",
+            writes: [remove(CLAIMS, claim)],
+            events: { failed: "FailedDelete" },
+          },
+        ];
       const others = claim.metadata.ownerReferences?.filter(({ uid }) => uid !== set.metadata.uid) ?? [];
-      const writes = [patch(CLAIMS, claim, { metadata: { ownerReferences: [...others, controllerReference(PODS, pod)] } })];
-      return [{ what: "hand over claim", subject, reason: "it ends with its pod", writes, events: { failed: "FailedUpdate" } }];
+      const writes = [
+        patch(CLAIMS, claim, { metadata: { ownerReferences: [...others, controllerReference(PODS, pod)] } }),
+      ];
+      return [
+        {
+          what: "hand over claim",
+          subject,
+          reason: "it ends with its pod",
+          writes,
+          events: { failed: "FailedUpdate" },
+        },
+      ];
     });
   });
 }

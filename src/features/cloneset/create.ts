@@ -25,7 +25,12 @@ export function revisionLabels({ name, hash }: Revision, gates: Gates): StringMa
 
 function podLabels({ context }: Snapshot, revision: Revision, id: string): StringMap {
   const state = stateMetadata("PreparingNormal", context.now).labels;
-  return { ...revision.template.metadata?.labels, ...revisionLabels(revision, context.gates), ...state, [LABEL.instanceId]: id };
+  return {
+    ...revision.template.metadata?.labels,
+    ...revisionLabels(revision, context.gates),
+    ...state,
+    [LABEL.instanceId]: id,
+  };
 }
 
 /** The claims that are missing, then the pod. */
@@ -43,7 +48,9 @@ function instance(snapshot: Snapshot, revision: Revision, id: string): Create[] 
     const claim = { metadata: { ...address, labels, annotations, finalizers, ownerReferences }, spec: template.spec };
     return context.view.get(claimSource, address) ? [] : [create(CLAIMS, claim)];
   });
-  const ownVolumes = spec.volumes?.filter((volume) => !templates.some((template) => template.metadata.name === volume.name));
+  const ownVolumes = spec.volumes?.filter(
+    (volume) => !templates.some((template) => template.metadata.name === volume.name),
+  );
   const pod = {
     metadata: {
       namespace,
@@ -71,7 +78,9 @@ interface Slot {
 /** Ids in order of preference: those being retried, those whose claims can be reused, then fresh ones. */
 function* slots({ set, policy, context }: Snapshot, claims: Claims): Generator<Slot, never> {
   const prefix = podNameFor(set, "");
-  const retried = (context.failures ?? []).filter(({ what }) => what === CREATE_POD).map(({ subject }) => subject.slice(prefix.length));
+  const retried = (context.failures ?? [])
+    .filter(({ what }) => what === CREATE_POD)
+    .map(({ subject }) => subject.slice(prefix.length));
   const reusable = policy.reuseClaims ? [...claims.keys()].sort() : [];
   const taken = new Set(set.spec.scaleStrategy?.podsToDelete?.map((name) => name.slice(prefix.length)));
   const blocked: Slot[] = [];
@@ -80,13 +89,17 @@ function* slots({ set, policy, context }: Snapshot, claims: Claims): Generator<S
     if (taken.has(id) || claims.get(id)?.some(isTerminating)) continue;
     taken.add(id);
     if (!occupant) yield { id };
-    else if (policy.reuseClaims && claims.has(id) && !isActive(occupant) && isControlledBy(occupant, set)) blocked.push({ id, occupant });
+    else if (policy.reuseClaims && claims.has(id) && !isActive(occupant) && isControlledBy(occupant, set))
+      blocked.push({ id, occupant });
   }
   yield* blocked;
   for (;;) {
     const id = randomSuffix(context.random);
     const hasClaim = set.spec.volumeClaimTemplates?.some((template) =>
-      context.view.get(claimSource, { namespace: set.metadata.namespace, name: claimName(template, podNameFor(set, id)) }),
+      context.view.get(claimSource, {
+        namespace: set.metadata.namespace,
+        name: claimName(template, podNameFor(set, id)),
+      }),
     );
     if (taken.has(id) || claims.has(id) || hasClaim || podWithId(context.view, set, id)) continue;
     taken.add(id);
@@ -95,7 +108,12 @@ function* slots({ set, policy, context }: Snapshot, claims: Claims): Generator<S
 }
 
 /** One new pod for each of the revisions. */
-export function createPods(snapshot: Snapshot, claims: Claims, revisions: readonly Revision[], reason: string): { actions: Action[]; waits: Wait[] } {
+export function createPods(
+  snapshot: Snapshot,
+  claims: Claims,
+  revisions: readonly Revision[],
+  reason: string,
+): { actions: Action[]; waits: Wait[] } {
   const { set } = snapshot;
   const free = slots(snapshot, claims);
   const result = { actions: [] as Action[], waits: [] as Wait[] };
@@ -109,13 +127,26 @@ export function createPods(snapshot: Snapshot, claims: Claims, revisions: readon
     }
     if (!occupant) {
       const events = { done: "SuccessfulCreate", failed: "FailedCreate" };
-      result.actions.push({ what: CREATE_POD, subject, reason, writes: instance(snapshot, revision, id), events, slowStart: true });
+      result.actions.push({
+        what: CREATE_POD,
+        subject,
+        reason,
+        writes: instance(snapshot, revision, id),
+        events,
+        slowStart: true,
+      });
     } else if (isTerminating(occupant)) {
       const message = `pod ${subject} is terminating; its replacement will take its name and claims`;
       result.waits.push({ reason: "WaitingForTermination", subject, message, event: "Normal" });
     } else {
       const why = "it has finished, and its replacement needs its name";
-      result.actions.push({ what: "delete finished pod", subject, reason: why, writes: [remove(PODS, occupant)], events: { failed: "FailedDelete" } });
+      result.actions.push({
+        what: "delete finished pod",
+        subject,
+        reason: why,
+        writes: [remove(PODS, occupant)],
+        events: { failed: "FailedDelete" },
+      });
     }
   }
   return result;

@@ -20,13 +20,17 @@ const owners = (object: KubeObject): string[] => ownerKeys(CLONESETS, object);
 
 /** A pod that was released still keeps its set from deleting the claims that it mounts. */
 function setsOfPod(pod: Pod, view: View): string[] {
-  const claims = pod.spec.claims.flatMap((name) => view.get(claimSource, { namespace: pod.metadata.namespace, name }) ?? []);
+  const claims = pod.spec.claims.flatMap(
+    (name) => view.get(claimSource, { namespace: pod.metadata.namespace, name }) ?? [],
+  );
   return [pod, ...claims].flatMap(owners);
 }
 
 /** A set may be using a revision that nobody controls, or one left by an earlier set of its name. */
 function setsOfRevision(revision: KubeObject, view: View): string[] {
-  return controllerOf(revision) ? owners(revision) : view.find(cloneSetSource, byNamespace, revision.metadata.namespace ?? "").flatMap(itself);
+  return controllerOf(revision)
+    ? owners(revision)
+    : view.find(cloneSetSource, byNamespace, revision.metadata.namespace ?? "").flatMap(itself);
 }
 
 /** Our own status writes need no new pass, but a status that someone else changed the meaning of does. */
@@ -60,7 +64,12 @@ export const cloneSet: Feature = {
   controllers: [controller],
   webhooks: webhooksOf(cloneSetKind, cloneSetRules),
   flags: [EXCLUDE_PREPARING_DELETE],
-  optionalGates: ["InPlaceWorkloadVerticalScaling", "CloneSetPartitionRollback", "PreparingUpdateAsUpdate", "RecreatePodWhenChangeVCTInCloneSetGate"],
+  optionalGates: [
+    "InPlaceWorkloadVerticalScaling",
+    "CloneSetPartitionRollback",
+    "PreparingUpdateAsUpdate",
+    "RecreatePodWhenChangeVCTInCloneSetGate",
+  ],
   permissions: [
     allow(CLONESETS, [...READ, "patch"]),
     allow(CLONESETS, ["patch"], "status"),

@@ -10,9 +10,11 @@ import { type Policy, policyOf } from "./policy.ts";
 import { cloneSetSource, count } from "./snapshot.ts";
 
 function verdictOf({ metadata, status }: CloneSet, policy: Policy, rows: readonly PodRow[]): Overview["verdict"] {
-  if (status?.observedGeneration !== metadata.generation) return { text: "The controller has not seen the latest change yet.", health: "busy" };
+  if (status?.observedGeneration !== metadata.generation)
+    return { text: "The controller has not seen the latest change yet.", health: "busy" };
   const late = findCondition(status?.conditions, "Progressing");
-  const failure = status?.conditions?.find(({ type }) => type.startsWith("Failed")) ?? (late?.status === "False" ? late : undefined);
+  const failure =
+    status?.conditions?.find(({ type }) => type.startsWith("Failed")) ?? (late?.status === "False" ? late : undefined);
   if (failure) return { text: `${failure.reason ?? failure.type}: ${failure.message}`, health: "bad" };
   const active = rows.filter(({ pod }) => isActive(pod));
   const troubled = active.find(({ health }) => health === "bad");
@@ -20,11 +22,20 @@ function verdictOf({ metadata, status }: CloneSet, policy: Policy, rows: readonl
   const old = count(active, ({ updated }) => !updated);
   const steady = active.length === policy.replicas && active.every(({ health }) => health === "good");
   if (steady && old === 0) return { text: "Every pod is up to date and available.", health: "good" };
-  if (steady && old <= policy.partition) return { text: `Holding at the partition: ${old} on old revisions.`, health: "good" };
+  if (steady && old <= policy.partition)
+    return { text: `Holding at the partition: ${old} on old revisions.`, health: "good" };
   if (old > policy.partition && policy.paused) return { text: "The update is paused.", health: "busy" };
-  if (steady && policy.method === "OnDelete") return { text: "Old pods are updated only when you delete them.", health: "good" };
+  if (steady && policy.method === "OnDelete")
+    return { text: "Old pods are updated only when you delete them.", health: "good" };
   const updating = old > policy.partition || active.some(({ state }) => /Updat|Draining/.test(state));
-  return { text: updating ? "Updating." : active.length === policy.replicas ? "Waiting for pods to become available." : "Scaling.", health: "busy" };
+  return {
+    text: updating
+      ? "Updating."
+      : active.length === policy.replicas
+        ? "Waiting for pods to become available."
+        : "Scaling.",
+    health: "busy",
+  };
 }
 
 export const cloneSetViewer: Viewer = {
@@ -33,11 +44,18 @@ export const cloneSetViewer: Viewer = {
     const set = view.get(cloneSetSource, address);
     if (!set) return undefined;
     const policy = policyOf(set);
-    const [update, current] = [set.status?.updateRevision, set.status?.currentRevision].map((name) => hashOf(name ?? ""));
+    const [update, current] = [set.status?.updateRevision, set.status?.currentRevision].map((name) =>
+      hashOf(name ?? ""),
+    );
     const pods = view
       .find(podSource, byOwnerUid, set.metadata.uid)
       .filter((pod) => isControlledBy(pod, set))
-      .map((pod) => ({ pod, revision: revisionHashOf(pod), updated: revisionHashOf(pod) === update, ...describePod(pod, policy.minReadySeconds, now) }));
+      .map((pod) => ({
+        pod,
+        revision: revisionHashOf(pod),
+        updated: revisionHashOf(pod) === update,
+        ...describePod(pod, policy.minReadySeconds, now),
+      }));
     const revisions = storedRevisions(view, set)
       .flatMap((stored) => readRevision(stored) ?? [])
       .filter(({ hash }) => hash === update || pods.some(({ revision }) => revision === hash))

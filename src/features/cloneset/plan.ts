@@ -21,7 +21,11 @@ function upkeep({ set, members, context }: Snapshot, busy: ReadonlySet<string>, 
     .map(({ pod, name, hash }) => {
       const unlabelled = hash !== "" && pod.metadata.labels?.[LABEL.templateHash] === undefined;
       const repair = unlabelled ? { metadata: { labels: { [LABEL.templateHash]: hash } } } : undefined;
-      return planUpkeep(pod, { lifecycle: set.spec.lifecycle, normalNeedsNode: true, due: due.has(name), repair }, context);
+      return planUpkeep(
+        pod,
+        { lifecycle: set.spec.lifecycle, normalNeedsNode: true, due: due.has(name), repair },
+        context,
+      );
     });
 }
 
@@ -39,7 +43,8 @@ function planPods(snapshot: Snapshot): Plan & { readonly impossibleUpdate?: stri
   const { set, history, ownership, current, policy } = snapshot;
   if (isTerminating(set)) return {};
   // Until the revision exists and the pods are all ours, anything else would be decided on a wrong picture.
-  if (!history.recorded || ownership.adoptions.length > 0) return { actions: [...history.actions, ...ownership.adoptions] };
+  if (!history.recorded || ownership.adoptions.length > 0)
+    return { actions: [...history.actions, ...ownership.adoptions] };
   const claims = claimsOf(snapshot);
   const scaling = planScale(snapshot, claims);
   const updating = planUpdate(snapshot, scaling);
@@ -70,8 +75,15 @@ export function planCloneSet(set: CloneSet, context: PlanContext): Plan {
   const snapshot = takeSnapshot(set, context);
   const { actions = [], waits, wakeAt, impossibleUpdate } = planPods(snapshot);
   const report = planStatus(snapshot, { acting: actions.length > 0, impossibleUpdate });
-  const maturing = snapshot.members.map(({ pod, available }) => (available ? undefined : availableAt(pod, snapshot.policy.minReadySeconds)));
+  const maturing = snapshot.members.map(({ pod, available }) =>
+    available ? undefined : availableAt(pod, snapshot.policy.minReadySeconds),
+  );
   // Status names the update revision only once that exists, or to say why it cannot be made.
   const reportable = snapshot.history.recorded || isTerminating(set) || context.failures?.length;
-  return { actions, waits, status: reportable ? report.status : undefined, wakeAt: earliest([wakeAt, report.wakeAt, ...maturing]) };
+  return {
+    actions,
+    waits,
+    status: reportable ? report.status : undefined,
+    wakeAt: earliest([wakeAt, report.wakeAt, ...maturing]),
+  };
 }

@@ -54,7 +54,9 @@ export function policyOf({ metadata, spec }: CloneSet, flags: Settings["flags"] 
     // With neither surge nor budget, no ready pod could ever be touched.
     maxUnavailable: Math.max(unavailable, surge === 0 ? 1 : 0),
     scaleLimit: limit === undefined ? Number.POSITIVE_INFINITY : (scaled(limit, replicas, "up") ?? 0),
-    method: onDelete ? "OnDelete" : (POD_UPDATE_POLICIES.find((name) => name === rolling.podUpdatePolicy) ?? "ReCreate"),
+    method: onDelete
+      ? "OnDelete"
+      : (POD_UPDATE_POLICIES.find((name) => name === rolling.podUpdatePolicy) ?? "ReCreate"),
     paused,
     minReadySeconds: spec.minReadySeconds ?? 0,
     graceSeconds: rolling.inPlaceUpdateStrategy?.gracePeriodSeconds ?? 0,

@@ -39,7 +39,8 @@ function targetOf(snapshot: Snapshot): Target {
   const forMarked = Math.min(Math.max(down + marked.length - policy.maxUnavailable, 0), marked.length);
   const surge = Math.min(policy.maxSurge, Math.max(backlog.count, forMarked));
   // A surge pod is new, unless it stands in for an old pod or the set is rolling back.
-  const oldSurge = forMarked >= backlog.count ? Math.max(0, surge - count(marked, isUpdated)) : backlog.rollback ? surge : 0;
+  const oldSurge =
+    forMarked >= backlog.count ? Math.max(0, surge - count(marked, isUpdated)) : backlog.rollback ? surge : 0;
   const counted = policy.excludeLeaving ? members.filter(({ leaving }) => !leaving) : members;
   return { size: policy.replicas + surge, oldQuota: policy.partition + oldSurge, counted, down, isUpdated };
 }
@@ -59,32 +60,49 @@ function surplusPods(snapshot: Snapshot, { size, oldQuota, counted, isUpdated }:
   if (surplus <= 0 || snapshot.members.some(({ marked, leaving }) => marked || leaving)) return [];
   const old = counted.filter((member) => !isUpdated(member));
   const fromOld = Math.min(Math.max(old.length - oldQuota, 0), surplus);
-  const take = (group: readonly Member[], wanted: number): Member[] => (wanted > 0 ? leastLossFirst(snapshot, group).slice(0, wanted) : []);
+  const take = (group: readonly Member[], wanted: number): Member[] =>
+    wanted > 0 ? leastLossFirst(snapshot, group).slice(0, wanted) : [];
   return [...take(old, fromOld), ...take(counted.filter(isUpdated), surplus - fromOld)];
 }
 
 function retireMember({ set, context }: Snapshot, claims: Claims, { pod, name }: Member, reason: string): Action[] {
   const write = retire(pod, set.spec.lifecycle, context.now);
   if (!write) return [];
-  if (write.verb !== "delete") return [{ what: "prepare to delete pod", subject: name, reason, writes: [write], events: { failed: "FailedDelete" } }];
+  if (write.verb !== "delete")
+    return [
+      { what: "prepare to delete pod", subject: name, reason, writes: [write], events: { failed: "FailedDelete" } },
+    ];
   const itsClaims = (claims.get(instanceIdOf(pod) ?? "") ?? []).filter(({ metadata }) => !metadata.deletionTimestamp);
   const writes = [write, ...itsClaims.map((claim) => remove(CLAIMS, claim))];
-  return [{ what: DELETE_POD, subject: name, reason, writes, events: { done: "SuccessfulDelete", failed: "FailedDelete" } }];
+  return [
+    { what: DELETE_POD, subject: name, reason, writes, events: { done: "SuccessfulDelete", failed: "FailedDelete" } },
+  ];
 }
 
 /** Pods that are down go freely. Available ones go only as far as the budget allows. */
 function shrink(snapshot: Snapshot, claims: Claims, surplus: readonly Member[], budget: number): Scaling {
   const { members, policy } = snapshot;
-  const wanted = [...members.filter(({ leaving }) => leaving), ...leastLossFirst(snapshot, members.filter(({ marked }) => marked)), ...surplus];
+  const wanted = [
+    ...members.filter(({ leaving }) => leaving),
+    ...leastLossFirst(
+      snapshot,
+      members.filter(({ marked }) => marked),
+    ),
+    ...surplus,
+  ];
   const held = new Set(wanted.filter(({ available }) => available).slice(Math.max(budget, 0)));
   const reasonFor = ({ leaving, pod, specified }: Member): string => {
     if (leaving) return "its preDelete hook has let it go";
     if (!specified) return `the set has more pods than it needs for ${policy.replicas} replicas`;
-    return pod.metadata.labels?.[LABEL.specifiedDelete] === undefined ? "it is in podsToDelete" : "it is marked for deletion";
+    return pod.metadata.labels?.[LABEL.specifiedDelete] === undefined
+      ? "it is in podsToDelete"
+      : "it is marked for deletion";
   };
   const message = `deleting more pods would leave fewer than ${policy.replicas - policy.maxUnavailable} available`;
   return {
-    actions: wanted.filter((member) => !held.has(member)).flatMap((member) => retireMember(snapshot, claims, member, reasonFor(member))),
+    actions: wanted
+      .filter((member) => !held.has(member))
+      .flatMap((member) => retireMember(snapshot, claims, member, reasonFor(member))),
     waits: held.size > 0 ? [{ reason: "DeletionLimited", message, event: "Normal" }] : [],
   };
 }
@@ -110,10 +128,15 @@ function grow(snapshot: Snapshot, claims: Claims, { size, oldQuota, counted, dow
   const missing = size - counted.length;
   const allowed = Math.min(missing, Math.max(policy.scaleLimit - down, 0));
   const oldMissing = oldQuota - count(counted, (member) => !isUpdated(member));
-  const revisions = Array.from({ length: Math.min(allowed, 1000) }, (_, i) => (i < oldMissing ? current : history.update));
+  const revisions = Array.from({ length: Math.min(allowed, 1000) }, (_, i) =>
+    i < oldMissing ? current : history.update,
+  );
   const created = createPods(snapshot, claims, revisions, `the set has ${counted.length} of ${size} pods`);
   const message = `scaleStrategy.maxUnavailable lets only ${policy.scaleLimit} pods be unavailable at a time`;
-  const waits: Wait[] = [...created.waits, ...(allowed < missing ? [{ reason: "ScaleUpLimited", message, event: "Warning" } as const] : [])];
+  const waits: Wait[] = [
+    ...created.waits,
+    ...(allowed < missing ? [{ reason: "ScaleUpLimited", message, event: "Warning" } as const] : []),
+  ];
   const stalled = created.actions.length === 0 || (context.failures?.some(({ what }) => what === CREATE_POD) ?? false);
   // Below the target size nothing is deleted, except pods that are down when they may be what blocks creation.
   const cleared = stalled ? shrink(snapshot, claims, [], 0).actions : [];

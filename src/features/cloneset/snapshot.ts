@@ -8,7 +8,14 @@ import { hashClaimTemplates } from "../../workload/claims.ts";
 import { isSpecifiedForDeletion, stateOf } from "../../workload/lifecycle.ts";
 import { claimPods, type Ownership } from "../../workload/ownership.ts";
 import { isActive, type Pod } from "../../workload/pod.ts";
-import { type History, hashOf, planHistory, type Revision, revisionHashOf, revisionWithHash } from "../../workload/revisions.ts";
+import {
+  type History,
+  hashOf,
+  planHistory,
+  type Revision,
+  revisionHashOf,
+  revisionWithHash,
+} from "../../workload/revisions.ts";
 import { type Policy, policyOf } from "./policy.ts";
 
 export const cloneSetSource = source(CLONESETS);
@@ -58,7 +65,16 @@ export function takeSnapshot(set: CloneSet, context: PlanContext): Snapshot {
     const specified = isSpecifiedForDeletion(pod) || listed.has(name);
     const leaving = stateOf(pod) === "PreparingDelete";
     const available = isAvailable(pod, policy.minReadySeconds, context.now);
-    return { pod, name, hash, updated: hash === history.update.hash, available, specified, leaving, marked: specified && !leaving };
+    return {
+      pod,
+      name,
+      hash,
+      updated: hash === history.update.hash,
+      available,
+      specified,
+      leaving,
+      marked: specified && !leaving,
+    };
   });
   const converged = members.length === policy.replicas && members.every(({ updated }) => updated);
   const previous = converged ? undefined : revisionWithHash(history, hashOf(set.status?.currentRevision ?? ""));
@@ -81,7 +97,9 @@ export function backlogOf(snapshot: Snapshot, isUpdated: (member: Member) => boo
   const newOver = updated - (policy.replicas - policy.partition);
   const mayRollBack = context.gates.CloneSetPartitionRollback && current.hash !== history.update.hash;
   const back = mayRollBack ? Math.min(-oldOver, newOver) : 0;
-  return back > 0 ? { count: back, rollback: true } : { count: Math.max(0, Math.min(oldOver, -newOver)), rollback: false };
+  return back > 0
+    ? { count: back, rollback: true }
+    : { count: Math.max(0, Math.min(oldOver, -newOver)), rollback: false };
 }
 
 /** How many available pods may be taken down now. Surplus pods widen it; missing and unavailable ones narrow it. */

@@ -34,7 +34,8 @@ function countersOf({ set, members, policy, history, current }: Snapshot): Clone
 function restingState({ policy }: Snapshot, status: CloneSetStatus): Pick<Condition, "reason" | "message"> | undefined {
   const { replicas, partition } = policy;
   const available = status.updatedAvailableReplicas ?? 0;
-  if (status.replicas === replicas && available === replicas) return { reason: "CloneSetAvailable", message: "CloneSet is available" };
+  if (status.replicas === replicas && available === replicas)
+    return { reason: "CloneSetAvailable", message: "CloneSet is available" };
   if (policy.paused) return { reason: "CloneSetPaused", message: "CloneSet is paused" };
   if (partition === 0 || available < replicas - partition) return undefined;
   return { reason: "ProgressPartitionAvailable", message: "CloneSet has been paused due to partition ready" };
@@ -47,12 +48,19 @@ function progressing(snapshot: Snapshot, status: CloneSetStatus): { condition?: 
   if (deadline === undefined || deadline === NO_DEADLINE) return {};
   const old = findCondition(set.status?.conditions, "Progressing");
   const write = (value: string, state: Pick<Condition, "reason" | "message">): Condition =>
-    transition(set.status?.conditions, { type: "Progressing", status: value, ...state, lastUpdateTime: timestamp(context.now) }, context.now);
+    transition(
+      set.status?.conditions,
+      { type: "Progressing", status: value, ...state, lastUpdateTime: timestamp(context.now) },
+      context.now,
+    );
   const resting = restingState(snapshot, status);
   if (resting) return { condition: old?.reason === resting.reason ? old : write("True", resting) };
   const ongoing = set.status?.updateRevision === status.updateRevision ? old : undefined;
   if (ongoing?.reason === "ProgressDeadlineExceeded") return { condition: ongoing };
-  const condition = ongoing?.reason === "CloneSetUpdated" && ongoing.lastUpdateTime ? ongoing : write("True", { reason: "CloneSetUpdated", message: "CloneSet is progressing" });
+  const condition =
+    ongoing?.reason === "CloneSetUpdated" && ongoing.lastUpdateTime
+      ? ongoing
+      : write("True", { reason: "CloneSetUpdated", message: "CloneSet is progressing" });
   // One more second makes up for the fraction that the timestamp dropped.
   const wakeAt = Date.parse(condition.lastUpdateTime ?? "") + (deadline + 1) * 1000;
   if (context.now < wakeAt) return { condition, wakeAt };
@@ -83,7 +91,9 @@ function failureConditions({ set, context }: Snapshot, { acting, impossibleUpdat
 export function planStatus(snapshot: Snapshot, obstacles: Obstacles): { status: CloneSetStatus; wakeAt?: number } {
   const counters = countersOf(snapshot);
   const { condition, wakeAt } = progressing(snapshot, counters);
-  const foreign = snapshot.set.status?.conditions?.filter(({ type }) => !["Progressing", "FailedScale", "FailedUpdate"].includes(type));
+  const foreign = snapshot.set.status?.conditions?.filter(
+    ({ type }) => !["Progressing", "FailedScale", "FailedUpdate"].includes(type),
+  );
   const conditions = [...(foreign ?? []), ...(condition ? [condition] : []), ...failureConditions(snapshot, obstacles)];
   return { status: { ...counters, conditions: conditions.length > 0 ? conditions : undefined }, wakeAt };
 }

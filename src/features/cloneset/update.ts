@@ -37,7 +37,11 @@ function judge({ policy, history, context }: Snapshot, target: Revision): (membe
     if (policy.method === "ReCreate") return { inPlace: false, why: "the update policy is ReCreate" };
     const from = revisionWithHash(history, hash);
     if (!from) return { inPlace: false, why: "the pod's revision no longer exists" };
-    if (context.gates.RecreatePodWhenChangeVCTInCloneSetGate && policy.method !== "InPlaceOnly" && claimsDiffer(from, target)) {
+    if (
+      context.gates.RecreatePodWhenChangeVCTInCloneSetGate &&
+      policy.method !== "InPlaceOnly" &&
+      claimsDiffer(from, target)
+    ) {
       return { inPlace: false, why: "spec.volumeClaimTemplates changed" };
     }
     return compareTemplates(from.template, target.template, noResize);
@@ -69,13 +73,21 @@ function paced(snapshot: Snapshot, due: readonly Member[], target: Revision, sta
   const allowance = policy.maxUnavailable + members.length - policy.replicas;
   const unproven = count(members, ({ hash, available }) => hash === target.hash && !available);
   // Missing pods narrow the allowance. If they are missing because of a broken pod, that must not block its repair.
-  if (stalled) return due.filter(({ available }) => !available).slice(0, Math.max(0, Math.max(allowance, policy.maxUnavailable, 1) - unproven));
+  if (stalled)
+    return due
+      .filter(({ available }) => !available)
+      .slice(0, Math.max(0, Math.max(allowance, policy.maxUnavailable, 1) - unproven));
   let budget = disruptionBudget(snapshot);
   const stop = due.findIndex(({ available }, taken) => unproven + taken >= allowance || (available && budget-- <= 0));
   return stop < 0 ? due : due.slice(0, stop);
 }
 
-function updateMember({ set, policy, context }: Snapshot, member: Member, target: Revision, verdict: Verdict): Action[] {
+function updateMember(
+  { set, policy, context }: Snapshot,
+  member: Member,
+  target: Revision,
+  verdict: Verdict,
+): Action[] {
   const { pod, name: subject } = member;
   if (member.marked) return [];
   if (!verdict.inPlace) {
@@ -86,10 +98,22 @@ function updateMember({ set, policy, context }: Snapshot, member: Member, target
   const reason = `it is due for revision ${target.name}`;
   const failed = "FailedUpdatePodInPlace";
   const toHook = beforeInPlaceUpdate(pod, set.spec.lifecycle, context.now);
-  if (toHook) return toHook.length > 0 ? [{ what: PREPARE_UPDATE, subject, reason, writes: toHook, events: { failed } }] : [];
-  const marks = combinePatches({ metadata: { labels: revisionLabels(target, context.gates) } }, enterState(pod, "Updating", context.now));
+  if (toHook)
+    return toHook.length > 0 ? [{ what: PREPARE_UPDATE, subject, reason, writes: toHook, events: { failed } }] : [];
+  const marks = combinePatches(
+    { metadata: { labels: revisionLabels(target, context.gates) } },
+    enterState(pod, "Updating", context.now),
+  );
   const update = { revision: target.name, changes: verdict.changes, graceSeconds: policy.graceSeconds, marks };
-  return [{ what: UPDATE_IN_PLACE, subject, reason, writes: startUpdate(pod, update, context), events: { done: "SuccessfulUpdatePodInPlace", failed } }];
+  return [
+    {
+      what: UPDATE_IN_PLACE,
+      subject,
+      reason,
+      writes: startUpdate(pod, update, context),
+      events: { done: "SuccessfulUpdatePodInPlace", failed },
+    },
+  ];
 }
 
 /** Pods are taken only in a pass where scaling has nothing that it can do, so the two never spend the same budget. */
@@ -99,21 +123,30 @@ export function planUpdate(snapshot: Snapshot, scaling: Scaling): Updating {
   if (backlog.count === 0) return { actions: [], waits: [], due: new Set() };
   const target = backlog.rollback ? current : history.update;
   if (policy.paused) {
-    return { actions: [], due: new Set(), waits: [{ reason: "Paused", message: `the update to ${target.name} is paused`, event: "Normal" }] };
+    return {
+      actions: [],
+      due: new Set(),
+      waits: [{ reason: "Paused", message: `the update to ${target.name} is paused`, event: "Normal" }],
+    };
   }
   const verdictOf = judge(snapshot, target);
   const obstacle = (member: Member): string | undefined => {
     const verdict = policy.method === "InPlaceOnly" && !member.marked ? verdictOf(member) : undefined;
     return verdict?.inPlace === false ? `InPlaceOnly cannot update pod ${member.name}: ${verdict.why}` : undefined;
   };
-  const waiting = inOrder(snapshot, members.filter(({ updated, leaving, pod }) => updated === backlog.rollback && !leaving && !isInGrace(pod)));
+  const waiting = inOrder(
+    snapshot,
+    members.filter(({ updated, leaving, pod }) => updated === backlog.rollback && !leaving && !isInGrace(pod)),
+  );
   const due = waiting.filter((member) => !obstacle(member)).slice(0, backlog.count);
   const impossible = due.length < backlog.count ? waiting.map(obstacle).find(Boolean) : undefined;
   const busy = new Set(scaling.actions.map(({ subject }) => subject));
   const taken = busy.size === 0 || scaling.stalled ? paced(snapshot, due, target, scaling.stalled ?? false) : [];
   const message = `updating more pods to ${target.name} would exceed maxUnavailable (${policy.maxUnavailable})`;
   return {
-    actions: taken.filter(({ name }) => !busy.has(name)).flatMap((member) => updateMember(snapshot, member, target, verdictOf(member))),
+    actions: taken
+      .filter(({ name }) => !busy.has(name))
+      .flatMap((member) => updateMember(snapshot, member, target, verdictOf(member))),
     waits: [
       ...(taken.length < due.length ? [{ reason: "UpdateLimited", message, event: "Normal" } as const] : []),
       ...(impossible ? [{ reason: "FailedUpdatePodInPlace", message: impossible, event: "Warning" } as const] : []),

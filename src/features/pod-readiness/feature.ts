@@ -13,7 +13,9 @@ const SELF_SERVING = [CLONESETS];
 function opening(pod: Pod, now: number): object | undefined {
   const patch = isTerminating(pod) ? undefined : initialisePodReady(pod, now);
   const owner = patch && controllerOf(pod);
-  const served = owner && SELF_SERVING.some(({ kind, group }) => kind === owner.kind && group === splitApiVersion(owner.apiVersion).group);
+  const served =
+    owner &&
+    SELF_SERVING.some(({ kind, group }) => kind === owner.kind && group === splitApiVersion(owner.apiVersion).group);
   return served ? undefined : patch;
 }
 
@@ -27,7 +29,11 @@ export const podReadiness: Feature = {
         // With no owner the runtime forgets the key, instead of remembering every pod.
         if (!patch) return { owner: undefined };
         const writes = [patchPod(pod, patch, "version", "status")];
-        return { actions: [{ what: "open the readiness gate of pod", subject: pod.metadata.name, reason: "nobody holds it", writes }] };
+        return {
+          actions: [
+            { what: "open the readiness gate of pod", subject: pod.metadata.name, reason: "nobody holds it", writes },
+          ],
+        };
       }),
     },
   ],

@@ -12,13 +12,17 @@ export type Moment = Pick<Context, "now" | "server">;
 
 function metadataKeys({ envMetadata }: Changes, container: string): string[] {
   const { labels = {}, annotations = {} } = entry(envMetadata, container) ?? {};
-  return [...Object.keys(labels).map((key) => `label ${key}`), ...Object.keys(annotations).map((key) => `annotation ${key}`)];
+  return [
+    ...Object.keys(labels).map((key) => `label ${key}`),
+    ...Object.keys(annotations).map((key) => `annotation ${key}`),
+  ];
 }
 
 /** The highest priority that is left, containers with none, and whoever reads a changed key that one of them reads. */
 function nextBatch(pod: Pod, changes: Changes): Set<string> {
   const names = containersOf(changes);
-  const priorityOf = (name: string): number | undefined => pod.spec.containers.find((c) => c.name === name)?.launchPriority;
+  const priorityOf = (name: string): number | undefined =>
+    pod.spec.containers.find((c) => c.name === name)?.launchPriority;
   const highest = Math.max(...names.flatMap((name) => priorityOf(name) ?? []));
   const batch = new Set(names.filter((name) => (priorityOf(name) ?? highest) === highest));
   // A set's iteration also visits what is added during it.
@@ -41,13 +45,25 @@ function lastStatuses(pod: Pod, state: UpdateState, images: Changes["images"]): 
     if (!status || entry(images, name) === undefined) return [];
     // An entry is still there only if the container has not reached the image of the previous update.
     const earlier = entry(state.lastContainerStatuses ?? undefined, name);
-    return [[name, { imageID: status.imageID, supersededImages: earlier && [...(earlier.supersededImages ?? []), image].slice(-5) }]];
+    return [
+      [
+        name,
+        {
+          imageID: status.imageID,
+          supersededImages: earlier && [...(earlier.supersededImages ?? []), image].slice(-5),
+        },
+      ],
+    ];
   });
   return compact({ ...state.lastContainerStatuses, ...Object.fromEntries(switched) }) ?? null;
 }
 
 function containersPatch({ images, resources }: Changes): object | undefined {
-  const containers = containersOf({ images, resources }).map((name) => ({ name, image: entry(images, name), resources: entry(resources, name) }));
+  const containers = containersOf({ images, resources }).map((name) => ({
+    name,
+    image: entry(images, name),
+    resources: entry(resources, name),
+  }));
   return containers.length > 0 ? { spec: { containers } } : undefined;
 }
 
@@ -65,7 +81,9 @@ export function applyBatch(pod: Pod, state: UpdateState, changes: Changes, momen
     preCheckBeforeNext: containersOf(later).length > 0 ? { containersRequiredReady: containers } : undefined,
     containerBatchesRecord: [...(state.containerBatchesRecord ?? []), { timestamp: timestamp(moment.now), containers }],
   };
-  const envMetadata = Object.values(batch.envMetadata ?? {}).map(({ labels, annotations }) => ({ metadata: { labels, annotations } }));
+  const envMetadata = Object.values(batch.envMetadata ?? {}).map(({ labels, annotations }) => ({
+    metadata: { labels, annotations },
+  }));
   const metadata = combinePatches(changes.metadataPatch, ...envMetadata, extra);
   if (!batch.resources || !moment.server.podResize) {
     return [patchPod(pod, combinePatches(metadata, containersPatch(batch), record(pod, next)), "version")];

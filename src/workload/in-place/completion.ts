@@ -16,14 +16,18 @@ export function runsSpecImage(pod: Pod, name: string, last: LastStatus): boolean
   if (reported !== normalizeImage(wanted)) return status.imageID !== last.imageID && !superseded.includes(reported);
   // After a quick revert the status may still describe the container that the kubelet is about to replace.
   const { observedGeneration } = pod.status;
-  return superseded.length === 0 || observedGeneration === undefined || observedGeneration >= (pod.metadata.generation ?? 0);
+  return (
+    superseded.length === 0 || observedGeneration === undefined || observedGeneration >= (pod.metadata.generation ?? 0)
+  );
 }
 
 function resizeWait(pod: Pod): Wait | undefined {
   // A container that has not started will start with the new values.
   const behind = pod.spec.containers.find(({ name, resources }) => {
     const status = containerStatus(pod, name);
-    return status !== undefined && !(status.waiting && !status.imageID) && !sameComputeResources(resources, status.resources);
+    return (
+      status !== undefined && !(status.waiting && !status.imageID) && !sameComputeResources(resources, status.resources)
+    );
   });
   if (!behind) return undefined;
   const subject = pod.metadata.name;
@@ -39,7 +43,8 @@ function resizeWait(pod: Pod): Wait | undefined {
 /** What the batches applied so far still wait for, or undefined when they are done. */
 export function unfinished(pod: Pod, state: UpdateState): Wait | undefined {
   const subject = pod.metadata.name;
-  const [name] = Object.entries(state.lastContainerStatuses ?? {}).find(([each, last]) => !runsSpecImage(pod, each, last)) ?? [];
+  const [name] =
+    Object.entries(state.lastContainerStatuses ?? {}).find(([each, last]) => !runsSpecImage(pod, each, last)) ?? [];
   if (name === undefined) return state.updateResources ? resizeWait(pod) : undefined;
   const waiting = containerStatus(pod, name)?.waiting;
   const message = `container ${name} of pod ${subject} has not started with its new image${waiting ? ` (${waiting})` : ""}`;

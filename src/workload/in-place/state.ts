@@ -80,9 +80,15 @@ export function readGrace({ metadata: { annotations } }: Pod): Grace | "unreadab
 
 /** The part of a patch that stores the state and, if given, the grace. It removes whatever they supersede. */
 export function record(pod: Pod, state: UpdateState | undefined, grace?: Grace): object {
-  const superseded = [ANNOTATION.inPlaceGrace, ANNOTATION.legacyInPlaceGrace, ...(state ? [ANNOTATION.legacyInPlaceState] : [])];
+  const superseded = [
+    ANNOTATION.inPlaceGrace,
+    ANNOTATION.legacyInPlaceGrace,
+    ...(state ? [ANNOTATION.legacyInPlaceState] : []),
+  ];
   const annotations = {
-    ...Object.fromEntries(superseded.filter((key) => pod.metadata.annotations?.[key] !== undefined).map((key) => [key, null])),
+    ...Object.fromEntries(
+      superseded.filter((key) => pod.metadata.annotations?.[key] !== undefined).map((key) => [key, null]),
+    ),
     ...(state && { [ANNOTATION.inPlaceState]: JSON.stringify(state) }),
     ...(grace && { [ANNOTATION.inPlaceGrace]: JSON.stringify(grace) }),
   };
@@ -116,7 +122,11 @@ export function changesInGrace(grace: Grace): Changes {
 }
 
 export function laterChanges(state: UpdateState): Changes {
-  return { images: state.nextContainerImages, resources: state.nextContainerResources, envMetadata: state.nextContainerRefMetadata };
+  return {
+    images: state.nextContainerImages,
+    resources: state.nextContainerResources,
+    envMetadata: state.nextContainerRefMetadata,
+  };
 }
 
 /** The containers that the changes touch, sorted. */

@@ -11,7 +11,17 @@ import { setInPlaceGate } from "../readiness.ts";
 import { hashOf, revisionHashOf } from "../revisions.ts";
 import { applyBatch, type Moment } from "./batch.ts";
 import { runsSpecImage, unfinished } from "./completion.ts";
-import { changesInGrace, containersOf, type Grace, graceFor, laterChanges, readGrace, readState, record, type UpdateState } from "./state.ts";
+import {
+  changesInGrace,
+  containersOf,
+  type Grace,
+  graceFor,
+  laterChanges,
+  readGrace,
+  readState,
+  record,
+  type UpdateState,
+} from "./state.ts";
 import { type Changes, resourceChanges } from "./verdict.ts";
 
 export interface Update {
@@ -28,7 +38,9 @@ export function resizeObstacle({ gates, server }: Pick<Settings, "gates" | "serv
   if (!gates.InPlaceWorkloadVerticalScaling) return "the InPlaceWorkloadVerticalScaling gate is off";
   // From 1.27 to 1.31 there is no subresource, and kubelets report resources only where the feature is on.
   const reports = pod?.status.containerStatuses.some(({ resources }) => resources) ?? true;
-  return server.podResize || (server.minor >= 27 && server.minor < 32 && reports) ? undefined : "this cluster cannot resize pods";
+  return server.podResize || (server.minor >= 27 && server.minor < 32 && reports)
+    ? undefined
+    : "this cluster cannot resize pods";
 }
 
 /** What is left of the changes for this pod: its own containers only, and no value that it has already. */
@@ -48,7 +60,9 @@ function outstanding(pod: Pod, changes: Changes): Changes {
 export function restartsContainers(pod: Pod, { images, resources, envMetadata }: Changes): boolean {
   const restartsOnResize = pod.spec.containers.some(({ name, resizePolicy }) => {
     const { limits, requests } = entry(resources, name) ?? {};
-    return resizePolicy?.some((p) => p.restartPolicy === "RestartContainer" && p.resourceName in { ...limits, ...requests });
+    return resizePolicy?.some(
+      (p) => p.restartPolicy === "RestartContainer" && p.resourceName in { ...limits, ...requests },
+    );
   });
   return images !== undefined || envMetadata !== undefined || restartsOnResize;
 }
@@ -69,8 +83,11 @@ export function startUpdate(pod: Pod, update: Update, moment: Moment): Patch[] {
   const read = readState(pod);
   const earlier = read === "unreadable" ? undefined : read;
   const changes = withPendingWork(pod, earlier, update.changes);
-  const restarting = Object.entries(earlier?.lastContainerStatuses ?? {}).filter(([name, last]) => !runsSpecImage(pod, name, last));
-  const resizing = earlier?.updateResources && unfinished(pod, { ...earlier, lastContainerStatuses: null }) !== undefined;
+  const restarting = Object.entries(earlier?.lastContainerStatuses ?? {}).filter(
+    ([name, last]) => !runsSpecImage(pod, name, last),
+  );
+  const resizing =
+    earlier?.updateResources && unfinished(pod, { ...earlier, lastContainerStatuses: null }) !== undefined;
   const state: UpdateState = {
     revision: update.revision,
     updateTimestamp: timestamp(moment.now),
@@ -89,7 +106,8 @@ export function startUpdate(pod: Pod, update: Update, moment: Moment): Patch[] {
 }
 
 /** Where a pod's in-place update stands. Undefined from `progressOf` means that none is under way. */
-export type Progress = { readonly writes: readonly Patch[]; readonly reason: string } | { readonly wait: Wait; readonly wakeAt?: number };
+export type Progress =
+  { readonly writes: readonly Patch[]; readonly reason: string } | { readonly wait: Wait; readonly wakeAt?: number };
 
 function unreadable({ metadata: { name } }: Pod, annotation: string): Progress {
   const message = `annotation ${annotation} of pod ${name} cannot be read; remove it, or delete the pod`;
@@ -99,13 +117,20 @@ function unreadable({ metadata: { name } }: Pod, annotation: string): Progress {
 function afterGrace(pod: Pod, grace: Grace, known: UpdateState | undefined, moment: Moment): Progress {
   const subject = pod.metadata.name;
   if (hashOf(grace.revision) !== revisionHashOf(pod)) {
-    return { writes: [patchPod(pod, record(pod, undefined), "version")], reason: "its pending update is for another revision" };
+    return {
+      writes: [patchPod(pod, record(pod, undefined), "version")],
+      reason: "its pending update is for another revision",
+    };
   }
   const state = known ?? { revision: grace.revision, updateTimestamp: timestamp(0), lastContainerStatuses: null };
   // The timestamp drops the fraction of its second, which must not come out of the grace period.
   const wakeAt = Date.parse(state.updateTimestamp) + ((grace.graceSeconds ?? 0) + 1) * 1000;
-  if (moment.now < wakeAt) return { wait: { reason: "GracePeriod", subject, message: `pod ${subject} is draining` }, wakeAt };
-  return { writes: applyBatch(pod, state, outstanding(pod, changesInGrace(grace)), moment), reason: "its grace period is over" };
+  if (moment.now < wakeAt)
+    return { wait: { reason: "GracePeriod", subject, message: `pod ${subject} is draining` }, wakeAt };
+  return {
+    writes: applyBatch(pod, state, outstanding(pod, changesInGrace(grace)), moment),
+    reason: "its grace period is over",
+  };
 }
 
 export function progressOf(pod: Pod, moment: Moment): Progress | undefined {
@@ -119,6 +144,10 @@ export function progressOf(pod: Pod, moment: Moment): Progress | undefined {
   if (containersOf(laterChanges(state)).length === 0) return undefined;
   const subject = pod.metadata.name;
   const unready = state.preCheckBeforeNext?.containersRequiredReady?.find((name) => !containerStatus(pod, name)?.ready);
-  if (unready) return { wait: { reason: "LaunchOrder", subject, message: `container ${unready} of pod ${subject} is not ready` } };
-  return { writes: applyBatch(pod, state, outstanding(pod, laterChanges(state)), moment), reason: "its next containers are due" };
+  if (unready)
+    return { wait: { reason: "LaunchOrder", subject, message: `container ${unready} of pod ${subject} is not ready` } };
+  return {
+    writes: applyBatch(pod, state, outstanding(pod, laterChanges(state)), moment),
+    reason: "its next containers are due",
+  };
 }

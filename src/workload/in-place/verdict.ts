@@ -39,7 +39,10 @@ function metadataPatch(from: DraftMeta = {}, to: DraftMeta = {}): object | undef
 /** The spec with everything that can change in place blanked out. Resource names stay, so adding one is a difference. */
 function fixedPart(spec: PodSpec): PodSpec {
   const blank = (amounts: StringMap | undefined): StringMap | undefined =>
-    amounts && { ...amounts, ...Object.fromEntries(COMPUTE_RESOURCES.filter((name) => name in amounts).map((name) => [name, ""])) };
+    amounts && {
+      ...amounts,
+      ...Object.fromEntries(COMPUTE_RESOURCES.filter((name) => name in amounts).map((name) => [name, ""])),
+    };
   const containers = spec.containers.map(({ resources, ...container }) => ({
     ...container,
     image: "",
@@ -51,13 +54,19 @@ function fixedPart(spec: PodSpec): PodSpec {
 /** The cpu and memory values of `to` that differ from `from`. */
 export function resourceChanges(from: Resources | undefined, to: Resources | undefined): Resources | undefined {
   const changed = (side: "limits" | "requests"): StringMap | undefined => {
-    const differing = Object.entries(to?.[side] ?? {}).filter(([name, amount]) => !sameQuantity(from?.[side]?.[name], amount));
+    const differing = Object.entries(to?.[side] ?? {}).filter(
+      ([name, amount]) => !sameQuantity(from?.[side]?.[name], amount),
+    );
     return compact(Object.fromEntries(differing));
   };
   return compact({ limits: changed("limits"), requests: changed("requests") });
 }
 
-function byContainer<T>(from: PodSpec, to: PodSpec, change: (old: Container, next: Container) => T | undefined): Record<string, T> | undefined {
+function byContainer<T>(
+  from: PodSpec,
+  to: PodSpec,
+  change: (old: Container, next: Container) => T | undefined,
+): Record<string, T> | undefined {
   const pairs = to.containers.flatMap((next, i): [string, T][] => {
     const value = change(from.containers[i] ?? next, next);
     return value === undefined ? [] : [[next.name, value]];

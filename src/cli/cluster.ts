@@ -1,0 +1,84 @@
+/** What every command that talks to a cluster shares: kubectl's flags, and a view of one namespace. */
+import type { Command } from "commander";
+import type { Kind } from "../api/kind.ts";
+import { childController } from "../kube/abort.ts";
+import { Client } from "../kube/client.ts";
+import { systemClock } from "../kube/clock.ts";
+import { type ConnectionOptions, findConnection } from "../kube/connection.ts";
+import { HttpTransport } from "../kube/http.ts";
+import { VERSION } from "../kube/version.ts";
+import { Cache } from "../runtime/cache.ts";
+import type { Logger } from "../runtime/log.ts";
+import type { Invocation } from "./invocation.ts";
+
+export interface ClusterOptions extends ConnectionOptions {
+  readonly namespace?: string;
+}
+
+export interface Cluster {
+  readonly client: Client;
+  readonly cache: Cache;
+  readonly namespace: string;
+  readonly signal: AbortSignal;
+  /** Why a watch is failing, if one has failed in the last few seconds. */
+  trouble(): string | undefined;
+}
+
+export function withClusterOptions(command: Command): Command {
+  return command
+    .option("-n, --namespace <name>", "namespace (default: the context's)")
+    .option("--context <name>", "kubeconfig context to use")
+    .option("--kubeconfig <file>", "kubeconfig to use");
+}
+
+/** Connects for the length of `work`. */
+export async function withCluster<T>(
+  options: ClusterOptions,
+  invocation: Invocation,
+  work: (cluster: Cluster) => Promise<T>,
+): Promise<T> {
+  const connection = await findConnection(options, invocation.env, systemClock);
+  const http = new HttpTransport(connection, `trimtab/${VERSION}`);
+  const session = childController(invocation.signal);
+  const { signal } = session;
+  const client = new Client(http, systemClock, signal);
+  const namespace = options.namespace ?? connection.namespace;
+  let last: { error: string; at: number } | undefined;
+  const ignore = (): void => undefined;
+  const warn = ({ error, resource }: { error?: string; resource?: string }): void => {
+    // Nodes only add zones to a view, and many users may not list them.
+    if (error && resource !== "nodes") last = { error, at: systemClock.elapsed() };
+  };
+  const log: Logger = { debug: ignore, info: ignore, warn, error: ignore };
+  const cache = new Cache(client, { clock: systemClock, random: Math.random, log }, signal, namespace);
+  const trouble = (): string | undefined => (last && systemClock.elapsed() - last.at < 11_000 ? last.error : undefined);
+  try {
+    return await work({ client, cache, namespace, signal, trouble });
+  } finally {
+    session.abort();
+    await http.close();
+  }
+}
+
+function namesOf({ resource: { kind, plural }, shortNames = [] }: Kind): string[] {
+  return [kind.toLowerCase(), plural, ...shortNames];
+}
+
+/** Reads `KIND/NAME` or `KIND NAME`, where the kind may be singular, plural, short or qualified by its group. */
+export function parseTarget<T extends { readonly kind: Kind }>(
+  words: readonly string[],
+  known: readonly T[],
+): { target: T; name: string } {
+  const [written = "", name, ...extra] = words.flatMap((word) => word.split("/"));
+  if (!name || extra.length > 0) throw new Error("name one object as KIND/NAME, such as cloneset/web");
+  const [noun = "", ...qualifier] = written.toLowerCase().split(".");
+  const group = qualifier.join(".").replace(/^v\d\w*\./, "");
+  const target = known.find(
+    ({ kind }) => namesOf(kind).includes(noun) && (group === "" || group === kind.resource.group),
+  );
+  if (!target)
+    throw new Error(
+      `"${written}" is not one of: ${known.map(({ kind }) => kind.resource.kind.toLowerCase()).join(", ")}`,
+    );
+  return { target, name };
+}

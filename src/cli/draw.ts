@@ -1,0 +1,96 @@
+/** Turns an overview into text. */
+import { compareText } from "../kube/json.ts";
+import type { Health, Overview, PodRow } from "../workload/overview.ts";
+import { type Frame, type Paint, printable, type Style, table } from "./terminal.ts";
+
+const COLOURS: Readonly<Record<Health, Style>> = { good: "green", busy: "yellow", bad: "red" };
+const URGENCY: readonly Health[] = ["bad", "busy", "good"];
+const BAR_WIDTH = 24;
+
+export interface Picture {
+  /** Such as `CloneSet shop/web`. */
+  readonly title: string;
+  readonly overview: Overview;
+  readonly zoneOf: (node: string | undefined) => string | undefined;
+  readonly warning?: string;
+}
+
+function tally(labels: readonly string[]): string {
+  const counts = new Map<string, number>();
+  for (const label of labels.toSorted(compareText)) counts.set(label, (counts.get(label) ?? 0) + 1);
+  return [...counts].map(([label, count]) => `${count} ${label}`).join(", ");
+}
+
+function revisionTable({ overview, zoneOf }: Picture, paint: Paint): string[] {
+  const rows = overview.revisions.map(({ hash, role, summary }) => {
+    const pods = overview.pods.filter(({ revision }) => revision === hash);
+    const zones = tally(pods.flatMap(({ pod }) => zoneOf(pod.spec.nodeName) ?? []).map((zone) => `in ${zone}`));
+    const cells = [hash, role, String(pods.length), summary, zones || "-"].map(printable);
+    return role === "update" ? cells.map((cell, i) => (i === 0 ? paint("cyan", cell) : cell)) : cells;
+  });
+  return table([["REVISION", "ROLE", "PODS", "IMAGES", "ZONES"].map((heading) => paint("dim", heading)), ...rows]);
+}
+
+function podCells({ pod, revision, state }: PodRow, zoneOf: Picture["zoneOf"]): string[] {
+  const restarts = pod.status.containerStatuses.reduce((sum, { restartCount }) => sum + restartCount, 0);
+  const { nodeName } = pod.spec;
+  const cells = [
+    pod.metadata.name,
+    revision,
+    state,
+    zoneOf(nodeName),
+    nodeName,
+    pod.status.podIP,
+    pod.metadata.uid.slice(0, 8),
+    String(restarts),
+  ];
+  return cells.map((cell) => printable(cell || "-"));
+}
+
+/** When not all pods fit, those that need attention are the ones shown. */
+function podTable({ overview: { pods }, zoneOf }: Picture, paint: Paint, height: number): string[] {
+  const room = pods.length < height ? pods.length : Math.max(height - 2, 1);
+  const byName = (a: PodRow, b: PodRow): number => compareText(a.pod.metadata.name, b.pod.metadata.name);
+  const byUrgency = pods.toSorted((a, b) => URGENCY.indexOf(a.health) - URGENCY.indexOf(b.health) || byName(a, b));
+  const rows = byUrgency
+    .slice(0, room)
+    .sort(byName)
+    .map((row) => {
+      const [name = "", revision = "", state = "", ...rest] = podCells(row, zoneOf);
+      return [name, row.updated ? paint("cyan", revision) : revision, paint(COLOURS[row.health], state), ...rest];
+    });
+  const headings = ["POD", "REVISION", "STATE", "ZONE", "NODE", "IP", "UID", "RESTARTS"].map((heading) =>
+    paint("dim", heading),
+  );
+  const hidden = byUrgency.slice(room);
+  const more =
+    hidden.length > 0
+      ? [paint("dim", `and ${hidden.length} more: ${printable(tally(hidden.map(({ state }) => state)))}`)]
+      : [];
+  return pods.length === 0 ? [] : [...table([headings, ...rows]), ...more];
+}
+
+export function draw(picture: Picture, paint: Paint): Frame {
+  const { title, overview, zoneOf, warning } = picture;
+  const { progress, verdict } = overview;
+  const filled =
+    progress.total === 0 ? BAR_WIDTH : Math.min(BAR_WIDTH, Math.floor((BAR_WIDTH * progress.done) / progress.total));
+  const count = `${progress.done}/${progress.total} ${progress.label}`;
+  const warnings = warning ? [paint("red", `This may be out of date: ${printable(warning)}`)] : [];
+  const head = [
+    `${paint("bold", title)}  ${paint("dim", printable(overview.facts.join(", ")))}`,
+    `${paint("cyan", "█".repeat(filled))}${paint("dim", "░".repeat(BAR_WIDTH - filled))} ${count}`,
+    paint(COLOURS[verdict.health], printable(verdict.text)),
+    ...warnings,
+    "",
+    ...(overview.revisions.length > 0 ? [...revisionTable(picture, paint), ""] : []),
+  ];
+  return {
+    lines: (height) => [...head, ...podTable(picture, paint, height - head.length)],
+    facts: [
+      ...overview.pods.map((row) => podCells(row, zoneOf).join("  ")),
+      `${title}: ${count}. ${printable(verdict.text)}`,
+      ...warnings,
+    ],
+  };
+}

@@ -1,0 +1,56 @@
+#!/usr/bin/env node
+import { fileURLToPath } from "node:url";
+import { Command } from "commander";
+import { childController } from "../kube/abort.ts";
+import { messageOf } from "../kube/errors.ts";
+import { VERSION } from "../kube/version.ts";
+import type { Declare, Invocation } from "./invocation.ts";
+
+/** Only the command that runs is loaded, so that help is quick and each program carries only its own code. */
+const COMMANDS: readonly { name: string; summary: string; load(): Promise<{ declare: Declare }> }[] = [
+  {
+    name: "sandbox",
+    summary: "run a local Kubernetes control plane with Trimtab on it",
+    load: () => import("./sandbox.ts"),
+  },
+  { name: "status", summary: "show a workload's pods and progress", load: () => import("./status.ts") },
+  { name: "manifests", summary: "print what there is to install, as YAML", load: () => import("./manifests.ts") },
+  { name: "manager", summary: "run the controllers and webhooks", load: () => import("./manager.ts") },
+];
+
+const interruption = childController();
+for (const name of ["SIGINT", "SIGTERM", "SIGHUP"] as const)
+  process.on(name, () => interruption.abort(new Error("interrupted")));
+// A reader that has gone away, as with `| head`, is a request to stop.
+for (const stream of [process.stdout, process.stderr])
+  stream.on("error", () => interruption.abort(new Error("interrupted")));
+
+const invocation: Invocation = {
+  env: process.env,
+  signal: interruption.signal,
+  executable: fileURLToPath(import.meta.url),
+  out: process.stdout,
+  err: process.stderr,
+};
+
+// kubectl users write -n=shop, which would otherwise name the namespace "=shop".
+const words = process.argv
+  .slice(2)
+  .flatMap((word) => (/^-[a-z]=/.test(word) ? [word.slice(0, 2), word.slice(3)] : [word]));
+const program = new Command("trimtab")
+  .description("Safe application delivery for Kubernetes.")
+  .version(VERSION)
+  .enablePositionalOptions();
+
+try {
+  const chosen = words[0] === "help" ? words[1] : words[0];
+  for (const entry of COMMANDS) {
+    const command = program.command(entry.name).description(entry.summary);
+    if (entry.name === chosen) (await entry.load()).declare(command, invocation);
+  }
+  await program.parseAsync(words, { from: "user" });
+} catch (error) {
+  const interrupted = interruption.signal.aborted;
+  process.stderr.write(interrupted ? "Interrupted.\n" : `error: ${messageOf(error)}\n`);
+  process.exitCode = interrupted ? 130 : 1;
+}

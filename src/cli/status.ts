@@ -1,0 +1,27 @@
+import { cloneSetViewer } from "../features/cloneset/overview.ts";
+import type { Viewer } from "../workload/overview.ts";
+import { type ClusterOptions, parseTarget, withCluster, withClusterOptions } from "./cluster.ts";
+import { draw } from "./draw.ts";
+import type { Declare } from "./invocation.ts";
+import { showLive, takePicture } from "./live.ts";
+import { painter } from "./terminal.ts";
+
+const VIEWERS: readonly Viewer[] = [cloneSetViewer];
+
+export const declare: Declare = (command, invocation) => {
+  withClusterOptions(command)
+    .argument("<KIND/NAME...>", "the object to show, such as cloneset/web")
+    .option("-w, --watch", "keep showing changes until Ctrl-C")
+    .addHelpText("after", "\nExample:\n  trimtab status cloneset/web -n shop --watch")
+    .action(async (words: string[], options: ClusterOptions & { watch?: boolean }) => {
+      const { target: viewer, name } = parseTarget(words, VIEWERS);
+      await withCluster(options, invocation, async (cluster) => {
+        if (options.watch) {
+          await showLive(cluster, { viewer, name }, invocation);
+          return;
+        }
+        const frame = draw(await takePicture(cluster, viewer, name), painter(invocation));
+        invocation.out.write(`${frame.lines(Number.POSITIVE_INFINITY).join("\n")}\n`);
+      });
+    });
+};

@@ -1,0 +1,36 @@
+import { systemClock } from "../kube/clock.ts";
+import type { Overview, Viewer } from "../workload/overview.ts";
+import type { Cluster } from "./cluster.ts";
+import type { Invocation } from "./invocation.ts";
+import { showLive } from "./live.ts";
+import { painter } from "./terminal.ts";
+
+const SCENE_LIMIT = 120_000;
+
+/** What the parts of the tour narrate and watch with. */
+export class Stage {
+  private scenes = 0;
+
+  constructor(
+    readonly cluster: Cluster,
+    private readonly invocation: Invocation,
+  ) {}
+
+  scene(title: string): void {
+    this.invocation.out.write(`\n${painter(this.invocation)("bold", `${++this.scenes}. ${title}`)}\n\n`);
+  }
+
+  say(...lines: readonly string[]): void {
+    this.invocation.out.write(`\n${lines.join("\n")}\n`);
+  }
+
+  /** Shows the live view until the condition holds. */
+  async watch(viewer: Viewer, name: string, condition: (overview: Overview) => boolean): Promise<Overview> {
+    const deadline = systemClock.elapsed() + SCENE_LIMIT;
+    const until = (overview: Overview): boolean => condition(overview) || systemClock.elapsed() > deadline;
+    const last = await showLive(this.cluster, { viewer, name, until }, this.invocation);
+    this.cluster.signal.throwIfAborted();
+    if (!condition(last)) throw new Error(`the tour is stuck: ${last.verdict.text}`);
+    return last;
+  }
+}

@@ -1,0 +1,22 @@
+import { expect, test } from "vitest";
+import { PODS, pathOf } from "./resource.ts";
+import { matches, selectorText } from "./selector.ts";
+
+test("a label named like an object's built-in property is just a label", () => {
+  expect(matches({ matchExpressions: [{ key: "constructor", operator: "Exists" }] }, {})).toBe(false);
+  expect(matches({ matchExpressions: [{ key: "toString", operator: "NotIn", values: ["x"] }] }, {})).toBe(true);
+});
+
+test("the text form is sorted by key", () => {
+  const matchExpressions = [
+    { key: "c", operator: "DoesNotExist" },
+    { key: "a", operator: "In", values: ["y", "x"] },
+  ];
+  expect(selectorText({ matchLabels: { b: "1" }, matchExpressions })).toBe("a in (x,y),b=1,!c");
+});
+
+test("users' text cannot add terms to a selector or steps to a path", () => {
+  expect(() => selectorText({ matchLabels: { app: "web,tier=db" } })).toThrow("not a valid label value");
+  expect(pathOf(PODS, { namespace: "a/b", name: "x?watch=1" })).toBe("/api/v1/namespaces/a%2Fb/pods/x%3Fwatch%3D1");
+  expect(() => pathOf(PODS, { name: ".." })).toThrow("not the name of an object");
+});

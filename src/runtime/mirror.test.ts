@@ -1,0 +1,78 @@
+import { expect, test, vi } from "vitest";
+import { meta } from "../../test/support/plans.ts";
+import { Client } from "../kube/client.ts";
+import { systemClock } from "../kube/clock.ts";
+import { PODS } from "../kube/resource.ts";
+import { Cache } from "./cache.ts";
+import { Freshness } from "./freshness.ts";
+import { jsonLogger } from "./log.ts";
+import { source } from "./source.ts";
+
+const pod = (name, version) => ({ metadata: meta(name, { resourceVersion: String(version) }) });
+
+/** A cache whose lists and watch events the test supplies by hand. */
+async function scripted({ onTestFinished }, version, items) {
+  const [lists, pods, stop] = [[], source(PODS), new AbortController()];
+  let deliver;
+  const transport = {
+    send: () => new Promise((resolve) => lists.push(resolve)),
+    stream: (_request, onLine) => new Promise(() => (deliver = onLine)),
+  };
+  onTestFinished(() => stop.abort());
+  const cache = new Cache(
+    new Client(transport, systemClock),
+    { clock: systemClock, random: () => 0, log: jsonLogger("silent") },
+    stop.signal,
+  );
+  const asked = () => vi.waitFor(() => expect(lists).not.toHaveLength(0));
+  const answer = async (at, listed) => {
+    await asked();
+    lists.shift()({ code: 200, body: { metadata: { resourceVersion: String(at) }, items: listed } });
+  };
+  await Promise.all([cache.sync(pods), answer(version, items)]);
+  await vi.waitFor(() => expect(deliver).toBeDefined());
+  const mirror = cache.mirror(pods);
+  const held = () => mirror.store.all().map(({ metadata }) => `${metadata.name}@${metadata.resourceVersion}`);
+  return { cache, mirror, asked, answer, held, send: (type, object) => deliver({ type, object }) };
+}
+
+test("events that a refresh has overtaken do not bring back the past", async (context) => {
+  const { mirror, answer, held, send } = await scripted(context, 1, [pod("a", 1), pod("b", 1)]);
+  await Promise.all([mirror.refresh("shop"), answer(9, [pod("a", 8)])]);
+  send("MODIFIED", pod("a", 5));
+  send("MODIFIED", pod("b", 6));
+  expect(held()).toEqual(["a@8"]);
+});
+
+test("a list that events have overtaken does not bring back the past", async (context) => {
+  const { mirror, asked, answer, held, send } = await scripted(context, 1, [pod("a", 1), pod("b", 1)]);
+  const refreshed = mirror.refresh("shop");
+  await asked();
+  send("MODIFIED", pod("a", 7));
+  send("DELETED", pod("b", 8));
+  await Promise.all([refreshed, answer(5, [pod("a", 1), pod("b", 1)])]);
+  expect(held()).toEqual(["a@7"]);
+});
+
+test("the cache is not fresh until it shows each own write, however far the watch has got", async (context) => {
+  const { cache, send } = await scripted(context, 1, [pod("old", 1)]);
+  const freshness = new Freshness(cache);
+  freshness.note({ is: "written", resource: PODS, address: pod("new", 5).metadata, object: pod("new", 5) });
+  freshness.note({ is: "deleted", resource: PODS, address: pod("old", 1).metadata, than: pod("old", 1) });
+  send("ADDED", pod("other", 9));
+  expect(freshness.check()).toBe("behind");
+  send("ADDED", pod("new", 5));
+  expect(freshness.check()).toBe("behind");
+  send("DELETED", pod("old", 6));
+  expect(freshness.check()).toBe("fresh");
+});
+
+test("after a write with no reply, only reading the server makes the cache fresh", async (context) => {
+  const { cache, answer, send } = await scripted(context, 1, []);
+  const freshness = new Freshness(cache);
+  freshness.note({ is: "unknown", resource: PODS, address: pod("new", 5).metadata });
+  send("ADDED", pod("new", 5));
+  expect(freshness.check()).toBe("unknown");
+  await Promise.all([freshness.readServer(), answer(5, [pod("new", 5)])]);
+  expect(freshness.check()).toBe("fresh");
+});

@@ -1,0 +1,73 @@
+import { existsSync } from "node:fs";
+import { mkdir, readFile, rm, writeFile } from "node:fs/promises";
+import { join, resolve } from "node:path";
+
+export interface Ports {
+  readonly etcd: number;
+  readonly etcdPeer: number;
+  readonly apiServer: number;
+  readonly webhook: number;
+  readonly metrics: number;
+  readonly health: number;
+}
+
+/** The files of one sandbox. The folder may hold the user's files too, so only these names are ever removed. */
+export class Layout {
+  readonly dir: string;
+
+  constructor(dir: string) {
+    this.dir = resolve(dir);
+  }
+
+  get kubeconfig(): string {
+    return join(this.dir, "kubeconfig");
+  }
+
+  get kubectl(): string {
+    return join(this.dir, "bin", "kubectl");
+  }
+
+  /** Whether a sandbox has ever been started here. */
+  get used(): boolean {
+    return existsSync(this.marker);
+  }
+
+  private get marker(): string {
+    return join(this.dir, "sandbox.json");
+  }
+
+  log(name: string): string {
+    return join(this.dir, "logs", `${name}.log`);
+  }
+
+  pid(name: string): string {
+    return join(this.dir, `${name}.pid`);
+  }
+
+  /** Keys, etcd's data and process records, in a folder that only the owner can enter. */
+  state(...path: string[]): string {
+    return join(this.dir, "state", ...path);
+  }
+
+  async ports(): Promise<Ports> {
+    return (JSON.parse(await readFile(this.marker, "utf8")) as { ports: Ports }).ports;
+  }
+
+  async prepare(ports: Ports): Promise<void> {
+    const foreign = this.used
+      ? undefined
+      : [this.kubeconfig, this.kubectl, this.state()].find((path) => existsSync(path));
+    if (foreign) throw new Error(`${foreign} exists and is not a sandbox's: choose another --dir`);
+    await this.clear();
+    for (const folder of ["bin", "logs"]) await mkdir(join(this.dir, folder), { recursive: true });
+    // Not recursive, so that of two starts in one folder only one gets past here.
+    await mkdir(this.state(), { mode: 0o700 });
+    await writeFile(this.marker, `${JSON.stringify({ ports }, null, 2)}\n`);
+  }
+
+  /** Removes the cluster's data and credentials, and keeps the logs. */
+  async clear(): Promise<void> {
+    if (!this.used) return;
+    for (const path of [this.state(), this.kubeconfig, this.kubectl]) await rm(path, { recursive: true, force: true });
+  }
+}

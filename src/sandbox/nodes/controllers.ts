@@ -1,0 +1,93 @@
+/** The simulated nodes, as controllers on the same runtime as the manager's. */
+import { isTrue } from "../../kube/conditions.ts";
+import { jsonCopy } from "../../kube/json.ts";
+import { isTerminating, timestamp } from "../../kube/meta.ts";
+import { mergeDiff } from "../../kube/patch.ts";
+import { LEASES, NODES, PODS } from "../../kube/resource.ts";
+import type { Node, WholePod } from "../../kube/types.ts";
+import { microTime } from "../../runtime/election.ts";
+import { type Controller, forObject, on, type PlanContext } from "../../runtime/feature.ts";
+import { create, type Plan, patch, remove } from "../../runtime/plan.ts";
+import { type Index, itself, source } from "../../runtime/source.ts";
+import { CAPACITY, runPod } from "./kubelet.ts";
+import { SIMULATED } from "./manifests.ts";
+
+const HEARTBEAT = 10_000;
+const LEASE_NAMESPACE = "kube-node-lease";
+
+const nodes = source(NODES, { selector: { matchLabels: { [SIMULATED]: "true" } } });
+const leases = source(LEASES, { namespace: LEASE_NAMESPACE });
+const pods = source(PODS);
+const byNode: Index<WholePod> = ({ spec }) => (spec.nodeName ? [spec.nodeName] : []);
+const byAddress: Index<WholePod> = ({ status }) => (status?.podIP ? [status.podIP] : []);
+
+/** Nodes have no address, so that `kubectl logs` and `exec` fail at once instead of dialling some real machine. */
+function planNode(node: Node, { view, now, server }: PlanContext): Plan {
+  const { name } = node.metadata;
+  const lease = view.get(leases, { namespace: LEASE_NAMESPACE, name });
+  const due = lease ? Date.parse(lease.spec?.renewTime ?? "") + HEARTBEAT : now;
+  const spec = { holderIdentity: name, leaseDurationSeconds: 40, renewTime: microTime(now) };
+  const beat = lease
+    ? patch(LEASES, lease, { spec })
+    : create(LEASES, { metadata: { namespace: LEASE_NAMESPACE, name }, spec });
+  const times = { lastHeartbeatTime: timestamp(now), lastTransitionTime: timestamp(now) };
+  const ready = {
+    ...node.status,
+    capacity: node.status?.capacity ?? CAPACITY,
+    allocatable: node.status?.allocatable ?? CAPACITY,
+    conditions: [
+      { type: "Ready", status: "True", reason: "KubeletReady", message: "this node is simulated", ...times },
+    ],
+    nodeInfo: { ...node.status?.nodeInfo, kubeletVersion: `v1.${server.minor}.0-simulated`, operatingSystem: "linux" },
+  };
+  return {
+    status: isTrue(node.status?.conditions, "Ready") ? undefined : ready,
+    actions: now < due ? [] : [{ what: "renew the lease of", subject: name, reason: "it is due", writes: [beat] }],
+    wakeAt: now < due ? due : undefined,
+  };
+}
+
+export const nodeController: Controller = {
+  name: "simulated-node",
+  triggers: [on(nodes, itself), on(leases, ({ metadata }) => [metadata.name])],
+  plan: forObject(nodes, planNode),
+};
+
+/** Addresses come from 198.18.0.0/15, which is reserved for benchmarks and routed nowhere. */
+function address(serial: number): string {
+  return `198.${18 + ((serial >> 16) & 1)}.${(serial >> 8) & 255}.${serial & 255}`;
+}
+
+export function kubeletController(): Controller {
+  // Two pods are planned before either is written, so the cache alone cannot keep their addresses apart.
+  let serial = 0;
+  function planPod(pod: WholePod, { view, now, server }: PlanContext): Plan {
+    if (!view.get(nodes, { name: pod.spec.nodeName ?? "" })) return {};
+    let podIP = pod.status?.podIP;
+    while (!podIP || (podIP !== pod.status?.podIP && view.find(pods, byAddress, podIP).length > 0))
+      podIP = address(++serial);
+    const { status, wakeAt, release } = runPod(pod, { now, server, podIP });
+    const subject = pod.metadata.name;
+    if (release && pod.metadata.deletionGracePeriodSeconds !== 0) {
+      return {
+        actions: [{ what: "remove pod", subject, reason: "its containers have ended", writes: [remove(PODS, pod, 0)] }],
+      };
+    }
+    const change = isTerminating(pod) ? undefined : mergeDiff(pod.status, jsonCopy(status));
+    const writes = change ? [patch(PODS, pod, { status: change }, { subresource: "status" })] : [];
+    return {
+      actions: change ? [{ what: "report on pod", subject, reason: "its containers changed", writes }] : [],
+      wakeAt,
+    };
+  }
+  return {
+    name: "simulated-kubelet",
+    triggers: [
+      on(pods, (pod) => (pod.spec.nodeName ? itself(pod) : [])),
+      on(nodes, ({ metadata }, view) => view.find(pods, byNode, metadata.name).flatMap(itself), {
+        matters: () => false,
+      }),
+    ],
+    plan: forObject(pods, planPod),
+  };
+}

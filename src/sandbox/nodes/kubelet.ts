@@ -1,0 +1,164 @@
+/** A kubelet as a pure function of the pod and the time. */
+import { type Condition, findCondition, isTrue, transition } from "../../kube/conditions.ts";
+import type { Server } from "../../kube/discovery.ts";
+import { timestamp } from "../../kube/meta.ts";
+import { COMPUTE_RESOURCES, sameComputeResources } from "../../kube/pod-resources.ts";
+import { parseQuantity } from "../../kube/quantity.ts";
+import type { Container, ContainerStatus, PodStatus, WholePod } from "../../kube/types.ts";
+import { earliest } from "../../runtime/plan.ts";
+import { ended, type Step, sleepSeconds, stepContainer } from "./containers.ts";
+
+export const CAPACITY = { cpu: "64", memory: "256Gi", "ephemeral-storage": "1Ti", pods: "1000" } as const;
+
+export interface KubeletInput {
+  readonly now: number;
+  readonly server: Server;
+  /** Used if the pod has no address yet. */
+  readonly podIP: string;
+  /** Why a container cannot be created yet, such as `CreateContainerConfigError`. */
+  blocked?(this: void, container: Container): string | undefined;
+}
+
+export interface KubeletOutput {
+  readonly status: PodStatus;
+  readonly wakeAt?: number;
+  /** The containers of a terminating pod have ended, so its object can go. */
+  readonly release?: boolean;
+}
+
+function fitsNode({ spec }: WholePod): boolean {
+  return COMPUTE_RESOURCES.every((name) => {
+    const requested = spec.containers.reduce(
+      (sum, { resources }) => sum + (parseQuantity(resources?.requests?.[name] ?? "0")?.nanos ?? 0n),
+      0n,
+    );
+    return requested <= (parseQuantity(CAPACITY[name])?.nanos ?? 0n);
+  });
+}
+
+function phaseOf(init: readonly ContainerStatus[], regular: readonly ContainerStatus[], initialized: boolean): string {
+  if (!initialized && init.some(({ state }) => state?.terminated?.exitCode)) return "Failed";
+  if (regular.every(({ state }) => state?.terminated))
+    return regular.some(({ state }) => state?.terminated?.exitCode) ? "Failed" : "Succeeded";
+  return regular.every(({ containerID }) => containerID) ? "Running" : "Pending";
+}
+
+function conditionsOf(
+  pod: WholePod,
+  facts: { initialized: boolean; containersReady: boolean; infeasible: boolean },
+  now: number,
+): Condition[] {
+  const old = pod.status?.conditions ?? [];
+  const gatesOpen = (pod.spec.readinessGates ?? []).every(({ conditionType }) => isTrue(old, conditionType));
+  const condition = (type: string, holds: boolean, reason?: string): Condition =>
+    transition(
+      old,
+      {
+        ...findCondition(old, type),
+        type,
+        status: holds ? "True" : "False",
+        reason: holds ? undefined : reason,
+        message: undefined,
+      },
+      now,
+    );
+  const resize = {
+    type: "PodResizePending",
+    status: "True",
+    reason: "Infeasible",
+    message: "Node didn't have enough capacity",
+  };
+  const own = [
+    condition("Initialized", facts.initialized, "ContainersNotInitialized"),
+    condition(
+      "Ready",
+      facts.containersReady && gatesOpen,
+      facts.containersReady ? "ReadinessGatesNotReady" : "ContainersNotReady",
+    ),
+    condition("ContainersReady", facts.containersReady, "ContainersNotReady"),
+    condition("PodScheduled", true),
+    ...(facts.infeasible ? [transition(old, { ...findCondition(old, resize.type), ...resize }, now)] : []),
+  ];
+  const kept = old
+    .filter(({ type }) => type !== resize.type || facts.infeasible)
+    .map((each) => findCondition(own, each.type) ?? each);
+  return [...kept, ...own.filter(({ type }) => !findCondition(old, type))];
+}
+
+/** A deleted pod lives on for as long as its preStop hooks sleep, within its grace period. */
+function stopsAt({ metadata, spec }: WholePod): number | undefined {
+  if (!metadata.deletionTimestamp) return undefined;
+  const grace = metadata.deletionGracePeriodSeconds ?? 0;
+  const hooks = spec.containers.map(
+    ({ lifecycle }) => lifecycle?.preStop?.sleep?.seconds ?? sleepSeconds(lifecycle?.preStop?.exec?.command) ?? 0,
+  );
+  return Date.parse(metadata.deletionTimestamp) + (Math.min(Math.max(...hooks), grace) - grace) * 1000;
+}
+
+function stepContainers(pod: WholePod, input: KubeletInput): { init: Step[]; regular: Step[]; initialized: boolean } {
+  const { spec, status } = pod;
+  const restartPolicy = spec.restartPolicy ?? "Always";
+  const base = { pod, now: input.now, reportsResources: input.server.podResize, fits: fitsNode(pod) };
+  let initialized = true;
+  const step = (container: Container, known: readonly ContainerStatus[] | undefined, policy: string): Step => {
+    const blocked = initialized ? input.blocked?.(container) : "PodInitializing";
+    return stepContainer(
+      container,
+      known?.find(({ name }) => name === container.name),
+      { ...base, restartPolicy: policy, blocked },
+    );
+  };
+  const init = (spec.initContainers ?? []).map((container) => {
+    const sidecar = container.restartPolicy === "Always";
+    const result = step(
+      container,
+      status?.initContainerStatuses,
+      sidecar ? "Always" : restartPolicy === "Never" ? "Never" : "OnFailure",
+    );
+    const done = result.status.state?.terminated?.exitCode === 0;
+    initialized &&= sidecar ? !!result.status.containerID : done;
+    return sidecar ? result : { ...result, status: { ...result.status, ready: done } };
+  });
+  return {
+    init,
+    regular: spec.containers.map((container) => step(container, status?.containerStatuses, restartPolicy)),
+    initialized,
+  };
+}
+
+export function runPod(pod: WholePod, input: KubeletInput): KubeletOutput {
+  const { now } = input;
+  const old = pod.status ?? {};
+  const stopTime = stopsAt(pod);
+  if (stopTime !== undefined && now >= stopTime) return { status: old, release: true };
+  if (old.phase === "Succeeded" || old.phase === "Failed") return { status: old, release: stopTime !== undefined };
+  if (stopTime !== undefined) return { status: old, wakeAt: stopTime };
+  const { init, regular, initialized } = stepContainers(pod, input);
+  const [initStatuses = [], statuses = []] = [init, regular].map((steps) => steps.map(({ status }) => status));
+  const phase = phaseOf(initStatuses, statuses, initialized);
+  const finished = phase === "Succeeded" || phase === "Failed";
+  const containersReady = [...initStatuses, ...statuses].every(({ ready }) => ready);
+  const infeasible = statuses.some(({ name, resources }) => {
+    return (
+      resources &&
+      !fitsNode(pod) &&
+      !sameComputeResources(resources, pod.spec.containers.find((c) => c.name === name)?.resources)
+    );
+  });
+  const podIP = old.podIP ?? input.podIP;
+  return {
+    status: {
+      ...old,
+      phase,
+      podIP,
+      podIPs: [{ ip: podIP }],
+      startTime: old.startTime ?? timestamp(now),
+      observedGeneration: input.server.minor >= 34 ? pod.metadata.generation : undefined,
+      conditions: conditionsOf(pod, { initialized, containersReady, infeasible }, now),
+      initContainerStatuses:
+        init.length > 0 ? initStatuses.map((status) => (finished ? ended(status, 0, now) : status)) : undefined,
+      containerStatuses: statuses.toSorted((a, b) => (a.name < b.name ? -1 : 1)),
+    },
+    wakeAt: earliest([...init, ...regular].map(({ wakeAt }) => wakeAt)),
+  };
+}

@@ -1,0 +1,28 @@
+import { parseGates } from "../../api/gates.ts";
+import { Client } from "../../kube/client.ts";
+import { systemClock } from "../../kube/clock.ts";
+import { findConnection } from "../../kube/connection.ts";
+import { discoverServer } from "../../kube/discovery.ts";
+import { HttpTransport } from "../../kube/http.ts";
+import { runControllers } from "../../manager/replica.ts";
+import { Cache } from "../../runtime/cache.ts";
+import { jsonLogger } from "../../runtime/log.ts";
+import { Metrics } from "../../runtime/metrics.ts";
+import type { Layout } from "../layout.ts";
+import { kubeletController, nodeController } from "./controllers.ts";
+import { volumeControllers } from "./volumes.ts";
+
+/** Plays every simulated node of a sandbox, and its volume provisioner, until the signal aborts. */
+export async function runNodes(layout: Layout, signal: AbortSignal): Promise<void> {
+  const host = { clock: systemClock, random: Math.random, log: jsonLogger("info") };
+  const http = new HttpTransport(
+    await findConnection({ kubeconfig: layout.state("system.kubeconfig") }, {}, host.clock),
+    "trimtab-simulated-node",
+  );
+  const client = new Client(http, host.clock, signal);
+  const settings = { gates: parseGates(""), flags: {}, server: await discoverServer(client) };
+  const runtime = { host, client, cache: new Cache(client, host, signal), metrics: new Metrics(), settings };
+  const controllers = [nodeController, kubeletController(), ...volumeControllers];
+  await runControllers([{ controllers, permissions: [] }], runtime, undefined, signal);
+  await http.close();
+}

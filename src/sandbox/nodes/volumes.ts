@@ -1,0 +1,65 @@
+/** Provisions, expands and deletes volumes that hold no data. The real controller manager binds them. */
+import { sameQuantity } from "../../kube/quantity.ts";
+import { CLAIMS, VOLUMES } from "../../kube/resource.ts";
+import type { Claim, Volume } from "../../kube/types.ts";
+import { type Controller, forObject, on, type PlanContext } from "../../runtime/feature.ts";
+import { create, type Plan, patch, remove, type Write } from "../../runtime/plan.ts";
+import { itself, source } from "../../runtime/source.ts";
+import { PROVISIONER } from "./manifests.ts";
+
+const PROVISIONED_BY = "pv.kubernetes.io/provisioned-by";
+const claims = source(CLAIMS);
+const volumes = source(VOLUMES);
+
+function doing(what: string, subject: string, writes: readonly Write[]): Plan {
+  return { actions: [{ what, subject, reason: "its claim changed", writes }] };
+}
+
+function planClaim(claim: Claim, { view }: PlanContext): Plan {
+  const { metadata, spec, status } = claim;
+  if (
+    metadata.annotations?.["volume.beta.kubernetes.io/storage-provisioner"] !== PROVISIONER ||
+    metadata.deletionTimestamp
+  )
+    return {};
+  const name = `pvc-${metadata.uid}`;
+  const capacity = { storage: spec?.resources?.requests?.storage };
+  const volume = view.get(volumes, { name });
+  if (volume) {
+    if (status?.phase !== "Bound" || sameQuantity(status.capacity?.storage, capacity.storage)) return {};
+    const report = patch(CLAIMS, claim, { status: { capacity } }, { subresource: "status" });
+    return doing("expand volume", name, [patch(VOLUMES, volume, { spec: { capacity } }), report]);
+  }
+  const object = {
+    metadata: { name, annotations: { [PROVISIONED_BY]: PROVISIONER } },
+    spec: {
+      capacity,
+      accessModes: spec?.accessModes,
+      volumeMode: spec?.volumeMode,
+      storageClassName: spec?.storageClassName,
+      persistentVolumeReclaimPolicy: "Delete",
+      claimRef: {
+        apiVersion: "v1",
+        kind: CLAIMS.kind,
+        namespace: metadata.namespace,
+        name: metadata.name,
+        uid: metadata.uid,
+      },
+      // A source that no controller tries to attach, and that the controller manager leaves to us to delete.
+      nfs: { server: "simulated.invalid", path: `/${name}` },
+    },
+  };
+  return spec?.volumeName ? {} : doing("provision volume", name, [create(VOLUMES, object)]);
+}
+
+function planVolume(volume: Volume): Plan {
+  const { metadata, spec, status } = volume;
+  const ours = metadata.annotations?.[PROVISIONED_BY] === PROVISIONER && !metadata.deletionTimestamp;
+  const reclaim = ours && status?.phase === "Released" && spec?.persistentVolumeReclaimPolicy === "Delete";
+  return reclaim ? doing("delete volume", metadata.name, [remove(VOLUMES, volume)]) : {};
+}
+
+export const volumeControllers: readonly Controller[] = [
+  { name: "simulated-provisioner", triggers: [on(claims, itself)], plan: forObject(claims, planClaim) },
+  { name: "simulated-reclaimer", triggers: [on(volumes, itself)], plan: forObject(volumes, planVolume) },
+];

@@ -1,0 +1,181 @@
+import { symlink } from "node:fs/promises";
+import { request } from "undici";
+import { parseGates } from "../api/gates.ts";
+import { apply } from "../kube/apply.ts";
+import { Client } from "../kube/client.ts";
+import { sleep, systemClock } from "../kube/clock.ts";
+import { isTrue } from "../kube/conditions.ts";
+import { findConnection } from "../kube/connection.ts";
+import { messageOf } from "../kube/errors.ts";
+import { HttpTransport } from "../kube/http.ts";
+import { LEASES, NODES, pathOf, SERVICE_ACCOUNTS } from "../kube/resource.ts";
+import { FEATURES } from "../manager/features.ts";
+import { manifests } from "../manager/manifests.ts";
+import { NAMES } from "../manager/names.ts";
+import { type BinaryOptions, findBinaries } from "./binaries.ts";
+import { controlPlane } from "./control-plane.ts";
+import { writeCredentials } from "./credentials.ts";
+import type { Layout, Ports } from "./layout.ts";
+import { nodeManifests, STORAGE_CLASS } from "./nodes/manifests.ts";
+import { freePort } from "./ports.ts";
+import { isRunning, launch, logTail, processNames, stop } from "./processes.ts";
+
+const STEP_LIMIT = 180_000;
+
+export interface SandboxOptions extends BinaryOptions {
+  readonly nodes: number;
+  /** Applied on top of the sandbox's own. */
+  readonly featureGates?: string;
+  /** The script of the `trimtab` executable, which the sandbox runs as the manager and the nodes. */
+  readonly executable: string;
+}
+
+/** Every gate that turns on something built. */
+export function sandboxGates(): string {
+  return [...new Set(FEATURES.flatMap(({ optionalGates }) => optionalGates ?? []))]
+    .map((name) => `${name}=true`)
+    .join(",");
+}
+
+/** Stops every process of the sandbox and removes its data. False if none was running. */
+export async function sandboxDown(layout: Layout): Promise<boolean> {
+  const names = processNames(layout);
+  const wasRunning = names.some((name) => isRunning(layout, name));
+  // The cluster's data is about to go, so nothing needs a graceful end.
+  await Promise.all(names.map((name) => stop(layout, name, 0)));
+  await layout.clear();
+  return wasRunning;
+}
+
+async function choosePorts(): Promise<Ports> {
+  const taken: number[] = [];
+  const next = async (): Promise<number> => taken[taken.push(await freePort(taken)) - 1] ?? 0;
+  return {
+    etcd: await next(),
+    etcdPeer: await next(),
+    apiServer: await next(),
+    webhook: await next(),
+    metrics: await next(),
+    health: await next(),
+  };
+}
+
+/** Polls until `check` passes. It gives up as soon as any of the sandbox's processes has ended, and shows that one's log. */
+async function until(layout: Layout, what: string, check: () => Promise<unknown>, signal: AbortSignal): Promise<void> {
+  const deadline = systemClock.elapsed() + STEP_LIMIT;
+  for (let last = "not yet"; ; await sleep(systemClock, 100, signal)) {
+    signal.throwIfAborted();
+    const dead = processNames(layout).find((name) => !isRunning(layout, name));
+    if (dead)
+      throw new Error(
+        `${dead} ended while the sandbox was starting. The end of ${layout.log(dead)}:\n${logTail(layout, dead)}`,
+      );
+    if (systemClock.elapsed() > deadline)
+      throw new Error(`timed out waiting for ${what} (${last}); the logs are in ${layout.dir}`);
+    try {
+      if (await check()) return;
+    } catch (error) {
+      last = messageOf(error);
+    }
+  }
+}
+
+async function populate(layout: Layout, ports: Ports, client: Client, options: SandboxOptions): Promise<void> {
+  const { signal, nodes, executable } = options;
+  const answers = (path: string) => async (): Promise<boolean> =>
+    (await client.send({ method: "GET", path })).code === 200;
+  const endpoint = `127.0.0.1:${ports.webhook}`;
+  for (const manifest of [
+    ...manifests(FEATURES, NAMES.namespace, { url: `https://${endpoint}` }),
+    STORAGE_CLASS,
+    ...nodeManifests(nodes),
+  ]) {
+    await apply(client, manifest);
+  }
+  await launch(layout, "manager", {
+    command: process.execPath,
+    args: [
+      executable,
+      "manager",
+      `--kubeconfig=${layout.state("manager.kubeconfig")}`,
+      `--webhook-host=${endpoint}`,
+      `--webhook-cert-dir=${layout.state("webhook")}`,
+      `--metrics-addr=127.0.0.1:${ports.metrics}`,
+      `--health-probe-addr=127.0.0.1:${ports.health}`,
+      `--feature-gates=${sandboxGates()},${options.featureGates ?? ""}`,
+    ],
+  });
+  await launch(layout, "nodes", {
+    command: process.execPath,
+    args: [executable, "sandbox", "nodes", `--dir=${layout.dir}`],
+  });
+  const managerReady = async (): Promise<boolean> => {
+    const { statusCode, body } = await request(`http://127.0.0.1:${ports.health}/readyz`, { signal, reset: true });
+    await body.dump();
+    return statusCode === 200;
+  };
+  await until(layout, "the manager", managerReady, signal);
+  await until(
+    layout,
+    "the manager's lease",
+    answers(pathOf(LEASES, { namespace: NAMES.namespace, name: NAMES.lease })),
+    signal,
+  );
+  for (const { resource } of FEATURES.flatMap(({ kinds }) => kinds ?? []))
+    await until(layout, resource.plural, answers(pathOf(resource)), signal);
+  await until(
+    layout,
+    "the default service account",
+    answers(pathOf(SERVICE_ACCOUNTS, { namespace: "default", name: "default" })),
+    signal,
+  );
+  const nodesReady = async (): Promise<boolean> =>
+    (await client.list(NODES)).every(
+      ({ spec, status }) => isTrue(status?.conditions, "Ready") && !spec?.taints?.length,
+    );
+  await until(layout, "the nodes", nodesReady, signal);
+}
+
+/** Resolves with the Kubernetes version once everything is ready. If it fails or is interrupted, nothing is left running. */
+export async function sandboxUp(layout: Layout, options: SandboxOptions): Promise<string> {
+  const { signal, progress } = options;
+  parseGates(options.featureGates ?? "");
+  if (processNames(layout).some((name) => isRunning(layout, name))) {
+    throw new Error(
+      `a sandbox is already running in ${layout.dir}: stop it with \`trimtab sandbox down\`, or choose another --dir`,
+    );
+  }
+  const binaries = await findBinaries(options);
+  const ports = await choosePorts();
+  await layout.prepare(ports);
+  let http: HttpTransport | undefined;
+  try {
+    await writeCredentials(layout, ports, systemClock.now());
+    await symlink(binaries.paths.kubectl, layout.kubectl);
+    const programs = controlPlane(layout, ports, binaries);
+    progress(`Starting etcd and kube-apiserver ${binaries.version}`);
+    await launch(layout, "etcd", programs.etcd);
+    await launch(layout, "kube-apiserver", programs.apiServer);
+    http = new HttpTransport(
+      await findConnection({ kubeconfig: layout.kubeconfig }, {}, systemClock),
+      "trimtab-sandbox",
+    );
+    const client = new Client(http, systemClock, signal);
+    await until(
+      layout,
+      "kube-apiserver",
+      async () => (await client.send({ method: "GET", path: "/readyz" })).code === 200,
+      signal,
+    );
+    progress(`Starting the scheduler, the controller manager, ${options.nodes} simulated nodes and Trimtab`);
+    await launch(layout, "kube-controller-manager", programs.controllers);
+    await launch(layout, "kube-scheduler", programs.scheduler);
+    await populate(layout, ports, client, options);
+    return binaries.version;
+  } catch (error) {
+    await sandboxDown(layout);
+    throw error;
+  } finally {
+    await http?.close();
+  }
+}

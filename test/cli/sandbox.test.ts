@@ -1,0 +1,79 @@
+import { existsSync } from "node:fs";
+import { mkdir, mkdtemp, readFile, rm, symlink, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { test as base, expect, inject } from "vitest";
+import { Layout } from "../../src/sandbox/layout.ts";
+import { recordOf } from "../../src/sandbox/processes.ts";
+import { eventually } from "../support/cluster.ts";
+import { ROOT, run, start, succeeds, TRIMTAB, trimtab } from "../support/run.ts";
+
+const test = base.extend({
+  dir: async ({ task: _ }, use) => {
+    const dir = await mkdtemp(join(tmpdir(), "trimtab-test-"));
+    await use(dir);
+    await trimtab(["sandbox", "down", `--dir=${dir}`]);
+    await rm(dir, { recursive: true });
+  },
+});
+
+async function processesIn(dir) {
+  return (await succeeds(run("ps", ["-axww", "-o", "args="]))).split("\n").filter((line) => line.includes(dir));
+}
+
+test("installed from the tarball, a second sandbox runs beside the first and leaves nothing behind", async ({
+  dir,
+}) => {
+  const source = join(dir, "source");
+  await mkdir(source);
+  // Packing builds, and other tests are running this checkout's build.
+  await succeeds(run("cp", ["-R", "package.json", "src", "scripts", source]));
+  await symlink(join(ROOT, "node_modules"), join(source, "node_modules"));
+  const tarball = (await succeeds(run("npm", ["pack", "--silent"], { cwd: source }))).trim().split("\n").at(-1);
+  await succeeds(run("npm", ["install", "--offline", `--prefix=${join(dir, "app")}`, join(source, tarball)]));
+  await rm(source, { recursive: true });
+  const installed = (args) =>
+    run(join(dir, "app/node_modules/.bin/kubectl-trimtab"), ["sandbox", ...args, `--dir=${dir}`], { cwd: dir });
+
+  expect(await succeeds(installed(["up", "--nodes=0"]))).toContain(`export KUBECONFIG=${dir}/kubeconfig`);
+  const kubectl = [`--kubeconfig=${dir}/kubeconfig`, `--cache-dir=${dir}/cache`];
+  expect(await succeeds(run(`${dir}/bin/kubectl`, [...kubectl, "get", "nodes,clonesets", "-o", "name"]))).toBe("");
+  expect(await readFile(`${dir}/manager.pid`, "utf8")).toMatch(/^\d+\n$/);
+  expect((await installed(["up"])).stderr).toContain("already running");
+  await succeeds(installed(["down"]));
+  expect(await processesIn(dir)).toEqual([]);
+  expect(["kubeconfig", "state", "logs/manager.log", "app"].map((name) => existsSync(join(dir, name)))).toEqual([
+    false,
+    false,
+    true,
+    true,
+  ]);
+});
+
+test("Ctrl-C during the start leaves no process", async ({ dir }) => {
+  const up = start(process.execPath, [TRIMTAB, "sandbox", "up", `--dir=${dir}`]);
+  await eventually(() => expect(existsSync(join(dir, "kube-apiserver.pid"))).toBe(true));
+  up.child.kill("SIGINT");
+  expect((await up.ended).code).toBe(130);
+  expect(await processesIn(dir)).toEqual([]);
+});
+
+test("a failed start shows the log of the program that ended, and leaves no process", async ({ dir }) => {
+  const shared = new Layout(inject("sandbox"));
+  const programs = join(dir, "programs");
+  await mkdir(programs);
+  for (const name of ["kube-apiserver", "kube-controller-manager", "kube-scheduler"])
+    await symlink(recordOf(shared, name).command, join(programs, name));
+  await symlink(shared.kubectl, join(programs, "kubectl"));
+  await writeFile(join(programs, "etcd"), "#!/bin/sh\necho the disk is full; exit 1\n", { mode: 0o755 });
+  const { code, stderr } = await trimtab(["sandbox", "up", `--dir=${dir}`, `--bin-dir=${programs}`]);
+  expect([code, stderr]).toEqual([1, expect.stringMatching(/etcd ended while.*\nthe disk is full/)]);
+  expect(await processesIn(dir)).toEqual([]);
+});
+
+test("a kubeconfig that is not a sandbox's is never overwritten or removed", async ({ dir }) => {
+  await writeFile(join(dir, "kubeconfig"), "mine");
+  expect((await trimtab(["sandbox", "up", `--dir=${dir}`])).stderr).toContain("is not a sandbox's");
+  await succeeds(trimtab(["sandbox", "down", `--dir=${dir}`]));
+  expect(await readFile(join(dir, "kubeconfig"), "utf8")).toBe("mine");
+});

@@ -1,0 +1,12 @@
+import { existsSync } from "node:fs";
+import { expect, test } from "vitest";
+import { trimtab } from "../support/run.ts";
+
+test("without a terminal the tour prints plain lines, stops everything and exits 0", async () => {
+  const { code, stdout, stderr } = await trimtab(["sandbox", "tour"]);
+  expect([code, stderr]).toEqual([0, expect.stringContaining("The sandbox has stopped.")]);
+  expect(stdout).toContain("Holding at the partition: 4 on old revisions.");
+  expect(stdout).toMatch(/6 of 6 kept their UID, node and IP. At least [45] were available/);
+  expect(stdout).not.toContain("\u001b");
+  expect(existsSync(/, in (\S+)/.exec(stderr)[1])).toBe(false);
+});

@@ -1,0 +1,121 @@
+import { randomBytes } from "node:crypto";
+import { afterAll, beforeAll, expect, inject, test, vi } from "vitest";
+import { childController } from "../../src/kube/abort.ts";
+import { Client } from "../../src/kube/client.ts";
+import { systemClock } from "../../src/kube/clock.ts";
+import { findConnection } from "../../src/kube/connection.ts";
+import { discoverServer } from "../../src/kube/discovery.ts";
+import { HttpTransport } from "../../src/kube/http.ts";
+import { EVENTS, NAMESPACES, PODS, SERVICE_ACCOUNTS } from "../../src/kube/resource.ts";
+import { Cache } from "../../src/runtime/cache.ts";
+import { jsonLogger } from "../../src/runtime/log.ts";
+import { source } from "../../src/runtime/source.ts";
+import { Layout } from "../../src/sandbox/layout.ts";
+import { run, succeeds } from "./run.ts";
+import { startSandbox } from "./sandbox.ts";
+
+export const host = { clock: systemClock, random: Math.random, log: jsonLogger("silent") };
+
+/** Calls `check` until it stops throwing, and resolves with what it returns. */
+export const eventually = (check) => vi.waitFor(check, { timeout: 90_000, interval: 100 });
+
+/** An administrator's hands on one namespace of a sandbox. */
+export class Namespace {
+  static async create(layout) {
+    const http = new HttpTransport(
+      await findConnection({ kubeconfig: layout.kubeconfig }, {}, systemClock),
+      "trimtab-test",
+    );
+    const ns = new Namespace(layout, http, `test-${randomBytes(4).toString("hex")}`);
+    await ns.client.create(NAMESPACES, { metadata: { name: ns.name } });
+    await eventually(async () => expect(await ns.get(SERVICE_ACCOUNTS, "default")).toBeDefined());
+    ns.server = await discoverServer(ns.client);
+    return ns;
+  }
+
+  constructor(layout, http, name) {
+    Object.assign(this, { layout, http, name, client: new Client(http, systemClock), lifetime: childController() });
+  }
+
+  async close() {
+    this.lifetime.abort();
+    await this.http.close();
+  }
+
+  get = (resource, name) => this.client.get(resource, { namespace: this.name, name });
+  list = (resource, labelSelector) => this.client.list(resource, { namespace: this.name, labelSelector });
+  create = (resource, object) =>
+    this.client.create(resource, { ...object, metadata: { namespace: this.name, ...object.metadata } });
+  patch = (resource, name, body, options) => this.client.patch(resource, { namespace: this.name, name }, body, options);
+  label = (pod, labels) => this.patch(PODS, pod.metadata.name, { metadata: { labels } });
+
+  /** Resolves with `{ code, stdout, stderr }`. */
+  tryKubectl(args, input) {
+    const flags = [
+      `--kubeconfig=${this.layout.kubeconfig}`,
+      `--cache-dir=${this.layout.state("kubectl")}`,
+      `--namespace=${this.name}`,
+    ];
+    return run(this.layout.kubectl, [...flags, ...args], {
+      input: typeof input === "object" ? JSON.stringify(input) : input,
+    });
+  }
+
+  kubectl = (args, input) => succeeds(this.tryKubectl(args, input));
+
+  /** Pods that are not terminating, by name. */
+  async pods(labelSelector) {
+    return (await this.list(PODS, labelSelector)).filter((pod) => !pod.metadata.deletionTimestamp);
+  }
+
+  /** Waits for an event with this reason, and resolves with its message. */
+  event(reason) {
+    return eventually(async () => {
+      const events = await this.list(EVENTS);
+      expect(events.map((event) => event.reason)).toContain(reason);
+      return events.findLast((event) => event.reason === reason).message;
+    });
+  }
+
+  /** From now on, records the whole list of objects after every change. */
+  async record(resource = PODS) {
+    const cache = new Cache(this.client, host, this.lifetime.signal, this.name);
+    const watched = source(resource);
+    await cache.sync(watched);
+    const { store } = cache.mirror(watched);
+    const states = [store.all()];
+    store.listen(() => states.push(store.all()), this.lifetime.signal);
+    return states;
+  }
+}
+
+function testIn(layoutOf) {
+  return test.extend({
+    ns: async ({ task: _ }, use) => {
+      const ns = await Namespace.create(layoutOf());
+      await use(ns);
+      await ns.close();
+    },
+  });
+}
+
+/** A test that gets `ns`, a fresh namespace in the shared sandbox. */
+export const clusterTest = testIn(() => new Layout(inject("sandbox")));
+
+/** The same, in a sandbox of this file's own: for tests that need other flags, or disturb the whole cluster. */
+export function ownSandboxTest(flags) {
+  let sandbox;
+  beforeAll(async () => {
+    sandbox = await startSandbox(flags);
+  });
+  afterAll(() => sandbox?.stop());
+  return testIn(() => sandbox.layout);
+}
+
+export const condition = (object, type) => object.status?.conditions?.find((each) => each.type === type);
+export const isReady = (pod) => !pod.metadata.deletionTimestamp && condition(pod, "Ready")?.status === "True";
+export const imageOf = (pod) => pod.spec.containers[0].image;
+export const stateOf = (pod) => pod.metadata.labels["lifecycle.apps.kruise.io/state"];
+export const names = (objects) => objects.map(({ metadata }) => metadata.name).sort((a, b) => a.localeCompare(b));
+export const uids = (objects) => objects.map(({ metadata }) => metadata.uid).sort((a, b) => a.localeCompare(b));
+export const fewestReady = (states) => Math.min(...states.map((pods) => pods.filter(isReady).length));
