@@ -18,12 +18,11 @@ import { type Listening, listen } from "../runtime/listen.ts";
 import { jsonLogger } from "../runtime/log.ts";
 import { Metrics } from "../runtime/metrics.ts";
 import { healthServer, metricsServer } from "../runtime/probes.ts";
-import { routesOf } from "../runtime/reviews.ts";
 import { webhookServer } from "../runtime/webhook-server.ts";
 import { NAMES } from "./names.ts";
 import { bareHost, type ManagerOptions } from "./options.ts";
 import { install, publish } from "./publish.ts";
-import { runControllers } from "./replica.ts";
+import { replicaOf } from "./replica.ts";
 import type { Endpoint } from "./webhook-manifests.ts";
 
 const START_UP_LIMIT = 60_000;
@@ -77,11 +76,12 @@ export async function runManager(
     const server = await persist("reach the API server", () => discoverServer(starting), host, stop);
     const cache = new Cache(client, host, serving.signal, options.watchNamespace);
     const runtime = { host, client, cache, metrics, settings: { gates, flags, server } };
+    const replica = replicaOf(features, runtime, { namespace, signal: serving.signal });
 
     const hosts = webhookUrl ? [bareHost(webhookUrl)] : [`${NAMES.service}.${namespace}.svc`];
     const certificate = await certificateInFolder(options.certificateFolder, hosts, clock.now());
     const webhooks = await listen(
-      webhookServer(routesOf(features, runtime), certificate.serving, host, metrics),
+      webhookServer(replica.routes, certificate.serving, host, metrics),
       options.webhookAddress,
     );
     listeners.unshift(webhooks);
@@ -91,11 +91,12 @@ export async function runManager(
       : { namespace, ca };
     if (options.install) await persist("install", () => install(starting, features, namespace, endpoint), host, stop);
     await persist("publish the webhook certificate", () => publish(starting, features, endpoint), host, stop);
+    await replica.prepare(stop);
 
     unready = undefined;
     log.info({ webhookPort: webhooks.port, kubernetes: `1.${server.minor}` }, "ready");
     const election = options.election && { ...options.election, identity: `${hostname()}_${randomUUID()}` };
-    await runControllers(features, runtime, election, stop);
+    await replica.run(election, stop);
   } catch (error) {
     if (!stop.aborted) throw error;
   } finally {

@@ -2,12 +2,27 @@ import { untilAborted } from "../kube/abort.ts";
 import { Election, type ElectionOptions, type Term } from "../runtime/election.ts";
 import type { Feature } from "../runtime/feature.ts";
 import { lead } from "../runtime/leader.ts";
+import { type Route, routesOf } from "../runtime/reviews.ts";
 import type { Runtime } from "../runtime/runner.ts";
 
-/**
- * Runs the features' controllers whenever this replica is the leader, until the signal aborts. It opens no socket and
- * reads no file, so the same code runs in a simulation.
- */
+/** All that one replica of the manager does. It opens no socket and reads no file, so it also runs in a simulation. */
+export interface Replica {
+  /** Every path that the API server may call. Serve them first: preparing may need conversion. */
+  readonly routes: ReadonlyMap<string, Route>;
+  /** Resolves once admission has what it needs. The CRDs and webhook configurations must be installed by then. */
+  prepare(signal: AbortSignal): Promise<void>;
+  /** Runs the controllers whenever this replica is the leader, until the signal aborts. */
+  run(election: ElectionOptions | undefined, signal: AbortSignal): Promise<void>;
+}
+
+export interface Placement {
+  /** The manager's own. */
+  readonly namespace: string;
+  /** Aborts when the replica has stopped serving. */
+  readonly signal: AbortSignal;
+}
+
+/** Controllers alone, for a program that serves no admission. */
 export async function runControllers(
   features: readonly Feature[],
   runtime: Omit<Runtime, "events">,
@@ -27,4 +42,12 @@ export async function runControllers(
   if (election) return new Election(runtime.client, runtime.host, election).run(onTerm, signal);
   onTerm({ signal, holds: () => !signal.aborted });
   await untilAborted(signal);
+}
+
+export function replicaOf(features: readonly Feature[], runtime: Omit<Runtime, "events">, _: Placement): Replica {
+  return {
+    routes: routesOf(features, runtime),
+    prepare: () => Promise.resolve(),
+    run: (election, signal) => runControllers(features, runtime, election, signal),
+  };
 }
