@@ -8,6 +8,14 @@ export default defineConfig({
     projects: [
       {
         test: {
+          name: "simulation",
+          include: ["test/simulation/*.test.ts"],
+          testTimeout: 600_000,
+          sequence: { groupOrder: 0 },
+        },
+      },
+      {
+        test: {
           name: "unit",
           include: ["src/**/*.test.ts"],
           isolate: false,

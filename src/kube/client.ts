@@ -118,9 +118,18 @@ export class Client {
     return accepted(await this.send({ method: "PATCH", path, query, body, contentType: PATCH_TYPES[type] })) as T;
   }
 
-  /** Deletes this very object, never a later one of the same name. False if it was gone already. */
-  async delete(of: Resource, { metadata }: KubeObject, gracePeriodSeconds?: number): Promise<boolean> {
-    const body = { preconditions: { uid: metadata.uid }, propagationPolicy: "Background", gracePeriodSeconds };
+  /**
+   * Deletes this very object, never a later one of the same name; with `unchanged`, only at this very version.
+   * False if it was gone already.
+   */
+  async delete(
+    of: Resource,
+    { metadata }: KubeObject,
+    gracePeriodSeconds?: number,
+    unchanged = false,
+  ): Promise<boolean> {
+    const preconditions = { uid: metadata.uid, resourceVersion: unchanged ? metadata.resourceVersion : undefined };
+    const body = { preconditions, propagationPolicy: "Background", gracePeriodSeconds };
     try {
       accepted(await this.send({ method: "DELETE", path: pathOf(of, metadata), body }));
       return true;

@@ -25,6 +25,8 @@ export interface Delete {
   readonly resource: Resource;
   readonly target: KubeObject;
   readonly gracePeriodSeconds?: number;
+  /** `uid` unless given. */
+  readonly guard?: Patch["guard"];
 }
 
 export type Write = Create | Patch | Delete;

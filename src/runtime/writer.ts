@@ -41,7 +41,7 @@ export class Writer {
     const address = write.verb === "create" ? write.object.metadata : write.target.metadata;
     try {
       if (write.verb === "delete") {
-        await this.client.delete(resource, write.target, write.gracePeriodSeconds);
+        await this.client.delete(resource, write.target, write.gracePeriodSeconds, write.guard === "version");
         this.note({ is: "deleted", resource, address, than: write.target });
       } else {
         const object = await (write.verb === "patch"

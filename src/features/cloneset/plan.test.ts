@@ -124,6 +124,12 @@ test.for([
     "delete n!*",
   ],
   [
+    "a marked pod that waits for budget does not block repairs",
+    "o* o! o! n n",
+    { replicas: 3, maxUnavailable: 0, maxSurge: 1 },
+    "update o!",
+  ],
+  [
     "a limited scale-out goes in steps",
     "n n",
     { replicas: 10, spec: { scaleStrategy: { maxUnavailable: "25%" } } },

@@ -1,7 +1,7 @@
 import { LABEL } from "../../api/keys.ts";
 import { entry } from "../../kube/meta.ts";
 import { CLAIMS } from "../../kube/resource.ts";
-import { type Action, remove, type Wait } from "../../runtime/plan.ts";
+import { type Action, type Delete, remove, type Wait } from "../../runtime/plan.ts";
 import { enterState, retire, stateOf } from "../../workload/lifecycle.ts";
 import { type Pod, patchPod } from "../../workload/pod.ts";
 import { inDeletionOrder } from "../../workload/pod-order.ts";
@@ -65,7 +65,12 @@ function surplusPods(snapshot: Snapshot, { size, oldQuota, counted, isUpdated }:
   return [...take(old, fromOld), ...take(counted.filter(isUpdated), surplus - fromOld)];
 }
 
-function retireMember({ set, context }: Snapshot, claims: Claims, { pod, name }: Member, reason: string): Action[] {
+function retireMember(
+  { set, context }: Snapshot,
+  claims: Claims,
+  { pod, name, available }: Member,
+  reason: string,
+): Action[] {
   const write = retire(pod, set.spec.lifecycle, context.now);
   if (!write) return [];
   if (write.verb !== "delete")
@@ -73,7 +78,9 @@ function retireMember({ set, context }: Snapshot, claims: Claims, { pod, name }:
       { what: "prepare to delete pod", subject: name, reason, writes: [write], events: { failed: "FailedDelete" } },
     ];
   const itsClaims = (claims.get(instanceIdOf(pod) ?? "") ?? []).filter(({ metadata }) => !metadata.deletionTimestamp);
-  const writes = [write, ...itsClaims.map((claim) => remove(CLAIMS, claim))];
+  // A pod that goes without budget because it is down must still be down when the deletion arrives.
+  const guard: Delete["guard"] = available ? "uid" : "version";
+  const writes = [{ ...write, guard }, ...itsClaims.map((claim) => remove(CLAIMS, claim))];
   return [
     { what: DELETE_POD, subject: name, reason, writes, events: { done: "SuccessfulDelete", failed: "FailedDelete" } },
   ];

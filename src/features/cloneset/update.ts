@@ -60,7 +60,12 @@ function inOrder({ policy, members }: Snapshot, waiting: readonly Member[]): Mem
   const byPod = new Map(waiting.map((member) => [member.pod, member]));
   const all = members.map(({ pod }) => pod);
   const pods = scattered(byPriority(inUpdateOrder([...byPod.keys()]), priorityStrategy), all, scatterStrategy);
-  const stage = ({ marked, pod }: Member): number => (marked ? 0 : stateOf(pod) === "PreparingUpdate" ? 1 : 2);
+  // A marked pod may be waiting for the budget that broken pods hold, so their repair must not wait for it.
+  const repairsFirst = members.some(({ marked, available }) => marked && available);
+  const stage = ({ marked, available, pod }: Member): number => {
+    if (marked) return 2;
+    return stateOf(pod) === "PreparingUpdate" ? 0 : repairsFirst && !available ? 1 : 3;
+  };
   return pods.flatMap((pod) => byPod.get(pod) ?? []).sort((a, b) => stage(a) - stage(b));
 }
 

@@ -1,0 +1,51 @@
+/** The rest of Kubernetes: scheduler, kubelets and garbage collector. They act on the store, after random delays. */
+import { jsonCopy, jsonEqual } from "../../src/kube/json.ts";
+import { NODES, PODS } from "../../src/kube/resource.ts";
+import { runPod } from "../../src/sandbox/nodes/kubelet.ts";
+import { nodeManifests } from "../../src/sandbox/nodes/manifests.ts";
+
+function kubelet(world, pod) {
+  const { store, dice, clock } = world;
+  if (!pod.spec.nodeName) {
+    return store.write(
+      PODS,
+      pod,
+      { ...pod, spec: { ...pod.spec, nodeName: dice.pick(store.list(NODES)).metadata.name } },
+      "scheduler",
+    );
+  }
+  const { status, wakeAt, release } = runPod(pod, {
+    now: clock.now(),
+    server: world.settings.server,
+    podIP: `198.18.0.${store.version % 250}`,
+  });
+  if (release && pod.metadata.deletionGracePeriodSeconds !== 0) {
+    const ended = { ...pod, metadata: { ...pod.metadata, deletionGracePeriodSeconds: 0 } };
+    return store.write(PODS, pod, pod.metadata.finalizers ? ended : undefined, "kubelet");
+  }
+  if (!jsonEqual(status, pod.status)) store.write(PODS, pod, { ...pod, status: jsonCopy(status) }, "kubelet");
+  return wakeAt && { again: wakeAt - clock.now() };
+}
+
+function collectGarbage(world, owner) {
+  for (const resource of world.server.resources.values()) {
+    for (const { metadata } of world.store.list(resource)) {
+      if (!metadata.ownerReferences?.some(({ uid }) => uid === owner.metadata.uid)) continue;
+      void world
+        .as("garbage-collector")
+        .delete(resource, { metadata })
+        .catch(() => world.clock.after(1000, () => collectGarbage(world, owner)));
+    }
+  }
+}
+
+export async function startKubernetes(world) {
+  for (const node of nodeManifests(3)) await world.user.create(NODES, node);
+  world.actor(PODS, [20, 600], (pod) => kubelet(world, pod));
+  const owners = new Set();
+  world.onChange(undefined, ({ old, next }) => {
+    for (const { uid } of next?.metadata.ownerReferences ?? []) owners.add(uid);
+    if (!next && owners.has(old.metadata.uid))
+      world.clock.after(world.dice.between(10, 500), () => collectGarbage(world, old));
+  });
+}

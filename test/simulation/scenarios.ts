@@ -1,0 +1,7 @@
+import { cloneSetScenario } from "./scenarios/cloneset.ts";
+
+/**
+ * A scenario is `{ name, seeds, kinds, play(world) }`. `seeds` is how many `npm test` runs. Features that serve none of
+ * its `kinds` are left out, for speed, unless `--all-features` is given; features with no kind always run.
+ */
+export const SCENARIOS = [cloneSetScenario];

@@ -1,0 +1,49 @@
+/** Calls the webhooks that the stored configurations name. CEL match conditions count as true: a scope may be wider. */
+import { ApiError } from "../../../src/kube/errors.ts";
+import { jsonCopy } from "../../../src/kube/json.ts";
+import { PATCH_TYPES } from "../../../src/kube/patch.ts";
+import { MUTATING_WEBHOOKS, NAMESPACES, VALIDATING_WEBHOOKS } from "../../../src/kube/resource.ts";
+import { matches } from "../../../src/kube/selector.ts";
+import { applyPatch } from "./patches.ts";
+
+function applies(store, { rules = [], namespaceSelector = {}, objectSelector = {} }, request) {
+  const { resource, subResource, operation, namespace, object, oldObject } = request;
+  const has = (list, value) => list.includes(value) || list.includes("*");
+  const target = subResource ? `${resource.resource}/${subResource}` : resource.resource;
+  const ruled = rules.some(
+    (rule) => has(rule.apiGroups, resource.group) && has(rule.operations, operation) && rule.resources.includes(target),
+  );
+  if (!ruled || (namespace && !matches(namespaceSelector, store.get(NAMESPACES, { name: namespace })?.metadata.labels)))
+    return false;
+  return [object, oldObject].some((each) => each && matches(objectSelector, each.metadata?.labels));
+}
+
+/** Resolves with the object after mutation, or throws the refusal. */
+export async function admit({ store, callWebhook }, request) {
+  let { object } = request;
+  for (const configurations of [MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS]) {
+    for (const webhook of store.list(configurations).flatMap(({ webhooks }) => webhooks ?? [])) {
+      if (!applies(store, webhook, { ...request, object })) continue;
+      const { url, service } = webhook.clientConfig;
+      const response = await callWebhook(
+        service?.path ?? new URL(url).pathname,
+        jsonCopy({ ...request, object }),
+        webhook.timeoutSeconds,
+      );
+      if (!response && webhook.failurePolicy === "Ignore") continue;
+      if (!response)
+        throw new ApiError(500, {
+          code: 500,
+          reason: "InternalError",
+          message: `failed calling webhook "${webhook.name}"`,
+        });
+      if (!response.allowed) {
+        const message = `admission webhook "${webhook.name}" denied the request: ${response.status.message}`;
+        throw new ApiError(response.status.code, { ...response.status, message });
+      }
+      if (response.patch)
+        object = applyPatch(object, JSON.parse(Buffer.from(response.patch, "base64").toString()), PATCH_TYPES.json);
+    }
+  }
+  return object;
+}

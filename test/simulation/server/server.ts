@@ -1,0 +1,233 @@
+/** An API server in memory. `test/cluster/conformance.test.ts` holds it to the behaviour of the real one. */
+import { fromStored, toStored } from "../../../src/api/kind.ts";
+import { ApiError } from "../../../src/kube/errors.ts";
+import { randomSuffix } from "../../../src/kube/hash.ts";
+import { jsonCopy } from "../../../src/kube/json.ts";
+import * as builtin from "../../../src/kube/resource.ts";
+import { selectorText } from "../../../src/kube/selector.ts";
+import { admit } from "./admission.ts";
+import { applyPatch } from "./patches.ts";
+import { selection } from "./selection.ts";
+import { idOf, Store } from "./store.ts";
+import { forCreate, forDelete, forUpdate, mayVanish, refusal } from "./writes.ts";
+
+const { resource: declare, apiVersionOf } = builtin;
+const BUILT_IN = [
+  ...["Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"].map((kind) =>
+    declare("apps/v1", kind, `${kind.toLowerCase()}s`),
+  ),
+  ...["ConfigMap", "Secret", "Service", "ReplicationController"].map((kind) =>
+    declare("v1", kind, `${kind.toLowerCase()}s`),
+  ),
+  declare("batch/v1", "Job", "jobs"),
+  declare("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"),
+  ...Object.values(builtin).filter((value) => value.plural),
+];
+const PATH =
+  /^\/(?:api|apis\/([^/]+))\/([^/]+)(?:\/namespaces\/([^/]+)(?=\/(?!status$|finalize$)))?(?:\/([^/]+))?(?:\/([^/]+))?(?:\/([^/]+))?$/;
+
+export class MemoryServer {
+  store = new Store();
+  /** Resolves with a review's response, or with undefined if no replica answers. */
+  callWebhook = () => Promise.resolve(undefined);
+  #serial = 0;
+  #pages = new Map();
+
+  constructor({ clock, random, kinds = [] }) {
+    Object.assign(this, { clock, random });
+    this.kinds = new Map(kinds.map((kind) => [idOf(kind.resource), kind]));
+    this.resources = new Map(
+      [...BUILT_IN, ...kinds.map(({ resource }) => resource)].map((resource) => [idOf(resource), resource]),
+    );
+  }
+
+  #parse(path) {
+    const [, group = "", version, namespace, plural, name, subresource] = PATH.exec(path) ?? [];
+    const resource = this.resources.get(idOf({ group, plural }));
+    const kind = resource?.version === version ? undefined : this.kinds.get(idOf({ group, plural }));
+    const shown = (object) => (kind && object ? jsonCopy(fromStored(kind, version, object)) : object);
+    const stored = (object) => (kind ? jsonCopy(toStored(kind, version, object)) : object);
+    return {
+      group,
+      version,
+      namespace,
+      plural,
+      name: name && decodeURIComponent(name),
+      subresource,
+      resource,
+      shown,
+      stored,
+    };
+  }
+
+  /** Answers one request as the user `by`. */
+  async handle(request, by) {
+    try {
+      const body = await this.#route({
+        ...request,
+        body: request.body && jsonCopy(request.body),
+        ...this.#parse(request.path),
+        by,
+      });
+      return { code: request.method === "POST" ? 201 : 200, body };
+    } catch (error) {
+      if (!(error instanceof ApiError)) throw error;
+      return { code: error.code, body: error.status, retryAfterSeconds: error.status.details?.retryAfterSeconds };
+    }
+  }
+
+  #route(call) {
+    const { method, path, resource, name, subresource } = call;
+    if (path === "/version") return { major: "1", minor: "34" };
+    if (!call.plural && call.version) return this.#discovery(call);
+    if (!resource) throw refusal(404, "NotFound", "the server could not find the requested resource");
+    if (method === "GET") return name ? this.#view(call, this.#existing(call)) : this.#list(call);
+    if (method === "POST") return subresource === "eviction" ? this.#delete(call) : this.#create(call);
+    return method === "DELETE" ? this.#delete(call) : this.#update(call);
+  }
+
+  #discovery({ group, version }) {
+    const served = [...this.resources.values()].filter(
+      (resource) => resource.group === group && (resource.version === version || this.kinds.has(idOf(resource))),
+    );
+    const entries = served.map(({ plural, kind, namespaced }) => ({ name: plural, kind, namespaced }));
+    return { resources: group === "" ? [...entries, { name: "pods/resize", kind: "Pod" }] : entries };
+  }
+
+  #existing(call) {
+    const object = this.store.get(call.resource, call);
+    if (!object) throw refusal(404, "NotFound", `${call.plural} "${call.name}" not found`, call.name);
+    return object;
+  }
+
+  #view({ subresource, shown }, object) {
+    if (subresource !== "scale") return shown(object);
+    const { metadata, spec, status } = object;
+    return {
+      kind: "Scale",
+      metadata,
+      spec: { replicas: spec.replicas },
+      status: { replicas: status?.replicas ?? 0, selector: selectorText(spec.selector) },
+    };
+  }
+
+  #list({ resource, namespace, query = {}, shown }) {
+    const rest = this.#pages.get(query.continue) ?? {
+      items: this.store.list(resource).filter(selection(namespace, query)),
+      version: this.store.version,
+    };
+    const limit = Number(query.limit ?? Number.POSITIVE_INFINITY);
+    const next = rest.items.length > limit ? `page-${++this.#serial}` : undefined;
+    if (next) this.#pages.set(next, { ...rest, items: rest.items.slice(limit) });
+    return {
+      metadata: { resourceVersion: String(rest.version), continue: next },
+      items: rest.items.slice(0, limit).map(shown),
+    };
+  }
+
+  #admit(call, operation, object, oldObject) {
+    const { group, version, plural, subresource, namespace, name, query, body, by } = call;
+    const resource = { group, version, resource: plural };
+    const dryRun = query?.dryRun === "All" || (operation === "DELETE" && !!body?.dryRun);
+    const kind = { group, version, kind: call.resource.kind };
+    const request = {
+      uid: `review-${++this.#serial}`,
+      operation,
+      kind,
+      resource,
+      subResource: subresource,
+      namespace,
+      name: name ?? object?.metadata.name,
+    };
+    return admit(this, { ...request, userInfo: { username: by }, object, oldObject, dryRun });
+  }
+
+  #commit(call, old, next) {
+    const dryRun = call.query?.dryRun === "All" || call.body?.dryRun || call.body?.deleteOptions?.dryRun;
+    return this.#view(
+      call,
+      dryRun ? next : this.store.write(call.resource, old, mayVanish(next) ? undefined : next, call.by),
+    );
+  }
+
+  async #create(call) {
+    const { resource, namespace, body } = call;
+    const envelope = { apiVersion: apiVersionOf(call), kind: resource.kind };
+    const draft = call.stored(
+      await this.#admit(call, "CREATE", { ...envelope, ...body, metadata: { ...body.metadata, namespace } }),
+    );
+    const name = draft.metadata.name ?? draft.metadata.generateName + randomSuffix(this.random);
+    if (this.store.get(resource, { namespace, name }))
+      throw refusal(409, "AlreadyExists", `${call.plural} "${name}" already exists`, name);
+    return this.#commit(
+      call,
+      undefined,
+      forCreate(resource, draft, { name, uid: `uid-${++this.#serial}`, now: this.clock.now() }),
+    );
+  }
+
+  /** As in the real server, a write whose object changed while its webhooks ran starts again. */
+  async #update(call) {
+    const { resource, subresource, method, body, contentType } = call;
+    for (;;) {
+      const old = this.#existing(call);
+      const before = this.#view(call, old);
+      const asked = method === "PUT" ? body : applyPatch(before, body, contentType);
+      const written = await this.#admit(call, "UPDATE", asked, before);
+      if (this.store.get(resource, call) !== old) continue;
+      const scaled = subresource === "scale" && {
+        ...old,
+        metadata: written.metadata,
+        spec: { ...old.spec, replicas: written.spec.replicas },
+      };
+      return this.#commit(
+        call,
+        old,
+        forUpdate(resource, old, scaled || call.stored(written), subresource, this.kinds.has(idOf(resource))),
+      );
+    }
+  }
+
+  async #delete(call) {
+    const { resource, subresource, body = {} } = call;
+    if (subresource) await this.#admit(call, "CREATE", body);
+    for (;;) {
+      const old = this.#existing(call);
+      const next = forDelete(resource, old, (subresource ? body.deleteOptions : body) ?? {}, this.clock.now());
+      if (!subresource) await this.#admit(call, "DELETE", null, call.shown(old));
+      if (this.store.get(resource, call) === old) return this.#commit(call, old, next);
+    }
+  }
+
+  /** Calls back with each event from the requested version on, and returns the function that ends the watch. */
+  watch({ path, query }, onEvent) {
+    const { resource, namespace, shown } = this.#parse(path);
+    const [id, selected, from] = [idOf(resource), selection(namespace, query), Number(query.resourceVersion)];
+    const listener = (change) => {
+      const [was, is] = change.id === id ? [selected(change.old), selected(change.next)] : [];
+      if (was || is) onEvent({ type: was && is ? "MODIFIED" : is ? "ADDED" : "DELETED", object: shown(change.object) });
+    };
+    if (from < this.store.compacted)
+      onEvent({ type: "ERROR", object: { code: 410, reason: "Expired", message: "too old resource version" } });
+    else {
+      for (const change of this.store.log) if (change.version > from) listener(change);
+      this.store.listeners.add(listener);
+    }
+    return () => this.store.listeners.delete(listener);
+  }
+
+  /** A transport with no delay and no faults. */
+  transport(by) {
+    return {
+      send: (request) => this.handle(request, by),
+      stream: (request, onLine, signal) =>
+        new Promise((resolve, reject) => {
+          const stop = this.watch(request, (event) => void Promise.resolve(event).then(onLine).catch(reject));
+          signal.addEventListener("abort", () => {
+            stop();
+            resolve();
+          });
+        }),
+    };
+  }
+}

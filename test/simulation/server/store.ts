@@ -1,0 +1,55 @@
+/** The in-memory server's etcd: versioned, frozen objects and a log of their changes. */
+import { jsonEqual } from "../../../src/kube/json.ts";
+import { keyOf } from "../../../src/kube/meta.ts";
+
+/** Readers share the stored objects, so code that changes one in place throws. */
+function frozen(value) {
+  if (typeof value !== "object" || value === null || Object.isFrozen(value)) return value;
+  for (const key in value) {
+    if (value[key] === undefined) delete value[key];
+    else frozen(value[key]);
+  }
+  return Object.freeze(value);
+}
+
+export const idOf = ({ group, plural }) => `${plural}.${group}`;
+
+export class Store {
+  version = 1;
+  /** Changes up to this version have been compacted away. */
+  compacted = 0;
+  log = [];
+  listeners = new Set();
+  #tables = new Map();
+
+  #table(resource) {
+    const id = idOf(resource);
+    if (!this.#tables.has(id)) this.#tables.set(id, new Map());
+    return this.#tables.get(id);
+  }
+
+  get(resource, { namespace, name }) {
+    return this.#table(resource).get(keyOf({ namespace: resource.namespaced ? namespace : undefined, name }));
+  }
+
+  list(resource) {
+    return [...this.#table(resource).values()];
+  }
+
+  /** Stores `next`, or removes `old` if there is none. `by` names the writer. A write that changes nothing is no write. */
+  write(resource, old, next, by) {
+    if (old && next && jsonEqual(old, next)) return old;
+    const last = next ?? old;
+    const object = frozen({ ...last, metadata: { ...last.metadata, resourceVersion: String(++this.version) } });
+    if (next) this.#table(resource).set(keyOf(object.metadata), object);
+    else this.#table(resource).delete(keyOf(object.metadata));
+    const change = { resource, id: idOf(resource), version: this.version, old, next: next && object, object, by };
+    this.log.push(change);
+    for (const listener of this.listeners) listener(change);
+    return object;
+  }
+
+  compact() {
+    [this.compacted, this.log] = [this.version, []];
+  }
+}

@@ -1,0 +1,232 @@
+/** One simulated cluster, as a scenario sees it. */
+import { parseGates } from "../../src/api/gates.ts";
+import { Client } from "../../src/kube/client.ts";
+import { keyOf } from "../../src/kube/meta.ts";
+import { mergeDiff, PATCH_TYPES } from "../../src/kube/patch.ts";
+import { NAMESPACES } from "../../src/kube/resource.ts";
+import { NAMES } from "../../src/manager/names.ts";
+import { webhookConfigurations } from "../../src/manager/webhook-manifests.ts";
+import { startKubernetes } from "./kubernetes.ts";
+import { MANAGER, Replica } from "./replica.ts";
+import { MemoryServer } from "./server/server.ts";
+import { idOf } from "./server/store.ts";
+import { dice, VirtualClock } from "./time.ts";
+
+export const NAMESPACE = "shop";
+
+/** The chance of each fault at each opportunity. A run has a random half of them, so that rare orders of events get a turn. */
+const FAULTS = {
+  "crash after a write": 0.02,
+  "freeze after a write": 0.02,
+  "lost request": 0.03,
+  "lost reply": 0.05,
+  "slow request": 0.03,
+  overload: 0.03,
+  conflict: 0.08,
+  "late watch": 0.04,
+  "dropped watch": 0.02,
+  "expired watch": 0.02,
+};
+
+export class World {
+  clock = new VirtualClock();
+  replicas = [];
+  failure = undefined;
+  /** When the manager last tried to write anything but its lease. */
+  lastWrite = { at: 0 };
+  #events = [];
+  #faults = new Map();
+  #started = 0;
+
+  constructor(seed, features) {
+    this.dice = dice(seed);
+    this.features = features;
+    this.server = new MemoryServer({
+      clock: this.clock,
+      random: this.dice.random,
+      kinds: features.flatMap(({ kinds }) => kinds ?? []),
+    });
+    this.server.callWebhook = (path, request, timeoutSeconds) => this.#review(path, request, timeoutSeconds);
+    this.store = this.server.store;
+    this.store.listeners.add((change) => /^(leases|events)\./.test(change.id) || this.trace(change));
+    this.user = this.as("user");
+  }
+
+  /** A client whose requests pass through admission, with no faults of their own. */
+  as(name) {
+    return new Client(this.server.transport(name), this.clock);
+  }
+
+  /** Installs Trimtab and starts its replicas: by default one or two, at random. */
+  async start({ gates = "", flags = {}, replicas = this.dice.between(1, 2) } = {}) {
+    const defaults = Object.fromEntries(
+      this.features.flatMap((feature) => feature.flags ?? []).map((flag) => [flag.name, flag.default]),
+    );
+    this.settings = {
+      gates: parseGates(gates),
+      flags: { ...defaults, ...flags },
+      server: { minor: 34, podResize: true },
+    };
+    this.trace(`${replicas} replicas, gates "${gates}"`);
+    for (const name of ["default", NAMES.namespace, NAMESPACE])
+      await this.user.create(NAMESPACES, { metadata: { name } });
+    await startKubernetes(this);
+    for (const configuration of webhookConfigurations(this.features, { url: "https://manager.invalid" })) {
+      await this.user.create(
+        [...this.server.resources.values()].find(({ kind }) => kind === configuration.kind),
+        configuration,
+      );
+    }
+    for (let i = 0; i < replicas; i++) this.#startReplica();
+    await this.converge(() => !this.replicas.every(({ ready }) => ready) && "a replica is not ready");
+  }
+
+  #startReplica() {
+    this.replicas = [...this.replicas.filter(({ alive }) => alive), new Replica(this, `manager-${++this.#started}`)];
+  }
+
+  #review(path, request, timeoutSeconds = 10) {
+    const replica = this.dice.pick(this.replicas.filter(({ alive, ready, frozen }) => alive && ready && !frozen));
+    return new Promise((resolve) => {
+      const cancel = this.clock.after(replica ? timeoutSeconds * 1000 : 5, () => resolve(undefined));
+      replica?.routes
+        .get(path)?.(request)
+        .then((response) => {
+          cancel();
+          this.clock.after(this.dice.between(1, 5), () => resolve(response));
+        });
+    });
+  }
+
+  startFaults() {
+    this.#faults = new Map(Object.entries(FAULTS).filter(() => this.dice.chance(0.5)));
+  }
+
+  stopFaults() {
+    this.#faults = new Map();
+    this.trace("faults stop");
+  }
+
+  /** Whether the fault strikes now. */
+  fault(name) {
+    const strikes = this.#faults.has(name) && this.dice.chance(this.#faults.get(name));
+    if (strikes) this.trace(`fault: ${name}`);
+    return strikes;
+  }
+
+  crash(replica) {
+    if (!replica.alive) return;
+    replica.crash();
+    this.clock.after(this.dice.between(100, 5000), () => this.#startReplica());
+  }
+
+  afterWrite(replica, request, response) {
+    if (request.query?.dryRun) return;
+    this.lastWrite = { at: this.clock.time, what: `${request.method} ${request.path}: ${response.code}` };
+    if (response.code >= 400) this.trace(`${replica.name}: ${this.lastWrite.what} ${response.body.message}`);
+    if (this.fault("expired watch")) this.store.compact();
+    if (this.fault("crash after a write")) this.crash(replica);
+    else if (this.fault("freeze after a write")) replica.freeze(this.dice.between(500, 30_000));
+  }
+
+  /** Someone else writes to the object just before the manager does. */
+  async touch(path) {
+    const body = { metadata: { annotations: { "example.com/touched": String(this.store.version) } } };
+    await this.server.handle(
+      { method: "PATCH", path: path.replace(/\/(status|resize|scale)$/, ""), body, contentType: PATCH_TYPES.merge },
+      "bystander",
+    );
+  }
+
+  /** Calls back at the instant of each change, with `{ old, next, by, byManager }`. This is where safety rules go. */
+  onChange(resource, listener) {
+    const id = resource && idOf(resource);
+    this.store.listeners.add(
+      (change) => (!id || change.id === id) && listener({ ...change, byManager: change.by === MANAGER }),
+    );
+  }
+
+  /** Another controller: `act` gets an object a random while after it changes, and may return `{ again: milliseconds }`. */
+  actor(resource, [soonest, latest], act) {
+    const timers = new Map();
+    const wake = (metadata, delay, prompt) => {
+      const key = keyOf(metadata);
+      if (timers.get(key)?.prompt) return;
+      timers.get(key)?.cancel();
+      const cancel = this.clock.after(delay, async () => {
+        timers.delete(key);
+        const object = this.store.get(resource, metadata);
+        const result = object && (await act(object));
+        if (result?.again !== undefined) wake(metadata, result.again, false);
+      });
+      timers.set(key, { cancel, prompt });
+    };
+    const poke = (metadata) => wake(metadata, this.dice.between(soonest, latest), true);
+    this.onChange(resource, ({ next }) => next && poke(next.metadata));
+    return poke;
+  }
+
+  /** Retries a user's request while no replica answers its webhook. Any other refusal is thrown. */
+  async insist(request) {
+    for (let tries = 0; ; tries++) {
+      try {
+        return await request();
+      } catch (error) {
+        if (tries > 200 || !(error.code >= 500)) throw error;
+        await this.clock.sleep(1000);
+      }
+    }
+  }
+
+  /** Waits until `pending` returns nothing. What it last returned explains the failure if that takes too long. */
+  async converge(pending, limit = 900_000) {
+    for (const deadline = this.clock.time + limit; pending(); await this.clock.sleep(1000)) {
+      if (this.clock.time > deadline) return this.fail(`no convergence: ${pending()}`);
+    }
+  }
+
+  /** The manager must stop writing, and then stay silent. */
+  async expectSilence() {
+    await this.converge(
+      () => this.clock.time - this.lastWrite.at < 15_000 && `the manager keeps writing: ${this.lastWrite.what}`,
+      180_000,
+    );
+    const { at } = this.lastWrite;
+    await this.clock.sleep(35_000);
+    this.check(this.lastWrite.at === at, () => `a write after convergence: ${this.lastWrite.what}`);
+  }
+
+  check(holds, explain) {
+    if (!holds) this.fail(explain());
+  }
+
+  fail(message) {
+    if (this.failure) return;
+    this.trace(`FAILED: ${message}`);
+    this.failure = { message, events: this.#events.length };
+  }
+
+  /** Text, or a change in the store. */
+  trace(event) {
+    this.#events.push([this.clock.time, event]);
+  }
+
+  /** The last lines of the trace, up to the failure if there was one. */
+  story(lines) {
+    return this.#events
+      .slice(0, this.failure?.events)
+      .slice(-lines)
+      .map(([time, event]) => {
+        const stamp = (time / 1000).toFixed(3).padStart(9);
+        if (typeof event === "string") return `${stamp} ${event}`;
+        const { by, resource, old, next, object } = event;
+        const change = JSON.stringify(
+          mergeDiff(
+            old,
+            next && { ...next, metadata: { ...next.metadata, resourceVersion: old?.metadata.resourceVersion } },
+          ),
+        );
+        return `${stamp} ${by === MANAGER ? "manager" : by} ${old ? (next ? "changes" : "removes") : "creates"} ${resource.kind} ${object.metadata.name} ${next ? change : ""}`;
+      });
+  }
+}
