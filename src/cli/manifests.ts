@@ -1,23 +1,43 @@
-import { stringify } from "yaml";
+import { parseGates } from "../api/gates.ts";
+import { deployment } from "../manager/deployment.ts";
 import { FEATURES } from "../manager/features.ts";
-import { manifests } from "../manager/manifests.ts";
+import { asYaml, manifests } from "../manager/manifests.ts";
 import { NAMES } from "../manager/names.ts";
 import { crds } from "../manager/webhook-manifests.ts";
 import type { Declare } from "./invocation.ts";
 
-export const declare: Declare = (command, { out }) => {
+interface Options {
+  readonly crds?: boolean;
+  readonly namespace: string;
+  readonly image?: string;
+  readonly featureGates?: string;
+  readonly kubernetesVersion?: string;
+}
+
+const NO_IMAGE =
+  "warning: no --image was given, so nothing here runs the manager. Pass the image that `npm run image` pushed, or run `trimtab manager --webhook-host HOST` yourself.\n";
+
+function minorOf(version: string | undefined): number {
+  if (version === undefined) return Number.POSITIVE_INFINITY;
+  const minor = /^v?1\.(\d+)\b/.exec(version)?.[1];
+  if (!minor) throw new Error(`--kubernetes-version: "${version}" is not a release such as 1.20`);
+  return Number(minor);
+}
+
+export const declare: Declare = (command, { env, out, err }) => {
   command
+    .option("--image <reference>", "the image that runs the manager (env TRIMTAB_IMAGE)")
+    .option("--feature-gates <gates>", "the manager's gates, such as A=true,B=false")
+    .option("--kubernetes-version <release>", "the cluster's release; needed before 1.21")
     .option("--crds", "print only the CustomResourceDefinitions")
     .option("-n, --namespace <name>", "the manager's namespace", NAMES.namespace)
-    .action((options: { crds?: boolean; namespace: string }) => {
-      const objects = options.crds
-        ? crds(FEATURES, { namespace: options.namespace })
-        : manifests(FEATURES, options.namespace);
-      // kubectl reads YAML 1.1, in which words such as `on` and `no` need quotes.
-      out.write(
-        objects
-          .map((object) => stringify(object, { compat: "yaml-1.1", aliasDuplicateObjects: false, lineWidth: 0 }))
-          .join("---\n"),
-      );
+    .action((options: Options) => {
+      const { namespace, featureGates, image = env.TRIMTAB_IMAGE } = options;
+      if (options.crds) return void out.write(asYaml(crds(FEATURES, { namespace })));
+      parseGates(featureGates ?? "");
+      const minor = minorOf(options.kubernetesVersion);
+      if (!image) err.write(NO_IMAGE);
+      const running = image ? deployment({ namespace, image, featureGates, minor }) : [];
+      out.write(asYaml([...manifests(FEATURES, namespace), ...running]));
     });
 };

@@ -4,7 +4,11 @@ export const NAMES = {
   serviceAccount: "kruise-manager",
   role: "kruise-manager-role",
   lease: "kruise-manager",
+  deployment: "kruise-controller-manager",
   service: "kruise-webhook-service",
+  secret: "kruise-webhook-certs",
   mutatingWebhooks: "kruise-mutating-webhook-configuration",
   validatingWebhooks: "kruise-validating-webhook-configuration",
+  priorityClass: "trimtab-critical",
+  uninstaller: "trimtab-uninstall",
 } as const;

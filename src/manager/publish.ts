@@ -4,10 +4,9 @@ import { apply } from "../kube/apply.ts";
 import type { Client } from "../kube/client.ts";
 import { mergeDiff } from "../kube/patch.ts";
 import { CRDS, type Resource } from "../kube/resource.ts";
-import type { KubeObject } from "../kube/types.ts";
+import type { KubeObject, Manifest } from "../kube/types.ts";
 import type { Feature } from "../runtime/feature.ts";
 import { CONVERSION_PATH } from "../runtime/reviews.ts";
-import { namespaceManifest } from "./manifests.ts";
 import {
   CONFIGURATIONS,
   clientConfig,
@@ -44,6 +43,10 @@ export async function publish(client: Client, features: readonly Feature[], endp
     });
     if (webhooks.length > 0) await client.patch(resource, { name }, { webhooks }, { type: "strategic" });
   }
+}
+
+export function namespaceManifest(name: string): Manifest {
+  return { apiVersion: "v1", kind: "Namespace", metadata: { name, labels: { "control-plane": "openkruise" } } };
 }
 
 /** Creates or updates the CRDs and webhook configurations. It needs more rights than the manager's own role has. */

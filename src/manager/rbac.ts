@@ -1,11 +1,12 @@
 import { crdName } from "../api/kind.ts";
 import { compareText } from "../kube/json.ts";
-import { CRDS, EVENTS, LEASES } from "../kube/resource.ts";
+import { CRDS, EVENTS, LEASES, resource } from "../kube/resource.ts";
 import type { Manifest, PolicyRule } from "../kube/types.ts";
 import { allow, type Feature, READ } from "../runtime/feature.ts";
 import { NAMES } from "./names.ts";
 import { CONFIGURATIONS } from "./webhook-manifests.ts";
 
+const CERTIFICATE_SECRETS = resource("v1", "Secret", "secrets");
 const RBAC = "rbac.authorization.k8s.io";
 const WRITE = ["create", "update", "patch", "delete", "deletecollection"];
 
@@ -27,6 +28,8 @@ function managerRules(features: readonly Feature[]): PolicyRule[] {
   return mergeRules([
     ...features.flatMap(({ permissions }) => permissions),
     allow(EVENTS, ["create"]),
+    // To notice another manager, wherever it is installed.
+    allow(LEASES, ["list"]),
     // To publish its certificate, and only in its own objects.
     { ...allow(CRDS, ["get", "patch"]), resourceNames: kinds.map(crdName) },
     ...CONFIGURATIONS.map(({ resource, name }) => ({ ...allow(resource, ["get", "patch"]), resourceNames: [name] })),
@@ -53,27 +56,61 @@ function aggregatedRoles(features: readonly Feature[]): Manifest[] {
   });
 }
 
+function grant(
+  account: { readonly name: string; readonly namespace: string },
+  kind: "Role" | "ClusterRole",
+  name: string,
+  rules: readonly PolicyRule[],
+): Manifest[] {
+  const scope = kind === "Role" ? { namespace: account.namespace } : {};
+  return [
+    { apiVersion: `${RBAC}/v1`, kind, metadata: { name, ...scope }, rules },
+    {
+      apiVersion: `${RBAC}/v1`,
+      kind: `${kind}Binding`,
+      metadata: { name: `${name}binding`, ...scope },
+      roleRef: { apiGroup: RBAC, kind, name },
+      subjects: [{ kind: "ServiceAccount", ...account }],
+    },
+  ];
+}
+
 /** The manager's service account and everything that it may do. */
 export function rbac(features: readonly Feature[], namespace: string): Manifest[] {
-  const subjects = [{ kind: "ServiceAccount", name: NAMES.serviceAccount, namespace }];
-  const grant = (kind: "Role" | "ClusterRole", name: string, rules: readonly PolicyRule[]): Manifest[] => {
-    const scope = kind === "Role" ? { namespace } : {};
-    const roleRef = { apiGroup: RBAC, kind, name };
-    return [
-      { apiVersion: `${RBAC}/v1`, kind, metadata: { name, ...scope }, rules },
-      {
-        apiVersion: `${RBAC}/v1`,
-        kind: `${kind}Binding`,
-        metadata: { name: `${name}binding`, ...scope },
-        roleRef,
-        subjects,
-      },
-    ];
-  };
+  const account = { name: NAMES.serviceAccount, namespace };
   return [
-    { apiVersion: "v1", kind: "ServiceAccount", metadata: { name: NAMES.serviceAccount, namespace } },
-    ...grant("ClusterRole", NAMES.role, managerRules(features)),
-    ...grant("Role", "kruise-leader-election-role", [allow(LEASES, ["get", "create", "patch"])]),
+    { apiVersion: "v1", kind: "ServiceAccount", metadata: account },
+    ...grant(account, "ClusterRole", NAMES.role, managerRules(features)),
+    ...grant(account, "Role", "kruise-leader-election-role", [allow(LEASES, ["get", "create", "patch"])]),
+    ...grant(account, "Role", "kruise-webhook-certs-role", [
+      // RBAC cannot limit creation to a name.
+      allow(CERTIFICATE_SECRETS, ["create"]),
+      { ...allow(CERTIFICATE_SECRETS, ["get", "patch"]), resourceNames: [NAMES.secret] },
+    ]),
     ...aggregatedRoles(features),
+  ];
+}
+
+/** What `trimtab uninstall` needs. The chart grants it only while its pre-delete hook runs. */
+export function uninstallerRbac(features: readonly Feature[], namespace: string): Manifest[] {
+  const account = { name: NAMES.uninstaller, namespace };
+  const kinds = features.flatMap((feature) => feature.kinds ?? []);
+  const resourceNames = kinds.map(crdName);
+  const rules = mergeRules([
+    { ...allow(CRDS, ["get", "patch"]), resourceNames },
+    { ...allow(CRDS, ["patch"], "status"), resourceNames },
+    ...CONFIGURATIONS.map(({ resource }) => allow(resource, ["get", "list", "delete"])),
+    ...kinds.flatMap(({ resource }) => [allow(resource, ["list", "patch"]), allow(resource, ["patch"], "status")]),
+    ...features.flatMap(({ removal: { underWay = [], finalizers = [], dependents = [] } = {} }) => [
+      ...underWay.map(({ source }) => allow(source.resource, ["list"])),
+      ...finalizers.map(({ resource }) => allow(resource, ["get", "list", "patch"])),
+      // It deletes none, but clusters that enforce owner-reference permissions ask this of whoever edits one.
+      ...dependents.map((resource) => allow(resource, ["get", "list", "patch", "delete"])),
+    ]),
+  ]);
+  return [
+    { apiVersion: "v1", kind: "ServiceAccount", metadata: account },
+    ...grant(account, "ClusterRole", `${NAMES.uninstaller}-role`, rules),
+    ...grant(account, "Role", `${NAMES.uninstaller}-lease-role`, [allow(LEASES, ["get", "create", "patch"])]),
   ];
 }

@@ -7,6 +7,7 @@ import type { KubeObject, PolicyRule } from "../kube/types.ts";
 import type { Webhook } from "./admission.ts";
 import type { MetricSpec } from "./metrics.ts";
 import { type Failure, type Plan, PlanError } from "./plan.ts";
+import type { Removal } from "./removal.ts";
 import type { Source } from "./source.ts";
 import { Missing, type View } from "./view.ts";
 
@@ -104,6 +105,7 @@ export interface Feature {
   readonly webhooks?: readonly Webhook[];
   readonly permissions: readonly PolicyRule[];
   readonly flags?: readonly Flag[];
+  readonly removal?: Removal;
   /** Gates, off by default, that turn on something this feature has built. Those that only change a default are left out. */
   readonly optionalGates?: readonly GateName[];
 }

@@ -10,7 +10,7 @@ import { messageOf } from "../kube/errors.ts";
 import { HttpTransport } from "../kube/http.ts";
 import { LEASES, NODES, pathOf, SERVICE_ACCOUNTS } from "../kube/resource.ts";
 import { FEATURES } from "../manager/features.ts";
-import { manifests } from "../manager/manifests.ts";
+import { manifests, optionalGates } from "../manager/manifests.ts";
 import { NAMES } from "../manager/names.ts";
 import { type BinaryOptions, findBinaries } from "./binaries.ts";
 import { controlPlane } from "./control-plane.ts";
@@ -28,13 +28,6 @@ export interface SandboxOptions extends BinaryOptions {
   readonly featureGates?: string;
   /** The script of the `trimtab` executable, which the sandbox runs as the manager and the nodes. */
   readonly executable: string;
-}
-
-/** Every gate that turns on something built. */
-export function sandboxGates(): string {
-  return [...new Set(FEATURES.flatMap(({ optionalGates }) => optionalGates ?? []))]
-    .map((name) => `${name}=true`)
-    .join(",");
 }
 
 /** Stops every process of the sandbox and removes its data. False if none was running. */
@@ -102,7 +95,7 @@ async function populate(layout: Layout, ports: Ports, client: Client, options: S
       `--webhook-cert-dir=${layout.state("webhook")}`,
       `--metrics-addr=127.0.0.1:${ports.metrics}`,
       `--health-probe-addr=127.0.0.1:${ports.health}`,
-      `--feature-gates=${sandboxGates()},${options.featureGates ?? ""}`,
+      `--feature-gates=${optionalGates(FEATURES)},${options.featureGates ?? ""}`,
     ],
   });
   await launch(layout, "nodes", {

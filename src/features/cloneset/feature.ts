@@ -6,8 +6,10 @@ import { CLAIMS, NODES, PODS, REVISIONS } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import { webhooksOf } from "../../runtime/admission.ts";
 import { allow, type Controller, type Feature, forObject, on, ownerKeys, READ } from "../../runtime/feature.ts";
+import { underWay } from "../../runtime/removal.ts";
 import { byNamespace, itself } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
+import { IN_PLACE_UPDATES } from "../../workload/in-place/under-way.ts";
 import { type Pod, podSource } from "../../workload/pod.ts";
 import { claimSource, revisionSource } from "../../workload/sources.ts";
 import { TEMPLATE_CHECK_PERMISSION } from "../../workload/template-admission.ts";
@@ -43,6 +45,15 @@ function isNews({ metadata: old }: CloneSet, { metadata, status }: CloneSet): bo
   );
 }
 
+/** One that is paused, or has reached its partition, is at rest. */
+function rollingOut({ spec: { updateStrategy }, status }: CloneSet): string | undefined {
+  const { updatedReplicas = 0, expectedUpdatedReplicas = 0, currentRevision, updateRevision } = status ?? {};
+  const held = updateStrategy?.type === "OnDelete" || updateStrategy?.rollingUpdate?.paused;
+  return held || currentRevision === updateRevision || updatedReplicas >= expectedUpdatedReplicas
+    ? undefined
+    : `has updated ${updatedReplicas} of ${expectedUpdatedReplicas} pods`;
+}
+
 const controller: Controller = {
   name: "cloneset-controller",
   triggers: [
@@ -63,6 +74,10 @@ export const cloneSet: Feature = {
   kinds: [cloneSetKind],
   controllers: [controller],
   webhooks: webhooksOf(cloneSetKind, cloneSetRules),
+  removal: {
+    underWay: [IN_PLACE_UPDATES, underWay(cloneSetSource, rollingOut)],
+    dependents: [PODS, CLAIMS, REVISIONS],
+  },
   flags: [EXCLUDE_PREPARING_DELETE],
   optionalGates: [
     "InPlaceWorkloadVerticalScaling",

@@ -1,0 +1,37 @@
+groups:
+  - name: trimtab
+    rules:
+      - alert: TrimtabNoLeader
+        expr: absent(kruise_manager_is_leader{job="trimtab-metrics"} == 1)
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: No Trimtab replica runs the controllers, so workloads are not scaled, updated or repaired.
+      - alert: TrimtabStandingDown
+        expr: max(trimtab_standing_down) == 1
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: Trimtab is standing down for another manager or an uninstall. Its log says which.
+      - alert: TrimtabPassesFailing
+        expr: |
+          sum by (controller) (rate(controller_runtime_reconcile_errors_total{job="trimtab-metrics"}[10m]))
+            / sum by (controller) (rate(controller_runtime_reconcile_total{job="trimtab-metrics"}[10m])) > 0.5
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Most passes of {{ $labels.controller }} fail. See the events of its objects.
+      - alert: TrimtabAdmissionSlow
+        expr: |
+          histogram_quantile(0.99, sum by (webhook, le) (
+            rate(controller_runtime_webhook_latency_seconds_bucket{job="trimtab-metrics"}[5m]))) > 2.5
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: Reviews at {{ $labels.webhook }} hold up API requests for seconds.
+      - alert: TrimtabCertificateExpiring
+        expr: min(trimtab_webhook_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: Trimtab's webhook certificate ends within a week and has not been renewed.

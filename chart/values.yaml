@@ -1,0 +1,70 @@
+# Such as "A=true,B=false". Gates that are not named keep their defaults.
+featureGates: ""
+
+crds:
+  # False leaves the CRDs to you: `trimtab manifests --crds`. Uninstalling keeps them either way.
+  managed: true
+
+installation:
+  namespace: kruise-system
+  # A namespace that exists already is used as it is.
+  createNamespace: true
+  # Further API groups that the manager may read, for custom workloads.
+  roleListGroups: []
+
+imagePullSecrets: []
+
+serviceAccount:
+  annotations: {}
+
+manager:
+  image:
+    # Required. `npm run image -- --push REGISTRY` builds the image and prints both values.
+    repository: ""
+    # The chart's appVersion if empty.
+    tag: ""
+  replicas: 2
+  log:
+    # 5 or more logs at debug level.
+    level: "4"
+  webhook:
+    port: 9876
+  metrics:
+    port: 8080
+  healthProbe:
+    port: 8000
+  # There is no CPU limit, because throttling would hold up admission.
+  resources:
+    requests:
+      cpu: 100m
+      memory: 256Mi
+    limits:
+      memory: 512Mi
+  hostNetwork: false
+  nodeAffinity: {}
+  nodeSelector: {}
+  tolerations: []
+  # If empty, the chart makes the class trimtab-critical.
+  priorityClassName: ""
+  extraArgs: []
+  extraEnvs: []
+
+webhookConfiguration:
+  timeoutSeconds: 30
+  # Adds the namespace selector that AKS would otherwise add behind Helm's back.
+  aksIntegration: false
+
+externalCerts:
+  # Has cert-manager issue the webhook certificate, and turns on EnableExternalCerts.
+  certManager: false
+  # For an issuer of your own: set on both webhook configurations and on CRDs with conversion.
+  annotations: {}
+
+monitoring:
+  # These two need the Prometheus Operator's CRDs.
+  serviceMonitor: false
+  prometheusRule: false
+  # A ConfigMap that Grafana's sidecar finds by the label grafana_dashboard.
+  dashboard: false
+  # Set on all three, for your Prometheus's selectors.
+  labels: {}
