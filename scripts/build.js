@@ -1,5 +1,5 @@
 // Bundles the executable into dist/. Each command is its own chunk, so a program loads only what it runs.
-import { chmodSync, rmSync } from "node:fs";
+import { chmodSync, cpSync, rmSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 
@@ -24,3 +24,12 @@ await build({
   },
 });
 chmodSync("dist/trimtab.js", 0o755);
+
+// Only `trimtab expr plot` reads dist/plot, so the cluster image leaves it out.
+for (const [name, source] of Object.entries({
+  "resvg.wasm": import.meta.resolve("@resvg/resvg-wasm/index_bg.wasm"),
+  "resvg-README.md": new URL("README.md", import.meta.resolve("@resvg/resvg-wasm")),
+  "font.ttf": import.meta.resolve("dejavu-fonts-ttf/ttf/DejaVuSansMono.ttf"),
+  "font-LICENSE": import.meta.resolve("dejavu-fonts-ttf/LICENSE"),
+}))
+  cpSync(fileURLToPath(source), `dist/plot/${name}`);

@@ -14,6 +14,7 @@ const COMMANDS: readonly { name: string; summary: string; load(): Promise<{ decl
     load: () => import("./sandbox.ts"),
   },
   { name: "status", summary: "show a workload's pods and progress", load: () => import("./status.ts") },
+  { name: "expr", summary: "write, try and plot resourcesPolicy expressions", load: () => import("./expr/command.ts") },
   { name: "manifests", summary: "print what there is to install, as YAML", load: () => import("./manifests.ts") },
   { name: "manager", summary: "run the controllers and webhooks", load: () => import("./manager.ts") },
 ];

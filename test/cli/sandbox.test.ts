@@ -35,6 +35,9 @@ test("installed from the tarball, a second sandbox runs beside the first and lea
   const installed = (args) =>
     run(join(dir, "app/node_modules/.bin/kubectl-trimtab"), ["sandbox", ...args, `--dir=${dir}`], { cwd: dir });
 
+  const plot = ["expr", "plot", "cpu/4", "--output=plot.png"];
+  await succeeds(run(join(dir, "app/node_modules/.bin/trimtab"), plot, { cwd: dir }));
+  expect(await readFile(join(dir, "plot.png"), "latin1")).toMatch(/^.PNG/);
   expect(await succeeds(installed(["up", "--nodes=0"]))).toContain(`export KUBECONFIG=${dir}/kubeconfig`);
   const kubectl = [`--kubeconfig=${dir}/kubeconfig`, `--cache-dir=${dir}/cache`];
   expect(await succeeds(run(`${dir}/bin/kubectl`, [...kubectl, "get", "nodes,clonesets", "-o", "name"]))).toBe("");
