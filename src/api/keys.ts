@@ -9,6 +9,10 @@ export const LABEL = {
   lifecycleState: "lifecycle.apps.kruise.io/state",
   specifiedDelete: "apps.kruise.io/specified-delete",
   excludePreparingDelete: "apps.kruise.io/cloneset-scaling-exclude-preparing-delete",
+  deleteProtection: "policy.kruise.io/delete-protection",
+  disableCascadingDeletion: "policy.kruise.io/disable-cascading-deletion",
+  /** On a budget that is kept in step with a workload. */
+  generated: "policy.kruise.io/generated",
   zone: "topology.kubernetes.io/zone",
   hostname: "kubernetes.io/hostname",
 } as const;
@@ -22,6 +26,16 @@ export const ANNOTATION = {
   legacyInPlaceGrace: "inplace-update-grace",
   deletionCost: "controller.kubernetes.io/pod-deletion-cost",
   claimTemplatesHash: "kruise.io/cloneset-volumeclaimtemplate-hash",
+  relatedBudget: "pub.kruise.io/related-pub",
+  legacyRelatedBudget: "kruise.io/related-pub",
+  noProtect: "pub.kruise.io/no-protect",
+  protectOperations: "kruise.io/pub-protect-operations",
+  protectTotalReplicas: "pub.kruise.io/protect-total-replicas",
+  ignoredPodSelector: "pub.kruise.io/ignored-pod-selector",
+  generatePub: "policy.kruise.io/generate-pub",
+  generatePdb: "policy.kruise.io/generate-pdb",
+  flowControlReset: "policy.kruise.io/flow-control-reset",
+  sidecarUpdateState: "kruise.io/sidecarset-inplace-update-state",
   preDownloadParallelism: "apps.kruise.io/image-predownload-parallelism",
   preDownloadTimeout: "apps.kruise.io/image-predownload-timeout-seconds",
   preDownloadMinReady: "apps.kruise.io/image-predownload-min-updated-ready-pods",
@@ -32,6 +46,9 @@ export const ANNOTATION = {
   /** On a ControllerRevision: the digest of a template that it stands for although its data lacks some fields. */
   templateAlias: "trimtab.io/template-alias",
 } as const;
+
+/** A pod with such a label counts as unavailable to its budget. */
+export const UNAVAILABLE_LABEL_PREFIX = "unavailable-pod.kruise.io/";
 
 export const GATE_CONDITION = {
   inPlaceUpdate: "InPlaceUpdateReady",

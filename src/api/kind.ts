@@ -30,6 +30,8 @@ export interface Kind<T extends KubeObject = KubeObject> {
   /** In the stored version. */
   readonly resource: Resource<T>;
   readonly description: string;
+  /** By default the kind in lower case. */
+  readonly singular?: string;
   readonly shortNames?: readonly string[];
   readonly categories?: readonly string[];
   readonly versions: readonly Version<T>[];
@@ -89,7 +91,7 @@ export function crdOf(kind: Kind, clientConfig: object): Manifest {
         kind: resource.kind,
         listKind: `${resource.kind}List`,
         plural: resource.plural,
-        singular: resource.kind.toLowerCase(),
+        singular: kind.singular ?? resource.kind.toLowerCase(),
         shortNames,
         categories,
       },

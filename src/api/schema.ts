@@ -37,6 +37,10 @@ export function stringMap(description: string): Schema<StringMap> {
   return leaf({ type: "object", additionalProperties: { type: "string" }, description });
 }
 
+export function mapOf<T>(description: string, values: Schema<T>): Schema<Readonly<Record<string, T>>> {
+  return leaf({ type: "object", additionalProperties: values, description });
+}
+
 export function list<Item extends Type.TSchema>(description: string, items: Item): Type.TArray<Item> {
   return Type.Array(items, { description });
 }

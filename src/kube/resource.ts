@@ -65,6 +65,10 @@ export const NAMESPACES = resource("v1", "Namespace", "namespaces", "Cluster");
 export const SERVICE_ACCOUNTS = resource("v1", "ServiceAccount", "serviceaccounts");
 export const EVENTS = resource<kube.Event>("v1", "Event", "events");
 export const REVISIONS = resource<kube.ControllerRevision>("apps/v1", "ControllerRevision", "controllerrevisions");
+export const DEPLOYMENTS = resource("apps/v1", "Deployment", "deployments");
+export const REPLICA_SETS = resource("apps/v1", "ReplicaSet", "replicasets");
+export const STATEFUL_SETS = resource("apps/v1", "StatefulSet", "statefulsets");
+export const REPLICATION_CONTROLLERS = resource("v1", "ReplicationController", "replicationcontrollers");
 export const LEASES = resource<kube.Lease>("coordination.k8s.io/v1", "Lease", "leases");
 export const CRDS = resource(
   "apiextensions.k8s.io/v1",

@@ -3,7 +3,7 @@ import { entry, isLabelKey, isLabelValue } from "./meta.ts";
 import { invalid, type Problem, required, unlessOneOf } from "./problem.ts";
 import type { LabelSelector, StringMap } from "./types.ts";
 
-type Requirement = NonNullable<LabelSelector["matchExpressions"]>[number];
+export type Requirement = NonNullable<LabelSelector["matchExpressions"]>[number];
 
 function meets({ key, operator, values = [] }: Requirement, labels: StringMap | undefined): boolean {
   const value = entry(labels, key);
@@ -18,6 +18,12 @@ export function matches(selector: LabelSelector | undefined, labels: StringMap |
   if (!selector) return false;
   for (const key in selector.matchLabels) if (labels?.[key] !== selector.matchLabels[key]) return false;
   return selector.matchExpressions?.every((requirement) => meets(requirement, labels)) ?? true;
+}
+
+/** The same selector with its `matchLabels` as expressions. */
+export function requirementsOf({ matchLabels = {}, matchExpressions = [] }: LabelSelector): Requirement[] {
+  const exact = Object.entries(matchLabels).map(([key, value]) => ({ key, operator: "In", values: [value] }));
+  return [...exact, ...matchExpressions];
 }
 
 export function isEmptySelector(selector: LabelSelector): boolean {
@@ -41,6 +47,21 @@ export function selectorText(selector: LabelSelector): string {
     .sort((a, b) => compareText(a.key, b.key))
     .map(({ text }) => text)
     .join(",");
+}
+
+function parseRequirement(text: string): Requirement {
+  const [, negated, key = "", sign, value = "", word, list = ""] =
+    /^(!?)\s*([^\s=!(),]+)\s*(?:(==?|!=)\s*(\S*)|\s(in|notin)\s*\((.*)\))?$/.exec(text.trim()) ?? [];
+  if (sign) return { key, operator: sign === "!=" ? "NotIn" : "In", values: [value] };
+  if (word)
+    return { key, operator: word === "in" ? "In" : "NotIn", values: list.split(",").map((item) => item.trim()) };
+  return { key, operator: negated ? "DoesNotExist" : "Exists" };
+}
+
+/** The reverse of `selectorText`, or undefined for text that is not a selector. */
+export function parseSelector(text: string): LabelSelector | undefined {
+  const selector = { matchExpressions: (text.match(/(?:\([^()]*\)|[^,])+/g) ?? []).map(parseRequirement) };
+  return nonEmptySelectorProblems("", selector).length === 0 ? selector : undefined;
 }
 
 function labelProblems(field: string, key: string, values: readonly string[]): Problem[] {

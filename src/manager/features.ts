@@ -1,6 +1,8 @@
+import { budget } from "../features/budget/feature.ts";
 import { cloneSet } from "../features/cloneset/feature.ts";
 import { podReadiness } from "../features/pod-readiness/feature.ts";
 import type { Feature } from "../runtime/feature.ts";
+import { scopedAdmission } from "./scoped-webhooks.ts";
 
 /** Everything that the manager does. Its CRDs, role and webhook entries are generated from this list. */
-export const FEATURES: readonly Feature[] = [cloneSet, podReadiness];
+export const FEATURES: readonly Feature[] = [cloneSet, podReadiness, budget, scopedAdmission];

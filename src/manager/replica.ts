@@ -1,13 +1,16 @@
 import { untilAborted } from "../kube/abort.ts";
+import { Admitter } from "../runtime/admitter.ts";
 import { Election, type ElectionOptions, type Term } from "../runtime/election.ts";
+import { EventRecorder } from "../runtime/events.ts";
 import type { Feature } from "../runtime/feature.ts";
 import { lead } from "../runtime/leader.ts";
 import { type Route, routesOf } from "../runtime/reviews.ts";
 import type { Runtime } from "../runtime/runner.ts";
+import { ScopeKeeper } from "../runtime/scope/keeper.ts";
 
 /** All that one replica of the manager does. It opens no socket and reads no file, so it also runs in a simulation. */
 export interface Replica {
-  /** Every path that the API server may call. Serve them first: preparing may need conversion. */
+  /** Every path that the API server may call; look one up with `routeAt`. Serve them first: preparing may need conversion. */
   readonly routes: ReadonlyMap<string, Route>;
   /** Resolves once admission has what it needs. The CRDs and webhook configurations must be installed by then. */
   prepare(signal: AbortSignal): Promise<void>;
@@ -20,6 +23,8 @@ export interface Placement {
   readonly namespace: string;
   /** Aborts when the replica has stopped serving. */
   readonly signal: AbortSignal;
+  /** Keeps a record of a refusal. */
+  readonly journal?: (record: object) => void;
 }
 
 /** Controllers alone, for a program that serves no admission. */
@@ -44,10 +49,21 @@ export async function runControllers(
   await untilAborted(signal);
 }
 
-export function replicaOf(features: readonly Feature[], runtime: Omit<Runtime, "events">, _: Placement): Replica {
+export function replicaOf(
+  features: readonly Feature[],
+  runtime: Omit<Runtime, "events">,
+  placement: Placement,
+): Replica {
+  const scoped = features.flatMap(({ scopedWebhooks }) => scopedWebhooks ?? []);
+  const keepers = scoped.map((webhook) => new ScopeKeeper(webhook, runtime, placement));
+  const scopes: Feature = { controllers: keepers.map((keeper) => keeper.controller()), permissions: [] };
+  const events = new EventRecorder(runtime.client, runtime.host, placement.signal);
+  const kinds = features.flatMap((feature) => feature.kinds ?? []);
   return {
-    routes: routesOf(features, runtime),
-    prepare: () => Promise.resolve(),
-    run: (election, signal) => runControllers(features, runtime, election, signal),
+    routes: routesOf(features, new Admitter({ ...runtime, events, journal: placement.journal }, kinds, keepers)),
+    async prepare(signal) {
+      await Promise.all(keepers.map((keeper) => keeper.prepare(signal)));
+    },
+    run: (election, signal) => runControllers([...features, scopes], runtime, election, signal),
   };
 }

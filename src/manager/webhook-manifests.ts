@@ -45,9 +45,11 @@ export function webhookConfigurations(features: readonly Feature[], endpoint: En
       name: webhook.name,
       clientConfig: clientConfig(endpoint, webhook.path),
       rules: webhook.rules,
+      ...(webhook.objectSelector && { objectSelector: webhook.objectSelector }),
       failurePolicy: "Fail",
       matchPolicy: "Equivalent",
-      sideEffects: "None",
+      // Admitting a policy widens a scope.
+      sideEffects: phase === "validating" ? "NoneOnDryRun" : "None",
       timeoutSeconds: 30,
       admissionReviewVersions: ["v1", "v1beta1"],
     })),

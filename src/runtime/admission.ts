@@ -1,7 +1,9 @@
 import { fromStored, type Kind, toStored, versionNamed } from "../api/kind.ts";
 import { shapeProblems } from "../api/schema-check.ts";
 import { describeProblem, type Problem } from "../kube/problem.ts";
-import type { KubeObject, Status } from "../kube/types.ts";
+import type { KubeObject, LabelSelector } from "../kube/types.ts";
+import type { Claim, Refusal } from "./claim.ts";
+import type { Effect } from "./effects.ts";
 import type { Context } from "./feature.ts";
 
 export type Operation = "CREATE" | "UPDATE" | "DELETE" | "CONNECT";
@@ -23,8 +25,11 @@ export interface AdmissionRequest {
 export interface Verdict {
   /** The whole object as it should be stored, from a mutating webhook. */
   readonly object?: object;
-  readonly refusal?: Status & { readonly code: number; readonly message: string };
+  readonly refusal?: Refusal;
   readonly warnings?: readonly string[];
+  /** The request is allowed only once all of these are stored. */
+  readonly claims?: readonly Claim[];
+  readonly effects?: readonly Effect[];
 }
 
 /** One entry in a webhook configuration, with the pure function behind it. */
@@ -41,6 +46,7 @@ export interface Webhook {
     readonly resources: readonly string[];
     readonly operations: readonly Operation[];
   }[];
+  readonly objectSelector?: LabelSelector;
   review(request: AdmissionRequest, context: Context): Verdict;
 }
 
@@ -58,6 +64,8 @@ export interface Findings {
 }
 
 export interface KindRules<T> {
+  /** For kinds that OpenKruise refuses with 400 instead of 422. */
+  readonly refusesAsBadRequest?: true;
   defaults?(change: Change<T>, context: Context): T;
   validate?(change: Change<T>, context: Context): Findings;
 }
@@ -93,7 +101,7 @@ function changeOf<T extends KubeObject>(kind: Kind<T>, request: AdmissionRequest
 /** The webhooks of a kind. Its rules see only the stored version; users see field paths in the version they wrote. */
 export function webhooksOf<T extends KubeObject>(kind: Kind<T>, rules: KindRules<T>): Webhook[] {
   const { group, plural } = kind.resource;
-  const singular = kind.resource.kind.toLowerCase();
+  const singular = kind.singular ?? kind.resource.kind.toLowerCase();
 
   function mutate(request: AdmissionRequest, context: Context): Verdict {
     const change = changeOf(kind, request);
@@ -113,8 +121,9 @@ export function webhooksOf<T extends KubeObject>(kind: Kind<T>, rules: KindRules
       field: conversion?.fieldPath?.(problem.field) ?? problem.field,
     });
     const problems = findings?.problems.map(respell) ?? [];
+    const refusal = problems.length > 0 ? refuse(kind, request.object?.metadata.name ?? "", problems) : undefined;
     return {
-      refusal: problems.length > 0 ? refuse(kind, request.object?.metadata.name ?? "", problems) : undefined,
+      refusal: refusal && rules.refusesAsBadRequest ? { ...refusal, code: 400, reason: "BadRequest" } : refusal,
       warnings: findings?.warnings?.slice(0, MOST_PROBLEMS).map((warning) => describeProblem(respell(warning))),
     };
   }

@@ -40,6 +40,14 @@ export class Cache {
     return this.mirror(source).sync(this.signal);
   }
 
+  /** Resolves with a time up to which the source's mirror then has everything, in one namespace or in all. */
+  async relist(source: Source, namespace?: string): Promise<number> {
+    const time = this.host.clock.now();
+    await this.sync(source);
+    await this.mirror(source).refresh(namespace);
+    return time;
+  }
+
   /** Waits as long as it takes, as for a CRD that is not installed yet. The watches log why they fail. */
   async untilSynced(sources: readonly Source[], signal: AbortSignal): Promise<void> {
     for (let attempt = 0; !signal.aborted; attempt++) {

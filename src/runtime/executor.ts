@@ -1,7 +1,8 @@
 import type { Clock } from "../kube/clock.ts";
 import { forEachLimited, TokenBucket } from "../kube/limits.ts";
 import { mergeDiff } from "../kube/patch.ts";
-import type { EventRecorder } from "./events.ts";
+import type { Committer } from "./committer.ts";
+import { applyEffects, type Outlets } from "./effects.ts";
 import type { Logger } from "./log.ts";
 import { type Action, describeFailure, type Failure, type Plan, patch, type Wait } from "./plan.ts";
 import type { Outcome, Writer } from "./writer.ts";
@@ -11,11 +12,11 @@ const ACTIONS_AT_ONCE = 16;
 const PLAN_LIFETIME = 1000;
 const COUNTER_WRITES = { perSecond: 1, burst: 8 };
 
-export interface Surroundings {
+export interface Surroundings extends Outlets {
   readonly controller: string;
   readonly clock: Clock;
   readonly log: Logger;
-  readonly events: EventRecorder;
+  readonly committer: Committer;
   readonly signal: AbortSignal;
 }
 
@@ -37,6 +38,7 @@ function onlyCounters(change: object): boolean {
 export class Executor {
   failures?: readonly Failure[];
   private waits = new Set<string>();
+  private gauges: Plan["gauges"];
   private readonly counterWrites: TokenBucket;
 
   constructor(
@@ -49,7 +51,7 @@ export class Executor {
   async execute(plan: Plan, writer: Writer): Promise<Result> {
     const { owner, actions = [], waits = [] } = plan;
     const change = owner && plan.status && mergeDiff(owner.object.status, plan.status);
-    const held = change && onlyCounters(change) ? this.counterWrites.take() : 0;
+    const held = change && !plan.urgent && onlyCounters(change) ? this.counterWrites.take() : 0;
     const failures: Failure[] = [];
     let stale = false;
     const run = async (action: Action): Promise<boolean> => {
@@ -66,6 +68,8 @@ export class Executor {
       await run({ what: "write the status of", subject: owner.object.metadata.name, reason: "it changed", writes });
       if (stale) return { acted: true, stale };
     }
+    if (failures.length === 0) applyEffects(plan.effects, this.around.controller, this.around);
+    this.measure(plan);
     this.announce(plan, waits);
     await this.runAll(actions, run);
     this.failures = failures;
@@ -95,7 +99,9 @@ export class Executor {
   private async perform(action: Action, writer: Writer, { owner }: Plan): Promise<Outcome> {
     const { controller, log, events, signal } = this.around;
     const { what, subject, reason } = action;
-    let outcome: Outcome = { result: "done" };
+    const { refusal } = action.claims?.length ? await this.around.committer.commit(action.claims) : {};
+    // The plan thought that there was room, so it was made from an old view.
+    let outcome: Outcome = refusal ? { result: "stale", message: refusal.message } : { result: "done" };
     for (const write of action.writes) if (outcome.result === "done") outcome = await writer.send(write);
     const fields = { controller, key: this.key, what, subject, reason, ...outcome };
     if (outcome.result === "done" || outcome.result === "stale" || signal.aborted) {
@@ -112,6 +118,13 @@ export class Executor {
     if (owner && failed)
       events.emit(controller, owner, { type: "Warning", reason: failed, message: describeFailure(failure) });
     return outcome;
+  }
+
+  private measure({ gauges }: Plan): void {
+    const { metrics } = this.around;
+    for (const { metric, labels } of this.gauges ?? []) metrics.gauge(metric).remove(labels);
+    for (const { metric, labels, value } of gauges ?? []) metrics.gauge(metric).set(labels, value);
+    this.gauges = gauges;
   }
 
   private announce({ owner }: Plan, waits: readonly Wait[]): void {

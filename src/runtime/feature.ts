@@ -8,6 +8,7 @@ import type { Webhook } from "./admission.ts";
 import type { MetricSpec } from "./metrics.ts";
 import { type Failure, type Plan, PlanError } from "./plan.ts";
 import type { Removal } from "./removal.ts";
+import type { ScopedWebhook } from "./scope/scope.ts";
 import type { Source } from "./source.ts";
 import { Missing, type View } from "./view.ts";
 
@@ -103,6 +104,7 @@ export interface Feature {
   readonly kinds?: readonly Kind[];
   readonly controllers?: readonly Controller[];
   readonly webhooks?: readonly Webhook[];
+  readonly scopedWebhooks?: readonly ScopedWebhook[];
   readonly permissions: readonly PolicyRule[];
   readonly flags?: readonly Flag[];
   readonly removal?: Removal;

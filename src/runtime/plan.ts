@@ -2,6 +2,8 @@
 import type { PatchType } from "../kube/patch.ts";
 import type { Resource } from "../kube/resource.ts";
 import type { DraftMeta, KubeObject } from "../kube/types.ts";
+import type { Claim } from "./claim.ts";
+import type { Effect, Series } from "./effects.ts";
 
 export interface Create {
   readonly verb: "create";
@@ -57,6 +59,8 @@ export interface Action {
   readonly subject: string;
   /** Why, for people. */
   readonly reason: string;
+  /** Stored before the first write. If one is refused, the action is dropped and the plan is made again. */
+  readonly claims?: readonly Claim[];
   readonly writes: readonly Write[];
   /** Reasons of the events to put on the plan's owner. */
   readonly events?: { readonly done?: string; readonly failed?: string };
@@ -92,6 +96,12 @@ export interface Plan {
    * meanwhile, the actions are dropped. Changes to counters alone may be delayed by a second.
    */
   readonly status?: object;
+  /** Others decide by this status, so not even a change to counters may be delayed. */
+  readonly urgent?: boolean;
+  /** They take place once the status is stored. */
+  readonly effects?: readonly Effect[];
+  /** A series that the key's next plan leaves out is removed. */
+  readonly gauges?: readonly (Series & { readonly value: number })[];
   readonly actions?: readonly Action[];
   readonly waits?: readonly Wait[];
   /** Plan again at this time, even if nothing changes. */

@@ -5,38 +5,26 @@ import { isList, isObject, type JsonObject } from "../kube/json.ts";
 import { jsonDiff } from "../kube/patch.ts";
 import { splitApiVersion } from "../kube/resource.ts";
 import type { KubeObject } from "../kube/types.ts";
-import type { AdmissionRequest, Verdict, Webhook } from "./admission.ts";
+import type { AdmissionRequest, Verdict } from "./admission.ts";
+import type { Admitter } from "./admitter.ts";
 import type { Feature } from "./feature.ts";
-import type { Runtime } from "./runner.ts";
-import { CacheView } from "./view.ts";
 
 export const CONVERSION_PATH = "/convert";
 
-/** Answers a review's `request` with its `response`. */
-export type Route = (request: JsonObject & { readonly uid: string }) => Promise<object>;
+/** Answers a review's `request` with its `response`. `segments` are those of the path that follow the route's own. */
+export type Route = (request: JsonObject & { readonly uid: string }, segments?: readonly string[]) => Promise<object>;
 
-type Reviewer = Pick<Runtime, "host" | "client" | "cache" | "settings">;
-
-export async function judge(webhook: Webhook, request: AdmissionRequest, reviewer: Reviewer): Promise<Verdict> {
-  const { host, client, cache, settings } = reviewer;
-  const view = new CacheView(cache, client);
-  try {
-    return await view.decide(() =>
-      webhook.review(request, { ...settings, view, now: host.clock.now(), random: host.random }),
-    );
-  } catch (error) {
-    const { namespace, name } = request;
-    host.log.error({ webhook: webhook.name, namespace, name, error: messageOf(error) }, "admission failed");
-    return {
-      refusal: { code: 500, reason: "InternalError", message: `cannot judge the request: ${messageOf(error)}` },
-    };
-  }
+/** The route for a path, which is known by its first segment. */
+export function routeAt(routes: ReadonlyMap<string, Route>, path: string): { name: string; route?: Route } {
+  const [, first = "", ...segments] = path.split("/");
+  const route = routes.get(`/${first}`);
+  return { name: `/${first}`, route: route && ((request) => route(request, segments)) };
 }
 
-function admissionRoute(webhook: Webhook, reviewer: Reviewer): Route {
-  return async (body) => {
+function admissionRoute(judge: (request: AdmissionRequest, segments: readonly string[]) => Promise<Verdict>): Route {
+  return async (body, segments = []) => {
     const request = body as unknown as AdmissionRequest;
-    const { object, refusal, warnings } = await judge(webhook, request, reviewer);
+    const { object, refusal, warnings } = await judge(request, segments);
     // A warning travels in an HTTP header, and the server drops one that has control characters.
     const common = { uid: request.uid, warnings: warnings?.map((text) => text.replace(/\p{Cc}/gu, " ")) };
     if (refusal) return { ...common, allowed: false, status: { status: "Failure", ...refusal } };
@@ -72,10 +60,15 @@ function conversionRoute(kinds: readonly Kind[]): Route {
 }
 
 /** Every path that the API server may call. */
-export function routesOf(features: readonly Feature[], reviewer: Reviewer): ReadonlyMap<string, Route> {
+export function routesOf(features: readonly Feature[], admitter: Admitter): ReadonlyMap<string, Route> {
   const routes = new Map([[CONVERSION_PATH, conversionRoute(features.flatMap(({ kinds }) => kinds ?? []))]]);
   for (const webhook of features.flatMap(({ webhooks }) => webhooks ?? [])) {
-    for (const path of [webhook.path, ...(webhook.aliases ?? [])]) routes.set(path, admissionRoute(webhook, reviewer));
+    const route = admissionRoute((request) => admitter.judge(webhook, request));
+    for (const path of [webhook.path, ...(webhook.aliases ?? [])]) routes.set(path, route);
+  }
+  for (const keeper of admitter.keepers) {
+    const route = admissionRoute((request, segments) => admitter.judgeInScope(keeper, request, segments));
+    routes.set(keeper.webhook.path, route);
   }
   return routes;
 }

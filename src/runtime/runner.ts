@@ -4,6 +4,7 @@ import { messageOf } from "../kube/errors.ts";
 import { addressOf } from "../kube/meta.ts";
 import type { KubeObject } from "../kube/types.ts";
 import type { Cache } from "./cache.ts";
+import { Committer } from "./committer.ts";
 import type { EventRecorder } from "./events.ts";
 import { Executor } from "./executor.ts";
 import type { Controller, Settings, Trigger } from "./feature.ts";
@@ -49,6 +50,7 @@ class Runner {
   private readonly queue: Queue;
   private readonly memories = new Map<string, Memory>();
   private readonly client: Client;
+  private readonly committer: Committer;
 
   constructor(
     private readonly controller: Controller,
@@ -56,6 +58,7 @@ class Runner {
     private readonly signal: AbortSignal,
   ) {
     this.client = runtime.client.until(signal);
+    this.committer = new Committer(runtime);
     this.queue = new Queue(runtime.host.clock, WORKERS, (key) => this.work(key), signal);
   }
 
@@ -78,10 +81,11 @@ class Runner {
   }
 
   private async work(key: string): Promise<Next> {
-    const { host, cache, events } = this.runtime;
+    const { host, cache, events, metrics } = this.runtime;
+    const { committer, signal } = this;
     const memory = this.memories.get(key) ?? {
       freshness: new Freshness(cache),
-      executor: new Executor(key, { ...host, events, controller: this.controller.name, signal: this.signal }),
+      executor: new Executor(key, { ...host, events, metrics, committer, controller: this.controller.name, signal }),
       wroteAt: 0,
       setbacks: 0,
     };

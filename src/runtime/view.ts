@@ -16,6 +16,10 @@ export interface View {
   find<T extends KubeObject>(source: Source<T>, index: Index<T>, term: string): readonly T[];
   /** For kinds with few objects. Pods are looked up through an index. */
   all<T extends KubeObject>(source: Source<T>): readonly T[];
+  /** Like `get`, but undefined while the source is not being watched. Triggers may use it. */
+  peek<T extends KubeObject>(source: Source<T>, address: Address): T | undefined;
+  /** Lists the source again, once in a decision. The cache is then at least as new as the time that this returns. */
+  relist(source: Source, namespace?: string): number;
   /** The server's answers to reads or dry runs, fetched together. */
   ask(requests: readonly ApiRequest[]): ApiResponse[];
 }
@@ -47,6 +51,7 @@ export class CacheView implements View {
   readonly sources = new Set<Source>();
   /** How many objects it looked at: a measure of its cost that does not depend on the machine. */
   objectsRead = 0;
+  private readonly relists = new Map<Source, Map<string | undefined, number>>();
   private readonly answers = new Map<string, ApiResponse>();
 
   constructor(
@@ -78,6 +83,19 @@ export class CacheView implements View {
 
   all<T extends KubeObject>(source: Source<T>): readonly T[] {
     return this.counted(this.store(source).all());
+  }
+
+  peek<T extends KubeObject>(source: Source<T>, address: Address): T | undefined {
+    return this.cache.mirror(source).store.get(keyOf(address));
+  }
+
+  relist(source: Source, namespace?: string): number {
+    this.store(source);
+    const times = this.relists.get(source) ?? new Map<string | undefined, number>();
+    this.relists.set(source, times);
+    const time = times.get(namespace);
+    if (time !== undefined) return time;
+    throw new Missing(async () => times.set(namespace, await this.cache.relist(source, namespace)));
   }
 
   ask(requests: readonly ApiRequest[]): ApiResponse[] {

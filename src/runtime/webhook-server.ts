@@ -5,7 +5,7 @@ import { isObject, nestsDeeperThan, parseJson } from "../kube/json.ts";
 import type { KeyPair } from "./certificates.ts";
 import type { Host } from "./host.ts";
 import type { Metrics } from "./metrics.ts";
-import { CONVERSION_PATH, type Route } from "./reviews.ts";
+import { CONVERSION_PATH, type Route, routeAt } from "./reviews.ts";
 
 const MIB = 1024 * 1024;
 /** An admission review holds two objects of at most 3 MiB. A conversion review can hold a whole list. */
@@ -71,8 +71,7 @@ export function webhookServer(
 
   async function handle(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const started = clock.elapsed();
-    const webhook = request.url?.split("?")[0] ?? "";
-    const route = routes.get(webhook);
+    const { name: webhook, route } = routeAt(routes, request.url?.split("?")[0] ?? "");
     const { code, body } = route
       ? await answer(request, webhook, route).catch((error: unknown) => {
           log.warn({ webhook, error: messageOf(error) }, "review failed");

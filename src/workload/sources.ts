@@ -1,4 +1,5 @@
-/** Watches of built-in kinds that several features share. */
+/** Watches of kinds that several features share. */
+import { CLONESETS } from "../api/cloneset/kind.ts";
 import { CLAIMS, NODES, REVISIONS } from "../kube/resource.ts";
 import type { KubeObject } from "../kube/types.ts";
 import { type Source, source } from "../runtime/source.ts";
@@ -11,6 +12,7 @@ function metadataOnly({ metadata }: KubeObject): KubeObject {
   };
 }
 
+export const cloneSetSource = source(CLONESETS);
 export const revisionSource = source(REVISIONS);
 export const claimSource: Source = { resource: CLAIMS, slimmer: () => metadataOnly };
 export const nodeSource: Source = { resource: NODES, slimmer: () => metadataOnly };

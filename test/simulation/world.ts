@@ -4,8 +4,10 @@ import { Client } from "../../src/kube/client.ts";
 import { keyOf } from "../../src/kube/meta.ts";
 import { mergeDiff, PATCH_TYPES } from "../../src/kube/patch.ts";
 import { NAMESPACES } from "../../src/kube/resource.ts";
+import { FEATURES } from "../../src/manager/features.ts";
 import { NAMES } from "../../src/manager/names.ts";
 import { webhookConfigurations } from "../../src/manager/webhook-manifests.ts";
+import { routeAt } from "../../src/runtime/reviews.ts";
 import { startKubernetes } from "./kubernetes.ts";
 import { MANAGER, Replica } from "./replica.ts";
 import { MemoryServer } from "./server/server.ts";
@@ -44,7 +46,8 @@ export class World {
     this.server = new MemoryServer({
       clock: this.clock,
       random: this.dice.random,
-      kinds: features.flatMap(({ kinds }) => kinds ?? []),
+      // A feature may read the kinds of one that this run leaves out.
+      kinds: FEATURES.flatMap(({ kinds }) => kinds ?? []),
     });
     this.server.callWebhook = (path, request, timeoutSeconds) => this.#review(path, request, timeoutSeconds);
     this.store = this.server.store;
@@ -89,8 +92,8 @@ export class World {
     const replica = this.dice.pick(this.replicas.filter(({ alive, ready, frozen }) => alive && ready && !frozen));
     return new Promise((resolve) => {
       const cancel = this.clock.after(replica ? timeoutSeconds * 1000 : 5, () => resolve(undefined));
-      replica?.routes
-        .get(path)?.(request)
+      void routeAt(replica?.routes ?? new Map(), path)
+        .route?.(request)
         .then((response) => {
           cancel();
           this.clock.after(this.dice.between(1, 5), () => resolve(response));

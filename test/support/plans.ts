@@ -14,6 +14,8 @@ export function viewOf(contents, answer = () => ({ code: 404, body: {} })) {
     all,
     get: (source, address) => all(source).find(({ metadata }) => keyOf(metadata) === keyOf(address)),
     find: (source, index, term) => all(source).filter((object) => index(object).includes(term)),
+    peek: (source, address) => all(source).find(({ metadata }) => keyOf(metadata) === keyOf(address)),
+    relist: () => Number.POSITIVE_INFINITY,
     ask: (requests) => requests.map(answer),
   };
 }

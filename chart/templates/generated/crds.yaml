@@ -873,4 +873,356 @@ spec:
           jsonPath: .status.labelSelector
           description: The set's selector.
           priority: 1
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: podunavailablebudgets.policy.kruise.io
+  annotations:
+    helm.sh/resource-policy: keep
+    {{- with include "trimtab.caAnnotations" $ }}{{ nindent 4 . }}{{ end }}
+spec:
+  group: policy.kruise.io
+  scope: Namespaced
+  names:
+    kind: PodUnavailableBudget
+    listKind: PodUnavailableBudgetList
+    plural: podunavailablebudgets
+    singular: podunavailablebudget
+    shortNames:
+      - pub
+  conversion:
+    strategy: Webhook
+    webhook:
+      clientConfig:
+        service:
+          namespace: {{ .Values.installation.namespace | quote }}
+          name: kruise-webhook-service
+          path: /convert
+          port: 443
+      conversionReviewVersions:
+        - v1
+        - v1beta1
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: false
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A PodUnavailableBudget limits how many pods may be down through deletion, eviction and update together.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always PodUnavailableBudget.
+            metadata:
+              type: object
+            spec:
+              type: object
+              properties:
+                selector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present, with these values.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - operator
+                        properties:
+                          key:
+                            type: string
+                            description: The label's key.
+                          operator:
+                            type: string
+                            description: In, NotIn, Exists or DoesNotExist.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        description: One requirement on a label.
+                      description: Requirements that must all hold.
+                  description: Covers the pods with these labels. Give this or targetRef. It cannot change.
+                  x-kubernetes-map-type: atomic
+                targetRef:
+                  type: object
+                  properties:
+                    apiVersion:
+                      type: string
+                      description: The workload's group, with or without a version.
+                    kind:
+                      type: string
+                      description: The workload's kind.
+                    name:
+                      type: string
+                      description: The workload's name.
+                  description: Covers the pods of this workload. Give this or selector. It cannot change.
+                maxUnavailable:
+                  anyOf:
+                    - type: integer
+                    - type: string
+                  x-kubernetes-int-or-string: true
+                  description: How many pods may be unavailable. A percentage of the total rounds up.
+                minAvailable:
+                  anyOf:
+                    - type: integer
+                    - type: string
+                  x-kubernetes-int-or-string: true
+                  description: How many pods must stay available. A percentage of the total rounds up.
+              description: Which pods are covered, and how many of them may be down.
+            status:
+              type: object
+              required:
+                - totalReplicas
+                - desiredAvailable
+                - currentAvailable
+                - unavailableAllowed
+              properties:
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation that these numbers are for.
+                totalReplicas:
+                  type: integer
+                  format: int32
+                  description: How many pods there should be.
+                desiredAvailable:
+                  type: integer
+                  format: int32
+                  description: How many pods must stay available.
+                currentAvailable:
+                  type: integer
+                  format: int32
+                  description: How many pods are available.
+                unavailableAllowed:
+                  type: integer
+                  format: int32
+                  description: How many more pods may be disrupted now.
+                disruptedPods:
+                  type: object
+                  additionalProperties:
+                    type: string
+                    description: When it was admitted.
+                    format: date-time
+                  description: Pods whose deletion or eviction has been admitted.
+                unavailablePods:
+                  type: object
+                  additionalProperties:
+                    type: string
+                    description: When it was admitted.
+                    format: date-time
+                  description: Pods whose update or resize has been admitted.
+              description: How much of the budget is left.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Allowed
+          jsonPath: .status.unavailableAllowed
+          description: Pods that may be disrupted now.
+          type: integer
+        - name: Current
+          jsonPath: .status.currentAvailable
+          description: Available pods.
+          type: integer
+        - name: Desired
+          jsonPath: .status.desiredAvailable
+          description: Pods that must stay available.
+          type: integer
+        - name: Total
+          jsonPath: .status.totalReplicas
+          description: Pods that there should be.
+          type: integer
+    - name: v1beta1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A PodUnavailableBudget limits how many pods may be down through deletion, eviction and update together.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always PodUnavailableBudget.
+            metadata:
+              type: object
+            spec:
+              type: object
+              properties:
+                selector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present, with these values.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - operator
+                        properties:
+                          key:
+                            type: string
+                            description: The label's key.
+                          operator:
+                            type: string
+                            description: In, NotIn, Exists or DoesNotExist.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        description: One requirement on a label.
+                      description: Requirements that must all hold.
+                  description: Covers the pods with these labels. Give this or targetRef. It cannot change.
+                  x-kubernetes-map-type: atomic
+                targetRef:
+                  type: object
+                  properties:
+                    apiVersion:
+                      type: string
+                      description: The workload's group, with or without a version.
+                    kind:
+                      type: string
+                      description: The workload's kind.
+                    name:
+                      type: string
+                      description: The workload's name.
+                  description: Covers the pods of this workload. Give this or selector. It cannot change.
+                maxUnavailable:
+                  anyOf:
+                    - type: integer
+                    - type: string
+                  x-kubernetes-int-or-string: true
+                  description: How many pods may be unavailable. A percentage of the total rounds up.
+                minAvailable:
+                  anyOf:
+                    - type: integer
+                    - type: string
+                  x-kubernetes-int-or-string: true
+                  description: How many pods must stay available. A percentage of the total rounds up.
+                ignoredPodSelector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present, with these values.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - operator
+                        properties:
+                          key:
+                            type: string
+                            description: The label's key.
+                          operator:
+                            type: string
+                            description: In, NotIn, Exists or DoesNotExist.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        description: One requirement on a label.
+                      description: Requirements that must all hold.
+                  description: Pods with these labels are counted, but may always be disrupted.
+                  x-kubernetes-map-type: atomic
+                protectOperations:
+                  type: array
+                  items:
+                    type: string
+                    enum:
+                      - DELETE
+                      - UPDATE
+                      - EVICT
+                      - RESIZE
+                  description: What is guarded. By default DELETE, UPDATE and EVICT.
+                protectTotalReplicas:
+                  type: integer
+                  format: int32
+                  description: The total to use, instead of the workloads' replicas.
+              description: Which pods are covered, and how many of them may be down.
+            status:
+              type: object
+              required:
+                - totalReplicas
+                - desiredAvailable
+                - currentAvailable
+                - unavailableAllowed
+              properties:
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation that these numbers are for.
+                totalReplicas:
+                  type: integer
+                  format: int32
+                  description: How many pods there should be.
+                desiredAvailable:
+                  type: integer
+                  format: int32
+                  description: How many pods must stay available.
+                currentAvailable:
+                  type: integer
+                  format: int32
+                  description: How many pods are available.
+                unavailableAllowed:
+                  type: integer
+                  format: int32
+                  description: How many more pods may be disrupted now.
+                disruptedPods:
+                  type: object
+                  additionalProperties:
+                    type: string
+                    description: When it was admitted.
+                    format: date-time
+                  description: Pods whose deletion or eviction has been admitted.
+                unavailablePods:
+                  type: object
+                  additionalProperties:
+                    type: string
+                    description: When it was admitted.
+                    format: date-time
+                  description: Pods whose update or resize has been admitted.
+              description: How much of the budget is left.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Allowed
+          jsonPath: .status.unavailableAllowed
+          description: Pods that may be disrupted now.
+          type: integer
+        - name: Current
+          jsonPath: .status.currentAvailable
+          description: Available pods.
+          type: integer
+        - name: Desired
+          jsonPath: .status.desiredAvailable
+          description: Pods that must stay available.
+          type: integer
+        - name: Total
+          jsonPath: .status.totalReplicas
+          description: Pods that there should be.
+          type: integer
 {{- end }}

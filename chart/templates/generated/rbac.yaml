@@ -20,6 +20,13 @@ rules:
   - apiGroups:
       - ""
     resources:
+      - namespaces
+    verbs:
+      - get
+      - patch
+  - apiGroups:
+      - ""
+    resources:
       - nodes
     verbs:
       - get
@@ -72,23 +79,71 @@ rules:
     verbs:
       - create
   - apiGroups:
+      - ""
+    resources:
+      - replicationcontrollers
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - admissionregistration.k8s.io
+    resources:
+      - mutatingwebhookconfigurations
+    verbs:
+      - delete
+      - get
+      - list
+      - patch
+      - watch
+    resourceNames:
+      - kruise-mutating-pods
+  - apiGroups:
       - admissionregistration.k8s.io
     resources:
       - mutatingwebhookconfigurations
     verbs:
       - get
+      - list
       - patch
+      - watch
     resourceNames:
       - kruise-mutating-webhook-configuration
+  - apiGroups:
+      - admissionregistration.k8s.io
+    resources:
+      - mutatingwebhookconfigurations
+    verbs:
+      - create
+  - apiGroups:
+      - admissionregistration.k8s.io
+    resources:
+      - validatingwebhookconfigurations
+    verbs:
+      - delete
+      - get
+      - list
+      - patch
+      - watch
+    resourceNames:
+      - kruise-validating-pods
   - apiGroups:
       - admissionregistration.k8s.io
     resources:
       - validatingwebhookconfigurations
     verbs:
       - get
+      - list
       - patch
+      - watch
     resourceNames:
       - kruise-validating-webhook-configuration
+  - apiGroups:
+      - admissionregistration.k8s.io
+    resources:
+      - validatingwebhookconfigurations
+    verbs:
+      - create
   - apiGroups:
       - apiextensions.k8s.io
     resources:
@@ -98,6 +153,7 @@ rules:
       - patch
     resourceNames:
       - clonesets.apps.kruise.io
+      - podunavailablebudgets.policy.kruise.io
   - apiGroups:
       - apps
     resources:
@@ -108,6 +164,30 @@ rules:
       - get
       - list
       - patch
+      - watch
+  - apiGroups:
+      - apps
+    resources:
+      - deployments
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - apps
+    resources:
+      - replicasets
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - apps
+    resources:
+      - statefulsets
+    verbs:
+      - get
+      - list
       - watch
   - apiGroups:
       - apps.kruise.io
@@ -136,6 +216,20 @@ rules:
       - leases
     verbs:
       - list
+  - apiGroups:
+      - policy.kruise.io
+    resources:
+      - podunavailablebudgets
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - policy.kruise.io
+    resources:
+      - podunavailablebudgets/status
+    verbs:
+      - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -236,6 +330,14 @@ rules:
       - clonesets/scale
     verbs:
       - get
+  - apiGroups:
+      - policy.kruise.io
+    resources:
+      - podunavailablebudgets
+    verbs:
+      - get
+      - list
+      - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -265,6 +367,19 @@ rules:
       - get
       - patch
       - update
+  - apiGroups:
+      - policy.kruise.io
+    resources:
+      - podunavailablebudgets
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -294,3 +409,16 @@ rules:
       - get
       - patch
       - update
+  - apiGroups:
+      - policy.kruise.io
+    resources:
+      - podunavailablebudgets
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch

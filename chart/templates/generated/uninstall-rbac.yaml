@@ -61,6 +61,7 @@ rules:
       - patch
     resourceNames:
       - clonesets.apps.kruise.io
+      - podunavailablebudgets.policy.kruise.io
   - apiGroups:
       - apiextensions.k8s.io
     resources:
@@ -69,6 +70,7 @@ rules:
       - patch
     resourceNames:
       - clonesets.apps.kruise.io
+      - podunavailablebudgets.policy.kruise.io
   - apiGroups:
       - apps
     resources:
@@ -89,6 +91,19 @@ rules:
       - apps.kruise.io
     resources:
       - clonesets/status
+    verbs:
+      - patch
+  - apiGroups:
+      - policy.kruise.io
+    resources:
+      - podunavailablebudgets
+    verbs:
+      - list
+      - patch
+  - apiGroups:
+      - policy.kruise.io
+    resources:
+      - podunavailablebudgets/status
     verbs:
       - patch
 ---

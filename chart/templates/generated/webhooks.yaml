@@ -58,7 +58,7 @@ webhooks:
           - UPDATE
     failurePolicy: Fail
     matchPolicy: Equivalent
-    sideEffects: None
+    sideEffects: NoneOnDryRun
     timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
     admissionReviewVersions:
       - v1

@@ -9,14 +9,14 @@ import { allow, type Controller, type Feature, forObject, on, ownerKeys, READ } 
 import { underWay } from "../../runtime/removal.ts";
 import { byNamespace, itself } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
+import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
 import { IN_PLACE_UPDATES } from "../../workload/in-place/under-way.ts";
 import { type Pod, podSource } from "../../workload/pod.ts";
-import { claimSource, revisionSource } from "../../workload/sources.ts";
+import { claimSource, cloneSetSource, revisionSource } from "../../workload/sources.ts";
 import { TEMPLATE_CHECK_PERMISSION } from "../../workload/template-admission.ts";
 import { cloneSetRules } from "./admission.ts";
 import { planCloneSet } from "./plan.ts";
 import { EXCLUDE_PREPARING_DELETE } from "./policy.ts";
-import { cloneSetSource } from "./snapshot.ts";
 
 const owners = (object: KubeObject): string[] => ownerKeys(CLONESETS, object);
 
@@ -98,5 +98,6 @@ export const cloneSet: Feature = {
     allow(REVISIONS, [...READ, "create", "patch", "delete"]),
     allow(NODES, READ),
     TEMPLATE_CHECK_PERMISSION,
+    ...SPEND_PERMISSIONS,
   ],
 };

@@ -6,8 +6,9 @@ import { byOwnerUid } from "../../runtime/source.ts";
 import { describePod, type Overview, type PodRow, type Viewer } from "../../workload/overview.ts";
 import { isActive, podSource } from "../../workload/pod.ts";
 import { hashOf, readRevision, revisionHashOf, storedRevisions } from "../../workload/revisions.ts";
+import { cloneSetSource } from "../../workload/sources.ts";
 import { type Policy, policyOf } from "./policy.ts";
-import { cloneSetSource, count } from "./snapshot.ts";
+import { count } from "./snapshot.ts";
 
 function verdictOf({ metadata, status }: CloneSet, policy: Policy, rows: readonly PodRow[]): Overview["verdict"] {
   if (status?.observedGeneration !== metadata.generation)

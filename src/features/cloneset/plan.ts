@@ -7,6 +7,7 @@ import { nonEmptySelectorProblems } from "../../kube/selector.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
 import { type Action, earliest, type Plan, patch } from "../../runtime/plan.ts";
 import { availableAt } from "../../workload/availability.ts";
+import { withinBudgets } from "../../workload/budget/spend.ts";
 import { revisionHashOf, trimHistory } from "../../workload/revisions.ts";
 import { planUpkeep, type Upkeep } from "../../workload/upkeep.ts";
 import { claimsOf, releaseClaims } from "./claims.ts";
@@ -48,7 +49,8 @@ function planPods(snapshot: Snapshot): Plan & { readonly impossibleUpdate?: stri
   const claims = claimsOf(snapshot);
   const scaling = planScale(snapshot, claims);
   const updating = planUpdate(snapshot, scaling);
-  const changes = [...scaling.actions, ...updating.actions];
+  const budgeted = withinBudgets([...scaling.actions, ...updating.actions], snapshot.context);
+  const changes = budgeted.actions;
   const busy = new Set(changes.map(({ subject }) => subject));
   const settling = upkeep(snapshot, busy, updating.due);
   const inUse = new Set([current.hash, ...ownership.pods.map(revisionHashOf)]);
@@ -62,8 +64,8 @@ function planPods(snapshot: Snapshot): Plan & { readonly impossibleUpdate?: stri
       ...prunePodsToDelete(snapshot),
       ...trimHistory(history, inUse, policy.historyLimit),
     ],
-    waits: [...scaling.waits, ...updating.waits, ...settling.flatMap(({ wait }) => wait ?? [])],
-    wakeAt: earliest(settling.map(({ wakeAt }) => wakeAt)),
+    waits: [...scaling.waits, ...updating.waits, ...budgeted.waits, ...settling.flatMap(({ wait }) => wait ?? [])],
+    wakeAt: earliest([budgeted, ...settling].map(({ wakeAt }) => wakeAt)),
     impossibleUpdate: updating.impossible,
   };
 }

@@ -2,6 +2,7 @@ import { LABEL } from "../../api/keys.ts";
 import { entry } from "../../kube/meta.ts";
 import { CLAIMS } from "../../kube/resource.ts";
 import { type Action, type Delete, remove, type Wait } from "../../runtime/plan.ts";
+import type { PodAction } from "../../workload/budget/spend.ts";
 import { enterState, retire, stateOf } from "../../workload/lifecycle.ts";
 import { type Pod, patchPod } from "../../workload/pod.ts";
 import { inDeletionOrder } from "../../workload/pod-order.ts";
@@ -13,7 +14,7 @@ import { backlogOf, count, disruptionBudget, type Member, type Snapshot } from "
 export const DELETE_POD = "delete pod";
 
 export interface Scaling {
-  readonly actions: readonly Action[];
+  readonly actions: readonly PodAction[];
   readonly waits: readonly Wait[];
   /** Pods are missing and cannot be created at present. */
   readonly stalled?: boolean;
@@ -70,19 +71,36 @@ function retireMember(
   claims: Claims,
   { pod, name, available }: Member,
   reason: string,
-): Action[] {
+): PodAction[] {
   const write = retire(pod, set.spec.lifecycle, context.now);
   if (!write) return [];
+  // A pod that waits at the hook in service has lost nothing yet.
+  const harmless = write.verb === "patch" && write.subresource !== "status";
+  const disrupts = harmless ? undefined : ({ pod, operation: "DELETE" } as const);
   if (write.verb !== "delete")
     return [
-      { what: "prepare to delete pod", subject: name, reason, writes: [write], events: { failed: "FailedDelete" } },
+      {
+        what: "prepare to delete pod",
+        subject: name,
+        reason,
+        disrupts,
+        writes: [write],
+        events: { failed: "FailedDelete" },
+      },
     ];
   const itsClaims = (claims.get(instanceIdOf(pod) ?? "") ?? []).filter(({ metadata }) => !metadata.deletionTimestamp);
   // A pod that goes without budget because it is down must still be down when the deletion arrives.
   const guard: Delete["guard"] = available ? "uid" : "version";
   const writes = [{ ...write, guard }, ...itsClaims.map((claim) => remove(CLAIMS, claim))];
   return [
-    { what: DELETE_POD, subject: name, reason, writes, events: { done: "SuccessfulDelete", failed: "FailedDelete" } },
+    {
+      what: DELETE_POD,
+      subject: name,
+      reason,
+      disrupts,
+      writes,
+      events: { done: "SuccessfulDelete", failed: "FailedDelete" },
+    },
   ];
 }
 

@@ -2,7 +2,6 @@ import { CLONESETS } from "../../api/cloneset/kind.ts";
 import type { CloneSet } from "../../api/cloneset/schema.ts";
 import { ANNOTATION } from "../../api/keys.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
-import { source } from "../../runtime/source.ts";
 import { isAvailable } from "../../workload/availability.ts";
 import { hashClaimTemplates } from "../../workload/claims.ts";
 import { isSpecifiedForDeletion, stateOf } from "../../workload/lifecycle.ts";
@@ -17,8 +16,6 @@ import {
   revisionWithHash,
 } from "../../workload/revisions.ts";
 import { type Policy, policyOf } from "./policy.ts";
-
-export const cloneSetSource = source(CLONESETS);
 
 /** An active pod of the set, with the facts that decisions turn on. */
 export interface Member {

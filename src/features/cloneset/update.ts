@@ -1,7 +1,8 @@
 import { ANNOTATION, LABEL } from "../../api/keys.ts";
 import { combinePatches } from "../../kube/patch.ts";
-import type { Action, Wait } from "../../runtime/plan.ts";
-import { isInGrace, resizeObstacle, startUpdate } from "../../workload/in-place/update.ts";
+import type { Wait } from "../../runtime/plan.ts";
+import type { PodAction } from "../../workload/budget/spend.ts";
+import { isInGrace, resizeObstacle, restartsContainers, startUpdate } from "../../workload/in-place/update.ts";
 import { compareTemplates, type Verdict } from "../../workload/in-place/verdict.ts";
 import { beforeInPlaceUpdate, enterState, stateOf } from "../../workload/lifecycle.ts";
 import { patchPod } from "../../workload/pod.ts";
@@ -17,7 +18,7 @@ export const UPDATE_BY_RECREATION = "mark pod for recreation";
 export const PREPARE_UPDATE = "prepare to update pod";
 
 export interface Updating {
-  readonly actions: readonly Action[];
+  readonly actions: readonly PodAction[];
   readonly waits: readonly Wait[];
   /** Names of the pods that are to be updated in place, now or later. */
   readonly due: ReadonlySet<string>;
@@ -87,24 +88,43 @@ function paced(snapshot: Snapshot, due: readonly Member[], target: Revision, sta
   return stop < 0 ? due : due.slice(0, stop);
 }
 
+/** What the pod's budget is asked for. New labels and annotations alone disturb nothing. */
+function operationOf({ pod }: Member, verdict: Verdict): "UPDATE" | "RESIZE" | undefined {
+  if (!verdict.inPlace || restartsContainers(pod, verdict.changes)) return "UPDATE";
+  return verdict.changes.resources ? "RESIZE" : undefined;
+}
+
 function updateMember(
   { set, policy, context }: Snapshot,
   member: Member,
   target: Revision,
   verdict: Verdict,
-): Action[] {
+): PodAction[] {
   const { pod, name: subject } = member;
   if (member.marked) return [];
+  const operation = operationOf(member, verdict);
+  const disrupts = operation && { pod, operation };
   if (!verdict.inPlace) {
     const writes = [patchPod(pod, { metadata: { labels: { [LABEL.specifiedDelete]: "true" } } }, "version")];
     const events = { done: "SuccessfulUpdatePodReCreate", failed: "FailedUpdatePodReCreate" };
-    return [{ what: UPDATE_BY_RECREATION, subject, reason: verdict.why, writes, events }];
+    return [{ what: UPDATE_BY_RECREATION, subject, reason: verdict.why, disrupts, writes, events }];
   }
   const reason = `it is due for revision ${target.name}`;
   const failed = "FailedUpdatePodInPlace";
   const toHook = beforeInPlaceUpdate(pod, set.spec.lifecycle, context.now);
   if (toHook)
-    return toHook.length > 0 ? [{ what: PREPARE_UPDATE, subject, reason, writes: toHook, events: { failed } }] : [];
+    return toHook.length > 0
+      ? [
+          {
+            what: PREPARE_UPDATE,
+            subject,
+            reason,
+            disrupts: { pod, operation: "UPDATE" },
+            writes: toHook,
+            events: { failed },
+          },
+        ]
+      : [];
   const marks = combinePatches(
     { metadata: { labels: revisionLabels(target, context.gates) } },
     enterState(pod, "Updating", context.now),
@@ -115,6 +135,7 @@ function updateMember(
       what: UPDATE_IN_PLACE,
       subject,
       reason,
+      disrupts,
       writes: startUpdate(pod, update, context),
       events: { done: "SuccessfulUpdatePodInPlace", failed },
     },

@@ -18,10 +18,12 @@ function applies(store, { rules = [], namespaceSelector = {}, objectSelector = {
   return [object, oldObject].some((each) => each && matches(objectSelector, each.metadata?.labels));
 }
 
+export const PHASES = { mutating: MUTATING_WEBHOOKS, validating: VALIDATING_WEBHOOKS };
+
 /** Resolves with the object after mutation, or throws the refusal. */
-export async function admit({ store, callWebhook }, request) {
+export async function admit({ store, callWebhook }, request, phases = Object.values(PHASES)) {
   let { object } = request;
-  for (const configurations of [MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS]) {
+  for (const configurations of phases) {
     for (const webhook of store.list(configurations).flatMap(({ webhooks }) => webhooks ?? [])) {
       if (!applies(store, webhook, { ...request, object })) continue;
       const { url, service } = webhook.clientConfig;

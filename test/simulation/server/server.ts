@@ -5,7 +5,7 @@ import { randomSuffix } from "../../../src/kube/hash.ts";
 import { jsonCopy } from "../../../src/kube/json.ts";
 import * as builtin from "../../../src/kube/resource.ts";
 import { selectorText } from "../../../src/kube/selector.ts";
-import { admit } from "./admission.ts";
+import { admit, PHASES } from "./admission.ts";
 import { applyPatch } from "./patches.ts";
 import { selection } from "./selection.ts";
 import { idOf, Store } from "./store.ts";
@@ -125,7 +125,7 @@ export class MemoryServer {
     };
   }
 
-  #admit(call, operation, object, oldObject) {
+  #admit(call, operation, object, oldObject, phase) {
     const { group, version, plural, subresource, namespace, name, query, body, by } = call;
     const resource = { group, version, resource: plural };
     const dryRun = query?.dryRun === "All" || (operation === "DELETE" && !!body?.dryRun);
@@ -139,7 +139,7 @@ export class MemoryServer {
       namespace,
       name: name ?? object?.metadata.name,
     };
-    return admit(this, { ...request, userInfo: { username: by }, object, oldObject, dryRun });
+    return admit(this, { ...request, userInfo: { username: by }, object, oldObject, dryRun }, phase && [phase]);
   }
 
   #commit(call, old, next) {
@@ -154,16 +154,20 @@ export class MemoryServer {
     const { resource, namespace, body } = call;
     const envelope = { apiVersion: apiVersionOf(call), kind: resource.kind };
     const draft = call.stored(
-      await this.#admit(call, "CREATE", { ...envelope, ...body, metadata: { ...body.metadata, namespace } }),
+      await this.#admit(
+        call,
+        "CREATE",
+        { ...envelope, ...body, metadata: { ...body.metadata, namespace } },
+        undefined,
+        PHASES.mutating,
+      ),
     );
     const name = draft.metadata.name ?? draft.metadata.generateName + randomSuffix(this.random);
+    const next = forCreate(resource, draft, { name, uid: `uid-${++this.#serial}`, now: this.clock.now() });
+    await this.#admit(call, "CREATE", call.shown(next), undefined, PHASES.validating);
     if (this.store.get(resource, { namespace, name }))
       throw refusal(409, "AlreadyExists", `${call.plural} "${name}" already exists`, name);
-    return this.#commit(
-      call,
-      undefined,
-      forCreate(resource, draft, { name, uid: `uid-${++this.#serial}`, now: this.clock.now() }),
-    );
+    return this.#commit(call, undefined, next);
   }
 
   /** As in the real server, a write whose object changed while its webhooks ran starts again. */
@@ -173,18 +177,22 @@ export class MemoryServer {
       const old = this.#existing(call);
       const before = this.#view(call, old);
       const asked = method === "PUT" ? body : applyPatch(before, body, contentType);
-      const written = await this.#admit(call, "UPDATE", asked, before);
+      const written = await this.#admit(call, "UPDATE", asked, before, PHASES.mutating);
       if (this.store.get(resource, call) !== old) continue;
       const scaled = subresource === "scale" && {
         ...old,
         metadata: written.metadata,
         spec: { ...old.spec, replicas: written.spec.replicas },
       };
-      return this.#commit(
-        call,
+      const next = forUpdate(
+        resource,
         old,
-        forUpdate(resource, old, scaled || call.stored(written), subresource, this.kinds.has(idOf(resource))),
+        scaled || call.stored(written),
+        subresource,
+        this.kinds.has(idOf(resource)),
       );
+      await this.#admit(call, "UPDATE", this.#view(call, next), before, PHASES.validating);
+      if (this.store.get(resource, call) === old) return this.#commit(call, old, next);
     }
   }
 

@@ -1,0 +1,17 @@
+import { GATE_CONDITION } from "../../api/keys.ts";
+import { controllerOf } from "../../kube/meta.ts";
+import type { WholePod } from "../../kube/types.ts";
+import type { ScopedRule } from "../../runtime/scope/scope.ts";
+import { POD_CREATE } from "../../workload/pod-requests.ts";
+import { withReadinessGates } from "../../workload/readiness.ts";
+
+/** Our workloads give their own pods the gate, so only `KruisePodReadinessGate` brings pods into scope for it. */
+export const readinessGateRule: ScopedRule = {
+  requests: [POD_CREATE],
+  standing: ({ gates }) => (gates.KruisePodReadinessGate ? [{}] : []),
+  review({ object }, { gates }) {
+    const pod = object as WholePod;
+    if (!gates.KruisePodReadinessGate && !controllerOf(pod)?.apiVersion.startsWith("apps.kruise.io/")) return {};
+    return { object: { ...pod, spec: withReadinessGates(pod.spec, [GATE_CONDITION.podReady]) } };
+  },
+};

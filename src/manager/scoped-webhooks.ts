@@ -1,0 +1,41 @@
+import { readinessGateRule } from "../features/pod-readiness/admission.ts";
+import type { Feature, Settings } from "../runtime/feature.ts";
+import { EXEMPT_NAMESPACES, scopePermissions } from "../runtime/scope/keeper.ts";
+import type { ScopedRule, ScopedWebhook } from "../runtime/scope/scope.ts";
+import { NAMES } from "./names.ts";
+
+/** In order: each sees the pod as the earlier ones left it. */
+const POD_MUTATIONS: readonly ScopedRule[] = [readinessGateRule];
+
+/** In the order in which their claims are written. */
+const POD_GUARDS: readonly ScopedRule[] = [];
+
+const podWebhookIsOn = ({ gates }: Settings): boolean => gates.PodWebhook;
+
+const WEBHOOKS: readonly ScopedWebhook[] = [
+  {
+    phase: "mutating",
+    name: "mpod.kb.io",
+    path: "/mutate-pod",
+    configuration: "kruise-mutating-pods",
+    installed: NAMES.mutatingWebhooks,
+    enabled: podWebhookIsOn,
+    rules: POD_MUTATIONS,
+  },
+  {
+    phase: "validating",
+    name: "vpod.kb.io",
+    path: "/validate-pod",
+    configuration: "kruise-validating-pods",
+    installed: NAMES.validatingWebhooks,
+    enabled: podWebhookIsOn,
+    rules: POD_GUARDS,
+  },
+];
+
+/** The webhooks that cover only what policies select. Their rules come from several features. */
+export const scopedAdmission: Feature = {
+  scopedWebhooks: WEBHOOKS,
+  flags: [EXEMPT_NAMESPACES],
+  permissions: scopePermissions(WEBHOOKS),
+};

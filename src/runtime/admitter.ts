@@ -1,0 +1,87 @@
+/** Carries out admission: runs a pure rule, stores its claims, widens scopes for a policy, and reports. */
+import { type Kind, toStored } from "../api/kind.ts";
+import { messageOf } from "../kube/errors.ts";
+import { isList, isObject } from "../kube/json.ts";
+import type { AdmissionRequest, Verdict, Webhook } from "./admission.ts";
+import type { Ledgers } from "./claim-lane.ts";
+import { Committer } from "./committer.ts";
+import { applyEffects, type Outlets } from "./effects.ts";
+import type { Context } from "./feature.ts";
+import type { ScopeKeeper } from "./scope/keeper.ts";
+import { sameRevision } from "./scope/knowledge.ts";
+import { CacheView } from "./view.ts";
+
+const COMPONENT = "kruise-manager";
+
+/** An Eviction can ask for a dry run in its body too. */
+function isDryRun({ dryRun, subResource, object }: AdmissionRequest): boolean {
+  const options: unknown = subResource && isObject(object) ? object.deleteOptions : undefined;
+  return dryRun === true || (isObject(options) && isList(options.dryRun) && options.dryRun.length > 0);
+}
+
+export class Admitter {
+  private readonly committer: Committer;
+
+  constructor(
+    private readonly around: Ledgers & Outlets,
+    private readonly kinds: readonly Kind[],
+    readonly keepers: readonly ScopeKeeper[],
+  ) {
+    this.committer = new Committer(around);
+  }
+
+  judge(webhook: Webhook, request: AdmissionRequest): Promise<Verdict> {
+    return this.failingClosed(webhook.name, request, async () => {
+      const verdict = await this.settle(request, (context) => webhook.review(request, context));
+      if (verdict.refusal || webhook.phase === "mutating") return verdict;
+      return { ...verdict, warnings: [...(verdict.warnings ?? []), ...(await this.widen(request))] };
+    });
+  }
+
+  judgeInScope(keeper: ScopeKeeper, request: AdmissionRequest, segments: readonly string[]): Promise<Verdict> {
+    return this.failingClosed(keeper.webhook.name, request, async () =>
+      this.settle(request, await keeper.reviewerFor(request, segments)),
+    );
+  }
+
+  private async settle(request: AdmissionRequest, review: (context: Context) => Verdict): Promise<Verdict> {
+    const { host, client, cache, settings } = this.around;
+    const view = new CacheView(cache, client);
+    const verdict = await view.decide(() => review({ ...settings, view, now: host.clock.now(), random: host.random }));
+    const dryRun = isDryRun(request);
+    const claims = verdict.refusal ? [] : (verdict.claims ?? []);
+    const { refusal, effects = [] } = claims.length > 0 ? await this.committer.commit(claims, dryRun) : {};
+    if (!dryRun) applyEffects(refusal ? effects : [...(verdict.effects ?? []), ...effects], COMPONENT, this.around);
+    return refusal ? { refusal, warnings: verdict.warnings } : verdict;
+  }
+
+  /** By the validating phase an object has its name, UID and generation. */
+  private async widen(request: AdmissionRequest): Promise<string[]> {
+    const { object, oldObject, resource: written } = request;
+    const kind = this.kinds.find(
+      ({ resource }) => resource.group === written.group && resource.plural === written.resource,
+    );
+    const keepers = this.keepers.filter((keeper) => kind && keeper.follows(kind.resource));
+    if (!kind || !object || keepers.length === 0) return [];
+    const policy = toStored(kind, written.version, object);
+    if (oldObject && sameRevision(toStored(kind, written.version, oldObject), policy)) return [];
+    const warnings = await Promise.all(keepers.map((keeper) => keeper.admit(kind.resource, policy, isDryRun(request))));
+    return [...new Set(warnings.flat())];
+  }
+
+  private async failingClosed(
+    webhook: string,
+    request: AdmissionRequest,
+    work: () => Promise<Verdict>,
+  ): Promise<Verdict> {
+    try {
+      return await work();
+    } catch (error) {
+      const { namespace, name } = request;
+      this.around.host.log.error({ webhook, namespace, name, error: messageOf(error) }, "admission failed");
+      return {
+        refusal: { code: 500, reason: "InternalError", message: `cannot judge the request: ${messageOf(error)}` },
+      };
+    }
+  }
+}

@@ -1,0 +1,28 @@
+import type { EventRecorder, Notice, Subject } from "./events.ts";
+import type { MetricSpec, Metrics } from "./metrics.ts";
+
+export interface Series {
+  readonly metric: MetricSpec;
+  readonly labels: Readonly<Record<string, string>>;
+}
+
+/** Something that a decision wants known. It is plain data, and a dry run drops it. */
+export type Effect =
+  | { readonly event: Notice; readonly on: Subject }
+  | { readonly count: Series; readonly by?: number }
+  | { readonly journal: object };
+
+export interface Outlets {
+  readonly events: EventRecorder;
+  readonly metrics: Metrics;
+  /** Keeps a record of a refusal. */
+  readonly journal?: (record: object) => void;
+}
+
+export function applyEffects(effects: readonly Effect[] | undefined, component: string, outlets: Outlets): void {
+  for (const effect of effects ?? []) {
+    if ("event" in effect) outlets.events.emit(component, effect.on, effect.event);
+    else if ("count" in effect) outlets.metrics.counter(effect.count.metric).inc(effect.count.labels, effect.by ?? 1);
+    else outlets.journal?.(effect.journal);
+  }
+}

@@ -1,0 +1,146 @@
+import { messageOf } from "../../kube/errors.ts";
+import { isLabelValue } from "../../kube/meta.ts";
+import { NAMESPACES, POD_TEMPLATES, type Resource, sameResource } from "../../kube/resource.ts";
+import type { KubeObject, PolicyRule } from "../../kube/types.ts";
+import type { AdmissionRequest, Verdict } from "../admission.ts";
+import type { Ledgers } from "../claim-lane.ts";
+import { allow, type Context, type Controller, type Flag, on, READ } from "../feature.ts";
+import type { Plan } from "../plan.ts";
+import { type Source, source } from "../source.ts";
+import { CacheView } from "../view.ts";
+import { type Configuration, PROBE_SEGMENT, resourceOf } from "./configuration.ts";
+import { Knowledge, sameRevision, specHash } from "./knowledge.ts";
+import { planScope, scopesOfPolicy } from "./plan.ts";
+import { activeRules, reviewInOrder, type ScopedRule, type ScopedWebhook } from "./scope.ts";
+import { readStamp } from "./stamp.ts";
+import { namespacesOf, sortedSet, termsOf } from "./terms.ts";
+import { probeAnswer, Widener } from "./widener.ts";
+
+/** The API server gives up on a request after 60 s. The rest allows for clocks that differ. */
+const MARK_LIFETIME = 90_000;
+
+export const EXEMPT_NAMESPACES: Flag = {
+  name: "exempt-namespaces",
+  description: "namespaces, separated by commas, in which no policy applies to pods; the manager's own is always one",
+  default: "kube-system",
+};
+
+export function scopePermissions(webhooks: readonly ScopedWebhook[]): PolicyRule[] {
+  return [
+    ...webhooks.flatMap((webhook) => [
+      // RBAC cannot limit creation to a name.
+      allow(resourceOf(webhook), ["create"]),
+      // Changing an owner reference takes the right to delete.
+      { ...allow(resourceOf(webhook), [...READ, "patch", "delete"]), resourceNames: [webhook.configuration] },
+      { ...allow(resourceOf(webhook), READ), resourceNames: [webhook.installed] },
+    ]),
+    allow(POD_TEMPLATES, ["create"]),
+    allow(NAMESPACES, ["get", "patch"]),
+  ];
+}
+
+/** One scoped webhook on one replica. */
+export class ScopeKeeper {
+  private readonly rules: readonly ScopedRule[];
+  private readonly exempt: readonly string[];
+  private readonly knowledge: Knowledge;
+  private readonly widener: Widener;
+
+  constructor(
+    readonly webhook: ScopedWebhook,
+    private readonly around: Ledgers,
+    { namespace, signal }: { readonly namespace: string; readonly signal: AbortSignal },
+  ) {
+    const { settings, cache, client } = around;
+    const listed = String(settings.flags[EXEMPT_NAMESPACES.name] ?? EXEMPT_NAMESPACES.default).split(",");
+    this.exempt = sortedSet([namespace, ...listed.map((name) => name.trim()).filter(Boolean)]);
+    const bad = this.exempt.find((name) => !isLabelValue(name));
+    if (bad) throw new Error(`--${EXEMPT_NAMESPACES.name}: "${bad}" is not the name of a namespace`);
+    this.rules = activeRules(webhook, settings);
+    const sources = new Set(this.rules.flatMap(({ policies }) => policies?.source ?? []));
+    this.knowledge = new Knowledge([...sources], cache, client, signal);
+    this.widener = new Widener({ webhook, exempt: this.exempt, knowledge: this.knowledge }, around, namespace);
+  }
+
+  /** Lists the policies. It also updates the configuration, since there may be no leader for a while. */
+  async prepare(signal: AbortSignal): Promise<void> {
+    await this.around.cache.untilSynced(this.knowledge.sources, signal);
+    if (signal.aborted) return;
+    await this.widener.write([]).catch((error: unknown) => {
+      const fields = { configuration: this.webhook.configuration, error: messageOf(error) };
+      this.around.host.log.info(fields, "the scope is left to the leader");
+    });
+  }
+
+  /** The function that judges a request which came by the webhook's path followed by these segments. */
+  async reviewerFor(request: AdmissionRequest, segments: readonly string[]): Promise<(context: Context) => Verdict> {
+    if (segments[0] === PROBE_SEGMENT) return () => ({ refusal: { code: 403, message: probeAnswer(segments[1]) } });
+    if (this.exempt.includes(request.namespace ?? "")) return () => ({});
+    const stamp = readStamp(segments);
+    if (stamp) await this.knowledge.catchUp(stamp, request.namespace);
+    return (context) => reviewInOrder(this.rules, request, context);
+  }
+
+  follows(resource: Resource): boolean {
+    return this.knowledge.sources.some((policies) => sameResource(policies.resource, resource));
+  }
+
+  /** For a policy that is about to be stored: resolves, with any warnings, once its requests reach us. */
+  async admit(resource: Resource, policy: KubeObject, dryRun: boolean): Promise<string[]> {
+    const { host, cache, client, settings } = this.around;
+    const { namespace, name, uid, generation = 1 } = policy.metadata;
+    const rules = this.rules.filter(
+      ({ policies }) =>
+        policies && sameResource(policies.source.resource, resource) && cache.mirror(policies.source).covers(namespace),
+    );
+    const view = new CacheView(cache, client);
+    const context = { ...settings, view, now: host.clock.now(), random: host.random };
+    const scopes = await view.decide(() => rules.flatMap((rule) => scopesOfPolicy(rule, policy, context)));
+    if (!dryRun && scopes.some((scope) => termsOf(scope, this.exempt, true).length > 0)) {
+      const deadline = Math.ceil(host.clock.now()) + MARK_LIFETIME;
+      await this.widener.widen({
+        plural: resource.plural,
+        namespace,
+        name,
+        uid,
+        generation,
+        spec: specHash(policy),
+        scopes,
+        deadline,
+      });
+    }
+    return this.exempt
+      .filter((exempt) => scopes.some((scope) => namespacesOf(scope)?.includes(exempt)))
+      .map(
+        (exempt) => `namespace ${exempt} is exempt from Trimtab's webhooks, so this has no effect on requests there`,
+      );
+  }
+
+  /** Narrows the scope when policies go, and follows the installed configuration's address and certificate. */
+  controller(): Controller {
+    const { webhook, exempt, knowledge } = this;
+    const named = (name: string): Source<Configuration> =>
+      source(resourceOf(webhook), { fieldSelector: `metadata.name=${name}` });
+    const [own, template] = [named(webhook.configuration), named(webhook.installed)];
+    const keys = (): string[] => [webhook.configuration];
+    const matters = (old: KubeObject, next: KubeObject): boolean => !sameRevision(old, next);
+    const inputs = this.rules.flatMap(({ policies }) => policies?.inputs ?? []);
+    return {
+      name: "webhook-scope-controller",
+      triggers: [
+        on(own, keys),
+        on(template, keys),
+        ...knowledge.sources.map((policies) => on(policies, keys, { matters })),
+        ...inputs.map((input) => on(input, keys, { matters, onDemand: true })),
+      ],
+      plan(name, context): Plan {
+        const installed = context.view.get(template, { name: webhook.installed });
+        if (!installed?.webhooks?.length || installed.metadata.deletionTimestamp) return {};
+        const stored = context.view.get(own, { name });
+        const { writes, wakeAt } = planScope({ webhook, exempt, knowledge, installed, stored }, [], context);
+        const action = { what: "update the scope of", subject: name, reason: "its policies changed", writes };
+        return { actions: writes.length > 0 ? [action] : [], wakeAt };
+      },
+    };
+  }
+}

@@ -1,0 +1,197 @@
+/** The workloads that control pods, of any kind: finding one, its size and its pods. */
+import { accepted } from "../kube/client.ts";
+import type { IntOrPercent } from "../kube/int-or-percent.ts";
+import { controllerOf, isSubdomain, isTerminating } from "../kube/meta.ts";
+import {
+  DEPLOYMENTS,
+  groupPath,
+  REPLICA_SETS,
+  REPLICATION_CONTROLLERS,
+  type Resource,
+  STATEFUL_SETS,
+  splitApiVersion,
+} from "../kube/resource.ts";
+import { parseSelector } from "../kube/selector.ts";
+import type { DraftMeta, KubeObject, LabelSelector, StringMap } from "../kube/types.ts";
+import type { Index, Source } from "../runtime/source.ts";
+import { askOne, readLive, type View } from "../runtime/view.ts";
+import { type Pod, podSource } from "./pod.ts";
+import { cloneSetSource } from "./sources.ts";
+
+export interface Strategy {
+  readonly type?: string;
+  readonly rollingUpdate?: { readonly maxUnavailable?: IntOrPercent };
+}
+
+/** What the kinds with `spec.replicas` have in common. */
+export interface Replicated extends KubeObject {
+  readonly spec?: {
+    readonly replicas?: number;
+    readonly selector?: LabelSelector;
+    readonly template?: { readonly metadata?: { readonly labels?: StringMap } };
+    readonly strategy?: Strategy;
+    readonly updateStrategy?: Strategy;
+  };
+}
+
+function slim({ metadata, spec = {} }: Replicated): Replicated {
+  const { name, namespace, uid, resourceVersion, generation, creationTimestamp, deletionTimestamp } = metadata;
+  const ours = Object.entries(metadata.annotations ?? {}).filter(([key]) => key.includes("kruise.io/"));
+  const { replicas, selector, template, strategy, updateStrategy } = spec;
+  return {
+    metadata: {
+      ...{ name, namespace, uid, resourceVersion, generation, creationTimestamp, deletionTimestamp },
+      ownerReferences: metadata.ownerReferences,
+      annotations: ours.length > 0 ? Object.fromEntries(ours) : undefined,
+    },
+    spec: {
+      replicas,
+      selector,
+      template: { metadata: { labels: template?.metadata?.labels } },
+      strategy,
+      updateStrategy,
+    },
+  };
+}
+
+const slimSource = (resource: Resource): Source<Replicated> => ({ resource, slimmer: () => slim });
+
+export const deploymentSource = slimSource(DEPLOYMENTS);
+export const replicaSetSource = slimSource(REPLICA_SETS);
+export const statefulSetSource = slimSource(STATEFUL_SETS);
+
+/** The kinds that are watched once something names them. Any other is read through its `/scale`. */
+export const REPLICATED_SOURCES: readonly Source<Replicated>[] = [
+  cloneSetSource,
+  deploymentSource,
+  replicaSetSource,
+  statefulSetSource,
+  slimSource(REPLICATION_CONTROLLERS),
+];
+
+/** An owner reference, or a user's reference to a target. */
+export interface Reference {
+  readonly apiVersion?: string;
+  readonly kind?: string;
+  readonly name?: string;
+  readonly uid?: string;
+}
+
+/** A value with no slash that is not itself a version names the group. */
+function groupOf({ apiVersion = "" }: Reference): string {
+  return apiVersion.includes("/") || /^v\d+((alpha|beta)\d+)?$/.test(apiVersion)
+    ? splitApiVersion(apiVersion).group
+    : apiVersion;
+}
+
+/** Equal for references to one workload, in any version. */
+export function referenceKey(namespace: string | undefined, reference: Reference): string {
+  return `${namespace}/${groupOf(reference)}/${reference.kind}/${reference.name}`;
+}
+
+export function sourceOf(reference: Reference): Source<Replicated> | undefined {
+  return REPLICATED_SOURCES.find(
+    ({ resource }) => resource.kind === reference.kind && resource.group === groupOf(reference),
+  );
+}
+
+export const byController: Index<KubeObject> = (object) => {
+  const owner = controllerOf(object);
+  return owner ? [referenceKey(object.metadata.namespace, owner)] : [];
+};
+
+/** A workload that exists and is not terminating. */
+export interface Standing {
+  /** Unknown for a kind that has no `/scale`. */
+  readonly uid?: string;
+  readonly replicas?: number;
+  /** From its `/scale`. */
+  readonly selector?: LabelSelector;
+  readonly controller?: Reference;
+}
+
+interface Scale {
+  readonly metadata?: { readonly uid?: string };
+  readonly spec?: { readonly replicas?: number };
+  readonly status?: { readonly selector?: string };
+}
+
+function discover<T>(view: View, path: string): T | undefined {
+  const response = askOne(view, { method: "GET", path });
+  return response.code === 404 ? undefined : (accepted(response) as T);
+}
+
+function throughScale(view: View, namespace: string | undefined, reference: Reference): Standing | undefined {
+  const { kind = "", name } = reference;
+  const group = groupOf(reference);
+  if (group !== "" && !isSubdomain(group)) return undefined;
+  type Group = { readonly versions: readonly { readonly version: string }[] };
+  type Resources = {
+    readonly resources: readonly { readonly name: string; readonly kind: string; readonly namespaced: boolean }[];
+  };
+  const versions = group === "" ? [{ version: "v1" }] : (discover<Group>(view, `/apis/${group}`)?.versions ?? []);
+  for (const { version } of versions) {
+    const served = discover<Resources>(view, groupPath({ group, version }))?.resources ?? [];
+    const found = served.find((each) => each.kind === kind && !each.name.includes("/"));
+    if (!found) continue;
+    if (!served.some((each) => each.name === `${found.name}/scale`)) return {};
+    const resource: Resource<Scale> = { group, version, kind, plural: found.name, namespaced: found.namespaced };
+    const scale = readLive(view, resource, { namespace, name }, "scale");
+    const selector = scale?.status?.selector ? parseSelector(scale.status.selector) : undefined;
+    return scale && { uid: scale.metadata?.uid, replicas: scale.spec?.replicas ?? 0, selector };
+  }
+  return undefined;
+}
+
+function isSame(uid: string | undefined, other: string | undefined): boolean {
+  return !uid || !other || uid === other;
+}
+
+export function lookUp(view: View, namespace: string | undefined, reference: Reference): Standing | undefined {
+  if (!isSubdomain(reference.name ?? "")) return undefined;
+  const source = sourceOf(reference);
+  const object = source && view.get(source, { namespace, name: reference.name });
+  if (source && (!object || isTerminating(object))) return undefined;
+  const found = object
+    ? { uid: object.metadata.uid, replicas: object.spec?.replicas ?? 1, controller: controllerOf(object) }
+    : throughScale(view, namespace, reference);
+  return isSame(found?.uid, reference.uid) ? found : undefined;
+}
+
+/** Whether the kind may control pods through ReplicaSets. */
+export function mayUseReplicaSets(reference: Reference): boolean {
+  return (sourceOf(reference) ?? deploymentSource) === deploymentSource;
+}
+
+/** The pod's controller and, if that is a ReplicaSet, its controller in turn. */
+export function controllersOf(view: View, pod: { readonly metadata: DraftMeta }): Reference[] {
+  const owner = controllerOf(pod);
+  if (!owner) return [];
+  const above =
+    sourceOf(owner) === replicaSetSource ? lookUp(view, pod.metadata.namespace, owner)?.controller : undefined;
+  return above ? [owner, above] : [owner];
+}
+
+function controlled<T extends KubeObject>(
+  view: View,
+  source: Source<T>,
+  namespace: string | undefined,
+  by: Reference,
+): T[] {
+  return view
+    .find(source, byController, referenceKey(namespace, by))
+    .filter((it) => isSame(controllerOf(it)?.uid, by.uid));
+}
+
+export function replicaSetsOf(view: View, namespace: string | undefined, workload: Reference): Replicated[] {
+  if (!mayUseReplicaSets(workload)) return [];
+  return controlled(view, replicaSetSource, namespace, workload).filter((set) => !isTerminating(set));
+}
+
+/** The pods that a workload controls, itself or through ReplicaSets. Terminating and finished ones are included. */
+export function podsControlledBy(view: View, namespace: string | undefined, workload: Reference): Pod[] {
+  const sets = replicaSetsOf(view, namespace, workload).map(({ metadata: { name, uid } }) => {
+    return { apiVersion: REPLICA_SETS.group, kind: REPLICA_SETS.kind, name, uid };
+  });
+  return [workload, ...sets].flatMap((owner) => controlled(view, podSource, namespace, owner));
+}
