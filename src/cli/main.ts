@@ -16,6 +16,11 @@ const COMMANDS: readonly { name: string; summary: string; load(): Promise<{ decl
   { name: "status", summary: "show a workload's pods and progress", load: () => import("./status.ts") },
   { name: "expr", summary: "write, try and plot resourcesPolicy expressions", load: () => import("./expr/command.ts") },
   { name: "manifests", summary: "print what there is to install, as YAML", load: () => import("./manifests.ts") },
+  {
+    name: "uninstall",
+    summary: "take the manager out of a cluster, keeping all objects and pods",
+    load: () => import("./uninstall.ts"),
+  },
   { name: "manager", summary: "run the controllers and webhooks", load: () => import("./manager.ts") },
 ];
 

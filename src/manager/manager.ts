@@ -1,7 +1,6 @@
-import { randomUUID } from "node:crypto";
-import { hostname } from "node:os";
 import { enabledGates } from "../api/gates.ts";
 import { childController } from "../kube/abort.ts";
+import { apply } from "../kube/apply.ts";
 import { Client } from "../kube/client.ts";
 import { backoff, sleep, systemClock } from "../kube/clock.ts";
 import { type Environment, findConnection } from "../kube/connection.ts";
@@ -11,33 +10,150 @@ import { HttpTransport } from "../kube/http.ts";
 import { withRate } from "../kube/limits.ts";
 import { VERSION } from "../kube/version.ts";
 import { Cache } from "../runtime/cache.ts";
-import { certificateInFolder } from "../runtime/certificates.ts";
+import { expiryOf } from "../runtime/certificates.ts";
+import type { ElectionOptions } from "../runtime/election.ts";
 import type { Feature } from "../runtime/feature.ts";
 import type { Host } from "../runtime/host.ts";
 import { type Listening, listen } from "../runtime/listen.ts";
 import { jsonLogger } from "../runtime/log.ts";
 import { Metrics } from "../runtime/metrics.ts";
 import { healthServer, metricsServer } from "../runtime/probes.ts";
+import type { Route } from "../runtime/reviews.ts";
 import { webhookServer } from "../runtime/webhook-server.ts";
-import { NAMES } from "./names.ts";
-import { bareHost, type ManagerOptions } from "./options.ts";
-import { install, publish } from "./publish.ts";
+import { keeperFor } from "./keeper.ts";
+import type { ManagerOptions } from "./options.ts";
+import { namespaceManifest } from "./publish.ts";
 import { replicaOf } from "./replica.ts";
-import type { Endpoint } from "./webhook-manifests.ts";
+import { managerIdentity, rivalFinder } from "./rivals.ts";
+import { Standing } from "./standing.ts";
 
-const START_UP_LIMIT = 60_000;
+/**
+ * How long readiness waits for admission's caches. On a cold start they may need conversion, and the API server sends
+ * that only to a ready replica. A review that comes early waits for what it reads.
+ */
+const PREPARE_PATIENCE = 5000;
 
-/** Retries a step of start-up for a while: the API server may be restarting, or the install still under way. */
-async function persist<T>(step: string, work: () => Promise<T>, { clock, log }: Host, signal: AbortSignal): Promise<T> {
-  const deadline = clock.elapsed() + START_UP_LIMIT;
-  for (let attempt = 0; ; attempt++) {
-    try {
-      return await work();
-    } catch (cause) {
-      if (signal.aborted || clock.elapsed() > deadline || hasCode(cause, 401))
-        throw new Error(`cannot ${step}`, { cause });
-      log.warn({ step, error: messageOf(cause) }, "start-up is held up");
-      await sleep(clock, backoff(attempt, 100, 5000), signal);
+/** One run of the manager as a process: its sockets, its start-up and its shutdown. */
+class Manager {
+  private readonly metrics = new Metrics();
+  /** Outlives `stop`, so that reviews in flight can still read. */
+  private readonly serving = childController();
+  private readonly probes: Listening[] = [];
+  private readonly standing: Standing;
+  private webhooks?: Listening;
+  private ready = false;
+
+  constructor(
+    private readonly features: readonly Feature[],
+    private readonly options: ManagerOptions,
+    private readonly host: Host,
+    private readonly client: Client,
+    private readonly stop: AbortSignal,
+  ) {
+    // Often enough to see every holder of a Lease like ours.
+    const period = (options.election?.leaseDuration ?? 15_000) / 3;
+    this.standing = new Standing(rivalFinder(client.until(stop), host.clock), period, host, this.metrics);
+  }
+
+  async run(): Promise<void> {
+    const { features, options, host, client, metrics, standing, stop } = this;
+    const { gates, flags, namespace, healthAddress, metricsAddress } = options;
+    if (healthAddress)
+      this.probes.push(
+        await listen(
+          healthServer(() => this.unready()),
+          healthAddress,
+        ),
+      );
+    if (metricsAddress) this.probes.push(await listen(metricsServer(metrics), metricsAddress));
+    const server = await this.persist("reach the API server", () => discoverServer(client.until(stop)));
+    await this.persist("look for other managers", () => standing.look());
+    await standing.untilWebhooksFree(stop);
+    if (options.install) await this.persist("install", () => apply(client.until(stop), namespaceManifest(namespace)));
+
+    const { signal } = this.serving;
+    const cache = new Cache(client, host, signal, options.watchNamespace);
+    const runtime = { host, client, cache, metrics, settings: { gates, flags, server } };
+    const replica = replicaOf(features, runtime, { namespace, signal });
+    const tend = await this.serveWebhooks(replica.routes);
+    const prepared = replica.prepare(stop);
+    await Promise.race([prepared, sleep(host.clock, PREPARE_PATIENCE, signal)]);
+    this.ready = true;
+    await prepared;
+
+    host.log.info({ webhookPort: this.webhooks?.port, kubernetes: `1.${server.minor}` }, "ready");
+    const election = this.election();
+    const run = (until: AbortSignal): Promise<void> => replica.run(election, until);
+    await standing.serve({ run, tend, tendPeriod: options.certificates.checkPeriod }, stop);
+  }
+
+  async close(): Promise<void> {
+    this.webhooks?.retire();
+    // The API server goes on calling this replica until it has heard that the pod is going.
+    if (this.ready && this.stop.aborted) await sleep(this.host.clock, this.options.shutdownDelay);
+    await this.webhooks?.close();
+    for (const probe of this.probes) await probe.close();
+    this.serving.abort();
+  }
+
+  private unready(): string | undefined {
+    if (this.stop.aborted) return "shutting down";
+    return this.ready ? undefined : (this.standing.rival?.reason ?? "starting");
+  }
+
+  private election(): ElectionOptions | undefined {
+    const { election } = this.options;
+    if (!election) return undefined;
+    const missed = this.metrics
+      .counter({
+        name: "leader_election_slowpath_total",
+        help: "Renewals of the Lease that failed.",
+        labelNames: ["name"],
+      })
+      .labels(election.name);
+    missed.inc(0);
+    return { ...election, identity: managerIdentity(), onMissedRenewal: () => missed.inc() };
+  }
+
+  /** Resolves, once the API server trusts the listener, with the function that keeps it so. */
+  private async serveWebhooks(routes: ReadonlyMap<string, Route>): Promise<() => Promise<void>> {
+    const { host, options, metrics } = this;
+    const port = (): number => this.webhooks?.port ?? options.webhookAddress.port;
+    const keeper = keeperFor(this.features, options, { client: this.client.until(this.stop), clock: host.clock, port });
+    const expiry = metrics.gauge({
+      name: "trimtab_webhook_certificate_expiry_timestamp_seconds",
+      help: "When the certificate that this replica presents ends.",
+    });
+    let presented = await this.persist("load the webhook certificate", () => keeper.load());
+    const server = webhookServer(routes, presented, host, metrics);
+    this.webhooks = await listen(server, options.webhookAddress);
+    async function tend(): Promise<void> {
+      const loaded = await keeper.load();
+      if (loaded.cert !== presented.cert) {
+        server.setSecureContext(loaded);
+        host.log.info({}, "serving a new certificate");
+      }
+      presented = loaded;
+      expiry.set(expiryOf(loaded.cert) / 1000);
+      await keeper.publish();
+    }
+    await this.persist("publish the webhook certificate", tend);
+    return tend;
+  }
+
+  /** Retries a step of start-up for a while: the API server may be restarting, or the install still under way. */
+  private async persist<T>(step: string, work: () => Promise<T>): Promise<T> {
+    const { clock, log } = this.host;
+    const deadline = clock.elapsed() + this.options.startUpLimit;
+    for (let attempt = 0; ; attempt++) {
+      try {
+        return await work();
+      } catch (cause) {
+        if (this.stop.aborted || clock.elapsed() > deadline || hasCode(cause, 401))
+          throw new Error(`cannot ${step}`, { cause });
+        log.warn({ step, error: messageOf(cause) }, "start-up is held up");
+        await sleep(clock, backoff(attempt, 100, 5000), this.stop);
+      }
     }
   }
 }
@@ -51,58 +167,21 @@ export async function runManager(
 ): Promise<void> {
   const host: Host = { clock: systemClock, random: Math.random, log: jsonLogger(options.logLevel) };
   const { clock, log } = host;
-  const { gates, flags, namespace, webhookUrl, rateLimit } = options;
+  const { rateLimit, inertFlags } = options;
   const http = new HttpTransport(
     await findConnection(options.connection, env, clock),
     `kruise-manager/trimtab-${VERSION}`,
   );
   const client = new Client(rateLimit ? withRate(http, clock, rateLimit.perSecond, rateLimit.burst) : http, clock);
-  const metrics = new Metrics();
-  // Outlives `stop`, so that reviews in flight can still read.
-  const serving = childController();
-  const listeners: Listening[] = [];
-  let unready: string | undefined = "starting";
-  log.info({ version: VERSION, gates: enabledGates(gates) }, "starting");
+  const manager = new Manager(features, options, host, client, stop);
+  log.info({ version: VERSION, gates: enabledGates(options.gates) }, "starting");
+  if (inertFlags.length > 0) log.info({ flags: inertFlags }, "these flags have no effect in Trimtab");
   try {
-    if (options.healthAddress)
-      listeners.push(
-        await listen(
-          healthServer(() => unready),
-          options.healthAddress,
-        ),
-      );
-    if (options.metricsAddress) listeners.push(await listen(metricsServer(metrics), options.metricsAddress));
-    const starting = client.until(stop);
-    const server = await persist("reach the API server", () => discoverServer(starting), host, stop);
-    const cache = new Cache(client, host, serving.signal, options.watchNamespace);
-    const runtime = { host, client, cache, metrics, settings: { gates, flags, server } };
-    const replica = replicaOf(features, runtime, { namespace, signal: serving.signal });
-
-    const hosts = webhookUrl ? [bareHost(webhookUrl)] : [`${NAMES.service}.${namespace}.svc`];
-    const certificate = await certificateInFolder(options.certificateFolder, hosts, clock.now());
-    const webhooks = await listen(
-      webhookServer(replica.routes, certificate.serving, host, metrics),
-      options.webhookAddress,
-    );
-    listeners.unshift(webhooks);
-    const ca = certificate.authority.cert;
-    const endpoint: Endpoint = webhookUrl
-      ? { url: `https://${webhookUrl.hostname}:${webhookUrl.port || webhooks.port}`, ca }
-      : { namespace, ca };
-    if (options.install) await persist("install", () => install(starting, features, namespace, endpoint), host, stop);
-    await persist("publish the webhook certificate", () => publish(starting, features, endpoint), host, stop);
-    await replica.prepare(stop);
-
-    unready = undefined;
-    log.info({ webhookPort: webhooks.port, kubernetes: `1.${server.minor}` }, "ready");
-    const election = options.election && { ...options.election, identity: `${hostname()}_${randomUUID()}` };
-    await replica.run(election, stop);
+    await manager.run();
   } catch (error) {
     if (!stop.aborted) throw error;
   } finally {
-    unready = "shutting down";
-    for (const listener of listeners) await listener.close();
-    serving.abort();
+    await manager.close();
     await http.close();
   }
   log.info({}, "stopped");

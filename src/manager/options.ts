@@ -4,10 +4,12 @@ import { type Command, InvalidArgumentError, Option } from "commander";
 import { type Gates, parseGates } from "../api/gates.ts";
 import type { ConnectionOptions, Environment } from "../kube/connection.ts";
 import { parseDuration } from "../kube/duration.ts";
+import { DAY } from "../runtime/certificates.ts";
 import type { ElectionOptions } from "../runtime/election.ts";
 import type { Feature, Flag, Settings } from "../runtime/feature.ts";
 import { type ListenAddress, parseListenAddress } from "../runtime/listen.ts";
 import type { LogLevel } from "../runtime/log.ts";
+import { INERT_FLAGS } from "./inert-flags.ts";
 import { NAMES } from "./names.ts";
 
 export interface ManagerOptions {
@@ -23,7 +25,20 @@ export interface ManagerOptions {
   /** The host, and perhaps the port, at which the API server reaches a manager that runs outside the cluster. */
   readonly webhookUrl?: URL;
   readonly webhookAddress: ListenAddress;
-  readonly certificateFolder: string;
+  readonly certificates: {
+    /** Where to keep them, if not in the Secret. */
+    readonly folder?: string;
+    readonly secret: string;
+    readonly service: string;
+    readonly renewBefore: number;
+    readonly checkPeriod: number;
+  };
+  /** How long a step of start-up may keep failing. */
+  readonly startUpLimit: number;
+  /** How long to keep serving webhooks after SIGTERM. */
+  readonly shutdownDelay: number;
+  /** OpenKruise's flags that were given and have no effect. */
+  readonly inertFlags: readonly string[];
   readonly metricsAddress?: ListenAddress;
   readonly healthAddress?: ListenAddress;
   readonly election?: Omit<ElectionOptions, "identity">;
@@ -58,11 +73,16 @@ function flagsOf(features: readonly Feature[]): Flag[] {
   return features.flatMap(({ flags }) => flags ?? []);
 }
 
+function inertFlagsOf(features: readonly Feature[]): Option[] {
+  const declared = new Set(flagsOf(features).map(({ name }) => name));
+  return INERT_FLAGS.filter((name) => !declared.has(name)).map((name) => new Option(`--${name} [value]`).hideHelp());
+}
+
+function timed(name: string, description: string, seconds: number): Option {
+  return new Option(`--${name} <duration>`, description).argParser(duration).default(seconds * 1000, `${seconds}s`);
+}
+
 export function declareOptions(command: Command, features: readonly Feature[]): Command {
-  const timing = (name: string, description: string, seconds: number): Option =>
-    new Option(`--leader-election-${name} <duration>`, description)
-      .argParser(duration)
-      .default(seconds * 1000, `${seconds}s`);
   command
     .option(
       "--kubeconfig <file>",
@@ -85,6 +105,10 @@ export function declareOptions(command: Command, features: readonly Feature[]): 
       number,
     )
     .option("--webhook-cert-dir <folder>", "where to keep the webhook certificate (env WEBHOOK_CERT_DIR)")
+    .addOption(timed("webhook-cert-check-period", "how often the certificate is checked and published", 30))
+    .addOption(timed("webhook-initialize-timeout", "how long a step of start-up may keep failing", 60))
+    .addOption(timed("shutdown-delay", "how long to keep serving webhooks after SIGTERM", 0))
+    .option("-v, --v <level>", "OpenKruise's verbosity; 5 or more means --log-level=debug", number)
     .option("--metrics-addr <address>", "where to serve /metrics (default :8080)", address)
     .option("--health-probe-addr <address>", "where to serve /healthz and /readyz (default :8000)", address)
     .option("--namespace <name>", "watch only this namespace")
@@ -97,9 +121,9 @@ export function declareOptions(command: Command, features: readonly Feature[]): 
     )
     .option("--leader-election-id <name>", "name of the Lease", NAMES.lease)
     .option("--leader-election-namespace <name>", "namespace of the Lease (default: the manager's own)")
-    .addOption(timing("lease-duration", "how long others wait for a silent leader", 15))
-    .addOption(timing("renew-deadline", "how long a leader acts without renewing", 10))
-    .addOption(timing("retry-period", "how often the Lease is renewed or tried", 2))
+    .addOption(timed("leader-election-lease-duration", "how long others wait for a silent leader", 15))
+    .addOption(timed("leader-election-renew-deadline", "how long a leader acts without renewing", 10))
+    .addOption(timed("leader-election-retry-period", "how often the Lease is renewed or tried", 2))
     .option("--rest-config-qps <number>", "limit requests per second (default: no limit)", number)
     .option("--rest-config-burst <number>", "burst above that limit", number, 50)
     .addOption(
@@ -108,6 +132,7 @@ export function declareOptions(command: Command, features: readonly Feature[]): 
         .default("info"),
     );
   for (const flag of flagsOf(features)) command.addOption(optionFor(flag));
+  for (const option of inertFlagsOf(features)) command.addOption(option);
   return command;
 }
 
@@ -117,6 +142,10 @@ interface Given extends ConnectionOptions {
   readonly webhookHost?: string;
   readonly webhookPort?: number;
   readonly webhookCertDir?: string;
+  readonly webhookCertCheckPeriod: number;
+  readonly webhookInitializeTimeout: number;
+  readonly shutdownDelay: number;
+  readonly v?: number;
   readonly metricsAddr?: ListenAddress | "off";
   readonly healthProbeAddr?: ListenAddress | "off";
   readonly namespace?: string;
@@ -158,6 +187,29 @@ export function bareHost({ hostname }: URL): string {
   return hostname.replace(/^\[|\]$/g, "");
 }
 
+function certificatesOf(given: Given, env: Environment, outside: boolean): ManagerOptions["certificates"] {
+  const named = given.webhookCertDir ?? env.WEBHOOK_CERT_DIR;
+  const writer = env.WEBHOOK_CERT_WRITER || (outside ? "fs" : "secret");
+  if (writer !== "fs" && writer !== "secret") throw new Error(`WEBHOOK_CERT_WRITER: "${writer}" is not secret or fs`);
+  const [, amount, unit] = /^([1-9]\d{0,3})([dmy])$/.exec(env.CERTS_RENEW_BEFORE || "180d") ?? [];
+  const days = Number(amount) * (unit === "y" ? 365 : unit === "m" ? 30 : 1);
+  if (!(days <= 3650))
+    throw new Error(`CERTS_RENEW_BEFORE: "${env.CERTS_RENEW_BEFORE}" is not a time such as 180d, 6m or 1y, up to 10y`);
+  if (given.webhookCertCheckPeriod === 0) throw new Error("--webhook-cert-check-period must be positive");
+  return {
+    folder: writer === "fs" ? named || join(homedir(), ".trimtab", "webhook-certs") : undefined,
+    secret: env.SECRET_NAME || NAMES.secret,
+    service: env.SERVICE_NAME || NAMES.service,
+    renewBefore: days * DAY,
+    checkPeriod: given.webhookCertCheckPeriod,
+  };
+}
+
+/** Early OpenKruise releases turned the pod webhook off by leaving SidecarSet out of this list. */
+function legacyGates({ CUSTOM_RESOURCE_ENABLE: kinds }: Environment): string {
+  return kinds && !kinds.split(",").some((kind) => kind.trim() === "SidecarSet") ? "PodWebhook=false" : "";
+}
+
 export function readOptions(command: Command, features: readonly Feature[], env: Environment): ManagerOptions {
   const given = command.opts<Given>();
   const namespace = env.POD_NAMESPACE || NAMES.namespace;
@@ -170,15 +222,20 @@ export function readOptions(command: Command, features: readonly Feature[], env:
     command.getOptionValue(optionFor(flag).attributeName()) as Flag["default"];
   return {
     connection: { kubeconfig: given.kubeconfig, context: given.context },
-    gates: parseGates(given.featureGates ?? ""),
+    gates: parseGates(`${legacyGates(env)},${given.featureGates ?? ""}`),
     flags: Object.fromEntries(flagsOf(features).map((flag) => [flag.name, valueOf(flag)])),
-    logLevel: given.logLevel,
+    logLevel: (given.v ?? 0) >= 5 ? "debug" : given.logLevel,
     namespace,
     watchNamespace: given.namespace || undefined,
     install: given.install ?? false,
     webhookUrl,
     webhookAddress: { host, port: given.webhookPort ?? Number(env.WEBHOOK_PORT || webhookUrl?.port || 9876) },
-    certificateFolder: given.webhookCertDir ?? (env.WEBHOOK_CERT_DIR || join(homedir(), ".trimtab", "webhook-certs")),
+    certificates: certificatesOf(given, env, webhookUrl !== undefined),
+    startUpLimit: given.webhookInitializeTimeout,
+    shutdownDelay: given.shutdownDelay,
+    inertFlags: inertFlagsOf(features)
+      .filter((option) => command.getOptionValue(option.attributeName()) !== undefined)
+      .map((option) => option.name()),
     metricsAddress: served(given.metricsAddr, 8080),
     healthAddress: served(given.healthProbeAddr, 8000),
     election: electionOf(given, namespace),

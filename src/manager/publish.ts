@@ -1,7 +1,7 @@
 /** Tells the API server where the webhook server is, and which authority to trust for it. */
-import { crdName } from "../api/kind.ts";
+import { crdName, crdOf, type Kind } from "../api/kind.ts";
 import { apply } from "../kube/apply.ts";
-import type { Client } from "../kube/client.ts";
+import { type Client, FIELD_MANAGER } from "../kube/client.ts";
 import { mergeDiff } from "../kube/patch.ts";
 import { CRDS, type Resource } from "../kube/resource.ts";
 import type { KubeObject, Manifest } from "../kube/types.ts";
@@ -16,33 +16,120 @@ import {
   webhooksIn,
 } from "./webhook-manifests.ts";
 
-interface Configuration extends KubeObject {
-  readonly webhooks?: readonly { readonly name: string; readonly clientConfig: object }[];
+interface ClientConfig {
+  readonly caBundle?: string;
+  readonly service?: { readonly namespace: string };
 }
 
-interface Definition extends KubeObject {
-  readonly spec: { readonly conversion?: { readonly webhook?: { readonly clientConfig: object } } };
+export interface Configuration extends KubeObject {
+  readonly webhooks?: readonly { readonly name: string; readonly clientConfig: ClientConfig }[];
 }
 
-/** Touches only the `clientConfig` of our own entries, and only where it differs. */
-export async function publish(client: Client, features: readonly Feature[], endpoint: Endpoint): Promise<void> {
+export interface Definition extends KubeObject {
+  readonly metadata: KubeObject["metadata"] & {
+    readonly managedFields?: readonly { readonly manager?: string }[];
+  };
+  readonly spec: {
+    readonly versions: readonly { readonly name: string; readonly served: boolean; readonly storage: boolean }[];
+    readonly conversion?: { readonly webhook?: { readonly clientConfig: ClientConfig } };
+  };
+  readonly status?: { readonly storedVersions?: readonly string[] };
+}
+
+export const DEFINITIONS = CRDS as Resource<Definition>;
+
+/** Changes fields that belong to whoever installed the CRD, and disowns them, so that its next apply meets no conflict. */
+export async function editDefinition(client: Client, { metadata }: Definition, spec: object): Promise<void> {
+  const { name, resourceVersion } = metadata;
+  const edited = await client.patch(DEFINITIONS, { name }, { metadata: { resourceVersion }, spec });
+  const owners = edited.metadata.managedFields ?? [];
+  const managedFields = owners.filter(({ manager }) => manager !== FIELD_MANAGER);
+  if (managedFields.length > 0 && managedFields.length < owners.length)
+    await client.patch(DEFINITIONS, { name }, { metadata: { managedFields } });
+}
+
+/** The installed CRDs of the kinds that need conversion. */
+async function converted(client: Client, features: readonly Feature[]): Promise<{ kind: Kind; crd: Definition }[]> {
+  const found = [];
   for (const kind of features.flatMap(({ kinds }) => kinds ?? [])) {
-    const address = { name: crdName(kind) };
-    const old = (await client.get(CRDS as Resource<Definition>, address))?.spec.conversion?.webhook;
-    const change = old && mergeDiff(old.clientConfig, clientConfig(endpoint, CONVERSION_PATH));
-    if (change) await client.patch(CRDS, address, { spec: { conversion: { webhook: { clientConfig: change } } } });
+    const crd = kind.versions.some((v) => v.conversion) && (await client.get(DEFINITIONS, { name: crdName(kind) }));
+    if (crd) found.push({ kind, crd });
   }
-  for (const { phase, resource, name } of CONFIGURATIONS) {
-    const configuration = await client.get(resource as Resource<Configuration>, { name });
-    if (!configuration)
+  return found;
+}
+
+async function configurations(client: Client): Promise<((typeof CONFIGURATIONS)[number] & { live: Configuration })[]> {
+  const found = [];
+  for (const configuration of CONFIGURATIONS) {
+    const { resource, name } = configuration;
+    const live = await client.get(resource as Resource<Configuration>, { name });
+    if (!live)
       throw new Error(`${resource.kind} ${name} does not exist: apply \`trimtab manifests\`, or pass --install`);
+    found.push({ ...configuration, live });
+  }
+  return found;
+}
+
+/** Undoes `trimtab uninstall`. Helm 3 does not: it compares a CRD with its own last manifest, not with the cluster. */
+async function restore(client: Client, kind: Kind, crd: Definition, endpoint: Endpoint): Promise<void> {
+  const { conversion } = crdOf(kind, clientConfig(endpoint, CONVERSION_PATH)).spec as Definition["spec"];
+  const ours = new Set(kind.versions.map(({ name }) => name));
+  const versions = crd.spec.versions.map((version) => ({
+    ...version,
+    served: version.served || ours.has(version.name),
+  }));
+  await editDefinition(client, crd, { conversion, versions });
+}
+
+async function publishInDefinitions(
+  client: Client,
+  features: readonly Feature[],
+  endpoint: Endpoint,
+): Promise<boolean> {
+  let changed = false;
+  for (const { kind, crd } of await converted(client, features)) {
+    if (!crd.spec.conversion?.webhook) await restore(client, kind, crd, endpoint);
+    const change = mergeDiff(crd.spec.conversion?.webhook?.clientConfig, clientConfig(endpoint, CONVERSION_PATH));
+    if (!change) continue;
+    await client.patch(CRDS, crd.metadata, { spec: { conversion: { webhook: { clientConfig: change } } } });
+    changed = true;
+  }
+  return changed;
+}
+
+/** Touches only the `clientConfig` of our own entries, and only where it differs. Resolves with whether any did. */
+export async function publish(client: Client, features: readonly Feature[], endpoint: Endpoint): Promise<boolean> {
+  let changed = false;
+  // These come first: where they are missing Trimtab is not installed, and its CRDs are to be left alone.
+  for (const { phase, resource, name, live } of await configurations(client)) {
     const webhooks = webhooksIn(features, phase).flatMap((webhook) => {
-      const old = configuration.webhooks?.find((entry) => entry.name === webhook.name);
+      const old = live.webhooks?.find((entry) => entry.name === webhook.name);
       const change = old && mergeDiff(old.clientConfig, clientConfig(endpoint, webhook.path));
       return change ? [{ name: webhook.name, clientConfig: change }] : [];
     });
-    if (webhooks.length > 0) await client.patch(resource, { name }, { webhooks }, { type: "strategic" });
+    if (webhooks.length === 0) continue;
+    const { resourceVersion } = live.metadata;
+    await client.patch(resource, { name }, { metadata: { resourceVersion }, webhooks }, { type: "strategic" });
+    changed = true;
   }
+  return (await publishInDefinitions(client, features, endpoint)) || changed;
+}
+
+/** For certificates that someone else publishes: the name of an object whose `caBundle` lacks the authority. */
+export async function distrusting(
+  client: Client,
+  features: readonly Feature[],
+  endpoint: Endpoint,
+  authority: string,
+): Promise<string | undefined> {
+  const lacks = (config: ClientConfig | undefined): boolean =>
+    !Buffer.from(config?.caBundle ?? "", "base64").includes(authority.trim());
+  for (const { name, live } of await configurations(client))
+    if (live.webhooks?.some((entry) => lacks(entry.clientConfig))) return name;
+  const definitions = await converted(client, features);
+  for (const { kind, crd } of definitions)
+    if (!crd.spec.conversion?.webhook) await restore(client, kind, crd, endpoint);
+  return definitions.find(({ crd }) => lacks(crd.spec.conversion?.webhook?.clientConfig))?.crd.metadata.name;
 }
 
 export function namespaceManifest(name: string): Manifest {
@@ -50,19 +137,9 @@ export function namespaceManifest(name: string): Manifest {
 }
 
 /** Creates or updates the CRDs and webhook configurations. It needs more rights than the manager's own role has. */
-export async function install(
-  client: Client,
-  features: readonly Feature[],
-  namespace: string,
-  endpoint: Endpoint,
-): Promise<void> {
+export async function install(client: Client, features: readonly Feature[], endpoint: Endpoint): Promise<void> {
   // A CRD that points at a Service cannot also be given a URL, so existing ones are redirected first.
-  await publish(client, features, endpoint).catch(() => undefined);
-  for (const manifest of [
-    namespaceManifest(namespace),
-    ...crds(features, endpoint),
-    ...webhookConfigurations(features, endpoint),
-  ]) {
+  if (endpoint.ca) await publishInDefinitions(client, features, endpoint);
+  for (const manifest of [...crds(features, endpoint), ...webhookConfigurations(features, endpoint)])
     await apply(client, manifest);
-  }
 }

@@ -1,12 +1,12 @@
 import { crdName } from "../api/kind.ts";
 import { compareText } from "../kube/json.ts";
-import { CRDS, EVENTS, LEASES, resource } from "../kube/resource.ts";
+import { CRDS, EVENTS, LEASES } from "../kube/resource.ts";
 import type { Manifest, PolicyRule } from "../kube/types.ts";
+import { CERTIFICATE_SECRETS } from "../runtime/certificate-stores.ts";
 import { allow, type Feature, READ } from "../runtime/feature.ts";
 import { NAMES } from "./names.ts";
 import { CONFIGURATIONS } from "./webhook-manifests.ts";
 
-const CERTIFICATE_SECRETS = resource("v1", "Secret", "secrets");
 const RBAC = "rbac.authorization.k8s.io";
 const WRITE = ["create", "update", "patch", "delete", "deletecollection"];
 
@@ -100,7 +100,10 @@ export function uninstallerRbac(features: readonly Feature[], namespace: string)
     { ...allow(CRDS, ["get", "patch"]), resourceNames },
     { ...allow(CRDS, ["patch"], "status"), resourceNames },
     ...CONFIGURATIONS.map(({ resource }) => allow(resource, ["get", "list", "delete"])),
-    ...kinds.flatMap(({ resource }) => [allow(resource, ["list", "patch"]), allow(resource, ["patch"], "status")]),
+    ...kinds.flatMap(({ resource }) => [
+      allow(resource, ["get", "list", "patch"]),
+      allow(resource, ["patch"], "status"),
+    ]),
     ...features.flatMap(({ removal: { underWay = [], finalizers = [], dependents = [] } = {} }) => [
       ...underWay.map(({ source }) => allow(source.resource, ["list"])),
       ...finalizers.map(({ resource }) => allow(resource, ["get", "list", "patch"])),

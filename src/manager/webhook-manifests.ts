@@ -8,7 +8,7 @@ import { CONVERSION_PATH } from "../runtime/reviews.ts";
 import { NAMES } from "./names.ts";
 
 /** Where the API server finds the webhook server: at a URL, or through the Service in a namespace. */
-export type Endpoint = ({ readonly url: string } | { readonly namespace: string }) & {
+export type Endpoint = ({ readonly url: string } | { readonly namespace: string; readonly service?: string }) & {
   /** The authorities to trust, in PEM. */
   readonly ca?: string;
 };
@@ -22,7 +22,7 @@ export function clientConfig(endpoint: Endpoint, path: string): object {
   const where =
     "url" in endpoint
       ? { url: endpoint.url + path }
-      : { service: { namespace: endpoint.namespace, name: NAMES.service, path, port: 443 } };
+      : { service: { namespace: endpoint.namespace, name: endpoint.service ?? NAMES.service, path, port: 443 } };
   return { ...where, ...(endpoint.ca && { caBundle: Buffer.from(endpoint.ca).toString("base64") }) };
 }
 

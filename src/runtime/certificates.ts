@@ -1,11 +1,9 @@
-import { X509Certificate } from "node:crypto";
-import { chmod, mkdir, readFile, rename, writeFile } from "node:fs/promises";
+/** The life of the webhook certificate, as pure steps over what is stored. */
+import { createPrivateKey, X509Certificate } from "node:crypto";
 import { isIP } from "node:net";
-import { join } from "node:path";
 
-const DAY = 86_400_000;
+export const DAY = 86_400_000;
 const LIFETIME = 3650 * DAY;
-const RENEW_BEFORE = 180 * DAY;
 
 /** Both in PEM. */
 export interface KeyPair {
@@ -13,14 +11,44 @@ export interface KeyPair {
   readonly key: string;
 }
 
-/** What a webhook server presents, and the authority that the API server must trust for it. */
+/** What a webhook server presents, and the authorities that the API server must trust for it. */
 export interface ServingCertificate {
   readonly authority: KeyPair;
   readonly serving: KeyPair;
+  /** Published ahead of its use, so that the API server trusts it before any replica depends on it. */
+  readonly next?: KeyPair;
+  /** Still published, for replicas that have not loaded the new serving certificate. */
+  readonly previous?: string;
 }
 
-function lasts({ cert }: KeyPair, until: number): boolean {
-  return Date.parse(new X509Certificate(cert).validTo) > until;
+export interface Renewal {
+  readonly hosts: readonly string[];
+  readonly now: number;
+  readonly renewBefore: number;
+  /** Someone asked for a new authority. */
+  readonly rotate?: boolean;
+  /** The stored authorities have been published for long enough that every API server has them. */
+  readonly trusted?: boolean;
+  /** They have been stored for long enough that every replica has loaded them. */
+  readonly loaded?: boolean;
+}
+
+export function expiryOf(cert: string): number {
+  return Date.parse(new X509Certificate(cert).validTo);
+}
+
+/** The pair, if both parts can be read and belong together. */
+export function keyPair(cert: string | undefined, key: string | undefined): KeyPair | undefined {
+  try {
+    return cert && key && new X509Certificate(cert).checkPrivateKey(createPrivateKey(key)) ? { cert, key } : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Every authority to publish. */
+export function bundleOf({ authority, next, previous }: ServingCertificate): string {
+  return [authority.cert, next?.cert, previous].flatMap((cert) => (cert ? `${cert.trim()}\n` : [])).join("");
 }
 
 function serves({ authority, serving }: ServingCertificate, hosts: readonly string[]): boolean {
@@ -30,54 +58,27 @@ function serves({ authority, serving }: ServingCertificate, hosts: readonly stri
   return certificate.verify(new X509Certificate(authority.cert).publicKey) && hosts.every(covers);
 }
 
-/** The same value if it is good for these hosts and not near its end. Otherwise a new one, under the same authority if possible. */
-export async function renewed(
-  old: ServingCertificate | undefined,
-  hosts: readonly string[],
-  now: number,
-): Promise<ServingCertificate> {
-  const reusable = old && lasts(old.authority, now + 2 * RENEW_BEFORE);
-  if (reusable && lasts(old.serving, now + RENEW_BEFORE) && serves(old, hosts)) return old;
-  const { issueAuthority, issueCertificate } = await import("./issue.ts");
-  const validity = { from: now, until: now + LIFETIME };
-  const authority = reusable ? old.authority : await issueAuthority("trimtab-webhook-ca", validity);
-  return { authority, serving: await issueCertificate(authority, { commonName: "trimtab-webhook", hosts }, validity) };
-}
-
-/** Only the owner can read it, and nobody sees it half written. */
-export async function writePrivate(file: string, content: string): Promise<void> {
-  const draft = `${file}.${process.pid}.tmp`;
-  await writeFile(draft, content, { mode: 0o600 });
-  await rename(draft, file);
-}
-
-/** For a manager outside the cluster: keeps the certificate in a folder, under OpenKruise's file names. */
-export async function certificateInFolder(
-  folder: string,
-  hosts: readonly string[],
-  now: number,
-): Promise<ServingCertificate> {
-  await mkdir(folder, { recursive: true, mode: 0o700 });
-  await chmod(folder, 0o700);
-  const read = async (prefix: string): Promise<KeyPair> => {
-    const cert = await readFile(join(folder, `${prefix}cert.pem`), "utf8");
+/**
+ * The next step, or the same value if none is due. An authority is replaced in three steps, after each of which the
+ * old and the new serving certificate are both trusted: publish the new one, sign with it, withdraw the old one.
+ */
+export async function renewed(old: ServingCertificate | undefined, renewal: Renewal): Promise<ServingCertificate> {
+  const { hosts, now, renewBefore } = renewal;
+  const validity = { from: now, until: now + Math.max(LIFETIME, 4 * renewBefore) };
+  const newAuthority = async (): Promise<KeyPair> =>
+    (await import("./issue.ts")).issueAuthority(`trimtab-webhook-ca@${now}`, validity);
+  const under = async (authority: KeyPair): Promise<ServingCertificate> => {
+    const { issueCertificate } = await import("./issue.ts");
     return {
-      cert: new X509Certificate(cert).toString(),
-      key: await readFile(join(folder, `${prefix}key.pem`), "utf8"),
+      authority,
+      serving: await issueCertificate(authority, { commonName: "trimtab-webhook", hosts }, validity),
     };
   };
-  const old = await Promise.all([read("ca-"), read("")]).then(
-    ([authority, serving]) => ({ authority, serving }),
-    () => undefined,
-  );
-  const next = await renewed(old, hosts, now);
-  if (next === old) return next;
-  for (const [prefix, { cert, key }] of [
-    ["ca-", next.authority],
-    ["", next.serving],
-  ] as const) {
-    await writePrivate(join(folder, `${prefix}key.pem`), key);
-    await writePrivate(join(folder, `${prefix}cert.pem`), cert);
-  }
-  return next;
+  if (!old || expiryOf(old.authority.cert) <= now) return under(old?.next ?? (await newAuthority()));
+  if (old.next && renewal.trusted) return { ...(await under(old.next)), previous: old.authority.cert };
+  if (expiryOf(old.serving.cert) <= now + renewBefore || !serves(old, hosts))
+    return { ...old, ...(await under(old.authority)) };
+  if (old.previous) return renewal.loaded ? { ...old, previous: undefined } : old;
+  const ending = expiryOf(old.authority.cert) <= now + renewBefore;
+  return !old.next && (ending || renewal.rotate) ? { ...old, next: await newAuthority() } : old;
 }

@@ -15,6 +15,8 @@ export interface ElectionOptions {
   readonly leaseDuration: number;
   readonly renewDeadline: number;
   readonly retryPeriod: number;
+  /** Called when the leader fails to renew. */
+  onMissedRenewal?(this: void): void;
 }
 
 /** One unbroken stretch of leadership. */
@@ -62,6 +64,7 @@ export class Election {
           this.extend(started, onTerm, signal);
         else this.endTerm();
       } catch (error) {
+        if (this.term && !signal.aborted) this.options.onMissedRenewal?.();
         if (!hasCode(error, 409) && !signal.aborted) log.warn({ error: messageOf(error) }, "cannot reach the lease");
       }
       await sleep(clock, this.options.retryPeriod, signal);

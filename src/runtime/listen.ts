@@ -20,6 +20,8 @@ export function parseListenAddress(text: string): ListenAddress | undefined {
 
 export interface Listening {
   readonly port: number;
+  /** Keeps serving, but ends each connection with its next reply, so that clients move to another replica. */
+  retire(): void;
   /** Lets requests in flight finish, for a few seconds at most. */
   close(): Promise<void>;
 }
@@ -32,6 +34,9 @@ export async function listen(server: Server, { host, port }: ListenAddress): Pro
   }
   return {
     port: (server.address() as AddressInfo).port,
+    retire() {
+      server.prependListener("request", (_, response) => response.setHeader("connection", "close"));
+    },
     async close() {
       const idle = setInterval(() => server.closeIdleConnections(), 50);
       const limit = setTimeout(() => server.closeAllConnections(), DRAIN_LIMIT);

@@ -1,7 +1,8 @@
 import { generateKeyPairSync } from "node:crypto";
 import { stringify } from "yaml";
 import { NAMES } from "../manager/names.ts";
-import { type KeyPair, writePrivate } from "../runtime/certificates.ts";
+import { writePrivate } from "../runtime/certificate-stores.ts";
+import type { KeyPair } from "../runtime/certificates.ts";
 import { issueAuthority, issueCertificate, type Subject } from "../runtime/issue.ts";
 import type { Layout, Ports } from "./layout.ts";
 

@@ -85,6 +85,7 @@ rules:
     resources:
       - clonesets
     verbs:
+      - get
       - list
       - patch
   - apiGroups:
