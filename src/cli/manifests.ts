@@ -8,6 +8,7 @@ import type { Declare } from "./invocation.ts";
 
 interface Options {
   readonly crds?: boolean;
+  readonly removable?: boolean;
   readonly namespace: string;
   readonly image?: string;
   readonly featureGates?: string;
@@ -30,14 +31,20 @@ export const declare: Declare = (command, { env, out, err }) => {
     .option("--feature-gates <gates>", "the manager's gates, such as A=true,B=false")
     .option("--kubernetes-version <release>", "the cluster's release; needed before 1.21")
     .option("--crds", "print only the CustomResourceDefinitions")
+    .option("--removable", "print only what is safe to delete after `trimtab uninstall`")
     .option("-n, --namespace <name>", "the manager's namespace", NAMES.namespace)
     .action((options: Options) => {
       const { namespace, featureGates, image = env.TRIMTAB_IMAGE } = options;
       if (options.crds) return void out.write(asYaml(crds(FEATURES, { namespace })));
       parseGates(featureGates ?? "");
       const minor = minorOf(options.kubernetesVersion);
+      const base = manifests(FEATURES, namespace);
+      if (options.removable) {
+        const safe = base.filter(({ kind }) => kind !== "CustomResourceDefinition" && kind !== "Namespace");
+        return void out.write(asYaml([...deployment({ namespace, image: image ?? "", minor }), ...safe]));
+      }
       if (!image) err.write(NO_IMAGE);
       const running = image ? deployment({ namespace, image, featureGates, minor }) : [];
-      out.write(asYaml([...manifests(FEATURES, namespace), ...running]));
+      out.write(asYaml([...base, ...running]));
     });
 };

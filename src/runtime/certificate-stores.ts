@@ -81,7 +81,8 @@ export function secretStore(client: Client, address: { namespace: string; name: 
         ]);
         if (!secret) {
           const data = Object.fromEntries(encoded.filter(([, value]) => value));
-          return void (await client.create(CERTIFICATE_SECRETS, { metadata: address, data }));
+          await client.create(CERTIFICATE_SECRETS, { metadata: address, data });
+ return;
         }
         const { resourceVersion } = secret.metadata;
         const metadata = { resourceVersion, ...(rotationBegun && { annotations: { [ROTATE]: null } }) };
