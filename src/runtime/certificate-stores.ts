@@ -82,7 +82,7 @@ export function secretStore(client: Client, address: { namespace: string; name: 
         if (!secret) {
           const data = Object.fromEntries(encoded.filter(([, value]) => value));
           await client.create(CERTIFICATE_SECRETS, { metadata: address, data });
- return;
+          return;
         }
         const { resourceVersion } = secret.metadata;
         const metadata = { resourceVersion, ...(rotationBegun && { annotations: { [ROTATE]: null } }) };

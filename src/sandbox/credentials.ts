@@ -30,7 +30,12 @@ function kubeconfig(port: number, authority: KeyPair, user: KeyPair): string {
 }
 
 /** Writes every key, certificate and kubeconfig. etcd has an authority of its own, so no cluster user can reach it. */
-export async function writeCredentials(layout: Layout, ports: Ports, now: number, otherHosts: readonly string[] = []): Promise<void> {
+export async function writeCredentials(
+  layout: Layout,
+  ports: Ports,
+  now: number,
+  otherHosts: readonly string[] = [],
+): Promise<void> {
   const validity = { from: now, until: now + YEAR };
   const [cluster, etcd] = await Promise.all([issueAuthority(NAME, validity), issueAuthority(`${NAME}-etcd`, validity)]);
   const hosts = ["127.0.0.1", "localhost", ...otherHosts];

@@ -186,7 +186,9 @@ test("when the watch never delivers a deletion, the controller reads again and c
 test("trimtab manifests is accepted by the server", async ({ ns }) => {
   const crds = await succeeds(trimtab(["manifests", "--crds"]));
   expect(new Set(crds.match(/^kind: .*/gm))).toEqual(new Set(["kind: CustomResourceDefinition"]));
-  const { stderr } = await ns.tryKubectl(["create", "--namespace=kruise-system", "--dry-run=server", "-f", "-"], crds);
+  const all = await succeeds(trimtab(["manifests", "--image=trimtab:v1", `--kubernetes-version=1.${ns.server.minor}`]));
+  const { stdout, stderr } = await ns.tryKubectl(["create", "--namespace=kruise-system", "-f", "-"], all);
+  expect(stdout).toContain("deployment.apps/kruise-controller-manager created");
   expect(
     stderr
       .trim()

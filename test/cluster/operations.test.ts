@@ -63,8 +63,9 @@ test("the authority is rotated with no failed request", async ({ ns }) => {
   const finish = hammer(() => throughEveryWebhook(ns));
   await ns.client.patch(CERTIFICATE_SECRETS, SECRET, { metadata: { annotations: { "trimtab.io/rotate": "now" } } });
   await eventually(async () => {
-    expect(await bundle()).toBe((await ns.client.get(CERTIFICATE_SECRETS, SECRET)).data["ca-cert.pem"]);
-    expect(await bundle()).not.toBe(before);
+    const authority = (await ns.client.get(CERTIFICATE_SECRETS, SECRET)).data["ca-cert.pem"];
+    expect(authority).not.toBe(before);
+    expect(await bundle()).toBe(authority);
   });
   await throughEveryWebhook(ns);
   expect((await finish()).failures).toEqual([]);

@@ -89,11 +89,12 @@ export class Namespace {
   }
 }
 
-function testIn(layoutOf) {
+export function testIn(layoutOf, cleanUp) {
   return test.extend({
     ns: async ({ task: _ }, use) => {
       const ns = await Namespace.create(layoutOf());
       await use(ns);
+      await cleanUp?.(ns);
       await ns.close();
     },
   });

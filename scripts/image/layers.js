@@ -1,0 +1,45 @@
+// Makes image layers without a container engine. The same files always give the same digest.
+import { execFileSync } from "node:child_process";
+import { createHash } from "node:crypto";
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { gzipSync } from "node:zlib";
+
+export const digestOf = (bytes) => `sha256:${createHash("sha256").update(bytes).digest("hex")}`;
+
+/** A layer of what `fill` puts in the folder that it is given. */
+export function layer(fill) {
+  const scratch = mkdtempSync(join(tmpdir(), "trimtab-layer-"));
+  const [root, archive] = [join(scratch, "root"), join(scratch, "layer.tar")];
+  try {
+    mkdirSync(root);
+    fill(root);
+    const reproducible = ["--sort=name", "--mtime=@0", "--owner=0", "--group=0", "--numeric-owner", "--mode=a+rX,go-w"];
+    execFileSync("tar", [...reproducible, "-C", root, "-cf", archive, "."]);
+    const tar = readFileSync(archive);
+    return { diffId: digestOf(tar), bytes: gzipSync(tar) };
+  } finally {
+    rmSync(scratch, { recursive: true });
+  }
+}
+
+/** This machine's Node.js and the libraries that it loads: no shell and no package manager. */
+export function localBase() {
+  if (process.platform !== "linux") throw new Error("a local base needs Linux; elsewhere, build with Docker");
+  if (process.config.variables.node_shared)
+    throw new Error("this Node.js is a distribution's, spread over many files; use a build from nodejs.org");
+  const libraries = execFileSync("ldd", [process.execPath], { encoding: "utf8" }).match(/\/\S+(?= \(0x)/g) ?? [];
+  return layer((root) => {
+    cpSync(process.execPath, join(root, "nodejs/bin/node"), { dereference: true });
+    for (const path of libraries) cpSync(path, join(root, path), { dereference: true });
+  });
+}
+
+export function application() {
+  return layer((root) => {
+    cpSync("dist", join(root, "app"), { recursive: true, filter: (path) => path !== join("dist", "plot") });
+    cpSync("LICENSE", join(root, "app/LICENSE"));
+    writeFileSync(join(root, "app/package.json"), '{"type":"module"}\n');
+  });
+}
