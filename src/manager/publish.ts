@@ -38,22 +38,47 @@ export interface Definition extends KubeObject {
 
 export const DEFINITIONS = CRDS as Resource<Definition>;
 
+/** On a CRD that `trimtab uninstall` has reduced to its storage version. */
+const UNINSTALLED = "trimtab.io/uninstalled";
+
 /** Changes fields that belong to whoever installed the CRD, and disowns them, so that its next apply meets no conflict. */
-export async function editDefinition(client: Client, { metadata }: Definition, spec: object): Promise<void> {
-  const { name, resourceVersion } = metadata;
-  const edited = await client.patch(DEFINITIONS, { name }, { metadata: { resourceVersion }, spec });
+export async function editDefinition(
+  client: Client,
+  crd: Definition,
+  spec: object,
+  uninstalled: boolean,
+): Promise<Definition> {
+  const { name, resourceVersion } = crd.metadata;
+  const annotations = { [UNINSTALLED]: uninstalled ? "true" : null };
+  const edited = await client.patch(DEFINITIONS, { name }, { metadata: { resourceVersion, annotations }, spec });
   const owners = edited.metadata.managedFields ?? [];
   const managedFields = owners.filter(({ manager }) => manager !== FIELD_MANAGER);
-  if (managedFields.length > 0 && managedFields.length < owners.length)
-    await client.patch(DEFINITIONS, { name }, { metadata: { managedFields } });
+  if (managedFields.length === 0 || managedFields.length === owners.length) return edited;
+  return client.patch(DEFINITIONS, { name }, { metadata: { managedFields } });
 }
 
-/** The installed CRDs of the kinds that need conversion. */
-async function converted(client: Client, features: readonly Feature[]): Promise<{ kind: Kind; crd: Definition }[]> {
-  const found = [];
-  for (const kind of features.flatMap(({ kinds }) => kinds ?? [])) {
-    const crd = kind.versions.some((v) => v.conversion) && (await client.get(DEFINITIONS, { name: crdName(kind) }));
-    if (crd) found.push({ kind, crd });
+/** Undoes `trimtab uninstall`. Helm 3 does not: it compares a CRD with its own last manifest, not with the cluster. */
+function restore(client: Client, kind: Kind, crd: Definition, endpoint: Endpoint): Promise<Definition> {
+  const { conversion } = crdOf(kind, clientConfig(endpoint, CONVERSION_PATH)).spec as Definition["spec"];
+  const ours = new Set(kind.versions.map(({ name }) => name));
+  const versions = crd.spec.versions.map((version) => ({
+    ...version,
+    served: version.served || ours.has(version.name),
+  }));
+  return editDefinition(client, crd, { versions, ...(!crd.spec.conversion?.webhook && { conversion }) }, false);
+}
+
+/** The `clientConfig` of each CRD that has conversion, by name, after restoring any that was uninstalled. */
+async function conversions(
+  client: Client,
+  features: readonly Feature[],
+  endpoint: Endpoint,
+): Promise<Map<string, ClientConfig>> {
+  const found = new Map<string, ClientConfig>();
+  for (const kind of features.flatMap(({ kinds }) => kinds ?? []).filter(({ versions }) => versions.length > 1)) {
+    const stored = await client.get(DEFINITIONS, { name: crdName(kind) });
+    const crd = stored?.metadata.annotations?.[UNINSTALLED] ? await restore(client, kind, stored, endpoint) : stored;
+    if (crd?.spec.conversion?.webhook) found.set(crd.metadata.name, crd.spec.conversion.webhook.clientConfig);
   }
   return found;
 }
@@ -70,28 +95,16 @@ async function configurations(client: Client): Promise<((typeof CONFIGURATIONS)[
   return found;
 }
 
-/** Undoes `trimtab uninstall`. Helm 3 does not: it compares a CRD with its own last manifest, not with the cluster. */
-async function restore(client: Client, kind: Kind, crd: Definition, endpoint: Endpoint): Promise<void> {
-  const { conversion } = crdOf(kind, clientConfig(endpoint, CONVERSION_PATH)).spec as Definition["spec"];
-  const ours = new Set(kind.versions.map(({ name }) => name));
-  const versions = crd.spec.versions.map((version) => ({
-    ...version,
-    served: version.served || ours.has(version.name),
-  }));
-  await editDefinition(client, crd, { conversion, versions });
-}
-
 async function publishInDefinitions(
   client: Client,
   features: readonly Feature[],
   endpoint: Endpoint,
 ): Promise<boolean> {
   let changed = false;
-  for (const { kind, crd } of await converted(client, features)) {
-    if (!crd.spec.conversion?.webhook) await restore(client, kind, crd, endpoint);
-    const change = mergeDiff(crd.spec.conversion?.webhook?.clientConfig, clientConfig(endpoint, CONVERSION_PATH));
+  for (const [name, old] of await conversions(client, features, endpoint)) {
+    const change = mergeDiff(old, clientConfig(endpoint, CONVERSION_PATH));
     if (!change) continue;
-    await client.patch(CRDS, crd.metadata, { spec: { conversion: { webhook: { clientConfig: change } } } });
+    await client.patch(CRDS, { name }, { spec: { conversion: { webhook: { clientConfig: change } } } });
     changed = true;
   }
   return changed;
@@ -126,10 +139,7 @@ export async function distrusting(
     !Buffer.from(config?.caBundle ?? "", "base64").includes(authority.trim());
   for (const { name, live } of await configurations(client))
     if (live.webhooks?.some((entry) => lacks(entry.clientConfig))) return name;
-  const definitions = await converted(client, features);
-  for (const { kind, crd } of definitions)
-    if (!crd.spec.conversion?.webhook) await restore(client, kind, crd, endpoint);
-  return definitions.find(({ crd }) => lacks(crd.spec.conversion?.webhook?.clientConfig))?.crd.metadata.name;
+  return [...(await conversions(client, features, endpoint))].find(([, config]) => lacks(config))?.[0];
 }
 
 export function namespaceManifest(name: string): Manifest {

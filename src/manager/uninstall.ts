@@ -143,9 +143,10 @@ async function removeFinalizers({ features, client, progress }: Uninstalling): P
 
 async function serveStorageVersionAlone({ client, progress }: Uninstalling, kind: Kind): Promise<void> {
   const crd = await client.get(DEFINITIONS, { name: crdName(kind) });
-  if (!crd?.spec.conversion?.webhook) return;
+  if (!crd || (!crd.spec.conversion?.webhook && crd.spec.versions.every(({ served, storage }) => served === storage)))
+    return;
   const versions = crd.spec.versions.map((version) => ({ ...version, served: version.storage }));
-  await editDefinition(client, crd, { versions, conversion: { strategy: "None", webhook: null } });
+  await editDefinition(client, crd, { versions, conversion: { strategy: "None", webhook: null } }, true);
   progress(`${crdName(kind)} now serves ${kind.resource.version} alone`);
 }
 

@@ -94,6 +94,7 @@ test("helm uninstall waits for updates and restarts no pod, and helm install res
   expect(await kubectl(["-n", "kruise-system", "logs", "job/trimtab-uninstall"])).toContain(
     "is being updated in place",
   );
+  expect(await kubectl(["get", "clusterrolebindings"])).not.toContain("trimtab-uninstall");
   await setImage(ns, "web:v2");
   const pods = await converged(ns);
   const doomed = await Namespace.create(layout);

@@ -99,6 +99,7 @@ rules:
     resources:
       - podunavailablebudgets
     verbs:
+      - get
       - list
       - patch
   - apiGroups:

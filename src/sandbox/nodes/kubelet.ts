@@ -45,7 +45,7 @@ function phaseOf(init: readonly ContainerStatus[], regular: readonly ContainerSt
 
 function conditionsOf(
   pod: WholePod,
-  facts: { initialized: boolean; containersReady: boolean; infeasible: boolean },
+  facts: { phase: string; initialized: boolean; containersReady: boolean; infeasible: boolean },
   now: number,
 ): Condition[] {
   const old = pod.status?.conditions ?? [];
@@ -57,7 +57,7 @@ function conditionsOf(
         ...findCondition(old, type),
         type,
         status: holds ? "True" : "False",
-        reason: holds ? undefined : reason,
+        reason: holds && facts.phase !== "Succeeded" ? undefined : reason,
         message: undefined,
       },
       now,
@@ -68,14 +68,15 @@ function conditionsOf(
     reason: "Infeasible",
     message: "Node didn't have enough capacity",
   };
+  const end = facts.phase === "Succeeded" ? "PodCompleted" : facts.phase === "Failed" ? "PodFailed" : undefined;
   const own = [
-    condition("Initialized", facts.initialized, "ContainersNotInitialized"),
+    condition("Initialized", facts.initialized, facts.initialized ? end : "ContainersNotInitialized"),
     condition(
       "Ready",
       facts.containersReady && gatesOpen,
-      facts.containersReady ? "ReadinessGatesNotReady" : "ContainersNotReady",
+      end ?? (facts.containersReady ? "ReadinessGatesNotReady" : "ContainersNotReady"),
     ),
-    condition("ContainersReady", facts.containersReady, "ContainersNotReady"),
+    condition("ContainersReady", facts.containersReady, end ?? "ContainersNotReady"),
     condition("PodScheduled", true),
     ...(facts.infeasible ? [transition(old, { ...findCondition(old, resize.type), ...resize }, now)] : []),
   ];
@@ -154,7 +155,7 @@ export function runPod(pod: WholePod, input: KubeletInput): KubeletOutput {
       podIPs: [{ ip: podIP }],
       startTime: old.startTime ?? timestamp(now),
       observedGeneration: input.server.minor >= 34 ? pod.metadata.generation : undefined,
-      conditions: conditionsOf(pod, { initialized, containersReady, infeasible }, now),
+      conditions: conditionsOf(pod, { phase, initialized, containersReady, infeasible }, now),
       initContainerStatuses:
         init.length > 0 ? initStatuses.map((status) => (finished ? ended(status, 0, now) : status)) : undefined,
       containerStatuses: statuses.toSorted((a, b) => (a.name < b.name ? -1 : 1)),
