@@ -44,7 +44,8 @@ export function webhookConfigurations(features: readonly Feature[], endpoint: En
     webhooks: webhooksIn(features, phase).map((webhook) => ({
       name: webhook.name,
       clientConfig: clientConfig(endpoint, webhook.path),
-      rules: webhook.rules,
+      // The list is applied as a whole, so without its default it would always differ from what is stored.
+      rules: webhook.rules.map((rule) => ({ scope: "*", ...rule })),
       ...(webhook.objectSelector && { objectSelector: webhook.objectSelector }),
       failurePolicy: "Fail",
       matchPolicy: "Equivalent",

@@ -56,10 +56,11 @@ test("applying the chart server-side again and again changes nothing", async ({ 
     const { items } = JSON.parse(
       await kubectl(["apply", "--server-side", "--field-manager=helm", "-f", "-", "-o", "json"], chart),
     );
-    return items.map(({ metadata, status: _, ...rest }) => ({
+    return items.map(({ metadata, status, ...rest }) => ({
       ...rest,
       name: metadata.name,
-      generation: metadata.generation,
+      // Controllers write the status of some, which moves their resource version.
+      version: status ? metadata.generation : metadata.resourceVersion,
     }));
   };
   // Helm adds the marks of its ownership as it installs, and the first apply takes them away.

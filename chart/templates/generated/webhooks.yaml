@@ -13,7 +13,8 @@ webhooks:
         path: /mutate-apps-kruise-io-cloneset
         port: 443
     rules:
-      - apiGroups:
+      - scope: "*"
+        apiGroups:
           - apps.kruise.io
         apiVersions:
           - v1alpha1
@@ -46,7 +47,8 @@ webhooks:
         path: /validate-apps-kruise-io-cloneset
         port: 443
     rules:
-      - apiGroups:
+      - scope: "*"
+        apiGroups:
           - apps.kruise.io
         apiVersions:
           - v1alpha1
