@@ -6,6 +6,7 @@ import { Client } from "../kube/client.ts";
 import { sleep, systemClock } from "../kube/clock.ts";
 import { isTrue } from "../kube/conditions.ts";
 import { findConnection } from "../kube/connection.ts";
+import { discoverServer } from "../kube/discovery.ts";
 import { messageOf } from "../kube/errors.ts";
 import { HttpTransport } from "../kube/http.ts";
 import { LEASES, NODES, pathOf, SERVICE_ACCOUNTS } from "../kube/resource.ts";
@@ -73,6 +74,12 @@ async function until(layout: Layout, what: string, check: () => Promise<unknown>
   }
 }
 
+/** A new namespace refuses pods until it has its default service account and, before 1.21, that account's token. */
+export async function admitsPods(client: Client, namespace: string, minor: number): Promise<boolean> {
+  const account = await client.get(SERVICE_ACCOUNTS, { namespace, name: "default" });
+  return account !== undefined && (minor >= 21 || "secrets" in account);
+}
+
 async function populate(layout: Layout, ports: Ports, client: Client, options: SandboxOptions): Promise<void> {
   const { signal, nodes, executable } = options;
   const answers = (path: string) => async (): Promise<boolean> =>
@@ -116,12 +123,8 @@ async function populate(layout: Layout, ports: Ports, client: Client, options: S
   );
   for (const { resource } of FEATURES.flatMap(({ kinds }) => kinds ?? []))
     await until(layout, resource.plural, answers(pathOf(resource)), signal);
-  await until(
-    layout,
-    "the default service account",
-    answers(pathOf(SERVICE_ACCOUNTS, { namespace: "default", name: "default" })),
-    signal,
-  );
+  const { minor } = await discoverServer(client);
+  await until(layout, "the default service account", () => admitsPods(client, "default", minor), signal);
   const nodesReady = async (): Promise<boolean> =>
     (await client.list(NODES)).every(
       ({ spec, status }) => isTrue(status?.conditions, "Ready") && !spec?.taints?.length,

@@ -6,11 +6,12 @@ import { systemClock } from "../../src/kube/clock.ts";
 import { findConnection } from "../../src/kube/connection.ts";
 import { discoverServer } from "../../src/kube/discovery.ts";
 import { HttpTransport } from "../../src/kube/http.ts";
-import { EVENTS, NAMESPACES, PODS, SERVICE_ACCOUNTS } from "../../src/kube/resource.ts";
+import { EVENTS, NAMESPACES, PODS } from "../../src/kube/resource.ts";
 import { Cache } from "../../src/runtime/cache.ts";
 import { jsonLogger } from "../../src/runtime/log.ts";
 import { source } from "../../src/runtime/source.ts";
 import { Layout } from "../../src/sandbox/layout.ts";
+import { admitsPods } from "../../src/sandbox/sandbox.ts";
 import { run, succeeds } from "./run.ts";
 import { startSandbox } from "./sandbox.ts";
 
@@ -28,8 +29,8 @@ export class Namespace {
     );
     const ns = new Namespace(layout, http, `test-${randomBytes(4).toString("hex")}`);
     await ns.client.create(NAMESPACES, { metadata: { name: ns.name } });
-    await eventually(async () => expect(await ns.get(SERVICE_ACCOUNTS, "default")).toBeDefined());
     ns.server = await discoverServer(ns.client);
+    await eventually(async () => expect(await admitsPods(ns.client, ns.name, ns.server.minor)).toBe(true));
     return ns;
   }
 
