@@ -34,6 +34,8 @@ export const ANNOTATION = {
   ignoredPodSelector: "pub.kruise.io/ignored-pod-selector",
   generatePub: "policy.kruise.io/generate-pub",
   generatePdb: "policy.kruise.io/generate-pdb",
+  /** On a generated budget: the UID of its workload. It tells our owner reference from one that a user set. */
+  generatedFor: "trimtab.io/generated-for",
   flowControlReset: "policy.kruise.io/flow-control-reset",
   sidecarUpdateState: "kruise.io/sidecarset-inplace-update-state",
   preDownloadParallelism: "apps.kruise.io/image-predownload-parallelism",

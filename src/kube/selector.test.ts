@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { PODS, pathOf } from "./resource.ts";
-import { matches, selectorText } from "./selector.ts";
+import { matches, parseSelector, selectorText } from "./selector.ts";
 
 test("a label named like an object's built-in property is just a label", () => {
   expect(matches({ matchExpressions: [{ key: "constructor", operator: "Exists" }] }, {})).toBe(false);
@@ -19,4 +19,9 @@ test("users' text cannot add terms to a selector or steps to a path", () => {
   expect(() => selectorText({ matchLabels: { app: "web,tier=db" } })).toThrow("not a valid label value");
   expect(pathOf(PODS, { namespace: "a/b", name: "x?watch=1" })).toBe("/api/v1/namespaces/a%2Fb/pods/x%3Fwatch%3D1");
   expect(() => pathOf(PODS, { name: ".." })).toThrow("not the name of an object");
+});
+
+test("a selector's text is read back, and other text is not", () => {
+  expect(selectorText(parseSelector("a=1, b != 2,c in (x, y),!d,e"))).toBe("a in (1),b notin (2),c in (x,y),!d,e");
+  expect(["", "a>1", "a in 1"].map(parseSelector)).toEqual([undefined, undefined, undefined]);
 });

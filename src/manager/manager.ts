@@ -22,6 +22,7 @@ import type { Route } from "../runtime/reviews.ts";
 import { webhookServer } from "../runtime/webhook-server.ts";
 import { keeperFor } from "./keeper.ts";
 import type { ManagerOptions } from "./options.ts";
+import { protectionLog } from "./protection-log.ts";
 import { namespaceManifest } from "./publish.ts";
 import { replicaOf } from "./replica.ts";
 import { managerIdentity, rivalFinder } from "./rivals.ts";
@@ -74,7 +75,11 @@ class Manager {
     const { signal } = this.serving;
     const cache = new Cache(client, host, signal, options.watchNamespace);
     const runtime = { host, client, cache, metrics, settings: { gates, flags, server } };
-    const replica = replicaOf(features, runtime, { namespace, signal });
+    const replica = replicaOf(features, runtime, {
+      namespace,
+      signal,
+      journal: protectionLog(runtime.settings.flags, runtime.host.log),
+    });
     const tend = await this.serveWebhooks(replica.routes);
     const prepared = replica.prepare(stop);
     await Promise.race([prepared, sleep(host.clock, PREPARE_PATIENCE, signal)]);

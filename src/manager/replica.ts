@@ -34,7 +34,9 @@ export async function runControllers(
   election: ElectionOptions | undefined,
   signal: AbortSignal,
 ): Promise<void> {
-  const controllers = features.flatMap((feature) => feature.controllers ?? []);
+  const controllers = features
+    .flatMap((feature) => feature.controllers ?? [])
+    .filter((controller) => controller.enabled?.(runtime.settings) ?? true);
   const isLeader = runtime.metrics.gauge({
     name: "kruise_manager_is_leader",
     help: "1 on the replica that runs the controllers.",

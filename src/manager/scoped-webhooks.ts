@@ -1,14 +1,17 @@
+import { budgetRule } from "../features/budget/guard.ts";
+import { flowControlRule } from "../features/flow-control/guard.ts";
 import { readinessGateRule } from "../features/pod-readiness/admission.ts";
 import type { Feature, Settings } from "../runtime/feature.ts";
 import { EXEMPT_NAMESPACES, scopePermissions } from "../runtime/scope/keeper.ts";
 import type { ScopedRule, ScopedWebhook } from "../runtime/scope/scope.ts";
 import { NAMES } from "./names.ts";
+import { PROTECTION_LOG_PATH } from "./protection-log.ts";
 
 /** In order: each sees the pod as the earlier ones left it. */
 const POD_MUTATIONS: readonly ScopedRule[] = [readinessGateRule];
 
 /** In the order in which their claims are written. */
-const POD_GUARDS: readonly ScopedRule[] = [];
+const POD_GUARDS: readonly ScopedRule[] = [budgetRule, flowControlRule];
 
 const podWebhookIsOn = ({ gates }: Settings): boolean => gates.PodWebhook;
 
@@ -36,6 +39,6 @@ const WEBHOOKS: readonly ScopedWebhook[] = [
 /** The webhooks that cover only what policies select. Their rules come from several features. */
 export const scopedAdmission: Feature = {
   scopedWebhooks: WEBHOOKS,
-  flags: [EXEMPT_NAMESPACES],
+  flags: [EXEMPT_NAMESPACES, PROTECTION_LOG_PATH],
   permissions: scopePermissions(WEBHOOKS),
 };

@@ -47,7 +47,9 @@ export class Freshness {
   note(evidence: Evidence): void {
     const address = { namespace: evidence.address.namespace, name: evidence.address.name };
     for (const mirror of this.cache.running(evidence.resource)) {
-      if (mirror.covers(address.namespace)) this.pending.push({ mirror, address, met: expect(mirror, evidence) });
+      const [, onlyName = address.name] = /^metadata\.name=([^,]+)$/.exec(mirror.source.fieldSelector ?? "") ?? [];
+      if (mirror.covers(address.namespace) && onlyName === address.name)
+        this.pending.push({ mirror, address, met: expect(mirror, evidence) });
     }
   }
 

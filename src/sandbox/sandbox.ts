@@ -18,6 +18,7 @@ import { controlPlane } from "./control-plane.ts";
 import { writeCredentials } from "./credentials.ts";
 import type { Layout, Ports } from "./layout.ts";
 import { nodeManifests, STORAGE_CLASS } from "./nodes/manifests.ts";
+import { LIST_ANY_KIND } from "./permissions.ts";
 import { freePort } from "./ports.ts";
 import { isRunning, launch, logTail, processNames, stop } from "./processes.ts";
 
@@ -88,6 +89,7 @@ async function populate(layout: Layout, ports: Ports, client: Client, options: S
   for (const manifest of [
     ...manifests(FEATURES, NAMES.namespace, { url: `https://${endpoint}` }),
     STORAGE_CLASS,
+    ...LIST_ANY_KIND,
     ...nodeManifests(nodes),
   ]) {
     await apply(client, manifest);

@@ -136,6 +136,11 @@ export function isActive(pod: Pod): boolean {
   return !isTerminating(pod) && !isFinished(pod);
 }
 
+/** The API server's copy of a static pod. */
+export function isMirror(pod: WholePod): boolean {
+  return pod.metadata.annotations?.["kubernetes.io/config.mirror"] !== undefined;
+}
+
 export function containerStatus(pod: Pod, name: string): PodContainerStatus | undefined {
   return pod.status.containerStatuses.find((status) => status.name === name);
 }

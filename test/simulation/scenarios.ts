@@ -1,7 +1,8 @@
 import { cloneSetScenario } from "./scenarios/cloneset.ts";
+import { budgetScenario, flowControlScenario } from "./scenarios/protection.ts";
 
 /**
  * A scenario is `{ name, seeds, kinds, play(world) }`. `seeds` is how many `npm test` runs. Features that serve none of
  * its `kinds` are left out, for speed, unless `--all-features` is given; features with no kind always run.
  */
-export const SCENARIOS = [cloneSetScenario];
+export const SCENARIOS = [cloneSetScenario, budgetScenario, flowControlScenario];

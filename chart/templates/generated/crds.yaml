@@ -1225,4 +1225,361 @@ spec:
           jsonPath: .status.totalReplicas
           description: Pods that there should be.
           type: integer
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: podunavailablebudgetaliases.apps.kruise.io
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: apps.kruise.io
+  scope: Namespaced
+  names:
+    kind: PodUnavailableBudget
+    listKind: PodUnavailableBudgetList
+    plural: podunavailablebudgetaliases
+    singular: podunavailablebudgetalias
+  conversion:
+    strategy: None
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: An older spelling. It owns a policy.kruise.io PodUnavailableBudget of the same name and shows its status.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always PodUnavailableBudget.
+            metadata:
+              type: object
+            spec:
+              type: object
+              properties:
+                selector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present, with these values.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - operator
+                        properties:
+                          key:
+                            type: string
+                            description: The label's key.
+                          operator:
+                            type: string
+                            description: In, NotIn, Exists or DoesNotExist.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        description: One requirement on a label.
+                      description: Requirements that must all hold.
+                  description: Covers the pods with these labels. Give this or targetRef. It cannot change.
+                  x-kubernetes-map-type: atomic
+                targetRef:
+                  type: object
+                  properties:
+                    apiVersion:
+                      type: string
+                      description: The workload's group, with or without a version.
+                    kind:
+                      type: string
+                      description: The workload's kind.
+                    name:
+                      type: string
+                      description: The workload's name.
+                  description: Covers the pods of this workload. Give this or selector. It cannot change.
+                maxUnavailable:
+                  anyOf:
+                    - type: integer
+                    - type: string
+                  x-kubernetes-int-or-string: true
+                  description: How many pods may be unavailable. A percentage of the total rounds up.
+                minAvailable:
+                  anyOf:
+                    - type: integer
+                    - type: string
+                  x-kubernetes-int-or-string: true
+                  description: How many pods must stay available. A percentage of the total rounds up.
+              description: Which pods are covered, and how many of them may be down.
+            status:
+              type: object
+              required:
+                - totalReplicas
+                - desiredAvailable
+                - currentAvailable
+                - unavailableAllowed
+              properties:
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation that these numbers are for.
+                totalReplicas:
+                  type: integer
+                  format: int32
+                  description: How many pods there should be.
+                desiredAvailable:
+                  type: integer
+                  format: int32
+                  description: How many pods must stay available.
+                currentAvailable:
+                  type: integer
+                  format: int32
+                  description: How many pods are available.
+                unavailableAllowed:
+                  type: integer
+                  format: int32
+                  description: How many more pods may be disrupted now.
+                disruptedPods:
+                  type: object
+                  additionalProperties:
+                    type: string
+                    description: When it was admitted.
+                    format: date-time
+                  description: Pods whose deletion or eviction has been admitted.
+                unavailablePods:
+                  type: object
+                  additionalProperties:
+                    type: string
+                    description: When it was admitted.
+                    format: date-time
+                  description: Pods whose update or resize has been admitted.
+              description: How much of the budget is left.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Allowed
+          jsonPath: .status.unavailableAllowed
+          description: Pods that may be disrupted now.
+          type: integer
+        - name: Current
+          jsonPath: .status.currentAvailable
+          description: Available pods.
+          type: integer
+        - name: Desired
+          jsonPath: .status.desiredAvailable
+          description: Pods that must stay available.
+          type: integer
+        - name: Total
+          jsonPath: .status.totalReplicas
+          description: Pods that there should be.
+          type: integer
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: poddeletionflowcontrols.policy.kruise.io
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: policy.kruise.io
+  scope: Cluster
+  names:
+    kind: PodDeletionFlowControl
+    listKind: PodDeletionFlowControlList
+    plural: poddeletionflowcontrols
+    singular: poddeletionflowcontrol
+    shortNames:
+      - pdfc
+  conversion:
+    strategy: None
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A PodDeletionFlowControl limits how many pods may be deleted in the whole cluster within sliding windows.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always PodDeletionFlowControl.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - limitRules
+              properties:
+                limitRules:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - interval
+                      - limit
+                    properties:
+                      interval:
+                        type: string
+                        description: "The length of the window, such as 90s, 10m or 24h: whole seconds, from 1s to 168h."
+                      limit:
+                        type: integer
+                        format: int32
+                        description: How many pods may be deleted in any such window. 0 freezes deletions.
+                    description: One window.
+                  description: 1 to 8 rules with different intervals. A deletion must fit all of them.
+                whiteListSelector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present, with these values.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - operator
+                        properties:
+                          key:
+                            type: string
+                            description: The label's key.
+                          operator:
+                            type: string
+                            description: In, NotIn, Exists or DoesNotExist.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        description: One requirement on a label.
+                      description: Requirements that must all hold.
+                  description: Pods with these labels are neither counted nor refused.
+                  x-kubernetes-map-type: atomic
+              description: How fast pods may be deleted, in the whole cluster.
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation that the controller last saw.
+                observedReset:
+                  type: string
+                  description: The last value of the reset annotation that emptied the record.
+                lastChargeTime:
+                  type: string
+                  description: When a deletion was last charged.
+                  format: date-time
+                rules:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - interval
+                      - limit
+                      - used
+                    properties:
+                      interval:
+                        type: string
+                        description: "The length of the window, such as 90s, 10m or 24h: whole seconds, from 1s to 168h."
+                      limit:
+                        type: integer
+                        format: int32
+                        description: How many pods may be deleted in any such window. 0 freezes deletions.
+                      used:
+                        type: integer
+                        format: int32
+                        description: Deletions that count against the limit.
+                      buckets:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                            - end
+                            - count
+                          properties:
+                            end:
+                              type: string
+                              description: When the bucket ends. It counts for one more interval.
+                              format: date-time
+                            count:
+                              type: integer
+                              format: int32
+                              description: Deletions charged to it.
+                          description: The deletions of one sixtieth of the interval.
+                        description: Those deletions by time, oldest first.
+                    description: One rule's usage.
+                  description: The usage of each rule.
+                pending:
+                  type: object
+                  additionalProperties:
+                    type: string
+                    description: When it was charged.
+                    format: date-time
+                  description: Recent charges by the pod's UID, which may yet be refunded.
+                reopenTime:
+                  type: string
+                  description: While tripped, when every rule will have room again.
+                  format: date-time
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                    properties:
+                      type:
+                        type: string
+                        description: What the condition is about.
+                      status:
+                        type: string
+                        description: True, False or Unknown.
+                      reason:
+                        type: string
+                        description: Why, in one word for programs.
+                      message:
+                        type: string
+                        description: Why, for people.
+                      lastUpdateTime:
+                        type: string
+                        description: When the condition was last rewritten.
+                        format: date-time
+                      lastTransitionTime:
+                        type: string
+                        description: When its status last changed.
+                        format: date-time
+                    description: One aspect of the object's state.
+                  description: Tripped is True while any rule is full.
+              description: The record of recent deletions.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: TRIPPED
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Tripped")].status
+          description: Whether a rule is full.
+        - name: REOPENS
+          type: string
+          jsonPath: .status.reopenTime
+          description: When every rule will have room.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
 {{- end }}

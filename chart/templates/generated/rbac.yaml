@@ -87,6 +87,12 @@ rules:
       - list
       - watch
   - apiGroups:
+      - "*"
+    resources:
+      - "*/scale"
+    verbs:
+      - get
+  - apiGroups:
       - admissionregistration.k8s.io
     resources:
       - mutatingwebhookconfigurations
@@ -154,6 +160,8 @@ rules:
     resourceNames:
       - clonesets.apps.kruise.io
       - podunavailablebudgets.policy.kruise.io
+      - podunavailablebudgetaliases.apps.kruise.io
+      - poddeletionflowcontrols.policy.kruise.io
   - apiGroups:
       - apps
     resources:
@@ -211,18 +219,60 @@ rules:
     verbs:
       - patch
   - apiGroups:
+      - apps.kruise.io
+    resources:
+      - podunavailablebudgetaliases
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - podunavailablebudgetaliases/status
+    verbs:
+      - patch
+  - apiGroups:
       - coordination.k8s.io
     resources:
       - leases
     verbs:
       - list
   - apiGroups:
+      - policy
+    resources:
+      - poddisruptionbudgets
+    verbs:
+      - create
+      - delete
+      - get
+      - list
+      - patch
+      - watch
+  - apiGroups:
+      - policy.kruise.io
+    resources:
+      - poddeletionflowcontrols
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - policy.kruise.io
+    resources:
+      - poddeletionflowcontrols/status
+    verbs:
+      - patch
+  - apiGroups:
       - policy.kruise.io
     resources:
       - podunavailablebudgets
     verbs:
+      - create
+      - delete
       - get
       - list
+      - patch
       - watch
   - apiGroups:
       - policy.kruise.io
@@ -331,6 +381,14 @@ rules:
     verbs:
       - get
   - apiGroups:
+      - apps.kruise.io
+    resources:
+      - podunavailablebudgetaliases
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
       - policy.kruise.io
     resources:
       - podunavailablebudgets
@@ -367,6 +425,19 @@ rules:
       - get
       - patch
       - update
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - podunavailablebudgetaliases
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
   - apiGroups:
       - policy.kruise.io
     resources:
@@ -409,6 +480,19 @@ rules:
       - get
       - patch
       - update
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - podunavailablebudgetaliases
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
   - apiGroups:
       - policy.kruise.io
     resources:

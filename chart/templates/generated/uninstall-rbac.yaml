@@ -62,6 +62,8 @@ rules:
     resourceNames:
       - clonesets.apps.kruise.io
       - podunavailablebudgets.policy.kruise.io
+      - podunavailablebudgetaliases.apps.kruise.io
+      - poddeletionflowcontrols.policy.kruise.io
   - apiGroups:
       - apiextensions.k8s.io
     resources:
@@ -71,6 +73,8 @@ rules:
     resourceNames:
       - clonesets.apps.kruise.io
       - podunavailablebudgets.policy.kruise.io
+      - podunavailablebudgetaliases.apps.kruise.io
+      - poddeletionflowcontrols.policy.kruise.io
   - apiGroups:
       - apps
     resources:
@@ -92,6 +96,34 @@ rules:
       - apps.kruise.io
     resources:
       - clonesets/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - podunavailablebudgetaliases
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - podunavailablebudgetaliases/status
+    verbs:
+      - patch
+  - apiGroups:
+      - policy.kruise.io
+    resources:
+      - poddeletionflowcontrols
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
+      - policy.kruise.io
+    resources:
+      - poddeletionflowcontrols/status
     verbs:
       - patch
   - apiGroups:

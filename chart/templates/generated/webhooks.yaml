@@ -66,3 +66,540 @@ webhooks:
       - v1
       - v1beta1
     {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: vpodunavailablebudget.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-policy-kruise-io-podunavailablebudget
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - policy.kruise.io
+        apiVersions:
+          - v1alpha1
+          - v1beta1
+        resources:
+          - podunavailablebudgets
+        operations:
+          - CREATE
+          - UPDATE
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: vpodunavailablebudgetalias.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-apps-kruise-io-podunavailablebudgetalias
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - apps.kruise.io
+        apiVersions:
+          - v1alpha1
+        resources:
+          - podunavailablebudgetaliases
+        operations:
+          - CREATE
+          - UPDATE
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: vpoddeletionflowcontrol.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-policy-kruise-io-poddeletionflowcontrol
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - policy.kruise.io
+        apiVersions:
+          - v1alpha1
+        resources:
+          - poddeletionflowcontrols
+        operations:
+          - CREATE
+          - UPDATE
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: vbuiltindeployment.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-apps-deployment
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - apps
+        apiVersions:
+          - v1
+        resources:
+          - deployments
+        operations:
+          - DELETE
+    objectSelector:
+      matchExpressions:
+        - key: policy.kruise.io/delete-protection
+          values:
+            - Always
+            - Cascading
+          operator: In
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: cascading.vbuiltindeployment.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-apps-deployment
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - apps
+        apiVersions:
+          - v1
+        resources:
+          - deployments
+        operations:
+          - DELETE
+    objectSelector:
+      matchLabels:
+        policy.kruise.io/disable-cascading-deletion: "true"
+      matchExpressions:
+        - key: policy.kruise.io/delete-protection
+          values:
+            - Always
+            - Cascading
+          operator: NotIn
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: vbuiltinreplicaset.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-apps-replicaset
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - apps
+        apiVersions:
+          - v1
+        resources:
+          - replicasets
+        operations:
+          - DELETE
+    objectSelector:
+      matchExpressions:
+        - key: policy.kruise.io/delete-protection
+          values:
+            - Always
+            - Cascading
+          operator: In
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: cascading.vbuiltinreplicaset.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-apps-replicaset
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - apps
+        apiVersions:
+          - v1
+        resources:
+          - replicasets
+        operations:
+          - DELETE
+    objectSelector:
+      matchLabels:
+        policy.kruise.io/disable-cascading-deletion: "true"
+      matchExpressions:
+        - key: policy.kruise.io/delete-protection
+          values:
+            - Always
+            - Cascading
+          operator: NotIn
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: vbuiltinstatefulset.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-apps-statefulset
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - apps
+        apiVersions:
+          - v1
+        resources:
+          - statefulsets
+        operations:
+          - DELETE
+    objectSelector:
+      matchExpressions:
+        - key: policy.kruise.io/delete-protection
+          values:
+            - Always
+            - Cascading
+          operator: In
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: cascading.vbuiltinstatefulset.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-apps-statefulset
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - apps
+        apiVersions:
+          - v1
+        resources:
+          - statefulsets
+        operations:
+          - DELETE
+    objectSelector:
+      matchLabels:
+        policy.kruise.io/disable-cascading-deletion: "true"
+      matchExpressions:
+        - key: policy.kruise.io/delete-protection
+          values:
+            - Always
+            - Cascading
+          operator: NotIn
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: vclonesetdeletion.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-deletion-of-cloneset
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - apps.kruise.io
+        apiVersions:
+          - v1beta1
+        resources:
+          - clonesets
+        operations:
+          - DELETE
+    objectSelector:
+      matchExpressions:
+        - key: policy.kruise.io/delete-protection
+          values:
+            - Always
+            - Cascading
+          operator: In
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: cascading.vclonesetdeletion.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-deletion-of-cloneset
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - apps.kruise.io
+        apiVersions:
+          - v1beta1
+        resources:
+          - clonesets
+        operations:
+          - DELETE
+    objectSelector:
+      matchLabels:
+        policy.kruise.io/disable-cascading-deletion: "true"
+      matchExpressions:
+        - key: policy.kruise.io/delete-protection
+          values:
+            - Always
+            - Cascading
+          operator: NotIn
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: vnamespace.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-namespace
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - ""
+        apiVersions:
+          - v1
+        resources:
+          - namespaces
+        operations:
+          - DELETE
+    objectSelector:
+      matchExpressions:
+        - key: policy.kruise.io/delete-protection
+          values:
+            - Always
+            - Cascading
+          operator: In
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: cascading.vnamespace.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-namespace
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - ""
+        apiVersions:
+          - v1
+        resources:
+          - namespaces
+        operations:
+          - DELETE
+    objectSelector:
+      matchLabels:
+        policy.kruise.io/disable-cascading-deletion: "true"
+      matchExpressions:
+        - key: policy.kruise.io/delete-protection
+          values:
+            - Always
+            - Cascading
+          operator: NotIn
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: vcustomresourcedefinition.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-customresourcedefinition
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - apiextensions.k8s.io
+        apiVersions:
+          - v1
+        resources:
+          - customresourcedefinitions
+        operations:
+          - DELETE
+    objectSelector:
+      matchExpressions:
+        - key: policy.kruise.io/delete-protection
+          values:
+            - Always
+            - Cascading
+          operator: In
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: cascading.vcustomresourcedefinition.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-customresourcedefinition
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - apiextensions.k8s.io
+        apiVersions:
+          - v1
+        resources:
+          - customresourcedefinitions
+        operations:
+          - DELETE
+    objectSelector:
+      matchLabels:
+        policy.kruise.io/disable-cascading-deletion: "true"
+      matchExpressions:
+        - key: policy.kruise.io/delete-protection
+          values:
+            - Always
+            - Cascading
+          operator: NotIn
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: vservice.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-service
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - ""
+        apiVersions:
+          - "*"
+        resources:
+          - services
+        operations:
+          - DELETE
+    objectSelector:
+      matchExpressions:
+        - key: policy.kruise.io/delete-protection
+          values:
+            - Always
+          operator: In
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: vingress.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-ingress
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - networking.k8s.io
+        apiVersions:
+          - "*"
+        resources:
+          - ingresses
+        operations:
+          - DELETE
+    objectSelector:
+      matchExpressions:
+        - key: policy.kruise.io/delete-protection
+          values:
+            - Always
+          operator: In
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}

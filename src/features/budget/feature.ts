@@ -1,8 +1,30 @@
-import { budgetKind } from "../../api/budget/kind.ts";
+import { BUDGET_ALIASES, BUDGETS, budgetAliasKind, budgetKind } from "../../api/budget/kind.ts";
+import { PODS } from "../../kube/resource.ts";
+import { webhooksOf } from "../../runtime/admission.ts";
 import { allow, type Feature, READ } from "../../runtime/feature.ts";
+import { budgetsAreOn } from "../../workload/budget/claim.ts";
+import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
 import { REPLICATED_SOURCES } from "../../workload/controllers.ts";
+import { aliasRules, budgetRules } from "./admission.ts";
+import { aliasController } from "./alias.ts";
+import { planKey } from "./plan.ts";
+import { TRIGGERS } from "./triggers.ts";
 
 export const budget: Feature = {
-  kinds: [budgetKind],
-  permissions: REPLICATED_SOURCES.map(({ resource }) => allow(resource, READ)),
+  kinds: [budgetKind, budgetAliasKind],
+  controllers: [
+    { name: "podunavailablebudget-controller", enabled: budgetsAreOn, triggers: TRIGGERS, plan: planKey },
+    aliasController,
+  ],
+  webhooks: [...webhooksOf(budgetKind, budgetRules), ...webhooksOf(budgetAliasKind, aliasRules)],
+  optionalGates: ["PodUnavailableBudgetUpdateGate"],
+  permissions: [
+    ...SPEND_PERMISSIONS,
+    allow(BUDGETS, ["create", "patch"]),
+    allow(BUDGET_ALIASES, READ),
+    allow(BUDGET_ALIASES, ["patch"], "status"),
+    allow(PODS, [...READ, "patch"]),
+    ...REPLICATED_SOURCES.map(({ resource }) => allow(resource, READ)),
+    { apiGroups: ["*"], resources: ["*/scale"], verbs: ["get"] },
+  ],
 };

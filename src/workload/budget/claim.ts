@@ -34,6 +34,10 @@ function removesPod(operation: GuardedOperation): boolean {
   return operation === "DELETE" || operation === "EVICT";
 }
 
+export function budgetsAreOn({ gates }: Pick<Context, "gates">): boolean {
+  return gates.PodUnavailableBudgetDeleteGate || gates.PodUnavailableBudgetUpdateGate;
+}
+
 export function isGated(operation: GuardedOperation, gates: Gates): boolean {
   return removesPod(operation) ? gates.PodUnavailableBudgetDeleteGate : gates.PodUnavailableBudgetUpdateGate;
 }
@@ -51,11 +55,15 @@ export function maySpend({ pod, operation }: Disruption, gates: Gates): boolean 
   return isGated(operation, gates) && !exempt && isServing(pod);
 }
 
-export function guards({ metadata, spec }: Budget, { pod, operation }: Disruption, gates: Gates): boolean {
-  const listed = spec?.protectOperations?.length
-    ? spec.protectOperations
-    : (parseOperations(metadata.annotations?.[ANNOTATION.protectOperations]) ?? ["DELETE", "UPDATE", "EVICT"]);
-  return isListed(operation, listed, gates) && !matches(spec?.ignoredPodSelector, pod.metadata.labels);
+export function operationsOf({ metadata, spec }: Budget): readonly string[] {
+  if (spec?.protectOperations?.length) return spec.protectOperations;
+  return parseOperations(metadata.annotations?.[ANNOTATION.protectOperations]) ?? ["DELETE", "UPDATE", "EVICT"];
+}
+
+export function guards(budget: Budget, { pod, operation }: Disruption, gates: Gates): boolean {
+  return (
+    isListed(operation, operationsOf(budget), gates) && !matches(budget.spec?.ignoredPodSelector, pod.metadata.labels)
+  );
 }
 
 /** The status, if it can be relied on. A total of 0 may date from before the workload existed. */

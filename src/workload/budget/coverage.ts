@@ -3,11 +3,11 @@ import { BUDGETS } from "../../api/budget/kind.ts";
 import type { Budget, TargetRef } from "../../api/budget/schema.ts";
 import { ANNOTATION, LABEL } from "../../api/keys.ts";
 import { compareText } from "../../kube/json.ts";
-import { controllerOf } from "../../kube/meta.ts";
+import { controllerOf, keyOf } from "../../kube/meta.ts";
 import { matches } from "../../kube/selector.ts";
 import type { KubeObject } from "../../kube/types.ts";
-import { byNamespace, source } from "../../runtime/source.ts";
-import type { View } from "../../runtime/view.ts";
+import { byNamespace, type Index, source } from "../../runtime/source.ts";
+import { Missing, type View } from "../../runtime/view.ts";
 import {
   controllersOf,
   deploymentSource,
@@ -42,6 +42,12 @@ export function isGenerated(budget: KubeObject): boolean {
 export function linkOf({ metadata: { annotations } }: KubeObject): string | undefined {
   return annotations?.[ANNOTATION.relatedBudget] || annotations?.[ANNOTATION.legacyRelatedBudget] || undefined;
 }
+
+/** By the key of the budget that the pod is linked to. */
+export const byLink: Index<KubeObject> = (pod) => {
+  const name = linkOf(pod);
+  return name ? [keyOf({ namespace: pod.metadata.namespace, name })] : [];
+};
 
 function runningTarget(view: View, namespace: string | undefined, targetRef: TargetRef): Standing | undefined {
   const target = lookUp(view, namespace, targetRef);
@@ -98,6 +104,16 @@ export function coverageOf(view: View, budget: Budget): Coverage {
   return protectTotalReplicas === undefined ? found : { ...found, total: protectTotalReplicas, unsized: [] };
 }
 
+/** A custom workload may select pods that it does not own. If it cannot be read, that must not block everyone's pods. */
+function selectingTarget(view: View, namespace: string | undefined, targetRef: TargetRef): Standing | undefined {
+  try {
+    return sourceOf(targetRef) ? undefined : runningTarget(view, namespace, targetRef);
+  } catch (error) {
+    if (error instanceof Missing) throw error;
+    return undefined;
+  }
+}
+
 /** The same answer as `coverageOf` gives for an active pod, with far fewer reads. */
 export function covers(view: View, { spec }: Budget, pod: Pod): boolean {
   const { namespace, labels, uid } = pod.metadata;
@@ -105,7 +121,7 @@ export function covers(view: View, { spec }: Budget, pod: Pod): boolean {
   const { targetRef } = spec;
   const owners = mayUseReplicaSets(targetRef) ? controllersOf(view, pod) : [controllerOf(pod)];
   const owner = owners.find((each) => each && referenceKey(namespace, each) === referenceKey(namespace, targetRef));
-  const target = owner || !sourceOf(targetRef) ? runningTarget(view, namespace, targetRef) : undefined;
+  const target = owner ? runningTarget(view, namespace, targetRef) : selectingTarget(view, namespace, targetRef);
   if (!target) return false;
   if (owner && (target.uid ?? owner.uid) === owner.uid) return true;
   return (

@@ -1,0 +1,82 @@
+/** Admission of the budgets themselves. */
+import { fromV1alpha1, v1alpha1Path } from "../../api/budget/convert.ts";
+import { BUDGETS } from "../../api/budget/kind.ts";
+import { type Budget, OPERATIONS } from "../../api/budget/schema.ts";
+import { budgetProblems } from "../../api/budget/validate.ts";
+import { controllerOf } from "../../kube/meta.ts";
+import { describeProblem, forbidden, type Problem } from "../../kube/problem.ts";
+import { matches, requirementsOf } from "../../kube/selector.ts";
+import type { LabelSelector } from "../../kube/types.ts";
+import type { Change, Findings, KindRules } from "../../runtime/admission.ts";
+import type { Context } from "../../runtime/feature.ts";
+import { liveView } from "../../runtime/live-view.ts";
+import { readLive } from "../../runtime/view.ts";
+import { budgetsAreOn, isGated } from "../../workload/budget/claim.ts";
+import { budgetSource, isGenerated } from "../../workload/budget/coverage.ts";
+import { referenceKey } from "../../workload/controllers.ts";
+
+/** Both use the same keys, and for each key some value, or its absence, satisfies both. */
+export function overlap(a: LabelSelector, b: LabelSelector): boolean {
+  const [left, right] = [requirementsOf(a), requirementsOf(b)];
+  const both = [...left, ...right];
+  return both.every(({ key }) => {
+    if (![left, right].every((side) => side.some((each) => each.key === key))) return false;
+    const matchExpressions = both.filter((each) => each.key === key);
+    // The last is no label value, so it stands for any that neither names.
+    const values = [...matchExpressions.flatMap((each) => each.values ?? []), "?"];
+    return [{}, ...values.map((value) => ({ [key]: value }))].some((labels) => matches({ matchExpressions }, labels));
+  });
+}
+
+function conflicts({ metadata: { namespace, name }, spec = {} }: Budget, { view }: Context): Problem[] {
+  const { selector, targetRef } = spec;
+  const others = liveView(view, namespace).all(budgetSource);
+  const rival = others.find(({ metadata, spec: other = {} }) => {
+    if (metadata.name === name || isGenerated({ metadata })) return false;
+    if (selector && other.selector) return overlap(selector, other.selector);
+    return (
+      targetRef && other.targetRef && referenceKey(namespace, targetRef) === referenceKey(namespace, other.targetRef)
+    );
+  });
+  const field = selector ? "spec.selector" : "spec.targetRef";
+  return rival ? [forbidden(field, `${name} is in conflict with other ${BUDGETS.kind} ${rival.metadata.name}`)] : [];
+}
+
+function gateWarnings({ spec }: Budget, { gates }: Context): Problem[] {
+  const asked = OPERATIONS.filter((name) => spec?.protectOperations?.includes(name) && !isGated(name, gates));
+  const gate = `PodUnavailableBudget${gates.PodUnavailableBudgetDeleteGate ? "Update" : "Delete"}Gate`;
+  const message = `${asked.join(" and ")} will not be guarded: the ${gate} is off`;
+  return asked.length > 0 ? [{ field: "spec.protectOperations", message }] : [];
+}
+
+function validate({ object, old, version }: Change<Budget>, context: Context): Findings {
+  if (!budgetsAreOn(context))
+    return {
+      problems: [forbidden("spec", "PodUnavailableBudgetDeleteGate and PodUnavailableBudgetUpdateGate are both off")],
+    };
+  const tolerated = new Set(old && budgetProblems(old, undefined, version).map(describeProblem));
+  const problems = budgetProblems(object, old, version).filter((problem) => !tolerated.has(describeProblem(problem)));
+  return {
+    problems: old || problems.length > 0 ? problems : conflicts(object, context),
+    warnings: gateWarnings(object, context),
+  };
+}
+
+export const budgetRules: KindRules<Budget> = { refusesAsBadRequest: true, validate };
+
+export const aliasRules: KindRules<Budget> = {
+  refusesAsBadRequest: true,
+  validate({ object, old, version }, context) {
+    const found = validate({ object: fromV1alpha1(object), old: old && fromV1alpha1(old), version }, context);
+    const holder = old ? undefined : readLive(context.view, BUDGETS, object.metadata);
+    const taken = holder && controllerOf(holder)?.kind !== BUDGETS.kind;
+    const respell = (problem: Problem): Problem => ({ ...problem, field: v1alpha1Path(problem.field) });
+    return {
+      problems: [
+        ...found.problems.map(respell),
+        ...(taken ? [forbidden("metadata.name", `${BUDGETS.group} has a ${BUDGETS.kind} of this name`)] : []),
+      ],
+      warnings: found.warnings?.map(respell),
+    };
+  },
+};

@@ -1,0 +1,49 @@
+/** A budget written under `apps.kruise.io` owns a real one of the same name. */
+import { fromV1alpha1 } from "../../api/budget/convert.ts";
+import { BUDGET_ALIASES, BUDGETS } from "../../api/budget/kind.ts";
+import type { Budget } from "../../api/budget/schema.ts";
+import { controllerReference, isControlledBy, isTerminating } from "../../kube/meta.ts";
+import { mergeDiff } from "../../kube/patch.ts";
+import { apiVersionOf } from "../../kube/resource.ts";
+import { type Context, type Controller, forObject, on } from "../../runtime/feature.ts";
+import { create, type Plan, patch, type Write } from "../../runtime/plan.ts";
+import { itself, source } from "../../runtime/source.ts";
+import { budgetsAreOn } from "../../workload/budget/claim.ts";
+import { budgetSource } from "../../workload/budget/coverage.ts";
+
+const aliasSource = source(BUDGET_ALIASES);
+
+function planAlias(alias: Budget, { view }: Context): Plan {
+  if (isTerminating(alias)) return {};
+  const { namespace, name, generation } = alias.metadata;
+  const { spec } = fromV1alpha1(alias);
+  const real = view.get(budgetSource, { namespace, name });
+  const act = (what: string, write: Write): Plan => ({
+    actions: [{ what, subject: name, reason: "its alias says so", writes: [write], events: { failed: "FailedSync" } }],
+  });
+  if (!real) {
+    const ownerReferences = [{ ...controllerReference(BUDGET_ALIASES, alias), blockOwnerDeletion: false }];
+    const draft = {
+      apiVersion: apiVersionOf(BUDGETS),
+      kind: BUDGETS.kind,
+      metadata: { namespace, name, ownerReferences },
+      spec,
+    };
+    return act("create budget", create(BUDGETS, draft));
+  }
+  if (!isControlledBy(real, alias)) {
+    const message = `${BUDGETS.group} has another ${BUDGETS.kind} of this name, so this one protects nothing`;
+    return { waits: [{ reason: "NameTaken", message, event: "Warning" }] };
+  }
+  const change = mergeDiff(real.spec, spec);
+  if (change) return act("update budget", patch(BUDGETS, real, { spec: change }, { guard: "uid" }));
+  const current = real.status?.observedGeneration === real.metadata.generation;
+  return { status: current ? { ...real.status, observedGeneration: generation } : undefined };
+}
+
+export const aliasController: Controller = {
+  name: "podunavailablebudget-alias-controller",
+  enabled: budgetsAreOn,
+  triggers: [on(aliasSource, itself), on(budgetSource, itself)],
+  plan: forObject(aliasSource, planAlias),
+};

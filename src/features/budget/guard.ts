@@ -1,0 +1,125 @@
+/** Admission of requests that disrupt a pod. */
+import { type Budget, type GuardedOperation, OPERATIONS } from "../../api/budget/schema.ts";
+import { celText } from "../../kube/cel.ts";
+import { jsonEqual } from "../../kube/json.ts";
+import { isSubdomain } from "../../kube/meta.ts";
+import { COMPUTE_RESOURCES, qosClass } from "../../kube/pod-resources.ts";
+import { sameQuantity } from "../../kube/quantity.ts";
+import type { Container, PodSpec, StringMap, WholePod } from "../../kube/types.ts";
+import type { AdmissionRequest } from "../../runtime/admission.ts";
+import type { Context } from "../../runtime/feature.ts";
+import { liveView } from "../../runtime/live-view.ts";
+import { policiesIn, type RequestKind, type Scope, type ScopedRule } from "../../runtime/scope/scope.ts";
+import { byNamespace } from "../../runtime/source.ts";
+import { budgetClaim, budgetsAreOn, isGated, isListed, maySpend } from "../../workload/budget/claim.ts";
+import { budgetOf, budgetSource } from "../../workload/budget/coverage.ts";
+import { hasUnavailableLabel } from "../../workload/budget/tally.ts";
+import { deploymentSource, sourceOf } from "../../workload/controllers.ts";
+import { isMirror, slimPod } from "../../workload/pod.ts";
+import { POD_DELETE, POD_DISRUPTIVE_UPDATE, POD_EVICT, POD_RESIZE, storedPod } from "../../workload/pod-requests.ts";
+
+/** A resize that restarts a container is an `UPDATE`, and before Kubernetes 1.32 a `RESIZE` is a plain update. */
+const REQUESTS: Readonly<Record<GuardedOperation, readonly RequestKind[]>> = {
+  DELETE: [POD_DELETE],
+  EVICT: [POD_EVICT],
+  UPDATE: [POD_DISRUPTIVE_UPDATE, POD_RESIZE],
+  RESIZE: [POD_DISRUPTIVE_UPDATE, POD_RESIZE],
+};
+
+function requestsFor(operations: readonly GuardedOperation[]): RequestKind[] {
+  return [...new Set(operations.flatMap((operation) => REQUESTS[operation]))];
+}
+
+function withoutComputeResources(spec: PodSpec): PodSpec {
+  const rest = (map: StringMap | undefined): StringMap =>
+    Object.fromEntries(Object.entries(map ?? {}).filter(([name]) => !COMPUTE_RESOURCES.some((each) => each === name)));
+  const containers = spec.containers.map(({ resources, ...container }) => {
+    return {
+      ...container,
+      resources: { ...resources, limits: rest(resources?.limits), requests: rest(resources?.requests) },
+    };
+  });
+  return { ...spec, containers };
+}
+
+function restartsOnResize(
+  { resources: before, resizePolicy = [] }: Container,
+  { resources: after }: Partial<Container> = {},
+): boolean {
+  return resizePolicy.some(
+    ({ resourceName: name, restartPolicy }) =>
+      restartPolicy === "RestartContainer" &&
+      !(
+        sameQuantity(before?.limits?.[name], after?.limits?.[name]) &&
+        sameQuantity(before?.requests?.[name], after?.requests?.[name])
+      ),
+  );
+}
+
+export function classifyUpdate(old: WholePod, next: WholePod): GuardedOperation | undefined {
+  if (hasUnavailableLabel(next) && !hasUnavailableLabel(old)) return "UPDATE";
+  if (jsonEqual(old.spec, next.spec)) return undefined;
+  const resizes =
+    jsonEqual(withoutComputeResources(old.spec), withoutComputeResources(next.spec)) &&
+    qosClass(old.spec) === qosClass(next.spec) &&
+    !old.spec.containers.some((container, i) => restartsOnResize(container, next.spec.containers[i])) &&
+    !isMirror(old);
+  return resizes ? "RESIZE" : "UPDATE";
+}
+
+function operationOf({ operation, object, oldObject }: AdmissionRequest): GuardedOperation | undefined {
+  if (operation === "UPDATE") return classifyUpdate(oldObject as WholePod, object as WholePod);
+  return operation === "DELETE" ? "DELETE" : "EVICT";
+}
+
+function ownedBy(test: string): string {
+  return `has(oldObject.metadata.ownerReferences) && oldObject.metadata.ownerReferences.exists(o, ${test})`;
+}
+
+/** A target need not exist yet, so its pods are known by their owner's name. */
+function podsOf({ metadata: { namespace }, spec = {} }: Budget, { view }: Context): Scope[] {
+  const { targetRef, selector } = spec;
+  if (!targetRef) return selector ? [{ selector }] : [];
+  const { name = "", kind = "" } = targetRef;
+  if (!isSubdomain(name)) return [];
+  const source = sourceOf(targetRef);
+  if (!source) return [{}];
+  if (source !== deploymentSource)
+    return [{ condition: ownedBy(`o.name == ${celText(name)} && o.kind == ${celText(kind)}`) }];
+  const pattern = `^${name.replaceAll(".", "[.]")}-[^-]+$`;
+  // It may have adopted a ReplicaSet of any name.
+  const own = view.get(source, { namespace, name })?.spec?.selector;
+  return [
+    { condition: ownedBy(`o.kind == "ReplicaSet" && o.name.matches(${celText(pattern)})`) },
+    ...(own ? [{ selector: own }] : []),
+  ];
+}
+
+function scopesOf(budget: Budget, context: Context): Scope[] {
+  const { gates } = context;
+  // With the field empty, an annotation may choose any of them.
+  const listed = budget.spec?.protectOperations?.length ? budget.spec.protectOperations : OPERATIONS;
+  const requests = requestsFor(OPERATIONS.filter((name) => isGated(name, gates) && isListed(name, listed, gates)));
+  return podsOf(budget, context).map((scope) => ({
+    ...scope,
+    requests,
+    namespaces: [budget.metadata.namespace ?? ""],
+  }));
+}
+
+export const budgetRule: ScopedRule = {
+  requests: requestsFor(OPERATIONS),
+  enabled: budgetsAreOn,
+  policies: policiesIn(budgetSource, scopesOf, [deploymentSource]),
+  review(request, { view, gates }) {
+    const { namespace = "", userInfo } = request;
+    const operation = operationOf(request);
+    if (!operation || view.find(budgetSource, byNamespace, namespace).length === 0) return {};
+    const whole = storedPod(request, view);
+    const disruption = whole && { pod: slimPod(whole), operation };
+    if (!disruption || !maySpend(disruption, gates)) return {};
+    // A cache that still shows the target missing, or scaled to 0, would let the pod go free.
+    const budget = budgetOf(view, disruption.pod, liveView(view, namespace));
+    return budget ? { claims: [budgetClaim(budget, disruption, userInfo?.username ?? "")] } : {};
+  },
+};

@@ -1,0 +1,100 @@
+import { type Budget, type BudgetStatus, OPERATIONS } from "../../api/budget/schema.ts";
+import { ANNOTATION } from "../../api/keys.ts";
+import { addressOf } from "../../kube/meta.ts";
+import { type Context, forObject, type PlanContext } from "../../runtime/feature.ts";
+import { type Action, earliest, type Plan, type Wait } from "../../runtime/plan.ts";
+import { itself } from "../../runtime/source.ts";
+import type { View } from "../../runtime/view.ts";
+import { isGated, isListed, operationsOf } from "../../workload/budget/claim.ts";
+import {
+  budgetOf,
+  budgetSource,
+  byLink,
+  type Coverage,
+  coverageOf,
+  isGenerated,
+  linkOf,
+} from "../../workload/budget/coverage.ts";
+import { tally } from "../../workload/budget/tally.ts";
+import { isActive, type Pod, patchPod, podSource } from "../../workload/pod.ts";
+import { expireEntries } from "./entries.ts";
+
+const POLL = 5000;
+
+/** Admission works from the specs. Links keep a pod with one budget when several cover it, and show people which. */
+function relink(view: View, pod: Pod, wanted = budgetOf(view, pod)?.metadata.name): Action[] {
+  const { relatedBudget, legacyRelatedBudget } = ANNOTATION;
+  const { annotations = {}, name: subject } = pod.metadata;
+  if (annotations[relatedBudget] === wanted && annotations[legacyRelatedBudget] === wanted) return [];
+  const link = { [relatedBudget]: wanted ?? null, [legacyRelatedBudget]: wanted ?? null };
+  const writes = [patchPod(pod, { metadata: { annotations: link } }, "uid")];
+  return [{ what: wanted ? "link pod" : "unlink pod", subject, reason: `${wanted ?? "no budget"} covers it`, writes }];
+}
+
+function links(view: View, budget: Budget, covered: readonly Pod[]): Action[] {
+  const { name } = budget.metadata;
+  const inside = new Set(covered);
+  const strays = itself(budget)
+    .flatMap((key) => view.find(podSource, byLink, key))
+    .filter((pod) => !inside.has(pod) && isActive(pod));
+  return [
+    ...covered.flatMap((pod) =>
+      linkOf(pod) === name && !isGenerated(budget) ? relink(view, pod, name) : relink(view, pod),
+    ),
+    ...strays.flatMap((pod) => relink(view, pod)),
+  ];
+}
+
+function notices(budget: Budget, { pods, unsized }: Coverage, status: BudgetStatus, { gates }: Context): Wait[] {
+  if (pods.length === 0)
+    return [{ reason: "NoPods", message: "the budget covers no pods, so it protects nothing", event: "Normal" }];
+  const waits: Wait[] = [];
+  const nothing = (why: string): Wait => ({
+    reason: "NothingProtected",
+    message: `the budget protects nothing: ${why}`,
+    event: "Warning",
+  });
+  if (unsized.length > 0) {
+    const message = `${unsized.join(", ")} has no /scale, so it counts as 0 pods; set protectTotalReplicas`;
+    waits.push({ reason: "CalculateExpectedPodCountFailed", message, event: "Warning" });
+  }
+  if (status.desiredAvailable === 0)
+    waits.push(
+      nothing(
+        status.totalReplicas === 0 ? "its pods have no workload to give a total" : "it lets every pod be unavailable",
+      ),
+    );
+  if (!OPERATIONS.some((name) => isGated(name, gates) && isListed(name, operationsOf(budget), gates)))
+    waits.push(nothing("the feature gates for its operations are off"));
+  if (status.unavailableAllowed === 0 && status.currentAvailable < status.totalReplicas)
+    waits.push({ reason: "Exhausted", message: "no pod may be disrupted until more are available" });
+  return waits;
+}
+
+export function planBudget(budget: Budget, context: Context): Plan {
+  const { view, now } = context;
+  const coverage = coverageOf(view, budget);
+  const { entries, effects, wakeAt } = expireEntries(budget, coverage.pods, context);
+  const status = tally(budget, coverage, entries);
+  return {
+    status,
+    urgent:
+      status.unavailableAllowed < (budget.status?.unavailableAllowed ?? 0) ||
+      status.desiredAvailable !== budget.status?.desiredAvailable,
+    effects,
+    actions: links(view, budget, coverage.pods),
+    waits: notices(budget, coverage, status, context),
+    wakeAt: earliest([wakeAt, coverage.polled ? now + POLL : undefined]),
+  };
+}
+
+export function planKey(key: string, context: PlanContext): Plan {
+  const { view } = context;
+  if (view.get(budgetSource, addressOf(key))) return forObject(budgetSource, planBudget)(key, context);
+  return {
+    actions: view
+      .find(podSource, byLink, key)
+      .filter(isActive)
+      .flatMap((pod) => relink(view, pod)),
+  };
+}

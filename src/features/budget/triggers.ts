@@ -1,0 +1,68 @@
+import type { Budget } from "../../api/budget/schema.ts";
+import { jsonEqual } from "../../kube/json.ts";
+import { controllerOf } from "../../kube/meta.ts";
+import { matches } from "../../kube/selector.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import { on, type Trigger } from "../../runtime/feature.ts";
+import { byNamespace, itself } from "../../runtime/source.ts";
+import type { View } from "../../runtime/view.ts";
+import { budgetSource, byLink } from "../../workload/budget/coverage.ts";
+import {
+  REPLICATED_SOURCES,
+  type Reference,
+  type Replicated,
+  referenceKey,
+  replicaSetSource,
+  sourceOf,
+} from "../../workload/controllers.ts";
+import { type Pod, podSource } from "../../workload/pod.ts";
+
+/** The keys of the budgets beside an object that target one of the workloads, or whose spec passes the test. */
+function budgetsFor(
+  view: View,
+  { metadata: { namespace } }: KubeObject,
+  workloads: () => (Reference | undefined)[],
+  test: (spec: Budget["spec"]) => boolean,
+): string[] {
+  const budgets = view.find(budgetSource, byNamespace, namespace ?? "");
+  if (budgets.length === 0) return [];
+  const keys = workloads().map((workload) => workload && referenceKey(namespace, workload));
+  return budgets
+    .filter(({ spec }) => test(spec) || (spec?.targetRef && keys.includes(referenceKey(namespace, spec.targetRef))))
+    .flatMap(itself);
+}
+
+function budgetsOfPod(pod: Pod, view: View): string[] {
+  const { namespace, labels } = pod.metadata;
+  const owners = (): (Reference | undefined)[] => {
+    const owner = controllerOf(pod);
+    const set =
+      owner && sourceOf(owner) === replicaSetSource
+        ? view.peek(replicaSetSource, { namespace, name: owner.name })
+        : undefined;
+    return [owner, set && controllerOf(set)];
+  };
+  return [...byLink(pod), ...budgetsFor(view, pod, owners, (spec) => matches(spec?.selector, labels))];
+}
+
+function sizeOf({ metadata, spec }: Replicated): unknown {
+  return [spec?.replicas, metadata.deletionTimestamp, metadata.ownerReferences];
+}
+
+export const TRIGGERS: readonly Trigger[] = [
+  on(budgetSource, itself),
+  on(podSource, budgetsOfPod),
+  ...REPLICATED_SOURCES.map((source) => {
+    const { group, version, kind } = source.resource;
+    const keys = (workload: Replicated, view: View): string[] => {
+      const own = { apiVersion: `${group}/${version}`, kind, name: workload.metadata.name };
+      return budgetsFor(
+        view,
+        workload,
+        () => [own, controllerOf(workload)],
+        (spec) => spec?.selector !== undefined,
+      );
+    };
+    return on(source, keys, { onDemand: true, matters: (old, next) => !jsonEqual(sizeOf(old), sizeOf(next)) });
+  }),
+];

@@ -1,0 +1,81 @@
+/** What would go with an object. Everything is read from the server: a cache could lack the one dependent that matters. */
+import { ApiError } from "../../kube/errors.ts";
+import { isTerminating } from "../../kube/meta.ts";
+import { apiVersionOf, CLAIMS, PODS, pathOf, type Resource } from "../../kube/resource.ts";
+import type { ApiRequest } from "../../kube/transport.ts";
+import type { Claim, KubeObject, List } from "../../kube/types.ts";
+import { liveView } from "../../runtime/live-view.ts";
+import { askOne, type View } from "../../runtime/view.ts";
+import { podsControlledBy, type Replicated } from "../../workload/controllers.ts";
+import { isActive } from "../../workload/pod.ts";
+
+/** Says what depends on the object, or returns undefined if nothing does. */
+export type Dependents = (object: KubeObject, view: View, resource: Resource) => string | undefined;
+
+const METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
+interface Definition extends KubeObject {
+  readonly spec: {
+    readonly group: string;
+    readonly names: { readonly kind: string; readonly plural: string };
+    readonly versions: readonly { readonly name: string; readonly served: boolean; readonly storage: boolean }[];
+  };
+}
+
+function quantity(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** Pages through a list, and stops at the first page with a live item. A list that cannot be read protects too. */
+function holds(
+  view: View,
+  noun: string,
+  list: Omit<ApiRequest, "method">,
+  test: (item: KubeObject) => boolean = () => true,
+): string | undefined {
+  for (let next: string | undefined; ; ) {
+    const { code, body } = askOne(view, {
+      ...list,
+      method: "GET",
+      query: { ...list.query, limit: "500", continue: next },
+    });
+    if (code >= 300) return `its ${noun}s cannot be listed: ${new ApiError(code, body).message}`;
+    const { items, metadata } = body as List<KubeObject>;
+    const live = (items ?? []).filter((item) => !isTerminating(item) && test(item)).length;
+    next = metadata.continue;
+    if (live > 0) return `it has ${next ? "at least " : ""}${quantity(live, noun)}`;
+    if (!next) return undefined;
+  }
+}
+
+export const ofWorkload: Dependents = ({ metadata: { namespace, name, uid }, spec }: Replicated, view, resource) => {
+  const replicas = spec?.replicas ?? 1;
+  if (replicas > 0) return `it has ${quantity(replicas, "replica")}`;
+  const workload = { apiVersion: apiVersionOf(resource), kind: resource.kind, name, uid };
+  const pods = podsControlledBy(liveView(view, namespace), namespace, workload).filter(isActive);
+  return pods.length > 0 ? `it still has ${quantity(pods.length, "active pod")}` : undefined;
+};
+
+export const ofNamespace: Dependents = ({ metadata: { name: namespace } }, view) => {
+  const query = { fieldSelector: "status.phase!=Succeeded,status.phase!=Failed" };
+  return (
+    holds(view, "active pod", { path: pathOf(PODS, { namespace }), query, accept: METADATA_ONLY }) ??
+    holds(
+      view,
+      "bound PersistentVolumeClaim",
+      { path: pathOf(CLAIMS, { namespace }) },
+      (claim: Claim) => claim.status?.phase === "Bound",
+    )
+  );
+};
+
+export const ofDefinition: Dependents = (object, view) => {
+  const { group, names, versions } = (object as Definition).spec;
+  const version = (versions.find(({ served, storage }) => served && storage) ?? versions.find(({ served }) => served))
+    ?.name;
+  if (!version) return "it serves no version, so its instances cannot be listed";
+  return holds(view, "instance", {
+    path: pathOf({ group, version, ...names, namespaced: false }),
+    accept: METADATA_ONLY,
+  });
+};

@@ -1,0 +1,118 @@
+/** Refuses to delete labelled objects: always, or while something depends on them. */
+import { CLONESETS } from "../../api/cloneset/kind.ts";
+import { LABEL } from "../../api/keys.ts";
+import { isTerminating } from "../../kube/meta.ts";
+import {
+  CLAIMS,
+  CRDS,
+  DEPLOYMENTS,
+  resource as declare,
+  NAMESPACES,
+  PODS,
+  REPLICA_SETS,
+  type Resource,
+  STATEFUL_SETS,
+} from "../../kube/resource.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import type { AdmissionRequest, Verdict, Webhook } from "../../runtime/admission.ts";
+import type { Effect } from "../../runtime/effects.ts";
+import { allow, type Context, type Feature } from "../../runtime/feature.ts";
+import { type Dependents, ofDefinition, ofNamespace, ofWorkload } from "./dependents.ts";
+
+interface Protected {
+  readonly resource: Resource;
+  /** In the name of its webhook entry. */
+  readonly entry: string;
+  readonly path: string;
+  /** Without this, only `Always` applies. */
+  readonly dependents?: Dependents;
+  /** The first word of its metric. */
+  readonly metric?: "workload" | "namespace" | "crd";
+}
+
+function workload(resource: Resource): Protected {
+  const kind = resource.kind.toLowerCase();
+  const names =
+    resource.group === "apps"
+      ? { entry: `builtin${kind}`, path: `apps-${kind}` }
+      : { entry: `${kind}deletion`, path: `deletion-of-${kind}` };
+  return { resource, ...names, dependents: ofWorkload, metric: "workload" };
+}
+
+function other(resource: Resource, dependents?: Dependents, metric?: Protected["metric"]): Protected {
+  return { resource, entry: resource.kind.toLowerCase(), path: resource.kind.toLowerCase(), dependents, metric };
+}
+
+const PROTECTED: readonly Protected[] = [
+  ...[DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS, CLONESETS].map(workload),
+  other(NAMESPACES, ofNamespace, "namespace"),
+  other(CRDS, ofDefinition, "crd"),
+  other(declare("v1", "Service", "services")),
+  other(declare("networking.k8s.io/v1", "Ingress", "ingresses")),
+];
+
+function obstacleTo({ resource, dependents }: Protected, object: KubeObject, { view }: Context): string | undefined {
+  const { [LABEL.deleteProtection]: level, [LABEL.disableCascadingDeletion]: disabled } = object.metadata.labels ?? {};
+  if (level === "Always") return `${LABEL.deleteProtection}=Always`;
+  if (level !== "Cascading" && disabled !== "true") return undefined;
+  const label =
+    level === "Cascading" ? `${LABEL.deleteProtection}=Cascading` : `${LABEL.disableCascadingDeletion}=true`;
+  const found = dependents?.(object, view, resource);
+  return found && `${label} and ${found}`;
+}
+
+function records(
+  { resource: { kind }, metric }: Protected,
+  { metadata: { namespace = "", name } }: KubeObject,
+  username: string,
+): Effect[] {
+  if (!metric) return [];
+  const labels: Record<string, string> =
+    metric === "workload" ? { kind_namespace_name: `${kind}_${namespace}_${name}`, username } : { name, username };
+  const spec = { name: `${metric}_deletion_protection`, help: "Deletions refused.", labelNames: Object.keys(labels) };
+  return [
+    { count: { metric: spec, labels } },
+    { journal: { Event: "DeletionProtection", Kind: kind, Namespace: namespace, Name: name, UserAgent: username } },
+  ];
+}
+
+function judge(kind: Protected, { oldObject, userInfo }: AdmissionRequest, context: Context): Verdict {
+  if (!context.gates.ResourcesDeletionProtection || !oldObject || isTerminating(oldObject)) return {};
+  const obstacle = obstacleTo(kind, oldObject, context);
+  if (!obstacle) return {};
+  return {
+    refusal: { code: 403, reason: "Forbidden", message: `forbidden by ResourcesProtectionDeletion for ${obstacle}` },
+    effects: records(kind, oldObject, userInfo?.username ?? ""),
+  };
+}
+
+/** A selector cannot say "or", so each label has an entry. They exclude each other, so a request is counted once. */
+function webhooksFor(kind: Protected): Webhook[] {
+  const { group, version, plural } = kind.resource;
+  const levels = { key: LABEL.deleteProtection, values: kind.dependents ? ["Always", "Cascading"] : ["Always"] };
+  const first: Webhook = {
+    phase: "validating",
+    name: `v${kind.entry}.kb.io`,
+    path: `/validate-${kind.path}`,
+    rules: [
+      {
+        apiGroups: [group],
+        apiVersions: [kind.dependents ? version : "*"],
+        resources: [plural],
+        operations: ["DELETE"],
+      },
+    ],
+    objectSelector: { matchExpressions: [{ ...levels, operator: "In" }] },
+    review: (request, context) => judge(kind, request, context),
+  };
+  const objectSelector = {
+    matchLabels: { [LABEL.disableCascadingDeletion]: "true" },
+    matchExpressions: [{ ...levels, operator: "NotIn" }],
+  };
+  return kind.dependents ? [first, { ...first, name: `cascading.${first.name}`, objectSelector }] : [first];
+}
+
+export const deletionProtection: Feature = {
+  webhooks: PROTECTED.flatMap(webhooksFor),
+  permissions: [PODS, CLAIMS, REPLICA_SETS].map((listed) => allow(listed, ["list"])),
+};

@@ -1,0 +1,79 @@
+import { FLOW_CONTROLS, type FlowControl } from "../../api/flow-control/kind.ts";
+import { celRequirement, withLabels } from "../../kube/cel.ts";
+import { compareText } from "../../kube/json.ts";
+import { entry } from "../../kube/meta.ts";
+import { isEmptySelector, matches, requirementsOf } from "../../kube/selector.ts";
+import type { KubeObject, LabelSelector } from "../../kube/types.ts";
+import { type Claim, tooManyRequests } from "../../runtime/claim.ts";
+import { policiesIn, type Scope, type ScopedRule } from "../../runtime/scope/scope.ts";
+import { source } from "../../runtime/source.ts";
+import { isActive, isMirror, slimPod } from "../../workload/pod.ts";
+import { POD_DELETE, POD_EVICT, storedPod } from "../../workload/pod-requests.ts";
+import { blockageOf, charge, openLedger, refund, statusOf } from "./ledger.ts";
+import { counted, resetNotice } from "./signals.ts";
+
+/** Clients sleep this long inside the call, up to ten times, so the true wait could hang them for hours. */
+const LONGEST_RETRY_SECONDS = 10;
+
+export const flowControlSource = source(FLOW_CONTROLS);
+
+function whitelistOf({ spec }: FlowControl): LabelSelector | undefined {
+  return spec?.whiteListSelector && !isEmptySelector(spec.whiteListSelector) ? spec.whiteListSelector : undefined;
+}
+
+export function deletionClaim(name: string, { metadata: { uid, labels } }: KubeObject): Claim<FlowControl> {
+  return {
+    source: flowControlSource,
+    address: { name },
+    decide(control, { now }) {
+      if (matches(whitelistOf(control), labels)) return {};
+      const opened = openLedger(control, now);
+      const ledger = refund(opened, uid);
+      const blockage = blockageOf(ledger);
+      if (blockage) {
+        const wait = Math.ceil(((blockage.reopensAt ?? Number.POSITIVE_INFINITY) - now) / 1000);
+        const message = `forbidden by ${FLOW_CONTROLS.kind} ${name}: ${blockage.message}`;
+        return {
+          refusal: tooManyRequests(message, Math.min(Math.max(wait, 1), LONGEST_RETRY_SECONDS)),
+          effects: [counted(control, "refused")],
+        };
+      }
+      const earlier = entry(opened.pending, uid);
+      // A repeat always changes the time, so that the first request cannot undo a charge that this one relies on.
+      const charged = charge(ledger, uid, Math.max(ledger.now, earlier ? Date.parse(earlier) + 1 : 0));
+      const status = statusOf(charged, control.status);
+      if (earlier) return { status };
+      return {
+        status,
+        effects: [counted(control, "charged"), ...resetNotice(control, ledger)],
+        undo: (later) =>
+          entry(later.status?.pending, uid) === charged.lastChargeTime
+            ? statusOf(refund(openLedger(later, now), uid), later.status)
+            : undefined,
+      };
+    },
+  };
+}
+
+function scopesOf(control: FlowControl): Scope[] {
+  const whitelist = whitelistOf(control);
+  return [
+    {
+      condition: whitelist && `!${withLabels("oldObject", requirementsOf(whitelist).map(celRequirement).join(" && "))}`,
+    },
+  ];
+}
+
+export const flowControlRule: ScopedRule = {
+  requests: [POD_DELETE, POD_EVICT],
+  policies: policiesIn(flowControlSource, scopesOf),
+  review(request, { view }) {
+    const controls = view.all(flowControlSource);
+    const pod = controls.length > 0 ? storedPod(request, view) : undefined;
+    if (!pod || isMirror(pod) || !isActive(slimPod(pod))) return {};
+    const names = controls
+      .filter((control) => !matches(whitelistOf(control), pod.metadata.labels))
+      .map(({ metadata }) => metadata.name);
+    return { claims: names.sort(compareText).map((name) => deletionClaim(name, pod)) };
+  },
+};

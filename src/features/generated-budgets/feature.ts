@@ -1,0 +1,60 @@
+/** Keeps a budget beside each workload whose annotations ask for one. */
+import type { Budget } from "../../api/budget/schema.ts";
+import { ANNOTATION } from "../../api/keys.ts";
+import { jsonEqual } from "../../kube/json.ts";
+import { keyOf } from "../../kube/meta.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import { allow, type Controller, type Feature, on, READ } from "../../runtime/feature.ts";
+import { itself } from "../../runtime/source.ts";
+import type { View } from "../../runtime/view.ts";
+import { isGenerated } from "../../workload/budget/coverage.ts";
+import { askersIn, asks } from "./askers.ts";
+import { FLAVOURS, type Flavour } from "./flavours.ts";
+import { planGenerated } from "./plan.ts";
+import { budgetName, WORKLOAD_KINDS } from "./workloads.ts";
+
+function matters(
+  old: KubeObject & { readonly spec?: unknown },
+  next: KubeObject & { readonly spec?: unknown },
+): boolean {
+  const [a, b] = [old, next].map(({ metadata, spec }) => ({ ...metadata, resourceVersion: undefined, spec }));
+  return !jsonEqual(a, b);
+}
+
+function controllerFor(flavour: Flavour): Controller {
+  // Any budget or asking workload may be the rival of any other in its namespace.
+  const neighbours = ({ metadata: { namespace } }: KubeObject, view: View): string[] =>
+    askersIn(view, flavour, namespace).map(({ name }) => keyOf({ namespace, name }));
+  const ofBudget = (budget: Budget, view: View): string[] => {
+    if (isGenerated(budget)) return itself(budget);
+    return [
+      ...(budget.metadata.annotations?.[ANNOTATION.generatedFor] ? itself(budget) : []),
+      ...neighbours(budget, view),
+    ];
+  };
+  return {
+    name: flavour.controller,
+    enabled: flavour.served,
+    triggers: [
+      on(flavour.source, ofBudget, { matters }),
+      ...WORKLOAD_KINDS.map((kind) => {
+        const keys = (workload: KubeObject, view: View): string[] => {
+          const { namespace, name } = workload.metadata;
+          return asks(flavour, workload)
+            ? [keyOf({ namespace, name: budgetName(kind, name) }), ...neighbours(workload, view)]
+            : [];
+        };
+        return on(kind.source, keys, { matters });
+      }),
+    ],
+    plan: (key, context) => planGenerated(flavour, key, context),
+  };
+}
+
+export const generatedBudgets: Feature = {
+  controllers: FLAVOURS.map(controllerFor),
+  permissions: [
+    ...FLAVOURS.map(({ source }) => allow(source.resource, [...READ, "create", "patch", "delete"])),
+    ...WORKLOAD_KINDS.map(({ source }) => allow(source.resource, READ)),
+  ],
+};

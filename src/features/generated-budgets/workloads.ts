@@ -1,0 +1,52 @@
+/** The kinds of workload that can ask for a budget, and the budget that each one's strategy implies. */
+import { isBudgetValue } from "../../api/budget/validate.ts";
+import { fnv1 } from "../../kube/hash.ts";
+import { type IntOrPercent, parseInt32, scaled } from "../../kube/int-or-percent.ts";
+import type { Source } from "../../runtime/source.ts";
+import { deploymentSource, type Replicated, type Strategy, statefulSetSource } from "../../workload/controllers.ts";
+import { cloneSetSource } from "../../workload/sources.ts";
+
+const LONGEST_NAME = 253;
+
+export interface WorkloadKind {
+  readonly source: Source<Replicated>;
+  readonly suffix: string;
+  /** When the strategy gives no `maxUnavailable`. */
+  readonly fallback: IntOrPercent;
+  /** Types of strategy that have no pace of their own, and get a budget of 1. */
+  readonly unpaced: readonly string[];
+}
+
+export const WORKLOAD_KINDS: readonly WorkloadKind[] = [
+  { source: deploymentSource, suffix: "deployment", fallback: "25%", unpaced: ["Recreate"] },
+  { source: statefulSetSource, suffix: "statefulset", fallback: 1, unpaced: ["OnDelete"] },
+  { source: cloneSetSource, suffix: "cloneset", fallback: "20%", unpaced: [] },
+];
+
+export function budgetName({ suffix }: WorkloadKind, workloadName: string): string {
+  const plain = `${workloadName}-${suffix}`;
+  if (plain.length <= LONGEST_NAME) return plain;
+  const ending = `-${fnv1(workloadName).toString(16).padStart(8, "0")}-${suffix}`;
+  return workloadName.slice(0, LONGEST_NAME - ending.length).replace(/[.-]+$/, "") + ending;
+}
+
+/** The strategy that the workload's user chose. */
+export function effectiveStrategy({ spec }: Replicated): Strategy {
+  return spec?.strategy ?? spec?.updateStrategy ?? {};
+}
+
+/** Never tighter than the rollout, and never 0, which would block every drain for good. */
+export function derivedValue(
+  { fallback, unpaced }: WorkloadKind,
+  { type = "", rollingUpdate }: Strategy,
+): IntOrPercent {
+  const value = unpaced.includes(type) ? 1 : (rollingUpdate?.maxUnavailable ?? fallback);
+  if (typeof value === "number") return Math.max(value, 1);
+  const percent = Math.min(scaled(value, 100, "up") ?? 0, 100);
+  return percent > 0 ? `${percent}%` : 1;
+}
+
+export function parseOverride(text: string): IntOrPercent | undefined {
+  const value = parseInt32(text) ?? text;
+  return isBudgetValue(value) ? value : undefined;
+}
