@@ -5,6 +5,13 @@ export const LABEL = {
   templateHash: "pod-template-hash",
   /** On a ControllerRevision. */
   revisionHash: "controller.kubernetes.io/hash",
+  /** On a SidecarSet's revisions. */
+  sidecarSet: "kruise.io/sidecarset-name",
+  customVersion: "apps.kruise.io/sidecarset-custom-version",
+  /** Brings a pod to the launch priority rule on servers that have no CEL match conditions. */
+  launchPriority: "trimtab.io/container-launch-priority",
+  launchBarrier: "trimtab.io/launch-barrier",
+  namespaceName: "kubernetes.io/metadata.name",
   instanceId: "apps.kruise.io/cloneset-instance-id",
   lifecycleState: "lifecycle.apps.kruise.io/state",
   specifiedDelete: "apps.kruise.io/specified-delete",
@@ -24,6 +31,14 @@ export const ANNOTATION = {
   /** Written by early OpenKruise releases: read as fallbacks, and removed when superseded. */
   legacyInPlaceState: "inplace-update-state",
   legacyInPlaceGrace: "inplace-update-grace",
+  sidecarsInjected: "kruise.io/sidecarset-injected-list",
+  sidecarHash: "kruise.io/sidecarset-hash",
+  sidecarHashWithoutImage: "kruise.io/sidecarset-hash-without-image",
+  sidecarWorking: "kruise.io/sidecarset-working-hotupgrade-container",
+  sidecarCanary: "apps.kruise.io/sidecarset-canary",
+  sidecarBase: "apps.kruise.io/sidecarset-base",
+  launchPriority: "apps.kruise.io/container-launch-priority",
+  launchCompleted: "apps.kruise.io/container-launch-priority-completed",
   deletionCost: "controller.kubernetes.io/pod-deletion-cost",
   claimTemplatesHash: "kruise.io/cloneset-volumeclaimtemplate-hash",
   relatedBudget: "pub.kruise.io/related-pub",
@@ -58,3 +73,10 @@ export const GATE_CONDITION = {
 } as const;
 
 export const BARRIER_VARIABLE = "KRUISE_CONTAINER_BARRIER";
+export const INJECTED_VARIABLE = "IS_INJECTED";
+
+/** Followed by the name of a hot sidecar's twin: annotations with its own version and its partner's. */
+export const SIDECAR_VERSION = {
+  own: "version.sidecarset.kruise.io/",
+  partner: "versionalt.sidecarset.kruise.io/",
+} as const;

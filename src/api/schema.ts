@@ -50,8 +50,9 @@ export function object<Fields extends Type.TProperties>(description: string, fie
 }
 
 /** An object that the server stores whole, whatever fields it has. */
-export function open<T>(description: string): Schema<T> {
-  return leaf({ type: "object", "x-kubernetes-preserve-unknown-fields": true, description });
+export function open<T>(about: string | Type.TObject): Schema<T> {
+  const known = typeof about === "string" ? { type: "object", description: about } : about;
+  return leaf({ ...known, "x-kubernetes-preserve-unknown-fields": true });
 }
 
 export function labelSelector(description: string): Schema<LabelSelector> {

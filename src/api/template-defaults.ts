@@ -21,7 +21,7 @@ export function objectsAt(root: unknown, path: string): JsonObject[] {
   return path.split(".").reduce(step, [root].flat().filter(isObject));
 }
 
-function fill(targets: readonly JsonObject[], defaults: JsonObject): void {
+export function fill(targets: readonly JsonObject[], defaults: JsonObject): void {
   for (const target of targets) {
     for (const [key, value] of Object.entries(defaults)) {
       // A zero is an unset number or string, except in the fields that Kubernetes holds by pointer.
@@ -44,8 +44,11 @@ function roundResources(owners: readonly JsonObject[]): void {
   roundQuantities([...objectsAt(owners, "resources.limits"), ...objectsAt(owners, "resources.requests")]);
 }
 
-function defaultContainers(containers: readonly JsonObject[]): void {
-  const probes = ["livenessProbe", "readinessProbe", "startupProbe"].flatMap((name) => objectsAt(containers, name));
+export function defaultContainers(
+  containers: readonly JsonObject[],
+  probeNames: readonly string[] = ["livenessProbe", "readinessProbe", "startupProbe"],
+): void {
+  const probes = probeNames.flatMap((name) => objectsAt(containers, name));
   const hooks = ["lifecycle.postStart", "lifecycle.preStop"].flatMap((path) => objectsAt(containers, path));
   fill(containers, { terminationMessagePath: "/dev/termination-log", terminationMessagePolicy: "File" });
   fill(objectsAt(containers, "ports"), { protocol: "TCP" });
@@ -55,7 +58,7 @@ function defaultContainers(containers: readonly JsonObject[]): void {
   roundResources(containers);
 }
 
-function defaultVolumes(volumes: readonly JsonObject[]): void {
+export function defaultVolumes(volumes: readonly JsonObject[]): void {
   const sourceless = volumes.filter((volume) =>
     Object.keys(volume).every((key) => key === "name" || volume[key] === null),
   );
@@ -68,7 +71,7 @@ function defaultVolumes(volumes: readonly JsonObject[]): void {
   fill(objectsAt([...volumes, ...sources], "downwardAPI.items.fieldRef"), { apiVersion: "v1" });
 }
 
-function pullPolicyByTag(image: unknown): string {
+export function pullPolicyByTag(image: unknown): string {
   const { tag, digest } = parseImage(typeof image === "string" ? image : "");
   return tag === "latest" || (!tag && !digest) ? "Always" : "IfNotPresent";
 }

@@ -1,5 +1,6 @@
 /** Turns an overview into text. */
 import { compareText } from "../kube/json.ts";
+import { keyOf } from "../kube/meta.ts";
 import type { Health, Overview, PodRow } from "../workload/overview.ts";
 import { type Frame, type Paint, printable, type Style, table } from "./terminal.ts";
 
@@ -11,6 +12,8 @@ export interface Picture {
   /** Such as `CloneSet shop/web`. */
   readonly title: string;
   readonly overview: Overview;
+  /** The pods may be in any namespace, so each is shown with its own. */
+  readonly clusterWide?: boolean;
   readonly zoneOf: (node: string | undefined) => string | undefined;
   readonly warning?: string;
 }
@@ -22,20 +25,25 @@ function tally(labels: readonly string[]): string {
 }
 
 function revisionTable({ overview, zoneOf }: Picture, paint: Paint): string[] {
-  const rows = overview.revisions.map(({ hash, role, summary }) => {
+  const versioned = overview.revisions.some(({ version }) => version);
+  const column = (cell: string): string[] => (versioned ? [cell] : []);
+  const rows = overview.revisions.map(({ hash, role, version = "-", summary }) => {
     const pods = overview.pods.filter(({ revision }) => revision === hash);
     const zones = tally(pods.flatMap(({ pod }) => zoneOf(pod.spec.nodeName) ?? []).map((zone) => `in ${zone}`));
-    const cells = [hash, role, String(pods.length), summary, zones || "-"].map(printable);
-    return role === "update" ? cells.map((cell, i) => (i === 0 ? paint("cyan", cell) : cell)) : cells;
+    const cells = [hash, ...column(version), role, String(pods.length), summary, zones || "-"].map(printable);
+    return role.startsWith("update") ? cells.map((cell, i) => (i === 0 ? paint("cyan", cell) : cell)) : cells;
   });
-  return table([["REVISION", "ROLE", "PODS", "IMAGES", "ZONES"].map((heading) => paint("dim", heading)), ...rows]);
+  return table([
+    ["REVISION", ...column("VERSION"), "ROLE", "PODS", "IMAGES", "ZONES"].map((heading) => paint("dim", heading)),
+    ...rows,
+  ]);
 }
 
-function podCells({ pod, revision, state }: PodRow, zoneOf: Picture["zoneOf"]): string[] {
+function podCells({ pod, revision, state }: PodRow, { zoneOf, clusterWide }: Picture): string[] {
   const restarts = pod.status.containerStatuses.reduce((sum, { restartCount }) => sum + restartCount, 0);
   const { nodeName } = pod.spec;
   const cells = [
-    pod.metadata.name,
+    clusterWide ? keyOf(pod.metadata) : pod.metadata.name,
     revision,
     state,
     zoneOf(nodeName),
@@ -48,15 +56,16 @@ function podCells({ pod, revision, state }: PodRow, zoneOf: Picture["zoneOf"]): 
 }
 
 /** When not all pods fit, those that need attention are the ones shown. */
-function podTable({ overview: { pods }, zoneOf }: Picture, paint: Paint, height: number): string[] {
+function podTable(picture: Picture, paint: Paint, height: number): string[] {
+  const { pods } = picture.overview;
   const room = pods.length < height ? pods.length : Math.max(height - 2, 1);
-  const byName = (a: PodRow, b: PodRow): number => compareText(a.pod.metadata.name, b.pod.metadata.name);
+  const byName = (a: PodRow, b: PodRow): number => compareText(keyOf(a.pod.metadata), keyOf(b.pod.metadata));
   const byUrgency = pods.toSorted((a, b) => URGENCY.indexOf(a.health) - URGENCY.indexOf(b.health) || byName(a, b));
   const rows = byUrgency
     .slice(0, room)
     .sort(byName)
     .map((row) => {
-      const [name = "", revision = "", state = "", ...rest] = podCells(row, zoneOf);
+      const [name = "", revision = "", state = "", ...rest] = podCells(row, picture);
       return [name, row.updated ? paint("cyan", revision) : revision, paint(COLOURS[row.health], state), ...rest];
     });
   const headings = ["POD", "REVISION", "STATE", "ZONE", "NODE", "IP", "UID", "RESTARTS"].map((heading) =>
@@ -71,7 +80,7 @@ function podTable({ overview: { pods }, zoneOf }: Picture, paint: Paint, height:
 }
 
 export function draw(picture: Picture, paint: Paint): Frame {
-  const { title, overview, zoneOf, warning } = picture;
+  const { title, overview, warning } = picture;
   const { progress, verdict } = overview;
   const filled =
     progress.total === 0 ? BAR_WIDTH : Math.min(BAR_WIDTH, Math.floor((BAR_WIDTH * progress.done) / progress.total));
@@ -88,7 +97,7 @@ export function draw(picture: Picture, paint: Paint): Frame {
   return {
     lines: (height) => [...head, ...podTable(picture, paint, height - head.length)],
     facts: [
-      ...overview.pods.map((row) => podCells(row, zoneOf).join("  ")),
+      ...overview.pods.map((row) => podCells(row, picture).join("  ")),
       `${title}: ${count}. ${printable(verdict.text)}`,
       ...warnings,
     ],

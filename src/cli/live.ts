@@ -30,7 +30,7 @@ export async function takePicture(cluster: Cluster, viewer: Viewer, name: string
   await cache.sync(nodeSource).catch(() => undefined);
   const nodes = cache.mirror(nodeSource).store;
   const zoneOf: Picture["zoneOf"] = (node) => nodes.get(node ?? "")?.metadata.labels?.[LABEL.zone];
-  return { title: `${kind} ${keyOf(address)}`, overview, zoneOf, warning: cluster.trouble() };
+  return { title: `${kind} ${keyOf(address)}`, overview, clusterWide: !namespaced, zoneOf, warning: cluster.trouble() };
 }
 
 export interface LiveView {

@@ -1,4 +1,5 @@
 import { cloneSetViewer } from "../features/cloneset/overview.ts";
+import { sidecarSetViewer } from "../features/sidecarset/overview.ts";
 import type { Viewer } from "../workload/overview.ts";
 import { type ClusterOptions, parseTarget, withCluster, withClusterOptions } from "./cluster.ts";
 import { draw } from "./draw.ts";
@@ -6,7 +7,7 @@ import type { Declare } from "./invocation.ts";
 import { showLive, takePicture } from "./live.ts";
 import { painter } from "./terminal.ts";
 
-const VIEWERS: readonly Viewer[] = [cloneSetViewer];
+const VIEWERS: readonly Viewer[] = [cloneSetViewer, sidecarSetViewer];
 
 export const declare: Declare = (command, invocation) => {
   withClusterOptions(command)
@@ -15,7 +16,9 @@ export const declare: Declare = (command, invocation) => {
     .addHelpText("after", "\nExample:\n  trimtab status cloneset/web -n shop --watch")
     .action(async (words: string[], options: ClusterOptions & { watch?: boolean }) => {
       const { target: viewer, name } = parseTarget(words, VIEWERS);
-      await withCluster(options, invocation, async (cluster) => {
+      // An object that has no namespace has pods in all of them, unless -n picks one.
+      const namespace = options.namespace ?? (viewer.kind.resource.namespaced ? undefined : "");
+      await withCluster({ ...options, namespace }, invocation, async (cluster) => {
         if (options.watch) {
           await showLive(cluster, { viewer, name }, invocation);
           return;

@@ -13,6 +13,14 @@ export function scaled(value: IntOrPercent | undefined, total: number, round: "u
   return Number((BigInt(whole + fraction) * BigInt(total) + (round === "up" ? divisor - 1n : 0n)) / divisor);
 }
 
+/** How many of `replicas` stay on old revisions. A percentage below 100 leaves at least one free. */
+export function partitionOf(value: IntOrPercent | undefined, replicas: number): number {
+  // A malformed partition holds every pod back, which is the safe way to be wrong.
+  const count = scaled(value ?? 0, replicas, "up") ?? replicas;
+  const roundedUpToAll = typeof value === "string" && count === replicas && (scaled(value, 100, "down") ?? 100) < 100;
+  return roundedUpToAll && replicas > 1 ? replicas - 1 : Math.min(Math.max(count, 0), replicas);
+}
+
 export function intOrPercentProblems(field: string, value: IntOrPercent | undefined): Problem[] {
   if (typeof value !== "string") return ifNegative(field, value);
   return PERCENT.test(value) ? [] : [invalid(field, value, 'must be an integer or a percentage such as "25%"')];

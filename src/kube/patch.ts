@@ -1,5 +1,4 @@
-import jsonPatch from "fast-json-patch";
-import { isObject, type JsonObject, jsonCopy, jsonEqual } from "./json.ts";
+import { isList, isObject, type JsonObject, jsonEqual } from "./json.ts";
 import { entry } from "./meta.ts";
 
 export const PATCH_TYPES = {
@@ -35,7 +34,29 @@ export function combinePatches(...patches: readonly (object | undefined)[]): Jso
   return combined;
 }
 
-/** The JSON patch (RFC 6902) that turns `before` into `after`. */
-export function jsonDiff(before: object, after: object): readonly object[] {
-  return jsonPatch.compare(before, jsonCopy(after));
+/** One `add` for each new item, or undefined if more was done to the list than inserting. */
+function insertions(before: readonly unknown[], after: readonly unknown[], path: string): object[] | undefined {
+  let kept = 0;
+  const added = after.flatMap((value, i) => {
+    if (kept === before.length || !jsonEqual(before[kept], value)) return [{ op: "add", path: `${path}/${i}`, value }];
+    kept++;
+    return [];
+  });
+  return kept === before.length ? added : undefined;
+}
+
+/** The JSON patch (RFC 6902) that turns `before` into `after`. The server pays for each operation, so there are few. */
+export function jsonDiff(before: unknown, after: unknown, path = ""): readonly object[] {
+  if (before === after) return [];
+  if (before === undefined) return [{ op: "add", path, value: after }];
+  if (after === undefined) return [{ op: "remove", path }];
+  if (isObject(before) && isObject(after)) {
+    return Object.keys({ ...before, ...after }).flatMap((key) =>
+      jsonDiff(entry(before, key), entry(after, key), `${path}/${key.replaceAll("~", "~0").replaceAll("/", "~1")}`),
+    );
+  }
+  const replacement = [{ op: "replace", path, value: after }];
+  if (!isList(before) || !isList(after)) return replacement;
+  if (before.length !== after.length) return insertions(before, after, path) ?? replacement;
+  return after.flatMap((item, i) => jsonDiff(before[i], item, `${path}/${i}`));
 }

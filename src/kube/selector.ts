@@ -98,3 +98,15 @@ export function nonEmptySelectorProblems(field: string, selector: LabelSelector 
     ? [invalid(field, selector, "must not be empty")]
     : selectorProblems(field, selector);
 }
+
+/** Whether some set of labels would match both. */
+export function selectorsOverlap(a: LabelSelector, b: LabelSelector): boolean {
+  const all = [...requirementsOf(a), ...requirementsOf(b)];
+  return all.every(({ key }) => {
+    const onKey = all.filter((requirement) => requirement.key === key);
+    // Every value that is named, one that cannot be, and no label at all.
+    const values = [...onKey.flatMap((requirement) => requirement.values ?? []), "*"];
+    const candidates = [...values.map((value) => ({ [key]: value })), undefined];
+    return candidates.some((labels) => onKey.every((requirement) => meets(requirement, labels)));
+  });
+}

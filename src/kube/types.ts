@@ -80,6 +80,7 @@ export interface ControllerRevision extends KubeObject {
 }
 
 export type Claim = Stored<k8s.V1PersistentVolumeClaim>;
+export type ConfigMap = Stored<k8s.V1ConfigMap>;
 export type Volume = Stored<k8s.V1PersistentVolume>;
 export type Lease = Stored<k8s.V1Lease>;
 export type Node = Stored<k8s.V1Node>;

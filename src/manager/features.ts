@@ -3,13 +3,17 @@ import { cloneSet } from "../features/cloneset/feature.ts";
 import { deletionProtection } from "../features/deletion-protection/feature.ts";
 import { flowControl } from "../features/flow-control/feature.ts";
 import { generatedBudgets } from "../features/generated-budgets/feature.ts";
+import { launchPriority } from "../features/launch-priority/feature.ts";
 import { podReadiness } from "../features/pod-readiness/feature.ts";
+import { sidecarSet } from "../features/sidecarset/feature.ts";
 import type { Feature } from "../runtime/feature.ts";
 import { scopedAdmission } from "./scoped-webhooks.ts";
 
 /** Everything that the manager does. Its CRDs, role and webhook entries are generated from this list. */
 export const FEATURES: readonly Feature[] = [
   cloneSet,
+  sidecarSet,
+  launchPriority,
   podReadiness,
   budget,
   flowControl,

@@ -74,7 +74,7 @@ class Manager {
 
     const { signal } = this.serving;
     const cache = new Cache(client, host, signal, options.watchNamespace);
-    const runtime = { host, client, cache, metrics, settings: { gates, flags, server } };
+    const runtime = { host, client, cache, metrics, settings: { gates, flags, server, namespace } };
     const replica = replicaOf(features, runtime, {
       namespace,
       signal,

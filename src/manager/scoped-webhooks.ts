@@ -1,6 +1,8 @@
 import { budgetRule } from "../features/budget/guard.ts";
 import { flowControlRule } from "../features/flow-control/guard.ts";
+import { launchPriorityRule } from "../features/launch-priority/admission.ts";
 import { readinessGateRule } from "../features/pod-readiness/admission.ts";
+import { sidecarRule } from "../features/sidecarset/pod-rule.ts";
 import type { Feature, Settings } from "../runtime/feature.ts";
 import { EXEMPT_NAMESPACES, scopePermissions } from "../runtime/scope/keeper.ts";
 import type { ScopedRule, ScopedWebhook } from "../runtime/scope/scope.ts";
@@ -8,7 +10,7 @@ import { NAMES } from "./names.ts";
 import { PROTECTION_LOG_PATH } from "./protection-log.ts";
 
 /** In order: each sees the pod as the earlier ones left it. */
-const POD_MUTATIONS: readonly ScopedRule[] = [readinessGateRule];
+const POD_MUTATIONS: readonly ScopedRule[] = [readinessGateRule, sidecarRule, launchPriorityRule];
 
 /** In the order in which their claims are written. */
 const POD_GUARDS: readonly ScopedRule[] = [budgetRule, flowControlRule];

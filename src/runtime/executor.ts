@@ -96,7 +96,8 @@ export class Executor {
     await Promise.all([inWaves(slow, deadline), batch(rest, deadline)]);
   }
 
-  private async perform(action: Action, writer: Writer, { owner }: Plan): Promise<Outcome> {
+  private async perform(action: Action, writer: Writer, plan: Plan): Promise<Outcome> {
+    const owner = action.events?.on ?? plan.owner;
     const { controller, log, events, signal } = this.around;
     const { what, subject, reason } = action;
     const { refusal } = action.claims?.length ? await this.around.committer.commit(action.claims) : {};

@@ -23,6 +23,8 @@ export interface Flag {
 export interface Settings {
   readonly gates: Gates;
   readonly server: Server;
+  /** The manager's own. */
+  readonly namespace: string;
   /** Values of features' flags by name, each of the type of its default. */
   readonly flags: Readonly<Record<string, Flag["default"]>>;
 }

@@ -62,8 +62,8 @@ export interface Action {
   /** Stored before the first write. If one is refused, the action is dropped and the plan is made again. */
   readonly claims?: readonly Claim[];
   readonly writes: readonly Write[];
-  /** Reasons of the events to put on the plan's owner. */
-  readonly events?: { readonly done?: string; readonly failed?: string };
+  /** Reasons of the events to put on the plan's owner, or `on` another object. */
+  readonly events?: { readonly done?: string; readonly failed?: string; readonly on?: Plan["owner"] };
   /** Such actions go in waves of 1, 2, 4, … and a failure cancels the later waves: if one is refused, all may be. */
   readonly slowStart?: boolean;
 }

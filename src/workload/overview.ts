@@ -26,7 +26,13 @@ export interface Overview {
   /** Where things stand, in a sentence. */
   readonly verdict: { readonly text: string; readonly health: Health };
   /** Newest first. */
-  readonly revisions: readonly { readonly hash: string; readonly role: string; readonly summary: string }[];
+  readonly revisions: readonly {
+    readonly hash: string;
+    readonly role: string;
+    /** The user's own name for it. */
+    readonly version?: string;
+    readonly summary: string;
+  }[];
   readonly pods: readonly PodRow[];
 }
 

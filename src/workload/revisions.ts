@@ -123,7 +123,7 @@ export interface HistoryOptions {
   readonly annotations?: StringMap;
 }
 
-function recording(subject: string, reason: string, write: Action["writes"][number]): Action[] {
+export function recording(subject: string, reason: string, write: Action["writes"][number]): Action[] {
   return [{ what: RECORD_REVISION, subject, reason, writes: [write], events: { failed: "FailedCreateRevision" } }];
 }
 
@@ -192,10 +192,11 @@ export function trimHistory({ stored, update }: History, inUse: ReadonlySet<stri
     const hash = hashOf(revision.metadata.name);
     return hash !== update.hash && !inUse.has(hash);
   });
-  return spare.slice(0, Math.max(0, spare.length - Math.max(0, limit))).map((revision) => ({
-    what: "delete revision",
-    subject: revision.metadata.name,
-    reason: `only ${Math.max(0, limit)} unused revisions are kept`,
-    writes: [remove(REVISIONS, revision)],
-  }));
+  return spare
+    .slice(0, Math.max(0, spare.length - Math.max(0, limit)))
+    .map((revision) => deleteRevision(revision, `only ${Math.max(0, limit)} unused revisions are kept`));
+}
+
+export function deleteRevision(revision: ControllerRevision, reason: string): Action {
+  return { what: "delete revision", subject: revision.metadata.name, reason, writes: [remove(REVISIONS, revision)] };
 }

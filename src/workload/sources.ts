@@ -1,6 +1,6 @@
 /** Watches of kinds that several features share. */
 import { CLONESETS } from "../api/cloneset/kind.ts";
-import { CLAIMS, NODES, REVISIONS } from "../kube/resource.ts";
+import { CLAIMS, NAMESPACES, NODES, REVISIONS } from "../kube/resource.ts";
 import type { KubeObject } from "../kube/types.ts";
 import { type Source, source } from "../runtime/source.ts";
 
@@ -15,4 +15,5 @@ function metadataOnly({ metadata }: KubeObject): KubeObject {
 export const cloneSetSource = source(CLONESETS);
 export const revisionSource = source(REVISIONS);
 export const claimSource: Source = { resource: CLAIMS, slimmer: () => metadataOnly };
+export const namespaceSource: Source = { resource: NAMESPACES, slimmer: () => metadataOnly };
 export const nodeSource: Source = { resource: NODES, slimmer: () => metadataOnly };

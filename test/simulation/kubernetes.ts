@@ -1,6 +1,6 @@
 /** The rest of Kubernetes: scheduler, kubelets and garbage collector. They act on the store, after random delays. */
 import { jsonCopy, jsonEqual } from "../../src/kube/json.ts";
-import { NODES, PODS } from "../../src/kube/resource.ts";
+import { CONFIG_MAPS, NODES, PODS } from "../../src/kube/resource.ts";
 import { runPod } from "../../src/sandbox/nodes/kubelet.ts";
 import { nodeManifests } from "../../src/sandbox/nodes/manifests.ts";
 
@@ -17,6 +17,7 @@ function kubelet(world, pod) {
   const { status, wakeAt, release } = runPod(pod, {
     now: clock.now(),
     server: world.settings.server,
+    barrier: (name) => store.get(CONFIG_MAPS, { namespace: pod.metadata.namespace, name })?.data,
     podIP: `198.18.0.${store.version % 250}`,
   });
   if (release && pod.metadata.deletionGracePeriodSeconds !== 0) {
@@ -41,7 +42,10 @@ function collectGarbage(world, owner) {
 
 export async function startKubernetes(world) {
   for (const node of nodeManifests(3)) await world.user.create(NODES, node);
-  world.actor(PODS, [20, 600], (pod) => kubelet(world, pod));
+  const poke = world.actor(PODS, [20, 600], (pod) => kubelet(world, pod));
+  world.onChange(CONFIG_MAPS, ({ next }) =>
+    next?.metadata.ownerReferences?.forEach(({ name }) => poke({ ...next.metadata, name })),
+  );
   const owners = new Set();
   world.onChange(undefined, ({ old, next }) => {
     for (const { uid } of next?.metadata.ownerReferences ?? []) owners.add(uid);

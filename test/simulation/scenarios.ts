@@ -1,8 +1,15 @@
 import { cloneSetScenario } from "./scenarios/cloneset.ts";
 import { budgetScenario, flowControlScenario } from "./scenarios/protection.ts";
+import { sharedBudgetScenario, sidecarSetScenario } from "./scenarios/sidecarset.ts";
 
 /**
  * A scenario is `{ name, seeds, kinds, play(world) }`. `seeds` is how many `npm test` runs. Features that serve none of
  * its `kinds` are left out, for speed, unless `--all-features` is given; features with no kind always run.
  */
-export const SCENARIOS = [cloneSetScenario, budgetScenario, flowControlScenario];
+export const SCENARIOS = [
+  cloneSetScenario,
+  budgetScenario,
+  flowControlScenario,
+  sidecarSetScenario,
+  sharedBudgetScenario,
+];

@@ -68,6 +68,7 @@ export class World {
     this.settings = {
       gates: parseGates(gates),
       flags: { ...defaults, ...flags },
+      namespace: NAMES.namespace,
       server: { minor: 34, podResize: true },
     };
     this.trace(`${replicas} replicas, gates "${gates}"`);

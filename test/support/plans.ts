@@ -32,6 +32,7 @@ export function contextOf({ view = viewOf([]), gates = "", ...rest } = {}) {
     now: NOW,
     random,
     flags: {},
+    namespace: "kruise-system",
     server: { minor: 34, podResize: true },
     failures: [],
     ...rest,

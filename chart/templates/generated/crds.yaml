@@ -89,14 +89,14 @@ spec:
                   x-kubernetes-map-type: atomic
                 template:
                   type: object
-                  x-kubernetes-preserve-unknown-fields: true
                   description: The pods to run. Changing it makes a new revision and starts an update. Its fields are those of `kubectl explain podtemplate.template`.
+                  x-kubernetes-preserve-unknown-fields: true
                 volumeClaimTemplates:
                   type: array
                   items:
                     type: object
-                    x-kubernetes-preserve-unknown-fields: true
                     description: A PersistentVolumeClaim, with metadata.name and spec.
+                    x-kubernetes-preserve-unknown-fields: true
                   description: Each pod gets its own claim from each template, mounted by that name.
                 minReadySeconds:
                   type: integer
@@ -505,14 +505,14 @@ spec:
                   x-kubernetes-map-type: atomic
                 template:
                   type: object
-                  x-kubernetes-preserve-unknown-fields: true
                   description: The pods to run. Changing it makes a new revision and starts an update. Its fields are those of `kubectl explain podtemplate.template`.
+                  x-kubernetes-preserve-unknown-fields: true
                 volumeClaimTemplates:
                   type: array
                   items:
                     type: object
-                    x-kubernetes-preserve-unknown-fields: true
                     description: A PersistentVolumeClaim, with metadata.name and spec.
+                    x-kubernetes-preserve-unknown-fields: true
                   description: Each pod gets its own claim from each template, mounted by that name.
                 minReadySeconds:
                   type: integer
@@ -873,6 +873,1171 @@ spec:
           jsonPath: .status.labelSelector
           description: The set's selector.
           priority: 1
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: sidecarsets.apps.kruise.io
+  annotations:
+    helm.sh/resource-policy: keep
+    {{- with include "trimtab.caAnnotations" $ }}{{ nindent 4 . }}{{ end }}
+spec:
+  group: apps.kruise.io
+  scope: Cluster
+  names:
+    kind: SidecarSet
+    listKind: SidecarSetList
+    plural: sidecarsets
+    singular: sidecarset
+  conversion:
+    strategy: Webhook
+    webhook:
+      clientConfig:
+        service:
+          namespace: {{ .Values.installation.namespace | quote }}
+          name: kruise-webhook-service
+          path: /convert
+          port: 443
+      conversionReviewVersions:
+        - v1
+        - v1beta1
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: false
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A SidecarSet adds containers to the pods that it selects, and upgrades them in place.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always SidecarSet.
+            metadata:
+              type: object
+            spec:
+              type: object
+              properties:
+                selector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present, with these values.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - operator
+                        properties:
+                          key:
+                            type: string
+                            description: The label's key.
+                          operator:
+                            type: string
+                            description: In, NotIn, Exists or DoesNotExist.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        description: One requirement on a label.
+                      description: Requirements that must all hold.
+                  description: The pods that get the sidecars when they are created.
+                  x-kubernetes-map-type: atomic
+                namespaceSelector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present, with these values.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - operator
+                        properties:
+                          key:
+                            type: string
+                            description: The label's key.
+                          operator:
+                            type: string
+                            description: In, NotIn, Exists or DoesNotExist.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        description: One requirement on a label.
+                      description: Requirements that must all hold.
+                  description: Limits the set to pods in these namespaces.
+                  x-kubernetes-map-type: atomic
+                containers:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        description: The container's name in the pod.
+                      image:
+                        type: string
+                        description: "Its image: the one field that can change in running pods."
+                      podInjectPolicy:
+                        type: string
+                        description: BeforeAppContainer (the default in containers) or AfterAppContainer (the default in initContainers).
+                      upgradeStrategy:
+                        type: object
+                        properties:
+                          upgradeType:
+                            type: string
+                            description: ColdUpgrade (default) restarts the container. HotUpgrade starts a twin first.
+                          hotUpgradeEmptyImage:
+                            type: string
+                            description: "For HotUpgrade: the image that the idle twin runs."
+                        description: How a new image replaces the old one.
+                      shareVolumePolicy:
+                        type: object
+                        properties:
+                          type:
+                            type: string
+                            description: enabled or disabled.
+                        description: Gives the sidecar the volume mounts of the pod's containers.
+                      shareVolumeDevicePolicy:
+                        type: object
+                        properties:
+                          type:
+                            type: string
+                            description: enabled or disabled.
+                        description: Gives the sidecar the volume devices of the pod's containers.
+                      transferEnv:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            sourceContainerName:
+                              type: string
+                              description: The container to copy from.
+                            sourceContainerNameFrom:
+                              type: object
+                              properties:
+                                fieldRef:
+                                  type: object
+                                  required:
+                                    - fieldPath
+                                  properties:
+                                    apiVersion:
+                                      type: string
+                                      description: Always v1.
+                                    fieldPath:
+                                      type: string
+                                      description: metadata.labels['key'] or metadata.annotations['key'].
+                                  description: A label or annotation of the pod.
+                              description: Takes the container's name from the pod instead.
+                            envName:
+                              type: string
+                              description: A variable to copy.
+                            envNames:
+                              type: array
+                              items:
+                                type: string
+                              description: More variables to copy.
+                          description: Variables to copy from one of the pod's containers.
+                        description: Environment variables to copy from the pod's containers.
+                      resourcesPolicy:
+                        type: object
+                        required:
+                          - targetContainersMode
+                          - resourcesExpr
+                        properties:
+                          targetContainersMode:
+                            type: string
+                            description: Whether an expression sees the sum of the targets or the largest.
+                            enum:
+                              - sum
+                              - max
+                          targetContainersNameRegex:
+                            type: string
+                            description: "RE2, unanchored: the containers that count."
+                            default: .*
+                          resourcesExpr:
+                            type: object
+                            properties:
+                              limits:
+                                type: object
+                                properties:
+                                  cpu:
+                                    description: An expression, in which `cpu` is the targets' amount. Try it with `trimtab expr`.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  memory:
+                                    description: An expression, in which `memory` is the targets' amount. Try it with `trimtab expr`.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                description: Computed from the targets' limits.
+                              requests:
+                                type: object
+                                properties:
+                                  cpu:
+                                    description: An expression, in which `cpu` is the targets' amount. Try it with `trimtab expr`.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  memory:
+                                    description: An expression, in which `memory` is the targets' amount. Try it with `trimtab expr`.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                description: Computed from the targets' requests.
+                            description: What to compute.
+                        description: Computes the sidecar's resources from the pod's, when the pod is created.
+                    description: A container, with the fields of `kubectl explain pod.spec.containers` and these.
+                    x-kubernetes-preserve-unknown-fields: true
+                  description: Containers to add.
+                initContainers:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        description: The container's name in the pod.
+                      image:
+                        type: string
+                        description: "Its image: the one field that can change in running pods."
+                      podInjectPolicy:
+                        type: string
+                        description: BeforeAppContainer (the default in containers) or AfterAppContainer (the default in initContainers).
+                      upgradeStrategy:
+                        type: object
+                        properties:
+                          upgradeType:
+                            type: string
+                            description: ColdUpgrade (default) restarts the container. HotUpgrade starts a twin first.
+                          hotUpgradeEmptyImage:
+                            type: string
+                            description: "For HotUpgrade: the image that the idle twin runs."
+                        description: How a new image replaces the old one.
+                      shareVolumePolicy:
+                        type: object
+                        properties:
+                          type:
+                            type: string
+                            description: enabled or disabled.
+                        description: Gives the sidecar the volume mounts of the pod's containers.
+                      shareVolumeDevicePolicy:
+                        type: object
+                        properties:
+                          type:
+                            type: string
+                            description: enabled or disabled.
+                        description: Gives the sidecar the volume devices of the pod's containers.
+                      transferEnv:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            sourceContainerName:
+                              type: string
+                              description: The container to copy from.
+                            sourceContainerNameFrom:
+                              type: object
+                              properties:
+                                fieldRef:
+                                  type: object
+                                  required:
+                                    - fieldPath
+                                  properties:
+                                    apiVersion:
+                                      type: string
+                                      description: Always v1.
+                                    fieldPath:
+                                      type: string
+                                      description: metadata.labels['key'] or metadata.annotations['key'].
+                                  description: A label or annotation of the pod.
+                              description: Takes the container's name from the pod instead.
+                            envName:
+                              type: string
+                              description: A variable to copy.
+                            envNames:
+                              type: array
+                              items:
+                                type: string
+                              description: More variables to copy.
+                          description: Variables to copy from one of the pod's containers.
+                        description: Environment variables to copy from the pod's containers.
+                      resourcesPolicy:
+                        type: object
+                        required:
+                          - targetContainersMode
+                          - resourcesExpr
+                        properties:
+                          targetContainersMode:
+                            type: string
+                            description: Whether an expression sees the sum of the targets or the largest.
+                            enum:
+                              - sum
+                              - max
+                          targetContainersNameRegex:
+                            type: string
+                            description: "RE2, unanchored: the containers that count."
+                            default: .*
+                          resourcesExpr:
+                            type: object
+                            properties:
+                              limits:
+                                type: object
+                                properties:
+                                  cpu:
+                                    description: An expression, in which `cpu` is the targets' amount. Try it with `trimtab expr`.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  memory:
+                                    description: An expression, in which `memory` is the targets' amount. Try it with `trimtab expr`.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                description: Computed from the targets' limits.
+                              requests:
+                                type: object
+                                properties:
+                                  cpu:
+                                    description: An expression, in which `cpu` is the targets' amount. Try it with `trimtab expr`.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  memory:
+                                    description: An expression, in which `memory` is the targets' amount. Try it with `trimtab expr`.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                description: Computed from the targets' requests.
+                            description: What to compute.
+                        description: Computes the sidecar's resources from the pod's, when the pod is created.
+                    description: A container, with the fields of `kubectl explain pod.spec.containers` and these.
+                    x-kubernetes-preserve-unknown-fields: true
+                  description: Init containers and native sidecars to add. They change only in new pods.
+                volumes:
+                  type: array
+                  items:
+                    type: object
+                    description: A volume, as in a pod.
+                    x-kubernetes-preserve-unknown-fields: true
+                  description: Volumes to add, if a sidecar mounts them.
+                imagePullSecrets:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        description: Its name.
+                        default: ""
+                    description: A Secret in the pod's namespace.
+                  description: Pull secrets to add.
+                patchPodMetadata:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      annotations:
+                        type: object
+                        additionalProperties:
+                          type: string
+                        description: The annotations.
+                      patchPolicy:
+                        type: string
+                        description: "If the pod has the key already: Retain (default), Overwrite or MergePatchJson."
+                    description: Annotations with one policy.
+                  description: Annotations to put on pods at injection and with each upgrade.
+                injectionStrategy:
+                  type: object
+                  properties:
+                    paused:
+                      type: boolean
+                      description: Leave new pods untouched. Upgrades go on.
+                    revision:
+                      type: object
+                      properties:
+                        revisionName:
+                          type: string
+                          description: The name of one of this set's ControllerRevisions.
+                        customVersion:
+                          type: string
+                          description: The newest revision that bears this custom version. revisionName wins over it.
+                        policy:
+                          type: string
+                          description: Always, or Partial to give the latest to the pods that the update strategy would upgrade.
+                          enum:
+                            - Always
+                            - Partial
+                          default: Always
+                      description: Injects an earlier revision instead of the latest.
+                    revisionName:
+                      type: string
+                      description: The name of one of this set's ControllerRevisions.
+                    customVersion:
+                      type: string
+                      description: The newest revision that bears this custom version. revisionName wins over it.
+                  description: What new pods get.
+                updateStrategy:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: RollingUpdate (default), or NotUpdate to leave running pods alone.
+                    paused:
+                      type: boolean
+                      description: Change no more pods for now.
+                    selector:
+                      type: object
+                      properties:
+                        matchLabels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                          description: Labels that must all be present, with these values.
+                        matchExpressions:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - key
+                              - operator
+                            properties:
+                              key:
+                                type: string
+                                description: The label's key.
+                              operator:
+                                type: string
+                                description: In, NotIn, Exists or DoesNotExist.
+                              values:
+                                type: array
+                                items:
+                                  type: string
+                                description: The values for In and NotIn.
+                            description: One requirement on a label.
+                          description: Requirements that must all hold.
+                      description: Upgrade only these pods.
+                      x-kubernetes-map-type: atomic
+                    partition:
+                      anyOf:
+                        - type: integer
+                        - type: string
+                      x-kubernetes-int-or-string: true
+                      description: How many pods stay on old revisions. Default 0.
+                    maxUnavailable:
+                      anyOf:
+                        - type: integer
+                        - type: string
+                      x-kubernetes-int-or-string: true
+                      description: How many upgraded pods may be unready at once. Default 1.
+                    priorityStrategy:
+                      type: object
+                      properties:
+                        weightPriority:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - weight
+                              - matchSelector
+                            properties:
+                              weight:
+                                type: integer
+                                format: int32
+                                description: From 0 to 100.
+                              matchSelector:
+                                type: object
+                                properties:
+                                  matchLabels:
+                                    type: object
+                                    additionalProperties:
+                                      type: string
+                                    description: Labels that must all be present, with these values.
+                                  matchExpressions:
+                                    type: array
+                                    items:
+                                      type: object
+                                      required:
+                                        - key
+                                        - operator
+                                      properties:
+                                        key:
+                                          type: string
+                                          description: The label's key.
+                                        operator:
+                                          type: string
+                                          description: In, NotIn, Exists or DoesNotExist.
+                                        values:
+                                          type: array
+                                          items:
+                                            type: string
+                                          description: The values for In and NotIn.
+                                      description: One requirement on a label.
+                                    description: Requirements that must all hold.
+                                description: The pods that get this weight.
+                                x-kubernetes-map-type: atomic
+                            description: A weight for some pods.
+                          description: Pods with a larger sum of matching weights go first.
+                        orderPriority:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - orderedKey
+                            properties:
+                              orderedKey:
+                                type: string
+                                description: The label's key.
+                            description: A label to order by.
+                          description: Pods are grouped by the first listed label that they have. In a group, the larger trailing number goes first.
+                      description: Which pods are updated first. Use one of the two lists.
+                    scatterStrategy:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - value
+                        properties:
+                          key:
+                            type: string
+                            description: The label's key.
+                          value:
+                            type: string
+                            description: The label's value.
+                        description: A label whose pods are spaced out.
+                      description: Spaces the pods that bear each label evenly through the update, so that they are not down together.
+                  description: How running pods get new images.
+                revisionHistoryLimit:
+                  type: integer
+                  format: int32
+                  description: How many revisions to keep, if no pod or pin needs more. Default 10.
+                namespace:
+                  type: string
+                  description: Limits the set to one namespace. It is stored as a namespaceSelector, replacing any other.
+              description: The sidecars, and the pods that get them.
+            status:
+              type: object
+              required:
+                - matchedPods
+                - updatedPods
+                - readyPods
+              properties:
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation that this status describes.
+                matchedPods:
+                  type: integer
+                  format: int32
+                  description: Active pods that the set selects and has been injected into.
+                updatedPods:
+                  type: integer
+                  format: int32
+                  description: Matched pods that have the latest sidecars.
+                readyPods:
+                  type: integer
+                  format: int32
+                  description: Matched pods that are ready and run the images in their spec.
+                updatedReadyPods:
+                  type: integer
+                  format: int32
+                  description: Pods that are both updated and ready.
+                latestRevision:
+                  type: string
+                  description: The ControllerRevision of the present spec.
+                collisionCount:
+                  type: integer
+                  format: int32
+                  description: How often a revision's name was taken. It is part of the next name's hash.
+              description: What the controller last saw.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: MATCHED
+          type: integer
+          jsonPath: .status.matchedPods
+          description: Pods with the sidecars.
+        - name: UPDATED
+          type: integer
+          jsonPath: .status.updatedPods
+          description: Pods with the latest ones.
+        - name: READY
+          type: integer
+          jsonPath: .status.readyPods
+          description: Matched pods that are ready.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+    - name: v1beta1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A SidecarSet adds containers to the pods that it selects, and upgrades them in place.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always SidecarSet.
+            metadata:
+              type: object
+            spec:
+              type: object
+              properties:
+                selector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present, with these values.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - operator
+                        properties:
+                          key:
+                            type: string
+                            description: The label's key.
+                          operator:
+                            type: string
+                            description: In, NotIn, Exists or DoesNotExist.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        description: One requirement on a label.
+                      description: Requirements that must all hold.
+                  description: The pods that get the sidecars when they are created.
+                  x-kubernetes-map-type: atomic
+                namespaceSelector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present, with these values.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - operator
+                        properties:
+                          key:
+                            type: string
+                            description: The label's key.
+                          operator:
+                            type: string
+                            description: In, NotIn, Exists or DoesNotExist.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        description: One requirement on a label.
+                      description: Requirements that must all hold.
+                  description: Limits the set to pods in these namespaces.
+                  x-kubernetes-map-type: atomic
+                containers:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        description: The container's name in the pod.
+                      image:
+                        type: string
+                        description: "Its image: the one field that can change in running pods."
+                      podInjectPolicy:
+                        type: string
+                        description: BeforeAppContainer (the default in containers) or AfterAppContainer (the default in initContainers).
+                      upgradeStrategy:
+                        type: object
+                        properties:
+                          upgradeType:
+                            type: string
+                            description: ColdUpgrade (default) restarts the container. HotUpgrade starts a twin first.
+                          hotUpgradeEmptyImage:
+                            type: string
+                            description: "For HotUpgrade: the image that the idle twin runs."
+                        description: How a new image replaces the old one.
+                      shareVolumePolicy:
+                        type: object
+                        properties:
+                          type:
+                            type: string
+                            description: enabled or disabled.
+                        description: Gives the sidecar the volume mounts of the pod's containers.
+                      shareVolumeDevicePolicy:
+                        type: object
+                        properties:
+                          type:
+                            type: string
+                            description: enabled or disabled.
+                        description: Gives the sidecar the volume devices of the pod's containers.
+                      transferEnv:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            sourceContainerName:
+                              type: string
+                              description: The container to copy from.
+                            sourceContainerNameFrom:
+                              type: object
+                              properties:
+                                fieldRef:
+                                  type: object
+                                  required:
+                                    - fieldPath
+                                  properties:
+                                    apiVersion:
+                                      type: string
+                                      description: Always v1.
+                                    fieldPath:
+                                      type: string
+                                      description: metadata.labels['key'] or metadata.annotations['key'].
+                                  description: A label or annotation of the pod.
+                              description: Takes the container's name from the pod instead.
+                            envName:
+                              type: string
+                              description: A variable to copy.
+                            envNames:
+                              type: array
+                              items:
+                                type: string
+                              description: More variables to copy.
+                          description: Variables to copy from one of the pod's containers.
+                        description: Environment variables to copy from the pod's containers.
+                      resourcesPolicy:
+                        type: object
+                        required:
+                          - targetContainersMode
+                          - resourcesExpr
+                        properties:
+                          targetContainersMode:
+                            type: string
+                            description: Whether an expression sees the sum of the targets or the largest.
+                            enum:
+                              - sum
+                              - max
+                          targetContainersNameRegex:
+                            type: string
+                            description: "RE2, unanchored: the containers that count."
+                            default: .*
+                          resourcesExpr:
+                            type: object
+                            properties:
+                              limits:
+                                type: object
+                                properties:
+                                  cpu:
+                                    description: An expression, in which `cpu` is the targets' amount. Try it with `trimtab expr`.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  memory:
+                                    description: An expression, in which `memory` is the targets' amount. Try it with `trimtab expr`.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                description: Computed from the targets' limits.
+                              requests:
+                                type: object
+                                properties:
+                                  cpu:
+                                    description: An expression, in which `cpu` is the targets' amount. Try it with `trimtab expr`.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  memory:
+                                    description: An expression, in which `memory` is the targets' amount. Try it with `trimtab expr`.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                description: Computed from the targets' requests.
+                            description: What to compute.
+                        description: Computes the sidecar's resources from the pod's, when the pod is created.
+                    description: A container, with the fields of `kubectl explain pod.spec.containers` and these.
+                    x-kubernetes-preserve-unknown-fields: true
+                  description: Containers to add.
+                initContainers:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        description: The container's name in the pod.
+                      image:
+                        type: string
+                        description: "Its image: the one field that can change in running pods."
+                      podInjectPolicy:
+                        type: string
+                        description: BeforeAppContainer (the default in containers) or AfterAppContainer (the default in initContainers).
+                      upgradeStrategy:
+                        type: object
+                        properties:
+                          upgradeType:
+                            type: string
+                            description: ColdUpgrade (default) restarts the container. HotUpgrade starts a twin first.
+                          hotUpgradeEmptyImage:
+                            type: string
+                            description: "For HotUpgrade: the image that the idle twin runs."
+                        description: How a new image replaces the old one.
+                      shareVolumePolicy:
+                        type: object
+                        properties:
+                          type:
+                            type: string
+                            description: enabled or disabled.
+                        description: Gives the sidecar the volume mounts of the pod's containers.
+                      shareVolumeDevicePolicy:
+                        type: object
+                        properties:
+                          type:
+                            type: string
+                            description: enabled or disabled.
+                        description: Gives the sidecar the volume devices of the pod's containers.
+                      transferEnv:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            sourceContainerName:
+                              type: string
+                              description: The container to copy from.
+                            sourceContainerNameFrom:
+                              type: object
+                              properties:
+                                fieldRef:
+                                  type: object
+                                  required:
+                                    - fieldPath
+                                  properties:
+                                    apiVersion:
+                                      type: string
+                                      description: Always v1.
+                                    fieldPath:
+                                      type: string
+                                      description: metadata.labels['key'] or metadata.annotations['key'].
+                                  description: A label or annotation of the pod.
+                              description: Takes the container's name from the pod instead.
+                            envName:
+                              type: string
+                              description: A variable to copy.
+                            envNames:
+                              type: array
+                              items:
+                                type: string
+                              description: More variables to copy.
+                          description: Variables to copy from one of the pod's containers.
+                        description: Environment variables to copy from the pod's containers.
+                      resourcesPolicy:
+                        type: object
+                        required:
+                          - targetContainersMode
+                          - resourcesExpr
+                        properties:
+                          targetContainersMode:
+                            type: string
+                            description: Whether an expression sees the sum of the targets or the largest.
+                            enum:
+                              - sum
+                              - max
+                          targetContainersNameRegex:
+                            type: string
+                            description: "RE2, unanchored: the containers that count."
+                            default: .*
+                          resourcesExpr:
+                            type: object
+                            properties:
+                              limits:
+                                type: object
+                                properties:
+                                  cpu:
+                                    description: An expression, in which `cpu` is the targets' amount. Try it with `trimtab expr`.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  memory:
+                                    description: An expression, in which `memory` is the targets' amount. Try it with `trimtab expr`.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                description: Computed from the targets' limits.
+                              requests:
+                                type: object
+                                properties:
+                                  cpu:
+                                    description: An expression, in which `cpu` is the targets' amount. Try it with `trimtab expr`.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  memory:
+                                    description: An expression, in which `memory` is the targets' amount. Try it with `trimtab expr`.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                description: Computed from the targets' requests.
+                            description: What to compute.
+                        description: Computes the sidecar's resources from the pod's, when the pod is created.
+                    description: A container, with the fields of `kubectl explain pod.spec.containers` and these.
+                    x-kubernetes-preserve-unknown-fields: true
+                  description: Init containers and native sidecars to add. They change only in new pods.
+                volumes:
+                  type: array
+                  items:
+                    type: object
+                    description: A volume, as in a pod.
+                    x-kubernetes-preserve-unknown-fields: true
+                  description: Volumes to add, if a sidecar mounts them.
+                imagePullSecrets:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        description: Its name.
+                        default: ""
+                    description: A Secret in the pod's namespace.
+                  description: Pull secrets to add.
+                patchPodMetadata:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      annotations:
+                        type: object
+                        additionalProperties:
+                          type: string
+                        description: The annotations.
+                      patchPolicy:
+                        type: string
+                        description: "If the pod has the key already: Retain (default), Overwrite or MergePatchJson."
+                    description: Annotations with one policy.
+                  description: Annotations to put on pods at injection and with each upgrade.
+                injectionStrategy:
+                  type: object
+                  properties:
+                    paused:
+                      type: boolean
+                      description: Leave new pods untouched. Upgrades go on.
+                    revision:
+                      type: object
+                      properties:
+                        revisionName:
+                          type: string
+                          description: The name of one of this set's ControllerRevisions.
+                        customVersion:
+                          type: string
+                          description: The newest revision that bears this custom version. revisionName wins over it.
+                        policy:
+                          type: string
+                          description: Always, or Partial to give the latest to the pods that the update strategy would upgrade.
+                          enum:
+                            - Always
+                            - Partial
+                          default: Always
+                      description: Injects an earlier revision instead of the latest.
+                    revisionName:
+                      type: string
+                      description: The name of one of this set's ControllerRevisions.
+                    customVersion:
+                      type: string
+                      description: The newest revision that bears this custom version. revisionName wins over it.
+                  description: What new pods get.
+                updateStrategy:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: RollingUpdate (default), or NotUpdate to leave running pods alone.
+                    paused:
+                      type: boolean
+                      description: Change no more pods for now.
+                    selector:
+                      type: object
+                      properties:
+                        matchLabels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                          description: Labels that must all be present, with these values.
+                        matchExpressions:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - key
+                              - operator
+                            properties:
+                              key:
+                                type: string
+                                description: The label's key.
+                              operator:
+                                type: string
+                                description: In, NotIn, Exists or DoesNotExist.
+                              values:
+                                type: array
+                                items:
+                                  type: string
+                                description: The values for In and NotIn.
+                            description: One requirement on a label.
+                          description: Requirements that must all hold.
+                      description: Upgrade only these pods.
+                      x-kubernetes-map-type: atomic
+                    partition:
+                      anyOf:
+                        - type: integer
+                        - type: string
+                      x-kubernetes-int-or-string: true
+                      description: How many pods stay on old revisions. Default 0.
+                    maxUnavailable:
+                      anyOf:
+                        - type: integer
+                        - type: string
+                      x-kubernetes-int-or-string: true
+                      description: How many upgraded pods may be unready at once. Default 1.
+                    priorityStrategy:
+                      type: object
+                      properties:
+                        weightPriority:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - weight
+                              - matchSelector
+                            properties:
+                              weight:
+                                type: integer
+                                format: int32
+                                description: From 0 to 100.
+                              matchSelector:
+                                type: object
+                                properties:
+                                  matchLabels:
+                                    type: object
+                                    additionalProperties:
+                                      type: string
+                                    description: Labels that must all be present, with these values.
+                                  matchExpressions:
+                                    type: array
+                                    items:
+                                      type: object
+                                      required:
+                                        - key
+                                        - operator
+                                      properties:
+                                        key:
+                                          type: string
+                                          description: The label's key.
+                                        operator:
+                                          type: string
+                                          description: In, NotIn, Exists or DoesNotExist.
+                                        values:
+                                          type: array
+                                          items:
+                                            type: string
+                                          description: The values for In and NotIn.
+                                      description: One requirement on a label.
+                                    description: Requirements that must all hold.
+                                description: The pods that get this weight.
+                                x-kubernetes-map-type: atomic
+                            description: A weight for some pods.
+                          description: Pods with a larger sum of matching weights go first.
+                        orderPriority:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - orderedKey
+                            properties:
+                              orderedKey:
+                                type: string
+                                description: The label's key.
+                            description: A label to order by.
+                          description: Pods are grouped by the first listed label that they have. In a group, the larger trailing number goes first.
+                      description: Which pods are updated first. Use one of the two lists.
+                    scatterStrategy:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - value
+                        properties:
+                          key:
+                            type: string
+                            description: The label's key.
+                          value:
+                            type: string
+                            description: The label's value.
+                        description: A label whose pods are spaced out.
+                      description: Spaces the pods that bear each label evenly through the update, so that they are not down together.
+                  description: How running pods get new images.
+                revisionHistoryLimit:
+                  type: integer
+                  format: int32
+                  description: How many revisions to keep, if no pod or pin needs more. Default 10.
+                customVersion:
+                  type: string
+                  description: Your name for the present revision, by which a pin can refer to it later.
+              description: The sidecars, and the pods that get them.
+            status:
+              type: object
+              required:
+                - matchedPods
+                - updatedPods
+                - readyPods
+              properties:
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation that this status describes.
+                matchedPods:
+                  type: integer
+                  format: int32
+                  description: Active pods that the set selects and has been injected into.
+                updatedPods:
+                  type: integer
+                  format: int32
+                  description: Matched pods that have the latest sidecars.
+                readyPods:
+                  type: integer
+                  format: int32
+                  description: Matched pods that are ready and run the images in their spec.
+                updatedReadyPods:
+                  type: integer
+                  format: int32
+                  description: Pods that are both updated and ready.
+                latestRevision:
+                  type: string
+                  description: The ControllerRevision of the present spec.
+                collisionCount:
+                  type: integer
+                  format: int32
+                  description: How often a revision's name was taken. It is part of the next name's hash.
+              description: What the controller last saw.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: MATCHED
+          type: integer
+          jsonPath: .status.matchedPods
+          description: Pods with the sidecars.
+        - name: UPDATED
+          type: integer
+          jsonPath: .status.updatedPods
+          description: Pods with the latest ones.
+        - name: READY
+          type: integer
+          jsonPath: .status.readyPods
+          description: Matched pods that are ready.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

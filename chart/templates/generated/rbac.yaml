@@ -14,6 +14,17 @@ rules:
   - apiGroups:
       - ""
     resources:
+      - configmaps
+    verbs:
+      - create
+      - delete
+      - get
+      - list
+      - patch
+      - watch
+  - apiGroups:
+      - ""
+    resources:
       - events
     verbs:
       - create
@@ -23,7 +34,9 @@ rules:
       - namespaces
     verbs:
       - get
+      - list
       - patch
+      - watch
   - apiGroups:
       - ""
     resources:
@@ -159,6 +172,7 @@ rules:
       - patch
     resourceNames:
       - clonesets.apps.kruise.io
+      - sidecarsets.apps.kruise.io
       - podunavailablebudgets.policy.kruise.io
       - podunavailablebudgetaliases.apps.kruise.io
       - poddeletionflowcontrols.policy.kruise.io
@@ -230,6 +244,26 @@ rules:
       - apps.kruise.io
     resources:
       - podunavailablebudgetaliases/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - sidecarsets
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - sidecarsets/finalizers
+    verbs:
+      - update
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - sidecarsets/status
     verbs:
       - patch
   - apiGroups:

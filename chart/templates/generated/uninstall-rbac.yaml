@@ -61,6 +61,7 @@ rules:
       - patch
     resourceNames:
       - clonesets.apps.kruise.io
+      - sidecarsets.apps.kruise.io
       - podunavailablebudgets.policy.kruise.io
       - podunavailablebudgetaliases.apps.kruise.io
       - poddeletionflowcontrols.policy.kruise.io
@@ -72,6 +73,7 @@ rules:
       - patch
     resourceNames:
       - clonesets.apps.kruise.io
+      - sidecarsets.apps.kruise.io
       - podunavailablebudgets.policy.kruise.io
       - podunavailablebudgetaliases.apps.kruise.io
       - poddeletionflowcontrols.policy.kruise.io
@@ -110,6 +112,20 @@ rules:
       - apps.kruise.io
     resources:
       - podunavailablebudgetaliases/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - sidecarsets
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - sidecarsets/status
     verbs:
       - patch
   - apiGroups:

@@ -2,7 +2,7 @@ import { DEFAULT_HISTORY_LIMIT, DEFAULT_MAX_UNAVAILABLE } from "../../api/clones
 import type { CloneSet, RollingUpdate } from "../../api/cloneset/schema.ts";
 import { LABEL } from "../../api/keys.ts";
 import { POD_UPDATE_POLICIES, type PodUpdatePolicy } from "../../api/workload.ts";
-import { type IntOrPercent, scaled } from "../../kube/int-or-percent.ts";
+import { partitionOf, scaled } from "../../kube/int-or-percent.ts";
 import type { Flag, Settings } from "../../runtime/feature.ts";
 
 export const EXCLUDE_PREPARING_DELETE: Flag = {
@@ -28,13 +28,6 @@ export interface Policy {
   readonly reuseClaims: boolean;
   readonly excludeLeaving: boolean;
   readonly rolling: RollingUpdate;
-}
-
-function partitionOf(value: IntOrPercent | undefined, replicas: number): number {
-  // A malformed partition holds every pod back, which is the safe way to be wrong.
-  const count = scaled(value ?? 0, replicas, "up") ?? replicas;
-  const roundedUpToAll = typeof value === "string" && count === replicas && (scaled(value, 100, "down") ?? 100) < 100;
-  return roundedUpToAll && replicas > 1 ? replicas - 1 : Math.min(Math.max(count, 0), replicas);
 }
 
 export function policyOf({ metadata, spec }: CloneSet, flags: Settings["flags"] = {}): Policy {

@@ -3,13 +3,13 @@ import { isTrue } from "../../kube/conditions.ts";
 import { jsonCopy } from "../../kube/json.ts";
 import { isTerminating, timestamp } from "../../kube/meta.ts";
 import { mergeDiff } from "../../kube/patch.ts";
-import { LEASES, NODES, PODS } from "../../kube/resource.ts";
+import { CONFIG_MAPS, LEASES, NODES, PODS } from "../../kube/resource.ts";
 import type { Node, WholePod } from "../../kube/types.ts";
 import { microTime } from "../../runtime/election.ts";
-import { type Controller, forObject, on, type PlanContext } from "../../runtime/feature.ts";
+import { type Controller, forObject, on, ownerKeys, type PlanContext } from "../../runtime/feature.ts";
 import { create, type Plan, patch, remove } from "../../runtime/plan.ts";
 import { type Index, itself, source } from "../../runtime/source.ts";
-import { CAPACITY, runPod } from "./kubelet.ts";
+import { CAPACITY, type KubeletInput, runPod } from "./kubelet.ts";
 import { SIMULATED } from "./manifests.ts";
 
 const HEARTBEAT = 10_000;
@@ -18,6 +18,7 @@ const LEASE_NAMESPACE = "kube-node-lease";
 const nodes = source(NODES, { selector: { matchLabels: { [SIMULATED]: "true" } } });
 const leases = source(LEASES, { namespace: LEASE_NAMESPACE });
 const pods = source(PODS);
+const configMaps = source(CONFIG_MAPS);
 const byNode: Index<WholePod> = ({ spec }) => (spec.nodeName ? [spec.nodeName] : []);
 const byAddress: Index<WholePod> = ({ status }) => (status?.podIP ? [status.podIP] : []);
 
@@ -66,7 +67,9 @@ export function kubeletController(): Controller {
     let podIP = pod.status?.podIP;
     while (!podIP || (podIP !== pod.status?.podIP && view.find(pods, byAddress, podIP).length > 0))
       podIP = address(++serial);
-    const { status, wakeAt, release } = runPod(pod, { now, server, podIP });
+    const barrier: KubeletInput["barrier"] = (name) =>
+      view.get(configMaps, { namespace: pod.metadata.namespace, name })?.data;
+    const { status, wakeAt, release } = runPod(pod, { now, server, podIP, barrier });
     const subject = pod.metadata.name;
     if (release && pod.metadata.deletionGracePeriodSeconds !== 0) {
       return {
@@ -84,6 +87,7 @@ export function kubeletController(): Controller {
     name: "simulated-kubelet",
     triggers: [
       on(pods, (pod) => (pod.spec.nodeName ? itself(pod) : [])),
+      on(configMaps, (barrier) => ownerKeys(PODS, barrier), { onDemand: true }),
       on(nodes, ({ metadata }, view) => view.find(pods, byNode, metadata.name).flatMap(itself), {
         matters: () => false,
       }),

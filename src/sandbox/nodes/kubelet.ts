@@ -1,10 +1,11 @@
 /** A kubelet as a pure function of the pod and the time. */
+import { BARRIER_VARIABLE } from "../../api/keys.ts";
 import { type Condition, findCondition, isTrue, transition } from "../../kube/conditions.ts";
 import type { Server } from "../../kube/discovery.ts";
-import { timestamp } from "../../kube/meta.ts";
+import { entry, timestamp } from "../../kube/meta.ts";
 import { COMPUTE_RESOURCES, sameComputeResources } from "../../kube/pod-resources.ts";
 import { parseQuantity } from "../../kube/quantity.ts";
-import type { Container, ContainerStatus, PodStatus, WholePod } from "../../kube/types.ts";
+import type { Container, ContainerStatus, PodStatus, StringMap, WholePod } from "../../kube/types.ts";
 import { earliest } from "../../runtime/plan.ts";
 import { ended, type Step, sleepSeconds, stepContainer } from "./containers.ts";
 
@@ -15,8 +16,8 @@ export interface KubeletInput {
   readonly server: Server;
   /** Used if the pod has no address yet. */
   readonly podIP: string;
-  /** Why a container cannot be created yet, such as `CreateContainerConfigError`. */
-  blocked?(this: void, container: Container): string | undefined;
+  /** The data of a launch barrier in the pod's namespace. No other ConfigMap or Secret is needed to start. */
+  barrier?(this: void, name: string): StringMap | undefined;
 }
 
 export interface KubeletOutput {
@@ -96,13 +97,20 @@ function stopsAt({ metadata, spec }: WholePod): number | undefined {
   return Date.parse(metadata.deletionTimestamp) + (Math.min(Math.max(...hooks), grace) - grace) * 1000;
 }
 
+function barrierHolds({ env }: Container, { barrier }: KubeletInput): string | undefined {
+  const needed = env?.find(({ name }) => name === BARRIER_VARIABLE)?.valueFrom?.configMapKeyRef;
+  return needed && entry(barrier?.(needed.name ?? ""), needed.key) === undefined
+    ? "CreateContainerConfigError"
+    : undefined;
+}
+
 function stepContainers(pod: WholePod, input: KubeletInput): { init: Step[]; regular: Step[]; initialized: boolean } {
   const { spec, status } = pod;
   const restartPolicy = spec.restartPolicy ?? "Always";
   const base = { pod, now: input.now, reportsResources: input.server.podResize, fits: fitsNode(pod) };
   let initialized = true;
   const step = (container: Container, known: readonly ContainerStatus[] | undefined, policy: string): Step => {
-    const blocked = initialized ? input.blocked?.(container) : "PodInitializing";
+    const blocked = initialized ? barrierHolds(container, input) : "PodInitializing";
     return stepContainer(
       container,
       known?.find(({ name }) => name === container.name),

@@ -20,7 +20,7 @@ export async function runNodes(layout: Layout, signal: AbortSignal): Promise<voi
     "trimtab-simulated-node",
   );
   const client = new Client(http, host.clock, signal);
-  const settings = { gates: parseGates(""), flags: {}, server: await discoverServer(client) };
+  const settings = { gates: parseGates(""), flags: {}, namespace: "", server: await discoverServer(client) };
   const runtime = { host, client, cache: new Cache(client, host, signal), metrics: new Metrics(), settings };
   const controllers = [nodeController, kubeletController(), ...volumeControllers];
   await runControllers([{ controllers, permissions: [] }], runtime, undefined, signal);

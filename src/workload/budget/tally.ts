@@ -1,14 +1,14 @@
 /** A budget's arithmetic. */
 import type { Budget, BudgetSpec, BudgetStatus } from "../../api/budget/schema.ts";
-import { ANNOTATION, UNAVAILABLE_LABEL_PREFIX } from "../../api/keys.ts";
+import { UNAVAILABLE_LABEL_PREFIX } from "../../api/keys.ts";
 import { scaled } from "../../kube/int-or-percent.ts";
-import { isObject, parseJson } from "../../kube/json.ts";
 import { entry } from "../../kube/meta.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import { isReady } from "../availability.ts";
-import { runsSpecImage, unfinished } from "../in-place/completion.ts";
+import { unfinished } from "../in-place/completion.ts";
 import { containersOf, laterChanges, readGrace, readState } from "../in-place/state.ts";
 import { isActive, type Pod } from "../pod.ts";
+import { laggingSidecars } from "../sidecars.ts";
 import type { Coverage } from "./coverage.ts";
 
 /** The two maps of admitted disruptions, from a pod's name to a time. */
@@ -19,15 +19,6 @@ export function hasUnavailableLabel({ metadata }: KubeObject): boolean {
   return Object.keys(metadata.labels ?? {}).some((key) => key.startsWith(UNAVAILABLE_LABEL_PREFIX));
 }
 
-function sidecarsAreRestarting(pod: Pod): boolean {
-  const states = parseJson(pod.metadata.annotations?.[ANNOTATION.sidecarUpdateState]);
-  return Object.values(isObject(states) ? states : {}).some((state) =>
-    Object.entries(isObject(state) && isObject(state.lastContainerStatuses) ? state.lastContainerStatuses : {}).some(
-      ([name, last]) => isObject(last) && !runsSpecImage(pod, name, { imageID: String(last.imageID) }),
-    ),
-  );
-}
-
 /**
  * No in-place update is under way. A pinned digest is not compared with the running one: a runtime may report another
  * digest for the same image, and such a pod would never be guarded.
@@ -36,7 +27,7 @@ function isSettled(pod: Pod): boolean {
   const state = readState(pod);
   const updating =
     typeof state === "object" && (unfinished(pod, state) || containersOf(laterChanges(state)).length > 0);
-  return !updating && typeof readGrace(pod) !== "object" && !sidecarsAreRestarting(pod);
+  return !updating && typeof readGrace(pod) !== "object" && laggingSidecars(pod).length === 0;
 }
 
 /** Disrupting any other pod takes nothing away. */

@@ -39,12 +39,16 @@ function select(changes: Changes, wanted: (container: string) => boolean): Chang
   return { images: pick(changes.images), resources: pick(changes.resources), envMetadata: pick(changes.envMetadata) };
 }
 
-function lastStatuses(pod: Pod, state: UpdateState, images: Changes["images"]): UpdateState["lastContainerStatuses"] {
+/** What the containers that get `images` run now. `unreached` has the entries of updates that they have not finished. */
+export function statusesBefore(
+  pod: Pod,
+  unreached: UpdateState["lastContainerStatuses"],
+  images: Changes["images"],
+): UpdateState["lastContainerStatuses"] {
   const switched = pod.spec.containers.flatMap(({ name, image = "" }): [string, LastStatus][] => {
     const status = containerStatus(pod, name);
     if (!status || entry(images, name) === undefined) return [];
-    // An entry is still there only if the container has not reached the image of the previous update.
-    const earlier = entry(state.lastContainerStatuses ?? undefined, name);
+    const earlier = entry(unreached ?? undefined, name);
     return [
       [
         name,
@@ -55,7 +59,7 @@ function lastStatuses(pod: Pod, state: UpdateState, images: Changes["images"]): 
       ],
     ];
   });
-  return compact({ ...state.lastContainerStatuses, ...Object.fromEntries(switched) }) ?? null;
+  return compact({ ...unreached, ...Object.fromEntries(switched) }) ?? null;
 }
 
 function containersPatch({ images, resources }: Changes): object | undefined {
@@ -74,7 +78,7 @@ export function applyBatch(pod: Pod, state: UpdateState, changes: Changes, momen
   const containers = [...members].sort();
   const next: UpdateState = {
     ...state,
-    lastContainerStatuses: lastStatuses(pod, state, batch.images),
+    lastContainerStatuses: statusesBefore(pod, state.lastContainerStatuses, batch.images),
     nextContainerImages: later.images,
     nextContainerRefMetadata: later.envMetadata,
     nextContainerResources: later.resources,

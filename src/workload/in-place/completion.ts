@@ -11,7 +11,9 @@ export function runsSpecImage(pod: Pod, name: string, last: LastStatus): boolean
   const status = containerStatus(pod, name);
   if (wanted === undefined) return true;
   if (!status) return false;
-  const reported = normalizeImage(status.image ?? "");
+  // For an image that is pinned by digest, a runtime may report any name that it has for it.
+  const pinned = normalizeImage((status.imageID ?? "").replace(/^[\w-]+:\/\//, "")) === normalizeImage(wanted);
+  const reported = normalizeImage(pinned ? wanted : (status.image ?? ""));
   const superseded = last.supersededImages?.map(normalizeImage) ?? [];
   if (reported !== normalizeImage(wanted)) return status.imageID !== last.imageID && !superseded.includes(reported);
   // After a quick revert the status may still describe the container that the kubelet is about to replace.

@@ -1,0 +1,107 @@
+/** Admission of SidecarSets themselves. */
+import { withSpecDefaults } from "../../api/sidecarset/defaults.ts";
+import { SIDECARSETS } from "../../api/sidecarset/kind.ts";
+import type { SidecarSet } from "../../api/sidecarset/schema.ts";
+import { baseOf, isCanary, pinOf, plainContainer } from "../../api/sidecarset/settings.ts";
+import { BASE_FIELD, editProblems, setProblems, setWarnings } from "../../api/sidecarset/validate.ts";
+import { isSubdomain } from "../../kube/meta.ts";
+import { describeProblem, invalid, type Problem } from "../../kube/problem.ts";
+import type { Change, Findings, KindRules } from "../../runtime/admission.ts";
+import type { Context } from "../../runtime/feature.ts";
+import { readLive } from "../../runtime/view.ts";
+import { checkTemplate } from "../../workload/template-admission.ts";
+import { conflictProblems } from "./conflicts.ts";
+import { formOf, mintHash, type Pair } from "./content.ts";
+import { describeDangling, HASH_KEYS, hashesOn, historyOf, resolve, storedRevisions } from "./history.ts";
+import { sidecarSetSource } from "./selection.ts";
+import { whitelistProblems } from "./whitelist.ts";
+
+const NONE: Findings = { problems: [] };
+
+function defaults({ object, old }: Change<SidecarSet>, context: Context): SidecarSet {
+  const spec = withSpecDefaults(object.spec, old?.spec);
+  const { covered } = formOf(spec);
+  // Pods carry the hash that their content was given first, so content that has had one keeps it.
+  const known = old
+    ? [...storedRevisions(old, context), { ...formOf(old.spec), hashes: hashesOn(old, formOf(old.spec)) }]
+    : [];
+  const hash = (which: keyof Pair): string =>
+    known.findLast((each) => each.covered[which] === covered[which])?.hashes[which] ?? mintHash(covered[which]);
+  const hashes = { [HASH_KEYS.full]: hash("full"), [HASH_KEYS.withoutImage]: hash("withoutImage") };
+  const annotations = { ...object.metadata.annotations, ...hashes };
+  return { ...object, metadata: { ...object.metadata, annotations }, spec };
+}
+
+function sameContent({ object, old }: Change<SidecarSet>): boolean {
+  return old !== undefined && formOf(old.spec).text === formOf(object.spec).text;
+}
+
+/** The sidecars must make a valid pod by themselves. */
+function podFindings({ spec }: SidecarSet, { view, namespace }: Context): Findings {
+  const containers = spec.containers?.length ? spec.containers : [{ name: "trimtab-check", image: "check" }];
+  const template = {
+    spec: {
+      containers: containers.map(plainContainer),
+      initContainers: spec.initContainers?.map(plainContainer),
+      volumes: spec.volumes,
+    },
+  };
+  const { problems, warnings = [] } = checkTemplate(view, { namespace, field: "pod", template });
+  const respell = (problem: Problem): Problem => ({
+    ...problem,
+    field: problem.field.replace(/^pod(\.spec)?/, "spec"),
+  });
+  return {
+    problems: problems.map(respell),
+    // The manager's namespace has a security level of its own, which says nothing about the pods' namespaces.
+    warnings: warnings.filter(({ message }) => !message.includes("PodSecurity")).map(respell),
+  };
+}
+
+/** Judges the pin against the history as this write would leave it, so an edit cannot erase what it points to. */
+function pinFindings(change: Change<SidecarSet>, context: Context): Findings {
+  const { object, old } = change;
+  const pin = pinOf(object.spec);
+  const history = pin && historyOf(object, context);
+  if (!pin || !history || resolve(pin, history)) return NONE;
+  const before = old && pinOf(old.spec);
+  const dangledAlready =
+    before?.value === pin.value && old && sameContent(change) && !resolve(before, historyOf(old, context));
+  if (dangledAlready || (!old && history.earlier.length === 0))
+    return { problems: [], warnings: [{ field: pin.field, message: describeDangling(pin, history) }] };
+  const why = `after this change the set would have no revision with this ${pin.by}; \`trimtab status\` lists them`;
+  return { problems: [invalid(pin.field, pin.value, why)] };
+}
+
+function baseProblems({ object, old }: Change<SidecarSet>, { view }: Context): Problem[] {
+  const name = baseOf(object);
+  if (!name || (old && baseOf(old) === name)) return [];
+  const base = isSubdomain(name) ? readLive(view, SIDECARSETS, { name }) : undefined;
+  if (!base) return [invalid(BASE_FIELD, name, "there is no such SidecarSet")];
+  return isCanary(base) ? [invalid(BASE_FIELD, name, "that set is a canary itself")] : [];
+}
+
+function validate(change: Change<SidecarSet>, context: Context): Findings {
+  const { object, old } = change;
+  const others = context.view.all(sidecarSetSource);
+  const judge = (set: SidecarSet): Problem[] => [...setProblems(set), ...conflictProblems(set, others)];
+  // What was already wrong, as in a set that OpenKruise admitted, must not block an unrelated edit.
+  const tolerated = new Set(old && judge(old).map(describeProblem));
+  const own = judge(object);
+  const pod = sameContent(change) ? NONE : podFindings(object, context);
+  const problems = [
+    ...own.filter((problem) => !tolerated.has(describeProblem(problem))),
+    ...pod.problems,
+    ...(old ? editProblems(object, old) : []),
+    ...baseProblems(change, context),
+    ...whitelistProblems(object, context),
+  ];
+  if (problems.length > 0) return { problems };
+  const pin = pinFindings(change, context);
+  return {
+    problems: pin.problems,
+    warnings: [...own, ...setWarnings(object), ...(pod.warnings ?? []), ...(pin.warnings ?? [])],
+  };
+}
+
+export const sidecarSetRules: KindRules<SidecarSet> = { defaults, validate };

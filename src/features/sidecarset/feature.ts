@@ -1,0 +1,60 @@
+import { ANNOTATION, LABEL } from "../../api/keys.ts";
+import { SIDECARSETS, sidecarSetKind } from "../../api/sidecarset/kind.ts";
+import { jsonEqual } from "../../kube/json.ts";
+import { CONFIG_MAPS, NAMESPACES, PODS, REVISIONS } from "../../kube/resource.ts";
+import { webhooksOf } from "../../runtime/admission.ts";
+import { allow, type Controller, type Feature, forObject, on, READ } from "../../runtime/feature.ts";
+import { underWay } from "../../runtime/removal.ts";
+import { itself } from "../../runtime/source.ts";
+import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
+import { isActive, type Pod, podSource } from "../../workload/pod.ts";
+import { injectedSets, recordsIn, twinVersion } from "../../workload/sidecars.ts";
+import { namespaceSource } from "../../workload/sources.ts";
+import { TEMPLATE_CHECK_PERMISSION } from "../../workload/template-admission.ts";
+import { sidecarSetRules } from "./admission.ts";
+import { sidecarRevisions } from "./history.ts";
+import { planSidecarSet, planWithoutSet } from "./plan.ts";
+import { setsReadingNamespaceLabels, sidecarSetSource } from "./selection.ts";
+
+const planExisting = forObject(sidecarSetSource, planSidecarSet);
+
+const controller: Controller = {
+  name: "sidecarset-controller",
+  triggers: [
+    on(sidecarSetSource, itself),
+    on(podSource, injectedSets),
+    on(sidecarRevisions, ({ metadata }) => [metadata.labels?.[LABEL.sidecarSet] ?? ""]),
+    on(namespaceSource, (_, view) => setsReadingNamespaceLabels(view).flatMap(itself), {
+      matters: (old, next) => !jsonEqual(old.metadata.labels, next.metadata.labels),
+      onDemand: true,
+    }),
+  ],
+  plan: (name, context) =>
+    context.view.get(sidecarSetSource, { name }) ? planExisting(name, context) : planWithoutSet(name, context),
+};
+
+/** Without a manager, both twins would keep running. */
+function handingOver(pod: Pod): string | undefined {
+  const hot = isActive(pod) ? Object.keys(recordsIn(pod, ANNOTATION.sidecarWorking) ?? {}) : [];
+  const name = hot.find((each) => twinVersion(pod, `${each}-1`) !== "0" && twinVersion(pod, `${each}-2`) !== "0");
+  return name && `is in a hot upgrade of sidecar ${name}`;
+}
+
+export const sidecarSet: Feature = {
+  kinds: [sidecarSetKind],
+  controllers: [controller],
+  webhooks: webhooksOf(sidecarSetKind, sidecarSetRules),
+  removal: { underWay: [underWay(podSource, handingOver)], dependents: [REVISIONS] },
+  permissions: [
+    allow(SIDECARSETS, READ),
+    allow(SIDECARSETS, ["patch"], "status"),
+    allow(SIDECARSETS, ["update"], "finalizers"),
+    allow(PODS, [...READ, "patch"]),
+    allow(PODS, ["patch"], "status"),
+    allow(REVISIONS, [...READ, "create", "patch", "delete"]),
+    allow(NAMESPACES, READ),
+    allow(CONFIG_MAPS, ["get"]),
+    TEMPLATE_CHECK_PERMISSION,
+    ...SPEND_PERMISSIONS,
+  ],
+};

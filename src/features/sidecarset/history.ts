@@ -1,0 +1,146 @@
+/** A set's ControllerRevisions, and what its pin means among them. */
+import { ANNOTATION, LABEL } from "../../api/keys.ts";
+import { DEFAULT_HISTORY_LIMIT } from "../../api/sidecarset/defaults.ts";
+import { SIDECARSETS } from "../../api/sidecarset/kind.ts";
+import type { SidecarSet } from "../../api/sidecarset/schema.ts";
+import { customVersionOf, type Pin, pinOf } from "../../api/sidecarset/settings.ts";
+import { compareText, isObject, jsonContains } from "../../kube/json.ts";
+import { controllerOf, controllerReference, keyOf } from "../../kube/meta.ts";
+import { REVISIONS } from "../../kube/resource.ts";
+import type { ControllerRevision, KubeObject } from "../../kube/types.ts";
+import { type Context, ownerKeys } from "../../runtime/feature.ts";
+import { type Action, create, patch } from "../../runtime/plan.ts";
+import { type Index, source } from "../../runtime/source.ts";
+import { readLive } from "../../runtime/view.ts";
+import { deleteRevision, hashOf, hashRevision, recording } from "../../workload/revisions.ts";
+import { type Form, formOf, mintHash, type Pair, revisionDataOf } from "./content.ts";
+
+export const HASH_KEYS: Pair = { full: ANNOTATION.sidecarHash, withoutImage: ANNOTATION.sidecarHashWithoutImage };
+
+/** The empty namespace means all, so that a manager limited to one namespace still sees those in its own. */
+export const sidecarRevisions = source(REVISIONS, {
+  namespace: "",
+  selector: { matchExpressions: [{ key: LABEL.sidecarSet, operator: "Exists" }] },
+});
+
+const bySet: Index<ControllerRevision> = ({ metadata: { namespace, labels } }) => [
+  keyOf({ namespace, name: labels?.[LABEL.sidecarSet] }),
+];
+
+export interface Revision extends Form {
+  readonly name: string;
+  /** Names that pods carry. OpenKruise may have minted them, so they are read from annotations and only compared. */
+  readonly hashes: Pair;
+  readonly customVersion?: string;
+  /** Absent until the controller has recorded it. */
+  readonly stored?: ControllerRevision;
+}
+
+export interface History {
+  /** The present spec, as it is or will be recorded. */
+  readonly latest: Revision;
+  /** Oldest first. */
+  readonly earlier: readonly Revision[];
+  readonly collisionCount: number;
+}
+
+export type Archive = Pick<Context, "view" | "namespace">;
+
+export function hashesOn({ metadata: { annotations } }: KubeObject, { covered }: Form): Pair {
+  return {
+    full: annotations?.[HASH_KEYS.full] || mintHash(covered.full),
+    withoutImage: annotations?.[HASH_KEYS.withoutImage] || mintHash(covered.withoutImage),
+  };
+}
+
+function read(stored: ControllerRevision): Revision | undefined {
+  const { metadata, data } = stored;
+  if (!isObject(data) || !isObject(data.spec)) return undefined;
+  const form = formOf(data.spec);
+  const customVersion = metadata.labels?.[LABEL.customVersion];
+  return { ...form, name: metadata.name, hashes: hashesOn(stored, form), customVersion, stored };
+}
+
+/** Oldest first. Only the manager's namespace counts: whoever can write a revision there chooses what pods run. */
+export function storedRevisions({ metadata }: SidecarSet, { view, namespace }: Archive): Revision[] {
+  return view
+    .find(sidecarRevisions, bySet, keyOf({ namespace, name: metadata.name }))
+    .filter((revision) => (controllerOf(revision)?.uid ?? metadata.uid) === metadata.uid)
+    .sort((a, b) => a.revision - b.revision || compareText(a.metadata.name, b.metadata.name))
+    .flatMap((revision) => read(revision) ?? []);
+}
+
+function freeName(
+  set: SidecarSet,
+  form: Form,
+  { view, namespace }: Archive,
+): { name: string; collisionCount: number; stored?: ControllerRevision } {
+  for (let collisionCount = set.status?.collisionCount ?? 0; ; collisionCount++) {
+    const name = `${set.metadata.name}-${hashRevision(revisionDataOf(form), collisionCount)}`;
+    const stored = readLive(view, REVISIONS, { namespace, name });
+    // An earlier set of this name may have left the same content behind.
+    const ours = stored && (!controllerOf(stored) || ownerKeys(SIDECARSETS, stored).includes(set.metadata.name));
+    if (!stored || (ours && read(stored)?.text === form.text)) return { name, collisionCount, stored };
+  }
+}
+
+export function historyOf(set: SidecarSet, archive: Archive): History {
+  const form = formOf(set.spec);
+  const all = storedRevisions(set, archive);
+  const found = all.findLast(({ text }) => text === form.text);
+  const { name, stored, collisionCount } = found
+    ? { ...found, collisionCount: set.status?.collisionCount ?? 0 }
+    : freeName(set, form, archive);
+  const customVersion = customVersionOf(set) ?? found?.customVersion;
+  const latest = { ...form, name, stored, customVersion, hashes: hashesOn(set, form) };
+  return { latest, earlier: all.filter((revision) => revision !== found), collisionCount };
+}
+
+export function resolve({ by, value }: Pin, { earlier, latest }: History): Revision | undefined {
+  return [...earlier, latest].findLast(
+    ({ name, customVersion }) => (by === "revisionName" ? name : customVersion) === value,
+  );
+}
+
+export function describeDangling({ by, value }: Pin, { earlier, latest }: History): string {
+  const known = [...earlier, latest].flatMap((each) =>
+    by === "revisionName" ? each.name : (each.customVersion ?? []),
+  );
+  const outcome = earlier.length === 0 ? "new pods get its only revision" : "the pods that it selects are refused";
+  const choices = [...new Set(known)].join(", ") || "none";
+  return `the set has no revision with the ${by} "${value}" (it has: ${choices}), so ${outcome}`;
+}
+
+/** What it takes for the latest revision to be stored, the set's own, labelled and numbered highest. */
+export function recordLatest(set: SidecarSet, { latest, earlier }: History, namespace: string): Action[] {
+  const { name, stored, customVersion } = latest;
+  const next = (earlier.at(-1)?.stored?.revision ?? 0) + 1;
+  const ownerReferences = [controllerReference(SIDECARSETS, set)];
+  const labels = { [LABEL.sidecarSet]: set.metadata.name, [LABEL.customVersion]: customVersion };
+  if (!stored) {
+    const metadata = {
+      name,
+      namespace,
+      labels: { ...set.metadata.labels, ...labels, [LABEL.revisionHash]: hashOf(name) } as Record<string, string>,
+      annotations: set.metadata.annotations,
+      ownerReferences,
+    };
+    const object = { metadata, revision: next, data: revisionDataOf(latest) };
+    return recording(name, "the sidecars are new", create(REVISIONS, object));
+  }
+  const change = {
+    metadata: { labels, ownerReferences: controllerOf(stored)?.uid === set.metadata.uid ? undefined : ownerReferences },
+    revision: Math.max(stored.revision, next),
+  };
+  return jsonContains(stored, change) ? [] : recording(name, "it is the latest", patch(REVISIONS, stored, change));
+}
+
+export function prune({ spec }: SidecarSet, history: History, inUse: ReadonlySet<string | undefined>): Action[] {
+  const limit = Math.max(1, spec.revisionHistoryLimit ?? DEFAULT_HISTORY_LIMIT);
+  const pin = pinOf(spec);
+  const pinned = pin && resolve(pin, history);
+  return history.earlier
+    .filter((revision) => revision !== pinned && !inUse.has(revision.name))
+    .slice(0, Math.max(0, history.earlier.length + 1 - limit))
+    .flatMap(({ stored }) => (stored ? [deleteRevision(stored, `revisionHistoryLimit is ${limit}`)] : []));
+}

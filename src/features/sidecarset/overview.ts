@@ -1,0 +1,87 @@
+import { sidecarSetKind } from "../../api/sidecarset/kind.ts";
+import type { SidecarSet } from "../../api/sidecarset/schema.ts";
+import { isRolling, LISTS, pinOf } from "../../api/sidecarset/settings.ts";
+import { isControlledBy } from "../../kube/meta.ts";
+import { describePod, type Overview, type PodRow, type Viewer } from "../../workload/overview.ts";
+import { describeDangling, type History, resolve, sidecarRevisions, storedRevisions } from "./history.ts";
+import { type Member, membersOf } from "./members.ts";
+import { describeObstacles } from "./plan.ts";
+import { dueOf } from "./rollout.ts";
+import { podsListing, selects, sidecarSetSource } from "./selection.ts";
+
+function rowOf({ pod, revision, revisionName, updated, obstacle, twins, lagging }: Member, now: number): PodRow {
+  const row = { pod, updated, revision: revision?.name ?? revisionName ?? "", ...describePod(pod, 0, now) };
+  if (row.health === "bad") return row;
+  if (twins.some(({ handingOver }) => handingOver)) return { ...row, state: "HandingOver", health: "busy" };
+  if (lagging.length > 0) return { ...row, state: "Upgrading", health: "busy" };
+  return obstacle && row.health === "good" ? { ...row, state: "NotUpgradable", health: "busy" } : row;
+}
+
+function verdictOf(
+  { spec }: SidecarSet,
+  history: History,
+  members: readonly Member[],
+  rows: readonly PodRow[],
+): Overview["verdict"] {
+  const pin = pinOf(spec);
+  if (pin && !resolve(pin, history))
+    return { text: `The pin is wrong: ${describeDangling(pin, history)}.`, health: "bad" };
+  const troubled = rows.find(({ health }) => health === "bad");
+  if (troubled) return { text: `Pod ${troubled.pod.metadata.name} is in ${troubled.state}.`, health: "bad" };
+  const old = members.filter(({ updated }) => !updated);
+  const stuck = old.filter(({ obstacle }) => obstacle);
+  const steady = members.every(({ ready }) => ready);
+  if (members.length === 0) return { text: "No pod has these sidecars. Pods get them when created.", health: "good" };
+  if (old.length === 0 && steady) return { text: "Every pod is up to date and ready.", health: "good" };
+  if (old.length === 0) return { text: "Waiting for pods to become ready.", health: "busy" };
+  if (!isRolling(spec)) return { text: "Only new pods get the latest sidecars.", health: "good" };
+  if (spec.updateStrategy?.paused) return { text: "The upgrade is paused.", health: "busy" };
+  if (stuck.length > 0) return { text: `${describeObstacles(stuck)}.`, health: "busy" };
+  return steady && dueOf(spec, members).length === 0
+    ? { text: `Holding as the strategy says: ${old.length} on old revisions.`, health: "good" }
+    : { text: "Upgrading.", health: "busy" };
+}
+
+const UNSEEN = { text: "The controller has not seen the latest change yet.", health: "busy" } as const;
+
+export const sidecarSetViewer: Viewer = {
+  kind: sidecarSetKind,
+  overview(address, view, now) {
+    const set = view.get(sidecarSetSource, address);
+    if (!set) return undefined;
+    const { metadata, status } = set;
+    const spec = set.spec ?? {};
+    const { type = "RollingUpdate", partition = 0, maxUnavailable = 1 } = spec.updateStrategy ?? {};
+    const pin = pinOf(spec);
+    const facts = [
+      ...[type, `partition ${partition}`, `maxUnavailable ${maxUnavailable}`],
+      ...(pin ? [`pinned to ${pin.value}`] : []),
+      ...(spec.injectionStrategy?.paused ? ["injection paused"] : []),
+    ];
+    // Revisions are in the manager's namespace, wherever that is.
+    const namespace = view.all(sidecarRevisions).find((revision) => isControlledBy(revision, set))?.metadata.namespace;
+    const stored = storedRevisions(set, { view, namespace: namespace ?? "" });
+    const latest = stored.find(({ name }) => name === status?.latestRevision);
+    const label = "updated and ready";
+    if (!latest) return { facts, progress: { done: 0, total: 0, label }, verdict: UNSEEN, revisions: [], pods: [] };
+    const history = { latest, earlier: stored.filter((revision) => revision !== latest), collisionCount: 0 };
+    const selected = podsListing(metadata.name, view).filter((pod) => selects(set, pod, view));
+    const members = membersOf(set, selected, history);
+    const pods = members.map((member) => rowOf(member, now));
+    const pinned = pin && resolve(pin, history);
+    return {
+      facts,
+      progress: { done: members.filter(({ updated, ready }) => updated && ready).length, total: members.length, label },
+      verdict: status?.observedGeneration === metadata.generation ? verdictOf(set, history, members, pods) : UNSEEN,
+      revisions: stored.toReversed().map((revision) => ({
+        hash: revision.name,
+        role: `${revision === latest ? "update" : "old"}${revision === pinned ? ", pinned" : ""}`,
+        version: revision.customVersion,
+        summary: LISTS.flatMap((list) => revision.content[list] ?? [])
+          .map(({ image }) => image)
+          .join(", "),
+      })),
+      pods,
+    };
+  },
+};

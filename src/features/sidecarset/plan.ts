@@ -1,0 +1,98 @@
+import { ANNOTATION } from "../../api/keys.ts";
+import type { SidecarSet, SidecarSetStatus } from "../../api/sidecarset/schema.ts";
+import { isRolling, pinOf } from "../../api/sidecarset/settings.ts";
+import { compareText } from "../../kube/json.ts";
+import { entry, isTerminating, keyOf } from "../../kube/meta.ts";
+import { describeProblem } from "../../kube/problem.ts";
+import { nonEmptySelectorProblems } from "../../kube/selector.ts";
+import type { PlanContext } from "../../runtime/feature.ts";
+import type { Plan, Wait } from "../../runtime/plan.ts";
+import { recordsIn } from "../../workload/sidecars.ts";
+import { recordVerdict } from "./condition.ts";
+import { describeDangling, HASH_KEYS, type History, historyOf, prune, recordLatest, resolve } from "./history.ts";
+import { type Member, membersOf } from "./members.ts";
+import { hashRecord } from "./records.ts";
+import { isSelectedForUpdate, planRollout } from "./rollout.ts";
+import { podsListing, selects } from "./selection.ts";
+
+const MOST_CAUSES = 3;
+
+function statusOf(set: SidecarSet, matched: readonly Member[], { latest, collisionCount }: History): SidecarSetStatus {
+  const updated = matched.filter((member) => member.updated);
+  return {
+    observedGeneration: set.metadata.generation,
+    matchedPods: matched.length,
+    updatedPods: updated.length,
+    readyPods: matched.filter(({ ready }) => ready).length,
+    updatedReadyPods: updated.filter(({ ready }) => ready).length || undefined,
+    latestRevision: latest.name,
+    collisionCount,
+  };
+}
+
+export function describeObstacles(stuck: readonly Member[]): string {
+  const causes = [...new Set(stuck.flatMap(({ obstacle }) => obstacle ?? []))].sort(compareText).slice(0, MOST_CAUSES);
+  return `${stuck.length} ${stuck.length === 1 ? "pod is" : "pods are"} not upgradable in place and must be recreated: ${causes.join("; ")}`;
+}
+
+function notices({ spec }: SidecarSet, history: History, stuck: readonly Member[]): Wait[] {
+  const pin = pinOf(spec);
+  const waits: Wait[] = [];
+  if (stuck.length > 0) waits.push({ reason: "NotUpgradablePods", message: describeObstacles(stuck), event: "Normal" });
+  if (pin && !resolve(pin, history))
+    waits.push({ reason: "PinnedRevisionNotFound", message: describeDangling(pin, history), event: "Warning" });
+  return waits;
+}
+
+export function planSidecarSet(set: SidecarSet, context: PlanContext): Plan {
+  const { view, now, namespace } = context;
+  const { metadata, spec } = set;
+  // An object can be stored without passing admission. With no usable selector, no pod can safely be touched.
+  const [problem] = nonEmptySelectorProblems("spec.selector", spec?.selector);
+  if (problem) return { waits: [{ reason: "InvalidSpec", message: describeProblem(problem), event: "Warning" }] };
+  if (isTerminating(set)) return {};
+  const history = historyOf(set, context);
+  const recording = recordLatest(set, history, namespace);
+  // No pod is upgraded to a revision that could not be told apart later.
+  if (recording.length > 0) {
+    const collided = history.collisionCount > (set.status?.collisionCount ?? 0);
+    const status = {
+      matchedPods: 0,
+      updatedPods: 0,
+      readyPods: 0,
+      ...set.status,
+      collisionCount: history.collisionCount,
+    };
+    return { actions: recording, status: collided ? status : undefined, urgent: true };
+  }
+  const pods = podsListing(metadata.name, view);
+  const selected = pods.filter((pod) => selects(set, pod, view));
+  const members = membersOf(set, selected, history);
+  const matched = members.filter((member) => member.matched);
+  const running = isRolling(spec) && !spec.updateStrategy?.paused;
+  const stuck = running ? members.filter((member) => member.obstacle && isSelectedForUpdate(spec, member)) : [];
+  const rollout = running ? planRollout(matched, { set, latest: history.latest, now }, context) : undefined;
+  const busy = new Set(rollout?.actions.map(({ subject }) => subject));
+  const upgraded = matched.filter(
+    ({ pod, updated }) => updated && entry(recordsIn(pod, ANNOTATION.sidecarUpdateState), metadata.name),
+  );
+  const verdicts = new Map([...upgraded, ...stuck].map(({ pod, updated }) => [pod, updated]));
+  const conditions = (running ? pods : [])
+    .filter((pod) => !busy.has(keyOf(pod.metadata)))
+    .flatMap((pod) => recordVerdict(pod, metadata.name, verdicts.get(pod), now));
+  const inUse = new Set([
+    ...pods.map((pod) => hashRecord(pod, HASH_KEYS.full, metadata.name).revision),
+    ...members.map(({ revision }) => revision?.name),
+  ]);
+  return {
+    status: statusOf(set, matched, history),
+    actions: [...(rollout?.actions ?? []), ...conditions, ...prune(set, history, inUse)],
+    waits: [...(rollout?.waits ?? []), ...notices(set, history, stuck)],
+    wakeAt: rollout?.wakeAt,
+  };
+}
+
+/** Pods keep the sidecars of a deleted set, but nothing waits for their upgrade any more. */
+export function planWithoutSet(name: string, { view, now }: PlanContext): Plan {
+  return { actions: podsListing(name, view).flatMap((pod) => recordVerdict(pod, name, undefined, now)) };
+}

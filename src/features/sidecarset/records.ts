@@ -1,0 +1,45 @@
+/** The hash annotations of a pod: for each set, which sidecars the pod has. */
+import { isNative } from "../../api/sidecarset/settings.ts";
+import { compareText, isObject, type JsonObject } from "../../kube/json.ts";
+import { entry, timestamp } from "../../kube/meta.ts";
+import type { DraftMeta } from "../../kube/types.ts";
+import { recordsIn } from "../../workload/sidecars.ts";
+import { HASH_KEYS, type Revision } from "./history.ts";
+
+interface Annotated {
+  readonly metadata: DraftMeta;
+}
+
+/** Early OpenKruise releases wrote the bare hash. */
+function expanded(record: unknown): JsonObject {
+  return isObject(record) ? record : { hash: record };
+}
+
+export function hashRecord(pod: Annotated, annotation: string, set: string): { hash?: string; revision?: string } {
+  const { hash, controllerRevision } = expanded(entry(recordsIn(pod, annotation), set));
+  const text = (value: unknown): string | undefined => (typeof value === "string" ? value : undefined);
+  return { hash: text(hash), revision: text(controllerRevision) };
+}
+
+/** The annotation's text with one key changed, or removed if the value is undefined. */
+export function withRecord(records: JsonObject | undefined, key: string, value: unknown): string {
+  const entries = Object.entries({ ...records, [key]: value }).sort(([a], [b]) => compareText(a, b));
+  return JSON.stringify(Object.fromEntries(entries));
+}
+
+/** The annotations that must change for the pod to say that it has this revision. */
+export function hashAnnotations(pod: Annotated, set: string, revision: Revision, now: number): Record<string, string> {
+  const { containers = [], initContainers = [] } = revision.content;
+  const sidecarList = [...containers, ...initContainers.filter(isNative)].map(({ name }) => name).sort(compareText);
+  const annotations: Record<string, string> = {};
+  for (const which of ["full", "withoutImage"] as const) {
+    const [key, hash] = [HASH_KEYS[which], revision.hashes[which]];
+    const controllerRevision = which === "full" ? revision.name : undefined;
+    const old = hashRecord(pod, key, set);
+    if (old.hash === hash && old.revision === controllerRevision) continue;
+    const others = Object.entries(recordsIn(pod, key) ?? {}).map(([name, each]) => [name, expanded(each)] as const);
+    const record = { updateTimestamp: timestamp(now), hash, sidecarSetName: set, sidecarList, controllerRevision };
+    annotations[key] = withRecord(Object.fromEntries(others), set, record);
+  }
+  return annotations;
+}
