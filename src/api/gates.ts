@@ -6,7 +6,7 @@ interface GateSpec {
 const ON: GateSpec = { on: true, beta: true };
 const OFF: GateSpec = { on: false };
 
-/** Every gate that OpenKruise knows, so that an existing `--feature-gates` value keeps working. */
+/** Every gate that OpenKruise and Kruise Rollouts know, so that an existing `--feature-gates` value keeps working. */
 const GATES = {
   PodWebhook: ON,
   KruiseDaemon: ON,
@@ -44,6 +44,11 @@ const GATES = {
   StatefulSetAutoResizePVCGate: OFF,
   DaemonSetPruneIneligibleNodes: OFF,
   ForceDeleteTimeoutExpectationGate: OFF,
+  AdvancedDeployment: { on: true },
+  MinReadySecondsStrategy: OFF,
+  KeepWorkloadPausedOnRolloutDeletion: OFF,
+  AppendPodSelector: OFF,
+  RolloutHistory: OFF,
 } as const satisfies Record<string, GateSpec>;
 
 export type GateName = keyof typeof GATES;

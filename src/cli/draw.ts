@@ -79,6 +79,13 @@ function podTable(picture: Picture, paint: Paint, height: number): string[] {
   return pods.length === 0 ? [] : [...table([headings, ...rows]), ...more];
 }
 
+function stepLine(steps: NonNullable<Overview["steps"]>, paint: Paint): string {
+  const looks = { done: ["green", "✓"], current: ["yellow", "▶"], ahead: ["dim", "·"] } as const;
+  return steps
+    .map(({ label, state }) => paint(looks[state][0], `${looks[state][1]} ${printable(label)}`))
+    .join(paint("dim", " ── "));
+}
+
 export function draw(picture: Picture, paint: Paint): Frame {
   const { title, overview, warning } = picture;
   const { progress, verdict } = overview;
@@ -86,9 +93,11 @@ export function draw(picture: Picture, paint: Paint): Frame {
     progress.total === 0 ? BAR_WIDTH : Math.min(BAR_WIDTH, Math.floor((BAR_WIDTH * progress.done) / progress.total));
   const count = `${progress.done}/${progress.total} ${progress.label}`;
   const warnings = warning ? [paint("red", `This may be out of date: ${printable(warning)}`)] : [];
+  const steps = overview.steps ? [stepLine(overview.steps, paint)] : [];
   const head = [
     `${paint("bold", title)}  ${paint("dim", printable(overview.facts.join(", ")))}`,
     `${paint("cyan", "█".repeat(filled))}${paint("dim", "░".repeat(BAR_WIDTH - filled))} ${count}`,
+    ...steps,
     paint(COLOURS[verdict.health], printable(verdict.text)),
     ...warnings,
     "",
@@ -97,6 +106,7 @@ export function draw(picture: Picture, paint: Paint): Frame {
   return {
     lines: (height) => [...head, ...podTable(picture, paint, height - head.length)],
     facts: [
+      ...steps,
       ...overview.pods.map((row) => podCells(row, picture).join("  ")),
       `${title}: ${count}. ${printable(verdict.text)}`,
       ...warnings,

@@ -12,7 +12,11 @@ import { liveScreen, painter } from "./terminal.ts";
 
 const FRAME_INTERVAL = 100;
 
-export async function takePicture(cluster: Cluster, viewer: Viewer, name: string): Promise<Picture> {
+export async function takePicture<Shown extends Overview>(
+  cluster: Cluster,
+  viewer: Viewer<Shown>,
+  name: string,
+): Promise<Picture & { overview: Shown }> {
   const { cache, client } = cluster;
   const { kind, namespaced } = viewer.kind.resource;
   const address = { namespace: namespaced ? cluster.namespace : undefined, name };
@@ -33,15 +37,19 @@ export async function takePicture(cluster: Cluster, viewer: Viewer, name: string
   return { title: `${kind} ${keyOf(address)}`, overview, clusterWide: !namespaced, zoneOf, warning: cluster.trouble() };
 }
 
-export interface LiveView {
-  readonly viewer: Viewer;
+export interface LiveView<Shown extends Overview> {
+  readonly viewer: Viewer<Shown>;
   readonly name: string;
   /** The view ends when this holds, or else when the command is interrupted. */
-  until?(overview: Overview): boolean;
+  until?(overview: Shown): boolean;
 }
 
 /** Shows an object as it changes, and resolves with the last overview. */
-export async function showLive(cluster: Cluster, live: LiveView, invocation: Invocation): Promise<Overview> {
+export async function showLive<Shown extends Overview>(
+  cluster: Cluster,
+  live: LiveView<Shown>,
+  invocation: Invocation,
+): Promise<Shown> {
   const screen = liveScreen(invocation);
   const paint = painter(invocation);
   try {

@@ -15,6 +15,7 @@ const COMMANDS: readonly { name: string; summary: string; load(): Promise<{ decl
   },
   { name: "status", summary: "show a workload's pods and progress", load: () => import("./status.ts") },
   { name: "expr", summary: "write, try and plot resourcesPolicy expressions", load: () => import("./expr/command.ts") },
+  { name: "rollout", summary: "follow and steer a staged release", load: () => import("./rollout.ts") },
   { name: "manifests", summary: "print what there is to install, as YAML", load: () => import("./manifests.ts") },
   {
     name: "uninstall",

@@ -79,9 +79,9 @@ export const declare: Declare = (command, invocation) => {
     err.write((await sandboxDown(layout)) ? "The sandbox has stopped.\n" : `No sandbox is running in ${layout.dir}.\n`);
   });
 
-  withBinaryOptions(command.command("tour").description("play an in-place rollout in a temporary sandbox")).action(
-    async (options: Omit<StartOptions, "nodes">) => (await import("./tour.ts")).playTour(options, invocation),
-  );
+  withBinaryOptions(
+    command.command("tour").description("play an in-place update and a staged release in a temporary sandbox"),
+  ).action(async (options: Omit<StartOptions, "nodes">) => (await import("./tour.ts")).playTour(options, invocation));
 
   inFolder("nodes", "play the simulated nodes; `up` starts this", true).action(async ({ dir }: { dir: string }) =>
     (await import("../sandbox/nodes/program.ts")).runNodes(new Layout(dir), signal),

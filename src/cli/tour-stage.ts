@@ -25,9 +25,13 @@ export class Stage {
   }
 
   /** Shows the live view until the condition holds. */
-  async watch(viewer: Viewer, name: string, condition: (overview: Overview) => boolean): Promise<Overview> {
+  async watch<Shown extends Overview>(
+    viewer: Viewer<Shown>,
+    name: string,
+    condition: (overview: Shown) => boolean,
+  ): Promise<Shown> {
     const deadline = systemClock.elapsed() + SCENE_LIMIT;
-    const until = (overview: Overview): boolean => condition(overview) || systemClock.elapsed() > deadline;
+    const until = (overview: Shown): boolean => condition(overview) || systemClock.elapsed() > deadline;
     const last = await showLive(this.cluster, { viewer, name, until }, this.invocation);
     this.cluster.signal.throwIfAborted();
     if (!condition(last)) throw new Error(`the tour is stuck: ${last.verdict.text}`);

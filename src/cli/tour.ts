@@ -9,6 +9,7 @@ import type { Invocation } from "./invocation.ts";
 import { exportLines, type StartOptions, startSandbox } from "./sandbox.ts";
 import { isInteractive } from "./terminal.ts";
 import { inPlaceRollout } from "./tour-cloneset.ts";
+import { stagedRelease } from "./tour-rollout.ts";
 import { Stage } from "./tour-stage.ts";
 
 async function stayUp(layout: Layout, { out, signal, executable }: Invocation): Promise<void> {
@@ -25,9 +26,11 @@ export async function playTour(options: Omit<StartOptions, "nodes">, invocation:
   let played = false;
   try {
     await startSandbox(layout, { ...options, nodes: 3 }, invocation);
-    await withCluster({ kubeconfig: layout.kubeconfig }, invocation, (cluster) =>
-      inPlaceRollout(new Stage(cluster, invocation)),
-    );
+    await withCluster({ kubeconfig: layout.kubeconfig }, invocation, async (cluster) => {
+      const stage = new Stage(cluster, invocation);
+      await inPlaceRollout(stage);
+      await stagedRelease(stage);
+    });
     played = true;
     if (isInteractive(invocation)) await stayUp(layout, invocation);
   } finally {

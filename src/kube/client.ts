@@ -20,6 +20,7 @@ export interface Selection {
 export interface PatchOptions {
   readonly type?: PatchType;
   readonly subresource?: string;
+  readonly fieldManager?: string;
 }
 
 export type WatchEvent<T> = { readonly type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK"; readonly object: T };
@@ -112,8 +113,8 @@ export class Client {
   }
 
   async patch<T>(of: Resource<T>, address: Address, body: object, options: PatchOptions = {}): Promise<T> {
-    const { type = "merge", subresource } = options;
-    const query = { fieldManager: FIELD_MANAGER, force: type === "apply" ? "true" : undefined };
+    const { type = "merge", subresource, fieldManager = FIELD_MANAGER } = options;
+    const query = { fieldManager, force: type === "apply" ? "true" : undefined };
     const path = pathOf(of, address, subresource);
     return accepted(await this.send({ method: "PATCH", path, query, body, contentType: PATCH_TYPES[type] })) as T;
   }

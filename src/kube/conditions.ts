@@ -29,3 +29,16 @@ export function transition<C extends Condition>(
   const old = findCondition(conditions, next.type);
   return { ...next, lastTransitionTime: (old?.status === next.status && old.lastTransitionTime) || timestamp(now) };
 }
+
+/** The list with this condition in it. `lastUpdateTime` moves with the status, reason or message. */
+export function withCondition(
+  conditions: readonly Condition[] | undefined,
+  next: Condition,
+  now: number,
+): readonly Condition[] {
+  const old = findCondition(conditions, next.type);
+  if (conditions && old?.status === next.status && old.reason === next.reason && old.message === next.message)
+    return conditions;
+  const written = transition(conditions, { ...next, lastUpdateTime: timestamp(now) }, now);
+  return old ? (conditions ?? []).map((each) => (each === old ? written : each)) : [...(conditions ?? []), written];
+}

@@ -1,3 +1,6 @@
+import { createHash } from "node:crypto";
+import { sortedJson } from "./json.ts";
+
 const OFFSET = 0x811c9dc5;
 const PRIME = 0x01000193;
 
@@ -21,4 +24,10 @@ export function encodeForName(text: string): string {
 
 export function randomSuffix(random: () => number, length = 5): string {
   return Array.from({ length }, () => NAME_ALPHABET.charAt(Math.floor(random() * NAME_ALPHABET.length))).join("");
+}
+
+/** A short identity for a JSON value, which fits in a name and in a label. */
+export function digest(value: unknown): string {
+  const bytes = createHash("sha256").update(sortedJson(value)).digest().subarray(0, 10);
+  return Array.from(bytes, (byte) => NAME_ALPHABET.charAt(byte % NAME_ALPHABET.length)).join("");
 }

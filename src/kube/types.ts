@@ -79,6 +79,15 @@ export interface ControllerRevision extends KubeObject {
   readonly data?: unknown;
 }
 
+/** A built-in workload. The server requires its spec and template. */
+type Workload<T extends { spec?: object }> = Omit<Stored<T>, "spec"> & {
+  readonly spec: Omit<Wire<NonNullable<T["spec"]>>, "template"> & { readonly template: PodTemplate };
+};
+
+export type Deployment = Workload<k8s.V1Deployment>;
+export type WholeReplicaSet = Workload<k8s.V1ReplicaSet>;
+export type StatefulSet = Workload<k8s.V1StatefulSet>;
+export type DaemonSet = Workload<k8s.V1DaemonSet>;
 export type Claim = Stored<k8s.V1PersistentVolumeClaim>;
 export type ConfigMap = Stored<k8s.V1ConfigMap>;
 export type Volume = Stored<k8s.V1PersistentVolume>;

@@ -6,6 +6,7 @@ import { generatedBudgets } from "../features/generated-budgets/feature.ts";
 import { launchPriority } from "../features/launch-priority/feature.ts";
 import { podReadiness } from "../features/pod-readiness/feature.ts";
 import { sidecarSet } from "../features/sidecarset/feature.ts";
+import { rollouts } from "../features/rollout/feature.ts";
 import type { Feature } from "../runtime/feature.ts";
 import { scopedAdmission } from "./scoped-webhooks.ts";
 
@@ -19,5 +20,6 @@ export const FEATURES: readonly Feature[] = [
   flowControl,
   deletionProtection,
   generatedBudgets,
+  rollouts,
   scopedAdmission,
 ];

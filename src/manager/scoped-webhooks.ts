@@ -3,6 +3,8 @@ import { flowControlRule } from "../features/flow-control/guard.ts";
 import { launchPriorityRule } from "../features/launch-priority/admission.ts";
 import { readinessGateRule } from "../features/pod-readiness/admission.ts";
 import { sidecarRule } from "../features/sidecarset/pod-rule.ts";
+import { WORKLOAD_WEBHOOKS } from "../api/rollout/keys.ts";
+import { workloadHoldRule } from "../features/rollout/workload-admission.ts";
 import type { Feature, Settings } from "../runtime/feature.ts";
 import { EXEMPT_NAMESPACES, scopePermissions } from "../runtime/scope/keeper.ts";
 import type { ScopedRule, ScopedWebhook } from "../runtime/scope/scope.ts";
@@ -35,6 +37,14 @@ const WEBHOOKS: readonly ScopedWebhook[] = [
     installed: NAMES.validatingWebhooks,
     enabled: podWebhookIsOn,
     rules: POD_GUARDS,
+  },
+  {
+    phase: "mutating",
+    name: "mworkload.kb.io",
+    path: "/mutate-workload",
+    configuration: WORKLOAD_WEBHOOKS,
+    installed: NAMES.mutatingWebhooks,
+    rules: [workloadHoldRule],
   },
 ];
 

@@ -20,6 +20,7 @@ export interface AdmissionRequest {
   readonly object?: KubeObject | null;
   readonly oldObject?: KubeObject | null;
   readonly dryRun?: boolean;
+  readonly options?: { readonly fieldManager?: string } | null;
 }
 
 export interface Verdict {

@@ -10,6 +10,9 @@ export interface Series {
 export type Effect =
   | { readonly event: Notice; readonly on: Subject }
   | { readonly count: Series; readonly by?: number }
+  | { readonly observe: Series; readonly value: number }
+  /** Drops a series whose object has gone. */
+  | { readonly forget: Series }
   | { readonly journal: object };
 
 export interface Outlets {
@@ -23,6 +26,9 @@ export function applyEffects(effects: readonly Effect[] | undefined, component: 
   for (const effect of effects ?? []) {
     if ("event" in effect) outlets.events.emit(component, effect.on, effect.event);
     else if ("count" in effect) outlets.metrics.counter(effect.count.metric).inc(effect.count.labels, effect.by ?? 1);
+    else if ("observe" in effect)
+      outlets.metrics.histogram(effect.observe.metric).observe(effect.observe.labels, effect.value);
+    else if ("forget" in effect) outlets.metrics.forget(effect.forget.metric, effect.forget.labels);
     else outlets.journal?.(effect.journal);
   }
 }

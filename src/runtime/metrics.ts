@@ -4,6 +4,8 @@ export interface MetricSpec {
   readonly name: string;
   readonly help: string;
   readonly labelNames?: readonly string[];
+  /** Of a histogram. The default suits latencies in seconds. */
+  readonly buckets?: number[];
 }
 
 /** One program's metrics. Asking twice for a name gives the same metric. */
@@ -19,8 +21,12 @@ export class Metrics {
   }
 
   histogram(spec: MetricSpec): Histogram {
-    const buckets = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
+    const buckets = spec.buckets ?? [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
     return this.known<Histogram>(spec) ?? new Histogram({ ...this.options(spec), buckets });
+  }
+
+  forget(spec: MetricSpec, labels: Readonly<Record<string, string>>): void {
+    this.known<Counter>(spec)?.remove(labels);
   }
 
   private known<M>({ name }: MetricSpec): M | undefined {

@@ -20,6 +20,8 @@ export interface Patch {
   readonly subresource?: string;
   /** `version` fails if the target changed at all since the plan saw it; `uid` only if it was replaced. */
   readonly guard: "version" | "uid";
+  /** For a write that admission has to recognise. */
+  readonly fieldManager?: string;
 }
 
 export interface Delete {

@@ -60,7 +60,7 @@ export class Writer {
     }
   }
 
-  private async patch({ resource, target, patch, type, subresource, guard }: Patch): Promise<KubeObject> {
+  private async patch({ resource, target, patch, type, subresource, guard, fieldManager }: Patch): Promise<KubeObject> {
     const { uid } = target.metadata;
     const resourceVersion =
       guard === "version" ? (this.versions.get(uid) ?? target.metadata.resourceVersion) : undefined;
@@ -68,6 +68,7 @@ export class Writer {
     const written = await this.client.patch(resource as Resource<KubeObject>, target.metadata, body, {
       type,
       subresource,
+      fieldManager,
     });
     if (guard === "version") this.versions.set(uid, written.metadata.resourceVersion);
     return written;

@@ -16,6 +16,7 @@ import type { DraftMeta, KubeObject, LabelSelector, StringMap } from "../kube/ty
 import type { Index, Source } from "../runtime/source.ts";
 import { askOne, readLive, type View } from "../runtime/view.ts";
 import { type Pod, podSource } from "./pod.ts";
+import { replicaSetSource } from "./replica-set.ts";
 import { cloneSetSource } from "./sources.ts";
 
 export interface Strategy {
@@ -57,7 +58,6 @@ function slim({ metadata, spec = {} }: Replicated): Replicated {
 const slimSource = (resource: Resource): Source<Replicated> => ({ resource, slimmer: () => slim });
 
 export const deploymentSource = slimSource(DEPLOYMENTS);
-export const replicaSetSource = slimSource(REPLICA_SETS);
 export const statefulSetSource = slimSource(STATEFUL_SETS);
 
 /** The kinds that are watched once something names them. Any other is read through its `/scale`. */

@@ -25,6 +25,8 @@ export interface Overview {
   readonly progress: { readonly done: number; readonly total: number; readonly label: string };
   /** Where things stand, in a sentence. */
   readonly verdict: { readonly text: string; readonly health: Health };
+  /** The stages of a release, if the object has any. */
+  readonly steps?: readonly { readonly label: string; readonly state: "done" | "current" | "ahead" }[];
   /** Newest first. */
   readonly revisions: readonly {
     readonly hash: string;
@@ -37,10 +39,10 @@ export interface Overview {
 }
 
 /** How to show one kind. */
-export interface Viewer {
+export interface Viewer<Shown extends Overview = Overview> {
   readonly kind: Kind;
   /** Undefined if there is no such object. */
-  overview(address: Address, view: View, now: number): Overview | undefined;
+  overview(address: Address, view: View, now: number): Shown | undefined;
 }
 
 /** The most telling word for a pod's condition. */

@@ -39,6 +39,7 @@ export async function apiProxy(layout) {
     if (answer) return outgoing.writeHead(...answer).end("{}");
     const { host: _, ...forwarded } = headers;
     const upstream = request(server + url, { method, headers: forwarded, ca, cert, key }, (reply) => {
+      seen.answered = true;
       outgoing.writeHead(reply.statusCode, reply.headers).flushHeaders();
       reply.on("data", (chunk) => (seen.expired ||= chunk.includes('"code":410')));
       reply.on("error", () => outgoing.destroy()).pipe(outgoing);

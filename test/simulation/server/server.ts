@@ -139,7 +139,18 @@ export class MemoryServer {
       namespace,
       name: name ?? object?.metadata.name,
     };
-    return admit(this, { ...request, userInfo: { username: by }, object, oldObject, dryRun }, phase && [phase]);
+    return admit(
+      this,
+      {
+        ...request,
+        userInfo: { username: by },
+        options: { fieldManager: query?.fieldManager },
+        object,
+        oldObject,
+        dryRun,
+      },
+      phase && [phase],
+    );
   }
 
   #commit(call, old, next) {

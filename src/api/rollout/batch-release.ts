@@ -1,0 +1,145 @@
+import { withEntries } from "../../kube/meta.ts";
+import { resource } from "../../kube/resource.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import { AGE_COLUMN, type Kind } from "../kind.ts";
+import { condition, flag, integer, intOrPercent, list, object, optional, type TypeOf, text, time } from "../schema.ts";
+import { NO_WORKLOAD } from "./convert.ts";
+import { ROLLOUT_ANNOTATION } from "./keys.ts";
+import { failureThreshold, workloadRef } from "./schema.ts";
+import { NOT_BUILT, patchPodTemplateMetadata } from "./traffic-schema.ts";
+
+const releasePlan = object("The batches, and how far to go.", {
+  batches: optional(
+    list(
+      "The stages of the release.",
+      object("One batch.", {
+        canaryReplicas: intOrPercent("How many pods run the new version once it is done, in all."),
+      }),
+    ),
+  ),
+  batchPartition: optional(
+    integer("The last batch to run, from 0. Without it the release ends, and the workload is let go."),
+  ),
+  rolloutID: optional(text("Updated pods are labelled with it and with their batch's number.")),
+  failureThreshold: optional(failureThreshold),
+  finalizingPolicy: optional(text("WaitResume or Immediate. The Partition style waits under neither.")),
+  rollingStyle: optional(text(`Partition, or empty for the same. Canary and BlueGreen: ${NOT_BUILT}`)),
+  enableExtraWorkloadForCanary: optional(flag("Means the Canary style where rollingStyle is empty.")),
+  patchPodTemplateMetadata: optional(patchPodTemplateMetadata),
+});
+
+const SPEC = "Which workload to release, and how far.";
+const specSchema = object(SPEC, { workloadRef: optional(workloadRef), releasePlan });
+const alphaSpecSchema = object(SPEC, {
+  targetReference: object("What to release.", { workloadRef: optional(workloadRef) }),
+  releasePlan,
+});
+
+const statusSchema = object("Where the release stands.", {
+  phase: optional(text("Preparing, Progressing, Finalizing or Completed.")),
+  message: optional(text("What holds the batch up, or is worth knowing about it.")),
+  observedGeneration: optional(integer("The generation of the spec that this status describes.", "int64")),
+  observedReleasePlanHash: optional(text("A digest of the plan that this status describes.")),
+  observedRolloutID: optional(text("The rolloutID that this status describes.")),
+  observedWorkloadReplicas: optional(integer("The workload's replicas, or -1 until control is taken.")),
+  stableRevision: optional(text("The revision from before the release.")),
+  updateRevision: optional(text("The revision being released. The BatchRelease acts for no other.")),
+  collisionCount: optional(integer("Used by the Canary style only.")),
+  conditions: optional(list("The MinReady conditions.", condition)),
+  canaryStatus: optional(
+    object("The batch under way.", {
+      currentBatch: integer("Its index, from 0."),
+      batchState: optional(text("Upgrading, Verifying or Ready.")),
+      batchReadyTime: optional(time("When it became ready.")),
+      updatedReplicas: optional(integer("Pods on the new version.")),
+      updatedReadyReplicas: optional(integer("Those of them that are ready; under MinReadySeconds, available.")),
+      noNeedUpdateReplicas: optional(
+        integer("In a rollback in batches, the pods that never left the stable revision."),
+      ),
+    }),
+  ),
+});
+
+export type ReleasePlan = TypeOf<typeof releasePlan>;
+export type BatchReleaseStatus = TypeOf<typeof statusSchema>;
+
+export interface BatchRelease extends KubeObject {
+  readonly spec: TypeOf<typeof specSchema>;
+  readonly status?: BatchReleaseStatus;
+}
+
+interface BatchReleaseV1alpha1 extends KubeObject {
+  readonly spec: TypeOf<typeof alphaSpecSchema>;
+  readonly status?: BatchReleaseStatus;
+}
+
+const STYLE = ROLLOUT_ANNOTATION.rollingStyle;
+
+/** In v1alpha1 the annotation decides the style, where there is one. */
+function fromV1alpha1(alpha: BatchReleaseV1alpha1): BatchRelease {
+  const { metadata, spec } = alpha;
+  const written = metadata.annotations?.[STYLE];
+  const rollingStyle =
+    ["Partition", "Canary", "BlueGreen"].find((style) => style.toLowerCase() === written?.toLowerCase()) ?? written;
+  return {
+    ...alpha,
+    metadata: { ...metadata, annotations: withEntries(metadata.annotations, { [STYLE]: undefined }) },
+    spec: {
+      workloadRef: spec?.targetReference?.workloadRef,
+      releasePlan: { ...spec?.releasePlan, rollingStyle: rollingStyle ?? spec?.releasePlan?.rollingStyle },
+    },
+  };
+}
+
+function toV1alpha1(stored: BatchRelease): BatchReleaseV1alpha1 {
+  const { metadata, spec } = stored;
+  const annotations = withEntries(metadata.annotations, {
+    [STYLE]: spec?.releasePlan?.rollingStyle?.toLowerCase() || undefined,
+  });
+  return {
+    ...stored,
+    metadata: { ...metadata, annotations },
+    spec: { targetReference: { workloadRef: spec?.workloadRef }, releasePlan: spec?.releasePlan ?? {} },
+  };
+}
+
+export function targetOf({ spec }: BatchRelease): TypeOf<typeof workloadRef> {
+  return spec?.workloadRef ?? NO_WORKLOAD;
+}
+
+export const BATCH_RELEASES = resource<BatchRelease>("rollouts.kruise.io/v1beta1", "BatchRelease", "batchreleases");
+
+export const batchReleaseKind: Kind<BatchRelease> = {
+  resource: BATCH_RELEASES,
+  description:
+    "A BatchRelease moves a workload's pods to its new template, batch by batch. A Rollout makes one for each release.",
+  versions: [
+    {
+      name: "v1alpha1",
+      fields: { spec: alphaSpecSchema, status: statusSchema },
+      conversion: {
+        toStored: fromV1alpha1,
+        fromStored: toV1alpha1,
+        fieldPath: (path) => path.replace("spec.workloadRef", "spec.targetReference.workloadRef"),
+      },
+    },
+    { name: "v1beta1", fields: { spec: specSchema, status: statusSchema } },
+  ],
+  columns: [
+    { name: "KIND", type: "string", jsonPath: ".spec..workloadRef.kind", description: "The workload's kind." },
+    { name: "PHASE", type: "string", jsonPath: ".status.phase", description: "The phase." },
+    {
+      name: "BATCH",
+      type: "integer",
+      jsonPath: ".status.canaryStatus.currentBatch",
+      description: "The batch under way, from 0.",
+    },
+    {
+      name: "BATCH-STATE",
+      type: "string",
+      jsonPath: ".status.canaryStatus.batchState",
+      description: "Where that batch stands.",
+    },
+    AGE_COLUMN,
+  ],
+};

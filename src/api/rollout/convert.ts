@@ -1,0 +1,100 @@
+import { compact, isObject, parseJson } from "../../kube/json.ts";
+import { withEntries } from "../../kube/meta.ts";
+import { ROLLOUT_ANNOTATION as KEY } from "./keys.ts";
+import type { Rollout, RolloutSpec, RolloutV1alpha1, Step, WorkloadRef } from "./schema.ts";
+
+export const NO_WORKLOAD: WorkloadRef = { apiVersion: "", kind: "", name: "" };
+
+/** What v1alpha1 has no place for. */
+interface BetaFields {
+  readonly blueGreen?: RolloutSpec["strategy"]["blueGreen"];
+  /** By step, for steps that match on more than headers. */
+  readonly matches?: Readonly<Record<number, Step["matches"]>>;
+}
+
+export function fromV1alpha1(alpha: RolloutV1alpha1): Rollout {
+  const { metadata, status } = alpha;
+  const { objectRef, rolloutID, strategy, disabled }: Partial<RolloutV1alpha1["spec"]> = alpha.spec ?? {};
+  const noted = parseJson(metadata.annotations?.[KEY.betaFields]);
+  const carried: BetaFields = isObject(noted) ? noted : {};
+  const style = metadata.annotations?.[KEY.rollingStyle];
+  const steps = strategy?.canary?.steps?.map(({ weight, ...step }, i): Step => {
+    const traffic = weight === undefined ? undefined : `${weight}%`;
+    return { ...step, traffic, replicas: step.replicas ?? traffic, matches: carried.matches?.[i] ?? step.matches };
+  });
+  const canary = strategy?.canary && {
+    ...strategy.canary,
+    steps,
+    enableExtraWorkloadForCanary: style?.toLowerCase() !== "partition" || undefined,
+    trafficRoutingRef: metadata.annotations?.[KEY.trafficRouting],
+  };
+  const annotations = withEntries(metadata.annotations, {
+    // A style that means nothing stays, so that admission can refuse it.
+    [KEY.rollingStyle]: /^(canary|partition|)$/i.test(style ?? "") ? undefined : style,
+    [KEY.betaFields]: undefined,
+    [KEY.alphaRolloutId]: rolloutID,
+  });
+  const { currentStepIndex, currentStepState } = status?.canaryStatus ?? {};
+  return {
+    ...alpha,
+    metadata: { ...metadata, annotations },
+    spec: {
+      disabled,
+      workloadRef: objectRef?.workloadRef ?? NO_WORKLOAD,
+      strategy: { ...strategy, canary, blueGreen: carried.blueGreen },
+    },
+    status: status && { ...status, currentStepIndex, currentStepState },
+  };
+}
+
+export function toV1alpha1(stored: Rollout): RolloutV1alpha1 {
+  const { metadata } = stored;
+  const { workloadRef, disabled, strategy }: Partial<RolloutSpec> = stored.spec ?? {};
+  const { enableExtraWorkloadForCanary, trafficRoutingRef, ...canary } = strategy?.canary ?? {};
+  const {
+    currentStepIndex: _index,
+    currentStepState: _state,
+    blueGreenStatus: _blueGreen,
+    ...status
+  } = stored.status ?? {};
+  const steps = canary.steps?.map(({ traffic, matches, ...step }) => ({
+    ...step,
+    weight: traffic === undefined ? undefined : Number.parseInt(traffic, 10) || 0,
+    matches: matches?.map(({ headers }) => ({ headers })),
+  }));
+  const richer = (canary.steps ?? []).flatMap(({ matches }, i) =>
+    matches?.some((match) => match.path ?? match.queryParams) ? [[i, matches] as const] : [],
+  );
+  const carried = compact<BetaFields>({ blueGreen: strategy?.blueGreen, matches: compact(Object.fromEntries(richer)) });
+  const written = metadata.annotations?.[KEY.rollingStyle];
+  const style = enableExtraWorkloadForCanary
+    ? written && !/^(canary|partition)$/i.test(written)
+      ? written
+      : "canary"
+    : "partition";
+  const annotations = withEntries(metadata.annotations, {
+    [KEY.rollingStyle]: strategy?.canary && style,
+    [KEY.trafficRouting]: trafficRoutingRef ?? metadata.annotations?.[KEY.trafficRouting],
+    [KEY.betaFields]: carried && JSON.stringify(carried),
+    [KEY.alphaRolloutId]: undefined,
+  });
+  return {
+    ...stored,
+    metadata: { ...metadata, annotations },
+    spec: {
+      disabled,
+      objectRef: { workloadRef },
+      rolloutID: metadata.annotations?.[KEY.alphaRolloutId],
+      strategy: { paused: strategy?.paused, canary: strategy?.canary && { ...canary, steps } },
+    },
+    status: stored.status && status,
+  };
+}
+
+export function v1alpha1Path(stored: string): string {
+  return stored
+    .replace("spec.workloadRef", "spec.objectRef.workloadRef")
+    .replace(/\.traffic$/, ".weight")
+    .replace("spec.strategy.canary.enableExtraWorkloadForCanary", `metadata.annotations[${KEY.rollingStyle}]`)
+    .replace("spec.strategy.canary.trafficRoutingRef", `metadata.annotations[${KEY.trafficRouting}]`);
+}

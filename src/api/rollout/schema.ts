@@ -1,0 +1,168 @@
+import type { KubeObject } from "../../kube/types.ts";
+import { condition, flag, integer, intOrPercent, list, object, optional, type TypeOf, text, time } from "../schema.ts";
+import {
+  alphaMatches,
+  matches,
+  NOT_BUILT,
+  objectReference,
+  patchPodTemplateMetadata,
+  requestHeaderModifier,
+  routingFields,
+} from "./traffic-schema.ts";
+
+export const workloadRef = object(
+  "The Deployment, CloneSet, StatefulSet or DaemonSet to release, in this namespace.",
+  objectReference,
+);
+export const failureThreshold = intOrPercent(
+  "How many updated pods may be unready in a finished step. A percentage is of the updated pods. Default 0.",
+);
+
+const stepFields = {
+  replicas: optional(
+    intOrPercent("How many pods run the new version once this step is done, in all. A percentage rounds up."),
+  ),
+  pause: optional(
+    object("What follows the step. With no duration it waits for approval; a last step of 100% never waits.", {
+      duration: optional(integer("Seconds to wait before the next step.")),
+    }),
+  ),
+  requestHeaderModifier: optional(requestHeaderModifier),
+};
+
+const STEPS = "The stages of a release, from 1 to 50. Finishing the last one releases all remaining pods.";
+
+const planFields = {
+  steps: optional(
+    list(
+      STEPS,
+      object("One stage.", {
+        ...stepFields,
+        traffic: optional(text(`A share of traffic. ${NOT_BUILT}`)),
+        matches: optional(matches),
+      }),
+    ),
+  ),
+  failureThreshold: optional(failureThreshold),
+  trafficRoutingRef: optional(text(`A TrafficRouting to use. ${NOT_BUILT}`)),
+  ...routingFields,
+};
+
+const SPEC = "Which workload to release, and in what steps.";
+const STRATEGY = "How a change to the workload's template is let through.";
+const CANARY = "Release in steps, within the workload itself.";
+const paused = optional(flag("Advance no step until this is cleared. Pods already released keep updating."));
+const disabled = optional(
+  flag("Stop managing the workload. A release under way is let through in full.", { default: false }),
+);
+
+export const specSchema = object(SPEC, {
+  workloadRef,
+  disabled,
+  strategy: object(STRATEGY, {
+    paused,
+    canary: optional(
+      object(CANARY, {
+        ...planFields,
+        enableExtraWorkloadForCanary: optional(
+          flag(
+            "Release a Deployment through a second one. Not built: refused for a Deployment, ignored for other kinds.",
+          ),
+        ),
+        patchPodTemplateMetadata: optional(patchPodTemplateMetadata),
+      }),
+    ),
+    blueGreen: optional(object(`Run both versions at full size. ${NOT_BUILT}`, planFields)),
+  }),
+});
+
+const alphaStep = object("One stage.", {
+  ...stepFields,
+  weight: optional(integer("A percentage that stands for replicas where that is absent.")),
+  matches: optional(alphaMatches),
+});
+
+export const alphaSpecSchema = object(SPEC, {
+  objectRef: object("What to release.", { workloadRef: optional(workloadRef) }),
+  disabled,
+  rolloutID: optional(
+    text("Deprecated, and without effect: label the workload rollouts.kruise.io/rollout-id instead."),
+  ),
+  strategy: object(STRATEGY, {
+    paused,
+    canary: optional(
+      object(CANARY, {
+        steps: optional(list(STEPS, alphaStep)),
+        failureThreshold: optional(failureThreshold),
+        patchPodTemplateMetadata: optional(patchPodTemplateMetadata),
+        ...routingFields,
+      }),
+    ),
+  }),
+});
+
+const progressFields = {
+  currentStepIndex: optional(integer("The step under way, from 1.")),
+  currentStepState: text("Where that step stands. Changing StepPaused to StepReady approves it."),
+  nextStepIndex: integer("The following step, or -1. Setting another step's index jumps there."),
+  finalisingStep: text("The clean-up task under way, and finally END."),
+  podTemplateHash: text("The revision label of the new pods."),
+  stableRevision: optional(text("The revision label of the pods from before the release.")),
+  rolloutHash: optional(text("A digest of the steps that this status describes.")),
+  observedRolloutID: optional(text("The id of the release, as on the pods' labels.")),
+  observedWorkloadGeneration: optional(integer("The workload's generation that this status describes.", "int64")),
+  lastUpdateTime: optional(time("When the step last changed state. A timed pause counts from here.")),
+  message: optional(text("What the step is doing or waiting for.")),
+};
+
+const canaryStatus = object("The release under way, or the last one.", {
+  ...progressFields,
+  canaryRevision: text("Identifies the template being released."),
+  canaryReplicas: integer("Pods on the new version."),
+  canaryReadyReplicas: integer("Those of them that are ready; under MinReadySeconds, available."),
+});
+
+const STATUS = "Where the release stands.";
+const statusFields = {
+  observedGeneration: optional(integer("The generation of the spec that this status describes.", "int64")),
+  phase: optional(text("Initial, Healthy, Progressing, Disabling, Disabled or Terminating.")),
+  message: optional(text("The same, for people.")),
+  conditions: optional(list("Progressing, Succeeded, Terminating, and the MinReady conditions.", condition)),
+  canaryStatus: optional(canaryStatus),
+};
+
+export const alphaStatusSchema = object(STATUS, statusFields);
+
+export const statusSchema = object(STATUS, {
+  ...statusFields,
+  currentStepIndex: optional(integer("A copy of canaryStatus.currentStepIndex.")),
+  currentStepState: optional(text("A copy of canaryStatus.currentStepState.")),
+  blueGreenStatus: optional(
+    object("The progress of a blue-green release.", {
+      ...progressFields,
+      updatedRevision: text("Identifies the template being released."),
+      updatedReplicas: integer("Pods on the new version."),
+      updatedReadyReplicas: integer("Those of them that are ready."),
+    }),
+  ),
+});
+
+export type RolloutSpec = TypeOf<typeof specSchema>;
+export type RolloutStatus = TypeOf<typeof statusSchema>;
+export type Progress = TypeOf<typeof canaryStatus>;
+export type WorkloadRef = TypeOf<typeof workloadRef>;
+export type Step = NonNullable<NonNullable<RolloutSpec["strategy"]["canary"]>["steps"]>[number];
+
+export interface Rollout extends KubeObject {
+  readonly spec: RolloutSpec;
+  readonly status?: RolloutStatus;
+}
+
+export interface RolloutV1alpha1 extends KubeObject {
+  readonly spec: TypeOf<typeof alphaSpecSchema>;
+  readonly status?: TypeOf<typeof alphaStatusSchema>;
+}
+
+export function stepsOf({ spec }: Rollout): readonly Step[] {
+  return spec?.strategy?.canary?.steps ?? [];
+}

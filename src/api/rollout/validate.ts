@@ -1,0 +1,145 @@
+/** The rules that need only the objects. Which kinds can be released is for the feature's admission to say. */
+import { type IntOrPercent, intOrPercentProblems, scaled } from "../../kube/int-or-percent.ts";
+import { jsonEqual } from "../../kube/json.ts";
+import { isLabelValue } from "../../kube/meta.ts";
+import { forbidden, ifNegative, invalid, type Problem, required, unlessOneOf } from "../../kube/problem.ts";
+import { type BatchRelease, targetOf } from "./batch-release.ts";
+import { ROLLOUT_ANNOTATION } from "./keys.ts";
+import { type Rollout, type Step, stepsOf } from "./schema.ts";
+
+const CANARY = "spec.strategy.canary";
+const MOST_STEPS = 50;
+const NO_ROUTING = "traffic routing is not built";
+
+function refuseIf(present: unknown, field: string, why: string): Problem[] {
+  return (Array.isArray(present) ? present.length > 0 : present) ? [forbidden(field, why)] : [];
+}
+
+/** Fields that ask for something that is not built. The controller checks this too: an object may predate our admission. */
+export function unbuiltProblems(rollout: Rollout): Problem[] {
+  const { metadata, spec } = rollout;
+  const { canary, blueGreen } = spec.strategy;
+  const needsCopy = canary?.enableExtraWorkloadForCanary && spec.workloadRef.kind === "Deployment";
+  return [
+    ...refuseIf(blueGreen, "spec.strategy.blueGreen", "blue-green releases are not built"),
+    ...refuseIf(
+      needsCopy,
+      `${CANARY}.enableExtraWorkloadForCanary`,
+      "the canary style, with a second Deployment, is not built; use the partition style",
+    ),
+    ...refuseIf(
+      canary?.patchPodTemplateMetadata,
+      `${CANARY}.patchPodTemplateMetadata`,
+      "it belongs to the canary style, which is not built",
+    ),
+    ...refuseIf(canary?.trafficRoutings, `${CANARY}.trafficRoutings`, NO_ROUTING),
+    ...refuseIf(
+      canary?.trafficRoutingRef || metadata.annotations?.[ROLLOUT_ANNOTATION.trafficRouting],
+      `${CANARY}.trafficRoutingRef`,
+      NO_ROUTING,
+    ),
+    ...refuseIf(canary?.disableGenerateCanaryService, `${CANARY}.disableGenerateCanaryService`, NO_ROUTING),
+    ...stepsOf(rollout).flatMap((step, i) => [
+      ...refuseIf(step.matches, `${CANARY}.steps[${i}].matches`, NO_ROUTING),
+      ...refuseIf(step.requestHeaderModifier, `${CANARY}.steps[${i}].requestHeaderModifier`, NO_ROUTING),
+    ]),
+  ];
+}
+
+function sizeProblems(field: string, size: IntOrPercent | undefined, previous: IntOrPercent | undefined): Problem[] {
+  if (size === undefined) return [required(field)];
+  const [value, before] = [size, previous].map((each) => scaled(each, 100, "up"));
+  if (value === undefined || value < 1 || (typeof size === "string" && value > 100)) {
+    return [invalid(field, size, "must be a positive integer, or a percentage from 1% to 100%")];
+  }
+  return typeof size === typeof previous && value < (before ?? 0)
+    ? [invalid(field, size, "must not be less than in the step before")]
+    : [];
+}
+
+/** v1alpha1's `weight` is stored as `traffic`, and is honoured where it only stands for `replicas`. */
+function trafficProblems(field: string, { traffic, replicas }: Step, weightLimit: number | undefined): Problem[] {
+  if (traffic === undefined) return [];
+  if (weightLimit === undefined || traffic !== replicas) return [forbidden(field, NO_ROUTING)];
+  const weight = Number.parseInt(traffic, 10);
+  return weight > weightLimit
+    ? [invalid(field, weight, `may be at most ${weightLimit} in the partition style; use replicas`)]
+    : [];
+}
+
+function frozenProblems(rollout: Rollout, old: Rollout | undefined): Problem[] {
+  if (!old || !["Progressing", "Disabling", "Terminating"].includes(old.status?.phase ?? "")) return [];
+  const style = ({ spec }: Rollout): boolean => !!spec.strategy.canary?.enableExtraWorkloadForCanary;
+  const why = "cannot change during a release";
+  return [
+    ...refuseIf(!jsonEqual(rollout.spec.workloadRef, old.spec.workloadRef), "spec.workloadRef", why),
+    ...refuseIf(style(rollout) !== style(old), `${CANARY}.enableExtraWorkloadForCanary`, why),
+    ...refuseIf(stepsOf(rollout).length !== stepsOf(old).length, `${CANARY}.steps`, `the number of steps ${why}`),
+  ];
+}
+
+/** `partitionPercentLimit` is given for a write in v1alpha1, the only version that has `weight`. */
+export function rolloutProblems(rollout: Rollout, old: Rollout | undefined, partitionPercentLimit?: number): Problem[] {
+  const { canary, blueGreen } = rollout.spec.strategy;
+  const steps = stepsOf(rollout);
+  const style = rollout.metadata.annotations?.[ROLLOUT_ANNOTATION.rollingStyle];
+  const weightLimit =
+    partitionPercentLimit !== undefined && canary?.enableExtraWorkloadForCanary ? 100 : partitionPercentLimit;
+  const stepProblems = (step: Step, i: number): Problem[] => [
+    ...sizeProblems(`${CANARY}.steps[${i}].replicas`, step.replicas, steps[i - 1]?.replicas),
+    ...(old && stepsOf(old)[i]?.traffic === step.traffic
+      ? []
+      : trafficProblems(`${CANARY}.steps[${i}].traffic`, step, weightLimit)),
+    ...ifNegative(`${CANARY}.steps[${i}].pause.duration`, step.pause?.duration),
+  ];
+  return [
+    ...unbuiltProblems(rollout),
+    ...(canary || blueGreen ? [] : [required(CANARY)]),
+    ...(canary && (steps.length === 0 || steps.length > MOST_STEPS)
+      ? [invalid(`${CANARY}.steps`, steps.length, `there must be 1 to ${MOST_STEPS} steps`)]
+      : []),
+    ...steps.slice(0, MOST_STEPS).flatMap(stepProblems),
+    ...intOrPercentProblems(`${CANARY}.failureThreshold`, canary?.failureThreshold),
+    ...unlessOneOf(`metadata.annotations[${ROLLOUT_ANNOTATION.rollingStyle}]`, style?.toLowerCase() || undefined, [
+      "canary",
+      "partition",
+    ]),
+    ...frozenProblems(rollout, old),
+  ];
+}
+
+export function batchReleaseProblems(release: BatchRelease): Problem[] {
+  const {
+    rollingStyle,
+    enableExtraWorkloadForCanary,
+    patchPodTemplateMetadata,
+    batches = [],
+    ...plan
+  } = release.spec.releasePlan;
+  const field = "spec.releasePlan";
+  const isDeployment = targetOf(release).kind === "Deployment";
+  const unbuiltStyle = rollingStyle === "BlueGreen" || (rollingStyle === "Canary" && isDeployment);
+  return [
+    ...unlessOneOf(`${field}.rollingStyle`, rollingStyle || undefined, ["Partition", "Canary", "BlueGreen"]),
+    ...refuseIf(unbuiltStyle, `${field}.rollingStyle`, `the ${rollingStyle} style is not built`),
+    ...refuseIf(
+      !rollingStyle && enableExtraWorkloadForCanary && isDeployment,
+      `${field}.enableExtraWorkloadForCanary`,
+      "the Canary style is not built",
+    ),
+    ...refuseIf(
+      patchPodTemplateMetadata,
+      `${field}.patchPodTemplateMetadata`,
+      "it belongs to the Canary style, which is not built",
+    ),
+    ...(batches.length === 0 && plan.batchPartition !== undefined ? [required(`${field}.batches`)] : []),
+    ...batches.flatMap(({ canaryReplicas }, i) =>
+      intOrPercentProblems(`${field}.batches[${i}].canaryReplicas`, canaryReplicas),
+    ),
+    ...ifNegative(`${field}.batchPartition`, plan.batchPartition),
+    ...intOrPercentProblems(`${field}.failureThreshold`, plan.failureThreshold),
+    ...(isLabelValue(plan.rolloutID ?? "")
+      ? []
+      : [invalid(`${field}.rolloutID`, plan.rolloutID, "not a valid label value")]),
+  ];
+}

@@ -1,0 +1,102 @@
+/** Hands a Deployment back while no manager answers the webhook that guards it. */
+import { RELEASE_FIELD_MANAGER, ROLLOUT_LABEL, WORKLOAD_WEBHOOKS } from "../api/rollout/keys.ts";
+import { deploymentDriver } from "../features/rollout/deployment/driver.ts";
+import { originalsOf } from "../features/rollout/deployment/inflation.ts";
+import { hasMarkers, withMarkersOf } from "../features/rollout/markers.ts";
+import { celText } from "../kube/cel.ts";
+import { sleep, systemClock } from "../kube/clock.ts";
+import { hasCode } from "../kube/errors.ts";
+import { mergeDiff } from "../kube/patch.ts";
+import { DEPLOYMENTS, MUTATING_WEBHOOKS, type Resource } from "../kube/resource.ts";
+import type { Deployment } from "../kube/types.ts";
+import type { Configuration } from "../runtime/scope/configuration.ts";
+import { NAMESPACE_NAME } from "../runtime/scope/terms.ts";
+import { CacheView } from "../runtime/view.ts";
+import { type Cluster, parseTarget } from "./cluster.ts";
+import { retryingConflicts } from "./rollout-actions.ts";
+
+/** The API server takes a moment to pick up a changed webhook configuration. */
+const SCOPE_DELAY = { tries: 20, pause: 500 };
+
+/** The manager puts the scope right again when it returns. Resolves with what was taken out, if anything. */
+function takeOutOfScope({ client, namespace }: Cluster, name: string): Promise<string | undefined> {
+  return retryingConflicts(async () => {
+    const configuration = await client.get(MUTATING_WEBHOOKS as Resource<Configuration>, { name: WORKLOAD_WEBHOOKS });
+    if (!configuration?.webhooks?.length) return undefined;
+    const hasCel = configuration.webhooks.some(({ matchConditions }) => matchConditions);
+    const expression = `!(request.resource.resource == "deployments" && request.namespace == ${celText(namespace)} && request.name == ${celText(name)})`;
+    const webhooks = configuration.webhooks.map((entry) => {
+      const { matchConditions = [], namespaceSelector } = entry;
+      const repeated = matchConditions.some((condition) => condition.expression === expression);
+      if (hasCel)
+        return repeated
+          ? entry
+          : {
+              ...entry,
+              matchConditions: [...matchConditions, { name: `repaired-${matchConditions.length}`, expression }],
+            };
+      const matchExpressions = [
+        ...(namespaceSelector?.matchExpressions ?? []),
+        { key: NAMESPACE_NAME, operator: "NotIn", values: [namespace] },
+      ];
+      return { ...entry, namespaceSelector: { ...namespaceSelector, matchExpressions } };
+    });
+    const { metadata } = configuration;
+    await client.patch(MUTATING_WEBHOOKS, metadata, {
+      metadata: { resourceVersion: metadata.resourceVersion },
+      webhooks,
+    });
+    return hasCel ? `Deployment ${name}` : `namespace ${namespace}, since this server cannot single out an object,`;
+  });
+}
+
+/** Throws, before anything is written, if the Deployment's own settings are not all there. */
+async function repaired(cluster: Cluster, name: string, undo: boolean): Promise<{ from: Deployment; to: Deployment }> {
+  const { client, cache, namespace } = cluster;
+  const from = await client.get(DEPLOYMENTS, { namespace, name });
+  if (!from) throw new Error(`Deployment "${name}" not found in namespace "${namespace}"`);
+  const fault = originalsOf(from) ? undefined : deploymentDriver.degradation?.(from);
+  if (fault) throw new Error(fault.message);
+  const to = hasMarkers(from) ? withMarkersOf(deploymentDriver.release(from, false)) : from;
+  if (!undo) return { from, to };
+  const stable = from.metadata.labels?.[ROLLOUT_LABEL.stableRevision];
+  const view = new CacheView(cache, client);
+  const template = stable && (await view.decide(() => deploymentDriver.earlierTemplate(from, stable, { view })));
+  if (!template) throw new Error(`Deployment ${name} has no stable revision to go back to`);
+  return { from, to: { ...to, spec: { ...to.spec, template } } };
+}
+
+export async function repair(
+  cluster: Cluster,
+  words: readonly string[],
+  undo: boolean,
+  say: (line: string) => void,
+): Promise<void> {
+  const [first = ""] = words;
+  const kind = { resource: DEPLOYMENTS, shortNames: ["deploy"], description: "", versions: [], columns: [] };
+  const name = words.length === 1 && !first.includes("/") ? first : parseTarget(words, [{ kind }]).name;
+  if (!(await cluster.client.get(DEPLOYMENTS, { namespace: cluster.namespace, name }))) {
+    throw new Error(`Deployment "${name}" not found in namespace "${cluster.namespace}"`);
+  }
+  // First, so that an annotation which the next step finds broken can be put right by hand.
+  const freed = await takeOutOfScope(cluster, name);
+  if (freed) say(`Took ${freed} out of the webhook's scope until the manager returns.`);
+  for (let tries = 1; ; tries++) {
+    const { from, to } = await repaired(cluster, name, undo);
+    const change = mergeDiff(from, to);
+    if (!change) return say(`Deployment ${name} is not in a release.`);
+    try {
+      const guarded = {
+        ...change,
+        metadata: { ...(change.metadata as object), resourceVersion: from.metadata.resourceVersion },
+      };
+      await cluster.client.patch(DEPLOYMENTS, from.metadata, guarded, { fieldManager: RELEASE_FIELD_MANAGER });
+      return say(
+        `Deployment ${name} has its own settings back. Kubernetes now ${undo ? "returns it to the stable template" : "finishes the update"}, with no steps.`,
+      );
+    } catch (error) {
+      if (!hasCode(error, 409, 500) || tries === SCOPE_DELAY.tries) throw error;
+      await sleep(systemClock, SCOPE_DELAY.pause, cluster.signal);
+    }
+  }
+}

@@ -1,0 +1,120 @@
+/** Admission of Rollouts and BatchReleases themselves. */
+import { type BatchRelease, targetOf } from "../../api/rollout/batch-release.ts";
+import { ROLLOUT_ANNOTATION, ROLLOUT_FINALIZER } from "../../api/rollout/keys.ts";
+import { ROLLOUTS } from "../../api/rollout/kind.ts";
+import { type Rollout, stepsOf, type WorkloadRef } from "../../api/rollout/schema.ts";
+import { batchReleaseProblems, rolloutProblems } from "../../api/rollout/validate.ts";
+import { accepted } from "../../kube/client.ts";
+import { jsonEqual } from "../../kube/json.ts";
+import { isSubdomain } from "../../kube/meta.ts";
+import { describeProblem, forbidden, invalid, type Problem } from "../../kube/problem.ts";
+import { DEPLOYMENTS, pathOf } from "../../kube/resource.ts";
+import type { List } from "../../kube/types.ts";
+import type { KindRules } from "../../runtime/admission.ts";
+import type { Context, Flag } from "../../runtime/feature.ts";
+import { askOne, readLive } from "../../runtime/view.ts";
+import { deploymentDriver } from "./deployment/driver.ts";
+import { replicasOf } from "./deployment/strategy.ts";
+import { exposureNote } from "./deployment/window.ts";
+import { shareOf } from "./driver.ts";
+import { DRIVERS, driverFor, workloadKey } from "./drivers.ts";
+
+export const PARTITION_PERCENT_LIMIT: Flag = {
+  name: "partition-percent-limit",
+  description: "the largest v1alpha1 weight in a Rollout of the partition style",
+  default: 50,
+};
+
+function referenceProblems(ref: WorkloadRef): Problem[] {
+  const kinds = DRIVERS.map(({ resource }) => `${resource.kind} in ${resource.group}`).join(", ");
+  return [
+    ...(driverFor(ref)
+      ? []
+      : [invalid("spec.workloadRef.kind", `${ref.apiVersion} ${ref.kind}`, `only these can be released: ${kinds}`)]),
+    ...(isSubdomain(ref.name) ? [] : [invalid("spec.workloadRef.name", ref.name, "not the name of a workload")]),
+  ];
+}
+
+/** Read live, so that two Rollouts applied in quick succession see each other. */
+function rivalProblems({ metadata: { namespace, name }, spec }: Rollout, { view }: Context): Problem[] {
+  const { items } = accepted(askOne(view, { method: "GET", path: pathOf(ROLLOUTS, { namespace }) })) as List<Rollout>;
+  const rival = items?.find(
+    (other) =>
+      other.metadata.name !== name &&
+      workloadKey(namespace, other.spec?.workloadRef) === workloadKey(namespace, spec.workloadRef),
+  );
+  return rival
+    ? [
+        forbidden(
+          "spec.workloadRef",
+          `this is in conflict with Rollout ${rival.metadata.name}, which has the same workload`,
+        ),
+      ]
+    : [];
+}
+
+function exposureWarnings(rollout: Rollout, context: Context): Problem[] {
+  const { namespace } = rollout.metadata;
+  const { workloadRef } = rollout.spec;
+  const deployment =
+    driverFor(workloadRef)?.resource === DEPLOYMENTS
+      ? readLive(context.view, DEPLOYMENTS, { namespace, name: workloadRef.name })
+      : undefined;
+  if (!deployment || !deploymentDriver.usesMinReady?.(deployment, context)) return [];
+  return stepsOf(rollout).flatMap(({ replicas }, i) => {
+    const message = exposureNote(deployment, shareOf(replicas, replicasOf(deployment)));
+    return message ? [{ field: `spec.strategy.canary.steps[${i}].replicas`, message }] : [];
+  });
+}
+
+export const rolloutRules: KindRules<Rollout> = {
+  // From the very start, or a Rollout deleted at once could leave its workload held.
+  defaults({ object, old }) {
+    const finalizers = [...new Set([...(object.metadata.finalizers ?? []), ROLLOUT_FINALIZER])];
+    return old ? object : { ...object, metadata: { ...object.metadata, finalizers } };
+  },
+  validate({ object, old, version }, context) {
+    const limit =
+      version === "v1alpha1"
+        ? Number(context.flags[PARTITION_PERCENT_LIMIT.name] ?? PARTITION_PERCENT_LIMIT.default)
+        : undefined;
+    const judge = (rollout: Rollout, before: Rollout | undefined): Problem[] => [
+      ...referenceProblems(rollout.spec.workloadRef),
+      ...rolloutProblems(rollout, before, limit),
+    ];
+    // What Kruise Rollouts once accepted must not keep anyone from disabling or editing the object.
+    const tolerated = new Set(old && judge(old, undefined).map(describeProblem));
+    const problems = judge(object, old).filter((problem) => !tolerated.has(describeProblem(problem)));
+    if (problems.length > 0 || jsonEqual(object.spec, old?.spec)) return { problems };
+    const deprecated = object.metadata.annotations?.[ROLLOUT_ANNOTATION.alphaRolloutId] !== undefined;
+    return {
+      problems: jsonEqual(object.spec.workloadRef, old?.spec.workloadRef) ? [] : rivalProblems(object, context),
+      warnings: [
+        ...exposureWarnings(object, context),
+        ...(deprecated
+          ? [
+              {
+                field: "spec.rolloutID",
+                message: "has no effect: label the workload rollouts.kruise.io/rollout-id instead",
+              },
+            ]
+          : []),
+      ],
+    };
+  },
+};
+
+export const batchReleaseRules: KindRules<BatchRelease> = {
+  validate({ object, old }) {
+    const tolerated = new Set(old && batchReleaseProblems(old).map(describeProblem));
+    const moved =
+      old && !jsonEqual(old.spec.workloadRef, object.spec.workloadRef)
+        ? [forbidden("spec.workloadRef", "cannot be changed")]
+        : [];
+    const problems = [
+      ...batchReleaseProblems(object).filter((problem) => !tolerated.has(describeProblem(problem))),
+      ...moved,
+    ];
+    return { problems, warnings: old ? [] : referenceProblems(targetOf(object)) };
+  },
+};

@@ -1,0 +1,37 @@
+/** The labels that say which release and batch moved a pod. They outlive the release. */
+import { ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
+import type { StringMap } from "../../../kube/types.ts";
+import type { Action } from "../../../runtime/plan.ts";
+import { type Pod, patchPod } from "../../../workload/pod.ts";
+
+export function labelPod(pod: Pod, labels: StringMap, reason: string): Action {
+  return {
+    what: "label pod",
+    subject: pod.metadata.name,
+    reason,
+    writes: [patchPod(pod, { metadata: { labels } }, "uid")],
+  };
+}
+
+export function carries(pod: Pod, label: string, id: string): boolean {
+  return pod.metadata.labels?.[label] === id;
+}
+
+/** `totals` is the running pod count of each batch so far. Unlabelled pods fill the highest batch with room. */
+export function labelBatches(updated: readonly Pod[], id: string, totals: readonly number[]): Action[] {
+  const labelled = updated.filter((pod) => carries(pod, ROLLOUT_LABEL.rolloutId, id));
+  const places = totals.flatMap((total, i) => {
+    const taken = labelled.filter((pod) => carries(pod, ROLLOUT_LABEL.batchId, String(i + 1))).length;
+    return Array.from({ length: Math.max(total - Math.max(0, ...totals.slice(0, i)) - taken, 0) }, () => String(i + 1));
+  });
+  const neverLeft = (pod: Pod): number => Number(carries(pod, ROLLOUT_LABEL.noNeedUpdate, id));
+  return updated
+    .filter((pod) => !carries(pod, ROLLOUT_LABEL.rolloutId, id))
+    .sort((a, b) => neverLeft(a) - neverLeft(b))
+    .flatMap((pod) => {
+      const batch = places.pop();
+      return batch
+        ? [labelPod(pod, { [ROLLOUT_LABEL.rolloutId]: id, [ROLLOUT_LABEL.batchId]: batch }, `it is in batch ${batch}`)]
+        : [];
+    });
+}

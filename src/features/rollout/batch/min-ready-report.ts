@@ -1,0 +1,137 @@
+/** The conditions, events and metrics of the MinReadySeconds strategy. Each follows from a change of status, so none repeats. */
+import { BATCH_RELEASES, type BatchRelease, type BatchReleaseStatus } from "../../../api/rollout/batch-release.ts";
+import { type Condition, findCondition, withCondition } from "../../../kube/conditions.ts";
+import type { KubeObject } from "../../../kube/types.ts";
+import type { Effect, Series } from "../../../runtime/effects.ts";
+import type { MetricSpec } from "../../../runtime/metrics.ts";
+import { earliest } from "../../../runtime/plan.ts";
+import { DRIFT_DETECTED, MISSING_ANNOTATIONS } from "../deployment/inflation.ts";
+import type { Degradation } from "../driver.ts";
+import type { Step } from "./progress.ts";
+
+const GAUGE_REFRESH = 5000;
+const FIRST_MOVE = "is moving";
+
+function metric(name: string, help: string, ...labels: string[]): MetricSpec {
+  return { name: `rollout_minready_${name}`, help, labelNames: ["rollout", "namespace", ...labels] };
+}
+
+const BATCHES = metric("batches_total", "Batches that became ready, and episodes of being degraded.", "result");
+const DURATION = {
+  ...metric("batch_duration_seconds", "From the start of a batch to its being ready."),
+  buckets: [5, 15, 30, 60, 180, 600, 1800],
+};
+const STUCK = metric("stuck_seconds", "How long the current batch has been unready.", "reason");
+const DEGRADED = metric("degraded_total", "Entries into the degraded state.", "reason");
+const CAUSES: Readonly<Record<string, string>> = {
+  [MISSING_ANNOTATIONS]: "missing_annotations",
+  [DRIFT_DETECTED]: "gitops_drift",
+};
+const OTHER_CAUSE = "controller_error";
+
+export const FINALIZED: Condition = {
+  type: "MinReadyFinalized",
+  status: "True",
+  reason: "MinReadyFinalized",
+  message: "the Deployment has its own settings back",
+};
+export const HEALTHY: Condition = { type: "MinReadyDegraded", status: "False", reason: "MinReadyHealthy", message: "" };
+
+function series(spec: MetricSpec, { metadata }: KubeObject, more: Series["labels"] = {}): Series {
+  return { metric: spec, labels: { rollout: metadata.name, namespace: metadata.namespace ?? "", ...more } };
+}
+
+/** For a Rollout that is going: its series must not outlive it. */
+export function forgetMetrics(rollout: KubeObject): Effect[] {
+  return [
+    series(DURATION, rollout),
+    ...["success", "degraded"].map((result) => series(BATCHES, rollout, { result })),
+    ...[...Object.values(CAUSES), OTHER_CAUSE].map((reason) => series(DEGRADED, rollout, { reason })),
+  ].map((forget) => ({ forget }));
+}
+
+export function isMinReadyCondition({ type }: Condition): boolean {
+  return type.startsWith("MinReady");
+}
+
+function batching(old: Condition | undefined, { canaryStatus }: BatchReleaseStatus): Condition {
+  const batch = `batch ${(canaryStatus?.currentBatch ?? 0) + 1} `;
+  const common = { type: "MinReadyBatching", status: "True" };
+  if (canaryStatus?.batchState === "Ready")
+    return { ...common, reason: "MinReadyBatchReady", message: `${batch}is ready` };
+  const again = old?.message?.startsWith(batch) && old.message !== batch + FIRST_MOVE;
+  return { ...common, reason: "MinReadyBatching", message: batch + (again ? "is moving again" : FIRST_MOVE) };
+}
+
+function wantedConditions(status: BatchReleaseStatus, degradation: Degradation | undefined): Condition[] {
+  if (degradation) return [{ type: "MinReadyDegraded", status: "True", ...degradation }];
+  if (status.phase === "Completed") return [FINALIZED, HEALTHY];
+  return [
+    ...(status.phase === "Progressing"
+      ? [
+          {
+            type: "MinReadyInitialized",
+            status: "True",
+            reason: "MinReadyInitialized",
+            message: "the Deployment is under control",
+          },
+        ]
+      : []),
+    ...(status.phase === "Progressing" && status.canaryStatus?.batchState
+      ? [batching(findCondition(status.conditions, "MinReadyBatching"), status)]
+      : []),
+    ...(findCondition(status.conditions, "MinReadyDegraded") ? [HEALTHY] : []),
+  ];
+}
+
+function effectsOf(
+  release: BatchRelease,
+  old: Condition | undefined,
+  { type, reason = "", message = "" }: Condition,
+  now: number,
+): Effect[] {
+  if (reason === HEALTHY.reason || (old?.reason === reason && old.message === message)) return [];
+  const degraded = type === "MinReadyDegraded";
+  const event: Effect = {
+    on: { resource: BATCH_RELEASES, object: release },
+    event: { type: degraded ? "Warning" : "Normal", reason, message },
+  };
+  if (degraded && old?.status !== "True") {
+    return [
+      event,
+      { count: series(BATCHES, release, { result: "degraded" }) },
+      { count: series(DEGRADED, release, { reason: CAUSES[reason] ?? OTHER_CAUSE }) },
+    ];
+  }
+  if (reason !== "MinReadyBatchReady" || !old?.message?.endsWith(FIRST_MOVE)) return [event];
+  const value = (now - Date.parse(old.lastUpdateTime ?? "")) / 1000;
+  return [
+    event,
+    { count: series(BATCHES, release, { result: "success" }) },
+    { observe: series(DURATION, release), value },
+  ];
+}
+
+export function withMinReadyReport(
+  release: BatchRelease,
+  step: Step,
+  degradation: Degradation | undefined,
+  now: number,
+): Step {
+  const status = step.status ?? release.status ?? {};
+  const wanted = wantedConditions(status, degradation);
+  const conditions = wanted.reduce<readonly Condition[] | undefined>(
+    (all, each) => withCondition(all, each, now),
+    status.conditions,
+  );
+  const batch = findCondition(conditions, "MinReadyBatching");
+  const moving = status.phase === "Progressing" && !degradation && batch?.reason === "MinReadyBatching";
+  const stuck = moving ? Math.floor((now - Date.parse(batch.lastUpdateTime ?? "")) / 1000) : 0;
+  return {
+    ...step,
+    status: { ...status, conditions },
+    effects: wanted.flatMap((each) => effectsOf(release, findCondition(status.conditions, each.type), each, now)),
+    gauges: [{ ...series(STUCK, release, { reason: "batch_ready_timeout" }), value: stuck }],
+    wakeAt: earliest([step.wakeAt, moving ? now + GAUGE_REFRESH : undefined]),
+  };
+}

@@ -1,0 +1,117 @@
+/** A BatchRelease that has control: realising the current batch, and telling when it is ready. */
+import type { BatchRelease, BatchReleaseStatus, ReleasePlan } from "../../../api/rollout/batch-release.ts";
+import { ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
+import { digest } from "../../../kube/hash.ts";
+import { type IntOrPercent, scaled } from "../../../kube/int-or-percent.ts";
+import { timestamp } from "../../../kube/meta.ts";
+import type { Context } from "../../../runtime/feature.ts";
+import { earliest, type Plan } from "../../../runtime/plan.ts";
+import { type Driver, type Observed, shareOf, type Target } from "../driver.ts";
+import { changeWorkload, controlledBy } from "../markers.ts";
+import { carries, labelBatches } from "./labels.ts";
+
+export const REALISE_BATCH = "let a batch through in";
+
+export interface Subject {
+  readonly release: BatchRelease;
+  readonly driver: Driver;
+  readonly workload: Target;
+  readonly observed: Observed;
+  readonly context: Context;
+}
+
+export type Step = Plan & { readonly status?: BatchReleaseStatus };
+
+export function planHash(plan: ReleasePlan): string {
+  return digest(plan);
+}
+
+export function podsFor(
+  { driver, workload, observed, context }: Omit<Subject, "release">,
+  size: IntOrPercent | undefined,
+): number {
+  return driver.podsFor?.(workload, size ?? 0, context) ?? shareOf(size, observed.replicas);
+}
+
+function currentBatchOf({ spec: { releasePlan: plan }, status }: BatchRelease): number {
+  const limit = Math.max(Math.min(plan.batchPartition ?? 0, (plan.batches?.length ?? 0) - 1), 0);
+  const { currentBatch = 0, batchState } = status?.canaryStatus ?? {};
+  // A new id starts from the first batch, so that the pods are labelled afresh.
+  if ((status?.observedRolloutID ?? "") !== (plan.rolloutID ?? "")) return 0;
+  if (status?.observedReleasePlanHash !== planHash(plan)) return limit;
+  return Math.min(batchState === "Ready" ? currentBatch + 1 : currentBatch, limit);
+}
+
+function isReached({ release, observed }: Subject, wanted: number, labelsWanted: number): boolean {
+  const { failureThreshold, rolloutID } = release.spec.releasePlan;
+  const { replicas, updated, ready } = observed;
+  const tolerance = scaled(failureThreshold, updated.length, "up") ?? 0;
+  const labelled = rolloutID
+    ? updated.filter((pod) => carries(pod, ROLLOUT_LABEL.rolloutId, rolloutID)).length
+    : labelsWanted;
+  return (
+    replicas === 0 ||
+    (updated.length >= wanted && ready + tolerance >= wanted && (ready > 0 || wanted === 0) && labelled >= labelsWanted)
+  );
+}
+
+export function planProgress(subject: Subject): Step {
+  const { release, driver, workload, observed, context } = subject;
+  const { status: old, spec } = release;
+  const { batches = [], rolloutID } = spec.releasePlan;
+  const currentBatch = currentBatchOf(release);
+  const size = batches[currentBatch]?.canaryReplicas ?? 0;
+  const untouched = Math.min(old?.canaryStatus?.noNeedUpdateReplicas ?? 0, observed.replicas);
+  const target = untouched > 0 ? shareOf(size, observed.replicas - untouched) : podsFor(subject, size);
+  const totals = batches.slice(0, currentBatch + 1).map(({ canaryReplicas }) => podsFor(subject, canaryReplicas));
+  const reached = isReached(subject, untouched + target, target);
+  const realised = driver.realise(workload, observed, { size, target, untouched, ready: reached }, context);
+  const changes = changeWorkload(
+    driver.resource,
+    workload,
+    controlledBy(realised.workload ?? workload, release),
+    REALISE_BATCH,
+    `batch ${currentBatch + 1} is ${target} pods`,
+  );
+  const actions = [
+    ...changes,
+    ...(realised.actions ?? []),
+    ...(rolloutID ? labelBatches(observed.updated, rolloutID, totals) : []),
+  ];
+
+  const was = old?.canaryStatus?.batchState;
+  const begins =
+    currentBatch !== old?.canaryStatus?.currentBatch ||
+    observed.replicas !== old.observedWorkloadReplicas ||
+    was === undefined;
+  const upgrading = begins || (was === "Ready" && !reached) || (was === "Upgrading" && changes.length > 0);
+  const batchState = upgrading ? "Upgrading" : reached ? "Ready" : "Verifying";
+  const batchReadyTime =
+    batchState === "Ready" ? (old?.canaryStatus?.batchReadyTime ?? timestamp(context.now)) : undefined;
+  const counts = { updatedReplicas: observed.updated.length, updatedReadyReplicas: observed.ready };
+  const overshoot = observed.updated.length - untouched > target && !realised.note;
+  const message = overshoot
+    ? `the step asks for ${target} pods but ${observed.updated.length} are updated, and a release never moves pods back`
+    : realised.note;
+  return {
+    status: {
+      ...old,
+      message,
+      observedGeneration: release.metadata.generation,
+      observedReleasePlanHash: planHash(spec.releasePlan),
+      observedRolloutID: rolloutID,
+      observedWorkloadReplicas: observed.replicas,
+      canaryStatus: { ...old?.canaryStatus, currentBatch, batchState, batchReadyTime, ...counts },
+    },
+    actions,
+    waits: reached
+      ? []
+      : [
+          {
+            reason: "BatchNotReady",
+            message: `${observed.ready} of the ${untouched + target} pods of batch ${currentBatch + 1} are ready`,
+          },
+        ],
+    wakeAt: earliest([observed.wakeAt, realised.wakeAt]),
+  };
+}

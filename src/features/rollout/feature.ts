@@ -1,0 +1,63 @@
+import { BATCH_RELEASES, batchReleaseKind } from "../../api/rollout/batch-release.ts";
+import { BATCH_RELEASE_FINALIZER, ROLLOUT_FINALIZER } from "../../api/rollout/keys.ts";
+import { ROLLOUTS, rolloutKind } from "../../api/rollout/kind.ts";
+import { DEPLOYMENTS, PODS, REPLICA_SETS, REVISIONS } from "../../kube/resource.ts";
+import { webhooksOf } from "../../runtime/admission.ts";
+import { allow, type Feature, forObject, on, READ } from "../../runtime/feature.ts";
+import { underWay } from "../../runtime/removal.ts";
+import { itself } from "../../runtime/source.ts";
+import { batchReleaseRules, PARTITION_PERCENT_LIMIT, rolloutRules } from "./admission.ts";
+import { planBatchRelease } from "./batch/plan.ts";
+import { pausedDeploymentController } from "./deployment/paused-controller.ts";
+import { DRIVERS } from "./drivers.ts";
+import { planRollout } from "./machine/plan.ts";
+import { releaseSource, releasesByWorkload, rolloutSource, rolloutsByWorkload, workloadTriggers } from "./sources.ts";
+
+export const rollouts: Feature = {
+  kinds: [rolloutKind, batchReleaseKind],
+  controllers: [
+    {
+      name: "rollout-controller",
+      // A Rollout's BatchRelease has its name.
+      triggers: [
+        on(rolloutSource, itself),
+        on(releaseSource, itself),
+        ...workloadTriggers(rolloutSource, rolloutsByWorkload),
+      ],
+      plan: forObject(rolloutSource, planRollout),
+    },
+    {
+      name: "batchrelease-controller",
+      triggers: [on(releaseSource, itself), ...workloadTriggers(releaseSource, releasesByWorkload)],
+      plan: forObject(releaseSource, planBatchRelease),
+    },
+    pausedDeploymentController,
+  ],
+  webhooks: [...webhooksOf(rolloutKind, rolloutRules), ...webhooksOf(batchReleaseKind, batchReleaseRules)],
+  flags: [PARTITION_PERCENT_LIMIT],
+  optionalGates: ["MinReadySecondsStrategy"],
+  permissions: [
+    allow(ROLLOUTS, [...READ, "patch"]),
+    allow(BATCH_RELEASES, [...READ, "create", "patch", "delete"]),
+    ...[ROLLOUTS, BATCH_RELEASES].map((resource) => allow(resource, ["patch"], "status")),
+    ...[ROLLOUTS, DEPLOYMENTS].map((resource) => allow(resource, ["update"], "finalizers")),
+    ...DRIVERS.map(({ resource }) => allow(resource, [...READ, "patch"])),
+    allow(REPLICA_SETS, [...READ, "create", "patch"]),
+    allow(REVISIONS, READ),
+    allow(PODS, [...READ, "patch", "delete"]),
+  ],
+  removal: {
+    underWay: [
+      underWay(rolloutSource, ({ status }) =>
+        ["Progressing", "Disabling", "Terminating"].includes(status?.phase ?? "")
+          ? "is in the middle of a release"
+          : undefined,
+      ),
+      underWay(releaseSource, ({ status }) => (status?.phase === "Completed" ? undefined : "has not completed")),
+    ],
+    finalizers: [
+      { resource: ROLLOUTS, name: ROLLOUT_FINALIZER },
+      { resource: BATCH_RELEASES, name: BATCH_RELEASE_FINALIZER },
+    ],
+  },
+};

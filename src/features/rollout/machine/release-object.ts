@@ -1,0 +1,73 @@
+/** A Rollout's BatchRelease: keeping it in step, and retiring it. */
+import { BATCH_RELEASES, type BatchRelease, type ReleasePlan } from "../../../api/rollout/batch-release.ts";
+import { BATCH_RELEASE_FINALIZER, ROLLOUT_ANNOTATION } from "../../../api/rollout/keys.ts";
+import { ROLLOUTS } from "../../../api/rollout/kind.ts";
+import { type Progress, stepsOf } from "../../../api/rollout/schema.ts";
+import { controllerReference, isTerminating } from "../../../kube/meta.ts";
+import { mergeDiff } from "../../../kube/patch.ts";
+import { type Action, create, patch, remove, type Write } from "../../../runtime/plan.ts";
+import { annotationOf } from "../markers.ts";
+import { isRollingBackInBatches, type Scene } from "./scene.ts";
+
+function action(what: string, subject: string, reason: string, write: Write): Action[] {
+  return [{ what: `${what} BatchRelease`, subject, reason, writes: [write], events: { failed: "FailedBatchRelease" } }];
+}
+
+export function deleteRelease(release: BatchRelease | undefined, reason: string): Action[] {
+  return release && !isTerminating(release)
+    ? action("delete", release.metadata.name, reason, remove(BATCH_RELEASES, release))
+    : [];
+}
+
+export function endRelease(release: BatchRelease, succeeded: boolean): Action[] {
+  const releasePlan = { batchPartition: null, finalizingPolicy: succeeded ? "WaitResume" : "Immediate" };
+  return action(
+    "end",
+    release.metadata.name,
+    "the release is over",
+    patch(BATCH_RELEASES, release, { spec: { releasePlan } }),
+  );
+}
+
+function planFor({ rollout }: Scene, progress: Progress): ReleasePlan {
+  return {
+    batches: stepsOf(rollout).map(({ replicas = 0 }) => ({ canaryReplicas: replicas })),
+    batchPartition: (progress.currentStepIndex ?? 1) - 1,
+    rollingStyle: "Partition",
+    rolloutID: progress.observedRolloutID,
+    failureThreshold: rollout.spec.strategy.canary?.failureThreshold,
+    enableExtraWorkloadForCanary: false,
+  };
+}
+
+/** What it takes for the BatchRelease to ask for the current step. One that someone deleted or ended is made again. */
+export function syncRelease(scene: Scene, progress: Progress): Action[] {
+  const { rollout, release } = scene;
+  const { namespace, name } = rollout.metadata;
+  const reason = `the Rollout is at step ${progress.currentStepIndex}`;
+  const releasePlan = planFor(scene, progress);
+  if (!release) {
+    const inBatches = isRollingBackInBatches(scene, progress) && { [ROLLOUT_ANNOTATION.rollbackInBatch]: "true" };
+    const annotations = { [ROLLOUT_ANNOTATION.revision]: progress.canaryRevision, ...inBatches };
+    const metadata = {
+      namespace,
+      name,
+      annotations,
+      finalizers: [BATCH_RELEASE_FINALIZER],
+      ownerReferences: [controllerReference(ROLLOUTS, rollout)],
+    };
+    const object = {
+      apiVersion: `${BATCH_RELEASES.group}/${BATCH_RELEASES.version}`,
+      kind: BATCH_RELEASES.kind,
+      metadata,
+      spec: { workloadRef: rollout.spec.workloadRef, releasePlan },
+    };
+    return action("create", name, reason, create(BATCH_RELEASES, object));
+  }
+  const foreign = annotationOf(release, ROLLOUT_ANNOTATION.revision) !== progress.canaryRevision;
+  if (foreign || release.status?.phase === "Completed") return deleteRelease(release, "it is not this release's");
+  const change = isTerminating(release) ? undefined : mergeDiff(release.spec.releasePlan, releasePlan);
+  return change
+    ? action("update", name, reason, patch(BATCH_RELEASES, release, { spec: { releasePlan: change } }))
+    : [];
+}

@@ -1,0 +1,92 @@
+/** What one pass knows about a Rollout, and the ways in which it rewrites the status. */
+import type { BatchRelease } from "../../../api/rollout/batch-release.ts";
+import { ROLLOUT_ANNOTATION, ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
+import { ROLLOUTS } from "../../../api/rollout/kind.ts";
+import { type Progress, type Rollout, type RolloutStatus, stepsOf } from "../../../api/rollout/schema.ts";
+import { withCondition } from "../../../kube/conditions.ts";
+import { digest } from "../../../kube/hash.ts";
+import { isLabelValue, timestamp } from "../../../kube/meta.ts";
+import type { Effect } from "../../../runtime/effects.ts";
+import type { PlanContext } from "../../../runtime/feature.ts";
+import type { Plan } from "../../../runtime/plan.ts";
+import type { Driver, Observed, Target } from "../driver.ts";
+import { annotationOf } from "../markers.ts";
+
+export interface Scene {
+  readonly rollout: Rollout;
+  readonly driver: Driver;
+  readonly workload: Target;
+  readonly observed: Observed;
+  /** The Rollout's own. */
+  readonly release?: BatchRelease;
+  readonly context: PlanContext;
+}
+
+export type Move = Plan & { readonly status?: RolloutStatus };
+
+/** Pauses and the failure threshold are left out: editing them simply takes effect. */
+export function rolloutHash({ spec }: Rollout): string {
+  const { steps, failureThreshold: _, ...canary } = spec.strategy.canary ?? {};
+  return digest({ ...canary, steps: steps?.map((step) => ({ ...step, pause: undefined })) });
+}
+
+export function rolloutIdOf({ workload, observed }: Scene, rollingBack: boolean): string {
+  const derived = `${rollingBack ? "rollback-" : ""}${observed.revision}`;
+  return workload.metadata.labels?.[ROLLOUT_LABEL.rolloutId] || (isLabelValue(derived) ? derived : digest(derived));
+}
+
+export function mayRollBackInBatches({ rollout, driver }: Scene): boolean {
+  return driver.rollsBack === "in batches" && annotationOf(rollout, ROLLOUT_ANNOTATION.rollbackInBatch) === "true";
+}
+
+export function isRollingBackInBatches(scene: Scene, { stableRevision }: Pick<Progress, "stableRevision">): boolean {
+  return mayRollBackInBatches(scene) && scene.observed.podTemplateHash === stableRevision;
+}
+
+export function naturalNext(rollout: Rollout, index: number): number {
+  return index < stepsOf(rollout).length ? index + 1 : -1;
+}
+
+export function enterStep({ rollout, context }: Scene, progress: Progress, index: number, state: string): Progress {
+  return {
+    ...progress,
+    currentStepIndex: index,
+    nextStepIndex: naturalNext(rollout, index),
+    currentStepState: state,
+    lastUpdateTime: timestamp(context.now),
+  };
+}
+
+/** The fields that describe the workload's present revision. */
+export function revisionFields(
+  scene: Scene,
+  rollingBack: boolean,
+): Pick<Progress, "canaryRevision" | "podTemplateHash" | "observedRolloutID" | "observedWorkloadGeneration"> {
+  const { observed, workload } = scene;
+  return {
+    canaryRevision: observed.revision,
+    podTemplateHash: observed.podTemplateHash,
+    observedRolloutID: rolloutIdOf(scene, rollingBack),
+    observedWorkloadGeneration: workload.metadata.generation,
+  };
+}
+
+/** The status while `Progressing` is true, for this reason. */
+export function progressing(
+  { rollout, context }: Scene,
+  reason: string,
+  message: string,
+  canaryStatus: Progress,
+  base = rollout.status,
+): RolloutStatus {
+  const conditions = withCondition(
+    base?.conditions,
+    { type: "Progressing", status: "True", reason, message },
+    context.now,
+  );
+  return { ...base, phase: "Progressing", message, conditions, canaryStatus };
+}
+
+export function notice({ rollout }: Scene, message: string): Effect[] {
+  return [{ on: { resource: ROLLOUTS, object: rollout }, event: { type: "Normal", reason: "Progressing", message } }];
+}

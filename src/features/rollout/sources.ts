@@ -1,0 +1,48 @@
+import { BATCH_RELEASES, type BatchRelease, targetOf } from "../../api/rollout/batch-release.ts";
+import { ROLLOUTS } from "../../api/rollout/kind.ts";
+import type { Rollout } from "../../api/rollout/schema.ts";
+import { REPLICA_SETS } from "../../kube/resource.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import { on, type Trigger } from "../../runtime/feature.ts";
+import { type Index, itself, type Source, source } from "../../runtime/source.ts";
+import type { View } from "../../runtime/view.ts";
+import { podSource } from "../../workload/pod.ts";
+import { replicaSetSource } from "../../workload/replica-set.ts";
+import { revisionSource } from "../../workload/sources.ts";
+import { DRIVERS, workloadKey } from "./drivers.ts";
+
+export const rolloutSource = source(ROLLOUTS);
+export const releaseSource = source(BATCH_RELEASES);
+
+export const rolloutsByWorkload: Index<Rollout> = ({ metadata, spec }) => [
+  workloadKey(metadata.namespace, spec?.workloadRef),
+];
+export const releasesByWorkload: Index<BatchRelease> = (release) => [
+  workloadKey(release.metadata.namespace, targetOf(release)),
+];
+
+/** Triggers for objects that name a workload: on that workload, and on its revisions, ReplicaSets and pods. */
+export function workloadTriggers<T extends KubeObject>(referrers: Source<T>, byWorkload: Index<T>): Trigger[] {
+  const naming = (key: string, view: View): string[] => view.find(referrers, byWorkload, key).flatMap(itself);
+  function viaOwners({ metadata: { namespace, ownerReferences = [] } }: KubeObject, view: View): string[] {
+    return ownerReferences.flatMap((owner) => {
+      const set =
+        owner.kind === REPLICA_SETS.kind ? view.peek(replicaSetSource, { namespace, name: owner.name }) : undefined;
+      return set ? viaOwners(set, view) : naming(workloadKey(namespace, owner), view);
+    });
+  }
+  const onDemand = { onDemand: true };
+  return [
+    ...DRIVERS.map(({ source: workloads, resource: { group, version, kind } }) =>
+      on(
+        workloads,
+        ({ metadata: { namespace, name } }, view) =>
+          naming(workloadKey(namespace, { apiVersion: `${group}/${version}`, kind, name }), view),
+        onDemand,
+      ),
+    ),
+    on(replicaSetSource, viaOwners, onDemand),
+    on(revisionSource, viaOwners, onDemand),
+    on(podSource, viaOwners, onDemand),
+  ];
+}

@@ -1,0 +1,86 @@
+/** The ReplicaSet as it is cached. Clusters keep ten for each Deployment, so a template is only kept as its identity. */
+import { LABEL } from "../api/keys.ts";
+import type { Condition } from "../kube/conditions.ts";
+import { digest } from "../kube/hash.ts";
+import { compact } from "../kube/json.ts";
+import { withEntries } from "../kube/meta.ts";
+import { REPLICA_SETS } from "../kube/resource.ts";
+import type { KubeObject, LabelSelector, PodTemplate, StringMap, WholeReplicaSet } from "../kube/types.ts";
+import type { Source } from "../runtime/source.ts";
+import { meaningOf } from "./template-form.ts";
+
+export const REPLICA_SET_ANNOTATION = {
+  revision: "deployment.kubernetes.io/revision",
+  desiredReplicas: "deployment.kubernetes.io/desired-replicas",
+  maxReplicas: "deployment.kubernetes.io/max-replicas",
+} as const;
+
+export interface ReplicaSet extends KubeObject {
+  readonly templateId: string;
+  readonly spec: {
+    readonly replicas: number;
+    readonly selector: LabelSelector;
+    readonly template: { readonly metadata: { readonly labels?: StringMap } };
+  };
+  readonly status: { readonly conditions?: readonly Condition[] };
+}
+
+/** A Deployment's template, from that of one of its ReplicaSets. */
+export function withoutHashLabel(template: PodTemplate): PodTemplate {
+  const labels = template.metadata?.labels;
+  if (labels?.[LABEL.templateHash] === undefined) return template;
+  return {
+    ...template,
+    metadata: { ...template.metadata, labels: withEntries(labels, { [LABEL.templateHash]: undefined }) },
+  };
+}
+
+/** Equal for a Deployment's template and that of its ReplicaSet. It fits in a name and in a label. */
+export function templateIdOf(template: PodTemplate): string {
+  return digest(meaningOf(withoutHashLabel(template)).text);
+}
+
+export function slimReplicaSet({ metadata, spec, status }: WholeReplicaSet): ReplicaSet {
+  const {
+    name,
+    namespace,
+    uid,
+    resourceVersion,
+    generation,
+    creationTimestamp,
+    deletionTimestamp,
+    labels,
+    ownerReferences,
+  } = metadata;
+  const annotations = compact(
+    Object.fromEntries(
+      Object.entries(metadata.annotations ?? {}).filter(([key]) => key.startsWith("deployment.kubernetes.io/")),
+    ),
+  );
+  return {
+    metadata: {
+      name,
+      namespace,
+      uid,
+      resourceVersion,
+      generation,
+      creationTimestamp,
+      deletionTimestamp,
+      labels,
+      annotations,
+      ownerReferences,
+    },
+    templateId: templateIdOf(spec.template),
+    spec: {
+      replicas: spec.replicas ?? 1,
+      selector: spec.selector,
+      template: { metadata: { labels: spec.template.metadata?.labels } },
+    },
+    status: { conditions: status?.conditions },
+  };
+}
+
+export const replicaSetSource: Source<ReplicaSet> = {
+  resource: REPLICA_SETS,
+  slimmer: () => (whole) => slimReplicaSet(whole as WholeReplicaSet),
+};

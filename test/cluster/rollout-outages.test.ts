@@ -1,0 +1,157 @@
+import { expect } from "vitest";
+import { ROLLOUTS } from "../../src/api/rollout/kind.ts";
+import { DEPLOYMENTS, pathOf } from "../../src/kube/resource.ts";
+import { launch, recordOf, stop } from "../../src/sandbox/processes.ts";
+import { apiProxy } from "../support/api-proxy.ts";
+import { condition, eventually, fewestReady, ownSandboxTest } from "../support/cluster.ts";
+import {
+  approve,
+  deploy,
+  deployment,
+  markersOn,
+  mostOf,
+  outcome,
+  pausedAt,
+  podsAre,
+  podTemplate,
+  restored,
+  staged,
+  windowIs,
+} from "../support/rollout.ts";
+import { succeeds, trimtab } from "../support/run.ts";
+
+const test = ownSandboxTest();
+const GATE_OFF = "--feature-gates=MinReadySecondsStrategy=false";
+let original;
+
+async function startManager({ layout }, ...flags) {
+  original ??= recordOf(layout, "manager");
+  await stop(layout, "manager", 0);
+  await launch(layout, "manager", {
+    ...original,
+    args: [...original.args, "--enable-leader-election=false", ...flags],
+  });
+}
+
+async function restartManager(ns, ...flags) {
+  await startManager(ns, ...flags);
+  const { health } = await ns.layout.ports();
+  await eventually(async () => expect((await fetch(`http://127.0.0.1:${health}/readyz`)).status).toBe(200));
+}
+
+test("killed after every single write of a release, the manager still ends it with the spec as the user wrote it", async ({
+  ns,
+}) => {
+  const proxy = await apiProxy(ns.layout);
+  await restartManager(ns, `--kubeconfig=${proxy.kubeconfig}`);
+  const run = await staged(
+    ns,
+    [{ replicas: 1, pause: { duration: 0 } }, "100%"],
+    deployment({ replicas: 2, maxUnavailable: "50%" }),
+  );
+  let [write, kills] = [undefined, 0];
+  // One write gets through in each life. It may need the manager's own webhook, so the kill waits for its answer.
+  proxy.intercept = (seen) => {
+    if (seen.method === "GET" || !seen.url.includes(ns.name) || seen.url.includes("/events")) return undefined;
+    write ??= seen;
+    return write === seen ? undefined : [503];
+  };
+  await deploy(ns, "v2");
+  const done = async () => condition(await ns.get(ROLLOUTS, "web"), "Succeeded") !== undefined;
+  for (; !(await done()); kills++) {
+    await eventually(() => expect(write?.answered).toBe(true));
+    await stop(ns.layout, "manager", 0);
+    write = undefined;
+    await startManager(ns, `--kubeconfig=${proxy.kubeconfig}`);
+  }
+  await restartManager(ns);
+  await proxy.close();
+  expect([await outcome(ns), kills > 20]).toEqual([true, true]);
+  await restored(ns, run.spec);
+  expect(fewestReady(run.pods)).toBeGreaterThanOrEqual(1);
+});
+
+test("a release ends in its own style, whichever way the gate is turned", async ({ ns }) => {
+  const run = await staged(ns, ["50%", "100%"]);
+  await deploy(ns, "v2");
+  await pausedAt(ns, 1);
+  await restartManager(ns, GATE_OFF);
+  await approve(ns, 1);
+  expect(await outcome(ns)).toBe(true);
+  expect(run.history.some(([{ spec }]) => spec.paused)).toBe(false);
+  await restored(ns, run.spec);
+
+  await deploy(ns, "v3");
+  await pausedAt(ns, 1);
+  await podsAre(ns, { v2: 2, v3: 2 });
+  await restartManager(ns);
+  await ns.kubectl(["replace", "-f", "-"], deployment({ image: "web:v3" }));
+  expect((await ns.get(DEPLOYMENTS, "web")).spec).toMatchObject({ paused: true, strategy: { type: "Recreate" } });
+  expect([fewestReady(run.pods), mostOf(run.pods, "v3")]).toEqual([3, 2]);
+  await ns.kubectl(["scale", "deployment/web", "--replicas=8"]);
+  await podsAre(ns, { v2: 4, v3: 4 });
+  await approve(ns, 1);
+  expect(await outcome(ns)).toBe(true);
+  await restored(ns, { ...run.spec, replicas: 8 });
+  await podsAre(ns, { v3: 8 });
+});
+
+test("a paused step causes no writes, and the keep-paused gate holds a deleted release", async ({ ns }) => {
+  const proxy = await apiProxy(ns.layout);
+  const flags = [`--kubeconfig=${proxy.kubeconfig}`, "--feature-gates=KeepWorkloadPausedOnRolloutDeletion=true"];
+  const run = await staged(ns, ["50%", "100%"]);
+  await deploy(ns, "v2");
+  await pausedAt(ns, 1);
+  await podsAre(ns, { v1: 3, v2: 2 });
+  await restartManager(
+    ns,
+    ...flags,
+    "--enable-leader-election=true",
+    "--leader-election-id=quiet",
+    "--leader-election-retry-period=1s",
+  );
+  await eventually(() =>
+    expect(
+      proxy.requests.filter(({ method, url }) => method === "PATCH" && url.includes("/leases/")).length,
+    ).toBeGreaterThan(3),
+  );
+  expect(proxy.requests.filter(({ method, url }) => method !== "GET" && url.includes(ns.name))).toEqual([]);
+  await ns.kubectl(["delete", "rollout.rollouts.kruise.io/web"]);
+  await restored(ns, { ...run.spec, paused: true });
+  await restartManager(ns);
+  await proxy.close();
+});
+
+test.for([
+  [[], "v2"],
+  [["--undo"], "v1"],
+])("with the manager down, scaling works, and repair %j hands the Deployment back", async ([flags, tag], { ns }) => {
+  const run = await staged(ns, ["50%", "100%"]);
+  await deploy(ns, "v2");
+  await pausedAt(ns, 1);
+  await stop(ns.layout, "manager", 0);
+  await ns.kubectl(["scale", "deployment/web", "--replicas=8"]);
+  await windowIs(ns, [2, 5, 4]);
+  await expect(deploy(ns, "v3")).rejects.toThrow("mworkload.kb.io");
+  if (ns.server.minor >= 28) {
+    await ns.kubectl(["create", "deployment", "other", "--image=other", "--replicas=0"]);
+    await ns.kubectl(["label", "deployment/other", "reaches=nobody"]);
+  }
+  await succeeds(
+    trimtab(["rollout", "repair", "deployment/web", ...flags, `--kubeconfig=${ns.layout.kubeconfig}`, "-n", ns.name]),
+  );
+  await restored(ns, { ...run.spec, replicas: 8 });
+  await podsAre(ns, { [tag]: 8 });
+  await restartManager(ns);
+  expect(await outcome(ns)).toBe(false);
+  await eventually(async () => {
+    const { body } = await ns.client.send({
+      method: "PATCH",
+      path: pathOf(DEPLOYMENTS, { namespace: ns.name, name: "web" }),
+      query: { dryRun: "All" },
+      contentType: "application/merge-patch+json",
+      body: { spec: { template: podTemplate("web:v4") } },
+    });
+    expect(markersOn(body)).toContain("rollouts.kruise.io/in-progressing");
+  });
+});
