@@ -56,8 +56,12 @@ test("a quota of exactly the replicas still lets a step complete", async ({ ns }
   await deploy(ns, "v2");
   await rolloutReaches(ns, { currentStepState: "StepUpgrade", canaryStatus: { canaryReadyReplicas: 1 } });
   await approve(ns, 1);
+  // After a minute of refusals, Kubernetes retries a creation only rarely, unless its ReplicaSet changes.
+  await eventually(async () => {
+    await ns.kubectl(["annotate", "replicasets", "--all", "--overwrite", `example.com/retry=${Date.now()}`]);
+    expect((await ns.pods()).map(imageOf)).toEqual(Array(4).fill("web:v2"));
+  });
   expect(await outcome(ns)).toBe(true);
-  await podsAre(ns, { v2: 4 });
   expectSafe(run, 3);
 });
 
