@@ -1,6 +1,6 @@
 import { cloneSetViewer } from "../features/cloneset/overview.ts";
-import { sidecarSetViewer } from "../features/sidecarset/overview.ts";
 import { rolloutViewer } from "../features/rollout/overview.ts";
+import { sidecarSetViewer } from "../features/sidecarset/overview.ts";
 import type { Viewer } from "../workload/overview.ts";
 import { type ClusterOptions, parseTarget, withCluster, withClusterOptions } from "./cluster.ts";
 import { draw } from "./draw.ts";

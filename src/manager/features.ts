@@ -5,8 +5,8 @@ import { flowControl } from "../features/flow-control/feature.ts";
 import { generatedBudgets } from "../features/generated-budgets/feature.ts";
 import { launchPriority } from "../features/launch-priority/feature.ts";
 import { podReadiness } from "../features/pod-readiness/feature.ts";
-import { sidecarSet } from "../features/sidecarset/feature.ts";
 import { rollouts } from "../features/rollout/feature.ts";
+import { sidecarSet } from "../features/sidecarset/feature.ts";
 import type { Feature } from "../runtime/feature.ts";
 import { scopedAdmission } from "./scoped-webhooks.ts";
 

@@ -1,10 +1,10 @@
+import { WORKLOAD_WEBHOOKS } from "../api/rollout/keys.ts";
 import { budgetRule } from "../features/budget/guard.ts";
 import { flowControlRule } from "../features/flow-control/guard.ts";
 import { launchPriorityRule } from "../features/launch-priority/admission.ts";
 import { readinessGateRule } from "../features/pod-readiness/admission.ts";
-import { sidecarRule } from "../features/sidecarset/pod-rule.ts";
-import { WORKLOAD_WEBHOOKS } from "../api/rollout/keys.ts";
 import { workloadHoldRule } from "../features/rollout/workload-admission.ts";
+import { sidecarRule } from "../features/sidecarset/pod-rule.ts";
 import type { Feature, Settings } from "../runtime/feature.ts";
 import { EXEMPT_NAMESPACES, scopePermissions } from "../runtime/scope/keeper.ts";
 import type { ScopedRule, ScopedWebhook } from "../runtime/scope/scope.ts";

@@ -1,7 +1,7 @@
 import { cloneSetScenario } from "./scenarios/cloneset.ts";
 import { budgetScenario, flowControlScenario } from "./scenarios/protection.ts";
-import { sharedBudgetScenario, sidecarSetScenario } from "./scenarios/sidecarset.ts";
 import { rolloutScenario } from "./scenarios/rollout.ts";
+import { sharedBudgetScenario, sidecarSetScenario } from "./scenarios/sidecarset.ts";
 
 /**
  * A scenario is `{ name, seeds, kinds, play(world) }`. `seeds` is how many `npm test` runs. Features that serve none of

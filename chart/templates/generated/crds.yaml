@@ -2747,4 +2747,1525 @@ spec:
           type: date
           jsonPath: .metadata.creationTimestamp
           description: Time since the object was created.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: rollouts.rollouts.kruise.io
+  annotations:
+    helm.sh/resource-policy: keep
+    {{- with include "trimtab.caAnnotations" $ }}{{ nindent 4 . }}{{ end }}
+spec:
+  group: rollouts.kruise.io
+  scope: Namespaced
+  names:
+    kind: Rollout
+    listKind: RolloutList
+    plural: rollouts
+    singular: rollout
+  conversion:
+    strategy: Webhook
+    webhook:
+      clientConfig:
+        service:
+          namespace: {{ .Values.installation.namespace | quote }}
+          name: kruise-webhook-service
+          path: /convert
+          port: 443
+      conversionReviewVersions:
+        - v1
+        - v1beta1
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: false
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A Rollout holds back changes to an existing workload's template, and lets them through in steps.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always Rollout.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - objectRef
+                - strategy
+              properties:
+                objectRef:
+                  type: object
+                  properties:
+                    workloadRef:
+                      type: object
+                      required:
+                        - apiVersion
+                        - kind
+                        - name
+                      properties:
+                        apiVersion:
+                          type: string
+                          description: Its group and version.
+                        kind:
+                          type: string
+                          description: Its kind.
+                        name:
+                          type: string
+                          description: Its name.
+                      description: The Deployment, CloneSet, StatefulSet or DaemonSet to release, in this namespace.
+                  description: What to release.
+                disabled:
+                  type: boolean
+                  description: Stop managing the workload. A release under way is let through in full.
+                  default: false
+                rolloutID:
+                  type: string
+                  description: "Deprecated, and without effect: label the workload rollouts.kruise.io/rollout-id instead."
+                strategy:
+                  type: object
+                  properties:
+                    paused:
+                      type: boolean
+                      description: Advance no step until this is cleared. Pods already released keep updating.
+                    canary:
+                      type: object
+                      properties:
+                        steps:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              replicas:
+                                anyOf:
+                                  - type: integer
+                                  - type: string
+                                x-kubernetes-int-or-string: true
+                                description: How many pods run the new version once this step is done, in all. A percentage rounds up.
+                              pause:
+                                type: object
+                                properties:
+                                  duration:
+                                    type: integer
+                                    format: int32
+                                    description: Seconds to wait before the next step.
+                                description: What follows the step. With no duration it waits for approval; a last step of 100% never waits.
+                              requestHeaderModifier:
+                                type: object
+                                properties:
+                                  add:
+                                    type: array
+                                    items:
+                                      type: object
+                                      required:
+                                        - name
+                                        - value
+                                      properties:
+                                        name:
+                                          type: string
+                                          description: Its name.
+                                        value:
+                                          type: string
+                                          description: Its value.
+                                      description: A header.
+                                    description: Headers to add.
+                                  set:
+                                    type: array
+                                    items:
+                                      type: object
+                                      required:
+                                        - name
+                                        - value
+                                      properties:
+                                        name:
+                                          type: string
+                                          description: Its name.
+                                        value:
+                                          type: string
+                                          description: Its value.
+                                      description: A header.
+                                    description: Headers to overwrite.
+                                  remove:
+                                    type: array
+                                    items:
+                                      type: string
+                                    description: Names of headers to remove.
+                                description: Changes to the headers of routed requests. Not built, and refused at admission.
+                              weight:
+                                type: integer
+                                format: int32
+                                description: A percentage that stands for replicas where that is absent.
+                              matches:
+                                type: array
+                                items:
+                                  type: object
+                                  properties:
+                                    headers:
+                                      type: array
+                                      items:
+                                        type: object
+                                        required:
+                                          - name
+                                          - value
+                                        properties:
+                                          name:
+                                            type: string
+                                            description: The name.
+                                          value:
+                                            type: string
+                                            description: The value.
+                                          type:
+                                            type: string
+                                            description: How to compare the value.
+                                            default: Exact
+                                            enum:
+                                              - Exact
+                                              - RegularExpression
+                                        description: A name and the value that it must have.
+                                      description: Headers that a request must have.
+                                  description: One sort of request.
+                                description: Requests to send to the new pods. Not built, and refused at admission.
+                            description: One stage.
+                          description: The stages of a release, from 1 to 50. Finishing the last one releases all remaining pods.
+                        failureThreshold:
+                          anyOf:
+                            - type: integer
+                            - type: string
+                          x-kubernetes-int-or-string: true
+                          description: How many updated pods may be unready in a finished step. A percentage is of the updated pods. Default 0.
+                        patchPodTemplateMetadata:
+                          type: object
+                          properties:
+                            labels:
+                              type: object
+                              additionalProperties:
+                                type: string
+                              description: Labels to add.
+                            annotations:
+                              type: object
+                              additionalProperties:
+                                type: string
+                              description: Annotations to add.
+                          description: Metadata for the pods of a separate canary workload. Not built, and refused at admission.
+                        disableGenerateCanaryService:
+                          type: boolean
+                          description: Route without a canary Service. Not built, and refused at admission.
+                        trafficRoutings:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - service
+                            properties:
+                              service:
+                                type: string
+                                description: The stable Service.
+                              gracePeriodSeconds:
+                                type: integer
+                                format: int32
+                                description: Seconds for a route change to take effect.
+                                default: 3
+                              ingress:
+                                type: object
+                                required:
+                                  - name
+                                properties:
+                                  name:
+                                    type: string
+                                    description: Its name.
+                                  classType:
+                                    type: string
+                                    description: Its controller's type.
+                                description: An Ingress.
+                              gateway:
+                                type: object
+                                properties:
+                                  httpRouteName:
+                                    type: string
+                                    description: The HTTPRoute's name.
+                                description: A Gateway API route.
+                              customNetworkRefs:
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - apiVersion
+                                    - kind
+                                    - name
+                                  properties:
+                                    apiVersion:
+                                      type: string
+                                      description: Its group and version.
+                                    kind:
+                                      type: string
+                                      description: Its kind.
+                                    name:
+                                      type: string
+                                      description: Its name.
+                                  description: One object.
+                                description: Other routing objects.
+                            description: A Service and what routes to it.
+                          description: Where to shift traffic. Not built, and refused at admission.
+                      description: Release in steps, within the workload itself.
+                  description: How a change to the workload's template is let through.
+              description: Which workload to release, and in what steps.
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation of the spec that this status describes.
+                phase:
+                  type: string
+                  description: Initial, Healthy, Progressing, Disabling, Disabled or Terminating.
+                message:
+                  type: string
+                  description: The same, for people.
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                    properties:
+                      type:
+                        type: string
+                        description: What the condition is about.
+                      status:
+                        type: string
+                        description: True, False or Unknown.
+                      reason:
+                        type: string
+                        description: Why, in one word for programs.
+                      message:
+                        type: string
+                        description: Why, for people.
+                      lastUpdateTime:
+                        type: string
+                        description: When the condition was last rewritten.
+                        format: date-time
+                      lastTransitionTime:
+                        type: string
+                        description: When its status last changed.
+                        format: date-time
+                    description: One aspect of the object's state.
+                  description: Progressing, Succeeded, Terminating, and the MinReady conditions.
+                canaryStatus:
+                  type: object
+                  required:
+                    - currentStepState
+                    - nextStepIndex
+                    - finalisingStep
+                    - podTemplateHash
+                    - canaryRevision
+                    - canaryReplicas
+                    - canaryReadyReplicas
+                  properties:
+                    currentStepIndex:
+                      type: integer
+                      format: int32
+                      description: The step under way, from 1.
+                    currentStepState:
+                      type: string
+                      description: Where that step stands. Changing StepPaused to StepReady approves it.
+                    nextStepIndex:
+                      type: integer
+                      format: int32
+                      description: The following step, or -1. Setting another step's index jumps there.
+                    finalisingStep:
+                      type: string
+                      description: The clean-up task under way, and finally END.
+                    podTemplateHash:
+                      type: string
+                      description: The revision label of the new pods.
+                    stableRevision:
+                      type: string
+                      description: The revision label of the pods from before the release.
+                    rolloutHash:
+                      type: string
+                      description: A digest of the steps that this status describes.
+                    observedRolloutID:
+                      type: string
+                      description: The id of the release, as on the pods' labels.
+                    observedWorkloadGeneration:
+                      type: integer
+                      format: int64
+                      description: The workload's generation that this status describes.
+                    lastUpdateTime:
+                      type: string
+                      description: When the step last changed state. A timed pause counts from here.
+                      format: date-time
+                    message:
+                      type: string
+                      description: What the step is doing or waiting for.
+                    canaryRevision:
+                      type: string
+                      description: Identifies the template being released.
+                    canaryReplicas:
+                      type: integer
+                      format: int32
+                      description: Pods on the new version.
+                    canaryReadyReplicas:
+                      type: integer
+                      format: int32
+                      description: Those of them that are ready; under MinReadySeconds, available.
+                  description: The release under way, or the last one.
+              description: Where the release stands.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: STATUS
+          type: string
+          jsonPath: .status.phase
+          description: The phase.
+        - name: CANARY_STEP
+          type: integer
+          jsonPath: .status.canaryStatus.currentStepIndex
+          description: The step under way.
+        - name: CANARY_STATE
+          type: string
+          jsonPath: .status.canaryStatus.currentStepState
+          description: Where that step stands.
+        - name: MESSAGE
+          type: string
+          jsonPath: .status.message
+          description: The same, for people.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+    - name: v1beta1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A Rollout holds back changes to an existing workload's template, and lets them through in steps.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always Rollout.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - workloadRef
+                - strategy
+              properties:
+                workloadRef:
+                  type: object
+                  required:
+                    - apiVersion
+                    - kind
+                    - name
+                  properties:
+                    apiVersion:
+                      type: string
+                      description: Its group and version.
+                    kind:
+                      type: string
+                      description: Its kind.
+                    name:
+                      type: string
+                      description: Its name.
+                  description: The Deployment, CloneSet, StatefulSet or DaemonSet to release, in this namespace.
+                disabled:
+                  type: boolean
+                  description: Stop managing the workload. A release under way is let through in full.
+                  default: false
+                strategy:
+                  type: object
+                  properties:
+                    paused:
+                      type: boolean
+                      description: Advance no step until this is cleared. Pods already released keep updating.
+                    canary:
+                      type: object
+                      properties:
+                        steps:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              replicas:
+                                anyOf:
+                                  - type: integer
+                                  - type: string
+                                x-kubernetes-int-or-string: true
+                                description: How many pods run the new version once this step is done, in all. A percentage rounds up.
+                              pause:
+                                type: object
+                                properties:
+                                  duration:
+                                    type: integer
+                                    format: int32
+                                    description: Seconds to wait before the next step.
+                                description: What follows the step. With no duration it waits for approval; a last step of 100% never waits.
+                              requestHeaderModifier:
+                                type: object
+                                properties:
+                                  add:
+                                    type: array
+                                    items:
+                                      type: object
+                                      required:
+                                        - name
+                                        - value
+                                      properties:
+                                        name:
+                                          type: string
+                                          description: Its name.
+                                        value:
+                                          type: string
+                                          description: Its value.
+                                      description: A header.
+                                    description: Headers to add.
+                                  set:
+                                    type: array
+                                    items:
+                                      type: object
+                                      required:
+                                        - name
+                                        - value
+                                      properties:
+                                        name:
+                                          type: string
+                                          description: Its name.
+                                        value:
+                                          type: string
+                                          description: Its value.
+                                      description: A header.
+                                    description: Headers to overwrite.
+                                  remove:
+                                    type: array
+                                    items:
+                                      type: string
+                                    description: Names of headers to remove.
+                                description: Changes to the headers of routed requests. Not built, and refused at admission.
+                              traffic:
+                                type: string
+                                description: A share of traffic. Not built, and refused at admission.
+                              matches:
+                                type: array
+                                items:
+                                  type: object
+                                  properties:
+                                    headers:
+                                      type: array
+                                      items:
+                                        type: object
+                                        required:
+                                          - name
+                                          - value
+                                        properties:
+                                          name:
+                                            type: string
+                                            description: The name.
+                                          value:
+                                            type: string
+                                            description: The value.
+                                          type:
+                                            type: string
+                                            description: How to compare the value.
+                                            default: Exact
+                                            enum:
+                                              - Exact
+                                              - RegularExpression
+                                        description: A name and the value that it must have.
+                                      description: Headers that a request must have.
+                                    queryParams:
+                                      type: array
+                                      items:
+                                        type: object
+                                        required:
+                                          - name
+                                          - value
+                                        properties:
+                                          name:
+                                            type: string
+                                            description: The name.
+                                          value:
+                                            type: string
+                                            description: The value.
+                                          type:
+                                            type: string
+                                            description: How to compare the value.
+                                            default: Exact
+                                            enum:
+                                              - Exact
+                                              - RegularExpression
+                                        description: A name and the value that it must have.
+                                      description: Query parameters that a request must have.
+                                    path:
+                                      type: object
+                                      properties:
+                                        type:
+                                          type: string
+                                          description: How to compare it.
+                                          default: PathPrefix
+                                          enum:
+                                            - Exact
+                                            - PathPrefix
+                                            - RegularExpression
+                                        value:
+                                          type: string
+                                          description: The path.
+                                          default: /
+                                      description: The path that a request must have.
+                                  description: One sort of request.
+                                description: Requests to send to the new pods. Not built, and refused at admission.
+                            description: One stage.
+                          description: The stages of a release, from 1 to 50. Finishing the last one releases all remaining pods.
+                        failureThreshold:
+                          anyOf:
+                            - type: integer
+                            - type: string
+                          x-kubernetes-int-or-string: true
+                          description: How many updated pods may be unready in a finished step. A percentage is of the updated pods. Default 0.
+                        trafficRoutingRef:
+                          type: string
+                          description: A TrafficRouting to use. Not built, and refused at admission.
+                        disableGenerateCanaryService:
+                          type: boolean
+                          description: Route without a canary Service. Not built, and refused at admission.
+                        trafficRoutings:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - service
+                            properties:
+                              service:
+                                type: string
+                                description: The stable Service.
+                              gracePeriodSeconds:
+                                type: integer
+                                format: int32
+                                description: Seconds for a route change to take effect.
+                                default: 3
+                              ingress:
+                                type: object
+                                required:
+                                  - name
+                                properties:
+                                  name:
+                                    type: string
+                                    description: Its name.
+                                  classType:
+                                    type: string
+                                    description: Its controller's type.
+                                description: An Ingress.
+                              gateway:
+                                type: object
+                                properties:
+                                  httpRouteName:
+                                    type: string
+                                    description: The HTTPRoute's name.
+                                description: A Gateway API route.
+                              customNetworkRefs:
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - apiVersion
+                                    - kind
+                                    - name
+                                  properties:
+                                    apiVersion:
+                                      type: string
+                                      description: Its group and version.
+                                    kind:
+                                      type: string
+                                      description: Its kind.
+                                    name:
+                                      type: string
+                                      description: Its name.
+                                  description: One object.
+                                description: Other routing objects.
+                            description: A Service and what routes to it.
+                          description: Where to shift traffic. Not built, and refused at admission.
+                        enableExtraWorkloadForCanary:
+                          type: boolean
+                          description: "Release a Deployment through a second one. Not built: refused for a Deployment, ignored for other kinds."
+                        patchPodTemplateMetadata:
+                          type: object
+                          properties:
+                            labels:
+                              type: object
+                              additionalProperties:
+                                type: string
+                              description: Labels to add.
+                            annotations:
+                              type: object
+                              additionalProperties:
+                                type: string
+                              description: Annotations to add.
+                          description: Metadata for the pods of a separate canary workload. Not built, and refused at admission.
+                      description: Release in steps, within the workload itself.
+                    blueGreen:
+                      type: object
+                      properties:
+                        steps:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              replicas:
+                                anyOf:
+                                  - type: integer
+                                  - type: string
+                                x-kubernetes-int-or-string: true
+                                description: How many pods run the new version once this step is done, in all. A percentage rounds up.
+                              pause:
+                                type: object
+                                properties:
+                                  duration:
+                                    type: integer
+                                    format: int32
+                                    description: Seconds to wait before the next step.
+                                description: What follows the step. With no duration it waits for approval; a last step of 100% never waits.
+                              requestHeaderModifier:
+                                type: object
+                                properties:
+                                  add:
+                                    type: array
+                                    items:
+                                      type: object
+                                      required:
+                                        - name
+                                        - value
+                                      properties:
+                                        name:
+                                          type: string
+                                          description: Its name.
+                                        value:
+                                          type: string
+                                          description: Its value.
+                                      description: A header.
+                                    description: Headers to add.
+                                  set:
+                                    type: array
+                                    items:
+                                      type: object
+                                      required:
+                                        - name
+                                        - value
+                                      properties:
+                                        name:
+                                          type: string
+                                          description: Its name.
+                                        value:
+                                          type: string
+                                          description: Its value.
+                                      description: A header.
+                                    description: Headers to overwrite.
+                                  remove:
+                                    type: array
+                                    items:
+                                      type: string
+                                    description: Names of headers to remove.
+                                description: Changes to the headers of routed requests. Not built, and refused at admission.
+                              traffic:
+                                type: string
+                                description: A share of traffic. Not built, and refused at admission.
+                              matches:
+                                type: array
+                                items:
+                                  type: object
+                                  properties:
+                                    headers:
+                                      type: array
+                                      items:
+                                        type: object
+                                        required:
+                                          - name
+                                          - value
+                                        properties:
+                                          name:
+                                            type: string
+                                            description: The name.
+                                          value:
+                                            type: string
+                                            description: The value.
+                                          type:
+                                            type: string
+                                            description: How to compare the value.
+                                            default: Exact
+                                            enum:
+                                              - Exact
+                                              - RegularExpression
+                                        description: A name and the value that it must have.
+                                      description: Headers that a request must have.
+                                    queryParams:
+                                      type: array
+                                      items:
+                                        type: object
+                                        required:
+                                          - name
+                                          - value
+                                        properties:
+                                          name:
+                                            type: string
+                                            description: The name.
+                                          value:
+                                            type: string
+                                            description: The value.
+                                          type:
+                                            type: string
+                                            description: How to compare the value.
+                                            default: Exact
+                                            enum:
+                                              - Exact
+                                              - RegularExpression
+                                        description: A name and the value that it must have.
+                                      description: Query parameters that a request must have.
+                                    path:
+                                      type: object
+                                      properties:
+                                        type:
+                                          type: string
+                                          description: How to compare it.
+                                          default: PathPrefix
+                                          enum:
+                                            - Exact
+                                            - PathPrefix
+                                            - RegularExpression
+                                        value:
+                                          type: string
+                                          description: The path.
+                                          default: /
+                                      description: The path that a request must have.
+                                  description: One sort of request.
+                                description: Requests to send to the new pods. Not built, and refused at admission.
+                            description: One stage.
+                          description: The stages of a release, from 1 to 50. Finishing the last one releases all remaining pods.
+                        failureThreshold:
+                          anyOf:
+                            - type: integer
+                            - type: string
+                          x-kubernetes-int-or-string: true
+                          description: How many updated pods may be unready in a finished step. A percentage is of the updated pods. Default 0.
+                        trafficRoutingRef:
+                          type: string
+                          description: A TrafficRouting to use. Not built, and refused at admission.
+                        disableGenerateCanaryService:
+                          type: boolean
+                          description: Route without a canary Service. Not built, and refused at admission.
+                        trafficRoutings:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - service
+                            properties:
+                              service:
+                                type: string
+                                description: The stable Service.
+                              gracePeriodSeconds:
+                                type: integer
+                                format: int32
+                                description: Seconds for a route change to take effect.
+                                default: 3
+                              ingress:
+                                type: object
+                                required:
+                                  - name
+                                properties:
+                                  name:
+                                    type: string
+                                    description: Its name.
+                                  classType:
+                                    type: string
+                                    description: Its controller's type.
+                                description: An Ingress.
+                              gateway:
+                                type: object
+                                properties:
+                                  httpRouteName:
+                                    type: string
+                                    description: The HTTPRoute's name.
+                                description: A Gateway API route.
+                              customNetworkRefs:
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - apiVersion
+                                    - kind
+                                    - name
+                                  properties:
+                                    apiVersion:
+                                      type: string
+                                      description: Its group and version.
+                                    kind:
+                                      type: string
+                                      description: Its kind.
+                                    name:
+                                      type: string
+                                      description: Its name.
+                                  description: One object.
+                                description: Other routing objects.
+                            description: A Service and what routes to it.
+                          description: Where to shift traffic. Not built, and refused at admission.
+                      description: Run both versions at full size. Not built, and refused at admission.
+                  description: How a change to the workload's template is let through.
+              description: Which workload to release, and in what steps.
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation of the spec that this status describes.
+                phase:
+                  type: string
+                  description: Initial, Healthy, Progressing, Disabling, Disabled or Terminating.
+                message:
+                  type: string
+                  description: The same, for people.
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                    properties:
+                      type:
+                        type: string
+                        description: What the condition is about.
+                      status:
+                        type: string
+                        description: True, False or Unknown.
+                      reason:
+                        type: string
+                        description: Why, in one word for programs.
+                      message:
+                        type: string
+                        description: Why, for people.
+                      lastUpdateTime:
+                        type: string
+                        description: When the condition was last rewritten.
+                        format: date-time
+                      lastTransitionTime:
+                        type: string
+                        description: When its status last changed.
+                        format: date-time
+                    description: One aspect of the object's state.
+                  description: Progressing, Succeeded, Terminating, and the MinReady conditions.
+                canaryStatus:
+                  type: object
+                  required:
+                    - currentStepState
+                    - nextStepIndex
+                    - finalisingStep
+                    - podTemplateHash
+                    - canaryRevision
+                    - canaryReplicas
+                    - canaryReadyReplicas
+                  properties:
+                    currentStepIndex:
+                      type: integer
+                      format: int32
+                      description: The step under way, from 1.
+                    currentStepState:
+                      type: string
+                      description: Where that step stands. Changing StepPaused to StepReady approves it.
+                    nextStepIndex:
+                      type: integer
+                      format: int32
+                      description: The following step, or -1. Setting another step's index jumps there.
+                    finalisingStep:
+                      type: string
+                      description: The clean-up task under way, and finally END.
+                    podTemplateHash:
+                      type: string
+                      description: The revision label of the new pods.
+                    stableRevision:
+                      type: string
+                      description: The revision label of the pods from before the release.
+                    rolloutHash:
+                      type: string
+                      description: A digest of the steps that this status describes.
+                    observedRolloutID:
+                      type: string
+                      description: The id of the release, as on the pods' labels.
+                    observedWorkloadGeneration:
+                      type: integer
+                      format: int64
+                      description: The workload's generation that this status describes.
+                    lastUpdateTime:
+                      type: string
+                      description: When the step last changed state. A timed pause counts from here.
+                      format: date-time
+                    message:
+                      type: string
+                      description: What the step is doing or waiting for.
+                    canaryRevision:
+                      type: string
+                      description: Identifies the template being released.
+                    canaryReplicas:
+                      type: integer
+                      format: int32
+                      description: Pods on the new version.
+                    canaryReadyReplicas:
+                      type: integer
+                      format: int32
+                      description: Those of them that are ready; under MinReadySeconds, available.
+                  description: The release under way, or the last one.
+                currentStepIndex:
+                  type: integer
+                  format: int32
+                  description: A copy of canaryStatus.currentStepIndex.
+                currentStepState:
+                  type: string
+                  description: A copy of canaryStatus.currentStepState.
+                blueGreenStatus:
+                  type: object
+                  required:
+                    - currentStepState
+                    - nextStepIndex
+                    - finalisingStep
+                    - podTemplateHash
+                    - updatedRevision
+                    - updatedReplicas
+                    - updatedReadyReplicas
+                  properties:
+                    currentStepIndex:
+                      type: integer
+                      format: int32
+                      description: The step under way, from 1.
+                    currentStepState:
+                      type: string
+                      description: Where that step stands. Changing StepPaused to StepReady approves it.
+                    nextStepIndex:
+                      type: integer
+                      format: int32
+                      description: The following step, or -1. Setting another step's index jumps there.
+                    finalisingStep:
+                      type: string
+                      description: The clean-up task under way, and finally END.
+                    podTemplateHash:
+                      type: string
+                      description: The revision label of the new pods.
+                    stableRevision:
+                      type: string
+                      description: The revision label of the pods from before the release.
+                    rolloutHash:
+                      type: string
+                      description: A digest of the steps that this status describes.
+                    observedRolloutID:
+                      type: string
+                      description: The id of the release, as on the pods' labels.
+                    observedWorkloadGeneration:
+                      type: integer
+                      format: int64
+                      description: The workload's generation that this status describes.
+                    lastUpdateTime:
+                      type: string
+                      description: When the step last changed state. A timed pause counts from here.
+                      format: date-time
+                    message:
+                      type: string
+                      description: What the step is doing or waiting for.
+                    updatedRevision:
+                      type: string
+                      description: Identifies the template being released.
+                    updatedReplicas:
+                      type: integer
+                      format: int32
+                      description: Pods on the new version.
+                    updatedReadyReplicas:
+                      type: integer
+                      format: int32
+                      description: Those of them that are ready.
+                  description: The progress of a blue-green release.
+              description: Where the release stands.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: STATUS
+          type: string
+          jsonPath: .status.phase
+          description: The phase.
+        - name: CANARY_STEP
+          type: integer
+          jsonPath: .status.canaryStatus.currentStepIndex
+          description: The step under way.
+        - name: CANARY_STATE
+          type: string
+          jsonPath: .status.canaryStatus.currentStepState
+          description: Where that step stands.
+        - name: MESSAGE
+          type: string
+          jsonPath: .status.message
+          description: The same, for people.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: batchreleases.rollouts.kruise.io
+  annotations:
+    helm.sh/resource-policy: keep
+    {{- with include "trimtab.caAnnotations" $ }}{{ nindent 4 . }}{{ end }}
+spec:
+  group: rollouts.kruise.io
+  scope: Namespaced
+  names:
+    kind: BatchRelease
+    listKind: BatchReleaseList
+    plural: batchreleases
+    singular: batchrelease
+  conversion:
+    strategy: Webhook
+    webhook:
+      clientConfig:
+        service:
+          namespace: {{ .Values.installation.namespace | quote }}
+          name: kruise-webhook-service
+          path: /convert
+          port: 443
+      conversionReviewVersions:
+        - v1
+        - v1beta1
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: false
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A BatchRelease moves a workload's pods to its new template, batch by batch. A Rollout makes one for each release.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always BatchRelease.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - targetReference
+                - releasePlan
+              properties:
+                targetReference:
+                  type: object
+                  properties:
+                    workloadRef:
+                      type: object
+                      required:
+                        - apiVersion
+                        - kind
+                        - name
+                      properties:
+                        apiVersion:
+                          type: string
+                          description: Its group and version.
+                        kind:
+                          type: string
+                          description: Its kind.
+                        name:
+                          type: string
+                          description: Its name.
+                      description: The Deployment, CloneSet, StatefulSet or DaemonSet to release, in this namespace.
+                  description: What to release.
+                releasePlan:
+                  type: object
+                  properties:
+                    batches:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - canaryReplicas
+                        properties:
+                          canaryReplicas:
+                            anyOf:
+                              - type: integer
+                              - type: string
+                            x-kubernetes-int-or-string: true
+                            description: How many pods run the new version once it is done, in all.
+                        description: One batch.
+                      description: The stages of the release.
+                    batchPartition:
+                      type: integer
+                      format: int32
+                      description: The last batch to run, from 0. Without it the release ends, and the workload is let go.
+                    rolloutID:
+                      type: string
+                      description: Updated pods are labelled with it and with their batch's number.
+                    failureThreshold:
+                      anyOf:
+                        - type: integer
+                        - type: string
+                      x-kubernetes-int-or-string: true
+                      description: How many updated pods may be unready in a finished step. A percentage is of the updated pods. Default 0.
+                    finalizingPolicy:
+                      type: string
+                      description: WaitResume or Immediate. The Partition style waits under neither.
+                    rollingStyle:
+                      type: string
+                      description: "Partition, or empty for the same. Canary and BlueGreen: Not built, and refused at admission."
+                    enableExtraWorkloadForCanary:
+                      type: boolean
+                      description: Means the Canary style where rollingStyle is empty.
+                    patchPodTemplateMetadata:
+                      type: object
+                      properties:
+                        labels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                          description: Labels to add.
+                        annotations:
+                          type: object
+                          additionalProperties:
+                            type: string
+                          description: Annotations to add.
+                      description: Metadata for the pods of a separate canary workload. Not built, and refused at admission.
+                  description: The batches, and how far to go.
+              description: Which workload to release, and how far.
+            status:
+              type: object
+              properties:
+                phase:
+                  type: string
+                  description: Preparing, Progressing, Finalizing or Completed.
+                message:
+                  type: string
+                  description: What holds the batch up, or is worth knowing about it.
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation of the spec that this status describes.
+                observedReleasePlanHash:
+                  type: string
+                  description: A digest of the plan that this status describes.
+                observedRolloutID:
+                  type: string
+                  description: The rolloutID that this status describes.
+                observedWorkloadReplicas:
+                  type: integer
+                  format: int32
+                  description: The workload's replicas, or -1 until control is taken.
+                stableRevision:
+                  type: string
+                  description: The revision from before the release.
+                updateRevision:
+                  type: string
+                  description: The revision being released. The BatchRelease acts for no other.
+                collisionCount:
+                  type: integer
+                  format: int32
+                  description: Used by the Canary style only.
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                    properties:
+                      type:
+                        type: string
+                        description: What the condition is about.
+                      status:
+                        type: string
+                        description: True, False or Unknown.
+                      reason:
+                        type: string
+                        description: Why, in one word for programs.
+                      message:
+                        type: string
+                        description: Why, for people.
+                      lastUpdateTime:
+                        type: string
+                        description: When the condition was last rewritten.
+                        format: date-time
+                      lastTransitionTime:
+                        type: string
+                        description: When its status last changed.
+                        format: date-time
+                    description: One aspect of the object's state.
+                  description: The MinReady conditions.
+                canaryStatus:
+                  type: object
+                  required:
+                    - currentBatch
+                  properties:
+                    currentBatch:
+                      type: integer
+                      format: int32
+                      description: Its index, from 0.
+                    batchState:
+                      type: string
+                      description: Upgrading, Verifying or Ready.
+                    batchReadyTime:
+                      type: string
+                      description: When it became ready.
+                      format: date-time
+                    updatedReplicas:
+                      type: integer
+                      format: int32
+                      description: Pods on the new version.
+                    updatedReadyReplicas:
+                      type: integer
+                      format: int32
+                      description: Those of them that are ready; under MinReadySeconds, available.
+                    noNeedUpdateReplicas:
+                      type: integer
+                      format: int32
+                      description: In a rollback in batches, the pods that never left the stable revision.
+                  description: The batch under way.
+              description: Where the release stands.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: KIND
+          type: string
+          jsonPath: .spec..workloadRef.kind
+          description: The workload's kind.
+        - name: PHASE
+          type: string
+          jsonPath: .status.phase
+          description: The phase.
+        - name: BATCH
+          type: integer
+          jsonPath: .status.canaryStatus.currentBatch
+          description: The batch under way, from 0.
+        - name: BATCH-STATE
+          type: string
+          jsonPath: .status.canaryStatus.batchState
+          description: Where that batch stands.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+    - name: v1beta1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A BatchRelease moves a workload's pods to its new template, batch by batch. A Rollout makes one for each release.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always BatchRelease.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - releasePlan
+              properties:
+                workloadRef:
+                  type: object
+                  required:
+                    - apiVersion
+                    - kind
+                    - name
+                  properties:
+                    apiVersion:
+                      type: string
+                      description: Its group and version.
+                    kind:
+                      type: string
+                      description: Its kind.
+                    name:
+                      type: string
+                      description: Its name.
+                  description: The Deployment, CloneSet, StatefulSet or DaemonSet to release, in this namespace.
+                releasePlan:
+                  type: object
+                  properties:
+                    batches:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - canaryReplicas
+                        properties:
+                          canaryReplicas:
+                            anyOf:
+                              - type: integer
+                              - type: string
+                            x-kubernetes-int-or-string: true
+                            description: How many pods run the new version once it is done, in all.
+                        description: One batch.
+                      description: The stages of the release.
+                    batchPartition:
+                      type: integer
+                      format: int32
+                      description: The last batch to run, from 0. Without it the release ends, and the workload is let go.
+                    rolloutID:
+                      type: string
+                      description: Updated pods are labelled with it and with their batch's number.
+                    failureThreshold:
+                      anyOf:
+                        - type: integer
+                        - type: string
+                      x-kubernetes-int-or-string: true
+                      description: How many updated pods may be unready in a finished step. A percentage is of the updated pods. Default 0.
+                    finalizingPolicy:
+                      type: string
+                      description: WaitResume or Immediate. The Partition style waits under neither.
+                    rollingStyle:
+                      type: string
+                      description: "Partition, or empty for the same. Canary and BlueGreen: Not built, and refused at admission."
+                    enableExtraWorkloadForCanary:
+                      type: boolean
+                      description: Means the Canary style where rollingStyle is empty.
+                    patchPodTemplateMetadata:
+                      type: object
+                      properties:
+                        labels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                          description: Labels to add.
+                        annotations:
+                          type: object
+                          additionalProperties:
+                            type: string
+                          description: Annotations to add.
+                      description: Metadata for the pods of a separate canary workload. Not built, and refused at admission.
+                  description: The batches, and how far to go.
+              description: Which workload to release, and how far.
+            status:
+              type: object
+              properties:
+                phase:
+                  type: string
+                  description: Preparing, Progressing, Finalizing or Completed.
+                message:
+                  type: string
+                  description: What holds the batch up, or is worth knowing about it.
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation of the spec that this status describes.
+                observedReleasePlanHash:
+                  type: string
+                  description: A digest of the plan that this status describes.
+                observedRolloutID:
+                  type: string
+                  description: The rolloutID that this status describes.
+                observedWorkloadReplicas:
+                  type: integer
+                  format: int32
+                  description: The workload's replicas, or -1 until control is taken.
+                stableRevision:
+                  type: string
+                  description: The revision from before the release.
+                updateRevision:
+                  type: string
+                  description: The revision being released. The BatchRelease acts for no other.
+                collisionCount:
+                  type: integer
+                  format: int32
+                  description: Used by the Canary style only.
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                    properties:
+                      type:
+                        type: string
+                        description: What the condition is about.
+                      status:
+                        type: string
+                        description: True, False or Unknown.
+                      reason:
+                        type: string
+                        description: Why, in one word for programs.
+                      message:
+                        type: string
+                        description: Why, for people.
+                      lastUpdateTime:
+                        type: string
+                        description: When the condition was last rewritten.
+                        format: date-time
+                      lastTransitionTime:
+                        type: string
+                        description: When its status last changed.
+                        format: date-time
+                    description: One aspect of the object's state.
+                  description: The MinReady conditions.
+                canaryStatus:
+                  type: object
+                  required:
+                    - currentBatch
+                  properties:
+                    currentBatch:
+                      type: integer
+                      format: int32
+                      description: Its index, from 0.
+                    batchState:
+                      type: string
+                      description: Upgrading, Verifying or Ready.
+                    batchReadyTime:
+                      type: string
+                      description: When it became ready.
+                      format: date-time
+                    updatedReplicas:
+                      type: integer
+                      format: int32
+                      description: Pods on the new version.
+                    updatedReadyReplicas:
+                      type: integer
+                      format: int32
+                      description: Those of them that are ready; under MinReadySeconds, available.
+                    noNeedUpdateReplicas:
+                      type: integer
+                      format: int32
+                      description: In a rollback in batches, the pods that never left the stable revision.
+                  description: The batch under way.
+              description: Where the release stands.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: KIND
+          type: string
+          jsonPath: .spec..workloadRef.kind
+          description: The workload's kind.
+        - name: PHASE
+          type: string
+          jsonPath: .status.phase
+          description: The phase.
+        - name: BATCH
+          type: integer
+          jsonPath: .status.canaryStatus.currentBatch
+          description: The batch under way, from 0.
+        - name: BATCH-STATE
+          type: string
+          jsonPath: .status.canaryStatus.batchState
+          description: Where that batch stands.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
 {{- end }}

@@ -133,6 +133,18 @@ rules:
     resources:
       - mutatingwebhookconfigurations
     verbs:
+      - delete
+      - get
+      - list
+      - patch
+      - watch
+    resourceNames:
+      - kruise-mutating-workloads
+  - apiGroups:
+      - admissionregistration.k8s.io
+    resources:
+      - mutatingwebhookconfigurations
+    verbs:
       - create
   - apiGroups:
       - admissionregistration.k8s.io
@@ -176,6 +188,8 @@ rules:
       - podunavailablebudgets.policy.kruise.io
       - podunavailablebudgetaliases.apps.kruise.io
       - poddeletionflowcontrols.policy.kruise.io
+      - rollouts.rollouts.kruise.io
+      - batchreleases.rollouts.kruise.io
   - apiGroups:
       - apps
     resources:
@@ -190,18 +204,36 @@ rules:
   - apiGroups:
       - apps
     resources:
+      - daemonsets
+    verbs:
+      - get
+      - list
+      - patch
+      - watch
+  - apiGroups:
+      - apps
+    resources:
       - deployments
     verbs:
       - get
       - list
+      - patch
       - watch
+  - apiGroups:
+      - apps
+    resources:
+      - deployments/finalizers
+    verbs:
+      - update
   - apiGroups:
       - apps
     resources:
       - replicasets
     verbs:
+      - create
       - get
       - list
+      - patch
       - watch
   - apiGroups:
       - apps
@@ -210,6 +242,7 @@ rules:
     verbs:
       - get
       - list
+      - patch
       - watch
   - apiGroups:
       - apps.kruise.io
@@ -312,6 +345,44 @@ rules:
       - policy.kruise.io
     resources:
       - podunavailablebudgets/status
+    verbs:
+      - patch
+  - apiGroups:
+      - rollouts.kruise.io
+    resources:
+      - batchreleases
+    verbs:
+      - create
+      - delete
+      - get
+      - list
+      - patch
+      - watch
+  - apiGroups:
+      - rollouts.kruise.io
+    resources:
+      - batchreleases/status
+    verbs:
+      - patch
+  - apiGroups:
+      - rollouts.kruise.io
+    resources:
+      - rollouts
+    verbs:
+      - get
+      - list
+      - patch
+      - watch
+  - apiGroups:
+      - rollouts.kruise.io
+    resources:
+      - rollouts/finalizers
+    verbs:
+      - update
+  - apiGroups:
+      - rollouts.kruise.io
+    resources:
+      - rollouts/status
     verbs:
       - patch
 ---
@@ -430,6 +501,22 @@ rules:
       - get
       - list
       - watch
+  - apiGroups:
+      - rollouts.kruise.io
+    resources:
+      - batchreleases
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - rollouts.kruise.io
+    resources:
+      - rollouts
+    verbs:
+      - get
+      - list
+      - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -485,6 +572,32 @@ rules:
       - patch
       - update
       - watch
+  - apiGroups:
+      - rollouts.kruise.io
+    resources:
+      - batchreleases
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
+  - apiGroups:
+      - rollouts.kruise.io
+    resources:
+      - rollouts
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -531,6 +644,32 @@ rules:
       - policy.kruise.io
     resources:
       - podunavailablebudgets
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
+  - apiGroups:
+      - rollouts.kruise.io
+    resources:
+      - batchreleases
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
+  - apiGroups:
+      - rollouts.kruise.io
+    resources:
+      - rollouts
     verbs:
       - create
       - delete

@@ -65,6 +65,8 @@ rules:
       - podunavailablebudgets.policy.kruise.io
       - podunavailablebudgetaliases.apps.kruise.io
       - poddeletionflowcontrols.policy.kruise.io
+      - rollouts.rollouts.kruise.io
+      - batchreleases.rollouts.kruise.io
   - apiGroups:
       - apiextensions.k8s.io
     resources:
@@ -77,6 +79,8 @@ rules:
       - podunavailablebudgets.policy.kruise.io
       - podunavailablebudgetaliases.apps.kruise.io
       - poddeletionflowcontrols.policy.kruise.io
+      - rollouts.rollouts.kruise.io
+      - batchreleases.rollouts.kruise.io
   - apiGroups:
       - apps
     resources:
@@ -154,6 +158,34 @@ rules:
       - policy.kruise.io
     resources:
       - podunavailablebudgets/status
+    verbs:
+      - patch
+  - apiGroups:
+      - rollouts.kruise.io
+    resources:
+      - batchreleases
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
+      - rollouts.kruise.io
+    resources:
+      - batchreleases/status
+    verbs:
+      - patch
+  - apiGroups:
+      - rollouts.kruise.io
+    resources:
+      - rollouts
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
+      - rollouts.kruise.io
+    resources:
+      - rollouts/status
     verbs:
       - patch
 ---

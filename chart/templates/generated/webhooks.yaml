@@ -59,6 +59,33 @@ webhooks:
       - v1
       - v1beta1
     {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: mrollout.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /mutate-rollouts-kruise-io-rollout
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - rollouts.kruise.io
+        apiVersions:
+          - v1alpha1
+          - v1beta1
+        resources:
+          - rollouts
+        operations:
+          - CREATE
+          - UPDATE
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: None
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -649,6 +676,60 @@ webhooks:
           values:
             - Always
           operator: In
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: vrollout.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-rollouts-kruise-io-rollout
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - rollouts.kruise.io
+        apiVersions:
+          - v1alpha1
+          - v1beta1
+        resources:
+          - rollouts
+        operations:
+          - CREATE
+          - UPDATE
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: vbatchrelease.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-rollouts-kruise-io-batchrelease
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - rollouts.kruise.io
+        apiVersions:
+          - v1alpha1
+          - v1beta1
+        resources:
+          - batchreleases
+        operations:
+          - CREATE
+          - UPDATE
     failurePolicy: Fail
     matchPolicy: Equivalent
     sideEffects: NoneOnDryRun

@@ -12,10 +12,10 @@ import {
   type Reference,
   type Replicated,
   referenceKey,
-  replicaSetSource,
   sourceOf,
 } from "../../workload/controllers.ts";
 import { type Pod, podSource } from "../../workload/pod.ts";
+import { replicaSetSource } from "../../workload/replica-set.ts";
 
 /** The keys of the budgets beside an object that target one of the workloads, or whose spec passes the test. */
 function budgetsFor(

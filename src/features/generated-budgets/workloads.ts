@@ -1,5 +1,7 @@
 /** The kinds of workload that can ask for a budget, and the budget that each one's strategy implies. */
+
 import { isBudgetValue } from "../../api/budget/validate.ts";
+import { strategyBeforeRelease } from "../../api/rollout/saved-strategy.ts";
 import { fnv1 } from "../../kube/hash.ts";
 import { type IntOrPercent, parseInt32, scaled } from "../../kube/int-or-percent.ts";
 import type { Source } from "../../runtime/source.ts";
@@ -30,9 +32,9 @@ export function budgetName({ suffix }: WorkloadKind, workloadName: string): stri
   return workloadName.slice(0, LONGEST_NAME - ending.length).replace(/[.-]+$/, "") + ending;
 }
 
-/** The strategy that the workload's user chose. */
-export function effectiveStrategy({ spec }: Replicated): Strategy {
-  return spec?.strategy ?? spec?.updateStrategy ?? {};
+/** The strategy that the workload's user chose, never the values that a staged release is driving. */
+export function effectiveStrategy(workload: Replicated): Strategy {
+  return strategyBeforeRelease(workload) ?? workload.spec?.strategy ?? workload.spec?.updateStrategy ?? {};
 }
 
 /** Never tighter than the rollout, and never 0, which would block every drain for good. */

@@ -29,7 +29,7 @@ export function annotationOf({ metadata }: KubeObject, key: string): string | un
 }
 
 /** A marker that holds a JSON object. Its fields are unchecked. */
-export function jsonMarker(object: KubeObject, key: string): Readonly<Record<string, unknown>> | undefined {
+function jsonMarker(object: KubeObject, key: string): Readonly<Record<string, unknown>> | undefined {
   const value = parseJson(annotationOf(object, key));
   return isObject(value) ? value : undefined;
 }

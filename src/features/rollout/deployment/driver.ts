@@ -2,6 +2,7 @@
 
 import type { Gates } from "../../../api/gates.ts";
 import { ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
+import { savedStrategy } from "../../../api/rollout/saved-strategy.ts";
 import { DEPLOYMENTS, REPLICA_SETS } from "../../../kube/resource.ts";
 import type { Deployment } from "../../../kube/types.ts";
 import { earliest } from "../../../runtime/plan.ts";
@@ -24,7 +25,7 @@ import {
   startingValue,
 } from "./inflation.ts";
 import { holdByInflation } from "./min-ready-hold.ts";
-import { driven, holdByPausing, pausedTarget, releasePaused, savedStrategy, takePaused } from "./paused.ts";
+import { driven, holdByPausing, pausedTarget, releasePaused, takePaused } from "./paused.ts";
 import { activePodsOf, familyOf, hashLabel, isBackOnStable, liveFamilyOf, stableOf } from "./replica-sets.ts";
 import { replicasOf, withSpec } from "./strategy.ts";
 import { slideWindow } from "./window.ts";

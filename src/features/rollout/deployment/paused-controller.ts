@@ -1,6 +1,7 @@
 /** Drives the ReplicaSets of a Deployment in the paused style, whose own controller has been stopped. */
 import { LABEL } from "../../../api/keys.ts";
 import { MARKER } from "../../../api/rollout/keys.ts";
+import { savedStrategy } from "../../../api/rollout/saved-strategy.ts";
 import { compact } from "../../../kube/json.ts";
 import { controllerReference, isTerminating, withEntries } from "../../../kube/meta.ts";
 import { DEPLOYMENTS, REPLICA_SETS } from "../../../kube/resource.ts";
@@ -19,7 +20,7 @@ import {
 } from "../../../workload/replica-set.ts";
 import { annotated, annotationOf, changeWorkload } from "../markers.ts";
 import { deploymentSource } from "../targets.ts";
-import { pausedTarget, savedStrategy } from "./paused.ts";
+import { pausedTarget } from "./paused.ts";
 import { activePodsOf, type Family, familyOf, revisionNumber } from "./replica-sets.ts";
 import { type Group, type Limits, rescale, roll, type Sizes } from "./resize.ts";
 import { replicasOf, resolvePace } from "./strategy.ts";

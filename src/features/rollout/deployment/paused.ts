@@ -1,33 +1,11 @@
 /** The paused style's hold: the Deployment is paused and set to Recreate, and its real strategy waits in an annotation. */
 import { MARKER, ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
+import { type SavedStrategy, savedStrategy } from "../../../api/rollout/saved-strategy.ts";
 import type { IntOrPercent } from "../../../kube/int-or-percent.ts";
-import { isObject } from "../../../kube/json.ts";
 import type { Deployment } from "../../../kube/types.ts";
 import { type Edit, type Held, shareOf } from "../driver.ts";
-import { annotated, jsonMarker, labelled } from "../markers.ts";
-import { type Pace, paceOf, replicasOf, withRollingUpdate, withSpec } from "./strategy.ts";
-
-export interface SavedStrategy {
-  readonly rollingUpdate?: Pace;
-  /** How many pods are new. */
-  readonly partition: IntOrPercent;
-  /** Suspends everything but scaling. */
-  readonly paused?: boolean;
-  /** Our addition: the user's own type was Recreate. */
-  readonly recreate?: boolean;
-}
-
-export function savedStrategy(deployment: Deployment): SavedStrategy | undefined {
-  const saved = jsonMarker(deployment, MARKER.deploymentStrategy);
-  if (!saved) return undefined;
-  const { rollingUpdate, partition, paused, recreate } = saved;
-  return {
-    rollingUpdate: isObject(rollingUpdate) ? rollingUpdate : undefined,
-    partition: typeof partition === "string" || typeof partition === "number" ? partition : 0,
-    paused: paused === true || undefined,
-    recreate: recreate === true || undefined,
-  };
-}
+import { annotated, labelled } from "../markers.ts";
+import { paceOf, replicasOf, withRollingUpdate, withSpec } from "./strategy.ts";
 
 export function driven(
   deployment: Deployment,

@@ -1,10 +1,6 @@
+import type { Pace } from "../../../api/rollout/saved-strategy.ts";
 import { type IntOrPercent, scaled } from "../../../kube/int-or-percent.ts";
 import type { Deployment } from "../../../kube/types.ts";
-
-export interface Pace {
-  readonly maxSurge?: IntOrPercent;
-  readonly maxUnavailable?: IntOrPercent;
-}
 
 export const DEFAULT_PACE = "25%";
 

@@ -1,6 +1,6 @@
 import { CLONESETS } from "../../../api/cloneset/kind.ts";
-import { partitionOf } from "../../../kube/int-or-percent.ts";
 import type { CloneSet, RollingUpdate } from "../../../api/cloneset/schema.ts";
+import { partitionOf } from "../../../kube/int-or-percent.ts";
 import { hashOf } from "../../../workload/revisions.ts";
 import { cloneSetSource } from "../../../workload/sources.ts";
 import { defaultTemplate } from "../../../workload/template-admission.ts";
