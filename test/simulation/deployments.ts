@@ -72,7 +72,7 @@ async function syncDeployment(world, deployment) {
 
   const populated = [...old, ...(fresh ? [fresh] : [])].filter((set) => set.spec.replicas > 0);
   if (spec.paused || populated.some((set) => set.metadata.annotations[DESIRED] !== String(replicas))) {
-    if (populated.length <= 1) return void ((populated[0] ?? fresh) && resize(populated[0] ?? fresh, replicas));
+    if (populated.length <= 1) return (populated[0] ?? fresh) && resize(populated[0] ?? fresh, replicas);
     if (strategy.type === "Recreate") return;
     const sizes = populated.map((set) => Math.round((set.spec.replicas * (replicas + surge)) / sum(populated)));
     sizes[sizes.indexOf(Math.max(...sizes))] += replicas + surge - sum(sizes, (size) => size);
@@ -90,10 +90,10 @@ async function syncDeployment(world, deployment) {
       metadata: { ...identity, labels, annotations: { [REVISION]: revision } },
       spec: { replicas: 0, minReadySeconds, selector: spec.selector, template },
     };
-    return void (await world
+    return await world
       .as("deployment-controller")
       .create(REPLICA_SETS, set)
-      .catch(() => undefined));
+      .catch(() => undefined);
   }
   const total = sum([...old, fresh]);
   const wanted = Math.min(replicas, fresh.spec.replicas + Math.max(replicas + surge - total, 0));
