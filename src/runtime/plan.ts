@@ -79,6 +79,8 @@ export interface Wait {
   readonly subject?: string;
   /** Emit an event of this type when the wait begins. */
   readonly event?: "Normal" | "Warning";
+  /** Do not read the server again for it: only a user can end it, or too many keys may have it at once. */
+  readonly passive?: true;
 }
 
 /** An action of the previous pass that did not succeed. */

@@ -161,7 +161,7 @@ class Runner {
   }
 
   private nextRecheck({ waits }: Plan, { recheck }: Memory, view: CacheView): Memory["recheck"] {
-    if (!waits?.length) return undefined;
+    if (!waits?.some(({ passive }) => !passive)) return undefined;
     const now = this.runtime.host.clock.elapsed();
     if (recheck && now < recheck.at) return recheck;
     const count = recheck ? recheck.count + 1 : 0;

@@ -77,8 +77,9 @@ test("a container waits for those of a higher priority, and a new pod of the sam
     { name: "app", image: "web:v1" },
     { name: "first", image: "db:missing", env: priority },
   ];
+  const labels = ns.server.minor < 28 ? { "trimtab.io/container-launch-priority": "true" } : {};
   const held = async () => {
-    await ns.create(PODS, podOf("web", {}, containers));
+    await ns.create(PODS, podOf("web", { labels }, containers));
     const pod = await eventually(async () => {
       const [stored, barrier] = [await ns.get(PODS, "web"), await ns.get(CONFIG_MAPS, "web-barrier")];
       expect([barrier.data, barrier.metadata.ownerReferences[0].uid]).toEqual([{ p_1: "true" }, stored.metadata.uid]);

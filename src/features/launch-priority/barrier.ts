@@ -66,5 +66,5 @@ export function planBarrier(pod: Pod, { view }: Context): Plan {
       ],
     };
   const message = `pod ${name} has containers that wait for those of a higher priority to be ready`;
-  return all ? { owner: undefined } : { waits: [{ reason: "LaunchPriority", subject: name, message }] };
+  return all ? { owner: undefined } : { waits: [{ reason: "LaunchPriority", subject: name, message, passive: true }] };
 }

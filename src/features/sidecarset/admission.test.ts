@@ -121,12 +121,14 @@ test("a new set whose pin does not resolve injects its only revision, and cannot
   );
 });
 
-test("pods are refused once a pinned revision has been deleted from among several", () => {
+test("pods are refused once a pinned revision has been deleted", () => {
   const bench = new Bench();
   for (const version of ["v1", "v2"]) bench.apply({ customVersion: version, sidecar: { image: `log:${version}` } });
   bench.apply({ sidecar: { image: "log:v3" }, injectionStrategy: { customVersion: "v1" } });
   bench.revisions.shift();
   expect(bench.admit().refusal.message).toContain('no revision with the customVersion "v1" (it has: v2)');
+  bench.revisions.shift();
+  expect(bench.admit().refusal.message).toContain("are refused");
 });
 
 test.each([

@@ -12,7 +12,16 @@ import { readLive } from "../../runtime/view.ts";
 import { checkTemplate } from "../../workload/template-admission.ts";
 import { conflictProblems } from "./conflicts.ts";
 import { formOf, mintHash, type Pair } from "./content.ts";
-import { describeDangling, HASH_KEYS, hashesOn, historyOf, resolve, storedRevisions } from "./history.ts";
+import {
+  describeDangling,
+  HASH_KEYS,
+  hashesOn,
+  historyForPin,
+  historyOf,
+  isBrandNew,
+  resolve,
+  storedRevisions,
+} from "./history.ts";
 import { sidecarSetSource } from "./selection.ts";
 import { whitelistProblems } from "./whitelist.ts";
 
@@ -62,12 +71,12 @@ function podFindings({ spec }: SidecarSet, { view, namespace }: Context): Findin
 function pinFindings(change: Change<SidecarSet>, context: Context): Findings {
   const { object, old } = change;
   const pin = pinOf(object.spec);
-  const history = pin && historyOf(object, context);
+  const history = pin && historyForPin(object, context);
   if (!pin || !history || resolve(pin, history)) return NONE;
   const before = old && pinOf(old.spec);
   const dangledAlready =
     before?.value === pin.value && old && sameContent(change) && !resolve(before, historyOf(old, context));
-  if (dangledAlready || (!old && history.earlier.length === 0))
+  if (dangledAlready || (!old && isBrandNew(history)))
     return { problems: [], warnings: [{ field: pin.field, message: describeDangling(pin, history) }] };
   const why = `after this change the set would have no revision with this ${pin.by}; \`trimtab status\` lists them`;
   return { problems: [invalid(pin.field, pin.value, why)] };

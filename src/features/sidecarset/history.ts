@@ -102,11 +102,26 @@ export function resolve({ by, value }: Pin, { earlier, latest }: History): Revis
   );
 }
 
-export function describeDangling({ by, value }: Pin, { earlier, latest }: History): string {
+/** For admission, which must not take a revision that the watch has yet to deliver for one that does not exist. */
+export function historyForPin(set: SidecarSet, archive: Archive): History {
+  const history = historyOf(set, archive);
+  const pin = pinOf(set.spec);
+  if (!pin || resolve(pin, history)) return history;
+  archive.view.relist(sidecarRevisions, archive.namespace);
+  return historyOf(set, archive);
+}
+
+/** The set has never had another revision, so its pin comes from a backup or another cluster. */
+export function isBrandNew({ earlier, latest }: History): boolean {
+  return earlier.length === 0 && (latest.stored?.revision ?? 1) <= 1;
+}
+
+export function describeDangling({ by, value }: Pin, history: History): string {
+  const { earlier, latest } = history;
   const known = [...earlier, latest].flatMap((each) =>
     by === "revisionName" ? each.name : (each.customVersion ?? []),
   );
-  const outcome = earlier.length === 0 ? "new pods get its only revision" : "the pods that it selects are refused";
+  const outcome = isBrandNew(history) ? "new pods get its only revision" : "the pods that it selects are refused";
   const choices = [...new Set(known)].join(", ") || "none";
   return `the set has no revision with the ${by} "${value}" (it has: ${choices}), so ${outcome}`;
 }

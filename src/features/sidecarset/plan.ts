@@ -41,7 +41,7 @@ function notices({ spec }: SidecarSet, history: History, stuck: readonly Member[
   if (stuck.length > 0) waits.push({ reason: "NotUpgradablePods", message: describeObstacles(stuck), event: "Normal" });
   if (pin && !resolve(pin, history))
     waits.push({ reason: "PinnedRevisionNotFound", message: describeDangling(pin, history), event: "Warning" });
-  return waits;
+  return waits.map((wait) => ({ ...wait, passive: true }));
 }
 
 export function planSidecarSet(set: SidecarSet, context: PlanContext): Plan {

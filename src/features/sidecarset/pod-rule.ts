@@ -9,7 +9,7 @@ import type { AdmissionRequest, Verdict } from "../../runtime/admission.ts";
 import type { Context } from "../../runtime/feature.ts";
 import { policiesIn, type Scope, type ScopedRule } from "../../runtime/scope/scope.ts";
 import { POD_CREATE } from "../../workload/pod-requests.ts";
-import { describeDangling, historyOf, resolve } from "./history.ts";
+import { describeDangling, historyForPin, isBrandNew, resolve } from "./history.ts";
 import { type Injection, inject } from "./inject.ts";
 import { Unfit } from "./metadata.ts";
 import { setsForNewPod, sidecarSetSource } from "./selection.ts";
@@ -22,14 +22,14 @@ function followsPin({ spec }: SidecarSet, pin: Pin, pod: WholePod, random: () =>
 
 function injectionOf(set: SidecarSet, pod: WholePod, context: Context): Injection & { readonly warning?: string } {
   const { name } = set.metadata;
-  const history = historyOf(set, context);
+  const history = historyForPin(set, context);
   const pin = pinOf(set.spec);
   const pinned = pin && resolve(pin, history);
   if (!pin || pinned) {
     return { set: name, revision: pinned && followsPin(set, pin, pod, context.random) ? pinned : history.latest };
   }
   const warning = `SidecarSet ${name}: ${describeDangling(pin, history)}`;
-  if (history.earlier.length > 0) throw new Unfit(warning);
+  if (!isBrandNew(history)) throw new Unfit(warning);
   return { set: name, revision: history.latest, warning };
 }
 

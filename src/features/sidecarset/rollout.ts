@@ -125,7 +125,7 @@ function upgrades(due: readonly Member[], room: number, goal: Goal, context: Pla
     } catch (error) {
       if (!(error instanceof Unfit)) throw error;
       const message = `pod ${member.key}: ${error.message}`;
-      waits.push({ reason: "FailedUpgrade", subject: member.key, message, event: "Warning" });
+      waits.push({ reason: "FailedUpgrade", subject: member.key, message, event: "Warning", passive: true });
     }
   }
   return { actions, waits: [...waits, ...budgeted.waits], wakeAt: budgeted.wakeAt };
