@@ -3,7 +3,7 @@ import { parseGates } from "../../src/api/gates.ts";
 import { Client } from "../../src/kube/client.ts";
 import { keyOf } from "../../src/kube/meta.ts";
 import { mergeDiff, PATCH_TYPES } from "../../src/kube/patch.ts";
-import { NAMESPACES } from "../../src/kube/resource.ts";
+import { LEASES, NAMESPACES } from "../../src/kube/resource.ts";
 import { FEATURES } from "../../src/manager/features.ts";
 import { NAMES } from "../../src/manager/names.ts";
 import { webhookConfigurations } from "../../src/manager/webhook-manifests.ts";
@@ -191,6 +191,11 @@ export class World {
 
   /** The manager must stop writing, and then stay silent. */
   async expectSilence() {
+    // The silence of a cluster with no leader shows nothing.
+    const holder = () => this.store.get(LEASES, { namespace: NAMES.namespace, name: NAMES.lease })?.spec.holderIdentity;
+    const leads = ({ name, alive, frozen }) => name === holder() && alive && !frozen;
+    await this.converge(() => !this.replicas.some(leads) && "there is no leader");
+    this.lastWrite = { ...this.lastWrite, at: this.clock.time };
     await this.converge(
       () => this.clock.time - this.lastWrite.at < 15_000 && `the manager keeps writing: ${this.lastWrite.what}`,
       180_000,

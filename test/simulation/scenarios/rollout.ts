@@ -50,13 +50,24 @@ function checkRelease(world, { style, resource, steps, surge, floor, spec }) {
     const [before, after] = [old, next].map((rollout) => rollout?.status?.canaryStatus?.currentStepIndex);
     if (after === before + 1) step = Math.max(step, after);
   });
+  // Under inflation Kubernetes cannot tell which of two superseded versions is serving, and takes the older one's pod.
+  const misjudged = (taken, pods, image) =>
+    pods.filter(
+      (pod) =>
+        style === "MinReadySeconds" &&
+        ![image, imageOf(taken)].includes(imageOf(pod)) &&
+        !isAvailable(world, pod, spec.minReadySeconds),
+    ).length;
   world.onChange(PODS, ({ old, next }) => {
     const workload = store.get(resource, WEB);
     const pods = store.list(PODS).filter(isActive);
     const available = pods.filter((pod) => isAvailable(world, pod, spec.minReadySeconds)).length;
     const matured = spec.minReadySeconds && spec.minReadySeconds + 3;
     if (isAvailable(world, old, matured) && !isAvailable(world, next, spec.minReadySeconds))
-      world.check(available >= floor, () => `only ${available} pods are available, not ${floor}`);
+      world.check(
+        available + misjudged(old, pods, imageOf(workload.spec.template)) >= floor,
+        () => `only ${available} pods are available, not ${floor}`,
+      );
     const image = imageOf(workload.spec.template);
     const gained = next && imageOf(next) === image && (!old || imageOf(old) !== image);
     if (!gained || !workload.metadata.annotations?.[IN_RELEASE] || versions.has(image)) return;
