@@ -10,6 +10,7 @@ import {
   budgetReaches,
   deployed,
   deployment,
+  dryRun,
   HELD,
   readyPods,
   target,
@@ -172,11 +173,8 @@ test("both versions keep every setting, and mistakes are refused by field", asyn
   await expect(ns.create(BUDGETS, budget({ ...WEB, minAvailable: 1 }, "twin"))).rejects.toMatchObject(
     refusal("is in conflict with other PodUnavailableBudget web"),
   );
-  const exempt = await ns.tryKubectl(
-    ["create", "--namespace=kube-system", "--dry-run=server", "-f", "-"],
-    budget(spec),
-  );
-  expect(exempt.stderr).toContain("Warning: namespace kube-system is exempt");
+  const { warnings } = await dryRun(ns, BUDGETS, budget(spec), "kube-system");
+  if (ns.server.minor >= 19) expect(warnings).toEqual([expect.stringContaining("namespace kube-system is exempt")]);
 });
 
 test("a budget written under apps.kruise.io owns a real one and mirrors its status", async ({ ns }) => {

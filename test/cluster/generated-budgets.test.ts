@@ -51,7 +51,7 @@ test("the example's budgets follow the workload, are repaired, and go with their
   await annotate(ns, { [PUB]: "false" });
   await only(ns, BUDGETS, []);
   await ns.event("BudgetRemoved");
-  await ns.kubectl(["delete", "deployment", "web", "--cascade=orphan"]);
+  await tryDelete(ns, await ns.get(DEPLOYMENTS, "web"), DEPLOYMENTS, { propagationPolicy: "Orphan" });
   await only(ns, pdbsOf(ns), []);
 });
 

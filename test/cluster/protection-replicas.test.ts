@@ -4,13 +4,14 @@ import { afterAll, beforeEach, expect } from "vitest";
 import { BUDGETS } from "../../src/api/budget/kind.ts";
 import { FLOW_CONTROLS } from "../../src/api/flow-control/kind.ts";
 import { forEachLimited } from "../../src/kube/limits.ts";
-import { DEPLOYMENTS, EVENTS, PODS, VALIDATING_WEBHOOKS } from "../../src/kube/resource.ts";
+import { CRDS, DEPLOYMENTS, EVENTS, PODS, VALIDATING_WEBHOOKS } from "../../src/kube/resource.ts";
 import { condition, eventually, isReady, ownSandboxTest } from "../support/cluster.ts";
 import {
   barePod,
   budget,
   budgetReaches,
   deployed,
+  dryRun,
   HELD,
   open,
   readyPods,
@@ -53,7 +54,7 @@ async function removePolicies(ns) {
 }
 
 test("with no policy there is no entry for pods, and a dry run adds none", async ({ ns }) => {
-  await ns.kubectl(["create", "--dry-run=server", "-f", "-"], flowControl("dry", 0));
+  expect((await dryRun(ns, FLOW_CONTROLS, flowControl("dry", 0))).code).toBe(201);
   expect(await entries(ns)).toEqual([]);
   const [pod] = await createPods(ns, 1);
   expect((await tryDelete(ns, pod)).code).toBe(200);
@@ -262,16 +263,14 @@ test("a protected CRD whose instances the manager may not list stays", async ({ 
     spec: { group: "example.com", scope: "Cluster", names: { kind: "Gadget", plural: "gadgets" }, versions },
   });
   await eventually(async () =>
-    expect((await ns.tryKubectl(["delete", "crd", name, "--dry-run=server"])).stderr).toMatch(
+    expect((await tryDelete(ns, { metadata: { name } }, CRDS, { dryRun: "All" })).body.message).toMatch(
       /forbidden by ResourcesProtectionDeletion.*cannot be listed.*cannot list resource/,
     ),
   );
 });
 
 test("KruisePodReadinessGate gives every pod the gate, and PodWebhook=false removes every entry", async ({ ns }) => {
-  const gatesOfNewPod = async () =>
-    JSON.parse(await ns.kubectl(["run", "probe", "--image=web:v1", "--dry-run=server", "-o", "json"])).spec
-      .readinessGates;
+  const gatesOfNewPod = async () => (await dryRun(ns, PODS, barePod("probe"))).body.spec.readinessGates;
   async function restartWith(gates) {
     await Promise.all([0, 1].map((i) => replicas.stop(i, 10_000)));
     replicas.flags = [`--feature-gates=${gates}`];

@@ -74,3 +74,8 @@ export function tryEvict(ns, { metadata: { name, namespace } }, deleteOptions) {
   };
   return ns.http.send({ method: "POST", path: pathOf(PODS, { name, namespace }, "eviction"), body });
 }
+
+/** Resolves with the server's whole answer, warnings included. */
+export function dryRun(ns, resource, body, namespace = ns.name) {
+  return ns.http.send({ method: "POST", path: pathOf(resource, { namespace }), query: { dryRun: "All" }, body });
+}
