@@ -7,7 +7,7 @@ import { barePod, budget, readyPods, tryDelete } from "../test/support/protectio
 import { Replicas } from "../test/support/replicas.ts";
 
 const test = ownSandboxTest();
-const [PODS_EACH, CLIENTS] = [2000, 32];
+const [PODS_EACH, CLIENTS] = [1000, 32];
 const range = (length) => Array.from({ length }, (_, i) => i);
 
 async function mustDelete(ns, pod, query) {
@@ -59,15 +59,15 @@ test("deletions a second, without and with a flow control, on two replicas", asy
         BUDGETS,
         budget({ selector: { matchLabels: { app: `app-${i}`, team: `team-${i}` } }, maxUnavailable: 1 }, `app-${i}`),
       );
-    await forEachLimited(range(195), 8, create);
+    await forEachLimited(range(40), 8, create);
     const widest = await median();
     await forEachLimited(
-      range(305).map((i) => i + 195),
-      8,
+      range(460).map((i) => i + 40),
+      32,
       create,
     );
     console.log(
-      JSON.stringify({ "unselected pod, median ms": { "195 budgets": widest, "500 budgets": await median() } }),
+      JSON.stringify({ "unselected pod, median ms": { "40 budgets": widest, "500 budgets": await median() } }),
     );
   } finally {
     await replicas.close();

@@ -14,6 +14,8 @@ import { CacheView, Missing } from "./view.ts";
 /** How long a request may wait for its claims to be stored. */
 export const CLAIM_PATIENCE = 5000;
 const MOST_IN_ONE_WRITE = 128;
+const LONG_GAP_CHANCE = 1 / 6;
+const LONGEST_REST = 500;
 
 export type Ledgers = Pick<Runtime, "host" | "client" | "cache" | "settings">;
 type Ledger = KubeObject & { readonly status?: object };
@@ -79,15 +81,18 @@ export class Lane {
       try {
         await this.round(this.around.client.until(limit.signal), failures > 0);
         failures = 0;
-        // Writing back to back would starve another replica, which has to read before it can write.
-        rest = Math.min(2 * (clock.elapsed() - started), 100);
+        // Another replica must read before it can write, and we never hear that it keeps losing. So leave it gaps.
+        rest = (clock.elapsed() - started) * (random() < LONG_GAP_CHANCE ? 3 : random() / 2);
       } catch (error) {
-        if (!hasCode(error, 409)) this.trouble = messageOf(error);
-        rest = hasCode(error, 409) ? backoff(failures, 1, 8) : backoff(failures, 20, 500);
+        const conflict = hasCode(error, 409);
+        if (!conflict) this.trouble = messageOf(error);
+        // Whoever has only just begun to lose gives way; whoever keeps losing does not.
+        const givingWay = failures === 0 ? clock.elapsed() - started : 0;
+        rest = random() * (conflict ? givingWay : backoff(failures, 20, 500));
         failures++;
       }
       cancel();
-      if (this.waiting.size > 0) await sleep(clock, rest * random());
+      await sleep(clock, Math.min(rest, LONGEST_REST));
     }
     this.onIdle();
   }

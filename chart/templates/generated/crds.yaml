@@ -2697,6 +2697,7 @@ spec:
                     description: When it was charged.
                     format: date-time
                   description: Recent charges by the pod's UID, which may yet be refunded.
+                  x-kubernetes-map-type: atomic
                 reopenTime:
                   type: string
                   description: While tripped, when every rule will have room again.

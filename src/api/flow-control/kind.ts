@@ -20,6 +20,9 @@ import {
 const MOST_RULES = 8;
 const LONGEST_INTERVAL = 168 * 3_600_000;
 
+/** Spares the server a record of who wrote each key, at every charge. */
+const ATOMIC = { "x-kubernetes-map-type": "atomic" };
+
 const ruleFields = {
   interval: text("The length of the window, such as 90s, 10m or 24h: whole seconds, from 1s to 168h."),
   limit: integer("How many pods may be deleted in any such window. 0 freezes deletions."),
@@ -52,7 +55,10 @@ const statusSchema = object("The record of recent deletions.", {
       }),
     ),
   ),
-  pending: optional(mapOf("Recent charges by the pod's UID, which may yet be refunded.", time("When it was charged."))),
+  pending: optional({
+    ...mapOf("Recent charges by the pod's UID, which may yet be refunded.", time("When it was charged.")),
+    ...ATOMIC,
+  }),
   reopenTime: optional(time("While tripped, when every rule will have room again.")),
   conditions: optional(list("Tripped is True while any rule is full.", condition)),
 });

@@ -84,15 +84,14 @@ function podsOf({ metadata: { namespace }, spec = {} }: Budget, { view }: Contex
   if (!isSubdomain(name)) return [];
   const source = sourceOf(targetRef);
   if (!source) return [{}];
+  const values = [name];
   if (source !== deploymentSource)
-    return [{ condition: ownedBy(`o.name == ${celText(name)} && o.kind == ${celText(kind)}`) }];
-  const pattern = `^${name.replaceAll(".", "[.]")}-[^-]+$`;
+    return [{ condition: ownedBy(`o.kind == ${celText(kind)} && o.name in VALUES`), values }];
+  const namedAfter =
+    'o.kind == "ReplicaSet" && o.name.contains("-") && o.name.substring(0, o.name.lastIndexOf("-")) in VALUES';
   // It may have adopted a ReplicaSet of any name.
   const own = view.get(source, { namespace, name })?.spec?.selector;
-  return [
-    { condition: ownedBy(`o.kind == "ReplicaSet" && o.name.matches(${celText(pattern)})`) },
-    ...(own ? [{ selector: own }] : []),
-  ];
+  return [{ condition: ownedBy(namedAfter), values }, ...(own ? [{ selector: own }] : [])];
 }
 
 function scopesOf(budget: Budget, context: Context): Scope[] {

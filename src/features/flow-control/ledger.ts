@@ -6,7 +6,6 @@ import {
   parseInterval,
 } from "../../api/flow-control/kind.ts";
 import { ANNOTATION } from "../../api/keys.ts";
-import { compact, compareText } from "../../kube/json.ts";
 import { entry, timestamp, withEntries } from "../../kube/meta.ts";
 import { describeProblem } from "../../kube/problem.ts";
 
@@ -92,10 +91,14 @@ export function refund(ledger: Ledger, uid: string): Ledger {
 
 export function charge(ledger: Ledger, uid: string, time: number): Ledger {
   const lastChargeTime = new Date(time).toISOString();
-  const pending = Object.entries({ ...ledger.pending, [uid]: lastChargeTime });
-  const newest =
-    pending.length > MOST_PENDING ? pending.sort(([, a], [, b]) => compareText(a, b)).slice(-MOST_PENDING) : pending;
-  return { ...ledger, windows: adding(ledger, time, 1), pending: Object.fromEntries(newest), lastChargeTime };
+  // This runs for each deletion between the read and the write, where time means conflicts: so no sorting.
+  const pending: Record<string, string> = { [uid]: lastChargeTime };
+  const earlier = ledger.pending ?? {};
+  const uids = Object.keys(earlier);
+  const older = (a: string, b: string): string => ((earlier[b] ?? "") < (earlier[a] ?? "") ? b : a);
+  const dropped = uids.length >= MOST_PENDING ? uids.reduce(older) : undefined;
+  for (const each of uids) if (each !== dropped) pending[each] ??= earlier[each] ?? "";
+  return { ...ledger, windows: adding(ledger, time, 1), pending, lastChargeTime };
 }
 
 /** When a full window has room again: never, under a limit of 0. */
@@ -138,5 +141,5 @@ export function statusOf(
       ...(buckets.length > 0 && { buckets }),
     };
   });
-  return { ...old, rules, pending: pending && compact(pending), observedReset, lastChargeTime };
+  return { ...old, rules, pending, observedReset, lastChargeTime };
 }

@@ -4,9 +4,10 @@ import type { Requirement } from "../../kube/selector.ts";
 import type { RequestKind } from "./scope.ts";
 import { groupBy, requestKey, sortedSet, type Term } from "./terms.ts";
 
-/** The server's limit is 100,000 characters. Long before that, evaluating would cost more than a call to us. */
+/** The server's limit is 100,000 characters. */
 const LONGEST = 48_000;
-const MOST_ALTERNATIVES = 200;
+/** The server compiles each version of the condition, in a time that grows with the square of this. */
+const MOST_ALTERNATIVES = 48;
 
 function all(parts: readonly (string | undefined)[]): string {
   return parts.filter((part) => part && part !== "true").join(" && ") || "true";
@@ -30,29 +31,42 @@ function pivotOf({ labels }: Term, variety: (key: string) => number): Requiremen
   return labels.filter(({ operator }) => operator === "In").sort((a, b) => variety(b.key) - variety(a.key))[0];
 }
 
-/** Terms that differ only in their names, or in the values of one label, become one look-up in a set. */
+/** The one list of a term in which it may differ from others that share its test, and the test for any such list. */
+function splitOf(
+  term: Term,
+  variety: (key: string) => number,
+): { list: readonly string[]; test(list: string[]): string } {
+  const { names, labels, condition, values } = term;
+  const pivot = pivotOf(term, variety);
+  const test = (changed: Pick<Term, "names" | "values">, pivotValues = pivot?.values): string => {
+    const own = { names, values, ...changed };
+    return all([
+      own.names && `request.name in ${celList(own.names)}`,
+      ...labels.map((it) => celRequirement(it === pivot ? { ...it, values: pivotValues } : it)),
+      condition && `(${own.values ? condition.split("VALUES").join(celList(own.values)) : condition})`,
+    ]);
+  };
+  if (names) return { list: names, test: (list) => test({ names: list }) };
+  if (condition && values) return { list: values, test: (list) => test({ values: list }) };
+  return { list: pivot?.values ?? [], test: (list) => test({}, list) };
+}
+
+/** Terms that differ only in one list become one look-up in a set. */
 function alternatives(terms: readonly Term[]): string {
   const variety = varietyOf(terms);
-  const split = terms.map((term) => {
-    const pivot = term.names ? undefined : pivotOf(term, variety);
-    const rest = [
-      ...term.labels.filter((it) => it !== pivot).map(celRequirement),
-      term.condition && `(${term.condition})`,
-    ];
-    return { pivot, names: term.names, rest: all(rest) };
-  });
-  const groups = groupBy(split, ({ pivot, names, rest }) => JSON.stringify([pivot?.key, !names, rest]));
-  return any(
-    groups.map(([, group]) => {
-      const [{ pivot, names, rest }] = group;
-      const values = sortedSet(group.flatMap((each) => each.names ?? each.pivot?.values ?? []));
-      return all([names && `request.name in ${celList(values)}`, pivot && celRequirement({ ...pivot, values }), rest]);
-    }),
+  const groups = groupBy(
+    terms.map((term) => splitOf(term, variety)),
+    (split) => split.test([]),
   );
+  return any(groups.map(([, group]) => group[0].test(sortedSet(group.flatMap(({ list }) => list)))));
 }
 
 function byNamespace(terms: readonly Term[]): string {
-  const bodies = groupBy(terms, ({ namespaces }) => namespaces?.join() ?? "").map(([, group]) => ({
+  // Pooled terms share one long list, which is joined only once.
+  const keys = new Map(
+    [...new Set(terms.map(({ namespaces }) => namespaces))].map((list) => [list, list?.join() ?? ""]),
+  );
+  const bodies = groupBy(terms, ({ namespaces }) => keys.get(namespaces) ?? "").map(([, group]) => ({
     namespaces: group[0].namespaces,
     body: alternatives(group),
   }));
@@ -93,8 +107,11 @@ function compile(terms: readonly Term[]): string {
 /** Ever wider and shorter forms of the terms. */
 function* coarsenings(terms: readonly Term[]): Generator<readonly Term[]> {
   yield terms;
+  const named = sortedSet(terms.flatMap(({ namespaces }) => namespaces ?? []));
+  const pooled = terms.map((term) => (term.namespaces ? { ...term, namespaces: named } : term));
+  yield pooled;
   const variety = varietyOf(terms);
-  const oneLabel = terms.map((term) => {
+  const oneLabel = pooled.map((term) => {
     const pivot = pivotOf(term, variety);
     return pivot ? { ...term, labels: [pivot], condition: undefined } : term;
   });

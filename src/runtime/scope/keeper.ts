@@ -8,7 +8,7 @@ import { allow, type Context, type Controller, type Flag, on, READ } from "../fe
 import type { Plan } from "../plan.ts";
 import { type Source, source } from "../source.ts";
 import { CacheView } from "../view.ts";
-import { type Configuration, PROBE_SEGMENT, resourceOf } from "./configuration.ts";
+import { type Configuration, PROBE_SEGMENT, resourceOf, stateOf } from "./configuration.ts";
 import { Knowledge, sameRevision, specHash } from "./knowledge.ts";
 import { planScope, scopesOfPolicy } from "./plan.ts";
 import { activeRules, reviewInOrder, type ScopedRule, type ScopedWebhook } from "./scope.ts";
@@ -18,6 +18,7 @@ import { probeAnswer, Widener } from "./widener.ts";
 
 /** The API server gives up on a request after 60 s. The rest allows for clocks that differ. */
 const MARK_LIFETIME = 90_000;
+const QUIET = 1000;
 
 export const EXEMPT_NAMESPACES: Flag = {
   name: "exempt-namespaces",
@@ -137,6 +138,9 @@ export class ScopeKeeper {
         const installed = context.view.get(template, { name: webhook.installed });
         if (!installed?.webhooks?.length || installed.metadata.deletionTimestamp) return {};
         const stored = context.view.get(own, { name });
+        // Admission is waiting on its own writes, which tidy up as well, so the leader keeps out of their way.
+        const quietAt = (stateOf(stored)?.serial ?? 0) + QUIET;
+        if (context.now < quietAt && quietAt <= context.now + QUIET) return { wakeAt: quietAt };
         const { writes, wakeAt } = planScope({ webhook, exempt, knowledge, installed, stored }, [], context);
         const action = { what: "update the scope of", subject: name, reason: "its policies changed", writes };
         return { actions: writes.length > 0 ? [action] : [], wakeAt };

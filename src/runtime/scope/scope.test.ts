@@ -57,12 +57,22 @@ test("500 policies that differ in one label cost one look-up in one entry", () =
 
 test.for([
   ["one label each", (i) => labelled({ app: `app-${i}`, team: `team-${i}` }), '"app-499"'],
-  ["whole namespaces", (i) => labelled({ app: `app-${i}` }, { namespaces: [`team-${i}`] }), '"team-499"'],
+  [
+    "their labels in all of their namespaces",
+    (i) => labelled({ app: `app-${i}` }, { namespaces: [`team-${i}`] }),
+    '"app-499"',
+  ],
+  [
+    "one list of values",
+    (i) => scope({ condition: "x in VALUES", values: [`web-${i}`], namespaces: [`team-${i}`] }),
+    '"web-498","web-499"',
+  ],
+  ["whole namespaces", (i) => labelled({ [`key-${i}`]: "yes" }, { namespaces: [`team-${i}`] }), '"team-499"'],
   ["every pod", (i) => labelled({ [`key-${i}`]: "yes" }), "!has(request.subResource)))"],
 ])("500 unlike policies widen to %s", ([, make, kept]) => {
   const condition = conditionOf(range(500).map(make));
   expect(condition).toContain(kept);
-  expect(condition.length).toBeLessThan(10_000);
+  expect(condition.length).toBeLessThan(12_000);
 });
 
 test("exempt namespaces and invalid requirements never reach the configuration", () => {

@@ -25,6 +25,8 @@ export interface Scope {
   readonly selector?: LabelSelector;
   /** CEL, which must not fail on any object. Quote users' text with `celText`. Evictions and older servers ignore it. */
   readonly condition?: string;
+  /** The list that `VALUES` stands for in `condition`. Scopes with one condition share a list, so more must mean wider. */
+  readonly values?: readonly string[];
   /** Stands in for `selector` and `condition` on a server without CEL. */
   readonly fallbackSelector?: LabelSelector;
 }

@@ -15,6 +15,7 @@ export interface Term {
   readonly names?: readonly string[];
   readonly labels: readonly Requirement[];
   readonly condition?: string;
+  readonly values?: readonly string[];
 }
 
 export function sortedSet(items: Iterable<string>): string[] {
@@ -62,7 +63,7 @@ export function termsOf(scope: Scope, exempt: readonly string[], hasCel: boolean
   return (scope.requests ?? []).map((request) =>
     request.operation === "CREATE" && request.subresource
       ? { request, ...where, names, labels: [] }
-      : { request, ...where, names, labels, condition },
+      : { request, ...where, names, labels, condition, values: scope.values },
   );
 }
 
