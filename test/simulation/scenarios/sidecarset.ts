@@ -2,7 +2,8 @@
 import { BUDGETS } from "../../../src/api/budget/kind.ts";
 import { CLONESETS } from "../../../src/api/cloneset/kind.ts";
 import { SIDECARSETS } from "../../../src/api/sidecarset/kind.ts";
-import { PODS } from "../../../src/kube/resource.ts";
+import { MUTATING_WEBHOOKS, PODS } from "../../../src/kube/resource.ts";
+import { stateOf } from "../../../src/runtime/scope/configuration.ts";
 import { NAMESPACE } from "../world.ts";
 import { setField, WEB } from "./cloneset.ts";
 import { accident, isActive, isReady } from "./pods.ts";
@@ -38,6 +39,10 @@ function pending(world) {
   const reported = status?.observedGeneration === metadata.generation && (status.updatedReadyPods ?? 0) === pods.length;
   return reported ? undefined : `the set says ${JSON.stringify(status)}`;
 }
+
+/** An edit that was admitted but never stored leaves a mark in the webhook's scope, which goes at its deadline. */
+const marksLeft = (world) =>
+  world.store.list(MUTATING_WEBHOOKS).some((each) => stateOf(each)?.pending.length) && "the scope still has a mark";
 
 function checkPods(world, { spec }, ordered) {
   const upgrading = new Set();
@@ -104,6 +109,7 @@ export const sidecarSetScenario = {
     await setImage(world, dice.pick(["v1", "v4"]));
     await strategy({ partition: 0, paused: false });
     await world.converge(() => pending(world));
+    await world.converge(() => marksLeft(world));
     await world.expectSilence();
     world.check(!pending(world), () => `it did not stay converged: ${pending(world)}`);
   },
@@ -144,6 +150,7 @@ export const sharedBudgetScenario = {
     await clock.sleep(dice.pick([5000, 20_000, 60_000]));
     world.stopFaults();
     await world.converge(unsettled);
+    await world.converge(() => marksLeft(world));
     await world.expectSilence();
     world.check(mostDown > 0, () => "no pod was ever down, so the rule saw nothing");
   },
