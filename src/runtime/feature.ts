@@ -1,6 +1,7 @@
 import type { GateName, Gates } from "../api/gates.ts";
 import type { Kind } from "../api/kind.ts";
 import type { Server } from "../kube/discovery.ts";
+import { ApiError } from "../kube/errors.ts";
 import { addressOf, keyOf } from "../kube/meta.ts";
 import type { Resource } from "../kube/resource.ts";
 import type { KubeObject, PolicyRule } from "../kube/types.ts";
@@ -91,7 +92,9 @@ export function forObject<T extends KubeObject>(
     try {
       return { owner, ...plan(object, context) };
     } catch (cause) {
-      throw cause instanceof Missing ? cause : new PlanError(owner, cause);
+      // An overloaded server is no fault of the object, and the pass is tried again.
+      const passing = cause instanceof ApiError && cause.code >= 429;
+      throw cause instanceof Missing || passing ? cause : new PlanError(owner, cause);
     }
   };
 }
