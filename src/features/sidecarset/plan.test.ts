@@ -203,6 +203,16 @@ test.each([
   expect([twins(bench), bench.plan().status.updatedReadyPods]).toEqual([wanted, 1]);
 });
 
+test("a broken idle twin is reset even while the application waits for it under launch priority", () => {
+  const bench = running(1, { sidecar: HOT });
+  bench.to("log:broken").settle();
+  const [{ spec, status }] = bench.pods;
+  spec.containers[2].env = [{ name: "KRUISE_CONTAINER_BARRIER", valueFrom: { configMapKeyRef: { key: "p_-2" } } }];
+  status.containerStatuses = status.containerStatuses.filter(({ name }) => name !== "app");
+  bench.to("log:v1").settle();
+  expect(twins(bench)).toEqual(["log:v1 1 0", "empty:v1 0 1", "log-1"]);
+});
+
 test("a new empty image restarts nothing", () => {
   const sidecar = { upgradeStrategy: { ...HOT.upgradeStrategy, hotUpgradeEmptyImage: "empty:v2" } };
   const bench = running(2, { sidecar: HOT }).to("log:v1", { sidecar });

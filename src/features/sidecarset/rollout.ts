@@ -13,7 +13,7 @@ import type { Action, Wait } from "../../runtime/plan.ts";
 import type { View } from "../../runtime/view.ts";
 import { isReady } from "../../workload/availability.ts";
 import { type Budgeted, type PodAction, withinBudgets } from "../../workload/budget/spend.ts";
-import { containerStatus, type Pod } from "../../workload/pod.ts";
+import { containerStatus, type Pod, type PodContainer } from "../../workload/pod.ts";
 import { inUpdateOrder } from "../../workload/pod-order.ts";
 import { lastSidecarStatuses } from "../../workload/sidecars.ts";
 import { byPriority, scattered } from "../../workload/update-order.ts";
@@ -63,7 +63,14 @@ function isDownByUpgrade({ pod, updated, ready, lagging, twins }: Member, set: s
 
 function canReset({ pod, twins, lagging }: Member): boolean {
   const idle = new Set(twins.map((each) => each.idle));
-  const serving = pod.spec.containers.every(({ name }) => idle.has(name) || containerStatus(pod, name)?.ready);
+  // Under launch priority, a container that has yet to start may be waiting for a broken idle twin.
+  const awaitsTurn = ({ name, launchPriority }: PodContainer): boolean =>
+    launchPriority !== undefined &&
+    !containerStatus(pod, name)?.imageID &&
+    !twins.some(({ working }) => working === name);
+  const serving = pod.spec.containers.every(
+    (each) => idle.has(each.name) || containerStatus(pod, each.name)?.ready || awaitsTurn(each),
+  );
   return serving && twins.some(({ handingOver }) => handingOver) && lagging.every((name) => idle.has(name));
 }
 
