@@ -16,7 +16,7 @@ export function probeAnswer(serial: string | undefined): string {
 
 /** Writes pending policies into a configuration, and waits until the API server uses it. */
 export class Widener {
-  private next?: { readonly marks: Pending[]; readonly serial: Promise<number> };
+  private next?: { readonly marks: Pending[]; readonly inUse: Promise<void> };
   private previous: Promise<unknown> = Promise.resolve();
 
   constructor(
@@ -26,10 +26,21 @@ export class Widener {
     private readonly namespace: string,
   ) {}
 
-  async widen(mark: Pending): Promise<void> {
-    const deadline = this.around.host.clock.elapsed() + PATIENCE;
-    const serial = await this.enqueue(mark, deadline);
-    await this.persist(deadline, () => this.probe(serial));
+  /** Policies that arrive during a write share the next one, and its probe. */
+  widen(mark: Pending): Promise<void> {
+    if (!this.next) {
+      const deadline = this.around.host.clock.elapsed() + PATIENCE;
+      const marks: Pending[] = [];
+      const written = this.previous.then(() => {
+        this.next = undefined;
+        return this.persist(deadline, () => this.write(marks));
+      });
+      this.next = { marks, inUse: written.then((serial) => this.persist(deadline, () => this.probe(serial))) };
+      // Writing again before the server has loaded this version would only keep it compiling.
+      this.previous = this.next.inUse.catch(() => undefined);
+    }
+    this.next.marks.push(mark);
+    return this.next.inUse;
   }
 
   /** Brings the configuration up to date once, and resolves with its serial. */
@@ -50,21 +61,6 @@ export class Widener {
       if (outcome.result !== "done") throw new Error(outcome.message);
     }
     return serial;
-  }
-
-  /** Policies that arrive during a write share the next one. */
-  private enqueue(mark: Pending, deadline: number): Promise<number> {
-    if (!this.next) {
-      const marks: Pending[] = [];
-      const serial = this.previous.then(() => {
-        this.next = undefined;
-        return this.persist(deadline, () => this.write(marks));
-      });
-      this.next = { marks, serial };
-      this.previous = serial.catch(() => undefined);
-    }
-    this.next.marks.push(mark);
-    return this.next.serial;
   }
 
   private async probe(serial: number): Promise<void> {
