@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { contextOf, meta, NOW, podOf, viewOf } from "../../../test/support/plans.ts";
+import { BUDGETS } from "../../api/budget/kind.ts";
 import { CLONESETS } from "../../api/cloneset/kind.ts";
 import { controllerReference, timestamp } from "../../kube/meta.ts";
 import { PODS, REVISIONS } from "../../kube/resource.ts";
@@ -11,7 +12,7 @@ import { policyOf } from "./policy.ts";
 const template = (image) => ({ metadata: { labels: { app: "web" } }, spec: { containers: [{ name: "app", image }] } });
 
 /** Pods are words: `o` old or `n` new, then `!` unready, `*` marked for deletion, `~` ready just now. */
-function plan(pods, { replicas, gates, spec, status, ...rollingUpdate }) {
+function plan(pods, { replicas, gates, spec, status, budgets = [], failures = [], ...rollingUpdate }) {
   const set = {
     metadata: meta("web"),
     spec: {
@@ -50,9 +51,11 @@ function plan(pods, { replicas, gates, spec, status, ...rollingUpdate }) {
     set,
     contextOf({
       gates,
+      failures,
       view: viewOf([
         [PODS, objects],
         [REVISIONS, revisions],
+        [BUDGETS, budgets],
       ]),
     }),
   );
@@ -78,6 +81,11 @@ const each = (count, action) => times(count, action, ", ");
 const RECREATE = { replicas: 10, maxUnavailable: "25%", podUpdatePolicy: "ReCreate" };
 const SURGE = { ...RECREATE, maxSurge: "25%" };
 const ZERO = { replicas: 5, maxUnavailable: 0, maxSurge: 2 };
+const SPENT_BUDGET = {
+  metadata: meta("web"),
+  spec: { selector: { matchLabels: { app: "web" } }, maxUnavailable: 1 },
+  status: { observedGeneration: 1, totalReplicas: 10, desiredAvailable: 9, unavailableAllowed: 0 },
+};
 
 test.for([
   ["without surge 25% rounds up", times(10, "o"), RECREATE, each(3, "mark o")],
@@ -128,6 +136,18 @@ test.for([
     "o* o! o! n n",
     { replicas: 3, maxUnavailable: 0, maxSurge: 1 },
     "update o!",
+  ],
+  [
+    "a deletion that a PodUnavailableBudget holds does not block the repair that would free it",
+    `o* o! ${times(8, "o")}`,
+    { ...RECREATE, budgets: [SPENT_BUDGET] },
+    "mark o!",
+  ],
+  [
+    "nor does a deletion that the server refuses",
+    `o* o! ${times(8, "o")}`,
+    { ...RECREATE, failures: [{ what: "delete pod", subject: "o*/0", message: "no", refused: true }] },
+    "delete o*, mark o!",
   ],
   [
     "a limited scale-out goes in steps",

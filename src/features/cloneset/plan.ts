@@ -11,7 +11,7 @@ import { withinBudgets } from "../../workload/budget/spend.ts";
 import { revisionHashOf, trimHistory } from "../../workload/revisions.ts";
 import { planUpkeep, type Upkeep } from "../../workload/upkeep.ts";
 import { claimsOf, releaseClaims } from "./claims.ts";
-import { planScale } from "./scale.ts";
+import { planScale, type Scaling } from "./scale.ts";
 import { type Snapshot, takeSnapshot } from "./snapshot.ts";
 import { planStatus } from "./status.ts";
 import { planUpdate } from "./update.ts";
@@ -40,6 +40,15 @@ function prunePodsToDelete({ set, members }: Snapshot): Action[] {
   return [{ what: "prune podsToDelete of", subject: set.metadata.name, reason: "some of its pods are gone", writes }];
 }
 
+/** Every step of scaling is held by a pod's budget, or was just refused. A broken pod may be why, so repairs must go on. */
+function isBlocked({ context }: Snapshot, { actions }: Scaling): boolean {
+  const refused = new Set(context.failures?.filter((f) => f.refused).map(({ what, subject }) => `${what} ${subject}`));
+  return (
+    actions.length > 0 &&
+    withinBudgets(actions, context).actions.every(({ what, subject }) => refused.has(`${what} ${subject}`))
+  );
+}
+
 function planPods(snapshot: Snapshot): Plan & { readonly impossibleUpdate?: string } {
   const { set, history, ownership, current, policy } = snapshot;
   if (isTerminating(set)) return {};
@@ -48,7 +57,7 @@ function planPods(snapshot: Snapshot): Plan & { readonly impossibleUpdate?: stri
     return { actions: [...history.actions, ...ownership.adoptions] };
   const claims = claimsOf(snapshot);
   const scaling = planScale(snapshot, claims);
-  const updating = planUpdate(snapshot, scaling);
+  const updating = planUpdate(snapshot, { ...scaling, stalled: scaling.stalled || isBlocked(snapshot, scaling) });
   const budgeted = withinBudgets([...scaling.actions, ...updating.actions], snapshot.context);
   const changes = budgeted.actions;
   const busy = new Set(changes.map(({ subject }) => subject));

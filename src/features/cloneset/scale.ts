@@ -16,7 +16,7 @@ export const DELETE_POD = "delete pod";
 export interface Scaling {
   readonly actions: readonly PodAction[];
   readonly waits: readonly Wait[];
-  /** Pods are missing and cannot be created at present. */
+  /** Scaling has work that it cannot do at present. */
   readonly stalled?: boolean;
 }
 
