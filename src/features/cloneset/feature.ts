@@ -1,5 +1,7 @@
 import { CLONESETS, cloneSetKind } from "../../api/cloneset/kind.ts";
 import type { CloneSet } from "../../api/cloneset/schema.ts";
+import { GATE_CONDITION } from "../../api/keys.ts";
+import { findCondition } from "../../kube/conditions.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { controllerOf } from "../../kube/meta.ts";
 import { CLAIMS, NODES, PODS, REVISIONS } from "../../kube/resource.ts";
@@ -11,7 +13,7 @@ import { byNamespace, itself } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
 import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
 import { IN_PLACE_UPDATES } from "../../workload/in-place/under-way.ts";
-import { type Pod, podSource } from "../../workload/pod.ts";
+import { isActive, type Pod, podSource } from "../../workload/pod.ts";
 import { claimSource, cloneSetSource, revisionSource } from "../../workload/sources.ts";
 import { TEMPLATE_CHECK_PERMISSION } from "../../workload/template-admission.ts";
 import { cloneSetRules } from "./admission.ts";
@@ -54,6 +56,13 @@ function rollingOut({ spec: { updateStrategy }, status }: CloneSet): string | un
     : `has updated ${updatedReplicas} of ${expectedUpdatedReplicas} pods`;
 }
 
+/** Only a manager opens the gate, so without one the pod would never become ready. */
+function awaitsGates(pod: Pod): string | undefined {
+  const type = GATE_CONDITION.inPlaceUpdate;
+  const unset = pod.spec.readinessGates.includes(type) && !findCondition(pod.status.conditions, type);
+  return unset && isActive(pod) && owners(pod).length > 0 ? "waits for its readiness gates to open" : undefined;
+}
+
 const controller: Controller = {
   name: "cloneset-controller",
   triggers: [
@@ -75,7 +84,7 @@ export const cloneSet: Feature = {
   controllers: [controller],
   webhooks: webhooksOf(cloneSetKind, cloneSetRules),
   removal: {
-    underWay: [IN_PLACE_UPDATES, underWay(cloneSetSource, rollingOut)],
+    underWay: [IN_PLACE_UPDATES, underWay(podSource, awaitsGates), underWay(cloneSetSource, rollingOut)],
     dependents: [PODS, CLAIMS, REVISIONS],
   },
   flags: [EXCLUDE_PREPARING_DELETE],
