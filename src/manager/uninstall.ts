@@ -53,7 +53,8 @@ async function refuseIfUnderWay({ features, client, force }: Uninstalling): Prom
     found.push(...lines.slice(0, MOST_LISTED));
     if (lines.length > MOST_LISTED) found.push(`  and ${lines.length - MOST_LISTED} more ${resource.plural}`);
   }
-  const advice = "Let it finish or revert it, then try again. --force goes ahead, and may leave these pods unready.";
+  const advice =
+    "Let it finish or revert it, then try again. --force goes ahead, and may leave these pods unready and these workloads held.";
   if (found.length > 0)
     throw new Error(["nothing was removed, because work is under way:", ...found, advice].join("\n"));
 }
