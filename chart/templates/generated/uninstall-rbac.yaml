@@ -91,6 +91,24 @@ rules:
       - list
       - patch
   - apiGroups:
+      - apps
+    resources:
+      - daemonsets
+    verbs:
+      - list
+  - apiGroups:
+      - apps
+    resources:
+      - deployments
+    verbs:
+      - list
+  - apiGroups:
+      - apps
+    resources:
+      - statefulsets
+    verbs:
+      - list
+  - apiGroups:
       - apps.kruise.io
     resources:
       - clonesets

@@ -11,6 +11,7 @@ import { planBatchRelease } from "./batch/plan.ts";
 import { pausedDeploymentController } from "./deployment/paused-controller.ts";
 import { DRIVERS } from "./drivers.ts";
 import { planRollout } from "./machine/plan.ts";
+import { isInRelease } from "./markers.ts";
 import { releaseSource, releasesByWorkload, rolloutSource, rolloutsByWorkload, workloadTriggers } from "./sources.ts";
 
 export const rollouts: Feature = {
@@ -48,6 +49,10 @@ export const rollouts: Feature = {
   ],
   removal: {
     underWay: [
+      // Admission can hold a workload while no controller is running to say so in its Rollout.
+      ...DRIVERS.map(({ source }) =>
+        underWay(source, (workload) => (isInRelease(workload) ? "is held by a Rollout" : undefined)),
+      ),
       underWay(rolloutSource, ({ status }) =>
         ["Progressing", "Disabling", "Terminating"].includes(status?.phase ?? "")
           ? "is in the middle of a release"
