@@ -51,6 +51,18 @@ test("a broken image stops at maxUnavailable, and its repair takes down no furth
   expect(bench.settle()).toHaveLength(3);
 });
 
+test("a broken pod is repaired even when the order puts ready pods before it", () => {
+  const updateStrategy = { priorityStrategy: { orderPriority: [{ orderedKey: "rank" }] } };
+  const bench = running(3, { updateStrategy }, (i) => ({ labels: { rank: `r-${i}` } }));
+  expect(bench.to("log:broken").step()).toEqual(["web-2"]);
+  bench.kubelet();
+  bench.pods[2].metadata.labels.rank = "r-0";
+  expect(bench.to("log:v3").step()).toEqual(["web-2"]);
+  bench.kubelet();
+  bench.settle();
+  expect(bench.plan().status.updatedReadyPods).toBe(3);
+});
+
 test("an edit before the kubelet has acted waits for that pod, which still counts as unavailable", () => {
   const bench = running(3);
   expect(bench.to("log:v2").step()).toEqual(["web-0"]);

@@ -145,9 +145,12 @@ export function planRollout(matched: readonly Member[], goal: Goal, context: Pla
   const finishing = new Set(matched.filter(canReset));
   // Pods whose write was refused go last, so that they do not hold the others' place for ever.
   const refused = new Set(context.failures?.map(({ subject }) => subject));
+  // Pods that are down go first: behind a ready pod that waits for their room, they would never be repaired.
+  const repairs = new Set(down);
+  const rank = (member: Member): number => (refused.has(member.key) ? 2 : Number(!repairs.has(member)));
   const due = dueOf(spec, matched)
     .filter((member) => !finishing.has(member) && !isAboutToRestart(member))
-    .sort((a, b) => Number(refused.has(a.key)) - Number(refused.has(b.key)));
+    .sort((a, b) => rank(a) - rank(b));
   const [resetting, upgrading] = [resets([...finishing], goal, context), upgrades(due, room, goal, context)];
   const restarting = down
     .filter(({ lagging, twins }) => lagging.length > 0 || twins.some(({ handingOver }) => handingOver))
