@@ -225,6 +225,17 @@ test("a broken idle twin is reset even while the application waits for it under 
   expect(twins(bench)).toEqual(["log:v1 1 0", "empty:v1 0 1", "log-1"]);
 });
 
+test("going back stops a new twin that is ready itself but keeps the application unready", () => {
+  const bench = running(1, { sidecar: HOT });
+  bench.to("log:v2").step();
+  bench.kubelet();
+  bench.pods[0].status.containerStatuses.find(({ name }) => name === "app").ready = false;
+  expect(bench.step()).toEqual([]);
+  bench.to("log:v1").step();
+  expect(bench.step()).toEqual(["web-0"]);
+  expect(twins(bench)).toEqual(["log:v1 1 0", "empty:v1 0 1", "log-1"]);
+});
+
 test("a new empty image restarts nothing", () => {
   const sidecar = { upgradeStrategy: { ...HOT.upgradeStrategy, hotUpgradeEmptyImage: "empty:v2" } };
   const bench = running(2, { sidecar: HOT }).to("log:v1", { sidecar });

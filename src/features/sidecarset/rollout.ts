@@ -15,7 +15,7 @@ import { isReady } from "../../workload/availability.ts";
 import { type Budgeted, type PodAction, withinBudgets } from "../../workload/budget/spend.ts";
 import { containerStatus, type Pod, type PodContainer } from "../../workload/pod.ts";
 import { inUpdateOrder } from "../../workload/pod-order.ts";
-import { lastSidecarStatuses } from "../../workload/sidecars.ts";
+import { lastSidecarStatuses, twinVersion } from "../../workload/sidecars.ts";
 import { byPriority, scattered } from "../../workload/update-order.ts";
 import type { Member } from "./members.ts";
 import { patchedAnnotations, Unfit } from "./metadata.ts";
@@ -71,7 +71,14 @@ function canReset({ pod, twins, lagging }: Member): boolean {
   const serving = pod.spec.containers.every(
     (each) => idle.has(each.name) || containerStatus(pod, each.name)?.ready || awaitsTurn(each),
   );
-  return serving && twins.some(({ handingOver }) => handingOver) && lagging.every((name) => idle.has(name));
+  // After a rollback the idle twin is the newer one, and may be the very reason that the application is unready.
+  const open = twins.filter(({ handingOver }) => handingOver);
+  const rolledBack = open.every(
+    (each) =>
+      containerStatus(pod, each.working)?.ready &&
+      Number(twinVersion(pod, each.idle)) > Number(twinVersion(pod, each.working)),
+  );
+  return open.length > 0 && (serving || rolledBack) && lagging.every((name) => idle.has(name));
 }
 
 /** The cache keeps few annotations, so the pod at `at` is read, in batches that double as a pass gets further. */
