@@ -18,6 +18,7 @@ import { replicasOf } from "./deployment/strategy.ts";
 import { exposureNote } from "./deployment/window.ts";
 import { shareOf } from "./driver.ts";
 import { DRIVERS, driverFor, workloadKey } from "./drivers.ts";
+import { isInRelease } from "./markers.ts";
 
 export const PARTITION_PERCENT_LIMIT: Flag = {
   name: "partition-percent-limit",
@@ -51,6 +52,17 @@ function rivalProblems({ metadata: { namespace, name }, spec }: Rollout, { view 
         ),
       ]
     : [];
+}
+
+/** The status lags behind a hold, and no Rollout would be left to lift it. */
+function desertionProblems({ spec }: Rollout, old: Rollout | undefined, { view }: Context): Problem[] {
+  const ref = old?.spec?.workloadRef;
+  const driver = driverFor(ref);
+  if (!old || !ref?.name || !driver) return [];
+  const { namespace } = old.metadata;
+  if (workloadKey(namespace, ref) === workloadKey(namespace, spec.workloadRef)) return [];
+  const workload = readLive(view, driver.resource, { namespace, name: ref.name });
+  return workload && isInRelease(workload) ? [forbidden("spec.workloadRef", "cannot change during a release")] : [];
 }
 
 function exposureWarnings(rollout: Rollout, context: Context): Problem[] {
@@ -88,7 +100,9 @@ export const rolloutRules: KindRules<Rollout> = {
     if (problems.length > 0 || jsonEqual(object.spec, old?.spec)) return { problems };
     const deprecated = object.metadata.annotations?.[ROLLOUT_ANNOTATION.alphaRolloutId] !== undefined;
     return {
-      problems: jsonEqual(object.spec.workloadRef, old?.spec.workloadRef) ? [] : rivalProblems(object, context),
+      problems: jsonEqual(object.spec.workloadRef, old?.spec.workloadRef)
+        ? []
+        : [...rivalProblems(object, context), ...desertionProblems(object, old, context)],
       warnings: [
         ...exposureWarnings(object, context),
         ...(deprecated

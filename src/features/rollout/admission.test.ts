@@ -1,0 +1,20 @@
+import { expect, test } from "vitest";
+import { contextOf, meta, viewOf } from "../../../test/support/plans.ts";
+import { deployment, rollout } from "../../../test/support/rollout.ts";
+import { MARKER } from "../../api/rollout/keys.ts";
+import { rolloutRules } from "./admission.ts";
+
+test.for([
+  [{ [MARKER.inProgressing]: '{"rolloutName":"web"}' }, ["spec.workloadRef"]],
+  [{}, []],
+])("a Rollout that still reads Healthy cannot leave a held workload: %j", ([annotations, fields]) => {
+  const old = { ...rollout([1, "100%"]), metadata: meta("web"), status: { phase: "Healthy" } };
+  const object = { ...old, spec: { ...old.spec, workloadRef: { ...old.spec.workloadRef, name: "other" } } };
+  const workload = { ...deployment(), metadata: meta("web", { annotations }) };
+  const view = viewOf([], ({ path }) => {
+    if (path.endsWith("/rollouts")) return { code: 200, body: { items: [old] } };
+    return path.endsWith("/deployments/web") ? { code: 200, body: workload } : { code: 404, body: {} };
+  });
+  const { problems } = rolloutRules.validate({ object, old, version: "v1beta1" }, contextOf({ view }));
+  expect(problems.map(({ field }) => field)).toEqual(fields);
+});
