@@ -8,6 +8,7 @@ import { slimReplicaSet } from "../../../workload/replica-set.ts";
 import { deploymentDriver } from "./driver.ts";
 import { FIELDS, inflate, originalsOf, restore, saveOriginals } from "./inflation.ts";
 import { holdByInflation } from "./min-ready-hold.ts";
+import { holdByPausing, takePaused } from "./paused.ts";
 import { rescale, roll } from "./resize.ts";
 import { slideWindow } from "./window.ts";
 
@@ -122,4 +123,19 @@ test("a scale is spread in proportion, takes unavailable old pods first, and exp
   expect(rescale(healthy(2), [healthy(2)], { replicas: 8, target: 4 })).toEqual({ fresh: 4, old: [4] });
   expect(rescale(healthy(2), [healthy(2)], { replicas: 8, target: 2 })).toEqual({ fresh: 2, old: [6] });
   expect(rescale(healthy(4), [{ size: 6, available: 4 }], { replicas: 8, target: 4 })).toEqual({ fresh: 4, old: [4] });
+});
+
+test("a scale-in below the last step leaves an old pod", () => {
+  expect(rescale(healthy(9), [healthy(1)], { replicas: 4, target: 3 })).toEqual({ fresh: 3, old: [1] });
+  expect(rescale(healthy(9), [healthy(1)], { replicas: 4, target: 4 })).toEqual({ fresh: 4, old: [0] });
+});
+
+test.for([
+  [{ maxSurge: 0, maxUnavailable: "0%" }, ["maxUnavailable"]],
+  [{ maxSurge: 1, maxUnavailable: "150%" }, ["maxUnavailable"]],
+  [{ maxSurge: "2", maxUnavailable: -1 }, ["maxSurge", "maxUnavailable"]],
+  [{ maxSurge: "200%", maxUnavailable: 0 }, []],
+])("the paused style saves only a strategy that can be put back: %j", ([spec, fields]) => {
+  const { problems } = holdByPausing({ written: own(spec), stored: takePaused(own()) });
+  expect(problems.map(({ field }) => field)).toEqual(fields.map((field) => `spec.strategy.rollingUpdate.${field}`));
 });

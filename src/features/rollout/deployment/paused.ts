@@ -1,11 +1,12 @@
 /** The paused style's hold: the Deployment is paused and set to Recreate, and its real strategy waits in an annotation. */
 import { MARKER, ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
-import { type SavedStrategy, savedStrategy } from "../../../api/rollout/saved-strategy.ts";
+import { type Pace, type SavedStrategy, savedStrategy } from "../../../api/rollout/saved-strategy.ts";
 import type { IntOrPercent } from "../../../kube/int-or-percent.ts";
+import { invalid, type Problem } from "../../../kube/problem.ts";
 import type { Deployment } from "../../../kube/types.ts";
 import { type Edit, type Held, shareOf } from "../driver.ts";
 import { annotated, labelled } from "../markers.ts";
-import { paceOf, replicasOf, withRollingUpdate, withSpec } from "./strategy.ts";
+import { isZero, paceOf, replicasOf, withRollingUpdate, withSpec } from "./strategy.ts";
 
 export function driven(
   deployment: Deployment,
@@ -32,6 +33,23 @@ export function pausedTarget(deployment: Deployment, size: IntOrPercent): number
   return Math.min(shareOf(size, replicas), partial ? replicas - 1 : replicas);
 }
 
+/** The annotation hides these from the API server's checks, and a bad block could never be put back. */
+function paceProblems(pace: Pace): Problem[] {
+  const path = "spec.strategy.rollingUpdate";
+  const { maxSurge, maxUnavailable } = pace;
+  const malformed = (["maxSurge", "maxUnavailable"] as const).flatMap((field) => {
+    const value = pace[field] ?? 0;
+    const valid = typeof value === "number" ? value >= 0 : /^\d+%$/.test(value);
+    return valid ? [] : [invalid(`${path}.${field}`, value, "must be a whole number or a percentage, not negative")];
+  });
+  if (malformed.length > 0) return malformed;
+  if (typeof maxUnavailable === "string" && Number.parseInt(maxUnavailable, 10) > 100)
+    return [invalid(`${path}.maxUnavailable`, maxUnavailable, "must not be greater than 100%")];
+  return isZero(maxSurge) && isZero(maxUnavailable)
+    ? [invalid(`${path}.maxUnavailable`, maxUnavailable, "may not be 0 when maxSurge is 0")]
+    : [];
+}
+
 export function holdByPausing({ written, stored, restarts, templateChanged }: Edit<Deployment>): Held<Deployment> {
   const saved = savedStrategy(stored);
   const warnings =
@@ -45,6 +63,7 @@ export function holdByPausing({ written, stored, restarts, templateChanged }: Ed
     return {
       workload: driven(written, { rollingUpdate, recreate, partition, paused: restarts || saved.paused }),
       warnings,
+      problems: paceOf(written) ? paceProblems(rollingUpdate ?? {}) : [],
     };
   }
   const retyped = !restarts && written.spec.strategy?.type === "Recreate" && stored.spec.strategy?.type !== "Recreate";

@@ -64,7 +64,9 @@ export function roll(fresh: Group, old: readonly Group[], { replicas, target, su
 export function rescale(fresh: Group, old: readonly Group[], { replicas, target }: Limits): Sizes {
   const pruned = withoutUnavailable(old, fresh.size + sum(old.map(({ size }) => size)) - replicas);
   const total = fresh.size + sum(pruned);
-  const share = Math.min(Math.round((fresh.size * replicas) / total), Math.max(fresh.size, target), replicas);
+  // With the old ReplicaSets empty, Kubernetes would put the whole of a later scale-up on the new template.
+  const most = target < replicas && sum(pruned) > 0 ? replicas - 1 : replicas;
+  const share = Math.min(Math.round((fresh.size * replicas) / total), Math.max(fresh.size, target), most);
   const sizes = pruned.map((size) => Math.floor((size * (replicas - share)) / Math.max(sum(pruned), 1)));
   return { fresh: share, old: growLargest(sizes, replicas - share - sum(sizes)) };
 }
