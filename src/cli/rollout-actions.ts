@@ -70,9 +70,8 @@ export function undo(cluster: Cluster, name: string): Promise<string> {
       { op: "replace", path: "/metadata/resourceVersion", value: workload.metadata.resourceVersion },
       { op: "replace", path: "/spec/template", value: template },
     ];
-    await client.patch(driver.resource, workload.metadata, changes, { type: "json" });
-    return isInRelease(workload)
-      ? `${target} is going back to its stable template.`
-      : `${target} has its previous template again, as a new release.`;
+    const stored = await client.patch(driver.resource, workload.metadata, changes, { type: "json" });
+    if (isInRelease(workload)) return `${target} is going back to its stable template.`;
+    return `${target} has its previous template again, ${isInRelease(stored) ? "as a new release" : "and rolls out with no steps"}.`;
   });
 }
