@@ -71,7 +71,8 @@ export function kubeletController(): Controller {
       view.get(configMaps, { namespace: pod.metadata.namespace, name })?.data;
     const { status, wakeAt, release } = runPod(pod, { now, server, podIP, barrier });
     const subject = pod.metadata.name;
-    if (release && pod.metadata.deletionGracePeriodSeconds !== 0) {
+    // A deletion can be cut off after it has set the grace period to 0, so only a finalizer is a reason not to repeat it.
+    if (release && !(pod.metadata.deletionGracePeriodSeconds === 0 && pod.metadata.finalizers)) {
       return {
         actions: [{ what: "remove pod", subject, reason: "its containers have ended", writes: [remove(PODS, pod, 0)] }],
       };
