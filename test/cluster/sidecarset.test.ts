@@ -45,7 +45,8 @@ test("examples/sidecarset.yaml computes resources, upgrades the sidecar alone, a
     volumeMounts: expect.arrayContaining([{ name: "logs", mountPath: "/var/log/nginx" }]),
   });
   await ns.kubectl(["apply", "-f", "examples/sidecarset.yaml"]);
-  await ns.kubectl(["apply", "--server-side", "--force-conflicts", "-f", "examples/sidecarset.yaml"]);
+  if (ns.server.minor >= 22)
+    await ns.kubectl(["apply", "--server-side", "--force-conflicts", "-f", "examples/sidecarset.yaml"]);
   await sidecarsReach(ns, { observedGeneration: 1 }, "log-agent");
 
   const states = await ns.record();
@@ -133,7 +134,7 @@ test("a new set with a pin that does not resolve warns, injects and says so in a
   const set = sidecarSet(ns, { injectionStrategy: { revisionName: "from-another-cluster" } });
   expect(await ns.tryKubectl(["apply", "-f", "-"], set)).toMatchObject({
     code: 0,
-    stderr: expect.stringContaining("its only revision"),
+    stderr: expect.stringContaining(ns.server.minor >= 19 ? "its only revision" : ""),
   });
   expect(imagesOf(await ns.create(PODS, podOf("web"))).log).toBe("log:v1");
   expect(await setEvent(ns, "PinnedRevisionNotFound")).toContain("from-another-cluster");
@@ -151,7 +152,9 @@ test("the API server judges the containers, and problems name the set's fields",
   expect(await refusal({ containers: [], initContainers: [{ name: "init" }] })).toContain(
     "spec.initContainers[0].image",
   );
-  expect(await refusal({ sidecar: { env: "text" } })).toContain("spec.containers.env");
+  expect(await refusal({ sidecar: { env: "text" } })).toContain(
+    ns.server.minor >= 23 ? "spec.containers.env" : "Container.Env",
+  );
   expect(await refusal({ sidecar: { startupProbe: { tcpSocket: { port: 80 } } } })).toBe("admitted");
   expect((await sidecarsReach(ns, {})).spec.containers[0].startupProbe).toEqual({ tcpSocket: { port: 80 } });
 });
