@@ -37,8 +37,9 @@ function afterEdit(scene: Scene, progress: Progress): Progress {
   const size = sizes[index - 1] ?? 0;
   if (size > released) return jump(scene, edited, index);
   const equal = size < released ? sizes.indexOf(released) + 1 : 0;
-  // The last step at full size would end the release without a pause.
-  return equal > 0 && equal < sizes.length
+  // A last step or a timed one would go on by itself, past an approval that was never given.
+  const waits = equal > 0 && equal < sizes.length && stepsOf(rollout)[equal - 1]?.pause?.duration === undefined;
+  return waits
     ? jump(scene, edited, equal)
     : { ...edited, currentStepIndex: index, nextStepIndex: naturalNext(rollout, index) };
 }
