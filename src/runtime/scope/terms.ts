@@ -1,11 +1,12 @@
 /** Scopes in a normal form. Every step here may widen a scope, and none may narrow it. */
+import { LABEL } from "../../api/keys.ts";
 import { compareText } from "../../kube/json.ts";
 import { isLabelValue } from "../../kube/meta.ts";
 import { type Requirement, requirementsOf, selectorProblems } from "../../kube/selector.ts";
 import type { LabelSelector } from "../../kube/types.ts";
 import type { RequestKind, Scope } from "./scope.ts";
 
-export const NAMESPACE_NAME = "kubernetes.io/metadata.name";
+export const NAMESPACE_NAME = LABEL.namespaceName;
 
 /** A scope for one sort of request. */
 export interface Term {
