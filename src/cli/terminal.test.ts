@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { podOf } from "../../test/support/plans.ts";
 import { draw } from "./draw.ts";
-import { painter } from "./terminal.ts";
+import { liveScreen, painter } from "./terminal.ts";
 
 test.for([
   [{}, true, true],
@@ -30,4 +30,18 @@ test("a view that is too tall keeps the pods in trouble, and cluster text cannot
   expect(lines).toHaveLength(12);
   expect(lines.join("\n")).toMatch(/web-49 .*CrashLoopBackOff[\s\S]*and 44 more: 44 Available/);
   expect(lines.join("")).not.toContain("\u001b");
+});
+
+test("rows that move up when a pod goes are drawn again, and an unchanged picture is not", () => {
+  let written = "";
+  const out = { isTTY: true, rows: 24, columns: 80, write: (text) => (written += text) };
+  const screen = liveScreen({ env: {}, out });
+  const show = (...lines) => {
+    written = "";
+    screen.show({ lines: () => lines, facts: [] });
+    return written;
+  };
+  show("POD", "web-a", "web-b", "web-c");
+  expect(show("POD", "web-b", "web-c")).toContain("web-b\nweb-c\n");
+  expect(show("POD", "web-b", "web-c")).toBe("");
 });

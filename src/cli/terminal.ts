@@ -52,7 +52,18 @@ export function liveScreen(invocation: Invocation): Screen {
   if (isInteractive(invocation)) {
     // The library hides the cursor through signal handlers of its own, which would end the process before it cleans up.
     const redraw = createLogUpdate(out, { showCursor: true });
-    return { show: (frame) => redraw(frame.lines((out.rows || 24) - 2).join("\n")), done: () => redraw.done() };
+    let drawn: string | undefined;
+    return {
+      show(frame) {
+        const text = frame.lines((out.rows || 24) - 2).join("\n");
+        if (text === drawn) return;
+        drawn = text;
+        // The library's partial redraw skips equal last lines even when they have moved, which leaves stale rows.
+        redraw.clear();
+        redraw(text);
+      },
+      done: () => redraw.done(),
+    };
   }
   let shown: Set<string> | undefined;
   return {
