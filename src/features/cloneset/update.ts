@@ -84,7 +84,12 @@ function paced(snapshot: Snapshot, due: readonly Member[], target: Revision, sta
       .filter(({ available }) => !available)
       .slice(0, Math.max(0, Math.max(allowance, policy.maxUnavailable, 1) - unproven));
   let budget = disruptionBudget(snapshot);
-  const stop = due.findIndex(({ available }, taken) => unproven + taken >= allowance || (available && budget-- <= 0));
+  // PreparingUpdateAsUpdate ends the surge while a hook holds the last pod. It is down already, so it may go on.
+  const limitFor = ({ available, pod }: Member): number =>
+    !available && stateOf(pod) === "PreparingUpdate" ? Math.max(allowance, 1) : allowance;
+  const stop = due.findIndex(
+    (member, taken) => unproven + taken >= limitFor(member) || (member.available && budget-- <= 0),
+  );
   return stop < 0 ? due : due.slice(0, stop);
 }
 
