@@ -20,6 +20,9 @@ export const LABEL = {
   disableCascadingDeletion: "policy.kruise.io/disable-cascading-deletion",
   /** On a budget that is kept in step with a workload. */
   generated: "policy.kruise.io/generated",
+  /** On a ControllerRevision whose images have been pulled ahead, or need not be. The first is spelled so. */
+  preDownloaded: "apps.kruise.io/pre-predownload-created",
+  preDownloadIgnored: "apps.kruise.io/image-predownload-ignored",
   zone: "topology.kubernetes.io/zone",
   hostname: "kubernetes.io/hostname",
 } as const;
@@ -31,6 +34,11 @@ export const ANNOTATION = {
   /** Written by early OpenKruise releases: read as fallbacks, and removed when superseded. */
   legacyInPlaceState: "inplace-update-state",
   legacyInPlaceGrace: "inplace-update-grace",
+  /** From the node agent: what each container really runs. */
+  runtimeContainers: "apps.kruise.io/runtime-containers-meta",
+  /** For the provider of a virtual node: the probes to run, and the markers that they come from. */
+  podProbes: "kruise.io/podprobe",
+  podProbeMarkers: "kruise.io/podprobemarker-list",
   sidecarsInjected: "kruise.io/sidecarset-injected-list",
   sidecarHash: "kruise.io/sidecarset-hash",
   sidecarHashWithoutImage: "kruise.io/sidecarset-hash-without-image",

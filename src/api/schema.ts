@@ -37,7 +37,10 @@ export function stringMap(description: string): Schema<StringMap> {
   return leaf({ type: "object", additionalProperties: { type: "string" }, description });
 }
 
-export function mapOf<T>(description: string, values: Schema<T>): Schema<Readonly<Record<string, T>>> {
+export function mapOf<Value extends Type.TSchema>(
+  description: string,
+  values: Value,
+): Schema<Readonly<Record<string, Type.Static<Value>>>> {
   return leaf({ type: "object", additionalProperties: values, description });
 }
 

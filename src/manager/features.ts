@@ -3,6 +3,7 @@ import { cloneSet } from "../features/cloneset/feature.ts";
 import { deletionProtection } from "../features/deletion-protection/feature.ts";
 import { flowControl } from "../features/flow-control/feature.ts";
 import { generatedBudgets } from "../features/generated-budgets/feature.ts";
+import { images } from "../features/images/feature.ts";
 import { launchPriority } from "../features/launch-priority/feature.ts";
 import { podReadiness } from "../features/pod-readiness/feature.ts";
 import { rollouts } from "../features/rollout/feature.ts";
@@ -14,6 +15,7 @@ import { scopedAdmission } from "./scoped-webhooks.ts";
 export const FEATURES: readonly Feature[] = [
   cloneSet,
   sidecarSet,
+  images,
   launchPriority,
   podReadiness,
   budget,

@@ -181,7 +181,13 @@ export function planHistory(view: View, resource: Resource, workload: Workload, 
     };
   }
   if (found === stored.at(-1)) return { ...history, actions: [] };
-  const renumber = patch(REVISIONS, found, { metadata: { annotations: options.annotations }, revision: highest + 1 });
+  // The nodes may have lost the images since, so pre-download is decided afresh.
+  const marks = [LABEL.preDownloaded, LABEL.preDownloadIgnored].filter((key) => found.metadata.labels?.[key]);
+  const labels = compact(Object.fromEntries(marks.map((key) => [key, null])));
+  const renumber = patch(REVISIONS, found, {
+    metadata: { labels, annotations: options.annotations },
+    revision: highest + 1,
+  });
   const returned = { ...update, annotations: { ...update.annotations, ...options.annotations } };
   return { ...history, update: returned, actions: recording(update.name, "the template went back to it", renumber) };
 }

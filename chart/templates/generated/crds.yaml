@@ -2042,6 +2042,1371 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: nodeimages.apps.kruise.io
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: apps.kruise.io
+  scope: Cluster
+  names:
+    kind: NodeImage
+    listKind: NodeImageList
+    plural: nodeimages
+    singular: nodeimage
+  conversion:
+    strategy: None
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: false
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A NodeImage lists the images that the node of its name should pull, and how each pull went.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always NodeImage.
+            metadata:
+              type: object
+            spec:
+              type: object
+              properties:
+                images:
+                  type: object
+                  additionalProperties:
+                    type: object
+                    required:
+                      - tags
+                    properties:
+                      tags:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                            - tag
+                          properties:
+                            tag:
+                              type: string
+                              description: The tag, or a digest such as sha256:….
+                            version:
+                              type: integer
+                              format: int64
+                              description: Raise it to pull again.
+                            createdAt:
+                              type: string
+                              description: When this version was asked for.
+                              format: date-time
+                            imagePullPolicy:
+                              type: string
+                              description: IfNotPresent skips an image that the node has. Always, or none, pulls it.
+                            pullPolicy:
+                              type: object
+                              properties:
+                                timeoutSeconds:
+                                  type: integer
+                                  format: int32
+                                  description: Seconds allowed for one attempt. Default 600.
+                                backoffLimit:
+                                  type: integer
+                                  format: int32
+                                  description: How many times a failed attempt is repeated. Default 3.
+                                activeDeadlineSeconds:
+                                  type: integer
+                                  format: int64
+                                  description: Seconds allowed for all attempts together.
+                                ttlSecondsAfterFinished:
+                                  type: integer
+                                  format: int32
+                                  description: Seconds after the pull at which this entry is removed. Required.
+                              description: Limits on the pull.
+                            ownerReferences:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  apiVersion:
+                                    type: string
+                                  kind:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                  name:
+                                    type: string
+                                  uid:
+                                    type: string
+                                  resourceVersion:
+                                    type: string
+                                  fieldPath:
+                                    type: string
+                                description: One owner.
+                              description: Who asked for it. The entry goes with the last ImagePullJob among them.
+                          description: One tag or digest to pull.
+                        description: What to pull from it.
+                      pullSecrets:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            namespace:
+                              type: string
+                              description: The Secret's namespace, which the node agent must be allowed to read.
+                            name:
+                              type: string
+                              description: The Secret's name.
+                          description: One Secret.
+                        description: Secrets with credentials for it.
+                      sandboxConfig:
+                        type: object
+                        properties:
+                          labels:
+                            type: object
+                            additionalProperties:
+                              type: string
+                            description: Labels for the runtime.
+                          annotations:
+                            type: object
+                            additionalProperties:
+                              type: string
+                            description: Annotations for the runtime.
+                        description: Passed to the container runtime with the pull.
+                    description: One repository.
+                  description: By repository, such as nginx or example.com/team/app. At most 256.
+              description: The images that the node should pull.
+            status:
+              type: object
+              required:
+                - desired
+              properties:
+                desired:
+                  type: integer
+                  format: int32
+                  description: Tags in the spec.
+                waiting:
+                  type: integer
+                  format: int32
+                  description: Tags that wait for their turn.
+                pulling:
+                  type: integer
+                  format: int32
+                  description: Tags that are being pulled.
+                succeeded:
+                  type: integer
+                  format: int32
+                  description: Tags that the node has.
+                failed:
+                  type: integer
+                  format: int32
+                  description: Tags that could not be pulled.
+                imageStatuses:
+                  type: object
+                  additionalProperties:
+                    type: object
+                    required:
+                      - tags
+                    properties:
+                      tags:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                            - tag
+                            - phase
+                          properties:
+                            tag:
+                              type: string
+                              description: The tag or digest.
+                            version:
+                              type: integer
+                              format: int64
+                              description: The version that this is about.
+                            phase:
+                              type: string
+                              description: Waiting, Pulling, Succeeded or Failed.
+                            progress:
+                              type: integer
+                              format: int32
+                              description: 100 once the image is there.
+                            startTime:
+                              type: string
+                              description: When the first attempt began.
+                              format: date-time
+                            completionTime:
+                              type: string
+                              description: When it succeeded or failed for good.
+                              format: date-time
+                            imageID:
+                              type: string
+                              description: The repository and the runtime's ID of the image.
+                            message:
+                              type: string
+                              description: The last error.
+                          description: The pull of one tag.
+                        description: Its tags.
+                    description: One repository.
+                  description: By repository.
+                firstSyncStatus:
+                  type: object
+                  properties:
+                    status:
+                      type: string
+                    message:
+                      type: string
+                    syncAt:
+                      type: string
+                      description: Never set.
+                      format: date-time
+                  description: Never set.
+              description: What the node has pulled.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: DESIRED
+          type: integer
+          jsonPath: .status.desired
+          description: Tags to pull.
+        - name: PULLING
+          type: integer
+          jsonPath: .status.pulling
+          description: Tags that are being pulled.
+        - name: SUCCEED
+          type: integer
+          jsonPath: .status.succeeded
+          description: Tags that the node has.
+        - name: FAILED
+          type: integer
+          jsonPath: .status.failed
+          description: Tags that could not be pulled.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+    - name: v1beta1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A NodeImage lists the images that the node of its name should pull, and how each pull went.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always NodeImage.
+            metadata:
+              type: object
+            spec:
+              type: object
+              properties:
+                images:
+                  type: object
+                  additionalProperties:
+                    type: object
+                    required:
+                      - tags
+                    properties:
+                      tags:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                            - tag
+                          properties:
+                            tag:
+                              type: string
+                              description: The tag, or a digest such as sha256:….
+                            version:
+                              type: integer
+                              format: int64
+                              description: Raise it to pull again.
+                            createdAt:
+                              type: string
+                              description: When this version was asked for.
+                              format: date-time
+                            imagePullPolicy:
+                              type: string
+                              description: IfNotPresent skips an image that the node has. Always, or none, pulls it.
+                            pullPolicy:
+                              type: object
+                              properties:
+                                timeoutSeconds:
+                                  type: integer
+                                  format: int32
+                                  description: Seconds allowed for one attempt. Default 600.
+                                backoffLimit:
+                                  type: integer
+                                  format: int32
+                                  description: How many times a failed attempt is repeated. Default 3.
+                                activeDeadlineSeconds:
+                                  type: integer
+                                  format: int64
+                                  description: Seconds allowed for all attempts together.
+                                ttlSecondsAfterFinished:
+                                  type: integer
+                                  format: int32
+                                  description: Seconds after the pull at which this entry is removed. Required.
+                              description: Limits on the pull.
+                            ownerReferences:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  apiVersion:
+                                    type: string
+                                  kind:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                  name:
+                                    type: string
+                                  uid:
+                                    type: string
+                                  resourceVersion:
+                                    type: string
+                                  fieldPath:
+                                    type: string
+                                description: One owner.
+                              description: Who asked for it. The entry goes with the last ImagePullJob among them.
+                          description: One tag or digest to pull.
+                        description: What to pull from it.
+                      pullSecrets:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            namespace:
+                              type: string
+                              description: The Secret's namespace, which the node agent must be allowed to read.
+                            name:
+                              type: string
+                              description: The Secret's name.
+                            mode:
+                              type: string
+                              description: batch, for a copy that ImagePullJobs share.
+                          description: One Secret.
+                        description: Secrets with credentials for it.
+                      sandboxConfig:
+                        type: object
+                        properties:
+                          labels:
+                            type: object
+                            additionalProperties:
+                              type: string
+                            description: Labels for the runtime.
+                          annotations:
+                            type: object
+                            additionalProperties:
+                              type: string
+                            description: Annotations for the runtime.
+                        description: Passed to the container runtime with the pull.
+                    description: One repository.
+                  description: By repository, such as nginx or example.com/team/app. At most 256.
+              description: The images that the node should pull.
+            status:
+              type: object
+              required:
+                - desired
+              properties:
+                desired:
+                  type: integer
+                  format: int32
+                  description: Tags in the spec.
+                waiting:
+                  type: integer
+                  format: int32
+                  description: Tags that wait for their turn.
+                pulling:
+                  type: integer
+                  format: int32
+                  description: Tags that are being pulled.
+                succeeded:
+                  type: integer
+                  format: int32
+                  description: Tags that the node has.
+                failed:
+                  type: integer
+                  format: int32
+                  description: Tags that could not be pulled.
+                imageStatuses:
+                  type: object
+                  additionalProperties:
+                    type: object
+                    required:
+                      - tags
+                    properties:
+                      tags:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                            - tag
+                            - phase
+                          properties:
+                            tag:
+                              type: string
+                              description: The tag or digest.
+                            version:
+                              type: integer
+                              format: int64
+                              description: The version that this is about.
+                            phase:
+                              type: string
+                              description: Waiting, Pulling, Succeeded or Failed.
+                            progress:
+                              type: integer
+                              format: int32
+                              description: 100 once the image is there.
+                            startTime:
+                              type: string
+                              description: When the first attempt began.
+                              format: date-time
+                            completionTime:
+                              type: string
+                              description: When it succeeded or failed for good.
+                              format: date-time
+                            imageID:
+                              type: string
+                              description: The repository and the runtime's ID of the image.
+                            message:
+                              type: string
+                              description: The last error.
+                          description: The pull of one tag.
+                        description: Its tags.
+                    description: One repository.
+                  description: By repository.
+                firstSyncStatus:
+                  type: object
+                  properties:
+                    status:
+                      type: string
+                    message:
+                      type: string
+                    syncAt:
+                      type: string
+                      description: Never set.
+                      format: date-time
+                  description: Never set.
+              description: What the node has pulled.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: DESIRED
+          type: integer
+          jsonPath: .status.desired
+          description: Tags to pull.
+        - name: PULLING
+          type: integer
+          jsonPath: .status.pulling
+          description: Tags that are being pulled.
+        - name: SUCCEED
+          type: integer
+          jsonPath: .status.succeeded
+          description: Tags that the node has.
+        - name: FAILED
+          type: integer
+          jsonPath: .status.failed
+          description: Tags that could not be pulled.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: imagepulljobs.apps.kruise.io
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: apps.kruise.io
+  scope: Namespaced
+  names:
+    kind: ImagePullJob
+    listKind: ImagePullJobList
+    plural: imagepulljobs
+    singular: imagepulljob
+  conversion:
+    strategy: None
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: false
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: An ImagePullJob pulls one image onto nodes before any pod needs it.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always ImagePullJob.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - image
+                - completionPolicy
+              properties:
+                image:
+                  type: string
+                  description: The image, by tag or by digest.
+                selector:
+                  type: object
+                  properties:
+                    names:
+                      type: array
+                      items:
+                        type: string
+                      description: Names of nodes. Unknown ones are ignored.
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that a node must have, with these values.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - operator
+                        properties:
+                          key:
+                            type: string
+                            description: The label's key.
+                          operator:
+                            type: string
+                            description: In, NotIn, Exists or DoesNotExist.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        description: One requirement on a label.
+                      description: Requirements that a node's labels must all meet.
+                  description: Which nodes pull, by name or by label. By default all do.
+                podSelector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present, with these values.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - operator
+                        properties:
+                          key:
+                            type: string
+                            description: The label's key.
+                          operator:
+                            type: string
+                            description: In, NotIn, Exists or DoesNotExist.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        description: One requirement on a label.
+                      description: Requirements that must all hold.
+                  description: Pull on the nodes of these pods, in this namespace. Not together with selector.
+                  x-kubernetes-map-type: atomic
+                parallelism:
+                  anyOf:
+                    - type: integer
+                    - type: string
+                  x-kubernetes-int-or-string: true
+                  description: How many nodes pull an image at once. Default 1; 0 pauses the job.
+                pullSecrets:
+                  type: array
+                  items:
+                    type: string
+                  description: Names of Secrets in this namespace that hold registry credentials.
+                imagePullPolicy:
+                  type: string
+                  description: IfNotPresent, the default, or Always.
+                pullPolicy:
+                  type: object
+                  properties:
+                    timeoutSeconds:
+                      type: integer
+                      format: int32
+                      description: Seconds allowed for one attempt. Default 600.
+                    backoffLimit:
+                      type: integer
+                      format: int32
+                      description: How many times a failed attempt is repeated. Default 3.
+                  description: Limits on each node's pull.
+                completionPolicy:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: Always, the default, ends once every node has finished. Never pulls again every day.
+                    activeDeadlineSeconds:
+                      type: integer
+                      format: int64
+                      description: Seconds after which unfinished nodes count as failed.
+                    ttlSecondsAfterFinished:
+                      type: integer
+                      format: int32
+                      description: Seconds after its end at which the job is deleted.
+                  description: When the job ends.
+                sandboxConfig:
+                  type: object
+                  properties:
+                    labels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels for the runtime.
+                    annotations:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Annotations for the runtime.
+                  description: Passed to the container runtime with the pull.
+              description: Which image to pull, and where.
+            status:
+              type: object
+              required:
+                - desired
+              properties:
+                startTime:
+                  type: string
+                  description: When the job began.
+                  format: date-time
+                completionTime:
+                  type: string
+                  description: When the job ended, whether or not it succeeded.
+                  format: date-time
+                desired:
+                  type: integer
+                  format: int32
+                  description: Nodes that should pull.
+                active:
+                  type: integer
+                  format: int32
+                  description: Nodes that are pulling.
+                succeeded:
+                  type: integer
+                  format: int32
+                  description: Nodes that have the image.
+                failed:
+                  type: integer
+                  format: int32
+                  description: Nodes that gave up.
+                failedNodes:
+                  type: array
+                  items:
+                    type: string
+                  description: Their names. Each one's NodeImage has the error.
+                message:
+                  type: string
+                  description: The state, in words.
+              description: How far the job has come.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: TOTAL
+          type: integer
+          jsonPath: .status.desired
+          description: Nodes that should pull.
+        - name: ACTIVE
+          type: integer
+          jsonPath: .status.active
+          description: Nodes that are pulling.
+        - name: SUCCEED
+          type: integer
+          jsonPath: .status.succeeded
+          description: Nodes that have the image.
+        - name: FAILED
+          type: integer
+          jsonPath: .status.failed
+          description: Nodes that gave up.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+        - name: MESSAGE
+          type: string
+          jsonPath: .status.message
+          description: The state, in words.
+    - name: v1beta1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: An ImagePullJob pulls one image onto nodes before any pod needs it.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always ImagePullJob.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - image
+                - completionPolicy
+              properties:
+                image:
+                  type: string
+                  description: The image, by tag or by digest.
+                selector:
+                  type: object
+                  properties:
+                    names:
+                      type: array
+                      items:
+                        type: string
+                      description: Names of nodes. Unknown ones are ignored.
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that a node must have, with these values.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - operator
+                        properties:
+                          key:
+                            type: string
+                            description: The label's key.
+                          operator:
+                            type: string
+                            description: In, NotIn, Exists or DoesNotExist.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        description: One requirement on a label.
+                      description: Requirements that a node's labels must all meet.
+                  description: Which nodes pull, by name or by label. By default all do.
+                podSelector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present, with these values.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - operator
+                        properties:
+                          key:
+                            type: string
+                            description: The label's key.
+                          operator:
+                            type: string
+                            description: In, NotIn, Exists or DoesNotExist.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        description: One requirement on a label.
+                      description: Requirements that must all hold.
+                  description: Pull on the nodes of these pods, in this namespace. Not together with selector.
+                  x-kubernetes-map-type: atomic
+                parallelism:
+                  anyOf:
+                    - type: integer
+                    - type: string
+                  x-kubernetes-int-or-string: true
+                  description: How many nodes pull an image at once. Default 1; 0 pauses the job.
+                pullSecrets:
+                  type: array
+                  items:
+                    type: string
+                  description: Names of Secrets in this namespace that hold registry credentials.
+                imagePullPolicy:
+                  type: string
+                  description: IfNotPresent, the default, or Always.
+                pullPolicy:
+                  type: object
+                  properties:
+                    timeoutSeconds:
+                      type: integer
+                      format: int32
+                      description: Seconds allowed for one attempt. Default 600.
+                    backoffLimit:
+                      type: integer
+                      format: int32
+                      description: How many times a failed attempt is repeated. Default 3.
+                  description: Limits on each node's pull.
+                completionPolicy:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: Always, the default, ends once every node has finished. Never pulls again every day.
+                    activeDeadlineSeconds:
+                      type: integer
+                      format: int64
+                      description: Seconds after which unfinished nodes count as failed.
+                    ttlSecondsAfterFinished:
+                      type: integer
+                      format: int32
+                      description: Seconds after its end at which the job is deleted.
+                  description: When the job ends.
+                sandboxConfig:
+                  type: object
+                  properties:
+                    labels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels for the runtime.
+                    annotations:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Annotations for the runtime.
+                  description: Passed to the container runtime with the pull.
+              description: Which image to pull, and where.
+            status:
+              type: object
+              required:
+                - desired
+              properties:
+                startTime:
+                  type: string
+                  description: When the job began.
+                  format: date-time
+                completionTime:
+                  type: string
+                  description: When the job ended, whether or not it succeeded.
+                  format: date-time
+                desired:
+                  type: integer
+                  format: int32
+                  description: Nodes that should pull.
+                active:
+                  type: integer
+                  format: int32
+                  description: Nodes that are pulling.
+                succeeded:
+                  type: integer
+                  format: int32
+                  description: Nodes that have the image.
+                failed:
+                  type: integer
+                  format: int32
+                  description: Nodes that gave up.
+                failedNodes:
+                  type: array
+                  items:
+                    type: string
+                  description: Their names. Each one's NodeImage has the error.
+                message:
+                  type: string
+                  description: The state, in words.
+              description: How far the job has come.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: TOTAL
+          type: integer
+          jsonPath: .status.desired
+          description: Nodes that should pull.
+        - name: ACTIVE
+          type: integer
+          jsonPath: .status.active
+          description: Nodes that are pulling.
+        - name: SUCCEED
+          type: integer
+          jsonPath: .status.succeeded
+          description: Nodes that have the image.
+        - name: FAILED
+          type: integer
+          jsonPath: .status.failed
+          description: Nodes that gave up.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+        - name: MESSAGE
+          type: string
+          jsonPath: .status.message
+          description: The state, in words.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: imagelistpulljobs.apps.kruise.io
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: apps.kruise.io
+  scope: Namespaced
+  names:
+    kind: ImageListPullJob
+    listKind: ImageListPullJobList
+    plural: imagelistpulljobs
+    singular: imagelistpulljob
+  conversion:
+    strategy: None
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: false
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: An ImageListPullJob pulls several images onto nodes, through one ImagePullJob for each.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always ImageListPullJob.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - images
+                - completionPolicy
+              properties:
+                images:
+                  type: array
+                  items:
+                    type: string
+                  description: From 1 to 255 images.
+                selector:
+                  type: object
+                  properties:
+                    names:
+                      type: array
+                      items:
+                        type: string
+                      description: Names of nodes. Unknown ones are ignored.
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that a node must have, with these values.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - operator
+                        properties:
+                          key:
+                            type: string
+                            description: The label's key.
+                          operator:
+                            type: string
+                            description: In, NotIn, Exists or DoesNotExist.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        description: One requirement on a label.
+                      description: Requirements that a node's labels must all meet.
+                  description: Which nodes pull, by name or by label. By default all do.
+                podSelector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present, with these values.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - operator
+                        properties:
+                          key:
+                            type: string
+                            description: The label's key.
+                          operator:
+                            type: string
+                            description: In, NotIn, Exists or DoesNotExist.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        description: One requirement on a label.
+                      description: Requirements that must all hold.
+                  description: Pull on the nodes of these pods, in this namespace. Not together with selector.
+                  x-kubernetes-map-type: atomic
+                parallelism:
+                  anyOf:
+                    - type: integer
+                    - type: string
+                  x-kubernetes-int-or-string: true
+                  description: How many nodes pull an image at once. Default 1; 0 pauses the job.
+                pullSecrets:
+                  type: array
+                  items:
+                    type: string
+                  description: Names of Secrets in this namespace that hold registry credentials.
+                imagePullPolicy:
+                  type: string
+                  description: IfNotPresent, the default, or Always.
+                pullPolicy:
+                  type: object
+                  properties:
+                    timeoutSeconds:
+                      type: integer
+                      format: int32
+                      description: Seconds allowed for one attempt. Default 600.
+                    backoffLimit:
+                      type: integer
+                      format: int32
+                      description: How many times a failed attempt is repeated. Default 3.
+                  description: Limits on each node's pull.
+                completionPolicy:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: Always, the default, ends once every node has finished. Never pulls again every day.
+                    activeDeadlineSeconds:
+                      type: integer
+                      format: int64
+                      description: Seconds after which unfinished nodes count as failed.
+                    ttlSecondsAfterFinished:
+                      type: integer
+                      format: int32
+                      description: Seconds after its end at which the job is deleted.
+                  description: When the job ends.
+                sandboxConfig:
+                  type: object
+                  properties:
+                    labels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels for the runtime.
+                    annotations:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Annotations for the runtime.
+                  description: Passed to the container runtime with the pull.
+              description: Which images to pull, and where. The limits apply to each image.
+            status:
+              type: object
+              required:
+                - desired
+              properties:
+                startTime:
+                  type: string
+                  description: When the job began.
+                  format: date-time
+                completionTime:
+                  type: string
+                  description: When the job ended, whether or not it succeeded.
+                  format: date-time
+                desired:
+                  type: integer
+                  format: int32
+                  description: Images to pull.
+                active:
+                  type: integer
+                  format: int32
+                  description: Images that some node is pulling.
+                completed:
+                  type: integer
+                  format: int32
+                  description: Images that every node has finished with.
+                succeeded:
+                  type: integer
+                  format: int32
+                  description: Images that every node has.
+                failedImageStatuses:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        description: The image.
+                      imagePullJob:
+                        type: string
+                        description: The ImagePullJob that names the nodes.
+                      message:
+                        type: string
+                        description: What failed.
+                    description: One image.
+                  description: Images that some node failed to pull.
+              description: How far the job has come.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: TOTAL
+          type: integer
+          jsonPath: .status.desired
+          description: Images to pull.
+        - name: SUCCEEDED
+          type: integer
+          jsonPath: .status.succeeded
+          description: Images that every node has.
+        - name: COMPLETED
+          type: integer
+          jsonPath: .status.completed
+          description: Images that every node has finished with.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+    - name: v1beta1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: An ImageListPullJob pulls several images onto nodes, through one ImagePullJob for each.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always ImageListPullJob.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - images
+                - completionPolicy
+              properties:
+                images:
+                  type: array
+                  items:
+                    type: string
+                  description: From 1 to 255 images.
+                selector:
+                  type: object
+                  properties:
+                    names:
+                      type: array
+                      items:
+                        type: string
+                      description: Names of nodes. Unknown ones are ignored.
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that a node must have, with these values.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - operator
+                        properties:
+                          key:
+                            type: string
+                            description: The label's key.
+                          operator:
+                            type: string
+                            description: In, NotIn, Exists or DoesNotExist.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        description: One requirement on a label.
+                      description: Requirements that a node's labels must all meet.
+                  description: Which nodes pull, by name or by label. By default all do.
+                podSelector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present, with these values.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - operator
+                        properties:
+                          key:
+                            type: string
+                            description: The label's key.
+                          operator:
+                            type: string
+                            description: In, NotIn, Exists or DoesNotExist.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        description: One requirement on a label.
+                      description: Requirements that must all hold.
+                  description: Pull on the nodes of these pods, in this namespace. Not together with selector.
+                  x-kubernetes-map-type: atomic
+                parallelism:
+                  anyOf:
+                    - type: integer
+                    - type: string
+                  x-kubernetes-int-or-string: true
+                  description: How many nodes pull an image at once. Default 1; 0 pauses the job.
+                pullSecrets:
+                  type: array
+                  items:
+                    type: string
+                  description: Names of Secrets in this namespace that hold registry credentials.
+                imagePullPolicy:
+                  type: string
+                  description: IfNotPresent, the default, or Always.
+                pullPolicy:
+                  type: object
+                  properties:
+                    timeoutSeconds:
+                      type: integer
+                      format: int32
+                      description: Seconds allowed for one attempt. Default 600.
+                    backoffLimit:
+                      type: integer
+                      format: int32
+                      description: How many times a failed attempt is repeated. Default 3.
+                  description: Limits on each node's pull.
+                completionPolicy:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: Always, the default, ends once every node has finished. Never pulls again every day.
+                    activeDeadlineSeconds:
+                      type: integer
+                      format: int64
+                      description: Seconds after which unfinished nodes count as failed.
+                    ttlSecondsAfterFinished:
+                      type: integer
+                      format: int32
+                      description: Seconds after its end at which the job is deleted.
+                  description: When the job ends.
+                sandboxConfig:
+                  type: object
+                  properties:
+                    labels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels for the runtime.
+                    annotations:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Annotations for the runtime.
+                  description: Passed to the container runtime with the pull.
+              description: Which images to pull, and where. The limits apply to each image.
+            status:
+              type: object
+              required:
+                - desired
+              properties:
+                startTime:
+                  type: string
+                  description: When the job began.
+                  format: date-time
+                completionTime:
+                  type: string
+                  description: When the job ended, whether or not it succeeded.
+                  format: date-time
+                desired:
+                  type: integer
+                  format: int32
+                  description: Images to pull.
+                active:
+                  type: integer
+                  format: int32
+                  description: Images that some node is pulling.
+                completed:
+                  type: integer
+                  format: int32
+                  description: Images that every node has finished with.
+                succeeded:
+                  type: integer
+                  format: int32
+                  description: Images that every node has.
+                failedImageStatuses:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        description: The image.
+                      imagePullJob:
+                        type: string
+                        description: The ImagePullJob that names the nodes.
+                      message:
+                        type: string
+                        description: What failed.
+                    description: One image.
+                  description: Images that some node failed to pull.
+              description: How far the job has come.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: TOTAL
+          type: integer
+          jsonPath: .status.desired
+          description: Images to pull.
+        - name: SUCCEEDED
+          type: integer
+          jsonPath: .status.succeeded
+          description: Images that every node has.
+        - name: COMPLETED
+          type: integer
+          jsonPath: .status.completed
+          description: Images that every node has finished with.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: podunavailablebudgets.policy.kruise.io
   annotations:
     helm.sh/resource-policy: keep

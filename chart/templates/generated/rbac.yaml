@@ -185,6 +185,9 @@ rules:
     resourceNames:
       - clonesets.apps.kruise.io
       - sidecarsets.apps.kruise.io
+      - nodeimages.apps.kruise.io
+      - imagepulljobs.apps.kruise.io
+      - imagelistpulljobs.apps.kruise.io
       - podunavailablebudgets.policy.kruise.io
       - podunavailablebudgetaliases.apps.kruise.io
       - poddeletionflowcontrols.policy.kruise.io
@@ -265,6 +268,16 @@ rules:
       - clonesets/status
     verbs:
       - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - imagepulljobs
+    verbs:
+      - create
+      - delete
+      - get
+      - list
+      - watch
   - apiGroups:
       - apps.kruise.io
     resources:
@@ -488,6 +501,22 @@ rules:
   - apiGroups:
       - apps.kruise.io
     resources:
+      - imagelistpulljobs
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - imagepulljobs
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
       - podunavailablebudgetaliases
     verbs:
       - get
@@ -546,6 +575,32 @@ rules:
       - get
       - patch
       - update
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - imagelistpulljobs
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - imagepulljobs
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
   - apiGroups:
       - apps.kruise.io
     resources:
@@ -627,6 +682,32 @@ rules:
       - get
       - patch
       - update
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - imagelistpulljobs
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - imagepulljobs
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
   - apiGroups:
       - apps.kruise.io
     resources:

@@ -62,6 +62,9 @@ rules:
     resourceNames:
       - clonesets.apps.kruise.io
       - sidecarsets.apps.kruise.io
+      - nodeimages.apps.kruise.io
+      - imagepulljobs.apps.kruise.io
+      - imagelistpulljobs.apps.kruise.io
       - podunavailablebudgets.policy.kruise.io
       - podunavailablebudgetaliases.apps.kruise.io
       - poddeletionflowcontrols.policy.kruise.io
@@ -76,6 +79,9 @@ rules:
     resourceNames:
       - clonesets.apps.kruise.io
       - sidecarsets.apps.kruise.io
+      - nodeimages.apps.kruise.io
+      - imagepulljobs.apps.kruise.io
+      - imagelistpulljobs.apps.kruise.io
       - podunavailablebudgets.policy.kruise.io
       - podunavailablebudgetaliases.apps.kruise.io
       - poddeletionflowcontrols.policy.kruise.io
@@ -120,6 +126,48 @@ rules:
       - apps.kruise.io
     resources:
       - clonesets/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - imagelistpulljobs
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - imagelistpulljobs/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - imagepulljobs
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - imagepulljobs/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - nodeimages
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - nodeimages/status
     verbs:
       - patch
   - apiGroups:

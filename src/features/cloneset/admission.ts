@@ -85,10 +85,8 @@ function gateWarnings({ spec }: CloneSet, { gates }: Context): Problem[] {
   const asked = Object.entries(settings).find(
     ([key, value]) => key.startsWith("imagePreDownload") && value !== undefined,
   );
-  if (!asked) return [];
-  const why = gates.PreDownloadImageForInPlaceUpdate
-    ? "image pre-download is not built"
-    : "the PreDownloadImageForInPlaceUpdate gate is off";
+  if (!asked || gates.PreDownloadImageForInPlaceUpdate) return [];
+  const why = "the PreDownloadImageForInPlaceUpdate gate is off";
   return [{ field: `${ROLLING}.inPlaceUpdateStrategy.${asked[0]}`, message: `has no effect: ${why}` }];
 }
 

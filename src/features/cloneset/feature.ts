@@ -14,6 +14,7 @@ import type { View } from "../../runtime/view.ts";
 import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
 import { IN_PLACE_UPDATES } from "../../workload/in-place/under-way.ts";
 import { isActive, type Pod, podSource } from "../../workload/pod.ts";
+import { PRE_DOWNLOAD_PERMISSIONS, preDownloadTrigger } from "../../workload/pre-download.ts";
 import { claimSource, cloneSetSource, revisionSource } from "../../workload/sources.ts";
 import { TEMPLATE_CHECK_PERMISSION } from "../../workload/template-admission.ts";
 import { cloneSetRules } from "./admission.ts";
@@ -70,6 +71,7 @@ const controller: Controller = {
     on(podSource, setsOfPod),
     on(claimSource, owners),
     on(revisionSource, setsOfRevision),
+    preDownloadTrigger(CLONESETS),
   ],
   plan: forObject(cloneSetSource, planCloneSet),
   missedWrites: {
@@ -108,5 +110,6 @@ export const cloneSet: Feature = {
     allow(NODES, READ),
     TEMPLATE_CHECK_PERMISSION,
     ...SPEND_PERMISSIONS,
+    ...PRE_DOWNLOAD_PERMISSIONS,
   ],
 };

@@ -8,9 +8,11 @@ import type { PlanContext } from "../../runtime/feature.ts";
 import { type Action, earliest, type Plan, patch } from "../../runtime/plan.ts";
 import { availableAt } from "../../workload/availability.ts";
 import { withinBudgets } from "../../workload/budget/spend.ts";
+import { planPreDownload } from "../../workload/pre-download.ts";
 import { revisionHashOf, trimHistory } from "../../workload/revisions.ts";
 import { planUpkeep, type Upkeep } from "../../workload/upkeep.ts";
 import { claimsOf, releaseClaims } from "./claims.ts";
+import { preDownloadOf } from "./pre-download.ts";
 import { planScale, type Scaling } from "./scale.ts";
 import { type Snapshot, takeSnapshot } from "./snapshot.ts";
 import { planStatus } from "./status.ts";
@@ -62,18 +64,26 @@ function planPods(snapshot: Snapshot): Plan & { readonly impossibleUpdate?: stri
   const changes = budgeted.actions;
   const busy = new Set(changes.map(({ subject }) => subject));
   const settling = upkeep(snapshot, busy, updating.due);
+  const pulling = planPreDownload(preDownloadOf(snapshot), snapshot.context);
   const inUse = new Set([current.hash, ...ownership.pods.map(revisionHashOf)]);
   return {
     actions: [
       ...history.actions,
       ...settling.flatMap(({ action }) => action ?? []),
       ...changes,
+      ...pulling.actions,
       ...ownership.releases,
       ...releaseClaims(snapshot, claims, busy),
       ...prunePodsToDelete(snapshot),
       ...trimHistory(history, inUse, policy.historyLimit),
     ],
-    waits: [...scaling.waits, ...updating.waits, ...budgeted.waits, ...settling.flatMap(({ wait }) => wait ?? [])],
+    waits: [
+      ...scaling.waits,
+      ...updating.waits,
+      ...budgeted.waits,
+      ...pulling.waits,
+      ...settling.flatMap(({ wait }) => wait ?? []),
+    ],
     wakeAt: earliest([budgeted, ...settling].map(({ wakeAt }) => wakeAt)),
     impossibleUpdate: updating.impossible,
   };
