@@ -50,6 +50,19 @@ export const AGE_COLUMN: Column = {
   description: "Time since the object was created.",
 };
 
+export function countColumn(name: string, jsonPath: string, description: string): Column {
+  return { name, type: "integer", jsonPath, description };
+}
+
+export function wideColumn(name: string, jsonPath: string, description: string): Column {
+  return { name, type: "string", jsonPath, description, priority: 1 };
+}
+
+export const TEMPLATE_COLUMNS: readonly Column[] = [
+  wideColumn("CONTAINERS", ".spec.template.spec.containers[*].name", "The template's containers."),
+  wideColumn("IMAGES", ".spec.template.spec.containers[*].image", "The template's images."),
+];
+
 export function versionNamed<T extends KubeObject>(kind: Kind<T>, name: string): Version<T> {
   const version = kind.versions.find((candidate) => candidate.name === name);
   if (!version) throw new Error(`${kind.resource.kind} has no version "${name}"`);

@@ -71,6 +71,7 @@ export type Hook = NonNullable<Lifecycle["preDelete"]>;
 export type PriorityStrategy = TypeOf<typeof prioritySchema>;
 export type ScatterStrategy = TypeOf<typeof scatterSchema>;
 
+export const DEFAULT_HISTORY_LIMIT = 10;
 export const POD_UPDATE_POLICIES = ["ReCreate", "InPlaceIfPossible", "InPlaceOnly"] as const;
 export type PodUpdatePolicy = (typeof POD_UPDATE_POLICIES)[number];
 

@@ -2,6 +2,7 @@
 
 import { CLONESETS } from "../api/cloneset/kind.ts";
 import { IMAGE_PULL_JOBS } from "../api/images/kind.ts";
+import { ADVANCED_STATEFUL_SETS } from "../api/statefulset/kind.ts";
 import { CLAIMS, NAMESPACES, NODES, REVISIONS } from "../kube/resource.ts";
 import type { KubeObject } from "../kube/types.ts";
 import { type Source, source } from "../runtime/source.ts";
@@ -16,6 +17,7 @@ function metadataOnly({ metadata }: KubeObject): KubeObject {
 
 export const cloneSetSource = source(CLONESETS);
 export const imagePullJobSource = source(IMAGE_PULL_JOBS);
+export const advancedStatefulSetSource = source(ADVANCED_STATEFUL_SETS);
 export const revisionSource = source(REVISIONS);
 export const claimSource: Source = { resource: CLAIMS, slimmer: () => metadataOnly };
 export const namespaceSource: Source = { resource: NAMESPACES, slimmer: () => metadataOnly };

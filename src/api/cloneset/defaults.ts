@@ -1,9 +1,9 @@
+import { DEFAULT_HISTORY_LIMIT } from "../workload.ts";
 import type { CloneSetSpec } from "./schema.ts";
 
 /** `progressDeadlineSeconds` at this value means no deadline. */
 export const NO_DEADLINE = 2 ** 31 - 1;
 export const DEFAULT_MAX_UNAVAILABLE = "20%";
-export const DEFAULT_HISTORY_LIMIT = 10;
 
 function withStrategyDefaults(strategy: CloneSetSpec["updateStrategy"]): CloneSetSpec["updateStrategy"] {
   const type = strategy?.type || "RollingUpdate";

@@ -1,7 +1,7 @@
-import { DEFAULT_HISTORY_LIMIT, DEFAULT_MAX_UNAVAILABLE } from "../../api/cloneset/defaults.ts";
+import { DEFAULT_MAX_UNAVAILABLE } from "../../api/cloneset/defaults.ts";
 import type { CloneSet, RollingUpdate } from "../../api/cloneset/schema.ts";
 import { LABEL } from "../../api/keys.ts";
-import { POD_UPDATE_POLICIES, type PodUpdatePolicy } from "../../api/workload.ts";
+import { DEFAULT_HISTORY_LIMIT, POD_UPDATE_POLICIES, type PodUpdatePolicy } from "../../api/workload.ts";
 import { partitionOf, scaled } from "../../kube/int-or-percent.ts";
 import type { Flag, Settings } from "../../runtime/feature.ts";
 
