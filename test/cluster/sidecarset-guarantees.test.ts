@@ -47,8 +47,8 @@ test("while the manager is frozen, a selected pod is refused and any other is cr
   onTestFinished(() => process.kill(manager, "SIGCONT"));
   await ns.create(PODS, podOf("other"));
   await ns.kubectl(["delete", "pod", "other", "--force"]);
-  const create = { method: "POST", path: `/api/v1/namespaces/${ns.name}/pods`, body: podOf("web") };
-  expect((await ns.client.send({ ...create, query: { timeout: "2s" } })).code).toBeGreaterThanOrEqual(500);
+  // It takes the webhook's whole timeout: a shorter one on the request would race with the server's own reply.
+  await expect(ns.create(PODS, podOf("web"))).rejects.toThrow(/failed calling webhook "mpod.kb.io"/);
   process.kill(manager, "SIGCONT");
   expect(imagesOf(await ns.create(PODS, podOf("web"))).log).toBe("log:v1");
 });
