@@ -1,6 +1,6 @@
 import { expect } from "vitest";
 import { ROLLOUTS } from "../../src/api/rollout/kind.ts";
-import { DEPLOYMENTS, pathOf } from "../../src/kube/resource.ts";
+import { DEPLOYMENTS, MUTATING_WEBHOOKS, pathOf } from "../../src/kube/resource.ts";
 import { launch, recordOf, stop } from "../../src/sandbox/processes.ts";
 import { apiProxy } from "../support/api-proxy.ts";
 import { condition, eventually, fewestReady, ownSandboxTest } from "../support/cluster.ts";
@@ -154,4 +154,24 @@ test.for([
     });
     expect(markersOn(body)).toContain("rollouts.kruise.io/in-progressing");
   });
+});
+
+test("without its webhook, a paused-style Deployment is RollingUpdate again, still paused, until the webhook is back", async ({
+  ns,
+}) => {
+  await restartManager(ns, GATE_OFF);
+  const run = await staged(ns, ["50%", "100%"]);
+  const specIs = (spec) => eventually(async () => expect((await ns.get(DEPLOYMENTS, "web")).spec).toMatchObject(spec));
+  await deploy(ns, "v2");
+  await pausedAt(ns, 1);
+  await specIs({ paused: true, strategy: { type: "Recreate" } });
+  // The garbage collector takes the workloads' configuration with the installed one.
+  const installed = await ns.client.get(MUTATING_WEBHOOKS, { name: "kruise-mutating-webhook-configuration" });
+  await ns.client.delete(MUTATING_WEBHOOKS, installed);
+  await specIs({ paused: true, strategy: run.spec.strategy });
+  await ns.client.create(MUTATING_WEBHOOKS, { ...installed, metadata: { name: installed.metadata.name } });
+  await specIs({ paused: true, strategy: { type: "Recreate" } });
+  await approve(ns, 1);
+  expect(await outcome(ns)).toBe(true);
+  await restored(ns, run.spec);
 });

@@ -28,6 +28,7 @@ import { holdByInflation } from "./min-ready-hold.ts";
 import { driven, holdByPausing, pausedTarget, releasePaused, takePaused } from "./paused.ts";
 import { activePodsOf, familyOf, hashLabel, isBackOnStable, liveFamilyOf, stableOf } from "./replica-sets.ts";
 import { replicasOf, withSpec } from "./strategy.ts";
+import { isGuarded, safeToStore, UNGUARDED } from "./unguarded.ts";
 import { slideWindow } from "./window.ts";
 
 /** A release ends in the style that it began in, whatever happens to the gate. */
@@ -92,8 +93,8 @@ export const deploymentDriver: Driver<Deployment> = {
     usesMinReady(deployment, gates) ? shareOf(size, replicasOf(deployment)) : pausedTarget(deployment, size),
   usesMinReady: (deployment, { gates }) => usesMinReady(deployment, gates),
   degradation: inflationFault,
-  take(deployment, { gates }) {
-    if (!usesMinReady(deployment, gates)) return takePaused(deployment);
+  take(deployment, { view, gates }) {
+    if (!usesMinReady(deployment, gates)) return safeToStore(takePaused(deployment), view);
     if (isInflated(deployment)) return inflate(deployment, liveValues(deployment).maxUnavailable);
     return inflate(isEnrolled(deployment) ? deployment : saveOriginals(deployment, FIELDS), startingValue(deployment));
   },
@@ -106,7 +107,10 @@ export const deploymentDriver: Driver<Deployment> = {
     const note = gates.AdvancedDeployment
       ? undefined
       : "nothing drives the ReplicaSets, because the AdvancedDeployment gate is off";
-    return { workload: driven(deployment, { ...saved, partition, paused: undefined }), note };
+    return {
+      workload: safeToStore(driven(deployment, { ...saved, partition, paused: undefined }), view),
+      note: isGuarded(view) ? note : UNGUARDED,
+    };
   },
   release: releaseDeployment,
   earlierTemplate(deployment, stableRevision, { view }) {

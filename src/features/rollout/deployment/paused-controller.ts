@@ -8,7 +8,7 @@ import { DEPLOYMENTS, REPLICA_SETS } from "../../../kube/resource.ts";
 import type { Deployment, KubeObject } from "../../../kube/types.ts";
 import { type Controller, forObject, on, ownerKeys, type PlanContext } from "../../../runtime/feature.ts";
 import { type Action, create, earliest, type Plan, patch } from "../../../runtime/plan.ts";
-import { itself } from "../../../runtime/source.ts";
+import { type Index, itself } from "../../../runtime/source.ts";
 import type { View } from "../../../runtime/view.ts";
 import { availableAt, isAvailable, isReady } from "../../../workload/availability.ts";
 import { podSource } from "../../../workload/pod.ts";
@@ -20,10 +20,11 @@ import {
 } from "../../../workload/replica-set.ts";
 import { annotated, annotationOf, changeWorkload } from "../markers.ts";
 import { deploymentSource } from "../targets.ts";
-import { pausedTarget } from "./paused.ts";
+import { pausedTarget, releasePaused } from "./paused.ts";
 import { activePodsOf, type Family, familyOf, revisionNumber } from "./replica-sets.ts";
 import { type Group, type Limits, rescale, roll, type Sizes } from "./resize.ts";
-import { replicasOf, resolvePace } from "./strategy.ts";
+import { replicasOf, resolvePace, withSpec } from "./strategy.ts";
+import { guardSource, isGuarded, UNGUARDED } from "./unguarded.ts";
 
 /** Old and new pods of a Recreate Deployment overlap as little as steps allow. */
 const RECREATE_PACE = { maxSurge: 0, maxUnavailable: "25%" };
@@ -93,8 +94,14 @@ function resize(set: ReplicaSet, size: number, limits: Limits): Action[] {
 function planDeployment(deployment: Deployment, { view, now, gates }: PlanContext): Plan {
   const saved = savedStrategy(deployment);
   const { paused, strategy, minReadySeconds = 0 } = deployment.spec;
-  if (!saved || !paused || strategy?.type !== "Recreate" || isTerminating(deployment) || !gates.AdvancedDeployment)
-    return { owner: undefined };
+  if (!saved || !paused || isTerminating(deployment)) return { owner: undefined };
+  const guarded = isGuarded(view);
+  if (!guarded || strategy?.type !== "Recreate") {
+    const wanted = guarded ? withSpec(deployment, { strategy: { type: "Recreate" } }) : releasePaused(deployment);
+    const reason = guarded ? "its webhook is back" : UNGUARDED;
+    return { actions: changeWorkload(DEPLOYMENTS, deployment, wanted, "set the strategy of", reason) };
+  }
+  if (!gates.AdvancedDeployment) return { owner: undefined };
   const replicas = replicasOf(deployment);
   const limits = {
     replicas,
@@ -148,11 +155,18 @@ function drivenOwners(set: KubeObject | undefined, view: View): string[] {
   return set && owners.some(savedStrategy) ? ownerKeys(DEPLOYMENTS, set) : [];
 }
 
+const byStyle: Index<Deployment> = (deployment) => (savedStrategy(deployment) ? ["paused"] : []);
+
 export const pausedDeploymentController: Controller = {
   name: "advanced-deployment-controller",
   triggers: [
     on(deploymentSource, (deployment) => (savedStrategy(deployment) ? itself(deployment) : []), { onDemand: true }),
     on(replicaSetSource, drivenOwners, { onDemand: true }),
+    // A plan reads it only after a Deployment, so by then both are being watched.
+    on(guardSource, (_, view) => view.find(deploymentSource, byStyle, "paused").flatMap(itself), {
+      onDemand: true,
+      matters: (old, next) => isTerminating(old) !== isTerminating(next),
+    }),
     on(podSource, ({ metadata: { namespace, ownerReferences = [] } }, view) =>
       ownerReferences.flatMap(({ kind, name }) =>
         kind === REPLICA_SETS.kind ? drivenOwners(view.peek(replicaSetSource, { namespace, name }), view) : [],
