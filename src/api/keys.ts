@@ -43,6 +43,8 @@ export const ANNOTATION = {
   /** For the provider of a virtual node: the probes to run, and the markers that they come from. */
   podProbes: "kruise.io/podprobe",
   podProbeMarkers: "kruise.io/podprobemarker-list",
+  /** The other annotations that probe markers set on this pod, so that the manager caches them. */
+  probeAnnotations: "trimtab.io/probe-annotations",
   sidecarsInjected: "kruise.io/sidecarset-injected-list",
   sidecarHash: "kruise.io/sidecarset-hash",
   sidecarHashWithoutImage: "kruise.io/sidecarset-hash-without-image",
@@ -92,6 +94,12 @@ export const GATE_CONDITION = {
 } as const;
 
 export const BARRIER_VARIABLE = "KRUISE_CONTAINER_BARRIER";
+/** They mark a job's sidecars: to be stopped, to be left out of the pod's result, and to be given an image that exits. */
+export const TERMINATOR_VARIABLE = {
+  stop: "KRUISE_TERMINATE_SIDECAR_WHEN_JOB_EXIT",
+  ignoreExit: "KRUISE_TERMINATE_SIDECAR_IGNORE_EXIT_CODE",
+  image: "KRUISE_TERMINATE_SIDECAR_WHEN_JOB_EXIT_WITH_IMAGE",
+} as const;
 export const INJECTED_VARIABLE = "IS_INJECTED";
 
 /** Followed by the name of a hot sidecar's twin: annotations with its own version and its partner's. */

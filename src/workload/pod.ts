@@ -1,5 +1,7 @@
 /** The pod as the manager caches it: only what some plan reads, so reading anything else does not compile. */
-import { ANNOTATION, BARRIER_VARIABLE } from "../api/keys.ts";
+import type { NamedPort } from "../api/handlers.ts";
+import { ANNOTATION, BARRIER_VARIABLE, TERMINATOR_VARIABLE } from "../api/keys.ts";
+import { isTrue } from "../kube/conditions.ts";
 import { parseInt32 } from "../kube/int-or-percent.ts";
 import { isTerminating, keyOf } from "../kube/meta.ts";
 import { PODS } from "../kube/resource.ts";
@@ -7,22 +9,31 @@ import type { Container, ContainerStatus, KubeObject, PodCondition, StringMap, W
 import { interner } from "../runtime/interner.ts";
 import { type Patch, patch } from "../runtime/plan.ts";
 import type { Index, Source } from "../runtime/source.ts";
+import { type Observation, observe } from "./runtime-report.ts";
 
 export interface PodContainer extends Pick<Container, "name" | "image" | "resources" | "resizePolicy"> {
   /** From the container's launch barrier, if it has one. */
   readonly launchPriority?: number;
+  readonly namedPorts?: readonly NamedPort[];
+  /** Set on a sidecar that is to end with its job. */
+  readonly jobSidecar?: { readonly stop: boolean; readonly ignoreExit: boolean; readonly image?: string };
 }
 
 export interface PodContainerStatus
   extends Pick<ContainerStatus, "name" | "image" | "imageID" | "ready" | "restartCount" | "resources"> {
   /** Why it is not running, such as `ImagePullBackOff`. */
   readonly waiting?: string;
+  /** Set once it has ended. */
+  readonly exitCode?: number;
+  /** From the node agent's report, on a pod that has been updated in place. */
+  readonly observed?: Observation;
 }
 
 /** Of the annotations, only those of `isKeptAnnotation` are present. */
 export interface Pod extends KubeObject {
   readonly spec: {
     readonly nodeName?: string;
+    readonly restartPolicy?: string;
     /** Condition types. */
     readonly readinessGates: readonly string[];
     readonly containers: readonly PodContainer[];
@@ -32,6 +43,8 @@ export interface Pod extends KubeObject {
   readonly status: {
     readonly phase: string;
     readonly podIP?: string;
+    /** Its init containers are done. */
+    readonly initialized?: boolean;
     readonly observedGeneration?: number;
     /** The resize's state before Kubernetes 1.33, which reports it in conditions. */
     readonly resize?: string;
@@ -49,30 +62,55 @@ const OTHER_ANNOTATIONS = new Set<string>([
   ANNOTATION.legacyInPlaceGrace,
 ]);
 
-function isKeptAnnotation(key: string): boolean {
+const UPDATE_RECORDS = [ANNOTATION.inPlaceState, ANNOTATION.legacyInPlaceState, ANNOTATION.sidecarUpdateState];
+
+export function isKeptAnnotation(key: string): boolean {
+  if (key === ANNOTATION.runtimeContainers) return false;
   return key.includes("kruise.io/") || key.includes("trimtab.io/") || OTHER_ANNOTATIONS.has(key);
 }
 
 function slimAnnotations(annotations: StringMap | undefined, share: Share): StringMap | undefined {
-  const kept = Object.entries(annotations ?? {}).filter(([key]) => isKeptAnnotation(key));
+  const marked = annotations?.[ANNOTATION.probeAnnotations]?.split(",");
+  const kept = Object.entries(annotations ?? {}).filter(([key]) => isKeptAnnotation(key) || marked?.includes(key));
   return kept.length > 0 ? share(Object.fromEntries(kept)) : undefined;
 }
 
-function slimContainer({ name, image, resources, resizePolicy, env }: Container): PodContainer {
-  const barrier = env?.find((variable) => variable.name === BARRIER_VARIABLE)?.valueFrom?.configMapKeyRef?.key;
-  return { name, image, resources, resizePolicy, launchPriority: parseInt32(barrier?.replace(/^p_/, "")) };
+function jobSidecarOf(env: Container["env"]): PodContainer["jobSidecar"] {
+  const valueOf = (wanted: string): string | undefined => env?.findLast(({ name }) => name === wanted)?.value;
+  const stop = valueOf(TERMINATOR_VARIABLE.stop)?.toLowerCase() === "true";
+  const image = valueOf(TERMINATOR_VARIABLE.image) || undefined;
+  if (!stop && !image) return undefined;
+  return { stop, image, ignoreExit: stop && valueOf(TERMINATOR_VARIABLE.ignoreExit)?.toLowerCase() === "true" };
 }
 
-function slimStatus({ status = {} }: WholePod, share: Share): Pod["status"] {
+function slimContainer({ name, image, resources, resizePolicy, env, ports }: Container): PodContainer {
+  const barrier = env?.find((variable) => variable.name === BARRIER_VARIABLE)?.valueFrom?.configMapKeyRef?.key;
+  const named = ports?.flatMap(({ name: port, containerPort }) => (port ? [{ name: port, containerPort }] : []));
+  return {
+    name,
+    image,
+    resources,
+    resizePolicy,
+    launchPriority: parseInt32(barrier?.replace(/^p_/, "")),
+    namedPorts: named?.length ? named : undefined,
+    jobSidecar: jobSidecarOf(env),
+  };
+}
+
+function slimStatus(whole: WholePod, share: Share): Pod["status"] {
+  const { metadata, status = {} } = whole;
+  const observed = UPDATE_RECORDS.some((key) => metadata.annotations?.[key]) ? observe(whole) : undefined;
   const conditions = (status.conditions ?? []).filter(({ type }) => !UNREAD_CONDITIONS.has(type));
   const containers = (status.containerStatuses ?? []).map(
     ({ name, image, imageID, ready, restartCount, resources, state }) => {
-      return { name, image, imageID, ready, restartCount, resources, waiting: state?.waiting?.reason };
+      const why = { waiting: state?.waiting?.reason, exitCode: state?.terminated?.exitCode };
+      return { name, image, imageID, ready, restartCount, resources, ...why, observed: observed?.get(name) };
     },
   );
   return {
     phase: status.phase ?? "Pending",
     podIP: status.podIP,
+    initialized: isTrue(status.conditions, "Initialized"),
     observedGeneration: status.observedGeneration,
     resize: status.resize,
     conditions: conditions.map(({ type, status: value, reason, message, lastTransitionTime }) =>
@@ -107,6 +145,7 @@ export function slimPod(whole: WholePod, share: Share = (value) => value): Pod {
     },
     spec: {
       nodeName: share(spec.nodeName),
+      restartPolicy: share(spec.restartPolicy),
       readinessGates: share((spec.readinessGates ?? []).map(({ conditionType }) => conditionType)),
       containers: share(spec.containers.map(slimContainer)),
       claims: share((spec.volumes ?? []).flatMap((volume) => volume.persistentVolumeClaim?.claimName ?? [])),
@@ -126,6 +165,8 @@ export const podSource: Source<Pod> = {
 /** By `namespace/name` of each claim that the pod mounts. */
 export const byClaim: Index<Pod> = ({ metadata: { namespace }, spec }) =>
   spec.claims.map((name) => keyOf({ namespace, name }));
+
+export const byNode: Index<Pod> = ({ spec }) => (spec.nodeName ? [spec.nodeName] : []);
 
 export function isFinished(pod: Pod): boolean {
   return pod.status.phase === "Succeeded" || pod.status.phase === "Failed";

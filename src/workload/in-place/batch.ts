@@ -8,7 +8,7 @@ import { containerStatus, type Pod, patchPod } from "../pod.ts";
 import { containersOf, type LastStatus, record, type UpdateState } from "./state.ts";
 import type { Changes } from "./verdict.ts";
 
-export type Moment = Pick<Context, "now" | "server">;
+export type Moment = Pick<Context, "now" | "server"> & Partial<Pick<Context, "gates">>;
 
 function metadataKeys({ envMetadata }: Changes, container: string): string[] {
   const { labels = {}, annotations = {} } = entry(envMetadata, container) ?? {};

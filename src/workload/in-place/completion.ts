@@ -1,4 +1,5 @@
 /** Whether the kubelet has done what an in-place update asked. Readiness is not part of it. */
+import { GATE_CONDITION } from "../../api/keys.ts";
 import { findCondition } from "../../kube/conditions.ts";
 import { normalizeImage } from "../../kube/image.ts";
 import { sameComputeResources } from "../../kube/pod-resources.ts";
@@ -6,14 +7,16 @@ import type { Wait } from "../../runtime/plan.ts";
 import { containerStatus, type Pod } from "../pod.ts";
 import type { LastStatus, UpdateState } from "./state.ts";
 
+export const AWAITING_AGENT = "AwaitingNodeAgent";
+
 export function runsSpecImage(pod: Pod, name: string, last: LastStatus): boolean {
   const wanted = pod.spec.containers.find((container) => container.name === name)?.image;
   const status = containerStatus(pod, name);
   if (wanted === undefined) return true;
   if (!status) return false;
-  // For an image that is pinned by digest, a runtime may report any name that it has for it.
+  // A runtime may report any name that it has for an image, so a pinned digest or the node agent's word counts too.
   const pinned = normalizeImage((status.imageID ?? "").replace(/^[\w-]+:\/\//, "")) === normalizeImage(wanted);
-  const reported = normalizeImage(pinned ? wanted : (status.image ?? ""));
+  const reported = normalizeImage(pinned || status.observed?.runsSpec ? wanted : (status.image ?? ""));
   const superseded = last.supersededImages?.map(normalizeImage) ?? [];
   if (reported !== normalizeImage(wanted)) return status.imageID !== last.imageID && !superseded.includes(reported);
   // After a quick revert the status may still describe the container that the kubelet is about to replace.
@@ -42,12 +45,31 @@ function resizeWait(pod: Pod): Wait | undefined {
   return { reason: `Resize${obstacle}`, subject, message, event: "Warning" };
 }
 
+/** The node agent restarts containers only while the gate is closed, so a later edit by hand is no unfinished update. */
+export function envWait(pod: Pod): Wait | undefined {
+  if (findCondition(pod.status.conditions, GATE_CONDITION.inPlaceUpdate)?.status !== "False") return undefined;
+  const behind = pod.status.containerStatuses.find(({ observed }) => observed?.env && observed.env !== "current");
+  if (!behind) return undefined;
+  const subject = pod.metadata.name;
+  const container = `container ${behind.name} of pod ${subject}`;
+  if (behind.waiting || behind.observed?.env === "stale") {
+    const message = `${container} has not started with its new env${behind.waiting ? ` (${behind.waiting})` : ""}`;
+    return { reason: "Restarting", subject, message };
+  }
+  const message =
+    behind.observed?.env === "unread"
+      ? `the node agent has not read the env of ${container}; its image needs env or cat`
+      : `the node agent on ${pod.spec.nodeName} has not reported ${container}; is it running there?`;
+  return { reason: AWAITING_AGENT, subject, message };
+}
+
 /** What the batches applied so far still wait for, or undefined when they are done. */
 export function unfinished(pod: Pod, state: UpdateState): Wait | undefined {
   const subject = pod.metadata.name;
   const [name] =
     Object.entries(state.lastContainerStatuses ?? {}).find(([each, last]) => !runsSpecImage(pod, each, last)) ?? [];
-  if (name === undefined) return state.updateResources ? resizeWait(pod) : undefined;
+  if (name === undefined)
+    return (state.updateResources && resizeWait(pod)) || (state.updateEnvFromMetadata && envWait(pod)) || undefined;
   const waiting = containerStatus(pod, name)?.waiting;
   const message = `container ${name} of pod ${subject} has not started with its new image${waiting ? ` (${waiting})` : ""}`;
   return { reason: "Restarting", subject, message };

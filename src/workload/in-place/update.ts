@@ -10,7 +10,7 @@ import { containerStatus, type Pod, patchPod } from "../pod.ts";
 import { setInPlaceGate } from "../readiness.ts";
 import { hashOf, revisionHashOf } from "../revisions.ts";
 import { applyBatch, type Moment } from "./batch.ts";
-import { runsSpecImage, unfinished } from "./completion.ts";
+import { AWAITING_AGENT, envWait, runsSpecImage, unfinished } from "./completion.ts";
 import {
   changesInGrace,
   containersOf,
@@ -23,6 +23,9 @@ import {
   type UpdateState,
 } from "./state.ts";
 import { type Changes, resourceChanges } from "./verdict.ts";
+
+/** A node agent that is at work reports well within this time. */
+const AGENT_PATIENCE = 20_000;
 
 export interface Update {
   /** As the state annotation should name it. */
@@ -78,21 +81,29 @@ function withPendingWork(pod: Pod, earlier: UpdateState | undefined, changes: Ch
   return outstanding(pod, combinePatches(earlier && laterChanges(earlier), inGrace, changes));
 }
 
+function asPlainMetadata({ envMetadata, ...changes }: Changes): Changes {
+  if (!envMetadata) return changes;
+  const parts = Object.values(envMetadata).map((metadata) => ({ metadata }));
+  return { ...changes, metadataPatch: combinePatches(changes.metadataPatch, ...parts) };
+}
+
 /** The writes that start an update. The first is guarded by version; the kubelet's reaction to it cannot fail the rest. */
 export function startUpdate(pod: Pod, update: Update, moment: Moment): Patch[] {
   const read = readState(pod);
   const earlier = read === "unreadable" ? undefined : read;
-  const changes = withPendingWork(pod, earlier, update.changes);
+  const tracksEnv = moment.gates?.InPlaceUpdateEnvFromMetadata ?? true;
+  const changes = withPendingWork(pod, earlier, tracksEnv ? update.changes : asPlainMetadata(update.changes));
   const restarting = Object.entries(earlier?.lastContainerStatuses ?? {}).filter(
     ([name, last]) => !runsSpecImage(pod, name, last),
   );
   const resizing =
-    earlier?.updateResources && unfinished(pod, { ...earlier, lastContainerStatuses: null }) !== undefined;
+    earlier?.updateResources &&
+    unfinished(pod, { ...earlier, lastContainerStatuses: null, updateEnvFromMetadata: undefined }) !== undefined;
   const state: UpdateState = {
     revision: update.revision,
     updateTimestamp: timestamp(moment.now),
     lastContainerStatuses: compact(Object.fromEntries(restarting)) ?? null,
-    updateEnvFromMetadata: changes.envMetadata && true,
+    updateEnvFromMetadata: changes.envMetadata || (earlier?.updateEnvFromMetadata && envWait(pod)) ? true : undefined,
     updateResources: changes.resources || resizing ? true : undefined,
     updateImages: changes.images && true,
   };
@@ -139,7 +150,14 @@ export function progressOf(pod: Pod, moment: Moment): Progress | undefined {
   if (grace === "unreadable") return unreadable(pod, ANNOTATION.inPlaceGrace);
   if (grace) return afterGrace(pod, grace, state, moment);
   if (!state) return undefined;
-  const wait = unfinished(pod, state);
+  // Turning the gate off is the way out for a cluster that has no node agent.
+  const tracksEnv = moment.gates?.InPlaceUpdateEnvFromMetadata ?? true;
+  const wait = unfinished(pod, tracksEnv ? state : { ...state, updateEnvFromMetadata: undefined });
+  if (wait?.reason === AWAITING_AGENT) {
+    const wakeAt =
+      Date.parse(state.containerBatchesRecord?.at(-1)?.timestamp ?? state.updateTimestamp) + AGENT_PATIENCE;
+    return moment.now < wakeAt ? { wait, wakeAt } : { wait: { ...wait, event: "Warning" } };
+  }
   if (wait) return { wait };
   if (containersOf(laterChanges(state)).length === 0) return undefined;
   const subject = pod.metadata.name;

@@ -1,10 +1,16 @@
 /** In place or recreate. Two templates are compared, never the live pod, so injected sidecars and foreign labels survive. */
+
 import { compact, firstDifference } from "../../kube/json.ts";
+import { entry } from "../../kube/meta.ts";
 import { mergeDiff } from "../../kube/patch.ts";
 import { COMPUTE_RESOURCES, effectiveResources, qosClass } from "../../kube/pod-resources.ts";
 import { sameQuantity } from "../../kube/quantity.ts";
 import type { Container, DraftMeta, PodSpec, PodTemplate, Resources, StringMap } from "../../kube/types.ts";
+import { type MetadataVariable, metadataVariables } from "../runtime-report.ts";
 import { meaningOf } from "../template-form.ts";
+
+/** New values, with null for a key that goes. */
+type EnvMetadata = Partial<Record<MetadataVariable["from"], Readonly<Record<string, string | null>>>>;
 
 /** What an in-place update has to do. Maps are by container name. */
 export interface Changes {
@@ -12,7 +18,7 @@ export interface Changes {
   /** Only the values that change. */
   readonly resources?: Readonly<Record<string, Resources>>;
   /** Labels and annotations that a container's env reads. They change together with that container. */
-  readonly envMetadata?: Readonly<Record<string, Pick<DraftMeta, "labels" | "annotations">>>;
+  readonly envMetadata?: Readonly<Record<string, EnvMetadata>>;
   /** A strategic merge patch on the pod, for all other metadata. */
   readonly metadataPatch?: object;
 }
@@ -22,14 +28,34 @@ export type Verdict =
   /** `why` names the field that decides. */
   | { readonly inPlace: false; readonly why: string };
 
-function metadataPatch(from: DraftMeta = {}, to: DraftMeta = {}): object | undefined {
+function envChanges(container: Container, old: DraftMeta = {}, next: DraftMeta = {}): EnvMetadata | undefined {
+  const changed = (side: MetadataVariable["from"]): EnvMetadata["labels"] => {
+    const keys = metadataVariables(container).flatMap(({ from, key }) => (from === side ? [key] : []));
+    const differing = keys.filter((key) => entry(old[side], key) !== entry(next[side], key));
+    return compact(Object.fromEntries(differing.map((key) => [key, entry(next[side], key) ?? null])));
+  };
+  return compact({ labels: changed("labels"), annotations: changed("annotations") });
+}
+
+/** For what no container's env reads. */
+function metadataPatch(
+  from: DraftMeta = {},
+  to: DraftMeta = {},
+  read: readonly EnvMetadata[] = [],
+): object | undefined {
+  const unread = (side: MetadataVariable["from"]): object | undefined => {
+    const changes = Object.entries(mergeDiff(from[side], to[side]) ?? {});
+    return compact(
+      Object.fromEntries(changes.filter(([key]) => read.every((each) => entry(each[side], key) === undefined))),
+    );
+  };
   const only = (some: readonly string[] = [], others: readonly string[] = []): string[] | undefined => {
     const names = some.filter((name) => !others.includes(name));
     return names.length > 0 ? names : undefined;
   };
   const metadata = compact({
-    labels: mergeDiff(from.labels, to.labels),
-    annotations: mergeDiff(from.annotations, to.annotations),
+    labels: unread("labels"),
+    annotations: unread("annotations"),
     finalizers: only(to.finalizers, from.finalizers),
     "$deleteFromPrimitiveList/finalizers": only(from.finalizers, to.finalizers),
   });
@@ -88,5 +114,7 @@ export function compareTemplates(fromTemplate: PodTemplate, toTemplate: PodTempl
     if (qosClass(from.spec) !== qosClass(to.spec)) return { inPlace: false, why: `${at} changes the pod's QoS class` };
   }
   const images = byContainer(from.spec, to.spec, (old, next) => (old.image === next.image ? undefined : next.image));
-  return { inPlace: true, changes: { images, resources, metadataPatch: metadataPatch(from.metadata, to.metadata) } };
+  const envMetadata = byContainer(from.spec, to.spec, (_, next) => envChanges(next, from.metadata, to.metadata));
+  const plain = metadataPatch(from.metadata, to.metadata, Object.values(envMetadata ?? {}));
+  return { inPlace: true, changes: { images, resources, envMetadata, metadataPatch: plain } };
 }
