@@ -17,6 +17,12 @@ export function claimVolumes(templates: readonly ClaimTemplate[], podName: strin
   }));
 }
 
+/** A volume of the pod's own that has a template's name gives way. */
+export function withClaimVolumes(spec: PodSpec, templates: readonly ClaimTemplate[], podName: string): PodSpec {
+  const own = spec.volumes?.filter(({ name }) => !templates.some(({ metadata }) => metadata.name === name));
+  return { ...spec, volumes: [...claimVolumes(templates, podName), ...(own ?? [])] };
+}
+
 /** The fields of a claim's spec, and of the objects in it, in the order in which Go writes them. */
 const FIELD_ORDER = [
   ...[

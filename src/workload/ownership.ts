@@ -1,12 +1,14 @@
 import { controllerOf, controllerReference, isControlledBy, isTerminating } from "../kube/meta.ts";
-import type { Resource } from "../kube/resource.ts";
+import { REVISIONS, type Resource } from "../kube/resource.ts";
 import { matches } from "../kube/selector.ts";
 import type { KubeObject } from "../kube/types.ts";
-import type { Action } from "../runtime/plan.ts";
-import { byOwnerUid } from "../runtime/source.ts";
+import { on, ownerKeys, type Trigger } from "../runtime/feature.ts";
+import { type Action, patch } from "../runtime/plan.ts";
+import { byNamespace, byOwnerUid, type Index, itself, type Source } from "../runtime/source.ts";
 import { readLive, type View } from "../runtime/view.ts";
 import { isActive, type Pod, patchPod, podSource } from "./pod.ts";
-import type { Workload } from "./revisions.ts";
+import type { History, Workload } from "./revisions.ts";
+import { revisionSource } from "./sources.ts";
 
 export interface Ownership {
   /** The pods that the workload controls and selects, terminating and finished ones included. */
@@ -15,6 +17,53 @@ export interface Ownership {
   readonly releases: readonly Action[];
   /** Until these are done, the workload has more pods than `pods` shows. */
   readonly adoptions: readonly Action[];
+}
+
+const orphansByNamespace: Index<Pod> = (pod) => (controllerOf(pod) ? [] : byNamespace(pod));
+
+/** The pods that the workload selects and nobody controls. */
+export function orphansFor(view: View, { metadata, spec }: Workload): Pod[] {
+  return view
+    .find(podSource, orphansByNamespace, metadata.namespace ?? "")
+    .filter((pod) => matches(spec.selector, pod.metadata.labels));
+}
+
+/** For a kind that adopts: a pod wakes its owners, and an orphan the workloads that select it. */
+export function adopterKeys<W extends Workload>(workloads: Source<W>, pod: Pod, view: View): string[] {
+  const near = controllerOf(pod) ? [] : view.find(workloads, byNamespace, pod.metadata.namespace ?? "");
+  const selecting = near.filter(({ spec }) => matches(spec?.selector, pod.metadata.labels));
+  return [...ownerKeys(workloads.resource, pod), ...selecting.flatMap(itself)];
+}
+
+/** A workload may be using a revision that nobody controls, or one left by an earlier workload of its name. */
+export function revisionTrigger<W extends KubeObject>(workloads: Source<W>): Trigger {
+  return on(revisionSource, (revision, view) =>
+    controllerOf(revision)
+      ? ownerKeys(workloads.resource, revision)
+      : view.find(workloads, byNamespace, revision.metadata.namespace ?? "").flatMap(itself),
+  );
+}
+
+/** Adopting for a workload that has just been deleted would hand the orphans to the garbage collector. */
+function mayAdopt(view: View, resource: Resource<KubeObject>, workload: Workload): boolean {
+  const live = readLive(view, resource, workload.metadata);
+  return live?.metadata.uid === workload.metadata.uid && !isTerminating(live);
+}
+
+export function adoptRevisions(
+  view: View,
+  resource: Resource<KubeObject>,
+  workload: Workload,
+  { stored }: History,
+): Action[] {
+  const orphans = stored.filter((revision) => !controllerOf(revision) && !isTerminating(revision));
+  if (orphans.length === 0 || !mayAdopt(view, resource, workload)) return [];
+  return orphans.map((revision) => {
+    const others = revision.metadata.ownerReferences?.filter(({ uid }) => uid !== workload.metadata.uid) ?? [];
+    const ownerReferences = [...others, controllerReference(resource, workload)];
+    const writes = [patch(REVISIONS, revision, { metadata: { ownerReferences } })];
+    return { what: "adopt revision", subject: revision.metadata.name, reason: "it matches the selector", writes };
+  });
 }
 
 /** Sorts out the pods that list the workload as an owner, and any `orphans` that it is willing to take. */
@@ -41,14 +90,12 @@ export function claimPods(
   const adoptable = [...new Set([...listed, ...orphans])].filter(
     (pod) => !controllerOf(pod) && selected(pod) && isActive(pod),
   );
-  // Adopting for a workload that has just been deleted would hand the pods to the garbage collector.
-  const live = adoptable.length > 0 ? readLive(view, resource, workload.metadata) : undefined;
-  const mayAdopt = live?.metadata.uid === uid && !isTerminating(live);
   return {
     pods,
     releases: strays.map(change("release pod", "it no longer matches the selector", { $patch: "delete", uid })),
-    adoptions: mayAdopt
-      ? adoptable.map(change("adopt pod", "it matches the selector", controllerReference(resource, workload)))
-      : [],
+    adoptions:
+      adoptable.length > 0 && mayAdopt(view, resource, workload)
+        ? adoptable.map(change("adopt pod", "it matches the selector", controllerReference(resource, workload)))
+        : [],
   };
 }

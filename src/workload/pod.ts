@@ -4,6 +4,7 @@ import { ANNOTATION, BARRIER_VARIABLE, TERMINATOR_VARIABLE } from "../api/keys.t
 import { isTrue } from "../kube/conditions.ts";
 import { parseInt32 } from "../kube/int-or-percent.ts";
 import { isTerminating, keyOf } from "../kube/meta.ts";
+import { pinnedNode } from "../kube/node-fit.ts";
 import { PODS } from "../kube/resource.ts";
 import type { Container, ContainerStatus, KubeObject, PodCondition, StringMap, WholePod } from "../kube/types.ts";
 import { interner } from "../runtime/interner.ts";
@@ -34,6 +35,8 @@ export interface Pod extends KubeObject {
   readonly spec: {
     readonly nodeName?: string;
     readonly restartPolicy?: string;
+    /** Until it is bound: the one node that its affinity allows, if there is only one. */
+    readonly pinnedNode?: string;
     /** Condition types. */
     readonly readinessGates: readonly string[];
     readonly containers: readonly PodContainer[];
@@ -50,6 +53,8 @@ export interface Pod extends KubeObject {
     readonly resize?: string;
     readonly conditions: readonly Pick<PodCondition, "type" | "status" | "reason" | "message" | "lastTransitionTime">[];
     readonly containerStatuses: readonly PodContainerStatus[];
+    /** Summed over its init containers. */
+    readonly initRestarts?: number;
   };
 }
 
@@ -124,6 +129,7 @@ function slimStatus(whole: WholePod, share: Share): Pod["status"] {
       }),
     ),
     containerStatuses: share(containers),
+    initRestarts: status.initContainerStatuses?.reduce((sum, { restartCount }) => sum + restartCount, 0),
   };
 }
 
@@ -146,6 +152,7 @@ export function slimPod(whole: WholePod, share: Share = (value) => value): Pod {
     spec: {
       nodeName: share(spec.nodeName),
       restartPolicy: share(spec.restartPolicy),
+      pinnedNode: spec.nodeName ? undefined : pinnedNode(spec),
       readinessGates: share((spec.readinessGates ?? []).map(({ conditionType }) => conditionType)),
       containers: share(spec.containers.map(slimContainer)),
       claims: share((spec.volumes ?? []).flatMap((volume) => volume.persistentVolumeClaim?.claimName ?? [])),

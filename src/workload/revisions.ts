@@ -104,13 +104,18 @@ function standsFor(stored: ControllerRevision, template: PodTemplate): boolean {
   );
 }
 
+/** A DaemonSet's status has the bare hash. */
+function isNamedIn(status: Workload["status"], { metadata: { name } }: ControllerRevision): boolean {
+  return status?.updateRevision === name || status?.updateRevision === hashOf(name);
+}
+
 /**
  * OpenKruise leaves fields that it does not know out of its revisions. If status says that a revision was made from
  * this very generation, and the template only has more than it, they are the same and no pod may restart.
  */
 function madeByPredecessor({ metadata, spec, status }: Workload, stored: ControllerRevision): boolean {
   const revision = readRevision(stored);
-  const named = status?.observedGeneration === metadata.generation && status?.updateRevision === stored.metadata.name;
+  const named = status?.observedGeneration === metadata.generation && isNamedIn(status, stored);
   return (
     named &&
     revision !== undefined &&
@@ -121,6 +126,8 @@ function madeByPredecessor({ metadata, spec, status }: Workload, stored: Control
 export interface HistoryOptions {
   /** Put on a revision when it is made or returned to. */
   readonly annotations?: StringMap;
+  /** The label that holds a revision's hash, where it is not the usual one. */
+  readonly hashLabel?: string;
 }
 
 export function recording(subject: string, reason: string, write: Action["writes"][number]): Action[] {
@@ -144,7 +151,7 @@ function newRevision(
     const annotations = compact({ ...metadata.annotations, ...options.annotations });
     const update = { name, hash, template: spec.template, annotations };
     if (taken) return { update, recorded: true, collisionCount, actions: [] };
-    const labels = { ...spec.template.metadata?.labels, [LABEL.revisionHash]: hash };
+    const labels = { ...spec.template.metadata?.labels, [options.hashLabel ?? LABEL.revisionHash]: hash };
     const ownerReferences = [controllerReference(resource, workload)];
     const object = {
       metadata: { name, namespace: metadata.namespace, labels, annotations, ownerReferences },
@@ -168,8 +175,7 @@ export function planHistory(view: View, resource: Resource, workload: Workload, 
   const equal = stored.filter((revision) => standsFor(revision, template));
   const inherited = equal.length === 0 ? stored.find((revision) => madeByPredecessor(workload, revision)) : undefined;
   // Among equal revisions, the one that pods already carry must win.
-  const found =
-    inherited ?? equal.find(({ metadata }) => metadata.name === workload.status?.updateRevision) ?? equal.at(-1);
+  const found = inherited ?? equal.find((revision) => isNamedIn(workload.status, revision)) ?? equal.at(-1);
   const update = found && readRevision(found);
   if (!found || !update) return { ...newRevision(view, resource, workload, highest + 1, options), stored };
   const history = { update, recorded: true, collisionCount: workload.status?.collisionCount ?? 0, stored };

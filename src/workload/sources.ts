@@ -5,7 +5,7 @@ import { IMAGE_PULL_JOBS } from "../api/images/kind.ts";
 import { ADVANCED_STATEFUL_SETS } from "../api/statefulset/kind.ts";
 import { findCondition } from "../kube/conditions.ts";
 import { CLAIMS, NAMESPACES, NODES, REVISIONS } from "../kube/resource.ts";
-import type { KubeObject, Node } from "../kube/types.ts";
+import type { Claim, KubeObject, Node } from "../kube/types.ts";
 import { type Source, source } from "../runtime/source.ts";
 
 function metadataOnly({ metadata }: KubeObject): KubeObject {
@@ -16,14 +16,26 @@ function metadataOnly({ metadata }: KubeObject): KubeObject {
   };
 }
 
+/** Only what a claim's template is compared with. */
+function slimClaim(claim: Claim): Claim {
+  const { accessModes, storageClassName, resources } = claim.spec ?? {};
+  const conditions = claim.status?.conditions?.map(({ type, status }) => ({ type, status }));
+  return {
+    ...metadataOnly(claim),
+    spec: { accessModes, storageClassName, resources },
+    status: { capacity: claim.status?.capacity, conditions },
+  };
+}
+
 export const cloneSetSource = source(CLONESETS);
 export const imagePullJobSource = source(IMAGE_PULL_JOBS);
 export const advancedStatefulSetSource = source(ADVANCED_STATEFUL_SETS);
 export const revisionSource = source(REVISIONS);
-export const claimSource: Source = { resource: CLAIMS, slimmer: () => metadataOnly };
+export const claimSource: Source<Claim> = { resource: CLAIMS, slimmer: () => slimClaim };
 export const namespaceSource: Source = { resource: NAMESPACES, slimmer: () => metadataOnly };
 
-export interface CachedNode extends KubeObject {
+/** Of the spec and status, only what decides whether a pod may run there. */
+export interface CachedNode extends Node {
   /** When it last became Ready. Absent while it is not. */
   readonly readySince?: number;
 }
@@ -31,7 +43,12 @@ export interface CachedNode extends KubeObject {
 function slimNode(whole: Node): CachedNode {
   const ready = findCondition(whole.status?.conditions, "Ready");
   const since = ready?.lastTransitionTime ?? whole.metadata.creationTimestamp;
-  return { ...metadataOnly(whole), readySince: ready?.status === "True" ? Date.parse(since) : undefined };
+  return {
+    ...metadataOnly(whole),
+    spec: { taints: whole.spec?.taints, unschedulable: whole.spec?.unschedulable },
+    status: { allocatable: whole.status?.allocatable },
+    readySince: ready?.status === "True" ? Date.parse(since) : undefined,
+  };
 }
 
 export const nodeSource: Source<CachedNode> = { resource: NODES, slimmer: () => slimNode };

@@ -1,8 +1,12 @@
 /** Moves a pod along when its workload has nothing new to ask of it: gates, lifecycle states and updates under way. */
+
 import { GATE_CONDITION } from "../api/keys.ts";
 import type { Hook, Lifecycle } from "../api/workload.ts";
 import { findCondition, isTrue } from "../kube/conditions.ts";
+import type { Resource } from "../kube/resource.ts";
+import { ownerKeys } from "../runtime/feature.ts";
 import type { Action, Wait } from "../runtime/plan.ts";
+import { type UnderWay, underWay } from "../runtime/removal.ts";
 import type { Moment } from "./in-place/batch.ts";
 import { isInGrace, progressOf } from "./in-place/update.ts";
 import {
@@ -14,7 +18,7 @@ import {
   tokens,
   UPDATE_HOLDER,
 } from "./lifecycle.ts";
-import { type Pod, patchPod } from "./pod.ts";
+import { isActive, type Pod, patchPod, podSource } from "./pod.ts";
 import { changeHolders, initialisePodReady, setInPlaceGate, together } from "./readiness.ts";
 
 export const CONTINUE_UPDATE = "continue updating pod";
@@ -79,6 +83,23 @@ function mayBeUpdating(pod: Pod): boolean {
     (gated && !isTrue(pod.status.conditions, GATE_CONDITION.inPlaceUpdate)) ||
     isInGrace(pod)
   );
+}
+
+/** Whether an update in place has begun and is not complete. */
+export function isUpdating(pod: Pod, moment: Moment): boolean {
+  return mayBeUpdating(pod) && progressOf(pod, moment) !== undefined;
+}
+
+/** Only a manager opens the gates of this kind's pods, so without one they would never become ready. */
+export function podsAwaitingGates(owner: Resource): UnderWay {
+  return underWay(podSource, (pod) => {
+    const unset = Object.values(GATE_CONDITION).some(
+      (type) => pod.spec.readinessGates.includes(type) && !findCondition(pod.status.conditions, type),
+    );
+    return unset && isActive(pod) && ownerKeys(owner, pod).length > 0
+      ? "waits for its readiness gates to open"
+      : undefined;
+  });
 }
 
 export function planUpkeep(pod: Pod, rules: UpkeepRules, moment: Moment): Upkeep {

@@ -7,16 +7,15 @@ import { CLAIMS, PODS } from "../../kube/resource.ts";
 import { matches } from "../../kube/selector.ts";
 import type { StringMap } from "../../kube/types.ts";
 import { type Action, type Create, create, remove, type Wait } from "../../runtime/plan.ts";
-import { claimName, claimVolumes } from "../../workload/claims.ts";
+import { claimName, withClaimVolumes } from "../../workload/claims.ts";
 import { stateMetadata } from "../../workload/lifecycle.ts";
+import { CREATE_POD, newPod, podCreation } from "../../workload/new-pod.ts";
 import { isActive, type Pod } from "../../workload/pod.ts";
 import { withReadinessGates } from "../../workload/readiness.ts";
 import type { Revision } from "../../workload/revisions.ts";
 import { claimSource } from "../../workload/sources.ts";
 import { type Claims, podNameFor, podWithId } from "./claims.ts";
 import type { Snapshot } from "./snapshot.ts";
-
-export const CREATE_POD = "create pod";
 
 export function revisionLabels({ name, hash }: Revision, gates: Gates): StringMap {
   // The short form is also the way out for a set whose name leaves no room in a label.
@@ -38,7 +37,7 @@ function instance(snapshot: Snapshot, revision: Revision, id: string): Create[] 
   const { set, context } = snapshot;
   const { namespace } = set.metadata;
   const name = podNameFor(set, id);
-  const { metadata = {}, spec } = revision.template;
+  const { metadata, spec } = revision.template;
   const templates = set.spec.volumeClaimTemplates ?? [];
   const ownerReferences = [controllerReference(CLONESETS, set)];
   const claims = templates.flatMap((template) => {
@@ -48,25 +47,10 @@ function instance(snapshot: Snapshot, revision: Revision, id: string): Create[] 
     const claim = { metadata: { ...address, labels, annotations, finalizers, ownerReferences }, spec: template.spec };
     return context.view.get(claimSource, address) ? [] : [create(CLAIMS, claim)];
   });
-  const ownVolumes = spec.volumes?.filter(
-    (volume) => !templates.some((template) => template.metadata.name === volume.name),
-  );
-  const pod = {
-    metadata: {
-      namespace,
-      name,
-      generateName: `${set.metadata.name}-`,
-      labels: podLabels(snapshot, revision, id),
-      annotations: { ...metadata.annotations, ...stateMetadata("PreparingNormal", context.now).annotations },
-      finalizers: metadata.finalizers,
-      ownerReferences,
-    },
-    spec: {
-      ...withReadinessGates(spec, [GATE_CONDITION.inPlaceUpdate, GATE_CONDITION.podReady]),
-      volumes: [...claimVolumes(templates, name), ...(ownVolumes ?? [])],
-    },
-  };
-  return [...claims, create(PODS, pod)];
+  const gated = withReadinessGates(spec, [GATE_CONDITION.inPlaceUpdate, GATE_CONDITION.podReady]);
+  const { annotations } = stateMetadata("PreparingNormal", context.now);
+  const own = { name, labels: podLabels(snapshot, revision, id), annotations };
+  return [...claims, newPod(CLONESETS, set, { metadata, spec: withClaimVolumes(gated, templates, name) }, own)];
 }
 
 /** An id for a new pod. `occupant` is the set's own earlier pod of that name, which has to go first. */
@@ -126,15 +110,7 @@ export function createPods(
       return { actions: [], waits: [{ reason: "SelectorMismatch", message, event: "Warning" }] };
     }
     if (!occupant) {
-      const events = { done: "SuccessfulCreate", failed: "FailedCreate" };
-      result.actions.push({
-        what: CREATE_POD,
-        subject,
-        reason,
-        writes: instance(snapshot, revision, id),
-        events,
-        slowStart: true,
-      });
+      result.actions.push(podCreation(subject, reason, instance(snapshot, revision, id)));
     } else if (isTerminating(occupant)) {
       const message = `pod ${subject} is terminating; its replacement will take its name and claims`;
       result.waits.push({ reason: "WaitingForTermination", subject, message, event: "Normal" });

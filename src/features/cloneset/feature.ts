@@ -1,22 +1,21 @@
 import { CLONESETS, cloneSetKind } from "../../api/cloneset/kind.ts";
 import type { CloneSet } from "../../api/cloneset/schema.ts";
-import { GATE_CONDITION } from "../../api/keys.ts";
-import { findCondition } from "../../kube/conditions.ts";
 import { jsonEqual } from "../../kube/json.ts";
-import { controllerOf } from "../../kube/meta.ts";
 import { CLAIMS, NODES, PODS, REVISIONS } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import { webhooksOf } from "../../runtime/admission.ts";
 import { allow, type Controller, type Feature, forObject, on, ownerKeys, READ } from "../../runtime/feature.ts";
 import { underWay } from "../../runtime/removal.ts";
-import { byNamespace, itself } from "../../runtime/source.ts";
+import { itself } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
 import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
 import { IN_PLACE_UPDATES } from "../../workload/in-place/under-way.ts";
-import { isActive, type Pod, podSource } from "../../workload/pod.ts";
+import { revisionTrigger } from "../../workload/ownership.ts";
+import { type Pod, podSource } from "../../workload/pod.ts";
 import { PRE_DOWNLOAD_PERMISSIONS, preDownloadTrigger } from "../../workload/pre-download.ts";
-import { claimSource, cloneSetSource, revisionSource } from "../../workload/sources.ts";
+import { claimSource, cloneSetSource } from "../../workload/sources.ts";
 import { TEMPLATE_CHECK_PERMISSION } from "../../workload/template-admission.ts";
+import { podsAwaitingGates } from "../../workload/upkeep.ts";
 import { cloneSetRules } from "./admission.ts";
 import { planCloneSet } from "./plan.ts";
 import { EXCLUDE_PREPARING_DELETE } from "./policy.ts";
@@ -29,13 +28,6 @@ function setsOfPod(pod: Pod, view: View): string[] {
     (name) => view.get(claimSource, { namespace: pod.metadata.namespace, name }) ?? [],
   );
   return [pod, ...claims].flatMap(owners);
-}
-
-/** A set may be using a revision that nobody controls, or one left by an earlier set of its name. */
-function setsOfRevision(revision: KubeObject, view: View): string[] {
-  return controllerOf(revision)
-    ? owners(revision)
-    : view.find(cloneSetSource, byNamespace, revision.metadata.namespace ?? "").flatMap(itself);
 }
 
 /** Our own status writes need no new pass, but a status that someone else changed the meaning of does. */
@@ -57,20 +49,13 @@ function rollingOut({ spec: { updateStrategy }, status }: CloneSet): string | un
     : `has updated ${updatedReplicas} of ${expectedUpdatedReplicas} pods`;
 }
 
-/** Only a manager opens the gate, so without one the pod would never become ready. */
-function awaitsGates(pod: Pod): string | undefined {
-  const type = GATE_CONDITION.inPlaceUpdate;
-  const unset = pod.spec.readinessGates.includes(type) && !findCondition(pod.status.conditions, type);
-  return unset && isActive(pod) && owners(pod).length > 0 ? "waits for its readiness gates to open" : undefined;
-}
-
 const controller: Controller = {
   name: "cloneset-controller",
   triggers: [
     on(cloneSetSource, itself, { matters: isNews }),
     on(podSource, setsOfPod),
     on(claimSource, owners),
-    on(revisionSource, setsOfRevision),
+    revisionTrigger(cloneSetSource),
     preDownloadTrigger(CLONESETS),
   ],
   plan: forObject(cloneSetSource, planCloneSet),
@@ -86,7 +71,7 @@ export const cloneSet: Feature = {
   controllers: [controller],
   webhooks: webhooksOf(cloneSetKind, cloneSetRules),
   removal: {
-    underWay: [IN_PLACE_UPDATES, underWay(podSource, awaitsGates), underWay(cloneSetSource, rollingOut)],
+    underWay: [IN_PLACE_UPDATES, podsAwaitingGates(CLONESETS), underWay(cloneSetSource, rollingOut)],
     dependents: [PODS, CLAIMS, REVISIONS],
   },
   flags: [EXCLUDE_PREPARING_DELETE],

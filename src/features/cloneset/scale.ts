@@ -1,17 +1,17 @@
 import { LABEL } from "../../api/keys.ts";
 import { entry } from "../../kube/meta.ts";
 import { CLAIMS } from "../../kube/resource.ts";
-import { type Action, type Delete, remove, type Wait } from "../../runtime/plan.ts";
+import { type Action, remove, type Wait } from "../../runtime/plan.ts";
 import type { PodAction } from "../../workload/budget/spend.ts";
-import { enterState, retire, stateOf } from "../../workload/lifecycle.ts";
+import { enterState, stateOf } from "../../workload/lifecycle.ts";
+import { CREATE_POD } from "../../workload/new-pod.ts";
 import { type Pod, patchPod } from "../../workload/pod.ts";
+import { DELETE_POD, retirePod } from "../../workload/pod-actions.ts";
 import { inDeletionOrder } from "../../workload/pod-order.ts";
 import { nodeSource } from "../../workload/sources.ts";
 import { type Claims, instanceIdOf } from "./claims.ts";
-import { CREATE_POD, createPods } from "./create.ts";
+import { createPods } from "./create.ts";
 import { backlogOf, count, disruptionBudget, type Member, type Snapshot } from "./snapshot.ts";
-
-export const DELETE_POD = "delete pod";
 
 export interface Scaling {
   readonly actions: readonly PodAction[];
@@ -69,39 +69,15 @@ function surplusPods(snapshot: Snapshot, { size, oldQuota, counted, isUpdated }:
 function retireMember(
   { set, context }: Snapshot,
   claims: Claims,
-  { pod, name, available }: Member,
+  { pod, available }: Member,
   reason: string,
 ): PodAction[] {
-  const write = retire(pod, set.spec.lifecycle, context.now);
-  if (!write) return [];
-  // A pod that waits at the hook in service has lost nothing yet.
-  const harmless = write.verb === "patch" && write.subresource !== "status";
-  const disrupts = harmless ? undefined : ({ pod, operation: "DELETE" } as const);
-  if (write.verb !== "delete")
-    return [
-      {
-        what: "prepare to delete pod",
-        subject: name,
-        reason,
-        disrupts,
-        writes: [write],
-        events: { failed: "FailedDelete" },
-      },
-    ];
   const itsClaims = (claims.get(instanceIdOf(pod) ?? "") ?? []).filter(({ metadata }) => !metadata.deletionTimestamp);
-  // A pod that goes without budget because it is down must still be down when the deletion arrives.
-  const guard: Delete["guard"] = available ? "uid" : "version";
-  const writes = [{ ...write, guard }, ...itsClaims.map((claim) => remove(CLAIMS, claim))];
-  return [
-    {
-      what: DELETE_POD,
-      subject: name,
-      reason,
-      disrupts,
-      writes,
-      events: { done: "SuccessfulDelete", failed: "FailedDelete" },
-    },
-  ];
+  return retirePod(pod, { reason, lifecycle: set.spec.lifecycle, down: !available }, context.now).map((action) =>
+    action.what === DELETE_POD
+      ? { ...action, writes: [...action.writes, ...itsClaims.map((claim) => remove(CLAIMS, claim))] }
+      : action,
+  );
 }
 
 /** Pods that are down go freely. Available ones go only as far as the budget allows. */

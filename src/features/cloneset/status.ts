@@ -3,12 +3,14 @@ import type { CloneSetStatus } from "../../api/cloneset/schema.ts";
 import { type Condition, findCondition, transition } from "../../kube/conditions.ts";
 import { timestamp } from "../../kube/meta.ts";
 import { selectorText } from "../../kube/selector.ts";
-import { describeFailure, type Failure } from "../../runtime/plan.ts";
+import { type Failure } from "../../runtime/plan.ts";
 import { isReady } from "../../workload/availability.ts";
+import { failureCondition } from "../../workload/failure-condition.ts";
+import { PREPARE_UPDATE, UPDATE_IN_PLACE } from "../../workload/pod-actions.ts";
 import { RECORD_REVISION } from "../../workload/revisions.ts";
 import { CONTINUE_UPDATE } from "../../workload/upkeep.ts";
 import { count, type Snapshot } from "./snapshot.ts";
-import { PREPARE_UPDATE, UPDATE_BY_RECREATION, UPDATE_IN_PLACE } from "./update.ts";
+import { UPDATE_BY_RECREATION } from "./update.ts";
 
 const UPDATES = new Set([UPDATE_IN_PLACE, UPDATE_BY_RECREATION, PREPARE_UPDATE, CONTINUE_UPDATE, RECORD_REVISION]);
 
@@ -69,22 +71,17 @@ function progressing(snapshot: Snapshot, status: CloneSetStatus): { condition?: 
 }
 
 export interface Obstacles {
-  /** Whether this pass acts. A new leader keeps the old failure conditions until it has tried for itself. */
+  /** Whether this pass acts. */
   readonly acting: boolean;
   readonly impossibleUpdate?: string;
 }
 
 function failureConditions({ set, context }: Snapshot, { acting, impossibleUpdate }: Obstacles): Condition[] {
   const old = set.status?.conditions;
-  const condition = (type: string, belongs: (failure: Failure) => boolean, standing?: string): Condition[] => {
-    const [first] = (context.failures ?? []).filter(belongs).map(describeFailure).sort();
-    const inherited = context.failures === undefined && acting ? findCondition(old, type)?.message : undefined;
-    const message = standing ?? first ?? inherited;
-    return message === undefined ? [] : [transition(old, { type, status: "True", message }, context.now)];
-  };
+  const isUpdate = ({ what }: Failure): boolean => UPDATES.has(what);
   return [
-    ...condition("FailedScale", ({ what }) => !UPDATES.has(what)),
-    ...condition("FailedUpdate", ({ what }) => UPDATES.has(what), impossibleUpdate),
+    ...failureCondition(old, { type: "FailedScale", belongs: (failure) => !isUpdate(failure), acting }, context),
+    ...failureCondition(old, { type: "FailedUpdate", belongs: isUpdate, acting, standing: impossibleUpdate }, context),
   ];
 }
 

@@ -2,20 +2,19 @@ import { ANNOTATION, LABEL } from "../../api/keys.ts";
 import { combinePatches } from "../../kube/patch.ts";
 import type { Wait } from "../../runtime/plan.ts";
 import type { PodAction } from "../../workload/budget/spend.ts";
-import { isInGrace, resizeObstacle, restartsContainers, startUpdate } from "../../workload/in-place/update.ts";
-import { compareTemplates, type Verdict } from "../../workload/in-place/verdict.ts";
-import { beforeInPlaceUpdate, enterState, stateOf } from "../../workload/lifecycle.ts";
+import { isInGrace } from "../../workload/in-place/update.ts";
+import { type Verdict } from "../../workload/in-place/verdict.ts";
+import { enterState, stateOf } from "../../workload/lifecycle.ts";
 import { patchPod } from "../../workload/pod.ts";
+import { inPlaceJudge, updateInPlace } from "../../workload/pod-actions.ts";
 import { inUpdateOrder } from "../../workload/pod-order.ts";
-import { type Revision, revisionWithHash } from "../../workload/revisions.ts";
+import { type Revision } from "../../workload/revisions.ts";
 import { byPriority, scattered } from "../../workload/update-order.ts";
 import { revisionLabels } from "./create.ts";
 import type { Scaling } from "./scale.ts";
 import { backlogOf, count, disruptionBudget, type Member, type Snapshot } from "./snapshot.ts";
 
-export const UPDATE_IN_PLACE = "update pod in place";
 export const UPDATE_BY_RECREATION = "mark pod for recreation";
-export const PREPARE_UPDATE = "prepare to update pod";
 
 export interface Updating {
   readonly actions: readonly PodAction[];
@@ -31,28 +30,13 @@ function claimsDiffer(from: Revision, to: Revision): boolean {
   return old !== undefined && next !== undefined && old !== next;
 }
 
-/** How each pod gets to the target. Pods of one revision share a verdict, so each pair of templates is compared once. */
 function judge({ policy, history, context }: Snapshot, target: Revision): (member: Member) => Verdict {
-  const known = new Map<string, Verdict>();
-  function decide(hash: string, noResize: string | undefined): Verdict {
-    if (policy.method === "ReCreate") return { inPlace: false, why: "the update policy is ReCreate" };
-    const from = revisionWithHash(history, hash);
-    if (!from) return { inPlace: false, why: "the pod's revision no longer exists" };
-    if (
-      context.gates.RecreatePodWhenChangeVCTInCloneSetGate &&
-      policy.method !== "InPlaceOnly" &&
-      claimsDiffer(from, target)
-    ) {
-      return { inPlace: false, why: "spec.volumeClaimTemplates changed" };
-    }
-    return compareTemplates(from.template, target.template, noResize);
-  }
-  return ({ hash, pod }) => {
-    const noResize = resizeObstacle(context, pod);
-    const verdict = known.get(`${hash} ${noResize}`) ?? decide(hash, noResize);
-    known.set(`${hash} ${noResize}`, verdict);
-    return verdict;
-  };
+  if (policy.method === "ReCreate") return () => ({ inPlace: false, why: "the update policy is ReCreate" });
+  const followsClaims = context.gates.RecreatePodWhenChangeVCTInCloneSetGate && policy.method !== "InPlaceOnly";
+  const verdictOf = inPlaceJudge(history, target, context, (from) =>
+    followsClaims && claimsDiffer(from, target) ? "spec.volumeClaimTemplates changed" : undefined,
+  );
+  return ({ pod }) => verdictOf(pod);
 }
 
 /** Pods that are already on their way come first, so that they are counted before any other is disturbed. */
@@ -93,12 +77,6 @@ function paced(snapshot: Snapshot, due: readonly Member[], target: Revision, sta
   return stop < 0 ? due : due.slice(0, stop);
 }
 
-/** What the pod's budget is asked for. New labels and annotations alone disturb nothing. */
-function operationOf({ pod }: Member, verdict: Verdict): "UPDATE" | "RESIZE" | undefined {
-  if (!verdict.inPlace || restartsContainers(pod, verdict.changes)) return "UPDATE";
-  return verdict.changes.resources ? "RESIZE" : undefined;
-}
-
 function updateMember(
   { set, policy, context }: Snapshot,
   member: Member,
@@ -107,44 +85,18 @@ function updateMember(
 ): PodAction[] {
   const { pod, name: subject } = member;
   if (member.marked) return [];
-  const operation = operationOf(member, verdict);
-  const disrupts = operation && { pod, operation };
   if (!verdict.inPlace) {
+    const disrupts = { pod, operation: "UPDATE" } as const;
     const writes = [patchPod(pod, { metadata: { labels: { [LABEL.specifiedDelete]: "true" } } }, "version")];
     const events = { done: "SuccessfulUpdatePodReCreate", failed: "FailedUpdatePodReCreate" };
     return [{ what: UPDATE_BY_RECREATION, subject, reason: verdict.why, disrupts, writes, events }];
   }
-  const reason = `it is due for revision ${target.name}`;
-  const failed = "FailedUpdatePodInPlace";
-  const toHook = beforeInPlaceUpdate(pod, set.spec.lifecycle, context.now);
-  if (toHook)
-    return toHook.length > 0
-      ? [
-          {
-            what: PREPARE_UPDATE,
-            subject,
-            reason,
-            disrupts: { pod, operation: "UPDATE" },
-            writes: toHook,
-            events: { failed },
-          },
-        ]
-      : [];
   const marks = combinePatches(
     { metadata: { labels: revisionLabels(target, context.gates) } },
     enterState(pod, "Updating", context.now),
   );
   const update = { revision: target.name, changes: verdict.changes, graceSeconds: policy.graceSeconds, marks };
-  return [
-    {
-      what: UPDATE_IN_PLACE,
-      subject,
-      reason,
-      disrupts,
-      writes: startUpdate(pod, update, context),
-      events: { done: "SuccessfulUpdatePodInPlace", failed },
-    },
-  ];
+  return updateInPlace(pod, update, set.spec.lifecycle, context);
 }
 
 /** Pods are taken only in a pass where scaling has nothing that it can do, so the two never spend the same budget. */
