@@ -17,6 +17,10 @@ export const LABEL = {
   podIndex: "apps.kubernetes.io/pod-index",
   broadcastJob: "broadcastjob-name",
   broadcastJobUid: "broadcastjob-controller-uid",
+  subsetName: "apps.kruise.io/subset-name",
+  /** The name of a UnitedDeployment's revision. */
+  unitedRevision: "apps.kruise.io/controller-revision-hash",
+  reservedPod: "apps.kruise.io/united-deployment-reserved-pod",
   lifecycleState: "lifecycle.apps.kruise.io/state",
   specifiedDelete: "apps.kruise.io/specified-delete",
   excludePreparingDelete: "apps.kruise.io/cloneset-scaling-exclude-preparing-delete",
@@ -54,6 +58,16 @@ export const ANNOTATION = {
   launchPriority: "apps.kruise.io/container-launch-priority",
   launchCompleted: "apps.kruise.io/container-launch-priority-completed",
   deletionCost: "controller.kubernetes.io/pod-deletion-cost",
+  /** The WorkloadSpread that writes the pod's deletion cost. */
+  deletionCostBy: "trimtab.io/deletion-cost-by",
+  /** The cost that a PodProbeMarker asks for, while a WorkloadSpread writes the real one. */
+  markedDeletionCost: "trimtab.io/marked-deletion-cost",
+  matchedSpread: "apps.kruise.io/matched-workloadspread",
+  overflow: "workloadspread.kruise.io/overflow",
+  ignorePatchOnAdoption: "workloadspread.kruise.io/ignore-patch-existing-pods-metadata",
+  subsetPatch: "apps.kruise.io/subset-patch",
+  /** On a subset's workload: the maxUnavailable that was put in place of its template's. */
+  subsetMaxUnavailable: "trimtab.io/subset-max-unavailable",
   claimTemplatesHash: "kruise.io/cloneset-volumeclaimtemplate-hash",
   expandedBy: "apps.kruise.io/owned-by-asts",
   /** On a StatefulSet read in v1alpha1: the parts of its spec that only v1beta1 has, as JSON. */

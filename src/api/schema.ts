@@ -9,7 +9,7 @@ type Keywords = Readonly<Record<string, unknown>>;
 
 export const optional = Type.Optional;
 
-function leaf<T>(keywords: Keywords): Schema<T> {
+export function leaf<T>(keywords: Keywords): Schema<T> {
   return Type.Unsafe<T>(keywords);
 }
 

@@ -39,13 +39,23 @@ function revisionTable({ overview, zoneOf }: Picture, paint: Paint): string[] {
   ]);
 }
 
-function podCells({ pod, revision, state }: PodRow, { zoneOf, clusterWide }: Picture): string[] {
+function subsetTable({ overview: { subsets = [] } }: Picture, paint: Paint): string[] {
+  const rows = subsets.map(({ name, pods, ready, limit, state, health }) => [
+    ...[name, String(pods), String(ready), limit].map(printable),
+    paint(COLOURS[health], printable(state)),
+  ]);
+  const headings = ["SUBSET", "PODS", "READY", "LIMIT", "STATE"].map((heading) => paint("dim", heading));
+  return rows.length > 0 ? table([headings, ...rows]) : [];
+}
+
+function podCells({ pod, revision, state, subset }: PodRow, { zoneOf, clusterWide, overview }: Picture): string[] {
   const restarts = pod.status.containerStatuses.reduce((sum, { restartCount }) => sum + restartCount, 0);
   const { nodeName } = pod.spec;
   const cells = [
     clusterWide ? keyOf(pod.metadata) : pod.metadata.name,
     revision,
     state,
+    ...(overview.subsets ? [subset] : []),
     zoneOf(nodeName),
     nodeName,
     pod.status.podIP,
@@ -68,7 +78,8 @@ function podTable(picture: Picture, paint: Paint, height: number): string[] {
       const [name = "", revision = "", state = "", ...rest] = podCells(row, picture);
       return [name, row.updated ? paint("cyan", revision) : revision, paint(COLOURS[row.health], state), ...rest];
     });
-  const headings = ["POD", "REVISION", "STATE", "ZONE", "NODE", "IP", "UID", "RESTARTS"].map((heading) =>
+  const subset = picture.overview.subsets ? ["SUBSET"] : [];
+  const headings = ["POD", "REVISION", "STATE", ...subset, "ZONE", "NODE", "IP", "UID", "RESTARTS"].map((heading) =>
     paint("dim", heading),
   );
   const hidden = byUrgency.slice(room);
@@ -94,6 +105,7 @@ export function draw(picture: Picture, paint: Paint): Frame {
   const count = `${progress.done}/${progress.total} ${progress.label}`;
   const warnings = warning ? [paint("red", `This may be out of date: ${printable(warning)}`)] : [];
   const steps = overview.steps ? [stepLine(overview.steps, paint)] : [];
+  const subsets = subsetTable(picture, paint);
   const head = [
     `${paint("bold", title)}  ${paint("dim", printable(overview.facts.join(", ")))}`,
     `${paint("cyan", "█".repeat(filled))}${paint("dim", "░".repeat(BAR_WIDTH - filled))} ${count}`,
@@ -101,12 +113,14 @@ export function draw(picture: Picture, paint: Paint): Frame {
     paint(COLOURS[verdict.health], printable(verdict.text)),
     ...warnings,
     "",
+    ...(subsets.length > 0 ? [...subsets, ""] : []),
     ...(overview.revisions.length > 0 ? [...revisionTable(picture, paint), ""] : []),
   ];
   return {
     lines: (height) => [...head, ...podTable(picture, paint, height - head.length)],
     facts: [
       ...steps,
+      ...subsets,
       ...overview.pods.map((row) => podCells(row, picture).join("  ")),
       `${title}: ${count}. ${printable(verdict.text)}`,
       ...warnings,

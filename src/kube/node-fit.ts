@@ -1,7 +1,7 @@
 /** The scheduler's tests of a node that need nothing but the node and the pod. */
 import { entry } from "./meta.ts";
 import { matches, type Requirement } from "./selector.ts";
-import type { Node, PodSpec, StringMap } from "./types.ts";
+import type { KubeObject, Node, PodSpec, StringMap } from "./types.ts";
 
 export type Taint = NonNullable<NonNullable<Node["spec"]>["taints"]>[number];
 export type Toleration = NonNullable<PodSpec["tolerations"]>[number];
@@ -25,7 +25,7 @@ function meets(requirement: Requirement, labels: StringMap | undefined): boolean
 }
 
 /** As in Kubernetes, an empty term matches nothing. */
-export function matchesNodeTerm(term: NodeSelectorTerm, { metadata }: Node): boolean {
+export function matchesNodeTerm(term: NodeSelectorTerm, { metadata }: KubeObject): boolean {
   const [onLabels, onFields] = [term.matchExpressions ?? [], term.matchFields ?? []];
   return (
     onLabels.length + onFields.length > 0 &&

@@ -8,6 +8,7 @@ import { launchPriority } from "../features/launch-priority/feature.ts";
 import { podReadiness } from "../features/pod-readiness/feature.ts";
 import { rollouts } from "../features/rollout/feature.ts";
 import { sidecarSet } from "../features/sidecarset/feature.ts";
+import { workloadSpread } from "../features/workload-spread/feature.ts";
 import type { Feature } from "../runtime/feature.ts";
 import { scopedAdmission } from "./scoped-webhooks.ts";
 
@@ -22,6 +23,7 @@ export const FEATURES: readonly Feature[] = [
   flowControl,
   deletionProtection,
   generatedBudgets,
+  workloadSpread,
   rollouts,
   scopedAdmission,
 ];

@@ -5,6 +5,7 @@ import { launchPriorityRule } from "../features/launch-priority/admission.ts";
 import { readinessGateRule } from "../features/pod-readiness/admission.ts";
 import { workloadHoldRule } from "../features/rollout/workload-admission.ts";
 import { sidecarRule } from "../features/sidecarset/pod-rule.ts";
+import { spreadDeletionRule, spreadRule } from "../features/workload-spread/pod-rules.ts";
 import type { Feature, Settings } from "../runtime/feature.ts";
 import { EXEMPT_NAMESPACES, scopePermissions } from "../runtime/scope/keeper.ts";
 import type { ScopedRule, ScopedWebhook } from "../runtime/scope/scope.ts";
@@ -12,10 +13,10 @@ import { NAMES } from "./names.ts";
 import { PROTECTION_LOG_PATH } from "./protection-log.ts";
 
 /** In order: each sees the pod as the earlier ones left it. */
-const POD_MUTATIONS: readonly ScopedRule[] = [readinessGateRule, sidecarRule, launchPriorityRule];
+const POD_MUTATIONS: readonly ScopedRule[] = [readinessGateRule, spreadRule, sidecarRule, launchPriorityRule];
 
 /** In the order in which their claims are written. */
-const POD_GUARDS: readonly ScopedRule[] = [budgetRule, flowControlRule];
+const POD_GUARDS: readonly ScopedRule[] = [budgetRule, flowControlRule, spreadDeletionRule];
 
 const podWebhookIsOn = ({ gates }: Settings): boolean => gates.PodWebhook;
 

@@ -47,10 +47,16 @@ export class Admitter {
   private async settle(request: AdmissionRequest, review: (context: Context) => Verdict): Promise<Verdict> {
     const { host, client, cache, settings } = this.around;
     const view = new CacheView(cache, client);
-    const verdict = await view.decide(() => review({ ...settings, view, now: host.clock.now(), random: host.random }));
+    const decide = (awards?: Context["awards"]): Promise<Verdict> =>
+      view.decide(() => review({ ...settings, view, now: host.clock.now(), random: host.random, awards }));
+    const first = await decide();
     const dryRun = isDryRun(request);
-    const claims = verdict.refusal ? [] : (verdict.claims ?? []);
-    const { refusal, effects = [] } = claims.length > 0 ? await this.committer.commit(claims, dryRun) : {};
+    const claims = first.refusal ? [] : (first.claims ?? []);
+    const settled = claims.length > 0 ? await this.committer.commit(claims, dryRun) : {};
+    const { refusal, effects = [], awards } = settled;
+    // The claims stand, and the second review only shapes the object to what they won.
+    const verdict = awards ? await decide(awards) : first;
+    if (verdict.refusal) await settled.withdraw?.();
     if (!dryRun) applyEffects(refusal ? effects : [...(verdict.effects ?? []), ...effects], COMPONENT, this.around);
     return refusal ? { refusal, warnings: verdict.warnings } : verdict;
   }

@@ -114,6 +114,7 @@ export class Lane {
     const view = new CacheView(cache, client);
     const { status, rulings } = await view.decide(() => {
       const context = { ...settings, view, now: host.clock.now(), random: host.random };
+      view.ask(batch.flatMap(({ claim }) => claim.reads ?? []));
       let object = base;
       const decided = batch.map(({ claim, record }) => {
         const ruling = rule(claim, object, context);

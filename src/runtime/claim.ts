@@ -1,3 +1,4 @@
+import type { ApiRequest } from "../kube/transport.ts";
 import type { KubeObject, Status } from "../kube/types.ts";
 import type { Effect } from "./effects.ts";
 import type { Context } from "./feature.ts";
@@ -10,6 +11,8 @@ export interface Ruling<T> {
   /** The object's whole status with the claim recorded in it. */
   readonly status?: object;
   readonly refusal?: Refusal;
+  /** What was granted, if the claim is for one of several things. */
+  readonly award?: string;
   /** The status without this claim, for when a later one is refused. Undefined leaves it as it is. */
   undo?(object: T): object | undefined;
   /** They take place if this refusal is the answer, or if every claim is granted. */
@@ -20,6 +23,12 @@ export interface Ruling<T> {
 export interface Claim<T extends KubeObject = KubeObject> {
   readonly source: Source<T>;
   readonly address: { readonly namespace?: string; readonly name: string };
+  /** Bookkeeping: if it is refused or cannot be stored, the request goes on without it. */
+  readonly optional?: true;
+  /** The award that the rule went by. If another is made, the rules run again, and find it in `awards` under this name. */
+  readonly assumes?: { readonly name: string; readonly award: string };
+  /** Live reads that `decide` will make. Those of claims that share a write are sent together. */
+  readonly reads?: readonly ApiRequest[];
   /**
    * Pure, and called again after each conflict. After a lost reply it meets its own record, which must not count twice.
    * The view's live reads are made after the object was read.

@@ -5,7 +5,24 @@ import type { Claim, Ruling } from "./claim.ts";
 import { CLAIM_PATIENCE, Lane, type Ledgers, rule } from "./claim-lane.ts";
 import { CacheView } from "./view.ts";
 
-export type Settlement = Pick<Ruling<KubeObject>, "refusal" | "effects">;
+export interface Settlement extends Pick<Ruling<KubeObject>, "refusal" | "effects"> {
+  /** Set if some claim was awarded something else than it assumed. */
+  readonly awards?: Readonly<Record<string, string>>;
+  /** Takes the granted claims back. */
+  withdraw?(): Promise<unknown>;
+}
+
+interface Granted {
+  readonly claim: Claim;
+  readonly ruling: Ruling<KubeObject>;
+}
+
+function surprises(granted: readonly Granted[]): Settlement["awards"] {
+  const awards = granted.flatMap(({ claim: { assumes }, ruling: { award } }) =>
+    assumes && award !== undefined && award !== assumes.award ? [[assumes.name, award] as const] : [],
+  );
+  return awards.length > 0 ? Object.fromEntries(awards) : undefined;
+}
 
 /** Stores claims. Every write is conditional on the version that was judged, so any number of replicas can run one. */
 export class Committer {
@@ -16,21 +33,25 @@ export class Committer {
   /** Grants all of the claims or none. They are written in order; of several refusals, the last one answers. */
   async commit(claims: readonly Claim[], dryRun = false): Promise<Settlement> {
     const deadline = this.around.host.clock.elapsed() + CLAIM_PATIENCE;
-    if (dryRun || (claims.length > 1 && !(await this.looksGrantable(claims)))) {
-      const rulings = await Promise.all(claims.map((claim) => this.submit(claim, false, deadline)));
-      const refused = rulings.findLast(({ refusal }) => refusal);
-      if (refused || dryRun) return refused ?? {};
+    const binding = claims.filter(({ optional }) => !optional);
+    if (dryRun || (binding.length > 1 && !(await this.looksGrantable(binding)))) {
+      const judged = await Promise.all(
+        binding.map(async (claim) => ({ claim, ruling: await this.submit(claim, false, deadline) })),
+      );
+      const refused = judged.findLast(({ ruling }) => ruling.refusal);
+      if (refused || dryRun) return refused?.ruling ?? { awards: surprises(judged) };
     }
-    const granted: { claim: Claim; ruling: Ruling<KubeObject> }[] = [];
+    const granted: Granted[] = [];
+    const withdraw = (): Promise<unknown> => Promise.all(granted.map((each) => this.undo(each.claim, each.ruling)));
     for (const claim of claims) {
       const ruling = await this.submit(claim, true, deadline);
-      if (ruling.refusal) {
-        await Promise.all(granted.map((each) => this.undo(each.claim, each.ruling)));
+      if (!ruling.refusal) granted.push({ claim, ruling });
+      else if (!claim.optional) {
+        await withdraw();
         return ruling;
       }
-      granted.push({ claim, ruling });
     }
-    return { effects: granted.flatMap(({ ruling }) => ruling.effects ?? []) };
+    return { effects: granted.flatMap(({ ruling }) => ruling.effects ?? []), awards: surprises(granted), withdraw };
   }
 
   private looksGrantable(claims: readonly Claim[]): Promise<boolean> {

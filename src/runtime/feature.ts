@@ -35,6 +35,8 @@ export interface Context extends Settings {
   readonly view: View;
   readonly now: number;
   readonly random: () => number;
+  /** In a second review of a request: what its claims were awarded, where that is not what they assumed. */
+  readonly awards?: Readonly<Record<string, string>>;
 }
 
 export interface PlanContext extends Context {

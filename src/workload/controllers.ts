@@ -78,7 +78,7 @@ export interface Reference {
 }
 
 /** A value with no slash that is not itself a version names the group. */
-function groupOf({ apiVersion = "" }: Reference): string {
+export function groupOf({ apiVersion = "" }: Reference): string {
   return apiVersion.includes("/") || /^v\d+((alpha|beta)\d+)?$/.test(apiVersion)
     ? splitApiVersion(apiVersion).group
     : apiVersion;
@@ -121,8 +121,12 @@ function discover<T>(view: View, path: string): T | undefined {
   return response.code === 404 ? undefined : (accepted(response) as T);
 }
 
-function throughScale(view: View, namespace: string | undefined, reference: Reference): Standing | undefined {
-  const { kind = "", name } = reference;
+/** Where the server keeps a kind, if it serves it. */
+export function discoverKind<T>(
+  view: View,
+  reference: Reference,
+): { resource: Resource<T>; scalable: boolean } | undefined {
+  const { kind = "" } = reference;
   const group = groupOf(reference);
   if (group !== "" && !isSubdomain(group)) return undefined;
   type Group = { readonly versions: readonly { readonly version: string }[] };
@@ -134,13 +138,20 @@ function throughScale(view: View, namespace: string | undefined, reference: Refe
     const served = discover<Resources>(view, groupPath({ group, version }))?.resources ?? [];
     const found = served.find((each) => each.kind === kind && !each.name.includes("/"));
     if (!found) continue;
-    if (!served.some((each) => each.name === `${found.name}/scale`)) return {};
-    const resource: Resource<Scale> = { group, version, kind, plural: found.name, namespaced: found.namespaced };
-    const scale = readLive(view, resource, { namespace, name }, "scale");
-    const selector = scale?.status?.selector ? parseSelector(scale.status.selector) : undefined;
-    return scale && { uid: scale.metadata?.uid, replicas: scale.spec?.replicas ?? 0, selector };
+    return {
+      resource: { group, version, kind, plural: found.name, namespaced: found.namespaced },
+      scalable: served.some((each) => each.name === `${found.name}/scale`),
+    };
   }
   return undefined;
+}
+
+export function throughScale(view: View, namespace: string | undefined, reference: Reference): Standing | undefined {
+  const found = discoverKind<Scale>(view, reference);
+  if (!found?.scalable) return found && {};
+  const scale = readLive(view, found.resource, { namespace, name: reference.name }, "scale");
+  const selector = scale?.status?.selector ? parseSelector(scale.status.selector) : undefined;
+  return scale && { uid: scale.metadata?.uid, replicas: scale.spec?.replicas ?? 0, selector };
 }
 
 function isSame(uid: string | undefined, other: string | undefined): boolean {

@@ -15,6 +15,7 @@ export interface PodRow {
   readonly pod: Pod;
   readonly revision: string;
   readonly updated: boolean;
+  readonly subset?: string;
   readonly state: string;
   readonly health: Health;
 }
@@ -27,6 +28,16 @@ export interface Overview {
   readonly verdict: { readonly text: string; readonly health: Health };
   /** The stages of a release, if the object has any. */
   readonly steps?: readonly { readonly label: string; readonly state: "done" | "current" | "ahead" }[];
+  /** The parts of a topology, in the order in which they fill. */
+  readonly subsets?: readonly {
+    readonly name: string;
+    readonly pods: number;
+    readonly ready: number;
+    /** Its size or bounds, such as `at most 3`. */
+    readonly limit: string;
+    readonly state: string;
+    readonly health: Health;
+  }[];
   /** Newest first. */
   readonly revisions: readonly {
     readonly hash: string;

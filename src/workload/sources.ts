@@ -3,6 +3,7 @@
 import { CLONESETS } from "../api/cloneset/kind.ts";
 import { IMAGE_PULL_JOBS } from "../api/images/kind.ts";
 import { ADVANCED_STATEFUL_SETS } from "../api/statefulset/kind.ts";
+import { WORKLOAD_SPREADS } from "../api/workload-spread/kind.ts";
 import { findCondition } from "../kube/conditions.ts";
 import { CLAIMS, NAMESPACES, NODES, REVISIONS } from "../kube/resource.ts";
 import type { Claim, KubeObject, Node } from "../kube/types.ts";
@@ -30,6 +31,7 @@ function slimClaim(claim: Claim): Claim {
 export const cloneSetSource = source(CLONESETS);
 export const imagePullJobSource = source(IMAGE_PULL_JOBS);
 export const advancedStatefulSetSource = source(ADVANCED_STATEFUL_SETS);
+export const spreadSource = source(WORKLOAD_SPREADS);
 export const revisionSource = source(REVISIONS);
 export const claimSource: Source<Claim> = { resource: CLAIMS, slimmer: () => slimClaim };
 export const namespaceSource: Source = { resource: NAMESPACES, slimmer: () => metadataOnly };

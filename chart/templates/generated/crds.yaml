@@ -4117,6 +4117,869 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: workloadspreads.apps.kruise.io
+  annotations:
+    helm.sh/resource-policy: keep
+    {{- with include "trimtab.caAnnotations" $ }}{{ nindent 4 . }}{{ end }}
+spec:
+  group: apps.kruise.io
+  scope: Namespaced
+  names:
+    kind: WorkloadSpread
+    listKind: WorkloadSpreadList
+    plural: workloadspreads
+    singular: workloadspread
+    shortNames:
+      - ws
+  conversion:
+    strategy: Webhook
+    webhook:
+      clientConfig:
+        service:
+          namespace: {{ .Values.installation.namespace | quote }}
+          name: kruise-webhook-service
+          path: /convert
+          port: 443
+      conversionReviewVersions:
+        - v1
+        - v1beta1
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: false
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A WorkloadSpread steers the new pods of a workload into ordered subsets of nodes, each with a limit.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always WorkloadSpread.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - targetRef
+                - subsets
+              properties:
+                targetRef:
+                  type: object
+                  required:
+                    - apiVersion
+                    - kind
+                    - name
+                  properties:
+                    apiVersion:
+                      type: string
+                      description: The workload's group and version.
+                    kind:
+                      type: string
+                      description: Deployment, ReplicaSet, CloneSet, Job, StatefulSet or a whitelisted kind.
+                    name:
+                      type: string
+                      description: The workload's name.
+                  description: The workload whose pods are spread. It need not exist yet, and cannot change.
+                targetFilter:
+                  type: object
+                  properties:
+                    selector:
+                      type: object
+                      properties:
+                        matchLabels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                          description: Labels that must all be present, with these values.
+                        matchExpressions:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - key
+                              - operator
+                            properties:
+                              key:
+                                type: string
+                                description: The label's key.
+                              operator:
+                                type: string
+                                description: In, NotIn, Exists or DoesNotExist.
+                              values:
+                                type: array
+                                items:
+                                  type: string
+                                description: The values for In and NotIn.
+                            description: One requirement on a label.
+                          description: Requirements that must all hold.
+                      description: "The pods to spread. Default: all."
+                      x-kubernetes-map-type: atomic
+                    replicasPathList:
+                      type: array
+                      items:
+                        type: string
+                      description: Dotted paths in the workload. Percentages are of the sum of their values.
+                  description: Spreads only a part of the workload.
+                scheduleStrategy:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: Fixed (the default) leaves pods pending that cannot be scheduled. Adaptive moves on to later subsets.
+                      enum:
+                        - Adaptive
+                        - Fixed
+                        - ""
+                    adaptive:
+                      type: object
+                      properties:
+                        rescheduleCriticalSeconds:
+                          type: integer
+                          format: int32
+                          description: "Seconds after which an unschedulable pod is deleted and its subset passed over. Default: never."
+                        disableSimulationSchedule:
+                          type: boolean
+                          description: "Has no effect: scheduling is never simulated."
+                      description: Settings for Adaptive.
+                  description: What happens when a subset's pods cannot be scheduled.
+                subsets:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                    properties:
+                      name:
+                        type: string
+                        description: Unique in this WorkloadSpread.
+                      maxReplicas:
+                        anyOf:
+                          - type: integer
+                          - type: string
+                        x-kubernetes-int-or-string: true
+                        description: "The most pods of one version. A percentage rounds up. Default: no limit."
+                      tolerations:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            key:
+                              type: string
+                              description: The taint's key. Empty, with Exists, stands for every taint.
+                            operator:
+                              type: string
+                              description: Equal (the default) or Exists.
+                            value:
+                              type: string
+                              description: The taint's value.
+                            effect:
+                              type: string
+                              description: NoSchedule, PreferNoSchedule or NoExecute. Empty stands for all.
+                            tolerationSeconds:
+                              type: integer
+                              format: int64
+                              description: How long a NoExecute taint is tolerated.
+                          description: A taint to tolerate, written as in a pod.
+                        description: Added to the tolerations of the subset's pods.
+                      patch:
+                        type: object
+                        description: A strategic merge patch for the subset's pods, with metadata and spec. It is applied last, so it wins.
+                        x-kubernetes-preserve-unknown-fields: true
+                      requiredNodeSelectorTerm:
+                        type: object
+                        properties:
+                          matchExpressions:
+                            type: array
+                            items:
+                              type: object
+                              required:
+                                - key
+                                - operator
+                              properties:
+                                key:
+                                  type: string
+                                  description: The label's key, or the field's path.
+                                operator:
+                                  type: string
+                                  description: In, NotIn, Exists, DoesNotExist, Gt or Lt.
+                                values:
+                                  type: array
+                                  items:
+                                    type: string
+                                  description: The values to compare with.
+                              description: One requirement on a node.
+                            description: Requirements on the node's labels.
+                          matchFields:
+                            type: array
+                            items:
+                              type: object
+                              required:
+                                - key
+                                - operator
+                              properties:
+                                key:
+                                  type: string
+                                  description: The label's key, or the field's path.
+                                operator:
+                                  type: string
+                                  description: In, NotIn, Exists, DoesNotExist, Gt or Lt.
+                                values:
+                                  type: array
+                                  items:
+                                    type: string
+                                  description: The values to compare with.
+                              description: One requirement on a node.
+                            description: Requirements on the node's name, as metadata.name.
+                        description: The nodes that the subset's pods must run on.
+                        x-kubernetes-map-type: atomic
+                      preferredNodeSelectorTerms:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                            - weight
+                            - preference
+                          properties:
+                            weight:
+                              type: integer
+                              format: int32
+                              description: From 1 to 100.
+                            preference:
+                              type: object
+                              properties:
+                                matchExpressions:
+                                  type: array
+                                  items:
+                                    type: object
+                                    required:
+                                      - key
+                                      - operator
+                                    properties:
+                                      key:
+                                        type: string
+                                        description: The label's key, or the field's path.
+                                      operator:
+                                        type: string
+                                        description: In, NotIn, Exists, DoesNotExist, Gt or Lt.
+                                      values:
+                                        type: array
+                                        items:
+                                          type: string
+                                        description: The values to compare with.
+                                    description: One requirement on a node.
+                                  description: Requirements on the node's labels.
+                                matchFields:
+                                  type: array
+                                  items:
+                                    type: object
+                                    required:
+                                      - key
+                                      - operator
+                                    properties:
+                                      key:
+                                        type: string
+                                        description: The label's key, or the field's path.
+                                      operator:
+                                        type: string
+                                        description: In, NotIn, Exists, DoesNotExist, Gt or Lt.
+                                      values:
+                                        type: array
+                                        items:
+                                          type: string
+                                        description: The values to compare with.
+                                    description: One requirement on a node.
+                                  description: Requirements on the node's name, as metadata.name.
+                              description: The nodes to favour.
+                              x-kubernetes-map-type: atomic
+                          description: One preference.
+                        description: Nodes that the scheduler should favour for the subset's pods.
+                    description: A group of nodes, and how many pods it takes.
+                  description: Each new pod goes to the first of these that has room.
+              description: Whose pods go where.
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation of the spec that this status describes.
+                subsetStatuses:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                      - replicas
+                      - missingReplicas
+                    properties:
+                      name:
+                        type: string
+                        description: The subset's name.
+                      replicas:
+                        type: integer
+                        format: int32
+                        description: Its pods that are neither terminating nor finished.
+                      missingReplicas:
+                        type: integer
+                        format: int32
+                        description: How many more it takes, or -1 if it has no limit.
+                      creatingPods:
+                        type: object
+                        additionalProperties:
+                          type: string
+                          description: When it was admitted.
+                          format: date-time
+                        description: Pods that were given a place and have not been seen yet.
+                      deletingPods:
+                        type: object
+                        additionalProperties:
+                          type: string
+                          description: When it was admitted.
+                          format: date-time
+                        description: Pods whose deletion was admitted, and whose place is free.
+                      conditions:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                            - type
+                            - status
+                          properties:
+                            type:
+                              type: string
+                              description: Schedulable.
+                            status:
+                              type: string
+                              description: True, False or Unknown.
+                            reason:
+                              type: string
+                              description: Sufficient or PodUnschedulable.
+                            message:
+                              type: string
+                              description: Why, for people.
+                            lastTransitionTime:
+                              type: string
+                              description: When its status last changed.
+                              format: date-time
+                            observedGeneration:
+                              type: integer
+                              format: int64
+                              description: The generation that it was worked out for.
+                          description: Whether the subset takes new pods.
+                        description: Schedulable, while rescheduling is on.
+                    description: One subset.
+                  description: The pods of all versions together.
+                versionedSubsetStatuses:
+                  type: object
+                  additionalProperties:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - name
+                        - replicas
+                        - missingReplicas
+                      properties:
+                        name:
+                          type: string
+                          description: The subset's name.
+                        replicas:
+                          type: integer
+                          format: int32
+                          description: Its pods that are neither terminating nor finished.
+                        missingReplicas:
+                          type: integer
+                          format: int32
+                          description: How many more it takes, or -1 if it has no limit.
+                        creatingPods:
+                          type: object
+                          additionalProperties:
+                            type: string
+                            description: When it was admitted.
+                            format: date-time
+                          description: Pods that were given a place and have not been seen yet.
+                        deletingPods:
+                          type: object
+                          additionalProperties:
+                            type: string
+                            description: When it was admitted.
+                            format: date-time
+                          description: Pods whose deletion was admitted, and whose place is free.
+                        conditions:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - type
+                              - status
+                            properties:
+                              type:
+                                type: string
+                                description: Schedulable.
+                              status:
+                                type: string
+                                description: True, False or Unknown.
+                              reason:
+                                type: string
+                                description: Sufficient or PodUnschedulable.
+                              message:
+                                type: string
+                                description: Why, for people.
+                              lastTransitionTime:
+                                type: string
+                                description: When its status last changed.
+                                format: date-time
+                              observedGeneration:
+                                type: integer
+                                format: int64
+                                description: The generation that it was worked out for.
+                            description: Whether the subset takes new pods.
+                          description: Schedulable, while rescheduling is on.
+                      description: One subset.
+                  description: The same for each version of the pods. Each version gets the full limits.
+              description: How full the subsets are.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: WorkloadName
+          type: string
+          jsonPath: .spec.targetRef.name
+          description: The target's name.
+        - name: WorkloadKind
+          type: string
+          jsonPath: .spec.targetRef.kind
+          description: The target's kind.
+        - name: Adaptive
+          type: boolean
+          jsonPath: .spec.scheduleStrategy.type[?(@ == "Adaptive")]
+          description: Whether the strategy is Adaptive.
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+    - name: v1beta1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A WorkloadSpread steers the new pods of a workload into ordered subsets of nodes, each with a limit.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always WorkloadSpread.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - targetRef
+                - subsets
+              properties:
+                targetRef:
+                  type: object
+                  required:
+                    - apiVersion
+                    - kind
+                    - name
+                  properties:
+                    apiVersion:
+                      type: string
+                      description: The workload's group and version.
+                    kind:
+                      type: string
+                      description: Deployment, ReplicaSet, CloneSet, Job, StatefulSet or a whitelisted kind.
+                    name:
+                      type: string
+                      description: The workload's name.
+                  description: The workload whose pods are spread. It need not exist yet, and cannot change.
+                targetFilter:
+                  type: object
+                  properties:
+                    selector:
+                      type: object
+                      properties:
+                        matchLabels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                          description: Labels that must all be present, with these values.
+                        matchExpressions:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - key
+                              - operator
+                            properties:
+                              key:
+                                type: string
+                                description: The label's key.
+                              operator:
+                                type: string
+                                description: In, NotIn, Exists or DoesNotExist.
+                              values:
+                                type: array
+                                items:
+                                  type: string
+                                description: The values for In and NotIn.
+                            description: One requirement on a label.
+                          description: Requirements that must all hold.
+                      description: "The pods to spread. Default: all."
+                      x-kubernetes-map-type: atomic
+                    replicasPathList:
+                      type: array
+                      items:
+                        type: string
+                      description: Dotted paths in the workload. Percentages are of the sum of their values.
+                  description: Spreads only a part of the workload.
+                scheduleStrategy:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: Fixed (the default) leaves pods pending that cannot be scheduled. Adaptive moves on to later subsets.
+                      enum:
+                        - Adaptive
+                        - Fixed
+                        - ""
+                    adaptive:
+                      type: object
+                      properties:
+                        rescheduleCriticalSeconds:
+                          type: integer
+                          format: int32
+                          description: "Seconds after which an unschedulable pod is deleted and its subset passed over. Default: never."
+                        disableSimulationSchedule:
+                          type: boolean
+                          description: "Has no effect: scheduling is never simulated."
+                      description: Settings for Adaptive.
+                  description: What happens when a subset's pods cannot be scheduled.
+                subsets:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                    properties:
+                      name:
+                        type: string
+                        description: Unique in this WorkloadSpread.
+                      maxReplicas:
+                        anyOf:
+                          - type: integer
+                          - type: string
+                        x-kubernetes-int-or-string: true
+                        description: "The most pods of one version. A percentage rounds up. Default: no limit."
+                      tolerations:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            key:
+                              type: string
+                              description: The taint's key. Empty, with Exists, stands for every taint.
+                            operator:
+                              type: string
+                              description: Equal (the default) or Exists.
+                            value:
+                              type: string
+                              description: The taint's value.
+                            effect:
+                              type: string
+                              description: NoSchedule, PreferNoSchedule or NoExecute. Empty stands for all.
+                            tolerationSeconds:
+                              type: integer
+                              format: int64
+                              description: How long a NoExecute taint is tolerated.
+                          description: A taint to tolerate, written as in a pod.
+                        description: Added to the tolerations of the subset's pods.
+                      patch:
+                        type: object
+                        description: A strategic merge patch for the subset's pods, with metadata and spec. It is applied last, so it wins.
+                        x-kubernetes-preserve-unknown-fields: true
+                      requiredNodeSelector:
+                        type: object
+                        properties:
+                          matchExpressions:
+                            type: array
+                            items:
+                              type: object
+                              required:
+                                - key
+                                - operator
+                              properties:
+                                key:
+                                  type: string
+                                  description: The label's key, or the field's path.
+                                operator:
+                                  type: string
+                                  description: In, NotIn, Exists, DoesNotExist, Gt or Lt.
+                                values:
+                                  type: array
+                                  items:
+                                    type: string
+                                  description: The values to compare with.
+                              description: One requirement on a node.
+                            description: Requirements on the node's labels.
+                          matchFields:
+                            type: array
+                            items:
+                              type: object
+                              required:
+                                - key
+                                - operator
+                              properties:
+                                key:
+                                  type: string
+                                  description: The label's key, or the field's path.
+                                operator:
+                                  type: string
+                                  description: In, NotIn, Exists, DoesNotExist, Gt or Lt.
+                                values:
+                                  type: array
+                                  items:
+                                    type: string
+                                  description: The values to compare with.
+                              description: One requirement on a node.
+                            description: Requirements on the node's name, as metadata.name.
+                        description: The nodes that the subset's pods must run on.
+                        x-kubernetes-map-type: atomic
+                      preferredNodeSelector:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                            - weight
+                            - preference
+                          properties:
+                            weight:
+                              type: integer
+                              format: int32
+                              description: From 1 to 100.
+                            preference:
+                              type: object
+                              properties:
+                                matchExpressions:
+                                  type: array
+                                  items:
+                                    type: object
+                                    required:
+                                      - key
+                                      - operator
+                                    properties:
+                                      key:
+                                        type: string
+                                        description: The label's key, or the field's path.
+                                      operator:
+                                        type: string
+                                        description: In, NotIn, Exists, DoesNotExist, Gt or Lt.
+                                      values:
+                                        type: array
+                                        items:
+                                          type: string
+                                        description: The values to compare with.
+                                    description: One requirement on a node.
+                                  description: Requirements on the node's labels.
+                                matchFields:
+                                  type: array
+                                  items:
+                                    type: object
+                                    required:
+                                      - key
+                                      - operator
+                                    properties:
+                                      key:
+                                        type: string
+                                        description: The label's key, or the field's path.
+                                      operator:
+                                        type: string
+                                        description: In, NotIn, Exists, DoesNotExist, Gt or Lt.
+                                      values:
+                                        type: array
+                                        items:
+                                          type: string
+                                        description: The values to compare with.
+                                    description: One requirement on a node.
+                                  description: Requirements on the node's name, as metadata.name.
+                              description: The nodes to favour.
+                              x-kubernetes-map-type: atomic
+                          description: One preference.
+                        description: Nodes that the scheduler should favour for the subset's pods.
+                    description: A group of nodes, and how many pods it takes.
+                  description: Each new pod goes to the first of these that has room.
+              description: Whose pods go where.
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation of the spec that this status describes.
+                subsetStatuses:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                      - replicas
+                      - missingReplicas
+                    properties:
+                      name:
+                        type: string
+                        description: The subset's name.
+                      replicas:
+                        type: integer
+                        format: int32
+                        description: Its pods that are neither terminating nor finished.
+                      missingReplicas:
+                        type: integer
+                        format: int32
+                        description: How many more it takes, or -1 if it has no limit.
+                      creatingPods:
+                        type: object
+                        additionalProperties:
+                          type: string
+                          description: When it was admitted.
+                          format: date-time
+                        description: Pods that were given a place and have not been seen yet.
+                      deletingPods:
+                        type: object
+                        additionalProperties:
+                          type: string
+                          description: When it was admitted.
+                          format: date-time
+                        description: Pods whose deletion was admitted, and whose place is free.
+                      conditions:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                            - type
+                            - status
+                          properties:
+                            type:
+                              type: string
+                              description: Schedulable.
+                            status:
+                              type: string
+                              description: True, False or Unknown.
+                            reason:
+                              type: string
+                              description: Sufficient or PodUnschedulable.
+                            message:
+                              type: string
+                              description: Why, for people.
+                            lastTransitionTime:
+                              type: string
+                              description: When its status last changed.
+                              format: date-time
+                            observedGeneration:
+                              type: integer
+                              format: int64
+                              description: The generation that it was worked out for.
+                          description: Whether the subset takes new pods.
+                        description: Schedulable, while rescheduling is on.
+                    description: One subset.
+                  description: The pods of all versions together.
+                versionedSubsetStatuses:
+                  type: object
+                  additionalProperties:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - name
+                        - replicas
+                        - missingReplicas
+                      properties:
+                        name:
+                          type: string
+                          description: The subset's name.
+                        replicas:
+                          type: integer
+                          format: int32
+                          description: Its pods that are neither terminating nor finished.
+                        missingReplicas:
+                          type: integer
+                          format: int32
+                          description: How many more it takes, or -1 if it has no limit.
+                        creatingPods:
+                          type: object
+                          additionalProperties:
+                            type: string
+                            description: When it was admitted.
+                            format: date-time
+                          description: Pods that were given a place and have not been seen yet.
+                        deletingPods:
+                          type: object
+                          additionalProperties:
+                            type: string
+                            description: When it was admitted.
+                            format: date-time
+                          description: Pods whose deletion was admitted, and whose place is free.
+                        conditions:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - type
+                              - status
+                            properties:
+                              type:
+                                type: string
+                                description: Schedulable.
+                              status:
+                                type: string
+                                description: True, False or Unknown.
+                              reason:
+                                type: string
+                                description: Sufficient or PodUnschedulable.
+                              message:
+                                type: string
+                                description: Why, for people.
+                              lastTransitionTime:
+                                type: string
+                                description: When its status last changed.
+                                format: date-time
+                              observedGeneration:
+                                type: integer
+                                format: int64
+                                description: The generation that it was worked out for.
+                            description: Whether the subset takes new pods.
+                          description: Schedulable, while rescheduling is on.
+                      description: One subset.
+                  description: The same for each version of the pods. Each version gets the full limits.
+              description: How full the subsets are.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: WorkloadName
+          type: string
+          jsonPath: .spec.targetRef.name
+          description: The target's name.
+        - name: WorkloadKind
+          type: string
+          jsonPath: .spec.targetRef.kind
+          description: The target's kind.
+        - name: Adaptive
+          type: boolean
+          jsonPath: .spec.scheduleStrategy.type[?(@ == "Adaptive")]
+          description: Whether the strategy is Adaptive.
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: rollouts.rollouts.kruise.io
   annotations:
     helm.sh/resource-policy: keep

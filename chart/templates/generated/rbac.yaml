@@ -191,6 +191,7 @@ rules:
       - podunavailablebudgets.policy.kruise.io
       - podunavailablebudgetaliases.apps.kruise.io
       - poddeletionflowcontrols.policy.kruise.io
+      - workloadspreads.apps.kruise.io
       - rollouts.rollouts.kruise.io
       - batchreleases.rollouts.kruise.io
   - apiGroups:
@@ -312,6 +313,36 @@ rules:
       - sidecarsets/status
     verbs:
       - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - statefulsets
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - workloadspreads
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - workloadspreads/status
+    verbs:
+      - patch
+  - apiGroups:
+      - batch
+    resources:
+      - jobs
+    verbs:
+      - get
+      - list
+      - watch
   - apiGroups:
       - coordination.k8s.io
     resources:
@@ -523,6 +554,14 @@ rules:
       - list
       - watch
   - apiGroups:
+      - apps.kruise.io
+    resources:
+      - workloadspreads
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
       - policy.kruise.io
     resources:
       - podunavailablebudgets
@@ -605,6 +644,19 @@ rules:
       - apps.kruise.io
     resources:
       - podunavailablebudgetaliases
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - workloadspreads
     verbs:
       - create
       - delete
@@ -712,6 +764,19 @@ rules:
       - apps.kruise.io
     resources:
       - podunavailablebudgetaliases
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - workloadspreads
     verbs:
       - create
       - delete

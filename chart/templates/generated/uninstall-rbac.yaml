@@ -68,6 +68,7 @@ rules:
       - podunavailablebudgets.policy.kruise.io
       - podunavailablebudgetaliases.apps.kruise.io
       - poddeletionflowcontrols.policy.kruise.io
+      - workloadspreads.apps.kruise.io
       - rollouts.rollouts.kruise.io
       - batchreleases.rollouts.kruise.io
   - apiGroups:
@@ -85,6 +86,7 @@ rules:
       - podunavailablebudgets.policy.kruise.io
       - podunavailablebudgetaliases.apps.kruise.io
       - poddeletionflowcontrols.policy.kruise.io
+      - workloadspreads.apps.kruise.io
       - rollouts.rollouts.kruise.io
       - batchreleases.rollouts.kruise.io
   - apiGroups:
@@ -196,6 +198,20 @@ rules:
       - apps.kruise.io
     resources:
       - sidecarsets/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - workloadspreads
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - workloadspreads/status
     verbs:
       - patch
   - apiGroups:

@@ -1,6 +1,5 @@
 /** Admission of requests that disrupt a pod. */
 import { type Budget, type GuardedOperation, OPERATIONS } from "../../api/budget/schema.ts";
-import { celText } from "../../kube/cel.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { isSubdomain } from "../../kube/meta.ts";
 import { COMPUTE_RESOURCES, qosClass } from "../../kube/pod-resources.ts";
@@ -17,6 +16,7 @@ import { hasUnavailableLabel } from "../../workload/budget/tally.ts";
 import { deploymentSource, sourceOf } from "../../workload/controllers.ts";
 import { isMirror, slimPod } from "../../workload/pod.ts";
 import { POD_DELETE, POD_DISRUPTIVE_UPDATE, POD_EVICT, POD_RESIZE, storedPod } from "../../workload/pod-requests.ts";
+import { podsOfWorkload } from "../../workload/pod-scope.ts";
 
 /** A resize that restarts a container is an `UPDATE`, and before Kubernetes 1.32 a `RESIZE` is a plain update. */
 const REQUESTS: Readonly<Record<GuardedOperation, readonly RequestKind[]>> = {
@@ -72,26 +72,11 @@ function operationOf({ operation, object, oldObject }: AdmissionRequest): Guarde
   return operation === "DELETE" ? "DELETE" : "EVICT";
 }
 
-function ownedBy(test: string): string {
-  return `has(oldObject.metadata.ownerReferences) && oldObject.metadata.ownerReferences.exists(o, ${test})`;
-}
-
-/** A target need not exist yet, so its pods are known by their owner's name. */
 function podsOf({ metadata: { namespace }, spec = {} }: Budget, { view }: Context): Scope[] {
   const { targetRef, selector } = spec;
   if (!targetRef) return selector ? [{ selector }] : [];
-  const { name = "", kind = "" } = targetRef;
-  if (!isSubdomain(name)) return [];
-  const source = sourceOf(targetRef);
-  if (!source) return [{}];
-  const values = [name];
-  if (source !== deploymentSource)
-    return [{ condition: ownedBy(`o.kind == ${celText(kind)} && o.name in VALUES`), values }];
-  const namedAfter =
-    'o.kind == "ReplicaSet" && o.name.contains("-") && o.name.substring(0, o.name.lastIndexOf("-")) in VALUES';
-  // It may have adopted a ReplicaSet of any name.
-  const own = view.get(source, { namespace, name })?.spec?.selector;
-  return [{ condition: ownedBy(namedAfter), values }, ...(own ? [{ selector: own }] : [])];
+  if (!isSubdomain(targetRef.name ?? "")) return [];
+  return sourceOf(targetRef) ? podsOfWorkload(view, namespace, targetRef, "oldObject") : [{}];
 }
 
 function scopesOf(budget: Budget, context: Context): Scope[] {

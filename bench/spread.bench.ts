@@ -1,0 +1,49 @@
+import { expect } from "vitest";
+import { WORKLOAD_SPREADS } from "../src/api/workload-spread/kind.ts";
+import { DEPLOYMENTS } from "../src/kube/resource.ts";
+import { eventually, ownSandboxTest } from "../test/support/cluster.ts";
+import { deployment } from "../test/support/protection.ts";
+import { Replicas } from "../test/support/replicas.ts";
+import { countBy, inZone, spread, spreadSettles, subsetOf } from "../test/support/topology.ts";
+
+const test = ownSandboxTest(["--nodes=6"]);
+const [PODS, ROUNDS] = [500, 3];
+
+/** Seconds from the scale-up until every pod exists, and until every pod is ready. */
+async function scaleUp(ns, name, subsets) {
+  await ns.create(DEPLOYMENTS, deployment({ name, replicas: 0, pod: { terminationGracePeriodSeconds: 0 } }));
+  if (subsets) {
+    await ns.create(WORKLOAD_SPREADS, spread(subsets, { name }));
+    await spreadSettles(ns, [0, 0, 0], name);
+  }
+  const started = performance.now();
+  const until = async (field) => {
+    await eventually(async () => expect((await ns.get(DEPLOYMENTS, name)).status[field]).toBe(PODS));
+    return Number(((performance.now() - started) / 1000).toFixed(1));
+  };
+  await ns.patch(DEPLOYMENTS, name, { spec: { replicas: PODS } });
+  const times = { created: await until("replicas"), ready: await until("readyReplicas") };
+  if (subsets) expect(countBy(await ns.pods(), subsetOf)).toEqual({ a: 100, b: 150, c: 250 });
+  await ns.kubectl(["delete", "ws,deployment", "--all"]);
+  await eventually(async () => expect((await ns.pods()).length).toBe(0));
+  return times;
+}
+
+test("a Deployment from 0 to 500 pods, without and with three limited subsets, on two replicas", async ({ ns }) => {
+  const replicas = await Replicas.start(ns.layout);
+  try {
+    for (let round = 1; round <= ROUNDS; round++) {
+      const without = await scaleUp(ns, `plain-${round}`);
+      const limited = await scaleUp(ns, `spread-${round}`, [
+        inZone("a", "20%"),
+        inZone("b", "30%"),
+        inZone("c", "50%"),
+      ]);
+      console.log(JSON.stringify({ without, spread: limited, ratio: (limited.ready / without.ready).toFixed(2) }));
+    }
+    const reviews = await replicas.metric('controller_runtime_webhook_requests_total{webhook="/mutate-pod"');
+    console.log(JSON.stringify({ "pods admitted by each replica": reviews }));
+  } finally {
+    await replicas.close();
+  }
+});

@@ -1,0 +1,64 @@
+/** Passes over a subset whose pods cannot be scheduled, and tries it again later. */
+import { SCHEDULABLE } from "../../api/topology.ts";
+import type { Subset, SubsetStatus, WorkloadSpread } from "../../api/workload-spread/schema.ts";
+import { RECOVERY_SECONDS } from "../../api/workload-spread/validate.ts";
+import { findCondition, transition } from "../../kube/conditions.ts";
+import { PODS } from "../../kube/resource.ts";
+import type { Notice } from "../../runtime/events.ts";
+import { type Action, earliest, remove, type Wait } from "../../runtime/plan.ts";
+import { isStuck, stuckAt } from "../../workload/placement.ts";
+import type { Pod } from "../../workload/pod.ts";
+import { criticalSecondsOf, isPassedOver } from "./places.ts";
+
+export interface Outlook {
+  readonly conditions?: SubsetStatus["conditions"];
+  readonly actions?: readonly Action[];
+  readonly wait?: Wait;
+  readonly notice?: Notice;
+  readonly wakeAt?: number;
+}
+
+export function outlookOf(spread: WorkloadSpread, subset: Subset, pods: readonly Pod[], now: number): Outlook {
+  const seconds = criticalSecondsOf(spread.spec);
+  if (seconds === undefined) return {};
+  const { name } = subset;
+  const before = spread.status?.subsetStatuses?.find((each) => each.name === name)?.conditions;
+  const movable = subset === spread.spec.subsets.at(-1) ? [] : pods;
+  const stuck = movable.filter((pod) => isStuck(pod, seconds, now));
+  const wasClosed = isPassedOver(spread, subset);
+  const reopensAt = Date.parse(findCondition(before, SCHEDULABLE)?.lastTransitionTime ?? "") + RECOVERY_SECONDS * 1000;
+  const closed = stuck.length > 0 || (wasClosed && now < reopensAt);
+  const state = closed
+    ? { status: "False", reason: "PodUnschedulable", message: `a pod found no node in ${seconds} s` }
+    : { status: "True", reason: "Sufficient", message: "" };
+  // Only once the condition is stored: otherwise the replacements would come straight back.
+  const actions = (wasClosed ? stuck : []).map(
+    (pod): Action => ({
+      what: "delete pod",
+      subject: pod.metadata.name,
+      reason: `subset ${name} had no node for it in ${seconds} s, so its replacement goes to another subset`,
+      // The scheduler may have found it a node since.
+      writes: [{ ...remove(PODS, pod), guard: "version" }],
+      events: { done: "ReschedulePod", failed: "DeletePodFailed" },
+    }),
+  );
+  const message = `subset ${name} could not schedule a pod, and gets no new ones for ${RECOVERY_SECONDS} s`;
+  return {
+    conditions: [
+      transition(before, { type: SCHEDULABLE, ...state, observedGeneration: spread.metadata.generation }, now),
+    ],
+    actions,
+    wait: closed
+      ? { reason: "SubsetUnschedulable", subject: name, message, event: "Warning", passive: true }
+      : undefined,
+    notice:
+      wasClosed && !closed
+        ? { type: "Normal", reason: "RecoverSchedulable", message: `subset ${name} takes new pods again` }
+        : undefined,
+    wakeAt: earliest(
+      [wasClosed ? reopensAt : undefined, ...movable.map((pod) => stuckAt(pod, seconds))].filter(
+        (time) => time !== undefined && time > now,
+      ),
+    ),
+  };
+}

@@ -1,0 +1,107 @@
+/** Admission of the WorkloadSpreads themselves. */
+import { WORKLOAD_SPREADS, workloadSpreadKind } from "../../api/workload-spread/kind.ts";
+import type { Subset, WorkloadSpread } from "../../api/workload-spread/schema.ts";
+import { specProblems } from "../../api/workload-spread/validate.ts";
+import { jsonEqual } from "../../kube/json.ts";
+import { describeProblem, forbidden, invalid, type Problem } from "../../kube/problem.ts";
+import type { ClaimTemplate, KubeObject, PodTemplate } from "../../kube/types.ts";
+import { type Change, type Findings, type Webhook, webhooksOf } from "../../runtime/admission.ts";
+import type { Context } from "../../runtime/feature.ts";
+import { liveView } from "../../runtime/live-view.ts";
+import { referenceKey, sourceOf } from "../../workload/controllers.ts";
+import { type PlacementAt, patchProblems, termProblems } from "../../workload/placement-admission.ts";
+import { cloneSetSource } from "../../workload/sources.ts";
+import { placementOf, spreadsIn } from "./membership.ts";
+import { criticalSecondsOf } from "./places.ts";
+import { spreadIsOn } from "./pod-rules.ts";
+import { readWorkload, targetKindOf } from "./target.ts";
+import { whitelisted } from "./whitelist.ts";
+
+/** The first release in which ReplicaSets heed deletion costs by default. */
+const COSTS_SINCE = 22;
+
+interface Templated extends KubeObject {
+  readonly spec?: { readonly template?: PodTemplate; readonly volumeClaimTemplates?: readonly ClaimTemplate[] };
+}
+
+function ownProblems({ spec }: WorkloadSpread): Problem[] {
+  return specProblems(spec, targetKindOf(spec.targetRef)?.byOrdinal ?? false);
+}
+
+function targetProblems({ object: { metadata, spec }, old }: Change<WorkloadSpread>, context: Context): Problem[] {
+  const { namespace, name } = metadata;
+  const field = "spec.targetRef";
+  const hasSameTarget = (other: WorkloadSpread): boolean =>
+    referenceKey(namespace, other.spec.targetRef) === referenceKey(namespace, spec.targetRef);
+  if (old) return hasSameTarget(old) ? [] : [forbidden(field, "its group, kind and name cannot be changed")];
+  const custom = targetKindOf(spec.targetRef) ? undefined : whitelisted(spec.targetRef, context);
+  if (typeof custom === "string") return [invalid(field, spec.targetRef, custom)];
+  const rival = spreadsIn(liveView(context.view, namespace), namespace).find(
+    (other) => other.metadata.name !== name && hasSameTarget(other),
+  );
+  return rival
+    ? [forbidden(field, `${name} is in conflict with other ${WORKLOAD_SPREADS.kind} ${rival.metadata.name}`)]
+    : [];
+}
+
+function subsetProblems({ object: { metadata, spec }, old }: Change<WorkloadSpread>, { view }: Context): Problem[] {
+  const { namespace } = metadata;
+  const isNew = (subset: Subset): boolean =>
+    !old?.spec.subsets.some((each) => jsonEqual(placementOf(each), placementOf(subset)));
+  const changed = spec.subsets.flatMap((subset, i): PlacementAt[] =>
+    isNew(subset) ? [{ ...placementOf(subset), field: `spec.subsets[${i}]` }] : [],
+  );
+  const patched = targetKindOf(spec.targetRef) && changed.some(({ patch }) => patch);
+  const target: Templated | undefined = patched ? readWorkload(view, namespace, spec.targetRef) : undefined;
+  const { template, volumeClaimTemplates: claims } = target?.spec ?? {};
+  return [
+    ...termProblems(view, namespace, changed, { required: "requiredNodeSelector", preferred: "preferredNodeSelector" }),
+    ...patchProblems(view, changed, template && { namespace, template, claims }),
+  ];
+}
+
+function warningsOf({ spec }: WorkloadSpread, { server }: Context): Problem[] {
+  const idle = spec.scheduleStrategy?.type === "Adaptive" && criticalSecondsOf(spec) === undefined;
+  const unheeded =
+    server.minor < COSTS_SINCE && targetKindOf(spec.targetRef)?.costed && sourceOf(spec.targetRef) !== cloneSetSource;
+  return [
+    ...(idle
+      ? [
+          {
+            field: "spec.scheduleStrategy.type",
+            message: "acts as Fixed until adaptive.rescheduleCriticalSeconds is set",
+          },
+        ]
+      : []),
+    ...(unheeded
+      ? [
+          {
+            field: "spec.targetRef",
+            message: "scale-in follows the subsets only from Kubernetes 1.22, or on 1.21 with its PodDeletionCost gate",
+          },
+        ]
+      : []),
+  ];
+}
+
+function validate(change: Change<WorkloadSpread>, context: Context): Findings {
+  const { object, old } = change;
+  const tolerated = new Set(old && ownProblems(old).map(describeProblem));
+  const own = ownProblems(object).filter((problem) => !tolerated.has(describeProblem(problem)));
+  return {
+    problems: own.length > 0 ? own : [...targetProblems(change, context), ...subsetProblems(change, context)],
+    warnings: warningsOf(object, context),
+  };
+}
+
+const GATE_IS_OFF = { code: 403, reason: "Forbidden", message: "the WorkloadSpread feature gate is off" };
+
+export const SPREAD_WEBHOOKS = webhooksOf(workloadSpreadKind, { refusesAsBadRequest: true, validate }).map(
+  (webhook): Webhook => ({
+    ...webhook,
+    review: (request, context) =>
+      spreadIsOn(context) || request.oldObject?.metadata.deletionTimestamp
+        ? webhook.review(request, context)
+        : { refusal: GATE_IS_OFF },
+  }),
+);

@@ -1,0 +1,100 @@
+/** Deletion costs, which make the workload's own scale-in empty the subsets from the last one backwards. */
+import { ANNOTATION } from "../../api/keys.ts";
+import type { WorkloadSpread } from "../../api/workload-spread/schema.ts";
+import { compareText } from "../../kube/json.ts";
+import type { Context } from "../../runtime/feature.ts";
+import { groupBy } from "../../runtime/scope/terms.ts";
+import { isReady } from "../../workload/availability.ts";
+import { byController, deploymentSource, referenceKey, sourceOf } from "../../workload/controllers.ts";
+import { markedOffset } from "../../workload/deletion-cost.ts";
+import type { Pod } from "../../workload/pod.ts";
+import { inUpdateOrder } from "../../workload/pod-order.ts";
+import { REPLICA_SET_ANNOTATION, replicaSetSource } from "../../workload/replica-set.ts";
+import { type Member, UNASSIGNED } from "./members.ts";
+import { isOverflow, versionOf } from "./membership.ts";
+import type { Limits } from "./target.ts";
+
+const STEP = 100;
+
+export interface Cost {
+  /** Undefined for a pod that should have none of ours. */
+  readonly value?: number;
+  readonly reason: string;
+}
+
+export function costWithin(at: number, subsets: number): number {
+  return STEP * (subsets - at);
+}
+
+/** Undefined if every version counts as the newest. */
+function newestVersion(spread: WorkloadSpread, active: readonly Member[], context: Context): string | undefined {
+  const { namespace } = spread.metadata;
+  const { targetRef } = spread.spec;
+  if (sourceOf(targetRef) !== deploymentSource) {
+    const created = ({ pod }: Member): string => pod.metadata.creationTimestamp;
+    return active.toSorted((a, b) => compareText(created(a), created(b))).at(-1)?.version;
+  }
+  const newest = context.view
+    .find(replicaSetSource, byController, referenceKey(namespace, targetRef))
+    .map((set) => ({ set, revision: Number(set.metadata.annotations?.[REPLICA_SET_ANNOTATION.revision] ?? 0) }))
+    .sort((a, b) => b.revision - a.revision)[0];
+  return newest && versionOf(spread, newest.set.spec.template, context);
+}
+
+/** The pods that are the least loss: as a ReplicaSet sees it, and among the ready ones as a marker does. */
+function excessOf(pods: readonly Pod[], limit = pods.length): Pod[] {
+  if (pods.length <= limit) return [];
+  const marked = (pod: Pod): number => (isReady(pod) ? markedOffset(pod) : -STEP);
+  return inUpdateOrder(pods)
+    .sort((a, b) => marked(a) - marked(b))
+    .slice(0, pods.length - limit);
+}
+
+export function costsOf(
+  spread: WorkloadSpread,
+  active: readonly Member[],
+  limits: Limits,
+  context: Context,
+): Map<Pod, Cost> {
+  const { subsets } = spread.spec;
+  const newest = newestVersion(spread, active, context);
+  const costs = new Map<Pod, Cost>();
+  const set = (pod: Pod, base: number, reason: string): unknown =>
+    costs.set(pod, { value: base + markedOffset(pod), reason });
+  for (const [version, members] of groupBy(active, (member) => member.version)) {
+    const podsAt = (position: number): Pod[] => members.filter(({ at }) => at === position).map(({ pod }) => pod);
+    const isOld = version !== (newest ?? version);
+    let overfull = false;
+    for (const [at, { name }] of subsets.entries()) {
+      // A rollout fills the first subset first, so that is where old pods must leave first.
+      const rank = isOld ? subsets.length - 1 - at : at;
+      const [pods, where] = [podsAt(at), `the limit of subset ${name}${isOld ? ", on an old version" : ""}`];
+      const excess = excessOf(pods, limits[at]);
+      for (const pod of pods) set(pod, costWithin(rank, subsets.length), `it is within ${where}`);
+      for (const pod of excess) set(pod, -STEP * (rank + 1), `it is beyond ${where}`);
+      overfull ||= excess.length > 0;
+    }
+    for (const pod of podsAt(UNASSIGNED)) {
+      if (isOverflow(pod) && !overfull)
+        costs.set(pod, { reason: "no subset had room for it, and none is over its limit" });
+      else set(pod, -STEP * (subsets.length + 1), "it is in no subset");
+    }
+  }
+  return costs;
+}
+
+/** Undefined if the pod has its cost already. A pod that we let go of gets back the cost that a marker asked for. */
+export function costPatch({ metadata: { name } }: WorkloadSpread, pod: Pod, { value }: Cost): object | undefined {
+  const { deletionCost, deletionCostBy, markedDeletionCost } = ANNOTATION;
+  const own = pod.metadata.annotations ?? {};
+  if (value === undefined) {
+    const annotations = {
+      [deletionCost]: own[markedDeletionCost] ?? null,
+      [deletionCostBy]: null,
+      [markedDeletionCost]: null,
+    };
+    return own[deletionCostBy] === undefined ? undefined : { metadata: { annotations } };
+  }
+  if (own[deletionCost] === String(value) && own[deletionCostBy] === name) return undefined;
+  return { metadata: { annotations: { [deletionCost]: String(value), [deletionCostBy]: name } } };
+}

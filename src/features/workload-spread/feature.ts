@@ -1,0 +1,80 @@
+import { WORKLOAD_SPREADS, workloadSpreadKind } from "../../api/workload-spread/kind.ts";
+import { jsonEqual } from "../../kube/json.ts";
+import { controllerOf } from "../../kube/meta.ts";
+import { apiVersionOf, CONFIG_MAPS, NODES, PODS } from "../../kube/resource.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import { allow, type Controller, type Feature, forObject, on, READ } from "../../runtime/feature.ts";
+import { itself } from "../../runtime/source.ts";
+import type { View } from "../../runtime/view.ts";
+import { REPLICATED_SOURCES, type Reference, referenceKey, sourceOf } from "../../workload/controllers.ts";
+import { podSource } from "../../workload/pod.ts";
+import { replicaSetSource } from "../../workload/replica-set.ts";
+import { nodeSource, spreadSource } from "../../workload/sources.ts";
+import { TEMPLATE_CHECK_PERMISSION } from "../../workload/template-admission.ts";
+import { SPREAD_WEBHOOKS } from "./admission.ts";
+import { spreadsIn, VERSIONED_KINDS } from "./membership.ts";
+import { planSpread } from "./plan.ts";
+import { spreadIsOn } from "./pod-rules.ts";
+import { TARGET_KINDS, targetKindOf } from "./target.ts";
+
+/** The spreads that may be over an object. Any in its namespace with a custom target may. */
+function spreadsOver(object: KubeObject, view: View, own?: Reference): string[] {
+  const { namespace } = object.metadata;
+  const spreads = spreadsIn(view, namespace);
+  if (spreads.length === 0) return [];
+  const owner = controllerOf(object);
+  const set =
+    owner && sourceOf(owner) === replicaSetSource && view.peek(replicaSetSource, { namespace, name: owner.name });
+  const keys = [own, owner, set && controllerOf(set)].map((each) => each && referenceKey(namespace, each));
+  return spreads
+    .filter(({ spec: { targetRef } }) => !targetKindOf(targetRef) || keys.includes(referenceKey(namespace, targetRef)))
+    .flatMap(itself);
+}
+
+const shapeOf = ({ metadata }: KubeObject): unknown => [
+  metadata.generation,
+  metadata.ownerReferences,
+  metadata.annotations,
+];
+
+const controller: Controller = {
+  name: "workloadspread-controller",
+  enabled: spreadIsOn,
+  triggers: [
+    on(spreadSource, itself),
+    // One that goes leaves its pods to any other that reaches them.
+    on(spreadSource, ({ metadata }, view) => spreadsIn(view, metadata.namespace).flatMap(itself), {
+      matters: () => false,
+    }),
+    on(podSource, (pod, view) => spreadsOver(pod, view)),
+    on(nodeSource, (_, view) => view.all(spreadSource).flatMap(itself), {
+      onDemand: true,
+      matters: (old, next) => !jsonEqual(old.metadata.labels, next.metadata.labels),
+    }),
+    ...REPLICATED_SOURCES.map((source) => {
+      const kind = { apiVersion: apiVersionOf(source.resource), kind: source.resource.kind };
+      return on(source, (workload, view) => spreadsOver(workload, view, { ...kind, name: workload.metadata.name }), {
+        onDemand: true,
+        matters: (old, next) => !jsonEqual(shapeOf(old), shapeOf(next)),
+      });
+    }),
+  ],
+  plan: forObject(spreadSource, planSpread),
+};
+
+export const workloadSpread: Feature = {
+  kinds: [workloadSpreadKind],
+  controllers: [controller],
+  webhooks: SPREAD_WEBHOOKS,
+  flags: [VERSIONED_KINDS],
+  permissions: [
+    allow(WORKLOAD_SPREADS, READ),
+    allow(WORKLOAD_SPREADS, ["patch"], "status"),
+    allow(PODS, [...READ, "patch", "delete"]),
+    allow(NODES, READ),
+    allow(CONFIG_MAPS, ["get"]),
+    ...TARGET_KINDS.map(({ resource }) => allow(resource, READ)),
+    { apiGroups: ["*"], resources: ["*/scale"], verbs: ["get"] },
+    TEMPLATE_CHECK_PERMISSION,
+  ],
+};

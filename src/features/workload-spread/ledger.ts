@@ -1,0 +1,96 @@
+/** Brings the places that admission recorded into line with the pods that exist. */
+import type { WorkloadSpread } from "../../api/workload-spread/schema.ts";
+import { entry } from "../../kube/meta.ts";
+import type { StringMap } from "../../kube/types.ts";
+import type { Notice } from "../../runtime/events.ts";
+import type { Context } from "../../runtime/feature.ts";
+import { groupBy } from "../../runtime/scope/terms.ts";
+import { isActive, podSource } from "../../workload/pod.ts";
+import type { Member } from "./members.ts";
+import { type Tally, talliesOf } from "./places.ts";
+
+const CREATION_PATIENCE = 30_000;
+const DELETION_PATIENCE = 15_000;
+
+export interface Ledger {
+  /** By version, one tally for each subset. */
+  readonly versions: ReadonlyMap<string, readonly Tally[]>;
+  readonly notices: readonly Notice[];
+  /** When each remaining entry expires. */
+  readonly deadlines: readonly number[];
+}
+
+const createdSince = ({ pod }: Member, time: string): boolean =>
+  Date.parse(pod.metadata.creationTimestamp) >= Date.parse(time);
+
+export function settleLedger(spread: WorkloadSpread, members: readonly Member[], { view, now }: Context): Ledger {
+  const notices: Notice[] = [];
+  const deadlines: number[] = [];
+  const byKey = new Map(members.map((member) => [member.key, member]));
+  const byName = new Map(members.map((member) => [member.pod.metadata.name, member]));
+
+  function remaining(
+    entries: StringMap = {},
+    isOpen: (key: string, time: string) => boolean,
+    patience: number,
+    expired: (key: string) => Notice,
+  ): StringMap | undefined {
+    const kept = Object.entries(entries).filter(([key, time]) => {
+      if (!isOpen(key, time)) return false;
+      const deadline = Date.parse(time) + patience;
+      // Only a list made after the deadline shows that it never happened; a watch may be late.
+      const waits = now < deadline || view.relist(podSource, spread.metadata.namespace) < deadline;
+      if (waits) deadlines.push(deadline);
+      else notices.push(expired(key));
+      return waits;
+    });
+    return kept.length > 0 ? Object.fromEntries(kept) : undefined;
+  }
+
+  function settled({ name, creatingPods, deletingPods }: Tally, active: readonly Member[]): Tally {
+    const here = new Set(active);
+    // A name can be used again, so the pod that bears it may be the one before.
+    const isUnseen = (key: string, time: string): boolean => {
+      const member = byKey.get(key);
+      if (!member || key !== member.pod.metadata.name) return !member;
+      return !createdSince(member, time) && !(here.has(member) && !entry(deletingPods, key));
+    };
+    const isStaying = (key: string, time: string): boolean => {
+      const member = byName.get(key);
+      return member !== undefined && here.has(member) && !createdSince(member, time);
+    };
+    return {
+      name,
+      replicas: active.length,
+      creatingPods: remaining(creatingPods, isUnseen, CREATION_PATIENCE, (key) => ({
+        type: "Warning",
+        reason: "CreatePodFailed",
+        message: `pod ${key} was given a place in subset ${name} but was never created, so the place is free again`,
+      })),
+      deletingPods: remaining(deletingPods, isStaying, DELETION_PATIENCE, (key) => ({
+        type: "Warning",
+        reason: "DeletePodFailed",
+        message: `the deletion of pod ${key} was admitted but did not happen, so it counts in subset ${name} again`,
+      })),
+    };
+  }
+
+  const active = new Map<string, readonly Member[]>(
+    groupBy(
+      members.filter(({ pod }) => isActive(pod)),
+      ({ version }) => version,
+    ),
+  );
+  const names = new Set([...Object.keys(spread.status?.versionedSubsetStatuses ?? {}), ...active.keys()]);
+  const versions = [...names].flatMap((version) => {
+    const pods = active.get(version) ?? [];
+    const tallies = talliesOf(spread, version).map((tally, i) =>
+      settled(
+        tally,
+        pods.filter(({ at }) => at === i),
+      ),
+    );
+    return pods.length > 0 || tallies.some(({ creatingPods }) => creatingPods) ? [[version, tallies] as const] : [];
+  });
+  return { versions: new Map(versions), notices, deadlines };
+}

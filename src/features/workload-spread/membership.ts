@@ -1,0 +1,144 @@
+/** Which WorkloadSpread a pod belongs to, in which subset, and of which version. */
+import { ANNOTATION, LABEL } from "../../api/keys.ts";
+import type { Subset, WorkloadSpread } from "../../api/workload-spread/schema.ts";
+import { compareText, isObject, parseJson } from "../../kube/json.ts";
+import { controllerOf } from "../../kube/meta.ts";
+import { matches } from "../../kube/selector.ts";
+import type { DraftMeta } from "../../kube/types.ts";
+import type { Context, Flag, Settings } from "../../runtime/feature.ts";
+import { byNamespace } from "../../runtime/source.ts";
+import type { View } from "../../runtime/view.ts";
+import {
+  deploymentSource,
+  podsControlledBy,
+  type Reference,
+  referenceKey,
+  sourceOf,
+} from "../../workload/controllers.ts";
+import type { Placement } from "../../workload/placement.ts";
+import { type Pod, podSource } from "../../workload/pod.ts";
+import { replicaSetSource } from "../../workload/replica-set.ts";
+import { hashOf } from "../../workload/revisions.ts";
+import { spreadSource } from "../../workload/sources.ts";
+import { readWorkload, targetKindOf } from "./target.ts";
+import { isOfKind, whitelisted } from "./whitelist.ts";
+
+const ANY_VERSION = "versionIgnored";
+/** Owner references can form a ring. */
+const LONGEST_CHAIN = 8;
+
+export const VERSIONED_KINDS: Flag = {
+  name: "ws-enabled-versioned-status",
+  description: "kinds, separated by commas, in which each version of the pods gets a WorkloadSpread's full limits",
+  default: "deployment,replicaset",
+};
+
+type Draft = { readonly metadata: DraftMeta };
+
+/** The annotation that admission or adoption leaves on a pod. */
+export interface Match {
+  readonly name: string;
+  readonly subset: string;
+  /** The key of its place, for a pod that had no name when it was admitted. */
+  readonly uid?: string;
+}
+
+export function matchOf({ metadata }: Draft): Match | undefined {
+  const value = parseJson(metadata.annotations?.[ANNOTATION.matchedSpread]);
+  if (!isObject(value) || typeof value.name !== "string" || typeof value.subset !== "string") return undefined;
+  return { name: value.name, subset: value.subset, uid: typeof value.uid === "string" ? value.uid : undefined };
+}
+
+export function isOverflow({ metadata }: Draft): boolean {
+  return metadata.annotations?.[ANNOTATION.overflow] === "true";
+}
+
+export function placementOf({ requiredNodeSelector, preferredNodeSelector, tolerations, patch }: Subset): Placement {
+  return { required: requiredNodeSelector, preferred: preferredNodeSelector, tolerations, patch };
+}
+
+export function versionOf({ spec }: WorkloadSpread, pod: Draft, { flags }: Settings): string {
+  const kinds = String(flags[VERSIONED_KINDS.name] ?? VERSIONED_KINDS.default)
+    .toLowerCase()
+    .split(/\s*,\s*/);
+  if (![spec.targetRef, controllerOf(pod)].some((it) => it && kinds.includes(it.kind.toLowerCase())))
+    return ANY_VERSION;
+  const { labels = {} } = pod.metadata;
+  return labels[LABEL.templateHash] || hashOf(labels[LABEL.revision] ?? "") || ANY_VERSION;
+}
+
+/** Oldest first. The schema lets one have no spec, and such a one is left out. */
+export function spreadsIn(view: View, namespace: string | undefined): WorkloadSpread[] {
+  return view
+    .find(spreadSource, byNamespace, namespace ?? "")
+    .filter(({ spec }) => spec?.subsets)
+    .sort(({ metadata: a }, { metadata: b }) =>
+      compareText(a.creationTimestamp + a.name, b.creationTimestamp + b.name),
+    );
+}
+
+/** A ReplicaSet creates pods before a watch has shown it, or shown that a Deployment adopted it. */
+function controllerAbove(view: View, namespace: string | undefined, owner: Reference): Reference | undefined {
+  const cached =
+    sourceOf(owner) === replicaSetSource ? view.get(replicaSetSource, { namespace, name: owner.name }) : undefined;
+  const known = cached && cached.metadata.uid === owner.uid ? controllerOf(cached) : undefined;
+  const live = known ? undefined : readWorkload(view, namespace, owner);
+  return known ?? (live && controllerOf(live));
+}
+
+/** How many owners lie between this one and the target, or undefined if the chain does not reach it. */
+function distance(
+  { metadata: { namespace }, spec: { targetRef } }: WorkloadSpread,
+  from: Reference,
+  context: Context,
+): number | undefined {
+  const custom = targetKindOf(targetRef) ? undefined : whitelisted(targetRef, context);
+  if (typeof custom === "string") return undefined;
+  const leadsOn = (owner: Reference): boolean =>
+    custom
+      ? !!targetKindOf(owner) || !!custom.subresources?.some((kind) => isOfKind(owner, kind))
+      : sourceOf(targetRef) === deploymentSource && sourceOf(owner) === replicaSetSource;
+  let owner: Reference | undefined = from;
+  for (let steps = 0; owner && steps < LONGEST_CHAIN; steps++) {
+    if (referenceKey(namespace, owner) === referenceKey(namespace, targetRef)) return steps;
+    owner = leadsOn(owner) ? controllerAbove(context.view, namespace, owner) : undefined;
+  }
+  return undefined;
+}
+
+/** Finds the WorkloadSpread of each pod in a namespace. If several reach a pod, the one nearest to it has it. */
+export function spreadFinder(
+  namespace: string | undefined,
+  context: Context,
+): (pod: Draft) => WorkloadSpread | undefined {
+  const spreads = spreadsIn(context.view, namespace);
+  const byOwner = new Map<string, readonly WorkloadSpread[]>();
+  const reaching = (owner: Reference): WorkloadSpread[] =>
+    spreads
+      .map((spread) => ({ spread, steps: distance(spread, owner, context) ?? LONGEST_CHAIN }))
+      .filter(({ steps }) => steps < LONGEST_CHAIN)
+      .sort((a, b) => a.steps - b.steps)
+      .map(({ spread }) => spread);
+  return (pod) => {
+    const owner = controllerOf(pod);
+    if (!owner) return undefined;
+    const found = byOwner.get(owner.uid) ?? reaching(owner);
+    byOwner.set(owner.uid, found);
+    // A subset's patch may have changed the labels that the filter went by.
+    return found.find(
+      ({ metadata, spec }) =>
+        matches(spec.targetFilter?.selector ?? {}, pod.metadata.labels) || matchOf(pod)?.name === metadata.name,
+    );
+  };
+}
+
+/** Terminating and finished ones are included. */
+export function podsOf(spread: WorkloadSpread, context: Context): Pod[] {
+  const { namespace, uid } = spread.metadata;
+  const { targetRef } = spread.spec;
+  const candidates = targetKindOf(targetRef)
+    ? podsControlledBy(context.view, namespace, targetRef)
+    : context.view.find(podSource, byNamespace, namespace ?? "");
+  const spreadOf = spreadFinder(namespace, context);
+  return candidates.filter((pod) => spreadOf(pod)?.metadata.uid === uid);
+}

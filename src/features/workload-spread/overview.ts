@@ -1,0 +1,104 @@
+import { LABEL } from "../../api/keys.ts";
+import { workloadSpreadKind } from "../../api/workload-spread/kind.ts";
+import type { Subset, WorkloadSpread } from "../../api/workload-spread/schema.ts";
+import { scaled } from "../../kube/int-or-percent.ts";
+import { matches } from "../../kube/selector.ts";
+import { byNamespace } from "../../runtime/source.ts";
+import type { View } from "../../runtime/view.ts";
+import { isReady } from "../../workload/availability.ts";
+import { lookUp, podsControlledBy, sourceOf } from "../../workload/controllers.ts";
+import { describePod, type Overview, type PodRow, type Viewer } from "../../workload/overview.ts";
+import { isActive, type Pod, podSource } from "../../workload/pod.ts";
+import { hashOf } from "../../workload/revisions.ts";
+import { spreadSource } from "../../workload/sources.ts";
+import { matchOf } from "./membership.ts";
+import { criticalSecondsOf, isPassedOver } from "./places.ts";
+
+type SubsetRow = NonNullable<Overview["subsets"]>[number];
+
+function podsIn(view: View, { metadata: { namespace, name }, spec }: WorkloadSpread): Pod[] {
+  const owned = podsControlledBy(view, namespace, spec.targetRef).filter((pod) =>
+    matches(spec.targetFilter?.selector ?? {}, pod.metadata.labels),
+  );
+  const matched = view.find(podSource, byNamespace, namespace ?? "").filter((pod) => matchOf(pod)?.name === name);
+  return [...new Set([...owned, ...matched])];
+}
+
+function rowOf(spread: WorkloadSpread, subset: Subset, pods: readonly PodRow[], size: number | undefined): SubsetRow {
+  const { name, maxReplicas } = subset;
+  const own = pods.filter((row) => row.subset === name);
+  const relative = typeof maxReplicas === "string";
+  const most = relative && size === undefined ? undefined : scaled(maxReplicas, size ?? 0, "up");
+  const limit =
+    maxReplicas === undefined
+      ? "none"
+      : relative && most !== undefined
+        ? `${most} (${maxReplicas})`
+        : String(maxReplicas);
+  const row = { name, pods: own.length, ready: own.filter(({ pod }) => isReady(pod)).length, limit };
+  if (isPassedOver(spread, subset)) return { ...row, state: "Unschedulable", health: "bad" };
+  if (most !== undefined && own.length > most) return { ...row, state: "Over its limit", health: "busy" };
+  const missing = spread.status?.subsetStatuses?.find((each) => each.name === name)?.missingReplicas;
+  return {
+    ...row,
+    state: (most === undefined ? missing === 0 : own.length === most) ? "Full" : "Has room",
+    health: "good",
+  };
+}
+
+function verdictOf(
+  { metadata, status }: WorkloadSpread,
+  subsets: readonly SubsetRow[],
+  pods: readonly PodRow[],
+): Overview["verdict"] {
+  if (status?.observedGeneration !== metadata.generation)
+    return { text: "The controller has not seen the latest change yet.", health: "busy" };
+  const closed = subsets.find(({ health }) => health === "bad");
+  if (closed)
+    return { text: `Subset ${closed.name} could not schedule a pod, so new pods pass it over.`, health: "bad" };
+  const troubled = pods.find(({ health }) => health === "bad");
+  if (troubled) return { text: `Pod ${troubled.pod.metadata.name} is in ${troubled.state}.`, health: "bad" };
+  const over = subsets.find(({ health }) => health === "busy");
+  if (over)
+    return {
+      text: `Subset ${over.name} is over its limit until a rollout ends or the workload scales in.`,
+      health: "busy",
+    };
+  const outside = pods.filter(({ subset }) => !subset).length;
+  return outside > 0
+    ? { text: `${outside} of the pods ${outside === 1 ? "is" : "are"} in no subset.`, health: "busy" }
+    : { text: "Every pod is in a subset, within its limit.", health: "good" };
+}
+
+export const workloadSpreadViewer: Viewer = {
+  kind: workloadSpreadKind,
+  overview(address, view, now) {
+    const spread = view.get(spreadSource, address);
+    if (!spread?.spec) return undefined;
+    const { targetRef, targetFilter, subsets, scheduleStrategy } = spread.spec;
+    const pods = podsIn(view, spread).map((pod): PodRow => {
+      const { labels = {} } = pod.metadata;
+      const match = matchOf(pod);
+      const subset = subsets.find(({ name }) => name === match?.subset && match.name === spread.metadata.name)?.name;
+      const revision = labels[LABEL.templateHash] ?? hashOf(labels[LABEL.revision] ?? "");
+      return { pod, revision, updated: false, subset, ...describePod(pod, 0, now) };
+    });
+    const active = pods.filter(({ pod }) => isActive(pod));
+    const watched = sourceOf(targetRef) && !targetFilter?.replicasPathList?.length;
+    const size = watched ? lookUp(view, address.namespace, targetRef)?.replicas : undefined;
+    const rows = subsets.map((subset) => rowOf(spread, subset, active, size));
+    const seconds = criticalSecondsOf(spread.spec);
+    return {
+      facts: [
+        `${targetRef.kind} ${targetRef.name}`,
+        scheduleStrategy?.type || "Fixed",
+        ...(seconds ? [`moves on after ${seconds} s`] : []),
+      ],
+      progress: { done: active.filter(({ subset }) => subset).length, total: active.length, label: "in a subset" },
+      verdict: verdictOf(spread, rows, active),
+      subsets: rows,
+      revisions: [],
+      pods,
+    };
+  },
+};

@@ -1,0 +1,133 @@
+/** The places in the subsets, as status records them, and the claims that take and free one. */
+import { SCHEDULABLE } from "../../api/topology.ts";
+import type {
+  SpreadSpec,
+  SpreadStatus,
+  Subset,
+  SubsetStatus,
+  WorkloadSpread,
+} from "../../api/workload-spread/schema.ts";
+import { findCondition } from "../../kube/conditions.ts";
+import { entry, isTerminating, timestamp, withEntries } from "../../kube/meta.ts";
+import { PODS, pathOf } from "../../kube/resource.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import type { Claim } from "../../runtime/claim.ts";
+import { readLive } from "../../runtime/view.ts";
+import { spreadSource } from "../../workload/sources.ts";
+import type { Match } from "./membership.ts";
+import { type Limits, limitsOf } from "./target.ts";
+
+/** The award when no subset has room. A subset's name is never empty. */
+export const NO_SUBSET = "";
+
+export type Tally = Omit<SubsetStatus, "missingReplicas">;
+
+/** After how many seconds a pod is stuck, or undefined if rescheduling is off. */
+export function criticalSecondsOf({ scheduleStrategy: { type, adaptive } = {} }: SpreadSpec): number | undefined {
+  const seconds = adaptive?.rescheduleCriticalSeconds ?? 0;
+  return type === "Adaptive" && seconds > 0 ? seconds : undefined;
+}
+
+export function isPassedOver({ spec, status }: WorkloadSpread, subset: Subset): boolean {
+  if (criticalSecondsOf(spec) === undefined || subset === spec.subsets.at(-1)) return false;
+  const conditions = status?.subsetStatuses?.find(({ name }) => name === subset.name)?.conditions;
+  return findCondition(conditions, SCHEDULABLE)?.status === "False";
+}
+
+export function taken({ replicas, creatingPods = {}, deletingPods = {} }: Tally): number {
+  return replicas + Object.keys(creatingPods).length - Object.keys(deletingPods).length;
+}
+
+export function withMissing(tally: Tally, limit: number | undefined): SubsetStatus {
+  return { ...tally, missingReplicas: limit === undefined ? -1 : Math.min(Math.max(limit - taken(tally), 0), limit) };
+}
+
+/** One for each subset of the spec. */
+export function talliesOf({ spec, status }: WorkloadSpread, version: string): Tally[] {
+  const stored = entry(status?.versionedSubsetStatuses, version);
+  return spec.subsets.map(({ name }) => stored?.find((each) => each.name === name) ?? { name, replicas: 0 });
+}
+
+function recorded(spread: WorkloadSpread, version: string, limits: Limits, changed: Tally): SpreadStatus {
+  const list = talliesOf(spread, version).map((each, i) =>
+    withMissing(each.name === changed.name ? changed : each, limits[i]),
+  );
+  return { ...spread.status, versionedSubsetStatuses: { ...spread.status?.versionedSubsetStatuses, [version]: list } };
+}
+
+/** Limits form consecutive ranges of ordinals. */
+export function subsetForOrdinal(spread: WorkloadSpread, ordinal: number): string {
+  let end = 0;
+  const found = spread.spec.subsets.find((subset) => {
+    if (isPassedOver(spread, subset)) return false;
+    end += Number(subset.maxReplicas ?? Number.POSITIVE_INFINITY);
+    return ordinal < end;
+  });
+  return found?.name ?? NO_SUBSET;
+}
+
+/** What a claim is likely to be awarded, going by the cache alone. */
+export function likelySubset(spread: WorkloadSpread, version: string): string {
+  const stored = entry(spread.status?.versionedSubsetStatuses, version);
+  const found = spread.spec.subsets.find(
+    (subset) =>
+      subset.maxReplicas !== 0 &&
+      stored?.find(({ name }) => name === subset.name)?.missingReplicas !== 0 &&
+      !isPassedOver(spread, subset),
+  );
+  return found?.name ?? NO_SUBSET;
+}
+
+/** Takes a place in the first subset with room. `key` stands for the pod until the controller sees it. */
+export function takePlace(version: string, key: string): Claim<WorkloadSpread>["decide"] {
+  return (spread, context) => {
+    const tallies = talliesOf(spread, version);
+    const open = spread.spec.subsets.map((subset) => !isPassedOver(spread, subset));
+    const held = tallies.find(({ creatingPods }, i) => open[i] && entry(creatingPods, key));
+    if (held) return { award: held.name };
+    const limits = limitsOf(spread, context);
+    const at = tallies.findIndex(
+      (tally, i) => open[i] && taken(tally) < (limits[i] ?? Number.POSITIVE_INFINITY) && limits[i] !== 0,
+    );
+    const tally = tallies[at];
+    if (!tally || limits[at] === undefined) return { award: tally?.name ?? NO_SUBSET };
+    const marked = (of: Tally, time: string | undefined): Tally => ({
+      ...of,
+      creatingPods: withEntries(of.creatingPods, { [key]: time }),
+    });
+    return {
+      award: tally.name,
+      status: recorded(spread, version, limits, marked(tally, timestamp(context.now))),
+      undo(later) {
+        const now = talliesOf(later, version).find(({ name }) => name === tally.name);
+        return now && recorded(later, version, limits, marked(now, undefined));
+      },
+    };
+  };
+}
+
+/** Frees the place of a pod that is about to be deleted, so that its replacement finds it. */
+export function freePlace({ metadata }: KubeObject, match: Match, version: string): Claim<WorkloadSpread> {
+  const { namespace, name } = metadata;
+  return {
+    source: spreadSource,
+    address: { namespace, name: match.name },
+    optional: true,
+    reads: [{ method: "GET", path: pathOf(PODS, metadata) }],
+    decide(spread, context) {
+      const tallies = talliesOf(spread, version);
+      const at = tallies.findIndex((each) => each.name === match.subset);
+      const [tally, limits] = [tallies[at], limitsOf(spread, context)];
+      // If another request has deleted it meanwhile, the controller may have freed its place already.
+      const live = readLive(context.view, PODS, metadata);
+      if (!tally || live?.metadata.uid !== metadata.uid || isTerminating(live)) return {};
+      const key = match.uid ?? name;
+      const unseen = entry(tally.creatingPods, key) !== undefined;
+      if (!unseen && (tally.replicas === 0 || entry(tally.deletingPods, name))) return {};
+      const freed = unseen
+        ? { ...tally, creatingPods: withEntries(tally.creatingPods, { [key]: undefined }) }
+        : { ...tally, deletingPods: withEntries(tally.deletingPods, { [name]: timestamp(context.now) }) };
+      return taken(freed) < (limits[at] ?? 0) ? { status: recorded(spread, version, limits, freed) } : {};
+    },
+  };
+}

@@ -1,0 +1,104 @@
+import { WORKLOAD_SPREADS } from "../../api/workload-spread/kind.ts";
+import type { SubsetStatus, WorkloadSpread } from "../../api/workload-spread/schema.ts";
+import { compact } from "../../kube/json.ts";
+import { isTerminating } from "../../kube/meta.ts";
+import { combinePatches } from "../../kube/patch.ts";
+import type { Context } from "../../runtime/feature.ts";
+import { type Action, earliest, type Plan } from "../../runtime/plan.ts";
+import { sourceOf } from "../../workload/controllers.ts";
+import { isActive, patchPod } from "../../workload/pod.ts";
+import { outlookOf } from "./adaptive.ts";
+import { adoptionPatches, chooseAdoptions } from "./adoption.ts";
+import { type Cost, costPatch, costsOf } from "./costs.ts";
+import { settleLedger } from "./ledger.ts";
+import { type Member, membersOf } from "./members.ts";
+import { type Tally, taken, withMissing } from "./places.ts";
+import { type Limits, limitsOf, targetKindOf, Unsized } from "./target.ts";
+
+/** How often a target that is not watched is read for its size. */
+const POLL = 15_000;
+
+/** One write does for adoption and cost. */
+function podAction(spread: WorkloadSpread, { pod, at, matched }: Member, cost: Cost | undefined): Action[] {
+  const subject = pod.metadata.name;
+  const repriced = cost && costPatch(spread, pod, cost);
+  const subset = matched ? undefined : spread.spec.subsets[at];
+  if (subset) {
+    const writes = [patchPod(pod, combinePatches(...adoptionPatches(spread, subset), repriced), "uid")];
+    const reason = `its node ${pod.spec.nodeName} is in subset ${subset.name}`;
+    return [{ what: "adopt pod", subject, reason, writes, events: { failed: "AdoptPodFailed" } }];
+  }
+  if (!repriced) return [];
+  return [
+    {
+      what: cost.value === undefined ? "remove the deletion cost of pod" : `set deletion cost ${cost.value} on pod`,
+      subject,
+      reason: cost.reason,
+      writes: [patchPod(pod, repriced, "uid")],
+      events: { failed: "PatchPodDeletionCostFailed" },
+    },
+  ];
+}
+
+function planWithin(spread: WorkloadSpread, limits: Limits, context: Context): Plan {
+  const { subsets, targetRef } = spread.spec;
+  const members = membersOf(spread, context);
+  const ledger = settleLedger(spread, members, context);
+  const room = (version: string, at: number): number => {
+    const tally = ledger.versions.get(version)?.[at];
+    return (limits[at] ?? Number.POSITIVE_INFINITY) - (tally ? taken(tally) : 0);
+  };
+  const living = members.filter(({ pod }) => isActive(pod));
+  const { adopted, wakeAt } = chooseAdoptions(spread, living, room, context);
+  // Status is stored before the pods are patched, so an adopted pod's place cannot also be given to a new one.
+  const active = living.map((member) => ({ ...member, at: adopted.get(member) ?? member.at }));
+  const inSubset = subsets.map((_, i) => active.filter(({ at }) => at === i));
+  const outlooks = subsets.map((subset, i) =>
+    outlookOf(spread, subset, inSubset[i]?.map(({ pod }) => pod) ?? [], context.now),
+  );
+  const listOf = (tallies: readonly Pick<Tally, "name">[], version?: string): SubsetStatus[] =>
+    tallies.map((tally, i) => {
+      const replicas = inSubset[i]?.filter((member) => member.version === (version ?? member.version)).length ?? 0;
+      return withMissing({ ...tally, replicas, conditions: outlooks[i]?.conditions }, limits[i]);
+    });
+  const versions = [...ledger.versions].map(([version, tallies]) => [version, listOf(tallies, version)] as const);
+  const costs = targetKindOf(targetRef)?.costed ? costsOf(spread, active, limits, context) : undefined;
+  const notices = [...ledger.notices, ...outlooks.flatMap(({ notice }) => notice ?? [])];
+  return {
+    status: {
+      observedGeneration: spread.metadata.generation,
+      subsetStatuses: listOf(subsets.map(({ name }) => ({ name }))),
+      versionedSubsetStatuses: compact(Object.fromEntries(versions)),
+    },
+    urgent: true,
+    effects: notices.map((event) => ({ event, on: { resource: WORKLOAD_SPREADS, object: spread } })),
+    actions: [
+      ...outlooks.flatMap(({ actions }) => actions ?? []),
+      ...active.flatMap((member) => podAction(spread, member, costs?.get(member.pod))),
+    ],
+    waits: outlooks.flatMap(({ wait }) => wait ?? []),
+    wakeAt: earliest([wakeAt, ...ledger.deadlines, ...outlooks.map((outlook) => outlook.wakeAt)]),
+  };
+}
+
+export function planSpread(spread: WorkloadSpread, context: Context): Plan {
+  if (!spread.spec?.subsets || isTerminating(spread)) return {};
+  const { subsets, targetRef, targetFilter } = spread.spec;
+  const source = sourceOf(targetRef);
+  const relative = subsets.some(({ maxReplicas }) => typeof maxReplicas === "string");
+  // This starts the watch that tells of a new size.
+  if (source && relative) context.view.get(source, { namespace: spread.metadata.namespace, name: targetRef.name });
+  const polled = !targetKindOf(targetRef) || (relative && (!source || !!targetFilter?.replicasPathList?.length));
+  const poll = polled ? context.now + POLL : undefined;
+  try {
+    const plan = planWithin(spread, limitsOf(spread, context), context);
+    return { ...plan, wakeAt: earliest([plan.wakeAt, poll]) };
+  } catch (error) {
+    if (!(error instanceof Unsized)) throw error;
+    const message = `cannot work out the percentages: ${error.message}`;
+    return {
+      waits: [{ reason: "TargetSizeUnknown", subject: targetRef.name, message, event: "Warning", passive: true }],
+      wakeAt: poll,
+    };
+  }
+}

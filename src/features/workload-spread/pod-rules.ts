@@ -1,0 +1,120 @@
+/** Admission of the pods that a WorkloadSpread steers. */
+import { ANNOTATION } from "../../api/keys.ts";
+import type { WorkloadSpread } from "../../api/workload-spread/schema.ts";
+import { controllerOf, isSubdomain, withEntries } from "../../kube/meta.ts";
+import type { WholePod } from "../../kube/types.ts";
+import type { AdmissionRequest, Verdict } from "../../runtime/admission.ts";
+import type { Claim } from "../../runtime/claim.ts";
+import type { Context, Settings } from "../../runtime/feature.ts";
+import { policiesIn, type Scope, type ScopedRule } from "../../runtime/scope/scope.ts";
+import { deploymentSource } from "../../workload/controllers.ts";
+import { placed } from "../../workload/placement.ts";
+import { isActive, slimPod } from "../../workload/pod.ts";
+import { POD_CREATE, POD_DELETE, POD_EVICT, storedPod } from "../../workload/pod-requests.ts";
+import { podsOfWorkload } from "../../workload/pod-scope.ts";
+import { spreadSource } from "../../workload/sources.ts";
+import { BadPatch } from "../../workload/strategic-merge.ts";
+import { costWithin } from "./costs.ts";
+import { isOverflow, type Match, matchOf, placementOf, spreadFinder, spreadsIn, versionOf } from "./membership.ts";
+import { freePlace, likelySubset, subsetForOrdinal, takePlace } from "./places.ts";
+import { targetKindOf } from "./target.ts";
+
+const AWARD = "subset";
+
+export const spreadIsOn = ({ gates }: Settings): boolean => gates.WorkloadSpread;
+
+function annotated(pod: WholePod, annotations: Readonly<Record<string, string | undefined>>): WholePod {
+  return { ...pod, metadata: { ...pod.metadata, annotations: withEntries(pod.metadata.annotations, annotations) } };
+}
+
+function injected(pod: WholePod, { spec }: WorkloadSpread, match: Match): WholePod {
+  const at = spec.subsets.findIndex(({ name }) => name === match.subset);
+  const subset = spec.subsets[at];
+  if (!subset) return annotated(pod, { [ANNOTATION.overflow]: "true" });
+  const moved = placed(pod, placementOf(subset));
+  // The server has resolved the old class already, and does so again only for a pod without these.
+  const reclassed = moved.spec.priorityClassName !== pod.spec.priorityClassName;
+  const unresolved = reclassed ? { priority: undefined, preemptionPolicy: undefined } : {};
+  return annotated(
+    { ...moved, spec: { ...moved.spec, ...unresolved } },
+    {
+      [ANNOTATION.matchedSpread]: JSON.stringify(match),
+      [ANNOTATION.overflow]: undefined,
+      ...(targetKindOf(spec.targetRef)?.costed && {
+        [ANNOTATION.deletionCost]: String(costWithin(at, spec.subsets.length)),
+        [ANNOTATION.deletionCostBy]: match.name,
+      }),
+    },
+  );
+}
+
+function reviewCreation({ object, namespace, uid }: AdmissionRequest, context: Context): Verdict {
+  const pod = object as WholePod;
+  const spread = spreadFinder(namespace, context)(pod);
+  if (!spread || matchOf(pod)?.name === spread.metadata.name || isOverflow(pod)) return {};
+  const { name } = spread.metadata;
+  const version = versionOf(spread, pod, context);
+  const ordinal = targetKindOf(spread.spec.targetRef)?.byOrdinal && Number(/-(\d+)$/.exec(pod.metadata.name)?.[1]);
+  const subset =
+    context.awards?.[AWARD] ??
+    (ordinal === undefined ? likelySubset(spread, version) : subsetForOrdinal(spread, ordinal));
+  const known = spread.spec.subsets.find((each) => each.name === subset);
+  // The claim went by a newer spec than the cache has.
+  if (subset && !known) context.view.relist(spreadSource, namespace);
+  const claim: Claim<WorkloadSpread> = {
+    source: spreadSource,
+    address: { namespace, name },
+    assumes: { name: AWARD, award: subset },
+    decide:
+      ordinal === undefined
+        ? takePlace(version, pod.metadata.name || uid)
+        : (live) => ({ award: subsetForOrdinal(live, ordinal) }),
+  };
+  try {
+    const keyed = !pod.metadata.name && known?.maxReplicas !== undefined;
+    return { object: injected(pod, spread, { name, subset, uid: keyed ? uid : undefined }), claims: [claim] };
+  } catch (error) {
+    if (!(error instanceof BadPatch)) throw error;
+    const message = `cannot apply the patch of subset ${subset} of WorkloadSpread ${name}: ${error.message}`;
+    return { refusal: { code: 500, reason: "InternalError", message } };
+  }
+}
+
+function countsPlaces({ spec }: WorkloadSpread): boolean {
+  return !targetKindOf(spec.targetRef)?.byOrdinal && spec.subsets.some(({ maxReplicas }) => maxReplicas !== undefined);
+}
+
+function reviewDeletion(request: AdmissionRequest, context: Context): Verdict {
+  const spreads = spreadsIn(context.view, request.namespace).filter(countsPlaces);
+  const pod = spreads.length > 0 ? storedPod(request, context.view) : undefined;
+  const match = pod && controllerOf(pod) && isActive(slimPod(pod)) ? matchOf(pod) : undefined;
+  const spread = spreads.find(({ metadata }) => metadata.name === match?.name);
+  const limit = spread?.spec.subsets.find(({ name }) => name === match?.subset)?.maxReplicas;
+  if (!pod || !match || !spread || limit === undefined) return {};
+  return { claims: [freePlace(pod, match, versionOf(spread, pod, context))] };
+}
+
+function scopesOf({ metadata, spec }: WorkloadSpread, { view }: Context, pod: "object" | "oldObject"): Scope[] {
+  const { namespace = "" } = metadata;
+  if (!isSubdomain(spec.targetRef.name)) return [];
+  const scopes = targetKindOf(spec.targetRef) ? podsOfWorkload(view, namespace, spec.targetRef, pod) : [{}];
+  return scopes.map((scope) => ({ ...scope, namespaces: [namespace] }));
+}
+
+export const spreadRule: ScopedRule = {
+  requests: [POD_CREATE],
+  enabled: spreadIsOn,
+  policies: policiesIn(spreadSource, (spread, context) => scopesOf(spread, context, "object"), [deploymentSource]),
+  review: reviewCreation,
+};
+
+export const spreadDeletionRule: ScopedRule = {
+  requests: [POD_DELETE, POD_EVICT],
+  enabled: spreadIsOn,
+  policies: policiesIn(
+    spreadSource,
+    (spread, context) => (countsPlaces(spread) ? scopesOf(spread, context, "oldObject") : []),
+    [deploymentSource],
+  ),
+  review: reviewDeletion,
+};

@@ -1,0 +1,46 @@
+/** The custom kinds of workload that an administrator lets a WorkloadSpread target. */
+import { list, object, optional, type TypeOf, text } from "../../api/schema.ts";
+import { shapeProblems } from "../../api/schema-check.ts";
+import { isList, isObject, parseJson } from "../../kube/json.ts";
+import { describeProblem } from "../../kube/problem.ts";
+import { CONFIG_MAPS } from "../../kube/resource.ts";
+import type { Context } from "../../runtime/feature.ts";
+import { readLive } from "../../runtime/view.ts";
+import { groupOf, type Reference } from "../../workload/controllers.ts";
+
+const CONFIGURATION = "kruise-configuration";
+const KEY = "WorkloadSpread_Watch_Custom_Workload_WhiteList";
+
+const kindFields = { group: optional(text()), kind: text() };
+const ENTRY = object("", {
+  ...kindFields,
+  replicaspath: optional(text()),
+  subresources: optional(list("", object("", kindFields))),
+});
+const SHAPE = object("", { workloads: optional(list("", ENTRY)) });
+
+export type CustomKind = TypeOf<typeof ENTRY>;
+
+/** Keys count in any case. */
+function lowerKeys(value: unknown): unknown {
+  if (isList(value)) return value.map(lowerKeys);
+  if (!isObject(value)) return value ?? undefined;
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key.toLowerCase(), lowerKeys(item)]));
+}
+
+export function isOfKind(reference: Reference, { group = "", kind }: Pick<CustomKind, "group" | "kind">): boolean {
+  return reference.kind === kind && groupOf(reference) === group;
+}
+
+/** The kind's entry as the server has it now, or why there is none. */
+export function whitelisted(reference: Reference, { view, namespace }: Context): CustomKind | string {
+  const where = `${KEY} in ConfigMap ${namespace}/${CONFIGURATION}`;
+  const written = readLive(view, CONFIG_MAPS, { namespace, name: CONFIGURATION })?.data?.[KEY];
+  const value = lowerKeys(parseJson(written || "{}"));
+  const [problem] = shapeProblems(SHAPE, value, KEY);
+  if (problem) return `${where} is malformed: ${value === undefined ? "it is not JSON" : describeProblem(problem)}`;
+  const found = (value as TypeOf<typeof SHAPE>).workloads?.find((each) => isOfKind(reference, each));
+  return (
+    found ?? `${reference.kind} of group "${groupOf(reference)}" is neither a built-in target nor listed in ${where}`
+  );
+}
