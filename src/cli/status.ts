@@ -1,6 +1,7 @@
 import { cloneSetViewer } from "../features/cloneset/overview.ts";
 import { rolloutViewer } from "../features/rollout/overview.ts";
 import { sidecarSetViewer } from "../features/sidecarset/overview.ts";
+import { statefulSetViewer } from "../features/statefulset/overview.ts";
 import { workloadSpreadViewer } from "../features/workload-spread/overview.ts";
 import type { Viewer } from "../workload/overview.ts";
 import { type ClusterOptions, parseTarget, withCluster, withClusterOptions } from "./cluster.ts";
@@ -9,7 +10,13 @@ import type { Declare } from "./invocation.ts";
 import { showLive, takePicture } from "./live.ts";
 import { painter } from "./terminal.ts";
 
-const VIEWERS: readonly Viewer[] = [cloneSetViewer, sidecarSetViewer, rolloutViewer, workloadSpreadViewer];
+const VIEWERS: readonly Viewer[] = [
+  cloneSetViewer,
+  statefulSetViewer,
+  sidecarSetViewer,
+  rolloutViewer,
+  workloadSpreadViewer,
+];
 
 export const declare: Declare = (command, invocation) => {
   withClusterOptions(command)

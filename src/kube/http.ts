@@ -2,11 +2,20 @@ import { StringDecoder } from "node:string_decoder";
 import { Agent, type Dispatcher, ProxyAgent } from "undici";
 import type { Connection, Credentials } from "./connection.ts";
 import { ApiError } from "./errors.ts";
-import { parseJson } from "./json.ts";
+import { parseJson, sortedJson } from "./json.ts";
 import type { ApiRequest, ApiResponse, Transport } from "./transport.ts";
 
 // Just over the API server's own limit for a request, so that its verdict normally arrives first.
 const REPLY_TIMEOUT = 65_000;
+
+/**
+ * A revision's data is immutable byte for byte, yet every patch has the server encode it again. Unless it was stored in
+ * the server's own spelling, no later patch passes, and the garbage collector cannot even orphan it.
+ */
+function encodeBody({ path, body }: ApiRequest): string | undefined {
+  if (body === undefined) return undefined;
+  return path.endsWith("/controllerrevisions") ? sortedJson(body) : JSON.stringify(body);
+}
 
 function warningsOf(header: string | string[] | undefined): string[] {
   return [header ?? []].flat().flatMap((value) => {
@@ -76,7 +85,7 @@ export class HttpTransport implements Transport {
             "content-type": request.contentType ?? "application/json",
             "user-agent": this.userAgent,
           },
-          body: request.body === undefined ? undefined : JSON.stringify(request.body),
+          body: encodeBody(request),
           headersTimeout: REPLY_TIMEOUT,
           bodyTimeout,
           signal,

@@ -58,6 +58,10 @@ export function isSubdomain(name: string): boolean {
   return name.length <= 253 && SUBDOMAIN.test(name);
 }
 
+export function isDnsLabel(name: string): boolean {
+  return name.length <= 63 && !name.includes(".") && isSubdomain(name);
+}
+
 export function isLabelValue(value: string): boolean {
   return value === "" || (value.length <= 63 && LABEL_PART.test(value));
 }

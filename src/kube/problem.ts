@@ -46,3 +46,9 @@ export function duplicates<T>(
 export function describeProblem({ field, message }: Problem): string {
   return `${field}: ${message}`;
 }
+
+/** What was already wrong, as after a write through `/scale`, must not block an unrelated edit. */
+export function newProblems<T>(check: (object: T) => Problem[], object: T, old: T | undefined): Problem[] {
+  const tolerated = new Set(old && check(old).map(describeProblem));
+  return check(object).filter((problem) => !tolerated.has(describeProblem(problem)));
+}

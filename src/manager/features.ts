@@ -8,6 +8,7 @@ import { launchPriority } from "../features/launch-priority/feature.ts";
 import { podReadiness } from "../features/pod-readiness/feature.ts";
 import { rollouts } from "../features/rollout/feature.ts";
 import { sidecarSet } from "../features/sidecarset/feature.ts";
+import { statefulSet } from "../features/statefulset/feature.ts";
 import { workloadSpread } from "../features/workload-spread/feature.ts";
 import type { Feature } from "../runtime/feature.ts";
 import { scopedAdmission } from "./scoped-webhooks.ts";
@@ -15,6 +16,7 @@ import { scopedAdmission } from "./scoped-webhooks.ts";
 /** Everything that the manager does. Its CRDs, role and webhook entries are generated from this list. */
 export const FEATURES: readonly Feature[] = [
   cloneSet,
+  statefulSet,
   sidecarSet,
   images,
   launchPriority,

@@ -17,7 +17,7 @@ import type { Index, Source } from "../runtime/source.ts";
 import { askOne, readLive, type View } from "../runtime/view.ts";
 import { type Pod, podSource } from "./pod.ts";
 import { replicaSetSource } from "./replica-set.ts";
-import { cloneSetSource } from "./sources.ts";
+import { advancedStatefulSetSource, cloneSetSource } from "./sources.ts";
 
 export interface Strategy {
   readonly type?: string;
@@ -63,6 +63,7 @@ export const statefulSetSource = slimSource(STATEFUL_SETS);
 /** The kinds that are watched once something names them. Any other is read through its `/scale`. */
 export const REPLICATED_SOURCES: readonly Source<Replicated>[] = [
   cloneSetSource,
+  advancedStatefulSetSource,
   deploymentSource,
   replicaSetSource,
   statefulSetSource,

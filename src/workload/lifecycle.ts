@@ -3,7 +3,7 @@ import type { Hook, Lifecycle } from "../api/workload.ts";
 import { timestamp } from "../kube/meta.ts";
 import { combinePatches } from "../kube/patch.ts";
 import { PODS } from "../kube/resource.ts";
-import type { StringMap } from "../kube/types.ts";
+import type { DraftMeta, StringMap } from "../kube/types.ts";
 import { remove, type Write } from "../runtime/plan.ts";
 import { type Pod, patchPod } from "./pod.ts";
 import { changeHolders, type Holder } from "./readiness.ts";
@@ -31,7 +31,10 @@ export function enterState(pod: Pod, state: LifecycleState, now: number): object
 }
 
 /** The hook's tokens, written as `key=value` or a finalizer's name, split by whether the pod bears them. */
-export function tokens(pod: Pod, hook: Hook | undefined): { borne: string[]; missing: string[] } {
+export function tokens(
+  pod: { readonly metadata: DraftMeta },
+  hook: Hook | undefined,
+): { borne: string[]; missing: string[] } {
   const found = { borne: [] as string[], missing: [] as string[] };
   const { labels, finalizers } = pod.metadata;
   for (const [key, value] of Object.entries(hook?.labelsHandler ?? {})) {
@@ -46,7 +49,7 @@ export function bearsAny(pod: Pod, hook: Hook | undefined): boolean {
   return hook !== undefined && tokens(pod, hook).borne.length > 0;
 }
 
-export function bearsAll(pod: Pod, hook: Hook | undefined): boolean {
+export function bearsAll(pod: { readonly metadata: DraftMeta }, hook: Hook | undefined): boolean {
   return hook === undefined || tokens(pod, hook).missing.length === 0;
 }
 

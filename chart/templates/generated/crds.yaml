@@ -877,6 +877,819 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: statefulsets.apps.kruise.io
+  annotations:
+    helm.sh/resource-policy: keep
+    {{- with include "trimtab.caAnnotations" $ }}{{ nindent 4 . }}{{ end }}
+spec:
+  group: apps.kruise.io
+  scope: Namespaced
+  names:
+    kind: StatefulSet
+    listKind: StatefulSetList
+    plural: statefulsets
+    singular: statefulset
+    shortNames:
+      - sts
+      - asts
+  conversion:
+    strategy: Webhook
+    webhook:
+      clientConfig:
+        service:
+          namespace: {{ .Values.installation.namespace | quote }}
+          name: kruise-webhook-service
+          path: /convert
+          port: 443
+      conversionReviewVersions:
+        - v1
+        - v1beta1
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: false
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: An Advanced StatefulSet runs numbered pods with claims of their own, and can update them in place and several at a time.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always StatefulSet.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - selector
+                - template
+              properties:
+                replicas:
+                  type: integer
+                  format: int32
+                  description: How many pods to run. Default 1.
+                selector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present, with these values.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - operator
+                        properties:
+                          key:
+                            type: string
+                            description: The label's key.
+                          operator:
+                            type: string
+                            description: In, NotIn, Exists or DoesNotExist.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        description: One requirement on a label.
+                      description: Requirements that must all hold.
+                  description: The set's pods. It must match the template's labels, and cannot be changed.
+                  x-kubernetes-map-type: atomic
+                template:
+                  type: object
+                  description: The pods to run. Changing it makes a new revision and starts an update. Its fields are those of `kubectl explain podtemplate.template`.
+                  x-kubernetes-preserve-unknown-fields: true
+                volumeClaimTemplates:
+                  type: array
+                  items:
+                    type: object
+                    description: A PersistentVolumeClaim, with metadata.name and spec.
+                    x-kubernetes-preserve-unknown-fields: true
+                  description: Each ordinal gets its own claim from each template, mounted by that name.
+                serviceName:
+                  type: string
+                  description: The headless Service that gives the pods their DNS names. It cannot be changed.
+                podManagementPolicy:
+                  type: string
+                  description: OrderedReady (the default) creates, removes and updates one pod at a time. Parallel does not wait. It cannot be changed.
+                revisionHistoryLimit:
+                  type: integer
+                  format: int32
+                  description: How many revisions to keep besides those in use. Default 10.
+                updateStrategy:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: RollingUpdate (the default), or OnDelete to update only pods that someone deletes.
+                    rollingUpdate:
+                      type: object
+                      properties:
+                        podUpdatePolicy:
+                          type: string
+                          description: ReCreate (the default), InPlaceIfPossible or InPlaceOnly. The last two need the InPlaceUpdateReady readiness gate in the template.
+                        partition:
+                          type: integer
+                          format: int32
+                          description: How many pods stay on old revisions. It is a count, not an ordinal. Default 0.
+                        maxUnavailable:
+                          anyOf:
+                            - type: integer
+                            - type: string
+                          x-kubernetes-int-or-string: true
+                          description: How many pods may be unavailable during an update. A percentage rounds down. Above 1 it needs Parallel. Default 1.
+                        minReadySeconds:
+                          type: integer
+                          format: int32
+                          description: Seconds that a pod must have been ready to count as available, up to 300. Default 0.
+                        paused:
+                          type: boolean
+                          description: Start no further pod updates. Scaling goes on.
+                        unorderedUpdate:
+                          type: object
+                          properties:
+                            priorityStrategy:
+                              type: object
+                              properties:
+                                weightPriority:
+                                  type: array
+                                  items:
+                                    type: object
+                                    required:
+                                      - weight
+                                      - matchSelector
+                                    properties:
+                                      weight:
+                                        type: integer
+                                        format: int32
+                                        description: From 0 to 100.
+                                      matchSelector:
+                                        type: object
+                                        properties:
+                                          matchLabels:
+                                            type: object
+                                            additionalProperties:
+                                              type: string
+                                            description: Labels that must all be present, with these values.
+                                          matchExpressions:
+                                            type: array
+                                            items:
+                                              type: object
+                                              required:
+                                                - key
+                                                - operator
+                                              properties:
+                                                key:
+                                                  type: string
+                                                  description: The label's key.
+                                                operator:
+                                                  type: string
+                                                  description: In, NotIn, Exists or DoesNotExist.
+                                                values:
+                                                  type: array
+                                                  items:
+                                                    type: string
+                                                  description: The values for In and NotIn.
+                                              description: One requirement on a label.
+                                            description: Requirements that must all hold.
+                                        description: The pods that get this weight.
+                                        x-kubernetes-map-type: atomic
+                                    description: A weight for some pods.
+                                  description: Pods with a larger sum of matching weights go first.
+                                orderPriority:
+                                  type: array
+                                  items:
+                                    type: object
+                                    required:
+                                      - orderedKey
+                                    properties:
+                                      orderedKey:
+                                        type: string
+                                        description: The label's key.
+                                    description: A label to order by.
+                                  description: Pods are grouped by the first listed label that they have. In a group, the larger trailing number goes first.
+                              description: Which pods are updated first. Use one of the two lists.
+                          description: Update by priority instead of by descending ordinal. It needs Parallel.
+                        inPlaceUpdateStrategy:
+                          type: object
+                          properties:
+                            gracePeriodSeconds:
+                              type: integer
+                              format: int32
+                              description: Seconds between making a pod unready and changing its containers, for traffic to drain. Default 0.
+                            imagePreDownloadParallelism:
+                              anyOf:
+                                - type: integer
+                                - type: string
+                              x-kubernetes-int-or-string: true
+                              description: How many nodes pull a new image ahead of the update at once.
+                            imagePreDownloadTimeoutSeconds:
+                              type: integer
+                              format: int32
+                              description: Seconds allowed for pulling an image ahead of the update.
+                            imagePreDownloadMinUpdatedReadyPods:
+                              type: integer
+                              format: int32
+                              description: Pull ahead only once this many updated pods are ready.
+                          description: Settings for in-place updates.
+                      description: The pace and method of an update.
+                  description: How pods move to a new template.
+              description: What the set should run, and how it gets there.
+            status:
+              type: object
+              required:
+                - replicas
+                - readyReplicas
+                - availableReplicas
+                - currentReplicas
+                - updatedReplicas
+              properties:
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation of the spec that this status describes.
+                replicas:
+                  type: integer
+                  format: int32
+                  description: Pods, terminating ones included.
+                readyReplicas:
+                  type: integer
+                  format: int32
+                  description: Pods that are ready.
+                availableReplicas:
+                  type: integer
+                  format: int32
+                  description: Pods that have been ready for minReadySeconds and wait at no hook.
+                currentReplicas:
+                  type: integer
+                  format: int32
+                  description: Pods on the current revision that are not terminating.
+                updatedReplicas:
+                  type: integer
+                  format: int32
+                  description: Pods on the update revision that are not terminating.
+                updatedReadyReplicas:
+                  type: integer
+                  format: int32
+                  description: Ready pods on the update revision.
+                updatedAvailableReplicas:
+                  type: integer
+                  format: int32
+                  description: Available pods on the update revision.
+                updateRevision:
+                  type: string
+                  description: The ControllerRevision of the present template.
+                currentRevision:
+                  type: string
+                  description: The last ControllerRevision that every pod was ready on.
+                collisionCount:
+                  type: integer
+                  format: int32
+                  description: How often a revision's name was taken. It is part of the next name.
+                labelSelector:
+                  type: string
+                  description: The selector as text, for the scale subresource.
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                    properties:
+                      type:
+                        type: string
+                        description: What the condition is about.
+                      status:
+                        type: string
+                        description: True, False or Unknown.
+                      reason:
+                        type: string
+                        description: Why, in one word for programs.
+                      message:
+                        type: string
+                        description: Why, for people.
+                      lastUpdateTime:
+                        type: string
+                        description: When the condition was last rewritten.
+                        format: date-time
+                      lastTransitionTime:
+                        type: string
+                        description: When its status last changed.
+                        format: date-time
+                    description: One aspect of the object's state.
+                  description: FailedCreatePod and FailedUpdatePod.
+                volumeClaims:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - volumeClaimName
+                      - compatibleReplicas
+                      - compatibleReadyReplicas
+                    properties:
+                      volumeClaimName:
+                        type: string
+                        description: The template's name.
+                      compatibleReplicas:
+                        type: integer
+                        format: int32
+                        description: Claims with its class and access modes, that request at least its size.
+                      compatibleReadyReplicas:
+                        type: integer
+                        format: int32
+                        description: Those of them that have the size that they request.
+                    description: How far the claims of one template agree with it.
+                  description: One entry for each claim template.
+              description: What the controller last saw.
+      subresources:
+        status: {}
+        scale:
+          specReplicasPath: .spec.replicas
+          statusReplicasPath: .status.replicas
+          labelSelectorPath: .status.labelSelector
+      additionalPrinterColumns:
+        - name: DESIRED
+          type: integer
+          jsonPath: .spec.replicas
+          description: Pods wanted.
+        - name: CURRENT
+          type: integer
+          jsonPath: .status.replicas
+          description: All pods.
+        - name: UPDATED
+          type: integer
+          jsonPath: .status.updatedReplicas
+          description: Pods on the update revision.
+        - name: READY
+          type: integer
+          jsonPath: .status.readyReplicas
+          description: Ready pods.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+        - name: CONTAINERS
+          type: string
+          jsonPath: .spec.template.spec.containers[*].name
+          description: The template's containers.
+          priority: 1
+        - name: IMAGES
+          type: string
+          jsonPath: .spec.template.spec.containers[*].image
+          description: The template's images.
+          priority: 1
+    - name: v1beta1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: An Advanced StatefulSet runs numbered pods with claims of their own, and can update them in place and several at a time.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always StatefulSet.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - selector
+                - template
+              properties:
+                replicas:
+                  type: integer
+                  format: int32
+                  description: How many pods to run. Default 1.
+                selector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present, with these values.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - operator
+                        properties:
+                          key:
+                            type: string
+                            description: The label's key.
+                          operator:
+                            type: string
+                            description: In, NotIn, Exists or DoesNotExist.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        description: One requirement on a label.
+                      description: Requirements that must all hold.
+                  description: The set's pods. It must match the template's labels, and cannot be changed.
+                  x-kubernetes-map-type: atomic
+                template:
+                  type: object
+                  description: The pods to run. Changing it makes a new revision and starts an update. Its fields are those of `kubectl explain podtemplate.template`.
+                  x-kubernetes-preserve-unknown-fields: true
+                volumeClaimTemplates:
+                  type: array
+                  items:
+                    type: object
+                    description: A PersistentVolumeClaim, with metadata.name and spec.
+                    x-kubernetes-preserve-unknown-fields: true
+                  description: Each ordinal gets its own claim from each template, mounted by that name.
+                serviceName:
+                  type: string
+                  description: The headless Service that gives the pods their DNS names. It cannot be changed.
+                podManagementPolicy:
+                  type: string
+                  description: OrderedReady (the default) creates, removes and updates one pod at a time. Parallel does not wait. It cannot be changed.
+                revisionHistoryLimit:
+                  type: integer
+                  format: int32
+                  description: How many revisions to keep besides those in use. Default 10.
+                updateStrategy:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: RollingUpdate (the default), or OnDelete to update only pods that someone deletes.
+                    rollingUpdate:
+                      type: object
+                      properties:
+                        podUpdatePolicy:
+                          type: string
+                          description: ReCreate (the default), InPlaceIfPossible or InPlaceOnly. The last two need the InPlaceUpdateReady readiness gate in the template.
+                        partition:
+                          type: integer
+                          format: int32
+                          description: How many pods stay on old revisions. It is a count, not an ordinal. Default 0.
+                        maxUnavailable:
+                          anyOf:
+                            - type: integer
+                            - type: string
+                          x-kubernetes-int-or-string: true
+                          description: How many pods may be unavailable during an update. A percentage rounds down. Above 1 it needs Parallel. Default 1.
+                        minReadySeconds:
+                          type: integer
+                          format: int32
+                          description: Seconds that a pod must have been ready to count as available, up to 300. Default 0.
+                        paused:
+                          type: boolean
+                          description: Start no further pod updates. Scaling goes on.
+                        unorderedUpdate:
+                          type: object
+                          properties:
+                            priorityStrategy:
+                              type: object
+                              properties:
+                                weightPriority:
+                                  type: array
+                                  items:
+                                    type: object
+                                    required:
+                                      - weight
+                                      - matchSelector
+                                    properties:
+                                      weight:
+                                        type: integer
+                                        format: int32
+                                        description: From 0 to 100.
+                                      matchSelector:
+                                        type: object
+                                        properties:
+                                          matchLabels:
+                                            type: object
+                                            additionalProperties:
+                                              type: string
+                                            description: Labels that must all be present, with these values.
+                                          matchExpressions:
+                                            type: array
+                                            items:
+                                              type: object
+                                              required:
+                                                - key
+                                                - operator
+                                              properties:
+                                                key:
+                                                  type: string
+                                                  description: The label's key.
+                                                operator:
+                                                  type: string
+                                                  description: In, NotIn, Exists or DoesNotExist.
+                                                values:
+                                                  type: array
+                                                  items:
+                                                    type: string
+                                                  description: The values for In and NotIn.
+                                              description: One requirement on a label.
+                                            description: Requirements that must all hold.
+                                        description: The pods that get this weight.
+                                        x-kubernetes-map-type: atomic
+                                    description: A weight for some pods.
+                                  description: Pods with a larger sum of matching weights go first.
+                                orderPriority:
+                                  type: array
+                                  items:
+                                    type: object
+                                    required:
+                                      - orderedKey
+                                    properties:
+                                      orderedKey:
+                                        type: string
+                                        description: The label's key.
+                                    description: A label to order by.
+                                  description: Pods are grouped by the first listed label that they have. In a group, the larger trailing number goes first.
+                              description: Which pods are updated first. Use one of the two lists.
+                          description: Update by priority instead of by descending ordinal. It needs Parallel.
+                        inPlaceUpdateStrategy:
+                          type: object
+                          properties:
+                            gracePeriodSeconds:
+                              type: integer
+                              format: int32
+                              description: Seconds between making a pod unready and changing its containers, for traffic to drain. Default 0.
+                            imagePreDownloadParallelism:
+                              anyOf:
+                                - type: integer
+                                - type: string
+                              x-kubernetes-int-or-string: true
+                              description: How many nodes pull a new image ahead of the update at once.
+                            imagePreDownloadTimeoutSeconds:
+                              type: integer
+                              format: int32
+                              description: Seconds allowed for pulling an image ahead of the update.
+                            imagePreDownloadMinUpdatedReadyPods:
+                              type: integer
+                              format: int32
+                              description: Pull ahead only once this many updated pods are ready.
+                          description: Settings for in-place updates.
+                      description: The pace and method of an update.
+                  description: How pods move to a new template.
+                reserveOrdinals:
+                  type: array
+                  items:
+                    anyOf:
+                      - type: integer
+                      - type: string
+                    x-kubernetes-int-or-string: true
+                    description: An ordinal, or a range such as "3-5" with both ends.
+                  description: Ordinals that get no pod. Higher ones take their place.
+                ordinals:
+                  type: object
+                  properties:
+                    start:
+                      type: integer
+                      format: int32
+                      description: The lowest ordinal. It needs the StatefulSetStartOrdinal gate. Default 0.
+                  description: How pods are numbered.
+                lifecycle:
+                  type: object
+                  properties:
+                    preNormal:
+                      type: object
+                      properties:
+                        labelsHandler:
+                          type: object
+                          additionalProperties:
+                            type: string
+                          description: Labels on the pod that are this hook's tokens.
+                        finalizersHandler:
+                          type: array
+                          items:
+                            type: string
+                          description: Finalizers on the pod that are this hook's tokens.
+                        markPodNotReady:
+                          type: boolean
+                          description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                      description: A new pod counts as available only once it bears every token.
+                    inPlaceUpdate:
+                      type: object
+                      properties:
+                        labelsHandler:
+                          type: object
+                          additionalProperties:
+                            type: string
+                          description: Labels on the pod that are this hook's tokens.
+                        finalizersHandler:
+                          type: array
+                          items:
+                            type: string
+                          description: Finalizers on the pod that are this hook's tokens.
+                        markPodNotReady:
+                          type: boolean
+                          description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                      description: A pod is updated in place only once it bears no token, and is available again with all of them.
+                    preDelete:
+                      type: object
+                      properties:
+                        labelsHandler:
+                          type: object
+                          additionalProperties:
+                            type: string
+                          description: Labels on the pod that are this hook's tokens.
+                        finalizersHandler:
+                          type: array
+                          items:
+                            type: string
+                          description: Finalizers on the pod that are this hook's tokens.
+                        markPodNotReady:
+                          type: boolean
+                          description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                      description: The workload deletes a pod only once it bears no token.
+                  description: Points at which a pod waits for another controller, which answers by adding or removing tokens on the pod.
+                scaleStrategy:
+                  type: object
+                  properties:
+                    maxUnavailable:
+                      anyOf:
+                        - type: integer
+                        - type: string
+                      x-kubernetes-int-or-string: true
+                      description: Create a pod only while fewer than this many below it are unavailable. A percentage rounds down. It needs Parallel.
+                  description: How pods are added.
+                persistentVolumeClaimRetentionPolicy:
+                  type: object
+                  properties:
+                    whenDeleted:
+                      type: string
+                      description: Retain (the default), or Delete to delete the claims with the set.
+                    whenScaled:
+                      type: string
+                      description: Retain (the default), or Delete to delete the claims of an ordinal that is no longer wanted.
+                  description: When claims, and the data in them, are deleted.
+                volumeClaimUpdateStrategy:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: OnDelete (the default) leaves them. OnPodRollingUpdate expands them during the update, and needs the StatefulSetAutoResizePVCGate gate.
+                  description: What happens to existing claims when their template changes.
+              description: What the set should run, and how it gets there.
+            status:
+              type: object
+              required:
+                - replicas
+                - readyReplicas
+                - availableReplicas
+                - currentReplicas
+                - updatedReplicas
+              properties:
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation of the spec that this status describes.
+                replicas:
+                  type: integer
+                  format: int32
+                  description: Pods, terminating ones included.
+                readyReplicas:
+                  type: integer
+                  format: int32
+                  description: Pods that are ready.
+                availableReplicas:
+                  type: integer
+                  format: int32
+                  description: Pods that have been ready for minReadySeconds and wait at no hook.
+                currentReplicas:
+                  type: integer
+                  format: int32
+                  description: Pods on the current revision that are not terminating.
+                updatedReplicas:
+                  type: integer
+                  format: int32
+                  description: Pods on the update revision that are not terminating.
+                updatedReadyReplicas:
+                  type: integer
+                  format: int32
+                  description: Ready pods on the update revision.
+                updatedAvailableReplicas:
+                  type: integer
+                  format: int32
+                  description: Available pods on the update revision.
+                updateRevision:
+                  type: string
+                  description: The ControllerRevision of the present template.
+                currentRevision:
+                  type: string
+                  description: The last ControllerRevision that every pod was ready on.
+                collisionCount:
+                  type: integer
+                  format: int32
+                  description: How often a revision's name was taken. It is part of the next name.
+                labelSelector:
+                  type: string
+                  description: The selector as text, for the scale subresource.
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                    properties:
+                      type:
+                        type: string
+                        description: What the condition is about.
+                      status:
+                        type: string
+                        description: True, False or Unknown.
+                      reason:
+                        type: string
+                        description: Why, in one word for programs.
+                      message:
+                        type: string
+                        description: Why, for people.
+                      lastUpdateTime:
+                        type: string
+                        description: When the condition was last rewritten.
+                        format: date-time
+                      lastTransitionTime:
+                        type: string
+                        description: When its status last changed.
+                        format: date-time
+                    description: One aspect of the object's state.
+                  description: FailedCreatePod and FailedUpdatePod.
+                volumeClaims:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - volumeClaimName
+                      - compatibleReplicas
+                      - compatibleReadyReplicas
+                    properties:
+                      volumeClaimName:
+                        type: string
+                        description: The template's name.
+                      compatibleReplicas:
+                        type: integer
+                        format: int32
+                        description: Claims with its class and access modes, that request at least its size.
+                      compatibleReadyReplicas:
+                        type: integer
+                        format: int32
+                        description: Those of them that have the size that they request.
+                    description: How far the claims of one template agree with it.
+                  description: One entry for each claim template.
+              description: What the controller last saw.
+      subresources:
+        status: {}
+        scale:
+          specReplicasPath: .spec.replicas
+          statusReplicasPath: .status.replicas
+          labelSelectorPath: .status.labelSelector
+      additionalPrinterColumns:
+        - name: DESIRED
+          type: integer
+          jsonPath: .spec.replicas
+          description: Pods wanted.
+        - name: CURRENT
+          type: integer
+          jsonPath: .status.replicas
+          description: All pods.
+        - name: UPDATED
+          type: integer
+          jsonPath: .status.updatedReplicas
+          description: Pods on the update revision.
+        - name: READY
+          type: integer
+          jsonPath: .status.readyReplicas
+          description: Ready pods.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+        - name: CONTAINERS
+          type: string
+          jsonPath: .spec.template.spec.containers[*].name
+          description: The template's containers.
+          priority: 1
+        - name: IMAGES
+          type: string
+          jsonPath: .spec.template.spec.containers[*].image
+          description: The template's images.
+          priority: 1
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: sidecarsets.apps.kruise.io
   annotations:
     helm.sh/resource-policy: keep

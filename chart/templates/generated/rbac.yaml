@@ -184,6 +184,7 @@ rules:
       - patch
     resourceNames:
       - clonesets.apps.kruise.io
+      - statefulsets.apps.kruise.io
       - sidecarsets.apps.kruise.io
       - nodeimages.apps.kruise.io
       - imagepulljobs.apps.kruise.io
@@ -320,7 +321,20 @@ rules:
     verbs:
       - get
       - list
+      - patch
       - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - statefulsets/finalizers
+    verbs:
+      - update
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - statefulsets/status
+    verbs:
+      - patch
   - apiGroups:
       - apps.kruise.io
     resources:
@@ -429,6 +443,13 @@ rules:
       - rollouts/status
     verbs:
       - patch
+  - apiGroups:
+      - storage.k8s.io
+    resources:
+      - storageclasses
+    verbs:
+      - get
+      - list
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -556,6 +577,20 @@ rules:
   - apiGroups:
       - apps.kruise.io
     resources:
+      - statefulsets
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - statefulsets/scale
+    verbs:
+      - get
+  - apiGroups:
+      - apps.kruise.io
+    resources:
       - workloadspreads
     verbs:
       - get
@@ -653,6 +688,27 @@ rules:
       - patch
       - update
       - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - statefulsets
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - statefulsets/scale
+    verbs:
+      - get
+      - patch
+      - update
   - apiGroups:
       - apps.kruise.io
     resources:
@@ -773,6 +829,27 @@ rules:
       - patch
       - update
       - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - statefulsets
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - statefulsets/scale
+    verbs:
+      - get
+      - patch
+      - update
   - apiGroups:
       - apps.kruise.io
     resources:

@@ -61,6 +61,7 @@ rules:
       - patch
     resourceNames:
       - clonesets.apps.kruise.io
+      - statefulsets.apps.kruise.io
       - sidecarsets.apps.kruise.io
       - nodeimages.apps.kruise.io
       - imagepulljobs.apps.kruise.io
@@ -79,6 +80,7 @@ rules:
       - patch
     resourceNames:
       - clonesets.apps.kruise.io
+      - statefulsets.apps.kruise.io
       - sidecarsets.apps.kruise.io
       - nodeimages.apps.kruise.io
       - imagepulljobs.apps.kruise.io
@@ -198,6 +200,20 @@ rules:
       - apps.kruise.io
     resources:
       - sidecarsets/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - statefulsets
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - statefulsets/status
     verbs:
       - patch
   - apiGroups:

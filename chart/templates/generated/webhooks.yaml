@@ -32,6 +32,33 @@ webhooks:
       - v1
       - v1beta1
     {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: mstatefulset.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /mutate-apps-kruise-io-statefulset
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - apps.kruise.io
+        apiVersions:
+          - v1alpha1
+          - v1beta1
+        resources:
+          - statefulsets
+        operations:
+          - CREATE
+          - UPDATE
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: None
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
   - name: msidecarset.kb.io
     clientConfig:
       service:
@@ -109,6 +136,33 @@ webhooks:
           - v1beta1
         resources:
           - clonesets
+        operations:
+          - CREATE
+          - UPDATE
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: vstatefulset.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-apps-kruise-io-statefulset
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - apps.kruise.io
+        apiVersions:
+          - v1alpha1
+          - v1beta1
+        resources:
+          - statefulsets
         operations:
           - CREATE
           - UPDATE
@@ -471,6 +525,72 @@ webhooks:
           - v1beta1
         resources:
           - clonesets
+        operations:
+          - DELETE
+    objectSelector:
+      matchLabels:
+        policy.kruise.io/disable-cascading-deletion: "true"
+      matchExpressions:
+        - key: policy.kruise.io/delete-protection
+          values:
+            - Always
+            - Cascading
+          operator: NotIn
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: vstatefulsetdeletion.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-deletion-of-statefulset
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - apps.kruise.io
+        apiVersions:
+          - v1beta1
+        resources:
+          - statefulsets
+        operations:
+          - DELETE
+    objectSelector:
+      matchExpressions:
+        - key: policy.kruise.io/delete-protection
+          values:
+            - Always
+            - Cascading
+          operator: In
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: cascading.vstatefulsetdeletion.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-deletion-of-statefulset
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - apps.kruise.io
+        apiVersions:
+          - v1beta1
+        resources:
+          - statefulsets
         operations:
           - DELETE
     objectSelector:

@@ -1,6 +1,8 @@
 /** Refuses to delete labelled objects: always, or while something depends on them. */
+
 import { CLONESETS } from "../../api/cloneset/kind.ts";
 import { LABEL } from "../../api/keys.ts";
+import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/kind.ts";
 import { isTerminating } from "../../kube/meta.ts";
 import {
   CLAIMS,
@@ -44,7 +46,7 @@ function other(resource: Resource, dependents?: Dependents, metric?: Protected["
 }
 
 const PROTECTED: readonly Protected[] = [
-  ...[DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS, CLONESETS].map(workload),
+  ...[DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS, CLONESETS, ADVANCED_STATEFUL_SETS].map(workload),
   other(NAMESPACES, ofNamespace, "namespace"),
   other(CRDS, ofDefinition, "crd"),
   other(declare("v1", "Service", "services")),

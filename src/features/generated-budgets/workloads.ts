@@ -6,7 +6,7 @@ import { fnv1 } from "../../kube/hash.ts";
 import { type IntOrPercent, parseInt32, scaled } from "../../kube/int-or-percent.ts";
 import type { Source } from "../../runtime/source.ts";
 import { deploymentSource, type Replicated, type Strategy, statefulSetSource } from "../../workload/controllers.ts";
-import { cloneSetSource } from "../../workload/sources.ts";
+import { advancedStatefulSetSource, cloneSetSource } from "../../workload/sources.ts";
 
 const LONGEST_NAME = 253;
 
@@ -23,6 +23,7 @@ export const WORKLOAD_KINDS: readonly WorkloadKind[] = [
   { source: deploymentSource, suffix: "deployment", fallback: "25%", unpaced: ["Recreate"] },
   { source: statefulSetSource, suffix: "statefulset", fallback: 1, unpaced: ["OnDelete"] },
   { source: cloneSetSource, suffix: "cloneset", fallback: "20%", unpaced: [] },
+  { source: advancedStatefulSetSource, suffix: "asts", fallback: 1, unpaced: ["OnDelete"] },
 ];
 
 export function budgetName({ suffix }: WorkloadKind, workloadName: string): string {

@@ -4,9 +4,15 @@ import { deploymentDriver } from "./deployment/driver.ts";
 import type { Driver } from "./driver.ts";
 import { cloneSetDriver } from "./drivers/cloneset.ts";
 import { daemonSetDriver } from "./drivers/daemonset.ts";
-import { statefulSetDriver } from "./drivers/statefulset.ts";
+import { advancedStatefulSetDriver, statefulSetDriver } from "./drivers/statefulset.ts";
 
-export const DRIVERS: readonly Driver[] = [deploymentDriver, cloneSetDriver, statefulSetDriver, daemonSetDriver];
+export const DRIVERS: readonly Driver[] = [
+  deploymentDriver,
+  cloneSetDriver,
+  statefulSetDriver,
+  daemonSetDriver,
+  advancedStatefulSetDriver,
+];
 
 /** The version is ignored: it names the same objects. */
 export function driverFor(ref: WorkloadRef | undefined): Driver | undefined {

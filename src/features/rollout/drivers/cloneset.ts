@@ -3,21 +3,8 @@ import type { CloneSet, RollingUpdate } from "../../../api/cloneset/schema.ts";
 import { partitionOf } from "../../../kube/int-or-percent.ts";
 import { hashOf } from "../../../workload/revisions.ts";
 import { cloneSetSource } from "../../../workload/sources.ts";
-import { defaultTemplate } from "../../../workload/template-admission.ts";
-import { meaningOf } from "../../../workload/template-form.ts";
 import type { Driver } from "../driver.ts";
-import { earlierRevision, liftWarning, observeRevisions } from "./revisioned.ts";
-
-function withRolling(set: CloneSet, fields: RollingUpdate): CloneSet {
-  const { updateStrategy } = set.spec;
-  return {
-    ...set,
-    spec: {
-      ...set.spec,
-      updateStrategy: { ...updateStrategy, rollingUpdate: { ...updateStrategy?.rollingUpdate, ...fields } },
-    },
-  };
-}
+import { earlierRevision, liftWarning, observeRevisions, sameOnceDefaulted, withRolling } from "./revisioned.ts";
 
 function heldPods({ spec }: CloneSet, replicas = spec.replicas ?? 1): number {
   return partitionOf(spec.updateStrategy?.rollingUpdate?.partition, replicas);
@@ -32,8 +19,7 @@ export const cloneSetDriver: Driver<CloneSet> = {
   source: cloneSetSource,
   type: "cloneset",
   rollsBack: "in batches",
-  sameTemplate: ({ spec }, { spec: { template } }, { gates }) =>
-    meaningOf(defaultTemplate(spec.template, template, gates)).text === meaningOf(template).text,
+  sameTemplate: sameOnceDefaulted,
   canStart: ({ spec }) => spec.replicas !== 0 && spec.updateStrategy?.type !== "OnDelete",
   hold({ written, stored, restarts }) {
     if (restarts) return { workload: withRolling(written, { partition: "100%" }) };

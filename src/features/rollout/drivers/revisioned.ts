@@ -1,14 +1,39 @@
 /** What the kinds that keep ControllerRevisions, and own their pods directly, have in common. */
+
 import { LABEL } from "../../../api/keys.ts";
+import type { IntOrPercent } from "../../../kube/int-or-percent.ts";
 import { isControlledBy } from "../../../kube/meta.ts";
 import type { KubeObject, PodTemplate } from "../../../kube/types.ts";
+import type { Context } from "../../../runtime/feature.ts";
 import { byOwnerUid } from "../../../runtime/source.ts";
 import type { View } from "../../../runtime/view.ts";
 import { isReady } from "../../../workload/availability.ts";
 import { isActive, type Pod, podSource } from "../../../workload/pod.ts";
 import { hashOf, readRevision, revisionHashOf, storedRevisions } from "../../../workload/revisions.ts";
+import { defaultTemplate } from "../../../workload/template-admission.ts";
 import { meaningOf } from "../../../workload/template-form.ts";
 import { type Driver, hasCaughtUp, type Observed, type Target } from "../driver.ts";
+
+/** A partition that holds every pod of a kind whose partition is an integer. */
+export const HOLD_ALL = 32_767;
+
+interface Rolling extends Target {
+  readonly spec: Target["spec"] & { readonly updateStrategy?: { readonly rollingUpdate?: object } };
+}
+
+export function withRolling<Set extends Rolling>(
+  set: Set,
+  fields: { readonly partition?: IntOrPercent; readonly paused?: boolean },
+): Set {
+  const { updateStrategy } = set.spec;
+  const rollingUpdate = { ...updateStrategy?.rollingUpdate, ...fields };
+  return { ...set, spec: { ...set.spec, updateStrategy: { ...updateStrategy, rollingUpdate } } };
+}
+
+/** For a kind whose admission writes pod defaults into its template. */
+export function sameOnceDefaulted({ spec }: Target, { spec: { template } }: Target, { gates }: Context): boolean {
+  return meaningOf(defaultTemplate(spec.template, template, gates)).text === meaningOf(template).text;
+}
 
 /** Terminating and finished ones included. */
 export function podsOf(view: View, owner: KubeObject): Pod[] {

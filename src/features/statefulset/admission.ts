@@ -1,0 +1,116 @@
+import type { GateName } from "../../api/gates.ts";
+import { betaOnlyPart } from "../../api/statefulset/convert.ts";
+import { withSpecDefaults } from "../../api/statefulset/defaults.ts";
+import type { AdvancedStatefulSet } from "../../api/statefulset/schema.ts";
+import { immutableProblems, ROLLING, specProblems } from "../../api/statefulset/validate.ts";
+import { withClaimDefaults } from "../../api/template-defaults.ts";
+import { jsonEqual } from "../../kube/json.ts";
+import { isDnsLabel } from "../../kube/meta.ts";
+import { forbidden, invalid, newProblems, type Problem } from "../../kube/problem.ts";
+import type { Change, Findings, KindRules } from "../../runtime/admission.ts";
+import type { Context } from "../../runtime/feature.ts";
+import { claimTemplateProblems } from "../../workload/claims.ts";
+import { compareTemplates } from "../../workload/in-place/verdict.ts";
+import { preDownloadWarnings } from "../../workload/pre-download.ts";
+import { checkTemplate, defaultTemplate, longRunningProblems } from "../../workload/template-admission.ts";
+import { expansionProblems } from "./claim-admission.ts";
+import { expandsClaims } from "./policy.ts";
+
+/** With a dash and a hash of ten characters, a longer name does not fit in a label. */
+const LONGEST_NAME = 52;
+
+function defaults({ object, old, version }: Change<AdvancedStatefulSet>, { gates }: Context): AdvancedStatefulSet {
+  // A v1alpha1 client cannot mean to change what it cannot see, though `kubectl replace` drops the note that carries it.
+  const unseen = version === "v1alpha1" && old ? betaOnlyPart(old.spec) : undefined;
+  const spec = withSpecDefaults({ ...unseen, ...object.spec }, gates);
+  const claims = spec.volumeClaimTemplates;
+  const keepClaims = !claims || gates.TemplateNoDefaults || jsonEqual(claims, old?.spec.volumeClaimTemplates);
+  const template = defaultTemplate(spec.template, old?.spec.template, gates);
+  return {
+    ...object,
+    spec: { ...spec, template, volumeClaimTemplates: keepClaims ? claims : withClaimDefaults(claims) },
+  };
+}
+
+function ownProblems({ metadata: { name }, spec }: AdvancedStatefulSet): Problem[] {
+  return [
+    ...(isDnsLabel(name)
+      ? []
+      : [invalid("metadata.name", name, "must be a DNS label, because pods take their host names from it")]),
+    ...specProblems(spec),
+    ...longRunningProblems(spec),
+  ];
+}
+
+function inPlaceOnlyProblems({ object: { spec }, old }: Change<AdvancedStatefulSet>): Problem[] {
+  if (!old?.spec.template.spec?.containers || spec.updateStrategy?.rollingUpdate?.podUpdatePolicy !== "InPlaceOnly")
+    return [];
+  const verdict = compareTemplates(old.spec.template, spec.template, "only images and metadata may change");
+  return verdict.inPlace ? [] : [forbidden("spec.template.spec", `InPlaceOnly cannot update the pods: ${verdict.why}`)];
+}
+
+function templateFindings(change: Change<AdvancedStatefulSet>, { view, gates }: Context): Findings {
+  const { object, old } = change;
+  const { template, volumeClaimTemplates: claims } = object.spec;
+  if (old && jsonEqual([template, claims], [old.spec.template, old.spec.volumeClaimTemplates])) return { problems: [] };
+  const unnamed = claimTemplateProblems("spec.volumeClaimTemplates", claims);
+  if (unnamed.length > 0) return { problems: unnamed };
+  const checked = checkTemplate(view, {
+    namespace: object.metadata.namespace,
+    field: "spec.template",
+    template,
+    claims,
+  });
+  if (checked.problems.length > 0) return checked;
+  const expansion = old && expandsClaims(object, gates) ? expansionProblems(object.spec, old.spec, view) : [];
+  return { ...checked, problems: [...inPlaceOnlyProblems(change), ...expansion] };
+}
+
+/** Values that are accepted, but will not do what they seem to. */
+function warningsOf({ metadata, spec }: AdvancedStatefulSet, { gates }: Context): Problem[] {
+  const idle = (field: string, set: unknown, why: string): Problem[] =>
+    set ? [{ field, message: `has no effect: ${why}` }] : [];
+  const gated = (field: string, set: unknown, gate: GateName): Problem[] =>
+    idle(field, set && !gates[gate], `the ${gate} gate is off`);
+  const retention = Object.values(spec.persistentVolumeClaimRetentionPolicy ?? {});
+  const inPlace = Object.keys(spec.updateStrategy?.rollingUpdate?.inPlaceUpdateStrategy ?? {});
+  const long = `it is longer than ${LONGEST_NAME} characters, so pods' revision labels may hold only the hash`;
+  return [
+    ...(metadata.name.length > LONGEST_NAME ? [{ field: "metadata.name", message: long }] : []),
+    ...idle(
+      "spec.scaleStrategy.maxUnavailable",
+      spec.scaleStrategy?.maxUnavailable && spec.podManagementPolicy !== "Parallel",
+      "it needs podManagementPolicy Parallel",
+    ),
+    ...gated("spec.ordinals.start", spec.ordinals?.start, "StatefulSetStartOrdinal"),
+    ...gated("spec.persistentVolumeClaimRetentionPolicy", retention.includes("Delete"), "StatefulSetAutoDeletePVC"),
+    ...gated(
+      "spec.volumeClaimUpdateStrategy.type",
+      spec.volumeClaimUpdateStrategy?.type === "OnPodRollingUpdate",
+      "StatefulSetAutoResizePVCGate",
+    ),
+    ...inPlace.flatMap((key) =>
+      idle(
+        `${ROLLING}.inPlaceUpdateStrategy.${key}`,
+        key.startsWith("imagePreDownload"),
+        "this kind reads the apps.kruise.io/image-predownload-* annotations",
+      ),
+    ),
+    ...preDownloadWarnings(metadata, "PreDownloadImageForInPlaceUpdate", gates),
+  ];
+}
+
+function validate(change: Change<AdvancedStatefulSet>, context: Context): Findings {
+  const { object, old } = change;
+  const template = templateFindings(change, context);
+  return {
+    problems: [
+      ...newProblems(ownProblems, object, old),
+      ...(old ? immutableProblems(object.spec, old.spec) : []),
+      ...template.problems,
+    ],
+    warnings: [...warningsOf(object, context), ...(template.warnings ?? [])],
+  };
+}
+
+export const statefulSetRules: KindRules<AdvancedStatefulSet> = { defaults, validate };

@@ -1,0 +1,96 @@
+import { GATE_CONDITION, LABEL } from "../../api/keys.ts";
+import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/kind.ts";
+import { isLabelValue } from "../../kube/meta.ts";
+import { CLAIMS } from "../../kube/resource.ts";
+import { matches } from "../../kube/selector.ts";
+import type { StringMap } from "../../kube/types.ts";
+import { type Action, type Create, create, type Wait } from "../../runtime/plan.ts";
+import { withClaimVolumes } from "../../workload/claims.ts";
+import { bearsAll, stateMetadata, stateOf } from "../../workload/lifecycle.ts";
+import { newPod, podCreation } from "../../workload/new-pod.ts";
+import { podSource } from "../../workload/pod.ts";
+import { withReadinessGates } from "../../workload/readiness.ts";
+import type { Revision } from "../../workload/revisions.ts";
+import { doomedClaim, ownersFor, ownerWrites } from "./retention.ts";
+import type { Place, Snapshot, Storage } from "./snapshot.ts";
+
+export function identityLabels({ context }: Snapshot, { name, ordinal }: Place): StringMap {
+  return { [LABEL.podName]: name, ...(context.gates.PodIndexLabel && { [LABEL.podIndex]: String(ordinal) }) };
+}
+
+/** The bare hash is the way out for a set whose name leaves no room in a label. */
+export function revisionLabel({ name, hash }: Revision): StringMap {
+  return { [LABEL.revision]: isLabelValue(name) ? name : hash };
+}
+
+export function newClaim(snapshot: Snapshot, place: Place, { template, name }: Storage): Create {
+  const { metadata, spec } = snapshot.set;
+  const { annotations, finalizers } = template.metadata;
+  const labels = { ...template.metadata.labels, ...spec.selector.matchLabels };
+  const ownerReferences = ownersFor(snapshot, place);
+  return create(CLAIMS, {
+    metadata: { namespace: metadata.namespace, name, labels, annotations, finalizers, ownerReferences },
+    spec: template.spec,
+  });
+}
+
+function podFor(snapshot: Snapshot, place: Place, revision: Revision): Create {
+  const { set, context } = snapshot;
+  const { metadata = {}, spec } = revision.template;
+  const state = stateMetadata(
+    bearsAll({ metadata }, set.spec.lifecycle?.preNormal) ? "Normal" : "PreparingNormal",
+    context.now,
+  );
+  const gated = withReadinessGates(spec, [GATE_CONDITION.podReady]);
+  const identity = { hostname: place.name, subdomain: set.spec.serviceName || undefined };
+  const template = {
+    metadata,
+    spec: { ...withClaimVolumes(gated, set.spec.volumeClaimTemplates ?? [], place.name), ...identity },
+  };
+  const labels = { ...identityLabels(snapshot, place), ...revisionLabel(revision), ...state.labels };
+  return newPod(ADVANCED_STATEFUL_SETS, set, template, { name: place.name, labels, annotations: state.annotations });
+}
+
+/** The revision of each gap. A partition holds the lowest ordinals back, or in an unordered update just so many pods. */
+function revisionsOf({ policy, wanted, gaps, current, history, context }: Snapshot): (gap: Place) => Revision {
+  const old = wanted.filter(
+    ({ updated, pod }) => !updated && !(context.gates.PreparingUpdateAsUpdate && stateOf(pod) === "PreparingUpdate"),
+  );
+  const heldBack = new Set(
+    policy.rolling.unorderedUpdate
+      ? gaps.slice(0, Math.max(policy.partition - old.length, 0))
+      : gaps.filter(({ rank = 0 }) => rank < policy.partition),
+  );
+  return (gap) => (heldBack.has(gap) ? current : history.update);
+}
+
+function obstacleTo(snapshot: Snapshot, place: Place, pod: Create): Wait | undefined {
+  const { set, context } = snapshot;
+  const subject = place.name;
+  if (context.view.get(podSource, { namespace: set.metadata.namespace, name: subject })) {
+    const message = `pod ${subject} does not belong to the set, and has to go before the set can use its name`;
+    return { reason: "NameTaken", subject, message, event: "Warning" };
+  }
+  if (!matches(set.spec.selector, pod.object.metadata.labels)) {
+    const message = `pod ${subject} would not match spec.selector, so it is not created`;
+    return { reason: "SelectorMismatch", subject, message, event: "Warning" };
+  }
+  const doomed = doomedClaim(snapshot, place);
+  const message = `pod ${subject} is created once its old claim ${doomed} has been deleted`;
+  return doomed ? { reason: "WaitingForClaim", subject: doomed, message, event: "Normal" } : undefined;
+}
+
+/** For each place, its missing claims and then its pod. */
+export function createPods(snapshot: Snapshot, places: readonly Place[]): { actions: Action[]; waits: Wait[] } {
+  const result = { actions: [] as Action[], waits: [] as Wait[] };
+  const revisionOf = revisionsOf(snapshot);
+  for (const place of places) {
+    const pod = podFor(snapshot, place, revisionOf(place));
+    const obstacle = obstacleTo(snapshot, place, pod);
+    const claims = place.storage.filter(({ claim }) => !claim).map((storage) => newClaim(snapshot, place, storage));
+    const writes = [...ownerWrites(snapshot, place), ...claims, pod];
+    if (obstacle) result.waits.push(obstacle);
+    else result.actions.push(podCreation(place.name, `ordinal ${place.ordinal} has no pod`, writes));
+  }
+  return result;
+}

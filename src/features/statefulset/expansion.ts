@@ -1,0 +1,95 @@
+/** Whether claims agree with their templates, and growing those that do not. */
+import { ANNOTATION } from "../../api/keys.ts";
+import { isTrue } from "../../kube/conditions.ts";
+import { jsonEqual } from "../../kube/json.ts";
+import { isSubdomain, isTerminating } from "../../kube/meta.ts";
+import { mergeDiff } from "../../kube/patch.ts";
+import { parseQuantity } from "../../kube/quantity.ts";
+import { CLAIMS, resource } from "../../kube/resource.ts";
+import type { Claim, ClaimTemplate, KubeObject } from "../../kube/types.ts";
+import { type Action, patch, type Wait } from "../../runtime/plan.ts";
+import { readLive, type View } from "../../runtime/view.ts";
+import type { Place, Snapshot } from "./snapshot.ts";
+
+export interface StorageClass extends KubeObject {
+  readonly allowVolumeExpansion?: boolean;
+}
+
+export const STORAGE_CLASSES = resource<StorageClass>("storage.k8s.io/v1", "StorageClass", "storageclasses", "Cluster");
+
+type Spec = ClaimTemplate["spec"];
+
+export interface Held {
+  readonly template: ClaimTemplate;
+  readonly claim: Claim;
+}
+
+function bytes(text: string | undefined): bigint {
+  return parseQuantity(text ?? "0")?.nanos ?? 0n;
+}
+
+export function sizeOf(spec: Spec): bigint {
+  return bytes(spec?.resources?.requests?.storage);
+}
+
+/** The field in which they differ, of those that cannot change in a claim. */
+export function fixedDifference(a: Spec, b: Spec): "accessModes" | "storageClassName" | undefined {
+  if (!jsonEqual(a?.accessModes ?? [], b?.accessModes ?? [])) return "accessModes";
+  const classes = [a?.storageClassName, b?.storageClassName].filter((name) => typeof name === "string");
+  return new Set(classes).size > 1 ? "storageClassName" : undefined;
+}
+
+/** Missing and terminating claims are left out of every check. */
+export function heldClaims({ storage }: Place): Held[] {
+  return storage.flatMap(({ template, claim }) => (claim && !isTerminating(claim) ? [{ template, claim }] : []));
+}
+
+export function matchesTemplate({ claim, template }: Held): boolean {
+  return !fixedDifference(claim.spec, template.spec) && sizeOf(claim.spec) >= sizeOf(template.spec);
+}
+
+export function isSettled({ claim }: Held): boolean {
+  return bytes(claim.status?.capacity?.storage) >= sizeOf(claim.spec);
+}
+
+/** The volume has grown, and its file system will when a pod next mounts it. */
+export function awaitsMount({ claim }: Held): boolean {
+  return isTrue(claim.status?.conditions, "FileSystemResizePending");
+}
+
+export function readClass(view: View, name: string): StorageClass | undefined {
+  return isSubdomain(name) ? readLive(view, STORAGE_CLASSES, { name }) : undefined;
+}
+
+function obstacleTo({ claim, template }: Held, view: View): string | undefined {
+  const field = fixedDifference(claim.spec, template.spec);
+  if (field) return `its ${field} differs from the template's; delete the claim and its pod to go on`;
+  const name = claim.spec?.storageClassName ?? "";
+  return readClass(view, name)?.allowVolumeExpansion
+    ? undefined
+    : `storage class "${name}" does not allow volume expansion`;
+}
+
+/** Grows all of the claims, or says why one cannot. */
+export function expand({ set, context }: Snapshot, small: readonly Held[]): { actions: Action[]; impossible?: Wait } {
+  for (const held of small) {
+    const subject = held.claim.metadata.name;
+    const why = obstacleTo(held, context.view);
+    const message = `claim ${subject} cannot follow its template: ${why}`;
+    if (why) return { actions: [], impossible: { reason: "FailedUpdatePVC", subject, message, event: "Warning" } };
+  }
+  const metadata = { annotations: { [ANNOTATION.expandedBy]: set.metadata.name } };
+  const actions = small.map(({ claim, template }) => ({
+    what: "expand claim",
+    subject: claim.metadata.name,
+    reason: `its template asks for ${template.spec?.resources?.requests?.storage}`,
+    writes: [
+      patch(CLAIMS, claim, {
+        metadata,
+        spec: { resources: mergeDiff(claim.spec?.resources, template.spec?.resources) },
+      }),
+    ],
+    events: { done: "SuccessfulResize", failed: "FailedResize" },
+  }));
+  return { actions };
+}

@@ -1,0 +1,84 @@
+import { ADVANCED_STATEFUL_SETS, advancedStatefulSetKind } from "../../api/statefulset/kind.ts";
+import type { AdvancedStatefulSet } from "../../api/statefulset/schema.ts";
+import { CLAIMS, PODS, REVISIONS } from "../../kube/resource.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import { webhooksOf } from "../../runtime/admission.ts";
+import { allow, type Controller, type Feature, forObject, on, ownerKeys, READ } from "../../runtime/feature.ts";
+import { underWay } from "../../runtime/removal.ts";
+import { type Index, itself } from "../../runtime/source.ts";
+import type { View } from "../../runtime/view.ts";
+import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
+import { claimName } from "../../workload/claims.ts";
+import { revisionTrigger } from "../../workload/ownership.ts";
+import { podSource } from "../../workload/pod.ts";
+import { PRE_DOWNLOAD_PERMISSIONS, preDownloadTrigger } from "../../workload/pre-download.ts";
+import { advancedStatefulSetSource, claimSource } from "../../workload/sources.ts";
+import { TEMPLATE_CHECK_PERMISSION } from "../../workload/template-admission.ts";
+import { podsAwaitingGates } from "../../workload/upkeep.ts";
+import { statefulSetRules } from "./admission.ts";
+import { STORAGE_CLASSES } from "./expansion.ts";
+import { planStatefulSet } from "./plan.ts";
+import { policyOf } from "./policy.ts";
+
+/** By what the names of the set's pods and claims have before the ordinal. */
+const byStem: Index<AdvancedStatefulSet> = ({ metadata: { namespace, name }, spec }) =>
+  [name, ...(spec?.volumeClaimTemplates ?? []).map((template) => claimName(template, name))].map(
+    (stem) => `${namespace}/${stem}`,
+  );
+
+/** Names matter more than owners here: an orphan may be adopted, and a stranger may hold a name that the set needs. */
+function setsOf(object: KubeObject, view: View): string[] {
+  const { namespace, name } = object.metadata;
+  const named = view.find(advancedStatefulSetSource, byStem, `${namespace}/${name.slice(0, name.lastIndexOf("-"))}`);
+  return [...named.flatMap(itself), ...ownerKeys(ADVANCED_STATEFUL_SETS, object)];
+}
+
+/** One that is paused, or has reached its partition, is at rest. */
+function rollingOut(set: AdvancedStatefulSet): string | undefined {
+  const { updatedReplicas = 0, currentRevision, updateRevision } = set.status ?? {};
+  const { replicas, partition, paused, method } = policyOf(set);
+  return paused ||
+    method === "OnDelete" ||
+    currentRevision === updateRevision ||
+    updatedReplicas >= replicas - partition
+    ? undefined
+    : `has updated ${updatedReplicas} of ${replicas - partition} pods`;
+}
+
+const controller: Controller = {
+  name: "statefulset-controller",
+  triggers: [
+    on(advancedStatefulSetSource, itself),
+    on(podSource, setsOf),
+    on(claimSource, setsOf),
+    revisionTrigger(advancedStatefulSetSource),
+    preDownloadTrigger(ADVANCED_STATEFUL_SETS),
+  ],
+  plan: forObject(advancedStatefulSetSource, planStatefulSet),
+};
+
+export const statefulSet: Feature = {
+  kinds: [advancedStatefulSetKind],
+  controllers: [controller],
+  webhooks: webhooksOf(advancedStatefulSetKind, statefulSetRules),
+  removal: {
+    underWay: [podsAwaitingGates(ADVANCED_STATEFUL_SETS), underWay(advancedStatefulSetSource, rollingOut)],
+    dependents: [PODS, CLAIMS, REVISIONS],
+  },
+  optionalGates: ["StatefulSetStartOrdinal", "StatefulSetAutoResizePVCGate"],
+  permissions: [
+    allow(ADVANCED_STATEFUL_SETS, READ),
+    allow(ADVANCED_STATEFUL_SETS, ["patch"], "status"),
+    allow(ADVANCED_STATEFUL_SETS, ["update"], "finalizers"),
+    allow(PODS, [...READ, "create", "patch", "delete"]),
+    allow(PODS, ["patch"], "status"),
+    allow(PODS, ["patch"], "resize"),
+    // Clusters that enforce owner-reference permissions let only those who may delete an object change its owners.
+    allow(CLAIMS, [...READ, "create", "patch", "delete"]),
+    allow(REVISIONS, [...READ, "create", "patch", "delete"]),
+    allow(STORAGE_CLASSES, ["get", "list"]),
+    TEMPLATE_CHECK_PERMISSION,
+    ...SPEND_PERMISSIONS,
+    ...PRE_DOWNLOAD_PERMISSIONS,
+  ],
+};

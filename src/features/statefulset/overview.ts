@@ -1,0 +1,24 @@
+import { advancedStatefulSetKind } from "../../api/statefulset/kind.ts";
+import type { Viewer } from "../../workload/overview.ts";
+import { setOverview } from "../../workload/set-overview.ts";
+import { advancedStatefulSetSource } from "../../workload/sources.ts";
+import { policyOf } from "./policy.ts";
+
+export const statefulSetViewer: Viewer = {
+  kind: advancedStatefulSetKind,
+  overview(address, view, now) {
+    const set = view.get(advancedStatefulSetSource, address);
+    if (!set) return undefined;
+    const policy = policyOf(set);
+    const reserved = set.spec.reserveOrdinals ?? [];
+    const facts = [
+      policy.ordered ? "OrderedReady" : "Parallel",
+      policy.method,
+      `replicas ${policy.replicas}`,
+      `partition ${policy.partition}`,
+      `maxUnavailable ${policy.maxUnavailable}`,
+      ...(reserved.length > 0 ? [`reserved ${reserved.join(",")}`] : []),
+    ];
+    return { facts, ...setOverview(set, policy, view, now) };
+  },
+};

@@ -1,0 +1,102 @@
+import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/kind.ts";
+import type { AdvancedStatefulSet } from "../../api/statefulset/schema.ts";
+import { reservationProblems } from "../../api/statefulset/validate.ts";
+import { isTerminating } from "../../kube/meta.ts";
+import { describeProblem, ifNegative } from "../../kube/problem.ts";
+import { nonEmptySelectorProblems } from "../../kube/selector.ts";
+import type { PlanContext } from "../../runtime/feature.ts";
+import { earliest, type Plan } from "../../runtime/plan.ts";
+import { availableAt, isReady } from "../../workload/availability.ts";
+import { withinBudgets } from "../../workload/budget/spend.ts";
+import { claimTemplateProblems } from "../../workload/claims.ts";
+import { adoptRevisions } from "../../workload/ownership.ts";
+import { DELETE_POD } from "../../workload/pod-actions.ts";
+import {
+  type PreDownload,
+  planPreDownload,
+  settingsInAnnotations,
+  tooQuickToGain,
+} from "../../workload/pre-download.ts";
+import { revisionHashOf, trimHistory } from "../../workload/revisions.ts";
+import { tend } from "./repair.ts";
+import { planRetention } from "./retention.ts";
+import { planScale } from "./scale.ts";
+import { type Snapshot, takeSnapshot } from "./snapshot.ts";
+import { statusOf } from "./status.ts";
+import { planUpdate } from "./update.ts";
+
+function preDownloadOf({ set, policy, members, history, current }: Snapshot): PreDownload {
+  const active = members.filter((member) => member.active);
+  const recreates = policy.method === "ReCreate" || policy.method === "OnDelete";
+  return {
+    gate: "PreDownloadImageForInPlaceUpdate",
+    resource: ADVANCED_STATEFUL_SETS,
+    workload: set,
+    history,
+    outdated: current.hash === history.update.hash ? [] : active.flatMap(({ pod, updated }) => (updated ? [] : [pod])),
+    replicas: policy.replicas,
+    updatedReady: active.filter(({ pod, updated }) => updated && isReady(pod)).length,
+    settings: settingsInAnnotations(set.metadata),
+    skip: recreates ? `the update policy is ${policy.method}` : tooQuickToGain(policy),
+    inPlaceOnly: true,
+  };
+}
+
+function planPods(snapshot: Snapshot): Plan {
+  const { set, members, history, ownership, current, policy, context } = snapshot;
+  if (isTerminating(set)) return {};
+  // Until the revision exists and the pods are all ours, anything else would be decided on a wrong picture.
+  if (!history.recorded || ownership.adoptions.length > 0)
+    return { actions: [...history.actions, ...ownership.adoptions] };
+  const scaling = planScale(snapshot);
+  const updating = planUpdate(snapshot);
+  const budgeted = withinBudgets([...scaling.actions, ...updating.actions], context);
+  const busy = new Set(budgeted.actions.map(({ subject }) => subject));
+  const deleted = new Set(budgeted.actions.filter(({ what }) => what === DELETE_POD).map(({ subject }) => subject));
+  const tending = members
+    .filter(({ active, name }) => active && !busy.has(name))
+    .map((member) => tend(snapshot, member, updating.due));
+  const pulling = planPreDownload(preDownloadOf(snapshot), context);
+  const inUse = new Set([current.hash, ...ownership.pods.map(revisionHashOf)]);
+  return {
+    actions: [
+      ...history.actions,
+      ...planRetention(snapshot, deleted),
+      ...pulling.actions,
+      ...tending.flatMap(({ action }) => action ?? []),
+      ...budgeted.actions,
+      ...ownership.releases,
+      ...adoptRevisions(context.view, ADVANCED_STATEFUL_SETS, set, history),
+      ...trimHistory(history, inUse, policy.historyLimit),
+    ],
+    waits: [
+      ...[scaling, updating, budgeted, pulling].flatMap(({ waits }) => waits),
+      ...tending.flatMap(({ wait }) => wait ?? []),
+    ],
+    wakeAt: earliest([budgeted, ...tending].map(({ wakeAt }) => wakeAt)),
+  };
+}
+
+export function planStatefulSet(set: AdvancedStatefulSet, context: PlanContext): Plan {
+  // An object can be stored without passing admission. Unless it is clear which pods are wanted, none is touched.
+  const [problem] = [
+    ...nonEmptySelectorProblems("spec.selector", set.spec?.selector),
+    ...(set.spec ? [...reservationProblems(set.spec), ...ifNegative("spec.replicas", set.spec.replicas)] : []),
+    ...claimTemplateProblems("spec.volumeClaimTemplates", set.spec?.volumeClaimTemplates),
+  ];
+  if (problem)
+    return { waits: [{ reason: "InvalidSpec", message: describeProblem(problem), event: "Warning", passive: true }] };
+  const snapshot = takeSnapshot(set, context);
+  const { actions = [], waits, wakeAt } = planPods(snapshot);
+  const maturing = snapshot.members
+    .map(({ pod }) => availableAt(pod, snapshot.policy.minReadySeconds))
+    .filter((time = 0) => time > context.now);
+  // Status names the update revision only once that exists, and counts only once the pods are all ours.
+  const reportable = (snapshot.history.recorded && snapshot.ownership.adoptions.length === 0) || isTerminating(set);
+  return {
+    actions,
+    waits,
+    status: reportable ? statusOf(snapshot, actions.length > 0) : undefined,
+    wakeAt: earliest([wakeAt, ...maturing]),
+  };
+}

@@ -1,0 +1,48 @@
+/** Puts right a pod that the set has nothing new to ask of. */
+import { LABEL } from "../../api/keys.ts";
+import type { Action } from "../../runtime/plan.ts";
+import { bearsAll, enterState, type LifecycleState } from "../../workload/lifecycle.ts";
+import { patchPod } from "../../workload/pod.ts";
+import { isUpdating, planUpkeep, type Upkeep } from "../../workload/upkeep.ts";
+import { identityLabels, newClaim } from "./create.ts";
+import type { Member, Snapshot } from "./snapshot.ts";
+import type { Updating } from "./update.ts";
+
+export const REPAIR_POD = "repair pod";
+
+function repairOf(snapshot: Snapshot, member: Member): Action | undefined {
+  const { pod, name, rank, storage } = member;
+  const about = { what: REPAIR_POD, subject: name, events: { done: "SuccessfulUpdate", failed: "FailedUpdate" } };
+  if (pod.metadata.labels?.[LABEL.podName] !== name) {
+    const writes = [patchPod(pod, { metadata: { labels: identityLabels(snapshot, member) } }, "uid")];
+    return { ...about, reason: `its label ${LABEL.podName} is wrong`, writes };
+  }
+  const waiting = pod.status.phase === "Pending" && rank !== undefined;
+  const lost = waiting ? storage.filter((each) => !each.claim && pod.spec.claims.includes(each.name)) : [];
+  if (lost.length === 0) return undefined;
+  return {
+    ...about,
+    reason: "it cannot start without its claims",
+    writes: lost.map((each) => newClaim(snapshot, member, each)),
+  };
+}
+
+/** Brings a pod back from the preDelete hook. The next pass restores its readiness. */
+function recall({ set, context }: Snapshot, { pod, name }: Member): Action {
+  const settled: LifecycleState = bearsAll(pod, set.spec.lifecycle?.preNormal) ? "Normal" : "PreparingNormal";
+  const change = enterState(pod, isUpdating(pod, context) ? "Updating" : settled, context.now);
+  return {
+    what: "keep pod",
+    subject: name,
+    reason: "nothing calls for its deletion any more",
+    writes: [patchPod(pod, change ?? {}, "version")],
+  };
+}
+
+export function tend(snapshot: Snapshot, member: Member, due: Updating["due"]): Upkeep {
+  const fate = due.get(member.name);
+  if (member.leaving && member.rank !== undefined && fate !== "deletion") return { action: recall(snapshot, member) };
+  const repair = repairOf(snapshot, member);
+  if (repair) return { action: repair };
+  return planUpkeep(member.pod, { lifecycle: snapshot.set.spec.lifecycle, due: fate !== undefined }, snapshot.context);
+}

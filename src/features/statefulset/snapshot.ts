@@ -1,0 +1,116 @@
+import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/kind.ts";
+import { ordinalIn, WantedOrdinals } from "../../api/statefulset/ordinals.ts";
+import type { AdvancedStatefulSet } from "../../api/statefulset/schema.ts";
+import { isTerminating } from "../../kube/meta.ts";
+import type { Claim, ClaimTemplate } from "../../kube/types.ts";
+import type { PlanContext } from "../../runtime/feature.ts";
+import { isAvailable, isReady } from "../../workload/availability.ts";
+import { claimName } from "../../workload/claims.ts";
+import { stateOf } from "../../workload/lifecycle.ts";
+import { claimPods, type Ownership, orphansFor } from "../../workload/ownership.ts";
+import { isActive, type Pod } from "../../workload/pod.ts";
+import {
+  type History,
+  hashOf,
+  planHistory,
+  type Revision,
+  revisionHashOf,
+  revisionWithHash,
+} from "../../workload/revisions.ts";
+import { claimSource } from "../../workload/sources.ts";
+import { isUpdating } from "../../workload/upkeep.ts";
+import { type Policy, policyOf } from "./policy.ts";
+
+/** A pass looks at no more of the missing ordinals than this, however large `replicas` is. */
+const MOST_GAPS = 1000;
+
+/** One claim template as it applies to one pod. */
+export interface Storage {
+  readonly template: ClaimTemplate;
+  readonly name: string;
+  readonly claim?: Claim;
+}
+
+/** An ordinal, whether or not it has a pod. */
+export interface Place {
+  readonly name: string;
+  readonly ordinal: number;
+  /** How many wanted ordinals are lower. Undefined if this one is not wanted. */
+  readonly rank?: number;
+  readonly storage: readonly Storage[];
+}
+
+/** A pod of the set, with the facts that decisions turn on. */
+export interface Member extends Place {
+  readonly pod: Pod;
+  /** Neither terminating nor finished. */
+  readonly active: boolean;
+  /** On the update revision. */
+  readonly updated: boolean;
+  /** Active, available, and through with any update in place. */
+  readonly available: boolean;
+  /** At the preDelete hook. */
+  readonly leaving: boolean;
+}
+
+/** Everything that one pass knows about a set. The lists are by ascending ordinal. */
+export interface Snapshot {
+  readonly set: AdvancedStatefulSet;
+  readonly policy: Policy;
+  readonly context: PlanContext;
+  readonly ownership: Ownership;
+  readonly members: readonly Member[];
+  readonly wanted: readonly Member[];
+  readonly surplus: readonly Member[];
+  /** The lowest wanted ordinals that have no pod. */
+  readonly gaps: readonly Place[];
+  readonly history: History;
+  /** The last revision that every pod was ready on. */
+  readonly current: Revision;
+}
+
+export function takeSnapshot(set: AdvancedStatefulSet, context: PlanContext): Snapshot {
+  const { view, gates, now } = context;
+  const { name: setName, namespace } = set.metadata;
+  const policy = policyOf(set);
+  const ordinals = new WantedOrdinals(set.spec, gates);
+  const history = planHistory(view, ADVANCED_STATEFUL_SETS, set);
+  const orphans = orphansFor(view, set).filter(({ metadata }) => ordinalIn(setName, metadata.name) !== undefined);
+  const ownership = claimPods(view, ADVANCED_STATEFUL_SETS, set, orphans);
+
+  function placeOf(ordinal: number): Place {
+    const podName = `${setName}-${ordinal}`;
+    const storage = (set.spec.volumeClaimTemplates ?? []).map((template) => {
+      const name = claimName(template, podName);
+      return { template, name, claim: view.get(claimSource, { namespace, name }) };
+    });
+    return { name: podName, ordinal, rank: ordinals.rankOf(ordinal), storage };
+  }
+
+  const members = ownership.pods
+    .flatMap((pod): Member[] => {
+      const ordinal = ordinalIn(setName, pod.metadata.name);
+      if (ordinal === undefined) return [];
+      const active = isActive(pod);
+      const available = active && isAvailable(pod, policy.minReadySeconds, now) && !isUpdating(pod, context);
+      const updated = revisionHashOf(pod) === history.update.hash;
+      return [{ ...placeOf(ordinal), pod, active, updated, available, leaving: stateOf(pod) === "PreparingDelete" }];
+    })
+    .sort((a, b) => a.ordinal - b.ordinal);
+  const filled = new Set(members.map(({ ordinal }) => ordinal));
+  const gaps: Place[] = [];
+  for (const ordinal of ordinals) if (!filled.has(ordinal) && gaps.push(placeOf(ordinal)) === MOST_GAPS) break;
+
+  // Without the count, losing every old pod at once would lose the revision that a partition holds.
+  const converged =
+    policy.method !== "OnDelete" &&
+    members.length === policy.replicas &&
+    members.every(({ pod, updated }) => updated && isReady(pod) && !isTerminating(pod));
+  const previous = converged ? undefined : revisionWithHash(history, hashOf(set.status?.currentRevision ?? ""));
+  return {
+    ...{ set, policy, context, ownership, members, gaps, history },
+    wanted: members.filter(({ rank }) => rank !== undefined),
+    surplus: members.filter(({ rank }) => rank === undefined),
+    current: previous ?? history.update,
+  };
+}

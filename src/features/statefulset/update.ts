@@ -1,0 +1,172 @@
+/** Specified deletion and the rolling update. They share one budget. */
+import { LABEL } from "../../api/keys.ts";
+import { combinePatches } from "../../kube/patch.ts";
+import type { Wait } from "../../runtime/plan.ts";
+import type { PodAction } from "../../workload/budget/spend.ts";
+import { isInGrace } from "../../workload/in-place/update.ts";
+import type { Verdict } from "../../workload/in-place/verdict.ts";
+import { enterState, isSpecifiedForDeletion, stateOf } from "../../workload/lifecycle.ts";
+import type { Pod } from "../../workload/pod.ts";
+import { inPlaceJudge, updateInPlace } from "../../workload/pod-actions.ts";
+import { byPriority } from "../../workload/update-order.ts";
+import { revisionLabel } from "./create.ts";
+import { awaitsMount, expand, type Held, heldClaims, isSettled, matchesTemplate } from "./expansion.ts";
+import { expandsClaims } from "./policy.ts";
+import { retireMember } from "./retention.ts";
+import { placesDown } from "./scale.ts";
+import type { Member, Snapshot } from "./snapshot.ts";
+
+export interface Updating {
+  readonly actions: readonly PodAction[];
+  readonly waits: readonly Wait[];
+  /** By name, what is to become of the pods that are due, now or later. Any other pod at a hook goes back. */
+  readonly due: ReadonlyMap<string, Step["means"]>;
+}
+
+/** What one pod needs next. */
+interface Step {
+  readonly means: "deletion" | "update";
+  readonly actions: readonly PodAction[];
+  readonly wait?: Wait;
+  /** The pod keeps serving through it. */
+  readonly harmless?: true;
+  /** It cannot be done, and the rollout stops here. */
+  readonly halts?: true;
+}
+
+function followedClaims({ set, context }: Snapshot, member: Member): Held[] {
+  return expandsClaims(set, context.gates) ? heldClaims(member) : [];
+}
+
+function hasBegun({ leaving, pod }: Member): boolean {
+  return leaving || stateOf(pod) === "PreparingUpdate";
+}
+
+/** The pods that the partition lets through and that have something to catch up on, in the order that they go. */
+function inScope(snapshot: Snapshot): Member[] {
+  const { wanted, policy } = snapshot;
+  const { unorderedUpdate } = policy.rolling;
+  const behind = wanted
+    .filter((member) => member.active && !(member.updated && followedClaims(snapshot, member).every(matchesTemplate)))
+    .reverse();
+  if (!unorderedUpdate) return behind.filter(({ rank = 0 }) => rank >= policy.partition);
+  const byPod = new Map(behind.map((member) => [member.pod, member]));
+  // Pods that are on their way already use up the places first.
+  const underWay = (member: Member): number => Number(hasBegun(member) || isSpecifiedForDeletion(member.pod));
+  return byPriority([...byPod.keys()], unorderedUpdate.priorityStrategy)
+    .flatMap((pod) => byPod.get(pod) ?? [])
+    .sort((a, b) => underWay(b) - underWay(a))
+    .slice(0, Math.max(behind.length - policy.partition, 0));
+}
+
+/** Claims grow before their pod is updated. Undefined when they are out of the way. */
+function storageStep(snapshot: Snapshot, member: Member): Step | undefined {
+  const claims = followedClaims(snapshot, member);
+  const small = claims.filter((held) => !matchesTemplate(held));
+  if (small.length > 0) {
+    const { actions, impossible } = expand(snapshot, small);
+    return { means: "update", actions, harmless: true, ...(impossible && { wait: impossible, halts: true }) };
+  }
+  // A claim that was never bound is not growing, and a new template may be just what its pod needs.
+  const subject = claims.find((held) => held.claim.status?.capacity && !isSettled(held) && !awaitsMount(held))?.claim
+    .metadata.name;
+  const message = `pod ${member.name} is updated once claim ${subject} has grown`;
+  return subject
+    ? { means: "update", actions: [], harmless: true, wait: { reason: "ExpandingClaim", subject, message } }
+    : undefined;
+}
+
+function podStep(snapshot: Snapshot, member: Member, judge: (pod: Pod) => Verdict): Step {
+  const { set, policy, history, context } = snapshot;
+  const { pod, name: subject } = member;
+  const verdict: Verdict =
+    policy.method === "ReCreate" ? { inPlace: false, why: "the update policy is ReCreate" } : judge(pod);
+  if (!verdict.inPlace && policy.method === "InPlaceOnly") {
+    const message = `InPlaceOnly cannot update pod ${subject}: ${verdict.why}`;
+    return {
+      means: "update",
+      actions: [],
+      halts: true,
+      wait: { reason: "FailedUpdatePodInPlace", subject, message, event: "Warning" },
+    };
+  }
+  if (!verdict.inPlace) {
+    const reason = `it is due for revision ${history.update.name}, and ${verdict.why}`;
+    return { means: "deletion", actions: retireMember(snapshot, member, reason) };
+  }
+  // One that was sent to the preDelete hook has to come back from there first.
+  if (member.leaving || isInGrace(pod)) return { means: "update", actions: [] };
+  const state = stateOf(pod) && enterState(pod, "Updating", context.now);
+  const update = {
+    revision: history.update.name,
+    changes: verdict.changes,
+    graceSeconds: policy.rolling.inPlaceUpdateStrategy?.gracePeriodSeconds ?? 0,
+    marks: combinePatches({ metadata: { labels: revisionLabel(history.update) } }, state),
+  };
+  return { means: "update", actions: updateInPlace(pod, update, set.spec.lifecycle, context) };
+}
+
+/** Decides whether a step fits in `maxUnavailable`, and charges it if so. */
+function budgetOf(snapshot: Snapshot): (member: Member, step: Step) => boolean {
+  const { wanted, policy } = snapshot;
+  const isGrowing = (member: Member): boolean => !followedClaims(snapshot, member).every(isSettled);
+  let down = policy.replicas - wanted.filter(({ available }) => available).length;
+  let charged = down + wanted.filter((member) => member.available && isGrowing(member)).length;
+  return (member, { harmless }) => {
+    if (!member.available) return true;
+    // A pod whose claim grows is charged already. It still serves, though, so it may not add to too many that do not.
+    const growing = isGrowing(member);
+    if ((growing ? down : charged) >= policy.maxUnavailable) return false;
+    charged += Number(!growing);
+    down += Number(!harmless);
+    return true;
+  };
+}
+
+function standstill({ policy, history }: Snapshot, marked: readonly Member[], due: number): Wait[] {
+  if (policy.method === "OnDelete") {
+    return marked.map(({ name: subject }) => {
+      const message = `the label ${LABEL.specifiedDelete} on pod ${subject} has no effect under OnDelete`;
+      return { reason: "SpecifiedDeleteIgnored", subject, message, event: "Warning", passive: true };
+    });
+  }
+  const message = `the update to ${history.update.name}, and deletion by label, are paused`;
+  return due > 0 ? [{ reason: "Paused", message, event: "Normal", passive: true }] : [];
+}
+
+export function planUpdate(snapshot: Snapshot): Updating {
+  const { wanted, surplus, policy, history, context } = snapshot;
+  const marked = wanted.filter(({ active, pod }) => active && isSpecifiedForDeletion(pod)).reverse();
+  const isMarked = new Set(marked);
+  const queue = [...marked, ...inScope(snapshot).filter((member) => !isMarked.has(member))];
+  if (policy.method === "OnDelete" || policy.paused)
+    return { actions: [], waits: standstill(snapshot, marked, queue.length), due: new Map() };
+
+  const blocker = policy.ordered ? (placesDown(snapshot)[0] ?? surplus.at(-1)) : undefined;
+  const judge = inPlaceJudge(history, history.update, context);
+  const fits = budgetOf(snapshot);
+  const result = { actions: [] as PodAction[], waits: [] as Wait[], due: new Map<string, Step["means"]>() };
+  let held = false;
+  for (const member of queue) {
+    // A pod that is down costs nothing, so it is served even when the budget is spent. In order, only if it has had its turn.
+    const free = !member.available && (!policy.ordered || hasBegun(member) || isMarked.has(member));
+    held ||= blocker !== undefined && !free;
+    if (held && !free) continue;
+    const step: Step = isMarked.has(member)
+      ? { means: "deletion", actions: retireMember(snapshot, member, "it is marked for deletion") }
+      : (storageStep(snapshot, member) ?? podStep(snapshot, member, judge));
+    if (!step.halts && !fits(member, step)) {
+      held = true;
+      continue;
+    }
+    if (step.wait) result.waits.push(step.wait);
+    if (step.halts) break;
+    result.due.set(member.name, step.means);
+    result.actions.push(...step.actions);
+  }
+  const message = blocker
+    ? `OrderedReady updates the next pod once pod ${blocker.name} is ${blocker.rank === undefined ? "gone" : "available"}`
+    : `taking more pods for ${history.update.name} would exceed maxUnavailable (${policy.maxUnavailable})`;
+  if (held) result.waits.push({ reason: "UpdateLimited", subject: blocker?.name, message, event: "Normal" });
+  return result;
+}
