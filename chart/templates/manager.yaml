@@ -80,6 +80,7 @@ spec:
             - --health-probe-addr=:{{ $manager.healthProbe.port }}
             - --shutdown-delay=5s
             - --v={{ $manager.log.level }}
+            - {{ include "trimtab.image" . | printf "--mesh-proxy-image=%s" | quote }}
             {{- with include "trimtab.gates" . }}
             - {{ printf "--feature-gates=%s" . | quote }}
             {{- end }}

@@ -23,6 +23,7 @@ const COMMANDS: readonly { name: string; summary: string; load(): Promise<{ decl
     load: () => import("./uninstall.ts"),
   },
   { name: "manager", summary: "run the controllers and webhooks", load: () => import("./manager.ts") },
+  { name: "proxy", summary: "run the ControllerMesh sidecar", load: () => import("./proxy.ts") },
 ];
 
 const interruption = childController();

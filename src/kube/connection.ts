@@ -30,7 +30,7 @@ export interface ConnectionOptions {
   readonly context?: string;
 }
 
-const SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount";
+export const SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 /** Loads credentials once, and again when they expire or are rejected. Concurrent callers share one load. */
 export function cachedCredentials(

@@ -47,14 +47,19 @@ export class TokenBucket {
     this.filledAt = clock.elapsed();
   }
 
-  /** Takes a token and returns 0, or returns the milliseconds until there is one. */
-  take(): number {
+  /** The milliseconds until there is a token. */
+  wait(): number {
     const now = this.clock.elapsed();
     this.tokens = Math.min(this.burst, this.tokens + ((now - this.filledAt) * this.perSecond) / 1000);
     this.filledAt = now;
-    if (this.tokens < 1) return Math.ceil(((1 - this.tokens) * 1000) / this.perSecond);
-    this.tokens--;
-    return 0;
+    return this.tokens < 1 ? Math.ceil(((1 - this.tokens) * 1000) / this.perSecond) : 0;
+  }
+
+  /** Takes a token and returns 0, or returns the wait. */
+  take(): number {
+    const wait = this.wait();
+    if (wait === 0) this.tokens--;
+    return wait;
   }
 }
 

@@ -72,6 +72,8 @@ export const DAEMON_SETS = resource<kube.DaemonSet>("apps/v1", "DaemonSet", "dae
 export const STATEFUL_SETS = resource<kube.StatefulSet>("apps/v1", "StatefulSet", "statefulsets");
 export const REPLICATION_CONTROLLERS = resource("v1", "ReplicationController", "replicationcontrollers");
 export const LEASES = resource<kube.Lease>("coordination.k8s.io/v1", "Lease", "leases");
+export const ROLES = resource("rbac.authorization.k8s.io/v1", "Role", "roles");
+export const ROLE_BINDINGS = resource("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings");
 export const CRDS = resource(
   "apiextensions.k8s.io/v1",
   "CustomResourceDefinition",

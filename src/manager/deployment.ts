@@ -25,6 +25,7 @@ function container({ image, featureGates }: Deployed): object {
       "--health-probe-addr=:8000",
       "--shutdown-delay=5s",
       "--v=4",
+      `--mesh-proxy-image=${image}`,
       ...(featureGates ? [`--feature-gates=${featureGates}`] : []),
     ],
     env: [{ name: "POD_NAMESPACE", valueFrom: { fieldRef: { apiVersion: "v1", fieldPath: "metadata.namespace" } } }],

@@ -5,6 +5,7 @@ import { flowControl } from "../features/flow-control/feature.ts";
 import { generatedBudgets } from "../features/generated-budgets/feature.ts";
 import { images } from "../features/images/feature.ts";
 import { launchPriority } from "../features/launch-priority/feature.ts";
+import { mesh } from "../features/mesh/feature.ts";
 import { podReadiness } from "../features/pod-readiness/feature.ts";
 import { rollouts } from "../features/rollout/feature.ts";
 import { sidecarSet } from "../features/sidecarset/feature.ts";
@@ -27,5 +28,6 @@ export const FEATURES: readonly Feature[] = [
   generatedBudgets,
   workloadSpread,
   rollouts,
+  mesh,
   scopedAdmission,
 ];

@@ -24,8 +24,9 @@ import { keeperFor } from "./keeper.ts";
 import type { ManagerOptions } from "./options.ts";
 import { protectionLog } from "./protection-log.ts";
 import { namespaceManifest } from "./publish.ts";
-import { replicaOf } from "./replica.ts";
+import { replicaOf, runControllers } from "./replica.ts";
 import { managerIdentity, rivalFinder } from "./rivals.ts";
+import { leaseAnnotations, withinDivision } from "./shards.ts";
 import { Standing } from "./standing.ts";
 
 /**
@@ -53,7 +54,12 @@ class Manager {
   ) {
     // Often enough to see every holder of a Lease like ours.
     const period = (options.election?.leaseDuration ?? 15_000) / 3;
-    this.standing = new Standing(rivalFinder(client.until(stop), host.clock), period, host, this.metrics);
+    this.standing = new Standing(
+      rivalFinder(client.until(stop), host.clock, options.division),
+      period,
+      host,
+      this.metrics,
+    );
   }
 
   async run(): Promise<void> {
@@ -75,6 +81,12 @@ class Manager {
     const { signal } = this.serving;
     const cache = new Cache(client, host, signal, options.watchNamespace);
     const runtime = { host, client, cache, metrics, settings: { gates, flags, server, namespace } };
+    const election = this.election();
+    if (options.division.isShard) {
+      this.ready = true;
+      const run = (until: AbortSignal): Promise<void> => runControllers(features, runtime, election, until);
+      return standing.serve({ run, tend: () => Promise.resolve(), tendPeriod: Infinity }, stop);
+    }
     const replica = replicaOf(features, runtime, {
       namespace,
       signal,
@@ -87,7 +99,6 @@ class Manager {
     await prepared;
 
     host.log.info({ webhookPort: this.webhooks?.port, kubernetes: `1.${server.minor}` }, "ready");
-    const election = this.election();
     const run = (until: AbortSignal): Promise<void> => replica.run(election, until);
     await standing.serve({ run, tend, tendPeriod: options.certificates.checkPeriod }, stop);
   }
@@ -107,7 +118,7 @@ class Manager {
   }
 
   private election(): ElectionOptions | undefined {
-    const { election } = this.options;
+    const { election, division } = this.options;
     if (!election) return undefined;
     const missed = this.metrics
       .counter({
@@ -117,7 +128,12 @@ class Manager {
       })
       .labels(election.name);
     missed.inc(0);
-    return { ...election, identity: managerIdentity(), onMissedRenewal: () => missed.inc() };
+    return {
+      ...election,
+      identity: managerIdentity(),
+      annotations: leaseAnnotations(division),
+      onMissedRenewal: () => missed.inc(),
+    };
   }
 
   /** Resolves, once the API server trusts the listener, with the function that keeps it so. */
@@ -178,7 +194,7 @@ export async function runManager(
     `kruise-manager/trimtab-${VERSION}`,
   );
   const client = new Client(rateLimit ? withRate(http, clock, rateLimit.perSecond, rateLimit.burst) : http, clock);
-  const manager = new Manager(features, options, host, client, stop);
+  const manager = new Manager(withinDivision(features, options.division), options, host, client, stop);
   log.info({ version: VERSION, gates: enabledGates(options.gates) }, "starting");
   if (inertFlags.length > 0) log.info({ flags: inertFlags }, "these flags have no effect in Trimtab");
   try {

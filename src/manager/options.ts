@@ -11,6 +11,7 @@ import { type ListenAddress, parseListenAddress } from "../runtime/listen.ts";
 import type { LogLevel } from "../runtime/log.ts";
 import { INERT_FLAGS } from "./inert-flags.ts";
 import { NAMES } from "./names.ts";
+import { type Division, divisionOf } from "./shards.ts";
 
 export interface ManagerOptions {
   readonly connection: ConnectionOptions;
@@ -21,6 +22,7 @@ export interface ManagerOptions {
   readonly namespace: string;
   /** Watch this namespace only. */
   readonly watchNamespace?: string;
+  readonly division: Division;
   readonly install: boolean;
   /** The host, and perhaps the port, at which the API server reaches a manager that runs outside the cluster. */
   readonly webhookUrl?: URL;
@@ -112,6 +114,8 @@ export function declareOptions(command: Command, features: readonly Feature[]): 
     .option("--metrics-addr <address>", "where to serve /metrics (default :8080)", address)
     .option("--health-probe-addr <address>", "where to serve /healthz and /readyz (default :8000)", address)
     .option("--namespace <name>", "watch only this namespace")
+    .option("--only-controllers <names>", "be a shard: run these controllers, and serve no webhook")
+    .option("--skip-controllers <names>", "leave these controllers to shards")
     .addOption(
       optionFor({
         name: "enable-leader-election",
@@ -149,6 +153,8 @@ interface Given extends ConnectionOptions {
   readonly metricsAddr?: ListenAddress | "off";
   readonly healthProbeAddr?: ListenAddress | "off";
   readonly namespace?: string;
+  readonly onlyControllers?: string;
+  readonly skipControllers?: string;
   readonly enableLeaderElection: boolean;
   readonly leaderElectionId: string;
   readonly leaderElectionNamespace?: string;
@@ -213,6 +219,9 @@ function legacyGates({ CUSTOM_RESOURCE_ENABLE: kinds }: Environment): string {
 export function readOptions(command: Command, features: readonly Feature[], env: Environment): ManagerOptions {
   const given = command.opts<Given>();
   const namespace = env.POD_NAMESPACE || NAMES.namespace;
+  const division = divisionOf(given.onlyControllers, given.skipControllers);
+  if (division.isShard && (given.leaderElectionNamespace ?? namespace) === namespace)
+    throw new Error(`--only-controllers needs --leader-election-namespace: the shard's own, which is not ${namespace}`);
   const webhookUrl = webhookUrlOf(given.webhookHost ?? env.WEBHOOK_HOST);
   // A manager that the API server reaches on loopback has no reason to listen anywhere else.
   const host = webhookUrl && /^(localhost$|127\.|::1$)/.test(bareHost(webhookUrl)) ? bareHost(webhookUrl) : undefined;
@@ -227,6 +236,7 @@ export function readOptions(command: Command, features: readonly Feature[], env:
     logLevel: (given.v ?? 0) >= 5 ? "debug" : given.logLevel,
     namespace,
     watchNamespace: given.namespace || undefined,
+    division,
     install: given.install ?? false,
     webhookUrl,
     webhookAddress: { host, port: given.webhookPort ?? Number(env.WEBHOOK_PORT || webhookUrl?.port || 9876) },

@@ -7,6 +7,7 @@ import { keyOf } from "../kube/meta.ts";
 import { LEASES } from "../kube/resource.ts";
 import type { Lease } from "../kube/types.ts";
 import { NAMES } from "./names.ts";
+import { type Division, undelegated } from "./shards.ts";
 
 const ROLLOUTS_LEASE = "71ddec2c.kruise.io";
 /** A Lease that is this old at first sight is abandoned, whatever the difference between two machines' clocks. */
@@ -44,7 +45,7 @@ function rivalIn({ metadata, spec }: Lease): Rival | undefined {
 }
 
 /** Returns the function that looks. A holder counts until its Lease has gone unrenewed for its duration, by our own clock. */
-export function rivalFinder(client: Client, clock: Clock): () => Promise<Rival | undefined> {
+export function rivalFinder(client: Client, clock: Clock, division: Division): () => Promise<Rival | undefined> {
   let seen = new Map<string, { readonly version: string; readonly until: number }>();
   return async () => {
     const leases = await client.list(LEASES, { fieldSelector: "metadata.namespace!=kube-node-lease" });
@@ -60,6 +61,8 @@ export function rivalFinder(client: Client, clock: Clock): () => Promise<Rival |
       seen.set(uid, { version, until });
       return clock.elapsed() < until ? [rival] : [];
     });
+    const reason = undelegated(division, leases);
+    if (reason) live.push({ reason, hasWebhooks: false });
     return live.find(({ hasWebhooks }) => hasWebhooks) ?? live[0];
   };
 }

@@ -2,6 +2,7 @@ import { WORKLOAD_WEBHOOKS } from "../api/rollout/keys.ts";
 import { budgetRule } from "../features/budget/guard.ts";
 import { flowControlRule } from "../features/flow-control/guard.ts";
 import { launchPriorityRule } from "../features/launch-priority/admission.ts";
+import { meshRule } from "../features/mesh/inject.ts";
 import { readinessGateRule } from "../features/pod-readiness/admission.ts";
 import { workloadHoldRule } from "../features/rollout/workload-admission.ts";
 import { sidecarRule } from "../features/sidecarset/pod-rule.ts";
@@ -13,7 +14,7 @@ import { NAMES } from "./names.ts";
 import { PROTECTION_LOG_PATH } from "./protection-log.ts";
 
 /** In order: each sees the pod as the earlier ones left it. */
-const POD_MUTATIONS: readonly ScopedRule[] = [readinessGateRule, spreadRule, sidecarRule, launchPriorityRule];
+const POD_MUTATIONS: readonly ScopedRule[] = [readinessGateRule, spreadRule, sidecarRule, launchPriorityRule, meshRule];
 
 /** In the order in which their claims are written. */
 const POD_GUARDS: readonly ScopedRule[] = [budgetRule, flowControlRule, spreadDeletionRule];

@@ -4,7 +4,7 @@ import { sleep } from "../kube/clock.ts";
 import { hasCode, messageOf } from "../kube/errors.ts";
 import { LEASES } from "../kube/resource.ts";
 import type { Transport } from "../kube/transport.ts";
-import type { Lease } from "../kube/types.ts";
+import type { Lease, StringMap } from "../kube/types.ts";
 import type { Host } from "./host.ts";
 
 /** Times are in milliseconds, with `retryPeriod` < `renewDeadline` < `leaseDuration`. */
@@ -15,6 +15,8 @@ export interface ElectionOptions {
   readonly leaseDuration: number;
   readonly renewDeadline: number;
   readonly retryPeriod: number;
+  /** What the leader says of itself, on the Lease. */
+  readonly annotations?: StringMap;
   /** Called when the leader fails to renew. */
   onMissedRenewal?(this: void): void;
 }
@@ -91,7 +93,7 @@ export class Election {
 
   /** Takes or renews the lease. False if someone else holds it. */
   private async claim(client: Client): Promise<boolean> {
-    const { namespace, name, identity, leaseDuration } = this.options;
+    const { namespace, name, identity, leaseDuration, annotations } = this.options;
     const { clock } = this.host;
     const lease = await client.get(LEASES, { namespace, name });
     if (lease && lease.metadata.resourceVersion !== this.seen?.lease.metadata.resourceVersion)
@@ -111,10 +113,10 @@ export class Election {
     };
     const written = lease
       ? await client.patch(LEASES, lease.metadata, {
-          metadata: { resourceVersion: lease.metadata.resourceVersion },
+          metadata: { resourceVersion: lease.metadata.resourceVersion, annotations },
           spec,
         })
-      : await client.create(LEASES, { metadata: { namespace, name }, spec });
+      : await client.create(LEASES, { metadata: { namespace, name, annotations }, spec });
     this.seen = { lease: written, at: clock.elapsed() };
     return true;
   }

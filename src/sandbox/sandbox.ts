@@ -104,6 +104,7 @@ async function populate(layout: Layout, ports: Ports, client: Client, options: S
       `--webhook-cert-dir=${layout.state("webhook")}`,
       `--metrics-addr=127.0.0.1:${ports.metrics}`,
       `--health-probe-addr=127.0.0.1:${ports.health}`,
+      "--mesh-proxy-image=trimtab:simulated",
       `--feature-gates=${optionalGates(FEATURES)},${options.featureGates ?? ""}`,
     ],
   });

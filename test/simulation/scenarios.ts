@@ -1,4 +1,5 @@
 import { cloneSetScenario } from "./scenarios/cloneset.ts";
+import { meshScenario } from "./scenarios/mesh.ts";
 import { budgetScenario, flowControlScenario } from "./scenarios/protection.ts";
 import { rolloutScenario } from "./scenarios/rollout.ts";
 import { sharedBudgetScenario, sidecarSetScenario } from "./scenarios/sidecarset.ts";
@@ -14,4 +15,5 @@ export const SCENARIOS = [
   sidecarSetScenario,
   sharedBudgetScenario,
   rolloutScenario,
+  meshScenario,
 ];

@@ -7310,4 +7310,725 @@ spec:
           type: date
           jsonPath: .metadata.creationTimestamp
           description: Time since the object was created.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: virtualapps.ctrlmesh.kruise.io
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: ctrlmesh.kruise.io
+  scope: Namespaced
+  names:
+    kind: VirtualApp
+    listKind: VirtualAppList
+    plural: virtualapps
+    singular: virtualapp
+    shortNames:
+      - vapp
+  conversion:
+    strategy: None
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A VirtualApp runs an unmodified operator as several subsets, each with its own part of the cluster.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always VirtualApp.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - selector
+              properties:
+                selector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present, with these values.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - operator
+                        properties:
+                          key:
+                            type: string
+                            description: The label's key.
+                          operator:
+                            type: string
+                            description: In, NotIn, Exists or DoesNotExist.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        description: One requirement on a label.
+                      description: Requirements that must all hold.
+                  description: The operator's pods, in this namespace. It cannot change.
+                  x-kubernetes-map-type: atomic
+                configuration:
+                  type: object
+                  properties:
+                    controller:
+                      type: object
+                      required:
+                        - leaderElectionName
+                      properties:
+                        leaderElectionName:
+                          type: string
+                          description: The name of its lock, in this namespace.
+                      description: Its controllers.
+                    webhook:
+                      type: object
+                      required:
+                        - certDir
+                        - port
+                      properties:
+                        certDir:
+                          type: string
+                          description: The folder in which it mounts its serving certificate.
+                        port:
+                          type: integer
+                          format: int32
+                          description: The port on which it listens.
+                      description: Its webhook server.
+                    restConfigOverrides:
+                      type: object
+                      properties:
+                        userAgentOrPrefix:
+                          type: string
+                          description: Replaces the User-Agent, or goes in front of it if it ends in /.
+                      description: Changes to its requests.
+                  description: What the proxy has to know about the operator.
+                route:
+                  type: object
+                  properties:
+                    globalLimits:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          namespaceSelector:
+                            type: object
+                            properties:
+                              matchLabels:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                description: Labels that must all be present, with these values.
+                              matchExpressions:
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - key
+                                    - operator
+                                  properties:
+                                    key:
+                                      type: string
+                                      description: The label's key.
+                                    operator:
+                                      type: string
+                                      description: In, NotIn, Exists or DoesNotExist.
+                                    values:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: The values for In and NotIn.
+                                  description: One requirement on a label.
+                                description: Requirements that must all hold.
+                            description: Namespaces with these labels.
+                            x-kubernetes-map-type: atomic
+                          namespaceRegex:
+                            type: string
+                            description: Namespaces whose name matches this RE2 pattern, which is not anchored.
+                          objectSelector:
+                            type: object
+                            properties:
+                              matchLabels:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                description: Labels that must all be present, with these values.
+                              matchExpressions:
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - key
+                                    - operator
+                                  properties:
+                                    key:
+                                      type: string
+                                      description: The label's key.
+                                    operator:
+                                      type: string
+                                      description: In, NotIn, Exists or DoesNotExist.
+                                    values:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: The values for In and NotIn.
+                                  description: One requirement on a label.
+                                description: Requirements that must all hold.
+                            description: Objects with these labels. It needs resources.
+                            x-kubernetes-map-type: atomic
+                          resources:
+                            type: array
+                            items:
+                              type: object
+                              required:
+                                - apiGroups
+                                - resources
+                              properties:
+                                apiGroups:
+                                  type: array
+                                  items:
+                                    type: string
+                                  description: API groups; "" is the core group. "*" alone means all.
+                                resources:
+                                  type: array
+                                  items:
+                                    type: string
+                                  description: Plural names. "*" alone means all.
+                              description: Some resources. A subresource follows its parent.
+                            description: The resources that this applies to; by default all.
+                        description: Exactly one of namespaceSelector, namespaceRegex and objectSelector.
+                      description: Bounds for every subset. All that apply must hold.
+                    subRules:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - name
+                          - match
+                        properties:
+                          name:
+                            type: string
+                            description: Unique among the rules.
+                          match:
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                namespaceSelector:
+                                  type: object
+                                  properties:
+                                    matchLabels:
+                                      type: object
+                                      additionalProperties:
+                                        type: string
+                                      description: Labels that must all be present, with these values.
+                                    matchExpressions:
+                                      type: array
+                                      items:
+                                        type: object
+                                        required:
+                                          - key
+                                          - operator
+                                        properties:
+                                          key:
+                                            type: string
+                                            description: The label's key.
+                                          operator:
+                                            type: string
+                                            description: In, NotIn, Exists or DoesNotExist.
+                                          values:
+                                            type: array
+                                            items:
+                                              type: string
+                                            description: The values for In and NotIn.
+                                        description: One requirement on a label.
+                                      description: Requirements that must all hold.
+                                  description: Namespaces with these labels.
+                                  x-kubernetes-map-type: atomic
+                                namespaceRegex:
+                                  type: string
+                                  description: Namespaces whose name matches this RE2 pattern, which is not anchored.
+                                objectSelector:
+                                  type: object
+                                  properties:
+                                    matchLabels:
+                                      type: object
+                                      additionalProperties:
+                                        type: string
+                                      description: Labels that must all be present, with these values.
+                                    matchExpressions:
+                                      type: array
+                                      items:
+                                        type: object
+                                        required:
+                                          - key
+                                          - operator
+                                        properties:
+                                          key:
+                                            type: string
+                                            description: The label's key.
+                                          operator:
+                                            type: string
+                                            description: In, NotIn, Exists or DoesNotExist.
+                                          values:
+                                            type: array
+                                            items:
+                                              type: string
+                                            description: The values for In and NotIn.
+                                        description: One requirement on a label.
+                                      description: Requirements that must all hold.
+                                  description: Objects with these labels. It needs resources.
+                                  x-kubernetes-map-type: atomic
+                                resources:
+                                  type: array
+                                  items:
+                                    type: object
+                                    required:
+                                      - apiGroups
+                                      - resources
+                                    properties:
+                                      apiGroups:
+                                        type: array
+                                        items:
+                                          type: string
+                                        description: API groups; "" is the core group. "*" alone means all.
+                                      resources:
+                                        type: array
+                                        items:
+                                          type: string
+                                        description: Plural names. "*" alone means all.
+                                    description: Some resources. A subresource follows its parent.
+                                  description: The resources that this applies to; by default all.
+                              description: Exactly one of namespaceSelector, namespaceRegex and objectSelector.
+                            description: Any one may hold.
+                        description: One rule.
+                      description: Rules that subsets can name.
+                    subsetPublicResources:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - apiGroups
+                          - resources
+                        properties:
+                          apiGroups:
+                            type: array
+                            items:
+                              type: string
+                            description: API groups; "" is the core group. "*" alone means all.
+                          resources:
+                            type: array
+                            items:
+                              type: string
+                            description: Plural names. "*" alone means all.
+                        description: Some resources. A subresource follows its parent.
+                      description: What every subset sees, within the global limits.
+                    subsetDefaultOnlyUserAgents:
+                      type: array
+                      items:
+                        type: string
+                      description: Exact user agents that named subsets do not serve.
+                  description: Who owns what.
+                subsets:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                      - labels
+                      - routeRules
+                    properties:
+                      name:
+                        type: string
+                        description: Unique among the subsets. It becomes part of the lock's name.
+                      labels:
+                        type: object
+                        additionalProperties:
+                          type: string
+                        description: The labels of its pods.
+                      routeRules:
+                        type: array
+                        items:
+                          type: string
+                        description: Names of rules in route.subRules.
+                    description: One subset. Of two that match, the first wins.
+                  description: Groups of pods, each with its own leader. Other pods form the default subset, which owns what no rule claims.
+              description: An operator's pods, and how to share the cluster among them.
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation that the controller last saw.
+                route:
+                  type: integer
+                  format: int64
+                  description: The number of the newest route.
+                subsets:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                      - pods
+                      - namespaces
+                    properties:
+                      name:
+                        type: string
+                        description: Empty for the default subset.
+                      pods:
+                        type: array
+                        items:
+                          type: string
+                        description: The names of its pods.
+                      leader:
+                        type: string
+                        description: The pod that holds its lock.
+                      namespaces:
+                        type: integer
+                        format: int32
+                        description: How many namespaces it owns anything in, public resources apart.
+                      appliedRoute:
+                        type: integer
+                        format: int64
+                        description: The oldest route that one of its proxies works by.
+                    description: One subset.
+                  description: The default subset, then the named ones.
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                    properties:
+                      type:
+                        type: string
+                        description: What the condition is about.
+                      status:
+                        type: string
+                        description: True, False or Unknown.
+                      reason:
+                        type: string
+                        description: Why, in one word for programs.
+                      message:
+                        type: string
+                        description: Why, for people.
+                      lastUpdateTime:
+                        type: string
+                        description: When the condition was last rewritten.
+                        format: date-time
+                      lastTransitionTime:
+                        type: string
+                        description: When its status last changed.
+                        format: date-time
+                    description: One aspect of the object's state.
+                  description: Settled is False while a hand-over or restart waits; Served while a subset has no ready pod.
+              description: Who owns what at present.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: ROUTE
+          type: integer
+          jsonPath: .status.route
+          description: The number of the newest route.
+        - name: SETTLED
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Settled")].status
+          description: Whether every hand-over has ended.
+        - name: SERVED
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Served")].status
+          description: Whether every subset has a ready pod.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: trafficpolicies.ctrlmesh.kruise.io
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: ctrlmesh.kruise.io
+  scope: Namespaced
+  names:
+    kind: TrafficPolicy
+    listKind: TrafficPolicyList
+    plural: trafficpolicies
+    singular: trafficpolicy
+  conversion:
+    strategy: None
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A TrafficPolicy blocks or slows down the requests of a VirtualApp's operator.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always TrafficPolicy.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - targetVirtualApps
+              properties:
+                targetVirtualApps:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                    properties:
+                      name:
+                        type: string
+                        description: Its name.
+                      specificSubsets:
+                        type: array
+                        items:
+                          type: string
+                        description: Subsets by name; "" is the default one. None, or "*", means all.
+                    description: One VirtualApp in this namespace.
+                  description: Where it applies.
+                circuitBreaking:
+                  type: object
+                  properties:
+                    apiServer:
+                      type: object
+                      properties:
+                        resourceRules:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - verbs
+                              - apiGroups
+                              - resources
+                            properties:
+                              verbs:
+                                type: array
+                                items:
+                                  type: string
+                                description: Such as get, list, watch or patch. "*" means all.
+                              apiGroups:
+                                type: array
+                                items:
+                                  type: string
+                                description: '"" is the core group, and "*" means all.'
+                              resources:
+                                type: array
+                                items:
+                                  type: string
+                                description: Such as pods or pods/status. "*" means all.
+                              namespaces:
+                                type: array
+                                items:
+                                  type: string
+                                description: '"*" means all, but not a request with no namespace.'
+                              clusterScope:
+                                type: boolean
+                                description: Match requests with no namespace.
+                            description: One rule.
+                          description: Requests for objects.
+                        nonResourceRules:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - verbs
+                              - nonResourceURLs
+                            properties:
+                              verbs:
+                                type: array
+                                items:
+                                  type: string
+                                description: Such as get, list, watch or patch. "*" means all.
+                              nonResourceURLs:
+                                type: array
+                                items:
+                                  type: string
+                                description: Paths, each with those below it. "*" means all.
+                            description: One rule.
+                          description: Other requests.
+                      description: Requests, as API Priority and Fairness describes them. Any one rule may match.
+                    webhook:
+                      type: object
+                      properties:
+                        admissionRules:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              operations:
+                                type: array
+                                items:
+                                  type: string
+                                description: CREATE, UPDATE, DELETE or CONNECT.
+                              apiGroups:
+                                type: array
+                                items:
+                                  type: string
+                                description: API groups.
+                              apiVersions:
+                                type: array
+                                items:
+                                  type: string
+                                description: API versions.
+                              resources:
+                                type: array
+                                items:
+                                  type: string
+                                description: Such as pods, pods/status or pods/*.
+                              scope:
+                                type: string
+                                description: Cluster, Namespaced or *.
+                            description: One rule, as in a webhook configuration. "*" means all.
+                          description: Any one may match.
+                      description: Reviews to refuse without asking the operator.
+                  description: What to block outright.
+                rateLimiting:
+                  type: object
+                  properties:
+                    ratePolicies:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - rules
+                        properties:
+                          rules:
+                            type: object
+                            properties:
+                              resourceRules:
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - verbs
+                                    - apiGroups
+                                    - resources
+                                  properties:
+                                    verbs:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: Such as get, list, watch or patch. "*" means all.
+                                    apiGroups:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: '"" is the core group, and "*" means all.'
+                                    resources:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: Such as pods or pods/status. "*" means all.
+                                    namespaces:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: '"*" means all, but not a request with no namespace.'
+                                    clusterScope:
+                                      type: boolean
+                                      description: Match requests with no namespace.
+                                  description: One rule.
+                                description: Requests for objects.
+                              nonResourceRules:
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - verbs
+                                    - nonResourceURLs
+                                  properties:
+                                    verbs:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: Such as get, list, watch or patch. "*" means all.
+                                    nonResourceURLs:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: Paths, each with those below it. "*" means all.
+                                  description: One rule.
+                                description: Other requests.
+                            description: Requests, as API Priority and Fairness describes them. Any one rule may match.
+                          maxInFlight:
+                            type: integer
+                            format: int32
+                            description: How many may be under way at once.
+                          bucket:
+                            type: object
+                            required:
+                              - qps
+                              - burst
+                            properties:
+                              qps:
+                                type: integer
+                                format: int32
+                                description: Tokens added each second.
+                              burst:
+                                type: integer
+                                format: int32
+                                description: Tokens that it holds.
+                            description: A token bucket.
+                          exponentialBackoff:
+                            type: object
+                            required:
+                              - baseDelayInMillisecond
+                              - maxDelayInMillisecond
+                            properties:
+                              baseDelayInMillisecond:
+                                type: integer
+                                format: int32
+                                description: The first delay.
+                              maxDelayInMillisecond:
+                                type: integer
+                                format: int32
+                                description: It doubles up to this.
+                              continuouslyFailureTimes:
+                                type: integer
+                                format: int32
+                                description: Failures in a row that cause no delay.
+                            description: Slows down a request that keeps failing, for each verb and object.
+                        description: Limits on some requests, counted by each proxy for itself.
+                      description: Every one that matches must admit a request.
+                  description: What to slow down.
+              description: Which requests to block or slow down.
+            status:
+              type: object
+              properties: {}
+              description: It has no fields.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
 {{- end }}

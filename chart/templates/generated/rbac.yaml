@@ -195,6 +195,8 @@ rules:
       - workloadspreads.apps.kruise.io
       - rollouts.rollouts.kruise.io
       - batchreleases.rollouts.kruise.io
+      - virtualapps.ctrlmesh.kruise.io
+      - trafficpolicies.ctrlmesh.kruise.io
   - apiGroups:
       - apps
     resources:
@@ -364,6 +366,34 @@ rules:
     verbs:
       - list
   - apiGroups:
+      - ctrlmesh.kruise.io
+    resources:
+      - trafficpolicies
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - ctrlmesh.kruise.io
+    resources:
+      - virtualapps
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - ctrlmesh.kruise.io
+    resources:
+      - virtualapps/finalizers
+    verbs:
+      - update
+  - apiGroups:
+      - ctrlmesh.kruise.io
+    resources:
+      - virtualapps/status
+    verbs:
+      - patch
+  - apiGroups:
       - policy
     resources:
       - poddisruptionbudgets
@@ -405,6 +435,26 @@ rules:
       - podunavailablebudgets/status
     verbs:
       - patch
+  - apiGroups:
+      - rbac.authorization.k8s.io
+    resources:
+      - rolebindings
+    verbs:
+      - create
+      - get
+      - list
+      - patch
+      - watch
+  - apiGroups:
+      - rbac.authorization.k8s.io
+    resources:
+      - roles
+    verbs:
+      - create
+      - get
+      - list
+      - patch
+      - watch
   - apiGroups:
       - rollouts.kruise.io
     resources:
@@ -597,6 +647,22 @@ rules:
       - list
       - watch
   - apiGroups:
+      - ctrlmesh.kruise.io
+    resources:
+      - trafficpolicies
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - ctrlmesh.kruise.io
+    resources:
+      - virtualapps
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
       - policy.kruise.io
     resources:
       - podunavailablebudgets
@@ -713,6 +779,32 @@ rules:
       - apps.kruise.io
     resources:
       - workloadspreads
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
+  - apiGroups:
+      - ctrlmesh.kruise.io
+    resources:
+      - trafficpolicies
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
+  - apiGroups:
+      - ctrlmesh.kruise.io
+    resources:
+      - virtualapps
     verbs:
       - create
       - delete
@@ -854,6 +946,32 @@ rules:
       - apps.kruise.io
     resources:
       - workloadspreads
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
+  - apiGroups:
+      - ctrlmesh.kruise.io
+    resources:
+      - trafficpolicies
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
+  - apiGroups:
+      - ctrlmesh.kruise.io
+    resources:
+      - virtualapps
     verbs:
       - create
       - delete

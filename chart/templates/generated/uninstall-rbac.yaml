@@ -72,6 +72,8 @@ rules:
       - workloadspreads.apps.kruise.io
       - rollouts.rollouts.kruise.io
       - batchreleases.rollouts.kruise.io
+      - virtualapps.ctrlmesh.kruise.io
+      - trafficpolicies.ctrlmesh.kruise.io
   - apiGroups:
       - apiextensions.k8s.io
     resources:
@@ -91,6 +93,8 @@ rules:
       - workloadspreads.apps.kruise.io
       - rollouts.rollouts.kruise.io
       - batchreleases.rollouts.kruise.io
+      - virtualapps.ctrlmesh.kruise.io
+      - trafficpolicies.ctrlmesh.kruise.io
   - apiGroups:
       - apps
     resources:
@@ -228,6 +232,34 @@ rules:
       - apps.kruise.io
     resources:
       - workloadspreads/status
+    verbs:
+      - patch
+  - apiGroups:
+      - ctrlmesh.kruise.io
+    resources:
+      - trafficpolicies
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
+      - ctrlmesh.kruise.io
+    resources:
+      - trafficpolicies/status
+    verbs:
+      - patch
+  - apiGroups:
+      - ctrlmesh.kruise.io
+    resources:
+      - virtualapps
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
+      - ctrlmesh.kruise.io
+    resources:
+      - virtualapps/status
     verbs:
       - patch
   - apiGroups:

@@ -885,3 +885,55 @@ webhooks:
       - v1
       - v1beta1
     {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: vvirtualapp.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-ctrlmesh-kruise-io-virtualapp
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - ctrlmesh.kruise.io
+        apiVersions:
+          - v1alpha1
+        resources:
+          - virtualapps
+        operations:
+          - CREATE
+          - UPDATE
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: vtrafficpolicy.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-ctrlmesh-kruise-io-trafficpolicy
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - ctrlmesh.kruise.io
+        apiVersions:
+          - v1alpha1
+        resources:
+          - trafficpolicies
+        operations:
+          - CREATE
+          - UPDATE
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}

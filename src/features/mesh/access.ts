@@ -1,0 +1,62 @@
+/** The objects through which a VirtualApp's proxies get their table and answer. */
+import { MESH_KEY, reportsName, routesName } from "../../api/mesh/table.ts";
+import { VIRTUAL_APPS, type VirtualApp } from "../../api/mesh/virtual-app.ts";
+import { compareText, jsonEqual } from "../../kube/json.ts";
+import { controllerReference } from "../../kube/meta.ts";
+import { CONFIG_MAPS, ROLES } from "../../kube/resource.ts";
+import type { DraftMeta } from "../../kube/types.ts";
+import { allow, READ } from "../../runtime/feature.ts";
+import { type Action, create, patch } from "../../runtime/plan.ts";
+import type { Source } from "../../runtime/source.ts";
+import type { View } from "../../runtime/view.ts";
+import type { OperatorPod } from "./members.ts";
+import { bindingSource, roleSource } from "./sources.ts";
+
+export function ownedMetadata(app: VirtualApp, name: string): DraftMeta & { readonly name: string } {
+  return {
+    name,
+    namespace: app.metadata.namespace,
+    labels: { [MESH_KEY.app]: app.metadata.name },
+    ownerReferences: [controllerReference(VIRTUAL_APPS, app)],
+  };
+}
+
+/** Lets the pods' accounts, and no others, read the table and write reports. */
+export function grantAccess(view: View, app: VirtualApp, pods: readonly OperatorPod[]): Action[] {
+  const { name: appName, namespace } = app.metadata;
+  const name = `ctrlmesh-${appName}`;
+  function keep(source: Source, fields: Readonly<Record<string, unknown>>): Action[] {
+    const stored = view.get(source, { namespace, name });
+    if (stored && jsonEqual(stored, { ...stored, ...fields })) return [];
+    const { resource } = source;
+    const cleared = Object.fromEntries(Object.entries(fields).map(([key, value]) => [key, value ?? null]));
+    return [
+      {
+        what: `write ${resource.kind}`,
+        subject: name,
+        reason: "the proxies need their routes",
+        writes: [
+          stored
+            ? patch(resource, stored, cleared)
+            : create(resource, { metadata: ownedMetadata(app, name), ...fields }),
+        ],
+        events: { failed: "FailedToGrantAccess" },
+      },
+    ];
+  }
+  const rules = [
+    { ...allow(CONFIG_MAPS, READ), resourceNames: [routesName(appName)] },
+    { ...allow(CONFIG_MAPS, ["patch"]), resourceNames: [reportsName(appName)] },
+  ];
+  const role = keep(roleSource, { rules });
+  // The server checks a binding against its role, so that comes first.
+  if (role.length > 0) return role;
+  const accounts = new Set(pods.flatMap(({ pod }) => pod.metadata.annotations?.[MESH_KEY.account] ?? []));
+  const subjects = [...accounts]
+    .sort(compareText)
+    .map((account) => ({ kind: "ServiceAccount", name: account, namespace }));
+  return keep(bindingSource, {
+    roleRef: { apiGroup: ROLES.group, kind: ROLES.kind, name },
+    subjects: subjects.length > 0 ? subjects : undefined,
+  });
+}

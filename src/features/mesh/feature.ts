@@ -1,0 +1,86 @@
+import { TRAFFIC_POLICIES, trafficPolicyKind } from "../../api/mesh/traffic-policy.ts";
+import { trafficPolicyProblems, virtualAppProblems } from "../../api/mesh/validate.ts";
+import { VIRTUAL_APPS, type VirtualApp, virtualAppKind } from "../../api/mesh/virtual-app.ts";
+import { jsonEqual } from "../../kube/json.ts";
+import type { Problem } from "../../kube/problem.ts";
+import { CONFIG_MAPS, NAMESPACES, PODS, ROLE_BINDINGS, ROLES } from "../../kube/resource.ts";
+import { selectorsOverlap } from "../../kube/selector.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import { webhooksOf } from "../../runtime/admission.ts";
+import { allow, type Context, type Feature, forObject, on, ownerKeys, READ } from "../../runtime/feature.ts";
+import { underWay } from "../../runtime/removal.ts";
+import { byNamespace, itself } from "../../runtime/source.ts";
+import type { View } from "../../runtime/view.ts";
+import { podSource } from "../../workload/pod.ts";
+import { namespaceSource } from "../../workload/sources.ts";
+import { PROXY_IMAGE } from "./inject.ts";
+import { belongsTo } from "./members.ts";
+import { planVirtualApp } from "./plan.ts";
+import { appSource, bindingSource, mailboxSource, policySource, roleSource } from "./sources.ts";
+
+function appsBeside({ metadata }: KubeObject, view: View): readonly VirtualApp[] {
+  return view.find(appSource, byNamespace, metadata.namespace ?? "");
+}
+
+function warningsFor(app: VirtualApp, { view, gates, flags }: Context): Problem[] {
+  const rivals = appsBeside(app, view).filter(
+    ({ metadata, spec }) =>
+      metadata.name !== app.metadata.name && spec && selectorsOverlap(spec.selector, app.spec.selector),
+  );
+  return [
+    ...(gates.PodWebhook ? [] : ["no pod gets a proxy: the PodWebhook gate is off"]),
+    ...(flags[PROXY_IMAGE.name] ? [] : [`its pods will be refused: the manager has no --${PROXY_IMAGE.name}`]),
+    ...rivals.map(({ metadata }) => `a pod that VirtualApp ${metadata.name} selects too will be refused`),
+  ].map((message) => ({ field: "spec.selector", message }));
+}
+
+const onDemand = { onDemand: true };
+
+export const mesh: Feature = {
+  kinds: [virtualAppKind, trafficPolicyKind],
+  controllers: [
+    {
+      name: "virtualapp-controller",
+      triggers: [
+        on(appSource, itself),
+        on(podSource, (pod, view) =>
+          appsBeside(pod, view).flatMap((app) => (app.spec && belongsTo(app, pod) ? itself(app) : [])),
+        ),
+        on(policySource, (policy, view) => appsBeside(policy, view).flatMap(itself), onDemand),
+        on(namespaceSource, (_, view) => view.all(appSource).flatMap(itself), {
+          ...onDemand,
+          matters: (old, next) => !jsonEqual(old.metadata.labels, next.metadata.labels),
+        }),
+        on(mailboxSource, (mailbox) => ownerKeys(VIRTUAL_APPS, mailbox), onDemand),
+        on(roleSource, (role) => ownerKeys(VIRTUAL_APPS, role), onDemand),
+        on(bindingSource, (binding) => ownerKeys(VIRTUAL_APPS, binding), onDemand),
+      ],
+      plan: forObject(appSource, planVirtualApp),
+    },
+  ],
+  webhooks: [
+    ...webhooksOf(virtualAppKind, {
+      validate: ({ object, old }, context) => ({
+        problems: virtualAppProblems(object, old),
+        warnings: warningsFor(object, context),
+      }),
+    }),
+    ...webhooksOf(trafficPolicyKind, { validate: ({ object }) => ({ problems: trafficPolicyProblems(object.spec) }) }),
+  ],
+  flags: [PROXY_IMAGE],
+  permissions: [
+    ...[VIRTUAL_APPS, TRAFFIC_POLICIES, NAMESPACES].map((resource) => allow(resource, READ)),
+    allow(VIRTUAL_APPS, ["patch"], "status"),
+    allow(VIRTUAL_APPS, ["update"], "finalizers"),
+    allow(PODS, [...READ, "delete"]),
+    // The server lets it grant only what it may do itself.
+    ...[CONFIG_MAPS, ROLES, ROLE_BINDINGS].map((resource) => allow(resource, [...READ, "create", "patch"])),
+  ],
+  removal: {
+    underWay: [
+      underWay(appSource, ({ spec }) =>
+        spec?.subsets?.length ? "has subsets, whose new pods would get no proxy and write everywhere" : undefined,
+      ),
+    ],
+  },
+};

@@ -1,0 +1,108 @@
+/** A VirtualApp's pods, with what their proxies report. */
+import { DEFAULT_SUBSET, MESH_KEY, type Report, reportIn } from "../../api/mesh/table.ts";
+import type { VirtualApp } from "../../api/mesh/virtual-app.ts";
+import { compareText } from "../../kube/json.ts";
+import { controllerOf, isTerminating } from "../../kube/meta.ts";
+import { PODS } from "../../kube/resource.ts";
+import { matches } from "../../kube/selector.ts";
+import type { ConfigMap, KubeObject } from "../../kube/types.ts";
+import { type Action, remove, type Wait } from "../../runtime/plan.ts";
+import { byNamespace } from "../../runtime/source.ts";
+import type { View } from "../../runtime/view.ts";
+import { isReady } from "../../workload/availability.ts";
+import { isFinished, type Pod, podSource } from "../../workload/pod.ts";
+
+export interface OperatorPod {
+  readonly pod: Pod;
+  readonly proxied: boolean;
+  /** By its labels. Its proxy stays with the subset that it began in. */
+  readonly assigned: string;
+  readonly report?: Report;
+}
+
+/** A pod that has lost the selector's labels still has its proxy. */
+export function belongsTo(app: VirtualApp, { metadata: { labels } }: KubeObject): boolean {
+  return labels?.[MESH_KEY.injected] === app.metadata.name || matches(app.spec.selector, labels);
+}
+
+export function operatorPods(view: View, app: VirtualApp, reports: ConfigMap | undefined): OperatorPod[] {
+  return view
+    .find(podSource, byNamespace, app.metadata.namespace ?? "")
+    .filter((pod) => belongsTo(app, pod) && !isFinished(pod))
+    .sort((a, b) => compareText(a.metadata.name, b.metadata.name))
+    .map((pod) => ({
+      pod,
+      proxied: pod.metadata.labels?.[MESH_KEY.injected] === app.metadata.name,
+      assigned:
+        app.spec.subsets?.find(({ labels }) => matches({ matchLabels: labels }, pod.metadata.labels))?.name ??
+        DEFAULT_SUBSET,
+      report: reportIn(reports?.data?.[pod.metadata.uid]),
+    }));
+}
+
+export function subsetOf({ report, assigned }: OperatorPod): string {
+  return report?.subset ?? assigned;
+}
+
+export function serves({ pod, proxied }: OperatorPod): boolean {
+  return proxied && isReady(pod) && !isTerminating(pod);
+}
+
+export function leaderOf(pods: readonly OperatorPod[]): OperatorPod | undefined {
+  const since = ({ report }: OperatorPod): number => report?.leaderSince ?? 0;
+  return pods.filter(since).sort((a, b) => since(b) - since(a))[0];
+}
+
+/** The pods that may still be writing by a table older than `fence`. One with no node will start from a newer one. */
+export function unconfirmed(pods: readonly OperatorPod[], table: string, fence: number): Wait[] {
+  return pods
+    .filter(({ pod, report }) => pod.spec.nodeName && !(report?.table === table && report.applied >= fence))
+    .map(({ pod: { metadata }, proxied }) => ({
+      reason: "HandOver",
+      subject: metadata.name,
+      message: proxied
+        ? `pod ${metadata.name} has not confirmed route ${fence}; if it cannot, delete it`
+        : `pod ${metadata.name} was created without a proxy, so it may write anywhere; restart it`,
+      ...(!proxied && { event: "Warning" as const }),
+    }));
+}
+
+function staleness(member: OperatorPod): string | undefined {
+  return subsetOf(member) === member.assigned ? member.report?.stale : "its labels put it in another subset";
+}
+
+/** Replaces one subset's stale pods one at a time, the leader last. */
+export function restarts(pods: readonly OperatorPod[]): { actions: Action[]; waits: Wait[] } {
+  const leader = leaderOf(pods);
+  const stale = pods.filter((member) => staleness(member) && !isTerminating(member.pod));
+  const wait = (member: OperatorPod, why: string): Wait => ({
+    reason: "Restart",
+    subject: member.pod.metadata.name,
+    message: `pod ${member.pod.metadata.name} must be replaced, because ${staleness(member)}; ${why}`,
+  });
+  const waits = stale
+    .filter(({ pod }) => !controllerOf(pod))
+    .map(
+      (member): Wait => ({
+        ...wait(member, "nothing would create it again, so that is left to you"),
+        event: "Warning",
+      }),
+    );
+  const owned = stale.filter(({ pod }) => controllerOf(pod));
+  const next = owned.find((member) => member !== leader) ?? owned[0];
+  if (!next) return { actions: [], waits };
+  const unsteady = pods.find((member) => !stale.includes(member) && !serves(member));
+  if (unsteady)
+    return {
+      actions: [],
+      waits: [...waits, wait(next, `first pod ${unsteady.pod.metadata.name} has to be ready or gone`)],
+    };
+  const action = {
+    what: "restart pod",
+    subject: next.pod.metadata.name,
+    reason: staleness(next) ?? "",
+    writes: [remove(PODS, next.pod)],
+    events: { done: "SuccessfullyDeletePod", failed: "FailedToDeletePod" },
+  };
+  return { actions: [action], waits: [...waits, wait(next, "it is being deleted")] };
+}

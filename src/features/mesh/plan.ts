@@ -1,0 +1,138 @@
+/** Publishes a VirtualApp's table, ends hand-overs, and replaces pods that have seen what is no longer theirs. */
+import {
+  isHandingOver,
+  type Member,
+  reportsName,
+  routesName,
+  type Shaping,
+  TABLE_KEY,
+  type Table,
+  tableIn,
+} from "../../api/mesh/table.ts";
+import type { VirtualApp } from "../../api/mesh/virtual-app.ts";
+import { compareText, jsonEqual } from "../../kube/json.ts";
+import { isControlledBy, isTerminating } from "../../kube/meta.ts";
+import { CONFIG_MAPS } from "../../kube/resource.ts";
+import type { ConfigMap } from "../../kube/types.ts";
+import type { PlanContext } from "../../runtime/feature.ts";
+import { type Action, create, describeFailure, type Plan, patch, type Wait } from "../../runtime/plan.ts";
+import { byNamespace } from "../../runtime/source.ts";
+import type { View } from "../../runtime/view.ts";
+import { podSource } from "../../workload/pod.ts";
+import { namespaceSource } from "../../workload/sources.ts";
+import { grantAccess, ownedMetadata } from "./access.ts";
+import { type OperatorPod, operatorPods, restarts, serves, subsetOf, unconfirmed } from "./members.ts";
+import { routeOf, settled, towards } from "./route.ts";
+import { mailboxSource, policySource } from "./sources.ts";
+import { statusOf, unserved } from "./status.ts";
+
+function policiesOf(view: View, { metadata }: VirtualApp): Shaping[] {
+  return view
+    .find(policySource, byNamespace, metadata.namespace ?? "")
+    .flatMap(({ metadata: { name }, spec }) => {
+      const targets = spec?.targetVirtualApps.filter((target) => target.name === metadata.name) ?? [];
+      if (targets.length === 0) return [];
+      const named = targets.flatMap(({ specificSubsets }) => (specificSubsets?.length ? specificSubsets : "*"));
+      const { circuitBreaking, rateLimiting } = spec;
+      return [{ name, subsets: named.includes("*") ? undefined : named, circuitBreaking, rateLimiting }];
+    })
+    .sort((a, b) => compareText(a.name, b.name));
+}
+
+function memberOf(member: OperatorPod): Member {
+  const { pod, report } = member;
+  const host = pod.status.podIP;
+  const peer = host && report?.webhook && serves(member) ? { ...report.webhook, host } : undefined;
+  return { uid: pod.metadata.uid, subset: subsetOf(member), peer };
+}
+
+function publish(app: VirtualApp, routes: ConfigMap | undefined, table: Table): Action {
+  const name = routesName(app.metadata.name);
+  const data = { [TABLE_KEY]: JSON.stringify(table) };
+  return {
+    what: "publish routes in",
+    subject: name,
+    reason: `route ${table.serial}${isHandingOver(table) ? ", which every proxy has to confirm" : ""}`,
+    writes: [
+      routes ? patch(CONFIG_MAPS, routes, { data }) : create(CONFIG_MAPS, { metadata: ownedMetadata(app, name), data }),
+    ],
+    events: { done: "SuccessfullyUpdateProto", failed: "FailedToUpdateProto" },
+  };
+}
+
+function tendReports(app: VirtualApp, reports: ConfigMap | undefined, pods: readonly OperatorPod[]): Action[] {
+  const name = reportsName(app.metadata.name);
+  const gone = Object.keys(reports?.data ?? {}).filter((uid) => !pods.some(({ pod }) => pod.metadata.uid === uid));
+  if (reports && gone.length === 0) return [];
+  const write = reports
+    ? patch(CONFIG_MAPS, reports, { data: Object.fromEntries(gone.map((uid) => [uid, null])) }, { guard: "uid" })
+    : create(CONFIG_MAPS, { metadata: ownedMetadata(app, name) });
+  const events = { failed: "FailedToUpdateProto" };
+  return [{ what: "write", subject: name, reason: "it holds one report for each pod", writes: [write], events }];
+}
+
+export function planVirtualApp(app: VirtualApp, { view, now, failures = [] }: PlanContext): Plan {
+  if (isTerminating(app)) return {};
+  const { name, namespace } = app.metadata;
+  const [routes, reports] = [routesName(name), reportsName(name)].map((mailbox) =>
+    view.get(mailboxSource, { namespace, name: mailbox }),
+  );
+  const foreign = [routes, reports].find((mailbox) => mailbox && !isControlledBy(mailbox, app))?.metadata.name;
+  if (foreign) {
+    const message = `ConfigMap ${foreign} belongs to an earlier VirtualApp; if it does not go by itself, delete it`;
+    return { waits: [{ reason: "NameTaken", subject: foreign, message, event: "Warning" }] };
+  }
+  const present = tableIn(routes);
+  const confirmations = (): Wait[] =>
+    routes && present && isHandingOver(present)
+      ? unconfirmed(operatorPods(view, app, reports), routes.metadata.uid, present.fence)
+      : [];
+  // A pod that the cache has not heard of may have started by the older table.
+  if (present && isHandingOver(present) && confirmations().length === 0) view.relist(podSource, namespace);
+  const waiting = confirmations();
+  const pods = operatorPods(view, app, reports);
+  const proxied = pods.filter((member) => member.proxied);
+  // After an unreadable table, numbers go on from the highest that a proxy has confirmed.
+  const serial =
+    Math.max(present?.serial ?? 0, ...pods.map(({ report }) => (present ? 0 : (report?.applied ?? 0)))) + 1;
+  const next: Table = {
+    format: 1,
+    serial,
+    ...towards(
+      present && waiting.length === 0 ? settled(present) : present,
+      routeOf(app.spec, view.all(namespaceSource)),
+      serial,
+    ),
+    configuration: app.spec.configuration,
+    members: proxied.map(memberOf),
+    policies: policiesOf(view, app),
+  };
+  const table = present && jsonEqual({ ...present, serial }, next) ? present : next;
+  const replacing = [...new Set(proxied.map(subsetOf))].map((subset) =>
+    restarts(proxied.filter((member) => subsetOf(member) === subset)),
+  );
+  const begun = { reason: "HandOver", message: `the proxies have yet to confirm route ${table.fence}` };
+  const Settled = [
+    ...failures.filter(({ refused }) => refused).map((it) => ({ reason: "Failed", message: describeFailure(it) })),
+    ...(waiting.length === 0 && isHandingOver(table) ? [begun] : waiting),
+    ...(isHandingOver(table)
+      ? []
+      : unconfirmed(
+          pods.filter((member) => !member.proxied),
+          "",
+          0,
+        )),
+    ...replacing.flatMap(({ waits }) => waits),
+  ];
+  const Served = unserved(app, pods);
+  return {
+    status: statusOf(app, table, pods, { Settled, Served }, now),
+    actions: [
+      ...tendReports(app, reports, pods),
+      ...grantAccess(view, app, proxied),
+      ...(table === present ? [] : [publish(app, routes, table)]),
+      ...replacing.flatMap(({ actions }) => actions),
+    ],
+    waits: [...Settled, ...Served],
+  };
+}

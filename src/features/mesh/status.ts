@@ -1,0 +1,51 @@
+import { namespaceCount } from "../../api/mesh/ownership.ts";
+import { DEFAULT_SUBSET, type Table } from "../../api/mesh/table.ts";
+import type { VirtualApp, VirtualAppStatus } from "../../api/mesh/virtual-app.ts";
+import { withCondition } from "../../kube/conditions.ts";
+import type { Wait } from "../../runtime/plan.ts";
+import { leaderOf, type OperatorPod, serves, subsetOf } from "./members.ts";
+
+const MOST_MESSAGES = 5;
+
+function subsetNames(app: VirtualApp): string[] {
+  return [DEFAULT_SUBSET, ...(app.spec.subsets ?? []).map(({ name }) => name)];
+}
+
+export function unserved(app: VirtualApp, pods: readonly OperatorPod[]): Wait[] {
+  return subsetNames(app)
+    .filter((name) => !pods.some((member) => subsetOf(member) === name && serves(member)))
+    .map((name) => ({
+      reason: "NoReadyPod",
+      message: `${name ? `subset ${name}` : "the default subset"} has no ready pod, so nobody looks after what it owns`,
+      passive: true,
+    }));
+}
+
+export function statusOf(
+  app: VirtualApp,
+  { routes: [route], serial }: Table,
+  pods: readonly OperatorPod[],
+  obstacles: Readonly<Record<"Settled" | "Served", readonly Wait[]>>,
+  now: number,
+): VirtualAppStatus {
+  const subsets = subsetNames(app).map((name) => {
+    const own = pods.filter((member) => member.proxied && subsetOf(member) === name);
+    const applied = own.flatMap(({ report }) => report?.applied ?? []);
+    return {
+      name,
+      pods: own.map(({ pod }) => pod.metadata.name),
+      leader: leaderOf(own)?.pod.metadata.name,
+      namespaces: route ? namespaceCount(route, name) : 0,
+      appliedRoute: applied.length > 0 ? Math.min(...applied) : undefined,
+    };
+  });
+  let conditions = app.status?.conditions;
+  for (const [type, waits] of Object.entries(obstacles)) {
+    const messages = waits.slice(0, MOST_MESSAGES).map(({ message }) => message);
+    const state = waits[0]
+      ? { status: "False", reason: waits[0].reason, message: messages.join(". ") }
+      : { status: "True", reason: type };
+    conditions = withCondition(conditions, { type, ...state }, now);
+  }
+  return { observedGeneration: app.metadata.generation, route: serial, subsets, conditions };
+}

@@ -1,0 +1,63 @@
+/** Extra managers that each run some controllers for some namespaces, behind the mesh's proxy. */
+import { compareText } from "../kube/json.ts";
+import { keyOf } from "../kube/meta.ts";
+import type { Lease, StringMap } from "../kube/types.ts";
+import type { Feature } from "../runtime/feature.ts";
+
+/** These write in one namespace only. The others need every pod, or own something cluster-scoped. */
+const SHARDABLE = [
+  "advancedcronjob-controller",
+  "broadcastjob-controller",
+  "cloneset-controller",
+  "daemonset-controller",
+  "statefulset-controller",
+  "uniteddeployment-controller",
+];
+
+/** On the installed manager's Lease. It outlasts the holder, so shards work on while no manager leads. */
+const LEFT_TO_SHARDS = "trimtab.io/left-to-shards";
+
+export interface Division {
+  /** A shard runs these controllers and nothing else. The installed manager runs all but these. */
+  readonly controllers: readonly string[];
+  readonly isShard: boolean;
+}
+
+export function divisionOf(only: string | undefined, skip: string | undefined): Division {
+  if (only !== undefined && skip !== undefined)
+    throw new Error("give --only-controllers or --skip-controllers, not both");
+  const isShard = only !== undefined;
+  const controllers = (only ?? skip ?? "").split(",").flatMap((name) => name.trim() || []);
+  const unknown = controllers.find((name) => !SHARDABLE.includes(name));
+  if (unknown !== undefined || (isShard && controllers.length === 0))
+    throw new Error(
+      `--${isShard ? "only" : "skip"}-controllers: "${unknown ?? ""}" cannot be sharded; these can: ${SHARDABLE.join(", ")}`,
+    );
+  return { controllers, isShard };
+}
+
+export function withinDivision(features: readonly Feature[], { controllers, isShard }: Division): Feature[] {
+  return features.map((feature) => ({
+    ...feature,
+    controllers: feature.controllers?.filter(({ name }) => controllers.includes(name) === isShard),
+  }));
+}
+
+export function leaseAnnotations({ controllers, isShard }: Division): StringMap {
+  return isShard ? {} : { [LEFT_TO_SHARDS]: controllers.join(",") };
+}
+
+/** Why a shard must not run: two controllers of one object would undo each other's work. */
+export function undelegated({ controllers, isShard }: Division, leases: readonly Lease[]): string | undefined {
+  if (!isShard) return undefined;
+  const installed = leases
+    .filter(({ metadata }) => metadata.annotations?.[LEFT_TO_SHARDS] !== undefined)
+    .sort((a, b) => compareText(a.spec?.renewTime ?? "", b.spec?.renewTime ?? ""))
+    .at(-1);
+  if (!installed) return "this shard cannot see the installed manager's Lease; make leases public in the VirtualApp";
+  const left = installed.metadata.annotations?.[LEFT_TO_SHARDS]?.split(",") ?? [];
+  const kept = controllers.filter((name) => !left.includes(name));
+  return kept.length === 0
+    ? undefined
+    : `the holder of the Lease ${keyOf(installed.metadata)} runs ${kept.join(", ")} itself; give it --skip-controllers`;
+}

@@ -1,0 +1,149 @@
+/** One proxy's part of the cluster, as the tables go by. It does no I/O, so the simulation runs it too. */
+import { includes, knows, namespacesIn, type Place, type Share, shareOf } from "../api/mesh/ownership.ts";
+import { isHandingOver, type Report, type Table } from "../api/mesh/table.ts";
+import { childController } from "../kube/abort.ts";
+import { type Clock, sleep } from "../kube/clock.ts";
+import type { StringMap } from "../kube/types.ts";
+import { Relearning } from "./relearning.ts";
+import { describe } from "./request.ts";
+import { Sightings } from "./sightings.ts";
+
+/** How long to wait for the table to list a namespace that has just been created. */
+const HOLD = 5000;
+/** How long after a namespace has gone its last events may still come. */
+const AFTERMATH = 60_000;
+/** A leader renews far more often than this. */
+const LEADER_SILENCE = 30_000;
+
+export interface Write {
+  readonly place: Place;
+  readonly labels?: StringMap;
+  readonly agent?: string;
+  /** Ends a connection that would never end by itself. */
+  cut?(): void;
+}
+
+export class Shard {
+  readonly relearning: Relearning;
+  private lost?: string;
+  private confirmed = 0;
+  private leading?: { readonly since: number; cancel(): void };
+  private news = childController();
+  private readonly writes = new Set<Write>();
+  private readonly sightings = new Map<string, { readonly place: Place; readonly of: Sightings }>();
+  /** Namespaces that the table lacks, with the time at which they were first missed. */
+  private readonly absent = new Map<string, number>();
+
+  /** `restarted`: an earlier proxy served this operator, and what it showed is not known. */
+  constructor(
+    public table: Table,
+    readonly subset: string,
+    private readonly around: { readonly clock: Clock; readonly restarted?: boolean; onChange(): void },
+  ) {
+    this.relearning = new Relearning(around.clock);
+    this.confirm();
+  }
+
+  get state(): Omit<Report, "table" | "webhook"> {
+    const stale = this.around.restarted ? "its proxy has restarted" : this.lost;
+    return { applied: this.confirmed, subset: this.subset, stale, leaderSince: this.leading?.since };
+  }
+
+  apply(table: Table): void {
+    const before = this.table.routes.flatMap((route) => [...namespacesIn(route).keys()]);
+    this.table = table;
+    const exists = (namespace: string | undefined): boolean => knows(table, { group: "", resource: "", namespace });
+    this.trackAbsences(before, exists);
+    const losses = [...this.sightings.values()].flatMap(({ place, of }) =>
+      of.review(exists).map((namespace) => describe({ ...place, namespace })),
+    );
+    // Until the hand-over ends, the change may yet be taken back.
+    if (!isHandingOver(table)) this.lost = losses[0] && `it has seen ${losses[0]}, which its subset has lost`;
+    for (const write of this.writes) if (!this.mayWrite(write)) write.cut?.();
+    this.news.abort();
+    this.news = childController();
+    this.confirm();
+    this.around.onChange();
+  }
+
+  unconfirm(): void {
+    this.confirmed = 0;
+  }
+
+  share(place: Place, agent: string | undefined, use: "read" | "write"): Share {
+    return shareOf(this.table, { subset: this.subset, agent }, place, use);
+  }
+
+  mayWrite({ place, agent, labels }: Write): boolean {
+    return includes(this.share(place, agent, "write"), labels);
+  }
+
+  /** Undefined if the write is not allowed. Otherwise call the result once the server can no longer act on it. */
+  begin(write: Write): (() => void) | undefined {
+    if (!this.mayWrite(write)) return undefined;
+    this.writes.add(write);
+    return () => {
+      this.writes.delete(write);
+      if (this.confirm()) this.around.onChange();
+    };
+  }
+
+  sightingsOf({ group, resource }: Place, agent: string | undefined): Sightings {
+    const key = JSON.stringify([group, resource, agent]);
+    const known = this.sightings.get(key)?.of;
+    if (known) return known;
+    const shareIn = (namespace: string | undefined): Share => this.share({ group, resource, namespace }, agent, "read");
+    const of = new Sightings(shareIn, (gained) => this.relearning.begin(gained), this.around.restarted === true);
+    this.sightings.set(key, { place: { group, resource }, of });
+    return of;
+  }
+
+  /** Resolves when the table knows the place's namespace, or has had its time to. */
+  async learn(place: Place): Promise<void> {
+    const { clock } = this.around;
+    while (place.namespace !== undefined && !knows(this.table, place)) {
+      const since = this.absent.get(place.namespace) ?? clock.elapsed();
+      this.absent.set(place.namespace, since);
+      if (clock.elapsed() >= since + HOLD) return;
+      await sleep(clock, since + HOLD - clock.elapsed(), this.news.signal);
+    }
+  }
+
+  /** The operator has written its lock, which only the leader does. */
+  led(): void {
+    const { clock } = this.around;
+    const earlier = this.leading;
+    earlier?.cancel();
+    const cancel = clock.after(LEADER_SILENCE, () => {
+      this.leading = undefined;
+      this.around.onChange();
+    });
+    this.leading = { since: earlier?.since ?? clock.now(), cancel };
+    if (!earlier) this.around.onChange();
+  }
+
+  close(): void {
+    this.leading?.cancel();
+    this.news.abort();
+  }
+
+  private trackAbsences(before: readonly string[], exists: (namespace: string) => boolean): void {
+    const now = this.around.clock.elapsed();
+    for (const [namespace, since] of this.absent) {
+      const forgotten = !exists(namespace) && now > since + AFTERMATH;
+      if (forgotten) for (const { of } of this.sightings.values()) of.forget(namespace);
+      if (forgotten || exists(namespace)) this.absent.delete(namespace);
+    }
+    // These have been deleted, so there is nothing to wait for.
+    for (const namespace of before) if (!exists(namespace)) this.absent.set(namespace, now - HOLD);
+  }
+
+  /** Whether the confirmed number has changed. */
+  private confirm(): boolean {
+    const { serial } = this.table;
+    if (this.confirmed === serial || this.around.restarted) return false;
+    if ([...this.writes].some((write) => !this.mayWrite(write))) return false;
+    this.confirmed = serial;
+    return true;
+  }
+}

@@ -1,0 +1,69 @@
+/** The connection to the real API server. Bytes pass through it unread, unlike through `kube/http.ts`. */
+import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders } from "node:http";
+import { Agent, request } from "node:https";
+import type { Duplex, Readable } from "node:stream";
+import { urlToHttpOptions } from "node:url";
+import type { Connection } from "../kube/connection.ts";
+
+export interface Outgoing {
+  readonly method: string;
+  readonly url: string;
+  readonly headers: OutgoingHttpHeaders;
+  readonly body?: Buffer | Readable;
+}
+
+export interface Reply {
+  readonly message: IncomingMessage;
+  /** Set if the server has switched protocols. */
+  readonly tunnel?: Duplex;
+}
+
+const HOP_BY_HOP = /^(connection|keep-alive|transfer-encoding|te|trailer|upgrade|host|expect|authorization|proxy-.*)$/;
+/** Just over the API server's own limit for a request. */
+export const REPLY_LIMIT = 65_000;
+
+export function endToEnd(headers: IncomingHttpHeaders): OutgoingHttpHeaders {
+  return Object.fromEntries(Object.entries(headers).filter(([name]) => !HOP_BY_HOP.test(name)));
+}
+
+export class Upstream {
+  private readonly agent = new Agent({ keepAlive: true, noDelay: true, keepAliveMsecs: 15_000, timeout: 30_000 });
+  private readonly server: URL;
+  private rejected = false;
+
+  constructor(private readonly connection: Connection) {
+    if (connection.proxy) throw new Error("the proxy cannot reach the API server through another proxy");
+    this.server = new URL(connection.server);
+  }
+
+  /** Resolves once the reply's headers have come. */
+  async send({ method, url, headers, body }: Outgoing): Promise<Reply> {
+    const { ca, insecure, serverName } = this.connection;
+    const { headers: identity, cert, key } = await this.connection.credentials(this.rejected);
+    const { hostname, port } = urlToHttpOptions(this.server);
+    const outgoing = request({
+      ...{ agent: this.agent, hostname, port, ca, cert, key, servername: serverName, rejectUnauthorized: !insecure },
+      method,
+      path: this.server.pathname.replace(/\/$/, "") + url,
+      headers: { ...headers, ...identity, ...(Buffer.isBuffer(body) && { "content-length": body.length }) },
+    });
+    outgoing.setTimeout(REPLY_LIMIT, () => outgoing.destroy(new Error("the API server does not answer")));
+    if (!body || Buffer.isBuffer(body)) outgoing.end(body);
+    else body.on("error", (error) => outgoing.destroy(error)).pipe(outgoing);
+    const reply = await new Promise<Reply>((resolve, reject) => {
+      outgoing.on("error", reject).on("response", (message) => resolve({ message }));
+      outgoing.on("upgrade", (message, tunnel, head) => {
+        tunnel.unshift(head);
+        resolve({ message, tunnel });
+      });
+    });
+    // A watch or a shell may be silent for long.
+    reply.message.socket?.setTimeout(0);
+    this.rejected = reply.message.statusCode === 401;
+    return reply;
+  }
+
+  close(): void {
+    this.agent.destroy();
+  }
+}
