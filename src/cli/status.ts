@@ -2,6 +2,7 @@ import { cloneSetViewer } from "../features/cloneset/overview.ts";
 import { rolloutViewer } from "../features/rollout/overview.ts";
 import { sidecarSetViewer } from "../features/sidecarset/overview.ts";
 import { statefulSetViewer } from "../features/statefulset/overview.ts";
+import { unitedDeploymentViewer } from "../features/united-deployment/overview.ts";
 import { workloadSpreadViewer } from "../features/workload-spread/overview.ts";
 import type { Viewer } from "../workload/overview.ts";
 import { type ClusterOptions, parseTarget, withCluster, withClusterOptions } from "./cluster.ts";
@@ -16,6 +17,7 @@ const VIEWERS: readonly Viewer[] = [
   sidecarSetViewer,
   rolloutViewer,
   workloadSpreadViewer,
+  unitedDeploymentViewer,
 ];
 
 export const declare: Declare = (command, invocation) => {

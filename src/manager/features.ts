@@ -10,6 +10,7 @@ import { podReadiness } from "../features/pod-readiness/feature.ts";
 import { rollouts } from "../features/rollout/feature.ts";
 import { sidecarSet } from "../features/sidecarset/feature.ts";
 import { statefulSet } from "../features/statefulset/feature.ts";
+import { unitedDeployment } from "../features/united-deployment/feature.ts";
 import { workloadSpread } from "../features/workload-spread/feature.ts";
 import type { Feature } from "../runtime/feature.ts";
 import { scopedAdmission } from "./scoped-webhooks.ts";
@@ -27,6 +28,7 @@ export const FEATURES: readonly Feature[] = [
   deletionProtection,
   generatedBudgets,
   workloadSpread,
+  unitedDeployment,
   rollouts,
   mesh,
   scopedAdmission,

@@ -45,7 +45,7 @@ export function revisionTrigger<W extends KubeObject>(workloads: Source<W>): Tri
 }
 
 /** Adopting for a workload that has just been deleted would hand the orphans to the garbage collector. */
-function mayAdopt(view: View, resource: Resource<KubeObject>, workload: Workload): boolean {
+export function mayAdopt(view: View, resource: Resource<KubeObject>, workload: KubeObject): boolean {
   const live = readLive(view, resource, workload.metadata);
   return live?.metadata.uid === workload.metadata.uid && !isTerminating(live);
 }
@@ -53,8 +53,8 @@ function mayAdopt(view: View, resource: Resource<KubeObject>, workload: Workload
 export function adoptRevisions(
   view: View,
   resource: Resource<KubeObject>,
-  workload: Workload,
-  { stored }: History,
+  workload: KubeObject,
+  { stored }: Pick<History, "stored">,
 ): Action[] {
   const orphans = stored.filter((revision) => !controllerOf(revision) && !isTerminating(revision));
   if (orphans.length === 0 || !mayAdopt(view, resource, workload)) return [];

@@ -79,16 +79,20 @@ const byController: Index<ControllerRevision> = (revision) => [
   controllerOf(revision)?.uid ?? `${revision.metadata.namespace}/`,
 ];
 
-export function storedRevisions(view: View, { metadata, spec }: Workload): ControllerRevision[] {
+/** Oldest first: the revisions that the object controls, and those in its namespace that nobody does. */
+export function revisionsNear(view: View, { metadata }: KubeObject): ControllerRevision[] {
   return [metadata.uid, `${metadata.namespace}/`]
     .flatMap((term) => view.find(revisionSource, byController, term))
-    .filter((revision) => matches(spec.selector, revision.metadata.labels))
     .sort(
       (a, b) =>
         a.revision - b.revision ||
         compareText(a.metadata.creationTimestamp, b.metadata.creationTimestamp) ||
         compareText(a.metadata.name, b.metadata.name),
     );
+}
+
+export function storedRevisions(view: View, workload: Workload): ControllerRevision[] {
+  return revisionsNear(view, workload).filter(({ metadata }) => matches(workload.spec.selector, metadata.labels));
 }
 
 function aliasOf(template: PodTemplate): string {

@@ -3,6 +3,8 @@ import { meshScenario } from "./scenarios/mesh.ts";
 import { budgetScenario, flowControlScenario } from "./scenarios/protection.ts";
 import { rolloutScenario } from "./scenarios/rollout.ts";
 import { sharedBudgetScenario, sidecarSetScenario } from "./scenarios/sidecarset.ts";
+import { unitedDeploymentScenario } from "./scenarios/united-deployment.ts";
+import { workloadSpreadScenario } from "./scenarios/workload-spread.ts";
 
 /**
  * A scenario is `{ name, seeds, kinds, play(world) }`. `seeds` is how many `npm test` runs. Features that serve none of
@@ -14,6 +16,8 @@ export const SCENARIOS = [
   flowControlScenario,
   sidecarSetScenario,
   sharedBudgetScenario,
+  workloadSpreadScenario,
+  unitedDeploymentScenario,
   rolloutScenario,
   meshScenario,
 ];

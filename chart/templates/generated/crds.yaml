@@ -5793,6 +5793,2123 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: uniteddeployments.apps.kruise.io
+  annotations:
+    helm.sh/resource-policy: keep
+    {{- with include "trimtab.caAnnotations" $ }}{{ nindent 4 . }}{{ end }}
+spec:
+  group: apps.kruise.io
+  scope: Namespaced
+  names:
+    kind: UnitedDeployment
+    listKind: UnitedDeploymentList
+    plural: uniteddeployments
+    singular: uniteddeployment
+    shortNames:
+      - ud
+  conversion:
+    strategy: Webhook
+    webhook:
+      clientConfig:
+        service:
+          namespace: {{ .Values.installation.namespace | quote }}
+          name: kruise-webhook-service
+          path: /convert
+          port: 443
+      conversionReviewVersions:
+        - v1
+        - v1beta1
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: false
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A UnitedDeployment runs one workload in each subset of nodes, and divides its replicas among them.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always UnitedDeployment.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - selector
+              properties:
+                replicas:
+                  type: integer
+                  format: int32
+                  description: How many pods to run in all. Default 1.
+                selector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present, with these values.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - operator
+                        properties:
+                          key:
+                            type: string
+                            description: The label's key.
+                          operator:
+                            type: string
+                            description: In, NotIn, Exists or DoesNotExist.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        description: One requirement on a label.
+                      description: Requirements that must all hold.
+                  description: The workloads and their pods. It must match the template's labels, and cannot be changed.
+                  x-kubernetes-map-type: atomic
+                topology:
+                  type: object
+                  properties:
+                    subsets:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - name
+                        properties:
+                          name:
+                            type: string
+                            description: A DNS label. It is part of the workload's name, and a label on its pods.
+                          nodeSelectorTerm:
+                            type: object
+                            properties:
+                              matchExpressions:
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - key
+                                    - operator
+                                  properties:
+                                    key:
+                                      type: string
+                                      description: The label's key, or the field's path.
+                                    operator:
+                                      type: string
+                                      description: In, NotIn, Exists, DoesNotExist, Gt or Lt.
+                                    values:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: The values to compare with.
+                                  description: One requirement on a node.
+                                description: Requirements on the node's labels.
+                              matchFields:
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - key
+                                    - operator
+                                  properties:
+                                    key:
+                                      type: string
+                                      description: The label's key, or the field's path.
+                                    operator:
+                                      type: string
+                                      description: In, NotIn, Exists, DoesNotExist, Gt or Lt.
+                                    values:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: The values to compare with.
+                                  description: One requirement on a node.
+                                description: Requirements on the node's name, as metadata.name.
+                            description: The subset's nodes. It cannot be changed.
+                            x-kubernetes-map-type: atomic
+                          tolerations:
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                key:
+                                  type: string
+                                  description: The taint's key. Empty, with Exists, stands for every taint.
+                                operator:
+                                  type: string
+                                  description: Equal (the default) or Exists.
+                                value:
+                                  type: string
+                                  description: The taint's value.
+                                effect:
+                                  type: string
+                                  description: NoSchedule, PreferNoSchedule or NoExecute. Empty stands for all.
+                                tolerationSeconds:
+                                  type: integer
+                                  format: int64
+                                  description: How long a NoExecute taint is tolerated.
+                              description: A taint to tolerate, written as in a pod.
+                            description: Added to the tolerations of the subset's pods.
+                          replicas:
+                            anyOf:
+                              - type: integer
+                              - type: string
+                            x-kubernetes-int-or-string: true
+                            description: Exactly this many pods. Subsets without it share the rest equally.
+                          minReplicas:
+                            anyOf:
+                              - type: integer
+                              - type: string
+                            x-kubernetes-int-or-string: true
+                            description: Pods that it gets before any subset is filled further.
+                          maxReplicas:
+                            anyOf:
+                              - type: integer
+                              - type: string
+                            x-kubernetes-int-or-string: true
+                            description: The most pods that it takes. Subsets fill in list order.
+                          patch:
+                            type: object
+                            description: A strategic merge patch for the subset's pods, with metadata and spec. It is applied last, so it wins.
+                            x-kubernetes-preserve-unknown-fields: true
+                        description: A set of nodes, with a workload of its own.
+                      description: Removing one deletes its workload and pods.
+                    scheduleStrategy:
+                      type: object
+                      properties:
+                        type:
+                          type: string
+                          description: Fixed (the default) leaves pods pending that cannot be scheduled. Adaptive moves on to later subsets.
+                          enum:
+                            - Adaptive
+                            - Fixed
+                            - ""
+                        adaptive:
+                          type: object
+                          properties:
+                            rescheduleCriticalSeconds:
+                              type: integer
+                              format: int32
+                              description: How long a pod may be unschedulable. Default 30.
+                            unschedulableDuration:
+                              type: integer
+                              format: int32
+                              description: Seconds until the subset is tried again, or that a reserved pod must be ready. Default 300.
+                            reserveUnschedulablePods:
+                              type: boolean
+                              description: Keep unschedulable pods, and run stand-ins in later subsets until they are ready.
+                          description: Settings for Adaptive.
+                      description: What happens when a subset has no node for a pod.
+                  description: Where the pods go.
+                revisionHistoryLimit:
+                  type: integer
+                  format: int32
+                  description: How many revisions to keep. Default 10.
+                updateStrategy:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: Manual, the only type.
+                      enum:
+                        - Manual
+                        - ""
+                    manualUpdate:
+                      type: object
+                      properties:
+                        partitions:
+                          type: object
+                          additionalProperties:
+                            type: integer
+                            format: int32
+                            description: Default 0.
+                          description: By subset, how many pods stay on old revisions.
+                      description: Settings for Manual.
+                  description: How pods move to a new template.
+                template:
+                  type: object
+                  properties:
+                    statefulSetTemplate:
+                      type: object
+                      required:
+                        - spec
+                      properties:
+                        metadata:
+                          type: object
+                          description: Labels and annotations for the workloads.
+                          x-kubernetes-preserve-unknown-fields: true
+                        spec:
+                          type: object
+                          description: The spec of a StatefulSet.
+                          x-kubernetes-preserve-unknown-fields: true
+                      description: Each subset is a StatefulSet. Its replicas and selector are set for it.
+                    advancedStatefulSetTemplate:
+                      type: object
+                      required:
+                        - spec
+                      properties:
+                        metadata:
+                          type: object
+                          description: Labels and annotations for the workloads.
+                          x-kubernetes-preserve-unknown-fields: true
+                        spec:
+                          type: object
+                          required:
+                            - selector
+                            - template
+                          properties:
+                            replicas:
+                              type: integer
+                              format: int32
+                              description: How many pods to run. Default 1.
+                            selector:
+                              type: object
+                              properties:
+                                matchLabels:
+                                  type: object
+                                  additionalProperties:
+                                    type: string
+                                  description: Labels that must all be present, with these values.
+                                matchExpressions:
+                                  type: array
+                                  items:
+                                    type: object
+                                    required:
+                                      - key
+                                      - operator
+                                    properties:
+                                      key:
+                                        type: string
+                                        description: The label's key.
+                                      operator:
+                                        type: string
+                                        description: In, NotIn, Exists or DoesNotExist.
+                                      values:
+                                        type: array
+                                        items:
+                                          type: string
+                                        description: The values for In and NotIn.
+                                    description: One requirement on a label.
+                                  description: Requirements that must all hold.
+                              description: The set's pods. It must match the template's labels, and cannot be changed.
+                              x-kubernetes-map-type: atomic
+                            template:
+                              type: object
+                              description: The pods to run. Changing it makes a new revision and starts an update. Its fields are those of `kubectl explain podtemplate.template`.
+                              x-kubernetes-preserve-unknown-fields: true
+                            volumeClaimTemplates:
+                              type: array
+                              items:
+                                type: object
+                                description: A PersistentVolumeClaim, with metadata.name and spec.
+                                x-kubernetes-preserve-unknown-fields: true
+                              description: Each ordinal gets its own claim from each template, mounted by that name.
+                            serviceName:
+                              type: string
+                              description: The headless Service that gives the pods their DNS names. It cannot be changed.
+                            podManagementPolicy:
+                              type: string
+                              description: OrderedReady (the default) creates, removes and updates one pod at a time. Parallel does not wait. It cannot be changed.
+                            revisionHistoryLimit:
+                              type: integer
+                              format: int32
+                              description: How many revisions to keep besides those in use. Default 10.
+                            updateStrategy:
+                              type: object
+                              properties:
+                                type:
+                                  type: string
+                                  description: RollingUpdate (the default), or OnDelete to update only pods that someone deletes.
+                                rollingUpdate:
+                                  type: object
+                                  properties:
+                                    podUpdatePolicy:
+                                      type: string
+                                      description: ReCreate (the default), InPlaceIfPossible or InPlaceOnly. The last two need the InPlaceUpdateReady readiness gate in the template.
+                                    partition:
+                                      type: integer
+                                      format: int32
+                                      description: How many pods stay on old revisions. It is a count, not an ordinal. Default 0.
+                                    maxUnavailable:
+                                      anyOf:
+                                        - type: integer
+                                        - type: string
+                                      x-kubernetes-int-or-string: true
+                                      description: How many pods may be unavailable during an update. A percentage rounds down. Above 1 it needs Parallel. Default 1.
+                                    minReadySeconds:
+                                      type: integer
+                                      format: int32
+                                      description: Seconds that a pod must have been ready to count as available, up to 300. Default 0.
+                                    paused:
+                                      type: boolean
+                                      description: Start no further pod updates. Scaling goes on.
+                                    unorderedUpdate:
+                                      type: object
+                                      properties:
+                                        priorityStrategy:
+                                          type: object
+                                          properties:
+                                            weightPriority:
+                                              type: array
+                                              items:
+                                                type: object
+                                                required:
+                                                  - weight
+                                                  - matchSelector
+                                                properties:
+                                                  weight:
+                                                    type: integer
+                                                    format: int32
+                                                    description: From 0 to 100.
+                                                  matchSelector:
+                                                    type: object
+                                                    properties:
+                                                      matchLabels:
+                                                        type: object
+                                                        additionalProperties:
+                                                          type: string
+                                                        description: Labels that must all be present, with these values.
+                                                      matchExpressions:
+                                                        type: array
+                                                        items:
+                                                          type: object
+                                                          required:
+                                                            - key
+                                                            - operator
+                                                          properties:
+                                                            key:
+                                                              type: string
+                                                              description: The label's key.
+                                                            operator:
+                                                              type: string
+                                                              description: In, NotIn, Exists or DoesNotExist.
+                                                            values:
+                                                              type: array
+                                                              items:
+                                                                type: string
+                                                              description: The values for In and NotIn.
+                                                          description: One requirement on a label.
+                                                        description: Requirements that must all hold.
+                                                    description: The pods that get this weight.
+                                                    x-kubernetes-map-type: atomic
+                                                description: A weight for some pods.
+                                              description: Pods with a larger sum of matching weights go first.
+                                            orderPriority:
+                                              type: array
+                                              items:
+                                                type: object
+                                                required:
+                                                  - orderedKey
+                                                properties:
+                                                  orderedKey:
+                                                    type: string
+                                                    description: The label's key.
+                                                description: A label to order by.
+                                              description: Pods are grouped by the first listed label that they have. In a group, the larger trailing number goes first.
+                                          description: Which pods are updated first. Use one of the two lists.
+                                      description: Update by priority instead of by descending ordinal. It needs Parallel.
+                                    inPlaceUpdateStrategy:
+                                      type: object
+                                      properties:
+                                        gracePeriodSeconds:
+                                          type: integer
+                                          format: int32
+                                          description: Seconds between making a pod unready and changing its containers, for traffic to drain. Default 0.
+                                        imagePreDownloadParallelism:
+                                          anyOf:
+                                            - type: integer
+                                            - type: string
+                                          x-kubernetes-int-or-string: true
+                                          description: How many nodes pull a new image ahead of the update at once.
+                                        imagePreDownloadTimeoutSeconds:
+                                          type: integer
+                                          format: int32
+                                          description: Seconds allowed for pulling an image ahead of the update.
+                                        imagePreDownloadMinUpdatedReadyPods:
+                                          type: integer
+                                          format: int32
+                                          description: Pull ahead only once this many updated pods are ready.
+                                      description: Settings for in-place updates.
+                                  description: The pace and method of an update.
+                              description: How pods move to a new template.
+                            reserveOrdinals:
+                              type: array
+                              items:
+                                anyOf:
+                                  - type: integer
+                                  - type: string
+                                x-kubernetes-int-or-string: true
+                                description: An ordinal, or a range such as "3-5" with both ends.
+                              description: Ordinals that get no pod. Higher ones take their place.
+                            ordinals:
+                              type: object
+                              properties:
+                                start:
+                                  type: integer
+                                  format: int32
+                                  description: The lowest ordinal. It needs the StatefulSetStartOrdinal gate. Default 0.
+                              description: How pods are numbered.
+                            lifecycle:
+                              type: object
+                              properties:
+                                preNormal:
+                                  type: object
+                                  properties:
+                                    labelsHandler:
+                                      type: object
+                                      additionalProperties:
+                                        type: string
+                                      description: Labels on the pod that are this hook's tokens.
+                                    finalizersHandler:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: Finalizers on the pod that are this hook's tokens.
+                                    markPodNotReady:
+                                      type: boolean
+                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                                  description: A new pod counts as available only once it bears every token.
+                                inPlaceUpdate:
+                                  type: object
+                                  properties:
+                                    labelsHandler:
+                                      type: object
+                                      additionalProperties:
+                                        type: string
+                                      description: Labels on the pod that are this hook's tokens.
+                                    finalizersHandler:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: Finalizers on the pod that are this hook's tokens.
+                                    markPodNotReady:
+                                      type: boolean
+                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                                  description: A pod is updated in place only once it bears no token, and is available again with all of them.
+                                preDelete:
+                                  type: object
+                                  properties:
+                                    labelsHandler:
+                                      type: object
+                                      additionalProperties:
+                                        type: string
+                                      description: Labels on the pod that are this hook's tokens.
+                                    finalizersHandler:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: Finalizers on the pod that are this hook's tokens.
+                                    markPodNotReady:
+                                      type: boolean
+                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                                  description: The workload deletes a pod only once it bears no token.
+                              description: Points at which a pod waits for another controller, which answers by adding or removing tokens on the pod.
+                            scaleStrategy:
+                              type: object
+                              properties:
+                                maxUnavailable:
+                                  anyOf:
+                                    - type: integer
+                                    - type: string
+                                  x-kubernetes-int-or-string: true
+                                  description: Create a pod only while fewer than this many below it are unavailable. A percentage rounds down. It needs Parallel.
+                              description: How pods are added.
+                            persistentVolumeClaimRetentionPolicy:
+                              type: object
+                              properties:
+                                whenDeleted:
+                                  type: string
+                                  description: Retain (the default), or Delete to delete the claims with the set.
+                                whenScaled:
+                                  type: string
+                                  description: Retain (the default), or Delete to delete the claims of an ordinal that is no longer wanted.
+                              description: When claims, and the data in them, are deleted.
+                            volumeClaimUpdateStrategy:
+                              type: object
+                              properties:
+                                type:
+                                  type: string
+                                  description: OnDelete (the default) leaves them. OnPodRollingUpdate expands them during the update, and needs the StatefulSetAutoResizePVCGate gate.
+                              description: What happens to existing claims when their template changes.
+                          description: What the set should run, and how it gets there.
+                      description: Each subset is a Advanced StatefulSet. Its replicas and selector are set for it.
+                    cloneSetTemplate:
+                      type: object
+                      required:
+                        - spec
+                      properties:
+                        metadata:
+                          type: object
+                          description: Labels and annotations for the workloads.
+                          x-kubernetes-preserve-unknown-fields: true
+                        spec:
+                          type: object
+                          required:
+                            - selector
+                            - template
+                          properties:
+                            replicas:
+                              type: integer
+                              format: int32
+                              description: How many pods to run. Default 1.
+                            selector:
+                              type: object
+                              properties:
+                                matchLabels:
+                                  type: object
+                                  additionalProperties:
+                                    type: string
+                                  description: Labels that must all be present, with these values.
+                                matchExpressions:
+                                  type: array
+                                  items:
+                                    type: object
+                                    required:
+                                      - key
+                                      - operator
+                                    properties:
+                                      key:
+                                        type: string
+                                        description: The label's key.
+                                      operator:
+                                        type: string
+                                        description: In, NotIn, Exists or DoesNotExist.
+                                      values:
+                                        type: array
+                                        items:
+                                          type: string
+                                        description: The values for In and NotIn.
+                                    description: One requirement on a label.
+                                  description: Requirements that must all hold.
+                              description: The set's pods. It must match the template's labels, and cannot be changed.
+                              x-kubernetes-map-type: atomic
+                            template:
+                              type: object
+                              description: The pods to run. Changing it makes a new revision and starts an update. Its fields are those of `kubectl explain podtemplate.template`.
+                              x-kubernetes-preserve-unknown-fields: true
+                            volumeClaimTemplates:
+                              type: array
+                              items:
+                                type: object
+                                description: A PersistentVolumeClaim, with metadata.name and spec.
+                                x-kubernetes-preserve-unknown-fields: true
+                              description: Each pod gets its own claim from each template, mounted by that name.
+                            minReadySeconds:
+                              type: integer
+                              format: int32
+                              description: Seconds that a pod must have been ready to count as available. Default 0.
+                            progressDeadlineSeconds:
+                              type: integer
+                              format: int32
+                              description: Seconds that a rollout may take before the Progressing condition turns False. It stops nothing.
+                            revisionHistoryLimit:
+                              type: integer
+                              format: int32
+                              description: How many revisions to keep besides those in use. Default 10.
+                            lifecycle:
+                              type: object
+                              properties:
+                                preNormal:
+                                  type: object
+                                  properties:
+                                    labelsHandler:
+                                      type: object
+                                      additionalProperties:
+                                        type: string
+                                      description: Labels on the pod that are this hook's tokens.
+                                    finalizersHandler:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: Finalizers on the pod that are this hook's tokens.
+                                    markPodNotReady:
+                                      type: boolean
+                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                                  description: A new pod counts as available only once it bears every token.
+                                inPlaceUpdate:
+                                  type: object
+                                  properties:
+                                    labelsHandler:
+                                      type: object
+                                      additionalProperties:
+                                        type: string
+                                      description: Labels on the pod that are this hook's tokens.
+                                    finalizersHandler:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: Finalizers on the pod that are this hook's tokens.
+                                    markPodNotReady:
+                                      type: boolean
+                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                                  description: A pod is updated in place only once it bears no token, and is available again with all of them.
+                                preDelete:
+                                  type: object
+                                  properties:
+                                    labelsHandler:
+                                      type: object
+                                      additionalProperties:
+                                        type: string
+                                      description: Labels on the pod that are this hook's tokens.
+                                    finalizersHandler:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: Finalizers on the pod that are this hook's tokens.
+                                    markPodNotReady:
+                                      type: boolean
+                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                                  description: The workload deletes a pod only once it bears no token.
+                              description: Points at which a pod waits for another controller, which answers by adding or removing tokens on the pod.
+                            scaleStrategy:
+                              type: object
+                              properties:
+                                podsToDelete:
+                                  type: array
+                                  items:
+                                    type: string
+                                  description: Pods to delete, by name. They are replaced unless replicas is lowered too. Finished entries are removed.
+                                maxUnavailable:
+                                  anyOf:
+                                    - type: integer
+                                    - type: string
+                                  x-kubernetes-int-or-string: true
+                                  description: "Create pods only while fewer than this many are unavailable. Default: no limit."
+                                enablePVCReuse:
+                                  type: boolean
+                                  description: When someone else deletes a pod, give its name and claims to its replacement.
+                                  default: false
+                                excludePreparingDelete:
+                                  type: boolean
+                                  description: Replace a pod as soon as it starts to wait at the preDelete hook.
+                              description: How pods are added and removed.
+                            updateStrategy:
+                              type: object
+                              properties:
+                                type:
+                                  type: string
+                                  description: ReCreate (the default) replaces pods. InPlaceIfPossible changes images, metadata, cpu and memory in the running pod, and replaces it for anything else. InPlaceOnly never replaces a pod. OnDelete updates only pods that someone deletes.
+                                rollingUpdate:
+                                  type: object
+                                  properties:
+                                    podUpdatePolicy:
+                                      type: string
+                                      description: ReCreate (the default) replaces pods. InPlaceIfPossible changes images, metadata, cpu and memory in the running pod, and replaces it for anything else. InPlaceOnly never replaces a pod.
+                                    partition:
+                                      anyOf:
+                                        - type: integer
+                                        - type: string
+                                      x-kubernetes-int-or-string: true
+                                      description: How many pods stay on old revisions. A percentage rounds up. Default 0.
+                                    maxUnavailable:
+                                      anyOf:
+                                        - type: integer
+                                        - type: string
+                                      x-kubernetes-int-or-string: true
+                                      description: How many pods may be unavailable through updates and deletions by the set. Default 20%.
+                                    maxSurge:
+                                      anyOf:
+                                        - type: integer
+                                        - type: string
+                                      x-kubernetes-int-or-string: true
+                                      description: How many pods may run above replicas during an update. Default 0.
+                                    paused:
+                                      type: boolean
+                                      description: Start no further pod updates. Scaling goes on.
+                                    priorityStrategy:
+                                      type: object
+                                      properties:
+                                        weightPriority:
+                                          type: array
+                                          items:
+                                            type: object
+                                            required:
+                                              - weight
+                                              - matchSelector
+                                            properties:
+                                              weight:
+                                                type: integer
+                                                format: int32
+                                                description: From 0 to 100.
+                                              matchSelector:
+                                                type: object
+                                                properties:
+                                                  matchLabels:
+                                                    type: object
+                                                    additionalProperties:
+                                                      type: string
+                                                    description: Labels that must all be present, with these values.
+                                                  matchExpressions:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      required:
+                                                        - key
+                                                        - operator
+                                                      properties:
+                                                        key:
+                                                          type: string
+                                                          description: The label's key.
+                                                        operator:
+                                                          type: string
+                                                          description: In, NotIn, Exists or DoesNotExist.
+                                                        values:
+                                                          type: array
+                                                          items:
+                                                            type: string
+                                                          description: The values for In and NotIn.
+                                                      description: One requirement on a label.
+                                                    description: Requirements that must all hold.
+                                                description: The pods that get this weight.
+                                                x-kubernetes-map-type: atomic
+                                            description: A weight for some pods.
+                                          description: Pods with a larger sum of matching weights go first.
+                                        orderPriority:
+                                          type: array
+                                          items:
+                                            type: object
+                                            required:
+                                              - orderedKey
+                                            properties:
+                                              orderedKey:
+                                                type: string
+                                                description: The label's key.
+                                            description: A label to order by.
+                                          description: Pods are grouped by the first listed label that they have. In a group, the larger trailing number goes first.
+                                      description: Which pods are updated first. Use one of the two lists.
+                                    scatterStrategy:
+                                      type: array
+                                      items:
+                                        type: object
+                                        required:
+                                          - key
+                                          - value
+                                        properties:
+                                          key:
+                                            type: string
+                                            description: The label's key.
+                                          value:
+                                            type: string
+                                            description: The label's value.
+                                        description: A label whose pods are spaced out.
+                                      description: Spaces the pods that bear each label evenly through the update, so that they are not down together.
+                                    inPlaceUpdateStrategy:
+                                      type: object
+                                      properties:
+                                        gracePeriodSeconds:
+                                          type: integer
+                                          format: int32
+                                          description: Seconds between making a pod unready and changing its containers, for traffic to drain. Default 0.
+                                        imagePreDownloadParallelism:
+                                          anyOf:
+                                            - type: integer
+                                            - type: string
+                                          x-kubernetes-int-or-string: true
+                                          description: How many nodes pull a new image ahead of the update at once.
+                                        imagePreDownloadTimeoutSeconds:
+                                          type: integer
+                                          format: int32
+                                          description: Seconds allowed for pulling an image ahead of the update.
+                                        imagePreDownloadMinUpdatedReadyPods:
+                                          type: integer
+                                          format: int32
+                                          description: Pull ahead only once this many updated pods are ready.
+                                      description: Settings for in-place updates.
+                                  description: The pace and method of an update.
+                                partition:
+                                  anyOf:
+                                    - type: integer
+                                    - type: string
+                                  x-kubernetes-int-or-string: true
+                                  description: How many pods stay on old revisions. A percentage rounds up. Default 0.
+                                maxUnavailable:
+                                  anyOf:
+                                    - type: integer
+                                    - type: string
+                                  x-kubernetes-int-or-string: true
+                                  description: How many pods may be unavailable through updates and deletions by the set. Default 20%.
+                                maxSurge:
+                                  anyOf:
+                                    - type: integer
+                                    - type: string
+                                  x-kubernetes-int-or-string: true
+                                  description: How many pods may run above replicas during an update. Default 0.
+                                paused:
+                                  type: boolean
+                                  description: Start no further pod updates. Scaling goes on.
+                                priorityStrategy:
+                                  type: object
+                                  properties:
+                                    weightPriority:
+                                      type: array
+                                      items:
+                                        type: object
+                                        required:
+                                          - weight
+                                          - matchSelector
+                                        properties:
+                                          weight:
+                                            type: integer
+                                            format: int32
+                                            description: From 0 to 100.
+                                          matchSelector:
+                                            type: object
+                                            properties:
+                                              matchLabels:
+                                                type: object
+                                                additionalProperties:
+                                                  type: string
+                                                description: Labels that must all be present, with these values.
+                                              matchExpressions:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  required:
+                                                    - key
+                                                    - operator
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                      description: The label's key.
+                                                    operator:
+                                                      type: string
+                                                      description: In, NotIn, Exists or DoesNotExist.
+                                                    values:
+                                                      type: array
+                                                      items:
+                                                        type: string
+                                                      description: The values for In and NotIn.
+                                                  description: One requirement on a label.
+                                                description: Requirements that must all hold.
+                                            description: The pods that get this weight.
+                                            x-kubernetes-map-type: atomic
+                                        description: A weight for some pods.
+                                      description: Pods with a larger sum of matching weights go first.
+                                    orderPriority:
+                                      type: array
+                                      items:
+                                        type: object
+                                        required:
+                                          - orderedKey
+                                        properties:
+                                          orderedKey:
+                                            type: string
+                                            description: The label's key.
+                                        description: A label to order by.
+                                      description: Pods are grouped by the first listed label that they have. In a group, the larger trailing number goes first.
+                                  description: Which pods are updated first. Use one of the two lists.
+                                scatterStrategy:
+                                  type: array
+                                  items:
+                                    type: object
+                                    required:
+                                      - key
+                                      - value
+                                    properties:
+                                      key:
+                                        type: string
+                                        description: The label's key.
+                                      value:
+                                        type: string
+                                        description: The label's value.
+                                    description: A label whose pods are spaced out.
+                                  description: Spaces the pods that bear each label evenly through the update, so that they are not down together.
+                                inPlaceUpdateStrategy:
+                                  type: object
+                                  properties:
+                                    gracePeriodSeconds:
+                                      type: integer
+                                      format: int32
+                                      description: Seconds between making a pod unready and changing its containers, for traffic to drain. Default 0.
+                                    imagePreDownloadParallelism:
+                                      anyOf:
+                                        - type: integer
+                                        - type: string
+                                      x-kubernetes-int-or-string: true
+                                      description: How many nodes pull a new image ahead of the update at once.
+                                    imagePreDownloadTimeoutSeconds:
+                                      type: integer
+                                      format: int32
+                                      description: Seconds allowed for pulling an image ahead of the update.
+                                    imagePreDownloadMinUpdatedReadyPods:
+                                      type: integer
+                                      format: int32
+                                      description: Pull ahead only once this many updated pods are ready.
+                                  description: Settings for in-place updates.
+                              description: "How pods move to a new template: under rollingUpdate, or flat as in a v1alpha1 CloneSet."
+                          description: The spec of a CloneSet.
+                      description: Each subset is a CloneSet. Its replicas and selector are set for it.
+                    deploymentTemplate:
+                      type: object
+                      required:
+                        - spec
+                      properties:
+                        metadata:
+                          type: object
+                          description: Labels and annotations for the workloads.
+                          x-kubernetes-preserve-unknown-fields: true
+                        spec:
+                          type: object
+                          description: The spec of a Deployment.
+                          x-kubernetes-preserve-unknown-fields: true
+                      description: Each subset is a Deployment. Its replicas and selector are set for it.
+                  description: Exactly one kind of workload. Any change makes a new revision and updates every pod.
+              description: What to run, and in which subsets.
+            status:
+              type: object
+              required:
+                - replicas
+                - updatedReplicas
+                - currentRevision
+              properties:
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation of the spec that this status describes.
+                replicas:
+                  type: integer
+                  format: int32
+                  description: The pods of all workloads, less the reserved ones.
+                readyReplicas:
+                  type: integer
+                  format: int32
+                  description: Pods that are ready.
+                updatedReplicas:
+                  type: integer
+                  format: int32
+                  description: Pods on the updated revision.
+                updatedReadyReplicas:
+                  type: integer
+                  format: int32
+                  description: Ready pods on the updated revision.
+                reservedPods:
+                  type: integer
+                  format: int32
+                  description: Pods that have stand-ins, and do not count towards replicas.
+                currentRevision:
+                  type: string
+                  description: The last ControllerRevision that every pod was ready on.
+                collisionCount:
+                  type: integer
+                  format: int32
+                  description: How often a revision's name was taken. It is part of the next name.
+                labelSelector:
+                  type: string
+                  description: The selector as text, for the scale subresource.
+                subsetStatuses:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        description: The subset's name.
+                      replicas:
+                        type: integer
+                        format: int32
+                        description: The pods allocated to it.
+                      partition:
+                        type: integer
+                        format: int32
+                        description: The pods to keep on old revisions.
+                      readyReplicas:
+                        type: integer
+                        format: int32
+                        description: Its ready pods.
+                      reservedPods:
+                        type: integer
+                        format: int32
+                        description: Its reserved pods.
+                      conditions:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                            - type
+                            - status
+                          properties:
+                            type:
+                              type: string
+                              description: What the condition is about.
+                            status:
+                              type: string
+                              description: True or False.
+                            reason:
+                              type: string
+                              description: Why, in one word for programs.
+                            message:
+                              type: string
+                              description: Why, for people.
+                            lastTransitionTime:
+                              type: string
+                              description: When its status last changed.
+                              format: date-time
+                          description: One aspect of the state.
+                        description: Schedulable, under Adaptive.
+                    description: One subset. Zeros are left out.
+                  description: The subsets, in the order of the spec.
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                    properties:
+                      type:
+                        type: string
+                        description: What the condition is about.
+                      status:
+                        type: string
+                        description: True or False.
+                      reason:
+                        type: string
+                        description: Why, in one word for programs.
+                      message:
+                        type: string
+                        description: Why, for people.
+                      lastTransitionTime:
+                        type: string
+                        description: When its status last changed.
+                        format: date-time
+                    description: One aspect of the state.
+                  description: SubsetProvisioned, SubsetUpdated, SubsetFailure and UnitedDeploymentUpdated.
+                subsetReplicas:
+                  type: object
+                  additionalProperties:
+                    type: integer
+                    format: int32
+                    description: Pods.
+                  description: By subset, the pods allocated to it.
+                updateStatus:
+                  type: object
+                  properties:
+                    updatedRevision:
+                      type: string
+                      description: The ControllerRevision of the present template.
+                    currentPartitions:
+                      type: object
+                      additionalProperties:
+                        type: integer
+                        format: int32
+                        description: Pods.
+                      description: By subset, the pods to keep on old revisions.
+                  description: The update under way.
+              description: What the controller last saw.
+      subresources:
+        status: {}
+        scale:
+          specReplicasPath: .spec.replicas
+          statusReplicasPath: .status.replicas
+          labelSelectorPath: .status.labelSelector
+      additionalPrinterColumns:
+        - name: DESIRED
+          type: integer
+          jsonPath: .spec.replicas
+          description: Pods wanted.
+        - name: CURRENT
+          type: integer
+          jsonPath: .status.replicas
+          description: All pods.
+        - name: UPDATED
+          type: integer
+          jsonPath: .status.updatedReplicas
+          description: Pods on the updated revision.
+        - name: READY
+          type: integer
+          jsonPath: .status.readyReplicas
+          description: Ready pods.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+    - name: v1beta1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A UnitedDeployment runs one workload in each subset of nodes, and divides its replicas among them.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always UnitedDeployment.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - selector
+              properties:
+                replicas:
+                  type: integer
+                  format: int32
+                  description: How many pods to run in all. Default 1.
+                selector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present, with these values.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - operator
+                        properties:
+                          key:
+                            type: string
+                            description: The label's key.
+                          operator:
+                            type: string
+                            description: In, NotIn, Exists or DoesNotExist.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        description: One requirement on a label.
+                      description: Requirements that must all hold.
+                  description: The workloads and their pods. It must match the template's labels, and cannot be changed.
+                  x-kubernetes-map-type: atomic
+                topology:
+                  type: object
+                  properties:
+                    subsets:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - name
+                        properties:
+                          name:
+                            type: string
+                            description: A DNS label. It is part of the workload's name, and a label on its pods.
+                          nodeSelectorTerm:
+                            type: object
+                            properties:
+                              matchExpressions:
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - key
+                                    - operator
+                                  properties:
+                                    key:
+                                      type: string
+                                      description: The label's key, or the field's path.
+                                    operator:
+                                      type: string
+                                      description: In, NotIn, Exists, DoesNotExist, Gt or Lt.
+                                    values:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: The values to compare with.
+                                  description: One requirement on a node.
+                                description: Requirements on the node's labels.
+                              matchFields:
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - key
+                                    - operator
+                                  properties:
+                                    key:
+                                      type: string
+                                      description: The label's key, or the field's path.
+                                    operator:
+                                      type: string
+                                      description: In, NotIn, Exists, DoesNotExist, Gt or Lt.
+                                    values:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: The values to compare with.
+                                  description: One requirement on a node.
+                                description: Requirements on the node's name, as metadata.name.
+                            description: The subset's nodes. It cannot be changed.
+                            x-kubernetes-map-type: atomic
+                          tolerations:
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                key:
+                                  type: string
+                                  description: The taint's key. Empty, with Exists, stands for every taint.
+                                operator:
+                                  type: string
+                                  description: Equal (the default) or Exists.
+                                value:
+                                  type: string
+                                  description: The taint's value.
+                                effect:
+                                  type: string
+                                  description: NoSchedule, PreferNoSchedule or NoExecute. Empty stands for all.
+                                tolerationSeconds:
+                                  type: integer
+                                  format: int64
+                                  description: How long a NoExecute taint is tolerated.
+                              description: A taint to tolerate, written as in a pod.
+                            description: Added to the tolerations of the subset's pods.
+                          replicas:
+                            anyOf:
+                              - type: integer
+                              - type: string
+                            x-kubernetes-int-or-string: true
+                            description: Exactly this many pods. Subsets without it share the rest equally.
+                          minReplicas:
+                            anyOf:
+                              - type: integer
+                              - type: string
+                            x-kubernetes-int-or-string: true
+                            description: Pods that it gets before any subset is filled further.
+                          maxReplicas:
+                            anyOf:
+                              - type: integer
+                              - type: string
+                            x-kubernetes-int-or-string: true
+                            description: The most pods that it takes. Subsets fill in list order.
+                          patch:
+                            type: object
+                            description: A strategic merge patch for the subset's pods, with metadata and spec. It is applied last, so it wins.
+                            x-kubernetes-preserve-unknown-fields: true
+                        description: A set of nodes, with a workload of its own.
+                      description: Removing one deletes its workload and pods.
+                    scheduleStrategy:
+                      type: object
+                      properties:
+                        type:
+                          type: string
+                          description: Fixed (the default) leaves pods pending that cannot be scheduled. Adaptive moves on to later subsets.
+                          enum:
+                            - Adaptive
+                            - Fixed
+                            - ""
+                        adaptive:
+                          type: object
+                          properties:
+                            rescheduleCriticalSeconds:
+                              type: integer
+                              format: int32
+                              description: How long a pod may be unschedulable. Default 30.
+                            unschedulableDuration:
+                              type: integer
+                              format: int32
+                              description: Seconds until the subset is tried again, or that a reserved pod must be ready. Default 300.
+                            reserveUnschedulablePods:
+                              type: boolean
+                              description: Keep unschedulable pods, and run stand-ins in later subsets until they are ready.
+                          description: Settings for Adaptive.
+                      description: What happens when a subset has no node for a pod.
+                  description: Where the pods go.
+                revisionHistoryLimit:
+                  type: integer
+                  format: int32
+                  description: How many revisions to keep. Default 10.
+                updateStrategy:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: Manual, the only type.
+                      enum:
+                        - Manual
+                        - ""
+                    manualUpdate:
+                      type: object
+                      properties:
+                        partitions:
+                          type: object
+                          additionalProperties:
+                            type: integer
+                            format: int32
+                            description: Default 0.
+                          description: By subset, how many pods stay on old revisions.
+                      description: Settings for Manual.
+                  description: How pods move to a new template.
+                template:
+                  type: object
+                  properties:
+                    statefulSetTemplate:
+                      type: object
+                      required:
+                        - spec
+                      properties:
+                        metadata:
+                          type: object
+                          description: Labels and annotations for the workloads.
+                          x-kubernetes-preserve-unknown-fields: true
+                        spec:
+                          type: object
+                          description: The spec of a StatefulSet.
+                          x-kubernetes-preserve-unknown-fields: true
+                      description: Each subset is a StatefulSet. Its replicas and selector are set for it.
+                    advancedStatefulSetTemplate:
+                      type: object
+                      required:
+                        - spec
+                      properties:
+                        metadata:
+                          type: object
+                          description: Labels and annotations for the workloads.
+                          x-kubernetes-preserve-unknown-fields: true
+                        spec:
+                          type: object
+                          required:
+                            - selector
+                            - template
+                          properties:
+                            replicas:
+                              type: integer
+                              format: int32
+                              description: How many pods to run. Default 1.
+                            selector:
+                              type: object
+                              properties:
+                                matchLabels:
+                                  type: object
+                                  additionalProperties:
+                                    type: string
+                                  description: Labels that must all be present, with these values.
+                                matchExpressions:
+                                  type: array
+                                  items:
+                                    type: object
+                                    required:
+                                      - key
+                                      - operator
+                                    properties:
+                                      key:
+                                        type: string
+                                        description: The label's key.
+                                      operator:
+                                        type: string
+                                        description: In, NotIn, Exists or DoesNotExist.
+                                      values:
+                                        type: array
+                                        items:
+                                          type: string
+                                        description: The values for In and NotIn.
+                                    description: One requirement on a label.
+                                  description: Requirements that must all hold.
+                              description: The set's pods. It must match the template's labels, and cannot be changed.
+                              x-kubernetes-map-type: atomic
+                            template:
+                              type: object
+                              description: The pods to run. Changing it makes a new revision and starts an update. Its fields are those of `kubectl explain podtemplate.template`.
+                              x-kubernetes-preserve-unknown-fields: true
+                            volumeClaimTemplates:
+                              type: array
+                              items:
+                                type: object
+                                description: A PersistentVolumeClaim, with metadata.name and spec.
+                                x-kubernetes-preserve-unknown-fields: true
+                              description: Each ordinal gets its own claim from each template, mounted by that name.
+                            serviceName:
+                              type: string
+                              description: The headless Service that gives the pods their DNS names. It cannot be changed.
+                            podManagementPolicy:
+                              type: string
+                              description: OrderedReady (the default) creates, removes and updates one pod at a time. Parallel does not wait. It cannot be changed.
+                            revisionHistoryLimit:
+                              type: integer
+                              format: int32
+                              description: How many revisions to keep besides those in use. Default 10.
+                            updateStrategy:
+                              type: object
+                              properties:
+                                type:
+                                  type: string
+                                  description: RollingUpdate (the default), or OnDelete to update only pods that someone deletes.
+                                rollingUpdate:
+                                  type: object
+                                  properties:
+                                    podUpdatePolicy:
+                                      type: string
+                                      description: ReCreate (the default), InPlaceIfPossible or InPlaceOnly. The last two need the InPlaceUpdateReady readiness gate in the template.
+                                    partition:
+                                      type: integer
+                                      format: int32
+                                      description: How many pods stay on old revisions. It is a count, not an ordinal. Default 0.
+                                    maxUnavailable:
+                                      anyOf:
+                                        - type: integer
+                                        - type: string
+                                      x-kubernetes-int-or-string: true
+                                      description: How many pods may be unavailable during an update. A percentage rounds down. Above 1 it needs Parallel. Default 1.
+                                    minReadySeconds:
+                                      type: integer
+                                      format: int32
+                                      description: Seconds that a pod must have been ready to count as available, up to 300. Default 0.
+                                    paused:
+                                      type: boolean
+                                      description: Start no further pod updates. Scaling goes on.
+                                    unorderedUpdate:
+                                      type: object
+                                      properties:
+                                        priorityStrategy:
+                                          type: object
+                                          properties:
+                                            weightPriority:
+                                              type: array
+                                              items:
+                                                type: object
+                                                required:
+                                                  - weight
+                                                  - matchSelector
+                                                properties:
+                                                  weight:
+                                                    type: integer
+                                                    format: int32
+                                                    description: From 0 to 100.
+                                                  matchSelector:
+                                                    type: object
+                                                    properties:
+                                                      matchLabels:
+                                                        type: object
+                                                        additionalProperties:
+                                                          type: string
+                                                        description: Labels that must all be present, with these values.
+                                                      matchExpressions:
+                                                        type: array
+                                                        items:
+                                                          type: object
+                                                          required:
+                                                            - key
+                                                            - operator
+                                                          properties:
+                                                            key:
+                                                              type: string
+                                                              description: The label's key.
+                                                            operator:
+                                                              type: string
+                                                              description: In, NotIn, Exists or DoesNotExist.
+                                                            values:
+                                                              type: array
+                                                              items:
+                                                                type: string
+                                                              description: The values for In and NotIn.
+                                                          description: One requirement on a label.
+                                                        description: Requirements that must all hold.
+                                                    description: The pods that get this weight.
+                                                    x-kubernetes-map-type: atomic
+                                                description: A weight for some pods.
+                                              description: Pods with a larger sum of matching weights go first.
+                                            orderPriority:
+                                              type: array
+                                              items:
+                                                type: object
+                                                required:
+                                                  - orderedKey
+                                                properties:
+                                                  orderedKey:
+                                                    type: string
+                                                    description: The label's key.
+                                                description: A label to order by.
+                                              description: Pods are grouped by the first listed label that they have. In a group, the larger trailing number goes first.
+                                          description: Which pods are updated first. Use one of the two lists.
+                                      description: Update by priority instead of by descending ordinal. It needs Parallel.
+                                    inPlaceUpdateStrategy:
+                                      type: object
+                                      properties:
+                                        gracePeriodSeconds:
+                                          type: integer
+                                          format: int32
+                                          description: Seconds between making a pod unready and changing its containers, for traffic to drain. Default 0.
+                                        imagePreDownloadParallelism:
+                                          anyOf:
+                                            - type: integer
+                                            - type: string
+                                          x-kubernetes-int-or-string: true
+                                          description: How many nodes pull a new image ahead of the update at once.
+                                        imagePreDownloadTimeoutSeconds:
+                                          type: integer
+                                          format: int32
+                                          description: Seconds allowed for pulling an image ahead of the update.
+                                        imagePreDownloadMinUpdatedReadyPods:
+                                          type: integer
+                                          format: int32
+                                          description: Pull ahead only once this many updated pods are ready.
+                                      description: Settings for in-place updates.
+                                  description: The pace and method of an update.
+                              description: How pods move to a new template.
+                            reserveOrdinals:
+                              type: array
+                              items:
+                                anyOf:
+                                  - type: integer
+                                  - type: string
+                                x-kubernetes-int-or-string: true
+                                description: An ordinal, or a range such as "3-5" with both ends.
+                              description: Ordinals that get no pod. Higher ones take their place.
+                            ordinals:
+                              type: object
+                              properties:
+                                start:
+                                  type: integer
+                                  format: int32
+                                  description: The lowest ordinal. It needs the StatefulSetStartOrdinal gate. Default 0.
+                              description: How pods are numbered.
+                            lifecycle:
+                              type: object
+                              properties:
+                                preNormal:
+                                  type: object
+                                  properties:
+                                    labelsHandler:
+                                      type: object
+                                      additionalProperties:
+                                        type: string
+                                      description: Labels on the pod that are this hook's tokens.
+                                    finalizersHandler:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: Finalizers on the pod that are this hook's tokens.
+                                    markPodNotReady:
+                                      type: boolean
+                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                                  description: A new pod counts as available only once it bears every token.
+                                inPlaceUpdate:
+                                  type: object
+                                  properties:
+                                    labelsHandler:
+                                      type: object
+                                      additionalProperties:
+                                        type: string
+                                      description: Labels on the pod that are this hook's tokens.
+                                    finalizersHandler:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: Finalizers on the pod that are this hook's tokens.
+                                    markPodNotReady:
+                                      type: boolean
+                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                                  description: A pod is updated in place only once it bears no token, and is available again with all of them.
+                                preDelete:
+                                  type: object
+                                  properties:
+                                    labelsHandler:
+                                      type: object
+                                      additionalProperties:
+                                        type: string
+                                      description: Labels on the pod that are this hook's tokens.
+                                    finalizersHandler:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: Finalizers on the pod that are this hook's tokens.
+                                    markPodNotReady:
+                                      type: boolean
+                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                                  description: The workload deletes a pod only once it bears no token.
+                              description: Points at which a pod waits for another controller, which answers by adding or removing tokens on the pod.
+                            scaleStrategy:
+                              type: object
+                              properties:
+                                maxUnavailable:
+                                  anyOf:
+                                    - type: integer
+                                    - type: string
+                                  x-kubernetes-int-or-string: true
+                                  description: Create a pod only while fewer than this many below it are unavailable. A percentage rounds down. It needs Parallel.
+                              description: How pods are added.
+                            persistentVolumeClaimRetentionPolicy:
+                              type: object
+                              properties:
+                                whenDeleted:
+                                  type: string
+                                  description: Retain (the default), or Delete to delete the claims with the set.
+                                whenScaled:
+                                  type: string
+                                  description: Retain (the default), or Delete to delete the claims of an ordinal that is no longer wanted.
+                              description: When claims, and the data in them, are deleted.
+                            volumeClaimUpdateStrategy:
+                              type: object
+                              properties:
+                                type:
+                                  type: string
+                                  description: OnDelete (the default) leaves them. OnPodRollingUpdate expands them during the update, and needs the StatefulSetAutoResizePVCGate gate.
+                              description: What happens to existing claims when their template changes.
+                          description: What the set should run, and how it gets there.
+                      description: Each subset is a Advanced StatefulSet. Its replicas and selector are set for it.
+                    cloneSetTemplate:
+                      type: object
+                      required:
+                        - spec
+                      properties:
+                        metadata:
+                          type: object
+                          description: Labels and annotations for the workloads.
+                          x-kubernetes-preserve-unknown-fields: true
+                        spec:
+                          type: object
+                          required:
+                            - selector
+                            - template
+                          properties:
+                            replicas:
+                              type: integer
+                              format: int32
+                              description: How many pods to run. Default 1.
+                            selector:
+                              type: object
+                              properties:
+                                matchLabels:
+                                  type: object
+                                  additionalProperties:
+                                    type: string
+                                  description: Labels that must all be present, with these values.
+                                matchExpressions:
+                                  type: array
+                                  items:
+                                    type: object
+                                    required:
+                                      - key
+                                      - operator
+                                    properties:
+                                      key:
+                                        type: string
+                                        description: The label's key.
+                                      operator:
+                                        type: string
+                                        description: In, NotIn, Exists or DoesNotExist.
+                                      values:
+                                        type: array
+                                        items:
+                                          type: string
+                                        description: The values for In and NotIn.
+                                    description: One requirement on a label.
+                                  description: Requirements that must all hold.
+                              description: The set's pods. It must match the template's labels, and cannot be changed.
+                              x-kubernetes-map-type: atomic
+                            template:
+                              type: object
+                              description: The pods to run. Changing it makes a new revision and starts an update. Its fields are those of `kubectl explain podtemplate.template`.
+                              x-kubernetes-preserve-unknown-fields: true
+                            volumeClaimTemplates:
+                              type: array
+                              items:
+                                type: object
+                                description: A PersistentVolumeClaim, with metadata.name and spec.
+                                x-kubernetes-preserve-unknown-fields: true
+                              description: Each pod gets its own claim from each template, mounted by that name.
+                            minReadySeconds:
+                              type: integer
+                              format: int32
+                              description: Seconds that a pod must have been ready to count as available. Default 0.
+                            progressDeadlineSeconds:
+                              type: integer
+                              format: int32
+                              description: Seconds that a rollout may take before the Progressing condition turns False. It stops nothing.
+                            revisionHistoryLimit:
+                              type: integer
+                              format: int32
+                              description: How many revisions to keep besides those in use. Default 10.
+                            lifecycle:
+                              type: object
+                              properties:
+                                preNormal:
+                                  type: object
+                                  properties:
+                                    labelsHandler:
+                                      type: object
+                                      additionalProperties:
+                                        type: string
+                                      description: Labels on the pod that are this hook's tokens.
+                                    finalizersHandler:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: Finalizers on the pod that are this hook's tokens.
+                                    markPodNotReady:
+                                      type: boolean
+                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                                  description: A new pod counts as available only once it bears every token.
+                                inPlaceUpdate:
+                                  type: object
+                                  properties:
+                                    labelsHandler:
+                                      type: object
+                                      additionalProperties:
+                                        type: string
+                                      description: Labels on the pod that are this hook's tokens.
+                                    finalizersHandler:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: Finalizers on the pod that are this hook's tokens.
+                                    markPodNotReady:
+                                      type: boolean
+                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                                  description: A pod is updated in place only once it bears no token, and is available again with all of them.
+                                preDelete:
+                                  type: object
+                                  properties:
+                                    labelsHandler:
+                                      type: object
+                                      additionalProperties:
+                                        type: string
+                                      description: Labels on the pod that are this hook's tokens.
+                                    finalizersHandler:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: Finalizers on the pod that are this hook's tokens.
+                                    markPodNotReady:
+                                      type: boolean
+                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                                  description: The workload deletes a pod only once it bears no token.
+                              description: Points at which a pod waits for another controller, which answers by adding or removing tokens on the pod.
+                            scaleStrategy:
+                              type: object
+                              properties:
+                                podsToDelete:
+                                  type: array
+                                  items:
+                                    type: string
+                                  description: Pods to delete, by name. They are replaced unless replicas is lowered too. Finished entries are removed.
+                                maxUnavailable:
+                                  anyOf:
+                                    - type: integer
+                                    - type: string
+                                  x-kubernetes-int-or-string: true
+                                  description: "Create pods only while fewer than this many are unavailable. Default: no limit."
+                                enablePVCReuse:
+                                  type: boolean
+                                  description: When someone else deletes a pod, give its name and claims to its replacement.
+                                  default: false
+                                excludePreparingDelete:
+                                  type: boolean
+                                  description: Replace a pod as soon as it starts to wait at the preDelete hook.
+                              description: How pods are added and removed.
+                            updateStrategy:
+                              type: object
+                              properties:
+                                type:
+                                  type: string
+                                  description: RollingUpdate (the default), or OnDelete to update only pods that someone deletes.
+                                rollingUpdate:
+                                  type: object
+                                  properties:
+                                    podUpdatePolicy:
+                                      type: string
+                                      description: ReCreate (the default) replaces pods. InPlaceIfPossible changes images, metadata, cpu and memory in the running pod, and replaces it for anything else. InPlaceOnly never replaces a pod.
+                                    partition:
+                                      anyOf:
+                                        - type: integer
+                                        - type: string
+                                      x-kubernetes-int-or-string: true
+                                      description: How many pods stay on old revisions. A percentage rounds up. Default 0.
+                                    maxUnavailable:
+                                      anyOf:
+                                        - type: integer
+                                        - type: string
+                                      x-kubernetes-int-or-string: true
+                                      description: How many pods may be unavailable through updates and deletions by the set. Default 20%.
+                                    maxSurge:
+                                      anyOf:
+                                        - type: integer
+                                        - type: string
+                                      x-kubernetes-int-or-string: true
+                                      description: How many pods may run above replicas during an update. Default 0.
+                                    paused:
+                                      type: boolean
+                                      description: Start no further pod updates. Scaling goes on.
+                                    priorityStrategy:
+                                      type: object
+                                      properties:
+                                        weightPriority:
+                                          type: array
+                                          items:
+                                            type: object
+                                            required:
+                                              - weight
+                                              - matchSelector
+                                            properties:
+                                              weight:
+                                                type: integer
+                                                format: int32
+                                                description: From 0 to 100.
+                                              matchSelector:
+                                                type: object
+                                                properties:
+                                                  matchLabels:
+                                                    type: object
+                                                    additionalProperties:
+                                                      type: string
+                                                    description: Labels that must all be present, with these values.
+                                                  matchExpressions:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      required:
+                                                        - key
+                                                        - operator
+                                                      properties:
+                                                        key:
+                                                          type: string
+                                                          description: The label's key.
+                                                        operator:
+                                                          type: string
+                                                          description: In, NotIn, Exists or DoesNotExist.
+                                                        values:
+                                                          type: array
+                                                          items:
+                                                            type: string
+                                                          description: The values for In and NotIn.
+                                                      description: One requirement on a label.
+                                                    description: Requirements that must all hold.
+                                                description: The pods that get this weight.
+                                                x-kubernetes-map-type: atomic
+                                            description: A weight for some pods.
+                                          description: Pods with a larger sum of matching weights go first.
+                                        orderPriority:
+                                          type: array
+                                          items:
+                                            type: object
+                                            required:
+                                              - orderedKey
+                                            properties:
+                                              orderedKey:
+                                                type: string
+                                                description: The label's key.
+                                            description: A label to order by.
+                                          description: Pods are grouped by the first listed label that they have. In a group, the larger trailing number goes first.
+                                      description: Which pods are updated first. Use one of the two lists.
+                                    scatterStrategy:
+                                      type: array
+                                      items:
+                                        type: object
+                                        required:
+                                          - key
+                                          - value
+                                        properties:
+                                          key:
+                                            type: string
+                                            description: The label's key.
+                                          value:
+                                            type: string
+                                            description: The label's value.
+                                        description: A label whose pods are spaced out.
+                                      description: Spaces the pods that bear each label evenly through the update, so that they are not down together.
+                                    inPlaceUpdateStrategy:
+                                      type: object
+                                      properties:
+                                        gracePeriodSeconds:
+                                          type: integer
+                                          format: int32
+                                          description: Seconds between making a pod unready and changing its containers, for traffic to drain. Default 0.
+                                        imagePreDownloadParallelism:
+                                          anyOf:
+                                            - type: integer
+                                            - type: string
+                                          x-kubernetes-int-or-string: true
+                                          description: How many nodes pull a new image ahead of the update at once.
+                                        imagePreDownloadTimeoutSeconds:
+                                          type: integer
+                                          format: int32
+                                          description: Seconds allowed for pulling an image ahead of the update.
+                                        imagePreDownloadMinUpdatedReadyPods:
+                                          type: integer
+                                          format: int32
+                                          description: Pull ahead only once this many updated pods are ready.
+                                      description: Settings for in-place updates.
+                                  description: The pace and method of an update.
+                              description: How pods move to a new template.
+                          description: What the set should run, and how it gets there.
+                      description: Each subset is a CloneSet. Its replicas and selector are set for it.
+                    deploymentTemplate:
+                      type: object
+                      required:
+                        - spec
+                      properties:
+                        metadata:
+                          type: object
+                          description: Labels and annotations for the workloads.
+                          x-kubernetes-preserve-unknown-fields: true
+                        spec:
+                          type: object
+                          description: The spec of a Deployment.
+                          x-kubernetes-preserve-unknown-fields: true
+                      description: Each subset is a Deployment. Its replicas and selector are set for it.
+                  description: Exactly one kind of workload. Any change makes a new revision and updates every pod.
+              description: What to run, and in which subsets.
+            status:
+              type: object
+              required:
+                - replicas
+                - updatedReplicas
+                - currentRevision
+              properties:
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation of the spec that this status describes.
+                replicas:
+                  type: integer
+                  format: int32
+                  description: The pods of all workloads, less the reserved ones.
+                readyReplicas:
+                  type: integer
+                  format: int32
+                  description: Pods that are ready.
+                updatedReplicas:
+                  type: integer
+                  format: int32
+                  description: Pods on the updated revision.
+                updatedReadyReplicas:
+                  type: integer
+                  format: int32
+                  description: Ready pods on the updated revision.
+                reservedPods:
+                  type: integer
+                  format: int32
+                  description: Pods that have stand-ins, and do not count towards replicas.
+                currentRevision:
+                  type: string
+                  description: The last ControllerRevision that every pod was ready on.
+                collisionCount:
+                  type: integer
+                  format: int32
+                  description: How often a revision's name was taken. It is part of the next name.
+                labelSelector:
+                  type: string
+                  description: The selector as text, for the scale subresource.
+                subsetStatuses:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        description: The subset's name.
+                      replicas:
+                        type: integer
+                        format: int32
+                        description: The pods allocated to it.
+                      partition:
+                        type: integer
+                        format: int32
+                        description: The pods to keep on old revisions.
+                      readyReplicas:
+                        type: integer
+                        format: int32
+                        description: Its ready pods.
+                      reservedPods:
+                        type: integer
+                        format: int32
+                        description: Its reserved pods.
+                      conditions:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                            - type
+                            - status
+                          properties:
+                            type:
+                              type: string
+                              description: What the condition is about.
+                            status:
+                              type: string
+                              description: True or False.
+                            reason:
+                              type: string
+                              description: Why, in one word for programs.
+                            message:
+                              type: string
+                              description: Why, for people.
+                            lastTransitionTime:
+                              type: string
+                              description: When its status last changed.
+                              format: date-time
+                          description: One aspect of the state.
+                        description: Schedulable, under Adaptive.
+                    description: One subset. Zeros are left out.
+                  description: The subsets, in the order of the spec.
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                    properties:
+                      type:
+                        type: string
+                        description: What the condition is about.
+                      status:
+                        type: string
+                        description: True or False.
+                      reason:
+                        type: string
+                        description: Why, in one word for programs.
+                      message:
+                        type: string
+                        description: Why, for people.
+                      lastTransitionTime:
+                        type: string
+                        description: When its status last changed.
+                        format: date-time
+                    description: One aspect of the state.
+                  description: SubsetProvisioned, SubsetUpdated, SubsetFailure and UnitedDeploymentUpdated.
+                updatedRevision:
+                  type: string
+                  description: The ControllerRevision of the present template.
+              description: What the controller last saw.
+      subresources:
+        status: {}
+        scale:
+          specReplicasPath: .spec.replicas
+          statusReplicasPath: .status.replicas
+          labelSelectorPath: .status.labelSelector
+      additionalPrinterColumns:
+        - name: DESIRED
+          type: integer
+          jsonPath: .spec.replicas
+          description: Pods wanted.
+        - name: CURRENT
+          type: integer
+          jsonPath: .status.replicas
+          description: All pods.
+        - name: UPDATED
+          type: integer
+          jsonPath: .status.updatedReplicas
+          description: Pods on the updated revision.
+        - name: READY
+          type: integer
+          jsonPath: .status.readyReplicas
+          description: Ready pods.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: rollouts.rollouts.kruise.io
   annotations:
     helm.sh/resource-policy: keep

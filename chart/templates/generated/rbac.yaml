@@ -193,6 +193,7 @@ rules:
       - podunavailablebudgetaliases.apps.kruise.io
       - poddeletionflowcontrols.policy.kruise.io
       - workloadspreads.apps.kruise.io
+      - uniteddeployments.apps.kruise.io
       - rollouts.rollouts.kruise.io
       - batchreleases.rollouts.kruise.io
       - virtualapps.ctrlmesh.kruise.io
@@ -222,6 +223,8 @@ rules:
     resources:
       - deployments
     verbs:
+      - create
+      - delete
       - get
       - list
       - patch
@@ -247,6 +250,8 @@ rules:
     resources:
       - statefulsets
     verbs:
+      - create
+      - delete
       - get
       - list
       - patch
@@ -256,6 +261,8 @@ rules:
     resources:
       - clonesets
     verbs:
+      - create
+      - delete
       - get
       - list
       - patch
@@ -321,6 +328,8 @@ rules:
     resources:
       - statefulsets
     verbs:
+      - create
+      - delete
       - get
       - list
       - patch
@@ -335,6 +344,26 @@ rules:
       - apps.kruise.io
     resources:
       - statefulsets/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - uniteddeployments
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - uniteddeployments/finalizers
+    verbs:
+      - update
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - uniteddeployments/status
     verbs:
       - patch
   - apiGroups:
@@ -641,6 +670,20 @@ rules:
   - apiGroups:
       - apps.kruise.io
     resources:
+      - uniteddeployments
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - uniteddeployments/scale
+    verbs:
+      - get
+  - apiGroups:
+      - apps.kruise.io
+    resources:
       - workloadspreads
     verbs:
       - get
@@ -771,6 +814,27 @@ rules:
       - apps.kruise.io
     resources:
       - statefulsets/scale
+    verbs:
+      - get
+      - patch
+      - update
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - uniteddeployments
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - uniteddeployments/scale
     verbs:
       - get
       - patch
@@ -938,6 +1002,27 @@ rules:
       - apps.kruise.io
     resources:
       - statefulsets/scale
+    verbs:
+      - get
+      - patch
+      - update
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - uniteddeployments
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - uniteddeployments/scale
     verbs:
       - get
       - patch

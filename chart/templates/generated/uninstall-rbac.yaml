@@ -70,6 +70,7 @@ rules:
       - podunavailablebudgetaliases.apps.kruise.io
       - poddeletionflowcontrols.policy.kruise.io
       - workloadspreads.apps.kruise.io
+      - uniteddeployments.apps.kruise.io
       - rollouts.rollouts.kruise.io
       - batchreleases.rollouts.kruise.io
       - virtualapps.ctrlmesh.kruise.io
@@ -91,6 +92,7 @@ rules:
       - podunavailablebudgetaliases.apps.kruise.io
       - poddeletionflowcontrols.policy.kruise.io
       - workloadspreads.apps.kruise.io
+      - uniteddeployments.apps.kruise.io
       - rollouts.rollouts.kruise.io
       - batchreleases.rollouts.kruise.io
       - virtualapps.ctrlmesh.kruise.io
@@ -115,13 +117,19 @@ rules:
     resources:
       - deployments
     verbs:
+      - delete
+      - get
       - list
+      - patch
   - apiGroups:
       - apps
     resources:
       - statefulsets
     verbs:
+      - delete
+      - get
       - list
+      - patch
   - apiGroups:
       - apps.kruise.io
     resources:
@@ -218,6 +226,20 @@ rules:
       - apps.kruise.io
     resources:
       - statefulsets/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - uniteddeployments
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - uniteddeployments/status
     verbs:
       - patch
   - apiGroups:

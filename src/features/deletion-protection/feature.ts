@@ -3,6 +3,7 @@
 import { CLONESETS } from "../../api/cloneset/kind.ts";
 import { LABEL } from "../../api/keys.ts";
 import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/kind.ts";
+import { UNITED_DEPLOYMENTS } from "../../api/united-deployment/kind.ts";
 import { isTerminating } from "../../kube/meta.ts";
 import {
   CLAIMS,
@@ -46,7 +47,7 @@ function other(resource: Resource, dependents?: Dependents, metric?: Protected["
 }
 
 const PROTECTED: readonly Protected[] = [
-  ...[DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS, CLONESETS, ADVANCED_STATEFUL_SETS].map(workload),
+  ...[DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS, CLONESETS, ADVANCED_STATEFUL_SETS, UNITED_DEPLOYMENTS].map(workload),
   other(NAMESPACES, ofNamespace, "namespace"),
   other(CRDS, ofDefinition, "crd"),
   other(declare("v1", "Service", "services")),

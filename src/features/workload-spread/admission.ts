@@ -3,7 +3,7 @@ import { WORKLOAD_SPREADS, workloadSpreadKind } from "../../api/workload-spread/
 import type { Subset, WorkloadSpread } from "../../api/workload-spread/schema.ts";
 import { specProblems } from "../../api/workload-spread/validate.ts";
 import { jsonEqual } from "../../kube/json.ts";
-import { describeProblem, forbidden, invalid, type Problem } from "../../kube/problem.ts";
+import { forbidden, invalid, newProblems, type Problem } from "../../kube/problem.ts";
 import type { ClaimTemplate, KubeObject, PodTemplate } from "../../kube/types.ts";
 import { type Change, type Findings, type Webhook, webhooksOf } from "../../runtime/admission.ts";
 import type { Context } from "../../runtime/feature.ts";
@@ -86,8 +86,7 @@ function warningsOf({ spec }: WorkloadSpread, { server }: Context): Problem[] {
 
 function validate(change: Change<WorkloadSpread>, context: Context): Findings {
   const { object, old } = change;
-  const tolerated = new Set(old && ownProblems(old).map(describeProblem));
-  const own = ownProblems(object).filter((problem) => !tolerated.has(describeProblem(problem)));
+  const own = newProblems(ownProblems, object, old);
   return {
     problems: own.length > 0 ? own : [...targetProblems(change, context), ...subsetProblems(change, context)],
     warnings: warningsOf(object, context),

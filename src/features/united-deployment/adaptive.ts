@@ -1,0 +1,50 @@
+/** Adaptive without reservations: a subset that cannot schedule shrinks to its ready pods, and is tried again later. */
+import { SCHEDULABLE } from "../../api/topology.ts";
+import { type Adaptive, subsetsOf } from "../../api/united-deployment/settings.ts";
+import type { Condition } from "../../kube/conditions.ts";
+import { timestamp } from "../../kube/meta.ts";
+import { earliest } from "../../runtime/plan.ts";
+import { isStuck, stuckAt } from "../../workload/placement.ts";
+import { allocateInOrder, boundsOf, type Demand, sum } from "./allocation.ts";
+import type { Member } from "./members.ts";
+import { dueForUpdate, type Share, type Snapshot, storedCondition } from "./snapshot.ts";
+
+function outlookOf({ united, now }: Snapshot, member: Member, settings: Adaptive): Omit<Share, "replicas"> {
+  const { criticalSeconds, durationSeconds } = settings;
+  const reopensAt = (condition: Condition | undefined): number =>
+    condition?.status === "False"
+      ? Date.parse(condition.lastTransitionTime ?? "") + Math.max(durationSeconds, 1) * 1000
+      : 0;
+  const before = storedCondition(united, member);
+  const changed = { type: SCHEDULABLE, lastTransitionTime: timestamp(now) };
+  const message = `a pod found no node in ${criticalSeconds} s`;
+  let schedulable = before;
+  if (!(now < reopensAt(before))) {
+    if (member.pods.some((pod) => isStuck(pod, criticalSeconds, now)))
+      schedulable = { ...changed, status: "False", reason: "reschedule", message };
+    else if (before?.status === "False") schedulable = { ...changed, status: "True", reason: "recover" };
+  }
+  const times = [reopensAt(schedulable), ...member.pods.map((pod) => stuckAt(pod, criticalSeconds) ?? 0)];
+  return { member, schedulable, wakeAt: earliest(times.filter((time) => time > now)) };
+}
+
+/** Surge pods, and those that a scale-in has yet to remove, must not be taken out of another subset's share. */
+const keptBy = ({ ready, size }: Member): number => Math.min(ready, size);
+
+export function shareAdaptively(snapshot: Snapshot, settings: Adaptive): Share[] {
+  const { united, total, members } = snapshot;
+  const outlooks = members.map((member) => outlookOf(snapshot, member, settings));
+  // Shrinking a subset in mid-update lets its workload take down the next pod. If the new template fits nowhere, that
+  // would empty it. So it shrinks only while every pod that has left it is ready elsewhere.
+  const draining = outlooks
+    .filter(({ member, schedulable }) => schedulable?.status === "False" && dueForUpdate(snapshot, member).length > 0)
+    .map(({ member }) => member);
+  const unproven = total > sum(members.map((member) => (draining.includes(member) ? member.size : keptBy(member))));
+  const demands = outlooks.map(({ member, schedulable }): Demand => {
+    const { min, max } = boundsOf(member.subset, total);
+    const kept = Math.max(min, Math.min(unproven && draining.includes(member) ? member.size : keptBy(member), max));
+    return { min: kept, max: schedulable?.status === "False" ? kept : max };
+  });
+  const sizes = allocateInOrder(total, subsetsOf(united.spec), demands);
+  return outlooks.map((outlook, at) => ({ ...outlook, replicas: sizes[at] ?? 0 }));
+}

@@ -1,0 +1,52 @@
+import { UNITED_DEPLOYMENTS, unitedDeploymentKind } from "../../api/united-deployment/kind.ts";
+import { DEPLOYMENTS, PODS, REVISIONS, STATEFUL_SETS } from "../../kube/resource.ts";
+import { matches } from "../../kube/selector.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import { webhooksOf } from "../../runtime/admission.ts";
+import { allow, type Controller, type Feature, forObject, on, ownerKeys, READ } from "../../runtime/feature.ts";
+import { byNamespace, itself } from "../../runtime/source.ts";
+import type { View } from "../../runtime/view.ts";
+import { revisionTrigger } from "../../workload/ownership.ts";
+import { podSource } from "../../workload/pod.ts";
+import { TEMPLATE_CHECK_PERMISSION } from "../../workload/template-admission.ts";
+import { unitedRules } from "./admission.ts";
+import { FLAVOURS, unitedSource } from "./flavours.ts";
+import { subsetNameOf } from "./members.ts";
+import { planUnited } from "./plan.ts";
+
+/** For a workload or a pod: its owner, and the UnitedDeployments that select it. */
+function unitedOver(object: KubeObject, view: View): string[] {
+  const { namespace = "", labels } = object.metadata;
+  if (subsetNameOf(object) === undefined) return [];
+  const selecting = view
+    .find(unitedSource, byNamespace, namespace)
+    .filter(({ spec }) => matches(spec?.selector, labels));
+  return [...ownerKeys(UNITED_DEPLOYMENTS, object), ...selecting.flatMap(itself)];
+}
+
+const controller: Controller = {
+  name: "uniteddeployment-controller",
+  triggers: [
+    on(unitedSource, itself),
+    on(podSource, unitedOver),
+    revisionTrigger(unitedSource),
+    ...FLAVOURS.map(({ source }) => on(source, unitedOver, { onDemand: true })),
+  ],
+  plan: forObject(unitedSource, planUnited),
+};
+
+export const unitedDeployment: Feature = {
+  kinds: [unitedDeploymentKind],
+  controllers: [controller],
+  webhooks: webhooksOf(unitedDeploymentKind, unitedRules),
+  removal: { dependents: [DEPLOYMENTS, STATEFUL_SETS, REVISIONS] },
+  permissions: [
+    allow(UNITED_DEPLOYMENTS, READ),
+    allow(UNITED_DEPLOYMENTS, ["patch"], "status"),
+    allow(UNITED_DEPLOYMENTS, ["update"], "finalizers"),
+    ...FLAVOURS.map(({ source }) => allow(source.resource, [...READ, "create", "patch", "delete"])),
+    allow(PODS, [...READ, "patch", "delete"]),
+    allow(REVISIONS, [...READ, "create", "patch", "delete"]),
+    TEMPLATE_CHECK_PERMISSION,
+  ],
+};

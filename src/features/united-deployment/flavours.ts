@@ -1,0 +1,106 @@
+/** The four kinds of workload that a subset can be, and how they differ. */
+
+import { DEFAULT_MAX_UNAVAILABLE } from "../../api/cloneset/defaults.ts";
+import { LABEL } from "../../api/keys.ts";
+import { UNITED_DEPLOYMENTS } from "../../api/united-deployment/kind.ts";
+import type { TemplateKey, Templates, WorkloadSpec, WorkloadTemplate } from "../../api/united-deployment/schema.ts";
+import type { Condition } from "../../kube/conditions.ts";
+import { DEPLOYMENTS, type Resource, STATEFUL_SETS } from "../../kube/resource.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import { type Source, source } from "../../runtime/source.ts";
+import { advancedStatefulSetSource, cloneSetSource } from "../../workload/sources.ts";
+
+export interface Workload extends KubeObject {
+  readonly spec: WorkloadSpec;
+  readonly status?: {
+    readonly observedGeneration?: number;
+    readonly replicas?: number;
+    readonly readyReplicas?: number;
+    readonly updateRevision?: string;
+    readonly conditions?: readonly Condition[];
+  };
+}
+
+export interface Flavour {
+  readonly key: TemplateKey;
+  /** What people call the kind. */
+  readonly title: string;
+  readonly source: Source<Workload>;
+  readonly strategyField: "strategy" | "updateStrategy";
+  readonly defaultMaxUnavailable: number | string;
+  /** For the kinds whose spec is mostly fixed: the fields that may change. */
+  readonly mutable?: readonly string[];
+}
+
+export const unitedSource = source(UNITED_DEPLOYMENTS);
+
+/** Whole objects, but only those that are some subset's. */
+function labelled(resource: Resource): Source<Workload> {
+  const selector = { matchExpressions: [{ key: LABEL.subsetName, operator: "Exists" }] };
+  return source(resource as Resource<Workload>, { selector });
+}
+
+export const NATIVE_STATEFUL_SET: Flavour = {
+  key: "statefulSetTemplate",
+  title: "StatefulSet",
+  source: labelled(STATEFUL_SETS),
+  strategyField: "updateStrategy",
+  defaultMaxUnavailable: 1,
+  mutable: ["template", "updateStrategy", "minReadySeconds", "ordinals", "persistentVolumeClaimRetentionPolicy"],
+};
+
+export const CLONESET: Flavour = {
+  key: "cloneSetTemplate",
+  title: "CloneSet",
+  source: cloneSetSource,
+  strategyField: "updateStrategy",
+  defaultMaxUnavailable: DEFAULT_MAX_UNAVAILABLE,
+};
+
+export const DEPLOYMENT: Flavour = {
+  key: "deploymentTemplate",
+  title: "Deployment",
+  source: labelled(DEPLOYMENTS),
+  strategyField: "strategy",
+  defaultMaxUnavailable: "25%",
+};
+
+export const FLAVOURS: readonly Flavour[] = [
+  NATIVE_STATEFUL_SET,
+  {
+    key: "advancedStatefulSetTemplate",
+    title: "Advanced StatefulSet",
+    source: advancedStatefulSetSource,
+    strategyField: "updateStrategy",
+    defaultMaxUnavailable: 1,
+    mutable: ["template", "updateStrategy"],
+  },
+  CLONESET,
+  DEPLOYMENT,
+];
+
+export interface Blueprint {
+  readonly flavour: Flavour;
+  readonly template: WorkloadTemplate;
+}
+
+/** Undefined unless there is exactly one template. */
+export function blueprintOf(templates: Templates | undefined): Blueprint | undefined {
+  const found = FLAVOURS.flatMap((flavour) => {
+    const template = templates?.[flavour.key];
+    return template ? [{ flavour, template }] : [];
+  });
+  return found.length === 1 ? found[0] : undefined;
+}
+
+export function takesPartition({ flavour, template }: Blueprint): boolean {
+  return flavour === CLONESET || (flavour !== DEPLOYMENT && template.spec.updateStrategy?.type !== "OnDelete");
+}
+
+/** How many old pods the workload itself leaves alone. */
+export function heldBack(blueprint: Blueprint, partition: number): number {
+  const { paused, updateStrategy } = blueprint.template.spec;
+  if (paused || updateStrategy?.type === "OnDelete" || updateStrategy?.rollingUpdate?.paused)
+    return Number.POSITIVE_INFINITY;
+  return takesPartition(blueprint) ? partition : 0;
+}

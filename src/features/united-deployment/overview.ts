@@ -1,0 +1,101 @@
+import { unitedDeploymentKind } from "../../api/united-deployment/kind.ts";
+import type { Subset, UnitedDeployment } from "../../api/united-deployment/schema.ts";
+import { adaptiveOf, countOf, totalOf } from "../../api/united-deployment/settings.ts";
+import { allocationProblems } from "../../api/united-deployment/validate.ts";
+import { describeProblem } from "../../kube/problem.ts";
+import { isReady } from "../../workload/availability.ts";
+import { describePod, type Overview, type PodRow, type Viewer } from "../../workload/overview.ts";
+import { isActive } from "../../workload/pod.ts";
+import { hashOf } from "../../workload/revisions.ts";
+import { type Blueprint, blueprintOf, heldBack, unitedSource } from "./flavours.ts";
+import { readBlueprint, revisionsOf } from "./history.ts";
+import { type Member, membersOf, podsOf, unitedRevisionOf } from "./members.ts";
+import { isReserved } from "./reserve.ts";
+import { partitionFor, storedCondition } from "./snapshot.ts";
+
+type SubsetRow = NonNullable<Overview["subsets"]>[number];
+
+function limitText({ replicas, minReplicas, maxReplicas }: Subset, total: number): string {
+  const [exact, min, max] = [replicas, minReplicas, maxReplicas].map((value) => countOf(value, total));
+  if (exact !== undefined) return typeof replicas === "string" ? `${exact} (${replicas})` : `exactly ${exact}`;
+  if (max !== undefined) return min ? `${min} to ${max}` : `at most ${max}`;
+  return min ? `at least ${min}` : "none";
+}
+
+function rowOf(united: UnitedDeployment, blueprint: Blueprint, member: Member): SubsetRow {
+  const { subset, pods, ready, size } = member;
+  const row = { name: subset.name, pods: pods.length, ready, limit: limitText(subset, totalOf(united.spec)) };
+  const reserved = pods.filter(isReserved).length;
+  const old = pods.filter((pod) => unitedRevisionOf(pod) !== united.status?.updatedRevision).length;
+  if (!member.workload) return { ...row, state: "No workload yet", health: "busy" };
+  if (reserved > 0) return { ...row, state: `${reserved} reserved`, health: "busy" };
+  if (storedCondition(united, member)?.status === "False") return { ...row, state: "Unschedulable", health: "bad" };
+  if (old > heldBack(blueprint, partitionFor(united, member, size)))
+    return { ...row, state: "Updating", health: "busy" };
+  if (pods.length !== size) return { ...row, state: `Scaling to ${size}`, health: "busy" };
+  if (ready < size) return { ...row, state: "Waiting for pods", health: "busy" };
+  return { ...row, state: old > 0 ? `Holding ${old} old` : "Ready", health: "good" };
+}
+
+function verdictOf(
+  united: UnitedDeployment,
+  subsets: readonly SubsetRow[],
+  pods: readonly PodRow[],
+): Overview["verdict"] {
+  const { metadata, spec, status } = united;
+  if (status?.observedGeneration !== metadata.generation)
+    return { text: "The controller has not seen the latest change yet.", health: "busy" };
+  const failure = status?.conditions?.find(({ reason }) => reason === "Error");
+  if (failure) return { text: `${failure.type}: ${failure.message}`, health: "bad" };
+  const [impossible] = allocationProblems(spec);
+  if (impossible) return { text: `The sizes cannot all be met: ${describeProblem(impossible)}`, health: "bad" };
+  const closed = subsets.find(({ health }) => health === "bad");
+  if (closed) return { text: `Subset ${closed.name} could not schedule a pod, and is passed over.`, health: "bad" };
+  const troubled = pods.find(({ pod, health }) => health === "bad" && isActive(pod));
+  if (troubled) return { text: `Pod ${troubled.pod.metadata.name} is in ${troubled.state}.`, health: "bad" };
+  const busy = subsets.find(({ health }) => health === "busy");
+  return busy
+    ? { text: `Subset ${busy.name}: ${busy.state.toLowerCase()}.`, health: "busy" }
+    : { text: "Every subset has its share of ready pods.", health: "good" };
+}
+
+export const unitedDeploymentViewer: Viewer = {
+  kind: unitedDeploymentKind,
+  overview(address, view, now) {
+    const united = view.get(unitedSource, address);
+    const blueprint = blueprintOf(united?.spec?.template);
+    if (!united || !blueprint) return undefined;
+    const { updatedRevision, currentRevision } = united.status ?? {};
+    const members = membersOf(view, united, blueprint.flavour);
+    const pods = members.flatMap(({ subset, workload }) =>
+      (workload ? podsOf(view, blueprint.flavour, workload) : []).map((pod): PodRow => {
+        const revision = unitedRevisionOf(pod) ?? "";
+        const place = { subset: subset.name, revision: hashOf(revision), updated: revision === updatedRevision };
+        return { pod, ...place, ...describePod(pod, 0, now) };
+      }),
+    );
+    const revisions = revisionsOf(view, united)
+      .map((stored) => ({ stored, name: stored.metadata.name }))
+      .filter(({ name }) => name === updatedRevision || pods.some(({ pod }) => unitedRevisionOf(pod) === name))
+      .map(({ stored, name }) => ({
+        hash: hashOf(name),
+        role: name === updatedRevision ? "update" : name === currentRevision ? "current" : "old",
+        summary: (readBlueprint(stored)?.template.spec.template.spec.containers ?? []).map((c) => c.image).join(", "),
+      }));
+    const subsets = members.map((member) => rowOf(united, blueprint, member));
+    const adaptive = adaptiveOf(united.spec);
+    const done = pods.filter(({ pod, updated }) => updated && isActive(pod) && isReady(pod) && !isReserved(pod)).length;
+    return {
+      facts: [
+        blueprint.flavour.title,
+        adaptive ? "Adaptive" : "Fixed",
+        ...(adaptive?.reserves ? ["reserves pods"] : []),
+      ],
+      progress: { done, total: totalOf(united.spec), label: "updated and ready" },
+      verdict: verdictOf(united, subsets, pods),
+      subsets,
+      revisions: revisions.reverse(),
+      pods,
+    };
+  },
+};

@@ -1,0 +1,226 @@
+/** Creates, adopts, rewrites and deletes the subsets' workloads. */
+import { ANNOTATION, LABEL } from "../../api/keys.ts";
+import { ordinalIn } from "../../api/statefulset/ordinals.ts";
+import { UNITED_DEPLOYMENTS } from "../../api/united-deployment/kind.ts";
+import type { Subset, WorkloadSpec } from "../../api/united-deployment/schema.ts";
+import { digest } from "../../kube/hash.ts";
+import { jsonEqual, parseJson } from "../../kube/json.ts";
+import { controllerOf, controllerReference, isControlledBy, isTerminating, withEntries } from "../../kube/meta.ts";
+import { mergeDiff } from "../../kube/patch.ts";
+import { apiVersionOf, PODS, pathOf, type Resource } from "../../kube/resource.ts";
+import { type Action, create, patch, remove, type Wait } from "../../runtime/plan.ts";
+import { readLive, type View } from "../../runtime/view.ts";
+import { isReady } from "../../workload/availability.ts";
+import { mayAdopt } from "../../workload/ownership.ts";
+import { BadPatch } from "../../workload/strategic-merge.ts";
+import { FLAVOURS, type Flavour, NATIVE_STATEFUL_SET, takesPartition, type Workload } from "./flavours.ts";
+import { type Member, ownedWorkloads, subsetNameOf, unitedRevisionOf } from "./members.ts";
+import { type Order, render } from "./render.ts";
+import { partitionFor, type Share, type Snapshot } from "./snapshot.ts";
+
+/** A StatefulSet's name and a hash must fit in a label value together. */
+const LONGEST_PREFIX = 47;
+const FAILED = "FailedUpdateSubset";
+const PROVISIONED = { done: "SuccessfulUpdateSubset", failed: FAILED };
+
+export interface Steps {
+  readonly actions: readonly Action[];
+  readonly waits: readonly Wait[];
+}
+
+type Step = Action | Wait;
+
+export function isProvisioning({ what }: Pick<Action, "what">): boolean {
+  return FLAVOURS.some(({ title }) => what === `create ${title}` || what === `delete ${title}`);
+}
+
+/** The same on every try, so that a creation that is sent twice makes one workload. Other nodes mean other claims. */
+function nameFor({ united: { metadata } }: Snapshot, subset: Subset, attempt: number): string {
+  const suffix = digest([metadata.uid, subset.name, subset.nodeSelectorTerm, subset.tolerations, attempt]).slice(0, 5);
+  return `${metadata.name}-${subset.name}-`.slice(0, LONGEST_PREFIX) + suffix;
+}
+
+function creation(view: View, snapshot: Snapshot, order: Order): Step {
+  const { united, flavour } = snapshot;
+  const { namespace } = united.metadata;
+  const { subset, replicas } = order;
+  const resource = flavour.source.resource as Resource<Workload>;
+  for (let attempt = 0; ; attempt++) {
+    const name = nameFor(snapshot, subset, attempt);
+    // The watch shows only workloads with the subset label.
+    const taken = readLive(view, resource, { namespace, name });
+    if (taken && !isTerminating(taken) && isControlledBy(taken, united) && subsetNameOf(taken) === subset.name)
+      return {
+        reason: "WorkloadUnseen",
+        subject: name,
+        message: `waiting for the watch to show ${flavour.title} ${name}`,
+      };
+    if (taken) continue;
+    const { metadata, spec } = render(united, snapshot, order);
+    const identity = { namespace, name, generateName: name.slice(0, -5) };
+    const ownerReferences = [controllerReference(UNITED_DEPLOYMENTS, united)];
+    const type = { apiVersion: apiVersionOf(resource), kind: resource.kind };
+    return {
+      what: `create ${flavour.title}`,
+      subject: name,
+      reason: `subset ${subset.name} has no workload, and its share is ${replicas}`,
+      writes: [create(resource, { ...type, metadata: { ...identity, ...metadata, ownerReferences }, spec })],
+      events: PROVISIONED,
+    };
+  }
+}
+
+function adoption({ united, flavour }: Snapshot, workload: Workload): Action {
+  const others = workload.metadata.ownerReferences?.filter(({ uid }) => uid !== united.metadata.uid) ?? [];
+  const ownerReferences = [...others, controllerReference(UNITED_DEPLOYMENTS, united)];
+  return {
+    what: `adopt ${flavour.title}`,
+    subject: workload.metadata.name,
+    reason: `it matches the selector, and subset ${subsetNameOf(workload)} has no workload`,
+    writes: [patch(flavour.source.resource, workload, { metadata: { ownerReferences } })],
+    events: { failed: FAILED },
+  };
+}
+
+/** Why its pods must change. */
+function podChanges(workload: Workload, { subset, revision }: Order): string[] {
+  const applied = parseJson(workload.metadata.annotations?.[ANNOTATION.subsetPatch]);
+  return [
+    ...(unitedRevisionOf(workload) === revision ? [] : [`the template is at revision ${revision}`]),
+    ...(jsonEqual(applied ?? {}, subset.patch ?? {}) ? [] : [`the patch of subset ${subset.name} has changed`]),
+  ];
+}
+
+function paceChanges(snapshot: Snapshot, { metadata, spec }: Workload, order: Order): string[] {
+  const { subset, replicas, partition, maxUnavailable } = order;
+  const partitioned = !takesPartition(snapshot) || (spec.updateStrategy?.rollingUpdate?.partition ?? 0) === partition;
+  const limit = maxUnavailable === undefined ? "is the template's again" : `is ${maxUnavailable} for its reserved pods`;
+  return [
+    ...(spec.replicas === replicas ? [] : [`the share of subset ${subset.name} is ${replicas}, not ${spec.replicas}`]),
+    ...(partitioned ? [] : [`the partition of subset ${subset.name} is ${partition}`]),
+    ...(metadata.annotations?.[ANNOTATION.subsetMaxUnavailable] === maxUnavailable?.toString()
+      ? []
+      : [`maxUnavailable ${limit}`]),
+  ];
+}
+
+function rewrite(snapshot: Snapshot, workload: Workload, order: Order): Action | undefined {
+  const { united, flavour } = snapshot;
+  const rolls = podChanges(workload, order);
+  const reasons = [...rolls, ...paceChanges(snapshot, workload, order)];
+  if (reasons.length === 0) return undefined;
+  const wanted = render(united, snapshot, order);
+  const { labels, annotations } = workload.metadata;
+  const { template } = wanted.spec;
+  const spec: WorkloadSpec = {
+    ...wanted.spec,
+    selector: workload.spec.selector,
+    ...(flavour.mutable && { volumeClaimTemplates: workload.spec.volumeClaimTemplates }),
+    // OpenKruise words the affinity differently, and rewording it would make a mere scaling restart every pod.
+    ...(rolls.length === 0 && {
+      template: { ...template, spec: { ...template.spec, affinity: workload.spec.template.spec.affinity } },
+    }),
+  };
+  const metadata = {
+    labels: { ...labels, ...wanted.metadata.labels },
+    annotations: withEntries(annotations, {
+      [ANNOTATION.subsetMaxUnavailable]: undefined,
+      ...wanted.metadata.annotations,
+    }),
+  };
+  const change = mergeDiff({ metadata: { labels, annotations }, spec: workload.spec }, { metadata, spec });
+  return {
+    what: `update ${flavour.title}`,
+    subject: workload.metadata.name,
+    reason: reasons.join("; "),
+    writes: [patch(flavour.source.resource, workload, change ?? {})],
+    events: { failed: FAILED },
+  };
+}
+
+function stepFor(view: View, snapshot: Snapshot, { member, replicas, maxUnavailable }: Share): Step | undefined {
+  const { united, revision } = snapshot;
+  const { subset, workload } = member;
+  const order = { subset, revision, replicas, partition: partitionFor(united, member, replicas), maxUnavailable };
+  try {
+    if (workload && controllerOf(workload)) return rewrite(snapshot, workload, order);
+    // Deleting it with its workloads orphaned looks the same as losing them.
+    if (!mayAdopt(view, UNITED_DEPLOYMENTS, united))
+      return { reason: "Deleted", message: "the UnitedDeployment is being deleted" };
+    return workload ? adoption(snapshot, workload) : creation(view, snapshot, order);
+  } catch (error) {
+    if (!(error instanceof BadPatch)) throw error;
+    const message = `cannot apply the patch of subset ${subset.name}: ${error.message}`;
+    return { reason: FAILED, subject: subset.name, message, event: "Warning", passive: true };
+  }
+}
+
+function deletion({ title, source }: Flavour, workload: Workload, reason: string, failed = FAILED): Action {
+  // It may have been orphaned or relabelled since.
+  const writes = [{ ...remove(source.resource, workload), guard: "version" as const }];
+  return {
+    what: `delete ${title}`,
+    subject: workload.metadata.name,
+    reason,
+    writes,
+    events: { ...PROVISIONED, failed },
+  };
+}
+
+function obsolete(view: View, { united, flavour, members }: Snapshot): Action[] {
+  const wanted = new Set(members.map(({ subset }): string | undefined => subset.name));
+  return FLAVOURS.flatMap((each) =>
+    ownedWorkloads(view, united, each).flatMap((workload) => {
+      if (each !== flavour) return [deletion(each, workload, `the template is now for a ${flavour.title}`)];
+      const name = subsetNameOf(workload);
+      return wanted.has(name) ? [] : [deletion(each, workload, `subset ${name} was removed`)];
+    }),
+  );
+}
+
+/** A native StatefulSet waits for an unready pod before it updates any, so a broken revision would block its own fix. */
+function unblock({ workload, pods }: Member): Action[] {
+  const { updateRevision, observedGeneration } = workload?.status ?? {};
+  if (!workload || !updateRevision || observedGeneration !== workload.metadata.generation) return [];
+  const { ordinals, updateStrategy } = workload.spec;
+  if (updateStrategy?.type === "OnDelete") return [];
+  const first = (ordinals?.start ?? 0) + Number(updateStrategy?.rollingUpdate?.partition ?? 0);
+  return pods
+    .filter((pod) => !isReady(pod) && pod.metadata.labels?.[LABEL.revision] !== updateRevision)
+    .filter(({ metadata }) => (ordinalIn(workload.metadata.name, metadata.name) ?? -1) >= first)
+    .map((pod) => ({
+      what: "delete pod",
+      subject: pod.metadata.name,
+      reason: `it is unready on an old revision, which holds up the update of StatefulSet ${workload.metadata.name}`,
+      writes: [{ ...remove(PODS, pod), guard: "version" }],
+      events: { failed: FAILED },
+    }));
+}
+
+export function provision(view: View, snapshot: Snapshot, shares: readonly Share[]): Steps {
+  const { united, flavour, members } = snapshot;
+  // Fetched together, for `creation` to read one by one.
+  view.ask(
+    members
+      .filter(({ workload }) => !workload)
+      .map(({ subset }) => ({ namespace: united.metadata.namespace, name: nameFor(snapshot, subset, 0) }))
+      .map((address) => ({ method: "GET", path: pathOf(flavour.source.resource, address) })),
+  );
+  const own = shares.map((share) => stepFor(view, snapshot, share));
+  const duplicates = members.flatMap(({ subset, workload, duplicates: extra }) =>
+    extra.map((each) => {
+      const reason = `subset ${subset.name} has the older ${workload?.metadata.name}`;
+      return deletion(flavour, each, reason, "FailedDeleteDuplicatedSubsets");
+    }),
+  );
+  // If the server refuses the workloads that are to take the pods over, the old ones must go on serving.
+  const first = own.find((step) => step !== undefined);
+  const leaving = obsolete(view, snapshot).map((action): Step => {
+    if (!first) return action;
+    const message = `will ${action.what} ${action.subject} once the other workloads are written: ${action.reason}`;
+    return { reason: "ReplacementPending", subject: first.subject, message };
+  });
+  const stuck = flavour === NATIVE_STATEFUL_SET ? members.filter((_, at) => !own[at]).flatMap(unblock) : [];
+  const steps = [...own.filter((step) => step !== undefined), ...duplicates, ...leaving, ...stuck];
+  return { actions: steps.filter((step) => "writes" in step), waits: steps.filter((step) => "message" in step) };
+}

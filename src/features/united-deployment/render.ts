@@ -1,0 +1,53 @@
+/** The workload that a subset should have. */
+import { ANNOTATION, LABEL } from "../../api/keys.ts";
+import type { Subset, UnitedDeployment, WorkloadSpec } from "../../api/united-deployment/schema.ts";
+import type { IntOrPercent } from "../../kube/int-or-percent.ts";
+import { compact } from "../../kube/json.ts";
+import type { StringMap } from "../../kube/types.ts";
+import { type Placement, placed } from "../../workload/placement.ts";
+import { type Blueprint, takesPartition } from "./flavours.ts";
+
+export interface Order {
+  readonly subset: Subset;
+  readonly revision: string;
+  readonly replicas: number;
+  readonly partition: number;
+  readonly maxUnavailable?: IntOrPercent;
+}
+
+export interface Rendered {
+  readonly metadata: { readonly labels: StringMap; readonly annotations: StringMap };
+  readonly spec: WorkloadSpec;
+}
+
+export function placementOf({ nodeSelectorTerm, tolerations, patch }: Subset): Placement {
+  return { required: nodeSelectorTerm, tolerations, patch };
+}
+
+/** Throws `BadPatch`. */
+export function render({ spec: { selector } }: UnitedDeployment, blueprint: Blueprint, order: Order): Rendered {
+  const { metadata, spec } = blueprint.template;
+  const { subset, revision, replicas, partition, maxUnavailable } = order;
+  const { strategyField } = blueprint.flavour;
+  const ours = { [LABEL.subsetName]: subset.name, [LABEL.unitedRevision]: revision };
+  const pod = { ...spec.template.metadata, labels: { ...spec.template.metadata?.labels, ...ours } };
+  const settings = compact({ partition: takesPartition(blueprint) ? partition : undefined, maxUnavailable });
+  const strategy = spec[strategyField];
+  const annotations = {
+    ...metadata?.annotations,
+    [ANNOTATION.subsetPatch]: subset.patch ? JSON.stringify(subset.patch) : "",
+    ...(maxUnavailable !== undefined && { [ANNOTATION.subsetMaxUnavailable]: String(maxUnavailable) }),
+  };
+  return {
+    metadata: { labels: { ...metadata?.labels, ...selector.matchLabels, ...ours }, annotations },
+    spec: {
+      ...spec,
+      replicas,
+      selector: { ...selector, matchLabels: { ...selector.matchLabels, [LABEL.subsetName]: subset.name } },
+      template: placed({ ...spec.template, metadata: pod }, placementOf(subset)),
+      [strategyField]: settings
+        ? { ...strategy, rollingUpdate: { ...strategy?.rollingUpdate, ...settings } }
+        : strategy,
+    },
+  };
+}

@@ -1,0 +1,122 @@
+/** Adaptive with reservations: pods that cannot be scheduled stay, and later subsets run stand-ins for them. */
+import { LABEL } from "../../api/keys.ts";
+import { SCHEDULABLE } from "../../api/topology.ts";
+import { type Adaptive, subsetsOf } from "../../api/united-deployment/settings.ts";
+import { transition } from "../../kube/conditions.ts";
+import { scaled } from "../../kube/int-or-percent.ts";
+import { compareText } from "../../kube/json.ts";
+import { type Action, earliest } from "../../runtime/plan.ts";
+import { isReady, readySince } from "../../workload/availability.ts";
+import { stuckAt } from "../../workload/placement.ts";
+import { type Pod, patchPod } from "../../workload/pod.ts";
+import { allocateInOrder, boundsOf, type Demand, sum } from "./allocation.ts";
+import { DEPLOYMENT } from "./flavours.ts";
+import type { Member } from "./members.ts";
+import { dueForUpdate, type Share, type Snapshot, storedCondition } from "./snapshot.ts";
+
+interface Reservations {
+  readonly member: Member;
+  /** The subset was unschedulable, or has just been added. */
+  readonly wasClosed: boolean;
+  readonly reserved: ReadonlyMap<Pod, string>;
+  /** Old pods that are to be updated. */
+  readonly due: ReadonlySet<Pod>;
+  readonly wakeAt?: number;
+}
+
+const markOf = ({ metadata }: Pod): string | undefined => metadata.labels?.[LABEL.reservedPod];
+
+export const isReserved = (pod: Pod): boolean => markOf(pod) === "true";
+
+function reservationsOf(snapshot: Snapshot, member: Member, settings: Adaptive, updatingSince: number): Reservations {
+  const { united, now } = snapshot;
+  const { criticalSeconds, durationSeconds } = settings;
+  const known = united.status?.subsetStatuses;
+  const added = !!known?.length && !known.some(({ name }) => name === member.subset.name);
+  const wasClosed = added || storedCondition(united, member)?.status === "False";
+  const ordered = member.pods.toSorted(
+    (a, b) => Number(isReserved(b)) - Number(isReserved(a)) || compareText(a.metadata.name, b.metadata.name),
+  );
+  const due = new Set(dueForUpdate(snapshot, member, ordered));
+  const times: number[] = [];
+  function hasCome(time: number | undefined): boolean {
+    if (time !== undefined && time > now) times.push(time);
+    return time !== undefined && time <= now;
+  }
+  function whyReserved(pod: Pod): string | undefined {
+    if (due.has(pod) && hasCome(updatingSince + criticalSeconds * 1000))
+      return `it was not updated within ${criticalSeconds} s`;
+    if (!due.has(pod) && hasCome(stuckAt(pod, criticalSeconds))) return `it found no node in ${criticalSeconds} s`;
+    if (!isReserved(pod) && !(wasClosed && markOf(pod) === undefined)) return undefined;
+    const provenAt = isReady(pod) && !due.has(pod) ? (readySince(pod) ?? now) + durationSeconds * 1000 : undefined;
+    return hasCome(provenAt) ? undefined : `its subset was unschedulable, so it must be ready for ${durationSeconds} s`;
+  }
+  const reserved = new Map<Pod, string>();
+  for (const pod of member.pods) {
+    const why = whyReserved(pod);
+    if (why) reserved.set(pod, why);
+  }
+  return { member, wasClosed, reserved, due, wakeAt: earliest(times) };
+}
+
+/**
+ * Pending pods would use up the workload's `maxUnavailable`, and stall its update. Old pods that still serve are let
+ * go as well, but only once stand-ins are ready for all of them.
+ */
+function raisedLimit(snapshot: Snapshot, found: Reservations, replicas: number, covered: boolean): number | undefined {
+  const { flavour, template } = snapshot;
+  const { member, reserved, due } = found;
+  const { type, rollingUpdate } = template.spec[flavour.strategyField] ?? {};
+  if (reserved.size === 0 || due.size === 0 || (type || "RollingUpdate") !== "RollingUpdate") return undefined;
+  const replaced = covered ? [...due].filter((pod) => reserved.has(pod) && isReady(pod)).length : 0;
+  const needed = Math.min(replicas - member.ready + replaced, replicas);
+  const own = rollingUpdate?.maxUnavailable ?? flavour.defaultMaxUnavailable;
+  return needed > (scaled(own, replicas, flavour === DEPLOYMENT ? "down" : "up") ?? 0) ? needed : undefined;
+}
+
+/** `updatingSince` is when the UnitedDeploymentUpdated condition last changed. */
+export function shareWithReserves(snapshot: Snapshot, settings: Adaptive, updatingSince: number): Share[] {
+  const { united, total, members, now } = snapshot;
+  const all = members.map((member) => reservationsOf(snapshot, member, settings, updatingSince));
+  const demands = all.map(({ member, wasClosed, reserved }): Demand => {
+    const { min, max } = boundsOf(member.subset, total);
+    return {
+      min,
+      max: reserved.size > 0 ? Math.min(max, member.size) : max,
+      counted: wasClosed || reserved.size > 0 ? member.pods.length - reserved.size : undefined,
+    };
+  });
+  const sizes = allocateInOrder(total, subsetsOf(united.spec), demands);
+  const serving = all.map(({ member, reserved }) => member.pods.filter((pod) => isReady(pod) && !reserved.has(pod)));
+  const covered = sum(serving.map(({ length }) => length)) >= total;
+  return all.map((found, at) => {
+    const { member, wasClosed, reserved, wakeAt } = found;
+    const [replicas, before] = [sizes[at] ?? 0, storedCondition(united, member)];
+    // One that has just recovered stays closed while it grows, so that its new pods must prove themselves too.
+    const closed = reserved.size > 0 || (wasClosed && replicas > member.pods.length);
+    const reason =
+      closed && reserved.size === 0 && (before?.reason ?? "created") === "created" ? "created" : "reschedule";
+    const state = { type: SCHEDULABLE, status: closed ? "False" : "True", reason };
+    const schedulable = transition(before && [before], state, now);
+    const maxUnavailable = raisedLimit(snapshot, found, replicas, covered);
+    return { member, replicas, schedulable, reserved, maxUnavailable, wakeAt };
+  });
+}
+
+/** Brings the pods' labels into line. Without reservations, it removes any that are left. */
+export function markPods({ member, reserved }: Share): Action[] {
+  return member.pods.flatMap((pod): Action[] => {
+    const why = reserved?.get(pod);
+    const mark = reserved && String(why !== undefined);
+    if (mark === markOf(pod)) return [];
+    return [
+      {
+        what: why ? "reserve pod" : isReserved(pod) ? "release pod" : "label pod",
+        subject: pod.metadata.name,
+        reason: why ?? (reserved ? "it counts towards replicas" : "pods are no longer reserved"),
+        writes: [patchPod(pod, { metadata: { labels: { [LABEL.reservedPod]: mark ?? null } } }, "uid")],
+        events: { failed: "FailedUpdateSubset" },
+      },
+    ];
+  });
+}
