@@ -7,8 +7,10 @@ import { nodeManifests } from "../../src/sandbox/nodes/manifests.ts";
 function kubelet(world, pod) {
   const { store, dice, clock } = world;
   if (!pod.spec.nodeName && world.unschedulable?.(pod) && !pod.metadata.deletionTimestamp) {
-    const conditions = [{ type: "PodScheduled", status: "False", reason: "Unschedulable" }];
-    store.write(PODS, pod, { ...pod, status: { ...pod.status, conditions } }, "scheduler");
+    const { conditions: old = [] } = pod.status;
+    const conditions = [...old, { type: "PodScheduled", status: "False", reason: "Unschedulable" }];
+    if (!old.some(({ type }) => type === "PodScheduled"))
+      store.write(PODS, pod, { ...pod, status: { ...pod.status, conditions } }, "scheduler");
     return { again: 10_000 };
   }
   if (!pod.spec.nodeName) {

@@ -6,8 +6,9 @@ import { timestamp } from "../../kube/meta.ts";
 import { earliest } from "../../runtime/plan.ts";
 import { isStuck, stuckAt } from "../../workload/placement.ts";
 import { allocateInOrder, boundsOf, type Demand, sum } from "./allocation.ts";
+import { heldBack, unavailableAllowed } from "./flavours.ts";
 import type { Member } from "./members.ts";
-import { dueForUpdate, type Share, type Snapshot, storedCondition } from "./snapshot.ts";
+import { dueForUpdate, partitionFor, type Share, type Snapshot, storedCondition } from "./snapshot.ts";
 
 function outlookOf({ united, now }: Snapshot, member: Member, settings: Adaptive): Omit<Share, "replicas"> {
   const { criticalSeconds, durationSeconds } = settings;
@@ -31,19 +32,29 @@ function outlookOf({ united, now }: Snapshot, member: Member, settings: Adaptive
 /** Surge pods, and those that a scale-in has yet to remove, must not be taken out of another subset's share. */
 const keptBy = ({ ready, size }: Member): number => Math.min(ready, size);
 
+/** A new patch makes no revision, so only the workload's status tells of that update. */
+function isUpdating(snapshot: Snapshot, member: Member): boolean {
+  const { replicas = 0, updatedReplicas = 0 } = member.workload?.status ?? {};
+  const held = heldBack(snapshot, partitionFor(snapshot.united, member, member.size));
+  return replicas - updatedReplicas > held || dueForUpdate(snapshot, member).length > 0;
+}
+
 export function shareAdaptively(snapshot: Snapshot, settings: Adaptive): Share[] {
   const { united, total, members } = snapshot;
   const outlooks = members.map((member) => outlookOf(snapshot, member, settings));
-  // Shrinking a subset in mid-update lets its workload take down the next pod. If the new template fits nowhere, that
-  // would empty it. So it shrinks only while every pod that has left it is ready elsewhere.
-  const draining = outlooks
-    .filter(({ member, schedulable }) => schedulable?.status === "False" && dueForUpdate(snapshot, member).length > 0)
-    .map(({ member }) => member);
-  const unproven = total > sum(members.map((member) => (draining.includes(member) ? member.size : keptBy(member))));
+  // A workload that is shrunk by the pods that its update took down takes down the next ones, so a broken template
+  // would empty it. It keeps those pods. Only if they find no node, and all others are ready, do they move on.
+  const updating = new Set(members.filter((member) => isUpdating(snapshot, member)));
+  const paced = (member: Member): number =>
+    updating.has(member)
+      ? Math.min(member.size, member.ready + unavailableAllowed(snapshot, member.size))
+      : keptBy(member);
+  const othersReady = sum(members.map(paced)) >= total;
   const demands = outlooks.map(({ member, schedulable }): Demand => {
     const { min, max } = boundsOf(member.subset, total);
-    const kept = Math.max(min, Math.min(unproven && draining.includes(member) ? member.size : keptBy(member), max));
-    return { min: kept, max: schedulable?.status === "False" ? kept : max };
+    const closed = schedulable?.status === "False";
+    const kept = Math.max(min, Math.min(closed && othersReady ? keptBy(member) : paced(member), max));
+    return { min: kept, max: closed ? kept : max };
   });
   const sizes = allocateInOrder(total, subsetsOf(united.spec), demands);
   return outlooks.map((outlook, at) => ({ ...outlook, replicas: sizes[at] ?? 0 }));

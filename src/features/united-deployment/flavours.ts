@@ -5,6 +5,7 @@ import { LABEL } from "../../api/keys.ts";
 import { UNITED_DEPLOYMENTS } from "../../api/united-deployment/kind.ts";
 import type { TemplateKey, Templates, WorkloadSpec, WorkloadTemplate } from "../../api/united-deployment/schema.ts";
 import type { Condition } from "../../kube/conditions.ts";
+import { scaled } from "../../kube/int-or-percent.ts";
 import { DEPLOYMENTS, type Resource, STATEFUL_SETS } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import { type Source, source } from "../../runtime/source.ts";
@@ -16,6 +17,7 @@ export interface Workload extends KubeObject {
     readonly observedGeneration?: number;
     readonly replicas?: number;
     readonly readyReplicas?: number;
+    readonly updatedReplicas?: number;
     readonly updateRevision?: string;
     readonly conditions?: readonly Condition[];
   };
@@ -95,6 +97,12 @@ export function blueprintOf(templates: Templates | undefined): Blueprint | undef
 
 export function takesPartition({ flavour, template }: Blueprint): boolean {
   return flavour === CLONESET || (flavour !== DEPLOYMENT && template.spec.updateStrategy?.type !== "OnDelete");
+}
+
+/** How many pods the template lets an update take down, in a workload of this size. */
+export function unavailableAllowed({ flavour, template }: Blueprint, size: number): number {
+  const written = template.spec[flavour.strategyField]?.rollingUpdate?.maxUnavailable;
+  return scaled(written ?? flavour.defaultMaxUnavailable, size, flavour === DEPLOYMENT ? "down" : "up") ?? 0;
 }
 
 /** How many old pods the workload itself leaves alone. */

@@ -3,14 +3,13 @@ import { LABEL } from "../../api/keys.ts";
 import { SCHEDULABLE } from "../../api/topology.ts";
 import { type Adaptive, subsetsOf } from "../../api/united-deployment/settings.ts";
 import { transition } from "../../kube/conditions.ts";
-import { scaled } from "../../kube/int-or-percent.ts";
 import { compareText } from "../../kube/json.ts";
 import { type Action, earliest } from "../../runtime/plan.ts";
 import { isReady, readySince } from "../../workload/availability.ts";
 import { stuckAt } from "../../workload/placement.ts";
 import { type Pod, patchPod } from "../../workload/pod.ts";
 import { allocateInOrder, boundsOf, type Demand, sum } from "./allocation.ts";
-import { DEPLOYMENT } from "./flavours.ts";
+import { unavailableAllowed } from "./flavours.ts";
 import type { Member } from "./members.ts";
 import { dueForUpdate, type Share, type Snapshot, storedCondition } from "./snapshot.ts";
 
@@ -66,12 +65,11 @@ function reservationsOf(snapshot: Snapshot, member: Member, settings: Adaptive, 
 function raisedLimit(snapshot: Snapshot, found: Reservations, replicas: number, covered: boolean): number | undefined {
   const { flavour, template } = snapshot;
   const { member, reserved, due } = found;
-  const { type, rollingUpdate } = template.spec[flavour.strategyField] ?? {};
+  const { type } = template.spec[flavour.strategyField] ?? {};
   if (reserved.size === 0 || due.size === 0 || (type || "RollingUpdate") !== "RollingUpdate") return undefined;
   const replaced = covered ? [...due].filter((pod) => reserved.has(pod) && isReady(pod)).length : 0;
   const needed = Math.min(replicas - member.ready + replaced, replicas);
-  const own = rollingUpdate?.maxUnavailable ?? flavour.defaultMaxUnavailable;
-  return needed > (scaled(own, replicas, flavour === DEPLOYMENT ? "down" : "up") ?? 0) ? needed : undefined;
+  return needed > unavailableAllowed(snapshot, replicas) ? needed : undefined;
 }
 
 /** `updatingSince` is when the UnitedDeploymentUpdated condition last changed. */

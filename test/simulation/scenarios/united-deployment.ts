@@ -80,7 +80,7 @@ function randomEdit(world, wanted, round) {
 
 export const unitedDeploymentScenario = {
   name: "united-deployment",
-  seeds: 4,
+  seeds: 8,
   kinds: ["CloneSet", "StatefulSet", "UnitedDeployment"],
   async play(world) {
     const { dice, clock, store, user } = world;
@@ -117,13 +117,13 @@ export const unitedDeploymentScenario = {
     await world.converge(() => unsettled(world, wanted));
     await world.expectSilence();
 
-    // A template that fits nowhere costs a subset one pod, and one more for the first pod that moves on.
+    // A template that runs nowhere costs a subset one pod, and one more for the first pod that moves on.
     const before = serving();
-    await apply({ image: HUGE });
-    await clock.sleep(45_000);
+    await apply({ image: dice.pick([HUGE, "web:missing"]) });
+    await clock.sleep(60_000);
     for (const { name } of wanted.subsets) {
       const [had, has] = [before, serving()].map((pods) => pods.filter((pod) => subsetOf(pod) === name).length);
-      world.check(has >= had - 2, () => `a template that fits nowhere took subset ${name} from ${had} pods to ${has}`);
+      world.check(has >= had - 2, () => `a template that runs nowhere took subset ${name} from ${had} pods to ${has}`);
     }
   },
 };
