@@ -83,18 +83,18 @@ export function costsOf(
   return costs;
 }
 
-/** Undefined if the pod has its cost already. A pod that we let go of gets back the cost that a marker asked for. */
-export function costPatch({ metadata: { name } }: WorkloadSpread, pod: Pod, { value }: Cost): object | undefined {
+/** A pod that we let go of gets back the cost that a marker asked for. */
+export function releasePatch({ metadata }: Pod): object {
   const { deletionCost, deletionCostBy, markedDeletionCost } = ANNOTATION;
+  const marked = metadata.annotations?.[markedDeletionCost] ?? null;
+  return { metadata: { annotations: { [deletionCost]: marked, [deletionCostBy]: null, [markedDeletionCost]: null } } };
+}
+
+/** Undefined if the pod has its cost already. */
+export function costPatch({ metadata: { name } }: WorkloadSpread, pod: Pod, { value }: Cost): object | undefined {
+  const { deletionCost, deletionCostBy } = ANNOTATION;
   const own = pod.metadata.annotations ?? {};
-  if (value === undefined) {
-    const annotations = {
-      [deletionCost]: own[markedDeletionCost] ?? null,
-      [deletionCostBy]: null,
-      [markedDeletionCost]: null,
-    };
-    return own[deletionCostBy] === undefined ? undefined : { metadata: { annotations } };
-  }
+  if (value === undefined) return own[deletionCostBy] === undefined ? undefined : releasePatch(pod);
   if (own[deletionCost] === String(value) && own[deletionCostBy] === name) return undefined;
   return { metadata: { annotations: { [deletionCost]: String(value), [deletionCostBy]: name } } };
 }

@@ -12,6 +12,7 @@ import { replicaSetSource } from "../../workload/replica-set.ts";
 import { nodeSource, spreadSource } from "../../workload/sources.ts";
 import { TEMPLATE_CHECK_PERMISSION } from "../../workload/template-admission.ts";
 import { SPREAD_WEBHOOKS } from "./admission.ts";
+import { byAwaitedSpread, releaseLeavers } from "./leavers.ts";
 import { spreadsIn, VERSIONED_KINDS } from "./membership.ts";
 import { planSpread } from "./plan.ts";
 import { spreadIsOn } from "./pod-rules.ts";
@@ -46,7 +47,7 @@ const controller: Controller = {
     on(spreadSource, ({ metadata }, view) => spreadsIn(view, metadata.namespace).flatMap(itself), {
       matters: () => false,
     }),
-    on(podSource, (pod, view) => spreadsOver(pod, view)),
+    on(podSource, (pod, view) => [...spreadsOver(pod, view), ...byAwaitedSpread(pod)]),
     on(nodeSource, (_, view) => view.all(spreadSource).flatMap(itself), {
       onDemand: true,
       matters: (old, next) => !jsonEqual(old.metadata.labels, next.metadata.labels),
@@ -59,7 +60,10 @@ const controller: Controller = {
       });
     }),
   ],
-  plan: forObject(spreadSource, planSpread),
+  plan(key, context) {
+    const plan = forObject(spreadSource, planSpread)(key, context);
+    return { ...plan, actions: [...(plan.actions ?? []), ...releaseLeavers(key, context)] };
+  },
 };
 
 export const workloadSpread: Feature = {

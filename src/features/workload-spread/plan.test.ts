@@ -6,6 +6,7 @@ import { WORKLOAD_SPREADS } from "../../api/workload-spread/kind.ts";
 import { specProblems } from "../../api/workload-spread/validate.ts";
 import { controllerReference, timestamp } from "../../kube/meta.ts";
 import { PODS } from "../../kube/resource.ts";
+import { releaseLeavers } from "./leavers.ts";
 import { subsetForOrdinal } from "./places.ts";
 import { planSpread } from "./plan.ts";
 
@@ -56,6 +57,19 @@ test("a marker's cost orders the pods within a subset, never across subsets, and
   const { a1, a2, b1, b2 } = costs(plan);
   expect([b1 < b2, b2 < a1, a1 < a2]).toEqual([true, true, true]);
   expect(planOf(spread, pods(written(plan))).actions).toEqual([]);
+});
+
+test("once the spread is gone, a marker's cost applies as it is, and other pods are left alone", () => {
+  const costed = { [ANNOTATION.deletionCost]: "190", [ANNOTATION.deletionCostBy]: "web" };
+  const pods = [member("a1", { ...costed, [ANNOTATION.markedDeletionCost]: "-10" }), member("a2", costed)];
+  const released = (spreads) => {
+    const view = viewOf([
+      [WORKLOAD_SPREADS, spreads],
+      [PODS, pods],
+    ]);
+    return costs({ actions: releaseLeavers("shop/web", contextOf({ view })) });
+  };
+  expect([released([spreadOf(limited(2))]), released([])]).toEqual([{}, { a1: -10 }]);
 });
 
 test("percentages round up", () => {
