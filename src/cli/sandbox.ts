@@ -83,7 +83,9 @@ export const declare: Declare = (command, invocation) => {
     command.command("tour").description("play an in-place update and a staged release in a temporary sandbox"),
   ).action(async (options: Omit<StartOptions, "nodes">) => (await import("./tour.ts")).playTour(options, invocation));
 
-  inFolder("nodes", "play the simulated nodes; `up` starts this", true).action(async ({ dir }: { dir: string }) =>
-    (await import("../sandbox/nodes/program.ts")).runNodes(new Layout(dir), signal),
-  );
+  inFolder("nodes", "play the simulated nodes; `up` starts this", true)
+    .option("--feature-gates <gates>", "the node agents' gates", "")
+    .action(async ({ dir, featureGates }: { dir: string; featureGates: string }) =>
+      (await import("../sandbox/nodes/program.ts")).runNodes(new Layout(dir), featureGates, signal),
+    );
 };

@@ -23,7 +23,7 @@ import { webhookServer } from "../runtime/webhook-server.ts";
 import { keeperFor } from "./keeper.ts";
 import type { ManagerOptions } from "./options.ts";
 import { protectionLog } from "./protection-log.ts";
-import { namespaceManifest } from "./publish.ts";
+import { AGENT_NAMESPACE, namespaceManifest } from "./publish.ts";
 import { replicaOf, runControllers } from "./replica.ts";
 import { managerIdentity, rivalFinder } from "./rivals.ts";
 import { leaseAnnotations, withinDivision } from "./shards.ts";
@@ -76,7 +76,8 @@ class Manager {
     const server = await this.persist("reach the API server", () => discoverServer(client.until(stop)));
     await this.persist("look for other managers", () => standing.look());
     await standing.untilWebhooksFree(stop);
-    if (options.install) await this.persist("install", () => apply(client.until(stop), namespaceManifest(namespace)));
+    for (const manifest of options.install ? [namespaceManifest(namespace), AGENT_NAMESPACE] : [])
+      await this.persist("install", () => apply(client.until(stop), manifest));
 
     const { signal } = this.serving;
     const cache = new Cache(client, host, signal, options.watchNamespace);

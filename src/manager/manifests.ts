@@ -1,7 +1,7 @@
 import { stringify } from "yaml";
 import type { Manifest } from "../kube/types.ts";
 import type { Feature } from "../runtime/feature.ts";
-import { namespaceManifest } from "./publish.ts";
+import { AGENT_NAMESPACE, namespaceManifest } from "./publish.ts";
 import { rbac } from "./rbac.ts";
 import { crds, type Endpoint, webhookConfigurations } from "./webhook-manifests.ts";
 
@@ -13,6 +13,7 @@ export function manifests(
 ): Manifest[] {
   return [
     namespaceManifest(namespace),
+    AGENT_NAMESPACE,
     ...crds(features, endpoint),
     ...rbac(features, namespace),
     ...webhookConfigurations(features, endpoint),

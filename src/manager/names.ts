@@ -9,6 +9,7 @@ export const NAMES = {
   secret: "kruise-webhook-certs",
   mutatingWebhooks: "kruise-mutating-webhook-configuration",
   validatingWebhooks: "kruise-validating-webhook-configuration",
+  daemon: "kruise-daemon",
   priorityClass: "trimtab-critical",
   uninstaller: "trimtab-uninstall",
 } as const;

@@ -1,4 +1,5 @@
 /** Tells the API server where the webhook server is, and which authority to trust for it. */
+import { AGENT_CONFIG_NAMESPACE } from "../api/images/secrets.ts";
 import { crdName, crdOf, type Kind } from "../api/kind.ts";
 import { apply } from "../kube/apply.ts";
 import { type Client, FIELD_MANAGER } from "../kube/client.ts";
@@ -141,6 +142,12 @@ export async function distrusting(
     if (live.webhooks?.some((entry) => lacks(entry.clientConfig))) return name;
   return [...(await conversions(client, features, endpoint))].find(([, config]) => lacks(config))?.[0];
 }
+
+export const AGENT_NAMESPACE: Manifest = {
+  apiVersion: "v1",
+  kind: "Namespace",
+  metadata: { name: AGENT_CONFIG_NAMESPACE },
+};
 
 export function namespaceManifest(name: string): Manifest {
   return { apiVersion: "v1", kind: "Namespace", metadata: { name, labels: { "control-plane": "openkruise" } } };

@@ -1,6 +1,10 @@
+import { NODE_IMAGES } from "../api/images/kind.ts";
+import { AGENT_CONFIG_NAMESPACE, PULL_SECRETS } from "../api/images/secrets.ts";
 import { crdName } from "../api/kind.ts";
+import { NODE_PROBES } from "../api/probes/kind.ts";
+import { RESTARTS } from "../api/restart/kind.ts";
 import { compareText } from "../kube/json.ts";
-import { CRDS, EVENTS, LEASES } from "../kube/resource.ts";
+import { CRDS, EVENTS, LEASES, PODS } from "../kube/resource.ts";
 import type { Manifest, PolicyRule } from "../kube/types.ts";
 import { CERTIFICATE_SECRETS } from "../runtime/certificate-stores.ts";
 import { allow, type Feature, READ } from "../runtime/feature.ts";
@@ -61,8 +65,9 @@ function grant(
   kind: "Role" | "ClusterRole",
   name: string,
   rules: readonly PolicyRule[],
+  namespace = account.namespace,
 ): Manifest[] {
-  const scope = kind === "Role" ? { namespace: account.namespace } : {};
+  const scope = kind === "Role" ? { namespace } : {};
   return [
     { apiVersion: `${RBAC}/v1`, kind, metadata: { name, ...scope }, rules },
     {
@@ -75,7 +80,19 @@ function grant(
   ];
 }
 
-/** The manager's service account and everything that it may do. */
+/** An agent writes only statuses and events, and reads Secrets in one namespace. */
+function agentRbac(namespace: string): Manifest[] {
+  const account = { name: NAMES.daemon, namespace };
+  const watched = [NODE_IMAGES, NODE_PROBES, RESTARTS, PODS];
+  const rules = watched.flatMap((resource) => [allow(resource, READ), allow(resource, ["patch"], "status")]);
+  return [
+    { apiVersion: "v1", kind: "ServiceAccount", metadata: account },
+    ...grant(account, "ClusterRole", "kruise-daemon-role", mergeRules([...rules, allow(EVENTS, ["create"])])),
+    ...grant(account, "Role", "kruise-daemon-secret-role", [allow(PULL_SECRETS, ["get"])], AGENT_CONFIG_NAMESPACE),
+  ];
+}
+
+/** The service accounts of the manager and the node agent, and everything that they may do. */
 export function rbac(features: readonly Feature[], namespace: string): Manifest[] {
   const account = { name: NAMES.serviceAccount, namespace };
   return [
@@ -87,6 +104,14 @@ export function rbac(features: readonly Feature[], namespace: string): Manifest[
       allow(CERTIFICATE_SECRETS, ["create"]),
       { ...allow(CERTIFICATE_SECRETS, ["get", "patch"]), resourceNames: [NAMES.secret] },
     ]),
+    ...grant(
+      account,
+      "Role",
+      "kruise-pull-secret-role",
+      [allow(PULL_SECRETS, [...READ, "create", "patch", "delete"])],
+      AGENT_CONFIG_NAMESPACE,
+    ),
+    ...agentRbac(namespace),
     ...aggregatedRoles(features),
   ];
 }

@@ -1,6 +1,7 @@
 import { symlink } from "node:fs/promises";
 import { request } from "undici";
 import { parseGates } from "../api/gates.ts";
+import { NODE_IMAGES } from "../api/images/kind.ts";
 import { apply } from "../kube/apply.ts";
 import { Client } from "../kube/client.ts";
 import { sleep, systemClock } from "../kube/clock.ts";
@@ -85,6 +86,7 @@ async function populate(layout: Layout, ports: Ports, client: Client, options: S
   const { signal, nodes, executable } = options;
   const answers = (path: string) => async (): Promise<boolean> =>
     (await client.send({ method: "GET", path })).code === 200;
+  const gates = `${optionalGates(FEATURES)},${options.featureGates ?? ""}`;
   const endpoint = `127.0.0.1:${ports.webhook}`;
   for (const manifest of [
     ...manifests(FEATURES, NAMES.namespace, { url: `https://${endpoint}` }),
@@ -105,12 +107,13 @@ async function populate(layout: Layout, ports: Ports, client: Client, options: S
       `--metrics-addr=127.0.0.1:${ports.metrics}`,
       `--health-probe-addr=127.0.0.1:${ports.health}`,
       "--mesh-proxy-image=trimtab:simulated",
-      `--feature-gates=${optionalGates(FEATURES)},${options.featureGates ?? ""}`,
+      "--nodeimage-creation-delay=0s",
+      `--feature-gates=${gates}`,
     ],
   });
   await launch(layout, "nodes", {
     command: process.execPath,
-    args: [executable, "sandbox", "nodes", `--dir=${layout.dir}`],
+    args: [executable, "sandbox", "nodes", `--dir=${layout.dir}`, `--feature-gates=${gates}`],
   });
   const managerReady = async (): Promise<boolean> => {
     const { statusCode, body } = await request(`http://127.0.0.1:${ports.health}/readyz`, { signal, reset: true });
@@ -133,6 +136,9 @@ async function populate(layout: Layout, ports: Ports, client: Client, options: S
       ({ spec, status }) => isTrue(status?.conditions, "Ready") && !spec?.taints?.length,
     );
   await until(layout, "the nodes", nodesReady, signal);
+  // A pull job that finds no NodeImage has nothing to do, and completes.
+  const listed = async (): Promise<boolean> => (await client.list(NODE_IMAGES)).length >= nodes;
+  if (parseGates(gates).KruiseDaemon) await until(layout, "the NodeImages", listed, signal);
 }
 
 /** Resolves with the Kubernetes version once everything is ready. If it fails or is interrupted, nothing is left running. */

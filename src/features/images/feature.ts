@@ -1,4 +1,127 @@
-import { imageListPullJobKind, imagePullJobKind, nodeImageKind } from "../../api/images/kind.ts";
-import type { Feature } from "../../runtime/feature.ts";
+import {
+  IMAGE_LIST_PULL_JOBS,
+  IMAGE_PULL_JOBS,
+  imageListPullJobKind,
+  imagePullJobKind,
+  NODE_IMAGES,
+  nodeImageKind,
+} from "../../api/images/kind.ts";
+import type { ImagePullJob } from "../../api/images/schema.ts";
+import { PULL_SECRETS } from "../../api/images/secrets.ts";
+import { jsonEqual } from "../../kube/json.ts";
+import { isTerminating, keyOf } from "../../kube/meta.ts";
+import { NODES, PODS } from "../../kube/resource.ts";
+import { matches } from "../../kube/selector.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import { allow, type Controller, type Feature, forObject, on, ownerKeys, READ } from "../../runtime/feature.ts";
+import { byOwnerUid, type Index, itself } from "../../runtime/source.ts";
+import type { View } from "../../runtime/view.ts";
+import { isActive, podSource } from "../../workload/pod.ts";
+import { type CachedNode, imagePullJobSource, nodeSource } from "../../workload/sources.ts";
+import { JOB_FINALIZER, WEBHOOKS } from "./admission.ts";
+import { TAG_TTL } from "./dispatch.ts";
+import { planJob } from "./job.ts";
+import { planListJob } from "./list-job.ts";
+import { CREATION_DELAY, planNodeImage } from "./node.ts";
+import { byNeededSecret, byReference, bySource, planCopy } from "./secrets.ts";
+import { agentSecretSource, byJob, isRunning, listJobSource, nodeImageSource } from "./sources.ts";
 
-export const images: Feature = { kinds: [nodeImageKind, imagePullJobKind, imageListPullJobKind], permissions: [] };
+const enabled: Controller["enabled"] = ({ gates }) => gates.ImagePullJobGate;
+
+const byPodNamespace: Index<ImagePullJob> = (job) =>
+  isRunning(job) && job.spec.podSelector ? [job.metadata.namespace ?? ""] : [];
+
+function relabelledOrGoing(old: KubeObject, next: KubeObject): boolean {
+  return isTerminating(old) !== isTerminating(next) || !jsonEqual(old.metadata.labels, next.metadata.labels);
+}
+
+function nodesOf(view: View, job: string): string[] {
+  return view.find(nodeImageSource, byJob, job).flatMap(itself);
+}
+
+const nodeImageController: Controller = {
+  name: "nodeimage-controller",
+  enabled: ({ gates }) => gates.KruiseDaemon,
+  triggers: [
+    on(nodeImageSource, itself),
+    on<CachedNode>(nodeSource, itself, {
+      matters: (old, next) => old.readySince !== next.readySince || relabelledOrGoing(old, next),
+    }),
+    on(imagePullJobSource, ({ metadata }, view) => nodesOf(view, keyOf(metadata)), {
+      matters: (old, next) => isRunning(old) !== isRunning(next) || isTerminating(next),
+    }),
+    on(agentSecretSource, (_, view) => view.all(nodeImageSource).flatMap(itself), {
+      matters: (old, next) => !jsonEqual(byReference(old), byReference(next)),
+      onDemand: true,
+    }),
+  ],
+  plan: planNodeImage,
+};
+
+const jobController: Controller = {
+  name: "imagepulljob-controller",
+  enabled,
+  triggers: [
+    on(imagePullJobSource, itself),
+    on(nodeImageSource, byJob),
+    on(nodeImageSource, (_, view) => view.all(imagePullJobSource).filter(isRunning).flatMap(itself), {
+      matters: (old, next) =>
+        relabelledOrGoing(old, next) ||
+        Object.keys(next.spec?.images ?? {}).length < Object.keys(old.spec?.images ?? {}).length,
+    }),
+    on(
+      podSource,
+      ({ metadata }, view) =>
+        view
+          .find(imagePullJobSource, byPodNamespace, metadata.namespace ?? "")
+          .filter(({ spec }) => matches(spec.podSelector, metadata.labels))
+          .flatMap(itself),
+      {
+        matters: (old, next) =>
+          old.spec.nodeName !== next.spec.nodeName || isActive(old) !== isActive(next) || relabelledOrGoing(old, next),
+      },
+    ),
+    on(agentSecretSource, byReference),
+    on(listJobSource, ({ metadata }, view) => view.find(imagePullJobSource, byOwnerUid, metadata.uid).flatMap(itself), {
+      matters: (old, next) => old.status?.completionTime !== next.status?.completionTime,
+    }),
+  ],
+  plan: forObject(imagePullJobSource, planJob),
+};
+
+const secretController: Controller = {
+  name: "imagepulljob-secret-controller",
+  enabled,
+  triggers: [
+    on(imagePullJobSource, byNeededSecret, { matters: (old, next) => isRunning(old) !== isRunning(next) }),
+    on(agentSecretSource, bySource),
+  ],
+  plan: planCopy,
+};
+
+const listJobController: Controller = {
+  name: "imagelistpulljob-controller",
+  enabled,
+  triggers: [on(listJobSource, itself), on(imagePullJobSource, (job) => ownerKeys(IMAGE_LIST_PULL_JOBS, job))],
+  plan: forObject(listJobSource, planListJob),
+};
+
+export const images: Feature = {
+  kinds: [nodeImageKind, imagePullJobKind, imageListPullJobKind],
+  controllers: [nodeImageController, jobController, secretController, listJobController],
+  webhooks: WEBHOOKS,
+  flags: [CREATION_DELAY, TAG_TTL],
+  optionalGates: ["ImagePullJobGate", "PreDownloadImageForInPlaceUpdate"],
+  removal: { finalizers: [{ resource: IMAGE_PULL_JOBS, name: JOB_FINALIZER }] },
+  // The right to write copies is in a Role of the agents' namespace.
+  permissions: [
+    ...[NODE_IMAGES, IMAGE_PULL_JOBS, IMAGE_LIST_PULL_JOBS].flatMap((resource) => [
+      allow(resource, [...READ, "create", "patch", "delete"]),
+      allow(resource, ["patch"], "status"),
+    ]),
+    allow(IMAGE_LIST_PULL_JOBS, ["update"], "finalizers"),
+    allow(PULL_SECRETS, ["get"]),
+    allow(NODES, READ),
+    allow(PODS, READ),
+  ],
+};

@@ -33,7 +33,7 @@ function sha256(text: string): string {
 }
 
 /** As on a real node, the digest is that of the platform's image, never the one that the spec pins. */
-function imageIdOf(image: string): string {
+export function imageIdOf(image: string): string {
   return `${parseImage(image).repository}@sha256:${sha256(normalizeImage(image))}`;
 }
 

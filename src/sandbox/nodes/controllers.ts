@@ -11,16 +11,16 @@ import { create, type Plan, patch, remove } from "../../runtime/plan.ts";
 import { type Index, itself, source } from "../../runtime/source.ts";
 import { CAPACITY, type KubeletInput, runPod } from "./kubelet.ts";
 import { SIMULATED } from "./manifests.ts";
+import { byAddress } from "./runtime.ts";
 
 const HEARTBEAT = 10_000;
 const LEASE_NAMESPACE = "kube-node-lease";
 
-const nodes = source(NODES, { selector: { matchLabels: { [SIMULATED]: "true" } } });
+export const nodes = source(NODES, { selector: { matchLabels: { [SIMULATED]: "true" } } });
 const leases = source(LEASES, { namespace: LEASE_NAMESPACE });
-const pods = source(PODS);
+export const pods = source(PODS);
 const configMaps = source(CONFIG_MAPS);
 const byNode: Index<WholePod> = ({ spec }) => (spec.nodeName ? [spec.nodeName] : []);
-const byAddress: Index<WholePod> = ({ status }) => (status?.podIP ? [status.podIP] : []);
 
 /** Nodes have no address, so that `kubectl logs` and `exec` fail at once instead of dialling some real machine. */
 function planNode(node: Node, { view, now, server }: PlanContext): Plan {

@@ -9,20 +9,24 @@ import { Cache } from "../../runtime/cache.ts";
 import { jsonLogger } from "../../runtime/log.ts";
 import { Metrics } from "../../runtime/metrics.ts";
 import type { Layout } from "../layout.ts";
+import { runAgents } from "./agents.ts";
 import { kubeletController, nodeController } from "./controllers.ts";
 import { volumeControllers } from "./volumes.ts";
 
-/** Plays every simulated node of a sandbox, and its volume provisioner, until the signal aborts. */
-export async function runNodes(layout: Layout, signal: AbortSignal): Promise<void> {
+/** Plays every simulated node of a sandbox, with its agent, and the volume provisioner, until the signal aborts. */
+export async function runNodes(layout: Layout, featureGates: string, signal: AbortSignal): Promise<void> {
   const host = { clock: systemClock, random: Math.random, log: jsonLogger("info") };
   const http = new HttpTransport(
     await findConnection({ kubeconfig: layout.state("system.kubeconfig") }, {}, host.clock),
     "trimtab-simulated-node",
   );
   const client = new Client(http, host.clock, signal);
-  const settings = { gates: parseGates(""), flags: {}, namespace: "", server: await discoverServer(client) };
+  const settings = { gates: parseGates(featureGates), flags: {}, namespace: "", server: await discoverServer(client) };
   const runtime = { host, client, cache: new Cache(client, host, signal), metrics: new Metrics(), settings };
   const controllers = [nodeController, kubeletController(), ...volumeControllers];
-  await runControllers([{ controllers, permissions: [] }], runtime, undefined, signal);
+  await Promise.all([
+    runControllers([{ controllers, permissions: [] }], runtime, undefined, signal),
+    runAgents(runtime, signal),
+  ]);
   await http.close();
 }

@@ -1,0 +1,40 @@
+/** Node agents can read Secrets in one namespace only, so the manager keeps copies of jobs' pull secrets there. */
+import { keyOf } from "../../kube/meta.ts";
+import { resource } from "../../kube/resource.ts";
+import type { KubeObject, StringMap } from "../../kube/types.ts";
+import type { Tag } from "./node-image.ts";
+
+export const AGENT_CONFIG_NAMESPACE = "kruise-daemon-config";
+
+export interface PullSecret extends KubeObject {
+  readonly type?: string;
+  readonly data?: StringMap;
+}
+
+export const PULL_SECRETS = resource<PullSecret>("v1", "Secret", "secrets");
+
+export const COPY = {
+  source: "imagepulljobs.kruise.io/source-key",
+  references: "imagepulljobs.kruise.io/references",
+  mode: "imagepulljobs.kruise.io/mode",
+} as const;
+
+export const BATCH = "batch";
+
+/** The keys of the jobs that use a copy. */
+export function referencesOf({ metadata }: KubeObject): string[] {
+  return metadata.annotations?.[COPY.references]?.split(",").filter(Boolean) ?? [];
+}
+
+export function jobOwners({ ownerReferences = [] }: Tag): NonNullable<Tag["ownerReferences"]> {
+  return ownerReferences.filter(({ kind }) => kind === "ImagePullJob");
+}
+
+/** A NodeImage lists Secrets by repository, for all its tags. This keeps one job's from serving another's tag. */
+export function mayUse(tag: Tag, secret: KubeObject): boolean {
+  const jobs = jobOwners(tag);
+  const { annotations, namespace } = secret.metadata;
+  if (annotations?.[COPY.source] ?? annotations?.[COPY.references])
+    return jobs.some((job) => referencesOf(secret).includes(keyOf(job)));
+  return jobs.length === 0 || jobs.some((job) => job.namespace === namespace);
+}

@@ -1,0 +1,113 @@
+/** Pulls what the node's NodeImage lists, and reports in its status. */
+import { NODE_IMAGES } from "../../../api/images/kind.ts";
+import { type NodeImage, statusOf, summarize, type Tag, type TagStatus } from "../../../api/images/node-image.ts";
+import { imageName } from "../../../api/images/reference.ts";
+import { childController } from "../../../kube/abort.ts";
+import { jsonEqual } from "../../../kube/json.ts";
+import { TokenBucket } from "../../../kube/limits.ts";
+import { timestamp } from "../../../kube/meta.ts";
+import { applyEffects } from "../../../runtime/effects.ts";
+import type { Next, Queue } from "../../../runtime/queue.ts";
+import { type Agent, type AgentPart, follow, StatusWriter, workQueue } from "../../../workload/agent/agent.ts";
+import { pullFailed } from "../events.ts";
+import { pullTag, type Wanted } from "./pull.ts";
+
+const COMPONENT = "kruise-daemon-imagepuller";
+const PULLS = { name: "trimtab_daemon_pulls_total", help: "Pulls that have ended.", labelNames: ["result"] };
+
+interface Task {
+  readonly key: string;
+  readonly cancel: AbortController;
+  wanted: Wanted;
+  status: TagStatus;
+}
+
+/** A tag that was removed and asked for again starts at version 0 once more, but at another time. */
+function identity(key: string, { tag, version = 0, createdAt }: Tag): string {
+  return JSON.stringify([key, tag, version, createdAt]);
+}
+
+class Puller {
+  readonly queue: Queue;
+  private readonly tasks = new Map<string, Task>();
+  private readonly nodeImages: StatusWriter<NodeImage>;
+  private readonly writes: TokenBucket;
+
+  constructor(private readonly agent: Agent) {
+    this.queue = workQueue(agent, COMPONENT, () => this.pass());
+    this.nodeImages = new StatusWriter(agent, agent.sources.nodeImages);
+    this.writes = new TokenBucket(agent.host.clock, 0.5, 5);
+  }
+
+  private async pass(): Promise<Next> {
+    const node = this.nodeImages.get(this.agent.node);
+    this.assign(node);
+    if (!node) return {};
+    const tasks = [...this.tasks.values()];
+    const inPhase = (phase: string): Task[] => tasks.filter(({ status }) => status.phase === phase);
+    const room = (this.agent.pullsAtOnce ?? tasks.length) - inPhase("Pulling").length;
+    for (const task of inPhase("Waiting").slice(0, Math.max(room, 0))) void this.run(task, node);
+    const status = summarize(
+      node,
+      (key, tag) => this.tasks.get(identity(key, tag))?.status ?? statusOf(node, key, tag),
+    );
+    if (jsonEqual(status, node.status)) return {};
+    const again = this.writes.take();
+    if (again > 0) return { again };
+    await this.nodeImages.write(node, status);
+    return {};
+  }
+
+  /** There is a task for each tag whose end the status does not show yet. */
+  private assign(node: NodeImage | undefined): void {
+    const open = new Set<string>();
+    for (const [key, entry] of Object.entries(node?.spec?.images ?? {})) {
+      for (const tag of entry.tags) {
+        const stored = node && statusOf(node, key, tag);
+        if (stored?.completionTime) continue;
+        const id = identity(key, tag);
+        const wanted = { image: imageName({ key, tag: tag.tag }), entry, tag };
+        const status = { tag: tag.tag, version: tag.version, phase: "Waiting", startTime: stored?.startTime };
+        const task = this.tasks.get(id) ?? { key, cancel: childController(this.agent.signal), wanted, status };
+        task.wanted = wanted;
+        this.tasks.set(id, task);
+        open.add(id);
+      }
+    }
+    for (const [id, { cancel }] of this.tasks) {
+      if (open.has(id)) continue;
+      cancel.abort();
+      this.tasks.delete(id);
+    }
+  }
+
+  private async run(task: Task, node: NodeImage): Promise<void> {
+    const { agent } = this;
+    const { clock } = agent.host;
+    const since = task.status.startTime ? Date.parse(task.status.startTime) : clock.now();
+    task.status = { ...task.status, phase: "Pulling", startTime: timestamp(since) };
+    const outcome = await pullTag(agent, () => task.wanted, since, task.cancel.signal);
+    if (task.cancel.signal.aborted) return;
+    const { image, tag } = task.wanted;
+    const ended = { ...task.status, completionTime: timestamp(clock.now()) };
+    if ("id" in outcome) {
+      task.status = { ...ended, phase: "Succeeded", progress: 100, imageID: `${task.key}@${outcome.id}` };
+      const notice = { type: "Normal", reason: "PullImageSucceed", message: `the node has ${image}` } as const;
+      agent.events.emit(COMPONENT, { resource: NODE_IMAGES, object: node }, notice);
+    } else {
+      task.status = { ...ended, phase: "Failed", message: outcome.error };
+      applyEffects(pullFailed(node, tag, image, outcome.error), COMPONENT, agent);
+    }
+    agent.metrics.counter(PULLS).inc({ result: task.status.phase });
+    this.queue.add(agent.node);
+  }
+}
+
+export const imagePuller: AgentPart = {
+  reads: ["nodeImages"],
+  enabled: () => true,
+  start(agent) {
+    const { queue } = new Puller(agent);
+    follow(agent, agent.sources.nodeImages, ({ metadata: { name } }) => name === agent.node && queue.add(name));
+  },
+};

@@ -1,0 +1,99 @@
+/** An ImageListPullJob keeps one ImagePullJob for each of its images. */
+import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS } from "../../api/images/kind.ts";
+import type { ImageListPullJob, ImagePullJob, ListJobStatus } from "../../api/images/schema.ts";
+import { LABEL } from "../../api/keys.ts";
+import { digest } from "../../kube/hash.ts";
+import { compareText, jsonEqual } from "../../kube/json.ts";
+import { controllerReference, isControlledBy, isTerminating, timestamp } from "../../kube/meta.ts";
+import type { PlanContext } from "../../runtime/feature.ts";
+import { type Action, create, type Plan, patch, remove, type Wait } from "../../runtime/plan.ts";
+import { byOwnerUid } from "../../runtime/source.ts";
+import { planExpiry } from "../../workload/expiry.ts";
+import { imagePullJobSource } from "../../workload/sources.ts";
+import { withJobDefaults } from "./admission.ts";
+
+function isFinished({ status }: ImagePullJob): boolean {
+  return !!status?.startTime && (status.succeeded ?? 0) + (status.failed ?? 0) === status.desired;
+}
+
+function statusOf(
+  list: ImageListPullJob,
+  desired: number,
+  children: readonly ImagePullJob[],
+  now: number,
+): ListJobStatus {
+  const started = children.filter(({ status }) => status?.startTime);
+  const completed = started.filter(isFinished).length;
+  const failures = started
+    .filter(({ status }) => status?.failed)
+    .map(({ metadata, spec, status }) => ({
+      imagePullJob: metadata.name,
+      name: spec.image,
+      message: `${status?.failed} of ${status?.desired} nodes failed to pull it`,
+    }))
+    .sort((a, b) => compareText(a.name, b.name));
+  return {
+    startTime: list.status?.startTime ?? timestamp(now),
+    completionTime: completed === desired && list.spec.completionPolicy?.type !== "Never" ? timestamp(now) : undefined,
+    desired,
+    active: started.filter(({ status }) => status?.active).length,
+    completed,
+    succeeded: started.filter(({ status }) => (status?.succeeded ?? 0) === status?.desired).length,
+    failedImageStatuses: failures.length > 0 ? failures : undefined,
+  };
+}
+
+function childName({ metadata: { name, uid } }: ImageListPullJob, image: string, hash: string): string {
+  return `${name.slice(0, 242).replace(/[.-]+$/, "")}-${digest([uid, image, hash])}`;
+}
+
+export function planListJob(list: ImageListPullJob, { view, now }: PlanContext): Plan {
+  if (!list.spec || isTerminating(list)) return {};
+  const { images: listed, ...settings } = list.spec;
+  if (list.status?.completionTime)
+    return planExpiry(IMAGE_LIST_PULL_JOBS, list, settings.completionPolicy?.ttlSecondsAfterFinished, now);
+  const { name, namespace, uid } = list.metadata;
+  const hash = digest(settings);
+  const labels = { [LABEL.revision]: hash };
+  if (list.metadata.labels?.[LABEL.revision] !== hash) {
+    const writes = [patch(IMAGE_LIST_PULL_JOBS, list, { metadata: { labels } })];
+    return { actions: [{ what: "label", subject: name, reason: "its settings are new", writes }] };
+  }
+  const images = new Set(listed);
+  const children = view.find(imagePullJobSource, byOwnerUid, uid).filter((job) => isControlledBy(job, list));
+  const present = children.filter((job) => !isTerminating(job));
+  // OpenKruise hashes differently, so a child with the right spec stays whatever its label.
+  const fits = ({ metadata, spec }: ImagePullJob): boolean =>
+    images.has(spec?.image) &&
+    (metadata.labels?.[LABEL.revision] === hash ||
+      jsonEqual(spec, withJobDefaults({ ...settings, image: spec.image })));
+  const kept = new Map(present.filter(fits).map((job) => [job.spec.image, job]));
+  const taken = new Set(children.map(({ metadata }) => metadata.name));
+  const removals = present
+    .filter((job) => kept.get(job.spec?.image) !== job)
+    .map(
+      (job): Action => ({
+        what: "delete ImagePullJob",
+        subject: job.metadata.name,
+        reason: images.has(job.spec?.image) ? "its settings have changed" : "its image is no longer listed",
+        writes: [remove(IMAGE_PULL_JOBS, job)],
+        events: { done: "Successful delete ImagePullJob" },
+      }),
+    );
+  const creations = [...images].flatMap((image): Action[] => {
+    const subject = childName(list, image, hash);
+    if (kept.has(image) || taken.has(subject)) return [];
+    const ownerReferences = [controllerReference(IMAGE_LIST_PULL_JOBS, list)];
+    const child = { metadata: { name: subject, namespace, labels, ownerReferences }, spec: { ...settings, image } };
+    const events = { done: "Successful create ImagePullJob", failed: "FailedCreate" };
+    const writes = [create(IMAGE_PULL_JOBS, child)];
+    return [{ what: "create ImagePullJob", subject, reason: `${image} is listed`, writes, events, slowStart: true }];
+  });
+  const waits = [...kept.values()]
+    .filter((job) => !isFinished(job))
+    .map(({ metadata: { name: subject }, spec }): Wait => {
+      return { reason: "Pulling", subject, message: `ImagePullJob ${subject} is pulling ${spec.image}` };
+    });
+  const status = statusOf(list, images.size, [...kept.values()], now);
+  return { status, actions: [...removals, ...creations], waits };
+}

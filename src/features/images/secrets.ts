@@ -1,0 +1,133 @@
+/** The one writer of pull secrets' copies. Its keys are the source Secrets. */
+import { createHash } from "node:crypto";
+import type { SecretReference } from "../../api/images/node-image.ts";
+import type { ImagePullJob } from "../../api/images/schema.ts";
+import {
+  AGENT_CONFIG_NAMESPACE,
+  BATCH,
+  COPY,
+  PULL_SECRETS,
+  type PullSecret,
+  referencesOf,
+} from "../../api/images/secrets.ts";
+import { compareText } from "../../kube/json.ts";
+import { addressOf, isSubdomain, isTerminating, keyOf } from "../../kube/meta.ts";
+import { mergeDiff } from "../../kube/patch.ts";
+import type { PlanContext } from "../../runtime/feature.ts";
+import { type Action, create, type Plan, patch, remove, type Wait } from "../../runtime/plan.ts";
+import type { Index } from "../../runtime/source.ts";
+import { readLive, type View } from "../../runtime/view.ts";
+import { imagePullJobSource } from "../../workload/sources.ts";
+import { agentSecretSource, isRunning } from "./sources.ts";
+
+/** Users' Secrets are read rather than watched, so the manager needs no right to list them. */
+const POLL = 5000;
+
+/** By the key of each Secret that a running job needs a copy of. */
+export const byNeededSecret: Index<ImagePullJob> = (job) => {
+  const { namespace } = job.metadata;
+  if (!isRunning(job) || namespace === AGENT_CONFIG_NAMESPACE) return [];
+  return (job.spec.pullSecrets ?? []).filter(isSubdomain).map((name) => keyOf({ namespace, name }));
+};
+
+export const bySource: Index<PullSecret> = ({ metadata }) => {
+  const key = metadata.annotations?.[COPY.source];
+  return key ? [key] : [];
+};
+
+export const byReference: Index<PullSecret> = (secret) => (bySource(secret).length > 0 ? referencesOf(secret) : []);
+
+/** A service account's token is no registry credential, and the server would delete a copy of it at once. */
+function readSource(view: View, key: string): PullSecret | undefined {
+  const secret = readLive(view, PULL_SECRETS, addressOf(key));
+  return secret?.type === "kubernetes.io/service-account-token" ? undefined : secret;
+}
+
+function copiesFor(view: View, job: ImagePullJob, key: string): PullSecret[] {
+  return view.find(agentSecretSource, bySource, key).filter((copy) => referencesOf(copy).includes(keyOf(job.metadata)));
+}
+
+/** The job's Secrets as a NodeImage names them, as far as agents can read them by now. */
+export function secretReferences(view: View, job: ImagePullJob): SecretReference[] {
+  const namespace = AGENT_CONFIG_NAMESPACE;
+  if (job.metadata.namespace === namespace)
+    return (job.spec.pullSecrets ?? []).flatMap((name) =>
+      view.get(agentSecretSource, { namespace, name }) ? [{ namespace, name }] : [],
+    );
+  return byNeededSecret(job)
+    .flatMap((key) => copiesFor(view, job, key))
+    .map(({ metadata: { name } }) => ({ namespace, name, mode: BATCH }));
+}
+
+export function mergeReferences(...lists: readonly (readonly SecretReference[] | undefined)[]): SecretReference[] {
+  return [...new Map(lists.flatMap((list) => list ?? []).map((each) => [keyOf(each), each])).values()];
+}
+
+/** A Secret that does not exist is only warned of. One that is yet to be copied holds the job up. */
+export function secretWaits(view: View, job: ImagePullJob): Wait[] {
+  const { namespace } = job.metadata;
+  return (job.spec.pullSecrets ?? []).filter(isSubdomain).flatMap((name): Wait[] => {
+    const key = keyOf({ namespace, name });
+    const direct = namespace === AGENT_CONFIG_NAMESPACE;
+    if (direct ? view.get(agentSecretSource, { namespace, name }) : copiesFor(view, job, key).length > 0) return [];
+    if (readSource(view, key)) {
+      const message = `Secret ${name} is not yet in namespace ${AGENT_CONFIG_NAMESPACE}, where node agents read it`;
+      return [{ reason: "CopyingSecret", subject: name, message }];
+    }
+    const message = `there is no pull secret ${name}; nodes pull without it`;
+    return [{ reason: "MissingPullSecret", subject: name, message, event: "Warning", passive: true }];
+  });
+}
+
+function freeName(view: View, key: string): string {
+  const stem = addressOf(key)
+    .name.slice(0, 246)
+    .replace(/[.-]+$/, "");
+  for (let salt = 0; ; salt++) {
+    const name = `${stem}-${createHash("sha256").update(`${key}/${salt}`).digest("hex").slice(0, 6)}`;
+    if (!view.get(agentSecretSource, { namespace: AGENT_CONFIG_NAMESPACE, name })) return name;
+  }
+}
+
+function discard(copy: PullSecret, reason: string): Action[] {
+  const writes = [remove(PULL_SECRETS, copy)];
+  return isTerminating(copy) ? [] : [{ what: "delete copied Secret", subject: copy.metadata.name, reason, writes }];
+}
+
+export function planCopy(key: string, { view, now }: PlanContext): Plan {
+  const jobs = view.find(imagePullJobSource, byNeededSecret, key);
+  const copies = view
+    .find(agentSecretSource, bySource, key)
+    .toSorted((a, b) => compareText(a.metadata.name, b.metadata.name));
+  const [job] = jobs;
+  if (!job) return { actions: copies.flatMap((copy) => discard(copy, "no running job uses it")) };
+  const original = readSource(view, key);
+  const wakeAt = now + POLL;
+  if (!original) return { actions: copies.flatMap((copy) => discard(copy, `Secret ${key} has gone`)), wakeAt };
+  const { type, data, metadata } = original;
+  const references = jobs
+    .map((each) => keyOf(each.metadata))
+    .sort(compareText)
+    .join(",");
+  const annotations = {
+    ...metadata.annotations,
+    [COPY.source]: key,
+    [COPY.references]: references,
+    [COPY.mode]: BATCH,
+  };
+  const wanted = { metadata: { labels: metadata.labels, annotations }, data };
+  const kept = copies.find((copy) => copy.type === type && !isTerminating(copy));
+  const actions = copies.flatMap((copy) => (copy === kept ? [] : discard(copy, `Secret ${key} has another copy`)));
+  const about = { subject: key, reason: `jobs ${references} need it`, events: { failed: "FailedCopySecret" } };
+  if (kept) {
+    const { labels, annotations: present } = kept.metadata;
+    const change = mergeDiff({ metadata: { labels, annotations: present }, data: kept.data }, wanted);
+    if (change)
+      actions.push({ ...about, what: "update the copy of Secret", writes: [patch(PULL_SECRETS, kept, change)] });
+  } else {
+    const address = { namespace: AGENT_CONFIG_NAMESPACE, name: freeName(view, key) };
+    const copy = { ...wanted, type, metadata: { ...wanted.metadata, ...address } };
+    actions.push({ ...about, what: "copy Secret", writes: [create(PULL_SECRETS, copy)] });
+  }
+  return { owner: { resource: imagePullJobSource.resource, object: job }, actions, wakeAt };
+}

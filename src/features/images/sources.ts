@@ -1,0 +1,21 @@
+import { IMAGE_LIST_PULL_JOBS, NODE_IMAGES } from "../../api/images/kind.ts";
+import type { NodeImage } from "../../api/images/node-image.ts";
+import type { ImagePullJob } from "../../api/images/schema.ts";
+import { AGENT_CONFIG_NAMESPACE, jobOwners, PULL_SECRETS } from "../../api/images/secrets.ts";
+import { isTerminating, keyOf } from "../../kube/meta.ts";
+import { type Index, source } from "../../runtime/source.ts";
+
+export const nodeImageSource = source(NODE_IMAGES);
+export const listJobSource = source(IMAGE_LIST_PULL_JOBS);
+export const agentSecretSource = source(PULL_SECRETS, { namespace: AGENT_CONFIG_NAMESPACE });
+
+export const JOB_DEADLINE_MESSAGE = "job exceeds activeDeadlineSeconds";
+
+export function isRunning(job: ImagePullJob): boolean {
+  return !!job.spec && !job.status?.completionTime && !isTerminating(job);
+}
+
+/** By the key of each job that owns one of its tags. */
+export const byJob: Index<NodeImage> = ({ spec }) => [
+  ...new Set(Object.values(spec?.images ?? {}).flatMap(({ tags }) => tags.flatMap(jobOwners).map(keyOf))),
+];

@@ -1,0 +1,82 @@
+import { markerProblems, respelled } from "../../api/probes/admit.ts";
+import { MARKERS, markerKind, NODE_PROBES, nodeProbeKind } from "../../api/probes/kind.ts";
+import type { PodProbeMarker } from "../../api/probes/schema.ts";
+import { jsonEqual } from "../../kube/json.ts";
+import { forbidden } from "../../kube/problem.ts";
+import { NODES, PODS } from "../../kube/resource.ts";
+import { type KindRules, webhooksOf } from "../../runtime/admission.ts";
+import { allow, type Controller, type Feature, forObject, on, READ, type Settings } from "../../runtime/feature.ts";
+import { itself } from "../../runtime/source.ts";
+import { guarded, isVirtual } from "../../workload/node-agent.ts";
+import { podSource } from "../../workload/pod.ts";
+import { type CachedNode, nodeSource } from "../../workload/sources.ts";
+import { canBeProbed, markerSource, markersOf, nodeProbeSource } from "./markers.ts";
+import { planNodeProbes } from "./node.ts";
+import { byMarker, CLEAN_UP, planMarker } from "./plan.ts";
+
+export const markerRules: KindRules<PodProbeMarker> = {
+  refusesAsBadRequest: true,
+  defaults: ({ object }) => ({ ...object, spec: { ...object.spec, probes: object.spec.probes.map(respelled) } }),
+  validate({ object: { spec }, old }) {
+    // An edit of the metadata alone passes, whatever an earlier release admitted.
+    if (old && jsonEqual(spec, { ...old.spec, probes: old.spec.probes.map(respelled) })) return { problems: [] };
+    const moved = old && !jsonEqual(old.spec.selector, spec.selector);
+    return { problems: [...markerProblems(spec), ...(moved ? [forbidden("spec.selector", "it cannot change")] : [])] };
+  },
+};
+
+const enabled = ({ gates }: Settings): boolean => gates.PodProbeMarkerGate;
+
+const markerController: Controller = {
+  name: "PodProbeMarker-controller",
+  enabled,
+  triggers: [
+    on(markerSource, itself),
+    on(podSource, (pod, view) => markersOf(view, pod.metadata).flatMap(itself), {
+      matters: (old, next) =>
+        canBeProbed(old) !== canBeProbed(next) || !jsonEqual(old.metadata.labels, next.metadata.labels),
+    }),
+    on(nodeProbeSource, byMarker, { matters: (old, next) => old.metadata.generation !== next.metadata.generation }),
+    on(nodeSource, (_, view) => view.all(markerSource).flatMap(itself), { matters: () => false }),
+  ],
+  plan: forObject(markerSource, planMarker),
+};
+
+const nodeController: Controller = {
+  name: "NodePodProbe-controller",
+  enabled,
+  triggers: [
+    on(nodeProbeSource, itself),
+    on<CachedNode>(nodeSource, itself, {
+      matters: (old, next) =>
+        old.readySince !== next.readySince ||
+        isVirtual(old) !== isVirtual(next) ||
+        old.metadata.deletionTimestamp !== next.metadata.deletionTimestamp,
+    }),
+    on(podSource, ({ metadata, spec }, view) =>
+      spec.nodeName && markersOf(view, metadata).length > 0 ? [spec.nodeName] : [],
+    ),
+    on(markerSource, (_, view) => view.all(nodeSource).flatMap(itself), {
+      matters: (old, next) =>
+        old.metadata.generation !== next.metadata.generation ||
+        old.metadata.deletionTimestamp !== next.metadata.deletionTimestamp,
+    }),
+  ],
+  plan: planNodeProbes,
+};
+
+export const probes: Feature = {
+  kinds: [markerKind, nodeProbeKind],
+  controllers: [markerController, nodeController],
+  webhooks: guarded(webhooksOf(markerKind, markerRules), ["KruiseDaemon", "PodProbeMarkerGate"]),
+  removal: { finalizers: [{ resource: MARKERS, name: CLEAN_UP }] },
+  optionalGates: ["EnablePodProbeMarkerOnServerless"],
+  permissions: [
+    allow(MARKERS, [...READ, "patch"]),
+    allow(MARKERS, ["patch"], "status"),
+    allow(NODE_PROBES, [...READ, "create", "patch", "delete"]),
+    allow(NODES, READ),
+    allow(PODS, READ),
+    allow(PODS, ["patch"], "status"),
+  ],
+};

@@ -1,0 +1,97 @@
+/** One node's probes: its NodePodProbe is kept equal to what the markers imply, and the results go to the pods. */
+import { NODE_PROBES } from "../../api/probes/kind.ts";
+import type { MarkerProbe, NodePodProbe, PodProbes } from "../../api/probes/schema.ts";
+import { compareText, jsonEqual } from "../../kube/json.ts";
+import { isTerminating, keyOf } from "../../kube/meta.ts";
+import type { PlanContext } from "../../runtime/feature.ts";
+import { type Action, create, type Plan, patch, remove } from "../../runtime/plan.ts";
+import type { View } from "../../runtime/view.ts";
+import { isVirtual } from "../../workload/node-agent.ts";
+import { byNode, type Pod, podSource } from "../../workload/pod.ts";
+import { nodeSource } from "../../workload/sources.ts";
+import { canBeProbed, markerSource, markersOf, nodeProbeSource, probesOf, resolved } from "./markers.ts";
+import { markPod, type Result, resultsInConditions } from "./results.ts";
+
+interface Probed {
+  readonly pod: Pod;
+  readonly probes: readonly MarkerProbe[];
+}
+
+function probedOn(node: string, view: View): Probed[] {
+  // A cluster with no marker does not pay for the index.
+  if (view.all(markerSource).length === 0) return [];
+  return view
+    .find(podSource, byNode, node)
+    .filter(canBeProbed)
+    .map((pod) => ({ pod, probes: markersOf(view, pod.metadata).flatMap(probesOf) }))
+    .filter(({ probes }) => probes.length > 0)
+    .sort((a, b) => compareText(keyOf(a.pod.metadata), keyOf(b.pod.metadata)));
+}
+
+function entryOf({ pod, probes: written }: Probed): PodProbes[] {
+  const { name, namespace = "", uid } = pod.metadata;
+  const probes = written.flatMap((each) => {
+    const probe = resolved(each, pod);
+    return probe ? [{ name: each.name, containerName: each.containerName, probe }] : [];
+  });
+  return probes.length > 0 ? [{ name, namespace, uid, IP: pod.status.podIP ?? "", probes }] : [];
+}
+
+function resultsOf({ pod, probes }: Probed, { status }: NodePodProbe): Result[] {
+  const states = status?.podProbeStatuses?.find(({ uid }) => uid === pod.metadata.uid)?.probeStates;
+  return probes.flatMap((probe) => {
+    const state = states?.find(({ name }) => name === probe.name);
+    return state ? [{ probe, state }] : [];
+  });
+}
+
+function assign(stored: NodePodProbe, podProbes: readonly PodProbes[]): Action[] {
+  if (jsonEqual(stored.spec?.podProbes ?? [], podProbes)) return [];
+  // Only the manager writes the spec, so the agent's reports need not get in its way.
+  const write = patch(
+    NODE_PROBES,
+    stored,
+    { spec: { podProbes: podProbes.length > 0 ? podProbes : null } },
+    { guard: "uid" },
+  );
+  const reason = `markers now select ${podProbes.length} of its pods`;
+  return [
+    {
+      what: "assign probes to node",
+      subject: stored.metadata.name,
+      reason,
+      writes: [write],
+      events: { failed: "FailedAssignProbes" },
+    },
+  ];
+}
+
+export function planNodeProbes(name: string, { view, gates }: PlanContext): Plan {
+  const node = view.get(nodeSource, { name });
+  const stored = view.get(nodeProbeSource, { name });
+  if (!node || isTerminating(node) || isVirtual(node)) {
+    const reason = "there is no such node with an agent";
+    const served = isVirtual(node) && gates.EnablePodProbeMarkerOnServerless ? probedOn(name, view) : [];
+    return {
+      actions: [
+        ...(stored && !isTerminating(stored)
+          ? [{ what: "delete NodePodProbe", subject: name, reason, writes: [remove(NODE_PROBES, stored)] }]
+          : []),
+        ...served.flatMap(({ pod, probes }) => markPod(pod, resultsInConditions(pod, probes))),
+      ],
+    };
+  }
+  if (!stored) {
+    const writes = [create(NODE_PROBES, { metadata: { name }, spec: {} })];
+    const action = { what: "create NodePodProbe", subject: name, reason: "the node is ready", writes };
+    return { actions: node.readySince === undefined ? [] : [action] };
+  }
+  const probed = probedOn(name, view);
+  return {
+    owner: { resource: NODE_PROBES, object: stored },
+    actions: [
+      ...assign(stored, probed.flatMap(entryOf)),
+      ...probed.flatMap((each) => markPod(each.pod, resultsOf(each, stored))),
+    ],
+  };
+}

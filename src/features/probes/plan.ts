@@ -1,0 +1,59 @@
+/** A marker's own status and finalizer. */
+import { markerProblems, respelled } from "../../api/probes/admit.ts";
+import { MARKERS } from "../../api/probes/kind.ts";
+import type { NodePodProbe, PodProbeMarker } from "../../api/probes/schema.ts";
+import { isTerminating, keyOf } from "../../kube/meta.ts";
+import { describeProblem } from "../../kube/problem.ts";
+import type { PlanContext } from "../../runtime/feature.ts";
+import { keepFinalizer } from "../../runtime/finalizer.ts";
+import type { Plan, Wait } from "../../runtime/plan.ts";
+import { byNamespace, type Index } from "../../runtime/source.ts";
+import { type Pod, podSource } from "../../workload/pod.ts";
+import { nodeSource } from "../../workload/sources.ts";
+import { canBeProbed, nodeProbeSource, probesOf, resolved, selects } from "./markers.ts";
+
+export const CLEAN_UP = "kruise.io/node-pod-probe-cleanup";
+
+/** By the key of each marker that has probes on the node. */
+export const byMarker: Index<NodePodProbe> = ({ spec }) => [
+  ...new Set(
+    (spec?.podProbes ?? []).flatMap(({ namespace, probes = [] }) =>
+      probes.map(({ name }) => keyOf({ namespace, name: name.split("#")[0] })),
+    ),
+  ),
+];
+
+function unusable(marker: PodProbeMarker, pods: readonly Pod[]): Wait[] {
+  const { spec } = marker;
+  const [problem] = markerProblems({ ...spec, probes: (spec.probes ?? []).map(respelled) });
+  const portless = probesOf(marker)
+    .filter((probe) => pods.some((pod) => !resolved(probe, pod)))
+    .map(({ name, containerName }) => ({
+      reason: "UnknownPort",
+      subject: name,
+      message: `probe ${name} skips pods whose container ${containerName} has no port of that name`,
+    }));
+  const invalid = problem ? [{ reason: "InvalidSpec", message: describeProblem(problem) }] : [];
+  return [...invalid, ...portless].map((wait) => ({ ...wait, event: "Warning", passive: true }));
+}
+
+export function planMarker(marker: PodProbeMarker, { view }: PlanContext): Plan {
+  const { namespace = "", generation } = marker.metadata;
+  if (isTerminating(marker)) {
+    const subject = view.find(nodeProbeSource, byMarker, keyOf(marker.metadata))[0]?.metadata.name;
+    return subject === undefined
+      ? { actions: keepFinalizer(MARKERS, marker, CLEAN_UP, false) }
+      : { waits: [{ reason: "RemovingProbes", subject, message: `node ${subject} still has this marker's probes` }] };
+  }
+  if (!marker.spec) return {};
+  const pods = view
+    .find(podSource, byNamespace, namespace)
+    .filter((pod) => selects(marker, pod.metadata) && canBeProbed(pod))
+    .filter((pod) => view.get(nodeSource, { name: pod.spec.nodeName }));
+  const actions = keepFinalizer(MARKERS, marker, CLEAN_UP, true);
+  return {
+    actions,
+    status: actions.length > 0 ? undefined : { observedGeneration: generation, matchedPods: pods.length || undefined },
+    waits: unusable(marker, pods),
+  };
+}

@@ -1,0 +1,83 @@
+/** What probes' results do to a pod. */
+import { ANNOTATION } from "../../api/keys.ts";
+import type { MarkerPolicy, MarkerProbe, ProbeState } from "../../api/probes/schema.ts";
+import { findCondition } from "../../kube/conditions.ts";
+import { compact, compareText } from "../../kube/json.ts";
+import { entry } from "../../kube/meta.ts";
+import type { Action } from "../../runtime/plan.ts";
+import { isKeptAnnotation, type Pod, patchPod } from "../../workload/pod.ts";
+
+export interface Result {
+  readonly probe: MarkerProbe;
+  readonly state: ProbeState;
+}
+
+type Side = "labels" | "annotations";
+
+/** Null removes a key. Setting beats removing and the first probe beats the later, so that two never take turns. */
+function wanted(results: readonly Result[], side: Side): Map<string, string | null> {
+  const values = new Map<string, string | null>();
+  for (const { probe, state } of results) {
+    const policies = probe.markerPolicy ?? [];
+    const other = policies.findLast((policy: MarkerPolicy) => policy.state !== state.state);
+    for (const key of Object.keys(other?.[side] ?? {})) if (!values.has(key)) values.set(key, null);
+    const own = policies.find((policy) => policy.state === state.state);
+    for (const [key, value] of Object.entries(own?.[side] ?? {})) values.set(key, values.get(key) ?? value);
+  }
+  return values;
+}
+
+function changes(pod: Pod, side: Side, values: Iterable<[string, string | null]>): Record<string, string | null> {
+  return Object.fromEntries([...values].filter(([key, value]) => (entry(pod.metadata[side], key) ?? null) !== value));
+}
+
+/** The cache drops annotations that it does not know, so the pod lists the ones to keep. Until then they are written blind. */
+function annotationChanges(pod: Pod, results: readonly Result[]): Record<string, string | null> {
+  const values = wanted(results, "annotations");
+  const listed = pod.metadata.annotations?.[ANNOTATION.probeAnnotations]?.split(",") ?? [];
+  const unseen = [...values].filter(([key]) => !isKeptAnnotation(key) && !listed.includes(key));
+  const list = [...listed, ...unseen.map(([key]) => key)].sort(compareText).join(",");
+  return {
+    ...changes(pod, "annotations", values),
+    ...(unseen.length > 0 && { ...Object.fromEntries(unseen), [ANNOTATION.probeAnnotations]: list }),
+  };
+}
+
+function conditionChanges(pod: Pod, results: readonly Result[]): object[] {
+  return results.flatMap(({ probe: { podConditionType: type }, state }, i) => {
+    if (!type || results.findIndex(({ probe }) => probe.podConditionType === type) !== i) return [];
+    const status = state.state === "Succeeded" ? "True" : "False";
+    const old = findCondition(pod.status.conditions, type);
+    if (old?.status === status && (old.message ?? "") === (state.message ?? "")) return [];
+    const { lastProbeTime, lastTransitionTime } = state;
+    return [{ type, status, message: state.message || null, lastProbeTime, lastTransitionTime }];
+  });
+}
+
+/** On a virtual node the provider runs the probes and writes the conditions. */
+export function resultsInConditions(pod: Pod, probes: readonly MarkerProbe[]): Result[] {
+  return probes.flatMap((probe) => {
+    const { status, message } = findCondition(pod.status.conditions, probe.podConditionType ?? "") ?? {};
+    if (status !== "True" && status !== "False") return [];
+    return [{ probe, state: { name: probe.name, state: status === "True" ? "Succeeded" : "Failed", message } }];
+  });
+}
+
+/** One write to `pods/status` carries the metadata too. */
+export function markPod(pod: Pod, results: readonly Result[]): Action[] {
+  const metadata = compact({
+    labels: compact(changes(pod, "labels", wanted(results, "labels"))),
+    annotations: compact(annotationChanges(pod, results)),
+  });
+  const conditions = conditionChanges(pod, results);
+  if (!metadata && conditions.length === 0) return [];
+  const body = { metadata, status: conditions.length > 0 ? { conditions } : undefined };
+  return [
+    {
+      what: "mark pod",
+      subject: pod.metadata.name,
+      reason: results.map(({ state }) => `probe ${state.name} is ${state.state}`).join(", "),
+      writes: [patchPod(pod, body, "uid", "status")],
+    },
+  ];
+}
