@@ -2,7 +2,7 @@ import { type Clock, sleep } from "./clock.ts";
 import { ApiError, hasCode } from "./errors.ts";
 import { isObject } from "./json.ts";
 import { PATCH_TYPES, type PatchType } from "./patch.ts";
-import { type Address, pathOf, type Resource } from "./resource.ts";
+import { type Address, apiVersionOf, pathOf, type Resource } from "./resource.ts";
 import type { ApiRequest, ApiResponse, Transport } from "./transport.ts";
 import type { DraftMeta, KubeObject, List } from "./types.ts";
 
@@ -107,9 +107,9 @@ export class Client {
 
   async create<T, Draft extends { readonly metadata: DraftMeta }>(of: Resource<T>, object: Draft): Promise<T> {
     const path = pathOf(of, { namespace: object.metadata.namespace });
-    return accepted(
-      await this.send({ method: "POST", path, query: { fieldManager: FIELD_MANAGER }, body: object }),
-    ) as T;
+    // The server infers these two for built-in kinds only.
+    const body = { apiVersion: apiVersionOf(of), kind: of.kind, ...object };
+    return accepted(await this.send({ method: "POST", path, query: { fieldManager: FIELD_MANAGER }, body })) as T;
   }
 
   async patch<T>(of: Resource<T>, address: Address, body: object, options: PatchOptions = {}): Promise<T> {
