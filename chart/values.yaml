@@ -49,6 +49,38 @@ manager:
   extraArgs: []
   extraEnvs: []
 
+# The node agent, which runs the manager's image. The gate KruiseDaemon=false leaves it out.
+daemon:
+  # On the host's network: health and metrics.
+  port: 10221
+  log:
+    level: "4"
+  # The host's folder that holds the runtime's socket. K3s needs /run/k3s.
+  socketLocation: /var/run
+  # The socket within that folder. If empty, the usual names are tried.
+  socketFile: ""
+  resources:
+    requests:
+      cpu: 10m
+      memory: 64Mi
+    limits:
+      memory: 128Mi
+  nodeSelector:
+    kubernetes.io/os: linux
+  # If empty, it avoids virtual nodes.
+  affinity: {}
+  extraArgs: []
+  extraEnvs: []
+  # The kubelet's kind of plugins, for registries whose credentials come with the node.
+  credentialProvider:
+    enable: false
+    # Holds a CredentialProviderConfig under the key CredentialProviderPlugin.yaml.
+    configmap: credential-provider-config
+    # The host's folder of plugins.
+    hostPath: ""
+    # A host folder to mount at /root/.aws.
+    awsCredentialsDir: ""
+
 webhookConfiguration:
   timeoutSeconds: 30
   # Adds the namespace selector that AKS would otherwise add behind Helm's back.

@@ -12,6 +12,15 @@ app.kubernetes.io/name: trimtab
 {{ list .Values.featureGates (ternary "EnableExternalCerts=true" "" .Values.externalCerts.certManager) | compact | join "," }}
 {{- end }}
 
+{{- /* Empty if the gates turn KruiseDaemon off, by name or with all of its stage. */}}
+{{- define "trimtab.hasDaemon" -}}
+{{- $set := dict -}}
+{{- range splitList "," (nospace .Values.featureGates) -}}
+{{- $_ := set $set (first (splitList "=" .)) (last (splitList "=" .)) -}}
+{{- end -}}
+{{- if regexMatch "^[tT1]" (get $set "KruiseDaemon" | default (get $set "AllBeta") | default "true") }}yes{{ end -}}
+{{- end }}
+
 {{- define "trimtab.caAnnotations" -}}
 {{- $all := deepCopy .Values.externalCerts.annotations -}}
 {{- if .Values.externalCerts.certManager -}}

@@ -16,6 +16,7 @@ const COMMANDS: readonly { name: string; summary: string; load(): Promise<{ decl
   { name: "status", summary: "show a workload's pods and progress", load: () => import("./status.ts") },
   { name: "expr", summary: "write, try and plot resourcesPolicy expressions", load: () => import("./expr/command.ts") },
   { name: "rollout", summary: "follow and steer a staged release", load: () => import("./rollout.ts") },
+  { name: "restart", summary: "restart containers of a running pod", load: () => import("./restart.ts") },
   { name: "manifests", summary: "print what there is to install, as YAML", load: () => import("./manifests.ts") },
   {
     name: "uninstall",
@@ -23,6 +24,7 @@ const COMMANDS: readonly { name: string; summary: string; load(): Promise<{ decl
     load: () => import("./uninstall.ts"),
   },
   { name: "manager", summary: "run the controllers and webhooks", load: () => import("./manager.ts") },
+  { name: "daemon", summary: "run the node agent", load: () => import("./daemon.ts") },
   { name: "proxy", summary: "run the ControllerMesh sidecar", load: () => import("./proxy.ts") },
 ];
 

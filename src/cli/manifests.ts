@@ -1,5 +1,7 @@
 import { parseGates } from "../api/gates.ts";
-import { deployment } from "../manager/deployment.ts";
+import type { Manifest } from "../kube/types.ts";
+import { daemonSet } from "../manager/daemon-set.ts";
+import { type Deployed, deployment } from "../manager/deployment.ts";
 import { FEATURES } from "../manager/features.ts";
 import { asYaml, manifests } from "../manager/manifests.ts";
 import { NAMES } from "../manager/names.ts";
@@ -18,6 +20,10 @@ interface Options {
 const NO_IMAGE =
   "warning: no --image was given, so nothing here runs the manager. Pass the image that `npm run image` pushed, or run `trimtab manager --webhook-host HOST` yourself.\n";
 
+function programs(deployed: Deployed): Manifest[] {
+  return [...deployment(deployed), ...daemonSet(deployed)];
+}
+
 function minorOf(version: string | undefined): number {
   if (version === undefined) return Number.POSITIVE_INFINITY;
   const minor = /^v?1\.(\d+)\b/.exec(version)?.[1];
@@ -27,7 +33,7 @@ function minorOf(version: string | undefined): number {
 
 export const declare: Declare = (command, { env, out, err }) => {
   command
-    .option("--image <reference>", "the image that runs the manager (env TRIMTAB_IMAGE)")
+    .option("--image <reference>", "the image that runs the manager and the node agent (env TRIMTAB_IMAGE)")
     .option("--feature-gates <gates>", "the manager's gates, such as A=true,B=false")
     .option("--kubernetes-version <release>", "the cluster's release; needed before 1.21")
     .option("--crds", "print only the CustomResourceDefinitions")
@@ -41,10 +47,10 @@ export const declare: Declare = (command, { env, out, err }) => {
       const base = manifests(FEATURES, namespace);
       if (options.removable) {
         const safe = base.filter(({ kind }) => kind !== "CustomResourceDefinition" && kind !== "Namespace");
-        return void out.write(asYaml([...deployment({ namespace, image: image ?? "", minor }), ...safe]));
+        return void out.write(asYaml([...programs({ namespace, image: image ?? "", minor }), ...safe]));
       }
       if (!image) err.write(NO_IMAGE);
-      const running = image ? deployment({ namespace, image, featureGates, minor }) : [];
+      const running = image ? programs({ namespace, image, featureGates, minor }) : [];
       out.write(asYaml([...base, ...running]));
     });
 };

@@ -1,8 +1,11 @@
 import { imagePuller } from "../features/images/agent/part.ts";
+import { podProber } from "../features/probes/agent/part.ts";
+import { restarter } from "../features/restart/agent/part.ts";
+import { runtimeReporter } from "../features/runtime-report/agent/part.ts";
 import type { Agent, AgentPart } from "../workload/agent/agent.ts";
 
 /** Everything that the node agent does. */
-const PARTS: readonly AgentPart[] = [imagePuller];
+const PARTS: readonly AgentPart[] = [imagePuller, podProber, restarter, runtimeReporter];
 
 /** Resolves once every part has started. One whose watches cannot be listed does not hold up the others. */
 export async function startAgent(agent: Agent): Promise<void> {

@@ -7,6 +7,8 @@ import { images } from "../features/images/feature.ts";
 import { launchPriority } from "../features/launch-priority/feature.ts";
 import { mesh } from "../features/mesh/feature.ts";
 import { podReadiness } from "../features/pod-readiness/feature.ts";
+import { probes } from "../features/probes/feature.ts";
+import { restart } from "../features/restart/feature.ts";
 import { rollouts } from "../features/rollout/feature.ts";
 import { sidecarSet } from "../features/sidecarset/feature.ts";
 import { statefulSet } from "../features/statefulset/feature.ts";
@@ -21,6 +23,8 @@ export const FEATURES: readonly Feature[] = [
   statefulSet,
   sidecarSet,
   images,
+  probes,
+  restart,
   launchPriority,
   podReadiness,
   budget,

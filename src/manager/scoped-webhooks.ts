@@ -4,6 +4,7 @@ import { flowControlRule } from "../features/flow-control/guard.ts";
 import { launchPriorityRule } from "../features/launch-priority/admission.ts";
 import { meshRule } from "../features/mesh/inject.ts";
 import { readinessGateRule } from "../features/pod-readiness/admission.ts";
+import { serverlessProbeRule } from "../features/probes/pod-rule.ts";
 import { workloadHoldRule } from "../features/rollout/workload-admission.ts";
 import { sidecarRule } from "../features/sidecarset/pod-rule.ts";
 import { spreadDeletionRule, spreadRule } from "../features/workload-spread/pod-rules.ts";
@@ -14,7 +15,14 @@ import { NAMES } from "./names.ts";
 import { PROTECTION_LOG_PATH } from "./protection-log.ts";
 
 /** In order: each sees the pod as the earlier ones left it. */
-const POD_MUTATIONS: readonly ScopedRule[] = [readinessGateRule, spreadRule, sidecarRule, launchPriorityRule, meshRule];
+const POD_MUTATIONS: readonly ScopedRule[] = [
+  readinessGateRule,
+  spreadRule,
+  sidecarRule,
+  launchPriorityRule,
+  meshRule,
+  serverlessProbeRule,
+];
 
 /** In the order in which their claims are written. */
 const POD_GUARDS: readonly ScopedRule[] = [budgetRule, flowControlRule, spreadDeletionRule];

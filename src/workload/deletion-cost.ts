@@ -8,6 +8,12 @@ import type { Pod } from "./pod.ts";
 
 const KEPT_EXACTLY = 20;
 
+/** Where a marker writes its cost on this pod. The write needs a version guard, since a spread may claim the pod meanwhile. */
+export function markerCostKey({ metadata }: Pod): string {
+  const spread = metadata.annotations?.[ANNOTATION.deletionCostBy] !== undefined;
+  return spread ? ANNOTATION.markedDeletionCost : ANNOTATION.deletionCost;
+}
+
 /** What a marker's cost adds to a subset's. It keeps the order and stays under 50, as subsets are 100 apart. */
 export function markedOffset({ metadata }: Pod): number {
   const cost = parseInt32(metadata.annotations?.[ANNOTATION.markedDeletionCost]) ?? 0;

@@ -4220,6 +4220,1036 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: podprobemarkers.apps.kruise.io
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: apps.kruise.io
+  scope: Namespaced
+  names:
+    kind: PodProbeMarker
+    listKind: PodProbeMarkerList
+    plural: podprobemarkers
+    singular: podprobemarker
+  conversion:
+    strategy: None
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A PodProbeMarker runs probes of your own in pods, and shows the results as labels and conditions.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always PodProbeMarker.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - selector
+                - probes
+              properties:
+                selector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present, with these values.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - operator
+                        properties:
+                          key:
+                            type: string
+                            description: The label's key.
+                          operator:
+                            type: string
+                            description: In, NotIn, Exists or DoesNotExist.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        description: One requirement on a label.
+                      description: Requirements that must all hold.
+                  description: The pods, in this namespace. It cannot change.
+                  x-kubernetes-map-type: atomic
+                probes:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                      - containerName
+                      - probe
+                    properties:
+                      name:
+                        type: string
+                        description: Unique within the marker.
+                      containerName:
+                        type: string
+                        description: The container to check.
+                      probe:
+                        type: object
+                        properties:
+                          exec:
+                            description: Runs a command in the container. Exit code 0 is success. A string is read as the command.
+                            properties:
+                              command:
+                                type: array
+                                items:
+                                  type: string
+                                description: The program and its arguments. No shell reads them.
+                            x-kubernetes-preserve-unknown-fields: true
+                          httpGet:
+                            type: object
+                            required:
+                              - port
+                            properties:
+                              host:
+                                type: string
+                                description: Where to connect, instead of the pod's address.
+                              port:
+                                anyOf:
+                                  - type: integer
+                                  - type: string
+                                x-kubernetes-int-or-string: true
+                                description: A port's number, or its name in the container.
+                              path:
+                                type: string
+                                description: The path, with any query.
+                              scheme:
+                                type: string
+                                description: HTTP, the default, or HTTPS. Certificates are not verified.
+                              httpHeaders:
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - name
+                                    - value
+                                  properties:
+                                    name:
+                                      type: string
+                                      description: Its name.
+                                    value:
+                                      type: string
+                                      description: Its value.
+                                  description: One header.
+                                description: Further headers.
+                            description: Sends a GET request to the pod. A status from 200 to 399 is success.
+                          tcpSocket:
+                            type: object
+                            required:
+                              - port
+                            properties:
+                              host:
+                                type: string
+                                description: Where to connect, instead of the pod's address.
+                              port:
+                                anyOf:
+                                  - type: integer
+                                  - type: string
+                                x-kubernetes-int-or-string: true
+                                description: A port's number, or its name in the container.
+                            description: Opens a TCP connection to the pod.
+                          grpc:
+                            type: object
+                            required:
+                              - port
+                            properties:
+                              port:
+                                type: integer
+                                format: int32
+                                description: Not supported.
+                              service:
+                                type: string
+                                default: ""
+                            description: Not supported.
+                          initialDelaySeconds:
+                            type: integer
+                            format: int32
+                            description: Seconds from the container's start to the first check. Default 1.
+                          periodSeconds:
+                            type: integer
+                            format: int32
+                            description: Seconds between checks. Default 1.
+                          timeoutSeconds:
+                            type: integer
+                            format: int32
+                            description: Seconds after which a check has failed. Default 1.
+                          successThreshold:
+                            type: integer
+                            format: int32
+                            description: Successes in a row that make the state Succeeded. Default 1.
+                          failureThreshold:
+                            type: integer
+                            format: int32
+                            description: Failures in a row that make the state Failed. Default 1.
+                          terminationGracePeriodSeconds:
+                            type: integer
+                            format: int64
+                            description: "Has no meaning here: no container is stopped."
+                        description: What to check, and how often. Set one of exec, httpGet and tcpSocket.
+                      podConditionType:
+                        type: string
+                        description: A pod condition that is True while the probe succeeds.
+                      markerPolicy:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                            - state
+                          properties:
+                            state:
+                              type: string
+                              description: Succeeded or Failed.
+                            labels:
+                              type: object
+                              additionalProperties:
+                                type: string
+                              description: Labels to set.
+                            annotations:
+                              type: object
+                              additionalProperties:
+                                type: string
+                              description: Annotations to set.
+                          description: What a pod gets in one state, and loses in the other.
+                        description: Labels and annotations for each state.
+                    description: One probe, and what its result does to the pod.
+                  description: The probes.
+              description: Which pods to probe, and how.
+            status:
+              type: object
+              required:
+                - observedGeneration
+              properties:
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation that this is about.
+                matchedPods:
+                  type: integer
+                  format: int64
+                  description: Selected pods that are active, on a node and initialized.
+              description: What the marker covers.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: MATCHED
+          type: integer
+          jsonPath: .status.matchedPods
+          description: Pods that it covers.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodepodprobes.apps.kruise.io
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: apps.kruise.io
+  scope: Cluster
+  names:
+    kind: NodePodProbe
+    listKind: NodePodProbeList
+    plural: nodepodprobes
+    singular: nodepodprobe
+  conversion:
+    strategy: None
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A NodePodProbe lists the probes that the node of its name runs, and their results.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always NodePodProbe.
+            metadata:
+              type: object
+            spec:
+              type: object
+              properties:
+                podProbes:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                      - namespace
+                      - uid
+                      - IP
+                    properties:
+                      name:
+                        type: string
+                        description: The pod's name.
+                      namespace:
+                        type: string
+                        description: Its namespace.
+                      uid:
+                        type: string
+                        description: Its UID.
+                      IP:
+                        type: string
+                        description: Its address.
+                      probes:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                            - name
+                            - containerName
+                            - probe
+                          properties:
+                            name:
+                              type: string
+                              description: "The marker's name, #, and the probe's."
+                            containerName:
+                              type: string
+                              description: The container to check.
+                            probe:
+                              type: object
+                              properties:
+                                exec:
+                                  type: object
+                                  properties:
+                                    command:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: The program and its arguments. No shell reads them.
+                                  description: Runs a command in the container. Exit code 0 is success.
+                                httpGet:
+                                  type: object
+                                  required:
+                                    - port
+                                  properties:
+                                    host:
+                                      type: string
+                                      description: Where to connect, instead of the pod's address.
+                                    port:
+                                      anyOf:
+                                        - type: integer
+                                        - type: string
+                                      x-kubernetes-int-or-string: true
+                                      description: A port's number, or its name in the container.
+                                    path:
+                                      type: string
+                                      description: The path, with any query.
+                                    scheme:
+                                      type: string
+                                      description: HTTP, the default, or HTTPS. Certificates are not verified.
+                                    httpHeaders:
+                                      type: array
+                                      items:
+                                        type: object
+                                        required:
+                                          - name
+                                          - value
+                                        properties:
+                                          name:
+                                            type: string
+                                            description: Its name.
+                                          value:
+                                            type: string
+                                            description: Its value.
+                                        description: One header.
+                                      description: Further headers.
+                                  description: Sends a GET request to the pod. A status from 200 to 399 is success.
+                                tcpSocket:
+                                  type: object
+                                  required:
+                                    - port
+                                  properties:
+                                    host:
+                                      type: string
+                                      description: Where to connect, instead of the pod's address.
+                                    port:
+                                      anyOf:
+                                        - type: integer
+                                        - type: string
+                                      x-kubernetes-int-or-string: true
+                                      description: A port's number, or its name in the container.
+                                  description: Opens a TCP connection to the pod.
+                                grpc:
+                                  type: object
+                                  required:
+                                    - port
+                                  properties:
+                                    port:
+                                      type: integer
+                                      format: int32
+                                      description: Not supported.
+                                    service:
+                                      type: string
+                                      default: ""
+                                  description: Not supported.
+                                initialDelaySeconds:
+                                  type: integer
+                                  format: int32
+                                  description: Seconds from the container's start to the first check. Default 1.
+                                periodSeconds:
+                                  type: integer
+                                  format: int32
+                                  description: Seconds between checks. Default 1.
+                                timeoutSeconds:
+                                  type: integer
+                                  format: int32
+                                  description: Seconds after which a check has failed. Default 1.
+                                successThreshold:
+                                  type: integer
+                                  format: int32
+                                  description: Successes in a row that make the state Succeeded. Default 1.
+                                failureThreshold:
+                                  type: integer
+                                  format: int32
+                                  description: Failures in a row that make the state Failed. Default 1.
+                                terminationGracePeriodSeconds:
+                                  type: integer
+                                  format: int64
+                                  description: "Has no meaning here: no container is stopped."
+                              description: What to check, and how often. Set one of exec, httpGet and tcpSocket.
+                          description: One probe.
+                        description: Its probes, from all markers.
+                    description: One pod.
+                  description: By pod.
+              description: The probes that the node runs. The manager writes it.
+            status:
+              type: object
+              properties:
+                podProbeStatuses:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                      - namespace
+                      - uid
+                    properties:
+                      name:
+                        type: string
+                        description: The pod's name.
+                      namespace:
+                        type: string
+                        description: Its namespace.
+                      uid:
+                        type: string
+                        description: Its UID.
+                      probeStates:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                            - name
+                            - state
+                          properties:
+                            name:
+                              type: string
+                              description: As in the spec.
+                            state:
+                              type: string
+                              description: Succeeded, Failed or Unknown.
+                            message:
+                              type: string
+                              description: The probe's output, up to 1,024 bytes.
+                            lastProbeTime:
+                              type: string
+                              description: When this result was recorded.
+                              format: date-time
+                            lastTransitionTime:
+                              type: string
+                              description: When the state last changed.
+                              format: date-time
+                          description: One probe's result.
+                        description: By probe.
+                    description: One pod.
+                  description: By pod.
+              description: The results. The node agent writes it.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: containerrecreaterequests.apps.kruise.io
+  annotations:
+    helm.sh/resource-policy: keep
+    {{- with include "trimtab.caAnnotations" $ }}{{ nindent 4 . }}{{ end }}
+spec:
+  group: apps.kruise.io
+  scope: Namespaced
+  names:
+    kind: ContainerRecreateRequest
+    listKind: ContainerRecreateRequestList
+    plural: containerrecreaterequests
+    singular: containerrecreaterequest
+    shortNames:
+      - crr
+  conversion:
+    strategy: Webhook
+    webhook:
+      clientConfig:
+        service:
+          namespace: {{ .Values.installation.namespace | quote }}
+          name: kruise-webhook-service
+          path: /convert
+          port: 443
+      conversionReviewVersions:
+        - v1
+        - v1beta1
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: false
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A ContainerRecreateRequest restarts some containers of a running pod.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always ContainerRecreateRequest.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - podName
+                - containers
+              properties:
+                podName:
+                  type: string
+                  description: The pod, in this namespace.
+                containers:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                    properties:
+                      name:
+                        type: string
+                        description: The container's name.
+                      preStop:
+                        type: object
+                        properties:
+                          exec:
+                            type: object
+                            properties:
+                              command:
+                                type: array
+                                items:
+                                  type: string
+                                description: The program and its arguments. No shell reads them.
+                            description: Runs a command in the container. Exit code 0 is success.
+                          httpGet:
+                            type: object
+                            required:
+                              - port
+                            properties:
+                              host:
+                                type: string
+                                description: Where to connect, instead of the pod's address.
+                              port:
+                                anyOf:
+                                  - type: integer
+                                  - type: string
+                                x-kubernetes-int-or-string: true
+                                description: A port's number, or its name in the container.
+                              path:
+                                type: string
+                                description: The path, with any query.
+                              scheme:
+                                type: string
+                                description: HTTP, the default, or HTTPS. Certificates are not verified.
+                              httpHeaders:
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - name
+                                    - value
+                                  properties:
+                                    name:
+                                      type: string
+                                      description: Its name.
+                                    value:
+                                      type: string
+                                      description: Its value.
+                                  description: One header.
+                                description: Further headers.
+                            description: Sends a GET request to the pod. A status from 200 to 399 is success.
+                          tcpSocket:
+                            type: object
+                            required:
+                              - port
+                            properties:
+                              host:
+                                type: string
+                                description: Where to connect, instead of the pod's address.
+                              port:
+                                anyOf:
+                                  - type: integer
+                                  - type: string
+                                x-kubernetes-int-or-string: true
+                                description: A port's number, or its name in the container.
+                            description: Opens a TCP connection to the pod.
+                        description: The container's preStop hook.
+                      ports:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                            - containerPort
+                          properties:
+                            name:
+                              type: string
+                            containerPort:
+                              type: integer
+                              format: int32
+                              description: Its number in the pod.
+                            hostPort:
+                              type: integer
+                              format: int32
+                              description: Its number on the node.
+                            hostIP:
+                              type: string
+                            protocol:
+                              type: string
+                              default: TCP
+                          description: One port.
+                        description: The container's ports, for an httpGet hook.
+                      statusContext:
+                        type: object
+                        required:
+                          - containerID
+                          - restartCount
+                        properties:
+                          containerID:
+                            type: string
+                            description: Its ID.
+                          restartCount:
+                            type: integer
+                            format: int32
+                            description: Its restart count.
+                        description: The container that ran when the request was made.
+                    description: "One container. Give only its name: admission fills in the rest."
+                  description: They are stopped in this order.
+                strategy:
+                  type: object
+                  properties:
+                    failurePolicy:
+                      type: string
+                      description: Fail, the default, ends the request when a stop fails. Ignore goes on.
+                    orderedRecreate:
+                      type: boolean
+                      description: Stop a container only once the one before it is ready again.
+                    forceRecreate:
+                      type: boolean
+                      description: Stop a container even if it has restarted since the request was made.
+                    terminationGracePeriodSeconds:
+                      type: integer
+                      format: int64
+                      description: Seconds to stop in. By default the pod's.
+                    unreadyGracePeriodSeconds:
+                      type: integer
+                      format: int64
+                      description: Make the pod unready, and wait this long first.
+                    minStartedSeconds:
+                      type: integer
+                      format: int32
+                      description: Seconds that a new container must have run to count as restarted.
+                  description: How to restart them.
+                activeDeadlineSeconds:
+                  type: integer
+                  format: int64
+                  description: Seconds from creation after which the request ends. At least 3.
+                ttlSecondsAfterFinished:
+                  type: integer
+                  format: int32
+                  description: Seconds after its end at which the request is deleted.
+              description: Which containers to restart, and how. It cannot change.
+            status:
+              type: object
+              required:
+                - phase
+              properties:
+                phase:
+                  type: string
+                  description: "Pending, Recreating or Completed. Completed does not mean success: see the containers' states."
+                message:
+                  type: string
+                  description: Why the request ended early.
+                completionTime:
+                  type: string
+                  description: When it ended.
+                  format: date-time
+                containerRecreateStates:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                      - phase
+                    properties:
+                      name:
+                        type: string
+                        description: The container's name.
+                      phase:
+                        type: string
+                        description: Pending, Recreating, Succeeded or Failed.
+                      isKilled:
+                        type: boolean
+                        description: Its turn has come, and it will not be stopped again.
+                      message:
+                        type: string
+                        description: What went wrong.
+                    description: One container's progress.
+                  description: In the order of the spec.
+              description: How far the request has come.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: PHASE
+          type: string
+          jsonPath: .status.phase
+          description: How far the request has come.
+        - name: POD
+          type: string
+          jsonPath: .spec.podName
+          description: The pod.
+        - name: NODE
+          type: string
+          jsonPath: .metadata.labels.crr\.apps\.kruise\.io/node-name
+          description: The pod's node.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+    - name: v1beta1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A ContainerRecreateRequest restarts some containers of a running pod.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always ContainerRecreateRequest.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - podName
+                - containers
+              properties:
+                podName:
+                  type: string
+                  description: The pod, in this namespace.
+                containers:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                    properties:
+                      name:
+                        type: string
+                        description: The container's name.
+                      preStop:
+                        type: object
+                        properties:
+                          exec:
+                            type: object
+                            properties:
+                              command:
+                                type: array
+                                items:
+                                  type: string
+                                description: The program and its arguments. No shell reads them.
+                            description: Runs a command in the container. Exit code 0 is success.
+                          httpGet:
+                            type: object
+                            required:
+                              - port
+                            properties:
+                              host:
+                                type: string
+                                description: Where to connect, instead of the pod's address.
+                              port:
+                                anyOf:
+                                  - type: integer
+                                  - type: string
+                                x-kubernetes-int-or-string: true
+                                description: A port's number, or its name in the container.
+                              path:
+                                type: string
+                                description: The path, with any query.
+                              scheme:
+                                type: string
+                                description: HTTP, the default, or HTTPS. Certificates are not verified.
+                              httpHeaders:
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - name
+                                    - value
+                                  properties:
+                                    name:
+                                      type: string
+                                      description: Its name.
+                                    value:
+                                      type: string
+                                      description: Its value.
+                                  description: One header.
+                                description: Further headers.
+                            description: Sends a GET request to the pod. A status from 200 to 399 is success.
+                          tcpSocket:
+                            type: object
+                            required:
+                              - port
+                            properties:
+                              host:
+                                type: string
+                                description: Where to connect, instead of the pod's address.
+                              port:
+                                anyOf:
+                                  - type: integer
+                                  - type: string
+                                x-kubernetes-int-or-string: true
+                                description: A port's number, or its name in the container.
+                            description: Opens a TCP connection to the pod.
+                        description: The container's preStop hook.
+                      ports:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                            - containerPort
+                          properties:
+                            name:
+                              type: string
+                            containerPort:
+                              type: integer
+                              format: int32
+                              description: Its number in the pod.
+                            hostPort:
+                              type: integer
+                              format: int32
+                              description: Its number on the node.
+                            hostIP:
+                              type: string
+                            protocol:
+                              type: string
+                              default: TCP
+                          description: One port.
+                        description: The container's ports, for an httpGet hook.
+                      statusContext:
+                        type: object
+                        required:
+                          - containerID
+                          - restartCount
+                        properties:
+                          containerID:
+                            type: string
+                            description: Its ID.
+                          restartCount:
+                            type: integer
+                            format: int32
+                            description: Its restart count.
+                        description: The container that ran when the request was made.
+                    description: "One container. Give only its name: admission fills in the rest."
+                  description: They are stopped in this order.
+                strategy:
+                  type: object
+                  properties:
+                    failurePolicy:
+                      type: string
+                      description: Fail, the default, ends the request when a stop fails. Ignore goes on.
+                    orderedRecreate:
+                      type: boolean
+                      description: Stop a container only once the one before it is ready again.
+                    forceRecreate:
+                      type: boolean
+                      description: Stop a container even if it has restarted since the request was made.
+                    terminationGracePeriodSeconds:
+                      type: integer
+                      format: int64
+                      description: Seconds to stop in. By default the pod's.
+                    unreadyGracePeriodSeconds:
+                      type: integer
+                      format: int64
+                      description: Make the pod unready, and wait this long first.
+                    minStartedSeconds:
+                      type: integer
+                      format: int32
+                      description: Seconds that a new container must have run to count as restarted.
+                  description: How to restart them.
+                activeDeadlineSeconds:
+                  type: integer
+                  format: int64
+                  description: Seconds from creation after which the request ends. At least 3.
+                ttlSecondsAfterFinished:
+                  type: integer
+                  format: int32
+                  description: Seconds after its end at which the request is deleted.
+              description: Which containers to restart, and how. It cannot change.
+            status:
+              type: object
+              required:
+                - phase
+              properties:
+                phase:
+                  type: string
+                  description: "Pending, Recreating or Completed. Completed does not mean success: see the containers' states."
+                message:
+                  type: string
+                  description: Why the request ended early.
+                completionTime:
+                  type: string
+                  description: When it ended.
+                  format: date-time
+                containerRecreateStates:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                      - phase
+                    properties:
+                      name:
+                        type: string
+                        description: The container's name.
+                      phase:
+                        type: string
+                        description: Pending, Recreating, Succeeded or Failed.
+                      isKilled:
+                        type: boolean
+                        description: Its turn has come, and it will not be stopped again.
+                      message:
+                        type: string
+                        description: What went wrong.
+                    description: One container's progress.
+                  description: In the order of the spec.
+                containerStatusSnapshot:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                      - ready
+                      - restartCount
+                    properties:
+                      name:
+                        type: string
+                        description: Its name.
+                      ready:
+                        type: boolean
+                        description: Whether it is ready.
+                      restartCount:
+                        type: integer
+                        format: int32
+                        description: Its restart count.
+                      containerID:
+                        type: string
+                        description: Its ID.
+                    description: One container.
+                  description: The listed containers that have started since the request was made, as the pod reports them.
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                      - reason
+                      - message
+                      - lastTransitionTime
+                    properties:
+                      type:
+                        type: string
+                        description: What the condition is about.
+                      status:
+                        type: string
+                        description: True, False or Unknown.
+                      reason:
+                        type: string
+                        description: Why, in one word for programs.
+                      message:
+                        type: string
+                        description: Why, for people.
+                      lastTransitionTime:
+                        type: string
+                        description: When its status last changed.
+                        format: date-time
+                      observedGeneration:
+                        type: integer
+                        format: int64
+                        description: The generation that it is about.
+                    description: One aspect of the request's state.
+                  description: PreRecreateGrace marks the start of the unready grace period.
+              description: How far the request has come.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: PHASE
+          type: string
+          jsonPath: .status.phase
+          description: How far the request has come.
+        - name: POD
+          type: string
+          jsonPath: .spec.podName
+          description: The pod.
+        - name: NODE
+          type: string
+          jsonPath: .metadata.labels.crr\.apps\.kruise\.io/node-name
+          description: The pod's node.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: podunavailablebudgets.policy.kruise.io
   annotations:
     helm.sh/resource-policy: keep

@@ -100,6 +100,12 @@ rules:
       - list
       - watch
   - apiGroups:
+      - ""
+    resources:
+      - secrets
+    verbs:
+      - get
+  - apiGroups:
       - "*"
     resources:
       - "*/scale"
@@ -189,6 +195,9 @@ rules:
       - nodeimages.apps.kruise.io
       - imagepulljobs.apps.kruise.io
       - imagelistpulljobs.apps.kruise.io
+      - podprobemarkers.apps.kruise.io
+      - nodepodprobes.apps.kruise.io
+      - containerrecreaterequests.apps.kruise.io
       - podunavailablebudgets.policy.kruise.io
       - podunavailablebudgetaliases.apps.kruise.io
       - poddeletionflowcontrols.policy.kruise.io
@@ -282,13 +291,103 @@ rules:
   - apiGroups:
       - apps.kruise.io
     resources:
+      - containerrecreaterequests
+    verbs:
+      - create
+      - delete
+      - get
+      - list
+      - patch
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - containerrecreaterequests/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - imagelistpulljobs
+    verbs:
+      - create
+      - delete
+      - get
+      - list
+      - patch
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - imagelistpulljobs/finalizers
+    verbs:
+      - update
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - imagelistpulljobs/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
       - imagepulljobs
     verbs:
       - create
       - delete
       - get
       - list
+      - patch
       - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - imagepulljobs/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - nodeimages
+    verbs:
+      - create
+      - delete
+      - get
+      - list
+      - patch
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - nodeimages/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - nodepodprobes
+    verbs:
+      - create
+      - delete
+      - get
+      - list
+      - patch
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - podprobemarkers
+    verbs:
+      - get
+      - list
+      - patch
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - podprobemarkers/status
+    verbs:
+      - patch
   - apiGroups:
       - apps.kruise.io
     resources:
@@ -609,6 +708,153 @@ subjects:
     namespace: {{ .Values.installation.namespace | quote }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kruise-pull-secret-role
+  namespace: kruise-daemon-config
+rules:
+  - apiGroups:
+      - ""
+    resources:
+      - secrets
+    verbs:
+      - get
+      - list
+      - watch
+      - create
+      - patch
+      - delete
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kruise-pull-secret-rolebinding
+  namespace: kruise-daemon-config
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: kruise-pull-secret-role
+subjects:
+  - kind: ServiceAccount
+    name: kruise-manager
+    namespace: {{ .Values.installation.namespace | quote }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: kruise-daemon
+  namespace: {{ .Values.installation.namespace | quote }}
+  {{- with include "trimtab.serviceAccountMetadata" $ }}{{ nindent 2 . }}{{ end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kruise-daemon-role
+rules:
+  - apiGroups:
+      - ""
+    resources:
+      - events
+    verbs:
+      - create
+  - apiGroups:
+      - ""
+    resources:
+      - pods
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - ""
+    resources:
+      - pods/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - containerrecreaterequests
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - containerrecreaterequests/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - nodeimages
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - nodeimages/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - nodepodprobes
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - nodepodprobes/status
+    verbs:
+      - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kruise-daemon-rolebinding
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: kruise-daemon-role
+subjects:
+  - kind: ServiceAccount
+    name: kruise-daemon
+    namespace: {{ .Values.installation.namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kruise-daemon-secret-role
+  namespace: kruise-daemon-config
+rules:
+  - apiGroups:
+      - ""
+    resources:
+      - secrets
+    verbs:
+      - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kruise-daemon-secret-rolebinding
+  namespace: kruise-daemon-config
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: kruise-daemon-secret-role
+subjects:
+  - kind: ServiceAccount
+    name: kruise-daemon
+    namespace: {{ .Values.installation.namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: aggregate-kruise-view
@@ -632,6 +878,14 @@ rules:
   - apiGroups:
       - apps.kruise.io
     resources:
+      - containerrecreaterequests
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
       - imagelistpulljobs
     verbs:
       - get
@@ -641,6 +895,14 @@ rules:
       - apps.kruise.io
     resources:
       - imagepulljobs
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - podprobemarkers
     verbs:
       - get
       - list
@@ -761,6 +1023,19 @@ rules:
   - apiGroups:
       - apps.kruise.io
     resources:
+      - containerrecreaterequests
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
       - imagelistpulljobs
     verbs:
       - create
@@ -775,6 +1050,19 @@ rules:
       - apps.kruise.io
     resources:
       - imagepulljobs
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - podprobemarkers
     verbs:
       - create
       - delete
@@ -949,6 +1237,19 @@ rules:
   - apiGroups:
       - apps.kruise.io
     resources:
+      - containerrecreaterequests
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
       - imagelistpulljobs
     verbs:
       - create
@@ -963,6 +1264,19 @@ rules:
       - apps.kruise.io
     resources:
       - imagepulljobs
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - podprobemarkers
     verbs:
       - create
       - delete

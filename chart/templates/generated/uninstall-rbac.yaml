@@ -66,6 +66,9 @@ rules:
       - nodeimages.apps.kruise.io
       - imagepulljobs.apps.kruise.io
       - imagelistpulljobs.apps.kruise.io
+      - podprobemarkers.apps.kruise.io
+      - nodepodprobes.apps.kruise.io
+      - containerrecreaterequests.apps.kruise.io
       - podunavailablebudgets.policy.kruise.io
       - podunavailablebudgetaliases.apps.kruise.io
       - poddeletionflowcontrols.policy.kruise.io
@@ -88,6 +91,9 @@ rules:
       - nodeimages.apps.kruise.io
       - imagepulljobs.apps.kruise.io
       - imagelistpulljobs.apps.kruise.io
+      - podprobemarkers.apps.kruise.io
+      - nodepodprobes.apps.kruise.io
+      - containerrecreaterequests.apps.kruise.io
       - podunavailablebudgets.policy.kruise.io
       - podunavailablebudgetaliases.apps.kruise.io
       - poddeletionflowcontrols.policy.kruise.io
@@ -147,6 +153,20 @@ rules:
   - apiGroups:
       - apps.kruise.io
     resources:
+      - containerrecreaterequests
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - containerrecreaterequests/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
       - imagelistpulljobs
     verbs:
       - get
@@ -184,6 +204,34 @@ rules:
       - apps.kruise.io
     resources:
       - nodeimages/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - nodepodprobes
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - nodepodprobes/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - podprobemarkers
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - podprobemarkers/status
     verbs:
       - patch
   - apiGroups:

@@ -1,3 +1,4 @@
+import { digest } from "../../kube/hash.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import { handlerSchema } from "../handlers.ts";
 import { flag, integer, list, object, optional, type TypeOf, text, time } from "../schema.ts";
@@ -103,6 +104,11 @@ export const RESTART_LABEL = {
   /** Node agents select on it. */
   active: "crr.apps.kruise.io/active",
 } as const;
+
+/** The value of the node label. A node's name can be too long for one. */
+export function nodeLabel(node: string): string {
+  return node.length <= 63 ? node : `${node.slice(0, 52)}-${digest(node)}`;
+}
 
 /** The finalizer while the pod is held unready, and v1alpha1's annotation for when that began. */
 export const UNREADY_ACQUIRED = "crr.apps.kruise.io/unready-acquired";

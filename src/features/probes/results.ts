@@ -5,6 +5,7 @@ import { findCondition } from "../../kube/conditions.ts";
 import { compact, compareText } from "../../kube/json.ts";
 import { entry } from "../../kube/meta.ts";
 import type { Action } from "../../runtime/plan.ts";
+import { markerCostKey } from "../../workload/deletion-cost.ts";
 import { isKeptAnnotation, type Pod, patchPod } from "../../workload/pod.ts";
 
 export interface Result {
@@ -33,7 +34,8 @@ function changes(pod: Pod, side: Side, values: Iterable<[string, string | null]>
 
 /** The cache drops annotations that it does not know, so the pod lists the ones to keep. Until then they are written blind. */
 function annotationChanges(pod: Pod, results: readonly Result[]): Record<string, string | null> {
-  const values = wanted(results, "annotations");
+  const keyFor = (key: string): string => (key === ANNOTATION.deletionCost ? markerCostKey(pod) : key);
+  const values = new Map([...wanted(results, "annotations")].map(([key, value]) => [keyFor(key), value]));
   const listed = pod.metadata.annotations?.[ANNOTATION.probeAnnotations]?.split(",") ?? [];
   const unseen = [...values].filter(([key]) => !isKeptAnnotation(key) && !listed.includes(key));
   const list = [...listed, ...unseen.map(([key]) => key)].sort(compareText).join(",");
@@ -77,7 +79,9 @@ export function markPod(pod: Pod, results: readonly Result[]): Action[] {
       what: "mark pod",
       subject: pod.metadata.name,
       reason: results.map(({ state }) => `probe ${state.name} is ${state.state}`).join(", "),
-      writes: [patchPod(pod, body, "uid", "status")],
+      writes: [
+        patchPod(pod, body, metadata?.annotations?.[markerCostKey(pod)] === undefined ? "uid" : "version", "status"),
+      ],
     },
   ];
 }

@@ -12,7 +12,7 @@ const SERVE = `mkdir -p /www; echo "$IMAGE" >/www/index.html; httpd -h /www; ${I
 let busybox;
 
 /** Publishes BusyBox, running a shell script, so that pods can pull it as `NAME:TAG`. */
-export function publishImage(image, script = SERVE) {
+export function publishImage(image, script = SERVE, sameAs = image) {
   busybox ??= layer((root) => {
     mkdirSync(join(root, "tmp"));
     cpSync("/bin/busybox", join(root, "bin/busybox"), { dereference: true });
@@ -20,6 +20,6 @@ export function publishImage(image, script = SERVE) {
       if (applet !== "busybox") symlinkSync("busybox", join(root, "bin", applet));
   });
   const [name, tag] = image.split(":");
-  const config = { Env: ["PATH=/bin", `IMAGE=${image}`], Cmd: ["/bin/sh", "-c", script] };
+  const config = { Env: ["PATH=/bin", `IMAGE=${sameAs}`], Cmd: ["/bin/sh", "-c", script] };
   return push({ repository: `${REGISTRY}/library/${name}`, tag, layers: [busybox], config, plainHttp: true });
 }

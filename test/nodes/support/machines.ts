@@ -9,6 +9,8 @@ import { ROOT, run, succeeds } from "../../support/run.ts";
 
 const HUB = "10.88.0.1";
 export const REGISTRY = `${HUB}:5000`;
+/** Nothing listens here until a test starts it. */
+export const PRIVATE_REGISTRY = `${HUB}:5001`;
 const [PODS, SERVICES] = ["10.89.0.0/16", "10.96.0.0/16"];
 
 const start = (layout, name, ...words) =>
@@ -57,6 +59,7 @@ function nodeFiles(folder, subnet, cgroup, kubeconfig) {
     "hosts/_default/hosts.toml": mirror,
     "hosts/docker.io/hosts.toml": mirror,
     [`hosts/${REGISTRY}/hosts.toml`]: mirror,
+    [`hosts/${PRIVATE_REGISTRY}/hosts.toml`]: mirror.replaceAll(REGISTRY, PRIVATE_REGISTRY),
     "containerd.toml": `version = 2
 root = "${folder}/containerd"
 [plugins."io.containerd.grpc.v1.cri"]

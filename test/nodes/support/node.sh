@@ -21,7 +21,8 @@ else
   for file in cpus mems; do cat "/sys/fs/cgroup/cpuset/cpuset.$file" >"/sys/fs/cgroup/cpuset/$cgroup/cpuset.$file"; done
 fi
 
-containerd --config containerd.toml &>containerd.log &
+# A test may kill it, and systemd would start it again.
+while true; do containerd --config containerd.toml &>>containerd.log || sleep 1; done &
 until [[ -S /run/containerd/containerd.sock ]]; do sleep 0.1; done
 kube-proxy --config proxy.json &>proxy.log &
 kubelet --config kubelet.json --kubeconfig kubeconfig --root-dir "$PWD/kubelet" --cert-dir "$PWD/pki" \

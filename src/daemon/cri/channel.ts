@@ -1,0 +1,114 @@
+/** Unary gRPC calls on a Unix socket. The connection is made again whenever it is lost. */
+import { type ClientHttp2Session, connect, constants, type IncomingHttpHeaders } from "node:http2";
+import { createConnection } from "node:net";
+import { unescape } from "node:querystring";
+import type { Clock } from "../../kube/clock.ts";
+import { RuntimeUnreachable } from "../../workload/agent/runtime.ts";
+import { encode, type Field, Message } from "./protobuf.ts";
+
+export const GRPC = { deadlineExceeded: 4, notFound: 5, unimplemented: 12, unavailable: 14 } as const;
+
+const FRAME_HEADER = 5;
+const LARGEST_REPLY = 16 * 2 ** 20;
+
+/** The runtime's own verdict on a call. */
+export class GrpcError extends Error {
+  constructor(
+    readonly code: number,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+export function hasStatus(error: unknown, code: number): boolean {
+  return error instanceof GrpcError && error.code === code;
+}
+
+export interface CallOptions {
+  /** With no answer by then, the runtime counts as unreachable. */
+  readonly seconds?: number;
+  readonly signal?: AbortSignal;
+  /** Keep only this many bytes of each field of the reply, which may then be of any size. */
+  readonly keep?: number;
+}
+
+function frame(request: readonly Field[]): Buffer {
+  const body = encode(request);
+  const header = Buffer.alloc(FRAME_HEADER);
+  header.writeUInt32BE(body.length, 1);
+  return Buffer.concat([header, body]);
+}
+
+export class Channel {
+  private session?: ClientHttp2Session;
+
+  constructor(
+    readonly socket: string,
+    private readonly clock: Clock,
+  ) {}
+
+  call(path: string, request: readonly Field[], { seconds, signal, keep }: CallOptions): Promise<Message> {
+    return new Promise((resolve, reject) => {
+      signal?.throwIfAborted();
+      const headers = { ":method": "POST", ":path": path, "content-type": "application/grpc", te: "trailers" };
+      const stream = this.open().request(headers);
+      const reply = new Message(keep);
+      let [received, ending]: [number, IncomingHttpHeaders] = [0, {}];
+      const unreachable = (why: string): Error =>
+        new RuntimeUnreachable(`no answer from the container runtime at ${this.socket}: ${why}`);
+      const finish = (error?: Error): void => {
+        stopTimer?.();
+        signal?.removeEventListener("abort", abort);
+        stream.close(constants.NGHTTP2_CANCEL);
+        if (error) reject(error);
+        else resolve(reply);
+      };
+      const abort = (): void => finish(new Error("the call was cancelled"));
+      const stopTimer =
+        seconds === undefined
+          ? undefined
+          : this.clock.after(seconds * 1000, () => finish(unreachable(`silent for ${seconds} s`)));
+      signal?.addEventListener("abort", abort);
+      // A refusal has its status in the first headers, and no trailers.
+      for (const event of ["response", "trailers"])
+        stream.on(event, (fields: IncomingHttpHeaders) => (ending = fields));
+      stream.on("data", (chunk: Buffer) => {
+        try {
+          reply.push(chunk.subarray(Math.max(FRAME_HEADER - received, 0)));
+          received += chunk.length;
+          if (keep === undefined && received > LARGEST_REPLY) throw new Error("it is over 16 MiB");
+        } catch (cause) {
+          finish(new Error(`cannot read the runtime's reply to ${path}`, { cause }));
+        }
+      });
+      stream.on("error", (error: Error) =>
+        finish(unreachable((error.cause instanceof Error ? error.cause : error).message)),
+      );
+      stream.on("close", () => {
+        const code = Number(ending["grpc-status"] ?? GRPC.unavailable);
+        const message = unescape(String(ending["grpc-message"] ?? "the connection was lost"));
+        // containerd serves before it has loaded its containers, and says so with no code of its own.
+        if (code === GRPC.unavailable || message === "server is not initialized yet") finish(unreachable(message));
+        else if (code !== 0) finish(new GrpcError(code, message));
+        else finish(reply.complete ? undefined : unreachable("the reply was cut off"));
+      });
+      stream.end(frame(request));
+    });
+  }
+
+  close(): void {
+    this.session?.destroy();
+  }
+
+  private open(): ClientHttp2Session {
+    if (!this.session || this.session.closed || this.session.destroyed) {
+      // Each call hears of a failure through its own stream.
+      this.session = connect("http://localhost", { createConnection: () => createConnection(this.socket) }).on(
+        "error",
+        () => undefined,
+      );
+    }
+    return this.session;
+  }
+}

@@ -1,0 +1,128 @@
+/** Carries out the node's ContainerRecreateRequests, one at a time for each pod. */
+import { isCompleted, nodeLabel, RESTART_LABEL, type Restart } from "../../../api/restart/schema.ts";
+import { messageOf } from "../../../kube/errors.ts";
+import { compareText } from "../../../kube/json.ts";
+import { isTerminating, keyOf, timestamp } from "../../../kube/meta.ts";
+import type { WholePod } from "../../../kube/types.ts";
+import type { Next, Queue } from "../../../runtime/queue.ts";
+import type { Index } from "../../../runtime/source.ts";
+import { type Agent, type AgentPart, follow, StatusWriter, workQueue } from "../../../workload/agent/agent.ts";
+import { RuntimeUnreachable } from "../../../workload/agent/runtime.ts";
+import { stopContainer } from "../../../workload/agent/stop.ts";
+import { type Attempt, progressOf, type Target } from "./progress.ts";
+
+const COMPONENT = "kruise-daemon-crr";
+const POLL = 1000;
+
+const byPodUid: Index<Restart> = ({ metadata }) => {
+  const uid = metadata.labels?.[RESTART_LABEL.podUid];
+  return uid ? [uid] : [];
+};
+
+function placeInLine({ metadata, status }: Restart): string {
+  const rank = status?.phase === "Recreating" ? 0 : status?.phase === "Pending" ? 1 : 2;
+  return `${rank}${metadata.creationTimestamp}${metadata.name}`;
+}
+
+class Restarter {
+  /** Its keys are pods' UIDs. */
+  readonly queue: Queue;
+  private readonly requests: StatusWriter<Restart>;
+  private readonly attempts = new Map<string, Attempt>();
+
+  constructor(private readonly agent: Agent) {
+    this.queue = workQueue(agent, COMPONENT, (uid) => this.pass(uid));
+    this.requests = new StatusWriter(agent, agent.sources.restarts);
+  }
+
+  private async pass(podUid: string): Promise<Next> {
+    const { cache, sources } = this.agent;
+    const [first, ...queued] = cache
+      .mirror(sources.restarts)
+      .store.find(byPodUid, podUid)
+      .flatMap(({ metadata }) => this.requests.get(keyOf(metadata)) ?? [])
+      .filter((request) => !isCompleted(request) && !isTerminating(request))
+      .sort((a, b) => compareText(placeInLine(a), placeInLine(b)));
+    if (!first) {
+      if (this.attempts.get(podUid)?.outcome) this.attempts.delete(podUid);
+      return {};
+    }
+    const begun = first.status?.phase === "Recreating";
+    const request = begun ? first : await this.requests.write(first, { ...first.status, phase: "Recreating" });
+    for (const each of queued)
+      if (!each.status?.phase) await this.requests.write(each, { ...each.status, phase: "Pending" });
+    const pod = cache
+      .mirror(sources.pods)
+      .store.get(keyOf({ namespace: request.metadata.namespace, name: request.spec.podName }));
+    // If the pod has gone, the manager says so.
+    if (pod?.metadata.uid === podUid && !isTerminating(pod)) await this.advance(request, pod);
+    return { again: POLL };
+  }
+
+  private async advance(request: Restart, pod: WholePod): Promise<void> {
+    const { runtime, host } = this.agent;
+    const { uid } = pod.metadata;
+    const like = request.spec.containers[0]?.statusContext?.containerID ?? "";
+    const completed = (message?: string): object => ({
+      phase: "Completed",
+      completionTime: timestamp(host.clock.now()),
+      message,
+    });
+    if (!runtime.knows(like)) {
+      await this.requests.write(request, {
+        ...request.status,
+        ...completed(`failed to find runtime service for container "${like}"`),
+      });
+      return;
+    }
+    // Read first: a stop that ends during the listing must not be judged by containers from before its end.
+    const attempt = this.attempts.get(uid);
+    const containers = await runtime.containers(uid, like);
+    const { states, stop, ending } = progressOf({ request, pod, containers, attempt, now: host.clock.now() });
+    const status = { ...request.status, containerRecreateStates: states, ...(ending && completed(ending.message)) };
+    await this.requests.write(request, status);
+    // A stop goes on when its request ends, and the next request waits for it.
+    if (attempt && !attempt.outcome) return;
+    this.attempts.delete(uid);
+    if (stop) void this.stop(request, pod, stop, attempt?.id === stop.id && attempt.hookDone);
+  }
+
+  private async stop(
+    request: Restart,
+    pod: WholePod,
+    { name, id, hookDone: recorded }: Target,
+    remembered: boolean,
+  ): Promise<void> {
+    const { uid } = pod.metadata;
+    let hookDone = recorded || remembered;
+    const note = (outcome?: Attempt["outcome"]): void => {
+      this.attempts.set(uid, { id, hookDone, outcome });
+      if (outcome !== "unreachable") this.queue.add(uid);
+    };
+    const afterHook = (): void => {
+      hookDone = true;
+      note();
+    };
+    note();
+    const graceSeconds = request.spec.strategy?.terminationGracePeriodSeconds;
+    const why = `by ContainerRecreateRequest ${request.metadata.name}`;
+    try {
+      await stopContainer(this.agent, { pod, name, id, graceSeconds, component: COMPONENT, why, hookDone, afterHook });
+      note("stopped");
+    } catch (error) {
+      note(error instanceof RuntimeUnreachable ? "unreachable" : { error: messageOf(error) });
+    }
+  }
+}
+
+export const restarter: AgentPart = {
+  reads: ["restarts", "pods"],
+  enabled: () => true,
+  start(agent) {
+    const { queue } = new Restarter(agent);
+    const own = nodeLabel(agent.node);
+    follow(agent, agent.sources.restarts, (request) => {
+      if (request.metadata.labels?.[RESTART_LABEL.node] === own) for (const uid of byPodUid(request)) queue.add(uid);
+    });
+  },
+};

@@ -1,0 +1,143 @@
+/** How far a request has come, judged from the runtime's containers, and which one to stop next. */
+import {
+  GRACE_CONDITION,
+  type Restart,
+  type RestartContainer,
+  type RestartState,
+} from "../../../api/restart/schema.ts";
+import { findCondition } from "../../../kube/conditions.ts";
+import type { WholePod } from "../../../kube/types.ts";
+import type { RuntimeContainer } from "../../../workload/agent/runtime.ts";
+
+/** A stop that this process has begun. */
+export interface Attempt {
+  readonly id: string;
+  readonly hookDone: boolean;
+  readonly outcome?: "stopped" | "unreachable" | { readonly error: string };
+}
+
+export interface Scene {
+  readonly request: Restart;
+  readonly pod: WholePod;
+  readonly containers: ReadonlyMap<string, RuntimeContainer>;
+  readonly attempt?: Attempt;
+  readonly now: number;
+}
+
+export interface Target {
+  readonly name: string;
+  readonly id: string;
+  readonly hookDone: boolean;
+}
+
+export interface Progress {
+  readonly states: readonly RestartState[];
+  /** To be stopped once the states are stored. */
+  readonly stop?: Target;
+  /** Set when the request is over. */
+  readonly ending?: { readonly message?: string };
+}
+
+const STOPPING = /^(stopping|running the preStop hook of) container (\S+)$/;
+
+/** The status names the very container before it is touched. An agent that takes over finishes that stop, and no other. */
+function stopping({ name, id, hookDone }: Target): RestartState {
+  return {
+    name,
+    phase: "Recreating",
+    message: `${hookDone ? "stopping" : "running the preStop hook of"} container ${id}`,
+  };
+}
+
+function targetIn({ name, isKilled, message = "" }: RestartState): Target | undefined {
+  const [, stage, id] = STOPPING.exec(message) ?? [];
+  return id && !isKilled ? { name, id, hookDone: stage === "stopping" } : undefined;
+}
+
+function cannotRestart({ name }: RestartState, { pod, containers }: Scene): boolean {
+  const live = containers.get(name);
+  const policy = pod.spec.containers.find((each) => each.name === name)?.restartPolicy ?? pod.spec.restartPolicy;
+  const finished = pod.status?.phase === "Succeeded" || pod.status?.phase === "Failed";
+  if (!live || live.state !== "exited") return !live && finished;
+  return finished || policy === "Never" || (policy === "OnFailure" && live.exitCode === 0);
+}
+
+/** The state of a container that is not being stopped. */
+function observed(
+  { name, statusContext }: RestartContainer,
+  isKilled: boolean | undefined,
+  scene: Scene,
+): RestartState {
+  const { request, containers, now } = scene;
+  const { forceRecreate, minStartedSeconds = 0 } = request.spec.strategy ?? {};
+  const live = containers.get(name);
+  if (!live)
+    return isKilled
+      ? { name, phase: "Recreating", isKilled }
+      : { name, phase: "Pending", message: "not found container on Node" };
+  const replaced = live.id !== statusContext?.containerID || live.restartCount > statusContext.restartCount;
+  const awaitsStop = !isKilled && (forceRecreate ? live.state === "running" || !replaced : !replaced);
+  if (awaitsStop && live.state !== "exited") return { name, phase: "Pending" };
+  const ready = request.status?.containerStatusSnapshot?.some((each) => each.containerID === live.id && each.ready);
+  const settled = replaced && live.state === "running" && ready && now - live.startedAt > minStartedSeconds * 1000;
+  return { name, phase: settled ? "Succeeded" : "Recreating", isKilled };
+}
+
+/** The state of a container whose stop is on record, and the stop if it has to be made again. */
+function resumed(target: Target, { containers, attempt }: Scene): { state: RestartState; stop?: Target } {
+  const { name, id } = target;
+  const own = attempt?.id === id ? attempt : undefined;
+  const known = { ...target, hookDone: target.hookDone || (own?.hookDone ?? false) };
+  if (own && !own.outcome) return { state: stopping(known) };
+  const live = containers.get(name);
+  if (own?.outcome === "stopped" || live?.id !== id || live.state === "exited")
+    return { state: { name, phase: "Recreating", isKilled: true } };
+  if (typeof own?.outcome === "object")
+    return { state: { name, phase: "Failed", message: `kill container error: ${own.outcome.error}`.slice(0, 1024) } };
+  return { state: stopping(known), stop: known };
+}
+
+function isDrained({ request: { spec, status }, now }: Scene): boolean {
+  const seconds = spec.strategy?.unreadyGracePeriodSeconds;
+  if (seconds === undefined) return true;
+  const since = Date.parse(findCondition(status?.conditions, GRACE_CONDITION)?.lastTransitionTime ?? "");
+  // The timestamp drops the fraction of its second, which must not come out of the grace period.
+  return now >= since + (seconds === 0 ? 0 : seconds + 1) * 1000;
+}
+
+export function progressOf(scene: Scene): Progress {
+  const { request, pod, containers } = scene;
+  const { failurePolicy, orderedRecreate } = request.spec.strategy ?? {};
+  const isFinal = (state: RestartState): boolean => state.phase === "Succeeded" || state.phase === "Failed";
+  const isStranded = (state: RestartState): boolean =>
+    !isFinal(state) && !targetIn(state) && cannotRestart(state, scene);
+  const aborts = (state: RestartState): boolean => state.phase === "Failed" && failurePolicy !== "Ignore";
+  let hasTurn = isDrained(scene);
+  let stop: Target | undefined;
+  const states = request.spec.containers.map((container): RestartState => {
+    const { name } = container;
+    const old = request.status?.containerRecreateStates?.find((each) => each.name === name) ?? {
+      name,
+      phase: "Pending",
+    };
+    const target = targetIn(old);
+    const live = containers.get(name);
+    let state = isFinal(old) ? old : observed(container, old.isKilled, scene);
+    if (target) {
+      const next = resumed(target, scene);
+      [state, stop] = [next.state, stop ?? next.stop];
+    } else if (hasTurn && live && state.phase === "Pending") {
+      const hook = pod.spec.containers.find((each) => each.name === name)?.lifecycle?.preStop;
+      stop = { name, id: live.id, hookDone: false };
+      state = stopping({ ...stop, hookDone: !hook });
+    } else if (hasTurn && state.phase === "Recreating") state = { ...state, isKilled: true };
+    hasTurn &&=
+      !aborts(state) && (isFinal(state) || isStranded(state) || (state.isKilled === true && !orderedRecreate));
+    return state;
+  });
+  if (states.some(aborts)) return { states, ending: {} };
+  if (!states.every((state) => isFinal(state) || isStranded(state))) return { states, stop };
+  const stranded = states.filter(isStranded).map(({ name }) => name);
+  const message = `container ${stranded.join(", ")} has stopped, and the pod's restartPolicy or phase allows no restart`;
+  return { states, ending: { message: stranded.length > 0 ? message : undefined } };
+}

@@ -1,0 +1,59 @@
+import { RESTARTS, restartKind } from "../../api/restart/kind.ts";
+import { isCompleted, type Restart, UNREADY_ACQUIRED } from "../../api/restart/schema.ts";
+import { keyOf } from "../../kube/meta.ts";
+import { NODES, PODS } from "../../kube/resource.ts";
+import { allow, type Controller, type Feature, forObject, on, ownerKeys, READ } from "../../runtime/feature.ts";
+import { underWay } from "../../runtime/removal.ts";
+import { type Index, itself } from "../../runtime/source.ts";
+import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
+import { podSource } from "../../workload/pod.ts";
+import { WEBHOOKS } from "./admission.ts";
+import { planRequest, restartSource } from "./plan.ts";
+import { hasJobSidecars, planTermination } from "./terminator.ts";
+
+const byOpenPod: Index<Restart> = (request) =>
+  isCompleted(request) ? [] : [keyOf({ namespace: request.metadata.namespace, name: request.spec?.podName })];
+
+const requestController: Controller = {
+  name: "containerrecreaterequest-controller",
+  enabled: ({ gates }) => gates.KruiseDaemon,
+  triggers: [
+    on(restartSource, itself),
+    on(podSource, ({ metadata }, view) => view.find(restartSource, byOpenPod, keyOf(metadata)).flatMap(itself)),
+  ],
+  plan: forObject(restartSource, planRequest),
+};
+
+const terminator: Controller = {
+  name: "sidecarterminator-controller",
+  enabled: ({ gates }) => gates.SidecarTerminator,
+  triggers: [
+    on(podSource, (pod) => (hasJobSidecars(pod) ? itself(pod) : [])),
+    on(restartSource, (request) => ownerKeys(PODS, request), { matters: () => false }),
+  ],
+  plan: forObject(podSource, planTermination),
+};
+
+function holdsPod({ metadata, spec }: Restart): string | undefined {
+  return metadata.finalizers?.includes(UNREADY_ACQUIRED) ? `holds pod ${spec.podName} unready` : undefined;
+}
+
+export const restart: Feature = {
+  kinds: [restartKind],
+  controllers: [requestController, terminator],
+  webhooks: WEBHOOKS,
+  optionalGates: ["SidecarTerminator"],
+  removal: {
+    underWay: [underWay(restartSource, holdsPod)],
+    finalizers: [{ resource: RESTARTS, name: UNREADY_ACQUIRED }],
+  },
+  permissions: [
+    ...SPEND_PERMISSIONS,
+    allow(RESTARTS, [...READ, "create", "patch", "delete"]),
+    allow(RESTARTS, ["patch"], "status"),
+    allow(NODES, READ),
+    allow(PODS, [...READ, "patch"]),
+    allow(PODS, ["patch"], "status"),
+    allow(PODS, ["update"], "finalizers"),
+  ],
+};

@@ -1,0 +1,154 @@
+/** The manager's side of a request: deadlines, the pod's readiness and budget, and clean-up. The agent does the rest. */
+import { GATE_CONDITION } from "../../api/keys.ts";
+import { RESTARTS } from "../../api/restart/kind.ts";
+import {
+  GRACE_CONDITION,
+  graceCondition,
+  isCompleted,
+  RESTART_LABEL,
+  type Restart,
+  type RestartStatus,
+  UNREADY_ACQUIRED,
+} from "../../api/restart/schema.ts";
+import { findCondition } from "../../kube/conditions.ts";
+import { entry, isTerminating, keyOf, timestamp } from "../../kube/meta.ts";
+import { PODS } from "../../kube/resource.ts";
+import type { WholePod } from "../../kube/types.ts";
+import type { PlanContext } from "../../runtime/feature.ts";
+import { keepFinalizer } from "../../runtime/finalizer.ts";
+import { type Action, earliest, type Plan, patch, type Wait } from "../../runtime/plan.ts";
+import { source } from "../../runtime/source.ts";
+import { readLive, type View } from "../../runtime/view.ts";
+import { budgetClaim, guards, maySpend } from "../../workload/budget/claim.ts";
+import { budgetOf } from "../../workload/budget/coverage.ts";
+import { planExpiry } from "../../workload/expiry.ts";
+import { type Pod, patchPod, slimPod } from "../../workload/pod.ts";
+import { changeHolders, type Holder } from "../../workload/readiness.ts";
+
+const AGENT_PATIENCE = 60_000;
+/** Well within the life of a budget's entry. */
+const RENEWAL = 3000;
+
+export const restartSource = source(RESTARTS);
+
+function holderOf({ metadata }: Restart): Holder {
+  return { userAgent: "ContainerRecreateRequest", key: keyOf(metadata) };
+}
+
+/** From the server: the cache has no container IDs, and a pod that it lacks may only be new. */
+function podOf({ metadata, spec }: Restart, view: View): WholePod | undefined {
+  const pod = spec?.podName ? readLive(view, PODS, { namespace: metadata.namespace, name: spec.podName }) : undefined;
+  return pod && pod.metadata.uid === metadata.labels?.[RESTART_LABEL.podUid] && !isTerminating(pod) ? pod : undefined;
+}
+
+function changeHold(pod: Pod, request: Restart, hold: boolean, now: number): Action[] {
+  const holder = holderOf(request);
+  const body = changeHolders(pod, hold ? { add: holder } : { drop: [holder] }, now);
+  const [what, state] = hold
+    ? ["take out of service pod", "is about to restart containers"]
+    : ["return to service pod", "has ended"];
+  const reason = `request ${request.metadata.name} ${state}`;
+  return body ? [{ what, subject: pod.metadata.name, reason, writes: [patchPod(pod, body, "version", "status")] }] : [];
+}
+
+function planEnded(request: Restart, { view, now }: PlanContext): Plan {
+  const { name, finalizers, labels } = request.metadata;
+  if (finalizers?.includes(UNREADY_ACQUIRED)) {
+    const pod = podOf(request, view);
+    const release = pod ? changeHold(slimPod(pod), request, false, now) : [];
+    return { actions: release.length > 0 ? release : keepFinalizer(RESTARTS, request, UNREADY_ACQUIRED, false) };
+  }
+  if (labels?.[RESTART_LABEL.active] !== undefined && !isTerminating(request)) {
+    const writes = [patch(RESTARTS, request, { metadata: { labels: { [RESTART_LABEL.active]: null } } })];
+    return { actions: [{ what: "retire request", subject: name, reason: "it has ended", writes }] };
+  }
+  return planExpiry(RESTARTS, request, request.spec?.ttlSecondsAfterFinished, now);
+}
+
+function snapshotOf({ metadata, spec, status }: Restart, pod: WholePod): RestartStatus["containerStatusSnapshot"] {
+  const snapshot = spec.containers.flatMap(({ name, statusContext }) => {
+    const found = pod.status?.containerStatuses?.find((each) => each.name === name);
+    const startedAt = found?.state?.running?.startedAt;
+    if (!found || !startedAt) return [];
+    // Another ID is a new container, whatever the node's clock says.
+    const isNew =
+      found.containerID !== statusContext?.containerID ||
+      Date.parse(startedAt) >= Date.parse(metadata.creationTimestamp);
+    return isNew
+      ? [{ name, ready: found.ready, restartCount: found.restartCount, containerID: found.containerID }]
+      : [];
+  });
+  return snapshot.length > 0 ? snapshot : status?.containerStatusSnapshot;
+}
+
+/** The finalizer comes before the hold, and the hold before the grace period. Empty once all are in place. */
+function stepsToUnready(request: Restart, pod: Pod, now: number): Action[] {
+  if (!pod.spec.readinessGates.includes(GATE_CONDITION.podReady)) return [];
+  const protection = keepFinalizer(RESTARTS, request, UNREADY_ACQUIRED, true);
+  return protection.length > 0 ? protection : changeHold(pod, request, true, now);
+}
+
+/** A pod can stay ready through a long hook or wait, and its entry in the budget would expire meanwhile. */
+function holdBudget(request: Restart, pod: Pod, { view, gates, now }: PlanContext): Pick<Plan, "actions" | "wakeAt"> {
+  const disruption = { pod, operation: "UPDATE" } as const;
+  const budget = maySpend(disruption, gates) ? budgetOf(view, pod) : undefined;
+  if (!budget || !guards(budget, disruption, gates) || budget.status?.desiredAvailable === 0) return {};
+  const subject = pod.metadata.name;
+  const enteredAt = Date.parse(entry(budget.status?.unavailablePods, subject) ?? "");
+  const hasRoom = (budget.status?.unavailableAllowed ?? 0) > 0;
+  const claim = budgetClaim(budget, disruption, "kruise-manager");
+  const due = Number.isNaN(enteredAt) ? hasRoom : now >= enteredAt + RENEWAL;
+  const reason = `request ${request.metadata.name} is not done with it`;
+  const actions = due ? [{ what: "keep in its budget pod", subject, reason, claims: [claim], writes: [] }] : [];
+  return { actions, wakeAt: now + RENEWAL };
+}
+
+function waitOf({ spec, status }: Restart, pod: Pod): Wait {
+  const { nodeName } = pod.spec;
+  if (!status?.phase)
+    return {
+      reason: "AwaitingNodeAgent",
+      subject: nodeName,
+      message: `the node agent on ${nodeName} has not taken up the request`,
+    };
+  const subject = spec.podName;
+  if (status.phase === "Pending")
+    return { reason: "Queued", subject, message: `pod ${subject} has an earlier request` };
+  const open = status.containerRecreateStates?.filter(({ phase }) => phase === "Pending" || phase === "Recreating");
+  const names = (open ?? spec.containers).map(({ name }) => name).join(", ");
+  return {
+    reason: "Restarting",
+    subject,
+    message: `container ${names} of pod ${subject} has not restarted and become ready`,
+  };
+}
+
+export function planRequest(request: Restart, context: PlanContext): Plan {
+  if (isCompleted(request) || isTerminating(request)) return planEnded(request, context);
+  const { view, now } = context;
+  const { metadata, spec, status } = request;
+  const end = (message: string): Plan => ({
+    status: { ...status, phase: "Completed", completionTime: timestamp(now), message },
+  });
+  const whole = podOf(request, view);
+  if (!whole) return end("pod has gone");
+  const created = Date.parse(metadata.creationTimestamp);
+  const silentUntil = status?.phase ? undefined : created + AGENT_PATIENCE;
+  const deadline = spec.activeDeadlineSeconds === undefined ? undefined : created + spec.activeDeadlineSeconds * 1000;
+  if (silentUntil !== undefined && now >= silentUntil) return end("daemon has not responded for a long time");
+  if (deadline !== undefined && now >= deadline) return end("recreating has exceeded the activeDeadlineSeconds");
+  const pod = slimPod(whole);
+  const { actions = [], wakeAt } = holdBudget(request, pod, context);
+  const waiting = { actions, waits: [waitOf(request, pod)], wakeAt: earliest([silentUntil, deadline, wakeAt]) };
+  if (status?.phase !== "Recreating") return waiting;
+  const drains =
+    spec.strategy?.unreadyGracePeriodSeconds !== undefined && !findCondition(status.conditions, GRACE_CONDITION);
+  const steps = drains ? stepsToUnready(request, pod, now) : [];
+  const conditions =
+    drains && steps.length === 0 ? [...(status.conditions ?? []), graceCondition(timestamp(now))] : status.conditions;
+  return {
+    ...waiting,
+    actions: [...actions, ...steps],
+    status: { ...status, conditions, containerStatusSnapshot: snapshotOf(request, whole) },
+  };
+}

@@ -1,0 +1,96 @@
+/** Ends a job's sidecars once its main containers are done. */
+import { RESTARTS } from "../../api/restart/kind.ts";
+import { SIDECAR_TERMINATED } from "../../api/restart/schema.ts";
+import { findCondition } from "../../kube/conditions.ts";
+import { controllerReference, isTerminating, timestamp } from "../../kube/meta.ts";
+import { PODS } from "../../kube/resource.ts";
+import type { PlanContext } from "../../runtime/feature.ts";
+import { type Action, create, type Plan } from "../../runtime/plan.ts";
+import type { View } from "../../runtime/view.ts";
+import { isVirtual } from "../../workload/node-agent.ts";
+import { containerStatus, type Pod, type PodContainer, patchPod } from "../../workload/pod.ts";
+import { nodeSource } from "../../workload/sources.ts";
+import { restartSource } from "./plan.ts";
+
+const events = { done: "SidecarTerminator", failed: "FailedSidecarTerminator" };
+const reason = "the pod's main containers have ended";
+
+export function hasJobSidecars({ spec }: Pod): boolean {
+  return spec.restartPolicy !== "Always" && spec.containers.some(({ jobSidecar }) => jobSidecar);
+}
+
+function namesOf(containers: readonly PodContainer[]): string[] {
+  return containers.map(({ name }) => name);
+}
+
+/** A pod's sidecars can need two requests: first the ordinary ones, then those whose exit code is ignored. */
+function requestStop(pod: Pod, sidecars: readonly PodContainer[], view: View): Plan {
+  const { namespace, uid } = pod.metadata;
+  const names = namesOf(sidecars);
+  const [first, second] = [`sidecar-termination-${uid}`, `sidecar-termination-${uid}-rest`];
+  const earlier = [first, second].flatMap((name) => view.get(restartSource, { namespace, name }) ?? []);
+  const asked = earlier.find(({ spec }) => spec.containers.some(({ name }) => names.includes(name)))?.metadata.name;
+  if (asked) {
+    const message = `request ${asked} has not ended container ${names.join(", ")}`;
+    return { waits: [{ reason: "StoppingSidecars", subject: asked, message, passive: true }] };
+  }
+  const name = earlier.some(({ metadata }) => metadata.name === first) ? second : first;
+  const request = {
+    metadata: { namespace, name, ownerReferences: [controllerReference(PODS, pod)] },
+    spec: {
+      podName: pod.metadata.name,
+      containers: names.map((each) => ({ name: each })),
+      strategy: { forceRecreate: true, failurePolicy: "Ignore" },
+    },
+  };
+  return {
+    actions: [
+      { what: "stop sidecars", subject: names.join(", "), reason, writes: [create(RESTARTS, request)], events },
+    ],
+  };
+}
+
+function swapImages(pod: Pod, sidecars: readonly PodContainer[]): Action[] {
+  const containers = sidecars.flatMap(({ name, image, jobSidecar }) =>
+    jobSidecar?.image && jobSidecar.image !== image ? [{ name, image: jobSidecar.image }] : [],
+  );
+  const writes = [patchPod(pod, { spec: { containers } }, "version")];
+  const subject = namesOf(containers).join(", ");
+  return containers.length > 0
+    ? [{ what: "give an image that exits to sidecars", subject, reason, writes, events }]
+    : [];
+}
+
+function decidePhase(pod: Pod, succeeded: boolean, now: number): Action {
+  const phase = succeeded ? "Succeeded" : "Failed";
+  const conditions = [{ type: SIDECAR_TERMINATED, status: "True", lastTransitionTime: timestamp(now) }];
+  const writes = [patchPod(pod, { status: { phase, conditions } }, "version", "status")];
+  return { what: `mark as ${phase} pod`, subject: pod.metadata.name, reason, writes };
+}
+
+export function planTermination(pod: Pod, { view, now }: PlanContext): Plan {
+  const { containers, restartPolicy, nodeName } = pod.spec;
+  const exitOf = ({ name }: PodContainer): number | undefined => containerStatus(pod, name)?.exitCode;
+  const isDone = (each: PodContainer): boolean =>
+    restartPolicy === "Never" ? exitOf(each) !== undefined : exitOf(each) === 0;
+  const main = containers.filter(({ jobSidecar }) => !jobSidecar);
+  const reported = containers.every(({ name }) => containerStatus(pod, name));
+  if (!hasJobSidecars(pod) || isTerminating(pod) || pod.status.phase === "Pending" || !reported) return {};
+  if (main.length === 0 || !main.every(isDone)) return {};
+  const running = containers.filter((each) => each.jobSidecar && exitOf(each) === undefined);
+  if (isVirtual(view.get(nodeSource, { name: nodeName }))) return { actions: swapImages(pod, running) };
+  const stoppable = running.filter(({ jobSidecar }) => jobSidecar?.stop);
+  const ordinary = stoppable.filter(({ jobSidecar }) => !jobSidecar?.ignoreExit);
+  if (stoppable.length === 0) return {};
+  if (ordinary.length > 0) return requestStop(pod, ordinary, view);
+  if (findCondition(pod.status.conditions, SIDECAR_TERMINATED)) return requestStop(pod, stoppable, view);
+  return {
+    actions: [
+      decidePhase(
+        pod,
+        main.every((each) => exitOf(each) === 0),
+        now,
+      ),
+    ],
+  };
+}
