@@ -14,6 +14,7 @@ export const LABEL = {
   namespaceName: "kubernetes.io/metadata.name",
   instanceId: "apps.kruise.io/cloneset-instance-id",
   podName: "statefulset.kubernetes.io/pod-name",
+  templateGeneration: "pod-template-generation",
   podIndex: "apps.kubernetes.io/pod-index",
   broadcastJob: "broadcastjob-name",
   broadcastJobUid: "broadcastjob-controller-uid",
@@ -72,6 +73,7 @@ export const ANNOTATION = {
   expandedBy: "apps.kruise.io/owned-by-asts",
   /** On a StatefulSet read in v1alpha1: the parts of its spec that only v1beta1 has, as JSON. */
   v1beta1Fields: "trimtab.io/v1beta1-fields",
+  templateGeneration: "deprecated.daemonset.template.generation",
   progressiveCreation: "daemonset.kruise.io/progressive-create-pod",
   /** On a DaemonSet's pod: `<the set's generation>/<how many pods failed on the node before this one>`. */
   earlierFailures: "trimtab.io/earlier-failures",
@@ -120,4 +122,9 @@ export const INJECTED_VARIABLE = "IS_INJECTED";
 export const SIDECAR_VERSION = {
   own: "version.sidecarset.kruise.io/",
   partner: "versionalt.sidecarset.kruise.io/",
+} as const;
+
+export const FINALIZER = {
+  /** On a cron job's child, until its run is in the cron job's status. */
+  unrecordedRun: "trimtab.io/unrecorded-run",
 } as const;

@@ -1,4 +1,5 @@
 import { cloneSetViewer } from "../features/cloneset/overview.ts";
+import { daemonSetViewer } from "../features/daemonset/overview.ts";
 import { rolloutViewer } from "../features/rollout/overview.ts";
 import { sidecarSetViewer } from "../features/sidecarset/overview.ts";
 import { statefulSetViewer } from "../features/statefulset/overview.ts";
@@ -14,6 +15,7 @@ import { painter } from "./terminal.ts";
 const VIEWERS: readonly Viewer[] = [
   cloneSetViewer,
   statefulSetViewer,
+  daemonSetViewer,
   sidecarSetViewer,
   rolloutViewer,
   workloadSpreadViewer,

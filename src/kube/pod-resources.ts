@@ -1,3 +1,4 @@
+import { entry } from "./meta.ts";
 import { parseQuantity, sameQuantity } from "./quantity.ts";
 import type { PodSpec, Resources, StringMap } from "./types.ts";
 
@@ -26,4 +27,24 @@ export function sameComputeResources(a: Resources | undefined, b: Resources | un
     (name) =>
       sameQuantity(a?.requests?.[name], b?.requests?.[name]) && sameQuantity(a?.limits?.[name], b?.limits?.[name]),
   );
+}
+
+/** What the scheduler sets aside for a pod, in billionths by resource. */
+export function podRequests({ containers, initContainers, overhead, resources }: PodSpec): Map<string, bigint> {
+  const inits = initContainers ?? [];
+  const asked = (of: Resources | undefined): StringMap => effectiveResources(of).requests;
+  const names = [...containers, ...inits, { resources }].flatMap((each) => Object.keys(asked(each.resources)));
+  const total = (name: string): bigint => {
+    const amount = (map: StringMap | undefined): bigint => parseQuantity(entry(map, name) ?? "0")?.nanos ?? 0n;
+    let [sidecars, peak] = [0n, 0n];
+    // An init container runs beside the sidecars that started before it.
+    for (const init of inits) {
+      const during = sidecars + amount(asked(init.resources));
+      if (during > peak) peak = during;
+      if (init.restartPolicy === "Always") sidecars = during;
+    }
+    const running = containers.reduce((sum, each) => sum + amount(asked(each.resources)), sidecars);
+    return (amount(resources?.requests) || (running > peak ? running : peak)) + amount(overhead);
+  };
+  return new Map([...new Set([...names, ...Object.keys(overhead ?? {})])].map((name) => [name, total(name)]));
 }

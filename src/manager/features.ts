@@ -1,5 +1,8 @@
+import { broadcastJob } from "../features/broadcast-job/feature.ts";
 import { budget } from "../features/budget/feature.ts";
 import { cloneSet } from "../features/cloneset/feature.ts";
+import { cronJob } from "../features/cron-job/feature.ts";
+import { daemonSet } from "../features/daemonset/feature.ts";
 import { deletionProtection } from "../features/deletion-protection/feature.ts";
 import { flowControl } from "../features/flow-control/feature.ts";
 import { generatedBudgets } from "../features/generated-budgets/feature.ts";
@@ -21,6 +24,9 @@ import { scopedAdmission } from "./scoped-webhooks.ts";
 export const FEATURES: readonly Feature[] = [
   cloneSet,
   statefulSet,
+  daemonSet,
+  broadcastJob,
+  cronJob,
   sidecarSet,
   images,
   probes,

@@ -4,8 +4,7 @@ const WORKERS = `cloneset statefulset daemonset sidecarset uniteddeployment work
 
 const OTHERS = `logtostderr logging-format enable-pprof pprof-addr leader-election-resource-lock sync-period
   controller-cache-sync-timeout expectation-timeout rate-limiter-base-delay rate-limiter-max-delay rate-limiter-qps
-  rate-limiter-bucket-size disable-no-deepcopy allow-privileged assign-pods-by-scheduler assign-bcj-pods-by-scheduler
-  protection-log-path`;
+  rate-limiter-bucket-size disable-no-deepcopy allow-privileged protection-log-path`;
 
 /** OpenKruise's flags that are accepted and have no effect, unless a feature declares one of the same name. */
 export const INERT_FLAGS: readonly string[] = [

@@ -17,14 +17,14 @@ import type { Index, Source } from "../runtime/source.ts";
 import { askOne, readLive, type View } from "../runtime/view.ts";
 import { type Pod, podSource } from "./pod.ts";
 import { replicaSetSource } from "./replica-set.ts";
-import { advancedStatefulSetSource, cloneSetSource } from "./sources.ts";
+import { advancedDaemonSetSource, advancedStatefulSetSource, cloneSetSource } from "./sources.ts";
 
 export interface Strategy {
   readonly type?: string;
   readonly rollingUpdate?: { readonly maxUnavailable?: IntOrPercent };
 }
 
-/** What the kinds with `spec.replicas` have in common. */
+/** What the kinds that keep a number of pods have in common. */
 export interface Replicated extends KubeObject {
   readonly spec?: {
     readonly replicas?: number;
@@ -33,6 +33,12 @@ export interface Replicated extends KubeObject {
     readonly strategy?: Strategy;
     readonly updateStrategy?: Strategy;
   };
+  readonly status?: object & { readonly desiredNumberScheduled?: number };
+}
+
+/** How many pods the workload should have. A DaemonSet has that in its status. */
+export function replicasOf({ spec, status }: Replicated): number {
+  return spec?.replicas ?? status?.desiredNumberScheduled ?? 1;
 }
 
 function slim({ metadata, spec = {} }: Replicated): Replicated {
@@ -64,6 +70,7 @@ export const statefulSetSource = slimSource(STATEFUL_SETS);
 export const REPLICATED_SOURCES: readonly Source<Replicated>[] = [
   cloneSetSource,
   advancedStatefulSetSource,
+  advancedDaemonSetSource,
   deploymentSource,
   replicaSetSource,
   statefulSetSource,
@@ -165,7 +172,7 @@ export function lookUp(view: View, namespace: string | undefined, reference: Ref
   const object = source && view.get(source, { namespace, name: reference.name });
   if (source && (!object || isTerminating(object))) return undefined;
   const found = object
-    ? { uid: object.metadata.uid, replicas: object.spec?.replicas ?? 1, controller: controllerOf(object) }
+    ? { uid: object.metadata.uid, replicas: replicasOf(object), controller: controllerOf(object) }
     : throughScale(view, namespace, reference);
   return isSame(found?.uid, reference.uid) ? found : undefined;
 }

@@ -1,7 +1,9 @@
 /** Watches of kinds that several features share. */
 
+import { BROADCAST_JOBS } from "../api/broadcast-job/kind.ts";
 import { CLONESETS } from "../api/cloneset/kind.ts";
-import { IMAGE_PULL_JOBS } from "../api/images/kind.ts";
+import { ADVANCED_DAEMON_SETS } from "../api/daemonset/kind.ts";
+import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS } from "../api/images/kind.ts";
 import { ADVANCED_STATEFUL_SETS } from "../api/statefulset/kind.ts";
 import { WORKLOAD_SPREADS } from "../api/workload-spread/kind.ts";
 import { findCondition } from "../kube/conditions.ts";
@@ -30,7 +32,10 @@ function slimClaim(claim: Claim): Claim {
 
 export const cloneSetSource = source(CLONESETS);
 export const imagePullJobSource = source(IMAGE_PULL_JOBS);
+export const imageListPullJobSource = source(IMAGE_LIST_PULL_JOBS);
 export const advancedStatefulSetSource = source(ADVANCED_STATEFUL_SETS);
+export const advancedDaemonSetSource = source(ADVANCED_DAEMON_SETS);
+export const broadcastJobSource = source(BROADCAST_JOBS);
 export const spreadSource = source(WORKLOAD_SPREADS);
 export const revisionSource = source(REVISIONS);
 export const claimSource: Source<Claim> = { resource: CLAIMS, slimmer: () => slimClaim };

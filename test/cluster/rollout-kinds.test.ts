@@ -1,8 +1,11 @@
 import { expect } from "vitest";
 import { CLONESETS } from "../../src/api/cloneset/kind.ts";
+import { ADVANCED_DAEMON_SETS } from "../../src/api/daemonset/kind.ts";
 import { BATCH_RELEASES } from "../../src/api/rollout/batch-release.ts";
 import { ROLLOUTS } from "../../src/api/rollout/kind.ts";
+import { ADVANCED_STATEFUL_SETS } from "../../src/api/statefulset/kind.ts";
 import { DAEMON_SETS, DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS } from "../../src/kube/resource.ts";
+import { daemonSet, statefulSet } from "../support/advanced.ts";
 import { cloneSet } from "../support/cloneset.ts";
 import { clusterTest, eventually, fewestReady } from "../support/cluster.ts";
 import {
@@ -33,6 +36,8 @@ const KINDS = {
   CloneSet: [CLONESETS, cloneSet()],
   StatefulSet: [STATEFUL_SETS, native("StatefulSet", { replicas: 3, serviceName: "web" })],
   DaemonSet: [DAEMON_SETS, native("DaemonSet", {})],
+  "Advanced StatefulSet": [ADVANCED_STATEFUL_SETS, statefulSet()],
+  "Advanced DaemonSet": [ADVANCED_DAEMON_SETS, daemonSet({ rolling: { paused: false } })],
   "Recreate Deployment": [DEPLOYMENTS, deployment({ replicas: 3, strategy: { type: "Recreate" } })],
 };
 const cli = (ns, ...args) => trimtab(["rollout", ...args, `--kubeconfig=${ns.layout.kubeconfig}`, "-n", ns.name]);
@@ -66,7 +71,7 @@ test.for(Object.keys(KINDS))(
   },
 );
 
-test.for(["CloneSet", "StatefulSet"])(
+test.for(["CloneSet", "StatefulSet", "Advanced StatefulSet"])(
   "a %s is rolled back at once, even while the Rollout is paused",
   async (kind, { ns }) => {
     const [resource, workload] = KINDS[kind];
@@ -82,24 +87,27 @@ test.for(["CloneSet", "StatefulSet"])(
   },
 );
 
-test.for(["CloneSet", "StatefulSet"])("a %s can be rolled back in batches", async (kind, { ns }) => {
-  const [resource, workload] = KINDS[kind];
-  await staged(ns, ["50%", "100%"], workload, resource);
-  await ns.patch(ROLLOUTS, "web", { metadata: { annotations: { "rollouts.kruise.io/rollback-in-batch": "true" } } });
-  await deploy(ns, "v2", resource);
-  await pausedAt(ns, 1);
-  await deploy(ns, "v1", resource);
-  await rolloutReaches(ns, {
-    currentStepState: "StepPaused",
-    canaryStatus: { observedRolloutID: expect.stringMatching(/^rollback-/) },
-  });
-  await podsAre(ns, { v1: 2, v2: 1 });
-  expect((await ns.get(BATCH_RELEASES, "web")).status.canaryStatus.noNeedUpdateReplicas).toBe(1);
-  expect(await ns.pods("rollouts.kruise.io/no-need-update")).toHaveLength(1);
-  await approve(ns, 1);
-  await outcome(ns, resource);
-  await podsAre(ns, { v1: 3 });
-});
+test.for(["CloneSet", "StatefulSet", "Advanced StatefulSet"])(
+  "a %s can be rolled back in batches",
+  async (kind, { ns }) => {
+    const [resource, workload] = KINDS[kind];
+    await staged(ns, ["50%", "100%"], workload, resource);
+    await ns.patch(ROLLOUTS, "web", { metadata: { annotations: { "rollouts.kruise.io/rollback-in-batch": "true" } } });
+    await deploy(ns, "v2", resource);
+    await pausedAt(ns, 1);
+    await deploy(ns, "v1", resource);
+    await rolloutReaches(ns, {
+      currentStepState: "StepPaused",
+      canaryStatus: { observedRolloutID: expect.stringMatching(/^rollback-/) },
+    });
+    await podsAre(ns, { v1: 2, v2: 1 });
+    expect((await ns.get(BATCH_RELEASES, "web")).status.canaryStatus.noNeedUpdateReplicas).toBe(1);
+    expect(await ns.pods("rollouts.kruise.io/no-need-update")).toHaveLength(1);
+    await approve(ns, 1);
+    await outcome(ns, resource);
+    await podsAre(ns, { v1: 3 });
+  },
+);
 
 test("a BatchRelease works without a Rollout", async ({ ns }) => {
   await ns.create(CLONESETS, cloneSet({ rolling: { partition: "100%" } }));

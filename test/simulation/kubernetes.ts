@@ -1,5 +1,7 @@
 /** The rest of Kubernetes: scheduler, kubelets and garbage collector. They act on the store, after random delays. */
+
 import { jsonCopy, jsonEqual } from "../../src/kube/json.ts";
+import { pinnedNode } from "../../src/kube/node-fit.ts";
 import { CONFIG_MAPS, NODES, PODS } from "../../src/kube/resource.ts";
 import { runPod } from "../../src/sandbox/nodes/kubelet.ts";
 import { nodeManifests } from "../../src/sandbox/nodes/manifests.ts";
@@ -14,12 +16,9 @@ function kubelet(world, pod) {
     return { again: 10_000 };
   }
   if (!pod.spec.nodeName) {
-    return store.write(
-      PODS,
-      pod,
-      { ...pod, spec: { ...pod.spec, nodeName: dice.pick(store.list(NODES)).metadata.name } },
-      "scheduler",
-    );
+    const nodeName = pinnedNode(pod.spec) ?? dice.pick(store.list(NODES)).metadata.name;
+    if (!store.get(NODES, { name: nodeName })) return { again: 5000 };
+    return store.write(PODS, pod, { ...pod, spec: { ...pod.spec, nodeName } }, "scheduler");
   }
   const { status, wakeAt, release } = runPod(pod, {
     now: clock.now(),

@@ -1,8 +1,11 @@
 import { cloneSetScenario } from "./scenarios/cloneset.ts";
+import { daemonSetScenario } from "./scenarios/daemonset.ts";
+import { broadcastJobScenario, cronJobScenario } from "./scenarios/jobs.ts";
 import { meshScenario } from "./scenarios/mesh.ts";
 import { budgetScenario, flowControlScenario } from "./scenarios/protection.ts";
 import { rolloutScenario } from "./scenarios/rollout.ts";
 import { sharedBudgetScenario, sidecarSetScenario } from "./scenarios/sidecarset.ts";
+import { statefulSetScenario } from "./scenarios/statefulset.ts";
 import { unitedDeploymentScenario } from "./scenarios/united-deployment.ts";
 import { workloadSpreadScenario } from "./scenarios/workload-spread.ts";
 
@@ -12,6 +15,10 @@ import { workloadSpreadScenario } from "./scenarios/workload-spread.ts";
  */
 export const SCENARIOS = [
   cloneSetScenario,
+  statefulSetScenario,
+  daemonSetScenario,
+  broadcastJobScenario,
+  cronJobScenario,
   budgetScenario,
   flowControlScenario,
   sidecarSetScenario,

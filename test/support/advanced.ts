@@ -1,6 +1,8 @@
 /** The Advanced workloads, in cluster tests. */
+
 import { expect } from "vitest";
 import { ADVANCED_STATEFUL_SETS } from "../../src/api/statefulset/kind.ts";
+import { NODES } from "../../src/kube/resource.ts";
 import { eventually } from "./cluster.ts";
 
 export const IN_PLACE_GATE = { conditionType: "InPlaceUpdateReady" };
@@ -21,6 +23,43 @@ function manifest(kind, { name = "web", metadata, rolling, container, labels, po
 /** Named `web`. `rolling`, `container`, `labels` and `pod` are merged into those parts; the rest into the spec. */
 export const statefulSet = (options) => manifest("StatefulSet", { replicas: 3, serviceName: "web", ...options });
 
+export const daemonSet = (options) => manifest("DaemonSet", { ...options });
+
+/** Named `web`. Its pods end at once, unless `container` says otherwise. */
+export function broadcastJob({ name = "web", container, pod, ...spec } = {}) {
+  const containers = [{ name: "app", image: "web:v1", command: ["sleep", "0"], ...container }];
+  const template = { spec: { restartPolicy: "Never", containers, ...pod } };
+  return {
+    apiVersion: "apps.kruise.io/v1beta1",
+    kind: "BroadcastJob",
+    metadata: { name },
+    spec: { template, ...spec },
+  };
+}
+
+export function cronJob({ name = "web", ...spec } = {}) {
+  const template = { jobTemplate: { spec: broadcastJob().spec } };
+  return {
+    apiVersion: "apps.kruise.io/v1beta1",
+    kind: "AdvancedCronJob",
+    metadata: { name },
+    spec: { schedule: "*/10 * * * *", template, ...spec },
+  };
+}
+
+/** Nodes that only this namespace selects, so that they can join and leave in a shared sandbox. */
+export function nodePool(ns) {
+  const mark =
+    (value) =>
+    (...numbers) =>
+      Promise.all(
+        numbers.map((n) =>
+          ns.client.patch(NODES, { name: `node-${n}` }, { metadata: { labels: { [ns.name]: value } } }),
+        ),
+      );
+  return { pod: { nodeSelector: { [ns.name]: "true" } }, join: mark("true"), leave: mark(null) };
+}
+
 export const claimTemplate = (storage = "1Gi", spec = {}) => ({
   metadata: { name: "data" },
   spec: { accessModes: ["ReadWriteOnce"], resources: { requests: { storage } }, ...spec },
@@ -32,7 +71,9 @@ export function handle(ns, resource, name = "web") {
   const reaches = (expected) =>
     eventually(async () => {
       const object = await ns.get(resource, name);
-      expect(object.status).toMatchObject({ observedGeneration: object.metadata.generation, ...expected });
+      // Jobs have no observedGeneration.
+      const caughtUp = resource.kind.endsWith("Set") && { observedGeneration: object.metadata.generation };
+      expect(object.status).toMatchObject({ ...caughtUp, ...expected });
       return object;
     });
   return {

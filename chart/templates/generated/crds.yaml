@@ -1690,6 +1690,1474 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: daemonsets.apps.kruise.io
+  annotations:
+    helm.sh/resource-policy: keep
+    {{- with include "trimtab.caAnnotations" $ }}{{ nindent 4 . }}{{ end }}
+spec:
+  group: apps.kruise.io
+  scope: Namespaced
+  names:
+    kind: DaemonSet
+    listKind: DaemonSetList
+    plural: daemonsets
+    singular: daemonset
+    shortNames:
+      - daemon
+      - ads
+  conversion:
+    strategy: Webhook
+    webhook:
+      clientConfig:
+        service:
+          namespace: {{ .Values.installation.namespace | quote }}
+          name: kruise-webhook-service
+          path: /convert
+          port: 443
+      conversionReviewVersions:
+        - v1
+        - v1beta1
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: false
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: An Advanced DaemonSet runs one pod on each node, and can update them in place, in stages or on chosen nodes.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always DaemonSet.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - selector
+                - template
+              properties:
+                selector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present, with these values.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - operator
+                        properties:
+                          key:
+                            type: string
+                            description: The label's key.
+                          operator:
+                            type: string
+                            description: In, NotIn, Exists or DoesNotExist.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        description: One requirement on a label.
+                      description: Requirements that must all hold.
+                  description: The set's pods. It must match the template's labels, and cannot be changed.
+                  x-kubernetes-map-type: atomic
+                template:
+                  type: object
+                  description: The pod to run on each node. Changing it makes a new revision and starts an update. Its fields are those of `kubectl explain podtemplate.template`.
+                  x-kubernetes-preserve-unknown-fields: true
+                updateStrategy:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: RollingUpdate (the default), or OnDelete to update only pods that someone deletes.
+                    rollingUpdate:
+                      type: object
+                      properties:
+                        rollingUpdateType:
+                          type: string
+                          description: Standard (the default) recreates pods. InPlaceIfPossible changes them where they run, and needs maxSurge 0.
+                        maxUnavailable:
+                          anyOf:
+                            - type: integer
+                            - type: string
+                          x-kubernetes-int-or-string: true
+                          description: How many nodes may be without an available pod. A percentage rounds up. Default 1, unless maxSurge is set.
+                        maxSurge:
+                          anyOf:
+                            - type: integer
+                            - type: string
+                          x-kubernetes-int-or-string: true
+                          description: How many nodes may start a new pod beside the old one. A percentage rounds up. Not together with maxUnavailable.
+                        partition:
+                          anyOf:
+                            - type: integer
+                            - type: string
+                          x-kubernetes-int-or-string: true
+                          description: How many nodes keep their old pod. A percentage rounds down. Default 0.
+                        selector:
+                          type: object
+                          properties:
+                            matchLabels:
+                              type: object
+                              additionalProperties:
+                                type: string
+                              description: Labels that must all be present, with these values.
+                            matchExpressions:
+                              type: array
+                              items:
+                                type: object
+                                required:
+                                  - key
+                                  - operator
+                                properties:
+                                  key:
+                                    type: string
+                                    description: The label's key.
+                                  operator:
+                                    type: string
+                                    description: In, NotIn, Exists or DoesNotExist.
+                                  values:
+                                    type: array
+                                    items:
+                                      type: string
+                                    description: The values for In and NotIn.
+                                description: One requirement on a label.
+                              description: Requirements that must all hold.
+                          description: Update only the pods on nodes with these labels.
+                          x-kubernetes-map-type: atomic
+                        paused:
+                          type: boolean
+                          description: Start no further pod updates. New nodes still get pods.
+                      description: The scope, pace and method of an update.
+                  description: How pods move to a new template.
+                minReadySeconds:
+                  type: integer
+                  format: int32
+                  description: Seconds that a pod must have been ready to count as available. Default 0.
+                burstReplicas:
+                  anyOf:
+                    - type: integer
+                    - type: string
+                  x-kubernetes-int-or-string: true
+                  description: The most pods to create, to delete or to update in place in one batch. Default 250.
+                revisionHistoryLimit:
+                  type: integer
+                  format: int32
+                  description: How many old revisions to keep. Those in use count, but always stay. Default 10.
+                lifecycle:
+                  type: object
+                  properties:
+                    preNormal:
+                      type: object
+                      properties:
+                        labelsHandler:
+                          type: object
+                          additionalProperties:
+                            type: string
+                          description: Labels on the pod that are this hook's tokens.
+                        finalizersHandler:
+                          type: array
+                          items:
+                            type: string
+                          description: Finalizers on the pod that are this hook's tokens.
+                        markPodNotReady:
+                          type: boolean
+                          description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                      description: A new pod counts as available only once it bears every token.
+                    inPlaceUpdate:
+                      type: object
+                      properties:
+                        labelsHandler:
+                          type: object
+                          additionalProperties:
+                            type: string
+                          description: Labels on the pod that are this hook's tokens.
+                        finalizersHandler:
+                          type: array
+                          items:
+                            type: string
+                          description: Finalizers on the pod that are this hook's tokens.
+                        markPodNotReady:
+                          type: boolean
+                          description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                      description: A pod is updated in place only once it bears no token, and is available again with all of them.
+                    preDelete:
+                      type: object
+                      properties:
+                        labelsHandler:
+                          type: object
+                          additionalProperties:
+                            type: string
+                          description: Labels on the pod that are this hook's tokens.
+                        finalizersHandler:
+                          type: array
+                          items:
+                            type: string
+                          description: Finalizers on the pod that are this hook's tokens.
+                        markPodNotReady:
+                          type: boolean
+                          description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                      description: The workload deletes a pod only once it bears no token.
+                  description: Points at which a pod waits for another controller, which answers by adding or removing tokens on the pod.
+              description: What each node should run, and how it gets there.
+            status:
+              type: object
+              required:
+                - desiredNumberScheduled
+                - currentNumberScheduled
+                - numberMisscheduled
+                - numberReady
+                - updatedNumberScheduled
+              properties:
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation of the spec that this status describes.
+                desiredNumberScheduled:
+                  type: integer
+                  format: int32
+                  description: Nodes that should have a pod.
+                currentNumberScheduled:
+                  type: integer
+                  format: int32
+                  description: Those of them that have one.
+                numberMisscheduled:
+                  type: integer
+                  format: int32
+                  description: Other nodes that have one.
+                numberReady:
+                  type: integer
+                  format: int32
+                  description: Desired nodes whose pod is ready.
+                numberAvailable:
+                  type: integer
+                  format: int32
+                  description: Desired nodes whose pod has been ready for minReadySeconds.
+                numberUnavailable:
+                  type: integer
+                  format: int32
+                  description: Desired nodes without such a pod.
+                updatedNumberScheduled:
+                  type: integer
+                  format: int32
+                  description: Desired nodes whose pod has the present template.
+                collisionCount:
+                  type: integer
+                  format: int32
+                  description: How often a revision's name was taken. It is part of the next name.
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                    properties:
+                      type:
+                        type: string
+                        description: What the condition is about.
+                      status:
+                        type: string
+                        description: True, False or Unknown.
+                      reason:
+                        type: string
+                        description: Why, in one word for programs.
+                      message:
+                        type: string
+                        description: Why, for people.
+                      lastUpdateTime:
+                        type: string
+                        description: When the condition was last rewritten.
+                        format: date-time
+                      lastTransitionTime:
+                        type: string
+                        description: When its status last changed.
+                        format: date-time
+                    description: One aspect of the object's state.
+                  description: FailedCreatePod, while the server refuses the set's pods.
+                daemonSetHash:
+                  type: string
+                  description: The hash of the present template, as pods' revision labels have it.
+              description: What the controller last saw.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: DESIRED
+          type: integer
+          jsonPath: .status.desiredNumberScheduled
+          description: Nodes that should have a pod.
+        - name: CURRENT
+          type: integer
+          jsonPath: .status.currentNumberScheduled
+          description: Nodes that have one.
+        - name: READY
+          type: integer
+          jsonPath: .status.numberReady
+          description: Nodes whose pod is ready.
+        - name: UP-TO-DATE
+          type: integer
+          jsonPath: .status.updatedNumberScheduled
+          description: Nodes whose pod has the present template.
+        - name: AVAILABLE
+          type: integer
+          jsonPath: .status.numberAvailable
+          description: Nodes whose pod is available.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+        - name: CONTAINERS
+          type: string
+          jsonPath: .spec.template.spec.containers[*].name
+          description: The template's containers.
+          priority: 1
+        - name: IMAGES
+          type: string
+          jsonPath: .spec.template.spec.containers[*].image
+          description: The template's images.
+          priority: 1
+    - name: v1beta1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: An Advanced DaemonSet runs one pod on each node, and can update them in place, in stages or on chosen nodes.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always DaemonSet.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - selector
+                - template
+              properties:
+                selector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present, with these values.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - operator
+                        properties:
+                          key:
+                            type: string
+                            description: The label's key.
+                          operator:
+                            type: string
+                            description: In, NotIn, Exists or DoesNotExist.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        description: One requirement on a label.
+                      description: Requirements that must all hold.
+                  description: The set's pods. It must match the template's labels, and cannot be changed.
+                  x-kubernetes-map-type: atomic
+                template:
+                  type: object
+                  description: The pod to run on each node. Changing it makes a new revision and starts an update. Its fields are those of `kubectl explain podtemplate.template`.
+                  x-kubernetes-preserve-unknown-fields: true
+                updateStrategy:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: RollingUpdate (the default), or OnDelete to update only pods that someone deletes.
+                    rollingUpdate:
+                      type: object
+                      properties:
+                        rollingUpdateType:
+                          type: string
+                          description: Standard (the default) recreates pods. InPlaceIfPossible changes them where they run, and needs maxSurge 0.
+                        maxUnavailable:
+                          anyOf:
+                            - type: integer
+                            - type: string
+                          x-kubernetes-int-or-string: true
+                          description: How many nodes may be without an available pod. A percentage rounds up. Default 1, unless maxSurge is set.
+                        maxSurge:
+                          anyOf:
+                            - type: integer
+                            - type: string
+                          x-kubernetes-int-or-string: true
+                          description: How many nodes may start a new pod beside the old one. A percentage rounds up. Not together with maxUnavailable.
+                        partition:
+                          anyOf:
+                            - type: integer
+                            - type: string
+                          x-kubernetes-int-or-string: true
+                          description: How many nodes keep their old pod. A percentage rounds down. Default 0.
+                        selector:
+                          type: object
+                          properties:
+                            matchLabels:
+                              type: object
+                              additionalProperties:
+                                type: string
+                              description: Labels that must all be present, with these values.
+                            matchExpressions:
+                              type: array
+                              items:
+                                type: object
+                                required:
+                                  - key
+                                  - operator
+                                properties:
+                                  key:
+                                    type: string
+                                    description: The label's key.
+                                  operator:
+                                    type: string
+                                    description: In, NotIn, Exists or DoesNotExist.
+                                  values:
+                                    type: array
+                                    items:
+                                      type: string
+                                    description: The values for In and NotIn.
+                                description: One requirement on a label.
+                              description: Requirements that must all hold.
+                          description: Update only the pods on nodes with these labels.
+                          x-kubernetes-map-type: atomic
+                        paused:
+                          type: boolean
+                          description: Start no further pod updates. New nodes still get pods.
+                      description: The scope, pace and method of an update.
+                  description: How pods move to a new template.
+                minReadySeconds:
+                  type: integer
+                  format: int32
+                  description: Seconds that a pod must have been ready to count as available. Default 0.
+                burstReplicas:
+                  anyOf:
+                    - type: integer
+                    - type: string
+                  x-kubernetes-int-or-string: true
+                  description: The most pods to create, to delete or to update in place in one batch. Default 250.
+                revisionHistoryLimit:
+                  type: integer
+                  format: int32
+                  description: How many old revisions to keep. Those in use count, but always stay. Default 10.
+                lifecycle:
+                  type: object
+                  properties:
+                    preNormal:
+                      type: object
+                      properties:
+                        labelsHandler:
+                          type: object
+                          additionalProperties:
+                            type: string
+                          description: Labels on the pod that are this hook's tokens.
+                        finalizersHandler:
+                          type: array
+                          items:
+                            type: string
+                          description: Finalizers on the pod that are this hook's tokens.
+                        markPodNotReady:
+                          type: boolean
+                          description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                      description: A new pod counts as available only once it bears every token.
+                    inPlaceUpdate:
+                      type: object
+                      properties:
+                        labelsHandler:
+                          type: object
+                          additionalProperties:
+                            type: string
+                          description: Labels on the pod that are this hook's tokens.
+                        finalizersHandler:
+                          type: array
+                          items:
+                            type: string
+                          description: Finalizers on the pod that are this hook's tokens.
+                        markPodNotReady:
+                          type: boolean
+                          description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                      description: A pod is updated in place only once it bears no token, and is available again with all of them.
+                    preDelete:
+                      type: object
+                      properties:
+                        labelsHandler:
+                          type: object
+                          additionalProperties:
+                            type: string
+                          description: Labels on the pod that are this hook's tokens.
+                        finalizersHandler:
+                          type: array
+                          items:
+                            type: string
+                          description: Finalizers on the pod that are this hook's tokens.
+                        markPodNotReady:
+                          type: boolean
+                          description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                      description: The workload deletes a pod only once it bears no token.
+                  description: Points at which a pod waits for another controller, which answers by adding or removing tokens on the pod.
+                scaleStrategy:
+                  type: object
+                  properties:
+                    partitionedScaling:
+                      type: boolean
+                      description: Let the partition hold back new pods too, so that a new set reaches its nodes in stages.
+                  description: How pods are added.
+              description: What each node should run, and how it gets there.
+            status:
+              type: object
+              required:
+                - desiredNumberScheduled
+                - currentNumberScheduled
+                - numberMisscheduled
+                - numberReady
+                - updatedNumberScheduled
+              properties:
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation of the spec that this status describes.
+                desiredNumberScheduled:
+                  type: integer
+                  format: int32
+                  description: Nodes that should have a pod.
+                currentNumberScheduled:
+                  type: integer
+                  format: int32
+                  description: Those of them that have one.
+                numberMisscheduled:
+                  type: integer
+                  format: int32
+                  description: Other nodes that have one.
+                numberReady:
+                  type: integer
+                  format: int32
+                  description: Desired nodes whose pod is ready.
+                numberAvailable:
+                  type: integer
+                  format: int32
+                  description: Desired nodes whose pod has been ready for minReadySeconds.
+                numberUnavailable:
+                  type: integer
+                  format: int32
+                  description: Desired nodes without such a pod.
+                updatedNumberScheduled:
+                  type: integer
+                  format: int32
+                  description: Desired nodes whose pod has the present template.
+                collisionCount:
+                  type: integer
+                  format: int32
+                  description: How often a revision's name was taken. It is part of the next name.
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                    properties:
+                      type:
+                        type: string
+                        description: What the condition is about.
+                      status:
+                        type: string
+                        description: True, False or Unknown.
+                      reason:
+                        type: string
+                        description: Why, in one word for programs.
+                      message:
+                        type: string
+                        description: Why, for people.
+                      lastUpdateTime:
+                        type: string
+                        description: When the condition was last rewritten.
+                        format: date-time
+                      lastTransitionTime:
+                        type: string
+                        description: When its status last changed.
+                        format: date-time
+                    description: One aspect of the object's state.
+                  description: FailedCreatePod, while the server refuses the set's pods.
+                updateRevision:
+                  type: string
+                  description: The hash of the present template, as pods' revision labels have it.
+              description: What the controller last saw.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: DESIRED
+          type: integer
+          jsonPath: .status.desiredNumberScheduled
+          description: Nodes that should have a pod.
+        - name: CURRENT
+          type: integer
+          jsonPath: .status.currentNumberScheduled
+          description: Nodes that have one.
+        - name: READY
+          type: integer
+          jsonPath: .status.numberReady
+          description: Nodes whose pod is ready.
+        - name: UP-TO-DATE
+          type: integer
+          jsonPath: .status.updatedNumberScheduled
+          description: Nodes whose pod has the present template.
+        - name: AVAILABLE
+          type: integer
+          jsonPath: .status.numberAvailable
+          description: Nodes whose pod is available.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+        - name: CONTAINERS
+          type: string
+          jsonPath: .spec.template.spec.containers[*].name
+          description: The template's containers.
+          priority: 1
+        - name: IMAGES
+          type: string
+          jsonPath: .spec.template.spec.containers[*].image
+          description: The template's images.
+          priority: 1
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: broadcastjobs.apps.kruise.io
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: apps.kruise.io
+  scope: Namespaced
+  names:
+    kind: BroadcastJob
+    listKind: BroadcastJobList
+    plural: broadcastjobs
+    singular: broadcastjob
+    shortNames:
+      - bcj
+  conversion:
+    strategy: None
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: false
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A BroadcastJob runs one pod to its end on each node.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always BroadcastJob.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - template
+              properties:
+                template:
+                  type: object
+                  description: The pod to run on each node that it fits. Its restartPolicy must be Never or OnFailure. Its fields are those of `kubectl explain podtemplate.template`.
+                  x-kubernetes-preserve-unknown-fields: true
+                parallelism:
+                  anyOf:
+                    - type: integer
+                    - type: string
+                  x-kubernetes-int-or-string: true
+                  description: How many pods may be active at once. A percentage of the nodes rounds up. By default all.
+                paused:
+                  type: boolean
+                  description: Create and delete no pods. Those that run go on, and so does the deadline's clock.
+                completionPolicy:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: Always (the default) ends once every node has run. Never goes on, for nodes that join later.
+                    activeDeadlineSeconds:
+                      type: integer
+                      format: int64
+                      description: Seconds after its start at which an unfinished job fails.
+                    ttlSecondsAfterFinished:
+                      type: integer
+                      format: int32
+                      description: Seconds after its end at which the job is deleted, with its pods.
+                  description: When the job ends.
+                failurePolicy:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: FailFast (the default) fails the job. Pause holds it until the pod is deleted. Continue goes on.
+                    restartLimit:
+                      type: integer
+                      format: int32
+                      description: Under OnFailure, how many restarts one pod may have before it counts as failed. Default 0.
+                  description: What a failed pod does to the job.
+              description: What to run on each node, and when the job ends.
+            status:
+              type: object
+              properties:
+                phase:
+                  type: string
+                  description: running, paused, completed or failed.
+                desired:
+                  type: integer
+                  format: int32
+                  description: Nodes that the pod fits.
+                active:
+                  type: integer
+                  format: int32
+                  description: Pods that are pending or running.
+                succeeded:
+                  type: integer
+                  format: int32
+                  description: Pods that succeeded.
+                failed:
+                  type: integer
+                  format: int32
+                  description: Pods that failed, or were stopped when the job did.
+                startTime:
+                  type: string
+                  description: When the controller first saw the job.
+                  format: date-time
+                completionTime:
+                  type: string
+                  description: When the job ended, whether or not it succeeded.
+                  format: date-time
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                    properties:
+                      type:
+                        type: string
+                        description: Complete or Failed.
+                      status:
+                        type: string
+                        description: True.
+                      reason:
+                        type: string
+                        description: The same as the type.
+                      message:
+                        type: string
+                        description: Why, for people.
+                      lastProbeTime:
+                        type: string
+                        description: When it was judged.
+                        format: date-time
+                      lastTransitionTime:
+                        type: string
+                        description: When the job ended.
+                        format: date-time
+                    description: How the job ended.
+                  description: Complete or Failed, once the job has ended.
+              description: How far the job has come.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Desired
+          type: integer
+          jsonPath: .status.desired
+          description: Nodes that the pod fits.
+        - name: Active
+          type: integer
+          jsonPath: .status.active
+          description: Pods that are pending or running.
+        - name: Succeeded
+          type: integer
+          jsonPath: .status.succeeded
+          description: Pods that succeeded.
+        - name: Failed
+          type: integer
+          jsonPath: .status.failed
+          description: Pods that failed.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+    - name: v1beta1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A BroadcastJob runs one pod to its end on each node.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always BroadcastJob.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - template
+              properties:
+                template:
+                  type: object
+                  description: The pod to run on each node that it fits. Its restartPolicy must be Never or OnFailure. Its fields are those of `kubectl explain podtemplate.template`.
+                  x-kubernetes-preserve-unknown-fields: true
+                parallelism:
+                  anyOf:
+                    - type: integer
+                    - type: string
+                  x-kubernetes-int-or-string: true
+                  description: How many pods may be active at once. A percentage of the nodes rounds up. By default all.
+                paused:
+                  type: boolean
+                  description: Create and delete no pods. Those that run go on, and so does the deadline's clock.
+                completionPolicy:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: Always (the default) ends once every node has run. Never goes on, for nodes that join later.
+                    activeDeadlineSeconds:
+                      type: integer
+                      format: int64
+                      description: Seconds after its start at which an unfinished job fails.
+                    ttlSecondsAfterFinished:
+                      type: integer
+                      format: int32
+                      description: Seconds after its end at which the job is deleted, with its pods.
+                  description: When the job ends.
+                failurePolicy:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: FailFast (the default) fails the job. Pause holds it until the pod is deleted. Continue goes on.
+                    restartLimit:
+                      type: integer
+                      format: int32
+                      description: Under OnFailure, how many restarts one pod may have before it counts as failed. Default 0.
+                  description: What a failed pod does to the job.
+              description: What to run on each node, and when the job ends.
+            status:
+              type: object
+              properties:
+                phase:
+                  type: string
+                  description: running, paused, completed or failed.
+                desired:
+                  type: integer
+                  format: int32
+                  description: Nodes that the pod fits.
+                active:
+                  type: integer
+                  format: int32
+                  description: Pods that are pending or running.
+                succeeded:
+                  type: integer
+                  format: int32
+                  description: Pods that succeeded.
+                failed:
+                  type: integer
+                  format: int32
+                  description: Pods that failed, or were stopped when the job did.
+                startTime:
+                  type: string
+                  description: When the controller first saw the job.
+                  format: date-time
+                completionTime:
+                  type: string
+                  description: When the job ended, whether or not it succeeded.
+                  format: date-time
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                    properties:
+                      type:
+                        type: string
+                        description: Complete or Failed.
+                      status:
+                        type: string
+                        description: True.
+                      reason:
+                        type: string
+                        description: The same as the type.
+                      message:
+                        type: string
+                        description: Why, for people.
+                      lastProbeTime:
+                        type: string
+                        description: When it was judged.
+                        format: date-time
+                      lastTransitionTime:
+                        type: string
+                        description: When the job ended.
+                        format: date-time
+                    description: How the job ended.
+                  description: Complete or Failed, once the job has ended.
+              description: How far the job has come.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Desired
+          type: integer
+          jsonPath: .status.desired
+          description: Nodes that the pod fits.
+        - name: Active
+          type: integer
+          jsonPath: .status.active
+          description: Pods that are pending or running.
+        - name: Succeeded
+          type: integer
+          jsonPath: .status.succeeded
+          description: Pods that succeeded.
+        - name: Failed
+          type: integer
+          jsonPath: .status.failed
+          description: Pods that failed.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: advancedcronjobs.apps.kruise.io
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: apps.kruise.io
+  scope: Namespaced
+  names:
+    kind: AdvancedCronJob
+    listKind: AdvancedCronJobList
+    plural: advancedcronjobs
+    singular: advancedcronjob
+    shortNames:
+      - acj
+  conversion:
+    strategy: None
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: false
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: An AdvancedCronJob creates a Job, a BroadcastJob or an ImageListPullJob on a schedule.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always AdvancedCronJob.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - schedule
+                - template
+              properties:
+                schedule:
+                  type: string
+                  description: "When to run: five cron fields, a shorthand such as @daily, or @every and a duration."
+                timeZone:
+                  type: string
+                  description: The IANA zone that the schedule is read in, such as Asia/Shanghai. By default the manager's own.
+                startingDeadlineSeconds:
+                  type: integer
+                  format: int64
+                  description: A run that is this many seconds late is dropped. By default none is.
+                concurrencyPolicy:
+                  type: string
+                  description: While a child is active, Allow adds another, Forbid waits and Replace deletes it. Default Allow, or Replace for images.
+                  enum:
+                    - Allow
+                    - Forbid
+                    - Replace
+                paused:
+                  type: boolean
+                  description: Start no runs. Children that exist go on.
+                successfulJobsHistoryLimit:
+                  type: integer
+                  format: int32
+                  description: How many successful children to keep. Default 3.
+                failedJobsHistoryLimit:
+                  type: integer
+                  format: int32
+                  description: How many failed children to keep. Default 1.
+                template:
+                  type: object
+                  properties:
+                    jobTemplate:
+                      type: object
+                      description: A Job to create. Its fields are those of `kubectl explain cronjob.spec.jobTemplate`. It cannot be changed.
+                      x-kubernetes-preserve-unknown-fields: true
+                    broadcastJobTemplate:
+                      type: object
+                      properties:
+                        metadata:
+                          type: object
+                          description: Its labels and annotations are copied to each child.
+                          x-kubernetes-preserve-unknown-fields: true
+                        spec:
+                          type: object
+                          required:
+                            - template
+                          properties:
+                            template:
+                              type: object
+                              description: The pod to run on each node that it fits. Its restartPolicy must be Never or OnFailure. Its fields are those of `kubectl explain podtemplate.template`.
+                              x-kubernetes-preserve-unknown-fields: true
+                            parallelism:
+                              anyOf:
+                                - type: integer
+                                - type: string
+                              x-kubernetes-int-or-string: true
+                              description: How many pods may be active at once. A percentage of the nodes rounds up. By default all.
+                            paused:
+                              type: boolean
+                              description: Create and delete no pods. Those that run go on, and so does the deadline's clock.
+                            completionPolicy:
+                              type: object
+                              properties:
+                                type:
+                                  type: string
+                                  description: Always (the default) ends once every node has run. Never goes on, for nodes that join later.
+                                activeDeadlineSeconds:
+                                  type: integer
+                                  format: int64
+                                  description: Seconds after its start at which an unfinished job fails.
+                                ttlSecondsAfterFinished:
+                                  type: integer
+                                  format: int32
+                                  description: Seconds after its end at which the job is deleted, with its pods.
+                              description: When the job ends.
+                            failurePolicy:
+                              type: object
+                              properties:
+                                type:
+                                  type: string
+                                  description: FailFast (the default) fails the job. Pause holds it until the pod is deleted. Continue goes on.
+                                restartLimit:
+                                  type: integer
+                                  format: int32
+                                  description: Under OnFailure, how many restarts one pod may have before it counts as failed. Default 0.
+                              description: What a failed pod does to the job.
+                          description: What to run on each node, and when the job ends.
+                      description: A BroadcastJob to create. It cannot be changed.
+                  description: What each run creates. Set exactly one field.
+              description: What to run, and when.
+            status:
+              type: object
+              properties:
+                type:
+                  type: string
+                  description: "The kind of the children: Job, BroadcastJob or ImageListPullJob."
+                lastScheduleTime:
+                  type: string
+                  description: The scheduled time of the latest run. It never moves back.
+                  format: date-time
+                active:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      apiVersion:
+                        type: string
+                        description: Its group and version.
+                      kind:
+                        type: string
+                        description: Its kind.
+                      namespace:
+                        type: string
+                        description: Its namespace.
+                      name:
+                        type: string
+                        description: Its name.
+                      uid:
+                        type: string
+                        description: Its UID.
+                      resourceVersion:
+                        type: string
+                        description: Its version when it was last seen.
+                      fieldPath:
+                        type: string
+                        description: Never set.
+                    description: One child.
+                  description: The children that have not ended.
+              description: What the controller last saw.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Schedule
+          type: string
+          jsonPath: .spec.schedule
+          description: When it runs.
+        - name: Type
+          type: string
+          jsonPath: .status.type
+          description: The kind of its children.
+        - name: LastScheduleTime
+          type: date
+          jsonPath: .status.lastScheduleTime
+          description: Time since its latest run.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+    - name: v1beta1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: An AdvancedCronJob creates a Job, a BroadcastJob or an ImageListPullJob on a schedule.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always AdvancedCronJob.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - schedule
+                - template
+              properties:
+                schedule:
+                  type: string
+                  description: "When to run: five cron fields, a shorthand such as @daily, or @every and a duration."
+                timeZone:
+                  type: string
+                  description: The IANA zone that the schedule is read in, such as Asia/Shanghai. By default the manager's own.
+                startingDeadlineSeconds:
+                  type: integer
+                  format: int64
+                  description: A run that is this many seconds late is dropped. By default none is.
+                concurrencyPolicy:
+                  type: string
+                  description: While a child is active, Allow adds another, Forbid waits and Replace deletes it. Default Allow, or Replace for images.
+                  enum:
+                    - Allow
+                    - Forbid
+                    - Replace
+                paused:
+                  type: boolean
+                  description: Start no runs. Children that exist go on.
+                successfulJobsHistoryLimit:
+                  type: integer
+                  format: int32
+                  description: How many successful children to keep. Default 3.
+                failedJobsHistoryLimit:
+                  type: integer
+                  format: int32
+                  description: How many failed children to keep. Default 1.
+                template:
+                  type: object
+                  properties:
+                    jobTemplate:
+                      type: object
+                      description: A Job to create. Its fields are those of `kubectl explain cronjob.spec.jobTemplate`. It cannot be changed.
+                      x-kubernetes-preserve-unknown-fields: true
+                    broadcastJobTemplate:
+                      type: object
+                      properties:
+                        metadata:
+                          type: object
+                          description: Its labels and annotations are copied to each child.
+                          x-kubernetes-preserve-unknown-fields: true
+                        spec:
+                          type: object
+                          required:
+                            - template
+                          properties:
+                            template:
+                              type: object
+                              description: The pod to run on each node that it fits. Its restartPolicy must be Never or OnFailure. Its fields are those of `kubectl explain podtemplate.template`.
+                              x-kubernetes-preserve-unknown-fields: true
+                            parallelism:
+                              anyOf:
+                                - type: integer
+                                - type: string
+                              x-kubernetes-int-or-string: true
+                              description: How many pods may be active at once. A percentage of the nodes rounds up. By default all.
+                            paused:
+                              type: boolean
+                              description: Create and delete no pods. Those that run go on, and so does the deadline's clock.
+                            completionPolicy:
+                              type: object
+                              properties:
+                                type:
+                                  type: string
+                                  description: Always (the default) ends once every node has run. Never goes on, for nodes that join later.
+                                activeDeadlineSeconds:
+                                  type: integer
+                                  format: int64
+                                  description: Seconds after its start at which an unfinished job fails.
+                                ttlSecondsAfterFinished:
+                                  type: integer
+                                  format: int32
+                                  description: Seconds after its end at which the job is deleted, with its pods.
+                              description: When the job ends.
+                            failurePolicy:
+                              type: object
+                              properties:
+                                type:
+                                  type: string
+                                  description: FailFast (the default) fails the job. Pause holds it until the pod is deleted. Continue goes on.
+                                restartLimit:
+                                  type: integer
+                                  format: int32
+                                  description: Under OnFailure, how many restarts one pod may have before it counts as failed. Default 0.
+                              description: What a failed pod does to the job.
+                          description: What to run on each node, and when the job ends.
+                      description: A BroadcastJob to create. It cannot be changed.
+                    imageListPullJobTemplate:
+                      type: object
+                      properties:
+                        metadata:
+                          type: object
+                          description: Its labels and annotations are copied to each child.
+                          x-kubernetes-preserve-unknown-fields: true
+                        spec:
+                          type: object
+                          required:
+                            - images
+                            - completionPolicy
+                          properties:
+                            images:
+                              type: array
+                              items:
+                                type: string
+                              description: From 1 to 255 images.
+                            selector:
+                              type: object
+                              properties:
+                                names:
+                                  type: array
+                                  items:
+                                    type: string
+                                  description: Names of nodes. Unknown ones are ignored.
+                                matchLabels:
+                                  type: object
+                                  additionalProperties:
+                                    type: string
+                                  description: Labels that a node must have, with these values.
+                                matchExpressions:
+                                  type: array
+                                  items:
+                                    type: object
+                                    required:
+                                      - key
+                                      - operator
+                                    properties:
+                                      key:
+                                        type: string
+                                        description: The label's key.
+                                      operator:
+                                        type: string
+                                        description: In, NotIn, Exists or DoesNotExist.
+                                      values:
+                                        type: array
+                                        items:
+                                          type: string
+                                        description: The values for In and NotIn.
+                                    description: One requirement on a label.
+                                  description: Requirements that a node's labels must all meet.
+                              description: Which nodes pull, by name or by label. By default all do.
+                            podSelector:
+                              type: object
+                              properties:
+                                matchLabels:
+                                  type: object
+                                  additionalProperties:
+                                    type: string
+                                  description: Labels that must all be present, with these values.
+                                matchExpressions:
+                                  type: array
+                                  items:
+                                    type: object
+                                    required:
+                                      - key
+                                      - operator
+                                    properties:
+                                      key:
+                                        type: string
+                                        description: The label's key.
+                                      operator:
+                                        type: string
+                                        description: In, NotIn, Exists or DoesNotExist.
+                                      values:
+                                        type: array
+                                        items:
+                                          type: string
+                                        description: The values for In and NotIn.
+                                    description: One requirement on a label.
+                                  description: Requirements that must all hold.
+                              description: Pull on the nodes of these pods, in this namespace. Not together with selector.
+                              x-kubernetes-map-type: atomic
+                            parallelism:
+                              anyOf:
+                                - type: integer
+                                - type: string
+                              x-kubernetes-int-or-string: true
+                              description: How many nodes pull an image at once. Default 1; 0 pauses the job.
+                            pullSecrets:
+                              type: array
+                              items:
+                                type: string
+                              description: Names of Secrets in this namespace that hold registry credentials.
+                            imagePullPolicy:
+                              type: string
+                              description: IfNotPresent, the default, or Always.
+                            pullPolicy:
+                              type: object
+                              properties:
+                                timeoutSeconds:
+                                  type: integer
+                                  format: int32
+                                  description: Seconds allowed for one attempt. Default 600.
+                                backoffLimit:
+                                  type: integer
+                                  format: int32
+                                  description: How many times a failed attempt is repeated. Default 3.
+                              description: Limits on each node's pull.
+                            completionPolicy:
+                              type: object
+                              properties:
+                                type:
+                                  type: string
+                                  description: Always, the default, ends once every node has finished. Never pulls again every day.
+                                activeDeadlineSeconds:
+                                  type: integer
+                                  format: int64
+                                  description: Seconds after which unfinished nodes count as failed.
+                                ttlSecondsAfterFinished:
+                                  type: integer
+                                  format: int32
+                                  description: Seconds after its end at which the job is deleted.
+                              description: When the job ends.
+                            sandboxConfig:
+                              type: object
+                              properties:
+                                labels:
+                                  type: object
+                                  additionalProperties:
+                                    type: string
+                                  description: Labels for the runtime.
+                                annotations:
+                                  type: object
+                                  additionalProperties:
+                                    type: string
+                                  description: Annotations for the runtime.
+                              description: Passed to the container runtime with the pull.
+                          description: Which images to pull, and where. The limits apply to each image.
+                      description: An ImageListPullJob to create. It needs the ImagePullJobGate gate.
+                  description: What each run creates. Set exactly one field.
+              description: What to run, and when.
+            status:
+              type: object
+              properties:
+                type:
+                  type: string
+                  description: "The kind of the children: Job, BroadcastJob or ImageListPullJob."
+                lastScheduleTime:
+                  type: string
+                  description: The scheduled time of the latest run. It never moves back.
+                  format: date-time
+                active:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      apiVersion:
+                        type: string
+                        description: Its group and version.
+                      kind:
+                        type: string
+                        description: Its kind.
+                      namespace:
+                        type: string
+                        description: Its namespace.
+                      name:
+                        type: string
+                        description: Its name.
+                      uid:
+                        type: string
+                        description: Its UID.
+                      resourceVersion:
+                        type: string
+                        description: Its version when it was last seen.
+                      fieldPath:
+                        type: string
+                        description: Never set.
+                    description: One child.
+                  description: The children that have not ended.
+              description: What the controller last saw.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Schedule
+          type: string
+          jsonPath: .spec.schedule
+          description: When it runs.
+        - name: Type
+          type: string
+          jsonPath: .status.type
+          description: The kind of its children.
+        - name: LastScheduleTime
+          type: date
+          jsonPath: .status.lastScheduleTime
+          description: Time since its latest run.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: sidecarsets.apps.kruise.io
   annotations:
     helm.sh/resource-policy: keep

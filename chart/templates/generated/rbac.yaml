@@ -191,6 +191,9 @@ rules:
     resourceNames:
       - clonesets.apps.kruise.io
       - statefulsets.apps.kruise.io
+      - daemonsets.apps.kruise.io
+      - broadcastjobs.apps.kruise.io
+      - advancedcronjobs.apps.kruise.io
       - sidecarsets.apps.kruise.io
       - nodeimages.apps.kruise.io
       - imagepulljobs.apps.kruise.io
@@ -268,6 +271,49 @@ rules:
   - apiGroups:
       - apps.kruise.io
     resources:
+      - advancedcronjobs
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - advancedcronjobs/finalizers
+    verbs:
+      - update
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - advancedcronjobs/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - broadcastjobs
+    verbs:
+      - create
+      - delete
+      - get
+      - list
+      - patch
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - broadcastjobs/finalizers
+    verbs:
+      - update
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - broadcastjobs/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
       - clonesets
     verbs:
       - create
@@ -303,6 +349,27 @@ rules:
       - apps.kruise.io
     resources:
       - containerrecreaterequests/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - daemonsets
+    verbs:
+      - get
+      - list
+      - patch
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - daemonsets/finalizers
+    verbs:
+      - update
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - daemonsets/status
     verbs:
       - patch
   - apiGroups:
@@ -484,8 +551,11 @@ rules:
     resources:
       - jobs
     verbs:
+      - create
+      - delete
       - get
       - list
+      - patch
       - watch
   - apiGroups:
       - coordination.k8s.io
@@ -864,6 +934,22 @@ rules:
   - apiGroups:
       - apps.kruise.io
     resources:
+      - advancedcronjobs
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - broadcastjobs
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
       - clonesets
     verbs:
       - get
@@ -879,6 +965,14 @@ rules:
       - apps.kruise.io
     resources:
       - containerrecreaterequests
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - daemonsets
     verbs:
       - get
       - list
@@ -1002,6 +1096,32 @@ rules:
   - apiGroups:
       - apps.kruise.io
     resources:
+      - advancedcronjobs
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - broadcastjobs
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
       - clonesets
     verbs:
       - create
@@ -1024,6 +1144,19 @@ rules:
       - apps.kruise.io
     resources:
       - containerrecreaterequests
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - daemonsets
     verbs:
       - create
       - delete
@@ -1216,6 +1349,32 @@ rules:
   - apiGroups:
       - apps.kruise.io
     resources:
+      - advancedcronjobs
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - broadcastjobs
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
       - clonesets
     verbs:
       - create
@@ -1238,6 +1397,19 @@ rules:
       - apps.kruise.io
     resources:
       - containerrecreaterequests
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - daemonsets
     verbs:
       - create
       - delete

@@ -62,6 +62,9 @@ rules:
     resourceNames:
       - clonesets.apps.kruise.io
       - statefulsets.apps.kruise.io
+      - daemonsets.apps.kruise.io
+      - broadcastjobs.apps.kruise.io
+      - advancedcronjobs.apps.kruise.io
       - sidecarsets.apps.kruise.io
       - nodeimages.apps.kruise.io
       - imagepulljobs.apps.kruise.io
@@ -87,6 +90,9 @@ rules:
     resourceNames:
       - clonesets.apps.kruise.io
       - statefulsets.apps.kruise.io
+      - daemonsets.apps.kruise.io
+      - broadcastjobs.apps.kruise.io
+      - advancedcronjobs.apps.kruise.io
       - sidecarsets.apps.kruise.io
       - nodeimages.apps.kruise.io
       - imagepulljobs.apps.kruise.io
@@ -139,6 +145,34 @@ rules:
   - apiGroups:
       - apps.kruise.io
     resources:
+      - advancedcronjobs
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - advancedcronjobs/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - broadcastjobs
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - broadcastjobs/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
       - clonesets
     verbs:
       - get
@@ -162,6 +196,20 @@ rules:
       - apps.kruise.io
     resources:
       - containerrecreaterequests/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - daemonsets
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - daemonsets/status
     verbs:
       - patch
   - apiGroups:
@@ -303,6 +351,15 @@ rules:
     resources:
       - workloadspreads/status
     verbs:
+      - patch
+  - apiGroups:
+      - batch
+    resources:
+      - jobs
+    verbs:
+      - delete
+      - get
+      - list
       - patch
   - apiGroups:
       - ctrlmesh.kruise.io

@@ -59,6 +59,87 @@ webhooks:
       - v1
       - v1beta1
     {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: mdaemonset.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /mutate-apps-kruise-io-daemonset
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - apps.kruise.io
+        apiVersions:
+          - v1alpha1
+          - v1beta1
+        resources:
+          - daemonsets
+        operations:
+          - CREATE
+          - UPDATE
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: None
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: mbroadcastjob.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /mutate-apps-kruise-io-broadcastjob
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - apps.kruise.io
+        apiVersions:
+          - v1alpha1
+          - v1beta1
+        resources:
+          - broadcastjobs
+        operations:
+          - CREATE
+          - UPDATE
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: None
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: madvancedcronjob.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /mutate-apps-kruise-io-advancedcronjob
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - apps.kruise.io
+        apiVersions:
+          - v1alpha1
+          - v1beta1
+        resources:
+          - advancedcronjobs
+        operations:
+          - CREATE
+          - UPDATE
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: None
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
   - name: msidecarset.kb.io
     clientConfig:
       service:
@@ -324,6 +405,87 @@ webhooks:
           - v1beta1
         resources:
           - statefulsets
+        operations:
+          - CREATE
+          - UPDATE
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: vdaemonset.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-apps-kruise-io-daemonset
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - apps.kruise.io
+        apiVersions:
+          - v1alpha1
+          - v1beta1
+        resources:
+          - daemonsets
+        operations:
+          - CREATE
+          - UPDATE
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: vbroadcastjob.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-apps-kruise-io-broadcastjob
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - apps.kruise.io
+        apiVersions:
+          - v1alpha1
+          - v1beta1
+        resources:
+          - broadcastjobs
+        operations:
+          - CREATE
+          - UPDATE
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: vadvancedcronjob.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-apps-kruise-io-advancedcronjob
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - apps.kruise.io
+        apiVersions:
+          - v1alpha1
+          - v1beta1
+        resources:
+          - advancedcronjobs
         operations:
           - CREATE
           - UPDATE
@@ -859,6 +1021,72 @@ webhooks:
           - v1beta1
         resources:
           - statefulsets
+        operations:
+          - DELETE
+    objectSelector:
+      matchLabels:
+        policy.kruise.io/disable-cascading-deletion: "true"
+      matchExpressions:
+        - key: policy.kruise.io/delete-protection
+          values:
+            - Always
+            - Cascading
+          operator: NotIn
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: vdaemonsetdeletion.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-deletion-of-daemonset
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - apps.kruise.io
+        apiVersions:
+          - v1beta1
+        resources:
+          - daemonsets
+        operations:
+          - DELETE
+    objectSelector:
+      matchExpressions:
+        - key: policy.kruise.io/delete-protection
+          values:
+            - Always
+            - Cascading
+          operator: In
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: cascading.vdaemonsetdeletion.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-deletion-of-daemonset
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - apps.kruise.io
+        apiVersions:
+          - v1beta1
+        resources:
+          - daemonsets
         operations:
           - DELETE
     objectSelector:

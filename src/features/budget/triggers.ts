@@ -12,6 +12,7 @@ import {
   type Reference,
   type Replicated,
   referenceKey,
+  replicasOf,
   sourceOf,
 } from "../../workload/controllers.ts";
 import { type Pod, podSource } from "../../workload/pod.ts";
@@ -45,8 +46,8 @@ function budgetsOfPod(pod: Pod, view: View): string[] {
   return [...byLink(pod), ...budgetsFor(view, pod, owners, (spec) => matches(spec?.selector, labels))];
 }
 
-function sizeOf({ metadata, spec }: Replicated): unknown {
-  return [spec?.replicas, metadata.deletionTimestamp, metadata.ownerReferences];
+function sizeOf(workload: Replicated): unknown {
+  return [replicasOf(workload), workload.metadata.deletionTimestamp, workload.metadata.ownerReferences];
 }
 
 export const TRIGGERS: readonly Trigger[] = [

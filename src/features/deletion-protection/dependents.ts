@@ -6,7 +6,7 @@ import type { ApiRequest } from "../../kube/transport.ts";
 import type { Claim, KubeObject, List } from "../../kube/types.ts";
 import { liveView } from "../../runtime/live-view.ts";
 import { askOne, type View } from "../../runtime/view.ts";
-import { podsControlledBy, type Replicated } from "../../workload/controllers.ts";
+import { podsControlledBy, replicasOf } from "../../workload/controllers.ts";
 import { isActive } from "../../workload/pod.ts";
 
 /** Says what depends on the object, or returns undefined if nothing does. */
@@ -48,8 +48,9 @@ function holds(
   }
 }
 
-export const ofWorkload: Dependents = ({ metadata: { namespace, name, uid }, spec }: Replicated, view, resource) => {
-  const replicas = spec?.replicas ?? 1;
+export const ofWorkload: Dependents = (object, view, resource) => {
+  const { namespace, name, uid } = object.metadata;
+  const replicas = replicasOf(object);
   if (replicas > 0) return `it has ${quantity(replicas, "replica")}`;
   const workload = { apiVersion: apiVersionOf(resource), kind: resource.kind, name, uid };
   const pods = podsControlledBy(liveView(view, namespace), namespace, workload).filter(isActive);

@@ -1,6 +1,7 @@
 /** Refuses to delete labelled objects: always, or while something depends on them. */
 
 import { CLONESETS } from "../../api/cloneset/kind.ts";
+import { ADVANCED_DAEMON_SETS } from "../../api/daemonset/kind.ts";
 import { LABEL } from "../../api/keys.ts";
 import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/kind.ts";
 import { UNITED_DEPLOYMENTS } from "../../api/united-deployment/kind.ts";
@@ -47,7 +48,15 @@ function other(resource: Resource, dependents?: Dependents, metric?: Protected["
 }
 
 const PROTECTED: readonly Protected[] = [
-  ...[DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS, CLONESETS, ADVANCED_STATEFUL_SETS, UNITED_DEPLOYMENTS].map(workload),
+  ...[
+    DEPLOYMENTS,
+    REPLICA_SETS,
+    STATEFUL_SETS,
+    CLONESETS,
+    ADVANCED_STATEFUL_SETS,
+    ADVANCED_DAEMON_SETS,
+    UNITED_DEPLOYMENTS,
+  ].map(workload),
   other(NAMESPACES, ofNamespace, "namespace"),
   other(CRDS, ofDefinition, "crd"),
   other(declare("v1", "Service", "services")),

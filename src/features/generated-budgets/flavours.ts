@@ -19,7 +19,7 @@ export interface Flavour {
   /** Whether the server has this resource. */
   served(this: void, settings: Settings): boolean;
   /** Why none can be made. */
-  obstacle?(settings: Settings): string | undefined;
+  obstacle?(settings: Settings, kind: WorkloadKind): string | undefined;
   /** The fields that the generator owns besides the value. One that is undefined is removed. */
   specFor(kind: WorkloadKind, workload: Replicated): NonNullable<Budget["spec"]>;
 }
@@ -44,6 +44,9 @@ function pdb(version: "v1" | "v1beta1"): Flavour {
     annotation: ANNOTATION.generatePdb,
     source: source(resource<Budget>(`policy/${version}`, "PodDisruptionBudget", "poddisruptionbudgets")),
     served: ({ server }) => server.minor >= POLICY_V1_SINCE === (version === "v1"),
+    obstacle: (_, { unscalable }) =>
+      unscalable &&
+      `Kubernetes cannot count this kind's pods, and would refuse every eviction; use ${ANNOTATION.generatePub}`,
     specFor: (_, { spec }) => ({ selector: spec?.selector }),
   };
 }

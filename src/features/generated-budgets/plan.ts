@@ -155,7 +155,7 @@ function decide(flavour: Flavour, key: string, context: Context): Plan {
       waits: [{ reason: "BudgetSkipped", message, event: "Normal" }],
     };
   }
-  const obstacle = existing && !ours ? "another object has that name" : flavour.obstacle?.(context);
+  const obstacle = existing && !ours ? "another object has that name" : flavour.obstacle?.(context, asker.kind);
   if (obstacle)
     return { owner, waits: [warning("BudgetNotGenerated", `cannot generate ${noun} ${name}: ${obstacle}`)] };
   return { owner, ...upkeep(flavour, asker, ours) };

@@ -6,7 +6,7 @@ import { fnv1 } from "../../kube/hash.ts";
 import { type IntOrPercent, parseInt32, scaled } from "../../kube/int-or-percent.ts";
 import type { Source } from "../../runtime/source.ts";
 import { deploymentSource, type Replicated, type Strategy, statefulSetSource } from "../../workload/controllers.ts";
-import { advancedStatefulSetSource, cloneSetSource } from "../../workload/sources.ts";
+import { advancedDaemonSetSource, advancedStatefulSetSource, cloneSetSource } from "../../workload/sources.ts";
 
 const LONGEST_NAME = 253;
 
@@ -17,6 +17,8 @@ export interface WorkloadKind {
   readonly fallback: IntOrPercent;
   /** Types of strategy that have no pace of their own, and get a budget of 1. */
   readonly unpaced: readonly string[];
+  /** It has no `/scale`. */
+  readonly unscalable?: true;
 }
 
 export const WORKLOAD_KINDS: readonly WorkloadKind[] = [
@@ -24,6 +26,7 @@ export const WORKLOAD_KINDS: readonly WorkloadKind[] = [
   { source: statefulSetSource, suffix: "statefulset", fallback: 1, unpaced: ["OnDelete"] },
   { source: cloneSetSource, suffix: "cloneset", fallback: "20%", unpaced: [] },
   { source: advancedStatefulSetSource, suffix: "asts", fallback: 1, unpaced: ["OnDelete"] },
+  { source: advancedDaemonSetSource, suffix: "ads", fallback: 1, unpaced: ["OnDelete"], unscalable: true },
 ];
 
 export function budgetName({ suffix }: WorkloadKind, workloadName: string): string {

@@ -1,6 +1,7 @@
 /** Opens the `KruisePodReady` gate of pods that ask for it and have no workload of ours to do so. */
 
 import { CLONESETS } from "../../api/cloneset/kind.ts";
+import { ADVANCED_DAEMON_SETS } from "../../api/daemonset/kind.ts";
 import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/kind.ts";
 import { controllerOf, isTerminating } from "../../kube/meta.ts";
 import { PODS, splitApiVersion } from "../../kube/resource.ts";
@@ -10,7 +11,7 @@ import { type Pod, patchPod, podSource } from "../../workload/pod.ts";
 import { initialisePodReady } from "../../workload/readiness.ts";
 
 /** These open the gate in a write that they make anyway. */
-const SELF_SERVING = [CLONESETS, ADVANCED_STATEFUL_SETS];
+const SELF_SERVING = [CLONESETS, ADVANCED_STATEFUL_SETS, ADVANCED_DAEMON_SETS];
 
 function opening(pod: Pod, now: number): object | undefined {
   const patch = isTerminating(pod) ? undefined : initialisePodReady(pod, now);

@@ -2,6 +2,7 @@ import type { WorkloadRef } from "../../api/rollout/schema.ts";
 import { splitApiVersion } from "../../kube/resource.ts";
 import { deploymentDriver } from "./deployment/driver.ts";
 import type { Driver } from "./driver.ts";
+import { advancedDaemonSetDriver } from "./drivers/advanced-daemonset.ts";
 import { cloneSetDriver } from "./drivers/cloneset.ts";
 import { daemonSetDriver } from "./drivers/daemonset.ts";
 import { advancedStatefulSetDriver, statefulSetDriver } from "./drivers/statefulset.ts";
@@ -12,6 +13,7 @@ export const DRIVERS: readonly Driver[] = [
   statefulSetDriver,
   daemonSetDriver,
   advancedStatefulSetDriver,
+  advancedDaemonSetDriver,
 ];
 
 /** The version is ignored: it names the same objects. */

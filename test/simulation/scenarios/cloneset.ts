@@ -46,7 +46,7 @@ export function randomCloneSet(dice) {
 }
 
 /** The user's own controller: it lets a pod go when it waits at a hook, and takes it back when it returns. */
-function answerHooks(world) {
+export function answerHooks(world) {
   world.actor(PODS, [50, 2000], async (pod) => {
     const { [STATE]: state, hooked } = pod.metadata.labels;
     const wanted = { PreparingUpdate: null, PreparingDelete: null, Updated: "true", Normal: "true" }[state];

@@ -3,7 +3,7 @@ import { PODS } from "../../../src/kube/resource.ts";
 
 export const STATE = "lifecycle.apps.kruise.io/state";
 /** Longer than any watch is late or any replica frozen. */
-const NEWS_DELAY = 45_000;
+export const NEWS_DELAY = 45_000;
 
 const condition = (pod, type) => pod.status.conditions?.find((each) => each.type === type);
 

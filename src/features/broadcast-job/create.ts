@@ -1,0 +1,66 @@
+import { BROADCAST_JOBS } from "../../api/broadcast-job/kind.ts";
+import { NO_LIMIT } from "../../api/broadcast-job/validate.ts";
+import { GATE_CONDITION, LABEL } from "../../api/keys.ts";
+import { digest } from "../../kube/hash.ts";
+import { scaled } from "../../kube/int-or-percent.ts";
+import type { Flag } from "../../runtime/feature.ts";
+import type { Action, Wait } from "../../runtime/plan.ts";
+import { newPod, podCreation } from "../../workload/new-pod.ts";
+import { nameBase, placedOn } from "../../workload/node-pods.ts";
+import { podSource } from "../../workload/pod.ts";
+import { withReadinessGates } from "../../workload/readiness.ts";
+import type { Snapshot } from "./snapshot.ts";
+
+export const BY_SCHEDULER: Flag = {
+  name: "assign-bcj-pods-by-scheduler",
+  description: "leave the binding of BroadcastJobs' pods to the scheduler, instead of setting their nodeName",
+  default: true,
+};
+
+/** The name follows from the job and the node, so the server refuses a request that would run the node twice. */
+function podName({ job, context }: Snapshot, node: string, chosen: Set<string>): string {
+  const { uid, namespace } = job.metadata;
+  for (let attempt = 0; ; attempt++) {
+    const name = nameBase(job) + digest([uid, node, attempt]).slice(0, 5);
+    if (chosen.has(name) || context.view.get(podSource, { namespace, name })) continue;
+    chosen.add(name);
+    return name;
+  }
+}
+
+function createPod({ job, context }: Snapshot, node: string, name: string): Action {
+  const { metadata, spec } = job.spec.template;
+  const placed = placedOn(
+    withReadinessGates(spec, [GATE_CONDITION.podReady]),
+    node,
+    context.flags[BY_SCHEDULER.name] !== false,
+  );
+  const labels = { [LABEL.broadcastJob]: job.metadata.name, [LABEL.broadcastJobUid]: job.metadata.uid };
+  return podCreation(name, `node ${node} has not run the job`, [
+    newPod(BROADCAST_JOBS, job, { metadata, spec: placed }, { name, labels }),
+  ]);
+}
+
+function held({ pods: { active } }: Snapshot, waiting: number, limit: number): Wait {
+  const subject = active[0]?.metadata.name;
+  const message = `${waiting} nodes wait for their turn, because parallelism allows ${limit} active pods`;
+  if (active.length <= limit) return { reason: "ParallelismLimited", subject, message };
+  return {
+    reason: "TooManyActivePods",
+    subject,
+    message: `more pods are active than parallelism allows (${limit})`,
+    event: "Warning",
+  };
+}
+
+export function fillNodes(snapshot: Snapshot): { actions: Action[]; waits: Wait[] } {
+  const { job, desired, pods } = snapshot;
+  const limit = scaled(job.spec.parallelism ?? NO_LIMIT, desired.length, "up") ?? 0;
+  const empty = desired.filter((node) => node.pods.length === 0);
+  const due = empty.slice(0, Math.max(limit - pods.active.length, 0));
+  const chosen = new Set<string>();
+  return {
+    actions: due.map(({ name }) => createPod(snapshot, name, podName(snapshot, name, chosen))),
+    waits: due.length < empty.length ? [held(snapshot, empty.length - due.length, limit)] : [],
+  };
+}

@@ -1,0 +1,46 @@
+import { BROADCAST_JOBS, broadcastJobKind } from "../../api/broadcast-job/kind.ts";
+import { NODES, PODS } from "../../kube/resource.ts";
+import { webhooksOf } from "../../runtime/admission.ts";
+import { allow, type Controller, type Feature, forObject, on, ownerKeys, READ } from "../../runtime/feature.ts";
+import { underWay } from "../../runtime/removal.ts";
+import { itself } from "../../runtime/source.ts";
+import { nodeTrigger } from "../../workload/node-pods.ts";
+import { podSource } from "../../workload/pod.ts";
+import { broadcastJobSource } from "../../workload/sources.ts";
+import { TEMPLATE_CHECK_PERMISSION } from "../../workload/template-admission.ts";
+import { broadcastJobRules } from "./admission.ts";
+import { BY_SCHEDULER } from "./create.ts";
+import { planBroadcastJob } from "./plan.ts";
+
+const controller: Controller = {
+  name: "broadcastjob-controller",
+  triggers: [
+    on(broadcastJobSource, itself),
+    on(podSource, (pod) => ownerKeys(BROADCAST_JOBS, pod)),
+    nodeTrigger(broadcastJobSource),
+  ],
+  plan: forObject(broadcastJobSource, planBroadcastJob),
+};
+
+export const broadcastJob: Feature = {
+  kinds: [broadcastJobKind],
+  controllers: [controller],
+  webhooks: webhooksOf(broadcastJobKind, broadcastJobRules),
+  removal: {
+    underWay: [
+      underWay(broadcastJobSource, ({ status }) =>
+        status?.phase === "running" && status.active ? `has ${status.active} active pods` : undefined,
+      ),
+    ],
+    dependents: [PODS],
+  },
+  flags: [BY_SCHEDULER],
+  permissions: [
+    allow(BROADCAST_JOBS, [...READ, "delete"]),
+    allow(BROADCAST_JOBS, ["patch"], "status"),
+    allow(BROADCAST_JOBS, ["update"], "finalizers"),
+    allow(PODS, [...READ, "create", "delete"]),
+    allow(NODES, READ),
+    TEMPLATE_CHECK_PERMISSION,
+  ],
+};

@@ -1,0 +1,100 @@
+import { BROADCAST_JOBS } from "../../api/broadcast-job/kind.ts";
+import type { BroadcastJob } from "../../api/broadcast-job/schema.ts";
+import { isList } from "../../kube/json.ts";
+import { isTerminating } from "../../kube/meta.ts";
+import { describeProblem, required } from "../../kube/problem.ts";
+import { PODS } from "../../kube/resource.ts";
+import type { PlanContext } from "../../runtime/feature.ts";
+import { type Action, type Plan, remove, type Wait } from "../../runtime/plan.ts";
+import { isActive, type Pod } from "../../workload/pod.ts";
+import { DELETE_POD } from "../../workload/pod-actions.ts";
+import { fillNodes } from "./create.ts";
+import { podsOf, type Snapshot, takeSnapshot } from "./snapshot.ts";
+import { countsOf, deadlineOf, hasEnded, hasFailed, judge, statusOf, staysOpen } from "./status.ts";
+
+/** Guarded by version: a pod that has finished meanwhile is the record that its node has run. */
+function stop(pod: Pod, reason: string): Action {
+  return {
+    what: DELETE_POD,
+    subject: pod.metadata.name,
+    reason,
+    writes: [{ ...remove(PODS, pod), guard: "version" }],
+    events: { done: "SuccessfulDelete", failed: "FailedDelete" },
+  };
+}
+
+/** Pods are stopped only once the failure is stored, because one of them may be the only sign of it. */
+function planEnded(job: BroadcastJob, context: PlanContext): Plan {
+  const actions = hasFailed(job)
+    ? podsOf(job, context.view)
+        .filter(isActive)
+        .map((pod) => stop(pod, "the job has failed"))
+    : [];
+  if (staysOpen(job)) return { actions, status: countsOf(takeSnapshot(job, context)) };
+  const ttl = job.spec.completionPolicy?.ttlSecondsAfterFinished;
+  if (ttl === undefined || !job.status?.completionTime || isTerminating(job)) return { actions };
+  const wakeAt = Date.parse(job.status.completionTime) + (ttl + 1) * 1000;
+  if (context.now < wakeAt) return { actions, wakeAt };
+  const writes = [{ ...remove(BROADCAST_JOBS, job), guard: "version" } as const];
+  return {
+    actions: [
+      ...actions,
+      { what: "delete BroadcastJob", subject: job.metadata.name, reason: `it ended over ${ttl} seconds ago`, writes },
+    ],
+  };
+}
+
+function obstacles({ desired, pods }: Snapshot): Wait[] {
+  const duplicates = desired
+    .filter((node) => node.pods.filter((pod) => !isTerminating(pod)).length > 1)
+    .map(
+      ({ name: subject }): Wait => ({
+        reason: "DuplicatePodCreatedOnSameNode",
+        subject,
+        message: `node ${subject} has several pods`,
+        event: "Warning",
+        passive: true,
+      }),
+    );
+  const leaving = pods.leaving.map(({ metadata: { name: subject } }) => ({
+    reason: "WaitingForPod",
+    subject,
+    message: `pod ${subject} has to go before its node can run again`,
+  }));
+  const nowhere: Wait = { reason: "NoFittingNode", message: "the pod fits no node", event: "Normal", passive: true };
+  return [...duplicates, ...leaving, ...(desired.length === 0 ? [nowhere] : [])];
+}
+
+function planRunning(snapshot: Snapshot): Plan {
+  const { job, strays } = snapshot;
+  const filling = isTerminating(job) ? { actions: [], waits: [] } : fillNodes(snapshot);
+  return {
+    actions: [...strays.map(({ pod, reason }) => stop(pod, reason)), ...filling.actions],
+    waits: [...filling.waits, ...obstacles(snapshot)],
+    wakeAt: deadlineOf(job),
+  };
+}
+
+export function planBroadcastJob(job: BroadcastJob, context: PlanContext): Plan {
+  // An object can be stored without passing admission.
+  if (!isList(job.spec?.template?.spec?.containers)) {
+    const message = describeProblem(required("spec.template.spec.containers"));
+    return { waits: [{ reason: "InvalidSpec", message, event: "Warning", passive: true }] };
+  }
+  if (hasEnded(job)) return planEnded(job, context);
+  const snapshot = takeSnapshot(job, context);
+  const verdict = judge(snapshot);
+  const { phase, notice } = verdict;
+  const pause = {
+    reason: "Paused",
+    subject: snapshot.pods.failed[0]?.metadata.name,
+    message: notice?.message ?? "spec.paused is true",
+    passive: true,
+  } as const;
+  return {
+    ...(phase === "running" ? planRunning(snapshot) : { waits: phase === "paused" ? [pause] : [] }),
+    status: statusOf(snapshot, verdict),
+    effects:
+      notice && phase !== job.status?.phase ? [{ event: notice, on: { resource: BROADCAST_JOBS, object: job } }] : [],
+  };
+}

@@ -1,0 +1,87 @@
+/** The job's phase, and the event of each change to it. */
+import type { BroadcastJob, BroadcastStatus } from "../../api/broadcast-job/schema.ts";
+import { isTrue } from "../../kube/conditions.ts";
+import { timestamp } from "../../kube/meta.ts";
+import type { Notice } from "../../runtime/events.ts";
+import { outcomeOf, type Snapshot } from "./snapshot.ts";
+
+export interface Verdict {
+  readonly phase: "running" | "paused" | "completed" | "failed";
+  readonly notice?: Notice;
+}
+
+export function hasFailed({ status }: BroadcastJob): boolean {
+  return isTrue(status?.conditions, "Failed");
+}
+
+export function hasEnded(job: BroadcastJob): boolean {
+  return hasFailed(job) || isTrue(job.status?.conditions, "Complete");
+}
+
+export function staysOpen({ spec }: BroadcastJob): boolean {
+  return spec.completionPolicy?.type === "Never";
+}
+
+export function deadlineOf(job: BroadcastJob): number | undefined {
+  const seconds = job.spec.completionPolicy?.activeDeadlineSeconds;
+  const start = job.status?.startTime;
+  // The timestamp drops the fraction of its second, which must not come out of the time allowed.
+  return seconds === undefined || !start || staysOpen(job) ? undefined : Date.parse(start) + (seconds + 1) * 1000;
+}
+
+export function judge({ job, pods, desired, context }: Snapshot): Verdict {
+  const { paused, failurePolicy, completionPolicy } = job.spec;
+  if (paused) return { phase: "paused" };
+  const warn = (reason: string, message: string): Notice => ({ type: "Warning", reason, message });
+  const [failed] = pods.failed;
+  const failure =
+    failed && `pod ${failed.metadata.name} has failed on node ${failed.spec.nodeName ?? failed.spec.pinnedNode}`;
+  if (failure && failurePolicy?.type === "Pause")
+    return { phase: "paused", notice: warn("Paused", `${failure}; delete it to run its node again`) };
+  if (failure && (failurePolicy?.type || "FailFast") === "FailFast")
+    return { phase: "failed", notice: warn("failed pod is found", `${failure}, and the failure policy is FailFast`) };
+  if ((deadlineOf(job) ?? Number.POSITIVE_INFINITY) <= context.now) {
+    const message = `the job was active for longer than its deadline of ${completionPolicy?.activeDeadlineSeconds} seconds`;
+    return { phase: "failed", notice: warn("DeadlineExceeded", message) };
+  }
+  const done = desired.every((node) => node.pods.some((pod) => ["succeeded", "failed"].includes(outcomeOf(job, pod))));
+  if (done && desired.length > 0 && !staysOpen(job)) {
+    const message = `every node has run: ${pods.succeeded.length} pods succeeded and ${pods.failed.length} failed`;
+    return { phase: "completed", notice: { type: "Normal", reason: "JobComplete", message } };
+  }
+  const resumed: Notice = { type: "Normal", reason: "Continue", message: "the job is no longer paused" };
+  return { phase: "running", notice: job.status?.phase === "paused" ? resumed : undefined };
+}
+
+export function countsOf({ job, pods, desired, context }: Snapshot): BroadcastStatus {
+  return {
+    ...job.status,
+    startTime: job.status?.startTime ?? timestamp(context.now),
+    desired: desired.length,
+    active: pods.active.length,
+    succeeded: pods.succeeded.length,
+    failed: pods.failed.length,
+  };
+}
+
+export function statusOf(snapshot: Snapshot, { phase, notice }: Verdict): BroadcastStatus {
+  const status = { ...countsOf(snapshot), phase };
+  if (phase === "running" || phase === "paused") return status;
+  const { active, failed } = snapshot.pods;
+  const now = timestamp(snapshot.context.now);
+  const type = phase === "failed" ? "Failed" : "Complete";
+  const condition = {
+    type,
+    status: "True",
+    reason: type,
+    message: notice?.message,
+    lastProbeTime: now,
+    lastTransitionTime: now,
+  };
+  return {
+    ...status,
+    ...(phase === "failed" && { active: 0, failed: failed.length + active.length }),
+    completionTime: now,
+    conditions: [...(status.conditions ?? []), condition],
+  };
+}

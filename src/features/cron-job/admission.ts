@@ -1,0 +1,174 @@
+import {
+  broadcastProblems,
+  jobNameProblems,
+  restartPolicyProblems,
+  withBroadcastDefaults,
+} from "../../api/broadcast-job/validate.ts";
+import type { AdvancedCronJob, CronSpec, CronTemplate } from "../../api/cron-job/schema.ts";
+import { listJobProblems, withPullDefaults } from "../../api/images/validate.ts";
+import { compact, isObject, jsonEqual } from "../../kube/json.ts";
+import {
+  forbidden,
+  ifNegative,
+  invalid,
+  newProblems,
+  type Problem,
+  required,
+  unlessOneOf,
+} from "../../kube/problem.ts";
+import type { PodTemplate } from "../../kube/types.ts";
+import type { Change, Findings, KindRules } from "../../runtime/admission.ts";
+import type { Context } from "../../runtime/feature.ts";
+import { checkTemplate, defaultTemplate } from "../../workload/template-admission.ts";
+import { meaningOf } from "../../workload/template-form.ts";
+import { kindsIn } from "./children.ts";
+import { HISTORY_LIMITS } from "./plan.ts";
+import { parseSchedule } from "./schedule.ts";
+
+const IMAGES = "spec.template.imageListPullJobTemplate.spec";
+const LONGEST_PULL = 86_400;
+/** With a dash and ten digits, a longer name does not fit in the label that a job gives its pods. */
+const LONGEST_NAME = 52;
+
+/** The template of a child that runs pods. */
+function podRunner(
+  template: CronTemplate | undefined,
+): { field: "jobTemplate" | "broadcastJobTemplate"; pod?: PodTemplate } | undefined {
+  const field = (["jobTemplate", "broadcastJobTemplate"] as const).find((name) => template?.[name]);
+  const pod = field && template?.[field]?.spec?.template;
+  return field && { field, pod: isObject(pod) ? pod : undefined };
+}
+
+function withTemplateDefaults(template: CronTemplate, old: CronTemplate | undefined, { gates }: Context): CronTemplate {
+  const images = template.imageListPullJobTemplate;
+  if (images?.spec && !images.spec.completionPolicy.type) {
+    const spec = { ...withPullDefaults(images.spec), imagePullPolicy: images.spec.imagePullPolicy || "IfNotPresent" };
+    return { ...template, imageListPullJobTemplate: { ...images, spec } };
+  }
+  const { field, pod } = podRunner(template) ?? {};
+  if (!field || !pod) return template;
+  const spec = { ...template[field]?.spec, template: defaultTemplate(pod, podRunner(old)?.pod, gates) };
+  return { ...template, [field]: { ...template[field], spec } };
+}
+
+function defaults({ object, old }: Change<AdvancedCronJob>, context: Context): AdvancedCronJob {
+  const { spec } = object;
+  return {
+    ...object,
+    spec: {
+      ...spec,
+      paused: spec.paused ?? false,
+      concurrencyPolicy: spec.concurrencyPolicy || (spec.template.imageListPullJobTemplate ? "Replace" : "Allow"),
+      successfulJobsHistoryLimit: spec.successfulJobsHistoryLimit ?? HISTORY_LIMITS.successful,
+      failedJobsHistoryLimit: spec.failedJobsHistoryLimit ?? HISTORY_LIMITS.failed,
+      template: withTemplateDefaults(spec.template, old?.spec.template, context),
+    },
+  };
+}
+
+function imageProblems(
+  { template: { imageListPullJobTemplate: images }, concurrencyPolicy }: CronSpec,
+  { gates }: Context,
+): Problem[] {
+  if (!images?.spec) return images ? [required(IMAGES)] : [];
+  const { type, activeDeadlineSeconds = 0, ttlSecondsAfterFinished } = images.spec.completionPolicy;
+  const policy = `${IMAGES}.completionPolicy`;
+  return [
+    ...(gates.ImagePullJobGate
+      ? []
+      : [forbidden("spec.template.imageListPullJobTemplate", "the ImagePullJobGate gate is off")]),
+    ...unlessOneOf("spec.concurrencyPolicy", concurrencyPolicy, ["Replace", "Forbid"]),
+    ...(type === "Never" ? unlessOneOf(`${policy}.type`, type, ["Always"]) : []),
+    ...(ttlSecondsAfterFinished === undefined
+      ? []
+      : [forbidden(`${policy}.ttlSecondsAfterFinished`, "the history limits decide when a child goes")]),
+    ...(activeDeadlineSeconds > LONGEST_PULL
+      ? [invalid(`${policy}.activeDeadlineSeconds`, activeDeadlineSeconds, `must be at most ${LONGEST_PULL}`)]
+      : []),
+    ...listJobProblems(images.spec, IMAGES),
+  ];
+}
+
+function ownProblems({ metadata, spec }: AdvancedCronJob, context: Context): Problem[] {
+  const schedule = parseSchedule(spec);
+  const one = "exactly one of jobTemplate, broadcastJobTemplate and imageListPullJobTemplate";
+  const count = kindsIn(spec.template).length;
+  return [
+    ...jobNameProblems(metadata.name),
+    ...(typeof schedule === "function" ? [] : [schedule]),
+    ...(["startingDeadlineSeconds", "successfulJobsHistoryLimit", "failedJobsHistoryLimit"] as const).flatMap((name) =>
+      ifNegative(`spec.${name}`, spec[name]),
+    ),
+    ...(count === 1
+      ? []
+      : [count === 0 ? required("spec.template", one) : forbidden("spec.template", `it takes ${one}`)]),
+    ...imageProblems(spec, context),
+  ];
+}
+
+/** Without the empty objects and nulls that typed clients write and others leave out. */
+function pruned(value: unknown): unknown {
+  if (!isObject(value)) return value ?? undefined;
+  return compact(Object.fromEntries(Object.entries(value).map(([key, each]) => [key, pruned(each)])));
+}
+
+function immutableProblems(template: CronTemplate, old: CronTemplate): Problem[] {
+  const [kind, was] = [template, old].map((each) => kindsIn(each)[0]?.field);
+  if (kind && was && kind !== was) return [forbidden("spec.template", `it cannot change from ${was} to ${kind}`)];
+  const [now, before] = [template, old].map((each) => {
+    const { field, pod } = podRunner(each) ?? {};
+    const { metadata, spec } = (field && each[field]) ?? {};
+    // OpenKruise stores no metadata of a broadcast template, so the manifest that made one differs from it there.
+    const fixed = field === "jobTemplate" || pruned(old.broadcastJobTemplate?.metadata) ? metadata : undefined;
+    return pruned({ metadata: fixed, spec: { ...spec, template: pod && meaningOf(pod).text } });
+  });
+  return !kind || !was || jsonEqual(now, before) ? [] : [forbidden(`spec.template.${kind}`, "it cannot be changed")];
+}
+
+function podFindings({ object: { metadata, spec }, old }: Change<AdvancedCronJob>, { view }: Context): Findings {
+  const runner = podRunner(spec.template);
+  if (!runner || podRunner(old?.spec.template)) return { problems: [] };
+  const path = `spec.template.${runner.field}.spec`;
+  if (!runner.pod) return { problems: [required(`${path}.template`)] };
+  const checked = checkTemplate(view, {
+    namespace: metadata.namespace,
+    field: `${path}.template`,
+    template: runner.pod,
+  });
+  const broadcast = spec.template.broadcastJobTemplate?.spec;
+  const doomed = [
+    ...(metadata.name.length > LONGEST_NAME
+      ? [{ field: "metadata.name", message: `it is longer than ${LONGEST_NAME} characters` }]
+      : []),
+    ...(broadcast
+      ? broadcastProblems(withBroadcastDefaults(broadcast), path)
+      : restartPolicyProblems(runner.pod, `${path}.template`)),
+  ].map(({ field, message }) => ({ field, message: `no child can be created: ${message}` }));
+  return { problems: checked.problems, warnings: [...doomed, ...(checked.warnings ?? [])] };
+}
+
+function idleWarnings({ spec }: AdvancedCronJob, { now }: Context): Problem[] {
+  const schedule = parseSchedule(spec);
+  const never = typeof schedule === "function" && schedule(now, now) === undefined;
+  return [
+    ...(never ? [{ field: "spec.schedule", message: "no such date occurs, so nothing will run" }] : []),
+    ...(spec.startingDeadlineSeconds === 0
+      ? [{ field: "spec.startingDeadlineSeconds", message: "at 0 every run is late, so nothing will run" }]
+      : []),
+  ];
+}
+
+function validate(change: Change<AdvancedCronJob>, context: Context): Findings {
+  const { object, old } = change;
+  const pods = podFindings(change, context);
+  return {
+    problems: [
+      ...newProblems((each) => ownProblems(each, context), object, old),
+      ...(old ? immutableProblems(object.spec.template, old.spec.template) : []),
+      ...pods.problems,
+    ],
+    warnings: [...idleWarnings(object, context), ...(pods.warnings ?? [])],
+  };
+}
+
+export const cronJobRules: KindRules<AdvancedCronJob> = { defaults, validate };

@@ -1,0 +1,103 @@
+/** The three kinds that a cron job can create, and all in which they differ. */
+import { ADVANCED_CRON_JOBS } from "../../api/cron-job/kind.ts";
+import type { AdvancedCronJob, CronTemplate } from "../../api/cron-job/schema.ts";
+import { ANNOTATION, FINALIZER } from "../../api/keys.ts";
+import { type Condition, isTrue } from "../../kube/conditions.ts";
+import { controllerReference, timestamp } from "../../kube/meta.ts";
+import { resource } from "../../kube/resource.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import { type Create, create } from "../../runtime/plan.ts";
+import type { Source } from "../../runtime/source.ts";
+import { broadcastJobSource, imageListPullJobSource } from "../../workload/sources.ts";
+
+export interface Child extends KubeObject {
+  readonly status?: {
+    readonly conditions?: readonly Condition[];
+    readonly startTime?: string;
+    readonly completionTime?: string;
+    readonly desired?: number;
+    readonly succeeded?: number;
+  };
+}
+
+export type Outcome = "active" | "successful" | "failed";
+
+export interface ChildKind {
+  readonly field: keyof CronTemplate;
+  readonly source: Source<Child>;
+  outcome(child: Child): Outcome;
+}
+
+export const JOBS = resource<Child>("batch/v1", "Job", "jobs");
+
+/** Every Job in the cluster is cached, so only what is read here is kept. */
+function slimJob({ metadata, status }: Child): Child {
+  const { name, namespace, uid, resourceVersion, creationTimestamp, deletionTimestamp, finalizers, ownerReferences } =
+    metadata;
+  const scheduled = metadata.annotations?.[ANNOTATION.scheduledAt];
+  const annotations = scheduled ? { [ANNOTATION.scheduledAt]: scheduled } : undefined;
+  return {
+    metadata: {
+      name,
+      namespace,
+      uid,
+      resourceVersion,
+      creationTimestamp,
+      deletionTimestamp,
+      finalizers,
+      ownerReferences,
+      annotations,
+    },
+    status: {
+      startTime: status?.startTime,
+      conditions: status?.conditions?.map((each) => ({ type: each.type, status: each.status })),
+    },
+  };
+}
+
+function byCondition({ status }: Child): Outcome {
+  return isTrue(status?.conditions, "Complete")
+    ? "successful"
+    : isTrue(status?.conditions, "Failed")
+      ? "failed"
+      : "active";
+}
+
+function byCount({ status: { completionTime, succeeded = 0, desired = 0 } = {} }: Child): Outcome {
+  return completionTime ? (succeeded === desired ? "successful" : "failed") : "active";
+}
+
+export const CHILD_KINDS: readonly ChildKind[] = [
+  { field: "jobTemplate", source: { resource: JOBS, slimmer: () => slimJob }, outcome: byCondition },
+  { field: "broadcastJobTemplate", source: broadcastJobSource, outcome: byCondition },
+  { field: "imageListPullJobTemplate", source: imageListPullJobSource, outcome: byCount },
+];
+
+export function kindsIn(template: CronTemplate | undefined): ChildKind[] {
+  return CHILD_KINDS.filter(({ field }) => template?.[field]);
+}
+
+export function childName({ metadata }: AdvancedCronJob, time: number): string {
+  return `${metadata.name}-${time / 1000}`;
+}
+
+/** 0 for a child that does not say. */
+export function scheduledAt({ metadata }: Child): number {
+  return Date.parse(metadata.annotations?.[ANNOTATION.scheduledAt] ?? "") || 0;
+}
+
+/** Until the run is in the cron job's status, the child is the only record of it. The finalizer keeps it that long. */
+export function newChild(cron: AdvancedCronJob, { field, source }: ChildKind, time: number): Create {
+  const { metadata, spec } = cron.spec.template[field] ?? {};
+  return create(source.resource, {
+    metadata: {
+      namespace: cron.metadata.namespace,
+      name: childName(cron, time),
+      labels: metadata?.labels,
+      annotations: { ...metadata?.annotations, [ANNOTATION.scheduledAt]: timestamp(time) },
+      finalizers: [FINALIZER.unrecordedRun],
+      ownerReferences: [controllerReference(ADVANCED_CRON_JOBS, cron)],
+    },
+    spec,
+  });
+}

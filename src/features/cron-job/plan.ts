@@ -1,0 +1,106 @@
+import { ADVANCED_CRON_JOBS } from "../../api/cron-job/kind.ts";
+import type { AdvancedCronJob, CronStatus } from "../../api/cron-job/schema.ts";
+import { FINALIZER } from "../../api/keys.ts";
+import { compareText } from "../../kube/json.ts";
+import { addressOf, isControlledBy, isTerminating, keyOf, timestamp } from "../../kube/meta.ts";
+import { apiVersionOf } from "../../kube/resource.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import { forObject, type PlanContext } from "../../runtime/feature.ts";
+import { keepFinalizer } from "../../runtime/finalizer.ts";
+import { type Action, type Plan, remove } from "../../runtime/plan.ts";
+import { byOwnerUid, type Index, source } from "../../runtime/source.ts";
+import { CHILD_KINDS, type Child, type ChildKind, kindsIn, scheduledAt } from "./children.ts";
+import { planRun } from "./run.ts";
+
+export const HISTORY_LIMITS = { successful: 3, failed: 1 } as const;
+
+export const cronJobSource = source(ADVANCED_CRON_JOBS);
+
+/** The key of the cron job whose finalizer a child bears. The name tells, even once the child is orphaned. */
+export const byHolder: Index<KubeObject> = ({ metadata: { namespace, name, finalizers } }) =>
+  finalizers?.includes(FINALIZER.unrecordedRun)
+    ? [keyOf({ namespace, name: name.slice(0, name.lastIndexOf("-")) })]
+    : [];
+
+function recordedTime({ status }: AdvancedCronJob): number {
+  return Date.parse(status?.lastScheduleTime ?? "") || 0;
+}
+
+function trim({ spec }: AdvancedCronJob, kind: ChildKind, children: readonly Child[]): Action[] {
+  const { resource } = kind.source;
+  return (["successful", "failed"] as const).flatMap((outcome) => {
+    const limit = Math.max(spec[`${outcome}JobsHistoryLimit`] ?? HISTORY_LIMITS[outcome], 0);
+    return children
+      .filter((child) => kind.outcome(child) === outcome && !isTerminating(child))
+      .sort(
+        (a, b) => compareText(b.status?.startTime ?? "", a.status?.startTime ?? "") || scheduledAt(b) - scheduledAt(a),
+      )
+      .slice(limit)
+      .map((child) => ({
+        what: `delete ${resource.kind}`,
+        subject: child.metadata.name,
+        reason: `only ${limit} ${outcome} runs are kept`,
+        writes: [remove(resource, child)],
+        events: { done: "SuccessfulDelete", failed: "FailedDelete" },
+      }));
+  });
+}
+
+function statusOf({ source: { resource } }: ChildKind, active: readonly Child[], last: number): CronStatus {
+  const references = active.map(({ metadata: { namespace, name, uid, resourceVersion } }) => ({
+    ...{ apiVersion: apiVersionOf(resource), kind: resource.kind },
+    ...{ namespace, name, uid, resourceVersion },
+  }));
+  return {
+    type: resource.kind,
+    active: active.length > 0 ? references : undefined,
+    lastScheduleTime: last > 0 ? timestamp(last) : undefined,
+  };
+}
+
+function planChildren(cron: AdvancedCronJob, context: PlanContext): Plan {
+  const [kind, ...others] = kindsIn(cron.spec?.template);
+  // An object can be stored without passing admission.
+  if (!kind || others.length > 0)
+    return {
+      waits: [
+        {
+          reason: "InvalidSpec",
+          message: "spec.template must hold exactly one template",
+          event: "Warning",
+          passive: true,
+        },
+      ],
+    };
+  const children = context.view
+    .find(kind.source, byOwnerUid, cron.metadata.uid)
+    .filter((child) => isControlledBy(child, cron) && child.metadata.namespace === cron.metadata.namespace)
+    .sort((a, b) => compareText(a.metadata.name, b.metadata.name));
+  const active = children.filter((child) => kind.outcome(child) === "active");
+  const last = children.reduce((latest, child) => Math.max(latest, scheduledAt(child)), recordedTime(cron));
+  // Nothing is created or deleted until every run is on record.
+  if (last > recordedTime(cron)) return { status: statusOf(kind, active, last) };
+  const { found, actions = [], ...run } = planRun(cron, kind, active, context);
+  return {
+    ...run,
+    actions: [...actions, ...trim(cron, kind, children)],
+    status: statusOf(kind, active, found ?? last),
+  };
+}
+
+/** Lets go of the children whose run is on record, or whose cron job has gone. */
+function release(key: string, { view }: PlanContext): Action[] {
+  const cron = view.get(cronJobSource, addressOf(key));
+  // A look at a kind starts its watch. With the cron job gone, nothing says which kind it made.
+  return (cron ? kindsIn(cron.spec?.template) : CHILD_KINDS).flatMap(({ source: children }) =>
+    view
+      .find(children, byHolder, key)
+      .filter((child) => !cron || !isControlledBy(child, cron) || scheduledAt(child) <= recordedTime(cron))
+      .flatMap((child) => keepFinalizer(children.resource, child, FINALIZER.unrecordedRun, false)),
+  );
+}
+
+export function planCronJob(key: string, context: PlanContext): Plan {
+  const plan = forObject(cronJobSource, planChildren)(key, context);
+  return { ...plan, actions: [...release(key, context), ...(plan.actions ?? [])] };
+}

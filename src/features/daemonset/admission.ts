@@ -1,0 +1,41 @@
+import type { AdvancedDaemonSet } from "../../api/daemonset/schema.ts";
+import { specProblems, withSpecDefaults } from "../../api/daemonset/validate.ts";
+import { jsonEqual } from "../../kube/json.ts";
+import { forbidden, newProblems, type Problem } from "../../kube/problem.ts";
+import type { Change, Findings, KindRules } from "../../runtime/admission.ts";
+import type { Context } from "../../runtime/feature.ts";
+import { preDownloadWarnings } from "../../workload/pre-download.ts";
+import { checkTemplate, longRunningProblems } from "../../workload/template-admission.ts";
+
+/** Values that are accepted, but will not do what they seem to. */
+function warningsOf({ metadata, spec }: AdvancedDaemonSet, { gates }: Context): Problem[] {
+  return [
+    ...(spec.burstReplicas === 0
+      ? [{ field: "spec.burstReplicas", message: "at 0, no pod is created, deleted or updated" }]
+      : []),
+    ...(spec.lifecycle?.preNormal
+      ? [{ field: "spec.lifecycle.preNormal", message: "has no effect: this kind has only the preDelete hook" }]
+      : []),
+    ...preDownloadWarnings(metadata, "PreDownloadImageForDaemonSetUpdate", gates),
+  ];
+}
+
+function validate({ object, old }: Change<AdvancedDaemonSet>, context: Context): Findings {
+  const { template, selector } = object.spec;
+  const checked: Findings = jsonEqual(template, old?.spec.template)
+    ? { problems: [] }
+    : checkTemplate(context.view, { namespace: object.metadata.namespace, field: "spec.template", template });
+  return {
+    problems: [
+      ...newProblems(({ spec }) => [...specProblems(spec), ...longRunningProblems(spec)], object, old),
+      ...(old && !jsonEqual(selector, old.spec.selector) ? [forbidden("spec.selector", "it cannot be changed")] : []),
+      ...checked.problems,
+    ],
+    warnings: [...warningsOf(object, context), ...(checked.warnings ?? [])],
+  };
+}
+
+export const daemonSetRules: KindRules<AdvancedDaemonSet> = {
+  defaults: ({ object }) => ({ ...object, spec: withSpecDefaults(object.spec) }),
+  validate,
+};

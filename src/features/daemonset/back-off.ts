@@ -1,0 +1,36 @@
+/** A pod that keeps failing is replaced ever more slowly. Each pod carries the count, so a new leader keeps the pace. */
+import { ANNOTATION } from "../../api/keys.ts";
+import { isTerminating } from "../../kube/meta.ts";
+import type { StringMap } from "../../kube/types.ts";
+import { isFinished, type Pod } from "../../workload/pod.ts";
+import type { Site, Snapshot } from "./snapshot.ts";
+
+const LONGEST = 15 * 60_000;
+const FORGOTTEN_AFTER = 30 * 60_000;
+
+function earlierFailures({ set, context }: Snapshot, { metadata }: Pod): number {
+  const [, generation, count] =
+    /^(\d+)\/(\d{1,9})$/.exec(metadata.annotations?.[ANNOTATION.earlierFailures] ?? "") ?? [];
+  const recent = context.now - Date.parse(metadata.creationTimestamp) < FORGOTTEN_AFTER;
+  return recent && generation === String(set.metadata.generation) ? Number(count) : 0;
+}
+
+/** Finished pods that nobody has deleted yet. */
+export function failedPods({ members }: Site): Pod[] {
+  return members.map(({ pod }) => pod).filter((pod) => isFinished(pod) && !isTerminating(pod));
+}
+
+export function replaceableAt(snapshot: Snapshot, pod: Pod): number {
+  const count = earlierFailures(snapshot, pod);
+  // The timestamp drops the fraction of its second, which must not come out of the gap.
+  return count === 0
+    ? 0
+    : Date.parse(pod.metadata.creationTimestamp) + 1000 + Math.min(1000 * 2 ** (count - 1), LONGEST);
+}
+
+/** The annotation for a pod that takes the place of a failed one. */
+export function failureCount(snapshot: Snapshot, { members }: Site): StringMap | undefined {
+  const counts = members.filter(({ pod }) => isFinished(pod)).map(({ pod }) => earlierFailures(snapshot, pod) + 1);
+  if (counts.length === 0) return undefined;
+  return { [ANNOTATION.earlierFailures]: `${snapshot.set.metadata.generation}/${Math.max(...counts)}` };
+}

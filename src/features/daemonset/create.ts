@@ -1,0 +1,87 @@
+import { ADVANCED_DAEMON_SETS } from "../../api/daemonset/kind.ts";
+import { ANNOTATION, GATE_CONDITION, LABEL } from "../../api/keys.ts";
+import { randomSuffix } from "../../kube/hash.ts";
+import { isTerminating } from "../../kube/meta.ts";
+import { matches } from "../../kube/selector.ts";
+import type { StringMap } from "../../kube/types.ts";
+import type { Flag } from "../../runtime/feature.ts";
+import type { Action, Wait } from "../../runtime/plan.ts";
+import { bearsAny } from "../../workload/lifecycle.ts";
+import { newPod, podCreation } from "../../workload/new-pod.ts";
+import { nameBase, placedOn } from "../../workload/node-pods.ts";
+import { isFinished, type Pod } from "../../workload/pod.ts";
+import { withReadinessGates } from "../../workload/readiness.ts";
+import { failedPods, failureCount, replaceableAt } from "./back-off.ts";
+import { isEligible, type Site, type Snapshot } from "./snapshot.ts";
+
+export const BY_SCHEDULER: Flag = {
+  name: "assign-pods-by-scheduler",
+  description: "leave the binding of Advanced DaemonSets' pods to the scheduler, instead of setting their nodeName",
+  default: true,
+};
+
+function ownLabels({ set, history }: Snapshot): StringMap {
+  const generation = set.metadata.annotations?.[ANNOTATION.templateGeneration] ?? "";
+  return {
+    [LABEL.revision]: history.update.hash,
+    ...(/^\d{1,19}$/.test(generation) && { [LABEL.templateGeneration]: generation }),
+  };
+}
+
+/** Such pods would be released at once, and made again without end. */
+export function selectorMismatch(snapshot: Snapshot): Wait | undefined {
+  const { selector, template } = snapshot.set.spec;
+  if (matches(selector, { ...template.metadata?.labels, ...ownLabels(snapshot) })) return undefined;
+  const message = "new pods would not match spec.selector, so no pod is created or deleted";
+  return { reason: "SelectorMismatch", message, event: "Warning", passive: true };
+}
+
+export function createPod(snapshot: Snapshot, site: Site, reason: string): Action {
+  const { set, policy, podSpec, context } = snapshot;
+  const byScheduler = context.flags[BY_SCHEDULER.name] !== false;
+  const gates = [
+    ...(policy.method === "InPlaceIfPossible" ? [GATE_CONDITION.inPlaceUpdate] : []),
+    GATE_CONDITION.podReady,
+  ];
+  const spec = {
+    ...placedOn(withReadinessGates(podSpec, gates), site.name, byScheduler),
+    ...(!byScheduler && { schedulerName: "kubernetes.io/daemonset-controller" }),
+  };
+  const name = nameBase(set) + randomSuffix(context.random);
+  const own = { name, labels: ownLabels(snapshot), annotations: failureCount(snapshot, site) };
+  const pod = newPod(ADVANCED_DAEMON_SETS, set, { metadata: set.spec.template.metadata, spec }, own);
+  // The name is new in each pass, so a failure that repeats is known by its node.
+  return podCreation(`on node ${site.name}`, `${reason}, and gets ${name}`, [pod]);
+}
+
+/** A failed pod is replaced in the pass that deletes it. If failed pods cannot be deleted, no more are made. */
+export function failureInTheWay(snapshot: Snapshot, site: Site): Pod | undefined {
+  const { set, context } = snapshot;
+  return failedPods(site).find(
+    (pod, i) => i > 0 || bearsAny(pod, set.spec.lifecycle?.preDelete) || replaceableAt(snapshot, pod) > context.now,
+  );
+}
+
+/** Gives each eligible node that has no live pod a new one. */
+export function fillNodes(snapshot: Snapshot): { actions: Action[]; waits: Wait[] } {
+  const { policy, sites } = snapshot;
+  const eligible = sites.filter(isEligible);
+  const empty = eligible.filter(({ old, fresh }) => !old && !fresh);
+  const updated = eligible.filter(({ fresh }) => fresh).length;
+  const room = policy.progressive ? Math.max(policy.replicas - policy.partition - updated, 0) : empty.length;
+  const result = { actions: [] as Action[], waits: [] as Wait[] };
+  for (const site of empty.slice(0, room)) {
+    const lingering = policy.maxSurge > 0 ? undefined : site.members.find(({ pod }) => !isFinished(pod))?.pod;
+    const obstacle = lingering ?? failureInTheWay(snapshot, site);
+    if (!obstacle) result.actions.push(createPod(snapshot, site, "the node has no pod"));
+    else {
+      const subject = obstacle.metadata.name;
+      const message = `node ${site.name} gets a new pod once pod ${subject} has ${isTerminating(obstacle) ? "gone" : "been deleted"}`;
+      result.waits.push({ reason: "WaitingForPod", subject, message });
+    }
+  }
+  const message = `the partition keeps ${empty.length - room} nodes without a pod`;
+  if (room < empty.length)
+    result.waits.push({ reason: "CreationPartitioned", message, event: "Normal", passive: true });
+  return result;
+}

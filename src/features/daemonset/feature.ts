@@ -1,0 +1,65 @@
+import { ADVANCED_DAEMON_SETS, advancedDaemonSetKind } from "../../api/daemonset/kind.ts";
+import type { AdvancedDaemonSet } from "../../api/daemonset/schema.ts";
+import { NODES, PODS, REVISIONS } from "../../kube/resource.ts";
+import { webhooksOf } from "../../runtime/admission.ts";
+import { allow, type Controller, type Feature, forObject, on, READ } from "../../runtime/feature.ts";
+import { underWay } from "../../runtime/removal.ts";
+import { itself } from "../../runtime/source.ts";
+import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
+import { nodeTrigger } from "../../workload/node-pods.ts";
+import { adopterKeys, revisionTrigger } from "../../workload/ownership.ts";
+import { podSource } from "../../workload/pod.ts";
+import { PRE_DOWNLOAD_PERMISSIONS, preDownloadTrigger } from "../../workload/pre-download.ts";
+import { advancedDaemonSetSource } from "../../workload/sources.ts";
+import { TEMPLATE_CHECK_PERMISSION } from "../../workload/template-admission.ts";
+import { podsAwaitingGates } from "../../workload/upkeep.ts";
+import { daemonSetRules } from "./admission.ts";
+import { BY_SCHEDULER } from "./create.ts";
+import { planDaemonSet } from "./plan.ts";
+import { policyOf } from "./policy.ts";
+
+/** One that is paused, has reached its partition or updates only chosen nodes is at rest. */
+function rollingOut(set: AdvancedDaemonSet): string | undefined {
+  const { updatedNumberScheduled: updated = 0, desiredNumberScheduled = 0 } = set.status ?? {};
+  if (desiredNumberScheduled === 0) return undefined;
+  const { replicas, partition, paused, method, selector } = policyOf(set, desiredNumberScheduled);
+  const resting = paused || selector || method === "OnDelete" || updated >= replicas - partition;
+  return resting ? undefined : `has updated ${updated} of ${replicas - partition} nodes`;
+}
+
+const controller: Controller = {
+  name: "daemonset-controller",
+  triggers: [
+    on(advancedDaemonSetSource, itself),
+    on(podSource, (pod, view) => adopterKeys(advancedDaemonSetSource, pod, view)),
+    nodeTrigger(advancedDaemonSetSource),
+    revisionTrigger(advancedDaemonSetSource),
+    preDownloadTrigger(ADVANCED_DAEMON_SETS),
+  ],
+  plan: forObject(advancedDaemonSetSource, planDaemonSet),
+};
+
+export const daemonSet: Feature = {
+  kinds: [advancedDaemonSetKind],
+  controllers: [controller],
+  webhooks: webhooksOf(advancedDaemonSetKind, daemonSetRules),
+  removal: {
+    underWay: [podsAwaitingGates(ADVANCED_DAEMON_SETS), underWay(advancedDaemonSetSource, rollingOut)],
+    dependents: [PODS, REVISIONS],
+  },
+  flags: [BY_SCHEDULER],
+  optionalGates: ["PreDownloadImageForDaemonSetUpdate"],
+  permissions: [
+    allow(ADVANCED_DAEMON_SETS, READ),
+    allow(ADVANCED_DAEMON_SETS, ["patch"], "status"),
+    allow(ADVANCED_DAEMON_SETS, ["update"], "finalizers"),
+    allow(PODS, [...READ, "create", "patch", "delete"]),
+    allow(PODS, ["patch"], "status"),
+    allow(PODS, ["patch"], "resize"),
+    allow(REVISIONS, [...READ, "create", "patch", "delete"]),
+    allow(NODES, READ),
+    TEMPLATE_CHECK_PERMISSION,
+    ...SPEND_PERMISSIONS,
+    ...PRE_DOWNLOAD_PERMISSIONS,
+  ],
+};

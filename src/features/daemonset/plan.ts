@@ -1,0 +1,130 @@
+import { ADVANCED_DAEMON_SETS } from "../../api/daemonset/kind.ts";
+import type { AdvancedDaemonSet } from "../../api/daemonset/schema.ts";
+import { LABEL } from "../../api/keys.ts";
+import { isList } from "../../kube/json.ts";
+import { isTerminating } from "../../kube/meta.ts";
+import { describeProblem, required } from "../../kube/problem.ts";
+import { isEmptySelector, selectorProblems } from "../../kube/selector.ts";
+import type { PlanContext } from "../../runtime/feature.ts";
+import { type Action, earliest, type Plan, type Wait } from "../../runtime/plan.ts";
+import { availableAt } from "../../workload/availability.ts";
+import { withinBudgets } from "../../workload/budget/spend.ts";
+import { adoptRevisions } from "../../workload/ownership.ts";
+import { isActive } from "../../workload/pod.ts";
+import {
+  type PreDownload,
+  planPreDownload,
+  settingsInAnnotations,
+  tooQuickToGain,
+} from "../../workload/pre-download.ts";
+import { hashOf, revisionHashOf, trimHistory } from "../../workload/revisions.ts";
+import { planUpkeep, type Upkeep } from "../../workload/upkeep.ts";
+import { fillNodes, selectorMismatch } from "./create.ts";
+import { removePods } from "./remove.ts";
+import { isEligible, type Member, type Snapshot, takeSnapshot } from "./snapshot.ts";
+import { statusOf } from "./status.ts";
+import { planUpdate } from "./update.ts";
+
+function preDownloadOf({ set, policy, sites, history }: Snapshot): PreDownload {
+  const eligible = sites.filter(isEligible);
+  return {
+    gate: "PreDownloadImageForDaemonSetUpdate",
+    resource: ADVANCED_DAEMON_SETS,
+    workload: set,
+    history,
+    outdated: eligible.flatMap(({ old }) => old?.pod ?? []),
+    replicas: policy.replicas,
+    updatedReady: eligible.filter(({ fresh }) => fresh?.available).length,
+    settings: settingsInAnnotations(set.metadata),
+    skip: tooQuickToGain(policy, 0),
+    inPlaceOnly: false,
+  };
+}
+
+/** The first `burst` actions of each sort. The next pass has the rest. */
+function firstBatch(actions: readonly Action[], burst: number): Action[] {
+  const taken = new Map<string, number>();
+  return actions.filter(({ what }) => (taken.set(what, (taken.get(what) ?? 0) + 1).get(what) ?? 0) <= burst);
+}
+
+function tend({ set, history, context }: Snapshot, { pod, updated }: Member): Upkeep {
+  const { hash } = history.update;
+  const repair =
+    updated && revisionHashOf(pod) !== hash ? { metadata: { labels: { [LABEL.revision]: hash } } } : undefined;
+  const preDelete = set.spec.lifecycle?.preDelete;
+  return planUpkeep(pod, { lifecycle: preDelete && { preDelete }, repair }, context);
+}
+
+function trim({ history, ownership, policy }: Snapshot): Action[] {
+  const inUse = new Set(ownership.pods.map(revisionHashOf));
+  const counted = history.stored
+    .map(({ metadata }) => hashOf(metadata.name))
+    .filter((hash) => hash !== history.update.hash && inUse.has(hash));
+  return trimHistory(history, inUse, policy.historyLimit - counted.length);
+}
+
+function planPods(snapshot: Snapshot): Plan {
+  const { set, sites, history, ownership, policy, context } = snapshot;
+  const mismatch = selectorMismatch(snapshot);
+  if (mismatch) return { waits: [mismatch] };
+  const [removing, filling, updating] = [removePods(snapshot), fillNodes(snapshot), planUpdate(snapshot)];
+  const budgeted = withinBudgets([...removing.actions, ...filling.actions, ...updating.actions], context);
+  const batch = firstBatch(budgeted.actions, policy.burst);
+  const busy = new Set(batch.map(({ subject }) => subject));
+  const tending = sites
+    .flatMap(({ members }) => members)
+    .filter(({ pod }) => isActive(pod) && !busy.has(pod.metadata.name))
+    .map((member) => tend(snapshot, member));
+  const pulling = planPreDownload(preDownloadOf(snapshot), context);
+  const frozen: Wait = {
+    reason: "NoBurst",
+    message: "burstReplicas is 0, so no pod is created, deleted or updated",
+    event: "Warning",
+    passive: true,
+  };
+  return {
+    actions: [
+      ...history.actions,
+      ...pulling.actions,
+      ...tending.flatMap(({ action }) => action ?? []),
+      ...batch,
+      ...ownership.releases,
+      ...adoptRevisions(context.view, ADVANCED_DAEMON_SETS, set, history),
+      ...trim(snapshot),
+    ],
+    waits: [
+      ...(batch.length === 0 && budgeted.actions.length > 0 ? [frozen] : []),
+      ...[removing, filling, updating, budgeted, pulling].flatMap(({ waits }) => waits),
+      ...tending.flatMap(({ wait }) => wait ?? []),
+    ],
+    wakeAt: earliest([removing, budgeted, ...tending].map(({ wakeAt }) => wakeAt)),
+  };
+}
+
+/** An object can be stored without passing admission. Unless it is clear which pods are wanted, none is touched. */
+function defectOf({ spec }: AdvancedDaemonSet): Wait | undefined {
+  const standing = { event: "Warning", passive: true } as const;
+  if (isEmptySelector(spec?.selector ?? {}))
+    return { reason: "SelectingAll", message: "spec.selector is empty, and would select every pod", ...standing };
+  const [problem] = [
+    ...selectorProblems("spec.selector", spec.selector),
+    ...(isList(spec.template?.spec?.containers) ? [] : [required("spec.template.spec.containers")]),
+  ];
+  return problem && { reason: "InvalidSpec", message: describeProblem(problem), ...standing };
+}
+
+export function planDaemonSet(set: AdvancedDaemonSet, context: PlanContext): Plan {
+  if (isTerminating(set)) return {};
+  const defect = defectOf(set);
+  if (defect) return { waits: [defect] };
+  const snapshot = takeSnapshot(set, context);
+  const { history, ownership, policy } = snapshot;
+  // Until the revision exists and the pods are all ours, anything else would be decided on a wrong picture.
+  if (!history.recorded || ownership.adoptions.length > 0)
+    return { actions: [...history.actions, ...ownership.adoptions] };
+  const { actions = [], waits, wakeAt } = planPods(snapshot);
+  const maturing = ownership.pods
+    .map((pod) => availableAt(pod, policy.minReadySeconds))
+    .filter((time = 0) => time > context.now);
+  return { actions, waits, status: statusOf(snapshot, actions.length > 0), wakeAt: earliest([wakeAt, ...maturing]) };
+}

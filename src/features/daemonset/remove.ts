@@ -1,0 +1,49 @@
+/** The deletions that are due under every strategy, and while paused. */
+import { isTerminating } from "../../kube/meta.ts";
+import { earliest, type Wait } from "../../runtime/plan.ts";
+import { isReady } from "../../workload/availability.ts";
+import type { PodAction } from "../../workload/budget/spend.ts";
+import { isFinished } from "../../workload/pod.ts";
+import { retirePod } from "../../workload/pod-actions.ts";
+import { failedPods, replaceableAt } from "./back-off.ts";
+import type { Member, Site, Snapshot } from "./snapshot.ts";
+
+export function retireMember({ set, context }: Snapshot, { pod, available }: Member, reason: string): PodAction[] {
+  return retirePod(pod, { reason, lifecycle: set.spec.lifecycle, down: !available }, context.now);
+}
+
+function reasonToGo(snapshot: Snapshot, site: Site, member: Member): string | undefined {
+  const { name, standing, old, fresh } = site;
+  const { pod } = member;
+  if (isTerminating(pod)) return undefined;
+  if (!member.live && !isFinished(pod)) return "its preDelete hook has let it go";
+  // Kubernetes collects the pods that were bound to a node that has gone.
+  if (standing.is === "gone") return pod.spec.nodeName ? undefined : `node ${name} ${standing.why}`;
+  if (standing.is === "excluded") return `node ${name} ${standing.why}`;
+  if (isFinished(pod))
+    return replaceableAt(snapshot, pod) <= snapshot.context.now ? `its phase is ${pod.status.phase}` : undefined;
+  if (member !== old && member !== fresh) return `node ${name} also has pod ${(old ?? fresh)?.pod.metadata.name}`;
+  if (member !== old || !fresh) return undefined;
+  if (fresh.available) return `its successor ${fresh.pod.metadata.name} is available`;
+  return isReady(pod) ? undefined : `it is not ready, and has a successor in ${fresh.pod.metadata.name}`;
+}
+
+export function removePods(snapshot: Snapshot): { actions: PodAction[]; waits: Wait[]; wakeAt?: number } {
+  const { sites, context } = snapshot;
+  const actions = sites.flatMap((site) =>
+    site.members.flatMap((member) => {
+      const reason = reasonToGo(snapshot, site, member);
+      return reason ? retireMember(snapshot, member, reason) : [];
+    }),
+  );
+  const failed = sites.flatMap((site) => failedPods(site).map((pod) => ({ pod, node: site.name })));
+  const waits = failed.map(({ pod: { metadata, status }, node }): Wait => {
+    const message = `pod ${metadata.name} on node ${node} is in phase ${status.phase}, and is deleted after its back-off`;
+    return { reason: "FailedDaemonPod", subject: metadata.name, message, event: "Warning" };
+  });
+  return {
+    actions,
+    waits,
+    wakeAt: earliest(failed.map(({ pod }) => replaceableAt(snapshot, pod)).filter((time) => time > context.now)),
+  };
+}

@@ -1,0 +1,108 @@
+import { ADVANCED_DAEMON_SETS } from "../../api/daemonset/kind.ts";
+import type { AdvancedDaemonSet } from "../../api/daemonset/schema.ts";
+import { LABEL } from "../../api/keys.ts";
+import { compareText } from "../../kube/json.ts";
+import type { PodSpec } from "../../kube/types.ts";
+import type { PlanContext } from "../../runtime/feature.ts";
+import { isAvailable } from "../../workload/availability.ts";
+import { stateOf } from "../../workload/lifecycle.ts";
+import { podsByNode } from "../../workload/node-pods.ts";
+import { claimPods, type Ownership, orphansFor } from "../../workload/ownership.ts";
+import { isActive, type Pod } from "../../workload/pod.ts";
+import { type History, planHistory, readRevision, revisionHashOf } from "../../workload/revisions.ts";
+import { type CachedNode, nodeSource } from "../../workload/sources.ts";
+import { meaningOf } from "../../workload/template-form.ts";
+import { isUpdating } from "../../workload/upkeep.ts";
+import { type Standing, standingOf, withDaemonTolerations } from "./nodes.ts";
+import { type Policy, policyOf } from "./policy.ts";
+
+export interface Member {
+  readonly pod: Pod;
+  /** Neither terminating, finished nor at the preDelete hook, from which there is no way back. */
+  readonly live: boolean;
+  /** It has the present template. */
+  readonly updated: boolean;
+  /** Live, available, and through with any update in place. */
+  readonly available: boolean;
+}
+
+/** A node and the set's pods on it. */
+export interface Site {
+  readonly name: string;
+  readonly node?: CachedNode;
+  readonly standing: Standing;
+  /** The best first: bound, then oldest. */
+  readonly members: readonly Member[];
+  /** The live pods that may stay. Only a surge has both. */
+  readonly old?: Member;
+  readonly fresh?: Member;
+}
+
+/** Everything that one pass knows about a set. */
+export interface Snapshot {
+  readonly set: AdvancedDaemonSet;
+  readonly policy: Policy;
+  readonly context: PlanContext;
+  readonly ownership: Ownership;
+  readonly history: History;
+  /** The template's spec with the tolerations that every pod gets. */
+  readonly podSpec: PodSpec;
+  /** The nodes that are eligible or have a pod, by ascending name. */
+  readonly sites: readonly Site[];
+}
+
+export function isEligible({ standing }: Pick<Site, "standing">): boolean {
+  return standing.is === "eligible";
+}
+
+function bestFirst({ spec: a, metadata: m }: Pod, { spec: b, metadata: n }: Pod): number {
+  return (
+    Number(!a.nodeName) - Number(!b.nodeName) ||
+    compareText(m.creationTimestamp, n.creationTimestamp) ||
+    compareText(m.name, n.name)
+  );
+}
+
+/** Adopted revisions can hold the same template under other hashes, and their pods must not restart. */
+function presentHashes({ stored, update }: History): Set<string> {
+  const { text } = meaningOf(update.template);
+  const equal = stored
+    .flatMap((each) => readRevision(each) ?? [])
+    .filter(({ template }) => meaningOf(template).text === text);
+  return new Set([update, ...equal].map(({ hash }) => hash));
+}
+
+export function takeSnapshot(set: AdvancedDaemonSet, context: PlanContext): Snapshot {
+  const { view, now } = context;
+  const history = planHistory(view, ADVANCED_DAEMON_SETS, set, { hashLabel: LABEL.revision });
+  const ownership = claimPods(view, ADVANCED_DAEMON_SETS, set, orphansFor(view, set));
+  const podSpec = withDaemonTolerations(set.spec.template.spec);
+  const nodes = new Map(view.all(nodeSource).map((node) => [node.metadata.name, node]));
+  const pods = podsByNode(ownership.pods);
+  const places = [...new Set([...nodes.keys(), ...pods.keys()])]
+    .map((name) => ({ name, node: nodes.get(name), standing: standingOf(podSpec, nodes.get(name)) }))
+    .filter((place) => isEligible(place) || pods.has(place.name))
+    .sort((a, b) => compareText(a.name, b.name));
+  const policy = policyOf(set, places.filter(isEligible).length);
+  const present = presentHashes(history);
+
+  function memberOf(pod: Pod): Member {
+    const live = isActive(pod) && stateOf(pod) !== "PreparingDelete";
+    const available = live && isAvailable(pod, policy.minReadySeconds, now) && !isUpdating(pod, context);
+    return { pod, live, available, updated: present.has(revisionHashOf(pod)) };
+  }
+
+  const sites = places.map((place): Site => {
+    const members = (pods.get(place.name) ?? []).toSorted(bestFirst).map(memberOf);
+    // Of duplicates, one that serves never gives way to one that does not.
+    const live = members.filter((member) => member.live).sort((a, b) => Number(b.available) - Number(a.available));
+    const staying = policy.maxSurge > 0 ? live : live.slice(0, 1);
+    return {
+      ...place,
+      members,
+      old: staying.find(({ updated }) => !updated),
+      fresh: staying.find(({ updated }) => updated),
+    };
+  });
+  return { set, policy, context, ownership, history, podSpec, sites };
+}

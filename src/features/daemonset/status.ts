@@ -1,0 +1,40 @@
+import type { DaemonSetStatus } from "../../api/daemonset/schema.ts";
+import { isAvailable, isReady } from "../../workload/availability.ts";
+import { failureCondition } from "../../workload/failure-condition.ts";
+import { CREATE_POD } from "../../workload/new-pod.ts";
+import { isEligible, type Snapshot } from "./snapshot.ts";
+
+const FAILED_CREATE = "FailedCreatePod";
+
+/** Counts are of nodes, each by its best pod. */
+export function statusOf({ set, policy, sites, history, context }: Snapshot, acting: boolean): DaemonSetStatus {
+  const best = sites.filter(isEligible).flatMap(({ members }) => members.slice(0, 1));
+  const available = best.filter(({ pod }) => isAvailable(pod, policy.minReadySeconds, context.now)).length;
+  const old = set.status?.conditions;
+  // Every attempt has a new pod name, which the message must not follow.
+  const failures = context.failures?.map((failure) => ({
+    ...failure,
+    message: failure.message.replace(/^pods? "[^"]*"/i, "it"),
+  }));
+  const conditions = [
+    ...(old?.filter(({ type }) => type !== FAILED_CREATE) ?? []),
+    ...failureCondition(
+      old,
+      { type: FAILED_CREATE, acting, belongs: ({ what }) => what === CREATE_POD },
+      { ...context, failures },
+    ),
+  ];
+  return {
+    observedGeneration: set.metadata.generation,
+    desiredNumberScheduled: policy.replicas,
+    currentNumberScheduled: best.length,
+    numberMisscheduled: sites.filter((site) => site.node && !isEligible(site)).length,
+    numberReady: best.filter(({ pod }) => isReady(pod)).length,
+    numberAvailable: available || undefined,
+    numberUnavailable: policy.replicas - available || undefined,
+    updatedNumberScheduled: best.filter(({ updated }) => updated).length,
+    updateRevision: history.update.hash,
+    collisionCount: history.collisionCount || undefined,
+    conditions: conditions.length > 0 ? conditions : undefined,
+  };
+}

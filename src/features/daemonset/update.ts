@@ -1,0 +1,118 @@
+/** The rolling update: which nodes it covers, and how many of them it takes at a time. */
+import { GATE_CONDITION, LABEL } from "../../api/keys.ts";
+import { matches } from "../../kube/selector.ts";
+import type { Wait } from "../../runtime/plan.ts";
+import type { PodAction } from "../../workload/budget/spend.ts";
+import type { Verdict } from "../../workload/in-place/verdict.ts";
+import type { Pod } from "../../workload/pod.ts";
+import { inPlaceJudge, updateInPlace } from "../../workload/pod-actions.ts";
+import { failedPods } from "./back-off.ts";
+import { createPod, failureInTheWay } from "./create.ts";
+import { retireMember } from "./remove.ts";
+import { isEligible, type Member, type Site, type Snapshot } from "./snapshot.ts";
+
+type Judge = (pod: Pod) => Verdict;
+
+/** A node that has an old pod and no new one. */
+interface Due extends Site {
+  readonly old: Member;
+}
+
+interface Pacing {
+  /** The nodes that use up the limit already. */
+  readonly charged: readonly Site[];
+  readonly limit: number;
+  readonly field: string;
+  step(site: Due): PodAction[];
+}
+
+function judgeOf({ policy, history, context }: Snapshot): Judge {
+  if (policy.method !== "InPlaceIfPossible")
+    return () => ({ inPlace: false, why: "the rolling update type is Standard" });
+  const judge = inPlaceJudge(history, history.update, context);
+  const ungated: Verdict = { inPlace: false, why: `it lacks the ${GATE_CONDITION.inPlaceUpdate} readiness gate` };
+  return (pod) => (pod.spec.readinessGates.includes(GATE_CONDITION.inPlaceUpdate) ? judge(pod) : ungated);
+}
+
+/** A keep-only node gets no new pod, so it is updated in place or not at all. One that is down must not halt the rest. */
+function takesPart({ context }: Snapshot, site: Site, judge: Judge): boolean {
+  if (site.standing.is !== "keep-only") return isEligible(site);
+  if (context.gates.DaemonSetPruneIneligibleNodes || site.node?.readySince === undefined) return false;
+  return site.fresh !== undefined || (site.old !== undefined && judge(site.old.pod).inPlace);
+}
+
+/** Nodes that are past their old pod use up the places first. The rest go by descending name. */
+function scopeOf(snapshot: Snapshot, judge: Judge): Site[] {
+  const { partition, selector } = snapshot.policy;
+  const sites = snapshot.sites.filter((site) => takesPart(snapshot, site, judge)).reverse();
+  return [
+    ...sites.filter(({ fresh }) => fresh),
+    ...sites.filter(({ fresh, old }) => !fresh && !old),
+    ...sites.filter(({ fresh, old, node }) => !fresh && old && (!selector || matches(selector, node?.metadata.labels))),
+  ].slice(0, Math.max(sites.length - partition, 0));
+}
+
+function livePods({ members }: Site): number {
+  return members.filter(({ live }) => live).length;
+}
+
+function replacing(snapshot: Snapshot, scope: readonly Site[], judge: Judge): Pacing {
+  const { policy, history, context } = snapshot;
+  const { hash, name } = history.update;
+  return {
+    charged: scope.filter((site) => livePods(site) !== 1 || !(site.fresh ?? site.old)?.available),
+    limit: policy.maxUnavailable,
+    field: "maxUnavailable",
+    step({ old }) {
+      const verdict = judge(old.pod);
+      if (!verdict.inPlace) return retireMember(snapshot, old, `it is due for revision ${name}, and ${verdict.why}`);
+      const marks = { metadata: { labels: { [LABEL.revision]: hash } } };
+      return updateInPlace(
+        old.pod,
+        { revision: hash, changes: verdict.changes, graceSeconds: 0, marks },
+        undefined,
+        context,
+      );
+    },
+  };
+}
+
+function surging(snapshot: Snapshot, scope: readonly Site[]): Pacing {
+  const { policy, history } = snapshot;
+  return {
+    // A new pod that fails holds its place, or a bad template would spread to every node.
+    charged: scope.filter((site) => livePods(site) > 1 || (site.old && failedPods(site).length > 0)),
+    limit: policy.maxSurge,
+    field: "maxSurge",
+    step: (site) =>
+      failureInTheWay(snapshot, site)
+        ? []
+        : [createPod(snapshot, site, `the node is due for revision ${history.update.name}`)],
+  };
+}
+
+export function planUpdate(snapshot: Snapshot): { actions: PodAction[]; waits: Wait[] } {
+  const { policy, history } = snapshot;
+  const judge = judgeOf(snapshot);
+  const scope = policy.method === "OnDelete" ? [] : scopeOf(snapshot, judge);
+  // Duplicates are cleared up first.
+  const due = scope.filter((site): site is Due => site.old !== undefined && livePods(site) === 1);
+  if (due.length === 0) return { actions: [], waits: [] };
+  if (policy.paused) {
+    const message = `the update to ${history.update.name} is paused`;
+    return { actions: [], waits: [{ reason: "Paused", message, event: "Normal", passive: true }] };
+  }
+  const pacing = policy.maxSurge > 0 ? surging(snapshot, scope) : replacing(snapshot, scope, judge);
+  const charged = new Set(pacing.charged);
+  // A node whose pod is down has nothing to lose.
+  const isFree = (site: Due): boolean => !site.old.available || charged.has(site);
+  const paying = due.filter((site) => !isFree(site)).slice(0, Math.max(pacing.limit - charged.size, 0));
+  const taken = [...due.filter(isFree), ...paying];
+  const [awaited] = [...charged, ...paying];
+  const subject = awaited && (awaited.fresh ?? awaited.old)?.pod.metadata.name;
+  const message = `taking more nodes for ${history.update.name} would exceed ${pacing.field} (${pacing.limit}), until node ${awaited?.name} has an available new pod`;
+  return {
+    actions: taken.flatMap((site) => pacing.step(site)),
+    waits: taken.length < due.length ? [{ reason: "UpdateLimited", subject, message }] : [],
+  };
+}
