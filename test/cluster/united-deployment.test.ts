@@ -143,12 +143,16 @@ test.concurrent("a flat v1alpha1 strategy is kept, and orphaned workloads are ad
     podUpdatePolicy: "InPlaceIfPossible",
     maxUnavailable: 2,
   });
+  // The garbage collector orphans only the dependents that it has seen, and it may have only just learnt of the kind.
+  const ownerReferences = [{ ...sets[0].metadata.ownerReferences[0], name: "gone", uid: "gone" }];
+  await ns.create(CLONESETS, { metadata: { name: "litter", ownerReferences }, spec: { ...sets[0].spec, replicas: 0 } });
+  await eventually(async () => expect(await ns.get(CLONESETS, "litter")).toBeUndefined());
   await ns.kubectl(["delete", "ud/web", `--cascade=${ns.server.minor < 20 ? "false" : "orphan"}`]);
   const { metadata } = await ns.create(ALPHA, manifest);
   await eventually(async () =>
-    expect((await ns.list(CLONESETS)).map((set) => [set.metadata.ownerReferences?.[0].uid, set.spec])).toEqual(
-      sets.map(({ spec }) => [metadata.uid, spec]),
-    ),
+    expect(
+      (await ns.list(CLONESETS)).map((set) => [set.metadata.name, set.metadata.ownerReferences?.[0].uid, set.spec]),
+    ).toEqual(sets.map((set) => [set.metadata.name, metadata.uid, set.spec])),
   );
   await statusReaches(ns, { updatedReadyReplicas: 2 });
   expect(uids(await ns.pods())).toEqual(uids(before));

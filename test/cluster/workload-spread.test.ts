@@ -55,6 +55,29 @@ test.concurrent("running pods are adopted where they are, and a rollout gives th
   expect(Object.keys((await spreadSettles(ns, [2, 1])).versionedSubsetStatuses)).toHaveLength(1);
 });
 
+test.concurrent("with a probe marker, idle pods go first within their subset, and the cost has one writer", async ({
+  ns,
+}) => {
+  const name = "game-server";
+  const target = { kind: "CloneSet", apiVersion: "apps.kruise.io/v1beta1", name };
+  const { metadata } = await ns.create(WORKLOAD_SPREADS, spread([inZone("a", 2), inZone("b")], target));
+  await ns.kubectl(["apply", "-f", "examples/probe-marker.yaml"]);
+  const idle = await podsReach(ns, { "a 190": 2, "b 90": 2 }, priced);
+  const busy = { metadata: { annotations: { "sandbox.trimtab.io/failing-probes": "all" } } };
+  for (const subset of ["a", "b"])
+    await ns.patch(PODS, idle.find((pod) => subsetOf(pod) === subset).metadata.name, busy);
+  const settled = await podsReach(ns, { "a 190": 1, "a 210": 1, "b 90": 1, "b 110": 1 }, priced);
+  const states = await ns.record();
+  await ns.patch(CLONESETS, name, { spec: { replicas: 3 } });
+  await podsReach(ns, { "a 190": 1, "a 210": 1, "b 110": 1 }, priced);
+  await ns.patch(CLONESETS, name, { spec: { replicas: 2 } });
+  await podsReach(ns, { "a 190": 1, "a 210": 1 }, priced);
+  const seen = (pods) => new Set(pods.map((pod) => `${pod.metadata.name} ${priced(pod)}`));
+  expect(seen(states.flat())).toEqual(seen(settled));
+  await ns.client.delete(WORKLOAD_SPREADS, { metadata });
+  await podsReach(ns, { "a -10": 1, "a 10": 1 }, priced);
+});
+
 test.concurrent("a StatefulSet is spread by ordinal, and a Job by its parallelism", async ({ ns }) => {
   await ns.create(WORKLOAD_SPREADS, spread([inZone("a", 1), inZone("b", 2), inZone("c")], { kind: "StatefulSet" }));
   await ns.create(

@@ -86,6 +86,8 @@ function newRevision(
 ): Omit<History, "stored"> {
   const { metadata, spec, status } = united;
   const { namespace } = metadata;
+  // The right one may have just been orphaned.
+  view.relist(revisionSource, namespace);
   const data = { spec: { template: { ...spec.template, $patch: "replace" } } };
   for (let collisionCount = status?.collisionCount ?? 0; ; collisionCount++) {
     const hash = hashRevision(data, collisionCount);

@@ -171,6 +171,12 @@ describe("workloads", () => {
     expect(plan.status.conditions[0]).toMatchObject({ type: "SubsetProvisioned", status: "False", reason: "Error" });
   });
 
+  test("a partition is written with its strategy's type, without which older servers drop it", () => {
+    const { actions } = planOf([{ name: "a" }], { template: templateOf("statefulSet"), partitions: { a: 1 } });
+    const { updateStrategy } = actions[0].writes[0].object.spec;
+    expect(updateStrategy).toEqual({ type: "RollingUpdate", rollingUpdate: { partition: 1 } });
+  });
+
   test("a workload's own failure is mirrored", () => {
     const { set, pods } = subsetWith("a", "");
     const status = { conditions: [{ type: "FailedScale", status: "True", message: "exceeded quota" }] };

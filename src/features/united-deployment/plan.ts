@@ -55,6 +55,8 @@ export function planUnited(united: UnitedDeployment, context: PlanContext): Plan
     return { waits: [{ reason: "FailedFindSubsets", message, event: "Warning", passive: true }] };
   }
   const members = membersOf(view, united, blueprint.flavour);
+  // A watch that is late would hide a workload that has just been orphaned, or one created a moment ago.
+  if (members.some(({ workload }) => !workload)) view.relist(blueprint.flavour.source, united.metadata.namespace);
   const carried = members.map(({ workload }) => workload && unitedRevisionOf(workload));
   const history = planHistory(view, united, blueprint, carried);
   const snapshot = { ...blueprint, united, members, total: totalOf(united.spec), revision: history.name, now };

@@ -7,7 +7,7 @@ import { digest } from "../../kube/hash.ts";
 import { jsonEqual, parseJson } from "../../kube/json.ts";
 import { controllerOf, controllerReference, isControlledBy, isTerminating, withEntries } from "../../kube/meta.ts";
 import { mergeDiff } from "../../kube/patch.ts";
-import { apiVersionOf, PODS, pathOf, type Resource } from "../../kube/resource.ts";
+import { PODS, pathOf, type Resource } from "../../kube/resource.ts";
 import { type Action, create, patch, remove, type Wait } from "../../runtime/plan.ts";
 import { readLive, type View } from "../../runtime/view.ts";
 import { isReady } from "../../workload/availability.ts";
@@ -59,12 +59,11 @@ function creation(view: View, snapshot: Snapshot, order: Order): Step {
     const { metadata, spec } = render(united, snapshot, order);
     const identity = { namespace, name, generateName: name.slice(0, -5) };
     const ownerReferences = [controllerReference(UNITED_DEPLOYMENTS, united)];
-    const type = { apiVersion: apiVersionOf(resource), kind: resource.kind };
     return {
       what: `create ${flavour.title}`,
       subject: name,
       reason: `subset ${subset.name} has no workload, and its share is ${replicas}`,
-      writes: [create(resource, { ...type, metadata: { ...identity, ...metadata, ownerReferences }, spec })],
+      writes: [create(resource, { metadata: { ...identity, ...metadata, ownerReferences }, spec })],
       events: PROVISIONED,
     };
   }

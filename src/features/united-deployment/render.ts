@@ -33,6 +33,8 @@ export function render({ spec: { selector } }: UnitedDeployment, blueprint: Blue
   const pod = { ...spec.template.metadata, labels: { ...spec.template.metadata?.labels, ...ours } };
   const settings = compact({ partition: takesPartition(blueprint) ? partition : undefined, maxUnavailable });
   const strategy = spec[strategyField];
+  // Older servers drop a StatefulSet's partition when they default the type.
+  const type = strategy?.type || "RollingUpdate";
   const annotations = {
     ...metadata?.annotations,
     [ANNOTATION.subsetPatch]: subset.patch ? JSON.stringify(subset.patch) : "",
@@ -46,7 +48,7 @@ export function render({ spec: { selector } }: UnitedDeployment, blueprint: Blue
       selector: { ...selector, matchLabels: { ...selector.matchLabels, [LABEL.subsetName]: subset.name } },
       template: placed({ ...spec.template, metadata: pod }, placementOf(subset)),
       [strategyField]: settings
-        ? { ...strategy, rollingUpdate: { ...strategy?.rollingUpdate, ...settings } }
+        ? { ...strategy, type, rollingUpdate: { ...strategy?.rollingUpdate, ...settings } }
         : strategy,
     },
   };
