@@ -16,6 +16,9 @@ const placed = (ns, expected) =>
     expect((await ns.pods()).map((pod) => `${pod.spec.nodeName} ${imageOf(pod)}`).sort()).toEqual(expected),
   );
 
+const shown = (ns, name) =>
+  succeeds(trimtab(["status", `ads/${name}`, `--kubeconfig=${ns.layout.kubeconfig}`, "-n", ns.name]));
+
 async function running(ns, options, nodes = 3) {
   await ns.create(SETS, daemonSet(options));
   const set = handle(ns, SETS);
@@ -32,8 +35,7 @@ test("examples/daemonset.yaml is updated in place, from the last node down to it
   await set.reaches({ updatedNumberScheduled: 2, numberAvailable: 3 });
   await placed(ns, ["node-1 fluent/fluent-bit:3.1", "node-2 web:v2", "node-3 web:v2"]);
   expect([uids(await ns.pods()), fewestReady(states)]).toEqual([uids(before), 2]);
-  const shown = await succeeds(trimtab(["status", "ads/agent", `--kubeconfig=${ns.layout.kubeconfig}`, "-n", ns.name]));
-  expect(shown).toMatch(/nodes 3.*Holding at the partition/s);
+  expect(await shown(ns, "agent")).toMatch(/nodes 3.*Holding at the partition/s);
 });
 
 test("in a surge, the old pods go once the new ones are available and nothing else happens", async ({ ns }) => {
@@ -72,6 +74,7 @@ test("pods follow the nodes, the selector picks which are updated, and the hook 
   await release("node-1");
   await pool.join(3);
   await placed(ns, ["node-1 web:v2", "node-2 web:v1", "node-3 web:v2"]);
+  await eventually(async () => expect(await shown(ns, "web")).toMatch(/updates only .*node-1.*Holding/s));
   await pool.leave(2);
   await release("node-2");
   await set.reaches({ ...onAll(2), numberMisscheduled: 0 });
@@ -147,6 +150,14 @@ test.for([
     expect(fewestReady(states)).toBe(2);
   },
 );
+
+test("no PodDisruptionBudget is generated for a DaemonSet, and an event says why", async ({ ns }) => {
+  await ns.create(
+    SETS,
+    daemonSet({ pod: nodePool(ns).pod, metadata: { annotations: { "policy.kruise.io/generate-pdb": "true" } } }),
+  );
+  expect(await ns.event("BudgetNotGenerated")).toContain("cannot count");
+});
 
 test("admission names the field that is wrong", async ({ ns }) => {
   const refusals = [

@@ -1,4 +1,5 @@
 import { expect } from "vitest";
+import { IMAGE_PULL_JOBS } from "../../src/api/images/kind.ts";
 import { ADVANCED_STATEFUL_SETS as SETS } from "../../src/api/statefulset/kind.ts";
 import { CLAIMS, PODS } from "../../src/kube/resource.ts";
 import { allOf, claimTemplate, handle, IN_PLACE_GATE, runningStatefulSet, statefulSet } from "../support/advanced.ts";
@@ -134,6 +135,25 @@ test("under OrderedReady a hook holds one pod at a time, and a pod that is wante
   await set.edit({ replicas: 2 });
   await set.reaches(allOf(2));
   expect(uids(await ns.pods())).toEqual(uids(kept));
+});
+
+test("a new image is pulled ahead while the update is paused, and its job goes when the update is done", async ({
+  ns,
+}) => {
+  const rolling = { podUpdatePolicy: "InPlaceIfPossible", maxUnavailable: 3, paused: true };
+  const set = await runningStatefulSet(ns, {
+    ...PARALLEL,
+    replicas: 4,
+    rolling,
+    pod: { readinessGates: [IN_PLACE_GATE] },
+  });
+  await set.image("web:ahead");
+  const nodes = new Set((await ns.pods()).map(({ spec }) => spec.nodeName));
+  const jobsAre = (expected) => eventually(async () => expect(await ns.list(IMAGE_PULL_JOBS)).toMatchObject(expected));
+  await jobsAre([{ spec: { image: "web:ahead" }, status: { succeeded: nodes.size } }]);
+  await set.roll({ paused: false });
+  await set.reaches(allOf(4));
+  await jobsAre([]);
 });
 
 test("a new set adopts the pods and revisions that an earlier one left", async ({ ns }) => {

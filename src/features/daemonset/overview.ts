@@ -1,8 +1,8 @@
 import { advancedDaemonSetKind } from "../../api/daemonset/kind.ts";
-import { selectorText } from "../../kube/selector.ts";
+import { matches, selectorText } from "../../kube/selector.ts";
 import type { Viewer } from "../../workload/overview.ts";
 import { setOverview } from "../../workload/set-overview.ts";
-import { advancedDaemonSetSource } from "../../workload/sources.ts";
+import { advancedDaemonSetSource, nodeSource } from "../../workload/sources.ts";
 import { policyOf } from "./policy.ts";
 
 export const daemonSetViewer: Viewer = {
@@ -18,6 +18,16 @@ export const daemonSetViewer: Viewer = {
       policy.maxSurge > 0 ? `maxSurge ${policy.maxSurge}` : `maxUnavailable ${policy.maxUnavailable}`,
       ...(policy.selector ? [`updates only ${selectorText(policy.selector)}`] : []),
     ];
-    return { facts, ...setOverview(set, policy, view, now) };
+    // Pods on keep-only nodes, and old ones on nodes that the update leaves out, are no sign of work under way.
+    const replicas = policy.replicas + (set.status?.numberMisscheduled ?? 0);
+    const { pods } = setOverview(set, policy, view, now);
+    const unselected = pods.filter(
+      ({ pod, updated }) =>
+        !updated &&
+        policy.selector &&
+        !matches(policy.selector, view.get(nodeSource, { name: pod.spec.nodeName })?.metadata.labels),
+    );
+    const partition = Math.max(policy.partition, unselected.length);
+    return { facts, ...setOverview(set, { ...policy, replicas, partition }, view, now) };
   },
 };

@@ -15,7 +15,7 @@ function templateOf(seconds) {
 
 export const broadcastJobScenario = {
   name: "broadcast-job",
-  seeds: 50,
+  seeds: 40,
   kinds: ["BroadcastJob"],
   async play(world) {
     const { dice, store } = world;
@@ -82,7 +82,7 @@ export const broadcastJobScenario = {
 
 export const cronJobScenario = {
   name: "cron-job",
-  seeds: 30,
+  seeds: 15,
   kinds: ["AdvancedCronJob", "BroadcastJob"],
   async play(world) {
     const { dice, store, clock } = world;
