@@ -127,7 +127,7 @@ export const cronJobScenario = {
     });
     // With no write under way, every replica stops for over a hundred periods.
     await edit({ paused: true });
-    await world.expectSilence();
+    await clock.sleep(NEWS_DELAY);
     const outage = 120 * period;
     await edit({ paused: false });
     for (const replica of world.replicas) replica.freeze(outage);

@@ -94,6 +94,8 @@ export async function underFaults(world, edit) {
 
 export async function settle(world, pending) {
   await world.converge(pending);
+  // A former leader still sends the events that it had queued when it froze.
+  await world.converge(() => world.replicas.some(({ alive, frozen }) => alive && frozen) && "a replica is frozen");
   await world.expectSilence();
   world.check(!pending(), () => `it did not stay converged: ${pending()}`);
 }
