@@ -1,17 +1,12 @@
 /** The node agent as a process: its sockets, its health and its shutdown. */
 import { createServer, type Server } from "node:http";
 import { enabledGates, type Gates } from "../api/gates.ts";
-import { NODE_IMAGES } from "../api/images/kind.ts";
-import { NODE_PROBES } from "../api/probes/kind.ts";
-import { RESTARTS } from "../api/restart/kind.ts";
-import { nodeLabel, RESTART_LABEL } from "../api/restart/schema.ts";
 import { childController } from "../kube/abort.ts";
 import { Client } from "../kube/client.ts";
 import { sleep, systemClock } from "../kube/clock.ts";
 import { type ConnectionOptions, type Environment, findConnection } from "../kube/connection.ts";
 import { HttpTransport } from "../kube/http.ts";
 import { withConcurrency, withRate } from "../kube/limits.ts";
-import { PODS } from "../kube/resource.ts";
 import { VERSION } from "../kube/version.ts";
 import { Cache } from "../runtime/cache.ts";
 import { EventRecorder } from "../runtime/events.ts";
@@ -20,13 +15,11 @@ import { type ListenAddress, listen } from "../runtime/listen.ts";
 import { jsonLogger, type LogLevel } from "../runtime/log.ts";
 import { Metrics } from "../runtime/metrics.ts";
 import { metricsServer } from "../runtime/probes.ts";
-import { source } from "../runtime/source.ts";
-import type { AgentSources } from "../workload/agent/agent.ts";
 import { CriRuntime } from "./cri/runtime.ts";
 import { Sockets } from "./cri/sockets.ts";
 import { podNetwork } from "./network.ts";
 import { nodeLogins, type PluginOptions } from "./node-logins.ts";
-import { startAgent } from "./parts.ts";
+import { sourcesFor, startAgent } from "./parts.ts";
 
 const CHECK_PERIOD = 2000;
 const REQUESTS_AT_ONCE = 8;
@@ -40,17 +33,6 @@ export interface DaemonOptions extends ConnectionOptions, PluginOptions {
   readonly pullsAtOnce?: number;
   readonly rateLimit?: { readonly perSecond: number; readonly burst: number };
   readonly logLevel: LogLevel;
-}
-
-function sourcesFor(node: string): AgentSources {
-  const own = { fieldSelector: `metadata.name=${node}` };
-  const matchLabels = { [RESTART_LABEL.node]: nodeLabel(node), [RESTART_LABEL.active]: "true" };
-  return {
-    nodeImages: source(NODE_IMAGES, own),
-    nodeProbes: source(NODE_PROBES, own),
-    restarts: source(RESTARTS, { selector: { matchLabels } }),
-    pods: source(PODS, { fieldSelector: `spec.nodeName=${node}` }),
-  };
 }
 
 /** Restarting the agent does not bring a runtime back, so liveness has a path of its own. */

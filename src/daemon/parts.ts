@@ -1,11 +1,29 @@
+import { NODE_IMAGES } from "../api/images/kind.ts";
+import { NODE_PROBES } from "../api/probes/kind.ts";
+import { RESTARTS } from "../api/restart/kind.ts";
+import { nodeLabel, RESTART_LABEL } from "../api/restart/schema.ts";
 import { imagePuller } from "../features/images/agent/part.ts";
 import { podProber } from "../features/probes/agent/part.ts";
 import { restarter } from "../features/restart/agent/part.ts";
 import { runtimeReporter } from "../features/runtime-report/agent/part.ts";
-import type { Agent, AgentPart } from "../workload/agent/agent.ts";
+import { PODS } from "../kube/resource.ts";
+import { source } from "../runtime/source.ts";
+import type { Agent, AgentPart, AgentSources } from "../workload/agent/agent.ts";
 
 /** Everything that the node agent does. */
 const PARTS: readonly AgentPart[] = [imagePuller, podProber, restarter, runtimeReporter];
+
+/** An agent watches only its own node's objects. */
+export function sourcesFor(node: string): AgentSources {
+  const own = { fieldSelector: `metadata.name=${node}` };
+  const matchLabels = { [RESTART_LABEL.node]: nodeLabel(node), [RESTART_LABEL.active]: "true" };
+  return {
+    nodeImages: source(NODE_IMAGES, own),
+    nodeProbes: source(NODE_PROBES, own),
+    restarts: source(RESTARTS, { selector: { matchLabels } }),
+    pods: source(PODS, { fieldSelector: `spec.nodeName=${node}` }),
+  };
+}
 
 /** Resolves once every part has started. One whose watches cannot be listed does not hold up the others. */
 export async function startAgent(agent: Agent): Promise<void> {

@@ -157,7 +157,7 @@ test.for([
   await conditionOf(ns, "file", { status: "False" });
   await askRestart(ns, "slow", "web", { strategy: { forceRecreate: true } });
   await eventually(async () =>
-    expect(await ns.kubectl(["get", "crr", "slow", "-o=yaml"])).toContain("stopping container"),
+    expect(await ns.kubectl(["get", "crr", "slow", "-o=yaml"])).toMatch(/which\s+has\s+until/),
   );
   await eventually(async () => expect(await exec(ns, pod, "cat /notes/log")).toBe("hook\nterm\n"));
   const [agent, victim] = [await processOnNode(DAEMON), await processOnNode(command)];

@@ -24,7 +24,8 @@ export class Replica {
   #backlog = [];
   #lifetime = childController();
 
-  constructor(world, name) {
+  /** `program` runs in place of the manager, with `(runtime, signal)`. */
+  constructor(world, name, program) {
     Object.assign(this, { world, name });
     const clock = { ...world.clock, after: (milliseconds, callback) => this.#after(milliseconds, callback) };
     const note = (fields, message) => world.trace(`${name}: ${message} ${JSON.stringify(fields)}`);
@@ -46,6 +47,12 @@ export class Replica {
       metrics: new Metrics(),
       settings: world.settings,
     };
+    if (program) program(runtime, signal).catch((cause) => world.fail(cause.stack));
+    else this.#manage(runtime, signal);
+  }
+
+  #manage(runtime, signal) {
+    const { world, name } = this;
     const replica = replicaOf(world.features, runtime, { namespace: NAMES.namespace, signal });
     this.routes = replica.routes;
     const run = () => {

@@ -2,6 +2,7 @@ import { cloneSetScenario } from "./scenarios/cloneset.ts";
 import { daemonSetScenario } from "./scenarios/daemonset.ts";
 import { broadcastJobScenario, cronJobScenario } from "./scenarios/jobs.ts";
 import { meshScenario } from "./scenarios/mesh.ts";
+import { nodeAgentScenario } from "./scenarios/node-agent.ts";
 import { budgetScenario, flowControlScenario } from "./scenarios/protection.ts";
 import { rolloutScenario } from "./scenarios/rollout.ts";
 import { sharedBudgetScenario, sidecarSetScenario } from "./scenarios/sidecarset.ts";
@@ -26,5 +27,6 @@ export const SCENARIOS = [
   workloadSpreadScenario,
   unitedDeploymentScenario,
   rolloutScenario,
+  nodeAgentScenario,
   meshScenario,
 ];

@@ -1,16 +1,19 @@
-/** How a job asks one node for its image. */
+/** Hands jobs' images to the nodes whose turn it is. */
 import { IMAGE_PULL_JOBS, NODE_IMAGES } from "../../api/images/kind.ts";
 import { anyStatusOf, type NodeImage, type SecretReference, type Tag } from "../../api/images/node-image.ts";
-import { type Filed, imageName } from "../../api/images/reference.ts";
+import { type Filed, fileImage, imageName } from "../../api/images/reference.ts";
 import type { ImagePullJob } from "../../api/images/schema.ts";
-import { DEFAULT_BACKOFF_LIMIT, DEFAULT_PULL_TIMEOUT } from "../../api/images/validate.ts";
+import { DEFAULT_BACKOFF_LIMIT, DEFAULT_PULL_TIMEOUT, parallelismOf } from "../../api/images/validate.ts";
 import { compareText } from "../../kube/json.ts";
 import { entry, timestamp } from "../../kube/meta.ts";
 import { mergeDiff } from "../../kube/patch.ts";
 import { apiVersionOf } from "../../kube/resource.ts";
-import type { Context, Flag } from "../../runtime/feature.ts";
-import { type Action, patch } from "../../runtime/plan.ts";
-import { mergeReferences } from "./secrets.ts";
+import type { Context, Flag, PlanContext } from "../../runtime/feature.ts";
+import { type Action, type Plan, patch } from "../../runtime/plan.ts";
+import { imagePullJobSource } from "../../workload/sources.ts";
+import { mergeReferences, secretReferences, secretWaits } from "./secrets.ts";
+import { isRunning } from "./sources.ts";
+import { hasRoom, stagesOf, tagOn } from "./targets.ts";
 
 type Policy = NonNullable<Tag["pullPolicy"]>;
 
@@ -47,18 +50,13 @@ function mostGenerous(a: Policy, b: Policy): Policy {
   };
 }
 
-export function tagOn(node: NodeImage, { key, tag }: Filed): Tag | undefined {
-  return entry(node.spec?.images, key)?.tags.find((each) => each.tag === tag);
-}
-
-export interface Order {
+interface Order {
   readonly job: ImagePullJob;
   readonly image: Filed;
   readonly secrets: readonly SecretReference[];
 }
 
-/** Jobs share a NodeImage's lists, so the write is guarded by version. */
-export function dispatch({ job, image, secrets }: Order, node: NodeImage, context: Context): Action {
+function withOrder(node: NodeImage, { job, image, secrets }: Order, context: Context): NodeImage {
   const { namespace, name, uid } = job.metadata;
   const [before, old] = [entry(node.spec?.images, image.key), tagOn(node, image)];
   const previous = old ?? anyStatusOf(node, image.key, image.tag);
@@ -78,11 +76,50 @@ export function dispatch({ job, image, secrets }: Order, node: NodeImage, contex
     pullSecrets: pullSecrets.length > 0 ? pullSecrets : undefined,
     sandboxConfig: job.spec.sandboxConfig,
   };
-  return {
-    what: "start the pull on node",
-    subject: node.metadata.name,
-    reason: `it is its turn to pull ${imageName(image)}`,
-    writes: [patch(NODE_IMAGES, node, { spec: { images: { [image.key]: mergeDiff(before, after) } } })],
-    events: { failed: "FailedStartPull" },
-  };
+  return { ...node, spec: { images: { ...node.spec?.images, [image.key]: after } } };
+}
+
+function dispatch(node: NodeImage, due: readonly Order[], context: PlanContext): Action[] {
+  const { failures, random } = context;
+  const subject = node.metadata.name;
+  // After a refusal the jobs go one by one, so that the one at fault cannot hold up the others.
+  const refused = failures?.some((failure) => failure.subject === subject && failure.refused);
+  const pick = refused ? Math.floor(random() * due.length) : 0;
+  const orders = refused ? due.slice(pick, pick + 1) : due;
+  const next = orders.reduce((sum, order) => (hasRoom(sum, order.image) ? withOrder(sum, order, context) : sum), node);
+  const [first] = orders;
+  if (!first) return [];
+  const more = orders.length > 1 ? ` and ${orders.length - 1} more` : "";
+  return [
+    {
+      what: "start pulling on node",
+      subject,
+      reason: `it is its turn to pull ${imageName(first.image)}${more}`,
+      writes: [patch(NODE_IMAGES, node, { spec: mergeDiff(node.spec, next.spec) })],
+      events: { failed: "FailedStartPull", on: { resource: IMAGE_PULL_JOBS, object: first.job } },
+    },
+  ];
+}
+
+/** One plan for all jobs: they share each NodeImage's lists, and would otherwise spend their time in conflicts. */
+export function planDispatch(context: PlanContext): Plan {
+  const { view, now } = context;
+  const due = new Map<NodeImage, Order[]>();
+  let wakeAt: number | undefined;
+  for (const job of view.all(imagePullJobSource)) {
+    // A job has its finalizer by the time that it has started.
+    const image = isRunning(job) && job.status?.startTime ? fileImage(job.spec.image) : undefined;
+    if (!image) continue;
+    const { active, undispatched } = stagesOf(view, job, image);
+    const slots = Math.max((parallelismOf(job.spec) ?? 1) - active.length, 0);
+    const nodes = undispatched.filter((node) => hasRoom(node, image)).slice(0, slots);
+    if (nodes.length === 0) continue;
+    // No watch tells of a Secret that is deleted before it is copied.
+    if (secretWaits(view, job).some(({ passive }) => !passive)) wakeAt = now + 5000;
+    else {
+      const order = { job, image, secrets: secretReferences(view, job) };
+      for (const node of nodes) due.set(node, [...(due.get(node) ?? []), order]);
+    }
+  }
+  return { actions: [...due].flatMap(([node, orders]) => dispatch(node, orders, context)), wakeAt };
 }

@@ -19,7 +19,7 @@ import type { View } from "../../runtime/view.ts";
 import { isActive, podSource } from "../../workload/pod.ts";
 import { type CachedNode, imagePullJobSource, nodeSource } from "../../workload/sources.ts";
 import { JOB_FINALIZER, WEBHOOKS } from "./admission.ts";
-import { TAG_TTL } from "./dispatch.ts";
+import { planDispatch, TAG_TTL } from "./dispatch.ts";
 import { planJob } from "./job.ts";
 import { planListJob } from "./list-job.ts";
 import { CREATION_DELAY, planNodeImage } from "./node.ts";
@@ -89,6 +89,16 @@ const jobController: Controller = {
   plan: forObject(imagePullJobSource, planJob),
 };
 
+const dispatchController: Controller = {
+  name: "imagepulljob-dispatch-controller",
+  enabled,
+  triggers: jobController.triggers.map((trigger) => ({
+    ...trigger,
+    keys: (object, view) => (trigger.keys(object, view).length > 0 ? ["nodes"] : []),
+  })),
+  plan: (_, context) => planDispatch(context),
+};
+
 const secretController: Controller = {
   name: "imagepulljob-secret-controller",
   enabled,
@@ -108,7 +118,7 @@ const listJobController: Controller = {
 
 export const images: Feature = {
   kinds: [nodeImageKind, imagePullJobKind, imageListPullJobKind],
-  controllers: [nodeImageController, jobController, secretController, listJobController],
+  controllers: [nodeImageController, jobController, dispatchController, secretController, listJobController],
   webhooks: WEBHOOKS,
   flags: [CREATION_DELAY, TAG_TTL],
   optionalGates: ["ImagePullJobGate", "PreDownloadImageForInPlaceUpdate"],

@@ -1,31 +1,19 @@
-/** An ImagePullJob: it hands its image to a few nodes at a time, and counts what they report. */
+/** An ImagePullJob: its status, its deadline and its end. `dispatch.ts` hands its image to the nodes. */
 import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS } from "../../api/images/kind.ts";
-import { type NodeImage, statusOf } from "../../api/images/node-image.ts";
 import { type Filed, fileImage, imageName } from "../../api/images/reference.ts";
 import type { ImagePullJob, PullJobStatus } from "../../api/images/schema.ts";
 import { parallelismOf, pullJobProblems } from "../../api/images/validate.ts";
 import { compareText } from "../../kube/json.ts";
-import { addressOf, entry, isTerminating, keyOf, timestamp } from "../../kube/meta.ts";
+import { addressOf, isTerminating, keyOf, timestamp } from "../../kube/meta.ts";
 import { describeProblem } from "../../kube/problem.ts";
 import { ownerKeys, type PlanContext } from "../../runtime/feature.ts";
 import { keepFinalizer } from "../../runtime/finalizer.ts";
-import { earliest, type Plan, type Wait } from "../../runtime/plan.ts";
+import { type Plan, type Wait } from "../../runtime/plan.ts";
 import { planExpiry } from "../../workload/expiry.ts";
 import { JOB_FINALIZER, MOST_REPOSITORIES } from "./admission.ts";
-import { dispatch, tagOn } from "./dispatch.ts";
-import { byReference, secretReferences, secretWaits } from "./secrets.ts";
+import { byReference, secretWaits } from "./secrets.ts";
 import { agentSecretSource, JOB_DEADLINE_MESSAGE, listJobSource } from "./sources.ts";
-import { targetsOf } from "./targets.ts";
-
-type Stage = "undispatched" | "active" | "succeeded" | "failed";
-type Stages = Readonly<Record<Stage, NodeImage[]>>;
-
-function stageOf(job: ImagePullJob, image: Filed, node: NodeImage): Stage {
-  const tag = tagOn(node, image);
-  if (!tag?.ownerReferences?.some(({ uid }) => uid === job.metadata.uid)) return "undispatched";
-  const phase = statusOf(node, image.key, tag)?.phase;
-  return phase === "Succeeded" ? "succeeded" : phase === "Failed" ? "failed" : "active";
-}
+import { hasRoom, type Stages, stagesOf } from "./targets.ts";
 
 function deadlineOf({ spec }: ImagePullJob, startTime: string): number | undefined {
   const { type, activeDeadlineSeconds: seconds } = spec.completionPolicy ?? {};
@@ -64,10 +52,6 @@ function planEnded(job: ImagePullJob, { view, now }: PlanContext): Plan {
   return planExpiry(IMAGE_PULL_JOBS, job, job.spec?.completionPolicy?.ttlSecondsAfterFinished, now);
 }
 
-function hasRoom({ spec }: NodeImage, { key }: Filed): boolean {
-  return entry(spec?.images, key) !== undefined || Object.keys(spec?.images ?? {}).length < MOST_REPOSITORIES;
-}
-
 function nodeWaits(job: ImagePullJob, image: Filed, { active, undispatched }: Stages): Wait[] {
   const full = undispatched.find((node) => !hasRoom(node, image))?.metadata.name;
   const waits = active.map(({ metadata: { name } }): Wait => {
@@ -77,8 +61,11 @@ function nodeWaits(job: ImagePullJob, image: Filed, { active, undispatched }: St
     const message = `NodeImage ${full} has ${MOST_REPOSITORIES} repositories already; one has to expire first`;
     waits.push({ reason: "NodeImageFull", subject: full, message, event: "Warning" });
   }
-  if (parallelismOf(job.spec) === 0 && undispatched.length > 0)
+  const [next] = undispatched;
+  if (next && parallelismOf(job.spec) === 0)
     waits.push({ reason: "Paused", message: "spec.parallelism is 0", passive: true });
+  else if (next)
+    waits.push({ reason: "Queued", subject: next.metadata.name, message: `node ${next.metadata.name} is next` });
   return waits;
 }
 
@@ -93,21 +80,13 @@ export function planJob(job: ImagePullJob, context: PlanContext): Plan {
   }
   const protection = keepFinalizer(IMAGE_PULL_JOBS, job, JOB_FINALIZER, true);
   if (protection.length > 0) return { actions: protection };
-  const stages: Stages = { undispatched: [], active: [], succeeded: [], failed: [] };
-  for (const node of targetsOf(view, job)) stages[stageOf(job, image, node)].push(node);
+  const stages = stagesOf(view, job, image);
   const startTime = job.status?.startTime ?? timestamp(now);
   const status = statusOfJob(job, stages, startTime, now);
   if (status.completionTime) return { status };
-  const forSecrets = secretWaits(view, job);
-  const copying = forSecrets.some(({ passive }) => !passive);
-  const slots = copying ? 0 : Math.max((parallelismOf(job.spec) ?? 1) - stages.active.length, 0);
-  const order = { job, image, secrets: secretReferences(view, job) };
-  const next = stages.undispatched.filter((node) => hasRoom(node, image)).slice(0, slots);
   return {
     status,
-    actions: next.map((node) => dispatch(order, node, context)),
-    waits: [...forSecrets, ...nodeWaits(job, image, stages)],
-    // No watch tells of a Secret that is deleted before it is copied.
-    wakeAt: earliest([deadlineOf(job, startTime), copying ? now + 5000 : undefined]),
+    waits: [...secretWaits(view, job), ...nodeWaits(job, image, stages)],
+    wakeAt: deadlineOf(job, startTime),
   };
 }

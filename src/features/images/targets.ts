@@ -1,8 +1,9 @@
-/** Which nodes a job pulls on, in the order in which they get their turn. */
-import type { NodeImage } from "../../api/images/node-image.ts";
+/** Which nodes a job pulls on, in the order in which they get their turn, and how far each has come. */
+import { type NodeImage, statusOf, type Tag } from "../../api/images/node-image.ts";
+import type { Filed } from "../../api/images/reference.ts";
 import type { ImagePullJob } from "../../api/images/schema.ts";
 import { compareText } from "../../kube/json.ts";
-import { controllerOf, isTerminating } from "../../kube/meta.ts";
+import { controllerOf, entry, isTerminating } from "../../kube/meta.ts";
 import { matches } from "../../kube/selector.ts";
 import { byNamespace } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
@@ -10,6 +11,7 @@ import { isActive, type Pod, podSource } from "../../workload/pod.ts";
 import { inUpdateOrder } from "../../workload/pod-order.ts";
 import { cloneSetSource } from "../../workload/sources.ts";
 import { byPriority, scattered } from "../../workload/update-order.ts";
+import { MOST_REPOSITORIES } from "./admission.ts";
 import { nodeImageSource } from "./sources.ts";
 
 function ordinal({ metadata }: Pod): number {
@@ -28,7 +30,7 @@ function ordered(view: View, pods: readonly Pod[]): readonly Pod[] {
   return scattered(byPriority(inUpdateOrder(pods), rolling?.priorityStrategy), pods, rolling?.scatterStrategy);
 }
 
-export function targetsOf(view: View, { metadata, spec: { selector, podSelector } }: ImagePullJob): NodeImage[] {
+function targetsOf(view: View, { metadata, spec: { selector, podSelector } }: ImagePullJob): NodeImage[] {
   const named = (names: readonly string[]): NodeImage[] =>
     [...new Set(names)]
       .flatMap((name) => view.get(nodeImageSource, { name }) ?? [])
@@ -46,4 +48,28 @@ export function targetsOf(view: View, { metadata, spec: { selector, podSelector 
       .filter((node) => matches(selector ?? {}, node.metadata.labels))
       .map((node) => node.metadata.name);
   return named(names.toSorted(compareText));
+}
+
+export function tagOn(node: NodeImage, { key, tag }: Filed): Tag | undefined {
+  return entry(node.spec?.images, key)?.tags.find((each) => each.tag === tag);
+}
+
+export function hasRoom({ spec }: NodeImage, { key }: Filed): boolean {
+  return entry(spec?.images, key) !== undefined || Object.keys(spec?.images ?? {}).length < MOST_REPOSITORIES;
+}
+
+type Stage = "undispatched" | "active" | "succeeded" | "failed";
+export type Stages = Readonly<Record<Stage, NodeImage[]>>;
+
+function stageOf(job: ImagePullJob, image: Filed, node: NodeImage): Stage {
+  const tag = tagOn(node, image);
+  if (!tag?.ownerReferences?.some(({ uid }) => uid === job.metadata.uid)) return "undispatched";
+  const phase = statusOf(node, image.key, tag)?.phase;
+  return phase === "Succeeded" ? "succeeded" : phase === "Failed" ? "failed" : "active";
+}
+
+export function stagesOf(view: View, job: ImagePullJob, image: Filed): Stages {
+  const stages: Stages = { undispatched: [], active: [], succeeded: [], failed: [] };
+  for (const node of targetsOf(view, job)) stages[stageOf(job, image, node)].push(node);
+  return stages;
 }

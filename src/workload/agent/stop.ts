@@ -24,7 +24,8 @@ export interface Stop {
   readonly why: string;
   /** An earlier try got past the hook. */
   readonly hookDone?: boolean;
-  afterHook?(): void;
+  /** Called just before the runtime is asked, with the seconds of grace that are left. */
+  afterHook?(seconds: number): void;
 }
 
 async function runHook(agent: Agent, { pod, name }: Stop, target: Target): Promise<Result | undefined> {
@@ -60,8 +61,9 @@ export async function stopContainer(agent: Agent, stop: Stop): Promise<void> {
       const message = `the preStop hook of container ${name} failed: ${hook.message}`;
       events.emit(component, subject, { type: "Warning", reason: "FailedPreStopHook", message });
     }
-    stop.afterHook?.();
   }
-  await runtime.stop(id, Math.max(seconds - Math.floor((host.clock.elapsed() - began) / 1000), LEAST_GRACE));
+  const left = Math.max(seconds - Math.floor((host.clock.elapsed() - began) / 1000), LEAST_GRACE);
+  stop.afterHook?.(left);
+  await runtime.stop(id, left);
   agent.metrics.counter(STOPS).inc({ source: component });
 }

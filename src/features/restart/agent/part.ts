@@ -84,33 +84,30 @@ class Restarter {
     // A stop goes on when its request ends, and the next request waits for it.
     if (attempt && !attempt.outcome) return;
     this.attempts.delete(uid);
-    if (stop) void this.stop(request, pod, stop, attempt?.id === stop.id && attempt.hookDone);
+    if (stop) void this.stop(request, pod, stop);
   }
 
-  private async stop(
-    request: Restart,
-    pod: WholePod,
-    { name, id, hookDone: recorded }: Target,
-    remembered: boolean,
-  ): Promise<void> {
+  private async stop(request: Restart, pod: WholePod, { name, id, hookDone, killAt }: Target): Promise<void> {
     const { uid } = pod.metadata;
-    let hookDone = recorded || remembered;
-    const note = (outcome?: Attempt["outcome"]): void => {
-      this.attempts.set(uid, { id, hookDone, outcome });
-      if (outcome !== "unreachable") this.queue.add(uid);
+    let attempt: Attempt = { id, hookDone };
+    const note = (news: Partial<Attempt>): void => {
+      attempt = { ...attempt, ...news };
+      this.attempts.set(uid, attempt);
+      if (news.outcome !== "unreachable") this.queue.add(uid);
     };
-    const afterHook = (): void => {
-      hookDone = true;
-      note();
+    const afterHook = (seconds: number): void => {
+      const at = this.agent.host.clock.now();
+      // The status drops the fraction of a second.
+      note({ hookDone: true, sent: { at, killAt: at + (seconds + 1) * 1000 } });
     };
-    note();
-    const graceSeconds = request.spec.strategy?.terminationGracePeriodSeconds;
+    note({});
+    const graceSeconds = killAt === undefined ? request.spec.strategy?.terminationGracePeriodSeconds : 0;
     const why = `by ContainerRecreateRequest ${request.metadata.name}`;
     try {
       await stopContainer(this.agent, { pod, name, id, graceSeconds, component: COMPONENT, why, hookDone, afterHook });
-      note("stopped");
+      note({ outcome: "stopped" });
     } catch (error) {
-      note(error instanceof RuntimeUnreachable ? "unreachable" : { error: messageOf(error) });
+      note({ outcome: error instanceof RuntimeUnreachable ? "unreachable" : { error: messageOf(error) } });
     }
   }
 }

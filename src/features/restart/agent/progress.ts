@@ -6,6 +6,7 @@ import {
   type RestartState,
 } from "../../../api/restart/schema.ts";
 import { findCondition } from "../../../kube/conditions.ts";
+import { timestamp } from "../../../kube/meta.ts";
 import type { WholePod } from "../../../kube/types.ts";
 import type { RuntimeContainer } from "../../../workload/agent/runtime.ts";
 
@@ -13,6 +14,8 @@ import type { RuntimeContainer } from "../../../workload/agent/runtime.ts";
 export interface Attempt {
   readonly id: string;
   readonly hookDone: boolean;
+  /** When the runtime was asked, and when it is to kill the container. */
+  readonly sent?: { readonly at: number; readonly killAt: number };
   readonly outcome?: "stopped" | "unreachable" | { readonly error: string };
 }
 
@@ -28,6 +31,8 @@ export interface Target {
   readonly name: string;
   readonly id: string;
   readonly hookDone: boolean;
+  /** Set once it has surely had its signal. Many programs take a second one as an order to quit at once. */
+  readonly killAt?: number;
 }
 
 export interface Progress {
@@ -38,20 +43,25 @@ export interface Progress {
   readonly ending?: { readonly message?: string };
 }
 
-const STOPPING = /^(stopping|running the preStop hook of) container (\S+)$/;
+const STOPPING = /^(stopping|running the preStop hook of) container (\S+)(?:, which has until (\S+))?$/;
+/** A runtime that answers this long after it was asked to stop a container has sent the signal. */
+const SIGNALLED_AFTER = 900;
 
 /** The status names the very container before it is touched. An agent that takes over finishes that stop, and no other. */
-function stopping({ name, id, hookDone }: Target): RestartState {
+function stopping({ name, id, hookDone, killAt }: Target): RestartState {
+  const limit = killAt === undefined ? "" : `, which has until ${timestamp(killAt)}`;
   return {
     name,
     phase: "Recreating",
-    message: `${hookDone ? "stopping" : "running the preStop hook of"} container ${id}`,
+    message: `${hookDone ? "stopping" : "running the preStop hook of"} container ${id}${limit}`,
   };
 }
 
 function targetIn({ name, isKilled, message = "" }: RestartState): Target | undefined {
-  const [, stage, id] = STOPPING.exec(message) ?? [];
-  return id && !isKilled ? { name, id, hookDone: stage === "stopping" } : undefined;
+  const [, stage, id, limit = ""] = STOPPING.exec(message) ?? [];
+  return id && !isKilled
+    ? { name, id, hookDone: stage === "stopping", killAt: Date.parse(limit) || undefined }
+    : undefined;
 }
 
 function cannotRestart({ name }: RestartState, { pod, containers }: Scene): boolean {
@@ -84,17 +94,20 @@ function observed(
 }
 
 /** The state of a container whose stop is on record, and the stop if it has to be made again. */
-function resumed(target: Target, { containers, attempt }: Scene): { state: RestartState; stop?: Target } {
+function resumed(target: Target, { containers, attempt, now }: Scene): { state: RestartState; stop?: Target } {
   const { name, id } = target;
   const own = attempt?.id === id ? attempt : undefined;
   const known = { ...target, hookDone: target.hookDone || (own?.hookDone ?? false) };
-  if (own && !own.outcome) return { state: stopping(known) };
+  if (own && !own.outcome) {
+    const signalled = own.sent && now >= own.sent.at + SIGNALLED_AFTER ? own.sent.killAt : undefined;
+    return { state: stopping({ ...known, killAt: known.killAt ?? signalled }) };
+  }
   const live = containers.get(name);
   if (own?.outcome === "stopped" || live?.id !== id || live.state === "exited")
     return { state: { name, phase: "Recreating", isKilled: true } };
   if (typeof own?.outcome === "object")
     return { state: { name, phase: "Failed", message: `kill container error: ${own.outcome.error}`.slice(0, 1024) } };
-  return { state: stopping(known), stop: known };
+  return { state: stopping(known), stop: now < (known.killAt ?? 0) ? undefined : known };
 }
 
 function isDrained({ request: { spec, status }, now }: Scene): boolean {

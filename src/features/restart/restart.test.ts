@@ -1,0 +1,181 @@
+import { describe, expect, test } from "vitest";
+import { contextOf, LONG_AGO, meta, NOW, viewOf } from "../../../test/support/plans.ts";
+import { RESTARTS } from "../../api/restart/kind.ts";
+import { RESTART_LABEL } from "../../api/restart/schema.ts";
+import { timestamp } from "../../kube/meta.ts";
+import { NODES } from "../../kube/resource.ts";
+import { slimPod } from "../../workload/pod.ts";
+import { progressOf } from "./agent/progress.ts";
+import { planRequest } from "./plan.ts";
+import { planTermination } from "./terminator.ts";
+
+describe("the agent's progress", () => {
+  const live = (id, state = "running", startedAt = NOW - 5000) => ({
+    id,
+    state,
+    startedAt,
+    restartCount: 0,
+    exitCode: 137,
+  });
+  function progress({ a = live("a0"), b = live("b0"), strategy, states, ready = [], restartPolicy, attempt }) {
+    const containers = ["a", "b"].map((name) => ({
+      name,
+      statusContext: { containerID: `${name}0`, restartCount: 0 },
+    }));
+    const status = {
+      containerRecreateStates: states,
+      containerStatusSnapshot: ready.map((containerID) => ({ containerID, ready: true })),
+    };
+    const request = { spec: { containers, strategy }, status };
+    const result = progressOf({
+      request,
+      pod: { spec: { containers, restartPolicy } },
+      containers: new Map(Object.entries({ a, b })),
+      attempt,
+      now: NOW,
+    });
+    return [
+      result.states.map(({ phase }) => phase).join(),
+      result.stop?.id,
+      result.ending && (result.ending.message ?? "ended"),
+    ];
+  }
+  const killed = [{ name: "a", phase: "Recreating", isKilled: true }];
+  const recorded = (more = "") => [{ name: "a", phase: "Recreating", message: `stopping container a0${more}` }];
+  const until = (time) => recorded(`, which has until ${timestamp(time)}`);
+  const failed = { id: "a0", outcome: { error: "no" } };
+  const force = { forceRecreate: true };
+
+  test.for([
+    ["the first container goes first", {}, "Recreating,Pending", "a0"],
+    [
+      "nothing stops before the unready grace has begun",
+      { strategy: { unreadyGracePeriodSeconds: 0 } },
+      "Pending,Pending",
+    ],
+    ["the next waits for a stop under way", { states: recorded(), attempt: { id: "a0" } }, "Recreating,Pending"],
+    [
+      "the next goes once it has returned",
+      { states: recorded(), a: live("a0", "exited") },
+      "Recreating,Recreating",
+      "b0",
+    ],
+    [
+      "in order, it waits for readiness",
+      { states: killed, a: live("a1"), strategy: { orderedRecreate: true } },
+      "Recreating,Pending",
+    ],
+    [
+      "and for minStartedSeconds",
+      { states: killed, a: live("a1"), ready: ["a1"], strategy: { orderedRecreate: true, minStartedSeconds: 9 } },
+      "Recreating,Pending",
+    ],
+    ["a crash counts as the restart", { a: live("a1"), ready: ["a1"] }, "Succeeded,Recreating", "b0"],
+    ["unless it is forced", { a: live("a1"), ready: ["a1"], strategy: force }, "Recreating,Pending", "a1"],
+    ["a new agent finishes the recorded stop", { states: recorded() }, "Recreating,Pending", "a0"],
+    [
+      "and spares the replacement, even if forced",
+      { states: recorded(), a: live("a1"), strategy: force },
+      "Recreating,Recreating",
+      "b0",
+    ],
+    ["a signalled container is left its grace", { states: until(NOW + 9000) }, "Recreating,Pending"],
+    ["and is killed after it", { states: until(NOW) }, "Recreating,Pending", "a0"],
+    [
+      "an outage is no failure",
+      { states: recorded(), attempt: { id: "a0", outcome: "unreachable" } },
+      "Recreating,Pending",
+      "a0",
+    ],
+    ["a failed stop ends the request", { states: recorded(), attempt: failed }, "Failed,Pending", undefined, "ended"],
+    [
+      "or is ignored",
+      { states: recorded(), attempt: failed, strategy: { failurePolicy: "Ignore" } },
+      "Failed,Recreating",
+      "b0",
+    ],
+    ["a missing container blocks those after it", { a: null }, "Pending,Pending"],
+    [
+      "a pod that cannot restart ends it",
+      { a: live("a0", "exited"), b: live("b0", "exited"), restartPolicy: "Never" },
+      "Recreating,Recreating",
+      undefined,
+      expect.stringContaining("allows no restart"),
+    ],
+  ])("%s", ([, scene, phases, stop, ending]) => expect(progress(scene)).toEqual([phases, stop, ending]));
+});
+
+test.for([
+  ["uid-web", "daemon has not responded for a long time"],
+  ["uid-of-an-earlier-pod", "pod has gone"],
+])("a request for %s that no agent took ends", ([uid, message]) => {
+  const request = {
+    metadata: meta("r", { labels: { [RESTART_LABEL.podUid]: uid }, creationTimestamp: LONG_AGO }),
+    spec: { podName: "web" },
+  };
+  const view = viewOf([], () => ({ code: 200, body: { metadata: meta("web") } }));
+  expect(planRequest(request, contextOf({ view })).status).toMatchObject({ phase: "Completed", message });
+});
+
+describe("a job's sidecars", () => {
+  const STOP = { name: "KRUISE_TERMINATE_SIDECAR_WHEN_JOB_EXIT", value: "True" };
+  const ENV = {
+    main: [],
+    plain: [STOP],
+    ignored: [STOP, { name: "KRUISE_TERMINATE_SIDECAR_IGNORE_EXIT_CODE", value: "true" }],
+    swapped: [{ name: `${STOP.name}_WITH_IMAGE`, value: "exit:v1" }],
+  };
+  /** `exits` has each container's exit code, or null while it runs. */
+  function writes(exits, { restartPolicy = "Never", conditions, labels, asked } = {}) {
+    const all = Object.entries(exits);
+    const pod = slimPod({
+      metadata: meta("job"),
+      spec: { nodeName: "n", restartPolicy, containers: all.map(([name]) => ({ name, image: "i", env: ENV[name] })) },
+      status: {
+        phase: "Running",
+        conditions,
+        containerStatuses: all.map(([name, exitCode]) => ({
+          name,
+          state: exitCode === null ? {} : { terminated: { exitCode } },
+        })),
+      },
+    });
+    const requests = asked
+      ? [{ metadata: meta("sidecar-termination-uid-job"), spec: { containers: [{ name: asked }] } }]
+      : [];
+    const view = viewOf([
+      [NODES, [{ metadata: { name: "n", labels } }]],
+      [RESTARTS, requests],
+    ]);
+    return (planTermination(pod, contextOf({ view })).actions ?? []).map(
+      ({ writes: [write] }) => write.object ?? write.patch,
+    );
+  }
+
+  test("are left alone while a main container may run, or if there is none", () => {
+    expect(writes({ main: null, plain: null })).toEqual([]);
+    expect(writes({ main: 1, plain: null }, { restartPolicy: "OnFailure" })).toEqual([]);
+    expect(writes({ main: 0, plain: null }, { restartPolicy: "Always" })).toEqual([]);
+    expect(writes({ plain: null })).toEqual([]);
+  });
+
+  test("stop in turn: the ordinary ones, then the phase is set, then the rest", () => {
+    expect(writes({ main: 1, plain: null, ignored: null })).toMatchObject([
+      { spec: { containers: [{ name: "plain" }] } },
+    ]);
+    expect(writes({ main: 1, plain: null, ignored: null }, { asked: "plain" })).toEqual([]);
+    expect(writes({ main: 1, plain: 0, ignored: null })).toMatchObject([{ status: { phase: "Failed" } }]);
+    const conditions = [{ type: "SidecarTerminated", status: "True" }];
+    expect(writes({ main: 1, plain: 0, ignored: null }, { asked: "plain", conditions })).toMatchObject([
+      { metadata: { name: "sidecar-termination-uid-job-rest" }, spec: { containers: [{ name: "ignored" }] } },
+    ]);
+  });
+
+  test("get another image on a virtual node, and only there", () => {
+    const exits = { main: 0, swapped: null };
+    expect(writes(exits, { labels: { type: "virtual-kubelet" } })).toEqual([
+      { spec: { containers: [{ name: "swapped", image: "exit:v1" }] } },
+    ]);
+    expect(writes(exits)).toEqual([]);
+  });
+});
