@@ -82,6 +82,8 @@ test.concurrent("the example fills the fixed pool first, and drains the elastic 
   const shown = await succeeds(trimtab(["status", "ws/shop", "-n", ns.name, "--kubeconfig", ns.layout.kubeconfig]));
   expect(shown).toMatch(/fixed +4 +4 +4 +Full\nelastic +3 +3 +none +Has room/);
 
+  // Before that, ReplicaSets heed no deletion costs.
+  if (ns.server.minor < 22) return;
   // Its replacement is then the newest pod, which a ReplicaSet would drop first.
   expect(
     (
