@@ -141,6 +141,14 @@ test("admission names the field that is wrong, and says why", async ({ ns }) => 
   }
 });
 
+test("a v1alpha1 client cannot erase the image template that it does not see", async ({ ns }) => {
+  await ns.create(CRONS, cronJob({ template: IMAGES, paused: true }));
+  await expect(ns.patch({ ...CRONS, version: "v1alpha1" }, "web", { spec: { schedule: "@daily" } })).rejects.toThrow(
+    "spec.template: Required",
+  );
+  expect((await ns.get(CRONS, "web")).spec).toMatchObject({ template: IMAGES, concurrencyPolicy: "Replace" });
+});
+
 test("a cron job whose children cannot be created is warned about, and reports each failure", async ({ ns }) => {
   const template = { jobTemplate: { spec: broadcastJob({ pod: { restartPolicy: "Always" } }).spec } };
   const { stderr } = await ns.tryKubectl(["create", "-f", "-"], cronJob({ schedule: "@every 1s", template }));

@@ -161,7 +161,7 @@ test("a new set adopts the pods and revisions that an earlier one left", async (
   const options = { ...PARALLEL, labels: { 10: "a", 9: "b" }, container: { command: ["sh", "-c", "a && b > c"] } };
   await runningStatefulSet(ns, options);
   const before = await ns.pods();
-  await ns.kubectl(["delete", "asts/web", "--cascade=orphan"]);
+  await ns.kubectl(["delete", "asts/web", `--cascade=${ns.server.minor < 20 ? "false" : "orphan"}`]);
   await (await runningStatefulSet(ns, options)).passes();
   expect(uids(await ns.pods())).toEqual(uids(before));
 });

@@ -89,19 +89,22 @@ function imageProblems(
   ];
 }
 
+/** Never tolerated: to a v1alpha1 client an image template looks like none, and its write would erase it. */
+function choiceProblems(template: CronTemplate): Problem[] {
+  const one = "exactly one of jobTemplate, broadcastJobTemplate and, in v1beta1, imageListPullJobTemplate";
+  const count = kindsIn(template).length;
+  if (count === 1) return [];
+  return [count === 0 ? required("spec.template", one) : forbidden("spec.template", `it takes ${one}`)];
+}
+
 function ownProblems({ metadata, spec }: AdvancedCronJob, context: Context): Problem[] {
   const schedule = parseSchedule(spec);
-  const one = "exactly one of jobTemplate, broadcastJobTemplate and imageListPullJobTemplate";
-  const count = kindsIn(spec.template).length;
   return [
     ...jobNameProblems(metadata.name),
     ...(typeof schedule === "function" ? [] : [schedule]),
     ...(["startingDeadlineSeconds", "successfulJobsHistoryLimit", "failedJobsHistoryLimit"] as const).flatMap((name) =>
       ifNegative(`spec.${name}`, spec[name]),
     ),
-    ...(count === 1
-      ? []
-      : [count === 0 ? required("spec.template", one) : forbidden("spec.template", `it takes ${one}`)]),
     ...imageProblems(spec, context),
   ];
 }
@@ -163,6 +166,7 @@ function validate(change: Change<AdvancedCronJob>, context: Context): Findings {
   const pods = podFindings(change, context);
   return {
     problems: [
+      ...choiceProblems(object.spec.template),
       ...newProblems((each) => ownProblems(each, context), object, old),
       ...(old ? immutableProblems(object.spec.template, old.spec.template) : []),
       ...pods.problems,

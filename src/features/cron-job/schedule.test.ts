@@ -63,9 +63,16 @@ test.for([
   ["TZ=UTC", undefined, "needs 5 fields"],
   ["TZ=Nowhere @daily", undefined, "unknown time zone"],
   ["TZ=UTC @daily", "UTC", "cannot name a zone"],
-  ...["", "Local", "local", "+01:00", "../etc"].map((zone) => ["@daily", zone, "unknown time zone"]),
+  ...["", "Local", "local", "+01:00", "CST", "../etc"].map((zone) => ["@daily", zone, "unknown time zone"]),
 ])("%j in %j is refused: %s", ([schedule, timeZone, why]) => {
   expect(parseSchedule({ schedule, timeZone }).message).toContain(why);
+});
+
+test("every zone that Node.js lists is accepted", () => {
+  const refused = Intl.supportedValuesOf("timeZone").filter(
+    (timeZone) => typeof parseSchedule({ schedule: "@daily", timeZone }) !== "function",
+  );
+  expect(refused).toEqual([]);
 });
 
 test("a date that never occurs is accepted and never runs", () => {

@@ -6,9 +6,15 @@ export type Zone = (instant: number) => number;
 /** Formats are slow to make. Only names that exist are kept, so this stays small. */
 const known = new Map<string | undefined, Zone>();
 
+/** Node.js also takes offsets, and abbreviations that IANA does not have: it would read CST as Chicago, never as China. */
+function mayBeIana(name: string): boolean {
+  return name.length === 3
+    ? /^(CET|EET|EST|GMT|HST|MET|MST|PRC|ROC|ROK|UCT|UTC|WET)$/i.test(name)
+    : /^[a-z]/i.test(name);
+}
+
 function formatFor(timeZone: string | undefined): Intl.DateTimeFormat | undefined {
-  // Newer versions of Node.js take an offset too, which is no IANA name.
-  if (timeZone !== undefined && !/^[a-z]/i.test(timeZone)) return undefined;
+  if (timeZone !== undefined && !mayBeIana(timeZone)) return undefined;
   try {
     return new Intl.DateTimeFormat("en-US", { timeZone, timeZoneName: "longOffset" });
   } catch {
