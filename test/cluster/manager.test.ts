@@ -187,7 +187,7 @@ test("trimtab manifests is accepted by the server", async ({ ns }) => {
   const crds = await succeeds(trimtab(["manifests", "--crds"]));
   expect(new Set(crds.match(/^kind: .*/gm))).toEqual(new Set(["kind: CustomResourceDefinition"]));
   const all = await succeeds(trimtab(["manifests", "--image=trimtab:v1", `--kubernetes-version=1.${ns.server.minor}`]));
-  const { stdout, stderr } = await ns.tryKubectl(["create", "--namespace=kruise-system", "-f", "-"], all);
+  const { stdout, stderr } = await ns.tryKubectl(["create", "--namespace=", "-f", "-"], all);
   expect(stdout).toContain("deployment.apps/kruise-controller-manager created");
   expect(
     stderr

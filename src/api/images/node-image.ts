@@ -93,7 +93,6 @@ export type Tag = TypeOf<typeof tagSchema>;
 export type TagStatus = TypeOf<typeof tagStatusSchema>;
 export type SecretReference = TypeOf<typeof secretSchema>;
 export type ImageEntry = TypeOf<typeof imageSchema>;
-export type Images = Readonly<Record<string, ImageEntry>>;
 export type NodeImageStatus = TypeOf<typeof nodeImageStatusSchema>;
 
 export interface NodeImage extends KubeObject {

@@ -28,7 +28,7 @@ export function parallelismOf({ parallelism = 1 }: PullSettings): number | undef
 function targetProblems({ selector, podSelector }: PullSettings, path: string): Problem[] {
   return [
     ...(selector && podSelector ? [forbidden(`${path}.podSelector`, "give selector or podSelector, not both")] : []),
-    ...(selector?.names && !isEmptySelector(selector)
+    ...(selector?.names?.length && !isEmptySelector(selector)
       ? [forbidden(`${path}.selector.names`, "give names or label terms, not both")]
       : []),
     ...duplicates(`${path}.selector.names`, selector?.names, (name) => name),

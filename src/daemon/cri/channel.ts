@@ -9,6 +9,8 @@ import { encode, type Field, Message } from "./protobuf.ts";
 export const GRPC = { deadlineExceeded: 4, notFound: 5, unimplemented: 12, unavailable: 14 } as const;
 
 const FRAME_HEADER = 5;
+/** A connection has only so many stream IDs. Calls under way finish on the old one. */
+const CALLS_PER_CONNECTION = 2 ** 24;
 const LARGEST_REPLY = 16 * 2 ** 20;
 
 /** The runtime's own verdict on a call. */
@@ -42,6 +44,7 @@ function frame(request: readonly Field[]): Buffer {
 
 export class Channel {
   private session?: ClientHttp2Session;
+  private calls = 0;
 
   constructor(
     readonly socket: string,
@@ -102,6 +105,7 @@ export class Channel {
   }
 
   private open(): ClientHttp2Session {
+    if (++this.calls % CALLS_PER_CONNECTION === 0) this.session?.close();
     if (!this.session || this.session.closed || this.session.destroyed) {
       // Each call hears of a failure through its own stream.
       this.session = connect("http://localhost", { createConnection: () => createConnection(this.socket) }).on(

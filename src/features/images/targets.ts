@@ -42,7 +42,7 @@ function targetsOf(view: View, { metadata, spec: { selector, podSelector } }: Im
     return named(ordered(view, pods).flatMap(({ spec }) => spec.nodeName ?? []));
   }
   const names =
-    selector?.names ??
+    (selector?.names?.length ? selector.names : undefined) ??
     view
       .all(nodeImageSource)
       .filter((node) => matches(selector ?? {}, node.metadata.labels))

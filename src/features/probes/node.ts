@@ -4,13 +4,17 @@ import type { MarkerProbe, NodePodProbe, PodProbes } from "../../api/probes/sche
 import { compareText, jsonEqual } from "../../kube/json.ts";
 import { isTerminating, keyOf } from "../../kube/meta.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
-import { type Action, create, type Plan, patch, remove } from "../../runtime/plan.ts";
+import { type Action, create, type Plan, patch, remove, type Wait } from "../../runtime/plan.ts";
 import type { View } from "../../runtime/view.ts";
 import { isVirtual } from "../../workload/node-agent.ts";
 import { byNode, type Pod, podSource } from "../../workload/pod.ts";
 import { nodeSource } from "../../workload/sources.ts";
 import { canBeProbed, markerSource, markersOf, nodeProbeSource, probesOf, resolved } from "./markers.ts";
 import { markPod, type Result, resultsInConditions } from "./results.ts";
+
+const ROOM = 512 * 1024;
+/** Bytes of a result without its message. */
+const RESULT_SIZE = 200;
 
 interface Probed {
   readonly pod: Pod;
@@ -35,6 +39,30 @@ function entryOf({ pod, probes: written }: Probed): PodProbes[] {
     return probe ? [{ name: each.name, containerName: each.containerName, probe }] : [];
   });
   return probes.length > 0 ? [{ name, namespace, uid, IP: pod.status.podIP ?? "", probes }] : [];
+}
+
+/** All of a node's probes share one object. If they outgrow it, the largest markers are left out rather than all. */
+function withinRoom(entries: readonly PodProbes[]): { kept: readonly PodProbes[]; waits: Wait[] } {
+  const sizes = new Map<string, number>();
+  const markerOf = (namespace: string, name: string): string => keyOf({ namespace, name: name.split("#")[0] });
+  for (const { namespace, probes = [] } of entries) {
+    for (const probe of probes) {
+      const marker = markerOf(namespace, probe.name);
+      sizes.set(marker, (sizes.get(marker) ?? 0) + Buffer.byteLength(JSON.stringify(probe)) + RESULT_SIZE);
+    }
+  }
+  let total = 0;
+  const smallestFirst = [...sizes].sort(([, a], [, b]) => a - b);
+  const left = smallestFirst.filter(([, size]) => (total += size) > ROOM).map(([marker]) => marker);
+  const kept = entries.flatMap((each) => {
+    const probes = each.probes?.filter(({ name }) => !left.includes(markerOf(each.namespace, name)));
+    return probes?.length ? [{ ...each, probes }] : [];
+  });
+  const waits = left.map((subject): Wait => {
+    const message = `the probes of marker ${subject} are not run: the node's probes would take over ${ROOM / 1024} KiB`;
+    return { reason: "TooManyProbes", subject, message, event: "Warning", passive: true };
+  });
+  return { kept, waits };
 }
 
 function resultsOf({ pod, probes }: Probed, { status }: NodePodProbe): Result[] {
@@ -87,11 +115,10 @@ export function planNodeProbes(name: string, { view, gates }: PlanContext): Plan
     return { actions: node.readySince === undefined ? [] : [action] };
   }
   const probed = probedOn(name, view);
+  const { kept, waits } = withinRoom(probed.flatMap(entryOf));
   return {
+    waits,
     owner: { resource: NODE_PROBES, object: stored },
-    actions: [
-      ...assign(stored, probed.flatMap(entryOf)),
-      ...probed.flatMap((each) => markPod(each.pod, resultsOf(each, stored))),
-    ],
+    actions: [...assign(stored, kept), ...probed.flatMap((each) => markPod(each.pod, resultsOf(each, stored)))],
   };
 }

@@ -1,9 +1,11 @@
 import { expect, test } from "vitest";
 import { contextOf, meta, NOW, podOf, viewOf } from "../../../test/support/plans.ts";
 import { ANNOTATION } from "../../api/keys.ts";
-import { MARKERS } from "../../api/probes/kind.ts";
+import { MARKERS, NODE_PROBES } from "../../api/probes/kind.ts";
 import { timestamp } from "../../kube/meta.ts";
+import { NODES, PODS } from "../../kube/resource.ts";
 import { Prober } from "./agent/prober.ts";
+import { planNodeProbes } from "./node.ts";
 import { serverlessProbeRule } from "./pod-rule.ts";
 import { markPod } from "./results.ts";
 
@@ -73,4 +75,24 @@ test("a new pod tells a virtual node's provider of the probes that have a condit
     [probes[0]],
     "m",
   ]);
+});
+
+test("a marker that is too large for its node does not take the others with it", () => {
+  const markerOf = (name, command) => {
+    const probes = [
+      { name: "p", containerName: "app", probe: { exec: { command: [command] } }, podConditionType: `test/${name}` },
+    ];
+    return { metadata: meta(name), spec: { selector: { matchLabels: { app: "web" } }, probes } };
+  };
+  const pod = podOf("web", { labels: { app: "web" } });
+  const node = { metadata: { name: "node-1" } };
+  const view = viewOf([
+    [MARKERS, [markerOf("huge", "x".repeat(600_000)), markerOf("small", "x")]],
+    [PODS, [{ ...pod, status: { ...pod.status, initialized: true } }]],
+    [NODES, [node]],
+    [NODE_PROBES, [node]],
+  ]);
+  const { actions, waits } = planNodeProbes("node-1", contextOf({ view }));
+  expect(actions[0].writes[0].patch.spec.podProbes).toMatchObject([{ probes: [{ name: "small#p" }] }]);
+  expect(waits).toMatchObject([{ reason: "TooManyProbes", subject: "shop/huge" }]);
 });

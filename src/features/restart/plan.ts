@@ -21,6 +21,7 @@ import { source } from "../../runtime/source.ts";
 import { readLive, type View } from "../../runtime/view.ts";
 import { budgetClaim, guards, maySpend } from "../../workload/budget/claim.ts";
 import { budgetOf } from "../../workload/budget/coverage.ts";
+import { mapHolding } from "../../workload/budget/tally.ts";
 import { planExpiry } from "../../workload/expiry.ts";
 import { type Pod, patchPod, slimPod } from "../../workload/pod.ts";
 import { changeHolders, type Holder } from "../../workload/readiness.ts";
@@ -45,8 +46,8 @@ function changeHold(pod: Pod, request: Restart, hold: boolean, now: number): Act
   const holder = holderOf(request);
   const body = changeHolders(pod, hold ? { add: holder } : { drop: [holder] }, now);
   const [what, state] = hold
-    ? ["take out of service pod", "is about to restart containers"]
-    : ["return to service pod", "has ended"];
+    ? ["close the readiness gate of pod", "is about to restart containers"]
+    : ["release the readiness gate of pod", "has ended"];
   const reason = `request ${request.metadata.name} ${state}`;
   return body ? [{ what, subject: pod.metadata.name, reason, writes: [patchPod(pod, body, "version", "status")] }] : [];
 }
@@ -94,12 +95,15 @@ function holdBudget(request: Restart, pod: Pod, { view, gates, now }: PlanContex
   const budget = maySpend(disruption, gates) ? budgetOf(view, pod) : undefined;
   if (!budget || !guards(budget, disruption, gates) || budget.status?.desiredAvailable === 0) return {};
   const subject = pod.metadata.name;
-  const enteredAt = Date.parse(entry(budget.status?.unavailablePods, subject) ?? "");
+  const map = mapHolding(budget.status, pod);
+  const enteredAt = Date.parse((map && entry(budget.status?.[map], subject)) ?? "");
   const hasRoom = (budget.status?.unavailableAllowed ?? 0) > 0;
   const claim = budgetClaim(budget, disruption, "kruise-manager");
-  const due = Number.isNaN(enteredAt) ? hasRoom : now >= enteredAt + RENEWAL;
+  const due = map ? map === "unavailablePods" && now >= enteredAt + RENEWAL : hasRoom;
   const reason = `request ${request.metadata.name} is not done with it`;
-  const actions = due ? [{ what: "keep in its budget pod", subject, reason, claims: [claim], writes: [] }] : [];
+  const actions = due
+    ? [{ what: "renew the budget's entry for pod", subject, reason, claims: [claim], writes: [] }]
+    : [];
   return { actions, wakeAt: now + RENEWAL };
 }
 

@@ -126,13 +126,13 @@ describe("a job's sidecars", () => {
     swapped: [{ name: `${STOP.name}_WITH_IMAGE`, value: "exit:v1" }],
   };
   /** `exits` has each container's exit code, or null while it runs. */
-  function writes(exits, { restartPolicy = "Never", conditions, labels, asked } = {}) {
+  function writes(exits, { restartPolicy = "Never", phase = "Running", conditions, labels, asked } = {}) {
     const all = Object.entries(exits);
     const pod = slimPod({
       metadata: meta("job"),
       spec: { nodeName: "n", restartPolicy, containers: all.map(([name]) => ({ name, image: "i", env: ENV[name] })) },
       status: {
-        phase: "Running",
+        phase,
         conditions,
         containerStatuses: all.map(([name, exitCode]) => ({
           name,
@@ -166,9 +166,13 @@ describe("a job's sidecars", () => {
     expect(writes({ main: 1, plain: null, ignored: null }, { asked: "plain" })).toEqual([]);
     expect(writes({ main: 1, plain: 0, ignored: null })).toMatchObject([{ status: { phase: "Failed" } }]);
     const conditions = [{ type: "SidecarTerminated", status: "True" }];
-    expect(writes({ main: 1, plain: 0, ignored: null }, { asked: "plain", conditions })).toMatchObject([
-      { metadata: { name: "sidecar-termination-uid-job-rest" }, spec: { containers: [{ name: "ignored" }] } },
-    ]);
+    expect(
+      writes({ main: 0, ignored: null }, { conditions }),
+      "after the kubelet has written Running back",
+    ).toMatchObject([{ status: { phase: "Succeeded" } }]);
+    expect(writes({ main: 1, plain: 0, ignored: null }, { asked: "plain", conditions, phase: "Failed" })).toMatchObject(
+      [{ metadata: { name: "sidecar-termination-uid-job-rest" }, spec: { containers: [{ name: "ignored" }] } }],
+    );
   });
 
   test("get another image on a virtual node, and only there", () => {

@@ -8,7 +8,7 @@ import type { PlanContext } from "../../runtime/feature.ts";
 import { type Action, create, type Plan } from "../../runtime/plan.ts";
 import type { View } from "../../runtime/view.ts";
 import { isVirtual } from "../../workload/node-agent.ts";
-import { containerStatus, type Pod, type PodContainer, patchPod } from "../../workload/pod.ts";
+import { containerStatus, isFinished, type Pod, type PodContainer, patchPod } from "../../workload/pod.ts";
 import { nodeSource } from "../../workload/sources.ts";
 import { restartSource } from "./plan.ts";
 
@@ -56,16 +56,14 @@ function swapImages(pod: Pod, sidecars: readonly PodContainer[]): Action[] {
   );
   const writes = [patchPod(pod, { spec: { containers } }, "version")];
   const subject = namesOf(containers).join(", ");
-  return containers.length > 0
-    ? [{ what: "give an image that exits to sidecars", subject, reason, writes, events }]
-    : [];
+  return containers.length > 0 ? [{ what: "change the image of sidecars", subject, reason, writes, events }] : [];
 }
 
 function decidePhase(pod: Pod, succeeded: boolean, now: number): Action {
   const phase = succeeded ? "Succeeded" : "Failed";
   const conditions = [{ type: SIDECAR_TERMINATED, status: "True", lastTransitionTime: timestamp(now) }];
   const writes = [patchPod(pod, { status: { phase, conditions } }, "version", "status")];
-  return { what: `mark as ${phase} pod`, subject: pod.metadata.name, reason, writes };
+  return { what: `set the phase ${phase} on pod`, subject: pod.metadata.name, reason, writes };
 }
 
 export function planTermination(pod: Pod, { view, now }: PlanContext): Plan {
@@ -83,7 +81,9 @@ export function planTermination(pod: Pod, { view, now }: PlanContext): Plan {
   const ordinary = stoppable.filter(({ jobSidecar }) => !jobSidecar?.ignoreExit);
   if (stoppable.length === 0) return {};
   if (ordinary.length > 0) return requestStop(pod, ordinary, view);
-  if (findCondition(pod.status.conditions, SIDECAR_TERMINATED)) return requestStop(pod, stoppable, view);
+  // Until the kubelet has taken the phase over, it may write Running back, and would then go by the sidecar's exit code.
+  if (isFinished(pod) && findCondition(pod.status.conditions, SIDECAR_TERMINATED))
+    return requestStop(pod, stoppable, view);
   return {
     actions: [
       decidePhase(

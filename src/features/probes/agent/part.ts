@@ -10,6 +10,9 @@ import { Prober } from "./prober.ts";
 
 const COMPONENT = "kruise-daemon-podprobe";
 
+/** Characters. All results of a node share one object, which must stay small enough to store. */
+const ROOM_FOR_MESSAGES = 2 ** 17;
+
 class Probes {
   readonly reports: Queue;
   private readonly checks: Queue;
@@ -91,8 +94,15 @@ class Probes {
   }
 
   private statusOf({ spec }: NodePodProbe): NodeProbeStatus {
+    // In powers of two, so that one more probe seldom changes the others' messages.
+    const room = 2 ** Math.floor(Math.log2(ROOM_FOR_MESSAGES / Math.max(this.probers.size, 1)));
     const podProbeStatuses = (spec?.podProbes ?? []).flatMap(({ name, namespace, uid, probes = [] }) => {
-      const probeStates = probes.flatMap((probe) => this.probers.get(`${uid}/${probe.name}`)?.state ?? []);
+      const probeStates = probes
+        .flatMap((probe) => this.probers.get(`${uid}/${probe.name}`)?.state ?? [])
+        .map((state) => ({
+          ...state,
+          message: state.message?.slice(0, room).replace(/[\ud800-\udbff]$/, "") || undefined,
+        }));
       return probeStates.length > 0 ? [{ name, namespace, uid, probeStates }] : [];
     });
     return podProbeStatuses.length > 0 ? { podProbeStatuses } : {};

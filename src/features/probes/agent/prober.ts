@@ -52,12 +52,12 @@ export class Prober {
     if (!container) return period;
     const recordedAt = Date.parse(this.state?.lastProbeTime ?? "") + 1000;
     const replaced = this.container ? this.container !== container.id : container.startedAt > recordedAt;
-    this.container = container.id;
     if (container.state !== "running") {
       this.run = { passed: false, length: 0 };
       this.publish("Failed", `Container(${containerName}) is Non-running`);
       return period;
     }
+    this.container = container.id;
     if (replaced) {
       this.reset();
       onReset();
