@@ -1,7 +1,8 @@
 // Bundles the executable into dist/. Each command is its own chunk, so a program loads only what it runs.
-import { chmodSync, cpSync, rmSync } from "node:fs";
+import { chmodSync, cpSync, rmSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
+import { evaluate } from "./evaluate.js";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 rmSync("dist", { recursive: true, force: true });
@@ -24,6 +25,12 @@ await build({
   },
 });
 chmodSync("dist/trimtab.js", 0o755);
+
+const { declarations, KINDS } = await evaluate(
+  'export * from "./src/api/declarations.ts"; export * from "./src/inspect/kinds.ts"',
+);
+writeFileSync("dist/api.d.ts", declarations(KINDS));
+writeFileSync("dist/api.js", "export {};\n");
 
 // Only `trimtab expr plot` reads dist/plot, so the cluster image leaves it out.
 for (const [name, source] of Object.entries({

@@ -56,6 +56,14 @@ export type Gates = Readonly<Record<GateName, boolean>>;
 
 const NAMES = Object.keys(GATES) as GateName[];
 
+/** Accepted, but the feature that they turn on does not exist here. */
+export const UNBUILT_GATES: readonly GateName[] = [
+  "AppendPodSelector",
+  "EnhancedLivenessProbe",
+  "ResourceDistributionGate",
+  "RolloutHistory",
+];
+
 /** Spellings from OpenKruise's manual. */
 const ALIASES = new Map<string, GateName>([
   ["EnhancedLivenessProbeGate", "EnhancedLivenessProbe"],

@@ -3,7 +3,16 @@ import { entry } from "../kube/meta.ts";
 import { invalid, type Problem, required } from "../kube/problem.ts";
 
 /** The keywords that our builders produce. */
-interface Structure {
+export interface Structure {
+  /** The name of one of Kubernetes' own types. */
+  readonly title?: string;
+  readonly description?: string;
+  readonly format?: string;
+  readonly enum?: readonly string[];
+  readonly pattern?: string;
+  readonly maxLength?: number;
+  readonly default?: unknown;
+  readonly "x-kubernetes-preserve-unknown-fields"?: boolean;
   readonly type?: string;
   readonly properties?: Readonly<Record<string, Structure>>;
   readonly additionalProperties?: Structure;

@@ -5,7 +5,6 @@ import { childController } from "../kube/abort.ts";
 import { Client } from "../kube/client.ts";
 import { systemClock } from "../kube/clock.ts";
 import { type ConnectionOptions, findConnection } from "../kube/connection.ts";
-import { HttpTransport } from "../kube/http.ts";
 import { VERSION } from "../kube/version.ts";
 import { Cache } from "../runtime/cache.ts";
 import type { Logger } from "../runtime/log.ts";
@@ -38,6 +37,8 @@ export async function withCluster<T>(
   work: (cluster: Cluster) => Promise<T>,
 ): Promise<T> {
   const connection = await findConnection(options, invocation.env, systemClock);
+  // Loaded here, so that --help does not wait for it.
+  const { HttpTransport } = await import("../kube/http.ts");
   const http = new HttpTransport(connection, `trimtab/${VERSION}`);
   const session = childController(invocation.signal);
   const { signal } = session;
@@ -60,12 +61,14 @@ export async function withCluster<T>(
   }
 }
 
-function namesOf({ resource: { kind, plural }, shortNames = [] }: Kind): string[] {
+type Named = Pick<Kind, "resource" | "shortNames">;
+
+function namesOf({ resource: { kind, plural }, shortNames = [] }: Named): string[] {
   return [kind.toLowerCase(), plural, ...shortNames];
 }
 
 /** Reads `KIND/NAME` or `KIND NAME`, where the kind may be singular, plural, short or qualified by its group. */
-export function parseTarget<T extends { readonly kind: Kind }>(
+export function parseTarget<T extends { readonly kind: Named }>(
   words: readonly string[],
   known: readonly T[],
 ): { target: T; name: string } {
@@ -78,7 +81,7 @@ export function parseTarget<T extends { readonly kind: Kind }>(
   );
   if (!target)
     throw new Error(
-      `"${written}" is not one of: ${known.map(({ kind }) => kind.resource.kind.toLowerCase()).join(", ")}`,
+      `"${written}" is not one of: ${[...new Set(known.map(({ kind }) => kind.resource.kind.toLowerCase()))].join(", ")}`,
     );
   return { target, name };
 }

@@ -2,7 +2,8 @@
 import { compareText } from "../kube/json.ts";
 import { keyOf } from "../kube/meta.ts";
 import type { Health, Overview, PodRow } from "../workload/overview.ts";
-import { type Frame, type Paint, printable, type Style, table } from "./terminal.ts";
+import { printable } from "./printable.ts";
+import { type Frame, type Paint, type Style, table } from "./terminal.ts";
 
 const COLOURS: Readonly<Record<Health, Style>> = { good: "green", busy: "yellow", bad: "red" };
 const URGENCY: readonly Health[] = ["bad", "busy", "good"];

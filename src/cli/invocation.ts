@@ -7,6 +7,7 @@ export interface Invocation {
   /** Aborts on Ctrl-C, SIGTERM or a closed terminal. */
   readonly signal: AbortSignal;
   readonly executable: string;
+  readonly in: NodeJS.ReadStream;
   readonly out: NodeJS.WriteStream;
   readonly err: NodeJS.WriteStream;
 }

@@ -1,10 +1,12 @@
 #!/usr/bin/env node
+import { basename } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Command } from "commander";
 import { childController } from "../kube/abort.ts";
 import { messageOf } from "../kube/errors.ts";
 import { VERSION } from "../kube/version.ts";
 import type { Declare, Invocation } from "./invocation.ts";
+import { printable } from "./printable.ts";
 
 /** Only the command that runs is loaded, so that help is quick and each program carries only its own code. */
 const COMMANDS: readonly { name: string; summary: string; load(): Promise<{ declare: Declare }> }[] = [
@@ -14,6 +16,14 @@ const COMMANDS: readonly { name: string; summary: string; load(): Promise<{ decl
     load: () => import("./sandbox.ts"),
   },
   { name: "status", summary: "show a workload's pods and progress", load: () => import("./status.ts") },
+  { name: "plan", summary: "show what applying manifests would do to pods", load: () => import("./plan.ts") },
+  { name: "why", summary: "explain what an object is waiting for", load: () => import("./why.ts") },
+  { name: "check", summary: "check manifests, with no cluster", load: () => import("./check.ts") },
+  {
+    name: "doctor",
+    summary: "check the install, or an OpenKruise one for take-over",
+    load: () => import("./doctor.ts"),
+  },
   { name: "expr", summary: "write, try and plot resourcesPolicy expressions", load: () => import("./expr/command.ts") },
   { name: "rollout", summary: "follow and steer a staged release", load: () => import("./rollout.ts") },
   { name: "restart", summary: "restart containers of a running pod", load: () => import("./restart.ts") },
@@ -26,6 +36,7 @@ const COMMANDS: readonly { name: string; summary: string; load(): Promise<{ decl
   { name: "manager", summary: "run the controllers and webhooks", load: () => import("./manager.ts") },
   { name: "daemon", summary: "run the node agent", load: () => import("./daemon.ts") },
   { name: "proxy", summary: "run the ControllerMesh sidecar", load: () => import("./proxy.ts") },
+  { name: "completion", summary: "print a shell's completion script", load: () => import("./completion.ts") },
 ];
 
 const interruption = childController();
@@ -39,14 +50,20 @@ const invocation: Invocation = {
   env: process.env,
   signal: interruption.signal,
   executable: fileURLToPath(import.meta.url),
+  get in() {
+    return process.stdin;
+  },
   out: process.stdout,
   err: process.stderr,
 };
 
 // kubectl users write -n=shop, which would otherwise name the namespace "=shop".
-const words = process.argv
+const given = process.argv
   .slice(2)
   .flatMap((word) => (/^-[a-z]=/.test(word) ? [word.slice(0, 2), word.slice(3)] : [word]));
+// kubectl asks a program of this name for a plugin's completions.
+const completing = given[0] === "__complete" || basename(process.argv[1] ?? "").startsWith("kubectl_complete-");
+const words = given[0] === "__complete" ? given.slice(1) : given;
 const program = new Command("trimtab")
   .description("Safe application delivery for Kubernetes.")
   .version(VERSION)
@@ -58,9 +75,13 @@ try {
     const command = program.command(entry.name).description(entry.summary);
     if (entry.name === chosen) (await entry.load()).declare(command, invocation);
   }
-  await program.parseAsync(words, { from: "user" });
+  if (completing)
+    process.stdout.write(`${(await (await import("./completion.ts")).completions(program, words)).join("\n")}\n`);
+  else await program.parseAsync(words, { from: "user" });
 } catch (error) {
   const interrupted = interruption.signal.aborted;
-  process.stderr.write(interrupted ? "Interrupted.\n" : `error: ${messageOf(error)}\n`);
+  process.stderr.write(
+    interrupted ? "Interrupted.\n" : `error: ${messageOf(error).split("\n").map(printable).join("\n")}\n`,
+  );
   process.exitCode = interrupted ? 130 : 1;
 }

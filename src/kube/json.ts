@@ -26,16 +26,17 @@ export function jsonContains(whole: unknown, part: unknown): boolean {
   return isObject(whole) && Object.keys(part).every((key) => jsonContains(whole[key], part[key]));
 }
 
-/** The path of the first difference, such as `containers[0].env`, or undefined for equal values. */
+/** The paths at which two values differ, such as `containers[0].env`. */
+export function differences(a: unknown, b: unknown, path: string): string[] {
+  if (jsonEqual(a, b)) return [];
+  if (isList(a) && isList(b) && a.length === b.length)
+    return a.flatMap((item, i) => differences(item, b[i], `${path}[${i}]`));
+  if (!isObject(a) || !isObject(b)) return [path];
+  return Object.keys({ ...a, ...b }).flatMap((key) => differences(a[key], b[key], `${path}.${key}`));
+}
+
 export function firstDifference(a: unknown, b: unknown, path: string): string | undefined {
-  if (jsonEqual(a, b)) return undefined;
-  if (isList(a) && isList(b) && a.length === b.length) {
-    const at = a.findIndex((item, i) => !jsonEqual(item, b[i]));
-    return firstDifference(a[at], b[at], `${path}[${at}]`);
-  }
-  if (!isObject(a) || !isObject(b)) return path;
-  const key = Object.keys({ ...a, ...b }).find((name) => !jsonEqual(a[name], b[name])) ?? "";
-  return firstDifference(a[key], b[key], `${path}.${key}`);
+  return differences(a, b, path)[0];
 }
 
 /** A deep copy without undefined properties. */

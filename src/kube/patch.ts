@@ -22,6 +22,17 @@ export function mergeDiff(before: object | undefined, after: object | undefined)
   return changes.length > 0 ? Object.fromEntries(changes) : undefined;
 }
 
+/** Applies a merge patch, leaving the target alone. */
+export function mergePatch<T>(target: T, patch: unknown): T {
+  if (!isObject(patch)) return patch as T;
+  const merged = new Map(Object.entries(isObject(target) ? target : {}));
+  for (const [key, value] of Object.entries(patch)) {
+    if (value === null) merged.delete(key);
+    else merged.set(key, mergePatch(merged.get(key), value));
+  }
+  return Object.fromEntries(merged) as T;
+}
+
 /** One patch with the effect of several. Objects merge, lists are joined, and otherwise the later value wins. */
 export function combinePatches(...patches: readonly (object | undefined)[]): JsonObject {
   const combined: JsonObject = {};

@@ -1,6 +1,6 @@
 import { entry } from "./meta.ts";
 import { parseQuantity, sameQuantity } from "./quantity.ts";
-import type { PodSpec, Resources, StringMap } from "./types.ts";
+import type { Container, PodSpec, Resources, StringMap } from "./types.ts";
 
 /** The resources that decide a pod's QoS class, and the only ones that can change in place. */
 export const COMPUTE_RESOURCES = ["cpu", "memory"] as const;
@@ -47,4 +47,18 @@ export function podRequests({ containers, initContainers, overhead, resources }:
     return (amount(resources?.requests) || (running > peak ? running : peak)) + amount(overhead);
   };
   return new Map([...new Set([...names, ...Object.keys(overhead ?? {})])].map((name) => [name, total(name)]));
+}
+
+export function restartsOnResize(
+  { resources: before, resizePolicy = [] }: Container,
+  { resources: after }: Partial<Container> = {},
+): boolean {
+  return resizePolicy.some(
+    ({ resourceName: name, restartPolicy }) =>
+      restartPolicy === "RestartContainer" &&
+      !(
+        sameQuantity(before?.limits?.[name], after?.limits?.[name]) &&
+        sameQuantity(before?.requests?.[name], after?.requests?.[name])
+      ),
+  );
 }

@@ -24,6 +24,7 @@ import { keeperFor } from "./keeper.ts";
 import type { ManagerOptions } from "./options.ts";
 import { protectionLog } from "./protection-log.ts";
 import { AGENT_NAMESPACE, namespaceManifest } from "./publish.ts";
+import { publication } from "./published.ts";
 import { replicaOf, runControllers } from "./replica.ts";
 import { managerIdentity, rivalFinder } from "./rivals.ts";
 import { leaseAnnotations, withinDivision } from "./shards.ts";
@@ -54,12 +55,7 @@ class Manager {
   ) {
     // Often enough to see every holder of a Lease like ours.
     const period = (options.election?.leaseDuration ?? 15_000) / 3;
-    this.standing = new Standing(
-      rivalFinder(client.until(stop), host.clock, options.division),
-      period,
-      host,
-      this.metrics,
-    );
+    this.standing = new Standing(rivalFinder(client.until(stop), host.clock, options), period, host, this.metrics);
   }
 
   async run(): Promise<void> {
@@ -132,7 +128,7 @@ class Manager {
     return {
       ...election,
       identity: managerIdentity(),
-      annotations: leaseAnnotations(division),
+      annotations: division.isShard ? {} : { ...leaseAnnotations(division), ...publication(this.options) },
       onMissedRenewal: () => missed.inc(),
     };
   }

@@ -24,6 +24,8 @@ export interface ManagerOptions {
   readonly watchNamespace?: string;
   readonly division: Division;
   readonly install: boolean;
+  /** Serve the webhooks although OpenKruise still leads. */
+  readonly takeOver: boolean;
   /** The host, and perhaps the port, at which the API server reaches a manager that runs outside the cluster. */
   readonly webhookUrl?: URL;
   readonly webhookAddress: ListenAddress;
@@ -96,6 +98,7 @@ export function declareOptions(command: Command, features: readonly Feature[]): 
       "such as A=true,B=false; may be repeated",
       (text: string, earlier?: string) => `${earlier ?? ""},${text}`,
     )
+    .option("--take-over", "serve the webhooks while OpenKruise still holds the Lease, so that its pods can go")
     .option("--install", "create or update the CRDs and webhook entries at start")
     .option(
       "--webhook-host <host[:port]>",
@@ -143,6 +146,7 @@ export function declareOptions(command: Command, features: readonly Feature[]): 
 interface Given extends ConnectionOptions {
   readonly featureGates?: string;
   readonly install?: boolean;
+  readonly takeOver?: boolean;
   readonly webhookHost?: string;
   readonly webhookPort?: number;
   readonly webhookCertDir?: string;
@@ -238,6 +242,7 @@ export function readOptions(command: Command, features: readonly Feature[], env:
     watchNamespace: given.namespace || undefined,
     division,
     install: given.install ?? false,
+    takeOver: given.takeOver ?? false,
     webhookUrl,
     webhookAddress: { host, port: given.webhookPort ?? Number(env.WEBHOOK_PORT || webhookUrl?.port || 9876) },
     certificates: certificatesOf(given, env, webhookUrl !== undefined),

@@ -7,7 +7,8 @@ import { keyOf } from "../kube/meta.ts";
 import { LEASES } from "../kube/resource.ts";
 import type { Lease } from "../kube/types.ts";
 import { NAMES } from "./names.ts";
-import { type Division, undelegated } from "./shards.ts";
+import type { ManagerOptions } from "./options.ts";
+import { undelegated } from "./shards.ts";
 
 const ROLLOUTS_LEASE = "71ddec2c.kruise.io";
 /** A Lease that is this old at first sight is abandoned, whatever the difference between two machines' clocks. */
@@ -32,7 +33,7 @@ export function isAbandoned({ spec }: Lease, now: number): boolean {
   return !spec?.holderIdentity || !(now - Date.parse(spec.renewTime ?? "") < ABANDONED);
 }
 
-function rivalIn({ metadata, spec }: Lease): Rival | undefined {
+function rivalIn({ metadata, spec }: Lease, takeOver: boolean): Rival | undefined {
   const holder = spec?.holderIdentity;
   if (!holder || isOurs(holder)) return undefined;
   const held = `holds the Lease ${keyOf(metadata)}`;
@@ -40,19 +41,23 @@ function rivalIn({ metadata, spec }: Lease): Rival | undefined {
   if (metadata.name === ROLLOUTS_LEASE || holder.startsWith("kruise-rollout-controller-manager-"))
     return { reason: `a Kruise Rollouts manager (${holder}) ${held}`, hasWebhooks: false };
   if (metadata.name === NAMES.lease || holder.startsWith(`${NAMES.deployment}-`))
-    return { reason: `an OpenKruise manager (${holder}) ${held}`, hasWebhooks: true };
+    return { reason: `an OpenKruise manager (${holder}) ${held}`, hasWebhooks: !takeOver };
   return undefined;
 }
 
 /** Returns the function that looks. A holder counts until its Lease has gone unrenewed for its duration, by our own clock. */
-export function rivalFinder(client: Client, clock: Clock, division: Division): () => Promise<Rival | undefined> {
+export function rivalFinder(
+  client: Client,
+  clock: Clock,
+  { division, takeOver }: Pick<ManagerOptions, "division" | "takeOver">,
+): () => Promise<Rival | undefined> {
   let seen = new Map<string, { readonly version: string; readonly until: number }>();
   return async () => {
     const leases = await client.list(LEASES, { fieldSelector: "metadata.namespace!=kube-node-lease" });
     const before = seen;
     seen = new Map();
     const live = leases.flatMap((lease) => {
-      const rival = rivalIn(lease);
+      const rival = rivalIn(lease, takeOver);
       if (!rival) return [];
       const { uid, resourceVersion: version } = lease.metadata;
       const old = before.get(uid);

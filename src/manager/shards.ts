@@ -43,8 +43,8 @@ export function withinDivision(features: readonly Feature[], { controllers, isSh
   }));
 }
 
-export function leaseAnnotations({ controllers, isShard }: Division): StringMap {
-  return isShard ? {} : { [LEFT_TO_SHARDS]: controllers.join(",") };
+export function leaseAnnotations({ controllers }: Division): StringMap {
+  return { [LEFT_TO_SHARDS]: controllers.join(",") };
 }
 
 /** Why a shard must not run: two controllers of one object would undo each other's work. */

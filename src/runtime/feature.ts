@@ -74,7 +74,7 @@ export function ownerKeys({ kind, group, namespaced }: Resource, { metadata }: K
 export interface Controller {
   /** Such as `cloneset-controller`: the source of its events and the label of its metrics. */
   readonly name: string;
-  enabled?(settings: Settings): boolean;
+  enabled?(this: void, settings: Settings): boolean;
   readonly triggers: readonly Trigger[];
   /** Pure: the same key and context give the same plan. */
   plan(key: string, context: PlanContext): Plan;

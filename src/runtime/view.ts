@@ -45,6 +45,19 @@ export class Missing extends Error {
 
 const MOST_ROUNDS = 200;
 
+/** Calls a pure function until its view has everything that it asks for. */
+export async function decideWith<T>(decision: () => T): Promise<T> {
+  for (let round = 1; round <= MOST_ROUNDS; round++) {
+    try {
+      return decision();
+    } catch (error) {
+      if (!(error instanceof Missing)) throw error;
+      await error.fetch();
+    }
+  }
+  throw new Error(`a decision still needed more after ${MOST_ROUNDS} rounds of reads`);
+}
+
 /** A view of the cache for one decision. */
 export class CacheView implements View {
   /** The sources that the decision depended on. */
@@ -59,18 +72,11 @@ export class CacheView implements View {
     private readonly client: Client,
   ) {}
 
-  /** Calls a pure function until the view has everything that it asks for. */
-  async decide<T>(decision: () => T): Promise<T> {
-    for (let round = 1; round <= MOST_ROUNDS; round++) {
+  decide<T>(decision: () => T): Promise<T> {
+    return decideWith(() => {
       this.objectsRead = 0;
-      try {
-        return decision();
-      } catch (error) {
-        if (!(error instanceof Missing)) throw error;
-        await error.fetch();
-      }
-    }
-    throw new Error(`a decision still needed more after ${MOST_ROUNDS} rounds of reads`);
+      return decision();
+    });
   }
 
   get<T extends KubeObject>(source: Source<T>, address: Address): T | undefined {

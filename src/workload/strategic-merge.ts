@@ -13,6 +13,7 @@ const MERGE_KEYS: Readonly<Record<string, string>> = {
   hostAliases: "ip",
   topologySpreadConstraints: "topologyKey",
   ownerReferences: "uid",
+  conditions: "type",
 };
 
 /** The patch cannot be applied. */

@@ -2,9 +2,8 @@
 import { type Budget, type GuardedOperation, OPERATIONS } from "../../api/budget/schema.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { isSubdomain } from "../../kube/meta.ts";
-import { COMPUTE_RESOURCES, qosClass } from "../../kube/pod-resources.ts";
-import { sameQuantity } from "../../kube/quantity.ts";
-import type { Container, PodSpec, StringMap, WholePod } from "../../kube/types.ts";
+import { COMPUTE_RESOURCES, qosClass, restartsOnResize } from "../../kube/pod-resources.ts";
+import type { PodSpec, StringMap, WholePod } from "../../kube/types.ts";
 import type { AdmissionRequest } from "../../runtime/admission.ts";
 import type { Context } from "../../runtime/feature.ts";
 import { liveView } from "../../runtime/live-view.ts";
@@ -40,20 +39,6 @@ function withoutComputeResources(spec: PodSpec): PodSpec {
     };
   });
   return { ...spec, containers };
-}
-
-function restartsOnResize(
-  { resources: before, resizePolicy = [] }: Container,
-  { resources: after }: Partial<Container> = {},
-): boolean {
-  return resizePolicy.some(
-    ({ resourceName: name, restartPolicy }) =>
-      restartPolicy === "RestartContainer" &&
-      !(
-        sameQuantity(before?.limits?.[name], after?.limits?.[name]) &&
-        sameQuantity(before?.requests?.[name], after?.requests?.[name])
-      ),
-  );
 }
 
 export function classifyUpdate(old: WholePod, next: WholePod): GuardedOperation | undefined {

@@ -4,7 +4,7 @@ import { NAMESPACES, POD_TEMPLATES, type Resource, sameResource } from "../../ku
 import type { KubeObject, PolicyRule } from "../../kube/types.ts";
 import type { AdmissionRequest, Verdict } from "../admission.ts";
 import type { Ledgers } from "../claim-lane.ts";
-import { allow, type Context, type Controller, type Flag, on, READ } from "../feature.ts";
+import { allow, type Context, type Controller, type Flag, on, READ, type Settings } from "../feature.ts";
 import type { Plan } from "../plan.ts";
 import { type Source, source } from "../source.ts";
 import { CacheView } from "../view.ts";
@@ -25,6 +25,11 @@ export const EXEMPT_NAMESPACES: Flag = {
   description: "namespaces, separated by commas, in which no policy applies to pods; the manager's own is always one",
   default: "kube-system",
 };
+
+export function exemptNamespaces({ flags, namespace }: Settings): readonly string[] {
+  const listed = String(flags[EXEMPT_NAMESPACES.name] ?? EXEMPT_NAMESPACES.default).split(",");
+  return sortedSet([namespace, ...listed.map((name) => name.trim()).filter(Boolean)]);
+}
 
 export function scopePermissions(webhooks: readonly ScopedWebhook[]): PolicyRule[] {
   return [
@@ -53,8 +58,7 @@ export class ScopeKeeper {
     { namespace, signal }: { readonly namespace: string; readonly signal: AbortSignal },
   ) {
     const { settings, cache, client } = around;
-    const listed = String(settings.flags[EXEMPT_NAMESPACES.name] ?? EXEMPT_NAMESPACES.default).split(",");
-    this.exempt = sortedSet([namespace, ...listed.map((name) => name.trim()).filter(Boolean)]);
+    this.exempt = exemptNamespaces({ ...settings, namespace });
     const bad = this.exempt.find((name) => !isLabelValue(name));
     if (bad) throw new Error(`--${EXEMPT_NAMESPACES.name}: "${bad}" is not the name of a namespace`);
     this.rules = activeRules(webhook, settings);

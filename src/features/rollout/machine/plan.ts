@@ -157,7 +157,13 @@ function planMove(rollout: Rollout, context: PlanContext): Move {
   if (isTerminating(rollout)) return terminate(rollout, scene, release, context);
   if (!scene) {
     const message = driver ? "Workload Not Found" : `a ${ref?.kind} of ${ref?.apiVersion} cannot be released`;
-    return { status: { phase: "Initial", message }, actions: deleteRelease(release, "its workload is gone"), wakeAt };
+    const missing = driver ? `${ref.kind} ${ref.name} does not exist` : message;
+    return {
+      status: { phase: "Initial", message },
+      actions: deleteRelease(release, "its workload is gone"),
+      waits: [{ reason: "NoWorkload", message: missing, passive: true }],
+      wakeAt,
+    };
   }
   const chores = bookkeeping(rollout);
   return chores.length > 0 ? { actions: chores } : planPhase(scene);

@@ -175,6 +175,7 @@ export function planRelease(scene: Scene, progress: Progress, condition: Conditi
         "Rollout has been paused, you can resume it by kube-cli",
         current.progress,
       ),
+      waits: [{ reason: "RolloutPaused", message: "the release is paused", passive: true }],
     };
   if (sameRevision) return planStep(current.scene, current.progress);
   const news = rollback ? "workload has been rolled back, and goes back in batches" : "workload is continuous release";

@@ -121,7 +121,11 @@ export function planStep(scene: Scene, progress: Progress): Move {
   if (state !== "StepPaused")
     return at(scene, enter(Object.hasOwn(PASSING, state) ? (PASSING[state] ?? "") : "BeforeStepUpgrade"), { actions });
   const wakeAt = pauseEnds(scene, progress);
-  return wakeAt !== undefined && context.now >= wakeAt
-    ? at(scene, enter("StepReady"))
-    : at(scene, progress, { actions, wakeAt });
+  if (wakeAt !== undefined && context.now >= wakeAt) return at(scene, enter("StepReady"));
+  const step = `step ${index} of ${count}`;
+  const wait =
+    wakeAt === undefined
+      ? { reason: "AwaitingApproval", message: `${step} waits for approval` }
+      : { reason: "TimedPause", message: `${step} pauses for ${stepsOf(rollout)[index - 1]?.pause?.duration} s` };
+  return at(scene, progress, { actions, wakeAt, waits: [{ ...wait, passive: true }] });
 }

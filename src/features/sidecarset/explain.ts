@@ -1,0 +1,53 @@
+/** Why a pod has each set's sidecars, or lacks them. */
+import type { SidecarSet } from "../../api/sidecarset/schema.ts";
+import { baseOf } from "../../api/sidecarset/settings.ts";
+import { matches, selectorText } from "../../kube/selector.ts";
+import type { Context } from "../../runtime/feature.ts";
+import { exemptNamespaces } from "../../runtime/scope/keeper.ts";
+import type { Pod } from "../../workload/pod.ts";
+import { injectedSets } from "../../workload/sidecars.ts";
+import { selects, setsForNewPod, sidecarSetSource } from "./selection.ts";
+
+export interface SidecarAccount {
+  readonly set: string;
+  readonly injected: boolean;
+  readonly why: string;
+}
+
+function absence(set: SidecarSet, pod: Pod, context: Context): string {
+  const { metadata, spec } = set;
+  const { namespace = "", labels, creationTimestamp } = pod.metadata;
+  if (!matches(spec.selector, labels))
+    return `its selector ${selectorText(spec.selector ?? {})} does not match the pod`;
+  if (!selects(set, pod, context.view))
+    return `its namespaceSelector ${selectorText(spec.namespaceSelector ?? {})} does not match ${namespace}`;
+  if (exemptNamespaces(context).includes(namespace)) return `the namespace ${namespace} is exempt`;
+  if (!context.gates.PodWebhook) return "the PodWebhook gate is off";
+  if (spec.injectionStrategy?.paused) return "its injection is paused";
+  const canary = setsForNewPod(namespace, labels, context.view).find((other) => baseOf(other) === metadata.name);
+  if (canary) return `the canary ${canary.metadata.name} takes its place`;
+  const then =
+    creationTimestamp <= metadata.creationTimestamp
+      ? "the pod is older than the set"
+      : "it did not apply when the pod was created";
+  return `${then}; a new pod would get its sidecars`;
+}
+
+export function explainSidecars(pod: Pod, context: Context): SidecarAccount[] {
+  const [sets, injected] = [context.view.all(sidecarSetSource).filter(({ spec }) => spec), injectedSets(pod)];
+  const present = injected.map((name) => {
+    const set = sets.find(({ metadata }) => metadata.name === name);
+    const selected =
+      set && selects(set, pod, context.view) && `its selector ${selectorText(set.spec.selector ?? {})} matches the pod`;
+    return {
+      set: name,
+      injected: true,
+      why: selected || `it selected the pod at creation, and ${set ? "no longer does" : "has been deleted"}`,
+    };
+  });
+  const absent = sets.filter(({ metadata }) => !injected.includes(metadata.name));
+  return [
+    ...present,
+    ...absent.map((set) => ({ set: set.metadata.name, injected: false, why: absence(set, pod, context) })),
+  ];
+}

@@ -1,0 +1,137 @@
+import { readFileSync } from "node:fs";
+import { Readable } from "node:stream";
+import { expect, test } from "vitest";
+import { builtinSchemas } from "../../../scripts/builtin-schemas.js";
+import { describeRemark, readDocuments } from "../manifests.ts";
+import { assumedSettings } from "../settings.ts";
+import { checkDocument } from "./check.ts";
+
+const read = (input) => readDocuments({ filename: ["-"] }, Readable.from([Buffer.from(input)]));
+const objectsIn = async (input) => (await read(input)).documents.map(({ object }) => object);
+
+async function check(input) {
+  const { documents, remarks } = await read(input);
+  const found = documents.flatMap((document) => checkDocument(document, assumedSettings()) ?? []);
+  return [...remarks, ...found].map((remark) => describeRemark(remark).replace("<stdin>:", ""));
+}
+
+const WEB = `apiVersion: apps.kruise.io/v1beta1
+kind: CloneSet
+metadata:
+  name: web
+spec:
+  replicas: 2
+  selector:
+    matchLabels: { app.kubernetes.io/name: web }
+  template:
+    metadata:
+      creationTimestamp: null
+      labels: { app.kubernetes.io/name: web }
+    spec:
+      containers:
+        - name: app
+          image: web:v1
+          resources: { limits: { cpu: 1 } }
+`;
+
+test("every example passes", async () => {
+  const { documents, remarks } = await readDocuments({ filename: ["examples"], recursive: true });
+  const checked = documents.map((document) => checkDocument(document, assumedSettings())).filter(Boolean);
+  expect([...remarks, ...checked.flat()]).toEqual([]);
+  expect(checked.length).toBeGreaterThan(20);
+});
+
+test("the schemas of Kubernetes' own types are current", () => {
+  expect(readFileSync("src/api/builtin.generated.json", "utf8")).toBe(builtinSchemas());
+});
+
+test.for([
+  ["replicas: 2", "replcas: 2", '6:3: error: CloneSet web: spec.replcas: unknown field; did you mean "replicas"?'],
+  ["replicas: 2", "replicas: -1", "6:3: error: CloneSet web: spec.replicas: Invalid value: -1"],
+  ["replicas: 2", "updateStrategy: { partition: 1 }", 'did you mean "rollingUpdate.partition"?'],
+  [
+    "image:",
+    "imgae:",
+    '16:11: error: CloneSet web: spec.template.spec.containers[0].imgae: unknown field; did you mean "image"?',
+  ],
+  ["- name:", "- nmae:", 'unknown field; did you mean "name"?'],
+  ["cpu: 1", "cpu: 1GB", "17:34: error: CloneSet web: spec.template.spec.containers[0].resources.limits.cpu: Invalid"],
+  [
+    "labels: { app.kubernetes.io/name: web }",
+    "labels: { app.kubernetes.io/name: no }",
+    /^12:17: .*false: must be of type string; put it in quotes/,
+  ],
+  ["labels: { app.kubernetes.io/name: web }", "labels: { a: b }", /^12:7: .*does not match template/],
+  [
+    "kind: CloneSet",
+    "kind: Cloneset",
+    '2:1: error: Cloneset web: kind: Trimtab does not serve "Cloneset"; did you mean "CloneSet"?',
+  ],
+  ["apps.kruise.io", "apps.kuirse.io", 'did you mean "apps.kruise.io/v1beta1"?'],
+  ["apps.kruise.io/v1beta1", "apps/v1", 'did you mean "apps.kruise.io/v1beta1"?'],
+  ["v1beta1", "v1aplha1", 'did you mean "apps.kruise.io/v1alpha1"?'],
+  ["name: web\nspec", "name: Web\nspec", "4:3: error: CloneSet Web: metadata.name"],
+  ["replicas: 2", "replicas: 2\n  replicas: 3", '7:3: warning: "replicas" is given twice'],
+  ["replicas: 2", "replicas: {{ .Values.replicas }}", "a template that has not been rendered"],
+  ["replicas: 2", "replicas: *count", "6:13: error: the alias *count has no anchor"],
+  ["kind: CloneSet\n", "", "1:1: error: kind is not set"],
+])("%s written as %s gets one remark, at its place", async ([right, wrong, expected]) => {
+  expect(await check(WEB.replace(right, wrong))).toEqual([
+    expect[typeof expected === "string" ? "stringContaining" : "stringMatching"](expected),
+  ]);
+});
+
+test.for(["apps/v1 StatefulSet", "argoproj.io/v1alpha1 Rollout", "game.kruise.io/v1alpha1 GameServerSet"])(
+  "%s passes untouched",
+  async (name) => {
+    const [apiVersion, kind] = name.split(" ");
+    expect(await check(JSON.stringify({ apiVersion, kind, anything: 1 }))).toEqual([]);
+  },
+);
+
+test("every way of writing the same objects reads the same", async () => {
+  const [web] = await objectsIn(WEB);
+  const json = JSON.stringify(web, null, "\t");
+  const utf16 = Buffer.from(`\uFEFF${WEB}---\n${WEB}`.replaceAll("\n", "\r\n"), "utf16le");
+  for (const input of [
+    `---\n# Source: chart/empty.yaml\n---\n${WEB}---\n\n--- # next\n${WEB}...\n`,
+    `\uFEFF${WEB}---\n\uFEFF${WEB}`,
+    utf16,
+    Buffer.from(utf16).swap16(),
+    `${json}\n${json}`,
+    JSON.stringify({ apiVersion: "v1", kind: "List", items: [web, web] }),
+    JSON.stringify({ apiVersion: web.apiVersion, kind: "CloneSetList", items: [web, { ...web, kind: undefined }] }),
+  ])
+    expect(await objectsIn(input)).toEqual([web, web]);
+});
+
+test("scalars and merges mean what they mean to kubectl", async () => {
+  const text = `{ apiVersion: v1, kind: A, list: [yes, Off, "no", 0644, 08, 1_000, 0x1F, 1e3, 12:30, 2026-01-01, ~, !!str 5, 1.2.3],
+    base: &base { a: 1, b: 1 }, both: { <<: [*base, { a: 3, c: 3 }], b: 2 }, on: 1, __proto__: 1 }`;
+  const [{ list, both, ...rest }] = await objectsIn(text);
+  expect(list).toEqual([true, false, "no", 420, 8, 1000, 31, 1000, "12:30", "2026-01-01", null, "5", "1.2.3"]);
+  expect(both).toEqual({ a: 1, b: 2, c: 3 });
+  expect(Object.keys(rest)).toEqual(["apiVersion", "kind", "base", "true", "__proto__"]);
+});
+
+test("a fault in an item of a List is located in that item", async () => {
+  const list = `apiVersion: v1\nkind: List\nitems:\n- ${WEB.replace("replicas", "replica").replaceAll("\n", "\n  ")}`;
+  expect(await check(list)).toEqual([expect.stringMatching(/^9:5: error/)]);
+});
+
+test.for([
+  [
+    "aliases",
+    Array.from({ length: 30 }, (_, i) => `a${i}: &a${i} [${i ? `*a${i - 1}, `.repeat(9) : ""}x]`).join("\n"),
+    "over 500000 values",
+  ],
+  ["brackets", "[".repeat(100_000), "nests deeper"],
+  [
+    "nested aliases",
+    Array.from({ length: 200 }, (_, i) => `a${i}: &a${i} [${i ? `*a${i - 1}` : ""}]`).join("\n"),
+    "nests deeper",
+  ],
+  ["size", "#".repeat(17 * 2 ** 20), "larger than 16 MiB"],
+])("too much in %s is refused", async ([, input, expected]) => {
+  expect(await check(input)).toEqual([expect.stringContaining(expected)]);
+});

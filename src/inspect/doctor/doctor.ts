@@ -1,0 +1,48 @@
+import type { Client } from "../../kube/client.ts";
+import { hasCode } from "../../kube/errors.ts";
+import { DEFINITIONS } from "../../manager/publish.ts";
+import { isOurs } from "../../manager/rivals.ts";
+import { findInstallation } from "../settings.ts";
+import { type Finding, type Result, warning } from "./finding.ts";
+import { agentHealth, certificateHealth, crdHealth, leaderHealth, webhookHealth } from "./health.ts";
+import { takeOverResults } from "./take-over.ts";
+
+/** With `-o json` this is the output. */
+export interface Diagnosis {
+  readonly installed: "Trimtab" | "OpenKruise";
+  readonly findings: readonly Finding[];
+}
+
+async function examine(area: Finding["area"], check: () => Promise<Result[]> | Result[]): Promise<Finding[]> {
+  try {
+    return (await check()).map((result) => ({ area, ...result }));
+  } catch (error) {
+    if (!hasCode(error, 403)) throw error;
+    return [{ area, ...warning(`not checked: ${error.message}`) }];
+  }
+}
+
+/** `namespace` is where the asker may create a CloneSet, as a dry run. */
+export async function diagnose(client: Client, namespace: string): Promise<Diagnosis> {
+  const installation = await findInstallation(client);
+  const { lease, version, settings } = installation;
+  const crds = await client.list(DEFINITIONS);
+  const holder = lease?.spec?.holderIdentity;
+  const isForeign = holder ? !isOurs(holder) : Boolean(lease) && version === undefined;
+  const home = isForeign ? (lease?.metadata.namespace ?? settings.namespace) : settings.namespace;
+  const takeOver = (): Promise<Finding[]> => examine("take-over", () => takeOverResults(client, crds, home));
+  if (isForeign) return { installed: "OpenKruise", findings: await takeOver() };
+  const now = Date.now();
+  const findings = await Promise.all([
+    examine("CRDs", () => crdHealth(client, crds)),
+    examine("webhooks", () => webhookHealth(client, namespace)),
+    examine("certificates", () => certificateHealth(client, home, now)),
+    examine("leader", () => leaderHealth(installation, now)),
+    examine("agents", () => agentHealth(client, installation)),
+    // What a take-over left unserved is no fault of the install.
+    takeOver().then((left) =>
+      left.flatMap((finding): Finding[] => (finding.status === "ok" ? [] : [{ ...finding, status: "warning" }])),
+    ),
+  ]);
+  return { installed: "Trimtab", findings: findings.flat() };
+}

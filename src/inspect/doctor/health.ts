@@ -1,0 +1,130 @@
+/** Whether an install of Trimtab works. */
+import { CLONESETS } from "../../api/cloneset/kind.ts";
+import { crdName } from "../../api/kind.ts";
+import type { Client } from "../../kube/client.ts";
+import { ApiError } from "../../kube/errors.ts";
+import { keyOf, timestamp } from "../../kube/meta.ts";
+import { apiVersionOf, DAEMON_SETS, PODS, pathOf, type Resource } from "../../kube/resource.ts";
+import { selectorText } from "../../kube/selector.ts";
+import { FEATURES } from "../../manager/features.ts";
+import { NAMES } from "../../manager/names.ts";
+import type { Configuration, Definition } from "../../manager/publish.ts";
+import { isOurs } from "../../manager/rivals.ts";
+import { CONFIGURATIONS, webhooksIn } from "../../manager/webhook-manifests.ts";
+import { CERTIFICATE_SECRETS } from "../../runtime/certificate-stores.ts";
+import { DAY, expiryOf } from "../../runtime/certificates.ts";
+import { isReady } from "../../workload/availability.ts";
+import { slimPod } from "../../workload/pod.ts";
+import { KINDS } from "../kinds.ts";
+import { type Installation, isHeld } from "../settings.ts";
+import { ok, problem, type Result, some, warning } from "./finding.ts";
+
+const SOON = 30 * DAY;
+
+export async function crdHealth(client: Client, crds: readonly Definition[]): Promise<Result[]> {
+  const [missing, results]: [string[], Result[]] = [[], []];
+  for (const kind of KINDS) {
+    const crd = crds.find(({ metadata }) => metadata.name === crdName(kind));
+    if (!crd) missing.push(crdName(kind));
+    for (const { name: version } of crd ? kind.versions : []) {
+      // Reading in each version goes through conversion.
+      const { code, body } = await client.send({
+        method: "GET",
+        path: pathOf({ ...kind.resource, version }),
+        query: { limit: "1" },
+      });
+      if (code !== 200)
+        results.push(problem(`${crdName(kind)} cannot be read in ${version}: ${new ApiError(code, body).message}`));
+    }
+  }
+  if (missing.length > 0) results.push(problem(`not installed: ${some(missing)}`));
+  return results.length > 0 ? results : [ok(`all ${KINDS.length} are installed, and readable in every version`)];
+}
+
+async function configurations(client: Client): Promise<(Configuration | undefined)[]> {
+  return Promise.all(
+    CONFIGURATIONS.map(({ resource, name }) => client.get(resource as Resource<Configuration>, { name })),
+  );
+}
+
+export async function webhookHealth(client: Client, namespace: string): Promise<Result[]> {
+  const live = await configurations(client);
+  const gaps = CONFIGURATIONS.flatMap(({ phase, name }, i) => {
+    const lacking = webhooksIn(FEATURES, phase).filter(
+      (webhook) => !live[i]?.webhooks?.some((entry) => entry.name === webhook.name),
+    );
+    return lacking.length === 0
+      ? []
+      : problem(live[i] ? `${name} lacks ${some(lacking.map((each) => each.name))}` : `${name} does not exist`);
+  });
+  if (gaps.length > 0) return gaps;
+  // No selector is valid, so only a webhook that works gives this refusal.
+  const probe = {
+    apiVersion: apiVersionOf(CLONESETS),
+    kind: CLONESETS.kind,
+    metadata: { generateName: "doctor-" },
+    spec: { selector: {}, template: {} },
+  };
+  const { code, body } = await client.send({
+    method: "POST",
+    path: pathOf(CLONESETS, { namespace }),
+    query: { dryRun: "All" },
+    body: probe,
+  });
+  const error = new ApiError(code, body);
+  if (error.message.includes("denied the request")) return [ok("they are registered, and answer a dry run")];
+  if (code === 403) throw error;
+  return [problem(code < 300 ? "they let an invalid CloneSet through" : error.message)];
+}
+
+function certificatesIn(base64: string | undefined): string[] {
+  return (
+    Buffer.from(base64 ?? "", "base64")
+      .toString()
+      .match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? []
+  );
+}
+
+export async function certificateHealth(client: Client, namespace: string, now: number): Promise<Result[]> {
+  const entries = (await configurations(client)).flatMap((configuration) => configuration?.webhooks ?? []);
+  const bare = entries.filter(({ clientConfig }) => certificatesIn(clientConfig.caBundle).length === 0);
+  if (entries.length === 0 || bare.length > 0)
+    return [
+      problem(`no manager has published one${bare.length > 0 ? ` for ${some(bare.map(({ name }) => name))}` : ""}`),
+    ];
+  // A manager outside the cluster has no Secret, and few may read it.
+  const secret = await client.get(CERTIFICATE_SECRETS, { namespace, name: NAMES.secret }).catch(() => undefined);
+  const ends = [
+    ...entries.map(({ clientConfig }) => Math.max(...certificatesIn(clientConfig.caBundle).map(expiryOf))),
+    ...certificatesIn(secret?.data?.["tls.crt"]).map(expiryOf),
+  ];
+  const end = Math.min(...ends);
+  if (end <= now) return [problem(`one expired at ${timestamp(end)}`)];
+  return [(end < now + SOON ? warning : ok)(`valid until ${timestamp(end)}`)];
+}
+
+export function leaderHealth({ lease, version, warnings }: Installation, now: number): Result[] {
+  if (lease === undefined) return warnings.map(warning);
+  if (!lease) return [problem("there is no Lease, so no manager has led here")];
+  const { holderIdentity: holder = "", renewTime } = lease.spec ?? {};
+  if (!isHeld(lease, now)) return [problem(`nobody has held the Lease ${keyOf(lease.metadata)} since ${renewTime}`)];
+  if (!isOurs(holder))
+    return [problem(`the Lease ${keyOf(lease.metadata)} is held by ${holder}, which is not Trimtab`)];
+  return [ok(`${holder.split("_")[0]} leads, at version ${version}`), ...warnings.map(warning)];
+}
+
+export async function agentHealth(client: Client, { settings: { gates, namespace } }: Installation): Promise<Result[]> {
+  if (!gates.KruiseDaemon) return [ok("the KruiseDaemon gate is off")];
+  const set = await client.get(DAEMON_SETS, { namespace, name: NAMES.daemon });
+  if (!set)
+    return [
+      warning(`there is no DaemonSet ${namespace}/${NAMES.daemon}; image pulls, probes and restarts need agents`),
+    ];
+  const pods = (await client.list(PODS, { namespace, labelSelector: selectorText(set.spec.selector) })).map((pod) =>
+    slimPod(pod),
+  );
+  const down = pods.filter((pod) => !isReady(pod)).map(({ metadata, spec }) => spec.nodeName ?? metadata.name);
+  const [ready, wanted] = [pods.length - down.length, set.status?.desiredNumberScheduled ?? 0];
+  const count = `${ready} of ${wanted} are ready`;
+  return [ready >= wanted ? ok(count) : problem(down.length > 0 ? `${count}; not on ${some(down)}` : count)];
+}

@@ -1,0 +1,116 @@
+/** What an OpenKruise install has that Trimtab would not serve, or that Helm would delete on the way. */
+import { fullSchema } from "../../api/full-schema.ts";
+import { parseGates, UNBUILT_GATES } from "../../api/gates.ts";
+import { crdName, type Kind, type Version } from "../../api/kind.ts";
+import type { Structure } from "../../api/schema-check.ts";
+import type { Client } from "../../kube/client.ts";
+import { messageOf } from "../../kube/errors.ts";
+import { keyOf } from "../../kube/meta.ts";
+import { DEPLOYMENTS, NAMESPACES, type Resource } from "../../kube/resource.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import { NAMES } from "../../manager/names.ts";
+import { AGENT_NAMESPACE, type Definition } from "../../manager/publish.ts";
+import { CERTIFICATE_SECRETS } from "../../runtime/certificate-stores.ts";
+import type { Settings } from "../../runtime/feature.ts";
+import { admissionOffline } from "../check/check.ts";
+import { strictProblems } from "../check/schema.ts";
+import { KINDS } from "../kinds.ts";
+import { assumedSettings } from "../settings.ts";
+import { ok, problem, type Result, some, warning } from "./finding.ts";
+
+const OPENKRUISE = /^[^.]+\.(apps|policy|rollouts|ctrlmesh)\.kruise\.io$/;
+const KEEP = "helm.sh/resource-policy";
+
+const keysOf = (objects: readonly KubeObject[]): string => some(objects.map(({ metadata }) => keyOf(metadata)));
+
+/** In the stored version, which takes no conversion. */
+function objectsOf(
+  client: Client,
+  { metadata, spec }: Definition,
+  version = spec.versions.find(({ storage }) => storage)?.name ?? "",
+): Promise<KubeObject[]> {
+  const [plural = "", ...group] = metadata.name.split(".");
+  const resource: Resource<KubeObject> = { group: group.join("."), version, plural, kind: "", namespaced: false };
+  return client.list(resource);
+}
+
+/** Fields that our CRD would drop, or that our admission refuses. A CRD keeps every field of a pod template. */
+function unservedFields(kind: Kind, version: Version<never>, object: KubeObject, settings: Settings): string[] {
+  const { spec } = object as { readonly spec?: unknown };
+  const schema: Structure = version.fields.spec ?? fullSchema(version);
+  const dropped = spec === undefined ? [] : strictProblems(schema, spec, "spec");
+  const refused = admissionOffline(kind, version.name, object, settings).refusal?.details?.causes ?? [];
+  const unbuilt = refused.filter(({ message = "" }) => /Trimtab|not built|not supported/.test(message));
+  return [...dropped, ...unbuilt].map(({ field = "" }) => field.replace(/\[\d+\]/g, "[]"));
+}
+
+async function crdResults(client: Client, crd: Definition): Promise<Result[]> {
+  const { name } = crd.metadata;
+  const kind = KINDS.find((each) => crdName(each) === name);
+  const objects = await objectsOf(client, crd);
+  if (!kind)
+    return objects.length > 0 ? [problem(`${name} is not served, so nothing would act on ${keysOf(objects)}`)] : [];
+  const unknown =
+    crd.status?.storedVersions?.filter((stored) => !kind.versions.some((each) => each.name === stored)) ?? [];
+  const version = kind.versions.find((each) => each.name === crd.spec.versions.find(({ storage }) => storage)?.name);
+  if (unknown.length > 0 || !version)
+    return [problem(`${name} has objects stored as ${unknown.join(", ")}, which is not served`)];
+  const byField = new Map<string, KubeObject[]>();
+  const settings = assumedSettings(undefined);
+  for (const object of objects)
+    for (const field of new Set(unservedFields(kind, version as Version<never>, object, settings)))
+      byField
+        .set(field, byField.get(field) ?? [])
+        .get(field)
+        ?.push(object);
+  return [...byField].map(([field, users]) =>
+    problem(`${field} is not served, and is set in ${kind.resource.kind} ${keysOf(users)}`),
+  );
+}
+
+async function gateResults(client: Client, namespace: string): Promise<Result[]> {
+  const manager = await client.get(DEPLOYMENTS, { namespace, name: NAMES.deployment });
+  const args = manager?.spec.template.spec.containers.flatMap((container) => container.args ?? []).join(" ") ?? "";
+  const settings = [...args.matchAll(/--feature-gates[= ](\S*)/g)].flatMap(([, list = ""]) =>
+    list.split(",").filter(Boolean),
+  );
+  return settings.flatMap((setting) => {
+    try {
+      const gates = parseGates(setting);
+      return UNBUILT_GATES.filter((name) => gates[name]).map((name) =>
+        warning(`the gate ${name} is on, and Trimtab has not built it`),
+      );
+    } catch (error) {
+      return [problem(`Trimtab would not start with these gates: ${messageOf(error)}`)];
+    }
+  });
+}
+
+async function unkept(client: Client, crds: readonly Definition[], namespace: string): Promise<Result[]> {
+  const others = await Promise.all([
+    ...[namespace, AGENT_NAMESPACE.metadata.name].map((name) => client.get(NAMESPACES, { name })),
+    client.get(CERTIFICATE_SECRETS, { namespace, name: NAMES.secret }).catch(() => undefined),
+  ]);
+  const exposed = [...crds, ...others.flatMap((object) => object ?? [])].filter(
+    ({ metadata: { annotations = {} } }) => annotations["meta.helm.sh/release-name"] && annotations[KEEP] !== "keep",
+  );
+  return exposed.length > 0
+    ? [problem(`Helm may delete these, which lack the annotation ${KEEP}=keep: ${keysOf(exposed)}`)]
+    : [];
+}
+
+export async function takeOverResults(
+  client: Client,
+  all: readonly Definition[],
+  namespace: string,
+): Promise<Result[]> {
+  const crds = all.filter(({ metadata }) => OPENKRUISE.test(metadata.name));
+  const results = [...(await gateResults(client, namespace)), ...(await unkept(client, crds, namespace))];
+  for (const crd of crds)
+    results.push(
+      ...(await crdResults(client, crd).catch((error: unknown) => [
+        problem(`${crd.metadata.name} cannot be read: ${messageOf(error)}`),
+      ])),
+    );
+  return results.length > 0 ? results : [ok("Trimtab serves every object, field and gate in use")];
+}

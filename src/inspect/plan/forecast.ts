@@ -1,0 +1,198 @@
+/** From manifests to a forecast: ask the server what it would store, then let the controllers loose on a copy. */
+import { toStored } from "../../api/kind.ts";
+import { ROLLOUTS } from "../../api/rollout/kind.ts";
+import type { Rollout } from "../../api/rollout/schema.ts";
+import { SIDECARSETS } from "../../api/sidecarset/kind.ts";
+import type { SidecarSet } from "../../api/sidecarset/schema.ts";
+import type { Target } from "../../features/rollout/driver.ts";
+import { DRIVERS, driverFor } from "../../features/rollout/drivers.ts";
+import { isInRelease } from "../../features/rollout/markers.ts";
+import type { Client } from "../../kube/client.ts";
+import { ApiError } from "../../kube/errors.ts";
+import { differences, jsonEqual } from "../../kube/json.ts";
+import { controllerOf, keyOf } from "../../kube/meta.ts";
+import { type Resource, sameResource, splitApiVersion } from "../../kube/resource.ts";
+import type { KubeObject, Manifest } from "../../kube/types.ts";
+import { KINDS } from "../kinds.ts";
+import { Model } from "../model.ts";
+import { findInstallation } from "../settings.ts";
+import { type Applied, dryApply } from "./apply.ts";
+import { releaseSteps, rolloutOf } from "./native.ts";
+import { type Owner, ownerKey, Rehearsal } from "./rehearsal.ts";
+import { changedFields, type Forecast, type Outcome, obstaclesOf, type Specified, wavesOf } from "./report.ts";
+import { newPodOf, newPodsUnder } from "./sidecars.ts";
+
+const NATIVE = DRIVERS.map(({ resource }): Resource => resource).filter(({ group }) => group === "apps");
+
+/** Other kinds take part only by what they hold back or add to new pods. */
+const ROLLED = ["CloneSet", "DaemonSet", "Deployment", "SidecarSet", "StatefulSet", "UnitedDeployment"];
+
+const ASSUMPTIONS = [
+  "new and updated pods find a node and become ready, each wave together; other pods stay as they are",
+  "hooks are released and steps are approved when they are reached, and nothing else changes meanwhile",
+];
+
+interface Subject extends Owner, Partial<Applied> {
+  readonly error?: string;
+}
+
+function resourceOf({ apiVersion, kind }: Manifest): Resource | undefined {
+  const { group } = splitApiVersion(apiVersion);
+  return [...KINDS.map(({ resource }) => resource), ...NATIVE].find(
+    (each) => each.group === group && each.kind === kind,
+  );
+}
+
+async function subjectOf(client: Client, resource: Resource, manifest: Manifest): Promise<Subject> {
+  const { version } = splitApiVersion(manifest.apiVersion);
+  const kind = KINDS.find((each) => each.resource === resource);
+  const stored = (object: KubeObject): KubeObject => (kind ? toStored(kind, version, object) : object);
+  try {
+    const { old, next, warnings } = await dryApply(client, { ...resource, version } as Resource<KubeObject>, manifest);
+    return { resource, object: stored(next), old: old && stored(old), warnings };
+  } catch (error) {
+    if (!(error instanceof ApiError) || error.code === 401 || / is forbidden: User /.test(error.message)) throw error;
+    const unserved = error.code === 404 && !error.status.details?.name;
+    const message = unserved ? `the cluster does not serve ${manifest.kind} in ${manifest.apiVersion}` : error.message;
+    return { resource, object: manifest as unknown as KubeObject, error: message };
+  }
+}
+
+/** The keys under which an owner's doings are reported: its own, its controller's, and for a Rollout its workload's. */
+function keysOf(owner: Owner): string[] {
+  const { namespace } = owner.object.metadata;
+  const related = sameResource(owner.resource, ROLLOUTS)
+    ? (owner.object as Rollout).spec.workloadRef
+    : controllerOf(owner.object);
+  const key =
+    related &&
+    `${splitApiVersion(related.apiVersion).group}/${related.kind}/${keyOf({ namespace, name: related.name })}`;
+  return [ownerKey(owner), ...(key ? [key] : [])];
+}
+
+/** A change to a UnitedDeployment reaches native workloads too, and those always recreate. */
+function nativeRecreations(subject: Subject, edits: readonly (Owner & { readonly old: Specified })[]): string[] {
+  return edits
+    .filter((edit) => keysOf(edit).includes(ownerKey(subject)))
+    .flatMap(({ resource, old, object }) =>
+      differences(old.spec?.template, (object as Specified).spec?.template, "spec.template")
+        .slice(0, 1)
+        .map((field) => `${field} changes, and a ${resource.kind} always recreates its pods`),
+    );
+}
+
+async function describeNewPods(model: Model, { resource, object }: Subject): Promise<Outcome["newPods"]> {
+  if (sameResource(resource, SIDECARSETS)) return newPodsUnder(model, object as SidecarSet);
+  const { metadata, spec } = object as Specified;
+  return (
+    spec?.template?.spec?.containers &&
+    newPodOf(model, `${resource.kind} ${keyOf(metadata)}`, metadata.namespace, spec.template)
+  );
+}
+
+function isChanged({ old, object, error }: Subject): boolean {
+  const meaning = ({ metadata: { labels, annotations }, spec }: Specified): unknown => [labels, annotations, spec];
+  return !error && (!old || !jsonEqual(meaning(old), meaning(object)));
+}
+
+export async function forecast(
+  client: Client,
+  given: readonly Manifest[],
+  namespace: string,
+  mostWaves: number,
+): Promise<Forecast> {
+  const { settings, warnings } = await findInstallation(client);
+  const placed = given.map((manifest) => {
+    const resource = resourceOf(manifest);
+    const own = resource?.namespaced === false ? undefined : (manifest.metadata.namespace ?? namespace);
+    return { resource, manifest: { ...manifest, metadata: { ...manifest.metadata, namespace: own } } };
+  });
+  const known = placed.filter(({ resource }) => resource);
+  const everywhere = known.some(({ resource }) => resource && sameResource(resource, SIDECARSETS));
+  const namespaces = [...new Set(known.flatMap(({ manifest }) => manifest.metadata.namespace ?? []))];
+  // No agent pulls in the model, and pulling ahead changes only when a pod is updated.
+  const gates = {
+    ...settings.gates,
+    PreDownloadImageForInPlaceUpdate: false,
+    PreDownloadImageForDaemonSetUpdate: false,
+  };
+  const model = new Model(client, { ...settings, gates }, everywhere ? undefined : namespaces);
+  const rehearsal = new Rehearsal(model);
+  const nativeEdits: (Owner & { readonly old: Specified })[] = [];
+  model.listeners.push(({ resource, old, next }) => {
+    if (old && next && NATIVE.some((each) => sameResource(each, resource)))
+      nativeEdits.push({ resource, old, object: next });
+  });
+
+  const staged = known.flatMap(({ resource, manifest }) =>
+    resource === ROLLOUTS ? keysOf({ resource, object: manifest as unknown as KubeObject }) : [],
+  );
+  const isStaged = async (owner: Owner): Promise<boolean> =>
+    staged.includes(ownerKey(owner)) || (await model.decide((context) => rolloutOf(owner, context))) !== undefined;
+  const subjects: Subject[] = [];
+  const skipped: string[] = [];
+  for (const { resource, manifest } of placed) {
+    const owner = resource && { resource, object: manifest as unknown as KubeObject };
+    const isOurs = owner && (!NATIVE.includes(resource) || (await isStaged(owner)));
+    if (isOurs) subjects.push(await subjectOf(client, resource, manifest));
+    else skipped.push(`${manifest.kind} ${manifest.metadata.name}`);
+  }
+  const changed = subjects.filter(isChanged);
+  for (const { resource, old, object } of changed) {
+    if (old) model.learn(resource, old);
+    model.put(resource, object.metadata, object);
+  }
+
+  // These are read before the rehearsal moves the model on.
+  const early = new Map<Subject, Partial<Outcome>>();
+  for (const subject of changed) {
+    const { resource, object } = subject;
+    const release = await model.decide((context) => {
+      const rollout = NATIVE.includes(resource) && isInRelease(object) ? rolloutOf(subject, context) : undefined;
+      return rollout && { rollout: rollout.metadata.name, steps: releaseSteps(rollout, object as Target, context) };
+    });
+    early.set(subject, { release, newPods: await describeNewPods(model, subject) });
+  }
+  const complete = await rehearsal.run(mostWaves);
+
+  function outcomeOf(subject: Subject): Outcome {
+    const { resource, object, old, error } = subject;
+    const { namespace: where, name } = object.metadata;
+    const identity = { kind: resource.kind, namespace: where, name, warnings: subject.warnings };
+    if (!changed.includes(subject)) return { ...identity, change: error ? "refused" : "none", error };
+    const target =
+      sameResource(resource, ROLLOUTS) && driverFor((object as Rollout).spec.workloadRef) && keysOf(subject)[1];
+    // A Rollout speaks for its workload, unless that is in the input too.
+    const wanted = target && !changed.some((other) => ownerKey(other) === target) ? target : ownerKey(subject);
+    const concerns = ({ owner }: { readonly owner: Owner }): boolean => keysOf(owner).includes(wanted);
+    const touches = rehearsal.touches.filter(concerns);
+    const waves = wavesOf(touches.filter(({ wave }) => wave <= mostWaves));
+    const steps = waves.flat();
+    const hasPods = Boolean(target) || ROLLED.includes(resource.kind);
+    const recreated = steps.flatMap(({ action, reason }) => (action === "recreate" ? reason : []));
+    const because = [...new Set([...recreated, ...nativeRecreations(subject, nativeEdits)])];
+    const rehearsed = !NATIVE.includes(resource) && !(target && wanted.startsWith("apps/"));
+    return {
+      ...identity,
+      change: old ? "change" : "create",
+      fields: old && changedFields(old, object),
+      method:
+        because.length > 0 ? "recreate" : steps.some(({ action }) => action === "update") ? "in place" : undefined,
+      because,
+      waves: hasPods ? waves : undefined,
+      ...early.get(subject),
+      holds: obstaclesOf(rehearsal.holds.filter(concerns), touches),
+      unfinished:
+        complete && rehearsed && waves.length + Number(old !== undefined) > 0
+          ? obstaclesOf(rehearsal.remaining.filter(concerns), touches)
+          : [],
+    };
+  }
+  return {
+    objects: subjects.map(outcomeOf),
+    skipped,
+    complete,
+    assumptions: ASSUMPTIONS,
+    warnings: [...warnings, ...model.warnings],
+  };
+}

@@ -1,0 +1,112 @@
+/** A forecast as `trimtab plan` reports it. With `-o json` this is the output. */
+import { differences } from "../../kube/json.ts";
+import { keyOf } from "../../kube/meta.ts";
+import { pinnedNode } from "../../kube/node-fit.ts";
+import type { KubeObject, PodTemplate, WholePod } from "../../kube/types.ts";
+import type { ReleaseStep } from "./native.ts";
+import type { Hold, Touch } from "./rehearsal.ts";
+import type { NewPod } from "./sidecars.ts";
+
+export interface Step {
+  readonly action: "update" | "recreate" | "remove" | "create" | "delete claim";
+  /** Absent for a new pod that gets a random name. */
+  readonly name?: string;
+  readonly namespace?: string;
+  /** For a new pod that is bound to one. */
+  readonly node?: string;
+  readonly restarts?: readonly string[];
+  readonly reason: string;
+}
+
+export interface Obstacle {
+  readonly reason: string;
+  readonly message: string;
+  /** The first wave in which it acts. */
+  readonly wave: number;
+}
+
+export interface Outcome {
+  readonly kind: string;
+  readonly namespace?: string;
+  readonly name: string;
+  readonly change: "create" | "change" | "none" | "refused";
+  readonly error?: string;
+  /** The fields of the spec that change. */
+  readonly fields?: readonly string[];
+  readonly method?: "in place" | "recreate";
+  /** What decides for recreation. */
+  readonly because?: readonly string[];
+  readonly waves?: readonly (readonly Step[])[];
+  /** For a workload whose pods Kubernetes picks itself. */
+  readonly release?: { readonly rollout: string; readonly steps: readonly ReleaseStep[] };
+  readonly newPods?: readonly NewPod[];
+  readonly holds?: readonly Obstacle[];
+  /** What it still waits for at the end. */
+  readonly unfinished?: readonly Obstacle[];
+  readonly warnings?: readonly string[];
+}
+
+export interface Forecast {
+  readonly objects: readonly Outcome[];
+  /** Objects that Trimtab has no part in. */
+  readonly skipped: readonly string[];
+  /** False if it was cut off at the limit of waves. */
+  readonly complete: boolean;
+  readonly assumptions: readonly string[];
+  readonly warnings: readonly string[];
+}
+
+export type Specified = KubeObject & { readonly spec?: { readonly template?: PodTemplate } };
+
+export function changedFields(old: Specified, next: Specified): string[] {
+  return differences(old.spec, next.spec, "spec");
+}
+
+/** A pod is recreated if another takes its name or node. Of the rest, the first go for good, as many as the total shrinks. */
+function removals(touches: readonly Touch[]): Set<Touch> {
+  const placeOf = ({ object, nameless }: Touch, kind: string): string | undefined => {
+    const { spec } = object as WholePod;
+    return kind === "DaemonSet" ? (spec.nodeName ?? pinnedNode(spec)) : nameless ? undefined : keyOf(object.metadata);
+  };
+  const created = touches.filter(({ verb }) => verb === "create");
+  const places = new Set(created.map((touch) => placeOf(touch, touch.owner.resource.kind)));
+  const unplaced = touches.filter(
+    (touch) => touch.verb === "delete" && !places.has(placeOf(touch, touch.owner.resource.kind) ?? ""),
+  );
+  const substitutes = created.filter((touch) => placeOf(touch, touch.owner.resource.kind) === undefined).length;
+  return new Set(unplaced.slice(0, Math.max(unplaced.length - substitutes, 0)));
+}
+
+export function wavesOf(touches: readonly Touch[]): Step[][] {
+  const removed = removals(touches);
+  const waves = new Map<number, Step[]>();
+  for (const touch of touches) {
+    const { verb, object, nameless, reason, restarts, wave } = touch;
+    const { name, namespace } = object.metadata;
+    const step: Step = {
+      action: verb === "delete" ? (removed.has(touch) ? "remove" : "recreate") : verb,
+      name: nameless ? undefined : name,
+      namespace,
+      node: verb === "create" ? pinnedNode((object as WholePod).spec) : undefined,
+      restarts: verb === "update" ? [...restarts] : undefined,
+      reason,
+    };
+    const steps = waves.get(wave) ?? [];
+    waves.set(wave, steps);
+    steps.push(step);
+  }
+  return [...waves.values()];
+}
+
+/** Each once, with waves counted as in `wavesOf`. What differs only by its pod counts as the same. */
+export function obstaclesOf(holds: readonly Hold[], touches: readonly Touch[]): Obstacle[] {
+  const waves = [...new Set(touches.map(({ wave }) => wave))];
+  const distinct = new Map<string, Obstacle>();
+  for (const { reason, message, wave } of holds) {
+    const general = reason === "WaitingForHook" ? message.replace(/^pod \S+/, "each pod") : message;
+    const key = reason === "Refused" ? (general.split(":")[0] ?? "") : general;
+    if (!distinct.has(key))
+      distinct.set(key, { reason, message: general, wave: waves.filter((each) => each < wave).length + 1 });
+  }
+  return [...distinct.values()];
+}

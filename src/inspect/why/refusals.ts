@@ -1,0 +1,41 @@
+/** Why an action that is due has not happened. The manager keeps its failures in memory, so they are found again. */
+import { ApiError } from "../../kube/errors.ts";
+import { PATCH_TYPES } from "../../kube/patch.ts";
+import { apiVersionOf, pathOf } from "../../kube/resource.ts";
+import type { Write } from "../../runtime/plan.ts";
+import { askOne } from "../../runtime/view.ts";
+import { admit, requestFor } from "../admit.ts";
+import type { Model } from "../model.ts";
+
+/** A deletion is judged here, by our own rules: no request for one is sent, not even as a dry run. */
+export async function refusalOf(model: Model, write: Write): Promise<string | undefined> {
+  const { resource } = write;
+  if (write.verb === "delete") {
+    const whole = model.whole(resource, write.target.metadata);
+    return whole && (await admit(model, requestFor("DELETE", resource, undefined, whole), true)).refusal?.message;
+  }
+  const query = { dryRun: "All" };
+  const { code, body } = await model.decide(({ view }) =>
+    askOne(
+      view,
+      write.verb === "create"
+        ? {
+            method: "POST",
+            path: pathOf(resource, { namespace: write.object.metadata.namespace }),
+            query,
+            body: { apiVersion: apiVersionOf(resource), kind: resource.kind, ...write.object },
+          }
+        : {
+            method: "PATCH",
+            path: pathOf(resource, write.target.metadata, write.subresource),
+            query,
+            body: write.patch,
+            contentType: PATCH_TYPES[write.type],
+          },
+    ),
+  );
+  const { message } = new ApiError(code, body);
+  // The asker's own lack of rights says nothing about the manager's.
+  const isPersonal = / is forbidden: (User |cannot set )/.test(message);
+  return code < 400 || [404, 409].includes(code) || isPersonal ? undefined : message.split("\n")[0];
+}
