@@ -7,12 +7,12 @@ import {
   askRestart,
   changeLabelThatEnvReads,
   completed,
-  finishJobWithSidecar,
   NEIGHBOURS,
   readyPod,
   restartCommand,
   restartCounts,
   scaleInIdleServers,
+  statusIn,
 } from "../support/agent.ts";
 import { running } from "../support/cloneset.ts";
 import { condition, eventually, isReady, Namespace, clusterTest as test } from "../support/cluster.ts";
@@ -156,5 +156,13 @@ describe.concurrent("restarts", () => {
     await changeLabelThatEnvReads(ns, "two\nlines");
   });
 
-  test("a job completes although its sidecar would run for ever", ({ ns }) => finishJobWithSidecar(ns));
+  test("a job completes although its sidecar would run for ever", async ({ ns }) => {
+    await ns.kubectl(["apply", "-f", "examples/job-sidecar.yaml"]);
+    await ns.kubectl(["wait", "job/report", "--for=condition=Complete", "--timeout=90s"]);
+    await eventually(async () => {
+      const [pod] = await ns.pods();
+      expect(pod.status.phase).toBe("Succeeded");
+      expect(statusIn(pod, "log-shipper").state).toHaveProperty("terminated");
+    });
+  });
 });

@@ -6,7 +6,6 @@ import {
   askRestart,
   changeLabelThatEnvReads,
   completed,
-  finishJobWithSidecar,
   NEIGHBOURS,
   readyPod,
   restartCommand,
@@ -85,8 +84,7 @@ const conditionOf = (ns, name, expected) =>
   eventually(async () => expect(condition(await ns.get(PODS, "web"), `test/${name}`)).toMatchObject(expected));
 
 beforeAll(async () => {
-  for (const image of ["nginx:1.27", "busybox:1.37", "fresh:v1", "locked:v1", "later:v1"])
-    await publishImage(image, IDLE);
+  for (const image of ["nginx:1.27", "fresh:v1", "locked:v1", "later:v1"]) await publishImage(image, IDLE);
 });
 
 describe.concurrent("the node agent", () => {
@@ -144,7 +142,15 @@ describe.concurrent("the node agent", () => {
     expect(statusIn(after, "app")).toMatchObject({ restartCount: 1, imageID: statusIn(before, "app").imageID });
   });
 
-  test("ends a job's sidecar", ({ ns }) => finishJobWithSidecar(ns));
+  test("ends a job's sidecar", async ({ ns }) => {
+    const env = [{ name: "KRUISE_TERMINATE_SIDECAR_WHEN_JOB_EXIT", value: "true" }];
+    const containers = [
+      { ...NEIGHBOURS[1], env },
+      { ...NEIGHBOURS[0], command: ["sleep", "3"] },
+    ];
+    await ns.create(PODS, { metadata: { name: "job" }, spec: { restartPolicy: "Never", containers } });
+    await eventually(async () => expect((await ns.get(PODS, "job")).status.phase).toBe("Succeeded"));
+  });
 });
 
 test.for([

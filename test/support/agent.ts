@@ -61,13 +61,3 @@ export async function changeLabelThatEnvReads(ns, value) {
   expect(statusIn(after, "neighbour").containerID).toBe(statusIn(before, "neighbour").containerID);
   return after;
 }
-
-export async function finishJobWithSidecar(ns) {
-  await ns.kubectl(["apply", "-f", "examples/job-sidecar.yaml"]);
-  await ns.kubectl(["wait", "job/report", "--for=condition=Complete", "--timeout=90s"]);
-  await eventually(async () => {
-    const [pod] = await ns.pods();
-    expect(pod.status.phase).toBe("Succeeded");
-    expect(statusIn(pod, "log-shipper").state).toHaveProperty("terminated");
-  });
-}
