@@ -5,8 +5,9 @@ metadata:
   name: cluster
 spec:
   limitRules:
-    - { interval: 10m, limit: 100 }
-    - { interval: 1h, limit: 500 }
-    - { interval: 24h, limit: 5000 }
+    - { interval: 15m, limit: 20 }
+    - { interval: 2h, limit: 100 }
+    - { interval: 48h, limit: 1000 }
   whiteListSelector:
-    matchLabels: { example.com/disposable: "true" }
+    matchExpressions:
+      - { key: example.com/disposable, operator: In, values: ["true"] }

@@ -10,7 +10,8 @@ metadata:
 spec:
   replicas: 5
   strategy:
-    rollingUpdate: { maxUnavailable: 25% }
+    type: RollingUpdate
+    rollingUpdate: { maxUnavailable: 25%, maxSurge: 1 }
   selector:
     matchLabels: { app: web }
   template:

@@ -1,5 +1,5 @@
 /** Spec fragments that several workload kinds share, with their validation. */
-import { duplicates, invalid, type Problem, required } from "../kube/problem.ts";
+import { duplicates, forbidden, ifNegative, invalid, type Problem, required } from "../kube/problem.ts";
 import { nonEmptySelectorProblems } from "../kube/selector.ts";
 import {
   flag,
@@ -17,7 +17,9 @@ import {
 const hookFields = {
   labelsHandler: optional(stringMap("Labels on the pod that are this hook's tokens.")),
   finalizersHandler: optional(list("Finalizers on the pod that are this hook's tokens.", text())),
-  markPodNotReady: optional(flag("Make the pod unready while it waits at this hook, so that it leaves its Services.")),
+  markPodNotReady: optional(
+    flag("Make the pod unready while it waits at this hook, so that it leaves its Services. Not for preNormal."),
+  ),
 };
 
 export const lifecycleSchema = object(
@@ -90,6 +92,27 @@ export function priorityProblems(field: string, strategy: PriorityStrategy | und
       orderedKey ? [] : [required(`${field}.orderPriority[${i}].orderedKey`)],
     ),
   ];
+}
+
+export function inPlaceStrategyProblems(
+  parent: string,
+  settings: TypeOf<typeof inPlaceStrategySchema> | undefined,
+): Problem[] {
+  const field = `${parent}.inPlaceUpdateStrategy.imagePreDownload`;
+  const parallelism = settings?.imagePreDownloadParallelism;
+  return [
+    ...(typeof parallelism === "string"
+      ? [invalid(`${field}Parallelism`, parallelism, "must be an integer")]
+      : ifNegative(`${field}Parallelism`, parallelism)),
+    ...ifNegative(`${field}TimeoutSeconds`, settings?.imagePreDownloadTimeoutSeconds),
+    ...ifNegative(`${field}MinUpdatedReadyPods`, settings?.imagePreDownloadMinUpdatedReadyPods),
+  ];
+}
+
+export function lifecycleProblems(lifecycle: Lifecycle | undefined): Problem[] {
+  return lifecycle?.preNormal?.markPodNotReady
+    ? [forbidden("spec.lifecycle.preNormal.markPodNotReady", "only inPlaceUpdate and preDelete can make a pod unready")]
+    : [];
 }
 
 export function scatterProblems(field: string, terms: ScatterStrategy | undefined): Problem[] {

@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { BUDGET_ALIASES, BUDGETS } from "../../src/api/budget/kind.ts";
+import { BUDGETS } from "../../src/api/budget/kind.ts";
 import { CLONESETS } from "../../src/api/cloneset/kind.ts";
 import { CRDS, DEPLOYMENTS, EVENTS, PODS, REPLICA_SETS, resource } from "../../src/kube/resource.ts";
 import { converged, editSet, running, setImage, statusReaches } from "../support/cloneset.ts";
@@ -175,20 +175,4 @@ test("both versions keep every setting, and mistakes are refused by field", asyn
   );
   const { warnings } = await dryRun(ns, BUDGETS, budget(spec), "kube-system");
   if (ns.server.minor >= 19) expect(warnings).toEqual([expect.stringContaining("namespace kube-system is exempt")]);
-});
-
-test("a budget written under apps.kruise.io owns a real one and mirrors its status", async ({ ns }) => {
-  const pods = await deployed(ns, { replicas: 5, pod: HELD });
-  await ns.kubectl(["apply", "-f", "-"], {
-    ...budget({ ...target(), maxUnavailable: "60%" }),
-    apiVersion: "apps.kruise.io/v1alpha1",
-  });
-  await budgetReaches(ns, { totalReplicas: 5, unavailableAllowed: 3 }, "web", BUDGET_ALIASES);
-  for (const name of ["pub", "podunavailablebudgets", "podunavailablebudget"])
-    expect(await ns.kubectl(["get", name, "-o", "name"])).toBe("podunavailablebudget.policy.kruise.io/web\n");
-  await ns.patch(BUDGET_ALIASES, "web", { spec: { maxUnavailable: 0 } });
-  await budgetReaches(ns, { unavailableAllowed: 0 }, "web", BUDGET_ALIASES);
-  expect((await tryDelete(ns, pods[0])).code).toBe(403);
-  await tryDelete(ns, await ns.get(BUDGET_ALIASES, "web"), BUDGET_ALIASES);
-  await eventually(async () => expect(await ns.list(BUDGETS)).toEqual([]));
 });

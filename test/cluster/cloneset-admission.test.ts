@@ -40,6 +40,7 @@ test("bad specs are refused with 422 and the field's path in the version that wa
     [cloneSet({ template: {} }), "spec.template.spec"],
     [cloneSet({ pod: { restartPolicy: "Never" } }), "spec.template.spec.restartPolicy"],
     [cloneSet({ pod: { activeDeadlineSeconds: 5 } }), "spec.template.spec.activeDeadlineSeconds"],
+    [cloneSet({ lifecycle: { preNormal: { markPodNotReady: true } } }), "spec.lifecycle.preNormal.markPodNotReady"],
     [cloneSet({ volumeClaimTemplates: [{}] }), "spec.volumeClaimTemplates[0].metadata.name"],
     [cloneSet({ rolling: { partition: "half" } }), "spec.updateStrategy.rollingUpdate.partition"],
     [cloneSet({ rolling: { maxUnavailable: 0 } }), "spec.updateStrategy.rollingUpdate.maxUnavailable"],

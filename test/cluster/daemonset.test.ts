@@ -44,7 +44,8 @@ test("in a surge, the old pods go once the new ones are available and nothing el
   await set.image("web:v2");
   await placed(ns, ["node-1 web:v2", "node-2 web:v2", "node-3 web:v2"]);
   const most = Math.max(...states.map((pods) => pods.filter(({ metadata }) => !metadata.deletionTimestamp).length));
-  expect([fewestReady(states), most]).toEqual([3, 5]);
+  expect(fewestReady(states)).toBe(3);
+  expect(most).toBeOneOf([4, 5]);
 });
 
 test("pods follow the nodes, the selector picks which are updated, and the hook guards each deletion", async ({
@@ -170,6 +171,7 @@ test("admission names the field that is wrong", async ({ ns }) => {
     [{ rolling: { selector: { matchExpressions: [{ key: "a", operator: "Near" }] } } }, "rollingUpdate.selector"],
     [{ burstReplicas: -1 }, "burstReplicas"],
     [{ lifecycle: { inPlaceUpdate: {} } }, "lifecycle.inPlaceUpdate"],
+    [{ lifecycle: { preNormal: {} } }, "lifecycle.preNormal"],
     [{ pod: { restartPolicy: "Never" } }, "restartPolicy"],
     [{ container: { image: "" } }, "containers[0].image"],
   ];

@@ -5,7 +5,6 @@ import { DEPLOYMENTS, resource, STATEFUL_SETS } from "../../src/kube/resource.ts
 import { cloneSet } from "../support/cloneset.ts";
 import { clusterTest, eventually, names } from "../support/cluster.ts";
 import { budget, budgetReaches, deployed, deployment, readyPods, target, tryDelete } from "../support/protection.ts";
-import { ROOT } from "../support/run.ts";
 
 const test = clusterTest.concurrent;
 const pdbsOf = ({ server }) =>
@@ -24,15 +23,16 @@ function specReaches(ns, of, spec, name = NAME) {
   });
 }
 
-test("the example's budgets follow the workload, are repaired, and go with their annotations", async ({ ns }) => {
-  await ns.kubectl(["apply", "-f", `${ROOT}examples/generated-budgets.yaml`]);
+test("generated budgets follow the workload, are repaired, and go with their annotations", async ({ ns }) => {
+  const annotations = { [PUB]: "true", [`${PUB}-maxUnavailable`]: "20%", [PDB]: "true" };
+  await ns.create(DEPLOYMENTS, deployment({ replicas: 1, annotations }));
   const selector = { matchLabels: { app: "web" } };
   const first = await specReaches(ns, BUDGETS, { ...target(), maxUnavailable: "20%" });
   await specReaches(ns, pdbsOf(ns), { selector, maxUnavailable: "25%" });
   expect(first.metadata.ownerReferences).toMatchObject([
     { kind: "Deployment", controller: true, blockOwnerDeletion: false },
   ]);
-  await budgetReaches(ns, { totalReplicas: 5, unavailableAllowed: 1 }, NAME);
+  await budgetReaches(ns, { totalReplicas: 1 }, NAME);
   await ns.event("BudgetGenerated");
 
   await ns.patch(BUDGETS, NAME, { spec: { maxUnavailable: null, minAvailable: 1, protectTotalReplicas: 9 } });

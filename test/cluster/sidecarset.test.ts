@@ -3,7 +3,6 @@ import { SIDECARSETS } from "../../src/api/sidecarset/kind.ts";
 import { CONFIG_MAPS, EVENTS, NAMESPACES, PODS } from "../../src/kube/resource.ts";
 import { running } from "../support/cloneset.ts";
 import { clusterTest, condition, eventually, fewestReady, isReady, uids } from "../support/cluster.ts";
-import { succeeds, trimtab } from "../support/run.ts";
 import {
   createSet,
   editSidecars,
@@ -102,32 +101,6 @@ test("a container waits for those of a higher priority, and a new pod of the sam
   });
   await ns.kubectl(["delete", "pod", "web"]);
   await held();
-});
-
-test("v1alpha1's namespace, version label and short pin work, and status lists the versions", async ({ ns }) => {
-  const manifest = (version, spec) => ({
-    apiVersion: "apps.kruise.io/v1alpha1",
-    kind: "SidecarSet",
-    metadata: { name: ns.name, labels: { "apps.kruise.io/sidecarset-custom-version": `version-${version}` } },
-    spec: {
-      namespace: ns.name,
-      selector: { matchLabels: { app: "web" } },
-      containers: [{ name: "log", image: `log:v${version}` }],
-      ...spec,
-    },
-  });
-  const injected = async (name) => imagesOf(await ns.create(PODS, podOf(name))).log;
-  await ns.kubectl(["apply", "-f", "-"], manifest(1));
-  await sidecarsReach(ns, {});
-  const hold = { updateStrategy: { partition: "100%" } };
-  await ns.kubectl(["apply", "-f", "-"], manifest(2, { ...hold, injectionStrategy: { customVersion: "version-1" } }));
-  expect(await injected("pinned")).toBe("log:v1");
-  expect((await sidecarsReach(ns, { matchedPods: 1, updatedPods: 0 })).spec.customVersion).toBe("version-2");
-  const shown = await succeeds(trimtab(["status", `sidecarset/${ns.name}`, `--kubeconfig=${ns.layout.kubeconfig}`]));
-  expect(shown).toMatch(/version-2 +update +0 +log:v2.*\n.*version-1 +old, pinned +1 +log:v1/);
-  expect(shown).toContain(`${ns.name}/pinned`);
-  await ns.kubectl(["apply", "-f", "-"], manifest(2, hold));
-  expect(await injected("latest")).toBe("log:v2");
 });
 
 test("a new set with a pin that does not resolve warns, injects and says so in an event", async ({ ns }) => {

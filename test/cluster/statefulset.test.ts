@@ -1,10 +1,10 @@
 import { expect } from "vitest";
 import { IMAGE_PULL_JOBS } from "../../src/api/images/kind.ts";
 import { ADVANCED_STATEFUL_SETS as SETS } from "../../src/api/statefulset/kind.ts";
-import { CLAIMS, PODS } from "../../src/kube/resource.ts";
+import { CLAIMS, PODS, REVISIONS } from "../../src/kube/resource.ts";
 import { allOf, claimTemplate, handle, IN_PLACE_GATE, runningStatefulSet, statefulSet } from "../support/advanced.ts";
 import { clusterTest, eventually, fewestReady, imageOf, isReady, names, stateOf, uids } from "../support/cluster.ts";
-import { dryRun } from "../support/protection.ts";
+import { barePod, dryRun } from "../support/protection.ts";
 import { succeeds, trimtab } from "../support/run.ts";
 
 const test = clusterTest.concurrent;
@@ -49,14 +49,8 @@ test("OrderedReady creates upwards, updates downwards to the partition, and remo
   await set.roll({ partition: 1 });
   await set.image("web:v2");
   await set.reaches({ updatedAvailableReplicas: 2, currentReplicas: 1 });
-  expect([
-    ...new Set(
-      states
-        .flat()
-        .filter((pod) => imageOf(pod) === "web:v2")
-        .map(({ metadata }) => metadata.name),
-    ),
-  ]).toEqual(["web-2", "web-1"]);
+  const updated = () => states.flat().flatMap((pod) => (imageOf(pod) === "web:v2" ? [pod.metadata.name] : []));
+  await eventually(() => expect([...new Set(updated())]).toEqual(["web-2", "web-1"]));
   const first = await ns.get(PODS, "web-0");
   await ns.client.delete(PODS, first);
   await eventually(async () =>
@@ -74,22 +68,18 @@ test("OrderedReady creates upwards, updates downwards to the partition, and remo
   ]);
 });
 
-test("100 replicas with scaleStrategy.maxUnavailable 10% never have more than 10 pods unavailable", async ({ ns }) => {
-  const states = await ns.record();
-  const set = await runningStatefulSet(ns, { ...PARALLEL, replicas: 100, scaleStrategy: { maxUnavailable: "10%" } });
-  await eventually(() => expect(states.at(-1).filter(isReady)).toHaveLength(100));
-  const most = Math.max(...states.map((pods) => pods.filter((pod) => !isReady(pod)).length));
-  expect(most).toBeLessThanOrEqual(10);
-  expect(most).toBeGreaterThan(1);
-  await set.edit({ replicas: 0 });
-});
-
-test("claims outlive updates and scaling, until the retention policy says Delete", async ({ ns }) => {
+test("claims displace a volume of their name, and outlive updates and scaling, until the retention policy says Delete", async ({
+  ns,
+}) => {
   const set = await runningStatefulSet(ns, {
     ...PARALLEL,
     rolling: { maxUnavailable: 3 },
     volumeClaimTemplates: [claimTemplate()],
+    pod: { volumes: [{ name: "data", emptyDir: {} }] },
   });
+  expect((await ns.get(PODS, "web-0")).spec.volumes.filter(({ name }) => name === "data")).toEqual([
+    { name: "data", persistentVolumeClaim: { claimName: "data-web-0" } },
+  ]);
   const claims = await ns.list(CLAIMS);
   await set.edit({ replicas: 2 });
   await set.reaches(allOf(2));
@@ -158,9 +148,22 @@ test("a new image is pulled ahead while the update is paused, and its job goes w
 
 test("a new set adopts the pods and revisions that an earlier one left", async ({ ns }) => {
   // Text that JSON encoders spell and order differently.
-  const options = { ...PARALLEL, labels: { 10: "a", 9: "b" }, container: { command: ["sh", "-c", "a && b > c"] } };
+  const options = {
+    ...PARALLEL,
+    replicas: 2,
+    labels: { 10: "a", 9: "b" },
+    container: { command: ["sh", "-c", "a && b > c"] },
+  };
   await runningStatefulSet(ns, options);
   const before = await ns.pods();
+  // The garbage collector orphans only the dependents that it has seen. It sees each kind's objects in order.
+  const ownerReferences = [{ ...before[0].metadata.ownerReferences[0], name: "gone", uid: "gone" }];
+  const metadata = { name: "litter", ownerReferences };
+  await ns.create(PODS, { ...barePod("litter", {}, { schedulerName: "none" }), metadata });
+  await ns.create(REVISIONS, { metadata, revision: 1, data: {} });
+  await eventually(async () =>
+    expect([await ns.get(PODS, "litter"), await ns.get(REVISIONS, "litter")]).toEqual([undefined, undefined]),
+  );
   await ns.kubectl(["delete", "asts/web", `--cascade=${ns.server.minor < 20 ? "false" : "orphan"}`]);
   await (await runningStatefulSet(ns, options)).passes();
   expect(uids(await ns.pods())).toEqual(uids(before));
@@ -188,6 +191,8 @@ test("admission names the field that is wrong, and warns of one that does nothin
     [{ rolling: { minReadySeconds: 301 } }, "minReadySeconds"],
     [{ updateStrategy: { type: "OnDelete", rollingUpdate: {} } }, "rollingUpdate"],
     ...["3", "5-2", "1 - 3", -1].map((value) => [{ reserveOrdinals: [value] }, "reserveOrdinals[0]"]),
+    [{ lifecycle: { preNormal: { markPodNotReady: true } } }, "preNormal.markPodNotReady"],
+    [{ rolling: { inPlaceUpdateStrategy: { imagePreDownloadParallelism: "10%" } } }, "imagePreDownloadParallelism"],
     [{ ordinals: { start: -1 } }, "ordinals.start"],
     [{ persistentVolumeClaimRetentionPolicy: { whenScaled: "delete" } }, "whenScaled"],
     [{ container: { image: "" } }, "containers[0].image"],

@@ -2,7 +2,13 @@
 import { intOrPercentProblems, scaled } from "../../kube/int-or-percent.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { duplicates, forbidden, ifNegative, invalid, type Problem, unlessOneOf } from "../../kube/problem.ts";
-import { POD_UPDATE_POLICIES, priorityProblems, scatterProblems } from "../workload.ts";
+import {
+  inPlaceStrategyProblems,
+  lifecycleProblems,
+  POD_UPDATE_POLICIES,
+  priorityProblems,
+  scatterProblems,
+} from "../workload.ts";
 import { NO_DEADLINE } from "./defaults.ts";
 import type { CloneSetSpec, RollingUpdate } from "./schema.ts";
 
@@ -33,6 +39,7 @@ export function specProblems(spec: CloneSetSpec, old: CloneSetSpec | undefined):
     ...(old && !jsonEqual(old.selector, spec.selector) ? [forbidden("spec", "spec.selector cannot be changed")] : []),
     ...unlessOneOf("spec.updateStrategy.type", spec.updateStrategy?.type, ["RollingUpdate", "OnDelete"]),
     ...(rolling ? rollingProblems(rolling, spec.replicas ?? 1) : []),
+    ...lifecycleProblems(spec.lifecycle),
     ...duplicates("spec.scaleStrategy.podsToDelete", spec.scaleStrategy?.podsToDelete, (name) => name),
   ];
 }
@@ -42,17 +49,8 @@ export function deadlineProblems({ progressDeadlineSeconds: deadline, minReadySe
   return [invalid("spec.progressDeadlineSeconds", deadline, "must be positive and greater than minReadySeconds")];
 }
 
-export function preDownloadProblems(spec: CloneSetSpec): Problem[] {
-  const field = `${ROLLING}.inPlaceUpdateStrategy.imagePreDownload`;
-  const settings = spec.updateStrategy?.rollingUpdate?.inPlaceUpdateStrategy;
-  const parallelism = settings?.imagePreDownloadParallelism;
-  return [
-    ...(typeof parallelism === "string"
-      ? [invalid(`${field}Parallelism`, parallelism, "must be an integer")]
-      : ifNegative(`${field}Parallelism`, parallelism)),
-    ...ifNegative(`${field}TimeoutSeconds`, settings?.imagePreDownloadTimeoutSeconds),
-    ...ifNegative(`${field}MinUpdatedReadyPods`, settings?.imagePreDownloadMinUpdatedReadyPods),
-  ];
+export function preDownloadProblems({ updateStrategy }: CloneSetSpec): Problem[] {
+  return inPlaceStrategyProblems(ROLLING, updateStrategy?.rollingUpdate?.inPlaceUpdateStrategy);
 }
 
 /** Values that are accepted, but will not do what they seem to. */

@@ -63,8 +63,8 @@ export function specProblems(spec: DaemonSetSpec): Problem[] {
     ...intOrPercentProblems("spec.burstReplicas", spec.burstReplicas),
     ...unlessOneOf("spec.updateStrategy.type", type, ["RollingUpdate", "OnDelete"]),
     ...(type === "RollingUpdate" ? rollingProblems(rollingUpdate) : []),
-    ...(spec.lifecycle?.inPlaceUpdate
-      ? [forbidden("spec.lifecycle.inPlaceUpdate", "this kind has only the preDelete hook")]
-      : []),
+    ...(["preNormal", "inPlaceUpdate"] as const)
+      .filter((hook) => spec.lifecycle?.[hook])
+      .map((hook) => forbidden(`spec.lifecycle.${hook}`, "this kind has only the preDelete hook")),
   ];
 }

@@ -3,7 +3,7 @@ import { type IntOrPercent, scaled } from "../../kube/int-or-percent.ts";
 import { isList, jsonEqual } from "../../kube/json.ts";
 import { forbidden, ifNegative, invalid, type Problem, required, unlessOneOf } from "../../kube/problem.ts";
 import { GATE_CONDITION } from "../keys.ts";
-import { POD_UPDATE_POLICIES, priorityProblems } from "../workload.ts";
+import { inPlaceStrategyProblems, lifecycleProblems, POD_UPDATE_POLICIES, priorityProblems } from "../workload.ts";
 import { parseReservation } from "./ordinals.ts";
 import type { RollingUpdate, StatefulSetSpec } from "./schema.ts";
 
@@ -43,6 +43,7 @@ function rollingProblems({ podManagementPolicy, template }: StatefulSetSpec, rol
     ...(unorderedUpdate && !parallel
       ? [forbidden(`${ROLLING}.unorderedUpdate`, "it needs podManagementPolicy Parallel")]
       : []),
+    ...inPlaceStrategyProblems(ROLLING, rolling.inPlaceUpdateStrategy),
     ...priorityProblems(`${ROLLING}.unorderedUpdate.priorityStrategy`, unorderedUpdate?.priorityStrategy),
   ];
 }
@@ -66,6 +67,7 @@ export function specProblems(spec: StatefulSetSpec): Problem[] {
     ...ifNegative("spec.revisionHistoryLimit", spec.revisionHistoryLimit),
     ...ifNegative("spec.ordinals.start", spec.ordinals?.start),
     ...reservationProblems(spec),
+    ...lifecycleProblems(spec.lifecycle),
     ...unlessOneOf("spec.podManagementPolicy", spec.podManagementPolicy, ["OrderedReady", "Parallel"]),
     ...unlessOneOf("spec.updateStrategy.type", type, ["RollingUpdate", "OnDelete"]),
     ...(rollingUpdate && type === "OnDelete"

@@ -161,6 +161,18 @@ test("an active pod leaves a node that its own spec no longer fits, and a finish
   });
 });
 
+test("a job does not complete while a pod runs on a node that it no longer fits", () => {
+  const options = { count: 2, nodes: [tainted("NoSchedule")] };
+  expect(plan({ ...options, pods: [{}, DONE] })).toMatchObject({
+    actions: [{ what: "delete pod", subject: "0" }],
+    status: { phase: "running" },
+  });
+  expect(plan({ ...options, pods: [{ deletionTimestamp: LONG_AGO }, DONE] }).status).toMatchObject({
+    phase: "completed",
+    active: 0,
+  });
+});
+
 test("lowering parallelism deletes nothing", () => {
   const result = plan({ parallelism: 1, pods: [{}, {}] });
   expect([result.actions, reasonsOf(result)]).toEqual([[], ["TooManyActivePods"]]);

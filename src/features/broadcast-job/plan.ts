@@ -6,6 +6,7 @@ import { describeProblem, required } from "../../kube/problem.ts";
 import { PODS } from "../../kube/resource.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
 import { type Action, type Plan, remove, type Wait } from "../../runtime/plan.ts";
+import { planExpiry } from "../../workload/expiry.ts";
 import { isActive, type Pod } from "../../workload/pod.ts";
 import { DELETE_POD } from "../../workload/pod-actions.ts";
 import { fillNodes } from "./create.ts";
@@ -32,16 +33,9 @@ function planEnded(job: BroadcastJob, context: PlanContext): Plan {
     : [];
   if (staysOpen(job)) return { actions, status: countsOf(takeSnapshot(job, context)) };
   const ttl = job.spec.completionPolicy?.ttlSecondsAfterFinished;
-  if (ttl === undefined || !job.status?.completionTime || isTerminating(job)) return { actions };
-  const wakeAt = Date.parse(job.status.completionTime) + (ttl + 1) * 1000;
-  if (context.now < wakeAt) return { actions, wakeAt };
-  const writes = [{ ...remove(BROADCAST_JOBS, job), guard: "version" } as const];
-  return {
-    actions: [
-      ...actions,
-      { what: "delete BroadcastJob", subject: job.metadata.name, reason: `it ended over ${ttl} seconds ago`, writes },
-    ],
-  };
+  // The timestamp drops the fraction of its second, which must not come out of the time to live.
+  const expiry = planExpiry(BROADCAST_JOBS, job, ttl === undefined ? undefined : ttl + 1, context.now);
+  return { ...expiry, actions: [...actions, ...(expiry.actions ?? [])] };
 }
 
 function obstacles({ desired, pods }: Snapshot): Wait[] {

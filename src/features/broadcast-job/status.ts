@@ -29,7 +29,7 @@ export function deadlineOf(job: BroadcastJob): number | undefined {
   return seconds === undefined || !start || staysOpen(job) ? undefined : Date.parse(start) + (seconds + 1) * 1000;
 }
 
-export function judge({ job, pods, desired, context }: Snapshot): Verdict {
+export function judge({ job, pods, desired, strays, context }: Snapshot): Verdict {
   const { paused, failurePolicy, completionPolicy } = job.spec;
   if (paused) return { phase: "paused" };
   const warn = (reason: string, message: string): Notice => ({ type: "Warning", reason, message });
@@ -45,7 +45,8 @@ export function judge({ job, pods, desired, context }: Snapshot): Verdict {
     return { phase: "failed", notice: warn("DeadlineExceeded", message) };
   }
   const done = desired.every((node) => node.pods.some((pod) => ["succeeded", "failed"].includes(outcomeOf(job, pod))));
-  if (done && desired.length > 0 && !staysOpen(job)) {
+  // A job that has completed stops no pod, so strays have to go first.
+  if (done && desired.length > 0 && strays.length === 0 && !staysOpen(job)) {
     const message = `every node has run: ${pods.succeeded.length} pods succeeded and ${pods.failed.length} failed`;
     return { phase: "completed", notice: { type: "Normal", reason: "JobComplete", message } };
   }

@@ -13,9 +13,6 @@ function warningsOf({ metadata, spec }: AdvancedDaemonSet, { gates }: Context): 
     ...(spec.burstReplicas === 0
       ? [{ field: "spec.burstReplicas", message: "at 0, no pod is created, deleted or updated" }]
       : []),
-    ...(spec.lifecycle?.preNormal
-      ? [{ field: "spec.lifecycle.preNormal", message: "has no effect: this kind has only the preDelete hook" }]
-      : []),
     ...preDownloadWarnings(metadata, "PreDownloadImageForDaemonSetUpdate", gates),
   ];
 }

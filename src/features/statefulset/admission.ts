@@ -4,15 +4,21 @@ import { withSpecDefaults } from "../../api/statefulset/defaults.ts";
 import type { AdvancedStatefulSet } from "../../api/statefulset/schema.ts";
 import { immutableProblems, ROLLING, specProblems } from "../../api/statefulset/validate.ts";
 import { withClaimDefaults } from "../../api/template-defaults.ts";
-import { jsonEqual } from "../../kube/json.ts";
+import { isList, jsonEqual } from "../../kube/json.ts";
 import { isDnsLabel } from "../../kube/meta.ts";
 import { forbidden, invalid, newProblems, type Problem } from "../../kube/problem.ts";
+import type { ClaimTemplate, PodTemplate } from "../../kube/types.ts";
 import type { Change, Findings, KindRules } from "../../runtime/admission.ts";
 import type { Context } from "../../runtime/feature.ts";
-import { claimTemplateProblems } from "../../workload/claims.ts";
+import { claimTemplateProblems, claimVolumes } from "../../workload/claims.ts";
 import { compareTemplates } from "../../workload/in-place/verdict.ts";
 import { preDownloadWarnings } from "../../workload/pre-download.ts";
-import { checkTemplate, defaultTemplate, longRunningProblems } from "../../workload/template-admission.ts";
+import {
+  checkTemplate,
+  defaultTemplate,
+  longRunningProblems,
+  type TemplateCheck,
+} from "../../workload/template-admission.ts";
 import { expansionProblems } from "./claim-admission.ts";
 import { expandsClaims } from "./policy.ts";
 
@@ -49,6 +55,21 @@ function inPlaceOnlyProblems({ object: { spec }, old }: Change<AdvancedStatefulS
   return verdict.inPlace ? [] : [forbidden("spec.template.spec", `InPlaceOnly cannot update the pods: ${verdict.why}`)];
 }
 
+/** A claim displaces a volume of its name. It takes that volume's index, so that messages keep the user's indexes. */
+function asMounted(
+  template: PodTemplate,
+  claims: readonly ClaimTemplate[] = [],
+): Pick<TemplateCheck, "template" | "claims"> {
+  const own = template.spec?.volumes;
+  if (!isList(own)) return { template, claims };
+  const displacing = claimVolumes(claims, "pod");
+  const volumes = own.map((volume) => displacing.find(({ name }) => name === volume?.name) ?? volume);
+  return {
+    template: { ...template, spec: { ...template.spec, volumes } },
+    claims: claims.filter(({ metadata }) => !own.some((volume) => volume?.name === metadata.name)),
+  };
+}
+
 function templateFindings(change: Change<AdvancedStatefulSet>, { view, gates }: Context): Findings {
   const { object, old } = change;
   const { template, volumeClaimTemplates: claims } = object.spec;
@@ -58,8 +79,7 @@ function templateFindings(change: Change<AdvancedStatefulSet>, { view, gates }: 
   const checked = checkTemplate(view, {
     namespace: object.metadata.namespace,
     field: "spec.template",
-    template,
-    claims,
+    ...asMounted(template, claims),
   });
   if (checked.problems.length > 0) return checked;
   const expansion = old && expandsClaims(object, gates) ? expansionProblems(object.spec, old.spec, view) : [];
@@ -90,10 +110,10 @@ function warningsOf({ metadata, spec }: AdvancedStatefulSet, { gates }: Context)
       "StatefulSetAutoResizePVCGate",
     ),
     ...inPlace.flatMap((key) =>
-      idle(
+      gated(
         `${ROLLING}.inPlaceUpdateStrategy.${key}`,
         key.startsWith("imagePreDownload"),
-        "this kind reads the apps.kruise.io/image-predownload-* annotations",
+        "PreDownloadImageForInPlaceUpdate",
       ),
     ),
     ...preDownloadWarnings(metadata, "PreDownloadImageForInPlaceUpdate", gates),

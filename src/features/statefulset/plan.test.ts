@@ -11,7 +11,7 @@ import {
   subjectsOf,
 } from "../../../test/support/passes.ts";
 import { contextOf, LONG_AGO, meta, viewOf } from "../../../test/support/plans.ts";
-import { CLAIMS, PODS } from "../../kube/resource.ts";
+import { CLAIMS, PODS, REVISIONS } from "../../kube/resource.ts";
 import { planStatefulSet } from "./plan.ts";
 
 const [OLD, NEW] = ["web:v1", "web:v2"];
@@ -223,13 +223,77 @@ test("a claim grows before its pod is updated, and a class that cannot do it is 
 
 test("images are pulled ahead for an update in place, and not for one that recreates", () => {
   const options = { replicas: 4, have: upTo(4), gates: "PreDownloadImageForInPlaceUpdate=true" };
+  const inPlaceUpdateStrategy = { imagePreDownloadParallelism: 3, imagePreDownloadTimeoutSeconds: 45 };
   const jobs = (podUpdatePolicy) =>
-    createdBy(plan({ ...options, rolling: { podUpdatePolicy, paused: true } }), "create image pull job");
-  expect(jobs("InPlaceIfPossible")).toMatchObject([{ spec: { image: NEW } }]);
+    createdBy(
+      plan({ ...options, rolling: { podUpdatePolicy, inPlaceUpdateStrategy, paused: true } }),
+      "create image pull job",
+    );
+  expect(jobs("InPlaceIfPossible")).toMatchObject([
+    { spec: { image: NEW, parallelism: 3, pullPolicy: { timeoutSeconds: 45 } } },
+  ]);
   expect(jobs("ReCreate")).toEqual([]);
 });
 
 test("losing every old pod does not lose the revision that the partition holds", () => {
   const { status } = plan({ have: [2], special: { 2: { image: NEW } }, rolling: { partition: 2 } });
   expect(status.currentRevision).not.toBe(status.updateRevision);
+  const withSurplus = plan({ have: [2, 3, 4], special: all([2, 3, 4], { image: NEW }), rolling: { partition: 2 } });
+  expect(createdBy(withSurplus).map(({ spec }) => spec.containers[0].image)).toEqual([OLD, OLD]);
+});
+
+test("a finished pod that its hook holds says what it waits for", () => {
+  const labels = { hooked: "true", "lifecycle.apps.kruise.io/state": "PreparingDelete" };
+  const lifecycle = { preDelete: { labelsHandler: { hooked: "true" } } };
+  const result = plan({ replicas: 1, have: [0], special: { 0: { phase: "Failed", labels } }, lifecycle });
+  expect([result.actions, reasonsOf(result)]).toEqual([[], ["WaitingForHook"]]);
+});
+
+test.for([
+  [{}, []],
+  [{ image: OLD }, [0]],
+] as const)(
+  "under OrderedReady, a pod %j that its hook has released goes on only if it is still due",
+  ([traits, deleted]) => {
+    const released = { image: NEW, labels: { "lifecycle.apps.kruise.io/state": "PreparingDelete" }, ...traits };
+    const result = plan({ podManagementPolicy: "OrderedReady", replicas: 1, have: [0], special: { 0: released } });
+    expect([ordinals(result, "delete pod"), ordinals(result, "keep pod").length]).toEqual([
+      deleted,
+      1 - deleted.length,
+    ]);
+  },
+);
+
+test("pods that another controller named after its own revision are current, and get no write", () => {
+  const written = statefulSet({ replicas: 1 });
+  const status = { observedGeneration: 1, currentRevision: "web-opaque", updateRevision: "web-opaque" };
+  const set = { ...written, metadata: meta("web"), status };
+  const ownerReferences = ownedBy(set);
+  // As a typed client stores it: with Kubernetes' defaults, and with empty values spelled out.
+  const container = { ...set.spec.template.spec.containers[0], resources: {}, terminationMessagePolicy: "File" };
+  const template = {
+    $patch: "replace",
+    metadata: { creationTimestamp: null, labels: { app: "web" } },
+    spec: { containers: [container], dnsPolicy: "ClusterFirst", securityContext: {} },
+  };
+  const revision = {
+    metadata: meta("web-opaque", { labels: { app: "web" }, ownerReferences }),
+    revision: 1,
+    data: { spec: { template } },
+  };
+  const labels = {
+    app: "web",
+    "controller-revision-hash": "web-opaque",
+    "lifecycle.apps.kruise.io/state": "Normal",
+    "statefulset.kubernetes.io/pod-name": "web-0",
+  };
+  const pod = cachedPod("web-0", { labels, ownerReferences, spec: { nodeName: "n0" } });
+  const view = viewOf([
+    [PODS, [pod]],
+    [REVISIONS, [revision]],
+  ]);
+  expect(planStatefulSet(set, contextOf({ view }))).toMatchObject({
+    actions: [],
+    status: { ...status, updatedReplicas: 1 },
+  });
 });

@@ -27,6 +27,7 @@ import { planUpdate } from "./update.ts";
 
 function preDownloadOf({ set, policy, members, history, current }: Snapshot): PreDownload {
   const active = members.filter((member) => member.active);
+  const [fields, annotated] = [policy.rolling.inPlaceUpdateStrategy, settingsInAnnotations(set.metadata)];
   const recreates = policy.method === "ReCreate" || policy.method === "OnDelete";
   return {
     gate: "PreDownloadImageForInPlaceUpdate",
@@ -36,7 +37,11 @@ function preDownloadOf({ set, policy, members, history, current }: Snapshot): Pr
     outdated: current.hash === history.update.hash ? [] : active.flatMap(({ pod, updated }) => (updated ? [] : [pod])),
     replicas: policy.replicas,
     updatedReady: active.filter(({ pod, updated }) => updated && isReady(pod)).length,
-    settings: settingsInAnnotations(set.metadata),
+    settings: {
+      parallelism: fields?.imagePreDownloadParallelism ?? annotated.parallelism,
+      timeoutSeconds: fields?.imagePreDownloadTimeoutSeconds ?? annotated.timeoutSeconds,
+      minUpdatedReady: fields?.imagePreDownloadMinUpdatedReadyPods ?? annotated.minUpdatedReady,
+    },
     skip: recreates ? `the update policy is ${policy.method}` : tooQuickToGain(policy),
     inPlaceOnly: true,
   };
@@ -54,7 +59,7 @@ function planPods(snapshot: Snapshot): Plan {
   const busy = new Set(budgeted.actions.map(({ subject }) => subject));
   const deleted = new Set(budgeted.actions.filter(({ what }) => what === DELETE_POD).map(({ subject }) => subject));
   const tending = members
-    .filter(({ active, name }) => active && !busy.has(name))
+    .filter(({ pod, name }) => !isTerminating(pod) && !busy.has(name))
     .map((member) => tend(snapshot, member, updating.due));
   const pulling = planPreDownload(preDownloadOf(snapshot), context);
   const inUse = new Set([current.hash, ...ownership.pods.map(revisionHashOf)]);

@@ -40,9 +40,13 @@ function recall({ set, context }: Snapshot, { pod, name }: Member): Action {
 }
 
 export function tend(snapshot: Snapshot, member: Member, due: Updating["due"]): Upkeep {
+  const { lifecycle } = snapshot.set.spec;
+  // Nothing in a finished pod is worth repairing, but its hook can still hold up its replacement.
+  if (!member.active)
+    return { wait: member.leaving ? planUpkeep(member.pod, { lifecycle }, snapshot.context).wait : undefined };
   const fate = due.get(member.name);
   if (member.leaving && member.rank !== undefined && fate !== "deletion") return { action: recall(snapshot, member) };
   const repair = repairOf(snapshot, member);
   if (repair) return { action: repair };
-  return planUpkeep(member.pod, { lifecycle: snapshot.set.spec.lifecycle, due: fate !== undefined }, snapshot.context);
+  return planUpkeep(member.pod, { lifecycle, due: fate !== undefined }, snapshot.context);
 }

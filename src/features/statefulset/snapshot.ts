@@ -101,9 +101,10 @@ export function takeSnapshot(set: AdvancedStatefulSet, context: PlanContext): Sn
   const gaps: Place[] = [];
   for (const ordinal of ordinals) if (!filled.has(ordinal) && gaps.push(placeOf(ordinal)) === MOST_GAPS) break;
 
-  // Without the count, losing every old pod at once would lose the revision that a partition holds.
+  // Without the counts, losing every old pod at once would lose the revision that a partition holds.
   const converged =
     policy.method !== "OnDelete" &&
+    gaps.length === 0 &&
     members.length === policy.replicas &&
     members.every(({ pod, updated }) => updated && isReady(pod) && !isTerminating(pod));
   const previous = converged ? undefined : revisionWithHash(history, hashOf(set.status?.currentRevision ?? ""));

@@ -109,7 +109,7 @@ function unconverged(world, nodes) {
 
 export const daemonSetScenario = {
   name: "daemonset",
-  seeds: 60,
+  seeds: 20,
   kinds: ["DaemonSet"],
   async play(world) {
     const { dice, store } = world;

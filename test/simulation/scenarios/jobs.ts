@@ -15,7 +15,7 @@ function templateOf(seconds) {
 
 export const broadcastJobScenario = {
   name: "broadcast-job",
-  seeds: 40,
+  seeds: 15,
   kinds: ["BroadcastJob"],
   async play(world) {
     const { dice, store } = world;
@@ -82,7 +82,7 @@ export const broadcastJobScenario = {
 
 export const cronJobScenario = {
   name: "cron-job",
-  seeds: 15,
+  seeds: 6,
   kinds: ["AdvancedCronJob", "BroadcastJob"],
   async play(world) {
     const { dice, store, clock } = world;

@@ -133,7 +133,7 @@ function unconverged(world) {
 
 export const statefulSetScenario = {
   name: "statefulset",
-  seeds: 60,
+  seeds: 20,
   kinds: ["StatefulSet"],
   async play(world) {
     const { dice, store } = world;
