@@ -128,7 +128,7 @@ spec:
                           description: Finalizers on the pod that are this hook's tokens.
                         markPodNotReady:
                           type: boolean
-                          description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                          description: Make the pod unready while it waits at this hook, so that it leaves its Services. Not for preNormal.
                       description: A new pod counts as available only once it bears every token.
                     inPlaceUpdate:
                       type: object
@@ -145,7 +145,7 @@ spec:
                           description: Finalizers on the pod that are this hook's tokens.
                         markPodNotReady:
                           type: boolean
-                          description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                          description: Make the pod unready while it waits at this hook, so that it leaves its Services. Not for preNormal.
                       description: A pod is updated in place only once it bears no token, and is available again with all of them.
                     preDelete:
                       type: object
@@ -162,7 +162,7 @@ spec:
                           description: Finalizers on the pod that are this hook's tokens.
                         markPodNotReady:
                           type: boolean
-                          description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                          description: Make the pod unready while it waits at this hook, so that it leaves its Services. Not for preNormal.
                       description: The workload deletes a pod only once it bears no token.
                   description: Points at which a pod waits for another controller, which answers by adding or removing tokens on the pod.
                 scaleStrategy:
@@ -544,7 +544,7 @@ spec:
                           description: Finalizers on the pod that are this hook's tokens.
                         markPodNotReady:
                           type: boolean
-                          description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                          description: Make the pod unready while it waits at this hook, so that it leaves its Services. Not for preNormal.
                       description: A new pod counts as available only once it bears every token.
                     inPlaceUpdate:
                       type: object
@@ -561,7 +561,7 @@ spec:
                           description: Finalizers on the pod that are this hook's tokens.
                         markPodNotReady:
                           type: boolean
-                          description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                          description: Make the pod unready while it waits at this hook, so that it leaves its Services. Not for preNormal.
                       description: A pod is updated in place only once it bears no token, and is available again with all of them.
                     preDelete:
                       type: object
@@ -578,7 +578,7 @@ spec:
                           description: Finalizers on the pod that are this hook's tokens.
                         markPodNotReady:
                           type: boolean
-                          description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                          description: Make the pod unready while it waits at this hook, so that it leaves its Services. Not for preNormal.
                       description: The workload deletes a pod only once it bears no token.
                   description: Points at which a pod waits for another controller, which answers by adding or removing tokens on the pod.
                 scaleStrategy:
@@ -1477,7 +1477,7 @@ spec:
                           description: Finalizers on the pod that are this hook's tokens.
                         markPodNotReady:
                           type: boolean
-                          description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                          description: Make the pod unready while it waits at this hook, so that it leaves its Services. Not for preNormal.
                       description: A new pod counts as available only once it bears every token.
                     inPlaceUpdate:
                       type: object
@@ -1494,7 +1494,7 @@ spec:
                           description: Finalizers on the pod that are this hook's tokens.
                         markPodNotReady:
                           type: boolean
-                          description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                          description: Make the pod unready while it waits at this hook, so that it leaves its Services. Not for preNormal.
                       description: A pod is updated in place only once it bears no token, and is available again with all of them.
                     preDelete:
                       type: object
@@ -1511,7 +1511,7 @@ spec:
                           description: Finalizers on the pod that are this hook's tokens.
                         markPodNotReady:
                           type: boolean
-                          description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                          description: Make the pod unready while it waits at this hook, so that it leaves its Services. Not for preNormal.
                       description: The workload deletes a pod only once it bears no token.
                   description: Points at which a pod waits for another controller, which answers by adding or removing tokens on the pod.
                 scaleStrategy:
@@ -1873,7 +1873,7 @@ spec:
                           description: Finalizers on the pod that are this hook's tokens.
                         markPodNotReady:
                           type: boolean
-                          description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                          description: Make the pod unready while it waits at this hook, so that it leaves its Services. Not for preNormal.
                       description: A new pod counts as available only once it bears every token.
                     inPlaceUpdate:
                       type: object
@@ -1890,7 +1890,7 @@ spec:
                           description: Finalizers on the pod that are this hook's tokens.
                         markPodNotReady:
                           type: boolean
-                          description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                          description: Make the pod unready while it waits at this hook, so that it leaves its Services. Not for preNormal.
                       description: A pod is updated in place only once it bears no token, and is available again with all of them.
                     preDelete:
                       type: object
@@ -1907,7 +1907,7 @@ spec:
                           description: Finalizers on the pod that are this hook's tokens.
                         markPodNotReady:
                           type: boolean
-                          description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                          description: Make the pod unready while it waits at this hook, so that it leaves its Services. Not for preNormal.
                       description: The workload deletes a pod only once it bears no token.
                   description: Points at which a pod waits for another controller, which answers by adding or removing tokens on the pod.
               description: What each node should run, and how it gets there.
@@ -2182,7 +2182,7 @@ spec:
                           description: Finalizers on the pod that are this hook's tokens.
                         markPodNotReady:
                           type: boolean
-                          description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                          description: Make the pod unready while it waits at this hook, so that it leaves its Services. Not for preNormal.
                       description: A new pod counts as available only once it bears every token.
                     inPlaceUpdate:
                       type: object
@@ -2199,7 +2199,7 @@ spec:
                           description: Finalizers on the pod that are this hook's tokens.
                         markPodNotReady:
                           type: boolean
-                          description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                          description: Make the pod unready while it waits at this hook, so that it leaves its Services. Not for preNormal.
                       description: A pod is updated in place only once it bears no token, and is available again with all of them.
                     preDelete:
                       type: object
@@ -2216,7 +2216,7 @@ spec:
                           description: Finalizers on the pod that are this hook's tokens.
                         markPodNotReady:
                           type: boolean
-                          description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                          description: Make the pod unready while it waits at this hook, so that it leaves its Services. Not for preNormal.
                       description: The workload deletes a pod only once it bears no token.
                   description: Points at which a pod waits for another controller, which answers by adding or removing tokens on the pod.
                 scaleStrategy:
@@ -8774,7 +8774,7 @@ spec:
                                       description: Finalizers on the pod that are this hook's tokens.
                                     markPodNotReady:
                                       type: boolean
-                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services. Not for preNormal.
                                   description: A new pod counts as available only once it bears every token.
                                 inPlaceUpdate:
                                   type: object
@@ -8791,7 +8791,7 @@ spec:
                                       description: Finalizers on the pod that are this hook's tokens.
                                     markPodNotReady:
                                       type: boolean
-                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services. Not for preNormal.
                                   description: A pod is updated in place only once it bears no token, and is available again with all of them.
                                 preDelete:
                                   type: object
@@ -8808,7 +8808,7 @@ spec:
                                       description: Finalizers on the pod that are this hook's tokens.
                                     markPodNotReady:
                                       type: boolean
-                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services. Not for preNormal.
                                   description: The workload deletes a pod only once it bears no token.
                               description: Points at which a pod waits for another controller, which answers by adding or removing tokens on the pod.
                             scaleStrategy:
@@ -8931,7 +8931,7 @@ spec:
                                       description: Finalizers on the pod that are this hook's tokens.
                                     markPodNotReady:
                                       type: boolean
-                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services. Not for preNormal.
                                   description: A new pod counts as available only once it bears every token.
                                 inPlaceUpdate:
                                   type: object
@@ -8948,7 +8948,7 @@ spec:
                                       description: Finalizers on the pod that are this hook's tokens.
                                     markPodNotReady:
                                       type: boolean
-                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services. Not for preNormal.
                                   description: A pod is updated in place only once it bears no token, and is available again with all of them.
                                 preDelete:
                                   type: object
@@ -8965,7 +8965,7 @@ spec:
                                       description: Finalizers on the pod that are this hook's tokens.
                                     markPodNotReady:
                                       type: boolean
-                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services. Not for preNormal.
                                   description: The workload deletes a pod only once it bears no token.
                               description: Points at which a pod waits for another controller, which answers by adding or removing tokens on the pod.
                             scaleStrategy:
@@ -9886,7 +9886,7 @@ spec:
                                       description: Finalizers on the pod that are this hook's tokens.
                                     markPodNotReady:
                                       type: boolean
-                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services. Not for preNormal.
                                   description: A new pod counts as available only once it bears every token.
                                 inPlaceUpdate:
                                   type: object
@@ -9903,7 +9903,7 @@ spec:
                                       description: Finalizers on the pod that are this hook's tokens.
                                     markPodNotReady:
                                       type: boolean
-                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services. Not for preNormal.
                                   description: A pod is updated in place only once it bears no token, and is available again with all of them.
                                 preDelete:
                                   type: object
@@ -9920,7 +9920,7 @@ spec:
                                       description: Finalizers on the pod that are this hook's tokens.
                                     markPodNotReady:
                                       type: boolean
-                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services. Not for preNormal.
                                   description: The workload deletes a pod only once it bears no token.
                               description: Points at which a pod waits for another controller, which answers by adding or removing tokens on the pod.
                             scaleStrategy:
@@ -10043,7 +10043,7 @@ spec:
                                       description: Finalizers on the pod that are this hook's tokens.
                                     markPodNotReady:
                                       type: boolean
-                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services. Not for preNormal.
                                   description: A new pod counts as available only once it bears every token.
                                 inPlaceUpdate:
                                   type: object
@@ -10060,7 +10060,7 @@ spec:
                                       description: Finalizers on the pod that are this hook's tokens.
                                     markPodNotReady:
                                       type: boolean
-                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services. Not for preNormal.
                                   description: A pod is updated in place only once it bears no token, and is available again with all of them.
                                 preDelete:
                                   type: object
@@ -10077,7 +10077,7 @@ spec:
                                       description: Finalizers on the pod that are this hook's tokens.
                                     markPodNotReady:
                                       type: boolean
-                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services.
+                                      description: Make the pod unready while it waits at this hook, so that it leaves its Services. Not for preNormal.
                                   description: The workload deletes a pod only once it bears no token.
                               description: Points at which a pod waits for another controller, which answers by adding or removing tokens on the pod.
                             scaleStrategy:
@@ -10482,7 +10482,7 @@ spec:
                   default: false
                 rolloutID:
                   type: string
-                  description: "Deprecated, and without effect: label the workload rollouts.kruise.io/rollout-id instead."
+                  description: "Deprecated, and refused: label the workload rollouts.kruise.io/rollout-id instead."
                 strategy:
                   type: object
                   properties:

@@ -85,9 +85,7 @@ const alphaStep = object("One stage.", {
 export const alphaSpecSchema = object(SPEC, {
   objectRef: object("What to release.", { workloadRef: optional(workloadRef) }),
   disabled,
-  rolloutID: optional(
-    text("Deprecated, and without effect: label the workload rollouts.kruise.io/rollout-id instead."),
-  ),
+  rolloutID: optional(text("Deprecated, and refused: label the workload rollouts.kruise.io/rollout-id instead.")),
   strategy: object(STRATEGY, {
     paused,
     canary: optional(

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { contextOf, meta, viewOf } from "../../../test/support/plans.ts";
 import { deployment, rollout } from "../../../test/support/rollout.ts";
-import { MARKER } from "../../api/rollout/keys.ts";
+import { MARKER, ROLLOUT_ANNOTATION } from "../../api/rollout/keys.ts";
 import { rolloutRules } from "./admission.ts";
 
 test.for([
@@ -17,4 +17,12 @@ test.for([
   });
   const { problems } = rolloutRules.validate({ object, old, version: "v1beta1" }, contextOf({ view }));
   expect(problems.map(({ field }) => field)).toEqual(fields);
+});
+
+test("v1alpha1's rolloutID is refused, except in a Rollout that has it already", () => {
+  const annotations = { [ROLLOUT_ANNOTATION.alphaRolloutId]: "7" };
+  const object = { ...rollout([1, "100%"]), metadata: meta("web", { annotations }) };
+  const refused = (old) =>
+    rolloutRules.validate({ object, old, version: "v1alpha1" }, contextOf()).problems.map(({ field }) => field);
+  expect([refused(undefined), refused(object)]).toEqual([["spec.rolloutID"], []]);
 });

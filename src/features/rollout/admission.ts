@@ -93,27 +93,19 @@ export const rolloutRules: KindRules<Rollout> = {
     const judge = (rollout: Rollout, before: Rollout | undefined): Problem[] => [
       ...referenceProblems(rollout.spec.workloadRef),
       ...rolloutProblems(rollout, before, limit),
+      ...(rollout.metadata.annotations?.[ROLLOUT_ANNOTATION.alphaRolloutId]
+        ? [forbidden("spec.rolloutID", "label the workload rollouts.kruise.io/rollout-id instead")]
+        : []),
     ];
     // What Kruise Rollouts once accepted must not keep anyone from disabling or editing the object.
     const tolerated = new Set(old && judge(old, undefined).map(describeProblem));
     const problems = judge(object, old).filter((problem) => !tolerated.has(describeProblem(problem)));
     if (problems.length > 0 || jsonEqual(object.spec, old?.spec)) return { problems };
-    const deprecated = object.metadata.annotations?.[ROLLOUT_ANNOTATION.alphaRolloutId] !== undefined;
     return {
       problems: jsonEqual(object.spec.workloadRef, old?.spec.workloadRef)
         ? []
         : [...rivalProblems(object, context), ...desertionProblems(object, old, context)],
-      warnings: [
-        ...exposureWarnings(object, context),
-        ...(deprecated
-          ? [
-              {
-                field: "spec.rolloutID",
-                message: "has no effect: label the workload rollouts.kruise.io/rollout-id instead",
-              },
-            ]
-          : []),
-      ],
+      warnings: exposureWarnings(object, context),
     };
   },
 };
