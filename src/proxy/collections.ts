@@ -31,12 +31,14 @@ function resumes({ request: { verb, query } }: Query): boolean {
   return !["", "0"].includes(query.get("resourceVersion") ?? "") && query.get("sendInitialEvents") !== "true";
 }
 
-/** A table's rows can be placed only by their metadata. */
-function withMetadata({ url, request: { query } }: Query): string {
-  if (query.get("includeObject") !== "None") return url;
+/** `latest`: a list must not come from the server's cache, whose version may be one from before a gain. */
+function upstreamUrl({ url, request: { verb, query } }: Query, latest: boolean): string {
   const changed = new URLSearchParams(query);
-  changed.set("includeObject", "Metadata");
-  return `${url.slice(0, url.indexOf("?"))}?${changed.toString()}`;
+  // A table's rows can be placed only by their metadata.
+  if (query.get("includeObject") === "None") changed.set("includeObject", "Metadata");
+  if (latest && verb === "list" && query.get("resourceVersionMatch") !== "Exact")
+    for (const name of ["resourceVersion", "resourceVersionMatch"]) changed.delete(name);
+  return changed.toString() === query.toString() ? url : `${url.slice(0, url.indexOf("?"))}?${changed.toString()}`;
 }
 
 function contentOf(message: IncomingMessage): AsyncIterable<Buffer> {
@@ -58,7 +60,7 @@ export async function relayCollection(
   const watchKey = JSON.stringify([target.group, target.resource, agent, identityOf(query)]);
   let isBack = false;
   function expire(): void {
-    if (!expired) shard.relearning.watchEnded(watchKey, isBack);
+    if (watches && !expired) shard.relearning.watchEnded(watchKey, isBack);
     expired = true;
     message?.destroy();
   }
@@ -73,6 +75,8 @@ export async function relayCollection(
   const judge: Judge = async (type, metadata) => {
     const place = { ...target, namespace: metadata.namespace };
     if (!knows(shard.table, place)) await shard.learn(place);
+    if (expired) throw GAINED;
+    if (watches) sightings.reach(metadata.resourceVersion);
     const shown = sightings.judge(type, metadata);
     if (!shown) counters.hidden();
     return shown;
@@ -81,8 +85,11 @@ export async function relayCollection(
     try {
       if (request.query.get("sendInitialEvents") !== "true") back();
       for await (const line of filterWatch(chunks, judge)) {
+        if (expired) break;
+        const isBookmark = line.startsWith('{"type":"BOOKMARK"');
+        if (isBookmark) sightings.reach(/"resourceVersion":"(\d+)"/.exec(line)?.[1]);
         yield line;
-        if (!isBack && line.startsWith('{"type":"BOOKMARK"') && line.includes(END_OF_LIST)) back();
+        if (!isBack && isBookmark && line.includes(END_OF_LIST)) back();
       }
     } catch (error) {
       if (!expired) throw error;
@@ -91,15 +98,20 @@ export async function relayCollection(
   }
 
   try {
-    if (!sightings.catchUp(identityOf(query)) && resumes(query)) {
-      if (watches) expire();
+    const from = watches && resumes(query) ? request.query.get("resourceVersion") : undefined;
+    // Two clients may make the same query, and one's new list does nothing for the other. Their versions tell them apart.
+    const outdated = shard.relearning.isRecent ? sightings.gainedAt : 0;
+    if ((!sightings.catchUp(identityOf(query)) && resumes(query)) || Number(from) <= outdated) {
+      expire();
       finish(200);
       throw GAINED;
     }
-    if (watches) sightings.watches.add(expire);
+    sightings.reach(from);
+    sightings.streams.add(expire);
     const { "accept-encoding": _, "content-length": _length, ...headers } = query.headers;
     const accept = acceptingJson(headers.accept?.toString());
-    ({ message } = await upstream.send({ method: "GET", url: withMetadata(query), headers: { ...headers, accept } }));
+    const url = upstreamUrl(query, outdated > 0);
+    ({ message } = await upstream.send({ method: "GET", url, headers: { ...headers, accept } }));
     const { statusCode = 502, headers: given } = message;
     if (watches) finish(statusCode);
     if (statusCode !== 200) {
@@ -122,7 +134,8 @@ export async function relayCollection(
     finish(200);
   } finally {
     finish(502);
-    sightings.watches.delete(expire);
+    sightings.streams.delete(expire);
+    if (watches && !expired) shard.relearning.watchLeft(watchKey);
     if (message && !message.readableEnded) message.destroy();
   }
 }

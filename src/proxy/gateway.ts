@@ -3,7 +3,6 @@ import { type IncomingMessage, type OutgoingHttpHeaders, ServerResponse } from "
 import { createServer, type Server } from "node:https";
 import type { Socket } from "node:net";
 import { pipeline } from "node:stream/promises";
-import { dependsOnLabels } from "../api/mesh/ownership.ts";
 import { ApiError, messageOf } from "../kube/errors.ts";
 import type { StringMap } from "../kube/types.ts";
 import type { Host } from "../runtime/host.ts";
@@ -85,11 +84,7 @@ class Exchange {
     return this.shaped(async () => this.pass(await this.outgoing()));
   }
 
-  private async write(
-    { target, request }: Call,
-    labels: StringMap | undefined,
-    name: string | undefined,
-  ): Promise<void> {
+  private async write({ target }: Call, labels: StringMap | undefined, name: string | undefined): Promise<void> {
     const { shard, host } = this.around;
     // The whole body first, so that a slow client cannot hold up a hand-over.
     if (!this.upgrades && target.subresource !== "proxy") await this.body();
@@ -102,8 +97,7 @@ class Exchange {
       );
     const endless = this.upgrades || target.subresource === "proxy";
     const cut = endless ? (): void => void this.response.destroy() : undefined;
-    const partial = request.verb === "deletecollection" && dependsOnLabels(shard.share(target, this.agent, "write"));
-    const end = partial ? undefined : shard.begin({ place: target, labels, agent: this.agent, cut });
+    const end = shard.begin({ place: target, labels, agent: this.agent, cut });
     if (!end) throw notOurs(shard, target);
     let unanswered = false;
     try {

@@ -74,13 +74,13 @@ export async function lockCall(
 
 /**
  * The labels that decide whose the object is: those stored, or for a new object those in the body. The server's own
- * answer is thrown if it has no such object, also in a namespace that does not exist.
+ * answer is thrown if it has no such object, also in a namespace that does not exist. Undefined if none were read.
  */
 export async function decidingLabels(call: Call, shard: Shard, upstream: Upstream): Promise<StringMap | undefined> {
   const { target, request, agent, headers } = call;
   const byLabels = dependsOnLabels(shard.share(target, agent, "read"));
   if (target.name === undefined)
-    return byLabels && request.verb === "create" ? (await readable(call)).labels : undefined;
+    return byLabels && request.verb === "create" ? ((await readable(call)).labels ?? {}) : undefined;
   if (!byLabels && knows(shard.table, target)) return undefined;
   const impersonation = Object.entries(headers).filter(([name]) => /^(impersonate-|user-agent)/.test(name));
   const { message } = await upstream.send({
@@ -92,8 +92,9 @@ export async function decidingLabels(call: Call, shard: Shard, upstream: Upstrea
     },
   });
   const stored = await readBody(message);
-  if (message.statusCode === 200) return parseBody(stored)?.labels;
+  if (message.statusCode === 200) return parseBody(stored)?.labels ?? {};
   const mayCreate = request.verb === "update" || String(headers["content-type"]).includes("apply-patch");
-  if (message.statusCode === 404 && mayCreate && byLabels && !target.subresource) return (await readable(call)).labels;
+  if (message.statusCode === 404 && mayCreate && byLabels && !target.subresource)
+    return (await readable(call)).labels ?? {};
   throw new ApiError(message.statusCode ?? 502, parseJson(stored.toString()));
 }

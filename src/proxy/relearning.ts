@@ -13,6 +13,8 @@ export class Relearning {
   private readonly gained = new Set<string | undefined>();
   /** How many watches of each query were ended and have not come back. */
   private readonly owed = new Map<string, number>();
+  /** When each query's watch last broke off, oldest first. Its client may be backing off, and is owed all the same. */
+  private readonly away = new Map<string, number>();
   private settledAt = 0;
   private deadline = 0;
 
@@ -20,20 +22,38 @@ export class Relearning {
 
   begin(namespaces: readonly (string | undefined)[]): void {
     const now = this.clock.elapsed();
-    if (now >= this.deadline) this.owed.clear();
+    if (!this.isRecent) this.owed.clear();
     if (this.isOver()) this.gained.clear();
     for (const namespace of namespaces) this.gained.add(namespace);
     [this.settledAt, this.deadline] = [now + SETTLE, now + LIMIT];
+    for (const [query, since] of this.away) if (now < since + LIMIT) this.watchEnded(query, false);
+  }
+
+  /** Whether clients may still come with what they had before the last gain. */
+  get isRecent(): boolean {
+    return this.clock.elapsed() < this.deadline;
+  }
+
+  /** A watch has ended, or failed to start, for another reason than a gain. */
+  watchLeft(query: string): void {
+    const now = this.clock.elapsed();
+    this.away.delete(query);
+    for (const [old, since] of this.away) {
+      if (now < since + LIMIT) break;
+      this.away.delete(old);
+    }
+    this.away.set(query, now);
   }
 
   /** One that was not back yet may be owed already. */
   watchEnded(query: string, wasBack: boolean): void {
     const count = this.owed.get(query) ?? 0;
-    if (this.clock.elapsed() < this.deadline) this.owed.set(query, wasBack ? count + 1 : Math.max(count, 1));
+    if (this.isRecent) this.owed.set(query, wasBack ? count + 1 : Math.max(count, 1));
   }
 
   /** The client has everything up to the watch's start. */
   watchBack(query: string): void {
+    this.away.delete(query);
     const count = this.owed.get(query);
     if (count === undefined) return;
     if (count > 1) this.owed.set(query, count - 1);
@@ -46,7 +66,6 @@ export class Relearning {
   }
 
   private isOver(): boolean {
-    const now = this.clock.elapsed();
-    return now >= this.deadline || (this.owed.size === 0 && now >= this.settledAt);
+    return !this.isRecent || (this.owed.size === 0 && this.clock.elapsed() >= this.settledAt);
   }
 }

@@ -1,5 +1,13 @@
 /** One proxy's part of the cluster, as the tables go by. It does no I/O, so the simulation runs it too. */
-import { includes, knows, namespacesIn, type Place, type Share, shareOf } from "../api/mesh/ownership.ts";
+import {
+  dependsOnLabels,
+  includes,
+  knows,
+  namespacesIn,
+  type Place,
+  type Share,
+  shareOf,
+} from "../api/mesh/ownership.ts";
 import { isHandingOver, type Report, type Table } from "../api/mesh/table.ts";
 import { childController } from "../kube/abort.ts";
 import { type Clock, sleep } from "../kube/clock.ts";
@@ -17,6 +25,7 @@ const LEADER_SILENCE = 30_000;
 
 export interface Write {
   readonly place: Place;
+  /** Absent if they were not read. The write then needs the whole place, also under a table that comes later. */
   readonly labels?: StringMap;
   readonly agent?: string;
   /** Ends a connection that would never end by itself. */
@@ -31,8 +40,8 @@ export class Shard {
   private news = childController();
   private readonly writes = new Set<Write>();
   private readonly sightings = new Map<string, { readonly place: Place; readonly of: Sightings }>();
-  /** Namespaces that the table lacks, with the time at which they were first missed. */
-  private readonly absent = new Map<string, number>();
+  /** Namespaces that the table lacks, with the times at which they were first and last missed. */
+  private readonly absent = new Map<string, { readonly since: number; readonly last: number }>();
 
   /** `restarted`: an earlier proxy served this operator, and what it showed is not known. */
   constructor(
@@ -75,7 +84,8 @@ export class Shard {
   }
 
   mayWrite({ place, agent, labels }: Write): boolean {
-    return includes(this.share(place, agent, "write"), labels);
+    const share = this.share(place, agent, "write");
+    return (labels !== undefined || !dependsOnLabels(share)) && includes(share, labels);
   }
 
   /** Undefined if the write is not allowed. Otherwise call the result once the server can no longer act on it. */
@@ -102,8 +112,8 @@ export class Shard {
   async learn(place: Place): Promise<void> {
     const { clock } = this.around;
     while (place.namespace !== undefined && !knows(this.table, place)) {
-      const since = this.absent.get(place.namespace) ?? clock.elapsed();
-      this.absent.set(place.namespace, since);
+      const since = this.absent.get(place.namespace)?.since ?? clock.elapsed();
+      this.absent.set(place.namespace, { since, last: clock.elapsed() });
       if (clock.elapsed() >= since + HOLD) return;
       await sleep(clock, since + HOLD - clock.elapsed(), this.news.signal);
     }
@@ -129,13 +139,16 @@ export class Shard {
 
   private trackAbsences(before: readonly string[], exists: (namespace: string) => boolean): void {
     const now = this.around.clock.elapsed();
-    for (const [namespace, since] of this.absent) {
-      const forgotten = !exists(namespace) && now > since + AFTERMATH;
+    // A hand-over that is held up keeps new namespaces out of the table. What was hidden there is still owed.
+    const isComplete = !isHandingOver(this.table);
+    for (const [namespace, { last }] of this.absent) {
+      const forgotten = isComplete && !exists(namespace) && now > last + AFTERMATH;
       if (forgotten) for (const { of } of this.sightings.values()) of.forget(namespace);
       if (forgotten || exists(namespace)) this.absent.delete(namespace);
     }
     // These have been deleted, so there is nothing to wait for.
-    for (const namespace of before) if (!exists(namespace)) this.absent.set(namespace, now - HOLD);
+    for (const namespace of before)
+      if (!exists(namespace)) this.absent.set(namespace, { since: now - HOLD, last: now });
   }
 
   /** Whether the confirmed number has changed. */

@@ -10,8 +10,11 @@ function trim(remembered: Set<string> | Map<string, unknown>): void {
 }
 
 export class Sightings {
-  /** The open watches, each with the function that makes its client list again. */
-  readonly watches = new Set<() => void>();
+  /** The lists and watches under way, each with the function that makes its client list again. */
+  readonly streams = new Set<() => void>();
+  /** The newest resource version that a watch had reached at the last gain. */
+  gainedAt = 0;
+  private reached = 0;
   /** By namespace, the share at the time that something was shown or hidden there. */
   private readonly shown = new Map<string | undefined, Share>();
   private readonly hidden = new Map<string | undefined, Share>();
@@ -35,7 +38,8 @@ export class Sightings {
     const earlier = this.shown.get(namespace) ?? false;
     const sees = includes(share, labels) || includes(earlier, labels);
     if (sees && earlier === false) this.shown.set(namespace, share);
-    if (!sees && !this.hidden.has(namespace)) this.hidden.set(namespace, share);
+    // The latest share is the narrowest, since a wider one is a gain and clears the entry.
+    if (!sees) this.hidden.set(namespace, share);
     return sees;
   }
 
@@ -73,9 +77,15 @@ export class Sightings {
       for (const namespace of gained) this.hidden.delete(namespace);
       this.onGain(gained);
       this.current = new Set();
-      for (const expire of this.watches) expire();
+      this.gainedAt = this.reached;
+      for (const expire of this.streams) expire();
     }
     return lost;
+  }
+
+  /** A client may resume from this version. */
+  reach(resourceVersion: string | null | undefined): void {
+    this.reached = Math.max(this.reached, Number(resourceVersion) || 0);
   }
 
   forget(namespace: string): void {
