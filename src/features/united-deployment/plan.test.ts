@@ -37,7 +37,7 @@ function subsetWith(name, letters, metadata) {
   return { set, pods };
 }
 
-function planOf(subsets, { has = "", more = [], closed = [], status, revisions, failures = [], ...spec } = {}) {
+function planOf(subsets, { has = "", more = [], closed = [], status, revisions, failures = [], live, ...spec } = {}) {
   const condition = { type: "Schedulable", status: "False", reason: "reschedule", lastTransitionTime: timestamp(NOW) };
   const subsetStatuses = subsets.map(({ name }) => ({ name, conditions: closed.includes(name) ? [condition] : [] }));
   const object = { ...united(subsets, spec), metadata: meta("web"), status: { subsetStatuses, ...status } };
@@ -48,7 +48,7 @@ function planOf(subsets, { has = "", more = [], closed = [], status, revisions, 
       [PODS, present.flatMap(({ pods }) => pods)],
       [REVISIONS, revisions ?? [revisionOf("web-new", object.spec.template)]],
     ],
-    ({ path }) => (path.includes("uniteddeployments") ? { code: 200, body: object } : { code: 404 }),
+    ({ path }) => (path.includes("uniteddeployments") ? { code: 200, body: object } : (live?.(path) ?? { code: 404 })),
   );
   return planUnited(object, contextOf({ view, failures }));
 }
@@ -175,6 +175,22 @@ describe("workloads", () => {
     const { actions } = planOf([{ name: "a" }], { template: templateOf("statefulSet"), partitions: { a: 1 } });
     const { updateStrategy } = actions[0].writes[0].object.spec;
     expect(updateStrategy).toEqual({ type: "RollingUpdate", rollingUpdate: { partition: 1 } });
+  });
+
+  test("a StatefulSet that is being deleted is awaited, since one of another name would not find its claims", () => {
+    function planWith(key) {
+      const options = { template: templateOf(key) };
+      const { subject } = planOf([{ name: "a" }], options).actions[0];
+      const { set } = subsetWith("a", "", { name: subject, deletionTimestamp: timestamp(NOW) });
+      const live = (path) => (path.endsWith(subject) ? { code: 200, body: set } : undefined);
+      const { actions, waits } = planOf([{ name: "a" }], { ...options, live });
+      return [...actions.map(({ what }) => what), ...waits.map(({ reason }) => reason)];
+    }
+    expect(["statefulSet", "advancedStatefulSet", "deployment"].map(planWith)).toEqual([
+      ["WorkloadTerminating"],
+      ["WorkloadTerminating"],
+      ["create Deployment"],
+    ]);
   });
 
   test("a workload's own failure is mirrored", () => {

@@ -49,7 +49,17 @@ function creation(view: View, snapshot: Snapshot, order: Order): Step {
     const name = nameFor(snapshot, subset, attempt);
     // The watch shows only workloads with the subset label.
     const taken = readLive(view, resource, { namespace, name });
-    if (taken && !isTerminating(taken) && isControlledBy(taken, united) && subsetNameOf(taken) === subset.name)
+    const isOurs =
+      taken && subsetNameOf(taken) === subset.name && (isControlledBy(taken, united) || !controllerOf(taken));
+    // A StatefulSet's claims are named after it, so under another name its pods would start with empty volumes.
+    if (isOurs && isTerminating(taken) && flavour.mutable)
+      return {
+        reason: "WorkloadTerminating",
+        subject: name,
+        message: `${flavour.title} ${name} is being deleted, and will be created again once it has gone`,
+        event: "Normal",
+      };
+    if (isOurs && !isTerminating(taken) && controllerOf(taken))
       return {
         reason: "WorkloadUnseen",
         subject: name,
