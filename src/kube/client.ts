@@ -136,6 +136,12 @@ export class Client {
       return true;
     } catch (error) {
       if (hasCode(error, 404) || (hasCode(error, 409) && /UID/.test(error.message))) return false;
+      // Old servers mark a pod that needs no grace, then take their own mark for a conflict and leave the pod there.
+      if (hasCode(error, 409) && error.message.includes("ResourceVersion in object meta")) {
+        const live = await this.get(of as Resource<KubeObject>, metadata);
+        if (live?.metadata.uid === metadata.uid && live.metadata.deletionGracePeriodSeconds === 0)
+          return this.delete(of, live, 0);
+      }
       throw error;
     }
   }
