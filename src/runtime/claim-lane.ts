@@ -6,13 +6,14 @@ import { keyOf, versionOf } from "../kube/meta.ts";
 import { mergeDiff } from "../kube/patch.ts";
 import type { Resource } from "../kube/resource.ts";
 import type { KubeObject } from "../kube/types.ts";
-import { type Claim, type Ruling, tooManyRequests } from "./claim.ts";
+import { type Claim, type Ruling, reversal, tooManyRequests } from "./claim.ts";
 import type { Context } from "./feature.ts";
 import type { Runtime } from "./runner.ts";
 import { CacheView, Missing } from "./view.ts";
 
 /** How long a request may wait for its claims to be stored. */
 export const CLAIM_PATIENCE = 5000;
+const UNDO_PATIENCE = 20_000;
 const MOST_IN_ONE_WRITE = 128;
 const LONG_GAP_CHANCE = 1 / 6;
 const LONGEST_REST = 500;
@@ -24,6 +25,8 @@ interface Waiter {
   readonly claim: Claim;
   /** False to learn the ruling and store nothing. */
   readonly record: boolean;
+  /** Its ruling in the last write that was sent, which may have been stored. */
+  sent?: Ruling<KubeObject>;
   settle(ruling: Ruling<KubeObject>): void;
 }
 
@@ -42,6 +45,8 @@ export function rule(claim: Claim, object: KubeObject, context: Context): Ruling
 export class Lane {
   private readonly waiting = new Set<Waiter>();
   private running = false;
+  /** Ends a rest that began with nobody waiting. */
+  private arrival?: AbortController;
   /** The reply to our last write, which the watch may not have delivered. */
   private written?: Ledger;
   private trouble = "others keep changing it";
@@ -60,12 +65,15 @@ export class Lane {
         this.waiting.delete(waiter);
         resolve(ruling);
       };
-      const waiter = { claim, record, settle };
+      const waiter: Waiter = { claim, record, settle };
       const cancel = clock.after(deadline - clock.elapsed(), () => {
         const message = `cannot record this in ${claim.source.resource.kind} ${claim.address.name} in time: ${this.trouble}`;
         settle({ refusal: tooManyRequests(message, 1) });
+        if (claim.solitary && waiter.sent)
+          void this.submit(reversal(claim, waiter.sent), true, clock.elapsed() + UNDO_PATIENCE);
       });
       this.waiting.add(waiter);
+      this.arrival?.abort();
       if (!this.running) void this.drain();
     });
   }
@@ -92,21 +100,27 @@ export class Lane {
         failures++;
       }
       cancel();
-      await sleep(clock, Math.min(rest, LONGEST_REST));
+      // An empty lane is a gap already. A client that sends in waves, as a ReplicaSet does, need not sit out the rest.
+      this.arrival = this.waiting.size === 0 ? childController() : undefined;
+      await sleep(clock, Math.min(rest, LONGEST_REST), this.arrival?.signal);
     }
     this.onIdle();
   }
 
   private async round(client: Client, mustRead: boolean): Promise<void> {
     const { source, address } = this.target;
-    const batch = [...this.waiting].slice(0, MOST_IN_ONE_WRITE);
     const cached = this.around.cache.mirror(source).store.get(keyOf(address));
     const known = this.written && (!cached || versionOf(this.written) > versionOf(cached)) ? this.written : cached;
     // A write proves that the copy was current. Without one, only a read does.
-    if (!mustRead && known && (await this.attempt(client, batch, known, false))) return;
+    if (!mustRead && known && (await this.attempt(client, this.batch(), known, false))) return;
+    const batch = this.batch();
     const live = await client.get(source.resource as Resource<Ledger>, address);
     if (live) await this.attempt(client, batch, live, true);
     else for (const waiter of batch) waiter.settle({});
+  }
+
+  private batch(): Waiter[] {
+    return [...this.waiting].slice(0, MOST_IN_ONE_WRITE);
   }
 
   private async attempt(client: Client, batch: readonly Waiter[], base: Ledger, isLive: boolean): Promise<boolean> {
@@ -116,9 +130,10 @@ export class Lane {
       const context = { ...settings, view, now: host.clock.now(), random: host.random };
       view.ask(batch.flatMap(({ claim }) => claim.reads ?? []));
       let object = base;
-      const decided = batch.map(({ claim, record }) => {
-        const ruling = rule(claim, object, context);
-        if (record && ruling.status && !ruling.refusal) object = { ...object, status: ruling.status };
+      const decided = batch.map((waiter) => {
+        // One that ran out of time during the reads has been refused, and must spend nothing.
+        const ruling = this.waiting.has(waiter) ? rule(waiter.claim, object, context) : {};
+        if (waiter.record && ruling.status && !ruling.refusal) object = { ...object, status: ruling.status };
         return ruling;
       });
       return { status: object.status, rulings: decided };
@@ -129,6 +144,7 @@ export class Lane {
       const { uid, resourceVersion } = base.metadata;
       const body = { metadata: { uid, resourceVersion }, status: change };
       const resource = this.target.source.resource as Resource<Ledger>;
+      for (const [i, waiter] of batch.entries()) if (waiter.record && rulings[i]?.undo) waiter.sent = rulings[i];
       this.written = await client.patch(resource, this.target.address, body, { subresource: "status" });
     }
     for (const [i, ruling] of rulings.entries()) batch[i]?.settle(ruling);

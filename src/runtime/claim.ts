@@ -25,6 +25,8 @@ export interface Claim<T extends KubeObject = KubeObject> {
   readonly address: { readonly namespace?: string; readonly name: string };
   /** Bookkeeping: if it is refused or cannot be stored, the request goes on without it. */
   readonly optional?: true;
+  /** No other request can come to rely on its record, so one that is stored too late for this request is undone. */
+  readonly solitary?: true;
   /** The award that the rule went by. If another is made, the rules run again, and find it in `awards` under this name. */
   readonly assumes?: { readonly name: string; readonly award: string };
   /** Live reads that `decide` will make. Those of claims that share a write are sent together. */
@@ -34,6 +36,10 @@ export interface Claim<T extends KubeObject = KubeObject> {
    * The view's live reads are made after the object was read.
    */
   decide(object: T, context: Context): Ruling<T>;
+}
+
+export function reversal(claim: Claim, ruling: Ruling<KubeObject>): Claim {
+  return { ...claim, decide: (object) => ({ status: ruling.undo?.(object) }) };
 }
 
 export function tooManyRequests(message: string, retryAfterSeconds?: number): Refusal {

@@ -1,7 +1,7 @@
 import { keyOf } from "../kube/meta.ts";
 import { pathOf } from "../kube/resource.ts";
 import type { KubeObject } from "../kube/types.ts";
-import type { Claim, Ruling } from "./claim.ts";
+import { type Claim, type Ruling, reversal } from "./claim.ts";
 import { CLAIM_PATIENCE, Lane, type Ledgers, rule } from "./claim-lane.ts";
 import { CacheView } from "./view.ts";
 
@@ -69,8 +69,7 @@ export class Committer {
   /** If this fails too, the record stays until its controller finds that nothing came of it. */
   private async undo(claim: Claim, ruling: Ruling<KubeObject>): Promise<void> {
     if (!ruling.undo) return;
-    const reverse: Claim = { ...claim, decide: (object) => ({ status: ruling.undo?.(object) }) };
-    await this.submit(reverse, true, this.around.host.clock.elapsed() + CLAIM_PATIENCE / 2);
+    await this.submit(reversal(claim, ruling), true, this.around.host.clock.elapsed() + CLAIM_PATIENCE / 2);
   }
 
   private submit(claim: Claim, record: boolean, deadline: number): Promise<Ruling<KubeObject>> {

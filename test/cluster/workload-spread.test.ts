@@ -1,7 +1,8 @@
 import { expect } from "vitest";
 import { CLONESETS } from "../../src/api/cloneset/kind.ts";
+import { ADVANCED_STATEFUL_SETS } from "../../src/api/statefulset/kind.ts";
 import { WORKLOAD_SPREADS } from "../../src/api/workload-spread/kind.ts";
-import { DEPLOYMENTS, PODS, resource, STATEFUL_SETS } from "../../src/kube/resource.ts";
+import { DEPLOYMENTS, PODS, REPLICA_SETS, resource, STATEFUL_SETS } from "../../src/kube/resource.ts";
 import { strategicMerge } from "../../src/workload/strategic-merge.ts";
 import { cloneSet, editSet } from "../support/cloneset.ts";
 import { imageOf, clusterTest as test } from "../support/cluster.ts";
@@ -95,6 +96,25 @@ test.concurrent("a StatefulSet is spread by ordinal, and a Job by its parallelis
   await spreadSettles(ns, [2, 1], "batch");
   expect((await ns.pods("app=web")).map(subsetOf)).toEqual(["a", "b", "b", "c"]);
   expect(countBy(await ns.pods("app=batch"), priced)).toEqual({ "a undefined": 2, "c undefined": 1 });
+});
+
+test.concurrent("a bare ReplicaSet's pods get the costs of a newest version, and an Advanced StatefulSet goes by ordinal", async ({
+  ns,
+}) => {
+  const advanced = { apiVersion: "apps.kruise.io/v1beta1", kind: "StatefulSet" };
+  const subsets = [inZone("a", 1), inZone("b")];
+  const specOf = (name, more) => deployment({ name, replicas: 2, pod: { schedulerName: "none" }, ...more }).spec;
+  await Promise.all([
+    ns.create(WORKLOAD_SPREADS, spread(subsets, { kind: "ReplicaSet" })),
+    ns.create(WORKLOAD_SPREADS, spread(subsets, { ...advanced, name: "db" })),
+  ]);
+  await ns.create(REPLICA_SETS, { metadata: { name: "web" }, spec: specOf("web") });
+  const spec = specOf("db", { serviceName: "db", podManagementPolicy: "Parallel" });
+  await ns.create(ADVANCED_STATEFUL_SETS, { ...advanced, metadata: { name: "db" }, spec });
+  await spreadSettles(ns, [1, 1]);
+  await spreadSettles(ns, [1, 1], "db");
+  expect(countBy(await ns.pods("app=web"), priced)).toEqual({ "a 200": 1, "b 100": 1 });
+  expect((await ns.pods("app=db")).map(priced)).toEqual(["a undefined", "b undefined"]);
 });
 
 test.concurrent("bad input is refused by field, and Adaptive with no limit anywhere is accepted", async ({ ns }) => {

@@ -1,5 +1,6 @@
 /** Brings the places that admission recorded into line with the pods that exist. */
-import type { WorkloadSpread } from "../../api/workload-spread/schema.ts";
+import type { SpreadStatus, SubsetStatus, WorkloadSpread } from "../../api/workload-spread/schema.ts";
+import { jsonEqual } from "../../kube/json.ts";
 import { entry } from "../../kube/meta.ts";
 import type { StringMap } from "../../kube/types.ts";
 import type { Notice } from "../../runtime/events.ts";
@@ -7,10 +8,12 @@ import type { Context } from "../../runtime/feature.ts";
 import { groupBy } from "../../runtime/scope/terms.ts";
 import { isActive, podSource } from "../../workload/pod.ts";
 import type { Member } from "./members.ts";
-import { type Tally, talliesOf } from "./places.ts";
+import { type Tally, taken, talliesOf } from "./places.ts";
 
 const CREATION_PATIENCE = 30_000;
 const DELETION_PATIENCE = 15_000;
+/** A burst has this many open places. It has ended once none has been taken for `quiet`, and is settled after `longest`. */
+const BURST = { places: 8, quiet: 2000, longest: 5000 };
 
 export interface Ledger {
   /** By version, one tally for each subset. */
@@ -22,6 +25,23 @@ export interface Ledger {
 
 const createdSince = ({ pod }: Member, time: string): boolean =>
   Date.parse(pod.metadata.creationTimestamp) >= Date.parse(time);
+
+/** What admission goes by. Seeing a pod that had a place changes none of it. */
+function roomIn({ observedGeneration, versionedSubsetStatuses = {} }: SpreadStatus): unknown {
+  const room = (each: SubsetStatus): unknown => [each.name, taken(each), each.missingReplicas, each.conditions];
+  const versions = Object.entries(versionedSubsetStatuses).map(([version, list]) => [version, list.map(room)]);
+  return [observedGeneration, Object.fromEntries(versions)];
+}
+
+/** Until when a status that only counts pods as seen should wait: each write costs a burst's admissions a conflict. */
+export function heldUntil({ status = {} }: WorkloadSpread, next: SpreadStatus, now: number): number | undefined {
+  const times = Object.values(status.versionedSubsetStatuses ?? {})
+    .flat()
+    .flatMap(({ creatingPods = {} }) => Object.values(creatingPods).map((time) => Date.parse(time)));
+  if (times.length < BURST.places || !jsonEqual(roomIn(status), roomIn(next))) return undefined;
+  const until = Math.min(Math.max(...times) + BURST.quiet, Math.min(...times) + BURST.longest);
+  return until > now ? until : undefined;
+}
 
 export function settleLedger(spread: WorkloadSpread, members: readonly Member[], { view, now }: Context): Ledger {
   const notices: Notice[] = [];

@@ -100,7 +100,9 @@ export function takePlace(version: string, key: string): Claim<WorkloadSpread>["
       status: recorded(spread, version, limits, marked(tally, timestamp(context.now))),
       undo(later) {
         const now = talliesOf(later, version).find(({ name }) => name === tally.name);
-        return now && recorded(later, version, limits, marked(now, undefined));
+        return now && entry(now.creatingPods, key)
+          ? recorded(later, version, limits, marked(now, undefined))
+          : undefined;
       },
     };
   };

@@ -86,6 +86,22 @@ test("a place whose pod never came is freed after 30 s, with a warning", () => {
   expect(plan.effects.map(({ event }) => event.reason)).toEqual(["CreatePodFailed"]);
 });
 
+test("during a burst, status is written only if admission would decide otherwise by it", () => {
+  const names = Array.from({ length: 8 }, (_, i) => `a${i}`);
+  function planAt(age, more = []) {
+    const creatingPods = Object.fromEntries(names.map((name) => [name, timestamp(NOW - age)]));
+    const tally = { name: "a", replicas: 0, missingReplicas: 2, creatingPods };
+    const status = { observedGeneration: 1, versionedSubsetStatuses: { versionIgnored: [tally] } };
+    return planOf(
+      spreadOf(limited(10), status),
+      [...names, ...more].map((name) => member(name)),
+    );
+  }
+  expect(planAt(1000)).toMatchObject({ status: undefined, wakeAt: NOW + 1000 });
+  expect(planAt(2000).status.subsetStatuses[0].replicas).toBe(8);
+  expect(planAt(1000, ["a-unrecorded"]).status.subsetStatuses[0].replicas).toBe(9);
+});
+
 test("a stuck pod is deleted only once its subset is stored as unschedulable, and never in the last subset", () => {
   const conditions = [{ type: "PodScheduled", status: "False", reason: "Unschedulable" }];
   const pods = ["a1", "b1"].map((name) => ({

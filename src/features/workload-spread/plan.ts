@@ -10,7 +10,7 @@ import { isActive, patchPod } from "../../workload/pod.ts";
 import { outlookOf } from "./adaptive.ts";
 import { adoptionPatches, chooseAdoptions } from "./adoption.ts";
 import { type Cost, costPatch, costsOf } from "./costs.ts";
-import { settleLedger } from "./ledger.ts";
+import { heldUntil, settleLedger } from "./ledger.ts";
 import { type Member, membersOf } from "./members.ts";
 import { type Tally, taken, withMissing } from "./places.ts";
 import { type Limits, limitsOf, targetKindOf, Unsized } from "./target.ts";
@@ -64,12 +64,14 @@ function planWithin(spread: WorkloadSpread, limits: Limits, context: Context): P
   const versions = [...ledger.versions].map(([version, tallies]) => [version, listOf(tallies, version)] as const);
   const costs = targetKindOf(targetRef)?.costed ? costsOf(spread, active, limits, context) : undefined;
   const notices = [...ledger.notices, ...outlooks.flatMap(({ notice }) => notice ?? [])];
+  const status = {
+    observedGeneration: spread.metadata.generation,
+    subsetStatuses: listOf(subsets.map(({ name }) => ({ name }))),
+    versionedSubsetStatuses: compact(Object.fromEntries(versions)),
+  };
+  const held = adopted.size === 0 && notices.length === 0 ? heldUntil(spread, status, context.now) : undefined;
   return {
-    status: {
-      observedGeneration: spread.metadata.generation,
-      subsetStatuses: listOf(subsets.map(({ name }) => ({ name }))),
-      versionedSubsetStatuses: compact(Object.fromEntries(versions)),
-    },
+    status: held ? undefined : status,
     urgent: true,
     effects: notices.map((event) => ({ event, on: { resource: WORKLOAD_SPREADS, object: spread } })),
     actions: [
@@ -77,7 +79,7 @@ function planWithin(spread: WorkloadSpread, limits: Limits, context: Context): P
       ...active.flatMap((member) => podAction(spread, member, costs?.get(member.pod))),
     ],
     waits: outlooks.flatMap(({ wait }) => wait ?? []),
-    wakeAt: earliest([wakeAt, ...ledger.deadlines, ...outlooks.map((outlook) => outlook.wakeAt)]),
+    wakeAt: earliest([wakeAt, held, ...ledger.deadlines, ...outlooks.map((outlook) => outlook.wakeAt)]),
   };
 }
 

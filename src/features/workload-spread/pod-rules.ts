@@ -64,6 +64,8 @@ function reviewCreation({ object, namespace, uid }: AdmissionRequest, context: C
   const claim: Claim<WorkloadSpread> = {
     source: spreadSource,
     address: { namespace, name },
+    // Its key is this request's own, so a second try would find the place taken, and might overflow.
+    solitary: pod.metadata.name ? undefined : true,
     assumes: { name: AWARD, award: subset },
     decide:
       ordinal === undefined
