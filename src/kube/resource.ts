@@ -58,6 +58,7 @@ export function pathOf(of: Resource, { namespace, name }: Address = {}, subresou
 
 export const PODS = resource<kube.WholePod>("v1", "Pod", "pods");
 export const CONFIG_MAPS = resource<kube.ConfigMap>("v1", "ConfigMap", "configmaps");
+export const SECRETS = resource<kube.Secret>("v1", "Secret", "secrets");
 export const POD_TEMPLATES = resource("v1", "PodTemplate", "podtemplates");
 export const CLAIMS = resource<kube.Claim>("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
 export const VOLUMES = resource<kube.Volume>("v1", "PersistentVolume", "persistentvolumes", "Cluster");

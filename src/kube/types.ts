@@ -90,6 +90,7 @@ export type StatefulSet = Workload<k8s.V1StatefulSet>;
 export type DaemonSet = Workload<k8s.V1DaemonSet>;
 export type Claim = Stored<k8s.V1PersistentVolumeClaim>;
 export type ConfigMap = Stored<k8s.V1ConfigMap>;
+export type Secret = KubeObject & { readonly type?: string; readonly data?: StringMap };
 export type Volume = Stored<k8s.V1PersistentVolume>;
 export type Lease = Stored<k8s.V1Lease>;
 export type Node = Stored<k8s.V1Node>;

@@ -37,3 +37,8 @@ test("OpenKruise's environment says where certificates live and when they are re
   expect(() => read([], { WEBHOOK_CERT_WRITER: "vault" })).toThrow("WEBHOOK_CERT_WRITER");
   expect(read([], { CUSTOM_RESOURCE_ENABLE: "CloneSet" }).gates.PodWebhook).toBe(false);
 });
+
+test("a feature's duration flag refuses what is no duration", () => {
+  expect(read(["--nodeimage-creation-delay=1m"]).flags["nodeimage-creation-delay"]).toBe("1m");
+  expect(() => read(["--nodeimage-creation-delay=60"])).toThrow(/nodeimage-creation-delay.*Expected a duration/);
+});

@@ -58,6 +58,7 @@ function parsed<T>(parse: (text: string) => T | undefined, expected: string): (t
 }
 
 const duration = parsed(parseDuration, "a duration such as 15s");
+const durationText = parsed((text) => (parseDuration(text) === undefined ? undefined : text), "a duration such as 15s");
 const number = parsed((text) => (/^\d+(\.\d+)?$/.test(text) ? Number(text) : undefined), "a number");
 const truth = parsed(
   (text) => (/^(true|false|t|f|1|0)$/i.test(text) ? /^[t1]/i.test(text) : undefined),
@@ -70,7 +71,9 @@ function optionFor({ name, description, default: value }: Flag): Option {
   if (typeof value === "boolean")
     return new Option(`--${name} [true|false]`, description).preset("true").argParser(truth).default(value);
   const option = new Option(`--${name} <value>`, description).default(value);
-  return typeof value === "number" ? option.argParser(number) : option;
+  if (typeof value === "number") return option.argParser(number);
+  // A flag whose default is a duration takes only durations. It stays text, as it is published.
+  return parseDuration(value) === undefined ? option : option.argParser(durationText);
 }
 
 function flagsOf(features: readonly Feature[]): Flag[] {

@@ -1,12 +1,11 @@
 import { NODE_IMAGES } from "../api/images/kind.ts";
-import { AGENT_CONFIG_NAMESPACE, PULL_SECRETS } from "../api/images/secrets.ts";
+import { AGENT_CONFIG_NAMESPACE } from "../api/images/secrets.ts";
 import { crdName } from "../api/kind.ts";
 import { NODE_PROBES } from "../api/probes/kind.ts";
 import { RESTARTS } from "../api/restart/kind.ts";
 import { compareText } from "../kube/json.ts";
-import { CRDS, EVENTS, LEASES, PODS } from "../kube/resource.ts";
+import { CRDS, EVENTS, LEASES, PODS, SECRETS } from "../kube/resource.ts";
 import type { Manifest, PolicyRule } from "../kube/types.ts";
-import { CERTIFICATE_SECRETS } from "../runtime/certificate-stores.ts";
 import { allow, type Feature, READ } from "../runtime/feature.ts";
 import { NAMES } from "./names.ts";
 import { CONFIGURATIONS } from "./webhook-manifests.ts";
@@ -88,7 +87,7 @@ function agentRbac(namespace: string): Manifest[] {
   return [
     { apiVersion: "v1", kind: "ServiceAccount", metadata: account },
     ...grant(account, "ClusterRole", "kruise-daemon-role", mergeRules([...rules, allow(EVENTS, ["create"])])),
-    ...grant(account, "Role", "kruise-daemon-secret-role", [allow(PULL_SECRETS, ["get"])], AGENT_CONFIG_NAMESPACE),
+    ...grant(account, "Role", "kruise-daemon-secret-role", [allow(SECRETS, ["get"])], AGENT_CONFIG_NAMESPACE),
   ];
 }
 
@@ -101,14 +100,14 @@ export function rbac(features: readonly Feature[], namespace: string): Manifest[
     ...grant(account, "Role", "kruise-leader-election-role", [allow(LEASES, ["get", "create", "patch"])]),
     ...grant(account, "Role", "kruise-webhook-certs-role", [
       // RBAC cannot limit creation to a name.
-      allow(CERTIFICATE_SECRETS, ["create"]),
-      { ...allow(CERTIFICATE_SECRETS, ["get", "patch"]), resourceNames: [NAMES.secret] },
+      allow(SECRETS, ["create"]),
+      { ...allow(SECRETS, ["get", "patch"]), resourceNames: [NAMES.secret] },
     ]),
     ...grant(
       account,
       "Role",
       "kruise-pull-secret-role",
-      [allow(PULL_SECRETS, [...READ, "create", "patch", "delete"])],
+      [allow(SECRETS, [...READ, "create", "patch", "delete"])],
       AGENT_CONFIG_NAMESPACE,
     ),
     ...agentRbac(namespace),

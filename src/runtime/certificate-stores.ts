@@ -2,11 +2,9 @@
 import { chmod, mkdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Client } from "../kube/client.ts";
-import { resource } from "../kube/resource.ts";
-import type { KubeObject, StringMap } from "../kube/types.ts";
+import { SECRETS } from "../kube/resource.ts";
 import { keyPair, type ServingCertificate } from "./certificates.ts";
 
-export const CERTIFICATE_SECRETS = resource<KubeObject & { readonly data?: StringMap }>("v1", "Secret", "secrets");
 const ROTATE = "trimtab.io/rotate";
 
 type Files = Readonly<Record<string, string | undefined>>;
@@ -69,7 +67,7 @@ export function folderStore(folder: string): CertificateStore {
 /** Shared by all replicas. The keys never touch a disk of ours. */
 export function secretStore(client: Client, address: { namespace: string; name: string }): CertificateStore {
   return async () => {
-    const secret = await client.get(CERTIFICATE_SECRETS, address);
+    const secret = await client.get(SECRETS, address);
     const stored = Object.entries(secret?.data ?? {});
     return {
       files: Object.fromEntries(stored.map(([name, value]) => [name, Buffer.from(value, "base64").toString()])),
@@ -81,12 +79,12 @@ export function secretStore(client: Client, address: { namespace: string; name: 
         ]);
         if (!secret) {
           const data = Object.fromEntries(encoded.filter(([, value]) => value));
-          await client.create(CERTIFICATE_SECRETS, { metadata: address, data });
+          await client.create(SECRETS, { metadata: address, data });
           return;
         }
         const { resourceVersion } = secret.metadata;
         const metadata = { resourceVersion, ...(rotationBegun && { annotations: { [ROTATE]: null } }) };
-        await client.patch(CERTIFICATE_SECRETS, address, { metadata, data: Object.fromEntries(encoded) });
+        await client.patch(SECRETS, address, { metadata, data: Object.fromEntries(encoded) });
       },
     };
   };

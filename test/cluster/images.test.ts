@@ -1,13 +1,14 @@
 import { describe, expect } from "vitest";
 import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS } from "../../src/api/images/kind.ts";
-import { AGENT_CONFIG_NAMESPACE, COPY, PULL_SECRETS } from "../../src/api/images/secrets.ts";
+import { AGENT_CONFIG_NAMESPACE, COPY } from "../../src/api/images/secrets.ts";
+import { SECRETS } from "../../src/kube/resource.ts";
 import { converged, running, setImage, setRolling } from "../support/cloneset.ts";
 import { eventually, Namespace, clusterTest as test } from "../support/cluster.ts";
 import { dockerConfig, ended, nodeImage, pullJob, pullSecret } from "../support/images.ts";
 
 const NODES = { names: ["node-1", "node-2", "node-3"] };
 const copies = async (ns) =>
-  (await ns.client.list(PULL_SECRETS, { namespace: AGENT_CONFIG_NAMESPACE })).filter(
+  (await ns.client.list(SECRETS, { namespace: AGENT_CONFIG_NAMESPACE })).filter(
     ({ metadata }) => metadata.annotations?.[COPY.source] === `${ns.name}/login`,
   );
 
@@ -69,7 +70,7 @@ describe.concurrent("image pulls", () => {
     expect(await ended(ns, "owner")).toMatchObject({ succeeded: 3 });
 
     const data = dockerConfig("registry.test", "second");
-    await ns.patch(PULL_SECRETS, "login", { data });
+    await ns.patch(SECRETS, "login", { data });
     await eventually(async () => expect(await copies(ns)).toMatchObject([{ data }]));
     await ns.kubectl(["delete", "imagepulljob", "holder"]);
     expect(await copies(ns)).toEqual([]);

@@ -1,9 +1,8 @@
 import { beforeEach, expect } from "vitest";
 import { CLONESETS } from "../../src/api/cloneset/kind.ts";
-import { CRDS, LEASES, MUTATING_WEBHOOKS, PODS, VALIDATING_WEBHOOKS } from "../../src/kube/resource.ts";
+import { CRDS, LEASES, MUTATING_WEBHOOKS, PODS, SECRETS, VALIDATING_WEBHOOKS } from "../../src/kube/resource.ts";
 import { FEATURES } from "../../src/manager/features.ts";
 import { uninstall } from "../../src/manager/uninstall.ts";
-import { CERTIFICATE_SECRETS } from "../../src/runtime/certificate-stores.ts";
 import { microTime } from "../../src/runtime/election.ts";
 import { recordOf, stop } from "../../src/sandbox/processes.ts";
 import { converged, editSet, running, setImage } from "../support/cloneset.ts";
@@ -61,9 +60,9 @@ test("the authority is rotated with no failed request", async ({ ns }) => {
   const bundle = async () => (await ns.client.get(CRDS, CLONESET_CRD)).spec.conversion.webhook.clientConfig.caBundle;
   const before = await bundle();
   const finish = hammer(() => throughEveryWebhook(ns));
-  await ns.client.patch(CERTIFICATE_SECRETS, SECRET, { metadata: { annotations: { "trimtab.io/rotate": "now" } } });
+  await ns.client.patch(SECRETS, SECRET, { metadata: { annotations: { "trimtab.io/rotate": "now" } } });
   await eventually(async () => {
-    const authority = (await ns.client.get(CERTIFICATE_SECRETS, SECRET)).data["ca-cert.pem"];
+    const authority = (await ns.client.get(SECRETS, SECRET)).data["ca-cert.pem"];
     expect(authority).not.toBe(before);
     expect(await bundle()).toBe(authority);
   });
@@ -73,15 +72,15 @@ test("the authority is rotated with no failed request", async ({ ns }) => {
 });
 
 test("with EnableExternalCerts it serves what the Secret holds, and leaves the Secret alone", async ({ ns }) => {
-  const { data } = await ns.client.get(CERTIFICATE_SECRETS, SECRET);
+  const { data } = await ns.client.get(SECRETS, SECRET);
   await startManager(ns, "--feature-gates=EnableExternalCerts=true");
   await eventually(() => expect(manager.output.stderr).toContain("EnableExternalCerts needs ca.crt"));
   const external = { "ca.crt": data["ca-cert.pem"], "ca-key.pem": null };
-  const written = await ns.client.patch(CERTIFICATE_SECRETS, SECRET, { data: external });
+  const written = await ns.client.patch(SECRETS, SECRET, { data: external });
   await untilReady(ns);
   await running(ns);
-  expect(await ns.client.get(CERTIFICATE_SECRETS, SECRET)).toEqual(written);
-  await ns.client.patch(CERTIFICATE_SECRETS, SECRET, { data });
+  expect(await ns.client.get(SECRETS, SECRET)).toEqual(written);
+  await ns.client.patch(SECRETS, SECRET, { data });
 });
 
 test("it touches nothing while OpenKruise holds its Lease, and cannot uninstall it", async ({ ns }) => {

@@ -1,6 +1,6 @@
 import { expect } from "vitest";
 import { IMAGE_PULL_JOBS, NODE_IMAGES } from "../../src/api/images/kind.ts";
-import { PULL_SECRETS } from "../../src/api/images/secrets.ts";
+import { SECRETS } from "../../src/kube/resource.ts";
 import { eventually } from "./cluster.ts";
 
 export const pullJob = (ns, name, image, spec = {}) =>
@@ -24,7 +24,7 @@ export const dockerConfig = (registry, password) => ({
 });
 
 export const pullSecret = (ns, registry, password) =>
-  ns.create(PULL_SECRETS, {
+  ns.create(SECRETS, {
     metadata: { name: "login" },
     type: "kubernetes.io/dockerconfigjson",
     data: dockerConfig(registry, password),

@@ -1,17 +1,9 @@
 /** Node agents can read Secrets in one namespace only, so the manager keeps copies of jobs' pull secrets there. */
 import { keyOf } from "../../kube/meta.ts";
-import { resource } from "../../kube/resource.ts";
-import type { KubeObject, StringMap } from "../../kube/types.ts";
+import type { KubeObject } from "../../kube/types.ts";
 import type { Tag } from "./node-image.ts";
 
 export const AGENT_CONFIG_NAMESPACE = "kruise-daemon-config";
-
-export interface PullSecret extends KubeObject {
-  readonly type?: string;
-  readonly data?: StringMap;
-}
-
-export const PULL_SECRETS = resource<PullSecret>("v1", "Secret", "secrets");
 
 export const COPY = {
   source: "imagepulljobs.kruise.io/source-key",

@@ -7,10 +7,9 @@ import {
   nodeImageKind,
 } from "../../api/images/kind.ts";
 import type { ImagePullJob } from "../../api/images/schema.ts";
-import { PULL_SECRETS } from "../../api/images/secrets.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { isTerminating, keyOf } from "../../kube/meta.ts";
-import { NODES, PODS } from "../../kube/resource.ts";
+import { NODES, PODS, SECRETS } from "../../kube/resource.ts";
 import { matches } from "../../kube/selector.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import { allow, type Controller, type Feature, forObject, on, ownerKeys, READ } from "../../runtime/feature.ts";
@@ -130,7 +129,7 @@ export const images: Feature = {
       allow(resource, ["patch"], "status"),
     ]),
     allow(IMAGE_LIST_PULL_JOBS, ["update"], "finalizers"),
-    allow(PULL_SECRETS, ["get"]),
+    allow(SECRETS, ["get"]),
     allow(NODES, READ),
     allow(PODS, READ),
   ],

@@ -12,11 +12,12 @@ import {
 } from "../../api/images/node-image.ts";
 import { imageName } from "../../api/images/reference.ts";
 import type { ImagePullJob } from "../../api/images/schema.ts";
-import { BATCH, jobOwners, PULL_SECRETS } from "../../api/images/secrets.ts";
+import { BATCH, jobOwners } from "../../api/images/secrets.ts";
 import { parseDuration } from "../../kube/duration.ts";
 import { compact } from "../../kube/json.ts";
 import { entry, isSubdomain, isTerminating, keyOf, timestamp } from "../../kube/meta.ts";
 import { mergeDiff } from "../../kube/patch.ts";
+import { SECRETS } from "../../kube/resource.ts";
 import type { Effect } from "../../runtime/effects.ts";
 import type { Flag, PlanContext } from "../../runtime/feature.ts";
 import { type Action, create, earliest, type Plan, patch, remove } from "../../runtime/plan.ts";
@@ -70,7 +71,7 @@ function keptTag(node: NodeImage, key: string, tag: Tag, { view, now }: PlanCont
 function exists(view: View, { namespace = "", name = "" }: SecretReference): boolean {
   if (!isSubdomain(namespace) || !isSubdomain(name)) return false;
   const address = { namespace, name };
-  return (view.get(agentSecretSource, address) ?? readLive(view, PULL_SECRETS, address)) !== undefined;
+  return (view.get(agentSecretSource, address) ?? readLive(view, SECRETS, address)) !== undefined;
 }
 
 function keptImage(node: NodeImage, key: string, image: ImageEntry, context: PlanContext): ImageEntry | undefined {

@@ -2,17 +2,12 @@
 import { createHash } from "node:crypto";
 import type { SecretReference } from "../../api/images/node-image.ts";
 import type { ImagePullJob } from "../../api/images/schema.ts";
-import {
-  AGENT_CONFIG_NAMESPACE,
-  BATCH,
-  COPY,
-  PULL_SECRETS,
-  type PullSecret,
-  referencesOf,
-} from "../../api/images/secrets.ts";
+import { AGENT_CONFIG_NAMESPACE, BATCH, COPY, referencesOf } from "../../api/images/secrets.ts";
 import { compareText } from "../../kube/json.ts";
 import { addressOf, isSubdomain, isTerminating, keyOf } from "../../kube/meta.ts";
 import { mergeDiff } from "../../kube/patch.ts";
+import { SECRETS } from "../../kube/resource.ts";
+import type { Secret } from "../../kube/types.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
 import { type Action, create, type Plan, patch, remove, type Wait } from "../../runtime/plan.ts";
 import type { Index } from "../../runtime/source.ts";
@@ -30,20 +25,20 @@ export const byNeededSecret: Index<ImagePullJob> = (job) => {
   return (job.spec.pullSecrets ?? []).filter(isSubdomain).map((name) => keyOf({ namespace, name }));
 };
 
-export const bySource: Index<PullSecret> = ({ metadata }) => {
+export const bySource: Index<Secret> = ({ metadata }) => {
   const key = metadata.annotations?.[COPY.source];
   return key ? [key] : [];
 };
 
-export const byReference: Index<PullSecret> = (secret) => (bySource(secret).length > 0 ? referencesOf(secret) : []);
+export const byReference: Index<Secret> = (secret) => (bySource(secret).length > 0 ? referencesOf(secret) : []);
 
 /** A service account's token is no registry credential, and the server would delete a copy of it at once. */
-function readSource(view: View, key: string): PullSecret | undefined {
-  const secret = readLive(view, PULL_SECRETS, addressOf(key));
+function readSource(view: View, key: string): Secret | undefined {
+  const secret = readLive(view, SECRETS, addressOf(key));
   return secret?.type === "kubernetes.io/service-account-token" ? undefined : secret;
 }
 
-function copiesFor(view: View, job: ImagePullJob, key: string): PullSecret[] {
+function copiesFor(view: View, job: ImagePullJob, key: string): Secret[] {
   return view.find(agentSecretSource, bySource, key).filter((copy) => referencesOf(copy).includes(keyOf(job.metadata)));
 }
 
@@ -89,8 +84,8 @@ function freeName(view: View, key: string): string {
   }
 }
 
-function discard(copy: PullSecret, reason: string): Action[] {
-  const writes = [remove(PULL_SECRETS, copy)];
+function discard(copy: Secret, reason: string): Action[] {
+  const writes = [remove(SECRETS, copy)];
   return isTerminating(copy) ? [] : [{ what: "delete copied Secret", subject: copy.metadata.name, reason, writes }];
 }
 
@@ -122,12 +117,11 @@ export function planCopy(key: string, { view, now }: PlanContext): Plan {
   if (kept) {
     const { labels, annotations: present } = kept.metadata;
     const change = mergeDiff({ metadata: { labels, annotations: present }, data: kept.data }, wanted);
-    if (change)
-      actions.push({ ...about, what: "update the copy of Secret", writes: [patch(PULL_SECRETS, kept, change)] });
+    if (change) actions.push({ ...about, what: "update the copy of Secret", writes: [patch(SECRETS, kept, change)] });
   } else {
     const address = { namespace: AGENT_CONFIG_NAMESPACE, name: freeName(view, key) };
     const copy = { ...wanted, type, metadata: { ...wanted.metadata, ...address } };
-    actions.push({ ...about, what: "copy Secret", writes: [create(PULL_SECRETS, copy)] });
+    actions.push({ ...about, what: "copy Secret", writes: [create(SECRETS, copy)] });
   }
   return { owner: { resource: imagePullJobSource.resource, object: job }, actions, wakeAt };
 }

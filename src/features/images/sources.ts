@@ -1,14 +1,15 @@
 import { NODE_IMAGES } from "../../api/images/kind.ts";
 import type { NodeImage } from "../../api/images/node-image.ts";
 import type { ImagePullJob } from "../../api/images/schema.ts";
-import { AGENT_CONFIG_NAMESPACE, jobOwners, PULL_SECRETS } from "../../api/images/secrets.ts";
+import { AGENT_CONFIG_NAMESPACE, jobOwners } from "../../api/images/secrets.ts";
 import { isTerminating, keyOf } from "../../kube/meta.ts";
+import { SECRETS } from "../../kube/resource.ts";
 import { type Index, source } from "../../runtime/source.ts";
 
 export { imageListPullJobSource as listJobSource } from "../../workload/sources.ts";
 
 export const nodeImageSource = source(NODE_IMAGES);
-export const agentSecretSource = source(PULL_SECRETS, { namespace: AGENT_CONFIG_NAMESPACE });
+export const agentSecretSource = source(SECRETS, { namespace: AGENT_CONFIG_NAMESPACE });
 
 export const JOB_DEADLINE_MESSAGE = "job exceeds activeDeadlineSeconds";
 

@@ -4,14 +4,13 @@ import { crdName } from "../../api/kind.ts";
 import type { Client } from "../../kube/client.ts";
 import { ApiError } from "../../kube/errors.ts";
 import { keyOf, timestamp } from "../../kube/meta.ts";
-import { apiVersionOf, DAEMON_SETS, PODS, pathOf, type Resource } from "../../kube/resource.ts";
+import { apiVersionOf, DAEMON_SETS, PODS, pathOf, type Resource, SECRETS } from "../../kube/resource.ts";
 import { selectorText } from "../../kube/selector.ts";
 import { FEATURES } from "../../manager/features.ts";
 import { NAMES } from "../../manager/names.ts";
 import type { Configuration, Definition } from "../../manager/publish.ts";
 import { isOurs } from "../../manager/rivals.ts";
 import { CONFIGURATIONS, webhooksIn } from "../../manager/webhook-manifests.ts";
-import { CERTIFICATE_SECRETS } from "../../runtime/certificate-stores.ts";
 import { DAY, expiryOf } from "../../runtime/certificates.ts";
 import { isReady } from "../../workload/availability.ts";
 import { slimPod } from "../../workload/pod.ts";
@@ -93,7 +92,7 @@ export async function certificateHealth(client: Client, namespace: string, now: 
       problem(`no manager has published one${bare.length > 0 ? ` for ${some(bare.map(({ name }) => name))}` : ""}`),
     ];
   // A manager outside the cluster has no Secret, and few may read it.
-  const secret = await client.get(CERTIFICATE_SECRETS, { namespace, name: NAMES.secret }).catch(() => undefined);
+  const secret = await client.get(SECRETS, { namespace, name: NAMES.secret }).catch(() => undefined);
   const ends = [
     ...entries.map(({ clientConfig }) => Math.max(...certificatesIn(clientConfig.caBundle).map(expiryOf))),
     ...certificatesIn(secret?.data?.["tls.crt"]).map(expiryOf),

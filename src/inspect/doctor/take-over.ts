@@ -6,11 +6,10 @@ import type { Structure } from "../../api/schema-check.ts";
 import type { Client } from "../../kube/client.ts";
 import { messageOf } from "../../kube/errors.ts";
 import { keyOf } from "../../kube/meta.ts";
-import { DEPLOYMENTS, NAMESPACES, type Resource } from "../../kube/resource.ts";
+import { DEPLOYMENTS, NAMESPACES, type Resource, SECRETS } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import { NAMES } from "../../manager/names.ts";
 import { AGENT_NAMESPACE, type Definition } from "../../manager/publish.ts";
-import { CERTIFICATE_SECRETS } from "../../runtime/certificate-stores.ts";
 import type { Settings } from "../../runtime/feature.ts";
 import { admissionOffline } from "../check/check.ts";
 import { strictProblems } from "../check/schema.ts";
@@ -89,7 +88,7 @@ async function gateResults(client: Client, namespace: string): Promise<Result[]>
 async function unkept(client: Client, crds: readonly Definition[], namespace: string): Promise<Result[]> {
   const others = await Promise.all([
     ...[namespace, AGENT_NAMESPACE.metadata.name].map((name) => client.get(NAMESPACES, { name })),
-    client.get(CERTIFICATE_SECRETS, { namespace, name: NAMES.secret }).catch(() => undefined),
+    client.get(SECRETS, { namespace, name: NAMES.secret }).catch(() => undefined),
   ]);
   const exposed = [...crds, ...others.flatMap((object) => object ?? [])].filter(
     ({ metadata: { annotations = {} } }) => annotations["meta.helm.sh/release-name"] && annotations[KEEP] !== "keep",

@@ -1,10 +1,10 @@
 /** Pulls, probes, restarts and env updates all at once, while managers and node agents crash. */
 import { CLONESETS } from "../../../src/api/cloneset/kind.ts";
 import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS, NODE_IMAGES } from "../../../src/api/images/kind.ts";
-import { AGENT_CONFIG_NAMESPACE, PULL_SECRETS } from "../../../src/api/images/secrets.ts";
+import { AGENT_CONFIG_NAMESPACE } from "../../../src/api/images/secrets.ts";
 import { MARKERS } from "../../../src/api/probes/kind.ts";
 import { RESTARTS } from "../../../src/api/restart/kind.ts";
-import { NAMESPACES, PODS } from "../../../src/kube/resource.ts";
+import { NAMESPACES, PODS, SECRETS } from "../../../src/kube/resource.ts";
 import { startAgents } from "../agents.ts";
 import { NAMESPACE } from "../world.ts";
 import { WEB } from "./cloneset.ts";
@@ -105,7 +105,7 @@ function pending(world, expected) {
   const mismarked = store
     .list(PODS)
     .find(({ metadata }) => metadata.labels.idle !== String(!metadata.annotations[FAILING]));
-  const copy = store.list(PULL_SECRETS).find(({ metadata }) => metadata.namespace === AGENT_CONFIG_NAMESPACE);
+  const copy = store.list(SECRETS).find(({ metadata }) => metadata.namespace === AGENT_CONFIG_NAMESPACE);
   const open = job ?? request ?? mismarked ?? copy;
   return open ? `${open.metadata.name} is not settled` : unconverged(world);
 }
@@ -119,7 +119,7 @@ export const nodeAgentScenario = {
     await world.start({ gates: "ImagePullJobGate=true" });
     await user.create(NAMESPACES, { metadata: { name: AGENT_CONFIG_NAMESPACE } });
     const data = { ".dockerconfigjson": btoa(JSON.stringify({ auths: { "hub.test": { auth: btoa("user:word") } } })) };
-    await user.create(PULL_SECRETS, { metadata: { namespace: NAMESPACE, name: "login" }, data });
+    await user.create(SECRETS, { metadata: { namespace: NAMESPACE, name: "login" }, data });
     const kill = startAgents(world);
     const template = { metadata: { labels: { app: "web", tier: "t0" } }, spec: { containers: CONTAINERS } };
     const updateStrategy = { rollingUpdate: { podUpdatePolicy: "InPlaceOnly", maxUnavailable: 1 } };

@@ -1,7 +1,7 @@
 /** Picks registry credentials for an image, by the kubelet's rules. */
-import type { PullSecret } from "../../../api/images/secrets.ts";
 import { parseImage } from "../../../kube/image.ts";
 import { compareText, isObject, parseJson } from "../../../kube/json.ts";
+import type { Secret } from "../../../kube/types.ts";
 import type { Login } from "../../../workload/agent/runtime.ts";
 
 const DOCKER_HUB = /^(index\.|registry-1\.)?docker\.io$/;
@@ -58,7 +58,7 @@ export function loginsInConfig(text: string, image: string): Login[] {
   return isObject(config) ? loginsIn(config.auths, image) : [];
 }
 
-export function loginsInSecret({ data = {} }: PullSecret, image: string): Login[] {
+export function loginsInSecret({ data = {} }: Secret, image: string): Login[] {
   const text = (key: string): string => Buffer.from(data[key] ?? "", "base64").toString();
   return [...loginsInConfig(text(".dockerconfigjson"), image), ...loginsIn(parseJson(text(".dockercfg")), image)];
 }

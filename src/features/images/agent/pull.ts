@@ -1,11 +1,12 @@
 /** One tag's pull, with its retries and limits. */
 import { DEADLINE_MESSAGE, type ImageEntry, type Tag } from "../../../api/images/node-image.ts";
-import { mayUse, PULL_SECRETS } from "../../../api/images/secrets.ts";
+import { mayUse } from "../../../api/images/secrets.ts";
 import { DEFAULT_BACKOFF_LIMIT, DEFAULT_PULL_TIMEOUT } from "../../../api/images/validate.ts";
 import { childController } from "../../../kube/abort.ts";
 import { backoff, sleep } from "../../../kube/clock.ts";
 import { hasCode, messageOf } from "../../../kube/errors.ts";
 import { isSubdomain } from "../../../kube/meta.ts";
+import { SECRETS } from "../../../kube/resource.ts";
 import type { Agent } from "../../../workload/agent/agent.ts";
 import { type Login, RuntimeUnreachable } from "../../../workload/agent/runtime.ts";
 import { loginsInSecret } from "./logins.ts";
@@ -29,7 +30,7 @@ async function secretLogins(agent: Agent, { image, entry, tag }: Wanted, signal:
   for (const { namespace = "", name = "" } of entry.pullSecrets ?? []) {
     while (isSubdomain(namespace) && isSubdomain(name)) {
       try {
-        const secret = await agent.client.until(signal).get(PULL_SECRETS, { namespace, name });
+        const secret = await agent.client.until(signal).get(SECRETS, { namespace, name });
         if (secret && mayUse(tag, secret)) logins.push(...loginsInSecret(secret, image));
         break;
       } catch (error) {
