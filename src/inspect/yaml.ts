@@ -151,7 +151,11 @@ export function parseDocuments(given: string): Parsed[] {
       logLevel: "silent",
     })
       .map(({ errors: [error], contents }) => {
-        if (error) throw new Unreadable(positionOf(error.pos[0]), error.message);
+        if (error) {
+          // Text copied from a web page has these, and they look like spaces.
+          const hint = part.slice(...error.pos).includes("\u00a0") ? "; replace the no-break space (U+00A0) here" : "";
+          throw new Unreadable(positionOf(error.pos[0]), error.message + hint);
+        }
         return read(contents, positionOf);
       })
       .filter(({ value }) => value !== null);

@@ -73,6 +73,7 @@ test.for([
   ["name: web\nspec", "name: Web\nspec", "4:3: error: CloneSet Web: metadata.name"],
   ["replicas: 2", "replicas: 2\n  replicas: 3", '7:3: warning: "replicas" is given twice'],
   ["replicas: 2", "replicas: {{ .Values.replicas }}", "a template that has not been rendered"],
+  ["kind: CloneSet", "kind:\u00a0CloneSet", "replace the no-break space (U+00A0)"],
   ["replicas: 2", "replicas: *count", "6:13: error: the alias *count has no anchor"],
   ["kind: CloneSet\n", "", "1:1: error: kind is not set"],
 ])("%s written as %s gets one remark, at its place", async ([right, wrong, expected]) => {
