@@ -27,11 +27,12 @@ export const declare: Declare = (command, invocation) => {
     .option("--max-waves <count>", "where to cut the forecast off", count, 500)
     .addHelpText("after", HELP)
     .action(async (options: Options) => {
-      const [{ readManifests }, { forecast }, { checkDocument }, { planLines }] = await Promise.all([
+      const [{ readManifests }, { forecast }, { checkDocument }, { planLines }, { isUndecided }] = await Promise.all([
         import("../inspect/manifests.ts"),
         import("../inspect/plan/forecast.ts"),
         import("../inspect/check/check.ts"),
         import("./plan-text.ts"),
+        import("../inspect/plan/report.ts"),
       ]);
       // A misspelt kind would otherwise pass for someone else's, and a misspelt field for no change.
       const manifests = await readManifests(options, invocation.in, (document) => checkDocument(document) ?? []);
@@ -39,10 +40,15 @@ export const declare: Declare = (command, invocation) => {
         forecast(client, manifests, namespace, options.maxWaves),
       );
       print(invocation, options, result, () => planLines(result));
+      const undecided = result.objects.find(isUndecided);
       if (result.objects.some(({ error }) => error)) process.exitCode = 1;
       else if (options.failOn && result.objects.some(({ method }) => method === options.failOn))
         process.exitCode = FOUND;
       else if (options.failOn && !result.complete)
         throw new Error("--fail-on cannot judge a forecast that was cut off; raise --max-waves");
+      else if (options.failOn && undecided)
+        throw new Error(
+          `--fail-on cannot judge ${undecided.kind} ${undecided.name}: its template changes, but the update stops before the first pod`,
+        );
     });
 };

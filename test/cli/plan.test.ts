@@ -43,6 +43,9 @@ describe.concurrent("trimtab plan", () => {
     expect(JSON.parse(recreating.stdout).objects).toMatchObject([
       { method: "recreate", because: [expect.stringContaining("spec.template.spec.nodeSelector cannot change")] },
     ]);
+    const paused = cloneSet({ rolling: { paused: true } });
+    const held = await plan(ns, paused, "--fail-on=recreate");
+    expect([held.code, held.stderr]).toEqual([1, expect.stringContaining("cannot judge CloneSet web")]);
     const refused = await plan(ns, cloneSet({ pod, replicas: -1 }));
     expect([refused.code, refused.stdout]).toEqual([1, expect.stringMatching(/would be refused: .*spec\.replicas/)]);
     expect(names(await ns.pods())).toEqual(names(pods));

@@ -62,6 +62,11 @@ export function changedFields(old: Specified, next: Specified): string[] {
   return differences(old.spec, next.spec, "spec");
 }
 
+/** Its template changes, but something stops the update before the first pod, so the method never shows. */
+export function isUndecided({ fields = [], method, unfinished = [] }: Outcome): boolean {
+  return !method && unfinished.length > 0 && fields.some((field) => field.startsWith("spec.template"));
+}
+
 /** A pod is recreated if another takes its name or node. Of the rest, the first go for good, as many as the total shrinks. */
 function removals(touches: readonly Touch[]): Set<Touch> {
   const placeOf = ({ object, nameless }: Touch, kind: string): string | undefined => {
