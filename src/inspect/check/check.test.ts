@@ -37,8 +37,9 @@ spec:
 test("every example passes", async () => {
   const { documents, remarks } = await readDocuments({ filename: ["examples"], recursive: true });
   const checked = documents.map((document) => checkDocument(document, assumedSettings())).filter(Boolean);
-  // That step pins a revision that an earlier step stores, and each object is judged as new.
+  // These steps pin a revision that an earlier step stores, and each object is judged as new.
   expect([...remarks, ...checked.flat()]).toMatchObject([
+    { file: "examples/sidecarset-pin/2-by-version.yaml", severity: "warning" },
     { file: "examples/sidecarset-pin/3-by-revision.yaml", severity: "warning" },
   ]);
   expect(checked.length).toBeGreaterThan(20);
