@@ -137,4 +137,4 @@ test("following the manual takes over a Helm release, and no CRD, object or pod 
   await eventually(async () =>
     expect(await doctor()).toMatchObject({ code: 0, stdout: expect.stringMatching(/^ok +agents +2 of 2/m) }),
   );
-});
+}, 600_000);

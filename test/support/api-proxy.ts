@@ -21,7 +21,7 @@ export async function writeKubeconfig(file, cluster, user = {}) {
 
 /**
  * Stands between a manager and the sandbox's API server. `requests` records what passes, and `intercept` may answer a
- * request itself by returning `[code, headers]`.
+ * request itself by returning `[code, headers]`, or a function of the response.
  */
 export async function apiProxy(layout) {
   const { server, ca, credentials } = await findConnection(
@@ -36,6 +36,7 @@ export async function apiProxy(layout) {
     const seen = { method, url, at: performance.now() };
     proxy.requests.push(seen);
     const answer = proxy.intercept(seen);
+    if (typeof answer === "function") return answer(outgoing);
     if (answer) return outgoing.writeHead(...answer).end("{}");
     const { host: _, ...forwarded } = headers;
     const upstream = request(server + url, { method, headers: forwarded, ca, cert, key }, (reply) => {

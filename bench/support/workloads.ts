@@ -1,0 +1,41 @@
+import { CLONESETS } from "../../src/api/cloneset/kind.ts";
+import { DEPLOYMENTS } from "../../src/kube/resource.ts";
+import { template } from "./bed.ts";
+
+/** In v1alpha1, which every implementation of the API serves. */
+export const CLONE_SET = {
+  resource: { ...CLONESETS, version: "v1alpha1" },
+  controller: "manager",
+  strategy: { updateStrategy: { type: "InPlaceIfPossible", maxUnavailable: "10%" } },
+};
+
+export const DEPLOYMENT = {
+  resource: DEPLOYMENTS,
+  controller: "kube-controller-manager",
+  strategy: { strategy: { rollingUpdate: { maxUnavailable: "10%", maxSurge: 0 } } },
+};
+
+export function create({ ns }, { resource, strategy }, replicas, name = "web") {
+  const spec = { replicas, selector: { matchLabels: { app: name } }, template: template(name, "web:v1"), ...strategy };
+  return ns.create(resource, { metadata: { name }, spec });
+}
+
+const edit = ({ ns }, { resource }, path, value, name = "web") =>
+  ns.patch(resource, name, [{ op: "replace", path, value }], { type: "json" });
+
+export const serving = (bed, pods, image) => () => bed.count === pods && bed.ready.get(image) === pods;
+
+/** Creates the pods, gives them a new image, and deletes them. */
+export async function lifeCycle(bed, workload, pods) {
+  const what = { controller: workload.controller, pods };
+  const image = "/spec/template/spec/containers/0/image";
+  return {
+    create: await bed.measure(what, () => create(bed, workload, pods), serving(bed, pods, "web:v1")),
+    update: await bed.measure(what, () => edit(bed, workload, image, "web:v2"), serving(bed, pods, "web:v2")),
+    delete: await bed.measure(
+      what,
+      () => edit(bed, workload, "/spec/replicas", 0),
+      () => bed.count === 0,
+    ),
+  };
+}
