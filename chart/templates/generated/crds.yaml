@@ -12637,7 +12637,6 @@ spec:
               description: Which requests to block or slow down.
             status:
               type: object
-              properties: {}
               description: It has no fields.
       subresources:
         status: {}

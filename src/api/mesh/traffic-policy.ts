@@ -92,6 +92,8 @@ export const TRAFFIC_POLICIES = resource<TrafficPolicy>(
 export const trafficPolicyKind: Kind<TrafficPolicy> = {
   resource: TRAFFIC_POLICIES,
   description: "A TrafficPolicy blocks or slows down the requests of a VirtualApp's operator.",
-  versions: [{ name: "v1alpha1", fields: { spec: specSchema, status: object("It has no fields.", {}) } }],
+  versions: [
+    { name: "v1alpha1", fields: { spec: specSchema, status: { type: "object", description: "It has no fields." } } },
+  ],
   columns: [AGE_COLUMN],
 };
