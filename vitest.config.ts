@@ -1,5 +1,11 @@
 import { defineConfig } from "vitest/config";
 
+/** Hundreds of requests at once, each with 10 s for its webhook. They need the machine to themselves. */
+const BURSTS = "test/cluster/*-replicas.test.ts";
+/** They kill, freeze and overload the manager and the API server, and wait out Leases and timeouts. */
+const OUTAGES = "test/cluster/{manager,operations,rollout-outages,sidecarset-guarantees,stress}.test.ts";
+const PATIENCE = { testTimeout: 240_000, hookTimeout: 600_000 };
+
 export default defineConfig({
   test: {
     // Cluster tests mostly wait, so more files than cores can run at once.
@@ -27,12 +33,14 @@ export default defineConfig({
         test: {
           name: "cluster",
           include: ["test/{cluster,cli}/**/*.test.ts"],
+          exclude: [BURSTS, OUTAGES],
           globalSetup: "test/support/shared-sandbox.ts",
-          testTimeout: 240_000,
-          hookTimeout: 600_000,
+          ...PATIENCE,
           sequence: { groupOrder: 1 },
         },
       },
+      { test: { name: "cluster-bursts", include: [BURSTS], ...PATIENCE, maxWorkers: 1, sequence: { groupOrder: 2 } } },
+      { test: { name: "cluster-outages", include: [OUTAGES], ...PATIENCE, sequence: { groupOrder: 3 } } },
     ],
   },
 });
