@@ -23,6 +23,9 @@ export class GrpcError extends Error {
   }
 }
 
+/** The connection stands, but the call got no answer in time. */
+export class Silence extends RuntimeUnreachable {}
+
 export function hasStatus(error: unknown, code: number): boolean {
   return error instanceof GrpcError && error.code === code;
 }
@@ -58,8 +61,8 @@ export class Channel {
       const stream = this.open().request(headers);
       const reply = new Message(keep);
       let [received, ending]: [number, IncomingHttpHeaders] = [0, {}];
-      const unreachable = (why: string): Error =>
-        new RuntimeUnreachable(`no answer from the container runtime at ${this.socket}: ${why}`);
+      const unreachable = (why: string, Kind = RuntimeUnreachable): Error =>
+        new Kind(`no answer from the container runtime at ${this.socket}: ${why}`);
       const finish = (error?: Error): void => {
         stopTimer?.();
         signal?.removeEventListener("abort", abort);
@@ -71,7 +74,7 @@ export class Channel {
       const stopTimer =
         seconds === undefined
           ? undefined
-          : this.clock.after(seconds * 1000, () => finish(unreachable(`silent for ${seconds} s`)));
+          : this.clock.after(seconds * 1000, () => finish(unreachable(`silent for ${seconds} s`, Silence)));
       signal?.addEventListener("abort", abort);
       // A refusal has its status in the first headers, and no trailers.
       for (const event of ["response", "trailers"])

@@ -22,12 +22,13 @@ function socketPath() {
   return join(folder, "cri.sock");
 }
 
-/** A reply is a list of fields, or a gRPC status code. Resolves with the function that stops the server. */
+/** A reply is a list of fields, a gRPC status code, or `silence`. Resolves with the function that stops the server. */
 async function serve(path, replies) {
   const sessions = [];
   const server = createServer((request, response) => {
     const reply = replies[request.url] ?? 12;
     request.resume();
+    if (reply === "silence") return;
     if (typeof reply === "number")
       return void response.writeHead(200, { "grpc-status": reply, "grpc-message": "no%20luck" }).end();
     response.addTrailers({ "grpc-status": 0 });
@@ -42,8 +43,8 @@ async function serve(path, replies) {
   return stop;
 }
 
-async function connect(path) {
-  const sockets = await Sockets.find([path], systemClock);
+async function connect(path, clock = systemClock) {
+  const sockets = await Sockets.find([path], clock);
   onTestFinished(() => sockets.close());
   return { sockets, runtime: new CriRuntime(sockets) };
 }
@@ -114,6 +115,22 @@ test("only the start of a huge output is kept, and the exit code after it is rea
   replies["/runtime.v1.RuntimeService/ExecSync"] = 4;
   expect(await exec()).toBe("timeout");
   expect([runtime.knows("containerd://a"), runtime.knows("cri-o://a")]).toEqual([true, false]);
+});
+
+test("a command that is never answered has timed out, unless the whole runtime is silent", async () => {
+  const path = socketPath();
+  const replies = { ...V1, "/runtime.v1.RuntimeService/ExecSync": "silence" };
+  await serve(path, replies);
+  // Only the first so many deadlines pass, and at once.
+  let passing = 0;
+  const after = (_, callback) => (passing-- > 0 ? systemClock.after(0, callback) : () => undefined);
+  const { runtime } = await connect(path, { ...systemClock, after });
+  const exec = () => runtime.exec({ container: "containerd://a", command: ["x"], seconds: 1, keep: 4 });
+  passing = 1;
+  expect(await exec()).toBe("timeout");
+  replies["/runtime.v1.RuntimeService/Version"] = "silence";
+  passing = 2;
+  await expect(exec()).rejects.toThrow(RuntimeUnreachable);
 });
 
 test("an outage is told apart from a refusal, shows in health, and ends by itself", async () => {

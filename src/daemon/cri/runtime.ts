@@ -1,6 +1,6 @@
 /** The container runtime over CRI v1. The numbers are those of the fields in Kubernetes' `api.proto`. */
 import type { ContainerRuntime, Execution, Output, Pull, RuntimeContainer } from "../../workload/agent/runtime.ts";
-import { type Channel, GRPC, hasStatus } from "./channel.ts";
+import { type Channel, GRPC, hasStatus, Silence } from "./channel.ts";
 import { type Field, type Message, mapField } from "./protobuf.ts";
 import type { Sockets } from "./sockets.ts";
 
@@ -75,13 +75,17 @@ export class CriRuntime implements ContainerRuntime {
 
   async exec({ container, command, seconds, keep }: Execution): Promise<Output | "timeout"> {
     const request: Field[] = [[1, split(container)[1]], ...command.map((word): Field => [2, word]), [3, seconds]];
+    const { channel } = this.runtimeOf(container);
     try {
-      const { channel } = this.runtimeOf(container);
       const reply = await channel.call(`${RUNTIME}/ExecSync`, request, { seconds: seconds + PATIENCE, keep });
       return { stdout: reply.bytes(1), stderr: reply.bytes(2), exitCode: Number(reply.integer(3)) };
     } catch (error) {
       if (hasStatus(error, GRPC.deadlineExceeded)) return "timeout";
-      throw error;
+      if (!(error instanceof Silence)) throw error;
+      // A runtime may wait past its own timeout for a child that holds the output open. That is no outage if it
+      // answers other calls, and a hook that counted as one would be run again for ever.
+      await channel.call(`${RUNTIME}/Version`, [[1, "0.1.0"]], { seconds: PATIENCE });
+      return "timeout";
     }
   }
 
