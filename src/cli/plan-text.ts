@@ -77,6 +77,7 @@ function outcomeLines(outcome: Outcome): string[] {
     newPods = [],
     holds = [],
     unfinished = [],
+    withheld = [],
     warnings = [],
   } = outcome;
   const more = fields.length > MOST_FIELDS ? `, and ${fields.length - MOST_FIELDS} more` : "";
@@ -92,6 +93,7 @@ function outcomeLines(outcome: Outcome): string[] {
     ...newPods.flatMap(newPodLines),
     ...holds.map(({ message, wave }) => `Held in wave ${wave}: ${message}`),
     ...unfinished.map(({ message }) => `Does not finish: ${message}`),
+    ...withheld.map((why) => `Not judged: ${why}`),
     ...warnings.map((warning) => `Warning: ${warning}`),
   ];
   return [`${kind} ${keyOf(outcome)}: ${headline(outcome)}`, ...details.map((line) => `  ${line}`)];

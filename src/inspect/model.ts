@@ -2,7 +2,7 @@
 import type { Client } from "../kube/client.ts";
 import { hasCode } from "../kube/errors.ts";
 import { keyOf } from "../kube/meta.ts";
-import { type Address, PODS, pathOf, REVISIONS, type Resource, sameResource } from "../kube/resource.ts";
+import { type Address, NODES, PODS, pathOf, REVISIONS, type Resource, sameResource } from "../kube/resource.ts";
 import { matches, parseSelector, selectorText } from "../kube/selector.ts";
 import type { ApiRequest, ApiResponse } from "../kube/transport.ts";
 import type { KubeObject, List } from "../kube/types.ts";
@@ -12,6 +12,8 @@ import { Store } from "../runtime/store.ts";
 import { decideWith, Missing, type View } from "../runtime/view.ts";
 
 const EVERYWHERE = "";
+/** With no nodes in view, their controllers would remove all that they have. */
+const PER_NODE = ["BroadcastJob", "DaemonSet", "NodeImage", "NodePodProbe"];
 
 export interface Change {
   readonly resource: Resource;
@@ -46,12 +48,15 @@ export class Model implements View {
   now = Date.now();
   /** What could not be read, and is taken to be absent. */
   readonly warnings = new Set<string>();
+  /** The kinds that those warnings are about. */
+  readonly hidden = new Set<string>();
   /** How often a decision has drawn a random number. */
   draws = 0;
   readonly listeners: ((change: Change) => void)[] = [];
   private readonly tables = new Map<string, Table>();
   private readonly copies = new Map<Source, Copy>();
   private readonly answers = new Map<string, ApiResponse>();
+  private needsNodes = false;
   private version = 2 ** 50;
 
   /** Without `namespaces` it reads all of them. */
@@ -60,6 +65,11 @@ export class Model implements View {
     readonly settings: Settings,
     readonly namespaces?: readonly string[],
   ) {}
+
+  /** Names a kind that the answer is about, before anything is read for it. */
+  isAbout({ group, kind }: Resource): void {
+    this.needsNodes ||= group !== "apps" && PER_NODE.includes(kind);
+  }
 
   decide<T>(decision: (context: Context) => T): Promise<T> {
     const random = (): number => {
@@ -163,10 +173,15 @@ export class Model implements View {
     } catch (error) {
       // An answer with no pods in it would be wrong, where one with no budgets is only incomplete.
       const essential =
-        sameResource(resource, PODS) || (sameResource(resource, REVISIONS) && namespace !== this.settings.namespace);
+        sameResource(resource, PODS) ||
+        (sameResource(resource, NODES) && this.needsNodes) ||
+        (sameResource(resource, REVISIONS) && namespace !== this.settings.namespace);
       if (!hasCode(error, 403, 404) || essential) throw error;
       const where = namespace ? ` in namespace ${namespace}` : "";
-      if (error.code === 403) this.warnings.add(`you may not list ${resource.plural}${where}, so none are assumed`);
+      if (error.code === 403) {
+        this.hidden.add(resource.kind);
+        this.warnings.add(`you may not list ${resource.plural}${where}, so none are assumed`);
+      }
     }
     for (const key of keys) show(source, copy, key, objects.get(key));
     copy.loaded.add(namespace);

@@ -16,9 +16,10 @@ import type { KubeObject, Manifest } from "../../kube/types.ts";
 import { KINDS } from "../kinds.ts";
 import { Model } from "../model.ts";
 import { findInstallation } from "../settings.ts";
+import { heldBack, podCounts } from "../why/status-facts.ts";
 import { type Applied, dryApply } from "./apply.ts";
 import { releaseSteps, rolloutOf } from "./native.ts";
-import { type Owner, ownerKey, Rehearsal } from "./rehearsal.ts";
+import { type Owner, ownerKey, Rehearsal, type Touch } from "./rehearsal.ts";
 import { changedFields, type Forecast, type Outcome, obstaclesOf, type Specified, wavesOf } from "./report.ts";
 import { newPodOf, newPodsUnder } from "./sidecars.ts";
 
@@ -26,6 +27,8 @@ const NATIVE = DRIVERS.map(({ resource }): Resource => resource).filter(({ group
 
 /** Other kinds take part only by what they hold back or add to new pods. */
 const ROLLED = ["CloneSet", "DaemonSet", "Deployment", "SidecarSet", "StatefulSet", "UnitedDeployment"];
+
+const POD_OWNERS = ["CloneSet", "DaemonSet", "StatefulSet"];
 
 const ASSUMPTIONS = [
   "new and updated pods find a node and become ready, each wave together; other pods stay as they are",
@@ -81,6 +84,24 @@ function nativeRecreations(subject: Subject, edits: readonly (Owner & { readonly
     );
 }
 
+/** A UnitedDeployment that takes another kind of template replaces its workloads, whose new pods may not be rehearsed. */
+function kindChange({ resource, old, object }: Subject): string[] {
+  const [before, after] = [old, object].map((each?: Specified) => Object.keys(each?.spec?.template ?? {}).join());
+  return resource.kind === "UnitedDeployment" && before && before !== after
+    ? [`spec.template.${before} gives way to ${after}`]
+    : [];
+}
+
+/** Behind a full partition or under OnDelete no pod takes the new template, so the rehearsal shows no method. */
+function withheldFrom(model: Model, workload: Owner, touches: readonly Touch[]): string[] {
+  const { resource, object } = workload;
+  const steps = wavesOf(touches.filter(({ owner }) => ownerKey(owner) === ownerKey(workload))).flat();
+  const atEnd: object = model.whole(resource, object.metadata) ?? {};
+  if (podCounts(atEnd).old <= 0 || steps.some(({ action }) => action === "update" || action === "recreate")) return [];
+  const fact = `the new template reaches none of the pods that ${resource.kind} ${object.metadata.name} has`;
+  return [[fact, ...heldBack(atEnd).map(({ message }) => message)].join(": ")];
+}
+
 async function describeNewPods(model: Model, { resource, object }: Subject): Promise<Outcome["newPods"]> {
   if (sameResource(resource, SIDECARSETS)) return newPodsUnder(model, object as SidecarSet);
   const { metadata, spec } = object as Specified;
@@ -119,9 +140,13 @@ export async function forecast(
   const model = new Model(client, { ...settings, gates }, everywhere ? undefined : namespaces);
   const rehearsal = new Rehearsal(model);
   const nativeEdits: (Owner & { readonly old: Specified })[] = [];
+  const retemplated = new Map<string, Owner>();
   model.listeners.push(({ resource, old, next }) => {
-    if (old && next && NATIVE.some((each) => sameResource(each, resource)))
-      nativeEdits.push({ resource, old, object: next });
+    if (!old || !next) return;
+    const edit = { resource, old, object: next };
+    const [before, after] = [old, next].map(({ spec }: Specified) => spec?.template);
+    if (NATIVE.some((each) => sameResource(each, resource))) nativeEdits.push(edit);
+    else if (POD_OWNERS.includes(resource.kind) && !jsonEqual(before, after)) retemplated.set(ownerKey(edit), edit);
   });
 
   const staged = known.flatMap(({ resource, manifest }) =>
@@ -139,6 +164,7 @@ export async function forecast(
   }
   const changed = subjects.filter(isChanged);
   for (const { resource, old, object } of changed) {
+    model.isAbout(resource);
     if (old) model.learn(resource, old);
     model.put(resource, object.metadata, object);
   }
@@ -170,10 +196,14 @@ export async function forecast(
     const steps = waves.flat();
     const hasPods = Boolean(target) || ROLLED.includes(resource.kind);
     const recreated = steps.flatMap(({ action, reason }) => (action === "recreate" ? reason : []));
-    const because = [...new Set([...recreated, ...nativeRecreations(subject, nativeEdits)])];
+    const because = [...new Set([...kindChange(subject), ...recreated, ...nativeRecreations(subject, nativeEdits)])];
     const rehearsed = !NATIVE.includes(resource) && !(target && wanted.startsWith("apps/"));
+    const withheld = [...retemplated.values()]
+      .filter((owner) => complete && concerns({ owner }))
+      .flatMap((owner) => withheldFrom(model, owner, touches));
     return {
       ...identity,
+      withheld: withheld.length > 0 ? withheld : undefined,
       change: old ? "change" : "create",
       fields: old && changedFields(old, object),
       method:

@@ -12,6 +12,7 @@ import { type Action, describeFailure, earliest, type Failure, type Plan, type W
 import { commit } from "../admit.ts";
 import { belongs, type Change, type Model } from "../model.ts";
 import { pastHook, restartedBy, runIdeally } from "./ideal-node.ts";
+import { surgeReasons } from "./surge.ts";
 import { perform, replace } from "./writes.ts";
 
 /** Those that touch pods, and those that hold them back. */
@@ -32,6 +33,8 @@ export interface Touch {
   readonly verb: "create" | "update" | "delete" | "delete claim";
   readonly object: KubeObject;
   readonly reason: string;
+  /** The better reason for a deletion, if another pod takes this one's place. */
+  readonly replacedBecause?: string;
   /** The name was drawn at random, so the real one will differ. */
   readonly nameless: boolean;
   readonly restarts: Set<string>;
@@ -65,6 +68,7 @@ export class Rehearsal {
   /** By UID: the update that a pod is in, and the first reason given for touching it. */
   private readonly updates = new Map<string, Touch>();
   private readonly reasons = new Map<string, string>();
+  private readonly surged = new Map<string, string>();
   private readonly nameless = new Set<string>();
   private acting?: { readonly owner: Owner; readonly action: Action; readonly drew: boolean };
 
@@ -115,6 +119,7 @@ export class Rehearsal {
         verb,
         object,
         reason,
+        replacedBecause: this.surged.get(uid),
         nameless: this.nameless.has(uid),
         restarts: new Set<string>(),
       };
@@ -181,6 +186,7 @@ export class Rehearsal {
     );
     const { owner, status, actions = [], waits = [] } = plan;
     const drew = model.draws > draws;
+    for (const [uid, why] of await model.decide((context) => surgeReasons(plan, context))) this.surged.set(uid, why);
     const stored = owner && model.whole(owner.resource, owner.object.metadata);
     if (owner && stored && status) await replace(model, owner.resource, stored, jsonCopy({ ...stored, status }));
     const failures: Failure[] = [];

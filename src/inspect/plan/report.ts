@@ -43,6 +43,8 @@ export interface Outcome {
   readonly holds?: readonly Obstacle[];
   /** What it still waits for at the end. */
   readonly unfinished?: readonly Obstacle[];
+  /** For each workload whose new template reaches none of its pods. */
+  readonly withheld?: readonly string[];
   readonly warnings?: readonly string[];
 }
 
@@ -63,8 +65,9 @@ export function changedFields(old: Specified, next: Specified): string[] {
 }
 
 /** Its template changes, but something stops the update before the first pod, so the method never shows. */
-export function isUndecided({ fields = [], method, unfinished = [] }: Outcome): boolean {
-  return !method && unfinished.length > 0 && fields.some((field) => field.startsWith("spec.template"));
+export function isUndecided({ fields = [], method, unfinished = [], withheld = [] }: Outcome): boolean {
+  const stalls = !method && unfinished.length > 0 && fields.some((field) => field.startsWith("spec.template"));
+  return stalls || withheld.length > 0;
 }
 
 /** A pod is recreated if another takes its name or node. Of the rest, the first go for good, as many as the total shrinks. */
@@ -88,13 +91,14 @@ export function wavesOf(touches: readonly Touch[]): Step[][] {
   for (const touch of touches) {
     const { verb, object, nameless, reason, restarts, wave } = touch;
     const { name, namespace } = object.metadata;
+    const action = verb === "delete" ? (removed.has(touch) ? "remove" : "recreate") : verb;
     const step: Step = {
-      action: verb === "delete" ? (removed.has(touch) ? "remove" : "recreate") : verb,
+      action,
       name: nameless ? undefined : name,
       namespace,
       node: verb === "create" ? pinnedNode((object as WholePod).spec) : undefined,
       restarts: verb === "update" ? [...restarts] : undefined,
-      reason,
+      reason: action === "recreate" ? (touch.replacedBecause ?? reason) : reason,
     };
     const steps = waves.get(wave) ?? [];
     waves.set(wave, steps);

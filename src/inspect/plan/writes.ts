@@ -8,6 +8,7 @@ import type { KubeObject } from "../../kube/types.ts";
 import type { Refusal } from "../../runtime/claim.ts";
 import type { Create, Patch, Write } from "../../runtime/plan.ts";
 import { byOwnerUid } from "../../runtime/source.ts";
+import { podsControlledBy } from "../../workload/controllers.ts";
 import { claimSource } from "../../workload/sources.ts";
 import { strategicMerge } from "../../workload/strategic-merge.ts";
 import { admit, requestFor } from "../admit.ts";
@@ -15,8 +16,17 @@ import type { Model } from "../model.ts";
 
 type Specified = KubeObject & { readonly spec?: unknown };
 
+/** What a UnitedDeployment deletes, with all their pods, when a subset goes. */
+const SUBSET_KINDS = ["CloneSet", "Deployment", "StatefulSet"];
+
 async function vanish(model: Model, resource: Resource, { metadata }: KubeObject): Promise<void> {
+  const { namespace, name, uid } = metadata;
+  const reference = { apiVersion: apiVersionOf(resource), kind: resource.kind, name, uid };
+  const pods = SUBSET_KINDS.includes(resource.kind)
+    ? await model.decide(({ view }) => [...podsControlledBy(view, namespace, reference)])
+    : [];
   model.put(resource, metadata, undefined);
+  for (const pod of pods) await vanish(model, PODS, pod);
   if (!sameResource(resource, PODS)) return;
   for (const claim of await model.decide(({ view }) => view.find(claimSource, byOwnerUid, metadata.uid)))
     if (claim.metadata.ownerReferences?.length === 1) model.put(CLAIMS, claim.metadata, undefined);

@@ -75,11 +75,15 @@ export function pullFacts({ metadata, spec, status }: NodeImage, job?: ImagePull
   );
 }
 
-/** A workload at rest with old pods. */
-export function heldBack({ spec, status = {} }: Common): Fact[] {
-  const { type, paused, partition, rollingUpdate } = spec?.updateStrategy ?? {};
+export function podCounts({ status = {} }: Common): { total: number; old: number } {
   const total = status.replicas ?? status.matchedPods ?? status.currentNumberScheduled ?? 0;
-  const old = total - (status.updatedReplicas ?? status.updatedPods ?? status.updatedNumberScheduled ?? 0);
+  return { total, old: total - (status.updatedReplicas ?? status.updatedPods ?? status.updatedNumberScheduled ?? 0) };
+}
+
+/** A workload at rest with old pods. */
+export function heldBack(workload: Common): Fact[] {
+  const { type, paused, partition, rollingUpdate } = workload.spec?.updateStrategy ?? {};
+  const { total, old } = podCounts(workload);
   const kept = partition ?? rollingUpdate?.partition;
   if (old <= 0) return [];
   if (paused) return [{ reason: "Paused", message: `its update is paused, with ${old} old pods` }];

@@ -56,8 +56,12 @@ async function accountOf(model: Model, whole: WholePod): Promise<PodAccount> {
   const { refusal } = await admit(model, requestFor("DELETE", PODS, undefined, whole), true);
   const [guard] = await model.decide(({ view }) => refuserIn(view, pod.metadata.namespace, refusal?.message));
   const because = guard ? await new Inquiry(model).explain(guard) : [];
+  const sidecars = await model.decide((context) => explainSidecars(pod, context));
+  const unseen = "it selected the pod at creation, and you may not read it";
   return {
-    ...(await model.decide((context) => ({ sidecars: explainSidecars(pod, context), subset: subsetOf(pod, context) }))),
+    // A set that is out of sight would pass for a deleted one.
+    sidecars: model.hidden.has("SidecarSet") ? sidecars.map((each) => ({ ...each, why: unseen })) : sidecars,
+    subset: await model.decide((context) => subsetOf(pod, context)),
     undeletable:
       refusal &&
       causeOf(
@@ -79,6 +83,7 @@ export async function why(
     throw new Error(`${resource.kind} "${address.name}" not found${namespace ? ` in namespace "${namespace}"` : ""}`);
   const { settings, lease, warnings } = await findInstallation(client);
   const model = new Model(client, settings, namespace ? [namespace] : undefined);
+  model.isAbout(resource);
   model.learn(resource, object);
   const subject = { resource, object };
   const causes = await new Inquiry(model).explain(subject);

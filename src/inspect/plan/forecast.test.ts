@@ -1,0 +1,129 @@
+import { expect, test } from "vitest";
+import { meta } from "../../../test/support/plans.ts";
+import { CLONESETS } from "../../api/cloneset/kind.ts";
+import { ANNOTATION } from "../../api/keys.ts";
+import { SIDECARSETS } from "../../api/sidecarset/kind.ts";
+import { Client } from "../../kube/client.ts";
+import { systemClock } from "../../kube/clock.ts";
+import { keyOf } from "../../kube/meta.ts";
+import { mergePatch } from "../../kube/patch.ts";
+import { NODES, PODS, pathOf } from "../../kube/resource.ts";
+import { KINDS } from "../kinds.ts";
+import { Model } from "../model.ts";
+import { assumedSettings } from "../settings.ts";
+import { why } from "../why/why.ts";
+import { forecast } from "./forecast.ts";
+import { Rehearsal } from "./rehearsal.ts";
+import { isUndecided } from "./report.ts";
+
+const DAEMON_SETS = KINDS.find(({ resource }) => resource.kind === "DaemonSet").resource;
+const UNITED = KINDS.find(({ resource }) => resource.kind === "UnitedDeployment").resource;
+const NEW_IMAGE = { image: "web:v2" };
+const NEW_ARGS = { args: ["-v"] };
+
+function workload({ kind }, updateStrategy, container = {}, spec = {}) {
+  const labels = { app: "web" };
+  const template = { metadata: { labels }, spec: { containers: [{ name: "app", image: "web:v1", ...container }] } };
+  return {
+    apiVersion: "apps.kruise.io/v1beta1",
+    kind,
+    metadata: { name: "web", namespace: "shop" },
+    spec: { replicas: 3, selector: { matchLabels: labels }, template, updateStrategy, ...spec },
+  };
+}
+
+/** A server that only reads and makes dry runs. Its pods come from a rehearsal of the workload's creation. */
+async function clusterWith(resource, first = workload(resource, {})) {
+  const stored = new Map();
+  const forbidden = new Set();
+  const send = async ({ method, path, body }) => {
+    if (path === "/version") return { code: 200, body: { minor: "34" } };
+    if (forbidden.has(path)) return { code: 403, body: { message: `${path} is forbidden` } };
+    const all = [...stored.values()];
+    const one = all.find(([of, { metadata }]) => pathOf(of, metadata) === path)?.[1];
+    if (one)
+      return {
+        code: 200,
+        body: method === "PATCH" ? mergePatch(mergePatch(one, body), { metadata: { generation: 2 } }) : one,
+      };
+    const items = all.filter(([of]) => path.endsWith(`/${of.plural}`)).map(([, object]) => object);
+    return path.endsWith("s") ? { code: 200, body: { metadata: {}, items } } : { code: 404, body: {} };
+  };
+  const client = new Client({ send }, systemClock);
+  const model = new Model(client, assumedSettings(""), ["shop"]);
+  const rehearsal = new Rehearsal(model);
+  model.listeners.push(({ resource: of, next }) => stored.set(`${of.kind} ${keyOf(next.metadata)}`, [of, next]));
+  const status = { conditions: [{ type: "Ready", status: "True" }] };
+  model.put(NODES, { name: "n" }, { metadata: meta("n", { namespace: undefined }), spec: {}, status });
+  model.put(resource, meta("web"), { ...first, metadata: meta("web") });
+  await rehearsal.run(10);
+  const plan = async (...edit) => (await forecast(client, [workload(resource, ...edit)], "shop", 50)).objects[0];
+  return { client, plan, forbidden, stored };
+}
+
+const rolling = (rest) => ({ rollingUpdate: { podUpdatePolicy: "InPlaceIfPossible", ...rest } });
+
+test.for([
+  ["a full partition", CLONESETS, rolling({ partition: "100%" }), {}, true],
+  ["a full partition and a scale-in", CLONESETS, rolling({ partition: "100%" }), { replicas: 2 }, true],
+  ["OnDelete", CLONESETS, { type: "OnDelete" }, {}, true],
+  [
+    "a selector that picks no node",
+    DAEMON_SETS,
+    { rollingUpdate: { selector: { matchLabels: { a: "b" } } } },
+    {},
+    true,
+  ],
+  ["a partition that lets one pod through", CLONESETS, rolling({ partition: 2 }), {}, false],
+  ["a scale-in to nothing", CLONESETS, rolling(), { replicas: 0 }, false],
+])("whether a new template is left unjudged under %s", async ([, resource, strategy, spec, expected]) => {
+  const { plan } = await clusterWith(resource);
+  expect(isUndecided(await plan(strategy, NEW_ARGS, spec))).toBe(expected);
+});
+
+const surge = { maxSurge: 1, maxUnavailable: 0 };
+
+test.for([
+  ["spec.template.spec.containers[0].args cannot change", CLONESETS, rolling(surge), NEW_ARGS],
+  ["the update policy is ReCreate", CLONESETS, rolling({ ...surge, podUpdatePolicy: "ReCreate" }), NEW_IMAGE],
+  ["rollingUpdate.maxSurge adds new pods", CLONESETS, rolling(surge), NEW_IMAGE],
+  ["the rolling update type is Standard", DAEMON_SETS, { rollingUpdate: surge }, NEW_IMAGE],
+])("under a surge, pods are recreated because %s", async ([reason, resource, strategy, container]) => {
+  const { plan } = await clusterWith(resource);
+  expect((await plan(strategy, container)).because).toEqual([expect.stringContaining(reason)]);
+});
+
+test("a UnitedDeployment's pods go with their subset, and with the kind of its template", async () => {
+  const { replicas: _, ...spec } = workload(CLONESETS).spec;
+  const template = { metadata: spec.template.metadata, spec };
+  const united = (names, templates = { cloneSetTemplate: template }) => {
+    const topology = { subsets: names.map((name) => ({ name, replicas: 1 })) };
+    return workload(UNITED, undefined, {}, { replicas: names.length, template: templates, topology });
+  };
+  const { client } = await clusterWith(UNITED, united(["a", "b"]));
+  const plan = async (...edit) => (await forecast(client, [united(...edit)], "shop", 50)).objects[0];
+  expect(await plan(["a"])).toMatchObject({ method: undefined, waves: [[{ action: "remove" }]] });
+  expect(await plan(["a", "c"])).toMatchObject({ method: "recreate", because: ["subset b was removed"] });
+  expect((await plan(["a", "b"], { cloneSetTemplate: null, deploymentTemplate: template })).because).toEqual([
+    "spec.template.cloneSetTemplate gives way to deploymentTemplate",
+  ]);
+});
+
+test("someone who may not list nodes gets no answer for a DaemonSet, but gets one for a CloneSet", async () => {
+  const [daemons, clones] = [await clusterWith(DAEMON_SETS), await clusterWith(CLONESETS)];
+  for (const { forbidden } of [daemons, clones]) forbidden.add(pathOf(NODES));
+  await expect(daemons.plan({}, NEW_IMAGE)).rejects.toMatchObject({ code: 403 });
+  await expect(why(daemons.client, DAEMON_SETS, meta("web"))).rejects.toMatchObject({ code: 403 });
+  expect(await clones.plan(rolling(), NEW_IMAGE)).toMatchObject({ method: "in place" });
+});
+
+test("a SidecarSet that someone may not list is not said to be deleted", async () => {
+  const { client, forbidden, stored } = await clusterWith(CLONESETS);
+  const annotations = { "kruise.io/sidecarset-injected-list": "log", [ANNOTATION.sidecarHash]: '{"log":{"hash":"x"}}' };
+  const pod = { metadata: meta("own", { annotations }), spec: { containers: [{ name: "app" }] } };
+  stored.set("own", [PODS, pod]);
+  forbidden.add(pathOf(SIDECARSETS));
+  expect((await why(client, PODS, pod.metadata)).pod.sidecars).toEqual([
+    { set: "log", injected: true, why: "it selected the pod at creation, and you may not read it" },
+  ]);
+});
