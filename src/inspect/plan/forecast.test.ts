@@ -8,6 +8,7 @@ import { systemClock } from "../../kube/clock.ts";
 import { keyOf } from "../../kube/meta.ts";
 import { mergePatch } from "../../kube/patch.ts";
 import { NODES, PODS, pathOf } from "../../kube/resource.ts";
+import { publication } from "../../manager/published.ts";
 import { KINDS } from "../kinds.ts";
 import { Model } from "../model.ts";
 import { assumedSettings } from "../settings.ts";
@@ -33,11 +34,14 @@ function workload({ kind }, updateStrategy, container = {}, spec = {}) {
 }
 
 /** A server that only reads and makes dry runs. Its pods come from a rehearsal of the workload's creation. */
-async function clusterWith(resource, first = workload(resource, {})) {
+async function clusterWith(resource, first = workload(resource, {}), gates = "") {
   const stored = new Map();
   const forbidden = new Set();
   const send = async ({ method, path, body }) => {
     if (path === "/version") return { code: 200, body: { minor: "34" } };
+    if (path === "/api/v1") return { code: 200, body: { resources: [{ name: "pods/resize" }] } };
+    if (path.endsWith("/leases/kruise-manager"))
+      return { code: 200, body: { metadata: { annotations: publication(assumedSettings(gates)) } } };
     if (forbidden.has(path)) return { code: 403, body: { message: `${path} is forbidden` } };
     const all = [...stored.values()];
     const one = all.find(([of, { metadata }]) => pathOf(of, metadata) === path)?.[1];
@@ -126,4 +130,12 @@ test("a SidecarSet that someone may not list is not said to be deleted", async (
   expect((await why(client, PODS, pod.metadata)).pod.sidecars).toEqual([
     { set: "log", injected: true, why: "it selected the pod at creation, and you may not read it" },
   ]);
+});
+
+test("a resize restarts nothing, and still goes by maxUnavailable", async () => {
+  const sized = (cpu) => ({ resources: { limits: { cpu }, requests: { cpu } } });
+  const first = workload(CLONESETS, {}, sized("1"));
+  const { plan } = await clusterWith(CLONESETS, first, "InPlaceWorkloadVerticalScaling=true");
+  const { waves, unfinished } = await plan(rolling({ maxUnavailable: 1 }), sized("2"));
+  expect([waves, unfinished]).toMatchObject([Array(3).fill([{ action: "update", restarts: [] }]), []]);
 });

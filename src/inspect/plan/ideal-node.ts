@@ -3,7 +3,7 @@ import { ANNOTATION, GATE_CONDITION } from "../../api/keys.ts";
 import type { Hook, Lifecycle } from "../../api/workload.ts";
 import { type Condition, findCondition, isTrue, transition } from "../../kube/conditions.ts";
 import { pinnedNode } from "../../kube/node-fit.ts";
-import { restartsOnResize } from "../../kube/pod-resources.ts";
+import { restartsOnResize, sameComputeResources } from "../../kube/pod-resources.ts";
 import type { Container, ContainerStatus, WholePod } from "../../kube/types.ts";
 import { stateOf } from "../../workload/lifecycle.ts";
 import { slimPod } from "../../workload/pod.ts";
@@ -46,7 +46,9 @@ export function runIdeally(pod: WholePod, starting: readonly string[], release: 
     const old = status.containerStatuses?.find(({ name }) => name === container.name);
     const present = old && !starting.includes(container.name) ? old : started(container, old);
     const isOurs = present.containerID?.startsWith("forecast:") ?? false;
-    return { ...present, resources: container.resources ?? {}, ready: present.ready || (release && isOurs) };
+    // A resize is done together with the rest of its wave.
+    const resources = release || present !== old ? (container.resources ?? {}) : old.resources;
+    return { ...present, resources, ready: present.ready || (release && isOurs) };
   });
   const gates = (spec.readinessGates ?? []).map(({ conditionType }) => conditionType);
   let conditions: readonly Condition[] = status.conditions ?? [];
@@ -110,4 +112,11 @@ export function pastHook(pod: WholePod, { preNormal, inPlaceUpdate, preDelete }:
       finalizers: [...finalizers, ...(adds ? finalizersHandler : [])],
     },
   };
+}
+
+export function isResizing({ spec, status }: WholePod): boolean {
+  return spec.containers.some(({ name, resources }) => {
+    const running = status?.containerStatuses?.find((each) => each.name === name)?.resources;
+    return running !== undefined && !sameComputeResources(resources, running);
+  });
 }

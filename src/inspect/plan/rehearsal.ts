@@ -11,7 +11,7 @@ import type { Controller } from "../../runtime/feature.ts";
 import { type Action, describeFailure, earliest, type Failure, type Plan, type Wait } from "../../runtime/plan.ts";
 import { commit } from "../admit.ts";
 import { belongs, type Change, type Model } from "../model.ts";
-import { pastHook, restartedBy, runIdeally } from "./ideal-node.ts";
+import { isResizing, pastHook, restartedBy, runIdeally } from "./ideal-node.ts";
 import { surgeReasons } from "./surge.ts";
 import { perform, replace } from "./writes.ts";
 
@@ -174,7 +174,7 @@ export class Rehearsal {
 
   private runPod(pod: WholePod, starting: readonly string[], release: boolean): void {
     const next = jsonCopy(runIdeally(pod, starting, release, this.model.now));
-    if (!pod.status || starting.length > 0) this.starting.set(pod.metadata.uid, pod);
+    if (!pod.status || starting.length > 0 || isResizing(next)) this.starting.set(pod.metadata.uid, pod);
     if (JSON.stringify(next) !== JSON.stringify(pod)) this.model.put(PODS, pod.metadata, next);
   }
 
