@@ -39,8 +39,16 @@ export default defineConfig({
           sequence: { groupOrder: 1 },
         },
       },
-      { test: { name: "cluster-bursts", include: [BURSTS], ...PATIENCE, maxWorkers: 1, sequence: { groupOrder: 2 } } },
-      { test: { name: "cluster-outages", include: [OUTAGES], ...PATIENCE, sequence: { groupOrder: 3 } } },
+      {
+        test: {
+          name: "cluster-heavy-bursts",
+          include: [BURSTS],
+          ...PATIENCE,
+          maxWorkers: 1,
+          sequence: { groupOrder: 2 },
+        },
+      },
+      { test: { name: "cluster-heavy-outages", include: [OUTAGES], ...PATIENCE, sequence: { groupOrder: 3 } } },
     ],
   },
 });
