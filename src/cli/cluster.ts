@@ -85,3 +85,9 @@ export function parseTarget<T extends { readonly kind: Named }>(
     );
   return { target, name };
 }
+
+/** For a command about one kind, where `web`, `rollout/web` and `rollout web` all name the same object. */
+export function nameIn(words: readonly string[], kind: Named): string {
+  const [first = ""] = words;
+  return words.length === 1 && !first.includes("/") ? first : parseTarget(words, [{ kind }]).name;
+}

@@ -12,7 +12,7 @@ import type { Deployment } from "../kube/types.ts";
 import type { Configuration } from "../runtime/scope/configuration.ts";
 import { NAMESPACE_NAME } from "../runtime/scope/terms.ts";
 import { CacheView } from "../runtime/view.ts";
-import { type Cluster, parseTarget } from "./cluster.ts";
+import { type Cluster, nameIn } from "./cluster.ts";
 import { retryingConflicts } from "./rollout-actions.ts";
 
 /** The API server takes a moment to pick up a changed webhook configuration. */
@@ -72,9 +72,7 @@ export async function repair(
   undo: boolean,
   say: (line: string) => void,
 ): Promise<void> {
-  const [first = ""] = words;
-  const kind = { resource: DEPLOYMENTS, shortNames: ["deploy"], description: "", versions: [], columns: [] };
-  const name = words.length === 1 && !first.includes("/") ? first : parseTarget(words, [{ kind }]).name;
+  const name = nameIn(words, { resource: DEPLOYMENTS, shortNames: ["deploy"] });
   if (!(await cluster.client.get(DEPLOYMENTS, { namespace: cluster.namespace, name }))) {
     throw new Error(`Deployment "${name}" not found in namespace "${cluster.namespace}"`);
   }

@@ -1,9 +1,9 @@
-import { type Command, InvalidArgumentError } from "commander";
+import type { Command } from "commander";
 import { ROLLOUTS, rolloutKind } from "../api/rollout/kind.ts";
 import { type Outcome, type ReleaseOverview, rolloutViewer } from "../features/rollout/overview.ts";
 import { systemClock } from "../kube/clock.ts";
-import { parseDuration } from "../kube/duration.ts";
-import { type Cluster, type ClusterOptions, parseTarget, withCluster, withClusterOptions } from "./cluster.ts";
+import { duration } from "../manager/flags.ts";
+import { type Cluster, type ClusterOptions, nameIn, withCluster, withClusterOptions } from "./cluster.ts";
 import type { Declare, Invocation } from "./invocation.ts";
 import { showLive } from "./live.ts";
 import { approve, setPaused, undo } from "./rollout-actions.ts";
@@ -13,12 +13,6 @@ interface StatusOptions {
   readonly timeout?: number;
   readonly untilApproval?: boolean;
   readonly watch: boolean;
-}
-
-function duration(text: string): number {
-  const milliseconds = parseDuration(text);
-  if (milliseconds === undefined) throw new InvalidArgumentError("Expected a duration such as 10m.");
-  return milliseconds;
 }
 
 async function follow(cluster: Cluster, name: string, options: StatusOptions, invocation: Invocation): Promise<void> {
@@ -34,12 +28,6 @@ async function follow(cluster: Cluster, name: string, options: StatusOptions, in
     throw new Error(`timed out waiting for ${ROLLOUTS.kind} ${name}: ${verdict.text}`);
 }
 
-/** `web`, `rollout/web` and `rollout web` all name the same Rollout. */
-function nameIn(words: readonly string[]): string {
-  const [first = ""] = words;
-  return words.length === 1 && !first.includes("/") ? first : parseTarget(words, [{ kind: rolloutKind }]).name;
-}
-
 export const declare: Declare = (command, invocation) => {
   function verb<Options>(
     name: string,
@@ -49,7 +37,9 @@ export const declare: Declare = (command, invocation) => {
     return withClusterOptions(command.command(name).description(description))
       .argument("<NAME...>", "the Rollout")
       .action(async (words: string[], options: Options & ClusterOptions) => {
-        const said = await withCluster(options, invocation, (cluster) => run(cluster, nameIn(words), options));
+        const said = await withCluster(options, invocation, (cluster) =>
+          run(cluster, nameIn(words, rolloutKind), options),
+        );
         if (said) invocation.out.write(`${said}\n`);
       });
   }

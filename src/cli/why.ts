@@ -24,13 +24,14 @@ function age(since: string): string {
   return `${Math.floor(seconds / size)}${unit}`;
 }
 
-function causeLines({ object, message, since, unblock, because, others }: Cause): string[] {
+function causeLines({ object, message, since, unblock, because, others, alike }: Cause): string[] {
   const deeper = [
     ...because.flatMap(causeLines).map((line, i) => (i === 0 ? `└ ${line}` : `  ${line}`)),
     ...(unblock ? [`To unblock: ${unblock}`] : []),
   ];
+  const notes = [since && `for ${age(since)}`, alike && `${alike} more like it`].filter(Boolean).join("; ");
   return [
-    `${object}${others ? ` and ${others} more` : ""}: ${message}${since ? ` (for ${age(since)})` : ""}`,
+    `${object}${others ? ` and ${others} more` : ""}: ${message}${notes && ` (${notes})`}`,
     ...deeper.map((line) => `  ${line}`),
   ];
 }

@@ -42,3 +42,11 @@ test("a feature's duration flag refuses what is no duration", () => {
   expect(read(["--nodeimage-creation-delay=1m"]).flags["nodeimage-creation-delay"]).toBe("1m");
   expect(() => read(["--nodeimage-creation-delay=60"])).toThrow(/nodeimage-creation-delay.*Expected a duration/);
 });
+
+test("only the controllers that say so can be sharded", () => {
+  expect(read(["--skip-controllers=cloneset-controller"]).division.controllers).toEqual(["cloneset-controller"]);
+  const names = "advancedcronjob broadcastjob cloneset daemonset statefulset uniteddeployment".split(" ");
+  expect(() => read(["--skip-controllers=sidecarset-controller"])).toThrow(
+    `these can: ${names.map((name) => `${name}-controller`).join(", ")}`,
+  );
+});

@@ -1,6 +1,6 @@
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { type Command, InvalidArgumentError, Option } from "commander";
+import { type Command, Option } from "commander";
 import { type Gates, parseGates } from "../api/gates.ts";
 import type { ConnectionOptions, Environment } from "../kube/connection.ts";
 import { parseDuration } from "../kube/duration.ts";
@@ -8,16 +8,23 @@ import { DAY } from "../runtime/certificates.ts";
 import type { ElectionOptions } from "../runtime/election.ts";
 import type { Feature, Flag, Settings } from "../runtime/feature.ts";
 import { type ListenAddress, parseListenAddress } from "../runtime/listen.ts";
-import type { LogLevel } from "../runtime/log.ts";
+import {
+  type CommonFlags,
+  type CommonOptions,
+  commonOptions,
+  duration,
+  inertOption,
+  parsed,
+  withCommonFlags,
+} from "./flags.ts";
 import { INERT_FLAGS } from "./inert-flags.ts";
 import { NAMES } from "./names.ts";
 import { type Division, divisionOf } from "./shards.ts";
 
-export interface ManagerOptions {
+export interface ManagerOptions extends CommonOptions {
   readonly connection: ConnectionOptions;
   readonly gates: Gates;
   readonly flags: Settings["flags"];
-  readonly logLevel: LogLevel;
   /** The manager's own. */
   readonly namespace: string;
   /** Watch this namespace only. */
@@ -46,18 +53,8 @@ export interface ManagerOptions {
   readonly metricsAddress?: ListenAddress;
   readonly healthAddress?: ListenAddress;
   readonly election?: Omit<ElectionOptions, "identity">;
-  readonly rateLimit?: { readonly perSecond: number; readonly burst: number };
 }
 
-function parsed<T>(parse: (text: string) => T | undefined, expected: string): (text: string) => T {
-  return (text) => {
-    const value = parse(text);
-    if (value === undefined) throw new InvalidArgumentError(`Expected ${expected}.`);
-    return value;
-  };
-}
-
-const duration = parsed(parseDuration, "a duration such as 15s");
 const durationText = parsed((text) => (parseDuration(text) === undefined ? undefined : text), "a duration such as 15s");
 const number = parsed((text) => (/^\d+(\.\d+)?$/.test(text) ? Number(text) : undefined), "a number");
 const truth = parsed(
@@ -82,7 +79,7 @@ function flagsOf(features: readonly Feature[]): Flag[] {
 
 function inertFlagsOf(features: readonly Feature[]): Option[] {
   const declared = new Set(flagsOf(features).map(({ name }) => name));
-  return INERT_FLAGS.filter((name) => !declared.has(name)).map((name) => new Option(`--${name} [value]`).hideHelp());
+  return INERT_FLAGS.filter((name) => !declared.has(name)).map(inertOption);
 }
 
 function timed(name: string, description: string, seconds: number): Option {
@@ -90,17 +87,7 @@ function timed(name: string, description: string, seconds: number): Option {
 }
 
 export function declareOptions(command: Command, features: readonly Feature[]): Command {
-  command
-    .option(
-      "--kubeconfig <file>",
-      "kubeconfig to use (default: KUBECONFIG, ~/.kube/config, then the pod's service account)",
-    )
-    .option("--context <name>", "kubeconfig context to use")
-    .option(
-      "--feature-gates <gates>",
-      "such as A=true,B=false; may be repeated",
-      (text: string, earlier?: string) => `${earlier ?? ""},${text}`,
-    )
+  withCommonFlags(command)
     .option("--take-over", "serve the webhooks while OpenKruise still holds the Lease, so that its pods can go")
     .option("--install", "create or update the CRDs and webhook entries at start")
     .option(
@@ -116,7 +103,6 @@ export function declareOptions(command: Command, features: readonly Feature[]): 
     .addOption(timed("webhook-cert-check-period", "how often the certificate is checked and published", 30))
     .addOption(timed("webhook-initialize-timeout", "how long a step of start-up may keep failing", 60))
     .addOption(timed("shutdown-delay", "how long to keep serving webhooks after SIGTERM", 0))
-    .option("-v, --v <level>", "OpenKruise's verbosity; 5 or more means --log-level=debug", number)
     .option("--metrics-addr <address>", "where to serve /metrics (default :8080)", address)
     .option("--health-probe-addr <address>", "where to serve /healthz and /readyz (default :8000)", address)
     .option("--namespace <name>", "watch only this namespace")
@@ -133,21 +119,13 @@ export function declareOptions(command: Command, features: readonly Feature[]): 
     .option("--leader-election-namespace <name>", "namespace of the Lease (default: the manager's own)")
     .addOption(timed("leader-election-lease-duration", "how long others wait for a silent leader", 15))
     .addOption(timed("leader-election-renew-deadline", "how long a leader acts without renewing", 10))
-    .addOption(timed("leader-election-retry-period", "how often the Lease is renewed or tried", 2))
-    .option("--rest-config-qps <number>", "limit requests per second (default: no limit)", number)
-    .option("--rest-config-burst <number>", "burst above that limit", number, 50)
-    .addOption(
-      new Option("--log-level <level>", "least important level to log")
-        .choices(["debug", "info", "warn", "error"])
-        .default("info"),
-    );
+    .addOption(timed("leader-election-retry-period", "how often the Lease is renewed or tried", 2));
   for (const flag of flagsOf(features)) command.addOption(optionFor(flag));
   for (const option of inertFlagsOf(features)) command.addOption(option);
   return command;
 }
 
-interface Given extends ConnectionOptions {
-  readonly featureGates?: string;
+interface Given extends CommonFlags {
   readonly install?: boolean;
   readonly takeOver?: boolean;
   readonly webhookHost?: string;
@@ -156,7 +134,6 @@ interface Given extends ConnectionOptions {
   readonly webhookCertCheckPeriod: number;
   readonly webhookInitializeTimeout: number;
   readonly shutdownDelay: number;
-  readonly v?: number;
   readonly metricsAddr?: ListenAddress | "off";
   readonly healthProbeAddr?: ListenAddress | "off";
   readonly namespace?: string;
@@ -168,9 +145,6 @@ interface Given extends ConnectionOptions {
   readonly leaderElectionLeaseDuration: number;
   readonly leaderElectionRenewDeadline: number;
   readonly leaderElectionRetryPeriod: number;
-  readonly restConfigQps?: number;
-  readonly restConfigBurst: number;
-  readonly logLevel: LogLevel;
 }
 
 function electionOf(given: Given, namespace: string): ManagerOptions["election"] {
@@ -226,7 +200,7 @@ function legacyGates({ CUSTOM_RESOURCE_ENABLE: kinds }: Environment): string {
 export function readOptions(command: Command, features: readonly Feature[], env: Environment): ManagerOptions {
   const given = command.opts<Given>();
   const namespace = env.POD_NAMESPACE || NAMES.namespace;
-  const division = divisionOf(given.onlyControllers, given.skipControllers);
+  const division = divisionOf(features, given.onlyControllers, given.skipControllers);
   if (division.isShard && (given.leaderElectionNamespace ?? namespace) === namespace)
     throw new Error(`--only-controllers needs --leader-election-namespace: the shard's own, which is not ${namespace}`);
   const webhookUrl = webhookUrlOf(given.webhookHost ?? env.WEBHOOK_HOST);
@@ -240,7 +214,7 @@ export function readOptions(command: Command, features: readonly Feature[], env:
     connection: { kubeconfig: given.kubeconfig, context: given.context },
     gates: parseGates(`${legacyGates(env)},${given.featureGates ?? ""}`),
     flags: Object.fromEntries(flagsOf(features).map((flag) => [flag.name, valueOf(flag)])),
-    logLevel: (given.v ?? 0) >= 5 ? "debug" : given.logLevel,
+    ...commonOptions(given),
     namespace,
     watchNamespace: given.namespace || undefined,
     division,
@@ -257,8 +231,5 @@ export function readOptions(command: Command, features: readonly Feature[], env:
     metricsAddress: served(given.metricsAddr, 8080),
     healthAddress: served(given.healthProbeAddr, 8000),
     election: electionOf(given, namespace),
-    rateLimit: given.restConfigQps
-      ? { perSecond: given.restConfigQps, burst: Math.max(given.restConfigBurst, 1) }
-      : undefined,
   };
 }

@@ -4,16 +4,6 @@ import { keyOf } from "../kube/meta.ts";
 import type { Lease, StringMap } from "../kube/types.ts";
 import type { Feature } from "../runtime/feature.ts";
 
-/** These write in one namespace only. The others need every pod, or own something cluster-scoped. */
-const SHARDABLE = [
-  "advancedcronjob-controller",
-  "broadcastjob-controller",
-  "cloneset-controller",
-  "daemonset-controller",
-  "statefulset-controller",
-  "uniteddeployment-controller",
-];
-
 /** On the installed manager's Lease. It outlasts the holder, so shards work on while no manager leads. */
 const LEFT_TO_SHARDS = "trimtab.io/left-to-shards";
 
@@ -23,15 +13,19 @@ export interface Division {
   readonly isShard: boolean;
 }
 
-export function divisionOf(only: string | undefined, skip: string | undefined): Division {
+export function divisionOf(features: readonly Feature[], only: string | undefined, skip: string | undefined): Division {
   if (only !== undefined && skip !== undefined)
     throw new Error("give --only-controllers or --skip-controllers, not both");
   const isShard = only !== undefined;
   const controllers = (only ?? skip ?? "").split(",").flatMap((name) => name.trim() || []);
-  const unknown = controllers.find((name) => !SHARDABLE.includes(name));
+  const shardable = features
+    .flatMap((feature) => feature.controllers ?? [])
+    .flatMap((controller) => (controller.shardable ? controller.name : []))
+    .sort(compareText);
+  const unknown = controllers.find((name) => !shardable.includes(name));
   if (unknown !== undefined || (isShard && controllers.length === 0))
     throw new Error(
-      `--${isShard ? "only" : "skip"}-controllers: "${unknown ?? ""}" cannot be sharded; these can: ${SHARDABLE.join(", ")}`,
+      `--${isShard ? "only" : "skip"}-controllers: "${unknown ?? ""}" cannot be sharded; these can: ${shardable.join(", ")}`,
     );
   return { controllers, isShard };
 }

@@ -1,3 +1,4 @@
+import type { Resource } from "../kube/resource.ts";
 import type { ApiRequest } from "../kube/transport.ts";
 import type { KubeObject, Status } from "../kube/types.ts";
 import type { Effect } from "./effects.ts";
@@ -49,4 +50,9 @@ export function tooManyRequests(message: string, retryAfterSeconds?: number): Re
     message,
     ...(retryAfterSeconds && { details: { retryAfterSeconds } }),
   };
+}
+
+/** Names the policy that refuses, for programs such as `trimtab why`. The API server passes `details` on. */
+export function refusedBy({ group, kind }: Resource, name: string, refusal: Refusal): Refusal {
+  return { ...refusal, details: { ...refusal.details, group, kind, name } };
 }

@@ -80,6 +80,13 @@ export interface Controller {
   plan(key: string, context: PlanContext): Plan;
   /** A counter, labelled `namespace` and `name`, of own writes that the watch did not deliver in time. */
   readonly missedWrites?: MetricSpec;
+  /** A key's plan needs and writes only its own namespace, so a shard may run it. */
+  readonly shardable?: true;
+  /**
+   * `trimtab plan` runs it, because it touches pods or holds them back. With `whole cluster`, only when every namespace
+   * is read: it would take the pods of some for all that there are.
+   */
+  readonly rehearsed?: "always" | "whole cluster";
 }
 
 /** A `plan` for a controller whose keys are the objects of one source. There is nothing to do for one that is gone. */

@@ -77,6 +77,8 @@ export interface Wait {
   readonly message: string;
   /** The object waited for, if there is one. */
   readonly subject?: string;
+  /** The policy that holds it back, for `trimtab why` to go on from. */
+  readonly heldBy?: { readonly kind: string; readonly namespace?: string; readonly name: string };
   /** Emit an event of this type when the wait begins. */
   readonly event?: "Normal" | "Warning";
   /** Do not read the server again for it: only a user can end it, or too many keys may have it at once. */

@@ -38,6 +38,7 @@ test("the example guards its pods, and a refusal names the budget and the pods t
   const [deletion, eviction] = [await tryDelete(ns, pods[0]), await tryEvict(ns, pods[0])];
   expect([deletion.code, eviction.code, eviction.retryAfterSeconds]).toEqual([403, 429, undefined]);
   expect(deletion.body.message).toMatch(REFUSED);
+  expect(deletion.body.details).toEqual({ group: BUDGETS.group, kind: BUDGETS.kind, name: "web" });
   expect(deletion.body.message).toContain(`held by ${pods[2].metadata.name}:`);
   expect(await ns.event("PubPreventPodDeletion")).toMatch(REFUSED);
   expect((await ns.tryKubectl(["set", "image", `pod/${pods[0].metadata.name}`, "*=web:v2"])).stderr).toContain(

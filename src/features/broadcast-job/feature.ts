@@ -14,6 +14,7 @@ import { planBroadcastJob } from "./plan.ts";
 
 const controller: Controller = {
   name: "broadcastjob-controller",
+  shardable: true,
   triggers: [
     on(broadcastJobSource, itself),
     on(podSource, (pod) => ownerKeys(BROADCAST_JOBS, pod)),

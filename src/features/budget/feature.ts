@@ -13,7 +13,13 @@ import { TRIGGERS } from "./triggers.ts";
 export const budget: Feature = {
   kinds: [budgetKind, budgetAliasKind],
   controllers: [
-    { name: "podunavailablebudget-controller", enabled: budgetsAreOn, triggers: TRIGGERS, plan: planKey },
+    {
+      name: "podunavailablebudget-controller",
+      rehearsed: "always",
+      enabled: budgetsAreOn,
+      triggers: TRIGGERS,
+      plan: planKey,
+    },
     aliasController,
   ],
   webhooks: [...webhooksOf(budgetKind, budgetRules), ...webhooksOf(budgetAliasKind, aliasRules)],

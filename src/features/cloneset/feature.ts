@@ -51,6 +51,8 @@ function rollingOut({ spec: { updateStrategy }, status }: CloneSet): string | un
 
 const controller: Controller = {
   name: "cloneset-controller",
+  shardable: true,
+  rehearsed: "always",
   triggers: [
     on(cloneSetSource, itself, { matters: isNews }),
     on(podSource, setsOfPod),

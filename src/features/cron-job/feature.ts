@@ -12,6 +12,7 @@ const CHILDREN = CHILD_KINDS.map(({ source }) => source);
 
 const controller: Controller = {
   name: "advancedcronjob-controller",
+  shardable: true,
   triggers: [
     on(cronJobSource, itself),
     ...CHILDREN.map((source) =>

@@ -29,6 +29,8 @@ function rollingOut(set: AdvancedDaemonSet): string | undefined {
 
 const controller: Controller = {
   name: "daemonset-controller",
+  shardable: true,
+  rehearsed: "always",
   triggers: [
     on(advancedDaemonSetSource, itself),
     on(podSource, (pod, view) => adopterKeys(advancedDaemonSetSource, pod, view)),

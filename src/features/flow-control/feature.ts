@@ -11,6 +11,7 @@ export const flowControl: Feature = {
   controllers: [
     {
       name: "poddeletionflowcontrol-controller",
+      rehearsed: "always",
       triggers: [on(flowControlSource, itself)],
       plan: forObject(flowControlSource, planFlowControl),
     },

@@ -4,7 +4,7 @@ import { compareText } from "../../kube/json.ts";
 import { entry } from "../../kube/meta.ts";
 import { isEmptySelector, matches, requirementsOf } from "../../kube/selector.ts";
 import type { KubeObject, LabelSelector } from "../../kube/types.ts";
-import { type Claim, tooManyRequests } from "../../runtime/claim.ts";
+import { type Claim, refusedBy, tooManyRequests } from "../../runtime/claim.ts";
 import { policiesIn, type Scope, type ScopedRule } from "../../runtime/scope/scope.ts";
 import { source } from "../../runtime/source.ts";
 import { isActive, isMirror, slimPod } from "../../workload/pod.ts";
@@ -33,10 +33,8 @@ export function deletionClaim(name: string, { metadata: { uid, labels } }: KubeO
       if (blockage) {
         const wait = Math.ceil(((blockage.reopensAt ?? Number.POSITIVE_INFINITY) - now) / 1000);
         const message = `forbidden by ${FLOW_CONTROLS.kind} ${name}: ${blockage.message}`;
-        return {
-          refusal: tooManyRequests(message, Math.min(Math.max(wait, 1), LONGEST_RETRY_SECONDS)),
-          effects: [counted(control, "refused")],
-        };
+        const answer = tooManyRequests(message, Math.min(Math.max(wait, 1), LONGEST_RETRY_SECONDS));
+        return { refusal: refusedBy(FLOW_CONTROLS, name, answer), effects: [counted(control, "refused")] };
       }
       const earlier = entry(opened.pending, uid);
       // A repeat always changes the time, so that the first request cannot undo a charge that this one relies on.

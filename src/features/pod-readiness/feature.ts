@@ -26,6 +26,7 @@ export const podReadiness: Feature = {
   controllers: [
     {
       name: "pod-readiness-controller",
+      rehearsed: "always",
       triggers: [on(podSource, (pod) => (opening(pod, 0) ? itself(pod) : []))],
       plan: forObject(podSource, (pod, { now }) => {
         const patch = opening(pod, now);

@@ -19,6 +19,7 @@ export const rollouts: Feature = {
   controllers: [
     {
       name: "rollout-controller",
+      rehearsed: "always",
       // A Rollout's BatchRelease has its name.
       triggers: [
         on(rolloutSource, itself),
@@ -29,6 +30,7 @@ export const rollouts: Feature = {
     },
     {
       name: "batchrelease-controller",
+      rehearsed: "always",
       triggers: [on(releaseSource, itself), ...workloadTriggers(releaseSource, releasesByWorkload)],
       plan: forObject(releaseSource, planBatchRelease),
     },

@@ -20,6 +20,7 @@ const planExisting = forObject(sidecarSetSource, planSidecarSet);
 
 const controller: Controller = {
   name: "sidecarset-controller",
+  rehearsed: "whole cluster",
   triggers: [
     on(sidecarSetSource, itself),
     on(podSource, injectedSets),

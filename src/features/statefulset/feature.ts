@@ -47,6 +47,8 @@ function rollingOut(set: AdvancedStatefulSet): string | undefined {
 
 const controller: Controller = {
   name: "statefulset-controller",
+  shardable: true,
+  rehearsed: "always",
   triggers: [
     on(advancedStatefulSetSource, itself),
     on(podSource, setsOf),

@@ -26,6 +26,8 @@ function unitedOver(object: KubeObject, view: View): string[] {
 
 const controller: Controller = {
   name: "uniteddeployment-controller",
+  shardable: true,
+  rehearsed: "always",
   triggers: [
     on(unitedSource, itself),
     on(podSource, unitedOver),

@@ -40,6 +40,7 @@ const shapeOf = ({ metadata }: KubeObject): unknown => [
 
 const controller: Controller = {
   name: "workloadspread-controller",
+  rehearsed: "always",
   enabled: spreadIsOn,
   triggers: [
     on(spreadSource, itself),

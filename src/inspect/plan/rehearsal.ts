@@ -15,10 +15,6 @@ import { isResizing, pastHook, restartedBy, runIdeally } from "./ideal-node.ts";
 import { surgeReasons } from "./surge.ts";
 import { perform, replace } from "./writes.ts";
 
-/** Those that touch pods, and those that hold them back. */
-const REHEARSED = ["cloneset", "statefulset", "daemonset", "uniteddeployment", "sidecarset", "rollout", "batchrelease"]
-  .concat("podunavailablebudget", "poddeletionflowcontrol", "workloadspread", "pod-readiness")
-  .map((name) => `${name}-controller`);
 const HOLDS = ["BudgetExhausted", "WaitingForHook", "AwaitingApproval", "TimedPause"];
 /** Time jumps ever further while nothing happens, up to about three days. */
 const MOST_IDLE_JUMPS = 18;
@@ -74,9 +70,8 @@ export class Rehearsal {
 
   constructor(private readonly model: Model) {
     this.controllers = FEATURES.flatMap(({ controllers = [] }) => controllers)
-      .filter(({ name, enabled }) => REHEARSED.includes(name) && (enabled?.(model.settings) ?? true))
-      // It would take the pods of some namespaces for all that there are.
-      .filter(({ name }) => name !== "sidecarset-controller" || !model.namespaces);
+      .filter(({ rehearsed }) => rehearsed === "always" || (rehearsed === "whole cluster" && !model.namespaces))
+      .filter(({ enabled }) => enabled?.(model.settings) ?? true);
     model.listeners.push((change) => {
       this.changes.push(change);
       this.note(change);

@@ -19,6 +19,8 @@ export interface Cause {
   readonly because: readonly Cause[];
   /** How many more objects are in the same state. */
   readonly others?: number;
+  /** How many more causes of this sort the object itself has. */
+  readonly alike?: number;
 }
 
 export type Fact = Pick<Cause, "reason" | "message" | "since">;
@@ -87,10 +89,16 @@ const signature = ({ reason, because }: Cause): string => `${reason}(${because.m
 
 /** The first of each sort, with the number of the others. */
 export function grouped(causes: readonly Cause[]): Cause[] {
-  const groups = new Map<string, Cause>();
+  const groups = new Map<string, { readonly first: Cause; readonly others: Set<string>; alike: number }>();
   for (const cause of causes) {
-    const first = groups.get(signature(cause));
-    groups.set(signature(cause), first ? { ...first, others: (first.others ?? 0) + 1 } : cause);
+    const group = groups.get(signature(cause));
+    if (!group) groups.set(signature(cause), { first: cause, others: new Set(), alike: 0 });
+    else if (cause.object === group.first.object) group.alike++;
+    else group.others.add(cause.object);
   }
-  return [...groups.values()];
+  return [...groups.values()].map(({ first, others, alike }) => ({
+    ...first,
+    ...(others.size > 0 && { others: others.size }),
+    ...(alike > 0 && { alike }),
+  }));
 }

@@ -50,8 +50,8 @@ export class Inquiry {
     const { waits = [], actions = [] } = await this.planOf(subject);
     const pods = await model.decide((context) => podsOf(subject, context));
     const names = new Set(pods.flatMap(({ metadata }) => [metadata.name, keyOf(metadata)]));
-    const isOwn = ({ reason, subject: about = "" }: Wait): boolean =>
-      DEPENDENT.test(reason) || reason === "BudgetExhausted" || !names.has(about);
+    const isOwn = ({ reason, subject: about = "", heldBy }: Wait): boolean =>
+      DEPENDENT.test(reason) || heldBy !== undefined || !names.has(about);
     const own = waits.filter(isOwn);
     const below: Cause[] = [];
     for (const pod of pods)
@@ -141,16 +141,16 @@ export class Inquiry {
   /** The causes in the object that a wait names. It takes over `ailing`, if those pods are why a budget has no room. */
   private async behind(
     { resource, object }: Subject,
-    { reason, subject: name, message }: Wait,
+    { reason, subject: name, heldBy }: Wait,
     ailing: Cause[],
   ): Promise<Cause[]> {
-    // A SidecarSet has no namespace, so its budget's is in the message alone.
-    const namespace = object.metadata.namespace ?? /([^/\s]+)\//.exec(message)?.[1];
     if (reason === "Pulling" && resource.kind === "ImagePullJob")
       return this.pullsOn([name ?? ""], object as ImagePullJob);
-    const kind =
-      reason === "BudgetExhausted" ? "PodUnavailableBudget" : reason === "Pulling" ? "ImagePullJob" : undefined;
-    const [named] = await this.model.decide(({ view }) => (kind ? subjectNamed(view, kind, namespace, name) : []));
+    const job = reason === "Pulling" ? { kind: "ImagePullJob", namespace: object.metadata.namespace, name } : undefined;
+    const other = heldBy ?? job;
+    const [named] = await this.model.decide(({ view }) =>
+      other ? subjectNamed(view, other.kind, other.namespace, other.name) : [],
+    );
     const causes = named ? await this.explain(named) : [];
     return causes.map((cause) =>
       cause.reason === "Exhausted" ? { ...cause, because: [...cause.because, ...ailing.splice(0)] } : cause,
@@ -194,12 +194,11 @@ export class Inquiry {
       const failure = events?.failed ? await this.lastEvent(subject, events.failed) : undefined;
       const refusal = write && (await refusalOf(this.model, write));
       const since = failure?.firstTimestamp ?? this.lastWritten(subject);
-      const [control] = await this.model.decide(({ view }) =>
-        refuserIn(view, subject.object.metadata.namespace, refusal),
-      );
+      const { namespace } = (write?.verb === "create" ? write.object : write?.target)?.metadata ?? {};
+      const [control] = await this.model.decide(({ view }) => refuserIn(view, namespace, refusal));
       const due = `it has yet to ${what} ${name}, because ${reason}${failure ? `; the last failure was: ${failure.message}` : ""}`;
       const fact = refusal
-        ? { reason: "Refused", message: `it cannot ${what} ${name}: ${refusal}` }
+        ? { reason: "Refused", message: `it cannot ${what} ${name}: ${refusal.message}` }
         : { reason: "Due", message: due };
       causes.push(causeOf(subject, { ...fact, since }, control ? await this.explain(control) : []));
     }

@@ -1,18 +1,20 @@
 /** Why an action that is due has not happened. The manager keeps its failures in memory, so they are found again. */
+
 import { ApiError } from "../../kube/errors.ts";
 import { PATCH_TYPES } from "../../kube/patch.ts";
 import { apiVersionOf, pathOf } from "../../kube/resource.ts";
+import type { Refusal } from "../../runtime/claim.ts";
 import type { Write } from "../../runtime/plan.ts";
 import { askOne } from "../../runtime/view.ts";
 import { admit, requestFor } from "../admit.ts";
 import type { Model } from "../model.ts";
 
 /** A deletion is judged here, by our own rules: no request for one is sent, not even as a dry run. */
-export async function refusalOf(model: Model, write: Write): Promise<string | undefined> {
+export async function refusalOf(model: Model, write: Write): Promise<Refusal | undefined> {
   const { resource } = write;
   if (write.verb === "delete") {
     const whole = model.whole(resource, write.target.metadata);
-    return whole && (await admit(model, requestFor("DELETE", resource, undefined, whole), true)).refusal?.message;
+    return whole && (await admit(model, requestFor("DELETE", resource, undefined, whole), true)).refusal;
   }
   const query = { dryRun: "All" };
   const { code, body } = await model.decide(({ view }) =>
@@ -34,8 +36,9 @@ export async function refusalOf(model: Model, write: Write): Promise<string | un
           },
     ),
   );
-  const { message } = new ApiError(code, body);
+  const { message, status } = new ApiError(code, body);
   // The asker's own lack of rights says nothing about the manager's.
   const isPersonal = / is forbidden: (User |cannot set )/.test(message);
-  return code < 400 || [404, 409].includes(code) || isPersonal ? undefined : message.split("\n")[0];
+  if (code < 400 || [404, 409].includes(code) || isPersonal) return undefined;
+  return { code, message: message.split("\n")[0] ?? "", details: status.details };
 }

@@ -1,4 +1,5 @@
 /** The objects on which another one's progress depends. */
+
 import type { Budget } from "../../api/budget/schema.ts";
 import { type BatchRelease, targetOf } from "../../api/rollout/batch-release.ts";
 import { ROLLOUTS } from "../../api/rollout/kind.ts";
@@ -9,6 +10,7 @@ import { podsListing } from "../../features/sidecarset/selection.ts";
 import { controllerOf, entry } from "../../kube/meta.ts";
 import { apiVersionOf, DAEMON_SETS, DEPLOYMENTS, type Resource, STATEFUL_SETS } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
+import type { Refusal } from "../../runtime/claim.ts";
 import type { Context } from "../../runtime/feature.ts";
 import { byOwnerUid, type Source, source } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
@@ -89,12 +91,10 @@ export function podsOf({ resource, object }: Subject, { view }: Context): readon
     : [];
 }
 
-/** The flow control or budget that the refusal of a pod's deletion names. */
-export function refuserIn(view: View, namespace: string | undefined, refusal = ""): Subject[] {
-  const [, control] = /PodDeletionFlowControl (\S+):/.exec(refusal) ?? [];
-  const [, budget] = /podunavailablebudgets\S* "([^"]+)"/.exec(refusal) ?? [];
-  return [
-    ...subjectNamed(view, "PodDeletionFlowControl", undefined, control),
-    ...subjectNamed(view, "PodUnavailableBudget", namespace, budget),
-  ];
+/** The policy that a refusal names. `namespace` is that of the refused request. */
+export function refuserIn(view: View, namespace: string | undefined, refusal: Refusal | undefined): Subject[] {
+  const { group, kind, name } = refusal?.details ?? {};
+  // An invalid object is named in the same place.
+  const isPolicy = name && refusal?.code !== 422;
+  return isPolicy ? lookUpSubject(view, namespace, { apiVersion: group, kind, name }) : [];
 }

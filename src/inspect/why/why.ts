@@ -54,7 +54,7 @@ function subsetOf(pod: Pod, { view }: Context): string | undefined {
 async function accountOf(model: Model, whole: WholePod): Promise<PodAccount> {
   const pod = slimPod(whole);
   const { refusal } = await admit(model, requestFor("DELETE", PODS, undefined, whole), true);
-  const [guard] = await model.decide(({ view }) => refuserIn(view, pod.metadata.namespace, refusal?.message));
+  const [guard] = await model.decide(({ view }) => refuserIn(view, pod.metadata.namespace, refusal));
   const because = guard ? await new Inquiry(model).explain(guard) : [];
   const sidecars = await model.decide((context) => explainSidecars(pod, context));
   const unseen = "it selected the pod at creation, and you may not read it";

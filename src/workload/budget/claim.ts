@@ -8,7 +8,7 @@ import { compareText } from "../../kube/json.ts";
 import { controllerOf, entry, withEntries } from "../../kube/meta.ts";
 import { PODS } from "../../kube/resource.ts";
 import { matches } from "../../kube/selector.ts";
-import type { Claim, Ruling } from "../../runtime/claim.ts";
+import { type Claim, type Ruling, refusedBy, tooManyRequests } from "../../runtime/claim.ts";
 import type { Context } from "../../runtime/feature.ts";
 import { liveView } from "../../runtime/live-view.ts";
 import { isReady } from "../availability.ts";
@@ -113,12 +113,10 @@ function refuse(budget: Budget, why: string, { pod, operation }: Disruption, use
   // Clients look for the ending.
   const message = `cannot ${VERBS[operation]} pod ${name}: ${why}: ${BUDGETS.plural}.${BUDGETS.group} "${budget.metadata.name}" is forbidden: pub unavailable allowed is negative`;
   const owner = controllerOf(pod) ?? { kind: "unknown", name };
+  // A drain waits and tries again only after a 429.
+  const answer = operation === "EVICT" ? tooManyRequests(message) : { code: 403, reason: "Forbidden", message };
   return {
-    // A drain waits and tries again only after a 429.
-    refusal:
-      operation === "EVICT"
-        ? { code: 429, reason: "TooManyRequests", message }
-        : { code: 403, reason: "Forbidden", message },
+    refusal: refusedBy(BUDGETS, budget.metadata.name, answer),
     effects: [
       { event: { type: "Warning", reason: "PubPreventPodDeletion", message }, on: { resource: PODS, object: pod } },
       {

@@ -36,7 +36,8 @@ export function withinBudgets(actions: readonly PodAction[], { view, gates, now 
     const after = before && spent(before, disrupts, now);
     if (before && !after) {
       const message = `${BUDGETS.kind} ${namespace}/${name} allows no more pods to be disrupted`;
-      waits.set(uid, { reason: "BudgetExhausted", subject: name, message, event: "Normal" });
+      const heldBy = { kind: BUDGETS.kind, namespace, name };
+      waits.set(uid, { reason: "BudgetExhausted", subject: name, heldBy, message, event: "Normal" });
       return [];
     }
     if (after) left.set(uid, after);
