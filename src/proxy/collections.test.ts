@@ -77,6 +77,16 @@ test("an informer that was between two watches lists again, though another clien
   expect(await resumed(9)).toBe("whole");
 });
 
+test("so does one that was between its list and its watch", async () => {
+  const { answered, publish } = proxyOf("canary", route());
+  const list = (resourceVersion) => answered("", { metadata: { resourceVersion }, items: [pod("5")] }).outcome;
+  await list("9");
+  publish(route({ claimed: true }));
+  await list("10");
+  const resumed = (version) => answered(`watch=1&resourceVersion=${version}`, bookmark("12")).outcome;
+  expect([await resumed(9), await resumed(10)]).toEqual([410, "whole"]);
+});
+
 test("writes to a gained namespace wait for an informer that was between two watches", async () => {
   const { answered, publish, clock, shard } = proxyOf("canary", route());
   await answered("watch=1&resourceVersion=4", { type: "ADDED", object: pod("5") }).outcome;
@@ -98,6 +108,23 @@ test("a list that a gain overtakes fails, since it would have only part of the n
   publish(route({ claimed: true }));
   list.server.end(`${JSON.stringify(pod("2"))}]}`);
   expect(await list.outcome).toBe("cut");
+});
+
+test("a paged list cannot go on across a gain, though another client has begun the same list since", async () => {
+  const { answered, publish } = proxyOf("canary", route());
+  async function page(token, next) {
+    const call = answered(`limit=1${token ? `&continue=${token}` : ""}`, {
+      metadata: { continue: next },
+      items: [pod("5")],
+    });
+    const outcome = await call.outcome;
+    return { outcome, url: call.url, next: call.text && JSON.parse(call.text).metadata.continue };
+  }
+  const before = await page("", "abc");
+  publish(route({ claimed: true }));
+  const after = await page("", "abc");
+  expect((await page(before.next, "")).outcome).toBe(410);
+  expect(await page(after.next, "")).toEqual({ outcome: "whole", url: "/api/v1/pods?limit=1&continue=abc", next: "" });
 });
 
 test("what was hidden during a change that is taken back is listed again", () => {

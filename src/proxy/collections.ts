@@ -31,9 +31,24 @@ function resumes({ request: { verb, query } }: Query): boolean {
   return !["", "0"].includes(query.get("resourceVersion") ?? "") && query.get("sendInitialEvents") !== "true";
 }
 
+/** The server's tokens are base64, so a mark cannot be mistaken for a part of one. */
+const PAGE_MARK = /^gain\d+\./;
+
+/** Goes on a list's token. Its earlier pages lack whatever was gained since, even if another client has listed afresh. */
+function pageMark(gains: number): string {
+  return gains > 0 ? `gain${gains}.` : "";
+}
+
+function skipsGain({ request: { verb, query } }: Query, mark: string): boolean {
+  const token = verb === "list" && query.get("continue");
+  return token ? (PAGE_MARK.exec(token)?.[0] ?? "") !== mark : false;
+}
+
 /** `latest`: a list must not come from the server's cache, whose version may be one from before a gain. */
 function upstreamUrl({ url, request: { verb, query } }: Query, latest: boolean): string {
   const changed = new URLSearchParams(query);
+  const token = query.get("continue");
+  if (token) changed.set("continue", token.replace(PAGE_MARK, ""));
   // A table's rows can be placed only by their metadata.
   if (query.get("includeObject") === "None") changed.set("includeObject", "Metadata");
   if (latest && verb === "list" && query.get("resourceVersionMatch") !== "Exact")
@@ -58,6 +73,7 @@ export async function relayCollection(
   let message: IncomingMessage | undefined;
   let [expired, finished] = [false, false];
   const watchKey = JSON.stringify([target.group, target.resource, agent, identityOf(query)]);
+  const mark = pageMark(sightings.gains);
   let isBack = false;
   function expire(): void {
     if (watches && !expired) shard.relearning.watchEnded(watchKey, isBack);
@@ -81,6 +97,11 @@ export async function relayCollection(
     if (!shown) counters.hidden();
     return shown;
   };
+  function listMetadata(text: string): string {
+    // A gain may come before the watch that goes on from this version.
+    sightings.reach(/"resourceVersion":\s*"(\d+)"/.exec(text)?.[1]);
+    return text.replace(/"continue":\s*"(?!")/, `$&${mark}`);
+  }
   async function* events(chunks: AsyncIterable<Buffer>): AsyncGenerator<string> {
     try {
       if (request.query.get("sendInitialEvents") !== "true") back();
@@ -101,7 +122,8 @@ export async function relayCollection(
     const from = watches && resumes(query) ? request.query.get("resourceVersion") : undefined;
     // Two clients may make the same query, and one's new list does nothing for the other. Their versions tell them apart.
     const outdated = shard.relearning.isRecent ? sightings.gainedAt : 0;
-    if ((!sightings.catchUp(identityOf(query)) && resumes(query)) || Number(from) <= outdated) {
+    const isBehind = !sightings.catchUp(identityOf(query)) && resumes(query);
+    if (isBehind || Number(from) <= outdated || skipsGain(query, mark)) {
       expire();
       finish(200);
       throw GAINED;
@@ -126,7 +148,7 @@ export async function relayCollection(
     // A silent watch would otherwise outlive its client.
     const source = message;
     response.once("close", () => source.destroy());
-    const filtered = watches ? events(contentOf(message)) : filterList(contentOf(message), judge);
+    const filtered = watches ? events(contentOf(message)) : filterList(contentOf(message), judge, listMetadata);
     await pipeline(filtered, response).catch((error: unknown) => {
       if ((error as { code?: string }).code?.match(/PREMATURE_CLOSE|ECONNRESET|UNABLE_TO_PIPE/)) return;
       throw error;

@@ -39,7 +39,12 @@ function withoutCount(text: string): string {
   return text.replace(/,\s*"remainingItemCount":\s*\d+|"remainingItemCount":\s*\d+\s*,?/, "");
 }
 
-export async function* filterList(chunks: AsyncIterable<Buffer>, judge: Judge): AsyncGenerator<Buffer> {
+/** `edit` gets the text around the items, which has the list's own metadata. */
+export async function* filterList(
+  chunks: AsyncIterable<Buffer>,
+  judge: Judge,
+  edit = (text: string): string => text,
+): AsyncGenerator<Buffer> {
   let [field, written, size] = ["", 0, 0];
   let batch: Buffer[] = [];
   for await (const { isObject: isItem, bytes } of piecesOf(chunks, ITEM_DEPTH)) {
@@ -53,7 +58,7 @@ export async function* filterList(chunks: AsyncIterable<Buffer>, judge: Judge): 
       const text = bytes.toString();
       if (text.trim() === ",") continue;
       [field, written] = [/"(\w+)"\s*:\s*\[\s*$/.exec(text)?.[1] ?? "", 0];
-      batch.push(Buffer.from(withoutCount(text)));
+      batch.push(Buffer.from(edit(withoutCount(text))));
     }
     // Each kept item pins the chunk that it came in, so a sparse list must not wait for a full batch.
     if (size < BATCH && batch.length < 64) continue;

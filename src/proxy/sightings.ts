@@ -12,8 +12,9 @@ function trim(remembered: Set<string> | Map<string, unknown>): void {
 export class Sightings {
   /** The lists and watches under way, each with the function that makes its client list again. */
   readonly streams = new Set<() => void>();
-  /** The newest resource version that a watch had reached at the last gain. */
+  /** The newest resource version that a list or watch had reached at the last gain. */
   gainedAt = 0;
+  gains = 0;
   private reached = 0;
   /** By namespace, the share at the time that something was shown or hidden there. */
   private readonly shown = new Map<string | undefined, Share>();
@@ -78,6 +79,7 @@ export class Sightings {
       this.onGain(gained);
       this.current = new Set();
       this.gainedAt = this.reached;
+      this.gains++;
       for (const expire of this.streams) expire();
     }
     return lost;

@@ -48,6 +48,8 @@ test.for(Object.keys(KINDS))(
   async (kind, { ns }) => {
     const [resource, workload] = KINDS[kind];
     const run = await staged(ns, [1, "60%", "100%"], workload, resource);
+    const { labels } = (await ns.pods())[0].metadata;
+    const first = (labels["controller-revision-hash"] ?? labels["pod-template-hash"]).split("-").at(-1);
     await ns.patch(resource, "web", { metadata: { labels: { "rollouts.kruise.io/rollout-id": "second" } } });
     await deploy(ns, "v2", resource);
     await pausedAt(ns, 1);
@@ -60,6 +62,8 @@ test.for(Object.keys(KINDS))(
     await approve(ns, 1);
     await pausedAt(ns, 2);
     expect([mostOf(run.pods, "v2"), mostOf(run.pods, "v3")]).toEqual([1, 2]);
+    // This is what `rollout undo` goes back to.
+    expect((await ns.get(ROLLOUTS, "web")).status.canaryStatus.stableRevision).toContain(first);
     await approve(ns, 2);
     expect(await outcome(ns, resource)).toBe(true);
     expect(batchesOf(await podsAre(ns, { v3: 3 }))).toEqual(["1", "2", "3"]);

@@ -164,3 +164,10 @@ export interface RolloutV1alpha1 extends KubeObject {
 export function stepsOf({ spec }: Rollout): readonly Step[] {
   return spec?.strategy?.canary?.steps ?? [];
 }
+
+/** Seconds to wait after a step, counted from 1, or undefined if it waits for approval. */
+export function pauseAfter(rollout: Rollout, index: number): number | undefined {
+  const steps = stepsOf(rollout);
+  const step = steps[index - 1];
+  return index === steps.length && step?.replicas === "100%" ? 0 : step?.pause?.duration;
+}

@@ -1,15 +1,18 @@
 /** Admission of the budgets themselves. */
+
 import { fromV1alpha1, v1alpha1Path } from "../../api/budget/convert.ts";
 import { BUDGETS } from "../../api/budget/kind.ts";
 import { type Budget, OPERATIONS } from "../../api/budget/schema.ts";
 import { budgetProblems } from "../../api/budget/validate.ts";
+import { jsonEqual } from "../../kube/json.ts";
 import { controllerOf } from "../../kube/meta.ts";
 import { describeProblem, forbidden, type Problem } from "../../kube/problem.ts";
-import { matches, requirementsOf } from "../../kube/selector.ts";
+import { requirementsOf, selectorsOverlap } from "../../kube/selector.ts";
 import type { LabelSelector } from "../../kube/types.ts";
 import type { Change, Findings, KindRules } from "../../runtime/admission.ts";
 import type { Context } from "../../runtime/feature.ts";
 import { liveView } from "../../runtime/live-view.ts";
+import { sortedSet } from "../../runtime/scope/terms.ts";
 import { readLive } from "../../runtime/view.ts";
 import { budgetsAreOn, isGated } from "../../workload/budget/claim.ts";
 import { budgetSource, isGenerated } from "../../workload/budget/coverage.ts";
@@ -17,15 +20,8 @@ import { referenceKey } from "../../workload/controllers.ts";
 
 /** Both use the same keys, and for each key some value, or its absence, satisfies both. */
 export function overlap(a: LabelSelector, b: LabelSelector): boolean {
-  const [left, right] = [requirementsOf(a), requirementsOf(b)];
-  const both = [...left, ...right];
-  return both.every(({ key }) => {
-    if (![left, right].every((side) => side.some((each) => each.key === key))) return false;
-    const matchExpressions = both.filter((each) => each.key === key);
-    // The last is no label value, so it stands for any that neither names.
-    const values = [...matchExpressions.flatMap((each) => each.values ?? []), "?"];
-    return [{}, ...values.map((value) => ({ [key]: value }))].some((labels) => matches({ matchExpressions }, labels));
-  });
+  const keysOf = (selector: LabelSelector): string[] => sortedSet(requirementsOf(selector).map(({ key }) => key));
+  return jsonEqual(keysOf(a), keysOf(b)) && selectorsOverlap(a, b);
 }
 
 function conflicts({ metadata: { namespace, name }, spec = {} }: Budget, { view }: Context): Problem[] {

@@ -173,7 +173,11 @@ function awaitsRelinking(flavour: Flavour, key: string, context: Context): boole
 export function planGenerated(flavour: Flavour, key: string, context: Context): Plan {
   const plan = decide(flavour, key, context);
   if (!plan.actions?.some(({ writes }) => writes[0]?.verb === "delete")) return plan;
-  if (awaitsRelinking(flavour, key, context)) return { ...plan, actions: [], wakeAt: context.now + RELINK_POLL };
+  if (awaitsRelinking(flavour, key, context)) {
+    const message = `budget ${addressOf(key).name} stays until its pods are linked to the one that takes its place`;
+    const waits = [...(plan.waits ?? []), { reason: "Relinking", message }];
+    return { ...plan, actions: [], waits, wakeAt: context.now + RELINK_POLL };
+  }
   // Taking protection away is never decided from a cache.
   return decide(flavour, key, { ...context, view: liveView(context.view, addressOf(key).namespace) });
 }

@@ -11,6 +11,7 @@ import { allow, type Context, type Feature, forObject, on, ownerKeys, READ } fro
 import { underWay } from "../../runtime/removal.ts";
 import { byNamespace, itself } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
+import { REPLICATED_SOURCES } from "../../workload/controllers.ts";
 import { podSource } from "../../workload/pod.ts";
 import { namespaceSource } from "../../workload/sources.ts";
 import { PROXY_IMAGE } from "./inject.ts";
@@ -73,6 +74,8 @@ export const mesh: Feature = {
     allow(VIRTUAL_APPS, ["patch"], "status"),
     allow(VIRTUAL_APPS, ["update"], "finalizers"),
     allow(PODS, [...READ, "delete"]),
+    ...REPLICATED_SOURCES.map(({ resource }) => allow(resource, ["get"])),
+    { apiGroups: ["*"], resources: ["*/scale"], verbs: ["get"] },
     // The server lets it grant only what it may do itself.
     ...[CONFIG_MAPS, ROLES, ROLE_BINDINGS].map((resource) => allow(resource, [...READ, "create", "patch"])),
   ],

@@ -6,11 +6,13 @@ import { controllerOf, isTerminating } from "../../kube/meta.ts";
 import { PODS } from "../../kube/resource.ts";
 import { matches } from "../../kube/selector.ts";
 import type { ConfigMap, KubeObject } from "../../kube/types.ts";
+import { liveView } from "../../runtime/live-view.ts";
 import { type Action, remove, type Wait } from "../../runtime/plan.ts";
-import { byNamespace } from "../../runtime/source.ts";
+import { byNamespace, byOwnerUid } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
 import { isReady } from "../../workload/availability.ts";
-import { isFinished, type Pod, podSource } from "../../workload/pod.ts";
+import { lookUp } from "../../workload/controllers.ts";
+import { isActive, isFinished, type Pod, podSource } from "../../workload/pod.ts";
 
 export interface OperatorPod {
   readonly pod: Pod;
@@ -71,8 +73,18 @@ function staleness(member: OperatorPod): string | undefined {
   return subsetOf(member) === member.assigned ? member.report?.stale : "its labels put it in another subset";
 }
 
-/** Replaces one subset's stale pods one at a time, the leader last. */
-export function restarts(pods: readonly OperatorPod[]): { actions: Action[]; waits: Wait[] } {
+/** An earlier pod may have gone with no replacement in sight: a StatefulSet makes one only then, and a quota may refuse it. */
+function shortfall(view: View, pod: Pod): string | undefined {
+  const { namespace } = pod.metadata;
+  const owner = controllerOf(pod);
+  if (!owner) return undefined;
+  const wanted = lookUp(liveView(view, namespace), namespace, owner)?.replicas ?? 0;
+  const present = view.find(podSource, byOwnerUid, owner.uid).filter(isActive).length;
+  return present < wanted ? `first ${owner.kind} ${owner.name} has to have all its ${wanted} pods` : undefined;
+}
+
+/** Replaces one subset's stale pods one at a time: those that serve after those that do not, and the leader last. */
+export function restarts(view: View, pods: readonly OperatorPod[]): { actions: Action[]; waits: Wait[] } {
   const leader = leaderOf(pods);
   const stale = pods.filter((member) => staleness(member) && !isTerminating(member.pod));
   const wait = (member: OperatorPod, why: string): Wait => ({
@@ -88,15 +100,15 @@ export function restarts(pods: readonly OperatorPod[]): { actions: Action[]; wai
         event: "Warning",
       }),
     );
-  const owned = stale.filter(({ pod }) => controllerOf(pod));
-  const next = owned.find((member) => member !== leader) ?? owned[0];
+  const [next] = stale
+    .filter(({ pod }) => controllerOf(pod))
+    .sort((a, b) => Number(serves(a)) - Number(serves(b)) || Number(a === leader) - Number(b === leader));
   if (!next) return { actions: [], waits };
   const unsteady = pods.find((member) => !stale.includes(member) && !serves(member));
-  if (unsteady)
-    return {
-      actions: [],
-      waits: [...waits, wait(next, `first pod ${unsteady.pod.metadata.name} has to be ready or gone`)],
-    };
+  const obstacle = unsteady
+    ? `first pod ${unsteady.pod.metadata.name} has to be ready or gone`
+    : serves(next) && shortfall(view, next.pod);
+  if (obstacle) return { actions: [], waits: [...waits, wait(next, obstacle)] };
   const action = {
     what: "restart pod",
     subject: next.pod.metadata.name,

@@ -109,7 +109,10 @@ export function planVirtualApp(app: VirtualApp, { view, now, failures = [] }: Pl
   };
   const table = present && jsonEqual({ ...present, serial }, next) ? present : next;
   const replacing = [...new Set(proxied.map(subsetOf))].map((subset) =>
-    restarts(proxied.filter((member) => subsetOf(member) === subset)),
+    restarts(
+      view,
+      proxied.filter((member) => subsetOf(member) === subset),
+    ),
   );
   const begun = { reason: "HandOver", message: `the proxies have yet to confirm route ${table.fence}` };
   const Settled = [

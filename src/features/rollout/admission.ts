@@ -7,7 +7,7 @@ import { batchReleaseProblems, rolloutProblems } from "../../api/rollout/validat
 import { accepted } from "../../kube/client.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { isSubdomain } from "../../kube/meta.ts";
-import { describeProblem, forbidden, invalid, type Problem } from "../../kube/problem.ts";
+import { describeProblem, forbidden, invalid, newProblems, type Problem } from "../../kube/problem.ts";
 import { DEPLOYMENTS, pathOf } from "../../kube/resource.ts";
 import type { List } from "../../kube/types.ts";
 import type { KindRules } from "../../runtime/admission.ts";
@@ -112,15 +112,11 @@ export const rolloutRules: KindRules<Rollout> = {
 
 export const batchReleaseRules: KindRules<BatchRelease> = {
   validate({ object, old }) {
-    const tolerated = new Set(old && batchReleaseProblems(old).map(describeProblem));
     const moved =
       old && !jsonEqual(old.spec.workloadRef, object.spec.workloadRef)
         ? [forbidden("spec.workloadRef", "cannot be changed")]
         : [];
-    const problems = [
-      ...batchReleaseProblems(object).filter((problem) => !tolerated.has(describeProblem(problem))),
-      ...moved,
-    ];
+    const problems = [...newProblems(batchReleaseProblems, object, old), ...moved];
     return { problems, warnings: old ? [] : referenceProblems(targetOf(object)) };
   },
 };

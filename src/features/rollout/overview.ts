@@ -1,6 +1,6 @@
 import { LABEL } from "../../api/keys.ts";
 import { rolloutKind } from "../../api/rollout/kind.ts";
-import { type Rollout, type Step, stepsOf } from "../../api/rollout/schema.ts";
+import { pauseAfter, type Rollout, type Step, stepsOf } from "../../api/rollout/schema.ts";
 import { findCondition } from "../../kube/conditions.ts";
 import { describePod, type Overview, type Viewer } from "../../workload/overview.ts";
 import type { Pod } from "../../workload/pod.ts";
@@ -18,7 +18,8 @@ export interface ReleaseOverview extends Overview {
 }
 
 /** The workload is looked at too, so that a change which the controller has not seen yet does not pass for done. */
-function outcomeOf({ metadata, spec, status }: Rollout, workload: Target | undefined): Outcome {
+function outcomeOf(rollout: Rollout, workload: Target | undefined): Outcome {
+  const { metadata, status } = rollout;
   if (
     status?.observedGeneration !== metadata.generation ||
     (workload && isInRelease(workload) && status?.phase === "Healthy")
@@ -26,10 +27,7 @@ function outcomeOf({ metadata, spec, status }: Rollout, workload: Target | undef
     return "running";
   if (status?.phase === "Progressing") {
     const { currentStepIndex = 0, currentStepState } = status.canaryStatus ?? {};
-    const steps = spec.strategy.canary?.steps ?? [];
-    const step = steps[currentStepIndex - 1];
-    const manual =
-      step?.pause?.duration === undefined && !(currentStepIndex === steps.length && step?.replicas === "100%");
+    const manual = pauseAfter(rollout, currentStepIndex) === undefined;
     return manual &&
       currentStepState === "StepPaused" &&
       findCondition(status.conditions, "Progressing")?.reason === "InRolling"

@@ -1,5 +1,5 @@
 /** Workloads whose pods Kubernetes' own controllers replace. Those are not rehearsed: only a Rollout's steps are known. */
-import { type Rollout, stepsOf } from "../../api/rollout/schema.ts";
+import { pauseAfter, type Rollout, stepsOf } from "../../api/rollout/schema.ts";
 import { podsFor } from "../../features/rollout/batch/progress.ts";
 import type { Target } from "../../features/rollout/driver.ts";
 import { driverFor, workloadKey } from "../../features/rollout/drivers.ts";
@@ -27,9 +27,8 @@ export function releaseSteps(rollout: Rollout, workload: Target, context: Contex
   const driver = driverFor(rollout.spec.workloadRef);
   if (!driver) return [];
   const subject = { driver, workload, context, observed: driver.observe(workload, context) };
-  const steps = stepsOf(rollout);
-  return steps.map(({ replicas, pause }, i) => {
-    const seconds = i === steps.length - 1 && replicas === "100%" ? 0 : pause?.duration;
+  return stepsOf(rollout).map(({ replicas }, i) => {
+    const seconds = pauseAfter(rollout, i + 1);
     const after = seconds === undefined ? "waits for approval" : seconds > 0 ? `pauses for ${seconds} s` : "goes on";
     return { pods: podsFor(subject, replicas), after };
   });

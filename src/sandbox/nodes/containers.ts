@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import { normalizeImage, parseImage } from "../../kube/image.ts";
 import { timestamp } from "../../kube/meta.ts";
-import { sameQuantity } from "../../kube/quantity.ts";
+import { restartsOnResize } from "../../kube/pod-resources.ts";
 import type { Container, ContainerStatus, WholePod } from "../../kube/types.ts";
 
 const CRASH_BACK_OFF = 10_000;
@@ -89,17 +89,8 @@ function start(container: Container, old: ContainerStatus, around: Surroundings)
   };
 }
 
-function resizeNeedsRestart(
-  { resizePolicy = [], resources }: Container,
-  { resources: running }: ContainerStatus,
-): boolean {
-  const differs = (name: string): boolean =>
-    !sameQuantity(resources?.limits?.[name], running?.limits?.[name]) ||
-    !sameQuantity(resources?.requests?.[name], running?.requests?.[name]);
-  return (
-    running !== undefined &&
-    resizePolicy.some((policy) => policy.restartPolicy === "RestartContainer" && differs(policy.resourceName))
-  );
+function resizeNeedsRestart(container: Container, { resources: running }: ContainerStatus): boolean {
+  return running !== undefined && restartsOnResize({ ...container, resources: running }, container);
 }
 
 function whileRunning(container: Container, status: ContainerStatus, around: Surroundings): Step {

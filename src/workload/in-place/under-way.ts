@@ -1,5 +1,6 @@
 import { GATE_CONDITION } from "../../api/keys.ts";
 import { findCondition } from "../../kube/conditions.ts";
+import { controllerOf } from "../../kube/meta.ts";
 import { underWay } from "../../runtime/removal.ts";
 import { stateOf, UPDATE_HOLDER } from "../lifecycle.ts";
 import { isActive, type Pod, podSource } from "../pod.ts";
@@ -18,7 +19,7 @@ function needsUs(pod: Pod): boolean {
   );
 }
 
-/** Without a manager such a pod would stay unready, or half updated, for good. */
+/** Without a manager such a pod would stay unready, or half updated, for good. No manager finishes one that its workload has let go. */
 export const IN_PLACE_UPDATES = underWay(podSource, (pod) =>
-  isActive(pod) && needsUs(pod) ? "is being updated in place" : undefined,
+  isActive(pod) && controllerOf(pod) && needsUs(pod) ? "is being updated in place" : undefined,
 );

@@ -4,7 +4,15 @@ import type { AdvancedDaemonSet } from "../../../api/daemonset/schema.ts";
 import { scaled } from "../../../kube/int-or-percent.ts";
 import { advancedDaemonSetSource } from "../../../workload/sources.ts";
 import type { Driver } from "../driver.ts";
-import { earlierRevision, HOLD_ALL, liftWarning, observeRevisions, withRolling } from "./revisioned.ts";
+import {
+  earlierRevision,
+  HOLD_ALL,
+  liftWarning,
+  observeRevisions,
+  revisionsOf,
+  withPrevious,
+  withRolling,
+} from "./revisioned.ts";
 
 function nodesOf({ status }: AdvancedDaemonSet): number {
   return status?.desiredNumberScheduled ?? 0;
@@ -25,7 +33,8 @@ export const advancedDaemonSetDriver: Driver<AdvancedDaemonSet> = {
     const lifted = partitionOf(written) < partitionOf(stored);
     return { workload: written, warnings: liftWarning("spec.updateStrategy.rollingUpdate.partition", lifted) };
   },
-  observe: (set, { view }) => observeRevisions(view, set, nodesOf(set), { update: set.status?.updateRevision }),
+  observe: (set, { view }) =>
+    observeRevisions(view, set, nodesOf(set), withPrevious(revisionsOf(view, set), set.status?.updateRevision)),
   take: (set) => withRolling(set, { partition: nodesOf(set), paused: false }),
   realise: (set, { replicas }, { target }) =>
     partitionOf(set) > replicas - target ? { workload: withRolling(set, { partition: replicas - target }) } : {},

@@ -9,12 +9,11 @@ import { type Action, earliest, remove } from "../../../runtime/plan.ts";
 import { availableAt, isAvailable, isReady } from "../../../workload/availability.ts";
 import type { Pod } from "../../../workload/pod.ts";
 import { deletionCost } from "../../../workload/pod-order.ts";
-import { readRevision, storedRevisions } from "../../../workload/revisions.ts";
 import { meaningOf } from "../../../workload/template-form.ts";
 import type { Driver, Observed } from "../driver.ts";
 import { annotated, annotationOf } from "../markers.ts";
 import { targetSource } from "../targets.ts";
-import { earlierRevision, liftWarning, observeRevisions, podsOf } from "./revisioned.ts";
+import { earlierRevision, liftWarning, observeRevisions, podsOf, revisionsOf, withPrevious } from "./revisioned.ts";
 
 function withType(set: DaemonSet, type: string): DaemonSet {
   return { ...set, spec: { ...set.spec, updateStrategy: { ...set.spec.updateStrategy, type } } };
@@ -74,12 +73,11 @@ export const daemonSetDriver: Driver<DaemonSet> = {
     };
   },
   observe(set, { view }) {
-    const revisions = storedRevisions(view, set).flatMap((stored) => readRevision(stored) ?? []);
+    const revisions = revisionsOf(view, set);
     const update = revisions.findLast(
       ({ template }) => meaningOf(template).text === meaningOf(set.spec.template).text,
     )?.hash;
-    const current = revisions.findLast(({ hash }) => hash !== update)?.hash;
-    return observeRevisions(view, set, set.status?.desiredNumberScheduled ?? 0, { update, current });
+    return observeRevisions(view, set, set.status?.desiredNumberScheduled ?? 0, withPrevious(revisions, update));
   },
   take: onDelete,
   realise(set, observed, { target }, context) {

@@ -9,7 +9,7 @@ import { byOwnerUid } from "../../../runtime/source.ts";
 import type { View } from "../../../runtime/view.ts";
 import { isReady } from "../../../workload/availability.ts";
 import { isActive, type Pod, podSource } from "../../../workload/pod.ts";
-import { hashOf, readRevision, revisionHashOf, storedRevisions } from "../../../workload/revisions.ts";
+import { hashOf, type Revision, readRevision, revisionHashOf, storedRevisions } from "../../../workload/revisions.ts";
 import { defaultTemplate } from "../../../workload/template-admission.ts";
 import { meaningOf } from "../../../workload/template-form.ts";
 import { type Driver, hasCaughtUp, type Observed, type Target } from "../driver.ts";
@@ -38,6 +38,16 @@ export function sameOnceDefaulted({ spec }: Target, { spec: { template } }: Targ
 /** Terminating and finished ones included. */
 export function podsOf(view: View, owner: KubeObject): Pod[] {
   return view.find(podSource, byOwnerUid, owner.metadata.uid).filter((pod) => isControlledBy(pod, owner));
+}
+
+/** Oldest first. */
+export function revisionsOf(view: View, workload: Target): Revision[] {
+  return storedRevisions(view, workload).flatMap((stored) => readRevision(stored) ?? []);
+}
+
+/** A DaemonSet's status names no current revision, so the one before the update stands in for it. */
+export function withPrevious(revisions: readonly Revision[], update: string | undefined): Revisions {
+  return { update, current: revisions.findLast(({ hash }) => hash !== hashOf(update ?? ""))?.hash };
 }
 
 interface Revisions {
@@ -73,8 +83,7 @@ export const earlierRevision: Driver["earlierTemplate"] = (
   { view },
 ): PodTemplate | undefined => {
   const present = meaningOf(workload.spec.template).text;
-  const revisions = storedRevisions(view, workload).flatMap((stored) => readRevision(stored) ?? []);
-  const found = revisions.findLast(({ hash, template }) =>
+  const found = revisionsOf(view, workload).findLast(({ hash, template }) =>
     stableRevision ? hash === hashOf(stableRevision) : meaningOf(template).text !== present,
   );
   return found && { metadata: found.template.metadata, spec: found.template.spec };

@@ -1,5 +1,5 @@
 /** The steps of a release: edits, jumps, and the states that each step passes through. */
-import { type Progress, stepsOf } from "../../../api/rollout/schema.ts";
+import { type Progress, pauseAfter, stepsOf } from "../../../api/rollout/schema.ts";
 import { isTerminating } from "../../../kube/meta.ts";
 import { podsFor } from "../batch/progress.ts";
 import { syncRelease } from "./release-object.ts";
@@ -53,9 +53,7 @@ function isBatchReady({ release }: Scene, index: number): boolean {
 
 /** Undefined if the step waits for approval. */
 function pauseEnds({ rollout }: Scene, { currentStepIndex = 1, lastUpdateTime = "" }: Progress): number | undefined {
-  const steps = stepsOf(rollout);
-  const step = steps[currentStepIndex - 1];
-  const duration = currentStepIndex === steps.length && step?.replicas === "100%" ? 0 : step?.pause?.duration;
+  const duration = pauseAfter(rollout, currentStepIndex);
   // One more second makes up for the fraction that the timestamp dropped.
   return duration === undefined ? undefined : duration > 0 ? Date.parse(lastUpdateTime) + (duration + 1) * 1000 : 0;
 }

@@ -1,0 +1,22 @@
+import { expect, test } from "vitest";
+import { contextOf, meta, podOf, viewOf } from "../../../test/support/plans.ts";
+import { BUDGETS } from "../../api/budget/kind.ts";
+import { ANNOTATION, LABEL } from "../../api/keys.ts";
+import { PODS } from "../../kube/resource.ts";
+import { FLAVOURS } from "./flavours.ts";
+import { planGenerated } from "./plan.ts";
+
+test("a budget whose pods are still linked to it stays, and says why", () => {
+  const labels = { app: "web" };
+  const budgets = [
+    { metadata: meta("web-deployment", { labels: { [LABEL.generated]: "true" } }), spec: {} },
+    { metadata: meta("mine"), spec: { selector: { matchLabels: labels } } },
+  ];
+  const pod = podOf("web-a", { labels, annotations: { [ANNOTATION.relatedBudget]: "web-deployment" } });
+  const view = viewOf([
+    [BUDGETS, budgets],
+    [PODS, [pod]],
+  ]);
+  const plan = planGenerated(FLAVOURS[0], "shop/web-deployment", contextOf({ view }));
+  expect(plan).toMatchObject({ actions: [], waits: [{ reason: "Relinking" }] });
+});
