@@ -11579,7 +11579,7 @@ spec:
                       description: WaitResume or Immediate. The Partition style waits under neither.
                     rollingStyle:
                       type: string
-                      description: "Partition, or empty for the same. Canary and BlueGreen: Not built, and refused at admission."
+                      description: "Partition, which empty means too, as does Canary on any kind but a Deployment. Otherwise: Not built, and refused at admission."
                     enableExtraWorkloadForCanary:
                       type: boolean
                       description: Means the Canary style where rollingStyle is empty.
@@ -11789,7 +11789,7 @@ spec:
                       description: WaitResume or Immediate. The Partition style waits under neither.
                     rollingStyle:
                       type: string
-                      description: "Partition, or empty for the same. Canary and BlueGreen: Not built, and refused at admission."
+                      description: "Partition, which empty means too, as does Canary on any kind but a Deployment. Otherwise: Not built, and refused at admission."
                     enableExtraWorkloadForCanary:
                       type: boolean
                       description: Means the Canary style where rollingStyle is empty.

@@ -23,7 +23,9 @@ const releasePlan = object("The batches, and how far to go.", {
   rolloutID: optional(text("Updated pods are labelled with it and with their batch's number.")),
   failureThreshold: optional(failureThreshold),
   finalizingPolicy: optional(text("WaitResume or Immediate. The Partition style waits under neither.")),
-  rollingStyle: optional(text(`Partition, or empty for the same. Canary and BlueGreen: ${NOT_BUILT}`)),
+  rollingStyle: optional(
+    text(`Partition, which empty means too, as does Canary on any kind but a Deployment. Otherwise: ${NOT_BUILT}`),
+  ),
   enableExtraWorkloadForCanary: optional(flag("Means the Canary style where rollingStyle is empty.")),
   patchPodTemplateMetadata: optional(patchPodTemplateMetadata),
 });

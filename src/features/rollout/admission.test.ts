@@ -26,3 +26,14 @@ test("v1alpha1's rolloutID is refused, except in a Rollout that has it already",
     rolloutRules.validate({ object, old, version: "v1alpha1" }, contextOf()).problems.map(({ field }) => field);
   expect([refused(undefined), refused(object)]).toEqual([["spec.rolloutID"], []]);
 });
+
+test.for([
+  ["", 0],
+  ["AdvancedDeployment=false", 1],
+  ["AdvancedDeployment=false,MinReadySecondsStrategy=true", 0],
+])("under gates '%s', a Deployment's Rollout gets %i warnings that nothing will move", ([gates, count]) => {
+  const object = { ...rollout([1, "100%"]), metadata: meta("web") };
+  const view = viewOf([], ({ path }) => ({ code: path.endsWith("/rollouts") ? 200 : 404, body: {} }));
+  const { warnings } = rolloutRules.validate({ object, version: "v1beta1" }, contextOf({ view, gates }));
+  expect(warnings.filter(({ message }) => message.includes("AdvancedDeployment"))).toHaveLength(count);
+});

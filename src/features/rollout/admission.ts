@@ -65,14 +65,18 @@ function desertionProblems({ spec }: Rollout, old: Rollout | undefined, { view }
   return workload && isInRelease(workload) ? [forbidden("spec.workloadRef", "cannot change during a release")] : [];
 }
 
-function exposureWarnings(rollout: Rollout, context: Context): Problem[] {
+function deploymentWarnings(rollout: Rollout, context: Context): Problem[] {
   const { namespace } = rollout.metadata;
   const { workloadRef } = rollout.spec;
-  const deployment =
-    driverFor(workloadRef)?.resource === DEPLOYMENTS
-      ? readLive(context.view, DEPLOYMENTS, { namespace, name: workloadRef.name })
-      : undefined;
-  if (!deployment || !deploymentDriver.usesMinReady?.(deployment, context)) return [];
+  if (driverFor(workloadRef)?.resource !== DEPLOYMENTS) return [];
+  const deployment = readLive(context.view, DEPLOYMENTS, { namespace, name: workloadRef.name });
+  const { MinReadySecondsStrategy, AdvancedDeployment } = context.gates;
+  const minReady = deployment ? deploymentDriver.usesMinReady?.(deployment, context) : MinReadySecondsStrategy;
+  if (!minReady && !AdvancedDeployment)
+    return [
+      { field: "spec.workloadRef", message: "its releases will move no pod: the AdvancedDeployment gate is off" },
+    ];
+  if (!deployment || !minReady) return [];
   return stepsOf(rollout).flatMap(({ replicas }, i) => {
     const message = exposureNote(deployment, shareOf(replicas, replicasOf(deployment)));
     return message ? [{ field: `spec.strategy.canary.steps[${i}].replicas`, message }] : [];
@@ -105,7 +109,7 @@ export const rolloutRules: KindRules<Rollout> = {
       problems: jsonEqual(object.spec.workloadRef, old?.spec.workloadRef)
         ? []
         : [...rivalProblems(object, context), ...desertionProblems(object, old, context)],
-      warnings: exposureWarnings(object, context),
+      warnings: deploymentWarnings(object, context),
     };
   },
 };
