@@ -1,6 +1,8 @@
 /** Spec fragments that several workload kinds share, with their validation. */
+
 import { duplicates, forbidden, ifNegative, invalid, type Problem, required } from "../kube/problem.ts";
 import { nonEmptySelectorProblems } from "../kube/selector.ts";
+import { noEffect } from "./no-effect.ts";
 import {
   flag,
   integer,
@@ -113,6 +115,15 @@ export function lifecycleProblems(lifecycle: Lifecycle | undefined): Problem[] {
   return lifecycle?.preNormal?.markPodNotReady
     ? [forbidden("spec.lifecycle.preNormal.markPodNotReady", "only inPlaceUpdate and preDelete can make a pod unready")]
     : [];
+}
+
+export function lifecycleWarnings(lifecycle: Lifecycle | undefined): Problem[] {
+  return (["inPlaceUpdate", "preDelete"] as const).flatMap((name) => {
+    const { markPodNotReady, labelsHandler = {}, finalizersHandler = [] } = lifecycle?.[name] ?? {};
+    const tokenless = Object.keys(labelsHandler).length + finalizersHandler.length === 0;
+    const why = "with no labelsHandler or finalizersHandler, no pod waits at this hook";
+    return noEffect(`spec.lifecycle.${name}.markPodNotReady`, markPodNotReady && tokenless, why);
+  });
 }
 
 export function scatterProblems(field: string, terms: ScatterStrategy | undefined): Problem[] {

@@ -1,9 +1,11 @@
 /** Pulls a new revision's images onto the nodes of the pods that are yet to take it. */
+
 import type { Gates } from "../api/gates.ts";
 import { IMAGE_PULL_JOBS } from "../api/images/kind.ts";
 import { fileImage } from "../api/images/reference.ts";
 import type { PullJobSpec } from "../api/images/schema.ts";
 import { ANNOTATION, LABEL } from "../api/keys.ts";
+import { noEffect } from "../api/no-effect.ts";
 import { digest } from "../kube/hash.ts";
 import { type IntOrPercent, parseInt32, scaled } from "../kube/int-or-percent.ts";
 import { compact } from "../kube/json.ts";
@@ -63,9 +65,14 @@ export function settingsInAnnotations({ annotations = {} }: DraftMeta): PreDownl
 
 /** For admission: pre-download annotations that will do nothing. */
 export function preDownloadWarnings({ annotations = {} }: DraftMeta, gate: PreDownloadGate, gates: Gates): Problem[] {
-  return [ANNOTATION.preDownloadParallelism, ANNOTATION.preDownloadTimeout, ANNOTATION.preDownloadMinReady]
-    .filter((key) => !gates[gate] && annotations[key] !== undefined)
-    .map((key) => ({ field: `metadata.annotations[${key}]`, message: `has no effect: the ${gate} gate is off` }));
+  return [ANNOTATION.preDownloadParallelism, ANNOTATION.preDownloadTimeout, ANNOTATION.preDownloadMinReady].flatMap(
+    (key) =>
+      noEffect(
+        `metadata.annotations[${key}]`,
+        !gates[gate] && annotations[key] !== undefined,
+        `the ${gate} gate is off`,
+      ),
+  );
 }
 
 /** A value for `skip`. `fewest` is the smallest workload for which images are pulled ahead. */

@@ -5,6 +5,7 @@ import { duplicates, forbidden, ifNegative, invalid, type Problem, unlessOneOf }
 import {
   inPlaceStrategyProblems,
   lifecycleProblems,
+  lifecycleWarnings,
   POD_UPDATE_POLICIES,
   priorityProblems,
   scatterProblems,
@@ -69,6 +70,7 @@ export function specWarnings(spec: CloneSetSpec): Problem[] {
           ),
         ]
       : []),
+    ...lifecycleWarnings(spec.lifecycle),
     ...countsAsZero("spec.revisionHistoryLimit", spec.revisionHistoryLimit),
     ...countsAsZero("spec.minReadySeconds", spec.minReadySeconds),
     ...countsAsZero(`${ROLLING}.inPlaceUpdateStrategy.gracePeriodSeconds`, grace),

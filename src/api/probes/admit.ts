@@ -1,10 +1,12 @@
 /** Defaults and rules of a PodProbeMarker. */
+
 import { compact } from "../../kube/json.ts";
 import { isLabelKey, isLabelValue, withEntries } from "../../kube/meta.ts";
 import { duplicates, forbidden, ifNegative, invalid, type Problem, required, unlessOneOf } from "../../kube/problem.ts";
 import { nonEmptySelectorProblems } from "../../kube/selector.ts";
 import { execSchema } from "../handlers.ts";
 import { GATE_CONDITION } from "../keys.ts";
+import { noEffect } from "../no-effect.ts";
 import { shapeProblems } from "../schema-check.ts";
 import type { MarkerPolicy, MarkerProbe, MarkerSpec, Probe } from "./schema.ts";
 
@@ -125,4 +127,14 @@ export function markerProblems({ selector, probes }: MarkerSpec): Problem[] {
     ),
     ...probes.flatMap((probe, i) => probeProblems(`spec.probes[${i}]`, probe)),
   ];
+}
+
+export function markerWarnings({ probes }: MarkerSpec): Problem[] {
+  return probes.flatMap(({ probe }, i) =>
+    noEffect(
+      `spec.probes[${i}].probe.terminationGracePeriodSeconds`,
+      probe.terminationGracePeriodSeconds !== undefined,
+      "a marker's probe never stops a container",
+    ),
+  );
 }

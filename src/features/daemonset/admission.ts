@@ -1,5 +1,8 @@
 import type { AdvancedDaemonSet } from "../../api/daemonset/schema.ts";
 import { specProblems, withSpecDefaults } from "../../api/daemonset/validate.ts";
+import { ANNOTATION } from "../../api/keys.ts";
+import { noEffect } from "../../api/no-effect.ts";
+import { lifecycleWarnings } from "../../api/workload.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { forbidden, newProblems, type Problem } from "../../kube/problem.ts";
 import type { Change, Findings, KindRules } from "../../runtime/admission.ts";
@@ -13,6 +16,12 @@ function warningsOf({ metadata, spec }: AdvancedDaemonSet, { gates }: Context): 
     ...(spec.burstReplicas === 0
       ? [{ field: "spec.burstReplicas", message: "at 0, no pod is created, deleted or updated" }]
       : []),
+    ...noEffect(
+      `metadata.annotations[${ANNOTATION.progressiveCreation}]`,
+      metadata.annotations?.[ANNOTATION.progressiveCreation] === "true" && !spec.scaleStrategy?.partitionedScaling,
+      "v1beta1 goes by spec.scaleStrategy.partitionedScaling",
+    ),
+    ...lifecycleWarnings(spec.lifecycle),
     ...preDownloadWarnings(metadata, "PreDownloadImageForDaemonSetUpdate", gates),
   ];
 }

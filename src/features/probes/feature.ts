@@ -1,4 +1,4 @@
-import { markerProblems, respelled } from "../../api/probes/admit.ts";
+import { markerProblems, markerWarnings, respelled } from "../../api/probes/admit.ts";
 import { MARKERS, markerKind, NODE_PROBES, nodeProbeKind } from "../../api/probes/kind.ts";
 import type { PodProbeMarker } from "../../api/probes/schema.ts";
 import { jsonEqual } from "../../kube/json.ts";
@@ -21,7 +21,10 @@ export const markerRules: KindRules<PodProbeMarker> = {
     // An edit of the metadata alone passes, whatever an earlier release admitted.
     if (old && jsonEqual(spec, { ...old.spec, probes: old.spec.probes.map(respelled) })) return { problems: [] };
     const moved = old && !jsonEqual(old.spec.selector, spec.selector);
-    return { problems: [...markerProblems(spec), ...(moved ? [forbidden("spec.selector", "it cannot change")] : [])] };
+    return {
+      problems: [...markerProblems(spec), ...(moved ? [forbidden("spec.selector", "it cannot change")] : [])],
+      warnings: markerWarnings(spec),
+    };
   },
 };
 

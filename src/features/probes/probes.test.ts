@@ -5,6 +5,7 @@ import { MARKERS, NODE_PROBES } from "../../api/probes/kind.ts";
 import { timestamp } from "../../kube/meta.ts";
 import { NODES, PODS } from "../../kube/resource.ts";
 import { Prober } from "./agent/prober.ts";
+import { markerRules } from "./feature.ts";
 import { planNodeProbes } from "./node.ts";
 import { serverlessProbeRule } from "./pod-rule.ts";
 import { markPod } from "./results.ts";
@@ -95,4 +96,19 @@ test("a marker that is too large for its node does not take the others with it",
   const { actions, waits } = planNodeProbes("node-1", contextOf({ view }));
   expect(actions[0].writes[0].patch.spec.podProbes).toMatchObject([{ probes: [{ name: "small#p" }] }]);
   expect(waits).toMatchObject([{ reason: "TooManyProbes", subject: "shop/huge" }]);
+});
+
+test("a probe's terminationGracePeriodSeconds is accepted with a warning", () => {
+  const probes = [undefined, 5].map((terminationGracePeriodSeconds, i) => ({
+    name: `p${i}`,
+    containerName: "app",
+    probe: { tcpSocket: { port: 80 }, terminationGracePeriodSeconds },
+    podConditionType: `test/p${i}`,
+  }));
+  expect(
+    markerRules.validate({ object: { spec: { selector: { matchLabels: { app: "web" } }, probes } } }),
+  ).toMatchObject({
+    problems: [],
+    warnings: [{ field: "spec.probes[1].probe.terminationGracePeriodSeconds" }],
+  });
 });

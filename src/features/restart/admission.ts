@@ -1,5 +1,7 @@
 /** Checks a request against its pod, fills in what the agent needs, and spends the pod's budget. */
+
 import type { Handler } from "../../api/handlers.ts";
+import { GATE_CONDITION } from "../../api/keys.ts";
 import { restartKind } from "../../api/restart/kind.ts";
 import {
   nodeLabel,
@@ -39,6 +41,7 @@ import { isActive, slimPod } from "../../workload/pod.ts";
 
 const NO_DEADLINE =
   "spec.activeDeadlineSeconds: with no deadline, a container that never gets ready again blocks later requests for this pod";
+const NO_GATE = `spec.strategy.unreadyGracePeriodSeconds: the pod has no ${GATE_CONDITION.podReady} readiness gate, so it stays in its Services during the wait`;
 
 function specProblems({
   podName,
@@ -98,6 +101,14 @@ function podProblems({ podName, containers }: RestartSpec, pod: WholePod, node: 
   return containers.flatMap((container, i) => containerProblems(`spec.containers[${i}]`, container, pod));
 }
 
+function warningsOf({ activeDeadlineSeconds, strategy }: RestartSpec, { spec }: WholePod): string[] {
+  const gated = spec.readinessGates?.some(({ conditionType }) => conditionType === GATE_CONDITION.podReady);
+  return [
+    ...(activeDeadlineSeconds === undefined ? [NO_DEADLINE] : []),
+    ...(strategy?.unreadyGracePeriodSeconds !== undefined && !gated ? [NO_GATE] : []),
+  ];
+}
+
 function badRequest(problems: readonly Problem[]): Verdict {
   const message = `the ContainerRecreateRequest is invalid: ${problems.slice(0, 20).map(describeProblem).join("; ")}`;
   return { refusal: { code: 400, reason: "BadRequest", message } };
@@ -138,7 +149,7 @@ function admit({ object, oldObject, namespace, userInfo }: AdmissionRequest, con
   const containers = spec.containers.map(({ name }) => filled(name, pod));
   return {
     object: { ...object, metadata: { ...metadata, labels }, spec: { ...spec, strategy, containers } },
-    warnings: spec.activeDeadlineSeconds === undefined ? [NO_DEADLINE] : [],
+    warnings: warningsOf(spec, pod),
     claims: claimsFor(pod, userInfo?.username ?? "", context),
   };
 }

@@ -5,6 +5,7 @@ import { RESTART_LABEL } from "../../api/restart/schema.ts";
 import { timestamp } from "../../kube/meta.ts";
 import { NODES } from "../../kube/resource.ts";
 import { slimPod } from "../../workload/pod.ts";
+import { WEBHOOKS } from "./admission.ts";
 import { progressOf } from "./agent/progress.ts";
 import { planRequest } from "./plan.ts";
 import { planTermination } from "./terminator.ts";
@@ -115,6 +116,22 @@ test.for([
   };
   const view = viewOf([], () => ({ code: 200, body: { metadata: meta("web") } }));
   expect(planRequest(request, contextOf({ view })).status).toMatchObject({ phase: "Completed", message });
+});
+
+test.for([
+  [[{ conditionType: "KruisePodReady" }], []],
+  [undefined, [expect.stringContaining("stays in its Services")]],
+])("an unready grace for a pod with the gates %j", ([readinessGates, warnings]) => {
+  const containers = [{ name: "app" }];
+  const body = {
+    metadata: meta("web"),
+    spec: { nodeName: "n", containers, readinessGates },
+    status: { containerStatuses: [{ name: "app", containerID: "c://1" }] },
+  };
+  const spec = { podName: "web", containers, activeDeadlineSeconds: 60, strategy: { unreadyGracePeriodSeconds: 5 } };
+  const view = viewOf([], () => ({ code: 200, body }));
+  const request = { namespace: "shop", object: { metadata: meta("r"), spec } };
+  expect(WEBHOOKS[0].review(request, contextOf({ view })).warnings).toEqual(warnings);
 });
 
 describe("a job's sidecars", () => {

@@ -1,9 +1,11 @@
 import type { GateName } from "../../api/gates.ts";
+import { noEffect } from "../../api/no-effect.ts";
 import { betaOnlyPart } from "../../api/statefulset/convert.ts";
 import { withSpecDefaults } from "../../api/statefulset/defaults.ts";
 import type { AdvancedStatefulSet } from "../../api/statefulset/schema.ts";
 import { immutableProblems, ROLLING, specProblems } from "../../api/statefulset/validate.ts";
 import { withClaimDefaults } from "../../api/template-defaults.ts";
+import { lifecycleWarnings } from "../../api/workload.ts";
 import { isList, jsonEqual } from "../../kube/json.ts";
 import { isDnsLabel } from "../../kube/meta.ts";
 import { forbidden, invalid, newProblems, type Problem } from "../../kube/problem.ts";
@@ -88,16 +90,15 @@ function templateFindings(change: Change<AdvancedStatefulSet>, { view, gates }: 
 
 /** Values that are accepted, but will not do what they seem to. */
 function warningsOf({ metadata, spec }: AdvancedStatefulSet, { gates }: Context): Problem[] {
-  const idle = (field: string, set: unknown, why: string): Problem[] =>
-    set ? [{ field, message: `has no effect: ${why}` }] : [];
   const gated = (field: string, set: unknown, gate: GateName): Problem[] =>
-    idle(field, set && !gates[gate], `the ${gate} gate is off`);
+    noEffect(field, set && !gates[gate], `the ${gate} gate is off`);
   const retention = Object.values(spec.persistentVolumeClaimRetentionPolicy ?? {});
   const inPlace = Object.keys(spec.updateStrategy?.rollingUpdate?.inPlaceUpdateStrategy ?? {});
   const long = `it is longer than ${LONGEST_NAME} characters, so pods' revision labels may hold only the hash`;
   return [
     ...(metadata.name.length > LONGEST_NAME ? [{ field: "metadata.name", message: long }] : []),
-    ...idle(
+    ...lifecycleWarnings(spec.lifecycle),
+    ...noEffect(
       "spec.scaleStrategy.maxUnavailable",
       spec.scaleStrategy?.maxUnavailable && spec.podManagementPolicy !== "Parallel",
       "it needs podManagementPolicy Parallel",

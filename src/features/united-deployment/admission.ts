@@ -1,6 +1,7 @@
 import { LABEL } from "../../api/keys.ts";
+import { noEffect } from "../../api/no-effect.ts";
 import { withClaimDefaults } from "../../api/template-defaults.ts";
-import type { Subset, UnitedDeployment } from "../../api/united-deployment/schema.ts";
+import { type Subset, type UnitedDeployment, type UnitedSpec } from "../../api/united-deployment/schema.ts";
 import { adaptiveOf, subsetsOf, withSpecDefaults } from "../../api/united-deployment/settings.ts";
 import {
   ADAPTIVE,
@@ -10,6 +11,7 @@ import {
   specProblems,
 } from "../../api/united-deployment/validate.ts";
 import { ApiError } from "../../kube/errors.ts";
+import { scaled } from "../../kube/int-or-percent.ts";
 import { isObject, jsonEqual } from "../../kube/json.ts";
 import { forbidden, invalid, newProblems, type Problem, required } from "../../kube/problem.ts";
 import { apiVersionOf, pathOf } from "../../kube/resource.ts";
@@ -132,16 +134,25 @@ function subsetProblems(view: View, { object, old }: Change<UnitedDeployment>, b
   );
 }
 
+/** What `render` sets for each subset, whatever the template says. */
+function overridden({ selector }: UnitedSpec, blueprint: Blueprint): Problem[] {
+  const { replicas, selector: own, updateStrategy } = blueprint.template.spec;
+  const field = `${fieldOf(blueprint)}.spec`;
+  const partition = takesPartition(blueprint) && scaled(updateStrategy?.rollingUpdate?.partition, 100, "up");
+  return [
+    ...noEffect(`${field}.replicas`, typeof replicas === "number", "the subsets' sizes come from spec.replicas"),
+    ...noEffect(`${field}.selector`, own && !jsonEqual(own, selector), "the workloads get spec.selector"),
+    ...noEffect(`${field}.updateStrategy.rollingUpdate.partition`, partition, `only ${PARTITIONS} holds pods back`),
+  ];
+}
+
 function idleSettings({ spec }: UnitedDeployment, blueprint: Blueprint): Problem[] {
   const partitioned = Object.values(spec.updateStrategy?.manualUpdate?.partitions ?? {}).some(Boolean);
   return [
     ...(subsetsOf(spec).length === 0 ? [{ field: SUBSETS, message: "with no subset, no pod will run" }] : []),
-    ...(spec.topology?.scheduleStrategy?.adaptive && !adaptiveOf(spec)
-      ? [{ field: ADAPTIVE, message: "has no effect unless the type is Adaptive" }]
-      : []),
-    ...(partitioned && !takesPartition(blueprint)
-      ? [{ field: PARTITIONS, message: "has no effect on a Deployment, or under OnDelete" }]
-      : []),
+    ...noEffect(ADAPTIVE, spec.topology?.scheduleStrategy?.adaptive && !adaptiveOf(spec), "the type is not Adaptive"),
+    ...noEffect(PARTITIONS, partitioned && !takesPartition(blueprint), "Deployments and OnDelete take no partition"),
+    ...overridden(spec, blueprint),
   ];
 }
 

@@ -1,16 +1,20 @@
 /** Admission of the WorkloadSpreads themselves. */
+
+import { noEffect } from "../../api/no-effect.ts";
 import { WORKLOAD_SPREADS, workloadSpreadKind } from "../../api/workload-spread/kind.ts";
 import type { Subset, WorkloadSpread } from "../../api/workload-spread/schema.ts";
 import { specProblems } from "../../api/workload-spread/validate.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { forbidden, invalid, newProblems, type Problem } from "../../kube/problem.ts";
-import type { ClaimTemplate, KubeObject, PodTemplate } from "../../kube/types.ts";
+import { matches } from "../../kube/selector.ts";
+import { type ClaimTemplate, type KubeObject, type LabelSelector, type PodTemplate } from "../../kube/types.ts";
 import { type Change, type Findings, type Webhook, webhooksOf } from "../../runtime/admission.ts";
 import type { Context } from "../../runtime/feature.ts";
 import { liveView } from "../../runtime/live-view.ts";
 import { referenceKey, sourceOf } from "../../workload/controllers.ts";
 import { type PlacementAt, patchProblems, termProblems } from "../../workload/placement-admission.ts";
 import { cloneSetSource } from "../../workload/sources.ts";
+import { strategicMerge } from "../../workload/strategic-merge.ts";
 import { placementOf, spreadsIn } from "./membership.ts";
 import { criticalSecondsOf } from "./places.ts";
 import { spreadIsOn } from "./pod-rules.ts";
@@ -21,7 +25,11 @@ import { whitelisted } from "./whitelist.ts";
 const COSTS_SINCE = 22;
 
 interface Templated extends KubeObject {
-  readonly spec?: { readonly template?: PodTemplate; readonly volumeClaimTemplates?: readonly ClaimTemplate[] };
+  readonly spec?: {
+    readonly selector?: LabelSelector;
+    readonly template?: PodTemplate;
+    readonly volumeClaimTemplates?: readonly ClaimTemplate[];
+  };
 }
 
 function ownProblems({ spec }: WorkloadSpread): Problem[] {
@@ -44,6 +52,15 @@ function targetProblems({ object: { metadata, spec }, old }: Change<WorkloadSpre
     : [];
 }
 
+/** The workload would let go of each pod that got the patch, running ones included, and make new ones without end. */
+function relabelProblems({ field, patch }: PlacementAt, target: Templated | undefined): Problem[] {
+  const { selector, template } = target?.spec ?? {};
+  if (!selector || !template || !matches(selector, template.metadata?.labels)) return [];
+  return matches(selector, strategicMerge(template, patch).metadata?.labels)
+    ? []
+    : [forbidden(`${field}.patch`, "it may not change the labels by which the target selects its pods")];
+}
+
 function subsetProblems({ object: { metadata, spec }, old }: Change<WorkloadSpread>, { view }: Context): Problem[] {
   const { namespace } = metadata;
   const isNew = (subset: Subset): boolean =>
@@ -54,10 +71,11 @@ function subsetProblems({ object: { metadata, spec }, old }: Change<WorkloadSpre
   const patched = targetKindOf(spec.targetRef) && changed.some(({ patch }) => patch);
   const target: Templated | undefined = patched ? readWorkload(view, namespace, spec.targetRef) : undefined;
   const { template, volumeClaimTemplates: claims } = target?.spec ?? {};
-  return [
+  const problems = [
     ...termProblems(view, namespace, changed, { required: "requiredNodeSelector", preferred: "preferredNodeSelector" }),
     ...patchProblems(view, changed, template && { namespace, template, claims }),
   ];
+  return problems.length > 0 ? problems : changed.flatMap((subset) => relabelProblems(subset, target));
 }
 
 function warningsOf({ spec }: WorkloadSpread, { server }: Context): Problem[] {
@@ -73,6 +91,11 @@ function warningsOf({ spec }: WorkloadSpread, { server }: Context): Problem[] {
           },
         ]
       : []),
+    ...noEffect(
+      "spec.scheduleStrategy.adaptive.disableSimulationSchedule",
+      spec.scheduleStrategy?.adaptive?.disableSimulationSchedule === false,
+      "scheduling is never simulated; Adaptive goes by the real scheduler's verdict",
+    ),
     ...(unheeded
       ? [
           {
