@@ -1,4 +1,5 @@
 /** The manager's side of a request: deadlines, the pod's readiness and budget, and clean-up. The agent does the rest. */
+
 import { GATE_CONDITION } from "../../api/keys.ts";
 import { RESTARTS } from "../../api/restart/kind.ts";
 import {
@@ -23,6 +24,7 @@ import { budgetClaim, guards, maySpend } from "../../workload/budget/claim.ts";
 import { budgetOf } from "../../workload/budget/coverage.ts";
 import { mapHolding } from "../../workload/budget/tally.ts";
 import { planExpiry } from "../../workload/expiry.ts";
+import { AWAITING_AGENT } from "../../workload/in-place/completion.ts";
 import { type Pod, patchPod, slimPod } from "../../workload/pod.ts";
 import { changeHolders, type Holder } from "../../workload/readiness.ts";
 
@@ -31,6 +33,11 @@ const AGENT_PATIENCE = 60_000;
 const RENEWAL = 3000;
 
 export const restartSource = source(RESTARTS);
+
+/** The name of the first request for a job's sidecars, and the start of the second's. */
+export function terminationName(podUid: string): string {
+  return `sidecar-termination-${podUid}`;
+}
 
 function holderOf({ metadata }: Restart): Holder {
   return { userAgent: "ContainerRecreateRequest", key: keyOf(metadata) };
@@ -111,7 +118,7 @@ function waitOf({ spec, status }: Restart, pod: Pod): Wait {
   const { nodeName } = pod.spec;
   if (!status?.phase)
     return {
-      reason: "AwaitingNodeAgent",
+      reason: AWAITING_AGENT,
       subject: nodeName,
       message: `the node agent on ${nodeName} has not taken up the request`,
     };
@@ -139,11 +146,15 @@ export function planRequest(request: Restart, context: PlanContext): Plan {
   const created = Date.parse(metadata.creationTimestamp);
   const silentUntil = status?.phase ? undefined : created + AGENT_PATIENCE;
   const deadline = spec.activeDeadlineSeconds === undefined ? undefined : created + spec.activeDeadlineSeconds * 1000;
-  if (silentUntil !== undefined && now >= silentUntil) return end("daemon has not responded for a long time");
+  const silent = silentUntil !== undefined && now >= silentUntil;
+  // Nobody asks for a job's sidecars again, so giving up would leave the job running for good.
+  if (silent && !metadata.name.startsWith(terminationName(whole.metadata.uid)))
+    return end("daemon has not responded for a long time");
   if (deadline !== undefined && now >= deadline) return end("recreating has exceeded the activeDeadlineSeconds");
   const pod = slimPod(whole);
   const { actions = [], wakeAt } = holdBudget(request, pod, context);
-  const waiting = { actions, waits: [waitOf(request, pod)], wakeAt: earliest([silentUntil, deadline, wakeAt]) };
+  const wait: Wait = { ...waitOf(request, pod), ...(silent && { event: "Warning", passive: true }) };
+  const waiting = { actions, waits: [wait], wakeAt: earliest([silent ? undefined : silentUntil, deadline, wakeAt]) };
   if (status?.phase !== "Recreating") return waiting;
   const drains =
     spec.strategy?.unreadyGracePeriodSeconds !== undefined && !findCondition(status.conditions, GRACE_CONDITION);

@@ -135,6 +135,15 @@ test.for([
 });
 
 describe("a job's sidecars", () => {
+  test("are still stopped by an agent that was away for over a minute", () => {
+    const labels = { [RESTART_LABEL.podUid]: "uid-job" };
+    const body = { metadata: meta("job"), spec: { nodeName: "n", containers: [] } };
+    const request = { metadata: meta("sidecar-termination-uid-job", { labels }), spec: { podName: "job" } };
+    const plan = planRequest(request, contextOf({ view: viewOf([], () => ({ code: 200, body })) }));
+    expect([plan.status, plan.wakeAt]).toEqual([undefined, undefined]);
+    expect(plan.waits).toMatchObject([{ reason: "AwaitingNodeAgent", event: "Warning" }]);
+  });
+
   const STOP = { name: "KRUISE_TERMINATE_SIDECAR_WHEN_JOB_EXIT", value: "True" };
   const ENV = {
     main: [],

@@ -10,7 +10,7 @@ import type { View } from "../../runtime/view.ts";
 import { isVirtual } from "../../workload/node-agent.ts";
 import { containerStatus, isFinished, type Pod, type PodContainer, patchPod } from "../../workload/pod.ts";
 import { nodeSource } from "../../workload/sources.ts";
-import { restartSource } from "./plan.ts";
+import { restartSource, terminationName } from "./plan.ts";
 
 const events = { done: "SidecarTerminator", failed: "FailedSidecarTerminator" };
 const reason = "the pod's main containers have ended";
@@ -27,7 +27,7 @@ function namesOf(containers: readonly PodContainer[]): string[] {
 function requestStop(pod: Pod, sidecars: readonly PodContainer[], view: View): Plan {
   const { namespace, uid } = pod.metadata;
   const names = namesOf(sidecars);
-  const [first, second] = [`sidecar-termination-${uid}`, `sidecar-termination-${uid}-rest`];
+  const [first, second] = [terminationName(uid), `${terminationName(uid)}-rest`];
   const earlier = [first, second].flatMap((name) => view.get(restartSource, { namespace, name }) ?? []);
   const asked = earlier.find(({ spec }) => spec.containers.some(({ name }) => names.includes(name)))?.metadata.name;
   if (asked) {
