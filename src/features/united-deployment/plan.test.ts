@@ -249,3 +249,13 @@ test("v1alpha1's maps show the subsets with their zeros, and override the list w
   const written = fromV1alpha1({ ...alpha, status: { ...alpha.status, subsetReplicas: { a: 0, c: 1 } } });
   expect(written.status.subsetStatuses).toEqual([{ name: "a" }, { name: "b" }, { name: "c", replicas: 1 }]);
 });
+
+test("scaling a workload that kubectl has restarted leaves its pod template as it is", () => {
+  const { set, pods } = subsetWith("a", "rr");
+  const { template } = set.spec;
+  const metadata = { labels: set.metadata.labels, annotations: { "kubectl.kubernetes.io/restartedAt": LONG_AGO } };
+  const restarted = { ...set, spec: { ...set.spec, template: { ...template, metadata } } };
+  const { spec } = planOf([{ name: "a" }], { replicas: 3, more: [{ set: restarted, pods }] }).actions[0].writes[0]
+    .patch;
+  expect([spec.replicas, spec.template]).toEqual([3, undefined]);
+});

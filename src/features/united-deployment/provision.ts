@@ -1,26 +1,26 @@
-/** Creates, adopts, rewrites and deletes the subsets' workloads. */
-import { ANNOTATION, LABEL } from "../../api/keys.ts";
+/** Creates, adopts and deletes the subsets' workloads. */
+
+import { LABEL } from "../../api/keys.ts";
 import { ordinalIn } from "../../api/statefulset/ordinals.ts";
 import { UNITED_DEPLOYMENTS } from "../../api/united-deployment/kind.ts";
-import type { Subset, WorkloadSpec } from "../../api/united-deployment/schema.ts";
+import type { Subset } from "../../api/united-deployment/schema.ts";
 import { digest } from "../../kube/hash.ts";
-import { jsonEqual, parseJson } from "../../kube/json.ts";
-import { controllerOf, controllerReference, isControlledBy, isTerminating, withEntries } from "../../kube/meta.ts";
-import { mergeDiff } from "../../kube/patch.ts";
+import { controllerOf, controllerReference, isControlledBy, isTerminating } from "../../kube/meta.ts";
 import { PODS, pathOf, type Resource } from "../../kube/resource.ts";
 import { type Action, create, patch, remove, type Wait } from "../../runtime/plan.ts";
 import { readLive, type View } from "../../runtime/view.ts";
 import { isReady } from "../../workload/availability.ts";
 import { mayAdopt } from "../../workload/ownership.ts";
 import { BadPatch } from "../../workload/strategic-merge.ts";
-import { FLAVOURS, type Flavour, NATIVE_STATEFUL_SET, takesPartition, type Workload } from "./flavours.ts";
-import { type Member, ownedWorkloads, subsetNameOf, unitedRevisionOf } from "./members.ts";
+import { FLAVOURS, type Flavour, NATIVE_STATEFUL_SET, type Workload } from "./flavours.ts";
+import { type Member, ownedWorkloads, subsetNameOf } from "./members.ts";
 import { type Order, render } from "./render.ts";
+import { FAILED, rewrite } from "./rewrite.ts";
 import { partitionFor, type Share, type Snapshot } from "./snapshot.ts";
 
 /** A StatefulSet's name and a hash must fit in a label value together. */
 const LONGEST_PREFIX = 47;
-const FAILED = "FailedUpdateSubset";
+
 const PROVISIONED = { done: "SuccessfulUpdateSubset", failed: FAILED };
 
 export interface Steps {
@@ -87,62 +87,6 @@ function adoption({ united, flavour }: Snapshot, workload: Workload): Action {
     subject: workload.metadata.name,
     reason: `it matches the selector, and subset ${subsetNameOf(workload)} has no workload`,
     writes: [patch(flavour.source.resource, workload, { metadata: { ownerReferences } })],
-    events: { failed: FAILED },
-  };
-}
-
-/** Why its pods must change. */
-function podChanges(workload: Workload, { subset, revision }: Order): string[] {
-  const applied = parseJson(workload.metadata.annotations?.[ANNOTATION.subsetPatch]);
-  return [
-    ...(unitedRevisionOf(workload) === revision ? [] : [`the template is at revision ${revision}`]),
-    ...(jsonEqual(applied ?? {}, subset.patch ?? {}) ? [] : [`the patch of subset ${subset.name} has changed`]),
-  ];
-}
-
-function paceChanges(snapshot: Snapshot, { metadata, spec }: Workload, order: Order): string[] {
-  const { subset, replicas, partition, maxUnavailable } = order;
-  const partitioned = !takesPartition(snapshot) || (spec.updateStrategy?.rollingUpdate?.partition ?? 0) === partition;
-  const limit = maxUnavailable === undefined ? "is the template's again" : `is ${maxUnavailable} for its reserved pods`;
-  return [
-    ...(spec.replicas === replicas ? [] : [`the share of subset ${subset.name} is ${replicas}, not ${spec.replicas}`]),
-    ...(partitioned ? [] : [`the partition of subset ${subset.name} is ${partition}`]),
-    ...(metadata.annotations?.[ANNOTATION.subsetMaxUnavailable] === maxUnavailable?.toString()
-      ? []
-      : [`maxUnavailable ${limit}`]),
-  ];
-}
-
-function rewrite(snapshot: Snapshot, workload: Workload, order: Order): Action | undefined {
-  const { united, flavour } = snapshot;
-  const rolls = podChanges(workload, order);
-  const reasons = [...rolls, ...paceChanges(snapshot, workload, order)];
-  if (reasons.length === 0) return undefined;
-  const wanted = render(united, snapshot, order);
-  const { labels, annotations } = workload.metadata;
-  const { template } = wanted.spec;
-  const spec: WorkloadSpec = {
-    ...wanted.spec,
-    selector: workload.spec.selector,
-    ...(flavour.mutable && { volumeClaimTemplates: workload.spec.volumeClaimTemplates }),
-    // OpenKruise words the affinity differently, and rewording it would make a mere scaling restart every pod.
-    ...(rolls.length === 0 && {
-      template: { ...template, spec: { ...template.spec, affinity: workload.spec.template.spec.affinity } },
-    }),
-  };
-  const metadata = {
-    labels: { ...labels, ...wanted.metadata.labels },
-    annotations: withEntries(annotations, {
-      [ANNOTATION.subsetMaxUnavailable]: undefined,
-      ...wanted.metadata.annotations,
-    }),
-  };
-  const change = mergeDiff({ metadata: { labels, annotations }, spec: workload.spec }, { metadata, spec });
-  return {
-    what: `update ${flavour.title}`,
-    subject: workload.metadata.name,
-    reason: reasons.join("; "),
-    writes: [patch(flavour.source.resource, workload, change ?? {})],
     events: { failed: FAILED },
   };
 }

@@ -1,4 +1,5 @@
 /** Adaptive with reservations: pods that cannot be scheduled stay, and later subsets run stand-ins for them. */
+
 import { LABEL } from "../../api/keys.ts";
 import { SCHEDULABLE } from "../../api/topology.ts";
 import { type Adaptive, subsetsOf } from "../../api/united-deployment/settings.ts";
@@ -11,6 +12,7 @@ import { type Pod, patchPod } from "../../workload/pod.ts";
 import { allocateInOrder, boundsOf, type Demand, sum } from "./allocation.ts";
 import { unavailableAllowed } from "./flavours.ts";
 import type { Member } from "./members.ts";
+import { FAILED } from "./rewrite.ts";
 import { dueForUpdate, type Share, type Snapshot, storedCondition } from "./snapshot.ts";
 
 interface Reservations {
@@ -113,7 +115,7 @@ export function markPods({ member, reserved }: Share): Action[] {
         subject: pod.metadata.name,
         reason: why ?? (reserved ? "it counts towards replicas" : "pods are no longer reserved"),
         writes: [patchPod(pod, { metadata: { labels: { [LABEL.reservedPod]: mark ?? null } } }, "uid")],
-        events: { failed: "FailedUpdateSubset" },
+        events: { failed: FAILED },
       },
     ];
   });

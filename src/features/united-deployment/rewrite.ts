@@ -1,0 +1,83 @@
+/** Brings a subset's existing workload into line, restarting its pods only for a new revision or patch. */
+
+import { ANNOTATION } from "../../api/keys.ts";
+import type { WorkloadSpec } from "../../api/united-deployment/schema.ts";
+import { jsonEqual, parseJson } from "../../kube/json.ts";
+import { withEntries } from "../../kube/meta.ts";
+import { mergeDiff } from "../../kube/patch.ts";
+import { type PodTemplate } from "../../kube/types.ts";
+import { type Action, patch } from "../../runtime/plan.ts";
+import { takesPartition, type Workload } from "./flavours.ts";
+import { unitedRevisionOf } from "./members.ts";
+import { type Order, render } from "./render.ts";
+import type { Snapshot } from "./snapshot.ts";
+
+export const FAILED = "FailedUpdateSubset";
+const RESTARTED_AT = "kubectl.kubernetes.io/restartedAt";
+
+/** Why its pods must change. */
+function podChanges(workload: Workload, { subset, revision }: Order): string[] {
+  const applied = parseJson(workload.metadata.annotations?.[ANNOTATION.subsetPatch]);
+  return [
+    ...(unitedRevisionOf(workload) === revision ? [] : [`the template is at revision ${revision}`]),
+    ...(jsonEqual(applied ?? {}, subset.patch ?? {}) ? [] : [`the patch of subset ${subset.name} has changed`]),
+  ];
+}
+
+function paceChanges(snapshot: Snapshot, { metadata, spec }: Workload, order: Order): string[] {
+  const { subset, replicas, partition, maxUnavailable } = order;
+  const partitioned = !takesPartition(snapshot) || (spec.updateStrategy?.rollingUpdate?.partition ?? 0) === partition;
+  const limit = maxUnavailable === undefined ? "is the template's again" : `is ${maxUnavailable} for its reserved pods`;
+  return [
+    ...(spec.replicas === replicas ? [] : [`the share of subset ${subset.name} is ${replicas}, not ${spec.replicas}`]),
+    ...(partitioned ? [] : [`the partition of subset ${subset.name} is ${partition}`]),
+    ...(metadata.annotations?.[ANNOTATION.subsetMaxUnavailable] === maxUnavailable?.toString()
+      ? []
+      : [`maxUnavailable ${limit}`]),
+  ];
+}
+
+/**
+ * Keeps the parts whose rewriting would make a mere scaling restart every pod: the affinity, which OpenKruise words
+ * differently, and the mark of `kubectl rollout restart`.
+ */
+function unrolled({ metadata, spec }: PodTemplate, present: PodTemplate): PodTemplate {
+  const restartedAt = present.metadata?.annotations?.[RESTARTED_AT];
+  return {
+    metadata: restartedAt
+      ? { ...metadata, annotations: { ...metadata?.annotations, [RESTARTED_AT]: restartedAt } }
+      : metadata,
+    spec: { ...spec, affinity: present.spec.affinity },
+  };
+}
+
+export function rewrite(snapshot: Snapshot, workload: Workload, order: Order): Action | undefined {
+  const { united, flavour } = snapshot;
+  const rolls = podChanges(workload, order);
+  const reasons = [...rolls, ...paceChanges(snapshot, workload, order)];
+  if (reasons.length === 0) return undefined;
+  const wanted = render(united, snapshot, order);
+  const { labels, annotations } = workload.metadata;
+
+  const spec: WorkloadSpec = {
+    ...wanted.spec,
+    selector: workload.spec.selector,
+    ...(flavour.mutable && { volumeClaimTemplates: workload.spec.volumeClaimTemplates }),
+    ...(rolls.length === 0 && { template: unrolled(wanted.spec.template, workload.spec.template) }),
+  };
+  const metadata = {
+    labels: { ...labels, ...wanted.metadata.labels },
+    annotations: withEntries(annotations, {
+      [ANNOTATION.subsetMaxUnavailable]: undefined,
+      ...wanted.metadata.annotations,
+    }),
+  };
+  const change = mergeDiff({ metadata: { labels, annotations }, spec: workload.spec }, { metadata, spec });
+  return {
+    what: `update ${flavour.title}`,
+    subject: workload.metadata.name,
+    reason: reasons.join("; "),
+    writes: [patch(flavour.source.resource, workload, change ?? {})],
+    events: { failed: FAILED },
+  };
+}
