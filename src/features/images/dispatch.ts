@@ -1,6 +1,6 @@
 /** Hands jobs' images to the nodes whose turn it is. */
 import { IMAGE_PULL_JOBS, NODE_IMAGES } from "../../api/images/kind.ts";
-import { anyStatusOf, type NodeImage, type SecretReference, type Tag } from "../../api/images/node-image.ts";
+import { anyStatusOf, type NodeImage, type SecretReference, statusOf, type Tag } from "../../api/images/node-image.ts";
 import { type Filed, fileImage, imageName } from "../../api/images/reference.ts";
 import type { ImagePullJob } from "../../api/images/schema.ts";
 import { DEFAULT_BACKOFF_LIMIT, DEFAULT_PULL_TIMEOUT, parallelismOf } from "../../api/images/validate.ts";
@@ -62,11 +62,13 @@ function withOrder(node: NodeImage, { job, image, secrets }: Order, context: Con
   const previous = old ?? anyStatusOf(node, image.key, image.tag);
   const owner = { apiVersion: apiVersionOf(IMAGE_PULL_JOBS), kind: IMAGE_PULL_JOBS.kind, namespace, name, uid };
   const policy = policyOf(job, context);
+  // The new version cancels a pull under way, whose job would then be told of success on finding the outdated image.
+  const refreshing = old?.imagePullPolicy === "Always" && !statusOf(node, image.key, old)?.completionTime;
   const tag: Tag = {
     tag: image.tag,
     version: previous ? (previous.version ?? 0) + 1 : 0,
     createdAt: timestamp(context.now),
-    imagePullPolicy: job.spec.imagePullPolicy,
+    imagePullPolicy: refreshing ? "Always" : job.spec.imagePullPolicy,
     pullPolicy: old?.pullPolicy ? mostGenerous(old.pullPolicy, policy) : policy,
     ownerReferences: [...(old?.ownerReferences ?? []), owner],
   };

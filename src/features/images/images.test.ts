@@ -128,3 +128,16 @@ test("a job that follows pods starts with those that are updated first", () => {
   ]);
   expect(planDispatch(contextOf({ view })).actions.map(({ subject }) => subject)).toEqual(["c", "b"]);
 });
+
+test.for([
+  [{ phase: "Pulling" }, "Always"],
+  [DONE, "IfNotPresent"],
+])("an IfNotPresent job that joins an Always pull in %j asks for %s", ([status, policy]) => {
+  const node = nodeWith({ imagePullPolicy: "Always", ownerReferences: [{ ...OWNER, uid: "earlier" }] }, status);
+  const view = viewOf([
+    [NODE_IMAGES, [node]],
+    [IMAGE_PULL_JOBS, [jobOf({ imagePullPolicy: "IfNotPresent" })]],
+  ]);
+  const [{ writes }] = planDispatch(contextOf({ view })).actions;
+  expect(writes[0].patch.spec.images.web.tags).toMatchObject([{ imagePullPolicy: policy }]);
+});
