@@ -1,12 +1,11 @@
 import { BROADCAST_JOBS } from "../../api/broadcast-job/kind.ts";
 import type { BroadcastJob } from "../../api/broadcast-job/schema.ts";
-import { isList } from "../../kube/json.ts";
 import { isTerminating } from "../../kube/meta.ts";
-import { describeProblem, required } from "../../kube/problem.ts";
 import { PODS } from "../../kube/resource.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
 import { type Action, type Plan, remove, type Wait } from "../../runtime/plan.ts";
 import { planExpiry } from "../../workload/expiry.ts";
+import { containerProblems, invalidSpec } from "../../workload/invalid-spec.ts";
 import { isActive, type Pod } from "../../workload/pod.ts";
 import { DELETE_POD } from "../../workload/pod-actions.ts";
 import { fillNodes } from "./create.ts";
@@ -70,11 +69,8 @@ function planRunning(snapshot: Snapshot): Plan {
 }
 
 export function planBroadcastJob(job: BroadcastJob, context: PlanContext): Plan {
-  // An object can be stored without passing admission.
-  if (!isList(job.spec?.template?.spec?.containers)) {
-    const message = describeProblem(required("spec.template.spec.containers"));
-    return { waits: [{ reason: "InvalidSpec", message, event: "Warning", passive: true }] };
-  }
+  const [problem] = containerProblems(job.spec?.template);
+  if (problem) return { waits: [invalidSpec(problem)] };
   if (hasEnded(job)) return planEnded(job, context);
   const snapshot = takeSnapshot(job, context);
   const verdict = judge(snapshot);

@@ -3,12 +3,14 @@ import type { AdvancedCronJob, CronStatus } from "../../api/cron-job/schema.ts";
 import { FINALIZER } from "../../api/keys.ts";
 import { compareText } from "../../kube/json.ts";
 import { addressOf, isControlledBy, isTerminating, keyOf, timestamp } from "../../kube/meta.ts";
+import { required } from "../../kube/problem.ts";
 import { apiVersionOf } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import { forObject, type PlanContext } from "../../runtime/feature.ts";
 import { keepFinalizer } from "../../runtime/finalizer.ts";
 import { type Action, type Plan, remove } from "../../runtime/plan.ts";
 import { byOwnerUid, type Index, source } from "../../runtime/source.ts";
+import { invalidSpec } from "../../workload/invalid-spec.ts";
 import { CHILD_KINDS, type Child, type ChildKind, kindsIn, scheduledAt } from "./children.ts";
 import { planRun } from "./run.ts";
 
@@ -60,18 +62,7 @@ function statusOf({ source: { resource } }: ChildKind, active: readonly Child[],
 
 function planChildren(cron: AdvancedCronJob, context: PlanContext): Plan {
   const [kind, ...others] = kindsIn(cron.spec?.template);
-  // An object can be stored without passing admission.
-  if (!kind || others.length > 0)
-    return {
-      waits: [
-        {
-          reason: "InvalidSpec",
-          message: "spec.template must hold exactly one template",
-          event: "Warning",
-          passive: true,
-        },
-      ],
-    };
+  if (!kind || others.length > 0) return { waits: [invalidSpec(required("spec.template", "exactly one template"))] };
   const children = context.view
     .find(kind.source, byOwnerUid, cron.metadata.uid)
     .filter((child) => isControlledBy(child, cron) && child.metadata.namespace === cron.metadata.namespace)

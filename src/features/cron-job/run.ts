@@ -1,9 +1,10 @@
 /** Whether a run starts now. */
+
 import type { AdvancedCronJob } from "../../api/cron-job/schema.ts";
 import { isTerminating, timestamp } from "../../kube/meta.ts";
-import { describeProblem } from "../../kube/problem.ts";
 import type { Context } from "../../runtime/feature.ts";
 import { type Action, type Plan, remove, type Wait } from "../../runtime/plan.ts";
+import { invalidSpec } from "../../workload/invalid-spec.ts";
 import { type Child, type ChildKind, childName, newChild } from "./children.ts";
 import { latestDue, parseSchedule, type Schedule } from "./schedule.ts";
 
@@ -39,8 +40,7 @@ export function planRun(cron: AdvancedCronJob, kind: ChildKind, active: readonly
   if (isTerminating(cron)) return {};
   if (spec.paused) return { waits: [{ reason: "Paused", message: "spec.paused is true", passive: true }] };
   const schedule = parseSchedule(spec);
-  if (typeof schedule !== "function")
-    return { waits: [{ reason: "InvalidSpec", message: describeProblem(schedule), event: "Warning", passive: true }] };
+  if (typeof schedule !== "function") return { waits: [invalidSpec(schedule)] };
   const anchor = Date.parse(status?.lastScheduleTime ?? metadata.creationTimestamp);
   const after = Math.max(anchor, now - (spec.startingDeadlineSeconds ?? Number.POSITIVE_INFINITY) * 1000);
   const due = latestDue(schedule, anchor, after, now);

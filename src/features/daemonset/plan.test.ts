@@ -265,3 +265,8 @@ test("pre-download that is told to wait for two updated ready pods pulls nothing
 test("a set with an empty selector does nothing", () => {
   expect(plan({ selector: {} })).toMatchObject({ waits: [{ reason: "SelectingAll" }] });
 });
+
+test("a template with an empty list of containers is never recorded", () => {
+  const result = plan({ pod: { containers: [] } });
+  expect([result.actions, reasonsOf(result)]).toEqual([undefined, ["InvalidSpec"]]);
+});

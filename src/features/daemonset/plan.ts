@@ -1,14 +1,13 @@
 import { ADVANCED_DAEMON_SETS } from "../../api/daemonset/kind.ts";
 import type { AdvancedDaemonSet } from "../../api/daemonset/schema.ts";
 import { LABEL } from "../../api/keys.ts";
-import { isList } from "../../kube/json.ts";
 import { isTerminating } from "../../kube/meta.ts";
-import { describeProblem, required } from "../../kube/problem.ts";
 import { isEmptySelector, selectorProblems } from "../../kube/selector.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
 import { type Action, earliest, type Plan, type Wait } from "../../runtime/plan.ts";
 import { availableAt } from "../../workload/availability.ts";
 import { withinBudgets } from "../../workload/budget/spend.ts";
+import { containerProblems, invalidSpec } from "../../workload/invalid-spec.ts";
 import { adoptRevisions } from "../../workload/ownership.ts";
 import { isActive } from "../../workload/pod.ts";
 import {
@@ -103,14 +102,15 @@ function planPods(snapshot: Snapshot): Plan {
 
 /** An object can be stored without passing admission. Unless it is clear which pods are wanted, none is touched. */
 function defectOf({ spec }: AdvancedDaemonSet): Wait | undefined {
-  const standing = { event: "Warning", passive: true } as const;
   if (isEmptySelector(spec?.selector ?? {}))
-    return { reason: "SelectingAll", message: "spec.selector is empty, and would select every pod", ...standing };
-  const [problem] = [
-    ...selectorProblems("spec.selector", spec.selector),
-    ...(isList(spec.template?.spec?.containers) ? [] : [required("spec.template.spec.containers")]),
-  ];
-  return problem && { reason: "InvalidSpec", message: describeProblem(problem), ...standing };
+    return {
+      reason: "SelectingAll",
+      message: "spec.selector is empty, and would select every pod",
+      event: "Warning",
+      passive: true,
+    };
+  const [problem] = [...selectorProblems("spec.selector", spec.selector), ...containerProblems(spec.template)];
+  return problem && invalidSpec(problem);
 }
 
 export function planDaemonSet(set: AdvancedDaemonSet, context: PlanContext): Plan {

@@ -1,15 +1,16 @@
 /** An ImagePullJob: its status, its deadline and its end. `dispatch.ts` hands its image to the nodes. */
+
 import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS } from "../../api/images/kind.ts";
 import { type Filed, fileImage, imageName } from "../../api/images/reference.ts";
 import type { ImagePullJob, PullJobStatus } from "../../api/images/schema.ts";
 import { parallelismOf, pullJobProblems } from "../../api/images/validate.ts";
 import { compareText } from "../../kube/json.ts";
 import { addressOf, isTerminating, keyOf, timestamp } from "../../kube/meta.ts";
-import { describeProblem } from "../../kube/problem.ts";
 import { ownerKeys, type PlanContext } from "../../runtime/feature.ts";
 import { keepFinalizer } from "../../runtime/finalizer.ts";
 import { type Plan, type Wait } from "../../runtime/plan.ts";
 import { planExpiry } from "../../workload/expiry.ts";
+import { invalidSpec } from "../../workload/invalid-spec.ts";
 import { JOB_FINALIZER, MOST_REPOSITORIES } from "./admission.ts";
 import { byReference, secretWaits } from "./secrets.ts";
 import { agentSecretSource, JOB_DEADLINE_MESSAGE, listJobSource } from "./sources.ts";
@@ -74,10 +75,7 @@ export function planJob(job: ImagePullJob, context: PlanContext): Plan {
   if (job.status?.completionTime || isTerminating(job)) return planEnded(job, context);
   if (!job.spec) return {};
   const image = fileImage(job.spec.image);
-  if (!image) {
-    const message = pullJobProblems(job.spec).map(describeProblem).join("; ");
-    return { waits: [{ reason: "InvalidSpec", message, event: "Warning", passive: true }] };
-  }
+  if (!image) return { waits: pullJobProblems(job.spec).map(invalidSpec) };
   const protection = keepFinalizer(IMAGE_PULL_JOBS, job, JOB_FINALIZER, true);
   if (protection.length > 0) return { actions: protection };
   const stages = stagesOf(view, job, image);

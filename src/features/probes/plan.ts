@@ -1,13 +1,14 @@
 /** A marker's own status and finalizer. */
+
 import { markerProblems, respelled } from "../../api/probes/admit.ts";
 import { MARKERS } from "../../api/probes/kind.ts";
 import type { NodePodProbe, PodProbeMarker } from "../../api/probes/schema.ts";
 import { isTerminating, keyOf } from "../../kube/meta.ts";
-import { describeProblem } from "../../kube/problem.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
 import { keepFinalizer } from "../../runtime/finalizer.ts";
 import type { Plan, Wait } from "../../runtime/plan.ts";
 import { byNamespace, type Index } from "../../runtime/source.ts";
+import { invalidSpec } from "../../workload/invalid-spec.ts";
 import { type Pod, podSource } from "../../workload/pod.ts";
 import { nodeSource } from "../../workload/sources.ts";
 import { canBeProbed, nodeProbeSource, probesOf, resolved, selects } from "./markers.ts";
@@ -28,13 +29,16 @@ function unusable(marker: PodProbeMarker, pods: readonly Pod[]): Wait[] {
   const [problem] = markerProblems({ ...spec, probes: (spec.probes ?? []).map(respelled) });
   const portless = probesOf(marker)
     .filter((probe) => pods.some((pod) => !resolved(probe, pod)))
-    .map(({ name, containerName }) => ({
-      reason: "UnknownPort",
-      subject: name,
-      message: `probe ${name} skips pods whose container ${containerName} has no port of that name`,
-    }));
-  const invalid = problem ? [{ reason: "InvalidSpec", message: describeProblem(problem) }] : [];
-  return [...invalid, ...portless].map((wait) => ({ ...wait, event: "Warning", passive: true }));
+    .map(
+      ({ name, containerName }): Wait => ({
+        reason: "UnknownPort",
+        subject: name,
+        message: `probe ${name} skips pods whose container ${containerName} has no port of that name`,
+        event: "Warning",
+        passive: true,
+      }),
+    );
+  return [...(problem ? [invalidSpec(problem)] : []), ...portless];
 }
 
 export function planMarker(marker: PodProbeMarker, { view }: PlanContext): Plan {

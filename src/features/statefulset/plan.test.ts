@@ -297,3 +297,18 @@ test("pods that another controller named after its own revision are current, and
     status: { ...status, updatedReplicas: 1 },
   });
 });
+
+test("a template with no container is never recorded or rolled out", () => {
+  const result = plan({ have: [0, 1, 2], pod: { containers: [] } });
+  expect([result.actions, reasonsOf(result)]).toEqual([undefined, ["InvalidSpec"]]);
+});
+
+test("pods that were numbered from ordinals.start are left alone once its gate is off", () => {
+  const options = { ordinals: { start: 2 }, gates: "StatefulSetStartOrdinal=false", rolling: { partition: 3 } };
+  const halted = plan({ ...options, have: [2, 3, 4] });
+  expect([halted.actions, reasonsOf(halted)]).toEqual([[], ["StartOrdinalGateOff"]]);
+  // A set that has always run without the gate goes on ignoring the field.
+  expect(ordinals(plan({ ...options, have: [] }), "create pod")).toEqual([0, 1, 2]);
+  expect(ordinals(plan({ ...options, have: [2] }), "create pod")).toEqual([0, 1]);
+  expect(ordinals(plan({ ...options, have: [0, 1, 2, 3, 4] }), "delete pod")).toEqual([3, 4]);
+});

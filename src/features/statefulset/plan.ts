@@ -2,13 +2,14 @@ import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/kind.ts";
 import type { AdvancedStatefulSet } from "../../api/statefulset/schema.ts";
 import { reservationProblems } from "../../api/statefulset/validate.ts";
 import { isTerminating } from "../../kube/meta.ts";
-import { describeProblem, ifNegative } from "../../kube/problem.ts";
+import { ifNegative } from "../../kube/problem.ts";
 import { nonEmptySelectorProblems } from "../../kube/selector.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
 import { earliest, type Plan } from "../../runtime/plan.ts";
 import { availableAt, isReady } from "../../workload/availability.ts";
 import { withinBudgets } from "../../workload/budget/spend.ts";
 import { claimTemplateProblems } from "../../workload/claims.ts";
+import { containerProblems, invalidSpec } from "../../workload/invalid-spec.ts";
 import { adoptRevisions } from "../../workload/ownership.ts";
 import { DELETE_POD } from "../../workload/pod-actions.ts";
 import {
@@ -20,7 +21,7 @@ import {
 import { revisionHashOf, trimHistory } from "../../workload/revisions.ts";
 import { tend } from "./repair.ts";
 import { planRetention } from "./retention.ts";
-import { planScale } from "./scale.ts";
+import { planScale, renumbering } from "./scale.ts";
 import { type Snapshot, takeSnapshot } from "./snapshot.ts";
 import { statusOf } from "./status.ts";
 import { planUpdate } from "./update.ts";
@@ -53,6 +54,8 @@ function planPods(snapshot: Snapshot): Plan {
   // Until the revision exists and the pods are all ours, anything else would be decided on a wrong picture.
   if (!history.recorded || ownership.adoptions.length > 0)
     return { actions: [...history.actions, ...ownership.adoptions] };
+  const halt = renumbering(snapshot);
+  if (halt) return { waits: [halt] };
   const scaling = planScale(snapshot);
   const updating = planUpdate(snapshot);
   const budgeted = withinBudgets([...scaling.actions, ...updating.actions], context);
@@ -88,9 +91,9 @@ export function planStatefulSet(set: AdvancedStatefulSet, context: PlanContext):
     ...nonEmptySelectorProblems("spec.selector", set.spec?.selector),
     ...(set.spec ? [...reservationProblems(set.spec), ...ifNegative("spec.replicas", set.spec.replicas)] : []),
     ...claimTemplateProblems("spec.volumeClaimTemplates", set.spec?.volumeClaimTemplates),
+    ...containerProblems(set.spec?.template),
   ];
-  if (problem)
-    return { waits: [{ reason: "InvalidSpec", message: describeProblem(problem), event: "Warning", passive: true }] };
+  if (problem) return { waits: [invalidSpec(problem)] };
   const snapshot = takeSnapshot(set, context);
   const { actions = [], waits, wakeAt } = planPods(snapshot);
   const maturing = snapshot.members

@@ -1,4 +1,5 @@
 /** Filling wanted ordinals and removing surplus pods. */
+import { WantedOrdinals } from "../../api/statefulset/ordinals.ts";
 import { isTerminating } from "../../kube/meta.ts";
 import type { Wait } from "../../runtime/plan.ts";
 import { isReady } from "../../workload/availability.ts";
@@ -67,6 +68,19 @@ function removeInOrder(snapshot: Snapshot): Scaling {
       waits: [inTurn(blocker, `removes pod ${highest.name} once pod ${blocker.name} is available`)],
     };
   return { actions: removal(snapshot, [finished.at(-1) ?? highest]), waits: [] };
+}
+
+/**
+ * The pods are numbered from `ordinals.start`, but its gate is off, as after a take-over with other gates. Reading the
+ * start as 0 would then delete them, and under `whenScaled: Delete` their data too.
+ */
+export function renumbering({ set, members, surplus, context }: Snapshot): Wait | undefined {
+  const start = set.spec.ordinals?.start ?? 0;
+  if (context.gates.StatefulSetStartOrdinal || members.some(({ ordinal }) => ordinal < start)) return undefined;
+  const meant = new WantedOrdinals(set.spec, { StatefulSetStartOrdinal: true });
+  const subject = surplus.find(({ active, ordinal }) => active && meant.rankOf(ordinal) !== undefined)?.name;
+  const message = `the StatefulSetStartOrdinal gate is off, which would delete pod ${subject}; no pod is touched until the gate is on or spec.ordinals.start is removed`;
+  return subject ? { reason: "StartOrdinalGateOff", subject, message, event: "Warning", passive: true } : undefined;
 }
 
 export function planScale(snapshot: Snapshot): Scaling {
