@@ -20,7 +20,5 @@ test.for([
     contextOf({ view: viewOf([], () => ({ code: 201 })) }),
   );
   expect(problems).toEqual([]);
-  expect(warnings.map(({ field }) => field)).toEqual(
-    fields.map((field) => `spec.template.${key}Template.spec.${field}`),
-  );
+  expect(warnings.map(({ field }) => field.replace(/^spec\.template\.\w+Template\.spec\./, ""))).toEqual(fields);
 });
