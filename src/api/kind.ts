@@ -1,6 +1,7 @@
 import { jsonCopy } from "../kube/json.ts";
+import { withEntries } from "../kube/meta.ts";
 import { apiVersionOf, type Resource } from "../kube/resource.ts";
-import type { KubeObject, Manifest } from "../kube/types.ts";
+import type { KubeObject, Manifest, ObjectMeta } from "../kube/types.ts";
 
 export interface Column {
   readonly name: string;
@@ -62,6 +63,18 @@ export const TEMPLATE_COLUMNS: readonly Column[] = [
   wideColumn("CONTAINERS", ".spec.template.spec.containers[*].name", "The template's containers."),
   wideColumn("IMAGES", ".spec.template.spec.containers[*].image", "The template's images."),
 ];
+
+export const REPLICAS_SCALE: Kind["scale"] = {
+  specReplicasPath: ".spec.replicas",
+  statusReplicasPath: ".status.replicas",
+  labelSelectorPath: ".status.labelSelector",
+};
+
+/** For a conversion that carries a value in an annotation. Undefined removes it. */
+export function withNote(metadata: ObjectMeta, key: string, note: string | undefined): ObjectMeta {
+  if (metadata.annotations?.[key] === note) return metadata;
+  return { ...metadata, annotations: withEntries(metadata.annotations, { [key]: note }) };
+}
 
 export function versionNamed<T extends KubeObject>(kind: Kind<T>, name: string): Version<T> {
   const version = kind.versions.find((candidate) => candidate.name === name);

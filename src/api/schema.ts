@@ -81,6 +81,8 @@ export function claimTemplates(description: string): Schema<readonly ClaimTempla
   return leaf({ type: "array", items: open("A PersistentVolumeClaim, with metadata.name and spec."), description });
 }
 
+export const observedGeneration = optional(integer("The generation of the spec that this status describes.", "int64"));
+
 export const condition = object("One aspect of the object's state.", {
   type: text("What the condition is about."),
   status: text("True, False or Unknown."),

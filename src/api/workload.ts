@@ -11,10 +11,24 @@ import {
   list,
   object,
   optional,
+  podTemplate,
   stringMap,
   type TypeOf,
   text,
 } from "./schema.ts";
+
+/** Fields of spec and status that mean the same in each kind that has them. */
+export const setFields = {
+  replicas: optional(integer("How many pods to run. Default 1.")),
+  selector: labelSelector("The set's pods. It must match the template's labels, and cannot be changed."),
+  template: podTemplate("The pods to run. Changing it makes a new revision and starts an update."),
+  minReadySeconds: optional(integer("Seconds that a pod must have been ready to count as available. Default 0.")),
+  revisionHistoryLimit: optional(integer("How many revisions to keep besides those in use. Default 10.")),
+  updateType: optional(text("RollingUpdate (the default), or OnDelete to update only pods that someone deletes.")),
+  updateRevision: optional(text("The ControllerRevision of the present template.")),
+  collisionCount: optional(integer("How often a revision's name was taken. It is part of the next name.")),
+  labelSelector: optional(text("The selector as text, for the scale subresource.")),
+};
 
 const hookFields = {
   labelsHandler: optional(stringMap("Labels on the pod that are this hook's tokens.")),

@@ -1,5 +1,6 @@
 import { GATE_CONDITION, LABEL } from "../api/keys.ts";
 import { findCondition } from "../kube/conditions.ts";
+import { earliest } from "../runtime/plan.ts";
 import type { Pod } from "./pod.ts";
 
 /** When the pod's `Ready` condition became true, or undefined if it is not. */
@@ -27,4 +28,9 @@ export function availableAt(pod: Pod, minReadySeconds: number): number | undefin
 
 export function isAvailable(pod: Pod, minReadySeconds: number, now: number): boolean {
   return (availableAt(pod, minReadySeconds) ?? Number.POSITIVE_INFINITY) <= now;
+}
+
+/** When the next of the pods becomes available through waiting alone. */
+export function nextAvailableAt(pods: readonly Pod[], minReadySeconds: number, now: number): number | undefined {
+  return earliest(pods.map((pod) => availableAt(pod, minReadySeconds)).filter((time = 0) => time > now));
 }

@@ -17,7 +17,13 @@ import type { Index, Source } from "../runtime/source.ts";
 import { askOne, readLive, type View } from "../runtime/view.ts";
 import { type Pod, podSource } from "./pod.ts";
 import { replicaSetSource } from "./replica-set.ts";
-import { advancedDaemonSetSource, advancedStatefulSetSource, cloneSetSource } from "./sources.ts";
+import {
+  advancedDaemonSetSource,
+  advancedStatefulSetSource,
+  annotationsWhere,
+  cloneSetSource,
+  slimMetadata,
+} from "./sources.ts";
 
 export interface Strategy {
   readonly type?: string;
@@ -42,15 +48,10 @@ export function replicasOf({ spec, status }: Replicated): number {
 }
 
 function slim({ metadata, spec = {} }: Replicated): Replicated {
-  const { name, namespace, uid, resourceVersion, generation, creationTimestamp, deletionTimestamp } = metadata;
-  const ours = Object.entries(metadata.annotations ?? {}).filter(([key]) => key.includes("kruise.io/"));
+  const annotations = annotationsWhere(metadata, (key) => key.includes("kruise.io/"));
   const { replicas, selector, template, strategy, updateStrategy } = spec;
   return {
-    metadata: {
-      ...{ name, namespace, uid, resourceVersion, generation, creationTimestamp, deletionTimestamp },
-      ownerReferences: metadata.ownerReferences,
-      annotations: ours.length > 0 ? Object.fromEntries(ours) : undefined,
-    },
+    metadata: slimMetadata(metadata, { generation: metadata.generation, annotations }),
     spec: {
       replicas,
       selector,

@@ -7,7 +7,7 @@ import type { View } from "../runtime/view.ts";
 import { isAvailable, isReady } from "./availability.ts";
 import { isInGrace } from "./in-place/update.ts";
 import { stateOf } from "./lifecycle.ts";
-import { isFinished, type Pod } from "./pod.ts";
+import { isActive, isFinished, type Pod } from "./pod.ts";
 
 export type Health = "good" | "busy" | "bad";
 
@@ -74,4 +74,15 @@ export function describePod(pod: Pod, minReadySeconds: number, now: number): Pic
     state: isReady(pod) ? "Ready" : pod.status.phase === "Running" ? "NotReady" : pod.status.phase,
     health: "busy",
   };
+}
+
+export const UNSEEN: Overview["verdict"] = {
+  text: "The controller has not seen the latest change yet.",
+  health: "busy",
+};
+
+/** The verdict if an active pod is in trouble. */
+export function podTrouble(rows: readonly PodRow[]): Overview["verdict"] | undefined {
+  const troubled = rows.find(({ pod, health }) => health === "bad" && isActive(pod));
+  return troubled && { text: `Pod ${troubled.pod.metadata.name} is in ${troubled.state}.`, health: "bad" };
 }

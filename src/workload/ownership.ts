@@ -3,7 +3,7 @@ import { REVISIONS, type Resource } from "../kube/resource.ts";
 import { matches } from "../kube/selector.ts";
 import type { KubeObject } from "../kube/types.ts";
 import { on, ownerKeys, type Trigger } from "../runtime/feature.ts";
-import { type Action, patch } from "../runtime/plan.ts";
+import { type Action, type Patch, patch } from "../runtime/plan.ts";
 import { byNamespace, byOwnerUid, type Index, itself, type Source } from "../runtime/source.ts";
 import { readLive, type View } from "../runtime/view.ts";
 import { isActive, type Pod, patchPod, podSource } from "./pod.ts";
@@ -50,6 +50,12 @@ export function mayAdopt(view: View, resource: Resource<KubeObject>, workload: K
   return live?.metadata.uid === workload.metadata.uid && !isTerminating(live);
 }
 
+/** Makes the workload the orphan's controller. Its other owners stay. */
+export function adopting(resource: Resource, workload: KubeObject, kind: Resource, orphan: KubeObject): Patch {
+  const others = orphan.metadata.ownerReferences?.filter(({ uid }) => uid !== workload.metadata.uid) ?? [];
+  return patch(kind, orphan, { metadata: { ownerReferences: [...others, controllerReference(resource, workload)] } });
+}
+
 export function adoptRevisions(
   view: View,
   resource: Resource<KubeObject>,
@@ -59,9 +65,7 @@ export function adoptRevisions(
   const orphans = stored.filter((revision) => !controllerOf(revision) && !isTerminating(revision));
   if (orphans.length === 0 || !mayAdopt(view, resource, workload)) return [];
   return orphans.map((revision) => {
-    const others = revision.metadata.ownerReferences?.filter(({ uid }) => uid !== workload.metadata.uid) ?? [];
-    const ownerReferences = [...others, controllerReference(resource, workload)];
-    const writes = [patch(REVISIONS, revision, { metadata: { ownerReferences } })];
+    const writes = [adopting(resource, workload, REVISIONS, revision)];
     return { what: "adopt revision", subject: revision.metadata.name, reason: "it matches the selector", writes };
   });
 }

@@ -1,12 +1,13 @@
 /** The ReplicaSet as it is cached. Clusters keep ten for each Deployment, so a template is only kept as its identity. */
+
 import { LABEL } from "../api/keys.ts";
 import type { Condition } from "../kube/conditions.ts";
 import { digest } from "../kube/hash.ts";
-import { compact } from "../kube/json.ts";
 import { withEntries } from "../kube/meta.ts";
 import { REPLICA_SETS } from "../kube/resource.ts";
 import type { KubeObject, LabelSelector, PodTemplate, StringMap, WholeReplicaSet } from "../kube/types.ts";
 import type { Source } from "../runtime/source.ts";
+import { annotationsWhere, slimMetadata } from "./sources.ts";
 import { meaningOf } from "./template-form.ts";
 
 export const REPLICA_SET_ANNOTATION = {
@@ -41,35 +42,10 @@ export function templateIdOf(template: PodTemplate): string {
 }
 
 export function slimReplicaSet({ metadata, spec, status }: WholeReplicaSet): ReplicaSet {
-  const {
-    name,
-    namespace,
-    uid,
-    resourceVersion,
-    generation,
-    creationTimestamp,
-    deletionTimestamp,
-    labels,
-    ownerReferences,
-  } = metadata;
-  const annotations = compact(
-    Object.fromEntries(
-      Object.entries(metadata.annotations ?? {}).filter(([key]) => key.startsWith("deployment.kubernetes.io/")),
-    ),
-  );
+  const { generation, labels } = metadata;
+  const annotations = annotationsWhere(metadata, (key) => key.startsWith("deployment.kubernetes.io/"));
   return {
-    metadata: {
-      name,
-      namespace,
-      uid,
-      resourceVersion,
-      generation,
-      creationTimestamp,
-      deletionTimestamp,
-      labels,
-      annotations,
-      ownerReferences,
-    },
+    metadata: slimMetadata(metadata, { generation, labels, annotations }),
     templateId: templateIdOf(spec.template),
     spec: {
       replicas: spec.replicas ?? 1,

@@ -1,14 +1,22 @@
 import { createHash } from "node:crypto";
 import { ANNOTATION, LABEL } from "../api/keys.ts";
 import { encodeForName, fnv1 } from "../kube/hash.ts";
-import { compact, compareText, isList, isObject, jsonContains, sortedJson } from "../kube/json.ts";
+import { compact, isList, isObject, jsonContains, sortedJson } from "../kube/json.ts";
 import { controllerOf, controllerReference } from "../kube/meta.ts";
 import { REVISIONS, type Resource } from "../kube/resource.ts";
 import { matches } from "../kube/selector.ts";
-import type { ControllerRevision, KubeObject, LabelSelector, PodTemplate, StringMap } from "../kube/types.ts";
-import { type Action, create, patch, remove } from "../runtime/plan.ts";
+import type {
+  ControllerRevision,
+  DraftMeta,
+  KubeObject,
+  LabelSelector,
+  PodTemplate,
+  StringMap,
+} from "../kube/types.ts";
+import { type Action, create, patch, remove, type Write } from "../runtime/plan.ts";
 import type { Index } from "../runtime/source.ts";
 import type { View } from "../runtime/view.ts";
+import { byAge } from "./age.ts";
 import type { Pod } from "./pod.ts";
 import { revisionSource } from "./sources.ts";
 import { meaningOf, typedForm } from "./template-form.ts";
@@ -32,16 +40,20 @@ export interface Revision {
   readonly annotations?: StringMap;
 }
 
-export interface History {
-  /** The revision of the present template. */
-  readonly update: Revision;
-  /** False until its object exists, and no pod may be labelled with it before then. */
+/** Where the stored revisions stand against the present template. */
+export interface Revisions {
+  /** False until the template's revision exists, and nothing may be labelled with it before then. */
   readonly recorded: boolean;
   readonly collisionCount: number;
   /** Oldest first. */
   readonly stored: readonly ControllerRevision[];
-  /** What it takes to make the update revision the newest stored one. */
+  /** What it takes to make the template's revision the newest stored one. */
   readonly actions: readonly Action[];
+}
+
+export interface History extends Revisions {
+  /** The revision of the present template. */
+  readonly update: Revision;
 }
 
 /** Revision names and labels are compared by the text after the last dash, so long and short labels can coexist. */
@@ -83,12 +95,7 @@ const byController: Index<ControllerRevision> = (revision) => [
 export function revisionsNear(view: View, { metadata }: KubeObject): ControllerRevision[] {
   return [metadata.uid, `${metadata.namespace}/`]
     .flatMap((term) => view.find(revisionSource, byController, term))
-    .sort(
-      (a, b) =>
-        a.revision - b.revision ||
-        compareText(a.metadata.creationTimestamp, b.metadata.creationTimestamp) ||
-        compareText(a.metadata.name, b.metadata.name),
-    );
+    .sort((a, b) => a.revision - b.revision || byAge(a, b));
 }
 
 export function storedRevisions(view: View, workload: Workload): ControllerRevision[] {
@@ -134,15 +141,50 @@ export interface HistoryOptions {
   readonly hashLabel?: string;
 }
 
-export function recording(subject: string, reason: string, write: Action["writes"][number]): Action[] {
-  return [{ what: RECORD_REVISION, subject, reason, writes: [write], events: { failed: "FailedCreateRevision" } }];
+export function recording(subject: string, reason: string, write: Write, failed = "FailedCreateRevision"): Action[] {
+  return [{ what: RECORD_REVISION, subject, reason, writes: [write], events: { failed } }];
+}
+
+/** The three ways in which a template gets its revision. */
+export interface Recorder {
+  add(metadata: Pick<DraftMeta, "labels" | "annotations"> & { readonly name: string }, data: object): Action[];
+  /** Ties a revision that lacks some of the template's fields to the template. */
+  alias(revision: ControllerRevision, alias: string): Action[];
+  renumber(revision: ControllerRevision, metadata?: object): Action[];
+}
+
+/** `failed` is the reason of the event for a write that fails. */
+export function recorder(
+  resource: Resource,
+  owner: KubeObject,
+  stored: Revisions["stored"],
+  failed?: string,
+): Recorder {
+  const next = (stored.at(-1)?.revision ?? 0) + 1;
+  const change = (revision: ControllerRevision, reason: string, body: object): Action[] =>
+    recording(revision.metadata.name, reason, patch(REVISIONS, revision, body), failed);
+  return {
+    add(own, data) {
+      const metadata = {
+        ...own,
+        namespace: owner.metadata.namespace,
+        ownerReferences: [controllerReference(resource, owner)],
+      };
+      return recording(own.name, "the template is new", create(REVISIONS, { metadata, revision: next, data }), failed);
+    },
+    alias: (revision, alias) =>
+      change(revision, "it was made from this template", {
+        metadata: { annotations: { [ANNOTATION.templateAlias]: alias } },
+      }),
+    renumber: (revision, metadata) =>
+      change(revision, "the template went back to it", { ...(metadata && { metadata }), revision: next }),
+  };
 }
 
 function newRevision(
   view: View,
-  resource: Resource,
   workload: Workload,
-  number: number,
+  record: Recorder,
   options: HistoryOptions,
 ): Omit<History, "stored"> {
   const { metadata, spec, status } = workload;
@@ -156,18 +198,7 @@ function newRevision(
     const update = { name, hash, template: spec.template, annotations };
     if (taken) return { update, recorded: true, collisionCount, actions: [] };
     const labels = { ...spec.template.metadata?.labels, [options.hashLabel ?? LABEL.revisionHash]: hash };
-    const ownerReferences = [controllerReference(resource, workload)];
-    const object = {
-      metadata: { name, namespace: metadata.namespace, labels, annotations, ownerReferences },
-      revision: number,
-      data,
-    };
-    return {
-      update,
-      recorded: false,
-      collisionCount,
-      actions: recording(name, "the template is new", create(REVISIONS, object)),
-    };
+    return { update, recorded: false, collisionCount, actions: record.add({ name, labels, annotations }, data) };
   }
 }
 
@@ -175,31 +206,25 @@ function newRevision(
 export function planHistory(view: View, resource: Resource, workload: Workload, options: HistoryOptions = {}): History {
   const stored = storedRevisions(view, workload);
   const { template } = workload.spec;
-  const highest = stored.at(-1)?.revision ?? 0;
+  const record = recorder(resource, workload, stored);
   const equal = stored.filter((revision) => standsFor(revision, template));
   const inherited = equal.length === 0 ? stored.find((revision) => madeByPredecessor(workload, revision)) : undefined;
   // Among equal revisions, the one that pods already carry must win.
   const found = inherited ?? equal.find((revision) => isNamedIn(workload.status, revision)) ?? equal.at(-1);
   const update = found && readRevision(found);
-  if (!found || !update) return { ...newRevision(view, resource, workload, highest + 1, options), stored };
+  if (!found || !update) return { ...newRevision(view, workload, record, options), stored };
   const history = { update, recorded: true, collisionCount: workload.status?.collisionCount ?? 0, stored };
-  if (inherited) {
-    const alias = { metadata: { annotations: { [ANNOTATION.templateAlias]: aliasOf(template) } } };
-    return {
-      ...history,
-      actions: recording(update.name, "it was made from this template", patch(REVISIONS, found, alias)),
-    };
-  }
+  if (inherited) return { ...history, actions: record.alias(found, aliasOf(template)) };
   if (found === stored.at(-1)) return { ...history, actions: [] };
   // The nodes may have lost the images since, so pre-download is decided afresh.
   const marks = [LABEL.preDownloaded, LABEL.preDownloadIgnored].filter((key) => found.metadata.labels?.[key]);
   const labels = compact(Object.fromEntries(marks.map((key) => [key, null])));
-  const renumber = patch(REVISIONS, found, {
-    metadata: { labels, annotations: options.annotations },
-    revision: highest + 1,
-  });
   const returned = { ...update, annotations: { ...update.annotations, ...options.annotations } };
-  return { ...history, update: returned, actions: recording(update.name, "the template went back to it", renumber) };
+  return {
+    ...history,
+    update: returned,
+    actions: record.renumber(found, { labels, annotations: options.annotations }),
+  };
 }
 
 /** Deletes the oldest revisions beyond `limit`. Those in use are neither deleted nor counted. */

@@ -3,7 +3,7 @@ import type { Condition } from "../kube/conditions.ts";
 import { isControlledBy } from "../kube/meta.ts";
 import { byOwnerUid } from "../runtime/source.ts";
 import type { View } from "../runtime/view.ts";
-import { describePod, type Overview, type PodRow } from "./overview.ts";
+import { describePod, type Overview, type PodRow, podTrouble, UNSEEN } from "./overview.ts";
 import { isActive, podSource } from "./pod.ts";
 import { hashOf, readRevision, revisionHashOf, storedRevisions, type Workload } from "./revisions.ts";
 
@@ -24,15 +24,14 @@ export interface Pace {
 }
 
 function verdictOf({ metadata, status }: ShownSet, pace: Pace, rows: readonly PodRow[]): Overview["verdict"] {
-  if (status?.observedGeneration !== metadata.generation)
-    return { text: "The controller has not seen the latest change yet.", health: "busy" };
+  if (status?.observedGeneration !== metadata.generation) return UNSEEN;
   const failure =
     status?.conditions?.find(({ type }) => type.startsWith("Failed")) ??
     status?.conditions?.find((each) => each.type === "Progressing" && each.status === "False");
   if (failure) return { text: `${failure.reason ?? failure.type}: ${failure.message}`, health: "bad" };
   const active = rows.filter(({ pod }) => isActive(pod));
-  const troubled = active.find(({ health }) => health === "bad");
-  if (troubled) return { text: `Pod ${troubled.pod.metadata.name} is in ${troubled.state}.`, health: "bad" };
+  const trouble = podTrouble(rows);
+  if (trouble) return trouble;
   const old = active.filter(({ updated }) => !updated).length;
   const steady = active.length === pace.replicas && active.every(({ health }) => health === "good");
   if (steady && old === 0) return { text: "Every pod is up to date and available.", health: "good" };

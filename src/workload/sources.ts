@@ -7,16 +7,25 @@ import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS } from "../api/images/kind.ts";
 import { ADVANCED_STATEFUL_SETS } from "../api/statefulset/kind.ts";
 import { WORKLOAD_SPREADS } from "../api/workload-spread/kind.ts";
 import { findCondition } from "../kube/conditions.ts";
+import { compact } from "../kube/json.ts";
 import { CLAIMS, NAMESPACES, NODES, REVISIONS } from "../kube/resource.ts";
-import type { Claim, KubeObject, Node } from "../kube/types.ts";
+import type { Claim, KubeObject, Node, ObjectMeta, StringMap } from "../kube/types.ts";
 import { type Source, source } from "../runtime/source.ts";
 
+/** The identity and owners, which every cached object has, and what else its kind `keeps`. */
+export function slimMetadata(
+  { name, namespace, uid, resourceVersion, creationTimestamp, deletionTimestamp, ownerReferences }: ObjectMeta,
+  keeps: Pick<ObjectMeta, "generation" | "labels" | "annotations" | "finalizers">,
+): ObjectMeta {
+  return { name, namespace, uid, resourceVersion, creationTimestamp, deletionTimestamp, ownerReferences, ...keeps };
+}
+
+export function annotationsWhere({ annotations }: ObjectMeta, kept: (key: string) => boolean): StringMap | undefined {
+  return compact(Object.fromEntries(Object.entries(annotations ?? {}).filter(([key]) => kept(key))));
+}
+
 function metadataOnly({ metadata }: KubeObject): KubeObject {
-  const { name, namespace, uid, resourceVersion, creationTimestamp, deletionTimestamp, labels, ownerReferences } =
-    metadata;
-  return {
-    metadata: { name, namespace, uid, resourceVersion, creationTimestamp, deletionTimestamp, labels, ownerReferences },
-  };
+  return { metadata: slimMetadata(metadata, { labels: metadata.labels }) };
 }
 
 /** Only what a claim's template is compared with. */

@@ -1,4 +1,5 @@
 /** Admission of pod templates. The API server judges them, through a dry run; we only map its field paths back. */
+
 import type { Gates } from "../api/gates.ts";
 import { withTemplateDefaults } from "../api/template-defaults.ts";
 import { ApiError } from "../kube/errors.ts";
@@ -6,8 +7,9 @@ import { isObject, jsonEqual } from "../kube/json.ts";
 import { forbidden, invalid, type Problem, required, unlessOneOf } from "../kube/problem.ts";
 import { POD_TEMPLATES, pathOf } from "../kube/resource.ts";
 import { matches, nonEmptySelectorProblems } from "../kube/selector.ts";
-import type { ClaimTemplate, LabelSelector, PodTemplate } from "../kube/types.ts";
-import type { Findings } from "../runtime/admission.ts";
+import type { ApiResponse } from "../kube/transport.ts";
+import type { ClaimTemplate, KubeObject, LabelSelector, PodTemplate } from "../kube/types.ts";
+import type { Change, Findings } from "../runtime/admission.ts";
 import { allow } from "../runtime/feature.ts";
 import { askOne, type View } from "../runtime/view.ts";
 import { claimVolumes } from "./claims.ts";
@@ -45,6 +47,20 @@ function decodingProblem(field: string, message: string): Problem {
   };
 }
 
+/** Why the server refused a dry run. `ours` maps its field paths into `field`. A failure of any other kind only warns. */
+export function dryRunRefusal({ code, body }: ApiResponse, field: string, ours: (path: string) => string): Findings {
+  const { status, message } = new ApiError(code, body);
+  if (code !== 400 && code !== 422)
+    return { problems: [], warnings: [{ field, message: `could not be checked: ${message}` }] };
+  const causes = status.details?.causes?.length ? status.details.causes : [{ field: undefined, message }];
+  return {
+    problems: causes.map((cause) => ({
+      field: cause.field ? ours(cause.field) : field,
+      message: cause.message ?? "Invalid value",
+    })),
+  };
+}
+
 export function checkTemplate(view: View, { namespace, field, template, claims = [] }: TemplateCheck): Findings {
   if (!isObject(template.spec)) return { problems: [required(`${field}.spec`)] };
   const { volumes = [] } = template.spec;
@@ -68,15 +84,19 @@ export function checkTemplate(view: View, { namespace, field, template, claims =
       : { field: ours(path), message };
   });
   if (response.code < 300) return { problems: [], warnings };
-  const { status, message } = new ApiError(response.code, response.body);
-  if (response.code === 400) return { problems: [decodingProblem(field, message)] };
-  if (response.code !== 422)
-    return { problems: [], warnings: [{ field, message: `could not be checked: ${message}` }] };
-  const causes = status.details?.causes ?? [{ message }];
-  return {
-    problems: causes.map((cause) => ({ field: ours(cause.field ?? ""), message: cause.message ?? "Invalid value" })),
-    warnings,
-  };
+  if (response.code === 400) return { problems: [decodingProblem(field, new ApiError(400, response.body).message)] };
+  return { warnings, ...dryRunRefusal(response, field, ours) };
+}
+
+/** Checks `spec.template`, unless this write leaves it as it is. */
+export function checkChangedTemplate(
+  view: View,
+  { object, old }: Change<KubeObject & { readonly spec: { readonly template: PodTemplate } }>,
+): Findings {
+  const { template } = object.spec;
+  return jsonEqual(template, old?.spec.template)
+    ? { problems: [] }
+    : checkTemplate(view, { namespace: object.metadata.namespace, field: "spec.template", template });
 }
 
 /** What every workload of long-running pods requires of its selector and template, beyond a valid pod. */

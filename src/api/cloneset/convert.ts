@@ -1,14 +1,8 @@
 import { compact } from "../../kube/json.ts";
-import { withEntries } from "../../kube/meta.ts";
-import type { ObjectMeta } from "../../kube/types.ts";
 import { ANNOTATION } from "../keys.ts";
+import { withNote } from "../kind.ts";
 import { fieldsToMetadata, metadataToFields } from "./mirrored.ts";
 import type { CloneSet, CloneSetV1alpha1 } from "./schema.ts";
-
-function withPolicyNote(metadata: ObjectMeta, policy: string | undefined): ObjectMeta {
-  if (metadata.annotations?.[ANNOTATION.podUpdatePolicy] === policy) return metadata;
-  return { ...metadata, annotations: withEntries(metadata.annotations, { [ANNOTATION.podUpdatePolicy]: policy }) };
-}
 
 export function fromV1alpha1(alpha: CloneSetV1alpha1): CloneSet {
   // The schema lets an object have no spec.
@@ -22,7 +16,7 @@ export function fromV1alpha1(alpha: CloneSetV1alpha1): CloneSet {
       : { type: "RollingUpdate", rollingUpdate: { ...rolling, podUpdatePolicy: type || "ReCreate" } };
   return metadataToFields({
     ...alpha,
-    metadata: withPolicyNote(alpha.metadata, undefined),
+    metadata: withNote(alpha.metadata, ANNOTATION.podUpdatePolicy, undefined),
     spec: { ...alpha.spec, updateStrategy, scaleStrategy: { ...scale, enablePVCReuse: !disablePVCReuse } },
   });
 }
@@ -35,7 +29,7 @@ export function toV1alpha1(stored: CloneSet): CloneSetV1alpha1 {
   const onDelete = set.spec.updateStrategy?.type === "OnDelete";
   return {
     ...set,
-    metadata: withPolicyNote(set.metadata, onDelete ? podUpdatePolicy : undefined),
+    metadata: withNote(set.metadata, ANNOTATION.podUpdatePolicy, onDelete ? podUpdatePolicy : undefined),
     spec: {
       ...set.spec,
       updateStrategy: { ...rolling, type: onDelete ? "OnDelete" : podUpdatePolicy || "ReCreate" },

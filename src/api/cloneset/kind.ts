@@ -1,5 +1,5 @@
 import { resource } from "../../kube/resource.ts";
-import { AGE_COLUMN, countColumn, type Kind, TEMPLATE_COLUMNS, wideColumn } from "../kind.ts";
+import { AGE_COLUMN, countColumn, type Kind, REPLICAS_SCALE, TEMPLATE_COLUMNS, wideColumn } from "../kind.ts";
 import { fromV1alpha1, toV1alpha1, v1alpha1Path } from "./convert.ts";
 import { alphaSpecSchema, type CloneSet, specSchema, statusSchema } from "./schema.ts";
 
@@ -17,11 +17,7 @@ export const cloneSetKind: Kind<CloneSet> = {
     },
     { name: "v1beta1", fields: { spec: specSchema, status: statusSchema } },
   ],
-  scale: {
-    specReplicasPath: ".spec.replicas",
-    statusReplicasPath: ".status.replicas",
-    labelSelectorPath: ".status.labelSelector",
-  },
+  scale: REPLICAS_SCALE,
   columns: [
     countColumn("DESIRED", ".spec.replicas", "Pods wanted."),
     countColumn("UPDATED", ".status.updatedReplicas", "Pods on the update revision."),

@@ -8,28 +8,28 @@ import {
   labelSelector,
   list,
   object,
+  observedGeneration,
   optional,
-  podTemplate,
   type TypeOf,
   text,
 } from "../schema.ts";
-import { inPlaceStrategySchema, lifecycleSchema, prioritySchema, scatterSchema } from "../workload.ts";
+import { inPlaceStrategySchema, lifecycleSchema, prioritySchema, scatterSchema, setFields } from "../workload.ts";
 
 const POLICIES =
   "ReCreate (the default) replaces pods. InPlaceIfPossible changes images, metadata, cpu and memory in the running pod, and replaces it for anything else. InPlaceOnly never replaces a pod.";
 
 const commonFields = {
-  replicas: optional(integer("How many pods to run. Default 1.")),
-  selector: labelSelector("The set's pods. It must match the template's labels, and cannot be changed."),
-  template: podTemplate("The pods to run. Changing it makes a new revision and starts an update."),
+  replicas: setFields.replicas,
+  selector: setFields.selector,
+  template: setFields.template,
   volumeClaimTemplates: optional(
     claimTemplates("Each pod gets its own claim from each template, mounted by that name."),
   ),
-  minReadySeconds: optional(integer("Seconds that a pod must have been ready to count as available. Default 0.")),
+  minReadySeconds: setFields.minReadySeconds,
   progressDeadlineSeconds: optional(
     integer("Seconds that a rollout may take before the Progressing condition turns False. It stops nothing."),
   ),
-  revisionHistoryLimit: optional(integer("How many revisions to keep besides those in use. Default 10.")),
+  revisionHistoryLimit: setFields.revisionHistoryLimit,
   lifecycle: optional(lifecycleSchema),
 };
 
@@ -74,7 +74,7 @@ export const specSchema = object(SPEC, {
   ),
   updateStrategy: optional(
     object(UPDATE, {
-      type: optional(text("RollingUpdate (the default), or OnDelete to update only pods that someone deletes.")),
+      type: setFields.updateType,
       rollingUpdate: optional(
         object("The pace and method of an update.", { podUpdatePolicy: optional(text(POLICIES)), ...rollingFields }),
       ),
@@ -99,7 +99,7 @@ export const alphaSpecSchema = object(SPEC, {
 });
 
 export const statusSchema = object("What the controller last saw. Terminating and finished pods are not counted.", {
-  observedGeneration: optional(integer("The generation of the spec that this status describes.", "int64")),
+  observedGeneration,
   replicas: integer("Pods, including surge pods and those waiting at the preDelete hook."),
   readyReplicas: integer("Pods that are ready."),
   availableReplicas: integer("Pods that have been ready for minReadySeconds and wait at no hook."),
@@ -109,10 +109,10 @@ export const statusSchema = object("What the controller last saw. Terminating an
   expectedUpdatedReplicas: optional(
     integer("Pods that should be on the update revision: replicas less the partition."),
   ),
-  updateRevision: optional(text("The ControllerRevision of the present template.")),
+  updateRevision: setFields.updateRevision,
   currentRevision: optional(text("The last ControllerRevision that every pod was on.")),
-  collisionCount: optional(integer("How often a revision's name was taken. It is part of the next name.")),
-  labelSelector: optional(text("The selector as text, for the scale subresource.")),
+  collisionCount: setFields.collisionCount,
+  labelSelector: setFields.labelSelector,
   conditions: optional(list("Progressing, FailedScale and FailedUpdate.", condition)),
 });
 

@@ -7,12 +7,13 @@ import {
   labelSelector,
   list,
   object,
+  observedGeneration,
   optional,
   podTemplate,
   type TypeOf,
   text,
 } from "../schema.ts";
-import { lifecycleSchema } from "../workload.ts";
+import { lifecycleSchema, setFields } from "../workload.ts";
 
 const rollingUpdate = object("The scope, pace and method of an update.", {
   rollingUpdateType: optional(
@@ -34,15 +35,15 @@ const rollingUpdate = object("The scope, pace and method of an update.", {
 });
 
 const commonFields = {
-  selector: labelSelector("The set's pods. It must match the template's labels, and cannot be changed."),
+  selector: setFields.selector,
   template: podTemplate("The pod to run on each node. Changing it makes a new revision and starts an update."),
   updateStrategy: optional(
     object("How pods move to a new template.", {
-      type: optional(text("RollingUpdate (the default), or OnDelete to update only pods that someone deletes.")),
+      type: setFields.updateType,
       rollingUpdate: optional(rollingUpdate),
     }),
   ),
-  minReadySeconds: optional(integer("Seconds that a pod must have been ready to count as available. Default 0.")),
+  minReadySeconds: setFields.minReadySeconds,
   burstReplicas: optional(
     intOrPercent("The most pods to create, to delete or to update in place in one batch. Default 250."),
   ),
@@ -66,7 +67,7 @@ export const specSchema = object(SPEC, {
 });
 
 const counts = {
-  observedGeneration: optional(integer("The generation of the spec that this status describes.", "int64")),
+  observedGeneration,
   desiredNumberScheduled: integer("Nodes that should have a pod."),
   currentNumberScheduled: integer("Those of them that have one."),
   numberMisscheduled: integer("Other nodes that have one."),
@@ -74,7 +75,7 @@ const counts = {
   numberAvailable: optional(integer("Desired nodes whose pod has been ready for minReadySeconds.")),
   numberUnavailable: optional(integer("Desired nodes without such a pod.")),
   updatedNumberScheduled: integer("Desired nodes whose pod has the present template."),
-  collisionCount: optional(integer("How often a revision's name was taken. It is part of the next name.")),
+  collisionCount: setFields.collisionCount,
   conditions: optional(list("FailedCreatePod, while the server refuses the set's pods.", condition)),
 };
 

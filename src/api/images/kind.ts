@@ -1,5 +1,5 @@
 import { resource } from "../../kube/resource.ts";
-import { AGE_COLUMN, type Column, type Kind } from "../kind.ts";
+import { AGE_COLUMN, countColumn, type Kind } from "../kind.ts";
 import { alphaNodeImageSpecSchema, type NodeImage, nodeImageSpecSchema, nodeImageStatusSchema } from "./node-image.ts";
 import {
   type ImageListPullJob,
@@ -17,10 +17,6 @@ export const NODE_IMAGES = resource<NodeImage>(VERSION, "NodeImage", "nodeimages
 export const IMAGE_PULL_JOBS = resource<ImagePullJob>(VERSION, "ImagePullJob", "imagepulljobs");
 export const IMAGE_LIST_PULL_JOBS = resource<ImageListPullJob>(VERSION, "ImageListPullJob", "imagelistpulljobs");
 
-function counter(name: string, field: string, description: string): Column {
-  return { name, type: "integer", jsonPath: `.status.${field}`, description };
-}
-
 export const nodeImageKind: Kind<NodeImage> = {
   resource: NODE_IMAGES,
   description: "A NodeImage lists the images that the node of its name should pull, and how each pull went.",
@@ -29,10 +25,10 @@ export const nodeImageKind: Kind<NodeImage> = {
     { name: "v1beta1", fields: { spec: nodeImageSpecSchema, status: nodeImageStatusSchema } },
   ],
   columns: [
-    counter("DESIRED", "desired", "Tags to pull."),
-    counter("PULLING", "pulling", "Tags that are being pulled."),
-    counter("SUCCEED", "succeeded", "Tags that the node has."),
-    counter("FAILED", "failed", "Tags that could not be pulled."),
+    countColumn("DESIRED", ".status.desired", "Tags to pull."),
+    countColumn("PULLING", ".status.pulling", "Tags that are being pulled."),
+    countColumn("SUCCEED", ".status.succeeded", "Tags that the node has."),
+    countColumn("FAILED", ".status.failed", "Tags that could not be pulled."),
     AGE_COLUMN,
   ],
 };
@@ -42,10 +38,10 @@ export const imagePullJobKind: Kind<ImagePullJob> = {
   description: "An ImagePullJob pulls one image onto nodes before any pod needs it.",
   versions: SERVED.map((name) => ({ name, fields: { spec: pullJobSpecSchema, status: pullJobStatusSchema } })),
   columns: [
-    counter("TOTAL", "desired", "Nodes that should pull."),
-    counter("ACTIVE", "active", "Nodes that are pulling."),
-    counter("SUCCEED", "succeeded", "Nodes that have the image."),
-    counter("FAILED", "failed", "Nodes that gave up."),
+    countColumn("TOTAL", ".status.desired", "Nodes that should pull."),
+    countColumn("ACTIVE", ".status.active", "Nodes that are pulling."),
+    countColumn("SUCCEED", ".status.succeeded", "Nodes that have the image."),
+    countColumn("FAILED", ".status.failed", "Nodes that gave up."),
     AGE_COLUMN,
     { name: "MESSAGE", type: "string", jsonPath: ".status.message", description: "The state, in words." },
   ],
@@ -56,9 +52,9 @@ export const imageListPullJobKind: Kind<ImageListPullJob> = {
   description: "An ImageListPullJob pulls several images onto nodes, through one ImagePullJob for each.",
   versions: SERVED.map((name) => ({ name, fields: { spec: listJobSpecSchema, status: listJobStatusSchema } })),
   columns: [
-    counter("TOTAL", "desired", "Images to pull."),
-    counter("SUCCEEDED", "succeeded", "Images that every node has."),
-    counter("COMPLETED", "completed", "Images that every node has finished with."),
+    countColumn("TOTAL", ".status.desired", "Images to pull."),
+    countColumn("SUCCEEDED", ".status.succeeded", "Images that every node has."),
+    countColumn("COMPLETED", ".status.completed", "Images that every node has finished with."),
     AGE_COLUMN,
   ],
 };

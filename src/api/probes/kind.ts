@@ -1,5 +1,5 @@
 import { resource } from "../../kube/resource.ts";
-import { AGE_COLUMN, type Kind } from "../kind.ts";
+import { AGE_COLUMN, countColumn, type Kind } from "../kind.ts";
 import {
   markerSpecSchema,
   markerStatusSchema,
@@ -18,10 +18,7 @@ export const markerKind: Kind<PodProbeMarker> = {
   resource: MARKERS,
   description: "A PodProbeMarker runs probes of your own in pods, and shows the results as labels and conditions.",
   versions: [{ name: "v1alpha1", fields: { spec: markerSpecSchema, status: markerStatusSchema } }],
-  columns: [
-    { name: "MATCHED", type: "integer", jsonPath: ".status.matchedPods", description: "Pods that it covers." },
-    AGE_COLUMN,
-  ],
+  columns: [countColumn("MATCHED", ".status.matchedPods", "Pods that it covers."), AGE_COLUMN],
 };
 
 export const nodeProbeKind: Kind<NodePodProbe> = {

@@ -2,7 +2,19 @@ import { withEntries } from "../../kube/meta.ts";
 import { resource } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import { AGE_COLUMN, type Kind } from "../kind.ts";
-import { condition, flag, integer, intOrPercent, list, object, optional, type TypeOf, text, time } from "../schema.ts";
+import {
+  condition,
+  flag,
+  integer,
+  intOrPercent,
+  list,
+  object,
+  observedGeneration,
+  optional,
+  type TypeOf,
+  text,
+  time,
+} from "../schema.ts";
 import { NO_WORKLOAD } from "./convert.ts";
 import { ROLLOUT_ANNOTATION } from "./keys.ts";
 import { failureThreshold, workloadRef } from "./schema.ts";
@@ -40,7 +52,7 @@ const alphaSpecSchema = object(SPEC, {
 const statusSchema = object("Where the release stands.", {
   phase: optional(text("Preparing, Progressing, Finalizing or Completed.")),
   message: optional(text("What holds the batch up, or is worth knowing about it.")),
-  observedGeneration: optional(integer("The generation of the spec that this status describes.", "int64")),
+  observedGeneration,
   observedReleasePlanHash: optional(text("A digest of the plan that this status describes.")),
   observedRolloutID: optional(text("The rolloutID that this status describes.")),
   observedWorkloadReplicas: optional(integer("The workload's replicas, or -1 until control is taken.")),

@@ -1,5 +1,17 @@
 import type { KubeObject } from "../../kube/types.ts";
-import { condition, flag, integer, intOrPercent, list, object, optional, type TypeOf, text, time } from "../schema.ts";
+import {
+  condition,
+  flag,
+  integer,
+  intOrPercent,
+  list,
+  object,
+  observedGeneration,
+  optional,
+  type TypeOf,
+  text,
+  time,
+} from "../schema.ts";
 import {
   alphaMatches,
   matches,
@@ -122,7 +134,7 @@ const canaryStatus = object("The release under way, or the last one.", {
 
 const STATUS = "Where the release stands.";
 const statusFields = {
-  observedGeneration: optional(integer("The generation of the spec that this status describes.", "int64")),
+  observedGeneration,
   phase: optional(text("Initial, Healthy, Progressing, Disabling, Disabled or Terminating.")),
   message: optional(text("The same, for people.")),
   conditions: optional(list("Progressing, Succeeded, Terminating, and the MinReady conditions.", condition)),

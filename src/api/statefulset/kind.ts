@@ -1,5 +1,5 @@
 import { resource } from "../../kube/resource.ts";
-import { AGE_COLUMN, countColumn, type Kind, TEMPLATE_COLUMNS } from "../kind.ts";
+import { AGE_COLUMN, countColumn, type Kind, REPLICAS_SCALE, TEMPLATE_COLUMNS } from "../kind.ts";
 import { fromV1alpha1, toV1alpha1 } from "./convert.ts";
 import { type AdvancedStatefulSet, alphaSpecSchema, specSchema, statusSchema } from "./schema.ts";
 
@@ -22,11 +22,7 @@ export const advancedStatefulSetKind: Kind<AdvancedStatefulSet> = {
     },
     { name: "v1beta1", fields: { spec: specSchema, status: statusSchema } },
   ],
-  scale: {
-    specReplicasPath: ".spec.replicas",
-    statusReplicasPath: ".status.replicas",
-    labelSelectorPath: ".status.labelSelector",
-  },
+  scale: REPLICAS_SCALE,
   columns: [
     countColumn("DESIRED", ".spec.replicas", "Pods wanted."),
     countColumn("CURRENT", ".status.replicas", "All pods."),

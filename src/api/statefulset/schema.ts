@@ -8,12 +8,12 @@ import {
   labelSelector,
   list,
   object,
+  observedGeneration,
   optional,
-  podTemplate,
   type TypeOf,
   text,
 } from "../schema.ts";
-import { inPlaceStrategySchema, lifecycleSchema, prioritySchema } from "../workload.ts";
+import { inPlaceStrategySchema, lifecycleSchema, prioritySchema, setFields } from "../workload.ts";
 
 const rollingUpdate = object("The pace and method of an update.", {
   podUpdatePolicy: optional(
@@ -40,9 +40,9 @@ const rollingUpdate = object("The pace and method of an update.", {
 });
 
 const commonFields = {
-  replicas: optional(integer("How many pods to run. Default 1.")),
-  selector: labelSelector("The set's pods. It must match the template's labels, and cannot be changed."),
-  template: podTemplate("The pods to run. Changing it makes a new revision and starts an update."),
+  replicas: setFields.replicas,
+  selector: setFields.selector,
+  template: setFields.template,
   volumeClaimTemplates: optional(
     claimTemplates("Each ordinal gets its own claim from each template, mounted by that name."),
   ),
@@ -52,10 +52,10 @@ const commonFields = {
       "OrderedReady (the default) creates, removes and updates one pod at a time. Parallel does not wait. It cannot be changed.",
     ),
   ),
-  revisionHistoryLimit: optional(integer("How many revisions to keep besides those in use. Default 10.")),
+  revisionHistoryLimit: setFields.revisionHistoryLimit,
   updateStrategy: optional(
     object("How pods move to a new template.", {
-      type: optional(text("RollingUpdate (the default), or OnDelete to update only pods that someone deletes.")),
+      type: setFields.updateType,
       rollingUpdate: optional(rollingUpdate),
     }),
   ),
@@ -107,7 +107,7 @@ export const specSchema = object(SPEC, { ...commonFields, ...betaOnlyFields });
 export const alphaSpecSchema = object(SPEC, commonFields);
 
 export const statusSchema = object("What the controller last saw.", {
-  observedGeneration: optional(integer("The generation of the spec that this status describes.", "int64")),
+  observedGeneration,
   replicas: integer("Pods, terminating ones included."),
   readyReplicas: integer("Pods that are ready."),
   availableReplicas: integer("Pods that have been ready for minReadySeconds and wait at no hook."),
@@ -115,10 +115,10 @@ export const statusSchema = object("What the controller last saw.", {
   updatedReplicas: integer("Pods on the update revision that are not terminating."),
   updatedReadyReplicas: optional(integer("Ready pods on the update revision.")),
   updatedAvailableReplicas: optional(integer("Available pods on the update revision.")),
-  updateRevision: optional(text("The ControllerRevision of the present template.")),
+  updateRevision: setFields.updateRevision,
   currentRevision: optional(text("The last ControllerRevision that every pod was ready on.")),
-  collisionCount: optional(integer("How often a revision's name was taken. It is part of the next name.")),
-  labelSelector: optional(text("The selector as text, for the scale subresource.")),
+  collisionCount: setFields.collisionCount,
+  labelSelector: setFields.labelSelector,
   conditions: optional(list("FailedCreatePod and FailedUpdatePod.", condition)),
   volumeClaims: optional(
     list(

@@ -1,5 +1,5 @@
 import { resource } from "../../kube/resource.ts";
-import { AGE_COLUMN, countColumn, type Kind } from "../kind.ts";
+import { AGE_COLUMN, countColumn, type Kind, REPLICAS_SCALE } from "../kind.ts";
 import { fromV1alpha1, toV1alpha1 } from "./convert.ts";
 import { alphaSpecSchema, alphaStatusSchema, specSchema, statusSchema, type UnitedDeployment } from "./schema.ts";
 
@@ -21,11 +21,7 @@ export const unitedDeploymentKind: Kind<UnitedDeployment> = {
     },
     { name: "v1beta1", fields: { spec: specSchema, status: statusSchema } },
   ],
-  scale: {
-    specReplicasPath: ".spec.replicas",
-    statusReplicasPath: ".status.replicas",
-    labelSelectorPath: ".status.labelSelector",
-  },
+  scale: REPLICAS_SCALE,
   columns: [
     countColumn("DESIRED", ".spec.replicas", "Pods wanted."),
     countColumn("CURRENT", ".status.replicas", "All pods."),

@@ -10,6 +10,7 @@ import {
   list,
   mapOf,
   object,
+  observedGeneration,
   open,
   optional,
   type Schema,
@@ -19,6 +20,7 @@ import {
 } from "../schema.ts";
 import * as statefulSet from "../statefulset/schema.ts";
 import { nodeTermSchema, patchSchema, strategyTypeSchema, tolerationsSchema } from "../topology.ts";
+import { setFields } from "../workload.ts";
 
 export interface Strategy {
   readonly type?: string;
@@ -155,18 +157,18 @@ const subsetStatus = object("One subset. Zeros are left out.", {
 });
 
 const STATUS = "What the controller last saw.";
-const updatedRevision = optional(text("The ControllerRevision of the present template."));
+const updatedRevision = setFields.updateRevision;
 
 const statusFields = {
-  observedGeneration: optional(integer("The generation of the spec that this status describes.", "int64")),
+  observedGeneration,
   replicas: integer("The pods of all workloads, less the reserved ones."),
   readyReplicas: optional(integer("Pods that are ready.")),
   updatedReplicas: integer("Pods on the updated revision."),
   updatedReadyReplicas: optional(integer("Ready pods on the updated revision.")),
   reservedPods: optional(integer("Pods that have stand-ins, and do not count towards replicas.")),
   currentRevision: text("The last ControllerRevision that every pod was ready on."),
-  collisionCount: optional(integer("How often a revision's name was taken. It is part of the next name.")),
-  labelSelector: optional(text("The selector as text, for the scale subresource.")),
+  collisionCount: setFields.collisionCount,
+  labelSelector: setFields.labelSelector,
   subsetStatuses: optional(list("The subsets, in the order of the spec.", subsetStatus)),
   conditions: optional(list("SubsetProvisioned, SubsetUpdated, SubsetFailure and UnitedDeploymentUpdated.", condition)),
 };

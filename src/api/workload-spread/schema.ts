@@ -8,6 +8,7 @@ import {
   list,
   mapOf,
   object,
+  observedGeneration,
   optional,
   type TypeOf,
   text,
@@ -111,7 +112,7 @@ const subsetStatusSchema = object("One subset.", {
 export type SubsetStatus = TypeOf<typeof subsetStatusSchema>;
 
 export const statusSchema = object("How full the subsets are.", {
-  observedGeneration: optional(integer("The generation of the spec that this status describes.", "int64")),
+  observedGeneration,
   subsetStatuses: optional(list("The pods of all versions together.", subsetStatusSchema)),
   versionedSubsetStatuses: optional(
     mapOf(

@@ -8,7 +8,7 @@ import { resource } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import { type Create, create } from "../../runtime/plan.ts";
 import type { Source } from "../../runtime/source.ts";
-import { broadcastJobSource, imageListPullJobSource } from "../../workload/sources.ts";
+import { annotationsWhere, broadcastJobSource, imageListPullJobSource, slimMetadata } from "../../workload/sources.ts";
 
 export interface Child extends KubeObject {
   readonly status?: {
@@ -32,22 +32,9 @@ export const JOBS = resource<Child>("batch/v1", "Job", "jobs");
 
 /** Every Job in the cluster is cached, so only what is read here is kept. */
 function slimJob({ metadata, status }: Child): Child {
-  const { name, namespace, uid, resourceVersion, creationTimestamp, deletionTimestamp, finalizers, ownerReferences } =
-    metadata;
-  const scheduled = metadata.annotations?.[ANNOTATION.scheduledAt];
-  const annotations = scheduled ? { [ANNOTATION.scheduledAt]: scheduled } : undefined;
+  const annotations = annotationsWhere(metadata, (key) => key === ANNOTATION.scheduledAt);
   return {
-    metadata: {
-      name,
-      namespace,
-      uid,
-      resourceVersion,
-      creationTimestamp,
-      deletionTimestamp,
-      finalizers,
-      ownerReferences,
-      annotations,
-    },
+    metadata: slimMetadata(metadata, { finalizers: metadata.finalizers, annotations }),
     status: {
       startTime: status?.startTime,
       conditions: status?.conditions?.map((each) => ({ type: each.type, status: each.status })),

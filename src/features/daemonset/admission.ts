@@ -8,7 +8,7 @@ import { forbidden, newProblems, type Problem } from "../../kube/problem.ts";
 import type { Change, Findings, KindRules } from "../../runtime/admission.ts";
 import type { Context } from "../../runtime/feature.ts";
 import { preDownloadWarnings } from "../../workload/pre-download.ts";
-import { checkTemplate, longRunningProblems } from "../../workload/template-admission.ts";
+import { checkChangedTemplate, longRunningProblems } from "../../workload/template-admission.ts";
 
 /** Values that are accepted, but will not do what they seem to. */
 function warningsOf({ metadata, spec }: AdvancedDaemonSet, { gates }: Context): Problem[] {
@@ -26,15 +26,15 @@ function warningsOf({ metadata, spec }: AdvancedDaemonSet, { gates }: Context): 
   ];
 }
 
-function validate({ object, old }: Change<AdvancedDaemonSet>, context: Context): Findings {
-  const { template, selector } = object.spec;
-  const checked: Findings = jsonEqual(template, old?.spec.template)
-    ? { problems: [] }
-    : checkTemplate(context.view, { namespace: object.metadata.namespace, field: "spec.template", template });
+function validate(change: Change<AdvancedDaemonSet>, context: Context): Findings {
+  const { object, old } = change;
+  const checked = checkChangedTemplate(context.view, change);
   return {
     problems: [
       ...newProblems(({ spec }) => [...specProblems(spec), ...longRunningProblems(spec)], object, old),
-      ...(old && !jsonEqual(selector, old.spec.selector) ? [forbidden("spec.selector", "it cannot be changed")] : []),
+      ...(old && !jsonEqual(object.spec.selector, old.spec.selector)
+        ? [forbidden("spec.selector", "it cannot be changed")]
+        : []),
       ...checked.problems,
     ],
     warnings: [...warningsOf(object, context), ...(checked.warnings ?? [])],

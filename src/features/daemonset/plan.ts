@@ -5,7 +5,7 @@ import { isTerminating } from "../../kube/meta.ts";
 import { isEmptySelector, selectorProblems } from "../../kube/selector.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
 import { type Action, earliest, type Plan, type Wait } from "../../runtime/plan.ts";
-import { availableAt } from "../../workload/availability.ts";
+import { nextAvailableAt } from "../../workload/availability.ts";
 import { withinBudgets } from "../../workload/budget/spend.ts";
 import { containerProblems, invalidSpec } from "../../workload/invalid-spec.ts";
 import { adoptRevisions } from "../../workload/ownership.ts";
@@ -123,8 +123,6 @@ export function planDaemonSet(set: AdvancedDaemonSet, context: PlanContext): Pla
   if (!history.recorded || ownership.adoptions.length > 0)
     return { actions: [...history.actions, ...ownership.adoptions] };
   const { actions = [], waits, wakeAt } = planPods(snapshot);
-  const maturing = ownership.pods
-    .map((pod) => availableAt(pod, policy.minReadySeconds))
-    .filter((time = 0) => time > context.now);
-  return { actions, waits, status: statusOf(snapshot, actions.length > 0), wakeAt: earliest([wakeAt, ...maturing]) };
+  const maturing = nextAvailableAt(ownership.pods, policy.minReadySeconds, context.now);
+  return { actions, waits, status: statusOf(snapshot, actions.length > 0), wakeAt: earliest([wakeAt, maturing]) };
 }

@@ -4,6 +4,7 @@ import { LABEL } from "../../api/keys.ts";
 import { compareText } from "../../kube/json.ts";
 import type { PodSpec } from "../../kube/types.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
+import { byAge } from "../../workload/age.ts";
 import { isAvailable } from "../../workload/availability.ts";
 import { stateOf } from "../../workload/lifecycle.ts";
 import { podsByNode } from "../../workload/node-pods.ts";
@@ -55,12 +56,8 @@ export function isEligible({ standing }: Pick<Site, "standing">): boolean {
   return standing.is === "eligible";
 }
 
-function bestFirst({ spec: a, metadata: m }: Pod, { spec: b, metadata: n }: Pod): number {
-  return (
-    Number(!a.nodeName) - Number(!b.nodeName) ||
-    compareText(m.creationTimestamp, n.creationTimestamp) ||
-    compareText(m.name, n.name)
-  );
+function bestFirst(a: Pod, b: Pod): number {
+  return Number(!a.spec.nodeName) - Number(!b.spec.nodeName) || byAge(a, b);
 }
 
 /** Adopted revisions can hold the same template under other hashes, and their pods must not restart. */

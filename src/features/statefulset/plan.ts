@@ -6,7 +6,7 @@ import { ifNegative } from "../../kube/problem.ts";
 import { nonEmptySelectorProblems } from "../../kube/selector.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
 import { earliest, type Plan } from "../../runtime/plan.ts";
-import { availableAt, isReady } from "../../workload/availability.ts";
+import { isReady, nextAvailableAt } from "../../workload/availability.ts";
 import { withinBudgets } from "../../workload/budget/spend.ts";
 import { claimTemplateProblems } from "../../workload/claims.ts";
 import { containerProblems, invalidSpec } from "../../workload/invalid-spec.ts";
@@ -96,15 +96,13 @@ export function planStatefulSet(set: AdvancedStatefulSet, context: PlanContext):
   if (problem) return { waits: [invalidSpec(problem)] };
   const snapshot = takeSnapshot(set, context);
   const { actions = [], waits, wakeAt } = planPods(snapshot);
-  const maturing = snapshot.members
-    .map(({ pod }) => availableAt(pod, snapshot.policy.minReadySeconds))
-    .filter((time = 0) => time > context.now);
+  const maturing = nextAvailableAt(snapshot.ownership.pods, snapshot.policy.minReadySeconds, context.now);
   // Status names the update revision only once that exists, and counts only once the pods are all ours.
   const reportable = (snapshot.history.recorded && snapshot.ownership.adoptions.length === 0) || isTerminating(set);
   return {
     actions,
     waits,
     status: reportable ? statusOf(snapshot, actions.length > 0) : undefined,
-    wakeAt: earliest([wakeAt, ...maturing]),
+    wakeAt: earliest([wakeAt, maturing]),
   };
 }

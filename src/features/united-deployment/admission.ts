@@ -1,7 +1,7 @@
 import { LABEL } from "../../api/keys.ts";
 import { noEffect } from "../../api/no-effect.ts";
 import { withClaimDefaults } from "../../api/template-defaults.ts";
-import { type Subset, type UnitedDeployment, type UnitedSpec } from "../../api/united-deployment/schema.ts";
+import type { Subset, UnitedDeployment, UnitedSpec } from "../../api/united-deployment/schema.ts";
 import { adaptiveOf, subsetsOf, withSpecDefaults } from "../../api/united-deployment/settings.ts";
 import {
   ADAPTIVE,
@@ -10,7 +10,6 @@ import {
   SUBSETS,
   specProblems,
 } from "../../api/united-deployment/validate.ts";
-import { ApiError } from "../../kube/errors.ts";
 import { scaled } from "../../kube/int-or-percent.ts";
 import { isObject, jsonEqual } from "../../kube/json.ts";
 import { forbidden, invalid, newProblems, type Problem, required } from "../../kube/problem.ts";
@@ -20,7 +19,7 @@ import type { Change, Findings, KindRules } from "../../runtime/admission.ts";
 import type { Context } from "../../runtime/feature.ts";
 import { askOne, type View } from "../../runtime/view.ts";
 import { type PlacementAt, patchProblems, termProblems } from "../../workload/placement-admission.ts";
-import { defaultTemplate } from "../../workload/template-admission.ts";
+import { defaultTemplate, dryRunRefusal } from "../../workload/template-admission.ts";
 import { type Blueprint, blueprintOf, CLONESET, FLAVOURS, takesPartition } from "./flavours.ts";
 import { specMeaning } from "./history.ts";
 import { placementOf, type Rendered, render } from "./render.ts";
@@ -93,17 +92,9 @@ function workloadFindings(view: View, united: UnitedDeployment, blueprint: Bluep
     body: { ...identity, metadata: { ...metadata, generateName: "trimtab-check-" }, spec },
   });
   const warnings = (response.warnings ?? []).map((message) => ({ field, message }));
-  if (response.code < 300) return { problems: [], warnings };
-  const { status, message } = new ApiError(response.code, response.body);
-  if (response.code !== 400 && response.code !== 422)
-    return { problems: [], warnings: [{ field, message: `could not be checked: ${message}` }] };
-  const causes = status.details?.causes?.length ? status.details.causes : [{ field: undefined, message }];
-  return {
-    problems: causes.map((cause) => ({
-      field: cause.field ? `${field}.${cause.field}` : field,
-      message: cause.message ?? "Invalid value",
-    })),
-  };
+  return response.code < 300
+    ? { problems: [], warnings }
+    : dryRunRefusal(response, field, (path) => `${field}.${path}`);
 }
 
 function relabelProblems(united: UnitedDeployment, blueprint: Blueprint, subset: Subset, i: number): Problem[] {

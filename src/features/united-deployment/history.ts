@@ -7,26 +7,26 @@ import type { UnitedDeployment, WorkloadTemplate } from "../../api/united-deploy
 import { DEFAULT_HISTORY_LIMIT } from "../../api/workload.ts";
 import { digest } from "../../kube/hash.ts";
 import { compact, isList, isObject, type JsonObject } from "../../kube/json.ts";
-import { controllerOf, controllerReference } from "../../kube/meta.ts";
-import { REVISIONS } from "../../kube/resource.ts";
+import { controllerOf } from "../../kube/meta.ts";
 import type { ControllerRevision } from "../../kube/types.ts";
-import { type Action, create, patch, type Write } from "../../runtime/plan.ts";
+import { type Action, patch } from "../../runtime/plan.ts";
 import type { View } from "../../runtime/view.ts";
 import { adoptRevisions } from "../../workload/ownership.ts";
-import { deleteRevision, hashRevision, RECORD_REVISION, revisionsNear } from "../../workload/revisions.ts";
+import {
+  deleteRevision,
+  hashRevision,
+  type Recorder,
+  type Revisions,
+  recorder,
+  revisionsNear,
+} from "../../workload/revisions.ts";
 import { revisionSource } from "../../workload/sources.ts";
 import { meaningOf, withoutUnset } from "../../workload/template-form.ts";
 import { type Blueprint, blueprintOf } from "./flavours.ts";
 
-export interface History {
+export interface History extends Revisions {
   /** Of the present template's revision. */
   readonly name: string;
-  /** False until its object exists, and no workload may be labelled with it before then. */
-  readonly recorded: boolean;
-  readonly collisionCount: number;
-  /** Oldest first. */
-  readonly stored: readonly ControllerRevision[];
-  readonly actions: readonly Action[];
 }
 
 /** Typed encoders add empty blocks and drop `false`. Only `unorderedUpdate` means something by being there. */
@@ -74,15 +74,11 @@ export function revisionsOf(view: View, united: UnitedDeployment): ControllerRev
   return revisionsNear(view, united).filter((revision) => controllerOf(revision) || isLeftOver(revision));
 }
 
-function recording(subject: string, reason: string, write: Write): Action {
-  return { what: RECORD_REVISION, subject, reason, writes: [write], events: { failed: "FailedRevisionProvision" } };
-}
-
 function newRevision(
   view: View,
   united: UnitedDeployment,
   blueprint: Blueprint,
-  number: number,
+  record: Recorder,
 ): Omit<History, "stored"> {
   const { metadata, spec, status } = united;
   const { namespace } = metadata;
@@ -94,9 +90,7 @@ function newRevision(
     const name = `${metadata.name}-${hash}`;
     if (view.get(revisionSource, { namespace, name })) continue;
     const labels = { ...blueprint.template.metadata?.labels, [LABEL.revisionHash]: hash };
-    const ownerReferences = [controllerReference(UNITED_DEPLOYMENTS, united)];
-    const write = create(REVISIONS, { metadata: { name, namespace, labels, ownerReferences }, revision: number, data });
-    return { name, recorded: false, collisionCount, actions: [recording(name, "the template is new", write)] };
+    return { name, recorded: false, collisionCount, actions: record.add({ name, labels }, data) };
   }
 }
 
@@ -110,7 +104,7 @@ export function planHistory(
   const { metadata, status } = united;
   const stored = revisionsOf(view, united);
   const identity = identityOf(blueprint);
-  const next = (stored.at(-1)?.revision ?? 0) + 1;
+  const record = recorder(UNITED_DEPLOYMENTS, united, stored, "FailedRevisionProvision");
   const equal = stored.filter((revision) => standsFor(revision, identity));
   // OpenKruise leaves out fields that it does not know, but its status tells which revision this generation has.
   const named = stored.find((revision) => revision.metadata.name === status?.updatedRevision);
@@ -118,16 +112,13 @@ export function planHistory(
     (status?.observedGeneration === metadata.generation ? named : undefined) ??
     equal.findLast((revision) => carried.includes(revision.metadata.name)) ??
     equal.at(-1);
-  if (!found) return { ...newRevision(view, united, blueprint, next), stored };
+  if (!found) return { ...newRevision(view, united, blueprint, record), stored };
   const { name } = found.metadata;
   const history = { name, recorded: true, collisionCount: status?.collisionCount ?? 0, stored };
-  const alias = { metadata: { annotations: { [ANNOTATION.templateAlias]: identity } } };
-  if (!equal.includes(found))
-    return { ...history, actions: [recording(name, "it was made from this template", patch(REVISIONS, found, alias))] };
+  if (!equal.includes(found)) return { ...history, actions: record.alias(found, identity) };
   if (found === stored.at(-1))
     return { ...history, actions: adoptRevisions(view, UNITED_DEPLOYMENTS, united, history) };
-  const renumber = patch(REVISIONS, found, { revision: next });
-  return { ...history, actions: [recording(name, "the template went back to it", renumber)] };
+  return { ...history, actions: record.renumber(found) };
 }
 
 export function trimHistory(

@@ -1,14 +1,15 @@
 /** A UnitedDeployment's workloads and pods, sorted into its subsets. */
+
 import { LABEL } from "../../api/keys.ts";
 import type { Subset, UnitedDeployment } from "../../api/united-deployment/schema.ts";
 import { subsetsOf } from "../../api/united-deployment/settings.ts";
-import { compareText } from "../../kube/json.ts";
 import { controllerOf, isControlledBy, isTerminating } from "../../kube/meta.ts";
 import { REPLICA_SETS } from "../../kube/resource.ts";
 import { matches } from "../../kube/selector.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import { byOwnerUid, type Index } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
+import { byAge } from "../../workload/age.ts";
 import { isReady } from "../../workload/availability.ts";
 import { isActive, type Pod, podSource } from "../../workload/pod.ts";
 import { DEPLOYMENT, type Flavour, type Workload } from "./flavours.ts";
@@ -40,11 +41,7 @@ const bySubset: Index<KubeObject> = (object) => {
 };
 
 function oldestFirst(workloads: readonly Workload[]): Workload[] {
-  return workloads
-    .filter((workload) => !isTerminating(workload))
-    .sort(({ metadata: a }, { metadata: b }) =>
-      compareText(a.creationTimestamp + a.name, b.creationTimestamp + b.name),
-    );
+  return workloads.filter((workload) => !isTerminating(workload)).sort(byAge);
 }
 
 /** Oldest first. One without the subset label is ignored. */

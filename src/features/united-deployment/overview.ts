@@ -4,7 +4,7 @@ import { adaptiveOf, countOf, totalOf } from "../../api/united-deployment/settin
 import { allocationProblems } from "../../api/united-deployment/validate.ts";
 import { describeProblem } from "../../kube/problem.ts";
 import { isReady } from "../../workload/availability.ts";
-import { describePod, type Overview, type PodRow, type Viewer } from "../../workload/overview.ts";
+import { describePod, type Overview, type PodRow, podTrouble, UNSEEN, type Viewer } from "../../workload/overview.ts";
 import { isActive } from "../../workload/pod.ts";
 import { hashOf } from "../../workload/revisions.ts";
 import { type Blueprint, blueprintOf, heldBack, unitedSource } from "./flavours.ts";
@@ -43,16 +43,15 @@ function verdictOf(
   pods: readonly PodRow[],
 ): Overview["verdict"] {
   const { metadata, spec, status } = united;
-  if (status?.observedGeneration !== metadata.generation)
-    return { text: "The controller has not seen the latest change yet.", health: "busy" };
+  if (status?.observedGeneration !== metadata.generation) return UNSEEN;
   const failure = status?.conditions?.find(({ reason }) => reason === "Error");
   if (failure) return { text: `${failure.type}: ${failure.message}`, health: "bad" };
   const [impossible] = allocationProblems(spec);
   if (impossible) return { text: `The sizes cannot all be met: ${describeProblem(impossible)}`, health: "bad" };
   const closed = subsets.find(({ health }) => health === "bad");
   if (closed) return { text: `Subset ${closed.name} could not schedule a pod, and is passed over.`, health: "bad" };
-  const troubled = pods.find(({ pod, health }) => health === "bad" && isActive(pod));
-  if (troubled) return { text: `Pod ${troubled.pod.metadata.name} is in ${troubled.state}.`, health: "bad" };
+  const trouble = podTrouble(pods);
+  if (trouble) return trouble;
   const busy = subsets.find(({ health }) => health === "busy");
   return busy
     ? { text: `Subset ${busy.name}: ${busy.state.toLowerCase()}.`, health: "busy" }

@@ -10,7 +10,7 @@ import { PODS, pathOf, type Resource } from "../../kube/resource.ts";
 import { type Action, create, patch, remove, type Wait } from "../../runtime/plan.ts";
 import { readLive, type View } from "../../runtime/view.ts";
 import { isReady } from "../../workload/availability.ts";
-import { mayAdopt } from "../../workload/ownership.ts";
+import { adopting, mayAdopt } from "../../workload/ownership.ts";
 import { BadPatch } from "../../workload/strategic-merge.ts";
 import { FLAVOURS, type Flavour, NATIVE_STATEFUL_SET, type Workload } from "./flavours.ts";
 import { type Member, ownedWorkloads, subsetNameOf } from "./members.ts";
@@ -80,13 +80,11 @@ function creation(view: View, snapshot: Snapshot, order: Order): Step {
 }
 
 function adoption({ united, flavour }: Snapshot, workload: Workload): Action {
-  const others = workload.metadata.ownerReferences?.filter(({ uid }) => uid !== united.metadata.uid) ?? [];
-  const ownerReferences = [...others, controllerReference(UNITED_DEPLOYMENTS, united)];
   return {
     what: `adopt ${flavour.title}`,
     subject: workload.metadata.name,
     reason: `it matches the selector, and subset ${subsetNameOf(workload)} has no workload`,
-    writes: [patch(flavour.source.resource, workload, { metadata: { ownerReferences } })],
+    writes: [adopting(UNITED_DEPLOYMENTS, united, flavour.source.resource, workload)],
     events: { failed: FAILED },
   };
 }

@@ -1,13 +1,15 @@
 /** Which WorkloadSpread a pod belongs to, in which subset, and of which version. */
+
 import { ANNOTATION, LABEL } from "../../api/keys.ts";
 import type { Subset, WorkloadSpread } from "../../api/workload-spread/schema.ts";
-import { compareText, isObject, parseJson } from "../../kube/json.ts";
+import { isObject, parseJson } from "../../kube/json.ts";
 import { controllerOf } from "../../kube/meta.ts";
 import { matches } from "../../kube/selector.ts";
 import type { DraftMeta } from "../../kube/types.ts";
 import type { Context, Flag, Settings } from "../../runtime/feature.ts";
 import { byNamespace } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
+import { byAge } from "../../workload/age.ts";
 import {
   deploymentSource,
   podsControlledBy,
@@ -72,9 +74,7 @@ export function spreadsIn(view: View, namespace: string | undefined): WorkloadSp
   return view
     .find(spreadSource, byNamespace, namespace ?? "")
     .filter(({ spec }) => spec?.subsets)
-    .sort(({ metadata: a }, { metadata: b }) =>
-      compareText(a.creationTimestamp + a.name, b.creationTimestamp + b.name),
-    );
+    .sort(byAge);
 }
 
 /** A ReplicaSet creates pods before a watch has shown it, or shown that a Deployment adopted it. */

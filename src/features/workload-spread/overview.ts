@@ -7,7 +7,7 @@ import { byNamespace } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
 import { isReady } from "../../workload/availability.ts";
 import { lookUp, podsControlledBy, sourceOf } from "../../workload/controllers.ts";
-import { describePod, type Overview, type PodRow, type Viewer } from "../../workload/overview.ts";
+import { describePod, type Overview, type PodRow, podTrouble, UNSEEN, type Viewer } from "../../workload/overview.ts";
 import { isActive, type Pod, podSource } from "../../workload/pod.ts";
 import { hashOf } from "../../workload/revisions.ts";
 import { spreadSource } from "../../workload/sources.ts";
@@ -51,13 +51,12 @@ function verdictOf(
   subsets: readonly SubsetRow[],
   pods: readonly PodRow[],
 ): Overview["verdict"] {
-  if (status?.observedGeneration !== metadata.generation)
-    return { text: "The controller has not seen the latest change yet.", health: "busy" };
+  if (status?.observedGeneration !== metadata.generation) return UNSEEN;
   const closed = subsets.find(({ health }) => health === "bad");
   if (closed)
     return { text: `Subset ${closed.name} could not schedule a pod, so new pods pass it over.`, health: "bad" };
-  const troubled = pods.find(({ health }) => health === "bad");
-  if (troubled) return { text: `Pod ${troubled.pod.metadata.name} is in ${troubled.state}.`, health: "bad" };
+  const trouble = podTrouble(pods);
+  if (trouble) return trouble;
   const over = subsets.find(({ health }) => health === "busy");
   if (over)
     return {
