@@ -244,3 +244,11 @@ test.for([
   });
   expect(status.conditions.map((condition) => condition.reason)).toEqual([expected]);
 });
+
+test("a template with no container is never recorded", () => {
+  const { actions, waits } = plan("o", {
+    replicas: 1,
+    spec: { template: { ...template(), spec: { containers: [] } } },
+  });
+  expect([actions, waits]).toMatchObject([undefined, [{ reason: "InvalidSpec" }]]);
+});

@@ -8,6 +8,7 @@ import type { PlanContext } from "../../runtime/feature.ts";
 import { type Action, earliest, type Plan, patch } from "../../runtime/plan.ts";
 import { availableAt } from "../../workload/availability.ts";
 import { withinBudgets } from "../../workload/budget/spend.ts";
+import { containerProblems } from "../../workload/invalid-spec.ts";
 import { planPreDownload } from "../../workload/pre-download.ts";
 import { revisionHashOf, trimHistory } from "../../workload/revisions.ts";
 import { planUpkeep, type Upkeep } from "../../workload/upkeep.ts";
@@ -91,7 +92,10 @@ function planPods(snapshot: Snapshot): Plan & { readonly impossibleUpdate?: stri
 
 export function planCloneSet(set: CloneSet, context: PlanContext): Plan {
   // An object can be stored without passing admission. With no usable selector, no pod can safely be touched.
-  const [problem] = nonEmptySelectorProblems("spec.selector", set.spec?.selector);
+  const [problem] = [
+    ...nonEmptySelectorProblems("spec.selector", set.spec?.selector),
+    ...containerProblems(set.spec?.template),
+  ];
   if (problem) return { waits: [{ reason: "InvalidSpec", message: describeProblem(problem), event: "Warning" }] };
   const snapshot = takeSnapshot(set, context);
   const { actions = [], waits, wakeAt, impossibleUpdate } = planPods(snapshot);
