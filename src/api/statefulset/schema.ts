@@ -5,7 +5,6 @@ import {
   flag,
   integer,
   intOrPercent,
-  labelSelector,
   list,
   object,
   observedGeneration,

@@ -9,7 +9,7 @@ import { digest } from "../../kube/hash.ts";
 import { compact, isList, isObject, type JsonObject } from "../../kube/json.ts";
 import { controllerOf } from "../../kube/meta.ts";
 import type { ControllerRevision } from "../../kube/types.ts";
-import { type Action, patch } from "../../runtime/plan.ts";
+import type { Action } from "../../runtime/plan.ts";
 import type { View } from "../../runtime/view.ts";
 import { adoptRevisions } from "../../workload/ownership.ts";
 import {

@@ -7,7 +7,7 @@ import type { Subset } from "../../api/united-deployment/schema.ts";
 import { digest } from "../../kube/hash.ts";
 import { controllerOf, controllerReference, isControlledBy, isTerminating } from "../../kube/meta.ts";
 import { PODS, pathOf, type Resource } from "../../kube/resource.ts";
-import { type Action, create, patch, remove, type Wait } from "../../runtime/plan.ts";
+import { type Action, create, remove, type Wait } from "../../runtime/plan.ts";
 import { readLive, type View } from "../../runtime/view.ts";
 import { isReady } from "../../workload/availability.ts";
 import { adopting, mayAdopt } from "../../workload/ownership.ts";
