@@ -88,7 +88,8 @@ export function claimPods(
     (what: string, reason: string, reference: object) =>
     (pod: Pod): Action => {
       const writes = [patchPod(pod, { metadata: { ownerReferences: [reference] } }, "version")];
-      return { what, subject: pod.metadata.name, reason, writes };
+      // A workload does nothing else until its orphans are adopted, so a refusal must not be only in the log.
+      return { what, subject: pod.metadata.name, reason, writes, events: { failed: "FailedChangeOwner" } };
     };
   const strays = listed.filter((pod) => isControlledBy(pod, workload) && !selected(pod) && isActive(pod));
   const adoptable = [...new Set([...listed, ...orphans])].filter(

@@ -133,6 +133,9 @@ test.concurrent("bad input is refused by field, and Adaptive with no limit anywh
   expect(await refusal(spread([inZone("a", 1, { patch: { spec: { containers: [{ name: "typo" }] } } })]))).toMatch(
     /^400 .*spec.subsets\[0\].patch.*image/,
   );
+  expect(await refusal(spread([inZone("a", 1, { patch: { metadata: { labels: { app: "other" } } } })]))).toMatch(
+    /^400 .*spec.subsets\[0\].patch.*selects its pods/,
+  );
   const scheduleStrategy = { type: "Adaptive", adaptive: { rescheduleCriticalSeconds: 30 } };
   await ns.create(WORKLOAD_SPREADS, spread([inZone("a"), inZone("b")], { scheduleStrategy }));
   expect(await refusal({ ...spread([inZone("a")]), metadata: { name: "again" } })).toContain(

@@ -270,3 +270,15 @@ test("a template with an empty list of containers is never recorded", () => {
   const result = plan({ pod: { containers: [] } });
   expect([result.actions, reasonsOf(result)]).toEqual([undefined, ["InvalidSpec"]]);
 });
+
+test("an adoption holds up everything else, so its failure is an event", () => {
+  const set = { ...daemonSet(), metadata: meta("web") };
+  const orphan = cachedPod("0", { labels: { app: "web" }, spec: { nodeName: "n0" } });
+  const view = viewOf([[PODS, [orphan]], [NODES, nodesUpTo(2)], revisionsOf(set, [OLD])], () => ({
+    code: 200,
+    body: set,
+  }));
+  expect(planDaemonSet(set, contextOf({ view })).actions).toMatchObject([
+    { what: "adopt pod", events: { failed: "FailedChangeOwner" } },
+  ]);
+});
