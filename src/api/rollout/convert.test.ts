@@ -27,3 +27,9 @@ test.for([
   const stored = { metadata: { name: "web" }, spec: { workloadRef, disabled: false, strategy } };
   expect(jsonCopy(fromV1alpha1(jsonCopy(toV1alpha1(stored))))).toEqual(stored);
 });
+
+test("a malformed note of v1beta1's fields is dropped, so that the object can still be read", () => {
+  const metadata = { name: "web", annotations: { "trimtab.io/v1beta1-fields": '{"matches":{"0":0}}' } };
+  const stored = fromV1alpha1({ metadata, spec: { strategy: { canary: { steps: [{ replicas: 1 }] } } } });
+  expect(toV1alpha1(stored).spec.strategy.canary.steps).toEqual([{ replicas: 1 }]);
+});

@@ -1,7 +1,17 @@
 import { compact, isObject, parseJson } from "../../kube/json.ts";
 import { withEntries } from "../../kube/meta.ts";
+import { mapOf, object, optional } from "../schema.ts";
+import { shapeProblems } from "../schema-check.ts";
 import { ROLLOUT_ANNOTATION as KEY } from "./keys.ts";
-import type { Rollout, RolloutSpec, RolloutV1alpha1, Step, WorkloadRef } from "./schema.ts";
+import {
+  type Rollout,
+  type RolloutSpec,
+  type RolloutV1alpha1,
+  type Step,
+  specSchema,
+  type WorkloadRef,
+} from "./schema.ts";
+import { matches as matchesSchema } from "./traffic-schema.ts";
 
 export const NO_WORKLOAD: WorkloadRef = { apiVersion: "", kind: "", name: "" };
 
@@ -12,11 +22,16 @@ interface BetaFields {
   readonly matches?: Readonly<Record<number, Step["matches"]>>;
 }
 
+const BETA_SHAPE = object("", {
+  blueGreen: specSchema.properties.strategy.properties.blueGreen,
+  matches: optional(mapOf("", matchesSchema)),
+});
+
 export function fromV1alpha1(alpha: RolloutV1alpha1): Rollout {
   const { metadata, status } = alpha;
   const { objectRef, rolloutID, strategy, disabled }: Partial<RolloutV1alpha1["spec"]> = alpha.spec ?? {};
   const noted = parseJson(metadata.annotations?.[KEY.betaFields]);
-  const carried: BetaFields = isObject(noted) ? noted : {};
+  const carried: BetaFields = isObject(noted) && shapeProblems(BETA_SHAPE, noted, "").length === 0 ? noted : {};
   const style = metadata.annotations?.[KEY.rollingStyle];
   const steps = strategy?.canary?.steps?.map(({ weight, ...step }, i): Step => {
     const traffic = weight === undefined ? undefined : `${weight}%`;
