@@ -1,10 +1,10 @@
 /** Exactly OpenKruise's defaults: one more in a container would change its hashes. */
+
 import { jsonCopy } from "../../kube/json.ts";
 import { defaultContainers, defaultVolumes, fill, objectsAt, pullPolicyByTag } from "../template-defaults.ts";
+import { DEFAULT_HISTORY_LIMIT } from "../workload.ts";
 import type { SidecarSetSpec } from "./schema.ts";
 import { LISTS } from "./settings.ts";
-
-export const DEFAULT_HISTORY_LIMIT = 10;
 
 /** The part of a spec that a revision holds. */
 export type Content = Pick<

@@ -1,7 +1,7 @@
 import { withEntries } from "../../kube/meta.ts";
 import { resource } from "../../kube/resource.ts";
 import { LABEL } from "../keys.ts";
-import { AGE_COLUMN, type Kind } from "../kind.ts";
+import { AGE_COLUMN, countColumn, type Kind } from "../kind.ts";
 import { alphaSpecSchema, type SidecarSet, type SidecarSetV1alpha1, specSchema, statusSchema } from "./schema.ts";
 
 export const SIDECARSETS = resource<SidecarSet>("apps.kruise.io/v1beta1", "SidecarSet", "sidecarsets", "Cluster");
@@ -46,9 +46,9 @@ export const sidecarSetKind: Kind<SidecarSet> = {
     { name: "v1beta1", fields: { spec: specSchema, status: statusSchema } },
   ],
   columns: [
-    { name: "MATCHED", type: "integer", jsonPath: ".status.matchedPods", description: "Pods with the sidecars." },
-    { name: "UPDATED", type: "integer", jsonPath: ".status.updatedPods", description: "Pods with the latest ones." },
-    { name: "READY", type: "integer", jsonPath: ".status.readyPods", description: "Matched pods that are ready." },
+    countColumn("MATCHED", ".status.matchedPods", "Pods with the sidecars."),
+    countColumn("UPDATED", ".status.updatedPods", "Pods with the latest ones."),
+    countColumn("READY", ".status.readyPods", "Matched pods that are ready."),
     AGE_COLUMN,
   ],
 };

@@ -1,9 +1,9 @@
 /** A set's ControllerRevisions, and what its pin means among them. */
 import { ANNOTATION, LABEL } from "../../api/keys.ts";
-import { DEFAULT_HISTORY_LIMIT } from "../../api/sidecarset/defaults.ts";
 import { SIDECARSETS } from "../../api/sidecarset/kind.ts";
 import type { SidecarSet } from "../../api/sidecarset/schema.ts";
 import { customVersionOf, type Pin, pinOf } from "../../api/sidecarset/settings.ts";
+import { DEFAULT_HISTORY_LIMIT } from "../../api/workload.ts";
 import { compareText, isObject, jsonContains } from "../../kube/json.ts";
 import { controllerOf, controllerReference, keyOf } from "../../kube/meta.ts";
 import { REVISIONS } from "../../kube/resource.ts";

@@ -2,7 +2,7 @@ import { sidecarSetKind } from "../../api/sidecarset/kind.ts";
 import type { SidecarSet } from "../../api/sidecarset/schema.ts";
 import { isRolling, LISTS, pinOf } from "../../api/sidecarset/settings.ts";
 import { isControlledBy } from "../../kube/meta.ts";
-import { describePod, type Overview, type PodRow, type Viewer } from "../../workload/overview.ts";
+import { describePod, type Overview, type PodRow, UNSEEN, type Viewer } from "../../workload/overview.ts";
 import { describeDangling, type History, resolve, sidecarRevisions, storedRevisions } from "./history.ts";
 import { type Member, membersOf } from "./members.ts";
 import { describeObstacles } from "./plan.ts";
@@ -41,8 +41,6 @@ function verdictOf(
     ? { text: `Holding as the strategy says: ${old.length} on old revisions.`, health: "good" }
     : { text: "Upgrading.", health: "busy" };
 }
-
-const UNSEEN = { text: "The controller has not seen the latest change yet.", health: "busy" } as const;
 
 export const sidecarSetViewer: Viewer = {
   kind: sidecarSetKind,
