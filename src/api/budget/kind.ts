@@ -1,5 +1,5 @@
 import { resource } from "../../kube/resource.ts";
-import { countColumn, type Kind } from "../kind.ts";
+import type { Column, Kind } from "../kind.ts";
 import { fromV1alpha1, toV1alpha1, v1alpha1Path } from "./convert.ts";
 import { alphaSpecSchema, type Budget, specSchema, statusSchema } from "./schema.ts";
 
@@ -9,11 +9,11 @@ export const BUDGETS = resource<Budget>("policy.kruise.io/v1beta1", KIND, "podun
 export const BUDGET_ALIASES = resource<Budget>("apps.kruise.io/v1alpha1", KIND, "podunavailablebudgetaliases");
 
 const columns = [
-  countColumn("Allowed", ".status.unavailableAllowed", "Pods that may be disrupted now."),
-  countColumn("Current", ".status.currentAvailable", "Available pods."),
-  countColumn("Desired", ".status.desiredAvailable", "Pods that must stay available."),
-  countColumn("Total", ".status.totalReplicas", "Pods that there should be."),
-];
+  { name: "Allowed", jsonPath: ".status.unavailableAllowed", description: "Pods that may be disrupted now." },
+  { name: "Current", jsonPath: ".status.currentAvailable", description: "Available pods." },
+  { name: "Desired", jsonPath: ".status.desiredAvailable", description: "Pods that must stay available." },
+  { name: "Total", jsonPath: ".status.totalReplicas", description: "Pods that there should be." },
+].map((column): Column => ({ ...column, type: "integer" }));
 
 export const budgetKind: Kind<Budget> = {
   resource: BUDGETS,
