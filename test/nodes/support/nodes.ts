@@ -5,6 +5,7 @@ import { text } from "node:stream/consumers";
 import { expect } from "vitest";
 import { PODS, resource } from "../../../src/kube/resource.ts";
 import { eventually, isReady, testIn } from "../../support/cluster.ts";
+import { run, succeeds } from "../../support/run.ts";
 import { layout } from "./helm.ts";
 
 const SERVICES = resource("v1", "Service", "services");
@@ -22,6 +23,12 @@ export const exec = (ns, pod, script) => ns.kubectl(["exec", pod.metadata.name, 
 export async function expose(ns, app) {
   const spec = { selector: { app }, ports: [{ port: 80 }] };
   const host = (await ns.create(SERVICES, { metadata: { name: app }, spec })).spec.clusterIP;
+  // A packet that precedes kube-proxy's rule is tracked untranslated, and for two minutes so is any other from its port.
+  await eventually(async () =>
+    expect(await succeeds(run("ip", ["netns", "exec", "node-1", "iptables-save", "-t", "nat"]))).toContain(
+      `${host}/32`,
+    ),
+  );
   const call = () =>
     new Promise((resolve, reject) => {
       get({ host, agent: false, signal: AbortSignal.timeout(10_000) }, (response) =>
