@@ -8,8 +8,10 @@ import { FEATURES } from "../../src/manager/features.ts";
 import { NAMES } from "../../src/manager/names.ts";
 import { webhookConfigurations } from "../../src/manager/webhook-manifests.ts";
 import { routeAt } from "../../src/runtime/reviews.ts";
+import { stateOf } from "../../src/runtime/scope/configuration.ts";
 import { startKubernetes } from "./kubernetes.ts";
 import { MANAGER, Replica } from "./replica.ts";
+import { PHASES } from "./server/admission.ts";
 import { MemoryServer } from "./server/server.ts";
 import { idOf } from "./server/store.ts";
 import { dice, VirtualClock } from "./time.ts";
@@ -195,6 +197,9 @@ export class World {
     const holder = () => this.store.get(LEASES, { namespace: NAMES.namespace, name: NAMES.lease })?.spec.holderIdentity;
     const leads = ({ name, alive, frozen }) => name === holder() && alive && !frozen;
     await this.converge(() => !this.replicas.some(leads) && "there is no leader");
+    // The mark of a policy that was admitted and then not stored is removed only at its deadline.
+    const marked = (phase) => this.store.list(phase).some((each) => stateOf(each)?.pending.length > 0);
+    await this.converge(() => Object.values(PHASES).some(marked) && "a webhook's scope keeps a mark");
     this.lastWrite = { ...this.lastWrite, at: this.clock.time };
     await this.converge(
       () => this.clock.time - this.lastWrite.at < 15_000 && `the manager keeps writing: ${this.lastWrite.what}`,

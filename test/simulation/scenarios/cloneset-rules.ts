@@ -1,7 +1,7 @@
 /** The safety rules of a CloneSet named `web`, checked at the instant of each write by the manager. */
 import { CLONESETS } from "../../../src/api/cloneset/kind.ts";
 import { CLAIMS, PODS } from "../../../src/kube/resource.ts";
-import { isActive, isAvailable, isReady, percentOf, recentAccidents, STATE } from "./pods.ts";
+import { isActive, isAvailable, isReady, percentOf, recentAccidents, STATE, wasPlainlyAvailable } from "./pods.ts";
 
 export const MARK = "apps.kruise.io/specified-delete";
 
@@ -46,9 +46,8 @@ export function checkCloneSet(world) {
       );
     }
     const available = (spec) => active.filter((pod) => isAvailable(world, pod, spec.minReadySeconds)).length;
-    // Passing minReadySeconds is no write, so no precondition can notice it between a plan and its action.
     const { minReadySeconds } = specs.at(-1);
-    if (isAvailable(world, old, minReadySeconds && minReadySeconds + 3) && !isAvailable(world, next, minReadySeconds)) {
+    if (wasPlainlyAvailable(world, old, minReadySeconds) && !isAvailable(world, next, minReadySeconds)) {
       const holds = some((spec) => available(spec) + accidents() >= limitsOf(spec).floor);
       world.check(holds, () => `taking ${name} down left only ${available(specs.at(-1))} available`);
     }

@@ -2,7 +2,7 @@
 import { ADVANCED_DAEMON_SETS as SETS } from "../../../src/api/daemonset/kind.ts";
 import { PODS } from "../../../src/kube/resource.ts";
 import { answerHooks, WEB } from "./cloneset.ts";
-import { accident, isActive, isAvailable, percentOf, recentAccidents, STATE } from "./pods.ts";
+import { accident, isActive, isAvailable, percentOf, recentAccidents, STATE, wasPlainlyAvailable } from "./pods.ts";
 import {
   changingNodes,
   editor,
@@ -44,8 +44,14 @@ function checkDaemonSet(world, nodes, { minReadySeconds, updateStrategy }) {
   const accidents = recentAccidents(world);
   const up = (pod) => isAvailable(world, pod, minReadySeconds);
   const on = (node) => world.store.list(PODS).filter((pod) => nodeOf(pod) === node && isLive(pod));
-  /** The nodes where a surge began beside a pod that served. */
+  /** The nodes where a surge began beside a pod that served, as far as the manager could know. */
   const surged = new Set();
+  const counted = new Set();
+  world.onChange(SETS, ({ next, byManager }) => {
+    const serving = world.store.list(PODS).filter(up);
+    if (byManager && next.status?.numberAvailable === serving.length)
+      for (const { metadata } of serving) counted.add(metadata.uid);
+  });
   world.onChange(PODS, ({ old, next, byManager }) => {
     if (!byManager) return;
     const node = nodeOf(next ?? old);
@@ -60,12 +66,18 @@ function checkDaemonSet(world, nodes, { minReadySeconds, updateStrategy }) {
         () => `${node} got a pod, though it is not selected`,
       );
       world.check(maxSurge || on(node).length === 1, () => `${node} got a second pod`);
-      if (on(node).some(up)) surged.add(node);
+      if (on(node).some((pod) => up(pod) && counted.has(pod.metadata.uid))) surged.add(node);
       else surged.delete(node);
       const pairs = selected.filter((each) => surged.has(each) && on(each).length > 1).length;
       world.check(!whole || !surged.has(node) || pairs <= limit, () => `${pairs} nodes are surging`);
     }
-    if (!up(old) || up(next) || !selected.includes(node) || recent.includes(node)) return;
+    if (
+      !wasPlainlyAvailable(world, old, minReadySeconds) ||
+      up(next) ||
+      !selected.includes(node) ||
+      recent.includes(node)
+    )
+      return;
     const down = selected.filter((each) => !on(each).some(up));
     if (maxSurge)
       return world.check(!down.includes(node) || accidents() > 0, () => `${node} lost its only available pod`);

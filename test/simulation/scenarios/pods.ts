@@ -20,6 +20,10 @@ export function isAvailable(world, pod, minReadySeconds = 0) {
   return Date.parse(condition(pod, "Ready").lastTransitionTime) + minReadySeconds * 1000 <= world.clock.now();
 }
 
+/** Passing minReadySeconds is no write, so no precondition can notice it between a plan and its action. */
+export const wasPlainlyAvailable = (world, pod, minReadySeconds) =>
+  isAvailable(world, pod, minReadySeconds && minReadySeconds + 3);
+
 export const percentOf = (value, total, round) =>
   typeof value === "string" ? round((Number.parseInt(value, 10) * total) / 100) : value;
 

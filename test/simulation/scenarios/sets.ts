@@ -58,6 +58,8 @@ export async function changingNodes(world) {
   const join = async () => label(await world.user.create(NODES, nodeManifests(++count).at(-1)), "in");
   for (const node of store.list(NODES)) label(node, "in");
   for (let more = dice.between(0, 3); more > 0; more--) await join();
+  // No fault delays a watch yet, so by then the manager knows these nodes.
+  await clock.sleep(1000);
   changes.length = 0;
   // Kubernetes' pod collector.
   const collect = world.actor(PODS, [1000, 20_000], (pod) => {
@@ -93,7 +95,8 @@ export async function underFaults(world, edit) {
 }
 
 export async function settle(world, pending) {
-  await world.converge(pending);
+  const stranded = ({ spec }) => spec.nodeName && !world.store.get(NODES, { name: spec.nodeName });
+  await world.converge(() => pending() || (world.store.list(PODS).some(stranded) && "a pod's node is gone"));
   // A former leader still sends the events that it had queued when it froze.
   await world.converge(() => world.replicas.some(({ alive, frozen }) => alive && frozen) && "a replica is frozen");
   await world.expectSilence();

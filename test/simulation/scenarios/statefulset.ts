@@ -4,7 +4,7 @@ import { CLAIMS, PODS } from "../../../src/kube/resource.ts";
 import { NAMESPACE } from "../world.ts";
 import { answerHooks, WEB } from "./cloneset.ts";
 import { MARK } from "./cloneset-rules.ts";
-import { accident, isActive, isAvailable, percentOf, recentAccidents } from "./pods.ts";
+import { accident, isActive, isAvailable, percentOf, recentAccidents, wasPlainlyAvailable } from "./pods.ts";
 import { editor, knownSpecs, randomHook, randomImage, randomTemplate, settle, underFaults } from "./sets.ts";
 
 const ordinalOf = ({ metadata }) => Number(metadata.name.split("-").at(-1));
@@ -101,7 +101,7 @@ function checkPace(world, known) {
       );
     };
     const mayTake = (spec) =>
-      !up(spec, old) ||
+      !wasPlainlyAvailable(world, old, spec.updateStrategy.rollingUpdate.minReadySeconds) ||
       up(spec, next) ||
       !wantedBy(spec).includes(ordinal) ||
       down(spec).length <= limitOf(spec.updateStrategy.rollingUpdate.maxUnavailable, spec) + accidents();

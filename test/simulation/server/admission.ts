@@ -1,19 +1,30 @@
 /** Calls the webhooks that the stored configurations name. CEL match conditions count as true: a scope may be wider. */
 import { ApiError } from "../../../src/kube/errors.ts";
-import { jsonCopy } from "../../../src/kube/json.ts";
 import { PATCH_TYPES } from "../../../src/kube/patch.ts";
 import { MUTATING_WEBHOOKS, NAMESPACES, VALIDATING_WEBHOOKS } from "../../../src/kube/resource.ts";
 import { matches } from "../../../src/kube/selector.ts";
 import { applyPatch } from "./patches.ts";
+import { wireCopy } from "./store.ts";
 
-function applies(store, { rules = [], namespaceSelector = {}, objectSelector = {} }, request) {
-  const { resource, subResource, operation, namespace, object, oldObject } = request;
-  const has = (list, value) => list.includes(value) || list.includes("*");
+const has = (list, value) => list.includes(value) || list.includes("*");
+const ruledByConfiguration = new WeakMap();
+
+/** The webhooks whose rules name this request. A stored configuration never changes, so the answer is kept. */
+function ruled(configuration, { resource, subResource, operation }) {
   const target = subResource ? `${resource.resource}/${subResource}` : resource.resource;
-  const ruled = rules.some(
-    (rule) => has(rule.apiGroups, resource.group) && has(rule.operations, operation) && rule.resources.includes(target),
-  );
-  if (!ruled || (namespace && !matches(namespaceSelector, store.get(NAMESPACES, { name: namespace })?.metadata.labels)))
+  const key = `${operation} ${target}.${resource.group}`;
+  if (!ruledByConfiguration.has(configuration)) ruledByConfiguration.set(configuration, new Map());
+  const known = ruledByConfiguration.get(configuration);
+  if (!known.has(key)) {
+    const names = (rule) =>
+      has(rule.apiGroups, resource.group) && has(rule.operations, operation) && rule.resources.includes(target);
+    known.set(key, configuration.webhooks?.filter(({ rules = [] }) => rules.some(names)) ?? []);
+  }
+  return known.get(key);
+}
+
+function selects(store, { namespaceSelector = {}, objectSelector = {} }, { namespace, oldObject }, object) {
+  if (namespace && !matches(namespaceSelector, store.get(NAMESPACES, { name: namespace })?.metadata.labels))
     return false;
   return [object, oldObject].some((each) => each && matches(objectSelector, each.metadata?.labels));
 }
@@ -24,12 +35,12 @@ export const PHASES = { mutating: MUTATING_WEBHOOKS, validating: VALIDATING_WEBH
 export async function admit({ store, callWebhook }, request, phases = Object.values(PHASES)) {
   let { object } = request;
   for (const configurations of phases) {
-    for (const webhook of store.list(configurations).flatMap(({ webhooks }) => webhooks ?? [])) {
-      if (!applies(store, webhook, { ...request, object })) continue;
+    for (const webhook of store.list(configurations).flatMap((each) => ruled(each, request))) {
+      if (!selects(store, webhook, request, object)) continue;
       const { url, service } = webhook.clientConfig;
       const response = await callWebhook(
         service?.path ?? new URL(url).pathname,
-        jsonCopy({ ...request, object }),
+        wireCopy({ ...request, object }),
         webhook.timeoutSeconds,
       );
       if (!response && webhook.failurePolicy === "Ignore") continue;

@@ -2,13 +2,12 @@
 import { fromStored, toStored } from "../../../src/api/kind.ts";
 import { ApiError } from "../../../src/kube/errors.ts";
 import { randomSuffix } from "../../../src/kube/hash.ts";
-import { jsonCopy } from "../../../src/kube/json.ts";
 import * as builtin from "../../../src/kube/resource.ts";
 import { selectorText } from "../../../src/kube/selector.ts";
 import { admit, PHASES } from "./admission.ts";
 import { applyPatch } from "./patches.ts";
 import { selection } from "./selection.ts";
-import { idOf, Store } from "./store.ts";
+import { idOf, Store, wireCopy } from "./store.ts";
 import { forCreate, forDelete, forUpdate, mayVanish, refusal } from "./writes.ts";
 
 const { resource: declare, apiVersionOf } = builtin;
@@ -45,8 +44,8 @@ export class MemoryServer {
     const [, group = "", version, namespace, plural, name, subresource] = PATH.exec(path) ?? [];
     const resource = this.resources.get(idOf({ group, plural }));
     const kind = resource?.version === version ? undefined : this.kinds.get(idOf({ group, plural }));
-    const shown = (object) => (kind && object ? jsonCopy(fromStored(kind, version, object)) : object);
-    const stored = (object) => (kind ? jsonCopy(toStored(kind, version, object)) : object);
+    const shown = (object) => (kind && object ? wireCopy(fromStored(kind, version, object)) : object);
+    const stored = (object) => (kind ? wireCopy(toStored(kind, version, object)) : object);
     return {
       group,
       version,
@@ -63,12 +62,8 @@ export class MemoryServer {
   /** Answers one request as the user `by`. */
   async handle(request, by) {
     try {
-      const body = await this.#route({
-        ...request,
-        body: request.body && jsonCopy(request.body),
-        ...this.#parse(request.path),
-        by,
-      });
+      const call = Object.assign(this.#parse(request.path), request, { body: wireCopy(request.body), by });
+      const body = await this.#route(call);
       return { code: request.method === "POST" ? 201 : 200, body };
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
@@ -138,19 +133,13 @@ export class MemoryServer {
       subResource: subresource,
       namespace,
       name: name ?? object?.metadata.name,
+      userInfo: { username: by },
+      options: { fieldManager: query?.fieldManager },
+      object,
+      oldObject,
+      dryRun,
     };
-    return admit(
-      this,
-      {
-        ...request,
-        userInfo: { username: by },
-        options: { fieldManager: query?.fieldManager },
-        object,
-        oldObject,
-        dryRun,
-      },
-      phase && [phase],
-    );
+    return admit(this, request, phase && [phase]);
   }
 
   #commit(call, old, next) {

@@ -12,6 +12,15 @@ function frozen(value) {
   return Object.freeze(value);
 }
 
+/** As if sent as JSON. Stored parts are frozen, so they need no copy. */
+export function wireCopy(value) {
+  if (typeof value !== "object" || value === null || Object.isFrozen(value)) return value;
+  if (Array.isArray(value)) return value.map((item) => wireCopy(item) ?? null);
+  const copy = {};
+  for (const key in value) if (value[key] !== undefined) copy[key] = wireCopy(value[key]);
+  return copy;
+}
+
 export const idOf = ({ group, plural }) => `${plural}.${group}`;
 
 export class Store {
@@ -24,8 +33,7 @@ export class Store {
 
   #table(resource) {
     const id = idOf(resource);
-    if (!this.#tables.has(id)) this.#tables.set(id, new Map());
-    return this.#tables.get(id);
+    return this.#tables.get(id) ?? this.#tables.set(id, new Map()).get(id);
   }
 
   get(resource, { namespace, name }) {
