@@ -94,12 +94,16 @@ test.for([10_000, 150_000])("%i pods: start, memory, a relist and rest", async (
 
   const [times, listed] = [[], lists];
   const { metadata, spec } = template("web", "web:v1");
+  const admit = async () => {
+    const { body } = await dryRun(ns, PODS, { metadata: { ...metadata, name: "new" }, spec });
+    expect(body.spec.containers.length).toBe(2);
+  };
+  // A manager that has to relist has been admitting pods before.
+  for (let i = 0; i < 200; i++) await admit();
   watch.end(`${JSON.stringify({ type: "ERROR", object: { code: 410 } })}\n`);
   for (watch = undefined; !watch || lists === listed; ) {
     const asked = performance.now();
-    expect((await dryRun(ns, PODS, { metadata: { ...metadata, name: "new" }, spec })).body.spec.containers.length).toBe(
-      2,
-    );
+    await admit();
     times.push(performance.now() - asked);
   }
   const relist = { admissions: times.length, p99Ms: percentile(times, 0.99), peakMiB: mebibytes(pid) };

@@ -8,19 +8,25 @@ import type { DraftMeta, KubeObject, List } from "./types.ts";
 
 export const FIELD_MANAGER = "trimtab";
 // Small enough that parsing a page does not hold up the event loop.
-const PAGE_SIZE = 250;
+const PAGE_SIZE = 150;
 const THROTTLED_TRIES = 5;
+/** How a page of a built-in kind begins. */
+const CONTINUE = /^\{(?:"\w+":"[^"]*",)*"metadata":\{"resourceVersion":"\d+","continue":"([\w=-]+)"/;
+/** Asks for a reply with the object's metadata alone, which spares both sides the rest. */
+export const METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 export interface Selection {
   readonly namespace?: string;
   readonly labelSelector?: string;
   readonly fieldSelector?: string;
+  readonly trim?: ApiRequest["trim"];
 }
 
 export interface PatchOptions {
   readonly type?: PatchType;
   readonly subresource?: string;
   readonly fieldManager?: string;
+  readonly accept?: string;
 }
 
 export type WatchEvent<T> = { readonly type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK"; readonly object: T };
@@ -69,13 +75,26 @@ export class Client {
 
   /** Hands over a consistent list page by page, and returns its resource version. */
   async listPages<T>(of: Resource<T>, selection: Selection, onPage: (items: readonly T[]) => void): Promise<string> {
-    const { namespace, ...selectors } = selection;
-    for (let next: string | undefined; ; ) {
-      const query = { ...selectors, limit: String(PAGE_SIZE), continue: next };
-      const page = accepted(await this.send({ method: "GET", path: pathOf(of, { namespace }), query })) as List<T>;
+    const { namespace, trim, ...selectors } = selection;
+    const path = pathOf(of, { namespace });
+    const query = { ...selectors, limit: String(PAGE_SIZE) };
+    // The server encodes the next page while this one is parsed.
+    let early: { readonly token: string; readonly reply: Promise<ApiResponse> } | undefined;
+    const ask = (token?: string): Promise<ApiResponse> =>
+      this.send({ method: "GET", path, query: { ...query, continue: token }, trim, beforeParsing });
+    const beforeParsing = async (text: string): Promise<void> => {
+      const token = CONTINUE.exec(text)?.[1];
+      if (!token || early) return;
+      early = { token, reply: ask(token) };
+      early.reply.catch(() => undefined);
+      await sleep(this.clock, 0);
+    };
+    for (let reply = ask(); ; ) {
+      const page = accepted(await reply) as List<T>;
       onPage(page.items ?? []);
-      next = page.metadata.continue;
-      if (!next) return page.metadata.resourceVersion;
+      const token = page.metadata.continue;
+      if (!token) return page.metadata.resourceVersion;
+      [reply, early] = [early?.token === token ? early.reply : ask(token), undefined];
     }
   }
 
@@ -88,7 +107,7 @@ export class Client {
   /** Delivers events until the server ends the watch or the signal aborts. An expired version rejects with code 410. */
   watch<T>(
     of: Resource<T>,
-    { namespace, ...query }: Selection & { readonly resourceVersion: string; readonly timeoutSeconds: string },
+    { namespace, trim, ...query }: Selection & { readonly resourceVersion: string; readonly timeoutSeconds: string },
     onEvent: (event: WatchEvent<T>) => void,
     signal: AbortSignal,
   ): Promise<void> {
@@ -96,6 +115,7 @@ export class Client {
       method: "GET",
       path: pathOf(of, { namespace }),
       query: { ...query, watch: "true", allowWatchBookmarks: "true" },
+      trim,
     };
     const onLine = (line: unknown): void => {
       const event = line as WatchEvent<T> | { readonly type: "ERROR"; readonly object: { readonly code?: number } };
@@ -105,18 +125,26 @@ export class Client {
     return this.transport.stream(request, onLine, signal);
   }
 
-  async create<T, Draft extends { readonly metadata: DraftMeta }>(of: Resource<T>, object: Draft): Promise<T> {
+  async create<T, Draft extends { readonly metadata: DraftMeta }>(
+    of: Resource<T>,
+    object: Draft,
+    accept?: string,
+  ): Promise<T> {
     const path = pathOf(of, { namespace: object.metadata.namespace });
     // The server infers these two for built-in kinds only.
     const body = { apiVersion: apiVersionOf(of), kind: of.kind, ...object };
-    return accepted(await this.send({ method: "POST", path, query: { fieldManager: FIELD_MANAGER }, body })) as T;
+    return accepted(
+      await this.send({ method: "POST", path, query: { fieldManager: FIELD_MANAGER }, body, accept }),
+    ) as T;
   }
 
   async patch<T>(of: Resource<T>, address: Address, body: object, options: PatchOptions = {}): Promise<T> {
-    const { type = "merge", subresource, fieldManager = FIELD_MANAGER } = options;
+    const { type = "merge", subresource, fieldManager = FIELD_MANAGER, accept } = options;
     const query = { fieldManager, force: type === "apply" ? "true" : undefined };
     const path = pathOf(of, address, subresource);
-    return accepted(await this.send({ method: "PATCH", path, query, body, contentType: PATCH_TYPES[type] })) as T;
+    return accepted(
+      await this.send({ method: "PATCH", path, query, body, contentType: PATCH_TYPES[type], accept }),
+    ) as T;
   }
 
   /**
@@ -132,7 +160,7 @@ export class Client {
     const preconditions = { uid: metadata.uid, resourceVersion: unchanged ? metadata.resourceVersion : undefined };
     const body = { preconditions, propagationPolicy: "Background", gracePeriodSeconds };
     try {
-      accepted(await this.send({ method: "DELETE", path: pathOf(of, metadata), body }));
+      accepted(await this.send({ method: "DELETE", path: pathOf(of, metadata), body, accept: METADATA_ONLY }));
       return true;
     } catch (error) {
       if (hasCode(error, 404) || (hasCode(error, 409) && /UID/.test(error.message))) return false;

@@ -1,4 +1,5 @@
 import { StringDecoder } from "node:string_decoder";
+import { createSecureContext } from "node:tls";
 import { Agent, type Dispatcher, ProxyAgent } from "undici";
 import type { Connection, Credentials } from "./connection.ts";
 import { ApiError } from "./errors.ts";
@@ -7,6 +8,8 @@ import type { ApiRequest, ApiResponse, Transport } from "./transport.ts";
 
 // Just over the API server's own limit for a request, so that its verdict normally arrives first.
 const REPLY_TIMEOUT = 65_000;
+
+const asItIs = (text: string): string => text;
 
 /**
  * A revision's data is immutable byte for byte, yet every patch has the server encode it again. Unless it was stored in
@@ -24,9 +27,13 @@ function warningsOf(header: string | string[] | undefined): string[] {
   });
 }
 
-async function bodyOf(response: Dispatcher.ResponseData): Promise<unknown> {
+async function bodyOf(
+  response: Dispatcher.ResponseData,
+  { trim = asItIs, beforeParsing }: ApiRequest,
+): Promise<unknown> {
   const text = await response.body.text();
-  return parseJson(text) ?? text;
+  await beforeParsing?.(text);
+  return parseJson(trim(text)) ?? text;
 }
 
 /** HTTP/1.1 with a connection for each request in flight, so that nothing queues behind a watch. */
@@ -46,7 +53,7 @@ export class HttpTransport implements Transport {
     const retryAfter = Number(response.headers["retry-after"]);
     return {
       code: response.statusCode,
-      body: await bodyOf(response),
+      body: await bodyOf(response, request),
       retryAfterSeconds: retryAfter >= 0 ? retryAfter : undefined,
       warnings: warningsOf(response.headers.warning),
     };
@@ -54,14 +61,15 @@ export class HttpTransport implements Transport {
 
   async stream(request: ApiRequest, onLine: (line: unknown) => void, signal: AbortSignal): Promise<void> {
     const response = await this.open(request, 0, signal);
-    if (response.statusCode !== 200) throw new ApiError(response.statusCode, await bodyOf(response));
+    if (response.statusCode !== 200) throw new ApiError(response.statusCode, await bodyOf(response, request));
+    const { trim = asItIs } = request;
     const decoder = new StringDecoder();
     let partial = "";
     for await (const chunk of response.body as AsyncIterable<Buffer>) {
       const lines = decoder.write(chunk).split("\n");
       lines[0] = partial + lines[0];
       partial = lines.pop() ?? "";
-      for (const line of lines) if (line !== "") onLine(JSON.parse(line));
+      for (const line of lines) if (line !== "") onLine(JSON.parse(trim(line)));
     }
   }
 
@@ -86,6 +94,8 @@ export class HttpTransport implements Transport {
             "user-agent": this.userAgent,
           },
           body: encodeBody(request),
+          // Otherwise undici closes the connection after a DELETE with a body, and each deletion costs a TLS handshake.
+          reset: false,
           headersTimeout: REPLY_TIMEOUT,
           bodyTimeout,
           signal,
@@ -103,7 +113,9 @@ export class HttpTransport implements Transport {
   private dispatcherFor({ cert, key }: Credentials): Dispatcher {
     if (this.agent && this.agent.certificate === cert) return this.agent.dispatcher;
     const { ca, insecure, serverName, proxy } = this.connection;
-    const tls = { ca, cert, key, rejectUnauthorized: !insecure, ...(serverName && { servername: serverName }) };
+    // Made once, since reading the keys takes longer than a handshake.
+    const secureContext = createSecureContext({ ca, cert, key });
+    const tls = { secureContext, rejectUnauthorized: !insecure, ...(serverName && { servername: serverName }) };
     const options = { keepAliveTimeout: 30_000 };
     const dispatcher = proxy
       ? new ProxyAgent({ ...options, uri: proxy, requestTls: tls })

@@ -6,6 +6,10 @@ export interface ApiRequest {
   /** `application/json` unless given. */
   readonly contentType?: string;
   readonly accept?: string;
+  /** Cuts from the reply's text what is not worth parsing. A transport may ignore it. */
+  readonly trim?: (text: string) => string;
+  /** Sees the reply's text first. A transport may ignore it. */
+  readonly beforeParsing?: (text: string) => Promise<void>;
 }
 
 export interface ApiResponse {

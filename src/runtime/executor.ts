@@ -121,7 +121,8 @@ export class Executor {
     return outcome;
   }
 
-  private measure({ gauges }: Plan): void {
+  /** Replaces the series of the last plan. */
+  measure({ gauges }: Plan): void {
     const { metrics } = this.around;
     for (const { metric, labels } of this.gauges ?? []) metrics.gauge(metric).remove(labels);
     for (const { metric, labels, value } of gauges ?? []) metrics.gauge(metric).set(labels, value);

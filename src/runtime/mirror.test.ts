@@ -29,11 +29,15 @@ async function scripted({ onTestFinished }, version, items) {
     await asked();
     lists.shift()({ code: 200, body: { metadata: { resourceVersion: String(at) }, items: listed } });
   };
+  const refuse = async (code) => {
+    await asked();
+    lists.shift()({ code, body: {} });
+  };
   await Promise.all([cache.sync(pods), answer(version, items)]);
   await vi.waitFor(() => expect(deliver).toBeDefined());
   const mirror = cache.mirror(pods);
   const held = () => mirror.store.all().map(({ metadata }) => `${metadata.name}@${metadata.resourceVersion}`);
-  return { cache, mirror, asked, answer, held, send: (type, object) => deliver({ type, object }) };
+  return { cache, mirror, asked, answer, refuse, held, send: (type, object) => deliver({ type, object }) };
 }
 
 test("events that a refresh has overtaken do not bring back the past", async (context) => {
@@ -75,4 +79,13 @@ test("after a write with no reply, only reading the server makes the cache fresh
   expect(freshness.check()).toBe("unknown");
   await Promise.all([freshness.readServer(), answer(5, [pod("new", 5)])]);
   expect(freshness.check()).toBe("fresh");
+});
+
+test("a kind whose CRD is gone counts as fresh, but only once its objects were seen to go", async (context) => {
+  const { mirror, refuse, held, send } = await scripted(context, 1, [pod("a", 1)]);
+  await expect(Promise.all([mirror.refresh(), refuse(404)])).rejects.toThrow("404");
+  expect(held()).toEqual(["a@1"]);
+  send("DELETED", pod("a", 2));
+  await expect(Promise.all([mirror.refresh(), refuse(500)])).rejects.toThrow("500");
+  await Promise.all([mirror.refresh(), refuse(404)]);
 });

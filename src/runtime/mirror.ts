@@ -1,5 +1,5 @@
 import type { Client, Selection, WatchEvent } from "../kube/client.ts";
-import { messageOf } from "../kube/errors.ts";
+import { hasCode, messageOf } from "../kube/errors.ts";
 import { keyOf, versionOf } from "../kube/meta.ts";
 import type { Resource } from "../kube/resource.ts";
 import { selectorText } from "../kube/selector.ts";
@@ -38,9 +38,9 @@ export class Mirror<T extends KubeObject> {
     private readonly host: Host,
     onlyNamespace?: string,
   ) {
-    const { resource, selector, fieldSelector } = source;
+    const { resource, selector, fieldSelector, trim } = source;
     const namespace = resource.namespaced ? (source.namespace ?? onlyNamespace) : undefined;
-    this.selection = { namespace, fieldSelector, labelSelector: selector && selectorText(selector) };
+    this.selection = { namespace, fieldSelector, trim, labelSelector: selector && selectorText(selector) };
     this.slim = source.slimmer();
     this.store = new Store((error) => this.report(error));
   }
@@ -71,7 +71,10 @@ export class Mirror<T extends KubeObject> {
   async refresh(namespace?: string): Promise<void> {
     if (!this.covers(namespace)) return;
     const narrowed = namespace && this.source.resource.namespaced && !this.selection.namespace;
-    await this.relist(narrowed ? namespace : EVERYWHERE);
+    await this.relist(narrowed ? namespace : EVERYWHERE).catch((error: unknown) => {
+      // A CRD is deleted after its objects. A 404 while we hold some may be a server that is still starting.
+      if (!hasCode(error, 404) || this.store.all().length > 0) throw error;
+    });
   }
 
   /** Whether a list of the namespace has shown everything up to this version. */

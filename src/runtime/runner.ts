@@ -60,6 +60,10 @@ class Runner {
     this.client = runtime.client.until(signal);
     this.committer = new Committer(runtime);
     this.queue = new Queue(runtime.host.clock, WORKERS, (key) => this.work(key), signal);
+    // Beside the new leader's series, a former leader's would be counted twice.
+    signal.addEventListener("abort", () => {
+      for (const { executor } of this.memories.values()) executor.measure({});
+    });
   }
 
   follow(trigger: Trigger): void {

@@ -8,6 +8,8 @@ export interface Source<T extends KubeObject = KubeObject> {
   readonly namespace?: string;
   readonly selector?: LabelSelector;
   readonly fieldSelector?: string;
+  /** Cuts from the server's JSON what the slimmer would drop anyway. */
+  readonly trim?: (text: string) => string;
   /** Called once for each store, so that the function it returns can share repeated values among objects. */
   readonly slimmer: () => (whole: KubeObject) => T;
 }

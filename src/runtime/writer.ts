@@ -1,4 +1,4 @@
-import type { Client } from "../kube/client.ts";
+import { type Client, METADATA_ONLY } from "../kube/client.ts";
 import { ApiError, hasCode, messageOf } from "../kube/errors.ts";
 import { combinePatches } from "../kube/patch.ts";
 import type { Resource } from "../kube/resource.ts";
@@ -46,7 +46,7 @@ export class Writer {
       } else {
         const object = await (write.verb === "patch"
           ? this.patch(write)
-          : this.client.create(resource as Resource<KubeObject>, write.object));
+          : this.client.create(resource as Resource<KubeObject>, write.object, METADATA_ONLY));
         this.note({ is: "written", resource, address, object });
       }
       return { result: "done" };
@@ -69,6 +69,7 @@ export class Writer {
       type,
       subresource,
       fieldManager,
+      accept: METADATA_ONLY,
     });
     if (guard === "version") this.versions.set(uid, written.metadata.resourceVersion);
     return written;

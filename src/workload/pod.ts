@@ -3,6 +3,7 @@ import type { NamedPort } from "../api/handlers.ts";
 import { ANNOTATION, BARRIER_VARIABLE, TERMINATOR_VARIABLE } from "../api/keys.ts";
 import { isTrue } from "../kube/conditions.ts";
 import { parseInt32 } from "../kube/int-or-percent.ts";
+import { cutManagedFields } from "../kube/managed-fields.ts";
 import { isTerminating, keyOf } from "../kube/meta.ts";
 import { pinnedNode } from "../kube/node-fit.ts";
 import { PODS } from "../kube/resource.ts";
@@ -163,6 +164,7 @@ export function slimPod(whole: WholePod, share: Share = (value) => value): Pod {
 
 export const podSource: Source<Pod> = {
   resource: PODS,
+  trim: cutManagedFields,
   slimmer() {
     const share = interner();
     return (whole) => slimPod(whole as WholePod, share);

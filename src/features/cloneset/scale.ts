@@ -13,6 +13,9 @@ import { type Claims, instanceIdOf } from "./claims.ts";
 import { createPods } from "./create.ts";
 import { backlogOf, count, disruptionBudget, type Member, type Snapshot } from "./snapshot.ts";
 
+/** Eight slow-start waves. A plan rarely lives to start more, and the next one decides the rest. */
+const MOST_CREATIONS = 255;
+
 export interface Scaling {
   readonly actions: readonly PodAction[];
   readonly waits: readonly Wait[];
@@ -129,7 +132,7 @@ function grow(snapshot: Snapshot, claims: Claims, { size, oldQuota, counted, dow
   const missing = size - counted.length;
   const allowed = Math.min(missing, Math.max(policy.scaleLimit - down, 0));
   const oldMissing = oldQuota - count(counted, (member) => !isUpdated(member));
-  const revisions = Array.from({ length: Math.min(allowed, 1000) }, (_, i) =>
+  const revisions = Array.from({ length: Math.min(allowed, MOST_CREATIONS) }, (_, i) =>
     i < oldMissing ? current : history.update,
   );
   const created = createPods(snapshot, claims, revisions, `the set has ${counted.length} of ${size} pods`);
