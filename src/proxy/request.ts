@@ -2,6 +2,7 @@
 import type { IncomingMessage } from "node:http";
 import type { Place } from "../api/mesh/ownership.ts";
 import { ApiError } from "../kube/errors.ts";
+import { bodyWithin } from "../runtime/body.ts";
 
 export interface Target extends Place {
   readonly version: string;
@@ -104,12 +105,7 @@ export function describe({ group, resource, namespace, name }: Place & Pick<Targ
 }
 
 export async function readBody(message: IncomingMessage): Promise<Buffer> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of message.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
-    size += chunk.length;
-    if (size > LARGEST_BODY) throw refusal(413, "the body is larger than 8 MiB");
-    chunks.push(chunk);
-  }
-  return Buffer.concat(chunks);
+  const body = await bodyWithin(message, LARGEST_BODY);
+  if (!body) throw refusal(413, "the body is larger than 8 MiB");
+  return body;
 }

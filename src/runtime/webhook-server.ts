@@ -2,6 +2,7 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import { createServer, type Server } from "node:https";
 import { messageOf } from "../kube/errors.ts";
 import { isObject, nestsDeeperThan, parseJson } from "../kube/json.ts";
+import { bodyWithin } from "./body.ts";
 import type { KeyPair } from "./certificates.ts";
 import type { Host } from "./host.ts";
 import type { Metrics } from "./metrics.ts";
@@ -21,25 +22,10 @@ function failure(code: number, message: string): Reply {
   return { code, body: { kind: "Status", apiVersion: "v1", status: "Failure", code, message } };
 }
 
-/** Undefined as soon as the body is known to be over the limit. */
-function readBody(request: IncomingMessage, limit: number): Promise<Buffer | undefined> {
-  return new Promise((resolve, reject) => {
-    if (Number(request.headers["content-length"]) > limit) return resolve(undefined);
-    const chunks: Buffer[] = [];
-    let size = 0;
-    request.on("data", (chunk: Buffer) => {
-      size += chunk.length;
-      if (size <= limit) chunks.push(chunk);
-      else resolve(undefined);
-    });
-    request.on("end", () => resolve(Buffer.concat(chunks))).on("error", reject);
-  });
-}
-
 async function answer(request: IncomingMessage, path: string, route: Route): Promise<Reply> {
   if (request.method !== "POST") return failure(405, "a review must be sent with POST");
   const limit = path === CONVERSION_PATH ? SIZE_LIMIT.conversion : SIZE_LIMIT.admission;
-  const body = await readBody(request, limit);
+  const body = await bodyWithin(request, limit);
   if (!body) return failure(413, `the review is larger than ${limit / MIB} MiB`);
   if (nestsDeeperThan(body, NESTING_LIMIT))
     return failure(400, `the review is nested more than ${NESTING_LIMIT} levels deep`);
@@ -79,8 +65,9 @@ export function webhookServer(
         })
       : failure(404, "there is no webhook at this path");
     // After a refusal the rest of the body may be unread, so the connection cannot be reused.
-    response.writeHead(code, { "content-type": "application/json", ...(code !== 200 && { connection: "close" }) });
-    response.end(JSON.stringify(body));
+    if (code !== 200) response.setHeader("connection", "close");
+    response.statusCode = code;
+    response.setHeader("content-type", "application/json").end(JSON.stringify(body));
     if (!route) return;
     requests.inc({ webhook, code });
     latency.observe({ webhook }, (clock.elapsed() - started) / 1000);

@@ -13,8 +13,11 @@ function all(parts: readonly (string | undefined)[]): string {
   return parts.filter((part) => part && part !== "true").join(" && ") || "true";
 }
 
+/** A test that walks a list comes last, so that a request which a look-up matches is spared it. */
 function any(parts: readonly string[]): string {
-  return parts.includes("true") ? "true" : `(${sortedSet(parts).join(" || ")})`;
+  const walks = (part: string): number => Number(part.includes(".exists("));
+  const ordered = sortedSet(parts).toSorted((a, b) => walks(a) - walks(b));
+  return parts.includes("true") ? "true" : `(${ordered.join(" || ")})`;
 }
 
 /** For each label, how many different values the terms ask for. */

@@ -1,0 +1,17 @@
+import type { IncomingMessage } from "node:http";
+
+/** The whole body, or undefined as soon as it is known to be over the limit. The connection stays open for a refusal. */
+export function bodyWithin(message: IncomingMessage, limit: number): Promise<Buffer | undefined> {
+  return new Promise((resolve, reject) => {
+    if (message.destroyed) return reject(new Error("the connection closed before the body was read"));
+    if (Number(message.headers["content-length"]) > limit) return resolve(undefined);
+    const chunks: Buffer[] = [];
+    let size = 0;
+    message.on("data", (chunk: Buffer) => {
+      size += chunk.length;
+      if (size <= limit) chunks.push(chunk);
+      else resolve(undefined);
+    });
+    message.on("end", () => resolve(Buffer.concat(chunks))).on("error", reject);
+  });
+}
