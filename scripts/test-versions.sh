@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 failed=()
 for version in ${VERSIONS:-1.17.5 1.25.3 1.34.3}; do
   echo "Kubernetes $version"
-  TEST_KUBERNETES_VERSION=$version npx vitest run --project 'cluster*' "${@:-test/cluster}" || failed+=("$version")
+  TEST_KUBERNETES_VERSION=$version npx vitest run --project 'cluster*' "$@" || failed+=("$version")
 done
 if ((${#failed[@]})); then
   echo "Failed on Kubernetes ${failed[*]}" >&2

@@ -39,11 +39,14 @@ describe.concurrent("trimtab plan", () => {
     expect(inPlace.stdout).toMatch(/^ {2}1 +update in place +web-\w+ +app$/m);
     // There is no record of a last apply, as under Helm, and the field is only left out.
     const recreating = await plan(ns, cloneSet(), "--fail-on=recreate", "-o=json");
-    expect(recreating.code).toBe(2);
-    expect(JSON.parse(recreating.stdout).objects).toMatchObject([
-      { method: "recreate", because: [expect.stringContaining("spec.template.spec.nodeSelector cannot change")] },
-    ]);
-    const paused = cloneSet({ rolling: { paused: true } });
+    const because = [expect.stringContaining("spec.template.spec.nodeSelector cannot change")];
+    expect([recreating.code, ...JSON.parse(recreating.stdout).objects]).toMatchObject(
+      // Older servers do not record who set a field.
+      ns.server.minor < 18
+        ? [0, { change: "none", warnings: [expect.stringContaining("are taken to stay")] }]
+        : [2, { method: "recreate", because, warnings: [] }],
+    );
+    const paused = cloneSet({ pod: { ...pod, subdomain: "web" }, rolling: { paused: true } });
     const held = await plan(ns, paused, "--fail-on=recreate");
     expect([held.code, held.stderr]).toEqual([1, expect.stringContaining("cannot judge CloneSet web")]);
     const refused = await plan(ns, cloneSet({ pod, replicas: -1 }));

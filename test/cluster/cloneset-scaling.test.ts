@@ -88,11 +88,12 @@ test("scale-in keeps the zones even", async ({ ns }) => {
     whenUnsatisfiable: "DoNotSchedule",
     labelSelector: { matchLabels: { app: "web" } },
   };
-  await running(ns, { replicas: 9, pod: { topologySpreadConstraints: [spread] } });
+  const nodesOf = (pods) => new Set(pods.map((pod) => pod.spec.nodeName));
+  const before = nodesOf(await running(ns, { replicas: 9, pod: { topologySpreadConstraints: [spread] } }));
+  // Older schedulers ignore the constraint, and may leave a zone empty.
+  if (ns.server.minor >= 18) expect(before.size).toBe(3);
   await editSet(ns, { replicas: 3 });
-  expect(new Set((await converged(ns)).map((pod) => pod.spec.nodeName))).toEqual(
-    new Set(["node-1", "node-2", "node-3"]),
-  );
+  expect(nodesOf(await converged(ns))).toEqual(before);
 });
 
 test("a pod that the kubelet evicts to Failed is replaced, and left for inspection", async ({ ns }) => {

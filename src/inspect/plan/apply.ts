@@ -7,6 +7,8 @@ import { pathOf, type Resource } from "../../kube/resource.ts";
 import type { KubeObject, Manifest } from "../../kube/types.ts";
 
 const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
+const NO_RECORD =
+  "neither kubectl nor the server has recorded which fields were applied, so those that the manifest leaves out are taken to stay";
 
 interface Managed {
   readonly apiVersion?: string;
@@ -35,7 +37,7 @@ function earlierFields({ metadata }: KubeObject, apiVersion: string): unknown {
   const [main] = managedFields
     .filter((owner) => owner.apiVersion === apiVersion && !owner.subresource)
     .sort((a, b) => weight(b) - weight(a));
-  return { spec: fieldTree(main?.fieldsV1).spec };
+  return main && { spec: fieldTree(main.fieldsV1).spec };
 }
 
 /** A merge patch that sets all of `wanted`, and removes what was set before and is no longer wanted. */
@@ -56,6 +58,7 @@ export async function dryApply(client: Client, resource: Resource<KubeObject>, m
   const old = metadata.name ? await client.get(resource, metadata) : undefined;
   const query = { dryRun: "All" };
   const { status: _, ...wanted } = manifest as Manifest & JsonObject;
+  const earlier = old && earlierFields(old, manifest.apiVersion);
   const response = await client.send(
     old
       ? {
@@ -63,9 +66,10 @@ export async function dryApply(client: Client, resource: Resource<KubeObject>, m
           path: pathOf(resource, metadata),
           query,
           contentType: PATCH_TYPES.merge,
-          body: withRemovals(wanted, earlierFields(old, manifest.apiVersion)),
+          body: withRemovals(wanted, earlier),
         }
       : { method: "POST", path: pathOf(resource, { namespace: metadata.namespace }), query, body: wanted },
   );
-  return { old, next: accepted(response) as KubeObject, warnings: response.warnings ?? [] };
+  const warnings = [...(response.warnings ?? []), ...(old && !earlier ? [NO_RECORD] : [])];
+  return { old, next: accepted(response) as KubeObject, warnings };
 }
