@@ -52,10 +52,16 @@ export async function startKubernetes(world) {
   world.onChange(CONFIG_MAPS, ({ next }) =>
     next?.metadata.ownerReferences?.forEach(({ name }) => poke({ ...next.metadata, name })),
   );
-  const owners = new Set();
+  const [owners, gone] = [new Set(), new Map()];
+  const collect = (owner) => world.clock.after(world.dice.between(10, 500), () => collectGarbage(world, owner));
   world.onChange(undefined, ({ old, next }) => {
-    for (const { uid } of next?.metadata.ownerReferences ?? []) owners.add(uid);
-    if (!next && owners.has(old.metadata.uid))
-      world.clock.after(world.dice.between(10, 500), () => collectGarbage(world, old));
+    for (const { uid } of next?.metadata.ownerReferences ?? []) {
+      owners.add(uid);
+      // An owner may go just before it is named.
+      if (gone.has(uid) && !old?.metadata.ownerReferences?.some((owner) => owner.uid === uid)) collect(gone.get(uid));
+    }
+    if (next) return;
+    gone.set(old.metadata.uid, old);
+    if (owners.has(old.metadata.uid)) collect(old);
   });
 }
