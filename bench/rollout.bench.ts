@@ -1,9 +1,10 @@
 import { writeFile } from "node:fs/promises";
 import { test } from "vitest";
 import { SIDECARSETS } from "../src/api/sidecarset/kind.ts";
+import { forEachLimited } from "../src/kube/limits.ts";
 import { PODS } from "../src/kube/resource.ts";
 import { dryRun } from "../test/support/protection.ts";
-import { createSet } from "../test/support/sidecarset.ts";
+import { createSet, sidecarsReach } from "../test/support/sidecarset.ts";
 import { onBed, template } from "./support/bed.ts";
 import { barChart } from "./support/chart.ts";
 import { percentile, report } from "./support/process.ts";
@@ -37,6 +38,15 @@ test("a pod's admission, with no policy and with one sidecar", () =>
       report({ step, p50Ms: percentile(times.slice(200), 0.5), p99Ms: percentile(times.slice(200), 0.99) });
     }
     await time("no policy");
-    const set = await createSet(ns);
-    await time("one sidecar").finally(() => ns.client.delete(SIDECARSETS, set));
+    const sets = [await createSet(ns)];
+    try {
+      await time("one sidecar");
+      await forEachLimited([...Array(500).keys()], 16, async (i) => {
+        sets.push(await createSet(ns, { name: `${ns.name}-${i}`, selector: { matchLabels: { app: `other-${i}` } } }));
+      });
+      for (const { metadata } of sets) await sidecarsReach(ns, {}, metadata.name);
+      await time("one sidecar, beside 500 other sets");
+    } finally {
+      await forEachLimited(sets, 16, (set) => ns.client.delete(SIDECARSETS, set));
+    }
   }));
