@@ -75,10 +75,11 @@ export function isKeptAnnotation(key: string): boolean {
   return key.includes("kruise.io/") || key.includes("trimtab.io/") || OTHER_ANNOTATIONS.has(key);
 }
 
-function slimAnnotations(annotations: StringMap | undefined, share: Share): StringMap | undefined {
+/** Not shared: most hold a time, and the interner would keep those of pods that are long gone. */
+function slimAnnotations(annotations: StringMap | undefined): StringMap | undefined {
   const marked = annotations?.[ANNOTATION.probeAnnotations]?.split(",");
   const kept = Object.entries(annotations ?? {}).filter(([key]) => isKeptAnnotation(key) || marked?.includes(key));
-  return kept.length > 0 ? share(Object.fromEntries(kept)) : undefined;
+  return kept.length > 0 ? Object.fromEntries(kept) : undefined;
 }
 
 function jobSidecarOf(env: Container["env"]): PodContainer["jobSidecar"] {
@@ -121,13 +122,9 @@ function slimStatus(whole: WholePod, share: Share): Pod["status"] {
     resize: status.resize,
     conditions: conditions.map(({ type, status: value, reason, message, lastTransitionTime }) =>
       // Only the time of becoming ready is ever read, and without a time a condition is shared by most pods.
-      share({
-        type,
-        status: value,
-        reason,
-        message,
-        lastTransitionTime: type === "Ready" ? lastTransitionTime : undefined,
-      }),
+      type === "Ready"
+        ? { type, status: value, reason, message, lastTransitionTime }
+        : share({ type, status: value, reason, message, lastTransitionTime: undefined }),
     ),
     containerStatuses: share(containers),
     initRestarts: status.initContainerStatuses?.reduce((sum, { restartCount }) => sum + restartCount, 0),
@@ -146,7 +143,7 @@ export function slimPod(whole: WholePod, share: Share = (value) => value): Pod {
       creationTimestamp: metadata.creationTimestamp,
       deletionTimestamp: metadata.deletionTimestamp,
       labels: metadata.labels,
-      annotations: slimAnnotations(metadata.annotations, share),
+      annotations: slimAnnotations(metadata.annotations),
       finalizers: share(metadata.finalizers),
       ownerReferences: share(metadata.ownerReferences),
     },
