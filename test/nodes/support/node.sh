@@ -5,8 +5,11 @@ cd "$1"
 name=$2 cgroup=$3 address=$4 zone=$5
 
 hostname "$name"
-mount -t tmpfs tmpfs /run
-mount -t tmpfs tmpfs /var/log
+# Whatever its root, a kubelet binds a socket in /var/lib/kubelet, and exits if another node's got there first.
+for folder in /run /var/log /var/lib/{kubelet,cni}; do
+  mkdir -p "$folder"
+  mount -t tmpfs tmpfs "$folder"
+done
 mount --make-rshared /
 # The kubelet sets these for the whole machine unless it is shown files of its own.
 for setting in vm/{overcommit_memory,panic_on_oom} kernel/{panic,panic_on_oops} kernel/keys/root_max{keys,bytes}; do
