@@ -26,16 +26,20 @@ export interface Term {
   readonly signal: AbortSignal;
   /** Checked against the clock, because a process that was frozen resumes before its timers have fired. */
   holds(): boolean;
+  /** Milliseconds until another replica could take the lease, if it is not renewed. Absent with no election. */
+  leaseLeft?(): number;
 }
 
-/** Refuses to send a write once the term is over. */
+/** Refuses to send a write once the term is over, and has the server give up on one that a slow webhook holds too long. */
 export function fenced(inner: Transport, term: Term): Transport {
   return {
     stream: (request, onLine, signal) => inner.stream(request, onLine, signal),
-    send: (request, signal) =>
-      request.method === "GET" || term.holds()
-        ? inner.send(request, signal)
-        : Promise.reject(new Error("this replica is no longer the leader")),
+    send(request, signal) {
+      if (request.method === "GET") return inner.send(request, signal);
+      if (!term.holds()) return Promise.reject(new Error("this replica is no longer the leader"));
+      const timeout = term.leaseLeft && `${Math.ceil(term.leaseLeft())}ms`;
+      return inner.send({ ...request, query: { ...request.query, timeout } }, signal);
+    },
   };
 }
 
@@ -138,6 +142,7 @@ export class Election {
     onTerm({
       signal: term.controller.signal,
       holds: () => !term.controller.signal.aborted && clock.elapsed() < term.until,
+      leaseLeft: () => term.until - this.options.renewDeadline + this.options.leaseDuration - clock.elapsed(),
     });
   }
 

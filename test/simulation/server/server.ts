@@ -62,7 +62,8 @@ export class MemoryServer {
   /** Answers one request as the user `by`. */
   async handle(request, by) {
     try {
-      const call = Object.assign(this.#parse(request.path), request, { body: wireCopy(request.body), by });
+      const deadline = request.query?.timeout && this.clock.now() + Number.parseInt(request.query.timeout, 10);
+      const call = Object.assign(this.#parse(request.path), request, { body: wireCopy(request.body), by, deadline });
       const body = await this.#route(call);
       return { code: request.method === "POST" ? 201 : 200, body };
     } catch (error) {
@@ -143,6 +144,7 @@ export class MemoryServer {
   }
 
   #commit(call, old, next) {
+    if (this.clock.now() > call.deadline) throw refusal(504, "Timeout", "request did not complete within its timeout");
     const dryRun = call.query?.dryRun === "All" || call.body?.dryRun || call.body?.deleteOptions?.dryRun;
     return this.#view(
       call,
