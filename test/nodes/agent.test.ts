@@ -135,9 +135,9 @@ describe.concurrent("the node agent", () => {
   });
 
   test("finishes an update to another name for the same digest", async ({ ns }) => {
-    const [before] = await running(ns, { replicas: 1, container: { image: "web:v2" } });
-    await publishImage("web:same", undefined, "web:v2");
-    await setImage(ns, "web:same");
+    await publishImage("twin:v1", IDLE, ["v2"]);
+    const [before] = await running(ns, { replicas: 1, container: { image: "twin:v1" } });
+    await setImage(ns, "twin:v2");
     const [after] = await converged(ns);
     expect(statusIn(after, "app")).toMatchObject({ restartCount: 1, imageID: statusIn(before, "app").imageID });
   });
