@@ -1,8 +1,9 @@
 /** The rules that need only the objects. Which kinds can be released is for the feature's admission to say. */
 import { type IntOrPercent, intOrPercentProblems, scaled } from "../../kube/int-or-percent.ts";
 import { jsonEqual } from "../../kube/json.ts";
-import { isLabelValue } from "../../kube/meta.ts";
+import { controllerOf, isLabelValue } from "../../kube/meta.ts";
 import { forbidden, ifNegative, invalid, type Problem, required, unlessOneOf } from "../../kube/problem.ts";
+import { noEffect } from "../no-effect.ts";
 import { type BatchRelease, targetOf } from "./batch-release.ts";
 import { ROLLOUT_ANNOTATION } from "./keys.ts";
 import { type Rollout, type Step, stepsOf } from "./schema.ts";
@@ -10,6 +11,7 @@ import { type Rollout, type Step, stepsOf } from "./schema.ts";
 const CANARY = "spec.strategy.canary";
 const MOST_STEPS = 50;
 const NO_ROUTING = "traffic routing is not built";
+const PARTITION_ONLY = "this kind of workload is always released in the partition style";
 
 function refuseIf(present: unknown, field: string, why: string): Problem[] {
   return (Array.isArray(present) ? present.length > 0 : present) ? [forbidden(field, why)] : [];
@@ -108,6 +110,12 @@ export function rolloutProblems(rollout: Rollout, old: Rollout | undefined, part
   ];
 }
 
+/** v1alpha1 is spared: there the canary style is the default, so the user may never have asked for it. */
+export function rolloutWarnings({ spec }: Rollout, version: string): Problem[] {
+  const asked = version !== "v1alpha1" && spec.strategy.canary?.enableExtraWorkloadForCanary;
+  return noEffect(`${CANARY}.enableExtraWorkloadForCanary`, asked, PARTITION_ONLY);
+}
+
 export function batchReleaseProblems(release: BatchRelease): Problem[] {
   const {
     rollingStyle,
@@ -141,5 +149,18 @@ export function batchReleaseProblems(release: BatchRelease): Problem[] {
     ...(isLabelValue(plan.rolloutID ?? "")
       ? []
       : [invalid(`${field}.rolloutID`, plan.rolloutID, "not a valid label value")]),
+  ];
+}
+
+/** For a BatchRelease that has no problems. One that a Rollout writes has no reader to warn. */
+export function batchReleaseWarnings(release: BatchRelease): Problem[] {
+  if (controllerOf(release)) return [];
+  const { rollingStyle, enableExtraWorkloadForCanary, finalizingPolicy } = release.spec.releasePlan;
+  const field = "spec.releasePlan";
+  const neverWaits = "only the Canary style, which is not built, waits for the workload before it completes";
+  return [
+    ...noEffect(`${field}.rollingStyle`, rollingStyle === "Canary", PARTITION_ONLY),
+    ...noEffect(`${field}.enableExtraWorkloadForCanary`, enableExtraWorkloadForCanary, "no second workload is made"),
+    ...noEffect(`${field}.finalizingPolicy`, finalizingPolicy && finalizingPolicy !== "Immediate", neverWaits),
   ];
 }

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { contextOf, meta, viewOf } from "../../../test/support/plans.ts";
 import { deployment, rollout } from "../../../test/support/rollout.ts";
 import { MARKER, ROLLOUT_ANNOTATION } from "../../api/rollout/keys.ts";
-import { rolloutRules } from "./admission.ts";
+import { batchReleaseRules, rolloutRules } from "./admission.ts";
 
 test.for([
   [{ [MARKER.inProgressing]: '{"rolloutName":"web"}' }, ["spec.workloadRef"]],
@@ -36,4 +36,31 @@ test.for([
   const view = viewOf([], ({ path }) => ({ code: path.endsWith("/rollouts") ? 200 : 404, body: {} }));
   const { warnings } = rolloutRules.validate({ object, version: "v1beta1" }, contextOf({ view, gates }));
   expect(warnings.filter(({ message }) => message.includes("AdvancedDeployment"))).toHaveLength(count);
+});
+
+const CLONESET = { apiVersion: "apps.kruise.io/v1alpha1", kind: "CloneSet", name: "web" };
+
+test.for([
+  ["v1beta1", true, ["spec.strategy.canary.enableExtraWorkloadForCanary"]],
+  ["v1beta1", false, []],
+  ["v1alpha1", true, []],
+])("a CloneSet's Rollout in %s, with the canary style %s, is warned of %j", ([version, asked, fields]) => {
+  const canary = { ...rollout([1, "100%"]).spec.strategy.canary, enableExtraWorkloadForCanary: asked };
+  const object = { metadata: meta("web"), spec: { workloadRef: CLONESET, strategy: { canary } } };
+  const view = viewOf([], () => ({ code: 200, body: {} }));
+  const { problems, warnings } = rolloutRules.validate({ object, version }, contextOf({ view }));
+  expect([problems, warnings.map(({ field }) => field)]).toEqual([[], fields]);
+});
+
+test.for([
+  [{ rollingStyle: "Canary" }, ["spec.releasePlan.rollingStyle"]],
+  [{ enableExtraWorkloadForCanary: true }, ["spec.releasePlan.enableExtraWorkloadForCanary"]],
+  [{ finalizingPolicy: "WaitResume" }, ["spec.releasePlan.finalizingPolicy"]],
+  [{ rollingStyle: "Partition", finalizingPolicy: "Immediate" }, []],
+])("a BatchRelease with %j is warned of %j, once, unless a Rollout writes it", ([releasePlan, fields]) => {
+  const warned = (object, old) =>
+    batchReleaseRules.validate({ object, old, version: "v1beta1" }, contextOf()).warnings.map(({ field }) => field);
+  const alone = { metadata: meta("web"), spec: { workloadRef: CLONESET, releasePlan } };
+  const owned = { ...alone, metadata: meta("web", { ownerReferences: [{ kind: "Rollout", controller: true }] }) };
+  expect([warned(alone), warned(alone, alone), warned(owned)]).toEqual([fields, [], []]);
 });

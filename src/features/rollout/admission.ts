@@ -3,7 +3,12 @@ import { type BatchRelease, targetOf } from "../../api/rollout/batch-release.ts"
 import { ROLLOUT_ANNOTATION, ROLLOUT_FINALIZER } from "../../api/rollout/keys.ts";
 import { ROLLOUTS } from "../../api/rollout/kind.ts";
 import { type Rollout, stepsOf, type WorkloadRef } from "../../api/rollout/schema.ts";
-import { batchReleaseProblems, rolloutProblems } from "../../api/rollout/validate.ts";
+import {
+  batchReleaseProblems,
+  batchReleaseWarnings,
+  rolloutProblems,
+  rolloutWarnings,
+} from "../../api/rollout/validate.ts";
 import { accepted } from "../../kube/client.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { isSubdomain } from "../../kube/meta.ts";
@@ -109,7 +114,7 @@ export const rolloutRules: KindRules<Rollout> = {
       problems: jsonEqual(object.spec.workloadRef, old?.spec.workloadRef)
         ? []
         : [...rivalProblems(object, context), ...desertionProblems(object, old, context)],
-      warnings: deploymentWarnings(object, context),
+      warnings: [...rolloutWarnings(object, version), ...deploymentWarnings(object, context)],
     };
   },
 };
@@ -121,6 +126,8 @@ export const batchReleaseRules: KindRules<BatchRelease> = {
         ? [forbidden("spec.workloadRef", "cannot be changed")]
         : [];
     const problems = [...newProblems(batchReleaseProblems, object, old), ...moved];
-    return { problems, warnings: old ? [] : referenceProblems(targetOf(object)) };
+    if (problems.length > 0) return { problems };
+    const ignored = newProblems(batchReleaseWarnings, object, old);
+    return { problems, warnings: [...(old ? [] : referenceProblems(targetOf(object))), ...ignored] };
   },
 };
