@@ -50,3 +50,10 @@ test("only the controllers that say so can be sharded", () => {
     `these can: ${names.map((name) => `${name}-controller`).join(", ")}`,
   );
 });
+
+test("the rivals' namespaces always include those of the manager and its Lease", () => {
+  expect(read([]).rivalNamespaces).toBeUndefined();
+  const { rivalNamespaces } = read(["--rival-namespaces=a,b", "--leader-election-namespace=locks"]);
+  expect(rivalNamespaces).toEqual(["a", "b", "kruise-system", "locks"]);
+  expect(() => read(["--rival-namespaces=a, b"])).toThrow(/rival-namespaces.*separated by commas/);
+});

@@ -4,6 +4,7 @@ import { type Command, Option } from "commander";
 import { type Gates, parseGates } from "../api/gates.ts";
 import type { ConnectionOptions, Environment } from "../kube/connection.ts";
 import { parseDuration } from "../kube/duration.ts";
+import { isDnsLabel } from "../kube/meta.ts";
 import { DAY } from "../runtime/certificates.ts";
 import type { ElectionOptions } from "../runtime/election.ts";
 import type { Feature, Flag, Settings } from "../runtime/feature.ts";
@@ -33,6 +34,8 @@ export interface ManagerOptions extends CommonOptions {
   readonly install: boolean;
   /** Serve the webhooks although OpenKruise still leads. */
   readonly takeOver: boolean;
+  /** Where another manager's Lease is believed. Undefined means everywhere. */
+  readonly rivalNamespaces?: readonly string[];
   /** The host, and perhaps the port, at which the API server reaches a manager that runs outside the cluster. */
   readonly webhookUrl?: URL;
   readonly webhookAddress: ListenAddress;
@@ -62,6 +65,10 @@ const truth = parsed(
   "true or false",
 );
 const address = parsed((text) => (text === "0" ? "off" : parseListenAddress(text)), "HOST:PORT, :PORT, or 0 for none");
+const namespaces = parsed(
+  (text) => (text.split(",").every(isDnsLabel) ? text.split(",") : undefined),
+  "namespaces, separated by commas",
+);
 
 /** Booleans take an optional value, as Go's flags do: `--name` or `--name=false`. */
 function optionFor({ name, description, default: value }: Flag): Option {
@@ -89,6 +96,7 @@ function timed(name: string, description: string, seconds: number): Option {
 export function declareOptions(command: Command, features: readonly Feature[]): Command {
   withCommonFlags(command)
     .option("--take-over", "serve the webhooks while OpenKruise still holds the Lease, so that its pods can go")
+    .option("--rival-namespaces <names>", "heed other managers' Leases only here and in the manager's own", namespaces)
     .option("--install", "create or update the CRDs and webhook entries at start")
     .option(
       "--webhook-host <host[:port]>",
@@ -128,6 +136,7 @@ export function declareOptions(command: Command, features: readonly Feature[]): 
 interface Given extends CommonFlags {
   readonly install?: boolean;
   readonly takeOver?: boolean;
+  readonly rivalNamespaces?: readonly string[];
   readonly webhookHost?: string;
   readonly webhookPort?: number;
   readonly webhookCertDir?: string;
@@ -220,6 +229,8 @@ export function readOptions(command: Command, features: readonly Feature[], env:
     division,
     install: given.install ?? false,
     takeOver: given.takeOver ?? false,
+    // An uninstall stops the manager through its own Lease, and a shard reads the installed manager's.
+    rivalNamespaces: given.rivalNamespaces?.concat(namespace, given.leaderElectionNamespace ?? []),
     webhookUrl,
     webhookAddress: { host, port: given.webhookPort ?? Number(env.WEBHOOK_PORT || webhookUrl?.port || 9876) },
     certificates: certificatesOf(given, env, webhookUrl !== undefined),

@@ -49,11 +49,12 @@ function rivalIn({ metadata, spec }: Lease, takeOver: boolean): Rival | undefine
 export function rivalFinder(
   client: Client,
   clock: Clock,
-  { division, takeOver }: Pick<ManagerOptions, "division" | "takeOver">,
+  { division, takeOver, rivalNamespaces }: Pick<ManagerOptions, "division" | "takeOver" | "rivalNamespaces">,
 ): () => Promise<Rival | undefined> {
   let seen = new Map<string, { readonly version: string; readonly until: number }>();
   return async () => {
-    const leases = await client.list(LEASES, { fieldSelector: "metadata.namespace!=kube-node-lease" });
+    const all = await client.list(LEASES, { fieldSelector: "metadata.namespace!=kube-node-lease" });
+    const leases = all.filter(({ metadata }) => rivalNamespaces?.includes(metadata.namespace ?? "") ?? true);
     const before = seen;
     seen = new Map();
     const live = leases.flatMap((lease) => {

@@ -110,6 +110,20 @@ test("controllers stop while Kruise Rollouts holds its Lease, and admission carr
   expect(await converged(ns)).toHaveLength(4);
 });
 
+test("with --rival-namespaces, only a Lease in one of them stops the manager", async ({ ns }) => {
+  const tenant = await holdLease(ns, { namespace: ns.name, name: "kruise-manager" }, "kruise-manager-1_abc");
+  await startManager(ns, "--rival-namespaces=kube-public");
+  await untilReady(ns);
+  await metric(ns, "kruise_manager_is_leader 1");
+  const rival = await holdLease(ns, { namespace: "kube-public", name: "71ddec2c.kruise.io" }, "rollouts-1_abc");
+  await metric(ns, "trimtab_standing_down 1");
+  expect(manager.output.stderr).not.toContain("an OpenKruise manager");
+  await rival();
+  await metric(ns, "trimtab_standing_down 0");
+  await tenant();
+  await ns.kubectl(["delete", "lease", "kruise-manager"]);
+});
+
 test("uninstalling waits for updates, then leaves objects that need no manager; reinstalling restores", async ({
   ns,
 }) => {
