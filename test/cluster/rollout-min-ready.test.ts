@@ -2,7 +2,7 @@ import { expect } from "vitest";
 import { BATCH_RELEASES } from "../../src/api/rollout/batch-release.ts";
 import { ROLLOUTS } from "../../src/api/rollout/kind.ts";
 import { DEPLOYMENTS } from "../../src/kube/resource.ts";
-import { clusterTest, condition, eventually, fewestReady, imageOf, uids } from "../support/cluster.ts";
+import { clusterTest, condition, eventually, fewestReady, imageOf, uids, withoutBackOff } from "../support/cluster.ts";
 import {
   approve,
   deploy,
@@ -54,13 +54,13 @@ test("a quota of exactly the replicas still lets a step complete", async ({ ns }
     expect(await ns.kubectl(["get", "quota", "full", "-o", "jsonpath={.status.used.pods}"])).toBe("4"),
   );
   await deploy(ns, "v2");
-  await rolloutReaches(ns, { currentStepState: "StepUpgrade", canaryStatus: { canaryReadyReplicas: 1 } });
+  const images = async () => (await ns.pods()).map(imageOf);
+  await eventually(async () => expect(await images()).not.toEqual(Array(4).fill("web:v1")));
+  await withoutBackOff(ns, async () =>
+    expect((await ns.get(ROLLOUTS, "web")).status.currentStepState).toBe("StepPaused"),
+  );
   await approve(ns, 1);
-  // After a minute of refusals, Kubernetes retries a creation only rarely, unless its ReplicaSet changes.
-  await eventually(async () => {
-    await ns.kubectl(["annotate", "replicasets", "--all", "--overwrite", `example.com/retry=${Date.now()}`]);
-    expect((await ns.pods()).map(imageOf)).toEqual(Array(4).fill("web:v2"));
-  });
+  await withoutBackOff(ns, async () => expect(await images()).toEqual(Array(4).fill("web:v2")));
   expect(await outcome(ns)).toBe(true);
   expectSafe(run, 3);
 });

@@ -1,7 +1,7 @@
 import { expect } from "vitest";
-import { DEPLOYMENTS, PODS, REPLICA_SETS } from "../../src/kube/resource.ts";
+import { DEPLOYMENTS, PODS } from "../../src/kube/resource.ts";
 import { cloneSet, running } from "../support/cloneset.ts";
-import { eventually, isReady, uids } from "../support/cluster.ts";
+import { eventually, isReady, names, uids, withoutBackOff } from "../support/cluster.ts";
 import { createSet, imagesOf, setSidecar, sidecarsReach, statusOf } from "../support/sidecarset.ts";
 import { IDLE, publishImage } from "./support/images.ts";
 import { managers, nodesTest, signalPod } from "./support/nodes.ts";
@@ -97,15 +97,15 @@ nodesTest(
     await sidecarsReach(ns, { updatedReadyPods: 2 });
     const before = uids(await ns.pods());
     const states = await ns.record();
-    for (const { metadata } of await managers(ns)) await signalPod(metadata.name, "SIGKILL");
+    // Frozen first, so that they cannot be back before the pods have gone.
+    const replicas = names(await managers(ns));
+    for (const name of replicas) await signalPod(name, "SIGSTOP");
     await ns.kubectl(["delete", "pods", "--all", "--wait=false"]);
+    for (const name of replicas) await signalPod(name, "SIGKILL");
     expect(await ns.event("FailedCreate")).toContain("mpod.kb.io");
-    const [{ metadata: replicaSet }] = await ns.list(REPLICA_SETS);
-    await eventually(async () => {
-      // Each refusal doubles the ReplicaSet's back-off, so a few seconds of outage can cost minutes. An edit ends the wait.
-      await ns.patch(REPLICA_SETS, replicaSet.name, { metadata: { annotations: { retry: String(Date.now()) } } });
-      expect((await ns.pods()).filter((pod) => isReady(pod) && !before.includes(pod.metadata.uid))).toHaveLength(2);
-    });
+    await withoutBackOff(ns, async () =>
+      expect((await ns.pods()).filter((pod) => isReady(pod) && !before.includes(pod.metadata.uid))).toHaveLength(2),
+    );
     expect(new Set(states.flat().map((pod) => imagesOf(pod).log))).toEqual(new Set(["log:v1"]));
     await managers(ns);
     await ns.kubectl(["delete", "sidecarset", ns.name]);

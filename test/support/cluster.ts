@@ -6,7 +6,7 @@ import { systemClock } from "../../src/kube/clock.ts";
 import { findConnection } from "../../src/kube/connection.ts";
 import { discoverServer } from "../../src/kube/discovery.ts";
 import { HttpTransport } from "../../src/kube/http.ts";
-import { EVENTS, NAMESPACES, PODS } from "../../src/kube/resource.ts";
+import { EVENTS, NAMESPACES, PODS, REPLICA_SETS } from "../../src/kube/resource.ts";
 import { Cache } from "../../src/runtime/cache.ts";
 import { jsonLogger } from "../../src/runtime/log.ts";
 import { source } from "../../src/runtime/source.ts";
@@ -19,6 +19,14 @@ export const host = { clock: systemClock, random: Math.random, log: jsonLogger("
 
 /** Calls `check` until it stops throwing, and resolves with what it returns. */
 export const eventually = (check) => vi.waitFor(check, { timeout: 90_000, interval: 100 });
+
+/** `eventually`, after refused pods. Each refusal doubles a ReplicaSet's back-off, soon to minutes, and an edit ends the wait. */
+export const withoutBackOff = (ns, check) =>
+  eventually(async () => {
+    const edit = { metadata: { annotations: { "example.com/retry": String(Date.now()) } } };
+    for (const { metadata } of await ns.list(REPLICA_SETS)) await ns.patch(REPLICA_SETS, metadata.name, edit);
+    return check();
+  });
 
 /** An administrator's hands on one namespace of a sandbox. */
 export class Namespace {
