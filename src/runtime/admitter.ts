@@ -70,8 +70,11 @@ export class Admitter {
     const keepers = this.keepers.filter((keeper) => kind && keeper.follows(kind.resource));
     if (!kind || !object || keepers.length === 0) return [];
     const policy = toStored(kind, written.version, object);
-    if (oldObject && sameRevision(toStored(kind, written.version, oldObject), policy)) return [];
-    const warnings = await Promise.all(keepers.map((keeper) => keeper.admit(kind.resource, policy, isDryRun(request))));
+    const old = oldObject ? toStored(kind, written.version, oldObject) : undefined;
+    if (old && sameRevision(old, policy)) return [];
+    const warnings = await Promise.all(
+      keepers.map((keeper) => keeper.admit(kind.resource, policy, old, isDryRun(request))),
+    );
     return [...new Set(warnings.flat())];
   }
 

@@ -4,7 +4,7 @@ import { afterAll, beforeEach, expect } from "vitest";
 import { BUDGETS } from "../../src/api/budget/kind.ts";
 import { FLOW_CONTROLS } from "../../src/api/flow-control/kind.ts";
 import { forEachLimited } from "../../src/kube/limits.ts";
-import { CRDS, DEPLOYMENTS, EVENTS, PODS, VALIDATING_WEBHOOKS } from "../../src/kube/resource.ts";
+import { CRDS, DEPLOYMENTS, EVENTS, MUTATING_WEBHOOKS, PODS, VALIDATING_WEBHOOKS } from "../../src/kube/resource.ts";
 import { condition, eventually, isReady, ownSandboxTest } from "../support/cluster.ts";
 import {
   barePod,
@@ -21,6 +21,7 @@ import {
 } from "../support/protection.ts";
 import { Replicas } from "../support/replicas.ts";
 import { ROOT, start } from "../support/run.ts";
+import { createSet, editSidecars, imagesOf } from "../support/sidecarset.ts";
 
 const test = ownSandboxTest();
 const REVIEWS = 'controller_runtime_webhook_requests_total{webhook="/validate-pod"';
@@ -132,6 +133,26 @@ test("a pod deleted the instant after its budget is created is guarded, 200 of 2
   expect(replicas.releaseWatches()).toBeGreaterThan(400);
   await removePolicies(ns);
   await ns.kubectl(["delete", "--raw", `/api/v1/namespaces/${ns.name}/pods`]);
+});
+
+test("an edit that takes a policy out of force holds at once, also on a replica that hears nothing", async ({ ns }) => {
+  const sidecarOf = async (name) => imagesOf(await ns.create(PODS, barePod(name, { app: "web" }))).log;
+  await replicas.serveFrom(1);
+  await createSet(ns);
+  expect(await sidecarOf("before")).toBe("log:v1");
+  replicas.holdWatches();
+  try {
+    await editSidecars(ns, { injectionStrategy: { paused: true } });
+    expect(await sidecarOf("after")).toBeUndefined();
+  } finally {
+    replicas.releaseWatches();
+  }
+  await eventually(async () =>
+    expect(
+      (await ns.client.get(MUTATING_WEBHOOKS, { name: "kruise-mutating-pods" })).webhooks[0].clientConfig.url,
+    ).not.toContain(ns.name),
+  );
+  await ns.kubectl(["delete", "sidecarset", ns.name]);
 });
 
 test("a limit of 100 admits exactly 100 of 300 racing deletes across a restart, and those finish terminating", async ({

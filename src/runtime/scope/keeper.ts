@@ -11,7 +11,7 @@ import { CacheView } from "../view.ts";
 import { type Configuration, PROBE_SEGMENT, resourceOf, stateOf } from "./configuration.ts";
 import { Knowledge, sameRevision, specHash } from "./knowledge.ts";
 import { planScope, scopesOfPolicy } from "./plan.ts";
-import { activeRules, reviewInOrder, type ScopedRule, type ScopedWebhook } from "./scope.ts";
+import { activeRules, reviewInOrder, type Scope, type ScopedRule, type ScopedWebhook } from "./scope.ts";
 import { readStamp } from "./stamp.ts";
 import { namespacesOf, sortedSet, termsOf } from "./terms.ts";
 import { probeAnswer, Widener } from "./widener.ts";
@@ -90,8 +90,8 @@ export class ScopeKeeper {
     return this.knowledge.sources.some((policies) => sameResource(policies.resource, resource));
   }
 
-  /** For a policy that is about to be stored: resolves, with any warnings, once its requests reach us. */
-  async admit(resource: Resource, policy: KubeObject, dryRun: boolean): Promise<string[]> {
+  /** For a policy that is about to be stored: resolves, with any warnings, once its requests are judged by it. */
+  async admit(resource: Resource, policy: KubeObject, old: KubeObject | undefined, dryRun: boolean): Promise<string[]> {
     const { host, cache, client, settings } = this.around;
     const { namespace, name, uid, generation = 1 } = policy.metadata;
     const rules = this.rules.filter(
@@ -100,8 +100,13 @@ export class ScopeKeeper {
     );
     const view = new CacheView(cache, client);
     const context = { ...settings, view, now: host.clock.now(), random: host.random };
-    const scopes = await view.decide(() => rules.flatMap((rule) => scopesOfPolicy(rule, policy, context)));
-    if (!dryRun && scopes.some((scope) => termsOf(scope, this.exempt, true).length > 0)) {
+    const scopesOf = (revision: KubeObject): Promise<Scope[]> =>
+      view.decide(() => rules.flatMap((rule) => scopesOfPolicy(rule, revision, context)));
+    const reaches = (scope: Scope): boolean => termsOf(scope, this.exempt, true).length > 0;
+    const scopes = await scopesOf(policy);
+    // An edit that leaves no scope needs its mark too, or a replica that lags would go on applying the old revision.
+    const marked = old && !scopes.some(reaches) ? await scopesOf(old) : scopes;
+    if (!dryRun && marked.some(reaches)) {
       const deadline = Math.ceil(host.clock.now()) + MARK_LIFETIME;
       await this.widener.widen({
         plural: resource.plural,
@@ -110,7 +115,7 @@ export class ScopeKeeper {
         uid,
         generation,
         spec: specHash(policy),
-        scopes,
+        scopes: marked,
         deadline,
       });
     }
