@@ -77,7 +77,8 @@ export function settleLedger(spread: WorkloadSpread, members: readonly Member[],
     };
     const isStaying = (key: string, time: string): boolean => {
       const member = byName.get(key);
-      return member !== undefined && here.has(member) && !createdSince(member, time);
+      // A generated name is not used again, so its pod is this one even if it was created within the same second.
+      return member !== undefined && here.has(member) && (member.key !== key || !createdSince(member, time));
     };
     return {
       name,

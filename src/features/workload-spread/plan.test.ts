@@ -132,3 +132,17 @@ test.for([
 ])("bad limits are refused by field, case %#", ([subsets, spec, field]) => {
   expect(specProblems({ targetRef, subsets, ...spec }, false).map((problem) => problem.field)).toEqual([field]);
 });
+
+test.for([
+  ["a generated name, which no later pod bears", "request-1", 1],
+  ["a name that may have been used again", undefined, 0],
+])("a pod created in the second of a deletion of %s", ([, uid, missingReplicas]) => {
+  const match = JSON.stringify({ name: "web", subset: "a", uid });
+  const pod = member("a1", { [ANNOTATION.matchedSpread]: match });
+  const young = { ...pod, metadata: { ...pod.metadata, creationTimestamp: timestamp(NOW) } };
+  const subsets = limited(1, undefined);
+  const [version] = Object.keys(planOf(spreadOf(subsets), [young]).status.versionedSubsetStatuses);
+  const freed = { name: "a", replicas: 1, missingReplicas: 1, deletingPods: { a1: timestamp(NOW) } };
+  const { status } = planOf(spreadOf(subsets, { versionedSubsetStatuses: { [version]: [freed] } }), [young]);
+  expect(status.versionedSubsetStatuses[version][0].missingReplicas).toBe(missingReplicas);
+});
