@@ -19,7 +19,6 @@ import {
   statusReaches,
 } from "../support/cloneset.ts";
 import { eventually, host, imageOf, names, ownSandboxTest, uids } from "../support/cluster.ts";
-import { UNAUTHORIZED } from "../support/operations.ts";
 import { start, succeeds, TRIMTAB, trimtab } from "../support/run.ts";
 
 const test = ownSandboxTest();
@@ -80,7 +79,7 @@ test("it serves health and metrics, and logs JSON lines with no refusal by RBAC"
     .split("\n")
     .map((line) => JSON.parse(line));
   expect(log.map(({ msg }) => msg)).toContain("became the leader");
-  expect(log.filter((line) => UNAUTHORIZED.test(JSON.stringify(line)))).toEqual([]);
+  expect(log.filter(({ error }) => /forbidden/.test(error))).toEqual([]);
   const asManager = ["auth", "can-i", "--as=system:serviceaccount:kruise-system:kruise-manager"];
   expect((await ns.tryKubectl([...asManager, "delete", "nodes"])).stdout.trim()).toBe("no");
 });

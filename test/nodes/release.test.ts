@@ -3,14 +3,7 @@ import { CLONESETS } from "../../src/api/cloneset/kind.ts";
 import { CRDS, MUTATING_WEBHOOKS, NAMESPACES, VALIDATING_WEBHOOKS } from "../../src/kube/resource.ts";
 import { converged, editSet, running, setImage } from "../support/cloneset.ts";
 import { eventually, isReady, Namespace, uids } from "../support/cluster.ts";
-import {
-  CLONESET_CRD,
-  hammer,
-  servedVersions,
-  storeAsV1alpha1,
-  throughEveryWebhook,
-  UNAUTHORIZED,
-} from "../support/operations.ts";
+import { CLONESET_CRD, hammer, servedVersions, storeAsV1alpha1, throughEveryWebhook } from "../support/operations.ts";
 import { run, succeeds, trimtab } from "../support/run.ts";
 import { helm, IMAGE, layout, release, VALUES } from "./support/helm.ts";
 import { incarnations, managers, nodesTest as test } from "./support/nodes.ts";
@@ -52,7 +45,8 @@ test("helm upgrade replaces the manager with no failed request and no workload r
   expect(new Set(uids([...old, ...next])).size).toBe(4);
   await expectResumed(ns, pods);
   const log = await kubectl(["-n", "kruise-system", "logs", "--tail=-1", "-l", "control-plane=controller-manager"]);
-  expect(log).not.toMatch(UNAUTHORIZED);
+  // An earlier test's namespace may still be terminating.
+  expect(log).not.toMatch(/forbidden(?!: unable to create new content in namespace)/);
 });
 
 test("applying the chart server-side again and again changes nothing", async ({ ns }) => {

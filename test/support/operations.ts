@@ -5,8 +5,6 @@ import { CRDS, LEASES } from "../../src/kube/resource.ts";
 import { eventually } from "./cluster.ts";
 
 export const CLONESET_CRD = { name: "clonesets.apps.kruise.io" };
-/** RBAC's refusal. A write can be forbidden for other reasons, such as an earlier test's namespace being terminated. */
-export const UNAUTHORIZED = /forbidden: user /i;
 export const managerLease = (ns) => ns.client.get(LEASES, { namespace: "kruise-system", name: "kruise-manager" });
 
 export async function servedVersions(ns) {
