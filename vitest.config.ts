@@ -4,6 +4,10 @@ import { defineConfig } from "vitest/config";
 const BURSTS = "test/cluster/*-replicas.test.ts";
 /** They kill, freeze and overload the manager and the API server, and wait out Leases and timeouts. */
 const OUTAGES = "test/cluster/{manager,operations,rollout-outages,sidecarset-guarantees,stress}.test.ts";
+/** They run twice: under the sandbox's gates, and under the chart's. */
+const RELEASES = "test/cluster/rollout-{kinds,controls,field-cases,outsiders}.test.ts";
+/** Each has a sandbox of its own, with nodes to spare or with the last release's manager. */
+const OWN_RELEASES = "test/cluster/rollout-{field-cases,outsiders,upgrade}.test.ts";
 const PATIENCE = { testTimeout: 240_000, hookTimeout: 600_000 };
 
 export default defineConfig({
@@ -33,7 +37,7 @@ export default defineConfig({
         test: {
           name: "cluster",
           include: ["test/{cluster,cli}/**/*.test.ts"],
-          exclude: [BURSTS, OUTAGES],
+          exclude: [BURSTS, OUTAGES, OWN_RELEASES],
           globalSetup: "test/support/shared-sandbox.ts",
           ...PATIENCE,
           sequence: { groupOrder: 1 },
@@ -49,6 +53,25 @@ export default defineConfig({
         },
       },
       { test: { name: "cluster-heavy-outages", include: [OUTAGES], ...PATIENCE, sequence: { groupOrder: 3 } } },
+      {
+        test: {
+          name: "cluster-heavy-releases",
+          include: [OWN_RELEASES],
+          ...PATIENCE,
+          maxWorkers: 2,
+          sequence: { groupOrder: 4 },
+        },
+      },
+      {
+        test: {
+          name: "cluster-heavy-chart-defaults",
+          include: [RELEASES],
+          provide: { chartDefaults: true },
+          ...PATIENCE,
+          maxWorkers: 2,
+          sequence: { groupOrder: 4 },
+        },
+      },
     ],
   },
 });

@@ -19,6 +19,7 @@ const { values } = parseArgs({
     jobs: text,
     without: text,
     "all-features": { type: "boolean" },
+    "keep-going": { type: "boolean" },
   },
 });
 
@@ -60,6 +61,7 @@ try {
     seeds: trace ? 1 : number("seeds"),
     stride,
     trace,
+    keepGoing: values["keep-going"],
   };
   const workers = Array.from({ length: stride }, (_, offset) =>
     fork(outfile, [JSON.stringify({ ...job, offset, allFeatures: values["all-features"] })], {
@@ -69,7 +71,7 @@ try {
   const ends = workers.map(async (worker) => {
     if ((await once(worker, "exit"))[0] === 0) return;
     process.exitCode = 1;
-    for (const other of workers) other.kill();
+    if (!job.keepGoing) for (const other of workers) other.kill();
   });
   await Promise.all(ends);
 } finally {

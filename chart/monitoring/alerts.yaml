@@ -35,3 +35,13 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Trimtab's webhook certificate ends within a week and has not been renewed.
+      - alert: TrimtabReleaseStuck
+        # A release that waits for its approval, its timer or its resume is not stuck.
+        expr: |
+          time() - max by (namespace, exported_namespace, name, state) (trimtab_rollout_state_start_time_seconds{
+            state!~"Initial|Healthy|Disabled|Paused|StepPaused"}) > 1800
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            A release has been in {{ $labels.state }} for over 30 minutes. Run
+            `trimtab why rollout/{{ $labels.name }} -n {{ or $labels.exported_namespace $labels.namespace }}`.

@@ -37,6 +37,8 @@ export interface Kind<T extends KubeObject = KubeObject> {
   readonly categories?: readonly string[];
   readonly versions: readonly Version<T>[];
   readonly columns: readonly Column[];
+  /** Users steer it by writing to its status, so whoever may edit it may do that too. */
+  readonly steeredByStatus?: true;
   readonly scale?: {
     readonly specReplicasPath: string;
     readonly statusReplicasPath: string;

@@ -42,6 +42,8 @@ export interface LiveView<Shown extends Overview> {
   readonly name: string;
   /** The view ends when this holds, or else when the command is interrupted. */
   until?(overview: Shown): boolean;
+  /** Follow it without drawing. */
+  readonly silent?: boolean;
 }
 
 /** Shows an object as it changes, and resolves with the last overview. */
@@ -50,13 +52,13 @@ export async function showLive<Shown extends Overview>(
   live: LiveView<Shown>,
   invocation: Invocation,
 ): Promise<Shown> {
-  const screen = liveScreen(invocation);
+  const screen = live.silent ? undefined : liveScreen(invocation);
   const paint = painter(invocation);
   try {
     for (;;) {
       const started = systemClock.elapsed();
       const picture = await takePicture(cluster, live.viewer, live.name);
-      screen.show(draw(picture, paint));
+      screen?.show(draw(picture, paint));
       if (live.until?.(picture.overview)) return picture.overview;
       // A large workload is drawn less often, so that watching it stays cheap.
       await sleep(
@@ -67,6 +69,6 @@ export async function showLive<Shown extends Overview>(
       if (cluster.signal.aborted) return picture.overview;
     }
   } finally {
-    screen.done();
+    screen?.done();
   }
 }

@@ -13,21 +13,32 @@ const ACTIONS: Readonly<Record<Step["action"], string>> = {
   "delete claim": "DELETE CLAIM",
 };
 
-function headline({ change, method, waves, release, error }: Outcome): string {
+function headline({ change, method, waves, release, resize = 0, error }: Outcome): string {
   if (change === "none" || change === "refused") return error ? `would be refused: ${error}` : "unchanged";
   if (!waves) return change === "create" ? "new" : "changed";
   const count = (action: Step["action"]): number => waves.flat().filter((step) => step.action === action).length;
-  const added = count("create") - count("recreate");
+  const added = count("create") - count("recreate") + Math.max(resize, 0);
+  const removed = count("remove") + Math.max(-resize, 0);
   const parts = [
     count("update") > 0 && `${counted(count("update"), "pod")} updated in place`,
     method === "recreate" &&
       `${release || count("recreate") === 0 ? "pods" : counted(count("recreate"), "pod")} recreated`,
-    count("remove") > 0 && `${counted(count("remove"), "pod")} removed`,
+    removed > 0 && `${counted(removed, "pod")} removed`,
     added > 0 && `${counted(added, "pod")} added`,
     count("delete claim") > 0 && `${counted(count("delete claim"), "claim")} deleted`,
   ].filter(Boolean);
   const summary = parts.join(", ") + (waves.length > 0 ? `, in ${counted(waves.length, "wave")}` : "");
   return [change === "create" && "new", parts.length > 0 ? summary : "no pod is touched"].filter(Boolean).join("; ");
+}
+
+function releaseLines({ rollout, steps, at = 1, rollback }: NonNullable<Outcome["release"]>): string[] {
+  const lines = steps.map(
+    ({ pods, after }, i) => `Step ${i + 1} of Rollout ${rollout}: up to ${counted(pods, "new pod")}, then it ${after}`,
+  );
+  return [
+    ...(rollback ? [`Rollout ${rollout} goes back to the stable template, with no steps`] : lines.slice(at - 1)),
+    "The pods are picked as the release goes",
+  ];
 }
 
 function waveRows({ waves = [], namespace }: Outcome): string[] {
@@ -85,11 +96,7 @@ function outcomeLines(outcome: Outcome): string[] {
     ...(fields.length > 0 ? [`Changes ${fields.slice(0, MOST_FIELDS).join(", ")}${more}`] : []),
     ...because.slice(0, MOST_FIELDS).map((why) => `Recreated because ${why}`),
     ...waveRows(outcome),
-    ...(release?.steps ?? []).map(
-      ({ pods, after }, i) =>
-        `Step ${i + 1} of Rollout ${release?.rollout}: up to ${counted(pods, "new pod")}, then it ${after}`,
-    ),
-    ...(release ? ["Kubernetes' own controller picks the pods"] : []),
+    ...(release ? releaseLines(release) : []),
     ...newPods.flatMap(newPodLines),
     ...holds.map(({ message, wave }) => `Held in wave ${wave}: ${message}`),
     ...unfinished.map(({ message }) => `Does not finish: ${message}`),

@@ -31,10 +31,10 @@ export interface FileOptions {
   readonly recursive?: boolean;
 }
 
-export function print(
+export function print<Result extends object>(
   { out, err }: Invocation,
   { output }: OutputOptions,
-  result: object & { readonly warnings?: readonly string[] },
+  result: Result & { readonly warnings?: readonly string[] },
   lines: () => readonly string[],
 ): void {
   if (output === "json") return void out.write(`${JSON.stringify(result, null, 2)}\n`);

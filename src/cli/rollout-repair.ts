@@ -1,8 +1,16 @@
 /** Hands a Deployment back while no manager answers the webhook that guards it. */
+
+import { parseGates } from "../api/gates.ts";
+import { holdOf } from "../api/rollout/hold.ts";
 import { RELEASE_FIELD_MANAGER, ROLLOUT_LABEL, WORKLOAD_WEBHOOKS } from "../api/rollout/keys.ts";
-import { deploymentDriver } from "../features/rollout/deployment/driver.ts";
-import { originalsOf } from "../features/rollout/deployment/inflation.ts";
-import { hasMarkers, withMarkersOf } from "../features/rollout/markers.ts";
+import { retryingConflicts, revisionsOf } from "../features/rollout/commands.ts";
+import { entriesOf, unpark, withManagedFields } from "../features/rollout/hold/owners.ts";
+import { adoptedHold, handedBack } from "../features/rollout/hold/record.ts";
+import { deploymentKind } from "../features/rollout/kinds/deployment.ts";
+import type { Target } from "../features/rollout/kinds/kind.ts";
+import { hasTrueMarkers } from "../features/rollout/markers.ts";
+import { valueAt } from "../features/rollout/styles/fields.ts";
+import { brokenOriginals, inflationFault, originalsOf } from "../features/rollout/styles/inflation.ts";
 import { celText } from "../kube/cel.ts";
 import { sleep, systemClock } from "../kube/clock.ts";
 import { hasCode } from "../kube/errors.ts";
@@ -11,9 +19,7 @@ import { DEPLOYMENTS, MUTATING_WEBHOOKS, type Resource } from "../kube/resource.
 import type { Deployment } from "../kube/types.ts";
 import type { Configuration } from "../runtime/scope/configuration.ts";
 import { NAMESPACE_NAME } from "../runtime/scope/terms.ts";
-import { CacheView } from "../runtime/view.ts";
 import { type Cluster, nameIn } from "./cluster.ts";
-import { retryingConflicts } from "./rollout-actions.ts";
 
 /** The API server takes a moment to pick up a changed webhook configuration. */
 const SCOPE_DELAY = { tries: 20, pause: 500 };
@@ -51,19 +57,37 @@ function takeOutOfScope({ client, namespace }: Cluster, name: string): Promise<s
 }
 
 /** Throws, before anything is written, if the Deployment's own settings are not all there. */
-async function repaired(cluster: Cluster, name: string, undo: boolean): Promise<{ from: Deployment; to: Deployment }> {
-  const { client, cache, namespace } = cluster;
+async function repaired(
+  { client, namespace }: Cluster,
+  name: string,
+  undo: boolean,
+): Promise<{ from: Deployment; to: Target }> {
   const from = await client.get(DEPLOYMENTS, { namespace, name });
   if (!from) throw new Error(`Deployment "${name}" not found in namespace "${namespace}"`);
-  const fault = originalsOf(from) ? undefined : deploymentDriver.degradation?.(from);
-  if (fault) throw new Error(fault.message);
-  const to = hasMarkers(from) ? withMarkersOf(deploymentDriver.release(from, false)) : from;
-  if (!undo) return { from, to };
   const stable = from.metadata.labels?.[ROLLOUT_LABEL.stableRevision];
-  const view = new CacheView(cache, client);
-  const template = stable && (await view.decide(() => deploymentDriver.earlierTemplate(from, stable, { view })));
+  const hold = hasTrueMarkers(from)
+    ? adoptedHold(deploymentKind, from, { stable }, { gates: parseGates(""), now: 0 })
+    : undefined;
+  const inflated = hold?.style === "min-ready";
+  if (inflated && brokenOriginals(from).length > 0) throw new Error(inflationFault(from)?.message);
+  const own = { ...hold?.own, ...(inflated && originalsOf(from)) };
+  const to = hold ? handedBack(deploymentKind, from, { ...hold, own }) : from;
+  if (!undo) return { from, to };
+  const template = (await revisionsOf(client, deploymentKind, from, stable)).find((each) => each.stable)?.template;
   if (!template) throw new Error(`Deployment ${name} has no stable revision to go back to`);
   return { from, to: { ...to, spec: { ...to.spec, template } } };
+}
+
+/** With no webhook, the patch that restores the fields makes us their owner. A second one gives them back. */
+function restoreOwners({ client }: Cluster, held: Deployment): Promise<void> {
+  return retryingConflicts(async () => {
+    const live = await client.get(DEPLOYMENTS, held.metadata);
+    if (!live) return;
+    const isSet = (path: string): boolean => valueAt(live.spec, path) !== undefined;
+    const { metadata } = withManagedFields(live, unpark(entriesOf(held), holdOf(held)?.owners ?? [], isSet));
+    const change = { ...mergeDiff(live.metadata, metadata), resourceVersion: metadata.resourceVersion };
+    await client.patch(DEPLOYMENTS, metadata, { metadata: change }, { fieldManager: RELEASE_FIELD_MANAGER });
+  });
 }
 
 export async function repair(
@@ -89,6 +113,7 @@ export async function repair(
         metadata: { ...(change.metadata as object), resourceVersion: from.metadata.resourceVersion },
       };
       await cluster.client.patch(DEPLOYMENTS, from.metadata, guarded, { fieldManager: RELEASE_FIELD_MANAGER });
+      await restoreOwners(cluster, from);
       return say(
         `Deployment ${name} has its own settings back. Kubernetes now ${undo ? "returns it to the stable template" : "finishes the update"}, with no steps.`,
       );

@@ -10,6 +10,7 @@ const MOST_NODES = 500;
 export interface StartOptions {
   readonly nodes: number;
   readonly featureGates?: string;
+  readonly chartDefaults?: boolean;
   readonly kubernetesVersion?: string;
   readonly binDir?: string;
 }
@@ -66,6 +67,7 @@ export const declare: Declare = (command, invocation) => {
   withBinaryOptions(inFolder("up", "start the sandbox, and return when it is ready"))
     .option("--nodes <count>", "how many simulated nodes", nodeCount, 3)
     .option("--feature-gates <gates>", "such as A=true,B=false, on top of the sandbox's own")
+    .option("--chart-defaults", "leave off the gates that the Helm chart leaves off")
     .addHelpText("after", '\nExample:\n  eval "$(trimtab sandbox up)"')
     .action(async (options: StartOptions & { dir: string }) => {
       const layout = new Layout(options.dir);

@@ -1,8 +1,8 @@
 import { ROLLOUTS } from "../api/rollout/kind.ts";
+import { approve } from "../features/rollout/commands.ts";
 import { type Outcome, type ReleaseOverview, rolloutViewer } from "../features/rollout/overview.ts";
 import { jsonEqual } from "../kube/json.ts";
 import { apiVersionOf, DEPLOYMENTS } from "../kube/resource.ts";
-import { approve } from "./rollout-actions.ts";
 import type { Stage } from "./tour-stage.ts";
 
 const NAME = "shop";
@@ -49,7 +49,7 @@ export async function stagedRelease(stage: Stage): Promise<void> {
   const canaries = (await stage.watch(rolloutViewer, NAME, reaches("awaiting approval"))).progress.done;
 
   stage.scene("The step is approved, and the other two follow.");
-  await approve(stage.cluster, NAME);
+  await approve(stage.cluster, NAME, {});
   const { progress } = await stage.watch(rolloutViewer, NAME, reaches("succeeded"));
 
   const after = await client.get(DEPLOYMENTS, metadata);

@@ -44,15 +44,16 @@ function aggregatedRoles(features: readonly Feature[]): Manifest[] {
   const kinds = features.flatMap((feature) => feature.kinds ?? []).filter(({ resource }) => resource.namespaced);
   return ["view", "edit", "admin"].map((role) => {
     const verbs = role === "view" ? READ : [...READ, ...WRITE];
-    const scaleVerbs = role === "view" ? ["get"] : ["get", "update", "patch"];
+    const subresourceVerbs = role === "view" ? ["get"] : ["get", "update", "patch"];
     return {
       apiVersion: `${RBAC}/v1`,
       kind: "ClusterRole",
       metadata: { name: `aggregate-kruise-${role}`, labels: { [`${RBAC}/aggregate-to-${role}`]: "true" } },
       rules: mergeRules(
-        kinds.flatMap(({ resource, scale }) => [
+        kinds.flatMap(({ resource, scale, steeredByStatus }) => [
           allow(resource, verbs),
-          ...(scale ? [allow(resource, scaleVerbs, "scale")] : []),
+          ...(scale ? [allow(resource, subresourceVerbs, "scale")] : []),
+          ...(steeredByStatus ? [allow(resource, subresourceVerbs, "status")] : []),
         ]),
       ),
     };

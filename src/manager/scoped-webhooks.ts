@@ -5,7 +5,8 @@ import { launchPriorityRule } from "../features/launch-priority/admission.ts";
 import { meshRule } from "../features/mesh/inject.ts";
 import { readinessGateRule } from "../features/pod-readiness/admission.ts";
 import { serverlessProbeRule } from "../features/probes/pod-rule.ts";
-import { workloadHoldRule } from "../features/rollout/workload-admission.ts";
+import { workloadHoldRule } from "../features/rollout/hold/admission.ts";
+import { RELEASE_GUARDS } from "../features/rollout/hold/guards.ts";
 import { sidecarRule } from "../features/sidecarset/pod-rule.ts";
 import { spreadDeletionRule, spreadRule } from "../features/workload-spread/pod-rules.ts";
 import type { Feature, Settings } from "../runtime/feature.ts";
@@ -54,7 +55,18 @@ const WEBHOOKS: readonly ScopedWebhook[] = [
     path: "/mutate-workload",
     configuration: WORKLOAD_WEBHOOKS,
     installed: NAMES.mutatingWebhooks,
+    reinvoked: true,
     rules: [workloadHoldRule],
+  },
+  {
+    phase: "mutating",
+    name: "mrelease.kb.io",
+    path: "/mutate-release",
+    // It sorts before the pods' configuration, so that sidecars are injected into a pod as it will run.
+    configuration: "kruise-mutating-held-workloads",
+    installed: NAMES.mutatingWebhooks,
+    failsOpen: true,
+    rules: RELEASE_GUARDS,
   },
 ];
 

@@ -2,6 +2,7 @@
 import { type Kind, toStored } from "../api/kind.ts";
 import { messageOf } from "../kube/errors.ts";
 import { isList, isObject } from "../kube/json.ts";
+import type { KubeObject } from "../kube/types.ts";
 import type { AdmissionRequest, Verdict, Webhook } from "./admission.ts";
 import type { Ledgers } from "./claim-lane.ts";
 import { Committer } from "./committer.ts";
@@ -12,6 +13,8 @@ import { sameRevision } from "./scope/knowledge.ts";
 import { CacheView } from "./view.ts";
 
 const COMPONENT = "kruise-manager";
+/** Well within the 10 s that the API server gives a scoped webhook. */
+const LONGEST_WIDENING = 6000;
 
 /** An Eviction can ask for a dry run in its body too. */
 function isDryRun({ dryRun, subResource, object }: AdmissionRequest): boolean {
@@ -38,10 +41,28 @@ export class Admitter {
     });
   }
 
-  judgeInScope(keeper: ScopeKeeper, request: AdmissionRequest, segments: readonly string[]): Promise<Verdict> {
-    return this.failingClosed(keeper.webhook.name, request, async () =>
+  async judgeInScope(keeper: ScopeKeeper, request: AdmissionRequest, segments: readonly string[]): Promise<Verdict> {
+    const { name, failsOpen } = keeper.webhook;
+    const verdict = await this.failingClosed(name, request, async () =>
       this.settle(request, await keeper.reviewerFor(request, segments)),
     );
+    if (verdict.object && !isDryRun(request)) await this.widenAfter(request, verdict.object as KubeObject);
+    return failsOpen && verdict.refusal?.code === 500 ? {} : verdict;
+  }
+
+  /** The scopes that this widens fail open, so the request does not wait long for them, or fail with them. */
+  private async widenAfter(request: AdmissionRequest, object: KubeObject): Promise<void> {
+    const { clock, log } = this.around.host;
+    const followers = this.keepers.filter(({ webhook }) => webhook.failsOpen);
+    await new Promise<void>((resolve) => {
+      const cancel = clock.after(LONGEST_WIDENING, resolve);
+      void Promise.all(followers.map((keeper) => keeper.admitMutated(request, object)))
+        .catch((error: unknown) => log.warn({ name: request.name, error: messageOf(error) }, "a scope did not widen"))
+        .finally(() => {
+          cancel();
+          resolve();
+        });
+    });
   }
 
   private async settle(request: AdmissionRequest, review: (context: Context) => Verdict): Promise<Verdict> {

@@ -1,11 +1,11 @@
-import { accepted } from "../kube/client.ts";
+import { accepted, type Client } from "../kube/client.ts";
 import { pathOf, type Resource } from "../kube/resource.ts";
 import type { KubeObject, List } from "../kube/types.ts";
 import type { Source } from "./source.ts";
-import { askOne, readLive, type View } from "./view.ts";
+import { Answers, askOne, readLive, type View } from "./view.ts";
 
 /** One namespace as the server has it now. It starts no watch, and `find` costs a whole list. */
-export function liveView(view: View, namespace: string | undefined): View {
+export function liveView(view: Pick<View, "ask" | "relist">, namespace: string | undefined): View {
   const lists = new Map<Source, readonly KubeObject[]>();
   function all<T extends KubeObject>(source: Source<T>): readonly T[] {
     if (!lists.has(source)) {
@@ -28,4 +28,10 @@ export function liveView(view: View, namespace: string | undefined): View {
     relist: (source, where) => view.relist(source, where),
     ask: (requests) => view.ask(requests),
   };
+}
+
+/** The same for one decision of a command, which has no cache at all. */
+export function askingView(client: Client, namespace: string | undefined): View {
+  const answers = new Answers(client);
+  return liveView({ ask: (requests) => answers.to(requests), relist: () => Number.POSITIVE_INFINITY }, namespace);
 }

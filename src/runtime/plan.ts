@@ -75,6 +75,8 @@ export interface Wait {
   /** One word for programs, and the reason of the event. */
   readonly reason: string;
   readonly message: string;
+  /** What would end it, where that depends on more than the reason. */
+  readonly remedy?: string;
   /** The object waited for, if there is one. */
   readonly subject?: string;
   /** The policy that holds it back, for `trimtab why` to go on from. */

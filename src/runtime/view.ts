@@ -24,14 +24,19 @@ export interface View {
   ask(requests: readonly ApiRequest[]): ApiResponse[];
 }
 
-export function askOne(view: View, request: ApiRequest): ApiResponse {
+export function askOne(view: Pick<View, "ask">, request: ApiRequest): ApiResponse {
   const [response] = view.ask([request]);
   if (!response) throw new Error(`no answer to ${request.method} ${request.path}`);
   return response;
 }
 
 /** An object as the server has it now, bypassing the cache. */
-export function readLive<T>(view: View, resource: Resource<T>, address: Address, subresource?: string): T | undefined {
+export function readLive<T>(
+  view: Pick<View, "ask">,
+  resource: Resource<T>,
+  address: Address,
+  subresource?: string,
+): T | undefined {
   const response = askOne(view, { method: "GET", path: pathOf(resource, address, subresource) });
   return response.code === 404 ? undefined : (accepted(response) as T);
 }
@@ -58,6 +63,24 @@ export async function decideWith<T>(decision: () => T): Promise<T> {
   throw new Error(`a decision still needed more after ${MOST_ROUNDS} rounds of reads`);
 }
 
+/** What the server has said during one decision. */
+export class Answers {
+  private readonly known = new Map<string, ApiResponse>();
+
+  constructor(private readonly client: Client) {}
+
+  to(requests: readonly ApiRequest[]): ApiResponse[] {
+    const unknown = requests.filter((request) => !this.known.has(JSON.stringify(request)));
+    if (unknown.length > 0) throw new Missing(() => Promise.all(unknown.map((request) => this.fetch(request))));
+    return requests.flatMap((request) => this.known.get(JSON.stringify(request)) ?? []);
+  }
+
+  private async fetch(request: ApiRequest): Promise<void> {
+    if (request.method !== "GET" && request.query?.dryRun !== "All") throw new Error("a view cannot write");
+    this.known.set(JSON.stringify(request), await this.client.send(request));
+  }
+}
+
 /** A view of the cache for one decision. */
 export class CacheView implements View {
   /** The sources that the decision depended on. */
@@ -65,12 +88,14 @@ export class CacheView implements View {
   /** How many objects it looked at: a measure of its cost that does not depend on the machine. */
   objectsRead = 0;
   private readonly relists = new Map<Source, Map<string | undefined, number>>();
-  private readonly answers = new Map<string, ApiResponse>();
+  private readonly answers: Answers;
 
   constructor(
     private readonly cache: Cache,
-    private readonly client: Client,
-  ) {}
+    client: Client,
+  ) {
+    this.answers = new Answers(client);
+  }
 
   decide<T>(decision: () => T): Promise<T> {
     return decideWith(() => {
@@ -105,14 +130,7 @@ export class CacheView implements View {
   }
 
   ask(requests: readonly ApiRequest[]): ApiResponse[] {
-    const unknown = requests.filter((request) => !this.answers.has(JSON.stringify(request)));
-    if (unknown.length > 0) throw new Missing(() => Promise.all(unknown.map((request) => this.fetch(request))));
-    return requests.flatMap((request) => this.answers.get(JSON.stringify(request)) ?? []);
-  }
-
-  private async fetch(request: ApiRequest): Promise<void> {
-    if (request.method !== "GET" && request.query?.dryRun !== "All") throw new Error("a view cannot write");
-    this.answers.set(JSON.stringify(request), await this.client.send(request));
+    return this.answers.to(requests);
   }
 
   private counted<T>(objects: readonly T[]): readonly T[] {

@@ -29,6 +29,8 @@ export interface SandboxOptions extends BinaryOptions {
   readonly nodes: number;
   /** Applied on top of the sandbox's own. */
   readonly featureGates?: string;
+  /** The sandbox then turns on no gate of its own. */
+  readonly chartDefaults?: boolean;
   /** The script of the `trimtab` executable, which the sandbox runs as the manager and the nodes. */
   readonly executable: string;
 }
@@ -86,7 +88,7 @@ async function populate(layout: Layout, ports: Ports, client: Client, options: S
   const { signal, nodes, executable } = options;
   const answers = (path: string) => async (): Promise<boolean> =>
     (await client.send({ method: "GET", path })).code === 200;
-  const gates = `${optionalGates(FEATURES)},${options.featureGates ?? ""}`;
+  const gates = `${options.chartDefaults ? "" : optionalGates(FEATURES)},${options.featureGates ?? ""}`;
   const endpoint = `127.0.0.1:${ports.webhook}`;
   for (const manifest of [
     ...manifests(FEATURES, NAMES.namespace, { url: `https://${endpoint}` }),

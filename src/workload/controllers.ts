@@ -1,6 +1,8 @@
 /** The workloads that control pods, of any kind: finding one, its size and its pods. */
+import { RELEASE_LABELS } from "../api/rollout/keys.ts";
 import { accepted } from "../kube/client.ts";
 import type { IntOrPercent } from "../kube/int-or-percent.ts";
+import { compact } from "../kube/json.ts";
 import { controllerOf, isSubdomain, isTerminating } from "../kube/meta.ts";
 import {
   DEPLOYMENTS,
@@ -49,9 +51,12 @@ export function replicasOf({ spec, status }: Replicated): number {
 
 function slim({ metadata, spec = {} }: Replicated): Replicated {
   const annotations = annotationsWhere(metadata, (key) => key.includes("kruise.io/"));
+  const labels = compact(Object.fromEntries(RELEASE_LABELS.map((key) => [key, metadata.labels?.[key]]))) as
+    | StringMap
+    | undefined;
   const { replicas, selector, template, strategy, updateStrategy } = spec;
   return {
-    metadata: slimMetadata(metadata, { generation: metadata.generation, annotations }),
+    metadata: slimMetadata(metadata, { generation: metadata.generation, labels, annotations }),
     spec: {
       replicas,
       selector,

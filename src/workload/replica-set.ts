@@ -1,6 +1,7 @@
 /** The ReplicaSet as it is cached. Clusters keep ten for each Deployment, so a template is only kept as its identity. */
 
 import { LABEL } from "../api/keys.ts";
+import { RELEASE_ANNOTATIONS } from "../api/rollout/keys.ts";
 import type { Condition } from "../kube/conditions.ts";
 import { digest } from "../kube/hash.ts";
 import { withEntries } from "../kube/meta.ts";
@@ -18,12 +19,15 @@ export const REPLICA_SET_ANNOTATION = {
 
 export interface ReplicaSet extends KubeObject {
   readonly templateId: string;
+  /** Kubernetes has copied a release's annotations to it from the Deployment. */
+  readonly marked?: true;
   readonly spec: {
     readonly replicas: number;
+    readonly minReadySeconds?: number;
     readonly selector: LabelSelector;
     readonly template: { readonly metadata: { readonly labels?: StringMap } };
   };
-  readonly status: { readonly conditions?: readonly Condition[] };
+  readonly status: { readonly observedGeneration?: number; readonly conditions?: readonly Condition[] };
 }
 
 /** A Deployment's template, from that of one of its ReplicaSets. */
@@ -47,12 +51,14 @@ export function slimReplicaSet({ metadata, spec, status }: WholeReplicaSet): Rep
   return {
     metadata: slimMetadata(metadata, { generation, labels, annotations }),
     templateId: templateIdOf(spec.template),
+    marked: RELEASE_ANNOTATIONS.some((key) => metadata.annotations?.[key] !== undefined) || undefined,
     spec: {
       replicas: spec.replicas ?? 1,
+      minReadySeconds: spec.minReadySeconds,
       selector: spec.selector,
       template: { metadata: { labels: spec.template.metadata?.labels } },
     },
-    status: { conditions: status?.conditions },
+    status: { observedGeneration: status?.observedGeneration, conditions: status?.conditions },
   };
 }
 

@@ -7,9 +7,10 @@ import { ADVANCED_STATEFUL_SETS } from "../../src/api/statefulset/kind.ts";
 import { DAEMON_SETS, DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS } from "../../src/kube/resource.ts";
 import { daemonSet, statefulSet } from "../support/advanced.ts";
 import { cloneSet } from "../support/cloneset.ts";
-import { clusterTest, eventually, fewestReady } from "../support/cluster.ts";
+import { eventually, fewestReady } from "../support/cluster.ts";
 import {
   approve,
+  cli,
   deploy,
   deployment,
   mostOf,
@@ -17,14 +18,15 @@ import {
   pausedAt,
   podsAre,
   podTemplate,
+  releaseTest,
   rollout,
   rolloutReaches,
   staged,
   steer,
 } from "../support/rollout.ts";
-import { succeeds, trimtab } from "../support/run.ts";
+import { succeeds } from "../support/run.ts";
 
-const test = clusterTest.concurrent;
+const test = releaseTest().concurrent;
 const ALPHA = { ...ROLLOUTS, version: "v1alpha1" };
 const native = (kind, spec) => ({
   apiVersion: "apps/v1",
@@ -40,7 +42,6 @@ const KINDS = {
   "Advanced DaemonSet": [ADVANCED_DAEMON_SETS, daemonSet({ rolling: { paused: false } })],
   "Recreate Deployment": [DEPLOYMENTS, deployment({ replicas: 3, strategy: { type: "Recreate" } })],
 };
-const cli = (ns, ...args) => trimtab(["rollout", ...args, `--kubeconfig=${ns.layout.kubeconfig}`, "-n", ns.name]);
 const batchesOf = (pods) => pods.map(({ metadata }) => metadata.labels["rollouts.kruise.io/rollout-batch-id"]).sort();
 
 test.for(Object.keys(KINDS))(
@@ -75,21 +76,18 @@ test.for(Object.keys(KINDS))(
   },
 );
 
-test.for(["CloneSet", "StatefulSet", "Advanced StatefulSet"])(
-  "a %s is rolled back at once, even while the Rollout is paused",
-  async (kind, { ns }) => {
-    const [resource, workload] = KINDS[kind];
-    await staged(ns, [2, "100%"], workload, resource);
-    await deploy(ns, "v2", resource);
-    await pausedAt(ns, 1);
-    await succeeds(cli(ns, "pause", "web"));
-    await rolloutReaches(ns, { conditions: [{ type: "Progressing", reason: "Paused" }] });
-    await succeeds(cli(ns, "undo", "rollout/web"));
-    expect(await outcome(ns, resource)).toBe(false);
-    await podsAre(ns, { v1: 3 });
-    expect(await cli(ns, "status", "web")).toMatchObject({ code: 1, stderr: expect.stringContaining("rolled back") });
-  },
-);
+test.for(Object.keys(KINDS))("a %s is rolled back at once, even while the Rollout is paused", async (kind, { ns }) => {
+  const [resource, workload] = KINDS[kind];
+  await staged(ns, [2, "100%"], workload, resource);
+  await deploy(ns, "v2", resource);
+  await pausedAt(ns, 1);
+  await succeeds(cli(ns, "pause", "web"));
+  await rolloutReaches(ns, { conditions: [{ type: "Progressing", reason: "Paused" }] });
+  await succeeds(cli(ns, "undo", "rollout/web"));
+  expect(await outcome(ns, resource)).toBe(false);
+  await podsAre(ns, { v1: 3 });
+  expect(await cli(ns, "status", "web")).toMatchObject({ code: 1, stderr: expect.stringContaining("rolled back") });
+});
 
 test.for(["CloneSet", "StatefulSet", "Advanced StatefulSet"])(
   "a %s can be rolled back in batches",

@@ -72,7 +72,7 @@ test.for([
     [1, "50%", "100%"],
     [0, 10, 3],
     [
-      [0, 10, 3],
+      [0, 10, 1],
       [2, 8, 5],
     ],
     8,
@@ -145,7 +145,7 @@ test.for([
   await pausedAt(ns, 1);
 });
 
-test("edits during a pause are undone with a warning, and move no pod", async ({ ns }) => {
+test("edits of held fields during a pause wait for the end, with a warning, and move no pod", async ({ ns }) => {
   const run = await staged(ns, ["50%", "100%"]);
   await deploy(ns, "v2");
   await pausedAt(ns, 1);
@@ -155,8 +155,8 @@ test("edits during a pause are undone with a warning, and move no pod", async ({
     [{ minReadySeconds: 5 }, "spec.minReadySeconds"],
     [{ progressDeadlineSeconds: 60 }, "spec.progressDeadlineSeconds"],
     [{ paused: true }, "spec.paused"],
-    [{ strategy: { type: "Recreate", rollingUpdate: null } }, "spec.strategy.type"],
     [{ strategy: { rollingUpdate: { maxUnavailable: "100%" } } }, "maxUnavailable"],
+    [{ strategy: { type: "Recreate", rollingUpdate: null } }, "spec.strategy.type"],
   ];
   for (const [edit, field] of edits) {
     const { stderr } = await ns.tryKubectl([
@@ -234,7 +234,6 @@ test.for([[{ minReadySeconds: 2, progressDeadlineSeconds: 90 }], [{ progressDead
     await pausedAt(ns, 2);
     await ns.patch(DEPLOYMENTS, "web", { spec: { ...fields, template: podTemplate("web:v3") } });
     await pausedAt(ns, 1);
-    await podsAre(ns, { v1: 3, v2: 1, v3: 1 });
     expect(mostOf(run.pods, "v3")).toBe(1);
     await steer(ns, { nextStepIndex: 3 });
     expect(await outcome(ns)).toBe(true);

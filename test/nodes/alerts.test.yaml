@@ -26,3 +26,18 @@ tests:
       - expr: count(ALERTS{alertstate="firing",alertname="TrimtabCertificateExpiring"})
         eval_time: 70m
         exp_samples: [{ labels: "{}", value: 1 }]
+  - interval: 1m
+    input_series:
+      - {
+          series: 'trimtab_rollout_state_start_time_seconds{namespace="a",name="web",state="StepUpgrade"}',
+          values: 0x60,
+        }
+      - {
+          series: 'trimtab_rollout_state_start_time_seconds{namespace="b",name="web",state="StepPaused"}',
+          values: 0x60,
+        }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TrimtabReleaseStuck"}', eval_time: 29m, exp_samples: [] }
+      - expr: count by (namespace) (ALERTS{alertname="TrimtabReleaseStuck",alertstate="firing"})
+        eval_time: 32m
+        exp_samples: [{ labels: '{namespace="a"}', value: 1 }]

@@ -1,10 +1,19 @@
 /** The rest of Kubernetes: scheduler, kubelets and garbage collector. They act on the store, after random delays. */
 
 import { jsonCopy, jsonEqual } from "../../src/kube/json.ts";
+import { timestamp } from "../../src/kube/meta.ts";
 import { pinnedNode } from "../../src/kube/node-fit.ts";
 import { CONFIG_MAPS, NODES, PODS } from "../../src/kube/resource.ts";
 import { runPod } from "../../src/sandbox/nodes/kubelet.ts";
 import { nodeManifests } from "../../src/sandbox/nodes/manifests.ts";
+
+function crashed(status, now) {
+  const down = (condition) =>
+    /^(Containers)?Ready$/.test(condition.type) && condition.status === "True"
+      ? { ...condition, status: "False", lastTransitionTime: timestamp(now) }
+      : condition;
+  return { ...status, conditions: status.conditions.map(down) };
+}
 
 function kubelet(world, pod) {
   const { store, dice, clock } = world;
@@ -20,12 +29,13 @@ function kubelet(world, pod) {
     if (!store.get(NODES, { name: nodeName })) return { again: 5000 };
     return store.write(PODS, pod, { ...pod, spec: { ...pod.spec, nodeName } }, "scheduler");
   }
-  const { status, wakeAt, release } = runPod(pod, {
+  const { wakeAt, release, ...ran } = runPod(pod, {
     now: clock.now(),
     server: world.settings.server,
     barrier: (name) => store.get(CONFIG_MAPS, { namespace: pod.metadata.namespace, name })?.data,
     podIP: `198.18.0.${store.version % 250}`,
   });
+  const status = world.crashes?.(pod) ? crashed(pod.status, clock.now()) : ran.status;
   if (release && pod.metadata.deletionGracePeriodSeconds !== 0) {
     const ended = { ...pod, metadata: { ...pod.metadata, deletionGracePeriodSeconds: 0 } };
     return store.write(PODS, pod, pod.metadata.finalizers ? ended : undefined, "kubelet");
@@ -49,6 +59,7 @@ function collectGarbage(world, owner) {
 export async function startKubernetes(world) {
   for (const node of nodeManifests(3)) await world.user.create(NODES, node);
   const poke = world.actor(PODS, [20, 600], (pod) => kubelet(world, pod));
+  world.pokeKubelet = poke;
   world.onChange(CONFIG_MAPS, ({ next }) =>
     next?.metadata.ownerReferences?.forEach(({ name }) => poke({ ...next.metadata, name })),
   );

@@ -16,18 +16,20 @@ async function runSeed(scenario, seed, allFeatures) {
   return world;
 }
 
-/** Runs every `stride`th seed from `first` and stops at a failure. Resolves with whether all passed. */
-export async function simulate({ scenario: name, first, seeds, stride, offset, trace, allFeatures }) {
+/** Runs every `stride`th seed from `first` and, unless `keepGoing`, stops at a failure. Resolves with whether all passed. */
+export async function simulate({ scenario: name, first, seeds, stride, offset, trace, allFeatures, keepGoing }) {
   const chosen = SCENARIOS.filter((scenario) => !name || scenario.name === name);
   if (chosen.length === 0)
     throw new Error(`there is no scenario "${name}"; choose from ${SCENARIOS.map((each) => each.name).join(", ")}`);
+  let failures = 0;
   for (const scenario of chosen) {
     let passed = 0;
-    for (let seed = first + offset; seed < first + (seeds ?? scenario.seeds); seed += stride, passed++) {
+    for (let seed = first + offset; seed < first + (seeds ?? scenario.seeds); seed += stride) {
       const world = await runSeed(scenario, seed, allFeatures);
       if (trace) console.log(world.story(Number.POSITIVE_INFINITY).join("\n"));
+      passed += Number(!world.failure);
       if (!world.failure) continue;
-      if (!trace)
+      if (!trace && !keepGoing)
         console.log(
           world
             .story(25)
@@ -36,9 +38,10 @@ export async function simulate({ scenario: name, first, seeds, stride, offset, t
         );
       const replay = `npm run simulate -- --scenario ${scenario.name} --seed ${seed}${allFeatures ? " --all-features" : ""}`;
       console.log(`${scenario.name}: seed ${seed} failed: ${world.failure.message}\nReplay it with: ${replay}`);
-      return false;
+      failures++;
+      if (!keepGoing) return false;
     }
     console.log(`${scenario.name}: ${passed} seeds passed`);
   }
-  return true;
+  return failures === 0;
 }

@@ -1,8 +1,18 @@
-import { expect } from "vitest";
+import { expect, inject } from "vitest";
 import { BATCH_RELEASES } from "../../src/api/rollout/batch-release.ts";
 import { ROLLOUTS } from "../../src/api/rollout/kind.ts";
 import { apiVersionOf, DEPLOYMENTS, REPLICA_SETS } from "../../src/kube/resource.ts";
-import { condition, eventually, imageOf, isReady } from "./cluster.ts";
+import { clusterTest, condition, eventually, imageOf, isReady, ownSandboxTest } from "./cluster.ts";
+import { trimtab } from "./run.ts";
+
+/** A test of releases, which runs under the sandbox's gates and under the chart's. `flags` ask for a sandbox of its own. */
+export function releaseTest(flags) {
+  if (inject("chartDefaults")) return ownSandboxTest(["--chart-defaults", ...(flags ?? [])]);
+  return flags ? ownSandboxTest(flags) : clusterTest;
+}
+
+export const cli = (ns, ...args) =>
+  trimtab(["rollout", ...args, `--kubeconfig=${ns.layout.kubeconfig}`, "-n", ns.name]);
 
 export const podTemplate = (image = "web:v1") => ({
   metadata: { labels: { app: "web" } },

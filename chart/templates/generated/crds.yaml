@@ -10712,7 +10712,7 @@ spec:
                         description: When its status last changed.
                         format: date-time
                     description: One aspect of the object's state.
-                  description: Progressing, Succeeded, Terminating, and the MinReady conditions.
+                  description: Progressing, Succeeded, Terminating, HoldException, and the MinReady conditions.
                 canaryStatus:
                   type: object
                   required:
@@ -10772,6 +10772,15 @@ spec:
                       type: integer
                       format: int32
                       description: Those of them that are ready; under MinReadySeconds, available.
+                    holdID:
+                      type: string
+                      description: The workload's label trimtab.io/hold for this release. Each new template gets another.
+                    triggerID:
+                      type: string
+                      description: The workload's rollout-id annotation when the release began.
+                    promoteFull:
+                      type: boolean
+                      description: Setting it skips the remaining steps, once the new pods are healthy.
                   description: The release under way, or the last one.
               description: Where the release stands.
       subresources:
@@ -11319,7 +11328,7 @@ spec:
                         description: When its status last changed.
                         format: date-time
                     description: One aspect of the object's state.
-                  description: Progressing, Succeeded, Terminating, and the MinReady conditions.
+                  description: Progressing, Succeeded, Terminating, HoldException, and the MinReady conditions.
                 canaryStatus:
                   type: object
                   required:
@@ -11379,6 +11388,15 @@ spec:
                       type: integer
                       format: int32
                       description: Those of them that are ready; under MinReadySeconds, available.
+                    holdID:
+                      type: string
+                      description: The workload's label trimtab.io/hold for this release. Each new template gets another.
+                    triggerID:
+                      type: string
+                      description: The workload's rollout-id annotation when the release began.
+                    promoteFull:
+                      type: boolean
+                      description: Setting it skips the remaining steps, once the new pods are healthy.
                   description: The release under way, or the last one.
                 currentStepIndex:
                   type: integer

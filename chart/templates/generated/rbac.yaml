@@ -122,6 +122,18 @@ rules:
       - patch
       - watch
     resourceNames:
+      - kruise-mutating-held-workloads
+  - apiGroups:
+      - admissionregistration.k8s.io
+    resources:
+      - mutatingwebhookconfigurations
+    verbs:
+      - delete
+      - get
+      - list
+      - patch
+      - watch
+    resourceNames:
       - kruise-mutating-pods
   - apiGroups:
       - admissionregistration.k8s.io
@@ -268,6 +280,12 @@ rules:
       - list
       - patch
       - watch
+  - apiGroups:
+      - apps
+    resources:
+      - statefulsets/status
+    verbs:
+      - patch
   - apiGroups:
       - apps.kruise.io
     resources:
@@ -1085,6 +1103,12 @@ rules:
       - get
       - list
       - watch
+  - apiGroups:
+      - rollouts.kruise.io
+    resources:
+      - rollouts/status
+    verbs:
+      - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -1338,6 +1362,14 @@ rules:
       - patch
       - update
       - watch
+  - apiGroups:
+      - rollouts.kruise.io
+    resources:
+      - rollouts/status
+    verbs:
+      - get
+      - patch
+      - update
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -1591,3 +1623,11 @@ rules:
       - patch
       - update
       - watch
+  - apiGroups:
+      - rollouts.kruise.io
+    resources:
+      - rollouts/status
+    verbs:
+      - get
+      - patch
+      - update

@@ -10,7 +10,13 @@ export const ROLLOUT_LABEL = {
   drivenDeployment: "rollouts.kruise.io/controlled-by-advanced-deployment-controller",
 } as const;
 
-/** What a release records on its workload. */
+/** On a held workload, both the annotation with the record and the label with its id. On a BatchRelease, that id. */
+export const HOLD = "trimtab.io/hold";
+
+/** On a write that goes back with no steps: the revision label of its template. Admission removes it. */
+export const RETURN_TO = "trimtab.io/return-to";
+
+/** What a release shows on its workload besides. */
 export const MARKER = {
   inProgressing: "rollouts.kruise.io/in-progressing",
   controlInfo: "batchrelease.rollouts.kruise.io/control-info",
@@ -26,6 +32,12 @@ export const MARKER = {
   daemonSetRevision: "rollouts.kruise.io/daemonset-revision",
 } as const;
 
+export const RELEASE_LABELS = [HOLD, ROLLOUT_LABEL.stableRevision, ROLLOUT_LABEL.drivenDeployment];
+export const RELEASE_ANNOTATIONS: readonly string[] = [HOLD, ...Object.values(MARKER)];
+
+/** What the MinReadySeconds strategy sets. The API requires the deadline to be the larger. */
+export const INFLATED = { minReadySeconds: 2_147_483_646, progressDeadlineSeconds: 2_147_483_647 } as const;
+
 /** On a Rollout or BatchRelease. */
 export const ROLLOUT_ANNOTATION = {
   hash: "rollouts.kruise.io/hash",
@@ -34,6 +46,8 @@ export const ROLLOUT_ANNOTATION = {
   rollbackInBatch: "rollouts.kruise.io/rollback-in-batch",
   /** On a BatchRelease: the revision that its Rollout made it for. */
   revision: "trimtab.io/revision",
+  /** On a Rollout: its workload has no `managedFields` entry of ours, as releases in format 1 left behind. */
+  format: "trimtab.io/format",
   /** These two carry, through conversion, the fields that the other version lacks. */
   betaFields: "trimtab.io/v1beta1-fields",
   alphaRolloutId: "trimtab.io/v1alpha1-rollout-id",
@@ -42,8 +56,11 @@ export const ROLLOUT_ANNOTATION = {
 export const ROLLOUT_FINALIZER = "rollouts.kruise.io/rollout";
 export const BATCH_RELEASE_FINALIZER = "rollouts.kruise.io/batch-release-finalizer";
 
-/** Admission lets writes by this field manager through as they are. */
+/** Admission lets writes by this field manager through, and leaves it owning no field. */
 export const RELEASE_FIELD_MANAGER = "trimtab-rollout";
+
+/** What `trimtab rollout undo` writes is credited to whoever owned the template. */
+export const UNDO_FIELD_MANAGER = "trimtab-undo";
 
 /** The webhook configuration that sends us updates of the workloads that Rollouts name. */
 export const WORKLOAD_WEBHOOKS = "kruise-mutating-workloads";

@@ -8,6 +8,7 @@ export const ROLLOUTS = resource<Rollout>("rollouts.kruise.io/v1beta1", "Rollout
 export const rolloutKind: Kind<Rollout> = {
   resource: ROLLOUTS,
   description: "A Rollout holds back changes to an existing workload's template, and lets them through in steps.",
+  steeredByStatus: true,
   versions: [
     {
       name: "v1alpha1",

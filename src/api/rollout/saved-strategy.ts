@@ -2,7 +2,7 @@
 import { type IntOrPercent, parseInt32 } from "../../kube/int-or-percent.ts";
 import { isObject, parseJson } from "../../kube/json.ts";
 import type { KubeObject } from "../../kube/types.ts";
-import { MARKER } from "./keys.ts";
+import { MARKER, RELEASE_LABELS } from "./keys.ts";
 
 export interface Pace {
   readonly maxSurge?: IntOrPercent;
@@ -14,8 +14,6 @@ export interface SavedStrategy {
   readonly rollingUpdate?: Pace;
   /** How many pods are new. */
   readonly partition: IntOrPercent;
-  /** Suspends everything but scaling. */
-  readonly paused?: boolean;
   /** Our addition: the user's own type was Recreate. */
   readonly recreate?: boolean;
 }
@@ -23,17 +21,18 @@ export interface SavedStrategy {
 export function savedStrategy({ metadata }: KubeObject): SavedStrategy | undefined {
   const saved = parseJson(metadata.annotations?.[MARKER.deploymentStrategy]);
   if (!isObject(saved)) return undefined;
-  const { rollingUpdate, partition, paused, recreate } = saved;
+  const { rollingUpdate, partition, recreate } = saved;
   return {
     rollingUpdate: isObject(rollingUpdate) ? rollingUpdate : undefined,
     partition: typeof partition === "string" || typeof partition === "number" ? partition : 0,
-    paused: paused === true || undefined,
     recreate: recreate === true || undefined,
   };
 }
 
 /** The strategy that the user wrote, in either style of release. Undefined outside one. */
 export function strategyBeforeRelease(deployment: KubeObject): { type: string; rollingUpdate?: Pace } | undefined {
+  // Annotations come back with `kubectl rollout undo`, and labels do not.
+  if (!RELEASE_LABELS.some((key) => deployment.metadata.labels?.[key])) return undefined;
   const original = deployment.metadata.annotations?.[MARKER.originalMaxUnavailable];
   if (original !== undefined)
     return { type: "RollingUpdate", rollingUpdate: { maxUnavailable: parseInt32(original) ?? original } };

@@ -1,3 +1,4 @@
+import { findCondition } from "../../kube/conditions.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import {
   condition,
@@ -130,6 +131,9 @@ const canaryStatus = object("The release under way, or the last one.", {
   canaryRevision: text("Identifies the template being released."),
   canaryReplicas: integer("Pods on the new version."),
   canaryReadyReplicas: integer("Those of them that are ready; under MinReadySeconds, available."),
+  holdID: optional(text("The workload's label trimtab.io/hold for this release. Each new template gets another.")),
+  triggerID: optional(text("The workload's rollout-id annotation when the release began.")),
+  promoteFull: optional(flag("Setting it skips the remaining steps, once the new pods are healthy.")),
 });
 
 const STATUS = "Where the release stands.";
@@ -137,7 +141,9 @@ const statusFields = {
   observedGeneration,
   phase: optional(text("Initial, Healthy, Progressing, Disabling, Disabled or Terminating.")),
   message: optional(text("The same, for people.")),
-  conditions: optional(list("Progressing, Succeeded, Terminating, and the MinReady conditions.", condition)),
+  conditions: optional(
+    list("Progressing, Succeeded, Terminating, HoldException, and the MinReady conditions.", condition),
+  ),
   canaryStatus: optional(canaryStatus),
 };
 
@@ -182,4 +188,14 @@ export function pauseAfter(rollout: Rollout, index: number): number | undefined 
   const steps = stepsOf(rollout);
   const step = steps[index - 1];
   return index === steps.length && step?.replicas === "100%" ? 0 : step?.pause?.duration;
+}
+
+/** The last release has gone back to its stable template, or is on its way there. */
+export function wasRolledBack({ status }: Rollout): boolean {
+  const { conditions, canaryStatus } = status ?? {};
+  return (
+    findCondition(conditions, "Succeeded")?.status === "False" ||
+    findCondition(conditions, "Progressing")?.reason === "Cancelling" ||
+    (canaryStatus?.observedRolloutID?.startsWith("rollback-") ?? false)
+  );
 }

@@ -9,6 +9,7 @@ import { underWay } from "../../runtime/removal.ts";
 import { itself } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
 import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
+import { withGauges } from "../../workload/gauges.ts";
 import { IN_PLACE_UPDATES } from "../../workload/in-place/under-way.ts";
 import { revisionTrigger } from "../../workload/ownership.ts";
 import { type Pod, podSource } from "../../workload/pod.ts";
@@ -60,7 +61,14 @@ const controller: Controller = {
     revisionTrigger(cloneSetSource),
     preDownloadTrigger(CLONESETS),
   ],
-  plan: forObject(cloneSetSource, planCloneSet),
+  plan: forObject(
+    cloneSetSource,
+    withGauges(CLONESETS, planCloneSet, ({ spec, status }) => ({
+      desired: spec?.replicas ?? 1,
+      updated: status?.updatedReplicas,
+      available: status?.availableReplicas,
+    })),
+  ),
   missedWrites: {
     name: "cloneset_scale_expectation_leakage",
     help: "Writes for a CloneSet that the watch did not deliver in time.",

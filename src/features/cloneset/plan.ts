@@ -6,6 +6,7 @@ import { describeProblem } from "../../kube/problem.ts";
 import { nonEmptySelectorProblems } from "../../kube/selector.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
 import { type Action, earliest, type Plan, patch } from "../../runtime/plan.ts";
+import { awaitRestore } from "../../workload/allowance.ts";
 import { availableAt } from "../../workload/availability.ts";
 import { withinBudgets } from "../../workload/budget/spend.ts";
 import { containerProblems } from "../../workload/invalid-spec.ts";
@@ -97,6 +98,8 @@ export function planCloneSet(set: CloneSet, context: PlanContext): Plan {
     ...containerProblems(set.spec?.template),
   ];
   if (problem) return { waits: [{ reason: "InvalidSpec", message: describeProblem(problem), event: "Warning" }] };
+  const restoring = awaitRestore(set, context);
+  if (restoring) return restoring;
   const snapshot = takeSnapshot(set, context);
   const { actions = [], waits, wakeAt, impossibleUpdate } = planPods(snapshot);
   const report = planStatus(snapshot, { acting: actions.length > 0, impossibleUpdate });

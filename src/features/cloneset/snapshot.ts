@@ -1,11 +1,13 @@
 import { CLONESETS } from "../../api/cloneset/kind.ts";
 import type { CloneSet } from "../../api/cloneset/schema.ts";
-import { ANNOTATION } from "../../api/keys.ts";
+import { ANNOTATION, LABEL } from "../../api/keys.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
+import type { View } from "../../runtime/view.ts";
+import { allowanceFor, isRestored, stableRevisionOf } from "../../workload/allowance.ts";
 import { isAvailable } from "../../workload/availability.ts";
 import { hashClaimTemplates } from "../../workload/claims.ts";
 import { isSpecifiedForDeletion, stateOf } from "../../workload/lifecycle.ts";
-import { claimPods, type Ownership } from "../../workload/ownership.ts";
+import { claimPods, type Ownership, orphansFor } from "../../workload/ownership.ts";
 import { isActive, type Pod } from "../../workload/pod.ts";
 import {
   type History,
@@ -44,17 +46,27 @@ export interface Snapshot {
   readonly history: History;
   /** The last revision that every pod was on. */
   readonly current: Revision;
+  /** A Rollout's allowance has set the partition. */
+  readonly held: boolean;
 }
 
 export function count<T>(items: readonly T[], test: (item: T) => boolean): number {
   return items.reduce((sum, item) => sum + Number(test(item)), 0);
 }
 
+/** A CloneSet adopts no strays, only its own pods after a restore in mid-release: beside them, new ones would exceed the step. */
+function restoredPods(set: CloneSet, view: View): Pod[] {
+  const isOwn = ({ metadata }: Pod): boolean => metadata.labels?.[LABEL.instanceId] !== undefined;
+  return isRestored(set) ? orphansFor(view, set).filter(isOwn) : [];
+}
+
 export function takeSnapshot(set: CloneSet, context: PlanContext): Snapshot {
-  const policy = policyOf(set, context.flags);
   const annotations = { [ANNOTATION.claimTemplatesHash]: hashClaimTemplates(set.spec.volumeClaimTemplates ?? []) };
   const history = planHistory(context.view, CLONESETS, set, { annotations });
-  const ownership = claimPods(context.view, CLONESETS, set);
+  const written = policyOf(set, context.flags);
+  const allowance = allowanceFor(set, history, written.replicas, context.view);
+  const policy = allowance ? { ...written, partition: written.replicas - allowance.pods } : written;
+  const ownership = claimPods(context.view, CLONESETS, set, restoredPods(set, context.view));
   const listed = new Set(set.spec.scaleStrategy?.podsToDelete);
   const members = ownership.pods.filter(isActive).map((pod): Member => {
     const { name } = pod.metadata;
@@ -75,7 +87,8 @@ export function takeSnapshot(set: CloneSet, context: PlanContext): Snapshot {
   });
   const converged = members.length === policy.replicas && members.every(({ updated }) => updated);
   const previous = converged ? undefined : revisionWithHash(history, hashOf(set.status?.currentRevision ?? ""));
-  return { set, policy, context, ownership, members, history, current: previous ?? history.update };
+  const current = stableRevisionOf(set, history) ?? previous ?? history.update;
+  return { set, policy, context, ownership, members, history, current, held: allowance !== undefined };
 }
 
 export interface Backlog {
@@ -92,7 +105,7 @@ export function backlogOf(snapshot: Snapshot, isUpdated: (member: Member) => boo
   const updated = count(staying, isUpdated);
   const oldOver = staying.length - updated - policy.partition;
   const newOver = updated - (policy.replicas - policy.partition);
-  const mayRollBack = context.gates.CloneSetPartitionRollback && current.hash !== history.update.hash;
+  const mayRollBack = context.gates.CloneSetPartitionRollback && !snapshot.held && current.hash !== history.update.hash;
   const back = mayRollBack ? Math.min(-oldOver, newOver) : 0;
   return back > 0
     ? { count: back, rollback: true }

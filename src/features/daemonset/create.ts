@@ -6,11 +6,13 @@ import { matches } from "../../kube/selector.ts";
 import type { StringMap } from "../../kube/types.ts";
 import type { Flag } from "../../runtime/feature.ts";
 import type { Action, Wait } from "../../runtime/plan.ts";
+import { standingOf, withDaemonTolerations } from "../../workload/daemon-nodes.ts";
 import { bearsAny } from "../../workload/lifecycle.ts";
 import { newPod, podCreation } from "../../workload/new-pod.ts";
 import { nameBase, placedOn } from "../../workload/node-pods.ts";
 import { isFinished, type Pod } from "../../workload/pod.ts";
 import { withReadinessGates } from "../../workload/readiness.ts";
+import type { Revision } from "../../workload/revisions.ts";
 import { failedPods, failureCount, replaceableAt } from "./back-off.ts";
 import { isEligible, type Site, type Snapshot } from "./snapshot.ts";
 
@@ -20,10 +22,10 @@ export const BY_SCHEDULER: Flag = {
   default: true,
 };
 
-function ownLabels({ set, history }: Snapshot): StringMap {
-  const generation = set.metadata.annotations?.[ANNOTATION.templateGeneration] ?? "";
+function ownLabels({ set, history }: Snapshot, stable?: Revision): StringMap {
+  const generation = stable ? "" : (set.metadata.annotations?.[ANNOTATION.templateGeneration] ?? "");
   return {
-    [LABEL.revision]: history.update.hash,
+    [LABEL.revision]: (stable ?? history.update).hash,
     ...(/^\d{1,19}$/.test(generation) && { [LABEL.templateGeneration]: generation }),
   };
 }
@@ -36,8 +38,10 @@ export function selectorMismatch(snapshot: Snapshot): Wait | undefined {
   return { reason: "SelectorMismatch", message, event: "Warning", passive: true };
 }
 
-export function createPod(snapshot: Snapshot, site: Site, reason: string): Action {
-  const { set, policy, podSpec, context } = snapshot;
+/** From the present template, unless `stable` is given. */
+export function createPod(snapshot: Snapshot, site: Site, reason: string, stable?: Revision): Action {
+  const { set, policy, context } = snapshot;
+  const podSpec = stable ? withDaemonTolerations(stable.template.spec) : snapshot.podSpec;
   const byScheduler = context.flags[BY_SCHEDULER.name] !== false;
   const gates = [
     ...(policy.method === "InPlaceIfPossible" ? [GATE_CONDITION.inPlaceUpdate] : []),
@@ -48,8 +52,8 @@ export function createPod(snapshot: Snapshot, site: Site, reason: string): Actio
     ...(!byScheduler && { schedulerName: "kubernetes.io/daemonset-controller" }),
   };
   const name = nameBase(set) + randomSuffix(context.random);
-  const own = { name, labels: ownLabels(snapshot), annotations: failureCount(snapshot, site) };
-  const pod = newPod(ADVANCED_DAEMON_SETS, set, { metadata: set.spec.template.metadata, spec }, own);
+  const own = { name, labels: ownLabels(snapshot, stable), annotations: failureCount(snapshot, site) };
+  const pod = newPod(ADVANCED_DAEMON_SETS, set, { metadata: (stable ?? set.spec).template.metadata, spec }, own);
   // The name is new in each pass, so a failure that repeats is known by its node.
   return podCreation(`on node ${site.name}`, `${reason}, and gets ${name}`, [pod]);
 }
@@ -62,6 +66,13 @@ export function failureInTheWay(snapshot: Snapshot, site: Site): Pod | undefined
   );
 }
 
+/** Of the empty nodes, those beyond a release's allowance. The highest names come first, as in an update. */
+function heldBack({ allowance, stable, history, sites }: Snapshot, empty: readonly Site[]): Set<Site> {
+  if (!allowance || !stable || stable.hash === history.update.hash) return new Set();
+  const room = Math.max(allowance.pods - sites.filter((site) => isEligible(site) && site.fresh).length, 0);
+  return new Set(empty.toReversed().slice(room));
+}
+
 /** Gives each eligible node that has no live pod a new one. */
 export function fillNodes(snapshot: Snapshot): { actions: Action[]; waits: Wait[] } {
   const { policy, sites } = snapshot;
@@ -70,10 +81,17 @@ export function fillNodes(snapshot: Snapshot): { actions: Action[]; waits: Wait[
   const updated = eligible.filter(({ fresh }) => fresh).length;
   const room = policy.progressive ? Math.max(policy.replicas - policy.partition - updated, 0) : empty.length;
   const result = { actions: [] as Action[], waits: [] as Wait[] };
+  const held = heldBack(snapshot, empty);
   for (const site of empty.slice(0, room)) {
+    const stable = held.has(site) ? snapshot.stable : undefined;
+    if (stable && standingOf(withDaemonTolerations(stable.template.spec), site.node).is !== "eligible") {
+      const message = `only the new template runs on node ${site.name}, which gets its pod at a later step`;
+      result.waits.push({ reason: "CreationHeld", message, event: "Normal", passive: true });
+      continue;
+    }
     const lingering = policy.maxSurge > 0 ? undefined : site.members.find(({ pod }) => !isFinished(pod))?.pod;
     const obstacle = lingering ?? failureInTheWay(snapshot, site);
-    if (!obstacle) result.actions.push(createPod(snapshot, site, "the node has no pod"));
+    if (!obstacle) result.actions.push(createPod(snapshot, site, "the node has no pod", stable));
     else {
       const subject = obstacle.metadata.name;
       const message = `node ${site.name} gets a new pod once pod ${subject} has ${isTerminating(obstacle) ? "gone" : "been deleted"}`;

@@ -6,6 +6,7 @@ import { allow, type Controller, type Feature, forObject, on, READ } from "../..
 import { underWay } from "../../runtime/removal.ts";
 import { itself } from "../../runtime/source.ts";
 import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
+import { withGauges } from "../../workload/gauges.ts";
 import { nodeTrigger } from "../../workload/node-pods.ts";
 import { adopterKeys, revisionTrigger } from "../../workload/ownership.ts";
 import { podSource } from "../../workload/pod.ts";
@@ -38,7 +39,14 @@ const controller: Controller = {
     revisionTrigger(advancedDaemonSetSource),
     preDownloadTrigger(ADVANCED_DAEMON_SETS),
   ],
-  plan: forObject(advancedDaemonSetSource, planDaemonSet),
+  plan: forObject(
+    advancedDaemonSetSource,
+    withGauges(ADVANCED_DAEMON_SETS, planDaemonSet, ({ status }) => ({
+      desired: status?.desiredNumberScheduled,
+      updated: status?.updatedNumberScheduled,
+      available: status?.numberAvailable,
+    })),
+  ),
 };
 
 export const daemonSet: Feature = {

@@ -5,6 +5,7 @@ import { isTerminating } from "../../kube/meta.ts";
 import { isEmptySelector, selectorProblems } from "../../kube/selector.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
 import { type Action, earliest, type Plan, type Wait } from "../../runtime/plan.ts";
+import { awaitRestore } from "../../workload/allowance.ts";
 import { nextAvailableAt } from "../../workload/availability.ts";
 import { withinBudgets } from "../../workload/budget/spend.ts";
 import { containerProblems, invalidSpec } from "../../workload/invalid-spec.ts";
@@ -54,8 +55,8 @@ function tend({ set, history, context }: Snapshot, { pod, updated }: Member): Up
   return planUpkeep(pod, { lifecycle: preDelete && { preDelete }, repair }, context);
 }
 
-function trim({ history, ownership, policy }: Snapshot): Action[] {
-  const inUse = new Set(ownership.pods.map(revisionHashOf));
+function trim({ history, ownership, policy, stable }: Snapshot): Action[] {
+  const inUse = new Set([...ownership.pods.map(revisionHashOf), ...(stable ? [stable.hash] : [])]);
   const counted = history.stored
     .map(({ metadata }) => hashOf(metadata.name))
     .filter((hash) => hash !== history.update.hash && inUse.has(hash));
@@ -117,6 +118,8 @@ export function planDaemonSet(set: AdvancedDaemonSet, context: PlanContext): Pla
   if (isTerminating(set)) return {};
   const defect = defectOf(set);
   if (defect) return { waits: [defect] };
+  const restoring = awaitRestore(set, context);
+  if (restoring) return restoring;
   const snapshot = takeSnapshot(set, context);
   const { history, ownership, policy } = snapshot;
   // Until the revision exists and the pods are all ours, anything else would be decided on a wrong picture.

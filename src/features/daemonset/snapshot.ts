@@ -1,20 +1,22 @@
 import { ADVANCED_DAEMON_SETS } from "../../api/daemonset/kind.ts";
 import type { AdvancedDaemonSet } from "../../api/daemonset/schema.ts";
 import { LABEL } from "../../api/keys.ts";
+import { holdOf } from "../../api/rollout/hold.ts";
 import { compareText } from "../../kube/json.ts";
 import type { PodSpec } from "../../kube/types.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
 import { byAge } from "../../workload/age.ts";
+import { type Allowance, allowanceFor, stableRevisionOf } from "../../workload/allowance.ts";
 import { isAvailable } from "../../workload/availability.ts";
+import { type Standing, standingOf, withDaemonTolerations } from "../../workload/daemon-nodes.ts";
 import { stateOf } from "../../workload/lifecycle.ts";
 import { podsByNode } from "../../workload/node-pods.ts";
 import { claimPods, type Ownership, orphansFor } from "../../workload/ownership.ts";
 import { isActive, type Pod } from "../../workload/pod.ts";
-import { type History, planHistory, readRevision, revisionHashOf } from "../../workload/revisions.ts";
+import { type History, planHistory, type Revision, readRevision, revisionHashOf } from "../../workload/revisions.ts";
 import { type CachedNode, nodeSource } from "../../workload/sources.ts";
 import { meaningOf } from "../../workload/template-form.ts";
 import { isUpdating } from "../../workload/upkeep.ts";
-import { type Standing, standingOf, withDaemonTolerations } from "./nodes.ts";
 import { type Policy, policyOf } from "./policy.ts";
 
 export interface Member {
@@ -50,7 +52,12 @@ export interface Snapshot {
   readonly podSpec: PodSpec;
   /** The nodes that are eligible or have a pod, by ascending name. */
   readonly sites: readonly Site[];
+  /** While a Rollout holds the set: what has set the partition, and the revision of the pods beyond it. */
+  readonly allowance?: Allowance;
+  readonly stable?: Revision;
 }
+
+const SPARED: Standing = { is: "keep-only", why: "is left out by a template that is not released yet" };
 
 export function isEligible({ standing }: Pick<Site, "standing">): boolean {
   return standing.is === "eligible";
@@ -80,7 +87,11 @@ export function takeSnapshot(set: AdvancedDaemonSet, context: PlanContext): Snap
     .map((name) => ({ name, node: nodes.get(name), standing: standingOf(podSpec, nodes.get(name)) }))
     .filter((place) => isEligible(place) || pods.has(place.name))
     .sort((a, b) => compareText(a.name, b.name));
-  const policy = policyOf(set, places.filter(isEligible).length);
+  const written = policyOf(set, places.filter(isEligible).length);
+  const allowance = allowanceFor(set, history, written.replicas, view);
+  const policy = allowance ? { ...written, partition: written.replicas - allowance.pods, progressive: false } : written;
+  const stable = stableRevisionOf(set, history);
+  const stableSpec = stable && !holdOf(set)?.ending ? withDaemonTolerations(stable.template.spec) : undefined;
   const present = presentHashes(history);
 
   function memberOf(pod: Pod): Member {
@@ -94,12 +105,16 @@ export function takeSnapshot(set: AdvancedDaemonSet, context: PlanContext): Snap
     // Of duplicates, one that serves never gives way to one that does not.
     const live = members.filter((member) => member.live).sort((a, b) => Number(b.available) - Number(a.available));
     const staying = policy.maxSurge > 0 ? live : live.slice(0, 1);
+    const old = staying.find(({ updated }) => !updated);
+    // A template that leaves nodes out takes their pods only once the release's steps are over.
+    const spared = old && stableSpec && place.standing.is === "excluded" && standingOf(stableSpec, place.node);
     return {
       ...place,
+      ...(spared && spared.is !== "excluded" && { standing: SPARED }),
       members,
-      old: staying.find(({ updated }) => !updated),
+      old,
       fresh: staying.find(({ updated }) => updated),
     };
   });
-  return { set, policy, context, ownership, history, podSpec, sites };
+  return { set, policy, context, ownership, history, podSpec, sites, allowance, stable };
 }

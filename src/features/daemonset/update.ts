@@ -56,11 +56,30 @@ function livePods({ members }: Site): number {
   return members.filter(({ live }) => live).length;
 }
 
+function isDown(site: Site): boolean {
+  return livePods(site) !== 1 || !(site.fresh ?? site.old)?.available;
+}
+
+/** New pods beyond what a release allows, as after nodes have left. They come back on the stable revision. */
+function takeBack(snapshot: Snapshot): PodAction[] {
+  const { allowance, stable, history, policy } = snapshot;
+  if (!allowance || !stable || stable.hash === history.update.hash || policy.paused) return [];
+  const eligible = snapshot.sites.filter(isEligible);
+  const fresh = eligible.flatMap((site) => site.fresh ?? []).sort((a, b) => Number(b.available) - Number(a.available));
+  const excess = fresh.slice(allowance.tolerated);
+  const spare = Math.max(policy.maxUnavailable - eligible.filter(isDown).length, 0);
+  return [
+    ...excess.filter(({ available }) => !available),
+    ...excess.filter(({ available }) => available).slice(0, spare),
+  ].flatMap((member) => retireMember(snapshot, member, "more pods are new than the release allows"));
+}
+
 function replacing(snapshot: Snapshot, scope: readonly Site[], judge: Judge): Pacing {
   const { policy, history, context } = snapshot;
   const { hash, name } = history.update;
   return {
-    charged: scope.filter((site) => livePods(site) !== 1 || !(site.fresh ?? site.old)?.available),
+    // A release promises the budget for the whole set, and not only for the nodes of its step.
+    charged: (snapshot.allowance ? snapshot.sites.filter(isEligible) : scope).filter(isDown),
     limit: policy.maxUnavailable,
     field: "maxUnavailable",
     step({ old }) {
@@ -97,7 +116,7 @@ export function planUpdate(snapshot: Snapshot): { actions: PodAction[]; waits: W
   const scope = policy.method === "OnDelete" ? [] : scopeOf(snapshot, judge);
   // Duplicates are cleared up first.
   const due = scope.filter((site): site is Due => site.old !== undefined && livePods(site) === 1);
-  if (due.length === 0) return { actions: [], waits: [] };
+  if (due.length === 0) return { actions: takeBack(snapshot), waits: [] };
   if (policy.paused) {
     const message = `the update to ${history.update.name} is paused`;
     return { actions: [], waits: [{ reason: "Paused", message, event: "Normal", passive: true }] };

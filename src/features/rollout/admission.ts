@@ -2,7 +2,7 @@
 import { type BatchRelease, targetOf } from "../../api/rollout/batch-release.ts";
 import { ROLLOUT_ANNOTATION, ROLLOUT_FINALIZER } from "../../api/rollout/keys.ts";
 import { ROLLOUTS } from "../../api/rollout/kind.ts";
-import { type Rollout, stepsOf, type WorkloadRef } from "../../api/rollout/schema.ts";
+import { type Rollout, type WorkloadRef } from "../../api/rollout/schema.ts";
 import {
   batchReleaseProblems,
   batchReleaseWarnings,
@@ -18,12 +18,9 @@ import type { List } from "../../kube/types.ts";
 import type { KindRules } from "../../runtime/admission.ts";
 import type { Context, Flag } from "../../runtime/feature.ts";
 import { askOne, readLive } from "../../runtime/view.ts";
-import { deploymentDriver } from "./deployment/driver.ts";
-import { replicasOf } from "./deployment/strategy.ts";
-import { exposureNote } from "./deployment/window.ts";
-import { shareOf } from "./driver.ts";
-import { DRIVERS, driverFor, workloadKey } from "./drivers.ts";
+import { kindFor, WORKLOAD_KINDS, workloadKey } from "./kinds/kinds.ts";
 import { isInRelease } from "./markers.ts";
+import { styleNameOf } from "./styles/styles.ts";
 
 export const PARTITION_PERCENT_LIMIT: Flag = {
   name: "partition-percent-limit",
@@ -32,9 +29,9 @@ export const PARTITION_PERCENT_LIMIT: Flag = {
 };
 
 function referenceProblems(ref: WorkloadRef): Problem[] {
-  const kinds = DRIVERS.map(({ resource }) => `${resource.kind} in ${resource.group}`).join(", ");
+  const kinds = WORKLOAD_KINDS.map(({ resource }) => `${resource.kind} in ${resource.group}`).join(", ");
   return [
-    ...(driverFor(ref)
+    ...(kindFor(ref)
       ? []
       : [invalid("spec.workloadRef.kind", `${ref.apiVersion} ${ref.kind}`, `only these can be released: ${kinds}`)]),
     ...(isSubdomain(ref.name) ? [] : [invalid("spec.workloadRef.name", ref.name, "not the name of a workload")]),
@@ -62,30 +59,24 @@ function rivalProblems({ metadata: { namespace, name }, spec }: Rollout, { view 
 /** The status lags behind a hold, and no Rollout would be left to lift it. */
 function desertionProblems({ spec }: Rollout, old: Rollout | undefined, { view }: Context): Problem[] {
   const ref = old?.spec?.workloadRef;
-  const driver = driverFor(ref);
-  if (!old || !ref?.name || !driver) return [];
+  const kind = kindFor(ref);
+  if (!old || !ref?.name || !kind) return [];
   const { namespace } = old.metadata;
   if (workloadKey(namespace, ref) === workloadKey(namespace, spec.workloadRef)) return [];
-  const workload = readLive(view, driver.resource, { namespace, name: ref.name });
+  const workload = readLive(view, kind.resource, { namespace, name: ref.name });
   return workload && isInRelease(workload) ? [forbidden("spec.workloadRef", "cannot change during a release")] : [];
 }
 
 function deploymentWarnings(rollout: Rollout, context: Context): Problem[] {
   const { namespace } = rollout.metadata;
   const { workloadRef } = rollout.spec;
-  if (driverFor(workloadRef)?.resource !== DEPLOYMENTS) return [];
+  const kind = kindFor(workloadRef);
+  if (kind?.resource !== DEPLOYMENTS) return [];
   const deployment = readLive(context.view, DEPLOYMENTS, { namespace, name: workloadRef.name });
-  const { MinReadySecondsStrategy, AdvancedDeployment } = context.gates;
-  const minReady = deployment ? deploymentDriver.usesMinReady?.(deployment, context) : MinReadySecondsStrategy;
-  if (!minReady && !AdvancedDeployment)
-    return [
-      { field: "spec.workloadRef", message: "its releases will move no pod: the AdvancedDeployment gate is off" },
-    ];
-  if (!deployment || !minReady) return [];
-  return stepsOf(rollout).flatMap(({ replicas }, i) => {
-    const message = exposureNote(deployment, shareOf(replicas, replicasOf(deployment)));
-    return message ? [{ field: `spec.strategy.canary.steps[${i}].replicas`, message }] : [];
-  });
+  const { gates } = context;
+  const paused = deployment ? styleNameOf(kind, deployment, gates) === "paused" : !gates.MinReadySecondsStrategy;
+  const message = "its releases will move no pod: the AdvancedDeployment gate is off";
+  return paused && !gates.AdvancedDeployment ? [{ field: "spec.workloadRef", message }] : [];
 }
 
 export const rolloutRules: KindRules<Rollout> = {

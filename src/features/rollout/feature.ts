@@ -1,18 +1,19 @@
 import { BATCH_RELEASES, batchReleaseKind } from "../../api/rollout/batch-release.ts";
 import { BATCH_RELEASE_FINALIZER, ROLLOUT_FINALIZER } from "../../api/rollout/keys.ts";
 import { ROLLOUTS, rolloutKind } from "../../api/rollout/kind.ts";
-import { DEPLOYMENTS, PODS, REPLICA_SETS, REVISIONS } from "../../kube/resource.ts";
+import { DEPLOYMENTS, NODES, PODS, REPLICA_SETS, REVISIONS, STATEFUL_SETS } from "../../kube/resource.ts";
 import { webhooksOf } from "../../runtime/admission.ts";
 import { allow, type Feature, forObject, on, READ } from "../../runtime/feature.ts";
 import { underWay } from "../../runtime/removal.ts";
 import { itself } from "../../runtime/source.ts";
+import { rolloutSource } from "../../workload/sources.ts";
 import { batchReleaseRules, PARTITION_PERCENT_LIMIT, rolloutRules } from "./admission.ts";
 import { planBatchRelease } from "./batch/plan.ts";
-import { pausedDeploymentController } from "./deployment/paused-controller.ts";
-import { DRIVERS } from "./drivers.ts";
+import { holdController } from "./hold/controller.ts";
+import { WORKLOAD_KINDS } from "./kinds/kinds.ts";
 import { planRollout } from "./machine/plan.ts";
 import { isInRelease } from "./markers.ts";
-import { releaseSource, releasesByWorkload, rolloutSource, rolloutsByWorkload, workloadTriggers } from "./sources.ts";
+import { releaseSource, releasesByWorkload, rolloutsByWorkload, workloadTriggers } from "./sources.ts";
 
 export const rollouts: Feature = {
   kinds: [rolloutKind, batchReleaseKind],
@@ -34,7 +35,7 @@ export const rollouts: Feature = {
       triggers: [on(releaseSource, itself), ...workloadTriggers(releaseSource, releasesByWorkload)],
       plan: forObject(releaseSource, planBatchRelease),
     },
-    pausedDeploymentController,
+    ...WORKLOAD_KINDS.map(holdController),
   ],
   webhooks: [...webhooksOf(rolloutKind, rolloutRules), ...webhooksOf(batchReleaseKind, batchReleaseRules)],
   flags: [PARTITION_PERCENT_LIMIT],
@@ -44,15 +45,16 @@ export const rollouts: Feature = {
     allow(BATCH_RELEASES, [...READ, "create", "patch", "delete"]),
     ...[ROLLOUTS, BATCH_RELEASES].map((resource) => allow(resource, ["patch"], "status")),
     ...[ROLLOUTS, DEPLOYMENTS].map((resource) => allow(resource, ["update"], "finalizers")),
-    ...DRIVERS.map(({ resource }) => allow(resource, [...READ, "patch"])),
+    ...WORKLOAD_KINDS.map(({ resource }) => allow(resource, [...READ, "patch"])),
     allow(REPLICA_SETS, [...READ, "create", "patch"]),
-    allow(REVISIONS, READ),
+    allow(STATEFUL_SETS, ["patch"], "status"),
+    ...[REVISIONS, NODES].map((resource) => allow(resource, READ)),
     allow(PODS, [...READ, "patch", "delete"]),
   ],
   removal: {
     underWay: [
       // Admission can hold a workload while no controller is running to say so in its Rollout.
-      ...DRIVERS.map(({ source }) =>
+      ...WORKLOAD_KINDS.map(({ source }) =>
         underWay(source, (workload) => (isInRelease(workload) ? "is held by a Rollout" : undefined)),
       ),
       underWay(rolloutSource, ({ status }) =>

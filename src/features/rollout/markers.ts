@@ -1,17 +1,22 @@
 /** The labels and annotations by which a release marks its workload. */
+
 import { BATCH_RELEASES, type BatchRelease } from "../../api/rollout/batch-release.ts";
-import { MARKER, RELEASE_FIELD_MANAGER, ROLLOUT_LABEL } from "../../api/rollout/keys.ts";
+import { holdOf } from "../../api/rollout/hold.ts";
+import {
+  INFLATED,
+  MARKER,
+  RELEASE_ANNOTATIONS,
+  RELEASE_FIELD_MANAGER,
+  RELEASE_LABELS,
+} from "../../api/rollout/keys.ts";
 import { isObject, parseJson } from "../../kube/json.ts";
 import { controllerReference, withEntries } from "../../kube/meta.ts";
 import { mergeDiff } from "../../kube/patch.ts";
 import type { Resource } from "../../kube/resource.ts";
-import type { KubeObject } from "../../kube/types.ts";
-import { type Action, patch } from "../../runtime/plan.ts";
+import type { Deployment, KubeObject } from "../../kube/types.ts";
+import { type Action, type Patch, patch } from "../../runtime/plan.ts";
 
-type Changes = Readonly<Record<string, string | undefined>>;
-
-const ANNOTATIONS = Object.values(MARKER);
-const LABELS = [ROLLOUT_LABEL.stableRevision, ROLLOUT_LABEL.drivenDeployment];
+export type Changes = Readonly<Record<string, string | undefined>>;
 
 export function annotated<T extends KubeObject>(object: T, changes: Changes): T {
   return {
@@ -34,19 +39,27 @@ function jsonMarker(object: KubeObject, key: string): Readonly<Record<string, un
   return isObject(value) ? value : undefined;
 }
 
-export function isInRelease(workload: KubeObject): boolean {
-  return annotationOf(workload, MARKER.inProgressing) !== undefined;
+/** Whether the workload's annotations are its own, and not ones that `kubectl rollout undo` copied from a ReplicaSet. */
+export function hasTrueMarkers(workload: KubeObject): boolean {
+  const { metadata, spec } = workload as KubeObject & { readonly spec?: Partial<Deployment["spec"]> };
+  const isDeployment = spec?.strategy !== undefined;
+  const vouched =
+    RELEASE_LABELS.some((key) => metadata.labels?.[key]) || (spec?.minReadySeconds ?? 0) >= INFLATED.minReadySeconds;
+  return (vouched || !isDeployment) && RELEASE_ANNOTATIONS.some((key) => annotationOf(workload, key) !== undefined);
 }
 
-export function hasMarkers(workload: KubeObject): boolean {
-  return ANNOTATIONS.some((key) => annotationOf(workload, key) !== undefined);
+/** Held for a Rollout. In format 1 there is no record, only markers. */
+export function isInRelease(workload: KubeObject): boolean {
+  const hold = holdOf(workload);
+  if (hold) return hold.rollout !== undefined;
+  return hasTrueMarkers(workload) && annotationOf(workload, MARKER.inProgressing) !== undefined;
 }
 
 /** The workload with exactly the markers that `from` has, or with none. */
 export function withMarkersOf<T extends KubeObject>(workload: T, from?: KubeObject): T {
   const { annotations, labels } = from?.metadata ?? {};
-  const marked = annotated(workload, Object.fromEntries(ANNOTATIONS.map((key) => [key, annotations?.[key]])));
-  return labelled(marked, Object.fromEntries(LABELS.map((key) => [key, labels?.[key]])));
+  const marked = annotated(workload, Object.fromEntries(RELEASE_ANNOTATIONS.map((key) => [key, annotations?.[key]])));
+  return labelled(marked, Object.fromEntries(RELEASE_LABELS.map((key) => [key, labels?.[key]])));
 }
 
 export function controlledBy<T extends KubeObject>(workload: T, release: BatchRelease | undefined): T {
@@ -61,6 +74,11 @@ export function controllerOfRelease(
   return jsonMarker(workload, MARKER.controlInfo);
 }
 
+/** A patch that admission knows for ours. With an empty body it proves that the object is still as it was seen. */
+export function releasePatch(resource: Resource, target: KubeObject, body: object = {}): Patch {
+  return { ...patch(resource, target, body), fieldManager: RELEASE_FIELD_MANAGER };
+}
+
 /** One patch, guarded by version, or none if nothing differs. */
 export function changeWorkload(
   resource: Resource,
@@ -71,6 +89,6 @@ export function changeWorkload(
 ): Action[] {
   const difference = mergeDiff(from, to);
   if (!difference) return [];
-  const write = { ...patch(resource, from, difference), fieldManager: RELEASE_FIELD_MANAGER };
-  return [{ what, subject: from.metadata.name, reason, writes: [write], events: { failed: "FailedUpdateWorkload" } }];
+  const writes = [releasePatch(resource, from, difference)];
+  return [{ what, subject: from.metadata.name, reason, writes, events: { failed: "FailedUpdateWorkload" } }];
 }

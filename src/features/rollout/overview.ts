@@ -1,66 +1,125 @@
-import { LABEL } from "../../api/keys.ts";
 import { rolloutKind } from "../../api/rollout/kind.ts";
 import { pauseAfter, type Rollout, type Step, stepsOf } from "../../api/rollout/schema.ts";
 import { findCondition } from "../../kube/conditions.ts";
 import { describePod, type Overview, type Viewer } from "../../workload/overview.ts";
-import type { Pod } from "../../workload/pod.ts";
 import { hashOf } from "../../workload/revisions.ts";
-import type { Target } from "./driver.ts";
-import { driverFor } from "./drivers.ts";
+import { rolloutSource } from "../../workload/sources.ts";
+import { isCurrent } from "./commands.ts";
+import type { Observed, Target } from "./kinds/kind.ts";
+import { kindFor } from "./kinds/kinds.ts";
+import { revisionOf } from "./kinds/pods.ts";
 import { isInRelease } from "./markers.ts";
-import { rolloutSource } from "./sources.ts";
 
-/** `idle`: there has been no release yet. `unmanaged`: the Rollout is disabled, going, or has no workload. */
-export type Outcome = "running" | "awaiting approval" | "succeeded" | "failed" | "idle" | "unmanaged";
+/**
+ * `idle`: there has been no release yet. `unstaged`: the template has changed with no release, and all pods have it.
+ * `unmanaged`: the Rollout is disabled, going, or has no workload.
+ */
+export type Outcome = "running" | "awaiting approval" | "succeeded" | "failed" | "idle" | "unstaged" | "unmanaged";
+
+/** What `trimtab rollout status -o json` prints. */
+export interface ReleaseReport {
+  readonly namespace?: string;
+  readonly name: string;
+  readonly workload: { readonly kind: string; readonly name: string };
+  readonly outcome: Outcome;
+  readonly message: string;
+  readonly steps: number;
+  /** These four are absent while the status is not about the workload's present template. */
+  readonly step?: number;
+  readonly state?: string;
+  readonly revision?: string;
+  readonly stableRevision?: string;
+  readonly replicas: { readonly desired: number; readonly updated: number; readonly available: number };
+}
 
 export interface ReleaseOverview extends Overview {
   readonly outcome: Outcome;
+  readonly report: ReleaseReport;
 }
 
-/** The workload is looked at too, so that a change which the controller has not seen yet does not pass for done. */
-function outcomeOf(rollout: Rollout, workload: Target | undefined): Outcome {
+interface Seen {
+  readonly workload: Target;
+  readonly observed: Observed;
+}
+
+/** Whether the status says anything about the template that the workload has now. */
+function describes(rollout: Rollout, { workload, observed }: Seen): boolean {
+  if (isInRelease(workload)) return isCurrent(rollout, workload);
+  return observed.settled && observed.revision === rollout.status?.canaryStatus?.canaryRevision;
+}
+
+function restingOutcome(rollout: Rollout, seen: Seen): Outcome {
+  const { workload, observed } = seen;
+  const succeeded = findCondition(rollout.status?.conditions, "Succeeded")?.status;
+  if (describes(rollout, seen)) return succeeded === undefined ? "idle" : succeeded === "True" ? "succeeded" : "failed";
+  const done = observed.updated.filter((pod) => observed.available.has(pod)).length >= observed.replicas;
+  return observed.settled && done && !isInRelease(workload) ? "unstaged" : "running";
+}
+
+/** The workload is looked at too, so that an earlier release's result never passes for that of a later change. */
+function outcomeOf(rollout: Rollout, seen: Seen | undefined): Outcome {
   const { metadata, status } = rollout;
-  if (
-    status?.observedGeneration !== metadata.generation ||
-    (workload && isInRelease(workload) && status?.phase === "Healthy")
-  )
-    return "running";
-  if (status?.phase === "Progressing") {
-    const { currentStepIndex = 0, currentStepState } = status.canaryStatus ?? {};
-    const manual = pauseAfter(rollout, currentStepIndex) === undefined;
-    return manual &&
-      currentStepState === "StepPaused" &&
-      findCondition(status.conditions, "Progressing")?.reason === "InRolling"
-      ? "awaiting approval"
-      : "running";
-  }
-  if (status?.phase !== "Healthy") return "unmanaged";
-  const succeeded = findCondition(status.conditions, "Succeeded")?.status;
-  return succeeded === undefined ? "idle" : succeeded === "True" ? "succeeded" : "failed";
+  if (status?.observedGeneration !== metadata.generation) return "running";
+  if (status?.phase === "Healthy") return seen ? restingOutcome(rollout, seen) : "running";
+  if (status?.phase !== "Progressing") return "unmanaged";
+  const { currentStepIndex = 0, currentStepState } = status.canaryStatus ?? {};
+  const waiting =
+    pauseAfter(rollout, currentStepIndex) === undefined &&
+    currentStepState === "StepPaused" &&
+    !status.canaryStatus?.promoteFull &&
+    findCondition(status.conditions, "Progressing")?.reason === "InRolling";
+  return waiting && seen && describes(rollout, seen) ? "awaiting approval" : "running";
 }
 
-function verdictOf({ metadata, status }: Rollout, outcome: Outcome): Overview["verdict"] {
+const ENDINGS: Partial<Record<Outcome, Overview["verdict"]>> = {
+  succeeded: { text: "The release has succeeded.", health: "good" },
+  failed: { text: "The release was cancelled or rolled back.", health: "bad" },
+  idle: { text: "No release is under way.", health: "good" },
+  unstaged: { text: "The template changed with no release, and every pod has it.", health: "good" },
+};
+
+function verdictOf(rollout: Rollout, outcome: Outcome, seen: Seen | undefined): Overview["verdict"] {
+  const { metadata, status } = rollout;
+  const ending = ENDINGS[outcome];
+  if (ending) return ending;
+  const { conditions, canaryStatus, message = "", phase } = status ?? {};
+  if (outcome === "unmanaged") return { text: message, health: "bad" };
+  if (seen && phase === "Healthy" && !isInRelease(seen.workload))
+    return { text: "The workload is changing with no release.", health: "busy" };
+  const outdated = seen && isInRelease(seen.workload) && !describes(rollout, seen) && !rollout.spec.strategy.paused;
+  if (phase !== "Progressing" || outdated) return { text: "The release is starting.", health: "busy" };
+  const trouble = conditions?.find(
+    ({ type, status: is }) => /^(MinReadyDegraded|HoldException)$/.test(type) && is === "True",
+  );
   // The sub-status message ends with whatever the batch has to add.
-  const note =
-    status?.phase === "Progressing" ? /, step \d+, (.*)$/.exec(status.canaryStatus?.message ?? "")?.[1] : undefined;
-  const noted = (text: string): string => (note && !text.includes(note) ? `${text} (${note})` : text);
-  if (outcome === "awaiting approval")
-    return { text: noted(`Waiting for approval: trimtab rollout approve ${metadata.name}`), health: "busy" };
-  if (outcome === "succeeded") return { text: "The release has succeeded.", health: "good" };
-  if (outcome === "failed") return { text: "The release was cancelled or rolled back.", health: "bad" };
-  if (outcome === "idle") return { text: "No release is under way.", health: "good" };
-  const degraded = findCondition(status?.conditions, "MinReadyDegraded")?.status === "True";
-  const text = status?.phase === "Healthy" || !status?.message ? "The release is starting." : noted(status.message);
-  return { text, health: degraded || outcome === "unmanaged" ? "bad" : "busy" };
+  const notes = [/, step \d+, (.*)$/.exec(canaryStatus?.message ?? "")?.[1], trouble?.message];
+  const unready = (canaryStatus?.canaryReadyReplicas ?? 0) < (canaryStatus?.canaryReplicas ?? 0);
+  const plain = outcome === "awaiting approval" && !unready;
+  const lead = plain
+    ? `Waiting for approval: trimtab rollout approve ${metadata.name} -n ${metadata.namespace}`
+    : message;
+  const text = notes.reduce<string>((all, note) => (note && !all.includes(note) ? `${all} (${note})` : all), lead);
+  return { text, health: trouble?.type === "MinReadyDegraded" ? "bad" : "busy" };
+}
+
+function reportOf(rollout: Rollout, outcome: Outcome, message: string, seen: Seen | undefined): ReleaseReport {
+  const { namespace, name } = rollout.metadata;
+  const { kind, name: workloadName } = rollout.spec.workloadRef;
+  const progress = seen && describes(rollout, seen) ? rollout.status?.canaryStatus : undefined;
+  const { replicas = 0, updated, available } = seen?.observed ?? {};
+  return {
+    ...{ namespace, name, workload: { kind, name: workloadName }, outcome, message, steps: stepsOf(rollout).length },
+    step: progress?.currentStepIndex,
+    state: progress?.currentStepState,
+    revision: progress?.canaryRevision,
+    stableRevision: progress?.stableRevision,
+    replicas: { desired: replicas, updated: updated?.length ?? 0, available: available?.size ?? 0 },
+  };
 }
 
 function stepLabel({ replicas, pause }: Step, last: boolean): string {
   if (last && replicas === "100%") return "100%";
   return `${replicas}, ${pause?.duration === undefined ? "approve" : `wait ${pause.duration} s`}`;
-}
-
-function revisionOf({ metadata: { labels } }: Pod): string {
-  return labels?.[LABEL.templateHash] ?? hashOf(labels?.[LABEL.revision] ?? "");
 }
 
 export const rolloutViewer: Viewer<ReleaseOverview> = {
@@ -69,33 +128,31 @@ export const rolloutViewer: Viewer<ReleaseOverview> = {
     const rollout = view.get(rolloutSource, address);
     if (!rollout) return undefined;
     const { workloadRef } = rollout.spec;
-    const driver = driverFor(workloadRef);
-    const workload = driver && view.get(driver.source, { namespace: address.namespace, name: workloadRef.name });
-    const {
-      pods = [],
-      updated = [],
-      ready = 0,
-      replicas = 0,
-    } = (workload && driver.observe(workload, { view, now })) ?? {};
-    const outcome = outcomeOf(rollout, workload);
+    const kind = kindFor(workloadRef);
+    const workload = kind && view.get(kind.source, { namespace: address.namespace, name: workloadRef.name });
+    const seen = workload && { workload, observed: kind.observe(workload, { view, now }) };
+    const { pods = [], updated = [], ready = [], replicas = 0 } = seen?.observed ?? {};
+    const outcome = outcomeOf(rollout, seen);
+    const verdict = verdictOf(rollout, outcome, seen);
     const { currentStepIndex = 0, stableRevision = "" } = rollout.status?.canaryStatus ?? {};
     const at =
       outcome === "succeeded"
         ? Number.POSITIVE_INFINITY
-        : rollout.status?.phase === "Progressing"
+        : rollout.status?.phase === "Progressing" && seen && describes(rollout, seen)
           ? currentStepIndex
           : 0;
     const isUpdated = new Set(updated);
     const samples = new Map([...updated, ...pods].map((pod) => [revisionOf(pod), pod]));
     return {
       outcome,
+      report: reportOf(rollout, outcome, verdict.text, seen),
       facts: [`${workloadRef.kind} ${workloadRef.name}`, `replicas ${replicas}`],
-      progress: { done: ready, total: replicas, label: "updated and ready" },
+      progress: { done: ready.length, total: replicas, label: "updated and ready" },
       steps: stepsOf(rollout).map((step, i, all) => ({
         label: stepLabel(step, i === all.length - 1),
         state: i + 1 < at ? "done" : i + 1 === at ? "current" : "ahead",
       })),
-      verdict: verdictOf(rollout, outcome),
+      verdict,
       revisions: [...samples].map(([hash, pod]) => ({
         hash,
         role: isUpdated.has(pod) ? "update" : hash === hashOf(stableRevision) ? "stable" : "old",

@@ -1,17 +1,15 @@
 import { BATCH_RELEASES, type BatchRelease, targetOf } from "../../api/rollout/batch-release.ts";
-import { ROLLOUTS } from "../../api/rollout/kind.ts";
 import type { Rollout } from "../../api/rollout/schema.ts";
-import { REPLICA_SETS } from "../../kube/resource.ts";
+import { apiVersionOf, REPLICA_SETS, type Resource } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import { on, type Trigger } from "../../runtime/feature.ts";
 import { type Index, itself, type Source, source } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
 import { podSource } from "../../workload/pod.ts";
 import { replicaSetSource } from "../../workload/replica-set.ts";
-import { revisionSource } from "../../workload/sources.ts";
-import { DRIVERS, workloadKey } from "./drivers.ts";
+import { revisionSource, rolloutSource } from "../../workload/sources.ts";
+import { WORKLOAD_KINDS, workloadKey } from "./kinds/kinds.ts";
 
-export const rolloutSource = source(ROLLOUTS);
 export const releaseSource = source(BATCH_RELEASES);
 
 export const rolloutsByWorkload: Index<Rollout> = ({ metadata, spec }) => [
@@ -20,6 +18,15 @@ export const rolloutsByWorkload: Index<Rollout> = ({ metadata, spec }) => [
 export const releasesByWorkload: Index<BatchRelease> = (release) => [
   workloadKey(release.metadata.namespace, targetOf(release)),
 ];
+
+export function rolloutOf(
+  resource: Resource,
+  { namespace, name }: KubeObject["metadata"],
+  view: View,
+): Rollout | undefined {
+  const key = workloadKey(namespace, { apiVersion: apiVersionOf(resource), kind: resource.kind, name });
+  return view.find(rolloutSource, rolloutsByWorkload, key)[0];
+}
 
 /** Triggers for objects that name a workload: on that workload, and on its revisions, ReplicaSets and pods. */
 export function workloadTriggers<T extends KubeObject>(referrers: Source<T>, byWorkload: Index<T>): Trigger[] {
@@ -33,7 +40,7 @@ export function workloadTriggers<T extends KubeObject>(referrers: Source<T>, byW
   }
   const onDemand = { onDemand: true };
   return [
-    ...DRIVERS.map(({ source: workloads, resource: { group, version, kind } }) =>
+    ...WORKLOAD_KINDS.map(({ source: workloads, resource: { group, version, kind } }) =>
       on(
         workloads,
         ({ metadata: { namespace, name } }, view) =>

@@ -1,12 +1,12 @@
 /** Only workloads that bear the workload-type label are cached whole, so each is labelled when it is first named. */
 import { ROLLOUT_LABEL } from "../../api/rollout/keys.ts";
-import { type Address, DEPLOYMENTS, type Resource } from "../../kube/resource.ts";
+import { type Address, type Resource } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import type { Context } from "../../runtime/feature.ts";
 import type { Plan } from "../../runtime/plan.ts";
 import { type Source, source } from "../../runtime/source.ts";
 import { readLive } from "../../runtime/view.ts";
-import type { Driver, Target } from "./driver.ts";
+import type { Target, WorkloadKind } from "./kinds/kind.ts";
 import { changeWorkload, labelled } from "./markers.ts";
 
 /** No watch shows an unlabelled workload appear, so a missing one is looked for this often. */
@@ -18,9 +18,7 @@ export function targetSource<T extends KubeObject>(resource: Resource<T>): Sourc
   });
 }
 
-export const deploymentSource = targetSource(DEPLOYMENTS);
-
-export function typed<T extends KubeObject>(workload: T, { type }: Pick<Driver, "type">): T {
+export function typed<T extends KubeObject>(workload: T, { type }: Pick<WorkloadKind, "type">): T {
   return labelled(workload, {
     [ROLLOUT_LABEL.workloadType]: workload.metadata.labels?.[ROLLOUT_LABEL.workloadType] ?? type,
   });
@@ -28,15 +26,14 @@ export function typed<T extends KubeObject>(workload: T, { type }: Pick<Driver, 
 
 /** With `first`, the workload exists but nothing can be decided until that plan has run. With neither, it does not exist. */
 export function findTarget(
-  driver: Driver,
+  kind: WorkloadKind,
   address: Address,
   { view, now }: Context,
 ): { workload?: Target; first?: Plan; wakeAt?: number } {
-  const cached = view.get(driver.source, address);
-  const found =
-    cached ?? (driver.source.selector && address.name ? readLive(view, driver.resource, address) : undefined);
-  const wakeAt = driver.source.selector && now + LOOK_AGAIN;
+  const cached = view.get(kind.source, address);
+  const found = cached ?? (kind.source.selector && address.name ? readLive(view, kind.resource, address) : undefined);
+  const wakeAt = kind.source.selector && now + LOOK_AGAIN;
   if (!found) return { wakeAt };
-  const actions = changeWorkload(driver.resource, found, typed(found, driver), "label", "a release names it");
+  const actions = changeWorkload(kind.resource, found, typed(found, kind), "label", "a release names it");
   return cached && actions.length === 0 ? { workload: cached } : { first: { actions, wakeAt } };
 }

@@ -7,6 +7,7 @@ import { allow, type Controller, type Feature, forObject, on, READ } from "../..
 import { underWay } from "../../runtime/removal.ts";
 import { itself } from "../../runtime/source.ts";
 import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
+import { withGauges } from "../../workload/gauges.ts";
 import { isActive, type Pod, podSource } from "../../workload/pod.ts";
 import { injectedSets, recordsIn, twinVersion } from "../../workload/sidecars.ts";
 import { namespaceSource } from "../../workload/sources.ts";
@@ -16,7 +17,14 @@ import { sidecarRevisions } from "./history.ts";
 import { planSidecarSet, planWithoutSet } from "./plan.ts";
 import { setsReadingNamespaceLabels, sidecarSetSource } from "./selection.ts";
 
-const planExisting = forObject(sidecarSetSource, planSidecarSet);
+const planExisting = forObject(
+  sidecarSetSource,
+  withGauges(SIDECARSETS, planSidecarSet, ({ status }) => ({
+    desired: status?.matchedPods,
+    updated: status?.updatedPods,
+    available: status?.readyPods,
+  })),
+);
 
 const controller: Controller = {
   name: "sidecarset-controller",

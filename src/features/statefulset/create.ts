@@ -51,13 +51,13 @@ function podFor(snapshot: Snapshot, place: Place, revision: Revision): Create {
   return newPod(ADVANCED_STATEFUL_SETS, set, template, { name: place.name, labels, annotations: state.annotations });
 }
 
-/** The revision of each gap. A partition holds the lowest ordinals back, or in an unordered update just so many pods. */
+/** The revision of each gap. A partition holds the lowest ordinals back, or else just so many pods. */
 function revisionsOf({ policy, wanted, gaps, current, history, context }: Snapshot): (gap: Place) => Revision {
   const old = wanted.filter(
     ({ updated, pod }) => !updated && !(context.gates.PreparingUpdateAsUpdate && stateOf(pod) === "PreparingUpdate"),
   );
   const heldBack = new Set(
-    policy.rolling.unorderedUpdate
+    policy.byCount
       ? gaps.slice(0, Math.max(policy.partition - old.length, 0))
       : gaps.filter(({ rank = 0 }) => rank < policy.partition),
   );

@@ -9,6 +9,7 @@ import { type Index, itself } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
 import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
 import { claimName } from "../../workload/claims.ts";
+import { withGauges } from "../../workload/gauges.ts";
 import { revisionTrigger } from "../../workload/ownership.ts";
 import { podSource } from "../../workload/pod.ts";
 import { PRE_DOWNLOAD_PERMISSIONS, preDownloadTrigger } from "../../workload/pre-download.ts";
@@ -56,7 +57,14 @@ const controller: Controller = {
     revisionTrigger(advancedStatefulSetSource),
     preDownloadTrigger(ADVANCED_STATEFUL_SETS),
   ],
-  plan: forObject(advancedStatefulSetSource, planStatefulSet),
+  plan: forObject(
+    advancedStatefulSetSource,
+    withGauges(ADVANCED_STATEFUL_SETS, planStatefulSet, ({ spec, status }) => ({
+      desired: spec?.replicas ?? 1,
+      updated: status?.updatedReplicas,
+      available: status?.availableReplicas,
+    })),
+  ),
 };
 
 export const statefulSet: Feature = {

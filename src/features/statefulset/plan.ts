@@ -6,6 +6,7 @@ import { ifNegative } from "../../kube/problem.ts";
 import { nonEmptySelectorProblems } from "../../kube/selector.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
 import { earliest, type Plan } from "../../runtime/plan.ts";
+import { awaitRestore } from "../../workload/allowance.ts";
 import { isReady, nextAvailableAt } from "../../workload/availability.ts";
 import { withinBudgets } from "../../workload/budget/spend.ts";
 import { claimTemplateProblems } from "../../workload/claims.ts";
@@ -94,6 +95,8 @@ export function planStatefulSet(set: AdvancedStatefulSet, context: PlanContext):
     ...containerProblems(set.spec?.template),
   ];
   if (problem) return { waits: [invalidSpec(problem)] };
+  const restoring = awaitRestore(set, context);
+  if (restoring) return restoring;
   const snapshot = takeSnapshot(set, context);
   const { actions = [], waits, wakeAt } = planPods(snapshot);
   const maturing = nextAvailableAt(snapshot.ownership.pods, snapshot.policy.minReadySeconds, context.now);

@@ -10,6 +10,8 @@ export interface Policy {
   readonly ordered: boolean;
   /** How many pods stay on old revisions. */
   readonly partition: number;
+  /** The partition holds back so many pods, and not the lowest ordinals. */
+  readonly byCount: boolean;
   readonly maxUnavailable: number;
   /** A pod is created only while fewer than this many below it are down. */
   readonly scaleLimit: number;
@@ -31,6 +33,7 @@ export function policyOf({ spec }: AdvancedStatefulSet): Policy {
     replicas,
     ordered,
     partition: Math.min(Math.max(rolling.partition ?? 0, 0), replicas),
+    byCount: !!rolling.unorderedUpdate,
     maxUnavailable: limit(rolling.maxUnavailable, 1),
     scaleLimit: limit(spec.scaleStrategy?.maxUnavailable, Number.POSITIVE_INFINITY),
     method: onDelete

@@ -4,6 +4,7 @@ import type { AdvancedStatefulSet } from "../../api/statefulset/schema.ts";
 import { isTerminating } from "../../kube/meta.ts";
 import type { Claim, ClaimTemplate } from "../../kube/types.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
+import { type Allowance, allowanceFor, stableRevisionOf } from "../../workload/allowance.ts";
 import { isAvailable, isReady } from "../../workload/availability.ts";
 import { claimName } from "../../workload/claims.ts";
 import { stateOf } from "../../workload/lifecycle.ts";
@@ -67,14 +68,18 @@ export interface Snapshot {
   readonly history: History;
   /** The last revision that every pod was ready on. */
   readonly current: Revision;
+  /** While a Rollout holds the set. It has set the partition. */
+  readonly allowance?: Allowance;
 }
 
 export function takeSnapshot(set: AdvancedStatefulSet, context: PlanContext): Snapshot {
   const { view, gates, now } = context;
   const { name: setName, namespace } = set.metadata;
-  const policy = policyOf(set);
   const ordinals = new WantedOrdinals(set.spec, gates);
   const history = planHistory(view, ADVANCED_STATEFUL_SETS, set);
+  const written = policyOf(set);
+  const allowance = allowanceFor(set, history, written.replicas, view);
+  const policy = allowance ? { ...written, partition: written.replicas - allowance.pods, byCount: true } : written;
   const orphans = orphansFor(view, set).filter(({ metadata }) => ordinalIn(setName, metadata.name) !== undefined);
   const ownership = claimPods(view, ADVANCED_STATEFUL_SETS, set, orphans);
 
@@ -109,9 +114,9 @@ export function takeSnapshot(set: AdvancedStatefulSet, context: PlanContext): Sn
     members.every(({ pod, updated }) => updated && isReady(pod) && !isTerminating(pod));
   const previous = converged ? undefined : revisionWithHash(history, hashOf(set.status?.currentRevision ?? ""));
   return {
-    ...{ set, policy, context, ownership, members, gaps, history },
+    ...{ set, policy, context, ownership, members, gaps, history, allowance },
     wanted: members.filter(({ rank }) => rank !== undefined),
     surplus: members.filter(({ rank }) => rank === undefined),
-    current: previous ?? history.update,
+    current: stableRevisionOf(set, history) ?? previous ?? history.update,
   };
 }

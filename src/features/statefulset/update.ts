@@ -1,13 +1,16 @@
 /** Specified deletion and the rolling update. They share one budget. */
+
 import { LABEL } from "../../api/keys.ts";
 import { combinePatches } from "../../kube/patch.ts";
 import type { Wait } from "../../runtime/plan.ts";
+import { isReady } from "../../workload/availability.ts";
 import type { PodAction } from "../../workload/budget/spend.ts";
 import { isInGrace } from "../../workload/in-place/update.ts";
 import type { Verdict } from "../../workload/in-place/verdict.ts";
 import { enterState, isSpecifiedForDeletion, stateOf } from "../../workload/lifecycle.ts";
 import type { Pod } from "../../workload/pod.ts";
 import { inPlaceJudge, updateInPlace } from "../../workload/pod-actions.ts";
+import { revisionHashOf } from "../../workload/revisions.ts";
 import { byPriority } from "../../workload/update-order.ts";
 import { revisionLabel } from "./create.ts";
 import { awaitsMount, expand, type Held, heldClaims, isSettled, matchesTemplate } from "./expansion.ts";
@@ -49,14 +52,41 @@ function inScope(snapshot: Snapshot): Member[] {
   const behind = wanted
     .filter((member) => member.active && !(member.updated && followedClaims(snapshot, member).every(matchesTemplate)))
     .reverse();
-  if (!unorderedUpdate) return behind.filter(({ rank = 0 }) => rank >= policy.partition);
+  if (!policy.byCount) return behind.filter(({ rank = 0 }) => rank >= policy.partition);
   const byPod = new Map(behind.map((member) => [member.pod, member]));
   // Pods that are on their way already use up the places first.
   const underWay = (member: Member): number => Number(hasBegun(member) || isSpecifiedForDeletion(member.pod));
-  return byPriority([...byPod.keys()], unorderedUpdate.priorityStrategy)
+  return byPriority([...byPod.keys()], unorderedUpdate?.priorityStrategy)
     .flatMap((pod) => byPod.get(pod) ?? [])
     .sort((a, b) => underWay(b) - underWay(a))
     .slice(0, Math.max(behind.length - policy.partition, 0));
+}
+
+/** A pod of a version that a release has left behind. While it is down, an ordered set would never get past it. */
+function isStranded({ allowance, policy, current }: Snapshot, { pod, active, updated }: Member): boolean {
+  const superseded = active && !updated && revisionHashOf(pod) !== current.hash;
+  return allowance !== undefined && policy.ordered && superseded && !isReady(pod);
+}
+
+/** New pods beyond what a release allows, as after a scale-in. They come back on the stable revision. */
+function beyondAllowance({ allowance, wanted, current, history }: Snapshot): Member[] {
+  if (!allowance || current.hash === history.update.hash) return [];
+  const updated = wanted.filter((member) => member.active && member.updated);
+  return updated.sort((a, b) => Number(b.available) - Number(a.available)).slice(allowance.tolerated);
+}
+
+/** The pods that are deleted whatever the partition says, with the reason. */
+function markedPods(snapshot: Snapshot, due: readonly Member[]): Map<Member, string> {
+  const isDue = new Set(due);
+  const because = (reason: string, members: readonly Member[]): [Member, string][] =>
+    members.toReversed().map((member) => [member, reason]);
+  const stranded = snapshot.wanted.filter((member) => isStranded(snapshot, member) && !isDue.has(member));
+  const specified = snapshot.wanted.filter(({ active, pod }) => active && isSpecifiedForDeletion(pod));
+  return new Map([
+    ...because("it is down, on a revision that the release has left behind", stranded),
+    ...because("more pods are new than the release allows", beyondAllowance(snapshot)),
+    ...because("it is marked for deletion", specified),
+  ]);
 }
 
 /** Claims grow before their pod is updated. Undefined when they are out of the way. */
@@ -123,24 +153,26 @@ function budgetOf(snapshot: Snapshot): (member: Member, step: Step) => boolean {
   };
 }
 
-function standstill({ policy, history }: Snapshot, marked: readonly Member[], due: number): Wait[] {
+function standstill({ policy, history }: Snapshot, queue: readonly Member[]): Wait[] {
   if (policy.method === "OnDelete") {
-    return marked.map(({ name: subject }) => {
-      const message = `the label ${LABEL.specifiedDelete} on pod ${subject} has no effect under OnDelete`;
-      return { reason: "SpecifiedDeleteIgnored", subject, message, event: "Warning", passive: true };
-    });
+    return queue
+      .filter(({ pod }) => isSpecifiedForDeletion(pod))
+      .map(({ name: subject }) => {
+        const message = `the label ${LABEL.specifiedDelete} on pod ${subject} has no effect under OnDelete`;
+        return { reason: "SpecifiedDeleteIgnored", subject, message, event: "Warning", passive: true };
+      });
   }
   const message = `the update to ${history.update.name}, and deletion by label, are paused`;
-  return due > 0 ? [{ reason: "Paused", message, event: "Normal", passive: true }] : [];
+  return queue.length > 0 ? [{ reason: "Paused", message, event: "Normal", passive: true }] : [];
 }
 
 export function planUpdate(snapshot: Snapshot): Updating {
-  const { wanted, surplus, policy, history, context } = snapshot;
-  const marked = wanted.filter(({ active, pod }) => active && isSpecifiedForDeletion(pod)).reverse();
-  const isMarked = new Set(marked);
-  const queue = [...marked, ...inScope(snapshot).filter((member) => !isMarked.has(member))];
+  const { surplus, policy, history, context } = snapshot;
+  const scope = inScope(snapshot);
+  const marked = markedPods(snapshot, scope);
+  const queue = [...marked.keys(), ...scope.filter((member) => !marked.has(member))];
   if (policy.method === "OnDelete" || policy.paused)
-    return { actions: [], waits: standstill(snapshot, marked, queue.length), due: new Map() };
+    return { actions: [], waits: standstill(snapshot, queue), due: new Map() };
 
   const blocker = policy.ordered ? (placesDown(snapshot)[0] ?? surplus.at(-1)) : undefined;
   const judge = inPlaceJudge(history, history.update, context);
@@ -149,11 +181,13 @@ export function planUpdate(snapshot: Snapshot): Updating {
   let held = false;
   for (const member of queue) {
     // A pod that is down costs nothing, so it is served even when the budget is spent. In order, only if it has had its turn.
-    const free = !member.available && (!policy.ordered || hasBegun(member) || isMarked.has(member));
+    const mark = marked.get(member);
+    const hadTurn = hasBegun(member) || mark !== undefined || isStranded(snapshot, member);
+    const free = !member.available && (!policy.ordered || hadTurn);
     held ||= blocker !== undefined && !free;
     if (held && !free) continue;
-    const step: Step = isMarked.has(member)
-      ? { means: "deletion", actions: retireMember(snapshot, member, "it is marked for deletion") }
+    const step: Step = mark
+      ? { means: "deletion", actions: retireMember(snapshot, member, mark) }
       : (storageStep(snapshot, member) ?? podStep(snapshot, member, judge));
     if (!step.halts && !fits(member, step)) {
       held = true;

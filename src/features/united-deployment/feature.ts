@@ -6,6 +6,7 @@ import { webhooksOf } from "../../runtime/admission.ts";
 import { allow, type Controller, type Feature, forObject, on, ownerKeys, READ } from "../../runtime/feature.ts";
 import { byNamespace, itself } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
+import { withGauges } from "../../workload/gauges.ts";
 import { revisionTrigger } from "../../workload/ownership.ts";
 import { podSource } from "../../workload/pod.ts";
 import { TEMPLATE_CHECK_PERMISSION } from "../../workload/template-admission.ts";
@@ -34,7 +35,14 @@ const controller: Controller = {
     revisionTrigger(unitedSource),
     ...FLAVOURS.map(({ source }) => on(source, unitedOver, { onDemand: true })),
   ],
-  plan: forObject(unitedSource, planUnited),
+  plan: forObject(
+    unitedSource,
+    withGauges(UNITED_DEPLOYMENTS, planUnited, ({ spec, status }) => ({
+      desired: spec?.replicas ?? status?.replicas,
+      updated: status?.updatedReplicas,
+      available: status?.readyReplicas,
+    })),
+  ),
 };
 
 export const unitedDeployment: Feature = {

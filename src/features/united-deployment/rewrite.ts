@@ -1,6 +1,7 @@
 /** Brings a subset's existing workload into line, restarting its pods only for a new revision or patch. */
 
 import { ANNOTATION } from "../../api/keys.ts";
+import { holdOf } from "../../api/rollout/hold.ts";
 import type { WorkloadSpec } from "../../api/united-deployment/schema.ts";
 import { jsonEqual, parseJson } from "../../kube/json.ts";
 import { withEntries } from "../../kube/meta.ts";
@@ -26,7 +27,11 @@ function podChanges(workload: Workload, { subset, revision }: Order): string[] {
 
 function paceChanges(snapshot: Snapshot, { metadata, spec }: Workload, order: Order): string[] {
   const { subset, replicas, partition, maxUnavailable } = order;
-  const partitioned = !takesPartition(snapshot) || (spec.updateStrategy?.rollingUpdate?.partition ?? 0) === partition;
+  // While a Rollout holds the workload, our partition waits in the hold's record.
+  const written =
+    holdOf({ metadata })?.own["updateStrategy.rollingUpdate.partition"] ??
+    spec.updateStrategy?.rollingUpdate?.partition;
+  const partitioned = !takesPartition(snapshot) || (written ?? 0) === partition;
   const limit = maxUnavailable === undefined ? "is the template's again" : `is ${maxUnavailable} for its reserved pods`;
   return [
     ...(spec.replicas === replicas ? [] : [`the share of subset ${subset.name} is ${replicas}, not ${spec.replicas}`]),

@@ -4,9 +4,10 @@ import { ROLLOUTS } from "../../api/rollout/kind.ts";
 import type { Rollout } from "../../api/rollout/schema.ts";
 import { SIDECARSETS } from "../../api/sidecarset/kind.ts";
 import type { SidecarSet } from "../../api/sidecarset/schema.ts";
-import type { Target } from "../../features/rollout/driver.ts";
-import { DRIVERS, driverFor } from "../../features/rollout/drivers.ts";
+import type { Target } from "../../features/rollout/kinds/kind.ts";
+import { kindFor, WORKLOAD_KINDS } from "../../features/rollout/kinds/kinds.ts";
 import { isInRelease } from "../../features/rollout/markers.ts";
+import { rolloutOf } from "../../features/rollout/sources.ts";
 import type { Client } from "../../kube/client.ts";
 import { ApiError } from "../../kube/errors.ts";
 import { differences, jsonEqual } from "../../kube/json.ts";
@@ -18,12 +19,12 @@ import { Model } from "../model.ts";
 import { findInstallation } from "../settings.ts";
 import { heldBack, podCounts } from "../why/status-facts.ts";
 import { type Applied, dryApply } from "./apply.ts";
-import { releaseSteps, rolloutOf } from "./native.ts";
+import { releaseOf } from "./native.ts";
 import { type Owner, ownerKey, Rehearsal, type Touch } from "./rehearsal.ts";
 import { changedFields, type Forecast, type Outcome, obstaclesOf, type Specified, wavesOf } from "./report.ts";
 import { newPodOf, newPodsUnder } from "./sidecars.ts";
 
-const NATIVE = DRIVERS.map(({ resource }): Resource => resource).filter(({ group }) => group === "apps");
+const NATIVE = WORKLOAD_KINDS.map(({ resource }): Resource => resource).filter(({ group }) => group === "apps");
 
 /** Other kinds take part only by what they hold back or add to new pods. */
 const ROLLED = ["CloneSet", "DaemonSet", "Deployment", "SidecarSet", "StatefulSet", "UnitedDeployment"];
@@ -153,7 +154,8 @@ export async function forecast(
     resource === ROLLOUTS ? keysOf({ resource, object: manifest as unknown as KubeObject }) : [],
   );
   const isStaged = async (owner: Owner): Promise<boolean> =>
-    staged.includes(ownerKey(owner)) || (await model.decide((context) => rolloutOf(owner, context))) !== undefined;
+    staged.includes(ownerKey(owner)) ||
+    (await model.decide(({ view }) => rolloutOf(owner.resource, owner.object.metadata, view))) !== undefined;
   const subjects: Subject[] = [];
   const skipped: string[] = [];
   for (const { resource, manifest } of placed) {
@@ -174,10 +176,15 @@ export async function forecast(
   for (const subject of changed) {
     const { resource, object } = subject;
     const release = await model.decide((context) => {
-      const rollout = NATIVE.includes(resource) && isInRelease(object) ? rolloutOf(subject, context) : undefined;
-      return rollout && { rollout: rollout.metadata.name, steps: releaseSteps(rollout, object as Target, context) };
+      const rollout =
+        NATIVE.includes(resource) && isInRelease(object)
+          ? rolloutOf(resource, object.metadata, context.view)
+          : undefined;
+      return rollout && releaseOf(rollout, object as Target, context);
     });
-    early.set(subject, { release, newPods: await describeNewPods(model, subject) });
+    const [before, after] = [subject.old, object].map((each) => (each as Target | undefined)?.spec.replicas ?? 0);
+    const resize = (NATIVE.includes(resource) && subject.old && (after ?? 0) - (before ?? 0)) || undefined;
+    early.set(subject, { release, resize, newPods: await describeNewPods(model, subject) });
   }
   const complete = await rehearsal.run(mostWaves);
 
@@ -187,7 +194,7 @@ export async function forecast(
     const identity = { kind: resource.kind, namespace: where, name, warnings: subject.warnings };
     if (!changed.includes(subject)) return { ...identity, change: error ? "refused" : "none", error };
     const target =
-      sameResource(resource, ROLLOUTS) && driverFor((object as Rollout).spec.workloadRef) && keysOf(subject)[1];
+      sameResource(resource, ROLLOUTS) && kindFor((object as Rollout).spec.workloadRef) && keysOf(subject)[1];
     // A Rollout speaks for its workload, unless that is in the input too.
     const wanted = target && !changed.some((other) => ownerKey(other) === target) ? target : ownerKey(subject);
     const concerns = ({ owner }: { readonly owner: Owner }): boolean => keysOf(owner).includes(wanted);

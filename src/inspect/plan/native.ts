@@ -1,12 +1,13 @@
 /** Workloads whose pods Kubernetes' own controllers replace. Those are not rehearsed: only a Rollout's steps are known. */
+import { holdOf } from "../../api/rollout/hold.ts";
 import { pauseAfter, type Rollout, stepsOf } from "../../api/rollout/schema.ts";
-import { podsFor } from "../../features/rollout/batch/progress.ts";
-import type { Target } from "../../features/rollout/driver.ts";
-import { driverFor, workloadKey } from "../../features/rollout/drivers.ts";
-import { rolloutSource, rolloutsByWorkload } from "../../features/rollout/sources.ts";
-import { apiVersionOf } from "../../kube/resource.ts";
+import { isCurrent } from "../../features/rollout/commands.ts";
+import type { PastRevision, Target } from "../../features/rollout/kinds/kind.ts";
+import { kindFor } from "../../features/rollout/kinds/kinds.ts";
+import { mayRollBackInBatches } from "../../features/rollout/machine/scene.ts";
+import { podsFor, styleNameOf, styleOf } from "../../features/rollout/styles/styles.ts";
 import type { Context } from "../../runtime/feature.ts";
-import type { Owner } from "./rehearsal.ts";
+import { templateIdOf } from "../../workload/replica-set.ts";
 
 export interface ReleaseStep {
   /** How many pods are new by its end. */
@@ -14,22 +15,33 @@ export interface ReleaseStep {
   readonly after: string;
 }
 
-export function rolloutOf({ resource, object: { metadata } }: Owner, { view }: Context): Rollout | undefined {
-  const key = workloadKey(metadata.namespace, {
-    apiVersion: apiVersionOf(resource),
-    kind: resource.kind,
-    name: metadata.name,
-  });
-  return view.find(rolloutSource, rolloutsByWorkload, key)[0];
+export interface ReleaseForecast {
+  readonly rollout: string;
+  /** None for a rollback, or once the steps are over. */
+  readonly steps: readonly ReleaseStep[];
+  /** The step that a release under way is at, from 1. The change does not start it over. */
+  readonly at?: number;
+  readonly rollback?: true;
 }
 
-export function releaseSteps(rollout: Rollout, workload: Target, context: Context): ReleaseStep[] {
-  const driver = driverFor(rollout.spec.workloadRef);
-  if (!driver) return [];
-  const subject = { driver, workload, context, observed: driver.observe(workload, context) };
-  return stepsOf(rollout).map(({ replicas }, i) => {
+export function releaseOf(rollout: Rollout, workload: Target, context: Context): ReleaseForecast | undefined {
+  const kind = kindFor(rollout.spec.workloadRef);
+  if (!kind) return undefined;
+  const { name } = rollout.metadata;
+  const hold = holdOf(workload);
+  const present = templateIdOf(workload.spec.template);
+  const isStable = ({ label, template }: PastRevision): boolean =>
+    label === hold?.stable && templateIdOf(template) === present;
+  const back =
+    !hold?.unchanged && !mayRollBackInBatches({ rollout, kind }) && kind.history(workload, context.view).some(isStable);
+  if (back || hold?.ending === "back") return { rollout: name, steps: [], rollback: true };
+  const style = styleOf(kind, { style: styleNameOf(kind, workload, context.gates) });
+  const size = kind.observe(workload, context).replicas;
+  const steps = stepsOf(rollout).map(({ replicas }, i) => {
     const seconds = pauseAfter(rollout, i + 1);
     const after = seconds === undefined ? "waits for approval" : seconds > 0 ? `pauses for ${seconds} s` : "goes on";
-    return { pods: podsFor(subject, replicas), after };
+    return { pods: podsFor(style, replicas, size), after };
   });
+  const at = isCurrent(rollout, workload) ? rollout.status?.canaryStatus?.currentStepIndex : undefined;
+  return { rollout: name, steps: hold?.ending ? [] : steps, at };
 }

@@ -1,6 +1,8 @@
 /** Runs the real controllers forward on a model, and notes what they do to pods. */
+
 import { ANNOTATION, LABEL } from "../../api/keys.ts";
 import type { Lifecycle } from "../../api/workload.ts";
+import { APPROVAL } from "../../features/rollout/commands.ts";
 import { jsonCopy } from "../../kube/json.ts";
 import { keyOf } from "../../kube/meta.ts";
 import { mergePatch } from "../../kube/patch.ts";
@@ -231,7 +233,7 @@ export class Rehearsal {
   private approve(): boolean {
     for (const { owner } of this.waiting("AwaitingApproval")) {
       const { resource, object } = owner;
-      const approval = { status: { canaryStatus: { currentStepState: "StepReady" } } };
+      const approval = { status: { canaryStatus: APPROVAL } };
       this.model.put(
         resource,
         object.metadata,

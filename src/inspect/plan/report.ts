@@ -3,7 +3,7 @@ import { differences } from "../../kube/json.ts";
 import { keyOf } from "../../kube/meta.ts";
 import { pinnedNode } from "../../kube/node-fit.ts";
 import type { KubeObject, PodTemplate, WholePod } from "../../kube/types.ts";
-import type { ReleaseStep } from "./native.ts";
+import type { ReleaseForecast } from "./native.ts";
 import type { Hold, Touch } from "./rehearsal.ts";
 import type { NewPod } from "./sidecars.ts";
 
@@ -38,7 +38,9 @@ export interface Outcome {
   readonly because?: readonly string[];
   readonly waves?: readonly (readonly Step[])[];
   /** For a workload whose pods Kubernetes picks itself. */
-  readonly release?: { readonly rollout: string; readonly steps: readonly ReleaseStep[] };
+  readonly release?: ReleaseForecast;
+  /** For a native workload: how many pods a change of `replicas` adds, or below 0 removes. */
+  readonly resize?: number;
   readonly newPods?: readonly NewPod[];
   readonly holds?: readonly Obstacle[];
   /** What it still waits for at the end. */

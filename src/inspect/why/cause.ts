@@ -23,15 +23,14 @@ export interface Cause {
   readonly alike?: number;
 }
 
-export type Fact = Pick<Cause, "reason" | "message" | "since">;
+export type Fact = Pick<Cause, "reason" | "message" | "since"> & { readonly remedy?: string };
 
 const WAIT = "wait; it ends by itself";
 const FIX_IMAGE = "correct the image's name, push the image, or give the pod a pull secret";
-const LOGS = "read `kubectl logs --previous`, then ship a fixed version or roll back";
+const LOGS = "read `kubectl logs --previous NAME`, then ship a fixed version or roll back";
 const AGENT = "see `trimtab doctor` for the node agent, and the agent's log on that node";
 
 const REMEDIES: Readonly<Record<string, string>> = {
-  AwaitingApproval: "run `trimtab rollout approve NAME`",
   AwaitingNodeAgent: AGENT,
   ContainerFailed: LOGS,
   CrashLoopBackOff: LOGS,
@@ -55,7 +54,7 @@ const REMEDIES: Readonly<Record<string, string>> = {
   NoReadyPod: "run a pod with the subset's labels",
   NoRoom: "raise maxUnavailable, lower minAvailable, or add replicas",
   NotDue: WAIT,
-  NotReady: "see why its readiness probe fails, with `kubectl describe pod`",
+  NotReady: "see why its readiness probe fails, with `kubectl describe pod NAME`",
   NotUpgradablePods: "recreate those pods through their workload",
   NoWorkload: "create the workload, or correct workloadRef",
   NodeNotReady: "repair the node, or delete it so that its pods are replaced",
@@ -64,24 +63,30 @@ const REMEDIES: Readonly<Record<string, string>> = {
   Paused: "unpause it in its spec",
   PinnedRevisionNotFound: "pin a revision that exists, or remove the pin",
   PullFailed: FIX_IMAGE,
+  Restoring: WAIT,
   Pulling: `wait, or ${AGENT}`,
   ReadinessGate: "have the controller of that gate set its condition",
   Refused: "remove the obstacle that the refusal names; it is tried again by itself",
   ResizeDeferred: "free resources on the node, or delete the pod",
   ResizeInfeasible: "ask for less, or delete the pod",
-  RolloutPaused: "run `trimtab rollout resume NAME`",
-  Starting: "wait, or see its events with `kubectl describe pod`",
+  Starting: "wait, or see its events with `kubectl describe pod NAME`",
   Terminating: "wait for its grace period; if that has passed, check its node",
-  TimedPause: "wait, or run `trimtab rollout approve NAME`",
   Unschedulable: "add a node that fits, or change what the pod asks for",
   WaitingForHook: "have the hook's controller do that, or do it by hand",
 };
 
 export const nameOf = ({ resource, object }: Subject): string => `${resource.kind} ${keyOf(object.metadata)}`;
 
-export function causeOf(subject: Subject, { reason, message, since }: Fact, because: readonly Cause[] = []): Cause {
-  const unblock =
-    because.length > 0 ? undefined : entry(REMEDIES, reason)?.replace("NAME", subject.object.metadata.name);
+export function causeOf(
+  subject: Subject,
+  { reason, message, since, remedy }: Fact,
+  because: readonly Cause[] = [],
+): Cause {
+  const { namespace, name } = subject.object.metadata;
+  const general = entry(REMEDIES, reason)?.replace("NAME", `${name} -n ${namespace}`);
+  // A remedy in a status may send its reader here, which is no help to one who has come.
+  const own = remedy?.replace(/^(if that lasts, )?see `trimtab why [^`]*`(, or )?/, "");
+  const unblock = because.length > 0 ? undefined : own || general || (remedy && WAIT);
   return { object: nameOf(subject), reason, message, since, unblock, because };
 }
 

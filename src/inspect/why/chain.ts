@@ -24,7 +24,7 @@ import { heldBack, pullFacts, statusFacts } from "./status-facts.ts";
 const nodeSource = source(NODES);
 /** Waits that end when pods, or other objects, get well. */
 const DEPENDENT =
-  /Limited$|^(MaxUnavailable|Exhausted|WaitingInOrder|StepUpgrade|BatchNotReady|RunPostponed|SubsetUnschedulable|ReplacementPending|NoReadyPod)$/;
+  /Limited$|^(MaxUnavailable|Exhausted|WaitingInOrder|StepUpgrade|StepUnhealthy|BatchNotReady|RunPostponed|SubsetUnschedulable|ReplacementPending|NoReadyPod)$/;
 const MOST_ACTIONS = 3;
 
 type Timed = KubeObject["metadata"] & { readonly managedFields?: readonly { readonly time?: string }[] };

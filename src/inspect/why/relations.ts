@@ -6,6 +6,7 @@ import { ROLLOUTS } from "../../api/rollout/kind.ts";
 import type { Rollout } from "../../api/rollout/schema.ts";
 import { JOBS } from "../../features/cron-job/children.ts";
 import { isInRelease } from "../../features/rollout/markers.ts";
+import { rolloutOf } from "../../features/rollout/sources.ts";
 import { podsListing } from "../../features/sidecarset/selection.ts";
 import { controllerOf, entry } from "../../kube/meta.ts";
 import { apiVersionOf, DAEMON_SETS, DEPLOYMENTS, type Resource, STATEFUL_SETS } from "../../kube/resource.ts";
@@ -18,7 +19,6 @@ import { coverageOf } from "../../workload/budget/coverage.ts";
 import { groupOf, podsControlledBy, type Reference } from "../../workload/controllers.ts";
 import { type Pod, podSource } from "../../workload/pod.ts";
 import { KINDS } from "../kinds.ts";
-import { rolloutOf } from "../plan/native.ts";
 import type { Subject } from "./cause.ts";
 
 const SOURCES: readonly Source[] = [
@@ -68,7 +68,7 @@ export function dependenciesOf(subject: Subject, context: Context): Subject[] {
       ...subjectNamed(view, "BatchRelease", namespace, name),
     ];
   if (resource.kind === "BatchRelease") return lookUpSubject(view, namespace, targetOf(object as BatchRelease));
-  const rollout = isInRelease(object) ? rolloutOf(subject, context) : undefined;
+  const rollout = isInRelease(object) ? rolloutOf(resource, object.metadata, view) : undefined;
   const children = SOURCES.filter((each) => entry(CHILD_KINDS, resource.kind)?.includes(each.resource.kind)).flatMap(
     (each) => view.find(each, byOwnerUid, uid).map((child) => ({ resource: each.resource, object: child })),
   );

@@ -16,6 +16,14 @@ const STATE = "trimtab.io/scope-state";
 export const PROBE_LABEL = "trimtab.io/scope-probe";
 export const PROBE_SEGMENT = "probe";
 
+interface Handling {
+  readonly failurePolicy: "Fail" | "Ignore";
+  readonly timeoutSeconds: number;
+}
+
+const FAIL_CLOSED: Handling = { failurePolicy: "Fail", timeoutSeconds: 10 };
+const FAIL_OPEN: Handling = { failurePolicy: "Ignore", timeoutSeconds: 5 };
+
 interface ClientConfig {
   readonly url?: string;
   readonly service?: object;
@@ -75,23 +83,30 @@ export function draftOf(
   state: State,
 ): Draft {
   const { phase, name, path, configuration } = webhook;
-  const entry = (entryName: string, rest: string, timeoutSeconds: number, match: Match): Entry & { name: string } => ({
+  const reinvocationPolicy = webhook.reinvoked ? "IfNeeded" : "Never";
+  const handling = webhook.failsOpen ? FAIL_OPEN : FAIL_CLOSED;
+  const entry = (entryName: string, rest: string, handling: Handling, match: Match): Entry & { name: string } => ({
     name: entryName,
     clientConfig: withPath(installed.webhooks?.[0]?.clientConfig ?? {}, path + rest),
     ...match,
-    ...{ failurePolicy: "Fail", matchPolicy: "Equivalent", sideEffects: "NoneOnDryRun", timeoutSeconds },
-    ...{ admissionReviewVersions: ["v1", "v1beta1"], ...(phase === "mutating" && { reinvocationPolicy: "Never" }) },
+    ...{ ...handling, matchPolicy: "Equivalent", sideEffects: "NoneOnDryRun" },
+    ...{ admissionReviewVersions: ["v1", "v1beta1"], ...(phase === "mutating" && { reinvocationPolicy }) },
   });
   const stamp = stampPath({ digest: state.digest, marks: state.pending });
-  const entries = matches.map((match, i) => entry(i === 0 ? name : `${i + 1}.${name}`, stamp, 10, match));
+  const entries = matches.map((match, i) => entry(i === 0 ? name : `${i + 1}.${name}`, stamp, handling, match));
   // No one request is sure to fall in every scope. But the server switches to a new configuration as a whole.
-  const probe = entry(`probe.${name}`, `/${PROBE_SEGMENT}/${state.serial}`, 3, {
-    rules: [
-      { apiGroups: [""], apiVersions: ["v1"], resources: [POD_TEMPLATES.plural], operations: ["CREATE"], scope: "*" },
-    ],
-    namespaceSelector: {},
-    objectSelector: { matchLabels: { [PROBE_LABEL]: configuration } },
-  });
+  const probe = entry(
+    `probe.${name}`,
+    `/${PROBE_SEGMENT}/${state.serial}`,
+    { ...FAIL_CLOSED, timeoutSeconds: 3 },
+    {
+      rules: [
+        { apiGroups: [""], apiVersions: ["v1"], resources: [POD_TEMPLATES.plural], operations: ["CREATE"], scope: "*" },
+      ],
+      namespaceSelector: {},
+      objectSelector: { matchLabels: { [PROBE_LABEL]: configuration } },
+    },
+  );
   const resource = resourceOf(webhook);
   return {
     metadata: {

@@ -1,6 +1,7 @@
 import { messageOf } from "../../kube/errors.ts";
 import { isLabelValue } from "../../kube/meta.ts";
 import { NAMESPACES, POD_TEMPLATES, type Resource, sameResource } from "../../kube/resource.ts";
+import { matches } from "../../kube/selector.ts";
 import type { KubeObject, PolicyRule } from "../../kube/types.ts";
 import type { AdmissionRequest, Verdict } from "../admission.ts";
 import type { Ledgers } from "../claim-lane.ts";
@@ -88,6 +89,23 @@ export class ScopeKeeper {
 
   follows(resource: Resource): boolean {
     return this.knowledge.sources.some((policies) => sameResource(policies.resource, resource));
+  }
+
+  /** For an object that another webhook has just mutated: widens the scope if that has made it a policy. */
+  async admitMutated({ resource: written, oldObject }: AdmissionRequest, object: KubeObject): Promise<void> {
+    const source = this.knowledge.sources.find(
+      ({ resource }) => resource.group === written.group && resource.plural === written.resource,
+    );
+    const isPolicy = (each: KubeObject): boolean =>
+      !!source?.selector && matches(source.selector, each.metadata.labels);
+    if (!source || !oldObject || isPolicy(oldObject) || !isPolicy(object)) return;
+    const { uid } = oldObject.metadata;
+    await this.admit(
+      source.resource,
+      source.slimmer()({ ...object, metadata: { ...object.metadata, uid } }),
+      undefined,
+      false,
+    );
   }
 
   /** For a policy that is about to be stored: resolves, with any warnings, once its requests are judged by it. */

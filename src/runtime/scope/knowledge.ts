@@ -80,7 +80,9 @@ export class Knowledge {
   hasSeen(mark: Mark): boolean {
     const source = this.sourceOf(mark);
     const mirror = source && this.cache.mirror(source);
-    return mirror !== undefined && (mirror.sawDeletion(mark.uid) || fulfils(mirror.store.get(keyOf(mark)), mark));
+    // To a watch with a selector, an object that stopped matching looks deleted, and it may match again.
+    const deleted = !source?.selector && mirror?.sawDeletion(mark.uid) === true;
+    return deleted || fulfils(mirror?.store.get(keyOf(mark)), mark);
   }
 
   /** Afterwards the cache has each stored policy that the stamp covers. Usually that takes no request. */

@@ -31,7 +31,10 @@ export interface Scope {
   readonly fallbackSelector?: LabelSelector;
 }
 
-/** A kind whose objects bring requests into scope. It needs a validating webhook, which is where a scope widens. */
+/**
+ * A kind whose objects bring requests into scope. A scope widens in the kind's validating webhook or, for a source with
+ * a selector, in the scoped webhook whose mutation makes an object match it.
+ */
 export interface Policies<T extends KubeObject = KubeObject> {
   /** The one that the rule reads. It must keep the whole spec. */
   readonly source: Source<T>;
@@ -61,6 +64,10 @@ export interface ScopedWebhook extends Pick<Webhook, "phase" | "name" | "path"> 
   /** The installed configuration of the same phase, which says where the webhook server is. */
   readonly installed: string;
   enabled?(settings: Settings): boolean;
+  /** A request passes when no replica answers, or a rule fails. */
+  readonly failsOpen?: true;
+  /** It is called again if a later webhook changes the object. */
+  readonly reinvoked?: true;
   /** In order. The first refusal ends the review, and claims are written in this order. */
   readonly rules: readonly ScopedRule[];
 }

@@ -2,7 +2,7 @@
 import { CLONESETS } from "../../../src/api/cloneset/kind.ts";
 import { WORKLOAD_SPREADS } from "../../../src/api/workload-spread/kind.ts";
 import { DEPLOYMENTS, PODS } from "../../../src/kube/resource.ts";
-import { runDeployments } from "../deployments.ts";
+import { runDeployments } from "../native/deployments.ts";
 import { WEB } from "./cloneset.ts";
 import { isActive, isReady } from "./pods.ts";
 

@@ -31,32 +31,43 @@ function selects(store, { namespaceSelector = {}, objectSelector = {} }, { names
 
 export const PHASES = { mutating: MUTATING_WEBHOOKS, validating: VALIDATING_WEBHOOKS };
 
-/** Resolves with the object after mutation, or throws the refusal. */
-export async function admit({ store, callWebhook }, request, phases = Object.values(PHASES)) {
+async function call(server, webhook, request, object) {
+  if (!selects(server.store, webhook, request, object)) return object;
+  const { url, service } = webhook.clientConfig;
+  const response = await server.callWebhook(
+    service?.path ?? new URL(url).pathname,
+    wireCopy({ ...request, object }),
+    webhook.timeoutSeconds,
+  );
+  if (!response && webhook.failurePolicy === "Ignore") {
+    server.onMissedWebhook?.(request);
+    return object;
+  }
+  if (!response)
+    throw new ApiError(500, {
+      code: 500,
+      reason: "InternalError",
+      message: `failed calling webhook "${webhook.name}"`,
+    });
+  if (!response.allowed) {
+    const message = `admission webhook "${webhook.name}" denied the request: ${response.status.message}`;
+    throw new ApiError(response.status.code, { ...response.status, message });
+  }
+  if (!response.patch) return object;
+  return applyPatch(object, JSON.parse(Buffer.from(response.patch, "base64").toString()), PATCH_TYPES.json);
+}
+
+/** Resolves with the object after mutation, or throws the refusal. `server.laterWebhook` mutates after all others. */
+export async function admit(server, request, phases = Object.values(PHASES)) {
   let { object } = request;
   for (const configurations of phases) {
-    for (const webhook of store.list(configurations).flatMap((each) => ruled(each, request))) {
-      if (!selects(store, webhook, request, object)) continue;
-      const { url, service } = webhook.clientConfig;
-      const response = await callWebhook(
-        service?.path ?? new URL(url).pathname,
-        wireCopy({ ...request, object }),
-        webhook.timeoutSeconds,
-      );
-      if (!response && webhook.failurePolicy === "Ignore") continue;
-      if (!response)
-        throw new ApiError(500, {
-          code: 500,
-          reason: "InternalError",
-          message: `failed calling webhook "${webhook.name}"`,
-        });
-      if (!response.allowed) {
-        const message = `admission webhook "${webhook.name}" denied the request: ${response.status.message}`;
-        throw new ApiError(response.status.code, { ...response.status, message });
-      }
-      if (response.patch)
-        object = applyPatch(object, JSON.parse(Buffer.from(response.patch, "base64").toString()), PATCH_TYPES.json);
-    }
+    const webhooks = server.store.list(configurations).flatMap((each) => ruled(each, request));
+    for (const webhook of webhooks) object = await call(server, webhook, request, object);
+    const rewritten = configurations === PHASES.mutating && server.laterWebhook?.(request, object);
+    if (!rewritten) continue;
+    object = rewritten;
+    for (const webhook of webhooks.filter(({ reinvocationPolicy }) => reinvocationPolicy === "IfNeeded"))
+      object = await call(server, webhook, request, object);
   }
   return object;
 }

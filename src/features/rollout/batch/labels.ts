@@ -20,18 +20,19 @@ export function carries(pod: Pod, label: string, id: string): boolean {
 /** `totals` is the running pod count of each batch so far. Unlabelled pods fill the highest batch with room. */
 export function labelBatches(updated: readonly Pod[], id: string, totals: readonly number[]): Action[] {
   const labelled = updated.filter((pod) => carries(pod, ROLLOUT_LABEL.rolloutId, id));
-  const places = totals.flatMap((total, i) => {
+  const room = totals.map((total, i) => {
     const taken = labelled.filter((pod) => carries(pod, ROLLOUT_LABEL.batchId, String(i + 1))).length;
-    return Array.from({ length: Math.max(total - Math.max(0, ...totals.slice(0, i)) - taken, 0) }, () => String(i + 1));
+    return total - Math.max(0, ...totals.slice(0, i)) - taken;
   });
   const neverLeft = (pod: Pod): number => Number(carries(pod, ROLLOUT_LABEL.noNeedUpdate, id));
   return updated
     .filter((pod) => !carries(pod, ROLLOUT_LABEL.rolloutId, id))
     .sort((a, b) => neverLeft(a) - neverLeft(b))
     .flatMap((pod) => {
-      const batch = places.pop();
-      return batch
-        ? [labelPod(pod, { [ROLLOUT_LABEL.rolloutId]: id, [ROLLOUT_LABEL.batchId]: batch }, `it is in batch ${batch}`)]
-        : [];
+      const index = room.findLastIndex((places) => places > 0);
+      if (index < 0) return [];
+      room[index] = (room[index] ?? 0) - 1;
+      const labels = { [ROLLOUT_LABEL.rolloutId]: id, [ROLLOUT_LABEL.batchId]: String(index + 1) };
+      return [labelPod(pod, labels, `it is in batch ${index + 1}`)];
     });
 }

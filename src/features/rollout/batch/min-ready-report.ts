@@ -5,8 +5,8 @@ import type { KubeObject } from "../../../kube/types.ts";
 import type { Effect, Series } from "../../../runtime/effects.ts";
 import type { MetricSpec } from "../../../runtime/metrics.ts";
 import { earliest } from "../../../runtime/plan.ts";
-import { DRIFT_DETECTED, MISSING_ANNOTATIONS } from "../deployment/inflation.ts";
-import type { Degradation } from "../driver.ts";
+import { DRIFT_DETECTED, MISSING_ANNOTATIONS } from "../styles/inflation.ts";
+import type { Degradation } from "../styles/style.ts";
 import type { Step } from "./progress.ts";
 
 const GAUGE_REFRESH = 5000;

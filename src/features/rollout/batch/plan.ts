@@ -1,24 +1,28 @@
 /** A BatchRelease's phases: taking control, moving batches, and letting go. */
 import { BATCH_RELEASES, type BatchRelease, targetOf } from "../../../api/rollout/batch-release.ts";
-import { BATCH_RELEASE_FINALIZER, ROLLOUT_ANNOTATION, ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
-import { ROLLOUTS } from "../../../api/rollout/kind.ts";
+import { type Hold, holdOf } from "../../../api/rollout/hold.ts";
+import { BATCH_RELEASE_FINALIZER, HOLD, MARKER, ROLLOUT_ANNOTATION, ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
 import { batchReleaseProblems } from "../../../api/rollout/validate.ts";
-import { controllerOf, isTerminating } from "../../../kube/meta.ts";
+import { isTerminating } from "../../../kube/meta.ts";
 import { describeProblem } from "../../../kube/problem.ts";
 import type { PlanContext } from "../../../runtime/feature.ts";
 import { keepFinalizer } from "../../../runtime/finalizer.ts";
 import { describeFailure, type Plan } from "../../../runtime/plan.ts";
-import type { Degradation } from "../driver.ts";
-import { driverFor } from "../drivers.ts";
+import { ADOPTED, adoptedHold, handedBack, withHold } from "../hold/record.ts";
+import { rollsBackInBatches } from "../kinds/kind.ts";
+import { kindFor } from "../kinds/kinds.ts";
 import {
+  annotated,
   annotationOf,
   changeWorkload,
   controlledBy,
   controllerOfRelease,
+  hasTrueMarkers,
   isInRelease,
-  withMarkersOf,
 } from "../markers.ts";
 import { releaseSource } from "../sources.ts";
+import type { Degradation } from "../styles/style.ts";
+import { styleOf } from "../styles/styles.ts";
 import { findTarget } from "../targets.ts";
 import { carries, labelPod } from "./labels.ts";
 import { isMinReadyCondition, withMinReadyReport } from "./min-ready-report.ts";
@@ -40,12 +44,21 @@ function waiting(release: BatchRelease, reason: string, message: string, event?:
   return { ...inPhase(release, release.status?.phase ?? "Preparing", message), waits: [{ reason, message, event }] };
 }
 
+/** Told by an annotation, because a restore from a backup drops owner references. */
+export function isRollouts(release: BatchRelease): boolean {
+  return annotationOf(release, ROLLOUT_ANNOTATION.revision) !== undefined;
+}
+
+export function belongsTo(release: BatchRelease, { id }: Pick<Hold, "id">): boolean {
+  return (annotationOf(release, HOLD) ?? ADOPTED) === id;
+}
+
 function hasControl({ release, workload }: Subject): boolean {
   return controllerOfRelease(workload)?.uid === release.metadata.uid;
 }
 
 /** A BatchRelease acts only for its own revision, and a Rollout's only while that Rollout's release is on. */
-function objection({ release, workload, observed, context }: Subject): string | undefined {
+function objection({ release, workload, hold, observed, context }: Subject): string | undefined {
   const revision =
     release.status?.updateRevision ?? annotationOf(release, ROLLOUT_ANNOTATION.revision) ?? observed.revision;
   const { name, uid } = controllerOfRelease(workload) ?? {};
@@ -55,23 +68,23 @@ function objection({ release, workload, observed, context }: Subject): string | 
       : undefined;
   if (rival && rival.metadata.uid === uid && rival.metadata.uid !== release.metadata.uid)
     return `BatchRelease ${rival.metadata.name} has control of the workload`;
-  if (controllerOf(release)?.kind === ROLLOUTS.kind && !isInRelease(workload))
-    return "the workload is no longer in a release";
+  if (isRollouts(release) && !isInRelease(workload)) return "the workload is no longer in a release";
+  if (isRollouts(release) && !belongsTo(release, hold)) return "the workload has begun another release";
+  if (!isRollouts(release) && isInRelease(workload)) return "a Rollout is releasing the workload";
   return revision === observed.revision ? undefined : `the workload has moved on from revision ${revision}`;
 }
 
 function prepare(subject: Subject): Step {
-  const { release, driver, workload, observed, context } = subject;
+  const { release, kind, workload, hold, observed } = subject;
   const { rolloutID = "" } = release.spec.releasePlan;
   if (!hasControl(subject)) {
-    const taken = controlledBy(driver.take(workload, context), release);
+    const taken = controlledBy(withHold(kind, workload, hold), release);
     return {
       ...inPhase(release, "Preparing"),
-      actions: changeWorkload(driver.resource, workload, taken, TAKE_CONTROL, "its release begins"),
+      actions: changeWorkload(kind.resource, workload, taken, TAKE_CONTROL, "its release begins"),
     };
   }
-  const inBatches =
-    annotationOf(release, ROLLOUT_ANNOTATION.rollbackInBatch) === "true" && driver.rollsBack === "in batches";
+  const inBatches = annotationOf(release, ROLLOUT_ANNOTATION.rollbackInBatch) === "true" && rollsBackInBatches(kind);
   const unmarked =
     inBatches && rolloutID
       ? observed.updated.filter((pod) => !carries(pod, ROLLOUT_LABEL.noNeedUpdate, rolloutID))
@@ -88,7 +101,7 @@ function prepare(subject: Subject): Step {
       observedWorkloadReplicas: observed.replicas,
       observedReleasePlanHash: planHash(release.spec.releasePlan),
       observedRolloutID: rolloutID || undefined,
-      stableRevision: observed.stableRevision,
+      stableRevision: hold.stable,
       updateRevision: observed.revision,
       canaryStatus: { currentBatch: 0, noNeedUpdateReplicas: inBatches ? observed.updated.length : undefined },
     },
@@ -96,29 +109,38 @@ function prepare(subject: Subject): Step {
 }
 
 /** While the workload is marked as in a release, the hold is the Rollout's to lift, so only control is given up. */
-function letsGo({ release, driver, workload, context }: Subject): boolean {
-  const ended = release.spec.releasePlan.batchPartition === undefined || driver.usesMinReady?.(workload, context);
-  return !!ended && !isInRelease(workload);
+function letsGo({ release, workload, hold }: Subject): boolean {
+  const ended = release.spec.releasePlan.batchPartition === undefined || hold.style === "min-ready";
+  return ended && !isInRelease(workload);
+}
+
+/** Deleted while it works alone, it leaves the update where it is. A paused Deployment still needs us to scale it. */
+function abandoned({ kind, workload, hold }: Subject): Subject["workload"] {
+  if (isInRelease(workload) || hold.style === "paused") return controlledBy(workload, undefined);
+  const saved = { [MARKER.daemonSetStrategy]: annotationOf(workload, MARKER.daemonSetStrategy) };
+  return annotated(handedBack(kind, workload, hold, true), saved);
 }
 
 function finalize(subject: Subject): Step {
-  const { release, driver, workload } = subject;
-  if (!hasControl(subject)) return inPhase(release, "Completed");
-  const next = letsGo(subject) ? withMarkersOf(driver.release(workload, false)) : controlledBy(workload, undefined);
+  const { release, kind, workload, hold } = subject;
+  if (!hasControl(subject) || !hasTrueMarkers(workload)) return inPhase(release, "Completed");
+  const next = letsGo(subject) ? handedBack(kind, workload, hold) : abandoned(subject);
   return {
     ...inPhase(release, "Finalizing"),
-    actions: changeWorkload(driver.resource, workload, next, GIVE_UP_CONTROL, "its BatchRelease has ended"),
+    actions: changeWorkload(kind.resource, workload, next, GIVE_UP_CONTROL, "its BatchRelease has ended"),
   };
 }
 
 function advance(subject: Subject, ending: boolean, degradation: Degradation | undefined): Step {
-  const { release, observed } = subject;
+  const { release, workload, hold, observed } = subject;
   if (degradation) return waiting(release, degradation.reason, degradation.message);
   if (ending) return finalize(subject);
   if (!observed.settled)
     return {
       waits: [{ reason: "WorkloadBehind", message: "the workload's own controller has not caught up with its spec" }],
     };
+  // The Rollout itself makes the record of an older release, and moves the pods that are left after the last step.
+  if (isInRelease(workload) && (hold.ending || !holdOf(workload))) return {};
   const why = objection(subject);
   if (why) return waiting(release, "NotItsTurn", why);
   return release.status?.phase === "Progressing" ? planProgress(subject) : prepare(subject);
@@ -128,27 +150,29 @@ function planPhase(release: BatchRelease, context: PlanContext): Step {
   if (release.status?.phase === "Completed") return {};
   const ref = targetOf(release);
   const ending = isTerminating(release) || release.spec?.releasePlan?.batchPartition === undefined;
-  const driver = driverFor(ref);
-  const { workload, first, wakeAt } = driver
-    ? findTarget(driver, { namespace: release.metadata.namespace, name: ref.name }, context)
+  const kind = kindFor(ref);
+  const { workload, first, wakeAt } = kind
+    ? findTarget(kind, { namespace: release.metadata.namespace, name: ref.name }, context)
     : {};
   if (first) return first;
-  if (!driver && !isTerminating(release))
+  if (!kind && !isTerminating(release))
     return waiting(release, "UnsupportedWorkload", `a ${ref.kind} of ${ref.apiVersion} cannot be released`, "Warning");
-  if (!driver || !workload)
+  if (!kind || !workload)
     return ending || release.status?.updateRevision
       ? inPhase(release, "Completed")
       : { ...waiting(release, "WorkloadNotFound", "Workload Not Found"), wakeAt };
   const [problem] = ending ? [] : batchReleaseProblems(release);
   if (problem) return waiting(release, "InvalidSpec", describeProblem(problem), "Warning");
 
-  const subject = { release, driver, workload, observed: driver.observe(workload, context), context };
-  const blocked = ending && !(hasControl(subject) && letsGo(subject)) ? undefined : driver.degradation?.(workload);
+  const observed = kind.observe(workload, context);
+  const hold = holdOf(workload) ?? adoptedHold(kind, workload, { stable: observed.stableRevision }, context);
+  const subject = { release, kind, workload, hold, observed, context };
+  const checked = hasTrueMarkers(workload) && (!ending || (hasControl(subject) && letsGo(subject)));
+  const blocked = checked ? styleOf(kind, hold).degradation?.(workload) : undefined;
   const step = advance(subject, ending, blocked);
   // A BatchRelease that is retired for a newer one has restored nothing, and must not say that it has.
   const retired = ending && isInRelease(workload);
-  const minReady =
-    release.status?.conditions?.some(isMinReadyCondition) || (!ending && driver.usesMinReady?.(workload, context));
+  const minReady = release.status?.conditions?.some(isMinReadyCondition) || (!ending && hold.style === "min-ready");
   if (!minReady || retired) return step;
   const failure = context.failures?.find(({ what, refused }) => refused && Object.hasOwn(FAILURE_REASONS, what));
   const failed = failure && { reason: FAILURE_REASONS[failure.what] ?? "", message: describeFailure(failure) };

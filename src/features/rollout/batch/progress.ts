@@ -1,36 +1,29 @@
 /** A BatchRelease that has control: realising the current batch, and telling when it is ready. */
+
 import type { BatchRelease, BatchReleaseStatus, ReleasePlan } from "../../../api/rollout/batch-release.ts";
+import { shareOf } from "../../../api/rollout/hold.ts";
 import { ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
 import { digest } from "../../../kube/hash.ts";
-import { type IntOrPercent, scaled } from "../../../kube/int-or-percent.ts";
+import { scaled } from "../../../kube/int-or-percent.ts";
+import { jsonEqual } from "../../../kube/json.ts";
 import { timestamp } from "../../../kube/meta.ts";
-import type { Context } from "../../../runtime/feature.ts";
-import { earliest, type Plan } from "../../../runtime/plan.ts";
-import { type Driver, type Observed, shareOf, type Target } from "../driver.ts";
-import { changeWorkload, controlledBy } from "../markers.ts";
+import { type Plan } from "../../../runtime/plan.ts";
+import { granted, withHold } from "../hold/record.ts";
+import { changeWorkload, controlledBy, controllerOfRelease } from "../markers.ts";
+import type { Subject as Held } from "../styles/style.ts";
+import { podsFor, styleOf } from "../styles/styles.ts";
 import { carries, labelBatches } from "./labels.ts";
 
 export const REALISE_BATCH = "let a batch through in";
 
-export interface Subject {
+export interface Subject extends Held {
   readonly release: BatchRelease;
-  readonly driver: Driver;
-  readonly workload: Target;
-  readonly observed: Observed;
-  readonly context: Context;
 }
 
 export type Step = Plan & { readonly status?: BatchReleaseStatus };
 
 export function planHash(plan: ReleasePlan): string {
   return digest(plan);
-}
-
-export function podsFor(
-  { driver, workload, observed, context }: Omit<Subject, "release">,
-  size: IntOrPercent | undefined,
-): number {
-  return driver.podsFor?.(workload, size ?? 0, context) ?? shareOf(size, observed.replicas);
 }
 
 function currentBatchOf({ spec: { releasePlan: plan }, status }: BatchRelease): number {
@@ -51,33 +44,37 @@ function isReached({ release, observed }: Subject, wanted: number, labelsWanted:
     : labelsWanted;
   return (
     replicas === 0 ||
-    (updated.length >= wanted && ready + tolerance >= wanted && (ready > 0 || wanted === 0) && labelled >= labelsWanted)
+    (updated.length >= wanted &&
+      ready.length + tolerance >= wanted &&
+      (ready.length > 0 || wanted === 0) &&
+      labelled >= labelsWanted)
   );
 }
 
 export function planProgress(subject: Subject): Step {
-  const { release, driver, workload, observed, context } = subject;
+  const { release, kind, workload, hold, observed, context } = subject;
   const { status: old, spec } = release;
   const { batches = [], rolloutID } = spec.releasePlan;
   const currentBatch = currentBatchOf(release);
   const size = batches[currentBatch]?.canaryReplicas ?? 0;
   const untouched = Math.min(old?.canaryStatus?.noNeedUpdateReplicas ?? 0, observed.replicas);
-  const target = untouched > 0 ? shareOf(size, observed.replicas - untouched) : podsFor(subject, size);
-  const totals = batches.slice(0, currentBatch + 1).map(({ canaryReplicas }) => podsFor(subject, canaryReplicas));
+  const podsIn = (batch: typeof size): number => podsFor(styleOf(kind, hold), batch, observed.replicas);
+  const target = untouched > 0 ? shareOf(size, observed.replicas - untouched) : podsIn(size);
+  const totals = batches.slice(0, currentBatch + 1).map(({ canaryReplicas }) => podsIn(canaryReplicas));
   const reached = isReached(subject, untouched + target, target);
-  const realised = driver.realise(workload, observed, { size, target, untouched, ready: reached }, context);
-  const changes = changeWorkload(
-    driver.resource,
-    workload,
-    controlledBy(realised.workload ?? workload, release),
-    REALISE_BATCH,
-    `batch ${currentBatch + 1} is ${target} pods`,
-  );
-  const actions = [
-    ...changes,
-    ...(realised.actions ?? []),
-    ...(rolloutID ? labelBatches(observed.updated, rolloutID, totals) : []),
-  ];
+  const step = (spec.releasePlan.batchPartition ?? 0) + 1;
+  const next = { ...granted(hold, untouched > 0 ? untouched + target : size, observed), step };
+  const changes =
+    jsonEqual(next, hold) && controllerOfRelease(workload)?.uid === release.metadata.uid
+      ? []
+      : changeWorkload(
+          kind.resource,
+          workload,
+          controlledBy(withHold(kind, workload, next), release),
+          REALISE_BATCH,
+          `batch ${currentBatch + 1} is ${target} pods`,
+        );
+  const actions = [...changes, ...(rolloutID ? labelBatches(observed.updated, rolloutID, totals) : [])];
 
   const was = old?.canaryStatus?.batchState;
   const begins =
@@ -88,11 +85,11 @@ export function planProgress(subject: Subject): Step {
   const batchState = upgrading ? "Upgrading" : reached ? "Ready" : "Verifying";
   const batchReadyTime =
     batchState === "Ready" ? (old?.canaryStatus?.batchReadyTime ?? timestamp(context.now)) : undefined;
-  const counts = { updatedReplicas: observed.updated.length, updatedReadyReplicas: observed.ready };
-  const overshoot = observed.updated.length - untouched > target && !realised.note;
+  const counts = { updatedReplicas: observed.updated.length, updatedReadyReplicas: observed.ready.length };
+  const overshoot = observed.updated.length - untouched > target && next.kept !== undefined;
   const message = overshoot
-    ? `the step asks for ${target} pods but ${observed.updated.length} are updated, and a release never moves pods back`
-    : realised.note;
+    ? `the step asks for ${target} pods but ${observed.updated.length} are updated, and pods that were let through stay`
+    : undefined;
   return {
     status: {
       ...old,
@@ -109,9 +106,9 @@ export function planProgress(subject: Subject): Step {
       : [
           {
             reason: "BatchNotReady",
-            message: `${observed.ready} of the ${untouched + target} pods of batch ${currentBatch + 1} are ready`,
+            message: `${observed.ready.length} of the ${untouched + target} pods of batch ${currentBatch + 1} are ready`,
           },
         ],
-    wakeAt: earliest([observed.wakeAt, realised.wakeAt]),
+    wakeAt: observed.wakeAt,
   };
 }

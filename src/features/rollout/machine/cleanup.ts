@@ -1,51 +1,121 @@
-/** The end of a release, however it comes: the workload is handed back, and the BatchRelease goes. */
+/** The end of a release, however it comes: an ordered list of stages, each of which has work to do or is done. */
+import type { Hold } from "../../../api/rollout/hold.ts";
+import { jsonEqual } from "../../../kube/json.ts";
 import { isTerminating } from "../../../kube/meta.ts";
-import type { Action } from "../../../runtime/plan.ts";
-import { changeWorkload, controllerOfRelease, hasMarkers, isInRelease, withMarkersOf } from "../markers.ts";
+import type { Deployment } from "../../../kube/types.ts";
+import type { Action, Wait } from "../../../runtime/plan.ts";
+import { whyHint } from "../hints.ts";
+import { granted, handedBack, withHold } from "../hold/record.ts";
+import { changeWorkload, controllerOfRelease, hasTrueMarkers, withMarkersOf } from "../markers.ts";
+import { unmarkReplicaSets } from "../styles/replica-set-writes.ts";
+import { styleOf } from "../styles/styles.ts";
 import { deleteRelease, endRelease } from "./release-object.ts";
 import type { Scene } from "./scene.ts";
+import { waitForPods } from "./waits.ts";
 
 export const END = "END";
 
-export interface Cleanup {
-  /** For `finalisingStep`. It is empty until the workload has been handed back. */
-  readonly task: string;
-  readonly actions?: readonly Action[];
-  /** Why it cannot go on. */
-  readonly obstacle?: string;
-}
-
 export interface Ending {
-  /** Whether the mark on the workload, if there is one, is this release's. Otherwise a new release has begun. */
-  readonly owned: boolean;
-  readonly succeeded?: boolean;
+  /** Where the pods go before the hold is lifted. With none, the workload is left to finish by itself. */
+  readonly direction?: Hold["ending"];
   readonly keepHeld?: boolean;
 }
 
-/** Marks count unless they are those of some BatchRelease that works alone. */
-export function isHeld({ rollout, workload }: Scene): boolean {
-  const controller = controllerOfRelease(workload)?.name ?? rollout.metadata.name;
-  return isInRelease(workload) || (hasMarkers(workload) && controller === rollout.metadata.name);
+interface Work {
+  readonly actions?: readonly Action[];
+  readonly waits?: readonly Wait[];
 }
 
-/**
- * One patch restores the workload and removes every marker, whether or not a BatchRelease ever took control. So at no
- * moment is it held without being marked, or marked without being held.
- */
-export function planCleanup(scene: Scene, { owned, succeeded = false, keepHeld = false }: Ending): Cleanup {
-  const { driver, workload, release } = scene;
-  if (isHeld(scene) && (owned || !isInRelease(workload))) {
-    const obstacle = driver.degradation?.(workload)?.message;
-    const restored = withMarkersOf(driver.release(workload, keepHeld));
-    return obstacle
-      ? { task: "", obstacle }
-      : { task: "", actions: changeWorkload(driver.resource, workload, restored, "hand back", "its release is over") };
-  }
-  if (!release) return { task: END };
-  if (release.status?.phase === "Completed" || isTerminating(release))
-    return { task: "ReleaseWorkloadControl", actions: deleteRelease(release, "the release is over") };
+interface Stage {
+  /** For `finalisingStep`. */
+  readonly task: string;
+  /** Undefined once it is done. */
+  work(scene: Scene, ending: Ending): Work | undefined;
+}
+
+function blocked({ kind, workload, hold }: Scene): Work | undefined {
+  const fault = hold && styleOf(kind, hold).degradation?.(workload);
+  return (
+    fault && {
+      waits: [
+        { reason: "CleanupBlocked", message: "the clean-up cannot go on", remedy: fault.message, event: "Warning" },
+      ],
+    }
+  );
+}
+
+/** The hold stays on until the last pod has moved, so that the budget holds and there is still a way back. */
+function movePods(scene: Scene, { direction }: Ending): Work | undefined {
+  const { kind, workload, hold, observed } = scene;
+  if (!direction || (!hold && direction === "back")) return undefined;
+  const all = hold && { ...granted(hold, "100%", observed), ending: direction };
+  if (all && !jsonEqual(all, hold))
+    return {
+      actions: changeWorkload(
+        kind.resource,
+        workload,
+        withHold(kind, workload, all),
+        "let all pods through in",
+        "its steps are over",
+      ),
+    };
+  const { replicas, pods, updated, available } = observed;
+  // Going back waits for no pod's health.
+  const done = direction === "back" ? updated.length : updated.filter((pod) => available.has(pod)).length;
+  // A daemon may stay on a node that can get no new one.
+  const left = kind.type === "daemonset" ? 0 : pods.length - updated.length;
+  if (done >= replicas && left === 0) return undefined;
+  const state = direction === "back" ? "back on the stable template" : "updated and available";
+  const facts = done < replicas ? `${done} of ${replicas} pods are ${state}` : `${left} old pods have yet to go`;
+  return { waits: [waitForPods(scene, "StepUpgrade", facts)] };
+}
+
+/** One patch restores the workload and removes every marker, so it is never held without being marked, or the reverse. */
+function handBack(scene: Scene, { keepHeld }: Ending): Work | undefined {
+  const { rollout, kind, workload, hold } = scene;
+  const strays =
+    hasTrueMarkers(workload) && controllerOfRelease(workload)?.name === rollout.metadata.name && scene.release;
+  if (!hold && !strays) return undefined;
+  const first = hold && styleOf(kind, hold).beforeHandBack?.({ ...scene, hold });
+  const restored = hold ? handedBack(kind, workload, hold, keepHeld) : withMarkersOf(workload);
+  return first ?? { actions: changeWorkload(kind.resource, workload, restored, "hand back", "its release is over") };
+}
+
+function endBatches({ release }: Scene, { direction }: Ending): Work | undefined {
+  if (!release || release.status?.phase === "Completed" || isTerminating(release)) return undefined;
   return {
-    task: "ResumeWorkload",
-    actions: release.spec.releasePlan.batchPartition === undefined ? [] : endRelease(release, succeeded),
+    actions: release.spec.releasePlan.batchPartition === undefined ? [] : endRelease(release, direction === "forward"),
   };
+}
+
+/** Last, because Kubernetes copies the markers again until it has seen the Deployment without them. */
+function tidy({ kind, workload, observed, context }: Scene): Work | undefined {
+  if (kind.type !== "deployment" || hasTrueMarkers(workload)) return undefined;
+  const actions = unmarkReplicaSets(workload as Deployment, context.view);
+  return actions.length === 0 ? undefined : observed.settled ? { actions } : {};
+}
+
+const STAGES: readonly Stage[] = [
+  { task: "", work: blocked },
+  { task: "ResumeWorkload", work: movePods },
+  { task: "ResumeWorkload", work: handBack },
+  { task: "ResumeWorkload", work: endBatches },
+  {
+    task: "ReleaseWorkloadControl",
+    work: ({ release }) => release && { actions: deleteRelease(release, "the release is over") },
+  },
+  { task: "ReleaseWorkloadControl", work: tidy },
+];
+
+export function planCleanup(scene: Scene, ending: Ending): Work & { readonly task: string } {
+  for (const stage of STAGES) {
+    const work = stage.work(scene, ending);
+    const wait = {
+      reason: "Cleanup",
+      message: `the clean-up is at ${stage.task}`,
+      remedy: `if that lasts, see ${whyHint(scene.rollout)}`,
+    };
+    if (work) return { task: stage.task, actions: work.actions, waits: work.waits ?? [wait] };
+  }
+  return { task: END };
 }

@@ -1,25 +1,39 @@
 /** A Rollout's phases. */
 import type { BatchRelease } from "../../../api/rollout/batch-release.ts";
-import { ROLLOUT_ANNOTATION, ROLLOUT_FINALIZER } from "../../../api/rollout/keys.ts";
+import { holdOf } from "../../../api/rollout/hold.ts";
+import {
+  RELEASE_FIELD_MANAGER,
+  ROLLOUT_ANNOTATION,
+  ROLLOUT_FINALIZER,
+  ROLLOUT_LABEL,
+} from "../../../api/rollout/keys.ts";
 import { ROLLOUTS } from "../../../api/rollout/kind.ts";
 import { type Rollout, stepsOf } from "../../../api/rollout/schema.ts";
 import { unbuiltProblems } from "../../../api/rollout/validate.ts";
 import { findCondition, withCondition } from "../../../kube/conditions.ts";
-import { isControlledBy, isTerminating } from "../../../kube/meta.ts";
+import { isTerminating } from "../../../kube/meta.ts";
 import { describeProblem } from "../../../kube/problem.ts";
 import type { PlanContext } from "../../../runtime/feature.ts";
 import { keepFinalizer } from "../../../runtime/finalizer.ts";
-import { type Action, type Plan, patch } from "../../../runtime/plan.ts";
+import { type Action, earliest, type Plan, patch, type Write } from "../../../runtime/plan.ts";
 import { readLive } from "../../../runtime/view.ts";
 import { forgetMetrics } from "../batch/min-ready-report.ts";
-import { driverFor } from "../drivers.ts";
-import { annotationOf, isInRelease } from "../markers.ts";
+import { isRollouts } from "../batch/plan.ts";
+import { rolloutGauges } from "../gauges.ts";
+import { kubectlHint } from "../hints.ts";
+import { entriesOf, owns } from "../hold/owners.ts";
+import { adoptedHold, granted, withHold } from "../hold/record.ts";
+import type { Target, WorkloadKind } from "../kinds/kind.ts";
+import { kindFor } from "../kinds/kinds.ts";
+import { annotationOf, changeWorkload, isInRelease, releasePatch } from "../markers.ts";
 import { releaseSource } from "../sources.ts";
+import { styleOf } from "../styles/styles.ts";
 import { findTarget } from "../targets.ts";
 import { END, planCleanup } from "./cleanup.ts";
-import { begin, cleanupWaits, concluded, firstStep, planRelease } from "./release.ts";
+import { begin, completed, concluded, firstStep, planRelease } from "./release.ts";
 import { deleteRelease } from "./release-object.ts";
-import { enterStep, type Move, rolloutHash, rolloutIdOf, type Scene } from "./scene.ts";
+import { enterStep, type HeldScene, type Move, rolloutHash, rolloutIdOf, type Scene } from "./scene.ts";
+import { explained } from "./waits.ts";
 
 /** An update that was admitted just before the Rollout's deletion may not be stored yet. */
 const ADMISSION_IN_FLIGHT = 2000;
@@ -27,17 +41,21 @@ const ADMISSION_IN_FLIGHT = 2000;
 /** Deleting or disabling a Rollout lets the workload finish its update, unless a gate says to leave it held. */
 function abandon(scene: Scene, phase: string, message: string): Move | undefined {
   const { rollout, context } = scene;
-  const cleanup = planCleanup(scene, { owned: true, keepHeld: context.gates.KeepWorkloadPausedOnRolloutDeletion });
-  if (cleanup.task === END) return undefined;
+  const { task, ...cleanup } = planCleanup(scene, { keepHeld: context.gates.KeepWorkloadPausedOnRolloutDeletion });
+  if (task === END) return undefined;
   const progress = rollout.status?.canaryStatus;
-  const canaryStatus = progress && { ...progress, finalisingStep: cleanup.task };
-  const status = {
-    ...rollout.status,
-    phase,
-    message: [message, cleanup.obstacle].filter(Boolean).join("; "),
-    canaryStatus,
-  };
-  return { status, actions: cleanup.actions, waits: cleanupWaits(cleanup) };
+  const canaryStatus = progress && { ...progress, finalisingStep: task };
+  return { ...cleanup, status: { ...rollout.status, phase, message, canaryStatus } };
+}
+
+/** The workload-type label goes with the Rollout, unless the workload's owner wrote it. */
+function unlabel(kind: WorkloadKind, workload: Target): Write[] {
+  const label = ROLLOUT_LABEL.workloadType;
+  const theirs = entriesOf(workload).some(
+    (entry) => entry.manager !== RELEASE_FIELD_MANAGER && owns(entry, ["metadata", "labels", label]),
+  );
+  const ours = workload.metadata.labels?.[label] !== undefined && !theirs && !holdOf(workload);
+  return ours ? [releasePatch(kind.resource, workload, { metadata: { labels: { [label]: null } } })] : [];
 }
 
 function terminate(
@@ -59,12 +77,16 @@ function terminate(
   if (release) return { status, actions: deleteRelease(release, "its Rollout is going") };
   const wakeAt = Date.parse(rollout.metadata.deletionTimestamp ?? "") + ADMISSION_IN_FLIGHT;
   if (scene && now < wakeAt) return { status, wakeAt };
-  const live = scene && readLive(view, scene.driver.resource, scene.workload.metadata);
+  const live = scene && readLive(view, scene.kind.resource, scene.workload.metadata);
   if (live && isInRelease(live))
     return { status, waits: [{ reason: "Cleanup", message: "the workload has just been held" }] };
+  const unlabelling = scene && live ? unlabel(scene.kind, live) : [];
   return {
     status: withTerminating("False", "Completed"),
-    actions: keepFinalizer(ROLLOUTS, rollout, ROLLOUT_FINALIZER, false),
+    actions: keepFinalizer(ROLLOUTS, rollout, ROLLOUT_FINALIZER, false).map((action) => ({
+      ...action,
+      writes: [...unlabelling, ...action.writes],
+    })),
     effects: forgetMetrics(rollout),
   };
 }
@@ -75,11 +97,13 @@ function idle(scene: Scene): Move {
   const { phase, message, canaryStatus: old } = rollout.status ?? {};
   const counts = {
     canaryReplicas: observed.updated.length,
-    canaryReadyReplicas: observed.ready,
+    canaryReadyReplicas: observed.ready.length,
     message: "workload deployment is completed",
   };
-  const progress = old ?? {
-    ...enterStep(scene, firstStep(scene, observed.stableRevision), stepsOf(rollout).length, "Completed"),
+  // In format 1, and when a Rollout was disabled, a step's state stayed as it was.
+  const finished = old && old.currentStepState !== "Completed" ? completed(scene, old) : old;
+  const progress = finished ?? {
+    ...enterStep(scene, firstStep(scene), stepsOf(rollout).length, "Completed"),
     ...counts,
   };
   const observedRolloutID = rolloutIdOf(scene, progress.observedRolloutID?.startsWith("rollback-") ?? false);
@@ -96,12 +120,36 @@ function idle(scene: Scene): Move {
       phase: "Healthy",
       message: phase === "Healthy" ? message : "rollout is healthy",
       canaryStatus,
+      conditions: rollout.status?.conditions?.filter(({ reason }) => reason !== "MinReadyBatching"),
     },
   };
 }
 
+/** Writes the record of a release that began in format 1, or under a Rollout of another name. No pod moves for it. */
+function adopt({ rollout, kind, workload, hold, observed, release }: HeldScene): Action[] {
+  const recorded = holdOf(workload);
+  if (recorded?.rollout === rollout.metadata.name || styleOf(kind, hold).degradation?.(workload)) return [];
+  const { currentBatch = 0 } = release?.status?.canaryStatus ?? {};
+  const running = !recorded && release?.status?.updateRevision === observed.revision;
+  const size = running ? release.spec.releasePlan.batches?.[currentBatch]?.canaryReplicas : undefined;
+  const next = withHold(kind, workload, size === undefined ? hold : granted(hold, size, observed));
+  return changeWorkload(kind.resource, workload, next, "record the hold of", "its release began without a record");
+}
+
+function behind({ rollout, kind, workload }: Scene): Move {
+  const { status } = rollout;
+  const message = "the workload's own controller has not caught up with its spec";
+  const remedy = `if that lasts, see ${kubectlHint("describe", kind, workload)}`;
+  const [doing] = status?.message?.split("; ") ?? [];
+  const current = status?.phase === "Progressing" && status.observedGeneration === rollout.metadata.generation;
+  return {
+    status: current ? { ...status, message: doing } : undefined,
+    waits: [{ reason: "WorkloadBehind", message, remedy }],
+  };
+}
+
 function planPhase(scene: Scene): Move {
-  const { rollout, workload, observed, context } = scene;
+  const { rollout, hold, observed, context } = scene;
   const { status } = rollout;
   if (rollout.spec.disabled || status?.phase === "Disabling") {
     const message = "Rollout is disabled";
@@ -115,58 +163,87 @@ function planPhase(scene: Scene): Move {
     stepsOf(rollout).length === 0
       ? [{ field: "spec.strategy.canary.steps", message: "there are none" }]
       : unbuiltProblems(rollout);
+  const { namespace, name } = rollout.metadata;
   const squatter = scene.release ? undefined : context.view.get(releaseSource, rollout.metadata);
   const obstacle = problem
     ? describeProblem(problem)
-    : squatter && isInRelease(workload) && `BatchRelease ${squatter.metadata.name} is not this Rollout's`;
+    : squatter &&
+      hold &&
+      `BatchRelease ${name} is not this Rollout's, and has to go: \`kubectl delete batchrelease/${name} -n ${namespace}\``;
   if (obstacle)
     return {
       status: { phase: "Initial", ...status, message: obstacle },
       waits: [{ reason: "CannotRelease", message: obstacle, event: "Warning" }],
     };
-  if (!observed.settled)
-    return {
-      waits: [{ reason: "WorkloadBehind", message: "the workload's own controller has not caught up with its spec" }],
-    };
+  if (!observed.settled) return behind(scene);
+  const adopting = hold ? adopt({ ...scene, hold }) : [];
+  if (adopting.length > 0) return { actions: adopting };
   const condition = findCondition(status?.conditions, "Progressing");
   if (status?.phase === "Progressing" && status.canaryStatus && condition?.status === "True")
     return planRelease(scene, status.canaryStatus, condition);
-  return isInRelease(workload) ? { status: begin(scene, observed.stableRevision) } : idle(scene);
+  return hold ? begin({ ...scene, hold }) : idle(scene);
 }
 
-function bookkeeping(rollout: Rollout): Action[] {
-  const hash = rolloutHash(rollout);
+function bookkeeping({ rollout, kind, workload }: Scene): Action[] {
   const unfinalized = keepFinalizer(ROLLOUTS, rollout, ROLLOUT_FINALIZER, true);
-  if (unfinalized.length > 0 || annotationOf(rollout, ROLLOUT_ANNOTATION.hash) === hash) return unfinalized;
-  const writes = [patch(ROLLOUTS, rollout, { metadata: { annotations: { [ROLLOUT_ANNOTATION.hash]: hash } } })];
+  const annotations = { [ROLLOUT_ANNOTATION.hash]: rolloutHash(rollout), [ROLLOUT_ANNOTATION.format]: "2" };
+  const outdated = Object.entries(annotations).filter(([key, value]) => annotationOf(rollout, key) !== value);
+  if (unfinalized.length > 0 || outdated.length === 0) return unfinalized;
+  // Admission drops our entry from `managedFields` on any write of ours.
+  const disowning = annotationOf(rollout, ROLLOUT_ANNOTATION.hash) && !annotationOf(rollout, ROLLOUT_ANNOTATION.format);
+  const writes = [
+    ...(disowning ? [{ ...releasePatch(kind.resource, workload), guard: "uid" as const }] : []),
+    patch(ROLLOUTS, rollout, { metadata: { annotations } }),
+  ];
   return [{ what: "record the hash of", subject: rollout.metadata.name, reason: "its steps changed", writes }];
 }
 
-function planMove(rollout: Rollout, context: PlanContext): Move {
-  const { view } = context;
+function sceneOf(
+  rollout: Rollout,
+  kind: WorkloadKind,
+  workload: Target,
+  release: BatchRelease | undefined,
+  context: PlanContext,
+): Scene {
+  const observed = kind.observe(workload, context);
+  const { phase, canaryStatus } = rollout.status ?? {};
+  const stable = (phase === "Progressing" ? canaryStatus?.stableRevision : undefined) ?? observed.stableRevision;
+  const hold = isInRelease(workload)
+    ? adoptedHold(kind, workload, { rollout: rollout.metadata.name, stable }, context)
+    : undefined;
+  return { rollout, kind, workload, hold, observed, release, context };
+}
+
+function withoutWorkload(rollout: Rollout, release: BatchRelease | undefined, wakeAt: number | undefined): Move {
   const ref = rollout.spec?.workloadRef;
-  const driver = driverFor(ref);
-  const { workload, first, wakeAt } = driver
-    ? findTarget(driver, { namespace: rollout.metadata.namespace, name: ref.name }, context)
-    : {};
-  if (first) return first;
-  const named = view.get(releaseSource, rollout.metadata);
-  const release = named && isControlledBy(named, rollout) ? named : undefined;
-  const scene = driver &&
-    workload && { rollout, driver, workload, release, context, observed: driver.observe(workload, context) };
-  if (isTerminating(rollout)) return terminate(rollout, scene, release, context);
-  if (!scene) {
-    const message = driver ? "Workload Not Found" : `a ${ref?.kind} of ${ref?.apiVersion} cannot be released`;
-    const missing = driver ? `${ref.kind} ${ref.name} does not exist` : message;
-    return {
-      status: { phase: "Initial", message },
-      actions: deleteRelease(release, "its workload is gone"),
-      waits: [{ reason: "NoWorkload", message: missing, passive: true }],
-      wakeAt,
-    };
-  }
-  const chores = bookkeeping(rollout);
-  return chores.length > 0 ? { actions: chores } : planPhase(scene);
+  const message = kindFor(ref) ? "Workload Not Found" : `a ${ref?.kind} of ${ref?.apiVersion} cannot be released`;
+  const missing = kindFor(ref) ? `${ref.kind} ${ref.name} does not exist` : message;
+  return {
+    status: { phase: "Initial", message },
+    actions: deleteRelease(release, "its workload is gone"),
+    waits: [{ reason: "NoWorkload", message: missing, passive: true }],
+    wakeAt,
+  };
+}
+
+function planMove(rollout: Rollout, context: PlanContext): Move {
+  const ref = rollout.spec?.workloadRef;
+  const kind = kindFor(ref);
+  const address = { namespace: rollout.metadata.namespace, name: ref?.name };
+  const { workload, first, wakeAt } = kind ? findTarget(kind, address, context) : {};
+  const going = isTerminating(rollout);
+  // A Rollout that is going may have taken the label off already.
+  if (first && !(going && findCondition(rollout.status?.conditions, "Terminating")?.status === "False")) return first;
+  const named = context.view.get(releaseSource, rollout.metadata);
+  const release = named && isRollouts(named) ? named : undefined;
+  const scene = kind && workload && sceneOf(rollout, kind, workload, release, context);
+  if (!scene)
+    return going ? terminate(rollout, undefined, release, context) : withoutWorkload(rollout, release, wakeAt);
+  const chores = going ? [] : bookkeeping(scene);
+  if (chores.length > 0) return { actions: chores };
+  const move = explained(scene, going ? terminate(rollout, scene, release, context) : planPhase(scene));
+  const gauges = rolloutGauges(scene, move.status ?? rollout.status);
+  return { ...move, gauges, wakeAt: earliest([move.wakeAt, scene.observed.wakeAt]) };
 }
 
 export function planRollout(rollout: Rollout, context: PlanContext): Plan {

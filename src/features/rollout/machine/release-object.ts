@@ -1,13 +1,14 @@
 /** A Rollout's BatchRelease: keeping it in step, and retiring it. */
 import { BATCH_RELEASES, type BatchRelease, type ReleasePlan } from "../../../api/rollout/batch-release.ts";
-import { BATCH_RELEASE_FINALIZER, ROLLOUT_ANNOTATION } from "../../../api/rollout/keys.ts";
+import { BATCH_RELEASE_FINALIZER, HOLD, ROLLOUT_ANNOTATION } from "../../../api/rollout/keys.ts";
 import { ROLLOUTS } from "../../../api/rollout/kind.ts";
 import { type Progress, stepsOf } from "../../../api/rollout/schema.ts";
-import { controllerReference, isTerminating } from "../../../kube/meta.ts";
+import { controllerReference, isControlledBy, isTerminating } from "../../../kube/meta.ts";
 import { mergeDiff } from "../../../kube/patch.ts";
 import { type Action, create, patch, remove, type Write } from "../../../runtime/plan.ts";
+import { belongsTo } from "../batch/plan.ts";
 import { annotationOf } from "../markers.ts";
-import { isRollingBackInBatches, type Scene } from "./scene.ts";
+import { type HeldScene, isRollingBackInBatches, type Scene } from "./scene.ts";
 
 function action(what: string, subject: string, reason: string, write: Write): Action[] {
   return [{ what: `${what} BatchRelease`, subject, reason, writes: [write], events: { failed: "FailedBatchRelease" } }];
@@ -41,14 +42,14 @@ function planFor({ rollout }: Scene, progress: Progress): ReleasePlan {
 }
 
 /** What it takes for the BatchRelease to ask for the current step. One that someone deleted or ended is made again. */
-export function syncRelease(scene: Scene, progress: Progress): Action[] {
+export function syncRelease(scene: HeldScene, progress: Progress): Action[] {
   const { rollout, release } = scene;
   const { namespace, name } = rollout.metadata;
   const reason = `the Rollout is at step ${progress.currentStepIndex}`;
   const releasePlan = planFor(scene, progress);
   if (!release) {
-    const inBatches = isRollingBackInBatches(scene, progress) && { [ROLLOUT_ANNOTATION.rollbackInBatch]: "true" };
-    const annotations = { [ROLLOUT_ANNOTATION.revision]: progress.canaryRevision, ...inBatches };
+    const inBatches = isRollingBackInBatches(scene) && { [ROLLOUT_ANNOTATION.rollbackInBatch]: "true" };
+    const annotations = { [ROLLOUT_ANNOTATION.revision]: progress.canaryRevision, [HOLD]: scene.hold.id, ...inBatches };
     const metadata = {
       namespace,
       name,
@@ -64,7 +65,10 @@ export function syncRelease(scene: Scene, progress: Progress): Action[] {
     };
     return action("create", name, reason, create(BATCH_RELEASES, object));
   }
-  const foreign = annotationOf(release, ROLLOUT_ANNOTATION.revision) !== progress.canaryRevision;
+  const foreign =
+    annotationOf(release, ROLLOUT_ANNOTATION.revision) !== progress.canaryRevision ||
+    !belongsTo(release, scene.hold) ||
+    !isControlledBy(release, rollout);
   if (foreign || release.status?.phase === "Completed") return deleteRelease(release, "it is not this release's");
   const change = isTerminating(release) ? undefined : mergeDiff(release.spec.releasePlan, releasePlan);
   return change

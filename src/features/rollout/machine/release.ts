@@ -1,23 +1,27 @@
 /** A release from start to end: the reasons of the `Progressing` condition are its states. */
 import { ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
-import type { Progress, RolloutStatus } from "../../../api/rollout/schema.ts";
+import { type Progress, type RolloutStatus, stepsOf } from "../../../api/rollout/schema.ts";
 import { type Condition, findCondition, withCondition } from "../../../kube/conditions.ts";
 import { FINALIZED, HEALTHY, isMinReadyCondition } from "../batch/min-ready-report.ts";
-import { annotationOf, isInRelease } from "../markers.ts";
-import { type Cleanup, END, planCleanup } from "./cleanup.ts";
+import { rolloutHint } from "../hints.ts";
+import { ADOPTED } from "../hold/record.ts";
+import { annotationOf } from "../markers.ts";
+import { END, type Ending, planCleanup } from "./cleanup.ts";
 import { deleteRelease } from "./release-object.ts";
 import {
   enterStep,
+  type HeldScene,
+  isBack,
   isRollingBackInBatches,
   type Move,
-  mayRollBackInBatches,
   notice,
   progressing,
   revisionFields,
   rolloutHash,
   type Scene,
 } from "./scene.ts";
-import { planStep } from "./steps.ts";
+import { FINALISING, planStep } from "./steps.ts";
+import { EXCEPTION } from "./waits.ts";
 
 /** Long enough for a Rollout that is applied along with its workload to arrive, plus what the timestamp drops. */
 const INITIALIZING = 4000;
@@ -25,30 +29,39 @@ const INITIALIZING_MESSAGE = "Rollout is in Progressing";
 const ROLLED_BACK = "The workload has been rolled back and the rollout process will be cancelled";
 const HANDED_BACK = "The workload was taken out of the release and the rollout process will be cancelled";
 
-export function firstStep(scene: Scene, stableRevision: string | undefined): Progress {
-  const fields = revisionFields(scene, isRollingBackInBatches(scene, { stableRevision }));
+/** A release whose Rollout has lost its status, as in a restore, goes on from the step that the hold records. */
+export function firstStep(scene: Scene): Progress {
+  const { rollout, workload, hold, observed } = scene;
   const blank = {
-    ...fields,
-    stableRevision,
-    rolloutHash: rolloutHash(scene.rollout),
+    ...revisionFields(scene, isRollingBackInBatches(scene)),
+    stableRevision: hold ? hold.stable : observed.stableRevision,
+    holdID: hold?.id,
+    triggerID: annotationOf(workload, ROLLOUT_LABEL.rolloutId),
+    rolloutHash: rolloutHash(rollout),
     canaryReplicas: 0,
     canaryReadyReplicas: 0,
     finalisingStep: "",
   };
-  return enterStep(scene, { ...blank, currentStepState: "", nextStepIndex: 0 }, 1, "BeforeStepUpgrade");
+  const index = Math.min(hold?.step ?? 1, stepsOf(rollout).length);
+  return enterStep(scene, { ...blank, currentStepState: "", nextStepIndex: 0 }, index, "BeforeStepUpgrade");
 }
 
-export function begin(scene: Scene, stableRevision: string | undefined): RolloutStatus {
-  const { rollout, driver, workload, context } = scene;
+/** The status without what the last release left in it. */
+function cleared({ rollout, hold, context }: HeldScene): RolloutStatus {
   const kept = rollout.status?.conditions?.filter(
-    (condition) => condition.type !== "Succeeded" && !isMinReadyCondition(condition),
+    (condition) => condition.type !== "Succeeded" && condition.type !== EXCEPTION && !isMinReadyCondition(condition),
   );
   const unfinished = { ...FINALIZED, status: "False", reason: "MinReadyInProgress", message: "" };
-  const conditions = driver.usesMinReady?.(workload, context) ? withCondition(kept, unfinished, context.now) : kept;
-  return progressing(scene, "Initializing", INITIALIZING_MESSAGE, firstStep(scene, stableRevision), {
+  return {
     ...rollout.status,
-    conditions,
-  });
+    conditions: hold.style === "min-ready" ? withCondition(kept, unfinished, context.now) : kept,
+  };
+}
+
+export function begin(scene: HeldScene): Move {
+  if (isBack(scene) && !isRollingBackInBatches(scene))
+    return cancel(scene, firstStep(scene), ROLLED_BACK, cleared(scene));
+  return { status: progressing(scene, "Initializing", INITIALIZING_MESSAGE, firstStep(scene), cleared(scene)) };
 }
 
 /** The conditions once a release is over. `succeeded` is undefined for one that was abandoned. */
@@ -59,35 +72,33 @@ export function concluded(
 ): readonly Condition[] | undefined {
   const old = rollout.status?.conditions;
   if (findCondition(old, "Progressing")?.status !== "True") return old;
+  const lasting = old?.filter(({ type, reason }) => type !== EXCEPTION && reason !== "MinReadyBatching");
   return [
     { type: "Progressing", status: "False", reason: "Completed", message },
     ...(succeeded === undefined
       ? []
       : [{ type: "Succeeded", status: succeeded ? "True" : "False", reason: "", message: "" }]),
     ...(old?.some(isMinReadyCondition) ? [FINALIZED, HEALTHY] : []),
-  ].reduce<readonly Condition[] | undefined>((all, each) => withCondition(all, each, now), old);
+  ].reduce<readonly Condition[] | undefined>((all, each) => withCondition(all, each, now), lasting);
 }
 
-export function cleanupWaits({ task, obstacle }: Cleanup): Move["waits"] {
-  return [
-    obstacle
-      ? { reason: "CleanupBlocked", message: obstacle, event: "Warning" }
-      : { reason: "Cleanup", message: `the clean-up is at ${task || "its start"}` },
-  ];
+/** The step's record once a release is over, however it ended. */
+export function completed(scene: Scene, progress: Progress): Progress {
+  const { updated, ready } = scene.observed;
+  const counts = { canaryReplicas: updated.length, canaryReadyReplicas: ready.length };
+  const message = "the release is over";
+  const last = { ...progress, ...counts, message, finalisingStep: END, promoteFull: undefined };
+  return { ...enterStep(scene, last, progress.currentStepIndex ?? 1, "Completed"), nextStepIndex: -1 };
 }
 
 function conclude(scene: Scene, progress: Progress, { reason = "", message = "" }: Condition): Move {
   const succeeded = reason === "Finalising";
-  const owned = progress.finalisingStep === "" && scene.observed.revision === progress.canaryRevision;
-  const cleanup = planCleanup(scene, { owned, succeeded });
-  const canaryStatus = { ...progress, finalisingStep: cleanup.task || progress.finalisingStep };
-  if (cleanup.task !== END) {
-    const text = [message.split("; ")[0], cleanup.obstacle].filter(Boolean).join("; ");
-    return {
-      status: progressing(scene, reason, text, canaryStatus),
-      actions: cleanup.actions,
-      waits: cleanupWaits(cleanup),
-    };
+  const ending: Ending = { direction: succeeded ? "forward" : "back" };
+  const { task, ...cleanup } = planCleanup(scene, ending);
+  if (task !== END) {
+    const [text = ""] = message.split("; ");
+    const counts = { canaryReplicas: scene.observed.updated.length, canaryReadyReplicas: scene.observed.ready.length };
+    return { ...cleanup, status: progressing(scene, reason, text, { ...progress, ...counts, finalisingStep: task }) };
   }
   const last = succeeded ? "Rollout progressing has been completed" : "Rollout progressing has been cancelled";
   return {
@@ -95,29 +106,22 @@ function conclude(scene: Scene, progress: Progress, { reason = "", message = "" 
       ...scene.rollout.status,
       phase: "Healthy",
       message: last,
-      canaryStatus,
+      canaryStatus: completed(scene, progress),
       conditions: concluded(scene, last, succeeded),
     },
   };
 }
 
-function isRollback({ driver, observed, workload }: Scene, progress: Progress, initializing: boolean): boolean {
-  if (driver.rollsBack === "never") return false;
-  const onStable = observed.podTemplateHash === progress.stableRevision;
-  if (observed.revision !== progress.canaryRevision) return observed.rollingBack || onStable;
-  // The change was undone before we saw it. Only a new rollout-id is a release with no new template.
-  return initializing && (observed.rollingBack || (onStable && !annotationOf(workload, ROLLOUT_LABEL.rolloutId)));
+function cancel(scene: Scene, progress: Progress, message: string, base = scene.rollout.status): Move {
+  const { workload, hold } = scene;
+  const triggerID = progress.triggerID ?? annotationOf(workload, ROLLOUT_LABEL.rolloutId);
+  const identity = hold && { holdID: hold.id, stableRevision: hold.stable };
+  const cancelled = { ...progress, ...revisionFields(scene, true), ...identity, triggerID, finalisingStep: "" };
+  return { status: progressing(scene, "Cancelling", message, cancelled, base), effects: notice(scene, message) };
 }
 
-function cancel(scene: Scene, progress: Progress, message: string): Move {
-  return {
-    status: progressing(scene, "Cancelling", message, { ...progress, ...revisionFields(scene, true) }),
-    effects: notice(scene, message),
-  };
-}
-
-function initialize(scene: Scene, progress: Progress, { lastUpdateTime = "" }: Condition): Move {
-  const first = { ...firstStep(scene, progress.stableRevision), lastUpdateTime: progress.lastUpdateTime };
+function initialize(scene: HeldScene, progress: Progress, { lastUpdateTime = "" }: Condition): Move {
+  const first = { ...firstStep(scene), lastUpdateTime: progress.lastUpdateTime, promoteFull: progress.promoteFull };
   const wakeAt = Date.parse(lastUpdateTime) + INITIALIZING;
   if (!scene.release && !(scene.context.now < wakeAt))
     return { status: progressing(scene, "InRolling", INITIALIZING_MESSAGE, first) };
@@ -130,7 +134,7 @@ function initialize(scene: Scene, progress: Progress, { lastUpdateTime = "" }: C
 }
 
 /** What the BatchRelease reports, copied so that it is there for `kubectl wait` after the BatchRelease has gone. */
-function withReports(scene: Scene, progress: Progress): { scene: Scene; progress: Progress } {
+function withReports(scene: HeldScene, progress: Progress): { scene: HeldScene; progress: Progress } {
   const { rollout, release, context } = scene;
   const { canaryStatus: batch, conditions: reported = [], message: note } = release?.status ?? {};
   const copies = reported
@@ -140,7 +144,7 @@ function withReports(scene: Scene, progress: Progress): { scene: Scene; progress
     (all, each) => withCondition(all, each, context.now),
     rollout.status?.conditions,
   );
-  const fields = revisionFields(scene, isRollingBackInBatches(scene, progress));
+  const fields = revisionFields(scene, isRollingBackInBatches(scene));
   const state =
     batch?.batchState &&
     `BatchRelease is at state ${batch.batchState}, rollout-id ${fields.observedRolloutID}, step ${progress.currentStepIndex}`;
@@ -156,31 +160,30 @@ function withReports(scene: Scene, progress: Progress): { scene: Scene; progress
   };
 }
 
-export function planRelease(scene: Scene, progress: Progress, condition: Condition): Move {
-  const { rollout, workload, observed } = scene;
-  const initializing = condition.reason === "Initializing";
-  if (condition.reason === "Finalising" || condition.reason === "Cancelling")
-    return conclude(scene, progress, condition);
-  if (!isInRelease(workload)) return cancel(scene, progress, HANDED_BACK);
-  const rollback = isRollback(scene, progress, initializing);
-  if (rollback && !mayRollBackInBatches(scene)) return cancel(scene, progress, ROLLED_BACK);
-  if (initializing) return initialize(scene, progress, condition);
-  const sameRevision = observed.revision === progress.canaryRevision;
-  const current = sameRevision ? withReports(scene, progress) : { scene, progress };
-  if (rollout.spec.strategy.paused)
-    return {
-      status: progressing(
-        current.scene,
-        "Paused",
-        "Rollout has been paused, you can resume it by kube-cli",
-        current.progress,
-      ),
-      waits: [{ reason: "RolloutPaused", message: "the release is paused", passive: true }],
-    };
-  if (sameRevision) return planStep(current.scene, current.progress);
-  const news = rollback ? "workload has been rolled back, and goes back in batches" : "workload is continuous release";
+function paused(scene: Scene, progress: Progress): Move {
+  const remedy = `run ${rolloutHint("resume", scene.rollout)}`;
   return {
-    status: begin(scene, rollback ? observed.podTemplateHash : progress.stableRevision),
-    effects: notice(scene, news),
+    status: progressing(scene, "Paused", "Rollout has been paused", progress),
+    waits: [{ reason: "RolloutPaused", message: "no step advances", remedy, passive: true }],
   };
+}
+
+export function planRelease(whole: Scene, progress: Progress, condition: Condition): Move {
+  const { rollout, hold, observed } = whole;
+  const ending = condition.reason === "Finalising" || condition.reason === "Cancelling";
+  if (!hold) return ending ? conclude(whole, progress, condition) : cancel(whole, progress, HANDED_BACK);
+  const scene = { ...whole, hold };
+  const same = hold.id === (progress.holdID ?? ADOPTED) && observed.revision === progress.canaryRevision;
+  const cancelling = same && condition.reason === "Cancelling";
+  if (isBack(scene) && !isRollingBackInBatches(scene) && !cancelling) return cancel(scene, progress, ROLLED_BACK);
+  if (same && ending) return conclude(scene, progress, condition);
+  if (same && hold.ending) return { status: progressing(scene, "Finalising", FINALISING, progress) };
+  if (same && condition.reason === "Initializing") return initialize(scene, progress, condition);
+  const current = same ? withReports(scene, progress) : { scene, progress };
+  if (rollout.spec.strategy.paused && !ending) return paused(current.scene, current.progress);
+  if (same) return planStep(current.scene, current.progress);
+  const news = isBack(scene)
+    ? "workload has been rolled back, and goes back in batches"
+    : "workload is continuous release";
+  return { ...begin(scene), effects: notice(scene, news) };
 }

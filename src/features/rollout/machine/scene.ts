@@ -1,5 +1,7 @@
 /** What one pass knows about a Rollout, and the ways in which it rewrites the status. */
+
 import type { BatchRelease } from "../../../api/rollout/batch-release.ts";
+import type { Hold } from "../../../api/rollout/hold.ts";
 import { ROLLOUT_ANNOTATION, ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
 import { ROLLOUTS } from "../../../api/rollout/kind.ts";
 import { type Progress, type Rollout, type RolloutStatus, stepsOf } from "../../../api/rollout/schema.ts";
@@ -7,20 +9,25 @@ import { withCondition } from "../../../kube/conditions.ts";
 import { digest } from "../../../kube/hash.ts";
 import { isLabelValue, timestamp } from "../../../kube/meta.ts";
 import type { Effect } from "../../../runtime/effects.ts";
+import type { Notice } from "../../../runtime/events.ts";
 import type { PlanContext } from "../../../runtime/feature.ts";
 import type { Plan } from "../../../runtime/plan.ts";
-import type { Driver, Observed, Target } from "../driver.ts";
+import { type Observed, rollsBackInBatches, type Target, type WorkloadKind } from "../kinds/kind.ts";
 import { annotationOf } from "../markers.ts";
 
 export interface Scene {
   readonly rollout: Rollout;
-  readonly driver: Driver;
+  readonly kind: WorkloadKind;
   readonly workload: Target;
+  /** While the workload is in a release. */
+  readonly hold?: Hold;
   readonly observed: Observed;
   /** The Rollout's own. */
   readonly release?: BatchRelease;
   readonly context: PlanContext;
 }
+
+export type HeldScene = Scene & { readonly hold: Hold };
 
 export type Move = Plan & { readonly status?: RolloutStatus };
 
@@ -35,12 +42,19 @@ export function rolloutIdOf({ workload, observed }: Scene, rollingBack: boolean)
   return workload.metadata.labels?.[ROLLOUT_LABEL.rolloutId] || (isLabelValue(derived) ? derived : digest(derived));
 }
 
-export function mayRollBackInBatches({ rollout, driver }: Scene): boolean {
-  return driver.rollsBack === "in batches" && annotationOf(rollout, ROLLOUT_ANNOTATION.rollbackInBatch) === "true";
+export function mayRollBackInBatches({ rollout, kind }: Pick<Scene, "rollout" | "kind">): boolean {
+  return rollsBackInBatches(kind) && annotationOf(rollout, ROLLOUT_ANNOTATION.rollbackInBatch) === "true";
 }
 
-export function isRollingBackInBatches(scene: Scene, { stableRevision }: Pick<Progress, "stableRevision">): boolean {
-  return mayRollBackInBatches(scene) && scene.observed.podTemplateHash === stableRevision;
+/** The template is the stable one again. */
+export function isBack({ hold, observed }: Scene): boolean {
+  return (
+    hold !== undefined && (hold.ending === "back" || (!hold.unchanged && observed.podTemplateHash === hold.stable))
+  );
+}
+
+export function isRollingBackInBatches(scene: Scene): boolean {
+  return mayRollBackInBatches(scene) && isBack(scene) && scene.hold?.ending !== "back";
 }
 
 export function naturalNext(rollout: Rollout, index: number): number {
@@ -87,6 +101,11 @@ export function progressing(
   return { ...base, phase: "Progressing", message, conditions, canaryStatus };
 }
 
-export function notice({ rollout }: Scene, message: string): Effect[] {
-  return [{ on: { resource: ROLLOUTS, object: rollout }, event: { type: "Normal", reason: "Progressing", message } }];
+export function notice(
+  { rollout }: Scene,
+  message: string,
+  type: Notice["type"] = "Normal",
+  reason = "Progressing",
+): Effect[] {
+  return [{ on: { resource: ROLLOUTS, object: rollout }, event: { type, reason, message } }];
 }

@@ -1,24 +1,35 @@
 /** The steps of a release: edits, jumps, and the states that each step passes through. */
-import { type Progress, pauseAfter, stepsOf } from "../../../api/rollout/schema.ts";
+import { type Progress, pauseAfter, type Step, stepsOf } from "../../../api/rollout/schema.ts";
+import { scaled } from "../../../kube/int-or-percent.ts";
 import { isTerminating } from "../../../kube/meta.ts";
-import { podsFor } from "../batch/progress.ts";
+import type { Wait } from "../../../runtime/plan.ts";
+import { rolloutHint } from "../hints.ts";
+import { podsFor as podsInStyle, styleOf } from "../styles/styles.ts";
 import { syncRelease } from "./release-object.ts";
-import { enterStep, type Move, naturalNext, notice, progressing, rolloutHash, type Scene } from "./scene.ts";
+import { enterStep, type HeldScene, type Move, naturalNext, notice, progressing, rolloutHash } from "./scene.ts";
+import { ailingPods, waitForPods } from "./waits.ts";
 
-/** Traffic routing and analysis have nothing to do, but clients expect to see their states go by. */
-const PASSING: Readonly<Record<string, string>> = {
-  BeforeStepUpgrade: "StepUpgrade",
-  StepTrafficRouting: "StepMetricsAnalysis",
-  StepMetricsAnalysis: "StepPaused",
-};
+/** One stage of a step. */
+interface Stage {
+  /** Its `currentStepState`. */
+  readonly state: string;
+  /** What it still waits for, or nothing once the step may go on. */
+  pending?(scene: HeldScene, progress: Progress): (Wait & { readonly wakeAt?: number }) | undefined;
+}
 
-function jump(scene: Scene, progress: Progress, index: number): Progress {
+function podsFor({ kind, hold, observed }: HeldScene, size: Step["replicas"]): number {
+  return podsInStyle(styleOf(kind, hold), size, observed.replicas);
+}
+
+function jump(scene: HeldScene, progress: Progress, index: number): Progress {
   const inPlace = podsFor(scene, stepsOf(scene.rollout)[index - 1]?.replicas) === scene.observed.updated.length;
   return enterStep(
     scene,
     progress,
     index,
-    inPlace && scene.observed.ready === scene.observed.updated.length ? "StepTrafficRouting" : "BeforeStepUpgrade",
+    inPlace && scene.observed.ready.length === scene.observed.updated.length
+      ? "StepTrafficRouting"
+      : "BeforeStepUpgrade",
   );
 }
 
@@ -26,7 +37,7 @@ function jump(scene: Scene, progress: Progress, index: number): Progress {
  * After the steps were edited. A release moves to another step only if that asks for exactly the pods already let
  * through: shrinking a step must never release more.
  */
-function afterEdit(scene: Scene, progress: Progress): Progress {
+function afterEdit(scene: HeldScene, progress: Progress): Progress {
   const { rollout, release } = scene;
   const edited = { ...progress, rolloutHash: rolloutHash(rollout) };
   if (!release) return enterStep(scene, edited, 1, "BeforeStepUpgrade");
@@ -44,86 +55,120 @@ function afterEdit(scene: Scene, progress: Progress): Progress {
     : { ...edited, currentStepIndex: index, nextStepIndex: naturalNext(rollout, index) };
 }
 
-function isBatchReady({ release }: Scene, index: number): boolean {
+function isBatchReady({ release }: HeldScene, index: number): boolean {
   if (!release || isTerminating(release) || release.status?.observedGeneration !== release.metadata.generation)
     return false;
   const { currentBatch, batchState } = release.status?.canaryStatus ?? {};
   return release.status?.phase === "Progressing" && currentBatch === index - 1 && batchState === "Ready";
 }
 
-/** Undefined if the step waits for approval. */
-function pauseEnds({ rollout }: Scene, { currentStepIndex = 1, lastUpdateTime = "" }: Progress): number | undefined {
-  const duration = pauseAfter(rollout, currentStepIndex);
-  // One more second makes up for the fraction that the timestamp dropped.
-  return duration === undefined ? undefined : duration > 0 ? Date.parse(lastUpdateTime) + (duration + 1) * 1000 : 0;
+function stepName({ rollout }: HeldScene, { currentStepIndex = 1 }: Progress): string {
+  return `step ${currentStepIndex} of ${stepsOf(rollout).length}`;
 }
 
-function describe(scene: Scene, progress: Progress): string {
-  const { rollout, release } = scene;
-  const { currentStepIndex = 1, currentStepState } = progress;
-  const duration = stepsOf(rollout)[currentStepIndex - 1]?.pause?.duration;
-  const pause =
-    pauseEnds(scene, progress) === undefined
-      ? "you need manually confirm to enter the next step"
-      : `wait duration(${duration ?? 0} seconds) to enter the next step`;
-  const degraded = release?.status?.conditions?.find(
-    ({ type, status }) => type === "MinReadyDegraded" && status === "True",
-  );
-  const doing = currentStepState === "StepPaused" ? pause : "upgrade workload to new version";
-  return `Rollout is in step(${currentStepIndex}/${stepsOf(rollout).length}), and ${doing}${degraded ? `; ${degraded.message}` : ""}`;
+function podsPending(scene: HeldScene, progress: Progress): Wait | undefined {
+  const { currentStepIndex = 1 } = progress;
+  if (syncRelease(scene, progress).length === 0 && isBatchReady(scene, currentStepIndex)) return undefined;
+  const target = podsFor(scene, stepsOf(scene.rollout)[currentStepIndex - 1]?.replicas);
+  const facts = `${scene.observed.ready.length} of the ${target} pods of step ${currentStepIndex} are ready`;
+  return waitForPods(scene, "StepUpgrade", facts);
 }
 
-function at(scene: Scene, progress: Progress, more: Move = {}): Move {
-  return { ...more, status: progressing(scene, "InRolling", describe(scene, progress), progress) };
-}
-
-export function planStep(scene: Scene, progress: Progress): Move {
+function pausePending(scene: HeldScene, progress: Progress): ReturnType<NonNullable<Stage["pending"]>> {
   const { rollout, context } = scene;
-  const { currentStepIndex: index = 1, currentStepState: state, nextStepIndex } = progress;
-  const count = stepsOf(rollout).length;
-  const enter = (next: string): Progress => enterStep(scene, progress, index, next);
-  if (progress.rolloutHash !== rolloutHash(rollout) || index < 1 || index > count) {
-    return at(scene, afterEdit(scene, { ...progress, currentStepIndex: Math.max(index, 1) }));
-  }
-  if (nextStepIndex !== naturalNext(rollout, index)) {
-    const valid = nextStepIndex >= 1 && nextStepIndex <= count;
-    return at(
-      scene,
-      valid ? jump(scene, progress, nextStepIndex) : { ...progress, nextStepIndex: naturalNext(rollout, index) },
-    );
-  }
-  if (state === "StepReady" && index < count)
-    return at(scene, enterStep(scene, progress, index + 1, "BeforeStepUpgrade"));
-  if (state === "StepReady")
+  const { currentStepIndex = 1, lastUpdateTime = "" } = progress;
+  const duration = pauseAfter(rollout, currentStepIndex);
+  const [step, approve] = [stepName(scene, progress), rolloutHint("approve", rollout)];
+  if (duration === undefined)
     return {
-      status: progressing(
-        scene,
-        "Finalising",
-        "Rollout has been completed and some closing work is being done",
-        enter("Completed"),
-      ),
+      reason: "AwaitingApproval",
+      message: `${step} waits for approval`,
+      remedy: `run ${approve}`,
+      passive: true,
     };
+  // One more second makes up for the fraction that the timestamp dropped.
+  const wakeAt = duration > 0 ? Date.parse(lastUpdateTime) + (duration + 1) * 1000 : 0;
+  const message = `${step} pauses for ${duration} s`;
+  return context.now < wakeAt
+    ? { reason: "TimedPause", message, remedy: `wait, or run ${approve}`, passive: true, wakeAt }
+    : undefined;
+}
 
+/** No step is left, in whatever way, while too many of its pods are unready. */
+function healthPending(scene: HeldScene, progress: Progress): Wait | undefined {
+  const { rollout, observed } = scene;
+  const unready = ailingPods(scene).length;
+  const tolerance = scaled(rollout.spec.strategy.canary?.failureThreshold, observed.updated.length, "up") ?? 0;
+  const facts = `${stepName(scene, progress)} is left once its pods recover: ${unready} are unready, and failureThreshold allows ${tolerance}`;
+  return unready > tolerance ? waitForPods(scene, "StepUnhealthy", facts) : undefined;
+}
+
+/** Traffic routing and analysis have nothing to do, but clients expect to see their states go by. */
+const STAGES: readonly Stage[] = [
+  { state: "BeforeStepUpgrade" },
+  { state: "StepUpgrade", pending: podsPending },
+  { state: "StepTrafficRouting" },
+  { state: "StepMetricsAnalysis" },
+  { state: "StepPaused", pending: pausePending },
+  // An approval is kept in this state until the step's pods are well.
+  { state: "StepReady", pending: (scene, progress) => healthPending(scene, progress) ?? podsPending(scene, progress) },
+];
+
+function at(scene: HeldScene, progress: Progress, more: Move = {}): Move {
+  const { rollout } = scene;
+  const { currentStepIndex = 1, currentStepState } = progress;
+  const duration = pauseAfter(rollout, currentStepIndex);
+  const pause =
+    duration === undefined
+      ? "you need manually confirm to enter the next step"
+      : `wait duration(${duration} seconds) to enter the next step`;
+  const doing = currentStepState === "StepPaused" ? pause : "upgrade workload to new version";
+  const message = `Rollout is in step(${currentStepIndex}/${stepsOf(rollout).length}), and ${doing}`;
+  return { ...more, status: progressing(scene, "InRolling", message, progress) };
+}
+
+export const FINALISING = "Rollout has been completed and some closing work is being done";
+
+function finalise(scene: HeldScene, progress: Progress): Move {
+  const last = enterStep(scene, progress, stepsOf(scene.rollout).length, "Completed");
+  return { status: progressing(scene, "Finalising", FINALISING, last) };
+}
+
+/** A jump or a full promotion. One that goes forward is kept until the pods are well. */
+function steer(scene: HeldScene, progress: Progress): Move | undefined {
+  const { rollout } = scene;
+  const { currentStepIndex: index = 1, nextStepIndex, promoteFull } = progress;
+  const natural = naturalNext(rollout, index);
+  if (!promoteFull && nextStepIndex === natural) return undefined;
+  const valid = promoteFull || (nextStepIndex >= 1 && nextStepIndex <= stepsOf(rollout).length);
+  if (!valid) return at(scene, { ...progress, nextStepIndex: natural });
+  const wait = promoteFull || nextStepIndex > index ? healthPending(scene, progress) : undefined;
+  if (wait) return at(scene, progress, { actions: syncRelease(scene, progress), waits: [wait] });
+  return promoteFull ? finalise(scene, progress) : at(scene, jump(scene, progress, nextStepIndex));
+}
+
+export function planStep(scene: HeldScene, progress: Progress): Move {
+  const { rollout } = scene;
+  const { currentStepIndex: index = 1, currentStepState: state } = progress;
+  const count = stepsOf(rollout).length;
+  if (progress.rolloutHash !== rolloutHash(rollout) || index < 1 || index > count)
+    return at(scene, afterEdit(scene, { ...progress, currentStepIndex: Math.max(index, 1) }));
+  const steered = steer(scene, progress);
+  if (steered) return steered;
   const actions = syncRelease(scene, progress);
-  if (state === "StepUpgrade") {
-    if (actions.length === 0 && isBatchReady(scene, index))
-      return at(scene, enter("StepTrafficRouting"), {
-        effects: notice(scene, `upgrade step(${index}) canary pods with new versions done`),
-      });
-    return at(scene, progress, {
-      actions,
-      waits: [{ reason: "StepUpgrade", message: `the pods of step ${index} are not ready yet` }],
-    });
-  }
   // An unknown state, as from a mistaken patch, starts the step over; it approves nothing.
-  if (state !== "StepPaused")
-    return at(scene, enter(Object.hasOwn(PASSING, state) ? (PASSING[state] ?? "") : "BeforeStepUpgrade"), { actions });
-  const wakeAt = pauseEnds(scene, progress);
-  if (wakeAt !== undefined && context.now >= wakeAt) return at(scene, enter("StepReady"));
-  const step = `step ${index} of ${count}`;
-  const wait =
-    wakeAt === undefined
-      ? { reason: "AwaitingApproval", message: `${step} waits for approval` }
-      : { reason: "TimedPause", message: `${step} pauses for ${stepsOf(rollout)[index - 1]?.pause?.duration} s` };
-  return at(scene, progress, { actions, wakeAt, waits: [{ ...wait, passive: true }] });
+  const position = STAGES.findIndex((stage) => stage.state === state);
+  const { wakeAt, ...wait } = STAGES[position]?.pending?.(scene, progress) ?? { wakeAt: undefined };
+  if ("reason" in wait) {
+    const ailing = state === "StepPaused" ? healthPending(scene, progress) : undefined;
+    return at(scene, progress, { actions, wakeAt, waits: ailing ? [ailing, wait] : [wait] });
+  }
+  const next = STAGES[position + 1];
+  if (!next)
+    return index < count
+      ? at(scene, enterStep(scene, progress, index + 1, "BeforeStepUpgrade"))
+      : finalise(scene, progress);
+  const effects =
+    state === "StepUpgrade" ? notice(scene, `upgrade step(${index}) canary pods with new versions done`) : [];
+  return at(scene, enterStep(scene, progress, index, next.state), { actions, effects });
 }

@@ -1,0 +1,95 @@
+/**
+ * The record of a release on its workload. It says how many pods may be new; every field that a release changes is
+ * derived from it. It counts only beside a label with its id, because tools copy annotations and bring old ones back.
+ */
+import { type IntOrPercent, scaled } from "../../kube/int-or-percent.ts";
+import { isObject, parseJson } from "../../kube/json.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import { HOLD } from "./keys.ts";
+
+/** Fields by their path below `spec`. One that is absent is unset. */
+export type Values = Readonly<Record<string, unknown>>;
+
+/** An entry of `managedFields`, and the held fields that were taken out of it. */
+export interface FieldOwner {
+  readonly manager?: string;
+  readonly operation?: string;
+  readonly apiVersion?: string;
+  readonly paths: readonly string[];
+}
+
+export interface Hold {
+  /** New for each template. */
+  readonly id: string;
+  readonly style: string;
+  /** Absent under a BatchRelease that works alone. */
+  readonly rollout?: string;
+  /** When the template arrived. */
+  readonly since: string;
+  /** The revision label of the pods to go back to. */
+  readonly stable?: string;
+  /** Only the rollout-id is new, so being on the stable template is no rollback. */
+  readonly unchanged?: boolean;
+  /** The owner had paused the workload when the release began, which does not stop the release. */
+  readonly unpaused?: boolean;
+
+  /** `size` is granted to this revision and no other. */
+  readonly revision?: string;
+  readonly size?: IntOrPercent;
+  readonly step?: number;
+  /** So many new pods may stay, beyond `size`, because they were let through before. */
+  readonly kept?: IntOrPercent;
+  /** The steps are over: all pods go `forward` to the new template, or `back` to the stable one. */
+  readonly ending?: "forward" | "back";
+
+  /** MinReadySeconds: `maxUnavailable` at present. */
+  readonly window?: IntOrPercent;
+  /** MinReadySeconds: Kubernetes must not act until superseded ReplicaSets have their own `minReadySeconds` back. */
+  readonly settling?: boolean;
+  /** The paused style: our webhook is gone, so the owner's strategy is back in case someone resumes the Deployment. */
+  readonly unguarded?: boolean;
+  /** The pods of a StatefulSet, or nodes of a DaemonSet, whose turn it is. Any other pod is created stable. */
+  readonly moving?: readonly string[];
+
+  /** The held fields as their owner wrote them, and as we last did. */
+  readonly own: Values;
+  readonly held: Values;
+  readonly owners?: readonly FieldOwner[];
+}
+
+const isText = (value: unknown): boolean => typeof value === "string";
+const isOwner = (value: unknown): boolean => isObject(value) && Array.isArray(value.paths) && value.paths.every(isText);
+const isListOf = (value: unknown, test: (item: unknown) => boolean): boolean =>
+  value === undefined || (Array.isArray(value) && value.every(test));
+
+function isHold(value: unknown, id: string): value is Hold {
+  return (
+    isObject(value) &&
+    value.id === id &&
+    [value.style, value.since, value.stable ?? "", value.revision ?? "", value.rollout ?? ""].every(isText) &&
+    [value.own, value.held].every(isObject) &&
+    isListOf(value.moving, isText) &&
+    isListOf(value.owners, isOwner)
+  );
+}
+
+export function holdOf({ metadata: { labels, annotations } }: KubeObject): Hold | undefined {
+  const id = labels?.[HOLD];
+  const record = id && parseJson(annotations?.[HOLD]);
+  return id && isHold(record, id) ? record : undefined;
+}
+
+export function shareOf(size: IntOrPercent | undefined, replicas: number): number {
+  return Math.min(Math.max(scaled(size, replicas, "up") ?? 0, 0), replicas);
+}
+
+/** How many pods may run this revision now. */
+export function allowanceOf(hold: Hold, revision: string | undefined, replicas: number): number {
+  return hold.revision === revision ? shareOf(hold.size, replicas) : 0;
+}
+
+/** More new pods than this are taken back. Before the first step nothing is. */
+export function toleranceOf(hold: Hold, revision: string | undefined, replicas: number): number {
+  const tolerated = hold.revision === revision && !hold.ending;
+  return tolerated ? Math.max(shareOf(hold.size, replicas), shareOf(hold.kept, replicas)) : Number.POSITIVE_INFINITY;
+}

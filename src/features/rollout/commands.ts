@@ -1,0 +1,212 @@
+/** The commands that steer a release, for the CLI and for anything else that steers. Each says what it did. */
+import { holdOf } from "../../api/rollout/hold.ts";
+import { RETURN_TO, ROLLOUT_LABEL, UNDO_FIELD_MANAGER } from "../../api/rollout/keys.ts";
+import { ROLLOUTS } from "../../api/rollout/kind.ts";
+import { type Progress, type Rollout, wasRolledBack } from "../../api/rollout/schema.ts";
+import type { Client } from "../../kube/client.ts";
+import { findCondition } from "../../kube/conditions.ts";
+import { hasCode } from "../../kube/errors.ts";
+import { withEntries } from "../../kube/meta.ts";
+import { askingView } from "../../runtime/live-view.ts";
+import { decideWith } from "../../runtime/view.ts";
+import { templateIdOf } from "../../workload/replica-set.ts";
+import { hashOf } from "../../workload/revisions.ts";
+import { rolloutHint } from "./hints.ts";
+import { ADOPTED } from "./hold/record.ts";
+import type { PastRevision, Target, WorkloadKind } from "./kinds/kind.ts";
+import { kindFor } from "./kinds/kinds.ts";
+import { annotationOf, isInRelease } from "./markers.ts";
+
+const TRIES = 10;
+
+export interface Access {
+  readonly client: Client;
+  readonly namespace: string;
+}
+
+interface Release {
+  readonly rollout: Rollout;
+  readonly kind: WorkloadKind;
+  readonly workload: Target;
+}
+
+/** Reads and decides again when the object changed between the read and the write. */
+export async function retryingConflicts<T>(attempt: () => Promise<T>): Promise<T> {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await attempt();
+    } catch (error) {
+      if (!hasCode(error, 409) || tries === TRIES) throw error;
+    }
+  }
+}
+
+async function readRollout({ client, namespace }: Access, name: string): Promise<Rollout> {
+  const rollout = await client.get(ROLLOUTS, { namespace, name });
+  if (!rollout) throw new Error(`Rollout "${name}" not found in namespace "${namespace}"`);
+  return rollout;
+}
+
+async function read(access: Access, name: string): Promise<Release> {
+  const rollout = await readRollout(access, name);
+  const ref = rollout.spec.workloadRef;
+  const kind = kindFor(ref);
+  const workload = kind && (await access.client.get(kind.resource, { namespace: access.namespace, name: ref.name }));
+  if (!kind || !workload) throw new Error(`${ref.kind} ${ref.name} was not found`);
+  return { rollout, kind, workload };
+}
+
+/** Whether the Rollout's status is about the template that the workload has now. */
+export function isCurrent({ status }: Rollout, workload: Target): boolean {
+  const current = (holdOf(workload)?.id ?? ADOPTED) === (status?.canaryStatus?.holdID ?? ADOPTED);
+  return current && isInRelease(workload) && status?.phase === "Progressing";
+}
+
+export const APPROVAL: Partial<Progress> = { currentStepState: "StepReady" };
+
+/** The write is guarded by version, so it can only act on the step that was seen. */
+async function steer({ client }: Access, { metadata }: Rollout, canaryStatus: Partial<Progress>): Promise<void> {
+  const body = { metadata: { resourceVersion: metadata.resourceVersion }, status: { canaryStatus } };
+  await client.patch(ROLLOUTS, metadata, body, { subresource: "status" });
+}
+
+function runningStep({ rollout, workload }: Release, states: RegExp, wanted: string): Progress {
+  const { metadata, status } = rollout;
+  const running = states.test(findCondition(status?.conditions, "Progressing")?.reason ?? "");
+  if (!running || !status?.canaryStatus)
+    throw new Error(`Rollout ${metadata.name} has no ${wanted}: ${status?.message ?? "it has no status"}`);
+  if (!isCurrent(rollout, workload))
+    throw new Error(`Rollout ${metadata.name} has no ${wanted}: the template has changed, and the release starts over`);
+  return status.canaryStatus;
+}
+
+export interface Expected {
+  readonly step?: number;
+  /** `canaryRevision`, or the revision label of the new pods. */
+  readonly revision?: string;
+}
+
+export function approve(access: Access, name: string, { step, revision }: Expected): Promise<string> {
+  const wanted = "step waiting for approval";
+  return retryingConflicts(async () => {
+    const release = await read(access, name);
+    const { rollout } = release;
+    const progress = runningStep(release, /^(InRolling|Paused)$/, wanted);
+    const { currentStepIndex, currentStepState, canaryRevision, podTemplateHash } = progress;
+    const known = [canaryRevision, podTemplateHash, hashOf(podTemplateHash)].filter(Boolean);
+    if (revision !== undefined && !known.includes(revision))
+      throw new Error(`Rollout ${name} is releasing revision ${canaryRevision}, not ${revision}; nothing was approved`);
+    if (step !== undefined && step !== currentStepIndex)
+      throw new Error(`Rollout ${name} is at step ${currentStepIndex}, not ${step}; nothing was approved`);
+    if (currentStepState === APPROVAL.currentStepState)
+      return `Step ${currentStepIndex} of Rollout ${name} is approved already.`;
+    if (currentStepState !== "StepPaused")
+      throw new Error(`Rollout ${name} has no ${wanted}: ${rollout.status?.message}`);
+    await steer(access, rollout, APPROVAL);
+    return `Step ${currentStepIndex} of Rollout ${name} is approved.${whatRemains(rollout, progress)}`;
+  });
+}
+
+function whatRemains(rollout: Rollout, { canaryReplicas, canaryReadyReplicas }: Progress): string {
+  if (rollout.spec.strategy.paused) return ` It goes on after ${rolloutHint("resume", rollout)}.`;
+  return canaryReadyReplicas < canaryReplicas ? " It goes on once enough of the new pods are ready." : "";
+}
+
+export function promote(access: Access, name: string): Promise<string> {
+  return retryingConflicts(async () => {
+    const release = await read(access, name);
+    const progress = runningStep(release, /^(Initializing|InRolling|Paused)$/, "steps left to skip");
+    await steer(access, release.rollout, { promoteFull: true });
+    return `Rollout ${name} skips its remaining steps.${whatRemains(release.rollout, progress)}`;
+  });
+}
+
+export async function setPaused(access: Access, name: string, paused: boolean): Promise<string> {
+  await access.client.patch(ROLLOUTS, (await readRollout(access, name)).metadata, { spec: { strategy: { paused } } });
+  return `Rollout ${name} is ${paused ? "paused" : "resumed"}.`;
+}
+
+export interface HistoryEntry extends PastRevision {
+  /** The workload has this template. */
+  readonly current: boolean;
+  /** A release that is under way would go back to it. */
+  readonly stable: boolean;
+}
+
+export async function revisionsOf(
+  client: Client,
+  kind: WorkloadKind,
+  workload: Target,
+  stable?: string,
+): Promise<HistoryEntry[]> {
+  const view = askingView(client, workload.metadata.namespace);
+  const present = templateIdOf(workload.spec.template);
+  return (await decideWith(() => kind.history(workload, view))).map((revision) => ({
+    ...revision,
+    current: templateIdOf(revision.template) === present,
+    stable: stable !== undefined && hashOf(revision.label) === hashOf(stable),
+  }));
+}
+
+function historyOf({ client }: Access, { rollout, kind, workload }: Release): Promise<HistoryEntry[]> {
+  const { phase, canaryStatus } = rollout.status ?? {};
+  const recorded = phase === "Progressing" ? canaryStatus?.stableRevision : undefined;
+  const stable = holdOf(workload)?.stable ?? recorded ?? workload.metadata.labels?.[ROLLOUT_LABEL.stableRevision];
+  return revisionsOf(client, kind, workload, isInRelease(workload) ? stable : undefined);
+}
+
+/** Oldest first. */
+export async function history(access: Access, name: string): Promise<HistoryEntry[]> {
+  return historyOf(access, await read(access, name));
+}
+
+export interface UndoOptions {
+  readonly toRevision?: number;
+  /** With no steps. */
+  readonly now?: boolean;
+}
+
+/** Where to go back to. After a rollback that is where the workload is: the revision before it is the rejected one. */
+function destination(
+  { rollout, workload }: Release,
+  all: readonly HistoryEntry[],
+  toRevision?: number,
+): HistoryEntry | undefined {
+  if (toRevision !== undefined) return all.find(({ number }) => number === toRevision);
+  if (isInRelease(workload)) return all.find(({ stable }) => stable);
+  const stable = hashOf(rollout.status?.canaryStatus?.stableRevision ?? "");
+  const restored = wasRolledBack(rollout) && all.find(({ current, label }) => current && hashOf(label) === stable);
+  return restored || all.findLast(({ current }) => !current);
+}
+
+export function undo(access: Access, name: string, { toRevision, now }: UndoOptions): Promise<string> {
+  return retryingConflicts(async () => {
+    const release = await read(access, name);
+    const { rollout, kind, workload } = release;
+    const { metadata } = workload;
+    const subject = `${kind.resource.kind} ${metadata.name}`;
+    const to = destination(release, await historyOf(access, release), toRevision);
+    const missing = toRevision === undefined ? "earlier revision to go back to" : `revision ${toRevision}`;
+    if (!to) throw new Error(`${subject} has no ${missing}; see ${rolloutHint("history", rollout)}`);
+    if (to.current && now && isCurrent(rollout, workload) && to.stable && !holdOf(workload)?.ending)
+      return promote(access, name);
+    if (to.current)
+      return toRevision === undefined ? "Already on the stable template." : `Already on revision ${toRevision}.`;
+    // Under a rollout-id, which undo leaves alone, a change of the template has no steps.
+    const atOnce = now || (!isInRelease(workload) && annotationOf(workload, ROLLOUT_LABEL.rolloutId) !== undefined);
+    const managed = !rollout.spec.disabled && atOnce;
+    const annotations = withEntries(metadata.annotations, { [RETURN_TO]: to.label });
+    const changes = [
+      { op: "replace", path: "/metadata/resourceVersion", value: metadata.resourceVersion },
+      { op: "replace", path: "/spec/template", value: to.template },
+      ...(managed ? [{ op: "add", path: "/metadata/annotations", value: annotations }] : []),
+    ];
+    const stored = await access.client.patch(kind.resource, metadata, changes, {
+      type: "json",
+      fieldManager: UNDO_FIELD_MANAGER,
+    });
+    if (to.stable) return `${subject} is going back to its stable template.`;
+    const how = isInRelease(stored) && !atOnce ? "as a new release" : "and rolls out with no steps";
+    return `${subject} has the template of revision ${to.number} again, ${how}.`;
+  });
+}

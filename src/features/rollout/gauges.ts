@@ -1,0 +1,42 @@
+/** A Rollout's metrics. */
+import { ROLLOUTS } from "../../api/rollout/kind.ts";
+import { type RolloutStatus, stepsOf } from "../../api/rollout/schema.ts";
+import { findCondition } from "../../kube/conditions.ts";
+import type { MetricSpec } from "../../runtime/metrics.ts";
+import { type Gauges, replicaGauges } from "../../workload/gauges.ts";
+import type { Scene } from "./machine/scene.ts";
+
+function metric(name: string, help: string, ...labels: string[]): MetricSpec {
+  return { name: `trimtab_rollout_${name}`, help, labelNames: ["namespace", "name", ...labels] };
+}
+
+const STEP = metric("step", "The step under way, from 1, or 0 outside a release.");
+const STEPS = metric("steps", "How many steps there are.");
+const STATE = metric("state", "1, for the state that the Rollout is in.", "state");
+const SINCE = metric("state_start_time_seconds", "When the Rollout entered that state.", "state");
+
+/** In a step, the step's state. Otherwise the reason of the `Progressing` condition, or outside a release the phase. */
+function stateOf({ phase = "Initial", conditions, canaryStatus }: RolloutStatus): { state: string; since?: string } {
+  const progressing = findCondition(conditions, "Progressing");
+  if (phase !== "Progressing")
+    return { state: phase, since: (findCondition(conditions, "Terminating") ?? progressing)?.lastTransitionTime };
+  if (progressing?.reason !== "InRolling")
+    return { state: progressing?.reason ?? phase, since: progressing?.lastUpdateTime };
+  return { state: canaryStatus?.currentStepState ?? "", since: canaryStatus?.lastUpdateTime };
+}
+
+export function rolloutGauges({ rollout, kind, workload, observed }: Scene, status: RolloutStatus = {}): Gauges {
+  const { namespace = "", name, creationTimestamp } = rollout.metadata;
+  const labels = { namespace, name };
+  const { state, since = creationTimestamp } = stateOf(status);
+  const counts = { desired: observed.replicas, updated: observed.updated.length, available: observed.available.size };
+  return [
+    ...replicaGauges(ROLLOUTS, rollout, counts),
+    // Our own kinds report for themselves.
+    ...(kind.resource.group === "apps" ? replicaGauges(kind.resource, workload, counts) : []),
+    { metric: STEP, labels, value: status.phase === "Progressing" ? (status.canaryStatus?.currentStepIndex ?? 0) : 0 },
+    { metric: STEPS, labels, value: stepsOf(rollout).length },
+    { metric: STATE, labels: { ...labels, state }, value: 1 },
+    { metric: SINCE, labels: { ...labels, state }, value: Date.parse(since) / 1000 },
+  ];
+}

@@ -1,0 +1,204 @@
+/** The rule that holds a change to a workload back. Only workloads that a Rollout names reach it. */
+import { type Hold, holdOf } from "../../../api/rollout/hold.ts";
+import { RELEASE_FIELD_MANAGER, RETURN_TO, ROLLOUT_LABEL, UNDO_FIELD_MANAGER } from "../../../api/rollout/keys.ts";
+import { ROLLOUTS } from "../../../api/rollout/kind.ts";
+import { type Rollout, wasRolledBack } from "../../../api/rollout/schema.ts";
+import { digest } from "../../../kube/hash.ts";
+import { isList, jsonEqual } from "../../../kube/json.ts";
+import { isLabelValue, isTerminating, timestamp } from "../../../kube/meta.ts";
+import { describeProblem } from "../../../kube/problem.ts";
+import type { AdmissionRequest, Verdict } from "../../../runtime/admission.ts";
+import type { Context } from "../../../runtime/feature.ts";
+import { policiesIn, type RequestKind, type ScopedRule } from "../../../runtime/scope/scope.ts";
+import { readLive } from "../../../runtime/view.ts";
+import { templateIdOf } from "../../../workload/replica-set.ts";
+import { rolloutSource } from "../../../workload/sources.ts";
+import type { Target, WorkloadKind } from "../kinds/kind.ts";
+import { kindFor, WORKLOAD_KINDS } from "../kinds/kinds.ts";
+import { annotated, annotationOf, hasTrueMarkers, isInRelease, withMarkersOf } from "../markers.ts";
+import { rolloutOf } from "../sources.ts";
+import { valueAt, valuesOf } from "../styles/fields.ts";
+import { brokenOriginals } from "../styles/inflation.ts";
+import { PLACEMENT_CHANGED, placementDiffers } from "../styles/on-delete.ts";
+import { UPDATE_PAUSED } from "../styles/partition.ts";
+import { styleOf } from "../styles/styles.ts";
+import { typed } from "../targets.ts";
+import { creditUndo, entriesOf, park, unpark, withManagedFields } from "./owners.ts";
+import { adoptedHold, withHold } from "./record.ts";
+import { asOwnerMeans } from "./wishes.ts";
+
+/** A write by someone else. */
+interface Edit {
+  readonly kind: WorkloadKind;
+  readonly rollout: Rollout;
+  readonly stored: Target;
+  readonly asked: Target;
+  /** The workload as it would be stored if there were no release. */
+  readonly meant: Target;
+  readonly templateChanged: boolean;
+  /** By `trimtab rollout undo`. */
+  readonly undone: boolean;
+  readonly context: Context;
+}
+
+function updatesOf({ resource }: WorkloadKind): RequestKind {
+  return { resource, operation: "UPDATE" };
+}
+
+function withParkedHold(kind: WorkloadKind, workload: Target, hold: Hold): Target {
+  const { entries, owners } = park(entriesOf(workload), styleOf(kind, hold).fields);
+  return withManagedFields(withHold(kind, workload, { ...hold, owners }), entries);
+}
+
+/** Our own writes change no field's owner, except to park them as a hold begins and put them back as it ends. */
+function ownWrite(kind: WorkloadKind, asked: Target, stored: Target): Target {
+  const hold = holdOf(asked);
+  const isSet = (path: string): boolean => hold !== undefined || valueAt(asked.spec, path) !== undefined;
+  const unparked = withManagedFields(asked, unpark(entriesOf(stored), holdOf(stored)?.owners ?? [], isSet));
+  if (!hold) return unparked;
+  const { entries, owners } = park(entriesOf(unparked), styleOf(kind, hold).fields);
+  return withManagedFields(
+    jsonEqual(owners, hold.owners) ? asked : withHold(kind, asked, { ...hold, owners }),
+    entries,
+  );
+}
+
+function storedHoldOf(kind: WorkloadKind, stored: Target, rollout: Rollout, context: Context): Hold | undefined {
+  if (!isInRelease(stored)) return undefined;
+  const { phase, canaryStatus } = rollout.status ?? {};
+  const recorded = holdOf(stored)?.stable ?? (phase === "Progressing" ? canaryStatus?.stableRevision : undefined);
+  const stable = recorded ?? kind.observe(stored, context).stableRevision;
+  return adoptedHold(kind, stored, { rollout: rollout.metadata.name, stable }, context);
+}
+
+/** Whether the edit starts a release and, if it changes the template without one, why. */
+function trigger({ kind, rollout, stored, asked, meant, templateChanged, context }: Edit): boolean | string {
+  const id = annotationOf(meant, ROLLOUT_LABEL.rolloutId);
+  const renamed = !!id && id !== annotationOf(stored, ROLLOUT_LABEL.rolloutId);
+  if (!templateChanged && !renamed) return false;
+  // Read live: a hold made for a Rollout that has just gone would never be lifted.
+  const live = readLive(context.view, ROLLOUTS, rollout.metadata);
+  if (!live || isTerminating(live) || live.spec.disabled) return false;
+  // The id of a release that was rolled back vouches for no template.
+  const rejected = wasRolledBack(live) && id === live.status?.canaryStatus?.triggerID;
+  if (id && !renamed && !rejected && !annotationOf(asked, RETURN_TO))
+    return `the template changed but the annotation ${ROLLOUT_LABEL.rolloutId} did not, so it rolls out with no steps`;
+  const exemption = kind.exemption?.(meant, stored);
+  if (exemption === "OnDelete")
+    return "spec.updateStrategy.type is OnDelete, so no release starts: a deleted pod comes back new";
+  return exemption === undefined;
+}
+
+function idFor({ metadata }: Target): string {
+  return digest([metadata.uid, metadata.resourceVersion]);
+}
+
+/** The record for a new template: nothing of it is let through yet. */
+function freshHold(edit: Edit, earlier: Hold | undefined): Hold {
+  const { kind, rollout, stored, asked, meant, templateChanged, context } = edit;
+  const style = earlier?.style ?? kind.styleFor(meant, context.gates);
+  const target = annotationOf(asked, RETURN_TO);
+  const back = target && isLabelValue(target) ? { stable: target, ending: "back" as const } : undefined;
+  const own = valuesOf(meant, styleOf(kind, { style }).fields);
+  const hold: Hold = {
+    id: idFor(stored),
+    style,
+    rollout: rollout.metadata.name,
+    since: timestamp(context.now),
+    stable: earlier ? earlier.stable : kind.stableOf(meant, stored, context.view),
+    unchanged: !templateChanged || undefined,
+    unpaused: own[UPDATE_PAUSED] === true || undefined,
+    own,
+    held: earlier?.held ?? own,
+    ...back,
+  };
+  return styleOf(kind, hold).arrive?.(hold, meant, context.view) ?? hold;
+}
+
+function warningsOf({ kind, stored, meant, context }: Edit, hold: Hold, earlier: Hold | undefined): string[] {
+  const { held } = hold;
+  const deferred = Object.keys(hold.own)
+    .filter(
+      (field) => earlier && !jsonEqual(hold.own[field], earlier.own[field]) && !jsonEqual(hold.own[field], held[field]),
+    )
+    .map((field) => `spec.${field}: a Rollout holds this field, so your value is written when the release ends`);
+  const fallback = !earlier && hold.style === "paused" && context.gates.MinReadySecondsStrategy;
+  const moved = hold.style === "on-delete" && placementDiffers(stored.spec.template.spec, meant.spec.template.spec);
+  return [
+    ...deferred,
+    ...(fallback
+      ? ["spec.strategy.type: MinReadySeconds needs RollingUpdate, so this release pauses the Deployment instead"]
+      : []),
+    ...(moved
+      ? [`spec.template: no step can hold back a change of a ${kind.resource.kind}'s nodes: if ${PLACEMENT_CHANGED}`]
+      : []),
+  ];
+}
+
+/** An `original-*` annotation that was broken by hand stays so, and degrades the release, until it is put right. */
+function withBrokenOriginals(
+  held: Target,
+  { asked, stored, templateChanged }: Edit,
+  earlier: Hold | undefined,
+): Target {
+  if (earlier?.style !== "min-ready" || (templateChanged && holdOf(stored))) return held;
+  const shown =
+    !templateChanged && isInRelease(asked) && jsonEqual(holdOf(asked)?.id, holdOf(stored)?.id) ? asked : stored;
+  return annotated(held, Object.fromEntries(brokenOriginals(shown).map((key) => [key, annotationOf(shown, key)])));
+}
+
+function reviewEdit(edit: Edit, earlier: Hold | undefined): Verdict {
+  const { kind, stored, asked, meant, templateChanged } = edit;
+  // Called again for the same write, we meet our own result, from which the request to go back has been removed.
+  const borne = holdOf(asked);
+  if (edit.undone && templateChanged && borne?.id === idFor(stored) && borne.ending) return {};
+  const starts = earlier ? templateChanged : trigger(edit);
+  if (typeof starts === "string") return { object: meant, warnings: [starts] };
+  const going = earlier && { ...earlier, own: valuesOf(meant, styleOf(kind, earlier).fields) };
+  const hold = starts ? freshHold(edit, earlier) : going;
+  if (!hold) return { object: meant };
+  const problems = jsonEqual(hold.own, earlier?.own) ? [] : styleOf(kind, hold).problems(hold.own);
+  if (problems.length > 0)
+    return { refusal: { code: 422, reason: "Invalid", message: problems.map(describeProblem).join("; ") } };
+  // A replacement comes with no status, and some held values depend on it.
+  const whole = { ...withMarkersOf(meant, earlier && stored), status: stored.status };
+  const held = withBrokenOriginals(withParkedHold(kind, whole, hold), edit, earlier);
+  return { object: { ...held, status: asked.status }, warnings: warningsOf(edit, holdOf(held) ?? hold, earlier) };
+}
+
+function review(request: AdmissionRequest, context: Context): Verdict {
+  const kind = WORKLOAD_KINDS.find(
+    ({ resource }) => resource.plural === request.resource.resource && resource.group === request.resource.group,
+  );
+  const [written, stored] = [request.object as Target, request.oldObject as Target];
+  const manager = request.options?.fieldManager;
+  // A malformed object is for the server's own validation to refuse.
+  if (!kind || !isList(written.spec?.template?.spec?.containers)) return {};
+  if (manager === RELEASE_FIELD_MANAGER) return { object: ownWrite(kind, written, stored) };
+  const rollout = rolloutOf(kind.resource, stored.metadata, context.view);
+  if (!rollout || isTerminating(stored)) return {};
+  const undone = manager === UNDO_FIELD_MANAGER;
+  // `kubectl replace` sends no UID, and a workload's ReplicaSets and revisions are found by it.
+  const known = { ...written, metadata: { ...written.metadata, uid: written.metadata.uid ?? stored.metadata.uid } };
+  const asked = undone ? withManagedFields(known, creditUndo(entriesOf(written), entriesOf(stored))) : known;
+  const same =
+    kind.sameTemplate?.(asked, stored, context) ??
+    templateIdOf(asked.spec.template) === templateIdOf(stored.spec.template);
+  const earlier = storedHoldOf(kind, stored, rollout, context);
+  // A BatchRelease that works alone has it.
+  if (!earlier && hasTrueMarkers(stored) && same) return {};
+  const plain = annotated(asOwnerMeans(kind, { asked, stored, manager }, earlier ?? holdOf(stored)), {
+    [RETURN_TO]: undefined,
+  });
+  const meant = earlier || !isTerminating(rollout) ? typed(plain, kind) : plain;
+  return reviewEdit({ kind, rollout, stored, asked, meant, templateChanged: !same, undone, context }, earlier);
+}
+
+export const workloadHoldRule: ScopedRule = {
+  requests: WORKLOAD_KINDS.map(updatesOf),
+  policies: policiesIn(rolloutSource, ({ metadata: { namespace = "" }, spec }) => {
+    const kind = kindFor(spec?.workloadRef);
+    return kind ? [{ requests: [updatesOf(kind)], namespaces: [namespace], names: [spec.workloadRef.name] }] : [];
+  }),
+  review,
+};

@@ -1,0 +1,133 @@
+/** Takes a held workload's pods towards its allowance, whatever its Rollout is doing. There is one for each kind. */
+
+import type { BatchRelease } from "../../../api/rollout/batch-release.ts";
+import { type Hold, holdOf, toleranceOf } from "../../../api/rollout/hold.ts";
+import { HOLD } from "../../../api/rollout/keys.ts";
+import type { Rollout, WorkloadRef } from "../../../api/rollout/schema.ts";
+import { isTerminating, keyOf } from "../../../kube/meta.ts";
+import { REPLICA_SETS } from "../../../kube/resource.ts";
+import type { Deployment, KubeObject } from "../../../kube/types.ts";
+import { type Controller, forObject, on, ownerKeys, type PlanContext, type Trigger } from "../../../runtime/feature.ts";
+import { type Action, earliest, type Plan } from "../../../runtime/plan.ts";
+import { itself } from "../../../runtime/source.ts";
+import type { View } from "../../../runtime/view.ts";
+import { awaitRestore, holdInForce } from "../../../workload/allowance.ts";
+import { nodeTrigger } from "../../../workload/node-pods.ts";
+import { podSource } from "../../../workload/pod.ts";
+import { replicaSetSource } from "../../../workload/replica-set.ts";
+import { hashOf, storedRevisions } from "../../../workload/revisions.ts";
+import { revisionSource, rolloutSource } from "../../../workload/sources.ts";
+import type { Target, WorkloadKind } from "../kinds/kind.ts";
+import { kindFor } from "../kinds/kinds.ts";
+import { familyOf, hashLabel } from "../kinds/replica-sets.ts";
+import { annotated, changeWorkload } from "../markers.ts";
+import { releaseSource } from "../sources.ts";
+import type { Movement, Notice, Subject } from "../styles/style.ts";
+import { styleOf } from "../styles/styles.ts";
+import { guardSource } from "../styles/unguarded.ts";
+import { withHold } from "./record.ts";
+
+const MOVE_HOLD = "move the hold of";
+
+function hasStable({ kind, workload, hold, context: { view } }: Subject): boolean {
+  const labels =
+    kind.type === "deployment"
+      ? familyOf(view, workload as Deployment).all.map(hashLabel)
+      : storedRevisions(view, workload).map(({ metadata }) => metadata.name);
+  return labels.some((label) => hashOf(label ?? "") === hashOf(hold.stable ?? "-"));
+}
+
+/** The exceptions that any kind can meet. */
+function excessOf(subject: Subject): Notice | undefined {
+  const { hold, observed } = subject;
+  const { updated, revision, replicas, podTemplateHash } = observed;
+  const tolerated = toleranceOf(hold, revision, replicas);
+  if (updated.length <= tolerated || podTemplateHash === hold.stable) return undefined;
+  const facts = `${updated.length} pods are new, and the step allows ${tolerated}`;
+  return hasStable(subject)
+    ? { reason: "ExcessPods", message: `${facts}; the others go back as the budget allows` }
+    : { reason: "StableRevisionLost", message: `${facts}; the stable revision is gone, so none can go back` };
+}
+
+/** What the style would do now. The Rollout reports its waits and exceptions. */
+export function movementOf(subject: Subject): Movement {
+  const { kind, workload, hold, context } = subject;
+  const style = styleOf(kind, hold);
+  const degradation = style.degradation?.(workload);
+  if (degradation) return { waits: [degradation] };
+  const movement: Movement = awaitRestore(workload, context) ?? style.move(subject);
+  return { ...movement, exception: movement.exception ?? excessOf(subject) };
+}
+
+function planHold(kind: WorkloadKind, workload: Target, context: PlanContext): Plan {
+  const recorded = holdOf(workload);
+  const hold: Hold | undefined = recorded?.rollout ? holdInForce(workload, context.view) : recorded;
+  if (!hold || isTerminating(workload)) return { owner: undefined };
+  const style = styleOf(kind, hold);
+  // With no Rollout there is no admission, so whoever resumes the Deployment by hand has the last word.
+  const resumed = !hold.rollout && hold.held.paused === true && !(workload as Deployment).spec.paused;
+  if (resumed || style.degradation?.(workload)) return { owner: undefined };
+  const observed = kind.observe(workload, context);
+  const movement = movementOf({ kind, workload, hold, observed, context });
+  const held = withHold(kind, workload, { ...hold, ...movement.hold });
+  const change = (to: Target): Action[] =>
+    changeWorkload(kind.resource, workload, to, MOVE_HOLD, "its pods have moved");
+  const changes = change(held);
+  const actions = changes.length > 0 ? changes : movement.actions;
+  return {
+    // Counts are reported last: a write to the workload would make the actions that rest on it stale.
+    actions: actions?.length ? actions : change(annotated(held, movement.annotations ?? {})),
+    waits: movement.waits,
+    wakeAt: earliest([observed.wakeAt, movement.wakeAt]),
+  };
+}
+
+function triggersOf(kind: WorkloadKind): Trigger[] {
+  const onDemand = { onDemand: true };
+  const viaOwner = (child: KubeObject | undefined, view: View): string[] => {
+    const namespace = child?.metadata.namespace;
+    const isHeld = ({ name }: { readonly name: string }): boolean =>
+      view.peek(kind.source, { namespace, name })?.metadata.labels?.[HOLD] !== undefined;
+    return child?.metadata.ownerReferences?.some(isHeld) ? ownerKeys(kind.resource, child) : [];
+  };
+  const named = (namespace: string | undefined, ref: WorkloadRef | undefined): string[] =>
+    ref && kindFor(ref) === kind ? [keyOf({ namespace, name: ref.name })] : [];
+  const releasing = ({ metadata, spec }: Rollout | BatchRelease): string[] =>
+    named(metadata.namespace, spec?.workloadRef);
+  const allHeld = (_: KubeObject, view: View): string[] =>
+    [
+      ...view.all(rolloutSource).filter(({ status }) => status?.phase === "Progressing"),
+      ...view.all(releaseSource),
+    ].flatMap(releasing);
+  const comesOrGoes = { matters: (): boolean => false };
+  const own = [
+    on(kind.source, (workload) => (workload.metadata.labels?.[HOLD] ? itself(workload) : []), onDemand),
+    on(rolloutSource, releasing, comesOrGoes),
+    on(releaseSource, releasing, comesOrGoes),
+  ];
+  if (kind.resource.group !== "apps") return own;
+  const nodes = kind.type === "daemonset" ? [{ ...nodeTrigger(kind.source), keys: allHeld }] : [];
+  if (kind.type !== "deployment")
+    return [...own, ...nodes, on(podSource, viaOwner, onDemand), on(revisionSource, viaOwner, onDemand)];
+  const viaReplicaSet = ({ metadata: { namespace, ownerReferences = [] } }: KubeObject, view: View): string[] =>
+    ownerReferences.flatMap(({ kind: owner, name }) =>
+      owner === REPLICA_SETS.kind ? viaOwner(view.peek(replicaSetSource, { namespace, name }), view) : [],
+    );
+  return [
+    ...own,
+    on(replicaSetSource, viaOwner, onDemand),
+    on(podSource, viaReplicaSet, onDemand),
+    on(guardSource, allHeld, { ...onDemand, matters: (old, next) => isTerminating(old) !== isTerminating(next) }),
+  ];
+}
+
+export function holdController(kind: WorkloadKind): Controller {
+  const native = kind.resource.group === "apps";
+  const prefix = native || kind.type === "cloneset" ? "" : "advanced-";
+  return {
+    name: kind.type === "deployment" ? "advanced-deployment-controller" : `${prefix}${kind.type}-hold-controller`,
+    rehearsed: native ? undefined : "always",
+    triggers: triggersOf(kind),
+    plan: forObject(kind.source, (workload, context) => planHold(kind, workload, context)),
+  };
+}

@@ -1,0 +1,60 @@
+/** Putting a hold on a workload, changing it, and taking it off. Each is a function from workload to workload. */
+import type { Gates } from "../../../api/gates.ts";
+import { allowanceOf, type Hold, holdOf, shareOf } from "../../../api/rollout/hold.ts";
+import { HOLD, MARKER } from "../../../api/rollout/keys.ts";
+import type { IntOrPercent } from "../../../kube/int-or-percent.ts";
+import { sortedJson } from "../../../kube/json.ts";
+import { timestamp } from "../../../kube/meta.ts";
+import type { Observed, Target, WorkloadKind } from "../kinds/kind.ts";
+import { annotated, labelled, withMarkersOf } from "../markers.ts";
+import { valuesOf, withValues } from "../styles/fields.ts";
+import { styleNameOf, styleOf } from "../styles/styles.ts";
+
+/** The id of a hold that began with no record. A Rollout or BatchRelease that names no hold belongs to it. */
+export const ADOPTED = "adopted";
+
+/** The workload with this record, and with every field and marker that follows from it. */
+export function withHold(kind: WorkloadKind, workload: Target, hold: Hold): Target {
+  const style = styleOf(kind, hold);
+  const held = withValues(workload, style.fields, style.values(hold, workload));
+  const { annotations, labels } = style.markers?.(hold, workload) ?? {};
+  const marked = annotated(held, {
+    ...annotations,
+    [HOLD]: sortedJson({ ...hold, held: valuesOf(held, style.fields) }),
+    [MARKER.inProgressing]: hold.rollout && JSON.stringify({ rolloutName: hold.rollout }),
+  });
+  return labelled(marked, { ...labels, [HOLD]: hold.id });
+}
+
+/** The workload as its owner wrote it or, with `keepHeld`, with its update left where it is. Either way it has no marker. */
+export function handedBack(kind: WorkloadKind, workload: Target, hold: Hold, keepHeld = false): Target {
+  const style = styleOf(kind, hold);
+  return withMarkersOf(withValues(workload, style.fields, keepHeld ? style.frozen(hold, workload) : hold.own));
+}
+
+/** The workload's record or, for one that was held by hand or in format 1, what its record would be. */
+export function adoptedHold(
+  kind: WorkloadKind,
+  workload: Target,
+  known: Pick<Hold, "rollout" | "stable">,
+  { gates, now }: { readonly gates: Gates; readonly now: number },
+): Hold {
+  const recorded = holdOf(workload);
+  if (recorded) return { ...recorded, rollout: known.rollout };
+  const name = styleNameOf(kind, workload, gates);
+  const style = styleOf(kind, { style: name });
+  const held = valuesOf(workload, style.fields);
+  return { id: ADOPTED, style: name, ...known, since: timestamp(now), own: style.recall(workload, held), held };
+}
+
+/** Lets `size` pods of the present template through. Pods that were let through before may stay. */
+export function granted(hold: Hold, size: IntOrPercent, { revision, replicas, updated }: Observed): Hold {
+  const first = hold.revision !== revision;
+  const earlier = updated.filter(
+    ({ metadata }) => hold.id === ADOPTED || metadata.creationTimestamp < hold.since,
+  ).length;
+  const larger = allowanceOf(hold, revision, replicas) > shareOf(hold.kept, replicas) ? hold.size : hold.kept;
+  const kept = first ? earlier : hold.size === size ? hold.kept : larger;
+  const needed = hold.size === size && !first ? true : shareOf(kept, replicas) > shareOf(size, replicas);
+  return { ...hold, revision, size, kept: needed ? kept : undefined };
+}

@@ -1,0 +1,54 @@
+import { ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
+import { DEPLOYMENTS, REPLICA_SETS } from "../../../kube/resource.ts";
+import type { Deployment } from "../../../kube/types.ts";
+import { slimReplicaSet, templateIdOf, withoutHashLabel } from "../../../workload/replica-set.ts";
+import { isInflated, originalsOf } from "../styles/inflation.ts";
+import { targetSource } from "../targets.ts";
+import { hasCaughtUp, replicasOf, type WorkloadKind } from "./kind.ts";
+import { activePodsOf, CHANGE_CAUSE, countPods, liveChildren } from "./pods.ts";
+import { familyOf, hashLabel, liveFamilyOf, lowestWithPods, revisionNumber } from "./replica-sets.ts";
+
+export const deploymentKind: WorkloadKind<Deployment> = {
+  resource: DEPLOYMENTS,
+  source: targetSource(DEPLOYMENTS),
+  type: "deployment",
+  styleFor: ({ spec }, gates) =>
+    gates.MinReadySecondsStrategy && spec.strategy?.type !== "Recreate" ? "min-ready" : "paused",
+  exemption: (written, stored) => (replicasOf(written) === 0 || replicasOf(stored) === 0 ? "no replicas" : undefined),
+  stableOf(written, stored, view) {
+    const family = liveFamilyOf(view, written);
+    const id = templateIdOf(stored.spec.template);
+    return lowestWithPods(family) ?? hashLabel(family.all.find(({ templateId }) => templateId === id));
+  },
+  observe(deployment, { view, now }) {
+    const family = familyOf(view, deployment);
+    const pods = family.all.flatMap((set) => activePodsOf(view, set));
+    const updated = activePodsOf(view, family.newest);
+    // Under inflation no status field can be trusted, so availability is worked out from the owner's own value.
+    const inflated = isInflated(deployment);
+    const { minReadySeconds = 0 } = inflated ? originalsOf(deployment) : deployment.spec;
+    const counts = countPods(pods, updated, minReadySeconds, now);
+    return {
+      replicas: replicasOf(deployment),
+      settled: hasCaughtUp(deployment),
+      revision: templateIdOf(deployment.spec.template),
+      podTemplateHash: hashLabel(family.newest) ?? "",
+      stableRevision:
+        deployment.metadata.labels?.[ROLLOUT_LABEL.stableRevision] ??
+        lowestWithPods(family) ??
+        hashLabel(family.newest),
+      ...counts,
+      ...(inflated && { ready: updated.filter((pod) => counts.available.has(pod)) }),
+    };
+  },
+  history: (deployment, view) =>
+    liveChildren(view, REPLICA_SETS, deployment)
+      .map((set) => ({
+        number: revisionNumber(slimReplicaSet(set)),
+        label: hashLabel(set) ?? "",
+        created: set.metadata.creationTimestamp,
+        template: withoutHashLabel(set.spec.template),
+        cause: set.metadata.annotations?.[CHANGE_CAUSE],
+      }))
+      .sort((a, b) => a.number - b.number),
+};

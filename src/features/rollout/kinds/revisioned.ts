@@ -1,0 +1,166 @@
+/** The kinds that keep ControllerRevisions, and own their pods directly. */
+import { CLONESETS } from "../../../api/cloneset/kind.ts";
+import type { CloneSet } from "../../../api/cloneset/schema.ts";
+import { ADVANCED_DAEMON_SETS } from "../../../api/daemonset/kind.ts";
+import type { AdvancedDaemonSet } from "../../../api/daemonset/schema.ts";
+import { ADVANCED_STATEFUL_SETS } from "../../../api/statefulset/kind.ts";
+import type { AdvancedStatefulSet } from "../../../api/statefulset/schema.ts";
+import { DAEMON_SETS, REVISIONS, STATEFUL_SETS } from "../../../kube/resource.ts";
+import type { DaemonSet, PodTemplate, StatefulSet } from "../../../kube/types.ts";
+import type { Context } from "../../../runtime/feature.ts";
+import type { View } from "../../../runtime/view.ts";
+import { hashOf, readRevision, storedRevisions } from "../../../workload/revisions.ts";
+import { advancedDaemonSetSource, advancedStatefulSetSource, cloneSetSource } from "../../../workload/sources.ts";
+import { defaultTemplate } from "../../../workload/template-admission.ts";
+import { meaningOf } from "../../../workload/template-form.ts";
+import { targetSource } from "../targets.ts";
+import { hasCaughtUp, type Observed, type PastRevision, replicasOf, type Target, type WorkloadKind } from "./kind.ts";
+import { activePodsOf, CHANGE_CAUSE, countPods, liveChildren, revisionOf } from "./pods.ts";
+
+type Counted = CloneSet | StatefulSet | AdvancedStatefulSet;
+type Daemons = DaemonSet | AdvancedDaemonSet;
+/** How a kind's pods spell a revision, given its name. */
+type Spelling = (name: string) => string;
+
+const inFull: Spelling = (name) => name;
+
+function sameMeaning(a: PodTemplate, b: PodTemplate): boolean {
+  return meaningOf(a).text === meaningOf(b).text;
+}
+
+function sameOnceDefaulted({ spec }: Target, { spec: { template } }: Target, { gates }: Context): boolean {
+  return sameMeaning(defaultTemplate(spec.template, template, gates), template);
+}
+
+function historyOf(workload: Target, view: View, spell: Spelling): PastRevision[] {
+  return liveChildren(view, REVISIONS, workload)
+    .flatMap((stored): PastRevision[] => {
+      const { name, creationTimestamp: created, annotations } = stored.metadata;
+      const found = readRevision(stored)?.template;
+      const identity = { number: stored.revision, label: spell(name), created, cause: annotations?.[CHANGE_CAUSE] };
+      return found ? [{ ...identity, template: { metadata: found.metadata, spec: found.spec } }] : [];
+    })
+    .sort((a, b) => a.number - b.number);
+}
+
+interface Standing {
+  readonly replicas: number;
+  readonly minReadySeconds?: number;
+  readonly update?: string;
+  readonly current?: string;
+}
+
+function observeRevisions(
+  workload: Target,
+  standing: Standing,
+  { view, now }: Pick<Context, "view" | "now">,
+): Observed {
+  const { replicas, minReadySeconds = 0, update = "", current } = standing;
+  const pods = activePodsOf(view, workload);
+  const updated = pods.filter((pod) => update !== "" && revisionOf(pod) === hashOf(update));
+  return {
+    replicas,
+    settled: hasCaughtUp(workload) && update !== "",
+    revision: update,
+    podTemplateHash: update,
+    stableRevision: current,
+    ...countPods(pods, updated, minReadySeconds, now),
+  };
+}
+
+type Reading<W extends Target> = Pick<WorkloadKind<W>, "exemption" | "stableOf" | "observe" | "history">;
+
+function counted<W extends Counted>(spell: Spelling, minReadySeconds: (set: W) => number | undefined): Reading<W> {
+  const spelled = (name: string | undefined): string | undefined => name && spell(name);
+  return {
+    exemption: ({ spec }) =>
+      spec.replicas === 0 ? "no replicas" : spec.updateStrategy?.type === "OnDelete" ? "OnDelete" : undefined,
+    stableOf(_, stored, view) {
+      const { replicas = 0, updatedReplicas = 0, currentRevision, updateRevision } = stored.status ?? {};
+      if (updatedReplicas < replicas) return spelled(currentRevision);
+      // Every pod has the stored template, though `currentRevision` may not say so yet.
+      const own = historyOf(stored, view, spell).findLast(({ template }) =>
+        sameMeaning(template, stored.spec.template),
+      );
+      return own?.label ?? spelled(updateRevision);
+    },
+    observe(set, context) {
+      const [update, current] = [set.status?.updateRevision, set.status?.currentRevision].map(spelled);
+      const standing = { replicas: replicasOf(set), minReadySeconds: minReadySeconds(set), update, current };
+      return observeRevisions(set, standing, context);
+    },
+    history: (set, view) => historyOf(set, view, spell),
+  };
+}
+
+function daemons<W extends Daemons>(updateOf: (set: W, view: View) => string | undefined): Reading<W> {
+  return {
+    // A DaemonSet's status names no current revision, so the one that most pods have stands in for it.
+    stableOf(_, stored, view) {
+      const history = historyOf(stored, view, hashOf);
+      const own = history.findLast(({ template }) => sameMeaning(template, stored.spec.template));
+      const { desiredNumberScheduled = 0, updatedNumberScheduled = 0 } = stored.status ?? {};
+      if (own && updatedNumberScheduled >= desiredNumberScheduled) return own.label;
+      const labels = activePodsOf(view, stored).map(revisionOf);
+      const podsOn = ({ label }: PastRevision): number => labels.filter((each) => each === label).length;
+      return history.toSorted((a, b) => podsOn(a) - podsOn(b)).at(-1)?.label;
+    },
+    observe(set, context) {
+      const update = updateOf(set, context.view);
+      const hashes = storedRevisions(context.view, set).map(({ metadata }) => hashOf(metadata.name));
+      const current = hashes.findLast((hash) => hash !== hashOf(update ?? ""));
+      const replicas = set.status?.desiredNumberScheduled ?? 0;
+      return observeRevisions(set, { replicas, minReadySeconds: set.spec.minReadySeconds, update, current }, context);
+    },
+    history: (set, view) => historyOf(set, view, hashOf),
+  };
+}
+
+export const cloneSetKind: WorkloadKind<CloneSet> = {
+  ...counted<CloneSet>(hashOf, ({ spec }) => spec.minReadySeconds),
+  resource: CLONESETS,
+  source: cloneSetSource,
+  type: "cloneset",
+  styleFor: () => "partition",
+  sameTemplate: sameOnceDefaulted,
+};
+
+export const statefulSetKind: WorkloadKind<StatefulSet> = {
+  ...counted<StatefulSet>(inFull, ({ spec }) => spec.minReadySeconds),
+  resource: STATEFUL_SETS,
+  source: targetSource(STATEFUL_SETS),
+  type: "statefulset",
+  styleFor: () => "ordinals",
+};
+
+export const advancedStatefulSetKind: WorkloadKind<AdvancedStatefulSet> = {
+  ...counted<AdvancedStatefulSet>(inFull, ({ spec }) => spec.updateStrategy?.rollingUpdate?.minReadySeconds),
+  resource: ADVANCED_STATEFUL_SETS,
+  source: advancedStatefulSetSource,
+  type: "statefulset",
+  styleFor: () => "partition",
+  sameTemplate: sameOnceDefaulted,
+};
+
+export const daemonSetKind: WorkloadKind<DaemonSet> = {
+  ...daemons<DaemonSet>(
+    (set, view) =>
+      storedRevisions(view, set)
+        .flatMap((stored) => readRevision(stored) ?? [])
+        .findLast(({ template }) => sameMeaning(template, set.spec.template))?.hash,
+  ),
+  resource: DAEMON_SETS,
+  source: targetSource(DAEMON_SETS),
+  type: "daemonset",
+  styleFor: () => "on-delete",
+};
+
+export const advancedDaemonSetKind: WorkloadKind<AdvancedDaemonSet> = {
+  ...daemons<AdvancedDaemonSet>(({ status }) => status?.updateRevision),
+  resource: ADVANCED_DAEMON_SETS,
+  source: advancedDaemonSetSource,
+  type: "daemonset",
+  styleFor: () => "partition",
+  sameTemplate: sameOnceDefaulted,
+  exemption: ({ spec }) => (spec.updateStrategy?.type === "OnDelete" ? "OnDelete" : undefined),
+};

@@ -1,0 +1,113 @@
+import { expect, test } from "vitest";
+import { LONG_AGO, meta } from "../../../../test/support/plans.ts";
+import { Scene } from "../../../../test/support/release-plans.ts";
+import { BATCH_RELEASES } from "../../../api/rollout/batch-release.ts";
+import { findCondition } from "../../../kube/conditions.ts";
+import { controllerReference } from "../../../kube/meta.ts";
+import { mergePatch } from "../../../kube/patch.ts";
+import { planBatchRelease } from "../batch/plan.ts";
+import { planRollout } from "./plan.ts";
+import { rolloutHash } from "./scene.ts";
+
+/** A CloneSet at step 1 of 50% and 100%, with a BatchRelease that says the step's pods are ready. */
+function atStep(tags, progress, { reason = "InRolling", canary, hold } = {}) {
+  const scene = new Scene("CloneSet", tags, { hold: { size: "50%", step: 1, ...hold }, steps: ["50%", "100%"] });
+  const edited = mergePatch(scene.rollout, { spec: { strategy: { canary: canary ?? {} } } });
+  const canaryStatus = {
+    ...{ currentStepIndex: 1, nextStepIndex: 2, canaryRevision: "v2", stableRevision: "v1", lastUpdateTime: LONG_AGO },
+    ...{ holdID: scene.hold.id, rolloutHash: rolloutHash(edited), ...progress },
+  };
+  scene.rollout = mergePatch(edited, {
+    metadata: {
+      finalizers: ["rollouts.kruise.io/rollout"],
+      annotations: { "rollouts.kruise.io/hash": canaryStatus.rolloutHash, "trimtab.io/format": "2" },
+    },
+    status: { phase: "Progressing", canaryStatus, conditions: [{ type: "Progressing", status: "True", reason }] },
+  });
+  const waiting = mergePatch(scene.rollout, {
+    status: { canaryStatus: { currentStepState: "StepUpgrade", nextStepIndex: 2, promoteFull: null } },
+  });
+  const created = planRollout(waiting, scene.context()).actions?.[0]?.writes[0].object;
+  const status = {
+    phase: "Progressing",
+    observedGeneration: 1,
+    canaryStatus: { currentBatch: 0, batchState: "Ready" },
+  };
+  scene.release = created && {
+    ...created,
+    metadata: { ...meta("web", { uid: "uid-batches" }), ...created.metadata },
+    status,
+  };
+  return scene;
+}
+
+const contextOf = (scene) => scene.context([[BATCH_RELEASES, scene.release ? [scene.release] : []]]);
+const planOf = (scene) => planRollout(scene.rollout, contextOf(scene));
+const whereIs = ({ status }) => `${findCondition(status.conditions, "Progressing").reason} ${status.currentStepIndex}`;
+
+test.for([
+  [{ currentStepState: "StepReady" }, "InRolling 2"],
+  [{ currentStepState: "StepPaused", nextStepIndex: 2, promoteFull: true }, "Finalising 2"],
+])("%j leaves a healthy step, and waits in one whose pod is down, within failureThreshold", ([progress, next]) => {
+  const ailing = planOf(atStep(["v1", "v1", "v2", "v2!"], progress));
+  expect([whereIs(ailing), ailing.status.canaryStatus]).toMatchObject(["InRolling 1", progress]);
+  expect(ailing.status.message).toMatch(/pod web-3 is NotReady.*trimtab rollout undo web -n shop/);
+  expect(whereIs(planOf(atStep(["v1", "v1", "v2", "v2"], progress)))).toBe(next);
+  expect(whereIs(planOf(atStep(["v1", "v1", "v2", "v2!"], progress, { canary: { failureThreshold: 1 } })))).toBe(next);
+});
+
+test("an approval is for one template: a new one starts over, even if it is the same revision again", () => {
+  const { status } = planOf(atStep(["v1", "v1", "v2", "v2"], { currentStepState: "StepReady", holdID: "earlier" }));
+  expect([whereIs({ status }), status.currentStepState]).toEqual(["Initializing 1", "BeforeStepUpgrade"]);
+});
+
+test("the hold stays on until every pod is updated and available, and only then has the release succeeded", () => {
+  const finalising = (tags) => atStep(tags, {}, { reason: "Finalising", hold: { size: "100%", ending: "forward" } });
+  const waiting = planOf(finalising(["v2", "v2", "v2", "v2!"]));
+  expect([waiting.actions, waiting.status.message]).toEqual([
+    undefined,
+    expect.stringContaining("3 of 4 pods are updated"),
+  ]);
+  const scene = finalising(["v2", "v2", "v2", "v2"]);
+  scene.carryOut(planOf(scene));
+  expect([scene.workload.spec, scene.hold]).toEqual([scene.manifest({ tag: "v2" }).spec, undefined]);
+  expect(findCondition(planOf(scene).status.conditions, "Succeeded").status).toBe("True");
+});
+
+test("an excess is reported in a condition and an event", () => {
+  const { status, effects } = planOf(atStep(["v1", "v2", "v2", "v2"], { currentStepState: "StepPaused" }));
+  expect([findCondition(status.conditions, "HoldException"), effects[0].event]).toMatchObject([
+    { status: "True", reason: "ExcessPods" },
+    { type: "Warning", reason: "ExcessPods" },
+  ]);
+});
+
+/** Runs the BatchRelease, once it has control, with this size for its batch. */
+function runBatch(scene, canaryReplicas, annotations = {}) {
+  const control = JSON.stringify(controllerReference(BATCH_RELEASES, scene.release));
+  scene.workload.metadata.annotations["batchrelease.rollouts.kruise.io/control-info"] = control;
+  scene.release = mergePatch(scene.release, {
+    metadata: { annotations },
+    spec: { releasePlan: { batches: [{ canaryReplicas }], rolloutID: null } },
+  });
+  const plan = planBatchRelease(scene.release, contextOf(scene));
+  scene.carryOut(plan);
+  return plan;
+}
+
+test("a batch grants its size, and a smaller one leaves the pods that were let through", () => {
+  const scene = atStep(["v1", "v1", "v2", "v2"], {});
+  expect([runBatch(scene, "75%").waits, scene.hold]).toMatchObject([[{ reason: "BatchNotReady" }], { size: "75%" }]);
+  expect([runBatch(scene, 1).status.message, scene.hold]).toMatchObject([
+    expect.stringContaining("asks for 1 pods but 2 are updated"),
+    { size: 1, kept: "75%" },
+  ]);
+});
+
+test("a BatchRelease of an earlier hold grants nothing", () => {
+  const scene = atStep(["v1", "v1", "v2", "v2"], {});
+  expect([runBatch(scene, "100%", { "trimtab.io/hold": "earlier" }).waits, scene.hold]).toMatchObject([
+    [{ reason: "NotItsTurn" }],
+    { size: "50%" },
+  ]);
+});

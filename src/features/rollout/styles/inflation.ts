@@ -1,0 +1,78 @@
+/** The annotations in which the MinReadySeconds strategy shows the owner's three values. They may be edited by hand. */
+import type { Values } from "../../../api/rollout/hold.ts";
+import { INFLATED, MARKER } from "../../../api/rollout/keys.ts";
+import { type IntOrPercent, parseInt32 } from "../../../kube/int-or-percent.ts";
+import type { Deployment, KubeObject } from "../../../kube/types.ts";
+import { annotationOf, type Changes } from "../markers.ts";
+import { numberIn, sizeIn } from "./fields.ts";
+import { DEFAULT_PACE, MAX_UNAVAILABLE } from "./pace.ts";
+import type { Degradation } from "./style.ts";
+
+export const MIN_READY = "minReadySeconds";
+export const DEADLINE = "progressDeadlineSeconds";
+export const DEFAULT_DEADLINE = 600;
+
+export const ORIGINAL_KEYS = {
+  [MIN_READY]: MARKER.originalMinReady,
+  [DEADLINE]: MARKER.originalDeadline,
+  [MAX_UNAVAILABLE]: MARKER.originalMaxUnavailable,
+} as const;
+
+type Original = keyof typeof ORIGINAL_KEYS;
+const ORIGINALS = Object.keys(ORIGINAL_KEYS) as Original[];
+
+export function isInflated({ spec }: { readonly spec: { readonly minReadySeconds?: number } }): boolean {
+  return (spec.minReadySeconds ?? 0) >= INFLATED.minReadySeconds;
+}
+
+function readOriginal(deployment: KubeObject, field: Original): IntOrPercent | undefined {
+  const text = annotationOf(deployment, ORIGINAL_KEYS[field]);
+  if (field === MAX_UNAVAILABLE && /^(100|\d{1,2})%$/.test(text ?? "")) return text;
+  const value = parseInt32(text) ?? -1;
+  const noDeadline = field === DEADLINE && annotationOf(deployment, MARKER.noDeadline) === "true";
+  return value >= 0 && (value < INFLATED.minReadySeconds || noDeadline) ? value : undefined;
+}
+
+/** Those that are valid. A default is never guessed. */
+export function originalsOf(deployment: KubeObject): Values & { readonly minReadySeconds?: number } {
+  return Object.fromEntries(
+    ORIGINALS.flatMap((field) => {
+      const value = readOriginal(deployment, field);
+      // The server leaves out a `minReadySeconds` of 0.
+      return value === undefined ? [] : [[field, field === MIN_READY && value === 0 ? undefined : value]];
+    }),
+  );
+}
+
+export function originalAnnotations(own: Values): Changes {
+  const deadline = numberIn(own, DEADLINE) ?? DEFAULT_DEADLINE;
+  return {
+    [MARKER.originalMinReady]: String(numberIn(own, MIN_READY) ?? 0),
+    [MARKER.originalDeadline]: String(deadline),
+    [MARKER.originalMaxUnavailable]: String(sizeIn(own, MAX_UNAVAILABLE) ?? DEFAULT_PACE),
+    [MARKER.noDeadline]: deadline >= INFLATED.minReadySeconds ? "true" : undefined,
+  };
+}
+
+export function brokenOriginals(deployment: KubeObject): string[] {
+  return ORIGINALS.filter((field) => readOriginal(deployment, field) === undefined).map(
+    (field) => ORIGINAL_KEYS[field],
+  );
+}
+
+export const MISSING_ANNOTATIONS = "MinReadyDegradedMissingAnnotations";
+export const DRIFT_DETECTED = "MinReadyDegradedDriftDetected";
+
+export function inflationFault(deployment: Deployment): Degradation | undefined {
+  const { namespace, name } = deployment.metadata;
+  const edit = `\`kubectl edit deployment/${name} -n ${namespace}\``;
+  const broken = brokenOriginals(deployment).join(" and ");
+  if (broken) {
+    const message = `the Deployment's annotation ${broken} is missing or invalid; set it to your own value with ${edit}`;
+    return { reason: MISSING_ANNOTATIONS, message };
+  }
+  const message = `the Deployment's spec.strategy.type is Recreate; set it back to RollingUpdate with ${edit}`;
+  return isInflated(deployment) && deployment.spec.strategy?.type === "Recreate"
+    ? { reason: DRIFT_DETECTED, message }
+    : undefined;
+}

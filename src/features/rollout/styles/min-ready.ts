@@ -1,0 +1,146 @@
+/**
+ * The MinReadySeconds strategy. With a huge `minReadySeconds`, Kubernetes never counts a new pod as available, so its
+ * own rolling update halts wherever `maxUnavailable` leaves it.
+ */
+import { allowanceOf, type Hold, toleranceOf, type Values } from "../../../api/rollout/hold.ts";
+import { INFLATED, ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
+import { invalid, type Problem } from "../../../kube/problem.ts";
+import type { Deployment } from "../../../kube/types.ts";
+import type { Action } from "../../../runtime/plan.ts";
+import { byAge } from "../../../workload/age.ts";
+import type { ReplicaSet } from "../../../workload/replica-set.ts";
+import { hasCaughtUp } from "../kinds/kind.ts";
+import { liveFamilyOf } from "../kinds/replica-sets.ts";
+import { countProblems, keptHistory, numberIn } from "./fields.ts";
+import {
+  DEADLINE,
+  DEFAULT_DEADLINE,
+  inflationFault,
+  isInflated,
+  MIN_READY,
+  originalAnnotations,
+  originalsOf,
+} from "./inflation.ts";
+import {
+  isZero,
+  MAX_SURGE,
+  MAX_UNAVAILABLE,
+  PAUSED,
+  paceIn,
+  resolvePace,
+  STRATEGY_FIELDS,
+  strategyProblems,
+  TYPE,
+} from "./pace.ts";
+import { noteRollback, rollingBack } from "./paused.ts";
+import { deflate, type Sets, scaleReplicaSet, setsOf } from "./replica-set-writes.ts";
+import { freshWanted, type Limits, resize, sum } from "./resize.ts";
+import type { Movement, Style, Subject } from "./style.ts";
+import { slideWindow } from "./window.ts";
+
+/** The new ReplicaSet's limit. Kubernetes starts on it at once, and every first step allows one pod. */
+export function capOf(hold: Hold, revision: string, replicas: number): number {
+  return Math.min(Math.max(allowanceOf(hold, revision, replicas), 1), replicas);
+}
+
+/** Kubernetes drops unavailable pods from the oldest ReplicaSet first, and takes an inflated one's for unavailable. */
+function wouldMisjudge(old: readonly ReplicaSet[]): boolean {
+  const populated = old.filter(({ spec }) => spec.replicas > 0);
+  const youngest = populated.toSorted(byAge).at(-1)?.metadata.creationTimestamp;
+  const isLast = (set: ReplicaSet): boolean =>
+    populated.every((other) => (other === set) === (other.metadata.creationTimestamp === youngest));
+  return populated.some((set) => isInflated(set) && !isLast(set));
+}
+
+function deflating(subject: Subject<Deployment>, { old }: Sets): { actions: Action[]; done: boolean } {
+  const actions = deflate(old, numberIn(subject.hold.own, MIN_READY));
+  return { actions, done: actions.length === 0 && old.every(hasCaughtUp) };
+}
+
+function limitsOf({ hold, observed: { replicas, revision } }: Subject<Deployment>): Limits {
+  const pace = resolvePace({ ...paceIn(hold.own), maxSurge: paceIn(hold.held).maxSurge }, replicas);
+  return {
+    replicas,
+    target: capOf(hold, revision, replicas),
+    tolerated: toleranceOf(hold, revision, replicas),
+    ...pace,
+  };
+}
+
+/** What Kubernetes will not do by itself: add stable pods after a scale-up, and take back new ones beyond the step. */
+function rebalance(subject: Subject<Deployment>, { newest, old, stable, groupOf }: Sets): Action[] {
+  const home = old.at(-1);
+  if (!newest || !home || newest === stable) return [];
+  const limits = limitsOf(subject);
+  const [fresh, groups] = [groupOf(newest), old.map(groupOf)];
+  const short = limits.replicas - freshWanted(fresh, groups, limits) - sum(groups.map(({ size }) => size));
+  if (short > 0) return scaleReplicaSet(subject, home, home.spec.replicas + short, limits);
+  const { fresh: size } = resize(fresh, groups, limits);
+  return size < fresh.size && fresh.size > limits.tolerated ? scaleReplicaSet(subject, newest, size, limits) : [];
+}
+
+function move(subject: Subject<Deployment>): Movement {
+  const { hold, observed, context } = subject;
+  const sets = setsOf(subject);
+  const { actions, done } = deflating(subject, sets);
+  const settling = (hold.settling && !done) || undefined;
+  if (hold.ending === "back" || settling || !observed.settled) return { hold: { settling }, actions };
+  // After a scale, the sizes in our cache may be older than the Deployment. These writes then fail, and we read again.
+  const limits = limitsOf(subject);
+  const resizing = sets.all.flatMap((set) => scaleReplicaSet(subject, set, set.spec.replicas, limits));
+  if (resizing.length > 0) return { actions: resizing };
+  const target = allowanceOf(hold, observed.revision, observed.replicas);
+  const { window, wakeAt } = slideWindow({ hold, observed, target, newest: sets.newest, now: context.now });
+  return { hold: { settling, window }, actions: actions.length > 0 ? actions : rebalance(subject, sets), wakeAt };
+}
+
+function values({ own, held, window = 0, ending, settling }: Hold): Values {
+  const pause = { [PAUSED]: settling };
+  if (ending === "back") return { ...rollingBack(own), ...pause };
+  // The owner may have asked for Recreate meanwhile, which has no surge.
+  const { maxSurge = paceIn(held).maxSurge } = paceIn(own);
+  return {
+    ...INFLATED,
+    ...keptHistory(own),
+    ...pause,
+    [TYPE]: "RollingUpdate",
+    [MAX_SURGE]: maxSurge,
+    // The API refuses 0 for both.
+    [MAX_UNAVAILABLE]: isZero(window) && isZero(maxSurge) ? 1 : window,
+  };
+}
+
+function timingProblems(own: Values): Problem[] {
+  const [minReady, deadline] = [numberIn(own, MIN_READY) ?? 0, numberIn(own, DEADLINE) ?? DEFAULT_DEADLINE];
+  if (minReady >= INFLATED.minReadySeconds) return [invalid(`spec.${MIN_READY}`, minReady, "out of range")];
+  return deadline > minReady ? [] : [invalid(`spec.${DEADLINE}`, deadline, "must be greater than minReadySeconds")];
+}
+
+export const minReadyStyle: Style<Deployment> = {
+  fields: [MIN_READY, DEADLINE, ...STRATEGY_FIELDS],
+  recall(deployment, live) {
+    const inflated = isInflated(deployment) && {
+      [MIN_READY]: undefined,
+      [DEADLINE]: undefined,
+      ...originalsOf(deployment),
+    };
+    return { ...live, ...inflated, [PAUSED]: undefined };
+  },
+  values,
+  frozen: ({ own }) => ({ ...own, [PAUSED]: true }),
+  markers: ({ own, stable }) => ({
+    annotations: originalAnnotations(own),
+    labels: { [ROLLOUT_LABEL.stableRevision]: stable },
+  }),
+  arrive(hold, deployment, view) {
+    const settling = wouldMisjudge(liveFamilyOf(view, deployment).old) || undefined;
+    return { ...noteRollback(hold, deployment, view), settling };
+  },
+  problems: (own) => [...strategyProblems(own), ...countProblems(own, MIN_READY), ...timingProblems(own)],
+  degradation: inflationFault,
+  move,
+  beforeHandBack(subject) {
+    const { actions, done } = deflating(subject, setsOf(subject));
+    return done ? undefined : { actions };
+  },
+};

@@ -1,0 +1,131 @@
+/** A native DaemonSet has no partition, so it is switched to OnDelete and the release deletes its pods, node by node. */
+import { allowanceOf, type Hold, shareOf } from "../../../api/rollout/hold.ts";
+import { MARKER } from "../../../api/rollout/keys.ts";
+import { scaled } from "../../../kube/int-or-percent.ts";
+import { jsonEqual } from "../../../kube/json.ts";
+import type { DaemonSet, PodSpec } from "../../../kube/types.ts";
+import type { View } from "../../../runtime/view.ts";
+import { isReady } from "../../../workload/availability.ts";
+import { standingOf, withDaemonTolerations } from "../../../workload/daemon-nodes.ts";
+import { podsByNode } from "../../../workload/node-pods.ts";
+import type { Pod } from "../../../workload/pod.ts";
+import { deletionCost } from "../../../workload/pod-order.ts";
+import { nodeSource } from "../../../workload/sources.ts";
+import { annotationOf } from "../markers.ts";
+import { countProblems, HISTORY_LIMIT, keptHistory, typeProblems, UPDATE_TYPE } from "./fields.ts";
+import type { Movement, Notice, Style, Subject } from "./style.ts";
+import { deletePods, MOST_TURNS, stableRevisionOf, takeBack, withinBudget } from "./turns.ts";
+
+export const PLACEMENT_CHANGED =
+  "the new template runs on other nodes than the stable one, and Kubernetes adds and removes the pods of those nodes at once";
+
+function nodeOf({ spec }: Pod): string {
+  return spec.nodeName ?? spec.pinnedNode ?? "";
+}
+
+export function runsOn(spec: PodSpec, node: string, view: View): boolean {
+  return standingOf(withDaemonTolerations(spec), view.get(nodeSource, { name: node })).is === "eligible";
+}
+
+export function placementDiffers(a: PodSpec, b: PodSpec): boolean {
+  const placement = ({ nodeSelector, affinity, tolerations }: PodSpec): unknown[] => [
+    nodeSelector ?? {},
+    affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution ?? {},
+    tolerations ?? [],
+  ];
+  return !jsonEqual(placement(a), placement(b));
+}
+
+function leastLossFirst(a: Pod, b: Pod): number {
+  const rank = (pod: Pod): number => (pod.status.phase === "Pending" ? 0 : isReady(pod) ? 2 : 1);
+  return (
+    rank(a) - rank(b) ||
+    deletionCost(a) - deletionCost(b) ||
+    Date.parse(b.metadata.creationTimestamp) - Date.parse(a.metadata.creationTimestamp)
+  );
+}
+
+function budgetOf({ spec, status }: DaemonSet): number {
+  return scaled(spec.updateStrategy?.rollingUpdate?.maxUnavailable, status?.desiredNumberScheduled ?? 0, "up") ?? 1;
+}
+
+/** Only Kubernetes' own update can surge, and it cannot stop half way. */
+function surgesNatively({ own, size }: Hold, set: DaemonSet): boolean {
+  return size === "100%" && own[UPDATE_TYPE] !== "OnDelete" && isSurgeOnly(set);
+}
+
+function isSurgeOnly({ spec }: DaemonSet): boolean {
+  return scaled(spec.updateStrategy?.rollingUpdate?.maxUnavailable, 100, "up") === 0;
+}
+
+function exceptionOf(subject: Subject<DaemonSet>): Notice | undefined {
+  const { workload, context } = subject;
+  const [stable, fresh] = [stableRevisionOf(subject)?.template.spec, workload.spec.template.spec];
+  const differs = (node: string): boolean =>
+    !!stable && runsOn(stable, node, context.view) !== runsOn(fresh, node, context.view);
+  if (
+    stable &&
+    placementDiffers(stable, fresh) &&
+    context.view.all(nodeSource).some(({ metadata }) => differs(metadata.name))
+  )
+    return { reason: "PlacementChanged", message: PLACEMENT_CHANGED };
+  const message =
+    "maxUnavailable is 0, but Kubernetes cannot surge part of a DaemonSet, so a step takes down one pod at a time";
+  return isSurgeOnly(workload) ? { reason: "NoSurge", message } : undefined;
+}
+
+function move(subject: Subject<DaemonSet>): Movement {
+  const { workload, hold, observed, context } = subject;
+  const { replicas, revision, pods, updated, available } = observed;
+  if (surgesNatively(hold, workload)) return { hold: { moving: undefined } };
+  const exception = exceptionOf(subject);
+  if (!observed.settled) return { exception };
+  const isWanted = (node: string): boolean => runsOn(workload.spec.template.spec, node, context.view);
+  const byNode = podsByNode(pods);
+  const done = new Set(updated.map(nodeOf));
+  const serving = new Set([...available].map(nodeOf).filter(isWanted));
+  const spare = Math.max(budgetOf(workload), 1) - (replicas - serving.size);
+  const nodes = new Set([...(hold.moving ?? []), ...pods.toSorted(leastLossFirst).map(nodeOf)]);
+  const needed = Math.max(
+    allowanceOf(hold, revision, replicas) - updated.filter((pod) => isWanted(nodeOf(pod))).length,
+    0,
+  );
+  const due = [...nodes].filter((node) => !done.has(node) && isWanted(node)).slice(0, Math.min(needed, MOST_TURNS));
+  const downFirst = due.toSorted((a, b) => Number(serving.has(a)) - Number(serving.has(b)));
+  const moving = withinBudget(downFirst, (node) => serving.has(node), spare).sort();
+  const stable = stableRevisionOf(subject)?.template.spec;
+  const returning = updated.filter((pod) => stable && runsOn(stable, nodeOf(pod), context.view));
+  const leaving = moving.flatMap((node) => byNode.get(node) ?? []);
+  return {
+    hold: { moving: moving.length > 0 ? moving : undefined },
+    actions: [
+      ...deletePods(subject, leaving, "its node is due for the present template"),
+      ...takeBack(subject, returning, spare),
+    ],
+    exception,
+  };
+}
+
+export const onDeleteStyle: Style<DaemonSet> = {
+  fields: [UPDATE_TYPE, HISTORY_LIMIT],
+  recall: (set, live) => ({ ...live, [UPDATE_TYPE]: annotationOf(set, MARKER.daemonSetStrategy) ?? live[UPDATE_TYPE] }),
+  values: (hold, set) => ({
+    ...keptHistory(hold.own),
+    [UPDATE_TYPE]: surgesNatively(hold, set) ? "RollingUpdate" : "OnDelete",
+  }),
+  frozen: ({ own }) => ({ ...own, [UPDATE_TYPE]: "OnDelete" }),
+  markers({ own, size, revision, stable = "" }, { status }) {
+    const nodes = status?.desiredNumberScheduled ?? 0;
+    const control = { partition: String(nodes - shareOf(size, nodes)), "batch-revision": revision };
+    return {
+      annotations: {
+        [MARKER.daemonSetStrategy]: own[UPDATE_TYPE] === "OnDelete" ? "OnDelete" : "RollingUpdate",
+        [MARKER.daemonSetControl]: revision && JSON.stringify(control),
+        [MARKER.daemonSetRevision]:
+          revision && JSON.stringify({ "canary-revision": revision, "stable-revision": stable }),
+      },
+    };
+  },
+  problems: (own) => [...typeProblems(own, UPDATE_TYPE, "OnDelete"), ...countProblems(own, HISTORY_LIMIT)],
+  move,
+};

@@ -1,0 +1,99 @@
+/**
+ * A native StatefulSet's partition holds every pod, so that a scale-up or a deletion makes a stable one. It is lowered
+ * only for the pods whose turn it is.
+ */
+import { allowanceOf, type Hold, type Values } from "../../../api/rollout/hold.ts";
+import { scaled } from "../../../kube/int-or-percent.ts";
+import { jsonEqual } from "../../../kube/json.ts";
+import { STATEFUL_SETS } from "../../../kube/resource.ts";
+import type { StatefulSet } from "../../../kube/types.ts";
+import { type Action, patch } from "../../../runtime/plan.ts";
+import { isReady } from "../../../workload/availability.ts";
+import type { Pod } from "../../../workload/pod.ts";
+import { hashOf } from "../../../workload/revisions.ts";
+import { revisionOf } from "../kinds/pods.ts";
+import { countProblems, HISTORY_LIMIT, HOLD_ALL, keptHistory, PARTITION, typeProblems, UPDATE_TYPE } from "./fields.ts";
+import type { Movement, Style, Subject } from "./style.ts";
+import { deletePods, MOST_TURNS, stableRevisionOf, takeBack, withinBudget } from "./turns.ts";
+
+/** A partition counts from the first ordinal. */
+function indexOf({ spec }: StatefulSet, podName: string): number {
+  return Number(podName.slice(podName.lastIndexOf("-") + 1)) - (spec.ordinals?.start ?? 0);
+}
+
+function values({ own, moving = [] }: Hold, set: StatefulSet): Values {
+  const indexes = moving.map((name) => indexOf(set, name)).filter((index) => index >= 0);
+  const partition = indexes.length > 0 ? Math.min(...indexes) : Math.max(HOLD_ALL, set.spec.replicas ?? 1);
+  return { ...keptHistory(own), [UPDATE_TYPE]: "RollingUpdate", [PARTITION]: partition };
+}
+
+/** The names of the highest pods that are not new yet, as many as the step still needs. */
+function due({ workload, hold, observed }: Subject<StatefulSet>): string[] {
+  const { replicas, revision, updated } = observed;
+  const names = new Set(updated.map(({ metadata }) => metadata.name));
+  // Kubernetes may know of a new pod that our watch has yet to bring.
+  const known = Math.max(updated.length, workload.status?.updatedReplicas ?? 0);
+  const allowance = allowanceOf(hold, revision, replicas);
+  const wanted = Math.min(allowance === replicas ? replicas : allowance - known, MOST_TURNS);
+  const found: string[] = [];
+  for (let index = replicas - 1; index >= 0 && found.length < wanted; index--) {
+    const name = `${workload.metadata.name}-${index + (workload.spec.ordinals?.start ?? 0)}`;
+    if (!names.has(name)) found.push(name);
+  }
+  return found;
+}
+
+/** Kubernetes makes pods behind the partition from `currentRevision`, which may have moved while no webhook pinned it. */
+function repin(subject: Subject<StatefulSet>): Action[] {
+  const { workload, hold, observed } = subject;
+  const complete = observed.updated.length >= observed.replicas;
+  const stable = !complete && hold.rollout ? stableRevisionOf(subject) : undefined;
+  if (!stable || workload.status?.currentRevision === stable.name) return [];
+  const writes = [
+    patch(STATEFUL_SETS, workload, { status: { currentRevision: stable.name } }, { subresource: "status" }),
+  ];
+  return [
+    { what: "pin the stable revision of", subject: workload.metadata.name, reason: "its release goes on", writes },
+  ];
+}
+
+function move(subject: Subject<StatefulSet>): Movement {
+  const { workload, hold, observed } = subject;
+  const { replicas, pods, updated, available, settled } = observed;
+  const wanted = pods.filter(({ metadata }) => indexOf(workload, metadata.name) < replicas);
+  const serving = new Set(wanted.filter((pod) => available.has(pod)).map(({ metadata }) => metadata.name));
+  const budget = Math.max(
+    scaled(workload.spec.updateStrategy?.rollingUpdate?.maxUnavailable, replicas, "down") ?? 1,
+    1,
+  );
+  const spare = budget - (replicas - serving.size);
+  const next = withinBudget(due(subject), (name) => serving.has(name), spare);
+  const moving = next.length > 0 && (settled || jsonEqual(next, hold.moving)) ? next : undefined;
+  if (!settled) return { hold: { moving } };
+  // Kubernetes waits for a pod that is down to recover before it replaces that one or any other.
+  const isStranded = (pod: Pod): boolean =>
+    !isReady(pod) &&
+    revisionOf(pod) !== hashOf(observed.revision) &&
+    (next.includes(pod.metadata.name) || (hold.stable !== undefined && revisionOf(pod) !== hashOf(hold.stable)));
+  const pinning = repin(subject);
+  const returning = wanted.length === pods.length && pinning.length === 0 ? updated : [];
+  return {
+    hold: { moving },
+    actions:
+      pinning.length > 0
+        ? pinning
+        : [
+            ...deletePods(subject, pods.filter(isStranded), "it is down, and due for another revision"),
+            ...takeBack(subject, returning, spare),
+          ],
+  };
+}
+
+export const ordinalsStyle: Style<StatefulSet> = {
+  fields: [UPDATE_TYPE, PARTITION, HISTORY_LIMIT],
+  recall: (_, live) => ({ ...live, [PARTITION]: 0 }),
+  values,
+  frozen: ({ own }) => ({ ...own, [UPDATE_TYPE]: "RollingUpdate", [PARTITION]: HOLD_ALL }),
+  problems: (own) => [...typeProblems(own, UPDATE_TYPE, "OnDelete"), ...countProblems(own, PARTITION, HISTORY_LIMIT)],
+  move,
+};

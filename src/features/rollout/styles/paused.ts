@@ -1,0 +1,120 @@
+/** The paused style: the Deployment is paused and set to Recreate, which stops Kubernetes, and we size its ReplicaSets. */
+import { type Hold, shareOf, toleranceOf, type Values } from "../../../api/rollout/hold.ts";
+import { MARKER, ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
+import { savedStrategy } from "../../../api/rollout/saved-strategy.ts";
+import type { IntOrPercent } from "../../../kube/int-or-percent.ts";
+import { compact } from "../../../kube/json.ts";
+import type { Deployment } from "../../../kube/types.ts";
+import type { Action, Wait } from "../../../runtime/plan.ts";
+import type { View } from "../../../runtime/view.ts";
+import { hashLabel, liveFamilyOf } from "../kinds/replica-sets.ts";
+import { keptHistory } from "./fields.ts";
+import {
+  MAX_SURGE,
+  MAX_UNAVAILABLE,
+  PAUSED,
+  paceIn,
+  resolvePace,
+  STRATEGY_FIELDS,
+  strategyProblems,
+  TYPE,
+} from "./pace.ts";
+import { createReplicaSet, scaleReplicaSet, setsOf } from "./replica-set-writes.ts";
+import { type Limits, resize } from "./resize.ts";
+import type { Movement, Style, Subject } from "./style.ts";
+import { isGuarded, UNGUARDED } from "./unguarded.ts";
+
+/** Old and new pods of a Recreate Deployment overlap as little as steps allow. */
+const RECREATE_PACE = { maxSurge: 0, maxUnavailable: "25%" };
+
+/** Kubernetes scales a Deployment's only non-empty ReplicaSet to full size, so only 100% may empty the old one. */
+export function pausedTarget(size: IntOrPercent | undefined, replicas: number): number {
+  const partial = typeof size === "string" && shareOf(size, 100) < 100 && replicas > 1;
+  return Math.min(shareOf(size, replicas), partial ? replicas - 1 : replicas);
+}
+
+/** Kubernetes rolls back by itself, within the owner's strategy. */
+export function rollingBack(own: Values): Values {
+  return { ...own, ...keptHistory(own), [PAUSED]: undefined };
+}
+
+/** A rollback is recognised in admission, so that it never waits for the manager. */
+export function noteRollback(hold: Hold, deployment: Deployment, view: View): Hold {
+  const { newest } = liveFamilyOf(view, deployment);
+  return newest && hashLabel(newest) === hold.stable && !hold.unchanged ? { ...hold, ending: "back" } : hold;
+}
+
+function resizing(subject: Subject<Deployment>, target: number): Action[] {
+  const { workload, hold, observed } = subject;
+  const { replicas, revision } = observed;
+  const sets = setsOf(subject);
+  const { newest, old, groupOf } = sets;
+  const pace = resolvePace(hold.own[TYPE] === "Recreate" ? RECREATE_PACE : paceIn(hold.own), replicas);
+  // With nothing else to run, the present template takes every pod.
+  const alone = old.length === 0 || (newest !== undefined && newest === sets.stable);
+  const others = alone ? old.reduce((total, { spec }) => total + spec.replicas, 0) : replicas;
+  const limits: Limits = {
+    replicas,
+    target: Math.max(target, replicas - others),
+    tolerated: toleranceOf(hold, revision, replicas),
+    ...pace,
+  };
+  const sizes = resize(groupOf(newest), old.map(groupOf), limits);
+  const creation = sizes.fresh > 0 ? [createReplicaSet(workload, sets, sizes.fresh, limits)] : [];
+  return [
+    ...(newest ? scaleReplicaSet(subject, newest, sizes.fresh, limits) : creation),
+    ...old.flatMap((set, i) => scaleReplicaSet(subject, set, sizes.old[i] ?? set.spec.replicas, limits)),
+  ];
+}
+
+function standstill({ context: { view, gates } }: Subject<Deployment>): Wait | undefined {
+  if (!isGuarded(view)) return { reason: "Unguarded", message: `${UNGUARDED}; reinstall the chart` };
+  const message = "nothing drives the ReplicaSets, because the AdvancedDeployment gate is off; turn it on";
+  return gates.AdvancedDeployment ? undefined : { reason: "GateOff", message };
+}
+
+function move(subject: Subject<Deployment>): Movement {
+  const { hold, observed, context } = subject;
+  if (hold.ending === "back") return {};
+  const unguarded = isGuarded(context.view) ? undefined : true;
+  const wait = standstill(subject);
+  if (wait) return { hold: { unguarded }, waits: [wait] };
+  const target = hold.revision === observed.revision ? pausedTarget(hold.size, observed.replicas) : 0;
+  const counts = {
+    updatedReadyReplicas: observed.ready.length || undefined,
+    expectedUpdatedReplicas: target || undefined,
+  };
+  return {
+    hold: { unguarded },
+    annotations: { [MARKER.deploymentStatus]: JSON.stringify(compact(counts) ?? {}) },
+    actions: resizing(subject, target),
+  };
+}
+
+export const pausedStyle: Style<Deployment> = {
+  fields: STRATEGY_FIELDS,
+  recall(deployment, live) {
+    const saved = savedStrategy(deployment);
+    const { maxSurge, maxUnavailable } = saved?.rollingUpdate ?? {};
+    const type = saved?.recreate ? "Recreate" : "RollingUpdate";
+    const strategy = saved && { [TYPE]: type, [MAX_SURGE]: maxSurge, [MAX_UNAVAILABLE]: maxUnavailable };
+    return { ...live, ...strategy, [PAUSED]: undefined };
+  },
+  values({ own, ending, unguarded }) {
+    if (ending === "back") return rollingBack(own);
+    return { ...(unguarded ? own : { [TYPE]: "Recreate" }), ...keptHistory(own), [PAUSED]: true };
+  },
+  frozen: ({ own }) => ({ ...own, [PAUSED]: true }),
+  markers({ own, size = 0, stable }) {
+    const recreate = own[TYPE] === "Recreate" || undefined;
+    const strategy = { rollingStyle: "Partition", rollingUpdate: compact(paceIn(own)), partition: size, recreate };
+    return {
+      annotations: { [MARKER.deploymentStrategy]: JSON.stringify(strategy) },
+      labels: { [ROLLOUT_LABEL.drivenDeployment]: "true", [ROLLOUT_LABEL.stableRevision]: stable },
+    };
+  },
+  arrive: noteRollback,
+  problems: strategyProblems,
+  podsFor: pausedTarget,
+  move,
+};

@@ -1,0 +1,124 @@
+/** What both styles of Deployment do to its ReplicaSets. */
+import { LABEL } from "../../../api/keys.ts";
+import { RELEASE_ANNOTATIONS } from "../../../api/rollout/keys.ts";
+import { controllerReference, withEntries } from "../../../kube/meta.ts";
+import { DEPLOYMENTS, REPLICA_SETS } from "../../../kube/resource.ts";
+import type { Deployment } from "../../../kube/types.ts";
+import { type Action, create } from "../../../runtime/plan.ts";
+import type { View } from "../../../runtime/view.ts";
+import { REPLICA_SET_ANNOTATION as KEY, type ReplicaSet, templateIdOf } from "../../../workload/replica-set.ts";
+import { activePodsOf } from "../kinds/pods.ts";
+import { type Family, familyOf, hashLabel, revisionNumber } from "../kinds/replica-sets.ts";
+import { annotationOf, releasePatch } from "../markers.ts";
+import { isInflated } from "./inflation.ts";
+import type { Group, Limits } from "./resize.ts";
+import type { Subject } from "./style.ts";
+
+export interface Sets extends Family {
+  /** It is the last of `old`, unless the Deployment is back on its template. */
+  readonly stable?: ReplicaSet;
+  groupOf(this: void, set: ReplicaSet | undefined): Group;
+}
+
+/** `old` is in the order in which pods go: the highest revision first. */
+export function setsOf({ workload, hold, observed, context: { view } }: Subject<Deployment>): Sets {
+  const family = familyOf(view, workload);
+  const stable = family.all.find((set) => hashLabel(set) === hold.stable);
+  const old = family.old.toReversed().sort((a, b) => Number(a === stable) - Number(b === stable));
+  const groupOf = (set: ReplicaSet | undefined): Group => {
+    const size = set?.spec.replicas ?? 0;
+    return {
+      size,
+      available: Math.min(size, activePodsOf(view, set).filter((pod) => observed.available.has(pod)).length),
+    };
+  };
+  return { ...family, old, stable, groupOf };
+}
+
+function sizeAnnotations({ replicas, surge }: Limits): Record<string, string> {
+  return { [KEY.desiredReplicas]: String(replicas), [KEY.maxReplicas]: String(replicas + surge) };
+}
+
+/** As Kubernetes would make it, so that Kubernetes takes it over when the release ends. */
+export function createReplicaSet(deployment: Deployment, { all }: Family, size: number, limits: Limits): Action {
+  const { metadata, spec } = deployment;
+  const hash = templateIdOf(spec.template);
+  const name = `${metadata.name.slice(0, 242)}-${hash}`;
+  const labels = { ...spec.template.metadata?.labels, [LABEL.templateHash]: hash };
+  const revision = String(Math.max(0, ...all.map(revisionNumber)) + 1);
+  const annotations = withEntries(metadata.annotations, {
+    ...sizeAnnotations(limits),
+    [KEY.revision]: revision,
+    "kubectl.kubernetes.io/last-applied-configuration": undefined,
+  });
+  const object = {
+    metadata: {
+      name,
+      namespace: metadata.namespace,
+      labels,
+      annotations,
+      ownerReferences: [controllerReference(DEPLOYMENTS, deployment)],
+    },
+    spec: {
+      replicas: size,
+      minReadySeconds: spec.minReadySeconds,
+      selector: { ...spec.selector, matchLabels: { ...spec.selector.matchLabels, [LABEL.templateHash]: hash } },
+      template: { ...spec.template, metadata: { ...spec.template.metadata, labels } },
+    },
+  };
+  return {
+    what: "create replica set",
+    subject: name,
+    reason: `it starts with ${size} pods`,
+    writes: [create(REPLICA_SETS, object)],
+    events: { done: "ScalingReplicaSet", failed: "ReplicaSetCreateError" },
+  };
+}
+
+export function scaleReplicaSet(
+  { workload, observed }: Subject<Deployment>,
+  set: ReplicaSet,
+  size: number,
+  limits: Limits,
+): Action[] {
+  const { replicas } = set.spec;
+  if (size === replicas && (size === 0 || annotationOf(set, KEY.desiredReplicas) === String(limits.replicas)))
+    return [];
+  // New pods are taken back only on the latest word about the step.
+  const takesBack = size < replicas && set.templateId === observed.revision;
+  const change = { metadata: { annotations: sizeAnnotations(limits) }, spec: { replicas: size } };
+  return [
+    {
+      what: "scale replica set",
+      subject: set.metadata.name,
+      reason: `from ${replicas} to ${size}`,
+      writes: [...(takesBack ? [releasePatch(DEPLOYMENTS, workload)] : []), releasePatch(REPLICA_SETS, set, change)],
+      events: { done: "ScalingReplicaSet", failed: "FailedScaleReplicaSet" },
+    },
+  ];
+}
+
+function tidy(set: ReplicaSet, reason: string, body: object): Action {
+  return {
+    what: "tidy replica set",
+    subject: set.metadata.name,
+    reason,
+    writes: [releasePatch(REPLICA_SETS, set, body)],
+  };
+}
+
+/** Kubernetes keeps only the newest ReplicaSet's `minReadySeconds` in step, and takes an inflated one's pods for lost. */
+export function deflate(sets: readonly ReplicaSet[], minReadySeconds: number | undefined): Action[] {
+  const body = { spec: { minReadySeconds: minReadySeconds ?? null } };
+  return sets.filter(isInflated).map((set) => tidy(set, "its pods should count as available again", body));
+}
+
+/** Kubernetes copies a Deployment's annotations to its ReplicaSets, and `kubectl rollout undo` copies them back. */
+export function unmarkReplicaSets(deployment: Deployment, view: View): Action[] {
+  const { all, old } = familyOf(view, deployment);
+  const annotations = Object.fromEntries(RELEASE_ANNOTATIONS.map((key) => [key, null]));
+  const marked = all.filter((set) => set.marked);
+  return marked.length > 0
+    ? marked.map((set) => tidy(set, "it has a copy of the release's markers", { metadata: { annotations } }))
+    : deflate(old, deployment.spec.minReadySeconds);
+}

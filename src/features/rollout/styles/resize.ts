@@ -1,0 +1,76 @@
+/** The size that each of a Deployment's ReplicaSets should have next. */
+
+export interface Group {
+  readonly size: number;
+  /** At most `size`. */
+  readonly available: number;
+}
+
+export interface Sizes {
+  readonly fresh: number;
+  /** In the order given. */
+  readonly old: readonly number[];
+}
+
+export interface Limits {
+  readonly replicas: number;
+  /** How many pods should be new, and how many may stay so. */
+  readonly target: number;
+  readonly tolerated: number;
+  readonly surge: number;
+  readonly unavailable: number;
+}
+
+export function sum(values: readonly number[]): number {
+  return values.reduce((total, value) => total + value, 0);
+}
+
+/** Takes up to `wanted` from the sizes in order, and from each no more than its `room`. */
+function shrink(sizes: readonly number[], room: readonly number[], wanted: number): number[] {
+  let left = Math.max(wanted, 0);
+  return sizes.map((size, i) => {
+    const taken = Math.min(room[i] ?? 0, left);
+    left -= taken;
+    return size - taken;
+  });
+}
+
+/** Takes `excess` pods from the groups: first those that are down, and then at most `spare` available ones. */
+function trim(groups: readonly Group[], excess: number, spare: number): { sizes: number[]; spare: number } {
+  const before = groups.map(({ size }) => size);
+  const down = groups.map(({ size, available }) => size - available);
+  const pruned = shrink(before, down, excess);
+  const sizes = shrink(pruned, pruned, Math.min(excess - (sum(before) - sum(pruned)), spare));
+  return { sizes, spare: spare - (sum(pruned) - sum(sizes)) };
+}
+
+/** How many new pods there should be: the step's, or those of an earlier step that still fit after a scale-in. */
+export function freshWanted(
+  fresh: Group,
+  old: readonly Group[],
+  { replicas, target, tolerated, surge }: Limits,
+): number {
+  const fit = replicas + Math.max(surge, 1) - sum(old.map(({ size }) => size));
+  return Math.max(target, Math.min(fresh.size, tolerated, fit, replicas));
+}
+
+/**
+ * One move towards the target, within the surge and the budget, from any sizes at all. `old` is in the order in which
+ * pods go, so the stable ReplicaSet, which is the one that grows, comes last.
+ */
+export function resize(fresh: Group, old: readonly Group[], limits: Limits): Sizes {
+  const { replicas, surge, unavailable } = limits;
+  const wanted = freshWanted(fresh, old, limits);
+  const oldSize = sum(old.map(({ size }) => size));
+  const room = Math.max(replicas + surge - oldSize - fresh.size, 0);
+  const spare = fresh.available + sum(old.map(({ available }) => available)) - (replicas - unavailable);
+  const fewerFresh = trim([fresh], fresh.size - wanted, spare);
+  const fewerOld = trim(old, oldSize - (replicas - wanted), fewerFresh.spare);
+  // The first new pod needs no room. Kubernetes fills a lone ReplicaSet, and would undo each removal of an old pod.
+  const added = Math.max(Math.min(wanted - fresh.size, Math.max(room, fresh.size === 0 ? 1 : 0)), 0);
+  const restored = Math.max(Math.min(replicas - wanted - oldSize, room - added), 0);
+  return {
+    fresh: sum(fewerFresh.sizes) + added,
+    old: fewerOld.sizes.map((size, i) => (i === old.length - 1 ? size + restored : size)),
+  };
+}

@@ -1,0 +1,61 @@
+/** A style says how a workload is held, moved and handed back. All of it is pure. */
+import type { Hold, Values } from "../../../api/rollout/hold.ts";
+import type { IntOrPercent } from "../../../kube/int-or-percent.ts";
+import type { Problem } from "../../../kube/problem.ts";
+import type { Context } from "../../../runtime/feature.ts";
+import type { Action, Wait } from "../../../runtime/plan.ts";
+import type { View } from "../../../runtime/view.ts";
+import type { Observed, Target, WorkloadKind } from "../kinds/kind.ts";
+import type { Changes } from "../markers.ts";
+
+export interface Subject<W extends Target = Target> {
+  readonly kind: WorkloadKind<W>;
+  readonly workload: W;
+  readonly hold: Hold;
+  readonly observed: Observed;
+  readonly context: Context;
+}
+
+export interface Notice {
+  readonly reason: string;
+  readonly message: string;
+}
+
+/** Why a release can neither go on nor let go until a person has acted. */
+export type Degradation = Notice;
+
+/** The part of a plan that takes the pods towards the allowance. */
+export interface Movement {
+  /** Changes to the record, which are stored before any of the actions. */
+  readonly hold?: Partial<Hold>;
+  readonly annotations?: Changes;
+  readonly actions?: readonly Action[];
+  /** Each says what would end it. */
+  readonly waits?: readonly Wait[];
+  /** A promise that Kubernetes does not let us keep just now. */
+  readonly exception?: Notice;
+  readonly wakeAt?: number;
+}
+
+export interface Style<W extends Target = Target> {
+  /** The fields that it holds, as paths below `spec`. */
+  readonly fields: readonly string[];
+  /** The owner's values, for a workload that was held by hand or in format 1 and so has no record. */
+  recall(workload: W, live: Values): Values;
+  /** What the held fields are while the hold is on. */
+  values(hold: Hold, workload: W): Values;
+  /** The same, for a workload that the keep-paused gate leaves held. */
+  frozen(hold: Hold, workload: W): Values;
+  /** What Kruise Rollouts' clients expect to find on the workload. */
+  markers?(hold: Hold, workload: W): { readonly annotations: Changes; readonly labels?: Changes };
+  /** In admission: the record for a template that has just arrived. */
+  arrive?(hold: Hold, workload: W, view: View): Hold;
+  /** The hold hides the owner's values from the API server's checks, and bad ones could never be put back. */
+  problems(own: Values): Problem[];
+  degradation?(workload: W): Degradation | undefined;
+  /** How many pods a step of this size moves, where that is not simply its share. */
+  podsFor?(size: IntOrPercent | undefined, replicas: number): number;
+  move(subject: Subject<W>): Movement;
+  /** What has to happen to other objects before the workload is handed back. */
+  beforeHandBack?(subject: Subject<W>): Movement | undefined;
+}

@@ -1,0 +1,68 @@
+/** The MinReadySeconds strategy's lever: each new pod that is truly available frees one more old pod. */
+import type { Hold } from "../../../api/rollout/hold.ts";
+import { findCondition } from "../../../kube/conditions.ts";
+import { type IntOrPercent, scaled } from "../../../kube/int-or-percent.ts";
+import { earliest } from "../../../runtime/plan.ts";
+import type { ReplicaSet } from "../../../workload/replica-set.ts";
+import type { Observed } from "../kinds/kind.ts";
+import { paceIn, resolvePace } from "./pace.ts";
+
+const BLOCKED_AFTER = 60_000;
+
+/** New pods that have found no room, refused by a quota or unschedulable, and from when each counts as blocked. */
+function blockedPods(newest: ReplicaSet | undefined, { updated }: Observed): { count: number; from: number }[] {
+  const failure = findCondition(newest?.status.conditions, "ReplicaFailure");
+  const refused = failure?.status === "True" ? (newest?.spec.replicas ?? 0) - updated.length : 0;
+  const since = (count: number, time = ""): { count: number; from: number } => ({
+    count,
+    from: Date.parse(time) + BLOCKED_AFTER,
+  });
+  return [
+    ...(refused > 0 ? [since(refused, failure?.lastTransitionTime)] : []),
+    ...updated
+      .filter(({ status }) => findCondition(status.conditions, "PodScheduled")?.status === "False")
+      .map(({ metadata }) => since(1, metadata.creationTimestamp)),
+  ];
+}
+
+/** A percentage follows a scale at once. Where none is exact, a step at rest takes the next lower one. */
+export function written(pods: number, replicas: number, atRest: boolean): IntOrPercent {
+  const percent = Math.ceil((100 * pods) / replicas);
+  if (pods === 0) return 0;
+  if (scaled(`${percent}%`, replicas, "down") === pods) return `${percent}%`;
+  return atRest && percent > 1 ? `${percent - 1}%` : pods;
+}
+
+export interface Situation {
+  readonly hold: Hold;
+  readonly observed: Observed;
+  /** How many pods may be new. */
+  readonly target: number;
+  readonly newest?: ReplicaSet;
+  readonly now: number;
+}
+
+export function slideWindow({ hold, observed, target, newest, now }: Situation): {
+  window?: IntOrPercent;
+  wakeAt?: number;
+} {
+  const { replicas, updated, ready } = observed;
+  if (replicas === 0) return { window: undefined };
+  const { maxSurge } = paceIn(hold.held);
+  const { surge, unavailable: budget } = resolvePace({ ...paceIn(hold.own), maxSurge }, replicas);
+  const ceiling = (blocked: number): number =>
+    target === replicas ? replicas : Math.max(Math.min(target - surge + blocked, target), 0);
+  const blocked = blockedPods(newest, observed);
+  const overdue = blocked.filter(({ from }) => from <= now).reduce((sum, { count }) => sum + count, 0);
+  // While pods are short, the ceiling that made room for them stands, however their reports flicker.
+  const short = blocked.length > 0 || (newest?.spec.replicas ?? 0) > updated.length;
+  const present = scaled(hold.window ?? 0, replicas, "down") ?? 0;
+  const widest = Math.max(Math.min(present, ceiling(short ? surge : 0)), ceiling(overdue));
+  // Pods beyond the ReplicaSet's size are about to go.
+  const pods = Math.min(widest, Math.min(ready.length, newest?.spec.replicas ?? 0) + budget);
+  const keep = pods === present && typeof hold.window === "string" && pods > 0;
+  return {
+    window: keep ? hold.window : written(pods, replicas, ready.length >= target) || undefined,
+    wakeAt: earliest(blocked.map(({ from }) => from).filter((time) => time > now)),
+  };
+}

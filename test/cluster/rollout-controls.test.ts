@@ -1,0 +1,160 @@
+/** Health, and the commands that steer a release. */
+import { expect } from "vitest";
+import { ROLLOUTS } from "../../src/api/rollout/kind.ts";
+import { PODS } from "../../src/kube/resource.ts";
+import { condition, eventually, isReady } from "../support/cluster.ts";
+import { countOf, Release } from "../support/release.ts";
+import { tagOf } from "../support/release-workloads.ts";
+import { approve, cli, outcome, pausedAt, podsAre, releaseTest, rolloutReaches, steer } from "../support/rollout.ts";
+import { succeeds, trimtab } from "../support/run.ts";
+
+const test = releaseTest().concurrent;
+const ID = "rollouts.kruise.io/rollout-id";
+const report = async (ns, ...flags) => JSON.parse((await cli(ns, "status", "web", "-o=json", ...flags)).stdout);
+const runImage = (ns, { metadata }, image) =>
+  ns.patch(PODS, metadata.name, [{ op: "replace", path: "/spec/containers/0/image", value: image }], { type: "json" });
+
+test.for([
+  ["its timer", { replicas: "25%", pause: { duration: 12 } }, () => undefined],
+  ["an approval", "25%", (ns) => succeeds(cli(ns, "approve", "web"))],
+  ["a jump", "25%", (ns) => steer(ns, { nextStepIndex: 3 })],
+  ["a full promotion", "25%", (ns) => succeeds(cli(ns, "promote", "web", "--full"))],
+])(
+  "a step whose pod crashes is not left by %s, which is kept until the pod recovers",
+  async ([how, step, leave], { ns }) => {
+    const release = await Release.start(ns, "Deployment", {
+      steps: [step, { replicas: "50%", pause: { duration: 0 } }, "100%"],
+    });
+    await release.write("apply", { tag: "v2" });
+    await pausedAt(ns, 1);
+    const canary = (await ns.pods()).find((pod) => tagOf(pod) === "v2");
+    await runImage(ns, canary, "web:broken");
+    await rolloutReaches(ns, { message: expect.stringContaining(`pod ${canary.metadata.name} is CrashLoopBackOff`) });
+    await leave(ns);
+    const state = /timer|approval/.test(how) ? "StepReady" : "StepPaused";
+    // The controller has answered the request once it no longer asks for an approval.
+    await rolloutReaches(ns, {
+      currentStepIndex: 1,
+      currentStepState: state,
+      message: expect.not.stringContaining("rollout approve"),
+    });
+    const why = await trimtab(["why", "rollout/web", `--kubeconfig=${ns.layout.kubeconfig}`, "-n", ns.name]);
+    expect(why.stdout).toContain(`kubectl logs --previous ${canary.metadata.name} -n ${ns.name}`);
+    expect(release.most("v2")).toBe(1);
+    await runImage(ns, canary, "web:v2");
+    expect(await outcome(ns)).toBe(true);
+  },
+);
+
+test.for(["Deployment", "CloneSet", "StatefulSet"])(
+  "after a last step below 100%, a %s succeeds only with every pod available",
+  async (kind, { ns }) => {
+    const release = await Release.start(ns, kind, { steps: ["25%"] });
+    const manifest = release.manifest({ tag: "v2" });
+    manifest.spec.template.spec.containers[0].readinessProbe = { tcpSocket: { port: 80 }, initialDelaySeconds: 3 };
+    await ns.patch(release.resource, "web", manifest);
+    await approve(ns, 1);
+    await eventually(async () => expect(condition(await ns.get(ROLLOUTS, "web"), "Succeeded")?.status).toBe("True"));
+    expect((await ns.pods()).map((pod) => [tagOf(pod), isReady(pod)])).toEqual(Array(4).fill(["v2", true]));
+  },
+);
+
+test.for(["Deployment", "StatefulSet", "Advanced StatefulSet"])(
+  "undo replaces a %s's crashing pod, and a second undo changes nothing",
+  async (kind, { ns }) => {
+    const release = await Release.start(ns, kind);
+    await release.write("apply", { tag: "broken" });
+    await rolloutReaches(ns, { message: expect.stringContaining(`trimtab rollout undo web -n ${ns.name}`) });
+    await eventually(async () => expect(countOf(await ns.pods(), "broken")).toBe(1));
+    expect(await succeeds(cli(ns, "undo", "web"))).toContain("going back");
+    expect(await succeeds(cli(ns, "undo", "web"))).toContain("Already on the stable template");
+    expect(await outcome(ns, release.resource)).toBe(false);
+    expect(countOf(await ns.pods(), "broken")).toBe(0);
+    expect(await succeeds(cli(ns, "undo", "web"))).toContain("Already on the stable template");
+    expect([tagOf((await release.get()).spec.template), (await cli(ns, "status", "web")).code]).toEqual(["v1", 1]);
+  },
+);
+
+test("after an undo under a rollout-id, the rejected manifest starts at step 1", async ({ ns }) => {
+  const release = await Release.start(ns, "Deployment", { annotations: { [ID]: "1" } });
+  await release.write("apply", { tag: "v2", annotations: { [ID]: "2" } });
+  await pausedAt(ns, 1);
+  await succeeds(cli(ns, "undo", "web"));
+  await outcome(ns);
+  await podsAre(ns, { v1: 4 });
+  expect(await release.plannedStep()).toBe(1);
+  await release.write("apply");
+  await pausedAt(ns, 1);
+  await approve(ns, 1);
+  await outcome(ns);
+  expect(release.states.findIndex((pods) => countOf(pods, "v2") > 1)).toBeGreaterThan(0);
+  // A new template under the id of a release that succeeded is the owner's own word.
+  await release.write("apply", { tag: "v3" });
+  expect(await report(ns)).toMatchObject({ outcome: "unstaged", replicas: { updated: 4 } });
+});
+
+test.for(["Deployment", "CloneSet", "StatefulSet"])(
+  "a %s is promoted, has a history, and goes back with steps or at once",
+  async (kind, { ns }) => {
+    const release = await Release.start(ns, kind, { replicas: 2, steps: [1, "100%"] });
+    for (const tag of ["v2", "v3"]) {
+      await release.write("apply", { tag });
+      await pausedAt(ns, 1);
+      expect(await cli(ns, "promote", "web")).toMatchObject({
+        code: 1,
+        stderr: expect.stringContaining(`promote web -n ${ns.name} --full`),
+      });
+      await succeeds(cli(ns, "promote", "web", "--full"));
+      expect(await outcome(ns, release.resource)).toBe(true);
+    }
+    expect(await succeeds(cli(ns, "history", "web"))).toMatch(/^1 .*web:v1\s*\n2 .*web:v2\s*\n3 .*current.*web:v3/m);
+    expect((await cli(ns, "undo", "web", "--to-revision=9")).stderr).toContain("has no revision 9");
+    expect(await succeeds(cli(ns, "undo", "web", "--to-revision=1"))).toContain("as a new release");
+    await pausedAt(ns, 1);
+    await succeeds(cli(ns, "undo", "web", "--to-revision=2", "--now"));
+    expect(await outcome(ns, release.resource)).toBe(false);
+    await podsAre(ns, { v2: 2 });
+    expect(await succeeds(cli(ns, "undo", "web", "--now"))).toContain("Already on the stable template");
+  },
+);
+
+test("status is about the latest change, and approve refuses a step or revision that has moved on", async ({ ns }) => {
+  const release = await Release.start(ns, "Deployment");
+  await release.write("apply", { tag: "v2" });
+  const second = await report(ns, "--until-approval");
+  expect(second).toMatchObject({
+    outcome: "awaiting approval",
+    step: 1,
+    steps: 2,
+    replicas: { desired: 4, updated: 1 },
+  });
+  expect(second.message).toContain(`trimtab rollout approve web -n ${ns.name}`);
+  await release.write("apply", { tag: "v3" });
+  const third = await report(ns, "--until-approval");
+  expect([third.revision === second.revision, release.most("v3")]).toEqual([false, 1]);
+  for (const flags of [["--step=2"], ["--step=1", `--revision=${second.revision}`]])
+    expect(await cli(ns, "approve", "web", ...flags)).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("nothing was approved"),
+    });
+  const metrics = await (await fetch(`http://127.0.0.1:${(await ns.layout.ports()).metrics}/metrics`)).text();
+  const labels = `namespace="${ns.name}",name="web"`;
+  expect(metrics).toContain(`trimtab_rollout_state{${labels},state="StepPaused"} 1`);
+  expect(metrics).toContain(`trimtab_replicas_updated{api_version="apps/v1",kind="Deployment",${labels}} 1`);
+  await succeeds(cli(ns, "approve", "web", "--step=1", `--revision=${third.revision}`));
+  expect(await report(ns)).toMatchObject({ outcome: "succeeded", revision: third.revision });
+  await release.write("apply", { tag: "v4" });
+  expect(await report(ns, "--no-watch")).toMatchObject({ outcome: "running" });
+});
+
+test("a namespace's admins and editors may approve, and its viewers may not", async ({ ns }) => {
+  for (const [role, answer] of [
+    ["admin", "yes"],
+    ["edit", "yes"],
+    ["view", "no"],
+  ]) {
+    await ns.kubectl(["create", "rolebinding", role, `--clusterrole=${role}`, `--user=${role}`]);
+    const ask = ["auth", "can-i", "patch", "rollouts.rollouts.kruise.io", "--subresource=status", `--as=${role}`];
+    await eventually(async () => expect((await ns.tryKubectl(ask)).stdout.trim()).toBe(answer));
+  }
+});

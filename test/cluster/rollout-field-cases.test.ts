@@ -1,0 +1,306 @@
+/** Situations in which others write to a workload in mid-release. Unless one says otherwise: 4 pods, 25% and 100%. */
+import { expect } from "vitest";
+import { BATCH_RELEASES } from "../../src/api/rollout/batch-release.ts";
+import { ROLLOUTS } from "../../src/api/rollout/kind.ts";
+import { DEPLOYMENTS, MUTATING_WEBHOOKS, PODS, REPLICA_SETS, REVISIONS } from "../../src/kube/resource.ts";
+import { condition, eventually, fewestReady, Namespace, uids } from "../support/cluster.ts";
+import { foreignWebhook } from "../support/foreign-webhook.ts";
+import { countOf, KINDS, Release } from "../support/release.ts";
+import { tagOf, workloadOf } from "../support/release-workloads.ts";
+import {
+  approve,
+  cli,
+  markersOn,
+  outcome,
+  pausedAt,
+  podsAre,
+  releaseTest,
+  rolloutReaches,
+} from "../support/rollout.ts";
+import { succeeds } from "../support/run.ts";
+
+const test = releaseTest(["--nodes=12"]).concurrent;
+const ownersOf = ({ metadata }) =>
+  metadata.managedFields
+    .filter(({ subresource, manager }) => !subresource && manager !== "kube-controller-manager")
+    .map(({ manager, operation, fieldsV1 }) => ({ manager, operation, fieldsV1 }));
+
+async function heldAtStep1(release, form = "apply", changes = { tag: "v2" }) {
+  await release.write(form, changes);
+  await pausedAt(release.ns, 1);
+  await release.rests(changes.tag, 1);
+}
+
+test.for(KINDS)("a replaced %s is held, and keeps its share and a ready pod from 1 to 8 pods", async (kind, { ns }) => {
+  const release = await Release.start(ns, kind, { maxUnavailable: 0, podManagementPolicy: "Parallel" });
+  expect(await release.plannedStep({ tag: "v2" })).toBe(1);
+  await heldAtStep1(release, "replace");
+  await release.scale(1);
+  await release.rests("v2", 1);
+  // The kinds that cannot surge replace their only pod, as their own update would.
+  expect(fewestReady(release.states)).toBe(/Deployment|CloneSet/.test(kind) ? 1 : fewestReady(release.states));
+  await release.scale(8);
+  await release.rests("v2", 2);
+  await pausedAt(ns, 1);
+  expect(release.most("v2")).toBe(2);
+});
+
+test.for(KINDS)(
+  "at a step of 1, a %s adds only stable pods: to 12, from 0, and after deletions",
+  async (kind, { ns }) => {
+    const release = await Release.start(ns, kind, {
+      steps: [1, "100%"],
+      maxSurge: "25%",
+      podManagementPolicy: "Parallel",
+    });
+    await heldAtStep1(release);
+    if (!release.daemon) {
+      const { release: native, resize, waves } = await release.plan({ replicas: 12 });
+      expect(native ? [native.steps[0].pods, resize] : [1, waves[0].length]).toEqual([1, 8]);
+    }
+    for (const size of [12, 0, 4]) {
+      await release.scale(size);
+      await release.rests("v2", Math.min(size, 1));
+    }
+    const before = await ns.pods();
+    await Promise.all(before.map((pod) => ns.client.delete(PODS, pod)));
+    await release.rests("v2", 1);
+    expect(release.most("v2")).toBe(1);
+  },
+);
+
+test.for(KINDS)("a %s is applied again in every form, with no conflict, no move and no trace", async (kind, { ns }) => {
+  const release = await Release.start(ns, kind, { more: { revisionHistoryLimit: 0 } });
+  const before = await release.get();
+  await heldAtStep1(release);
+  const pods = uids(await ns.pods());
+  expect(await release.plan()).toMatchObject({ change: "none" });
+  await eventually(async () => {
+    const { metadata } = await release.get();
+    for (const form of ["apply", "force"])
+      expect((await release.write(form)).metadata.resourceVersion).toBe(metadata.resourceVersion);
+  });
+  expect([uids(await ns.pods()), release.most("v2")]).toEqual([pods, 1]);
+
+  const { release: native, waves, holds } = await release.plan({ tag: "v1" });
+  expect(native ? native.rollback : waves.length > 0 && holds.length === 0).toBe(true);
+  await release.write("apply", { tag: "v1" });
+  expect(await outcome(ns, release.resource)).toBe(false);
+  await podsAre(ns, { v1: 4 });
+  const { status } = await ns.get(ROLLOUTS, "web");
+  expect([status.currentStepState, JSON.stringify(status).includes("is moving")]).toEqual(["Completed", false]);
+  const after = await release.get();
+  expect([after.spec, ownersOf(after)]).toEqual([before.spec, ownersOf(before)]);
+
+  await release.write("apply", { maxUnavailable: 2 });
+  await ns.kubectl(["delete", "rollout.rollouts.kruise.io/web"]);
+  const left = [await release.get(), ...(await ns.list(REPLICA_SETS))];
+  expect([left.flatMap(markersOn), left[0].metadata.labels]).toEqual([[], undefined]);
+  expect(fewestReady(release.states)).toBeGreaterThanOrEqual(3);
+});
+
+test("what a manifest changes or drops in mid-release is what the Deployment ends with", async ({ ns }) => {
+  const release = await Release.start(ns, "Deployment", { more: { minReadySeconds: 1, revisionHistoryLimit: 3 } });
+  await heldAtStep1(release);
+  await ns.kubectl(["apply", "--server-side", "--field-manager=second", "-f", "-"], {
+    ...release.manifest(),
+    spec: { strategy: { rollingUpdate: { maxSurge: 1 } } },
+  });
+  await release.write("apply", { maxUnavailable: 2, more: {} });
+  await approve(ns, 1);
+  expect(await outcome(ns)).toBe(true);
+  const { spec } = await release.get();
+  expect([spec.minReadySeconds, spec.revisionHistoryLimit, spec.strategy.rollingUpdate]).toEqual([
+    undefined,
+    10,
+    { maxSurge: 1, maxUnavailable: 2 },
+  ]);
+});
+
+test.for(["Deployment", "CloneSet"])(
+  "under a later webhook that mirrors a %s's images, a sync changes nothing",
+  async (kind, { ns }) => {
+    const { resource } = new Release(ns, kind, {});
+    const remove = await foreignWebhook(ns, {
+      prefix: "zz-mirror",
+      resource,
+      mutate({ spec }) {
+        for (const container of spec.template.spec.containers)
+          container.image = container.image.replace(/^web/, "mirror/web");
+      },
+      probe: () => ns.kubectl(["create", "--dry-run=server", "-f", "-"], workloadOf(kind)),
+    });
+    const release = await Release.start(ns, kind, { form: "client-side" });
+    await heldAtStep1(release, "client-side");
+    for (const phase of ["Progressing", "Healthy"]) {
+      const [{ metadata }, pods] = [await release.get(), uids(await ns.pods())];
+      expect(await release.plan()).toMatchObject({ change: "none" });
+      await release.write("client-side");
+      expect([(await release.get()).metadata.labels, uids(await ns.pods())]).toEqual([metadata.labels, pods]);
+      await rolloutReaches(ns, { phase });
+      if (phase === "Progressing") await approve(ns, 1);
+      expect(await outcome(ns, resource)).toBe(true);
+      await podsAre(ns, { v2: 4 });
+    }
+    await remove();
+  },
+);
+
+test("a DaemonSet's pod that is made stable keeps another injector's sidecar, and is updated later", async ({ ns }) => {
+  const remove = await foreignWebhook(ns, {
+    prefix: "a-injector",
+    resource: PODS,
+    mutate({ spec }) {
+      if (spec.containers.length === 1) spec.containers.push({ name: "proxy", image: "proxy:1" });
+    },
+    probe: () => ns.kubectl(["run", "probe", "--image=probe", "--dry-run=server"]),
+  });
+  const release = await Release.start(ns, "DaemonSet", { form: "client-side" });
+  await ns.kubectl(["set", "resources", "daemonset/web", "--limits=cpu=2"]);
+  await heldAtStep1(release, "client-side");
+  await release.scale(5);
+  await release.rests("v2", 2);
+  const stable = (await ns.pods()).filter((pod) => tagOf(pod) === "v1").map(({ spec }) => spec.containers);
+  expect(stable.map(([app, proxy]) => [app.resources, proxy.name])).toEqual(Array(3).fill([{}, "proxy"]));
+  await approve(ns, 1);
+  expect(await outcome(ns, release.resource)).toBe(true);
+  await podsAre(ns, { v2: 5 });
+  await remove();
+});
+
+test.for(KINDS)("a restored %s goes on, with no more new pods than before", async (kind, { ns }) => {
+  const release = await Release.start(ns, kind, { steps: ["25%", "50%", "100%"], podManagementPolicy: "Parallel" });
+  await heldAtStep1(release);
+  await approve(ns, 1);
+  await pausedAt(ns, 2);
+  await release.rests("v2", 2);
+  const copy = await Namespace.create(ns.layout);
+  const states = await copy.record();
+  // In the order of Velero, which restores pods first and custom resources last.
+  const native = release.resource.group === "apps";
+  const order = [
+    PODS,
+    REPLICA_SETS,
+    REVISIONS,
+    ...(native ? [release.resource, BATCH_RELEASES] : [BATCH_RELEASES, release.resource]),
+    ROLLOUTS,
+  ];
+  for (const resource of order) {
+    for (const { metadata, status: _, ...rest } of await ns.list(resource)) {
+      const { name, labels, annotations, finalizers } = metadata;
+      const envelope = {
+        apiVersion: [resource.group, resource.version].filter(Boolean).join("/"),
+        kind: resource.kind,
+      };
+      if (!metadata.deletionTimestamp)
+        await copy.create(resource, { ...envelope, ...rest, metadata: { name, labels, annotations, finalizers } });
+    }
+  }
+  await pausedAt(copy, 2);
+  expect(Math.max(...states.map((pods) => countOf(pods, "v2")))).toBe(2);
+  await approve(copy, 2);
+  expect(await outcome(copy, release.resource)).toBe(true);
+  await podsAre(copy, { v2: 4 });
+  await copy.close();
+});
+
+test.for(KINDS)(
+  "with revisionHistoryLimit 0, a %s can go back from a last step with no old pod",
+  async (kind, { ns }) => {
+    const release = await Release.start(ns, kind, { steps: [4], more: { revisionHistoryLimit: 0 } });
+    await release.write("apply", { tag: "v2" });
+    await pausedAt(ns, 1);
+    await podsAre(ns, { v2: 4 });
+    await succeeds(cli(ns, "undo", "web"));
+    expect(await outcome(ns, release.resource)).toBe(false);
+    await podsAre(ns, { v1: 4 });
+    // Undo has left the template with its owner, who can apply the rejected version again without force.
+    await release.write("apply");
+    await pausedAt(ns, 1);
+    expect(fewestReady(release.states)).toBeGreaterThanOrEqual(3);
+  },
+);
+
+test.for(["v1", "v4"])("after v2 at 80% and a broken v3, going to %s keeps 8 of 10 ready", async (tag, { ns }) => {
+  const release = await Release.start(ns, "Deployment", {
+    replicas: 10,
+    maxSurge: 3,
+    maxUnavailable: 2,
+    steps: ["80%", "100%"],
+  });
+  await release.write("apply", { tag: "v2" });
+  await pausedAt(ns, 1);
+  await release.write("apply", { tag: "broken" });
+  await eventually(async () => expect(countOf(await ns.pods(), "broken")).toBeGreaterThanOrEqual(3));
+  await release.write("apply", { tag });
+  if (tag === "v4") await eventually(() => expect(release.most("v4")).toBe(8)).then(() => approve(ns, 1));
+  expect(await outcome(ns)).toBe(tag === "v4");
+  await podsAre(ns, { [tag]: 10 });
+  expect(fewestReady(release.states)).toBeGreaterThanOrEqual(8);
+});
+
+test("2 replicas, scaled to 1 while their ReplicaSets are being edited, go on to a third version", async ({ ns }) => {
+  const release = await Release.start(ns, "Deployment", { replicas: 2 });
+  await heldAtStep1(release);
+  const edit = ({ metadata }, i) =>
+    ns.patch(REPLICA_SETS, metadata.name, { metadata: { annotations: { "example.com/n": `${i}` } } });
+  const sets = await ns.list(REPLICA_SETS);
+  await Promise.all([release.scale(1), ...Array(10).fill(sets).flat().map(edit)]);
+  await release.write("force", { tag: "v3" });
+  await release.rests("v3", 1);
+});
+
+test("markers that kubectl rollout undo brings back do nothing once the Rollout is gone", async ({ ns }) => {
+  const release = await Release.start(ns, "Deployment", { form: "client-side", steps: [1, "100%"] });
+  await heldAtStep1(release, "client-side");
+  const { annotations } = (await release.get()).metadata;
+  await approve(ns, 1);
+  await outcome(ns);
+  await ns.kubectl(["delete", "rollout.rollouts.kruise.io/web"]);
+  const { spec } = await release.get();
+  await release.write("client-side", { tag: "v3" });
+  await podsAre(ns, { v3: 4 });
+  await ns.kubectl(["rollout", "undo", "deployment/web"]);
+  expect(markersOn(await release.get())).toEqual([]);
+  // As from a ReplicaSet that an earlier Trimtab left marked.
+  await ns.patch(DEPLOYMENTS, "web", { metadata: { annotations } });
+  await podsAre(ns, { v2: 4 });
+  for (const step of ["rollout pause", "set image", "rollout resume"])
+    await ns.kubectl([...step.split(" "), "deployment/web", ...(step === "set image" ? ["app=web:v4"] : [])]);
+  await podsAre(ns, { v4: 4 });
+  expect({ ...(await release.get()).spec, template: 0 }).toEqual({ ...spec, template: 0 });
+  expect(fewestReady(release.states)).toBeGreaterThanOrEqual(3);
+});
+
+test("a native DaemonSet's percentage budget rounds up", async ({ ns }) => {
+  const release = await Release.start(ns, "DaemonSet", { maxUnavailable: "30%", steps: ["100%"] });
+  await release.write("apply", { tag: "broken" });
+  await eventually(async () => expect(countOf(await ns.pods(), "broken")).toBe(2));
+  await rolloutReaches(ns, { message: expect.stringContaining("CrashLoopBackOff") });
+  expect(fewestReady(release.states)).toBe(2);
+});
+
+test("a DaemonSet's changed nodeSelector is warned of, and reported as an exception", async ({ ns }) => {
+  const release = await Release.start(ns, "DaemonSet", { form: "client-side" });
+  const manifest = release.manifest({ nodeSelector: { [ns.name]: "yes", "topology.kubernetes.io/zone": "zone-a" } });
+  expect((await ns.tryKubectl(["apply", "-f", "-"], manifest)).stderr).toContain("no step can hold back");
+  expect(await ns.event("PlacementChanged")).toContain("other nodes");
+  expect(condition(await ns.get(ROLLOUTS, "web"), "HoldException")).toMatchObject({
+    status: "True",
+    reason: "PlacementChanged",
+  });
+});
+
+test("Kubernetes' own controllers meet a webhook only during a release, and it fails open", async ({ ns }) => {
+  const release = await Release.start(ns, "StatefulSet");
+  const entries = async () => {
+    const { webhooks = [] } = await ns.client.get(MUTATING_WEBHOOKS, { name: "kruise-mutating-held-workloads" });
+    return webhooks.filter((entry) => JSON.stringify(entry.namespaceSelector).includes(ns.name));
+  };
+  expect(await entries()).toEqual([]);
+  await release.write("apply", { tag: "v2" });
+  expect(await entries()).toMatchObject([{ failurePolicy: "Ignore" }]);
+  await approve(ns, 1);
+  await outcome(ns, release.resource);
+  await eventually(async () => expect(await entries()).toEqual([]));
+});

@@ -1,0 +1,190 @@
+/** The five promises of docs/rollout.md as rules, judged from the store alone. */
+import { BATCH_RELEASES } from "../../../src/api/rollout/batch-release.ts";
+import { ROLLOUTS } from "../../../src/api/rollout/kind.ts";
+import { jsonContains } from "../../../src/kube/json.ts";
+import { NODES, PODS, REPLICA_SETS } from "../../../src/kube/resource.ts";
+import { limitsOf, shareOf, tagOf } from "../../support/release-workloads.ts";
+import { isActive, isAvailable, isReady, NEWS_DELAY } from "../scenarios/pods.ts";
+import { WEB } from "./outsiders.ts";
+
+const conditionOf = (rollout, type) => rollout?.status?.conditions?.find((each) => each.type === type);
+const isOurs = (key) => /kruise|trimtab/.test(key) && !/rollout-id/.test(key);
+
+export class Promises {
+  /** By tag, the largest step that was approved since the version last had no pod. */
+  #approved = new Map();
+  /** A webhook that fails open was missed, which is the exception that the manual lists. */
+  #slipped = false;
+  #sizes = [];
+  #accidents = [];
+  #unreadySince = new Map();
+  stable = "v1";
+
+  constructor(world, story) {
+    Object.assign(this, { world, story, store: world.store });
+    this.#sizes.push({ size: this.size, until: Number.POSITIVE_INFINITY });
+    world.server.onMissedWebhook = () => {
+      this.#slipped = true;
+    };
+    world.onChange(NODES, () => this.#noteSize());
+    world.onChange(story.resource, (change) => this.#workloadChanged(change));
+    world.onChange(ROLLOUTS, (change) => this.#rolloutChanged(change));
+    world.onChange(PODS, (change) => this.#podChanged(change));
+  }
+
+  get workload() {
+    return this.store.get(this.story.resource, WEB);
+  }
+
+  get size() {
+    return this.story.daemon ? this.store.list(NODES).length : this.workload?.spec.replicas;
+  }
+
+  get pods() {
+    return this.store.list(PODS).filter(isActive);
+  }
+
+  /** Anything after this may not have reached the manager, or Kubernetes' own controllers. */
+  get #horizon() {
+    return this.world.clock.time - (this.story.faulty ? NEWS_DELAY : 3000);
+  }
+
+  #isAvailable = (pod) => isAvailable(this.world, pod, this.story.options.more.minReadySeconds);
+  #recentSizes = () => this.#sizes.filter(({ until }) => until > this.#horizon).map(({ size }) => size);
+  #limits = (size) => limitsOf(this.story.kind, this.story.options, size);
+  #recentAccidents = () => this.#accidents.filter((time) => time > this.#horizon).length;
+
+  #allowed(tag, size) {
+    const step = this.#approved.get(tag) ?? Number.POSITIVE_INFINITY;
+    const shares = this.story.steps.slice(0, step).map(({ replicas }) => shareOf(replicas, size));
+    return step > this.story.steps.length ? Number.POSITIVE_INFINITY : Math.max(...shares);
+  }
+
+  #noteSize() {
+    if (this.size === undefined || this.size === this.#sizes.at(-1).size) return;
+    this.#sizes.at(-1).until = this.world.clock.time;
+    this.#sizes.push({ size: this.size, until: Number.POSITIVE_INFINITY });
+  }
+
+  #workloadChanged({ old, next }) {
+    this.#noteSize();
+    if (!old || !next) return;
+    const [before, tag] = [old, next].map(({ spec }) => tagOf(spec.template));
+    const [wasHeld, held] = [old, next].map(({ metadata }) => this.#isHeld(metadata));
+    // The user's own word: a template changed at 0 replicas outside a release.
+    const unstaged = before !== tag && !wasHeld && (this.size === 0 || this.story.abandoned);
+    if (unstaged || (wasHeld && !held && before === tag)) this.stable = tag;
+    if (before === tag || tag === this.stable) return;
+    if (!wasHeld) this.stable = before;
+    const lingers = wasHeld && this.pods.some((pod) => tagOf(pod) === tag);
+    this.#approved.set(tag, lingers ? (this.#approved.get(tag) ?? 1) : 1);
+  }
+
+  #isHeld({ annotations }) {
+    return annotations?.["rollouts.kruise.io/in-progressing"] !== undefined;
+  }
+
+  /** Health, and which step is approved. */
+  #rolloutChanged({ old, next }) {
+    const { world, story } = this;
+    if (!old?.status?.canaryStatus || !next?.status?.canaryStatus || story.abandoned) return;
+    const tag = tagOf(this.workload.spec.template);
+    const [from, to] = [old, next].map((rollout) => {
+      const { reason } = conditionOf(rollout, "Progressing") ?? {};
+      if (reason === "Finalising") return story.steps.length + 1;
+      return /^(InRolling|Paused)$/.test(reason) ? rollout.status.canaryStatus.currentStepIndex : undefined;
+    });
+    if (from === undefined && to > 1) this.#approved.set(tag, Math.max(this.#approved.get(tag) ?? 1, to));
+    if (to > from) {
+      const { currentStepState, nextStepIndex, promoteFull } = old.status.canaryStatus;
+      const meant = currentStepState === "StepReady" || nextStepIndex === to || promoteFull;
+      world.check(meant, () => `health: step ${from} was left with no approval`);
+      const ailing = this.pods.filter(
+        (pod) => tagOf(pod) === tag && this.#unreadySince.get(pod.metadata.uid) < this.#horizon,
+      );
+      world.check(ailing.length === 0, () => `health: step ${from} was left with ${ailing.length} new pods unready`);
+      this.#approved.set(tag, Math.max(this.#approved.get(tag) ?? 1, to));
+    }
+    const [was, is] = [old, next].map((rollout) => conditionOf(rollout, "Succeeded")?.status === "True");
+    if (was || !is || this.#recentSizes().length > 1 || tag !== this.stable) return;
+    const good = this.pods.filter((pod) => tagOf(pod) === tag && this.#isAvailable(pod)).length;
+    world.check(
+      good + this.#recentAccidents() >= this.size,
+      () => `health: Succeeded with ${good} of ${this.size} pods`,
+    );
+  }
+
+  #podChanged({ old, next, by }) {
+    const { world, story } = this;
+    const { uid } = (next ?? old).metadata;
+    if (isReady(next)) this.#unreadySince.delete(uid);
+    else if (!this.#unreadySince.has(uid)) this.#unreadySince.set(uid, world.clock.time);
+    const foreign = ["accident", "backup", "pod-collector"].includes(by) || (by === "kubelet" && world.crashes(old));
+    if (foreign && isReady(old) && !isReady(next)) this.#accidents.push(world.clock.time);
+    if (foreign || !this.workload) return;
+    const matured = story.options.more.minReadySeconds && story.options.more.minReadySeconds + 3;
+    if (isAvailable(world, old, matured) && !isReady(next)) this.#checkAvailability(old);
+    if (isActive(next) && (!old || tagOf(old) !== tagOf(next))) this.#checkExposure(tagOf(next));
+  }
+
+  #checkAvailability(taken) {
+    const sizes = this.#recentSizes();
+    // A StatefulSet shrinks by ordinal, whatever state the other pods are in.
+    if (/Stateful/.test(this.story.kind) && Number(taken.metadata.name.split("-")[1]) >= Math.min(...sizes)) return;
+    // Once it is handed back, a Parallel one does not look at the pods below the one that it replaces.
+    if (this.story.kind === "StatefulSet" && !this.#isHeld(this.workload.metadata)) return;
+    const floor = Math.min(...sizes.map((size) => this.#limits(size).floor));
+    const available = this.pods.filter(isReady).length;
+    this.world.check(
+      available + this.#recentAccidents() >= floor,
+      () => `availability: only ${available} pods are ready, not ${floor}`,
+    );
+  }
+
+  #checkExposure(tag) {
+    if (tag === this.stable || tag !== tagOf(this.workload.spec.template)) return;
+    if (this.#slipped || this.story.abandoned) return;
+    const most = Math.max(...this.#recentSizes().map((size) => this.#allowed(tag, size) + this.#limits(size).surge));
+    const exposed = this.pods.filter((pod) => tagOf(pod) === tag).length;
+    this.world.check(exposed <= most, () => `exposure: ${exposed} pods run ${tag}, more than ${most}`);
+  }
+
+  /** Once nothing has moved for a while: no excess is left, the size is met, and a wait says what would end it. */
+  unsettled() {
+    const { size, pods, story } = this;
+    const { status } = this.store.get(ROLLOUTS, WEB);
+    const tag = tagOf(this.workload.spec.template);
+    const exposed = pods.filter((pod) => tagOf(pod) === tag).length;
+    const well = pods.every(isReady);
+    if (well && tag !== this.stable && exposed > this.#allowed(tag, size))
+      return `exposure: at rest ${exposed} of ${size} pods run ${tag}, more than ${this.#allowed(tag, size)}`;
+    if (well && pods.length < size) return `availability: at rest there are ${pods.length} of ${size} pods`;
+    if (status?.phase === "Progressing" && !/(trimtab|kubectl) .* -n shop/.test(status.message))
+      return `silent stall: "${status.message}" names no remedy`;
+    if (well && !story.faulty) this.#slipped = false;
+    return undefined;
+  }
+
+  /** No trace, and the update has run to its end. */
+  unfinished(manifest) {
+    const { store, workload, pods, size } = this;
+    const rollout = store.get(ROLLOUTS, WEB);
+    if (rollout && !["Healthy", "Disabled"].includes(rollout.status?.phase))
+      return `the Rollout says ${JSON.stringify(rollout.status)}`;
+    const { currentStepState } = rollout?.status.canaryStatus ?? {};
+    if (rollout?.status.phase === "Healthy" && currentStepState !== "Completed")
+      return `trace: the step's state stays ${currentStepState}`;
+    if (store.get(BATCH_RELEASES, WEB)) return "trace: the BatchRelease is still there";
+    const markers = [workload, ...store.list(REPLICA_SETS)]
+      .flatMap(({ metadata }) => Object.keys({ ...metadata.annotations, ...metadata.labels }))
+      .filter((key) => isOurs(key) && !(rollout && /workload-type/.test(key)));
+    if (markers.length > 0) return `trace: markers are left: ${markers}`;
+    const [spec, written] = [workload, manifest].map((each) =>
+      JSON.parse(JSON.stringify({ ...each.spec, template: 0 })),
+    );
+    const held = spec.paused || [workload, ...store.list(REPLICA_SETS)].some((each) => each.spec.minReadySeconds > 100);
+    if (held || !jsonContains(spec, written)) return `trace: the spec is not the user's: ${JSON.stringify(spec)}`;
+    const done = pods.length === size && pods.every((pod) => tagOf(pod) === this.story.tag && this.#isAvailable(pod));
+    return done ? undefined : `the pods have not converged: ${pods.map(tagOf)}`;
+  }
+}

@@ -1,0 +1,50 @@
+/** Someone else's mutating webhook, on loopback and for one namespace. Its name decides when it runs. */
+import { once } from "node:events";
+import { createServer } from "node:https";
+import { json } from "node:stream/consumers";
+import { expect } from "vitest";
+import { jsonDiff } from "../../src/kube/patch.ts";
+import { MUTATING_WEBHOOKS } from "../../src/kube/resource.ts";
+import { issueAuthority, issueCertificate } from "../../src/runtime/issue.ts";
+import { eventually } from "./cluster.ts";
+
+/** `mutate` changes a copy of the object. Resolves once `probe` has caused a call, with the function that removes it. */
+export async function foreignWebhook(ns, { prefix, resource, mutate, probe }) {
+  const validity = { from: Date.now(), until: Date.now() + 3_600_000 };
+  const authority = await issueAuthority("foreign", validity);
+  let calls = 0;
+  const server = createServer(
+    await issueCertificate(authority, { commonName: "foreign", hosts: ["127.0.0.1"] }, validity),
+    async (incoming, outgoing) => {
+      const { apiVersion, kind, request } = await json(incoming);
+      const object = structuredClone(request.object);
+      mutate(object);
+      calls++;
+      const patch = Buffer.from(JSON.stringify(jsonDiff(request.object, object))).toString("base64");
+      const response = { uid: request.uid, allowed: true, patchType: "JSONPatch", patch };
+      outgoing.setHeader("content-type", "application/json").end(JSON.stringify({ apiVersion, kind, response }));
+    },
+  );
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const { group, version, plural } = resource;
+  const webhook = {
+    name: "foreign.example.com",
+    admissionReviewVersions: ["v1"],
+    sideEffects: "None",
+    namespaceSelector: { matchLabels: { "kubernetes.io/metadata.name": ns.name } },
+    rules: [{ apiGroups: [group], apiVersions: [version], resources: [plural], operations: ["CREATE", "UPDATE"] }],
+    clientConfig: { url: `https://127.0.0.1:${server.address().port}`, caBundle: btoa(authority.cert) },
+  };
+  const configuration = await ns.client.create(MUTATING_WEBHOOKS, {
+    metadata: { name: `${prefix}-${ns.name}` },
+    webhooks: [webhook],
+  });
+  await eventually(async () => {
+    await probe();
+    expect(calls).toBeGreaterThan(0);
+  });
+  return async () => {
+    await ns.client.delete(MUTATING_WEBHOOKS, configuration);
+    server.close().closeAllConnections();
+  };
+}

@@ -1,0 +1,95 @@
+/** One release on a real cluster, for any kind: the writes of its owner and of outsiders, and a watch on its pods. */
+import { expect, inject } from "vitest";
+import { ROLLOUTS } from "../../src/api/rollout/kind.ts";
+import { forecast } from "../../src/inspect/plan/forecast.ts";
+import { accepted } from "../../src/kube/client.ts";
+import { PATCH_TYPES } from "../../src/kube/patch.ts";
+import { NODES, pathOf } from "../../src/kube/resource.ts";
+import { eventually, isReady } from "./cluster.ts";
+import { tagOf, WORKLOADS, workloadOf } from "./release-workloads.ts";
+import { podsAre, rollout, rolloutReaches } from "./rollout.ts";
+
+export const KINDS = Object.keys(WORKLOADS);
+export const isMinReady = (kind) => kind === "Deployment" && !inject("chartDefaults");
+export const active = (pods) => pods.filter(({ metadata }) => !metadata.deletionTimestamp);
+export const countOf = (pods, tag) => active(pods).filter((pod) => tagOf(pod) === tag).length;
+
+export class Release {
+  /** `options` are those of `workloadOf`, and `annotations`. By default its owner is a tool that applies server-side. */
+  static async start(ns, kind, { steps = ["25%", "100%"], form = "apply", ...options } = {}) {
+    const release = new Release(ns, kind, options);
+    if (release.daemon) await release.scale(release.options.replicas);
+    await release.write(form);
+    await ns.create(ROLLOUTS, rollout(steps, release.resource));
+    await rolloutReaches(ns, { phase: "Healthy" });
+    await podsAre(ns, { v1: release.options.replicas });
+    release.states = await ns.record();
+    return release;
+  }
+
+  constructor(ns, kind, options) {
+    Object.assign(this, { ns, kind, ...WORKLOADS[kind] });
+    this.options = { replicas: 4, ...(this.daemon && { nodeSelector: { [ns.name]: "yes" } }), ...options };
+  }
+
+  get = () => this.ns.get(this.resource, "web");
+
+  manifest(changes = {}) {
+    const options = { ...this.options, ...changes };
+    const workload = workloadOf(this.kind, options);
+    return JSON.parse(JSON.stringify({ ...workload, metadata: { name: "web", annotations: options.annotations } }));
+  }
+
+  /** Writes the whole manifest, with these changes from now on, in one of the forms that tools use. */
+  async write(form, changes = {}) {
+    const { ns, resource } = this;
+    Object.assign(this.options, changes);
+    const body = this.manifest();
+    if (form === "replace" || form === "client-side")
+      return ns.kubectl([form === "replace" ? form : "apply", "-f", "-"], body);
+    if (form === "patch") return ns.patch(resource, "web", body);
+    const query = { fieldManager: "gitops", force: String(form === "force") };
+    const path = pathOf(resource, { namespace: ns.name, name: "web" });
+    return accepted(await ns.client.send({ method: "PATCH", path, query, contentType: PATCH_TYPES.apply, body }));
+  }
+
+  /** As an autoscaler, of pods or of nodes. */
+  async scale(replicas) {
+    const { ns } = this;
+    this.options.replicas = replicas;
+    if (!this.daemon) return ns.patch(this.resource, "web", { spec: { replicas } }, { subresource: "scale" });
+    for (const [i, { metadata }] of (await ns.client.list(NODES)).entries()) {
+      const wanted = i < replicas ? "yes" : undefined;
+      if (metadata.labels[ns.name] !== wanted)
+        await ns.client.patch(NODES, metadata, { metadata: { labels: { [ns.name]: wanted ?? null } } });
+    }
+  }
+
+  /** Waits until just so many pods have the tag, all are ready, and there are enough. MinReady rests with its surge. */
+  async rests(tag, count) {
+    await eventually(async () => {
+      const pods = await this.ns.pods();
+      const { replicas } = this.options;
+      const size = isMinReady(this.kind) ? Math.min(pods.length, replicas) : pods.length;
+      expect([countOf(pods, tag), size, pods.filter((pod) => !isReady(pod)).length]).toEqual([count, replicas, 0]);
+    });
+  }
+
+  /** What `trimtab plan` says about the manifest with these changes. */
+  async plan(changes) {
+    return (await forecast(this.ns.client, [this.manifest(changes)], this.ns.name, 100)).objects[0];
+  }
+
+  /** How many pods `plan` gives the first step that is still to be approved. */
+  async plannedStep(changes) {
+    const { release, waves, holds } = await this.plan(changes);
+    if (release) return release.steps[(release.at ?? 1) - 1].pods;
+    const { wave } = holds.find(({ reason }) => reason === "AwaitingApproval");
+    return waves
+      .slice(0, wave - 1)
+      .flat()
+      .filter(({ action }) => /^(create|update)$/.test(action)).length;
+  }
+
+  most = (tag) => Math.max(...this.states.map((pods) => countOf(pods, tag)));
+}
