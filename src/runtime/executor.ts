@@ -37,6 +37,8 @@ function onlyCounters(change: object): boolean {
 /** Carries out the plans of one key. It remembers the last pass, so that events are emitted on change only. */
 export class Executor {
   failures?: readonly Failure[];
+  /** By reason, since when the plans have had such a wait. */
+  waitingSince = new Map<string, number>();
   private waits = new Set<string>();
   private gauges: Plan["gauges"];
   private readonly counterWrites: TokenBucket;
@@ -130,6 +132,8 @@ export class Executor {
   }
 
   private announce({ owner }: Plan, waits: readonly Wait[]): void {
+    const now = this.around.clock.now();
+    this.waitingSince = new Map(waits.map(({ reason }) => [reason, this.waitingSince.get(reason) ?? now]));
     const previous = this.waits;
     this.waits = new Set();
     for (const { reason, message, event } of waits) {

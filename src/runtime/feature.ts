@@ -42,6 +42,8 @@ export interface Context extends Settings {
 export interface PlanContext extends Context {
   /** What went wrong in the previous pass for this key. Undefined in this process's first pass. */
   readonly failures?: readonly Failure[];
+  /** By reason, since when this process's plans for this key have had such a wait. */
+  readonly waitingSince?: ReadonlyMap<string, number>;
 }
 
 /** Which keys to plan again when an object changes. */

@@ -141,7 +141,13 @@ class Runner {
     const { host, cache, settings } = this.runtime;
     const { executor, freshness } = memory;
     const view = new CacheView(cache, this.client);
-    const context = { ...settings, view, random: host.random, failures: executor.failures };
+    const context = {
+      ...settings,
+      view,
+      random: host.random,
+      failures: executor.failures,
+      waitingSince: executor.waitingSince,
+    };
     const plan = await view.decide(() => this.controller.plan(key, { ...context, now: host.clock.now() }));
     const { acted, stale, statusDue } = await executor.execute(
       plan,

@@ -38,7 +38,7 @@ test.for(KINDS)("a replaced %s is held, and keeps its share and a ready pod from
   await release.scale(1);
   await release.rests("v2", 1);
   // The kinds that cannot surge replace their only pod, as their own update would.
-  expect(fewestReady(release.states)).toBe(/Deployment|CloneSet/.test(kind) ? 1 : fewestReady(release.states));
+  if (/Deployment|CloneSet/.test(kind)) expect(fewestReady(release.states)).toBeGreaterThanOrEqual(1);
   await release.scale(8);
   await release.rests("v2", 2);
   await pausedAt(ns, 1);

@@ -6,11 +6,11 @@ import { accepted } from "../../src/kube/client.ts";
 import { PATCH_TYPES } from "../../src/kube/patch.ts";
 import { NODES, pathOf } from "../../src/kube/resource.ts";
 import { eventually, isReady } from "./cluster.ts";
-import { tagOf, WORKLOADS, workloadOf } from "./release-workloads.ts";
+import { limitsOf, tagOf, WORKLOADS, workloadOf } from "./release-workloads.ts";
 import { podsAre, rollout, rolloutReaches } from "./rollout.ts";
 
 export const KINDS = Object.keys(WORKLOADS);
-export const isMinReady = (kind) => kind === "Deployment" && !inject("chartDefaults");
+const isMinReady = (kind) => kind === "Deployment" && !inject("chartDefaults");
 export const active = (pods) => pods.filter(({ metadata }) => !metadata.deletionTimestamp);
 export const countOf = (pods, tag) => active(pods).filter((pod) => tagOf(pod) === tag).length;
 
@@ -70,7 +70,8 @@ export class Release {
     await eventually(async () => {
       const pods = await this.ns.pods();
       const { replicas } = this.options;
-      const size = isMinReady(this.kind) ? Math.min(pods.length, replicas) : pods.length;
+      const surge = isMinReady(this.kind) ? limitsOf(this.kind, this.options, replicas).surge : 0;
+      const size = Math.max(Math.min(pods.length, replicas), pods.length - surge);
       expect([countOf(pods, tag), size, pods.filter((pod) => !isReady(pod)).length]).toEqual([count, replicas, 0]);
     });
   }

@@ -10,7 +10,10 @@ test.for([
 ])("a Rollout that still reads Healthy cannot leave a held workload: %j", ([annotations, fields]) => {
   const old = { ...rollout([1, "100%"]), metadata: meta("web"), status: { phase: "Healthy" } };
   const object = { ...old, spec: { ...old.spec, workloadRef: { ...old.spec.workloadRef, name: "other" } } };
-  const workload = { ...deployment(), metadata: meta("web", { annotations }) };
+  const workload = {
+    ...deployment(),
+    metadata: meta("web", { annotations, labels: { "rollouts.kruise.io/stable-revision": "v1" } }),
+  };
   const view = viewOf([], ({ path }) => {
     if (path.endsWith("/rollouts")) return { code: 200, body: { items: [old] } };
     return path.endsWith("/deployments/web") ? { code: 200, body: workload } : { code: 404, body: {} };

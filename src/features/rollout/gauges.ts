@@ -25,10 +25,11 @@ function stateOf({ phase = "Initial", conditions, canaryStatus }: RolloutStatus)
   return { state: canaryStatus?.currentStepState ?? "", since: canaryStatus?.lastUpdateTime };
 }
 
-export function rolloutGauges({ rollout, kind, workload, observed }: Scene, status: RolloutStatus = {}): Gauges {
+export function rolloutGauges({ rollout, kind, workload, hold, observed }: Scene, status: RolloutStatus = {}): Gauges {
   const { namespace = "", name, creationTimestamp } = rollout.metadata;
   const labels = { namespace, name };
-  const { state, since = creationTimestamp } = stateOf(status);
+  const { state, since = creationTimestamp } =
+    hold && status.phase === "Healthy" ? { state: "Initializing", since: hold.since } : stateOf(status);
   const counts = { desired: observed.replicas, updated: observed.updated.length, available: observed.available.size };
   return [
     ...replicaGauges(ROLLOUTS, rollout, counts),

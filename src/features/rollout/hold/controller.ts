@@ -4,6 +4,7 @@ import type { BatchRelease } from "../../../api/rollout/batch-release.ts";
 import { type Hold, holdOf, toleranceOf } from "../../../api/rollout/hold.ts";
 import { HOLD } from "../../../api/rollout/keys.ts";
 import type { Rollout, WorkloadRef } from "../../../api/rollout/schema.ts";
+import { jsonEqual } from "../../../kube/json.ts";
 import { isTerminating, keyOf } from "../../../kube/meta.ts";
 import { REPLICA_SETS } from "../../../kube/resource.ts";
 import type { Deployment, KubeObject } from "../../../kube/types.ts";
@@ -22,6 +23,7 @@ import { kindFor } from "../kinds/kinds.ts";
 import { familyOf, hashLabel } from "../kinds/replica-sets.ts";
 import { annotated, changeWorkload } from "../markers.ts";
 import { releaseSource } from "../sources.ts";
+import { valueAt, valuesOf } from "../styles/fields.ts";
 import type { Movement, Notice, Subject } from "../styles/style.ts";
 import { styleOf } from "../styles/styles.ts";
 import { guardSource } from "../styles/unguarded.ts";
@@ -69,7 +71,12 @@ function planHold(kind: WorkloadKind, workload: Target, context: PlanContext): P
   if (resumed || style.degradation?.(workload)) return { owner: undefined };
   const observed = kind.observe(workload, context);
   const movement = movementOf({ kind, workload, hold, observed, context });
-  const held = withHold(kind, workload, { ...hold, ...movement.hold });
+  const wanted = withHold(kind, workload, { ...hold, ...movement.hold });
+  // A field that we leave unset may get a default, and removing that again would never end.
+  const differs = Object.entries(valuesOf(wanted, style.fields)).some(
+    ([field, value]) => value !== undefined && value !== valueAt(workload.spec, field),
+  );
+  const held = differs || !jsonEqual(wanted.metadata, workload.metadata) ? wanted : workload;
   const change = (to: Target): Action[] =>
     changeWorkload(kind.resource, workload, to, MOVE_HOLD, "its pods have moved");
   const changes = change(held);

@@ -20,7 +20,6 @@ import { readLive } from "../../../runtime/view.ts";
 import { forgetMetrics } from "../batch/min-ready-report.ts";
 import { isRollouts } from "../batch/plan.ts";
 import { rolloutGauges } from "../gauges.ts";
-import { kubectlHint } from "../hints.ts";
 import { entriesOf, owns } from "../hold/owners.ts";
 import { adoptedHold, granted, withHold } from "../hold/record.ts";
 import type { Target, WorkloadKind } from "../kinds/kind.ts";
@@ -33,7 +32,7 @@ import { END, planCleanup } from "./cleanup.ts";
 import { begin, completed, concluded, firstStep, planRelease } from "./release.ts";
 import { deleteRelease } from "./release-object.ts";
 import { enterStep, type HeldScene, type Move, rolloutHash, rolloutIdOf, type Scene } from "./scene.ts";
-import { explained } from "./waits.ts";
+import { behind, explained } from "./waits.ts";
 
 /** An update that was admitted just before the Rollout's deletion may not be stored yet. */
 const ADMISSION_IN_FLIGHT = 2000;
@@ -134,18 +133,6 @@ function adopt({ rollout, kind, workload, hold, observed, release }: HeldScene):
   const size = running ? release.spec.releasePlan.batches?.[currentBatch]?.canaryReplicas : undefined;
   const next = withHold(kind, workload, size === undefined ? hold : granted(hold, size, observed));
   return changeWorkload(kind.resource, workload, next, "record the hold of", "its release began without a record");
-}
-
-function behind({ rollout, kind, workload }: Scene): Move {
-  const { status } = rollout;
-  const message = "the workload's own controller has not caught up with its spec";
-  const remedy = `if that lasts, see ${kubectlHint("describe", kind, workload)}`;
-  const [doing] = status?.message?.split("; ") ?? [];
-  const current = status?.phase === "Progressing" && status.observedGeneration === rollout.metadata.generation;
-  return {
-    status: current ? { ...status, message: doing } : undefined,
-    waits: [{ reason: "WorkloadBehind", message, remedy }],
-  };
 }
 
 function planPhase(scene: Scene): Move {

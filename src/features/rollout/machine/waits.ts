@@ -3,11 +3,12 @@ import { findCondition, withCondition } from "../../../kube/conditions.ts";
 import type { Wait } from "../../../runtime/plan.ts";
 import { describePod } from "../../../workload/overview.ts";
 import type { Pod } from "../../../workload/pod.ts";
-import { rolloutHint, whyHint } from "../hints.ts";
+import { kubectlHint, rolloutHint, whyHint } from "../hints.ts";
 import { movementOf } from "../hold/controller.ts";
 import { type Move, notice, type Scene } from "./scene.ts";
 
 export const EXCEPTION = "HoldException";
+const LASTING = 10_000;
 
 export function ailingPods({ observed: { updated, ready } }: Scene): Pod[] {
   const well = new Set(ready);
@@ -28,6 +29,18 @@ export function waitForPods(scene: Scene, reason: string, facts: string): Wait {
   const state = worst?.state === "Available" ? "waiting out minReadySeconds" : worst?.state;
   const back = hold && hold.ending !== "back" ? `, or go back with ${rolloutHint("undo", rollout)}` : "";
   return { reason, message: worst ? `${facts}, and pod ${worst.name} is ${state}` : facts, remedy: why + back };
+}
+
+/** The workload's controller lags for a moment after each write, so the status says so only once it lasts. */
+export function behind({ rollout, kind, workload, hold, context }: Scene): Move {
+  const { status } = rollout;
+  const message = "the workload's own controller has not caught up with its spec";
+  const waits = [{ reason: "WorkloadBehind", message, remedy: `see ${kubectlHint("describe", kind, workload)}` }];
+  const wakeAt = (context.waitingSince?.get("WorkloadBehind") ?? context.now) + LASTING;
+  if (!hold || status?.observedGeneration !== rollout.metadata.generation) return { waits };
+  return context.now < wakeAt
+    ? { waits, wakeAt }
+    : { waits, status: { ...status, message: status?.message?.split("; ")[0] } };
 }
 
 function withException(scene: Scene, move: Move): Move {

@@ -52,10 +52,8 @@ export function partitionStyle(type: WorkloadKind["type"]): Style {
   }
   return {
     fields: [PARTITION, UPDATE_PAUSED],
-    recall: (_, live) => ({
-      [PARTITION]: type === "daemonset" ? undefined : 0,
-      [UPDATE_PAUSED]: live[UPDATE_PAUSED] && false,
-    }),
+    recall: (_, live) =>
+      type === "daemonset" ? {} : { [PARTITION]: 0, [UPDATE_PAUSED]: live[UPDATE_PAUSED] && false },
     values,
     frozen: values,
     problems,
