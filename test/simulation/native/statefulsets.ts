@@ -24,7 +24,7 @@ async function movePods(client, set, pods, current, update) {
     if (ordered) return;
   }
   for (const pod of wanted.slice(partition).reverse()) {
-    if (isActive(pod) && revisionOf(pod) !== update.metadata.name) return void (await client.delete(PODS, pod));
+    if (isActive(pod) && revisionOf(pod) !== update.metadata.name) return client.delete(PODS, pod);
     if (!isReady(pod)) return;
   }
 }
