@@ -15,6 +15,7 @@ import { CacheView } from "./view.ts";
 const COMPONENT = "kruise-manager";
 /** Well within the 10 s that the API server gives a scoped webhook. */
 const LONGEST_WIDENING = 6000;
+const TRIES_BEFORE_FAILING_OPEN = 4;
 
 /** An Eviction can ask for a dry run in its body too. */
 function isDryRun({ dryRun, subResource, object }: AdmissionRequest): boolean {
@@ -43,9 +44,16 @@ export class Admitter {
 
   async judgeInScope(keeper: ScopeKeeper, request: AdmissionRequest, segments: readonly string[]): Promise<Verdict> {
     const { name, failsOpen } = keeper.webhook;
-    const verdict = await this.failingClosed(name, request, async () =>
-      this.settle(request, await keeper.reviewerFor(request, segments)),
-    );
+    const review = async (tries: number): Promise<Verdict> => {
+      try {
+        return await this.settle(request, await keeper.reviewerFor(request, segments));
+      } catch (error) {
+        if (tries === 1) throw error;
+        return review(tries - 1);
+      }
+    };
+    // Nobody repeats a request that was let through, so a read that fails is worth repeating here.
+    const verdict = await this.failingClosed(name, request, () => review(failsOpen ? TRIES_BEFORE_FAILING_OPEN : 1));
     if (verdict.object && !isDryRun(request)) await this.widenAfter(request, verdict.object as KubeObject);
     return failsOpen && verdict.refusal?.code === 500 ? {} : verdict;
   }

@@ -4,6 +4,7 @@ import { DEPLOYMENTS, MUTATING_WEBHOOKS, pathOf } from "../../src/kube/resource.
 import { launch, recordOf, stop } from "../../src/sandbox/processes.ts";
 import { apiProxy } from "../support/api-proxy.ts";
 import { condition, eventually, fewestReady, ownSandboxTest } from "../support/cluster.ts";
+import { Release } from "../support/release.ts";
 import {
   approve,
   deploy,
@@ -175,3 +176,33 @@ test("without its webhook, a paused-style Deployment is RollingUpdate again, sti
   expect(await outcome(ns)).toBe(true);
   await restored(ns, run.spec);
 });
+
+test.for([
+  ["Deployment", []],
+  ["Deployment", [GATE_OFF]],
+  ["StatefulSet", []],
+  ["DaemonSet", []],
+])(
+  "with the manager down, a %s %j still gets its pods, and the excess is taken back and reported",
+  async ([kind, flags], { ns }) => {
+    await restartManager(ns, ...flags);
+    const release = await Release.start(ns, kind, { replicas: 1, steps: [1, "100%"], podManagementPolicy: "Parallel" });
+    await release.write("apply", { tag: "v2" });
+    await pausedAt(ns, 1);
+    await podsAre(ns, { v2: 1 });
+    await stop(ns.layout, "manager", 0);
+    // A StatefulSet forgets its stable revision only when its status is next written.
+    if (kind === "StatefulSet") await release.scale(0).then(() => podsAre(ns, {}));
+    await release.scale(3);
+    await podsAre(ns, { v2: 3 });
+    const states = await ns.record();
+    await restartManager(ns, ...flags);
+    await release.rests("v2", 1);
+    expect([await ns.event("ExcessPods"), fewestReady(states) >= 2]).toEqual([
+      expect.stringContaining("the step allows 1"),
+      true,
+    ]);
+    await approve(ns, 1);
+    expect(await outcome(ns, release.resource)).toBe(true);
+  },
+);

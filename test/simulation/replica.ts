@@ -28,7 +28,11 @@ export class Replica {
   constructor(world, name, program) {
     Object.assign(this, { world, name });
     const clock = { ...world.clock, after: (milliseconds, callback) => this.#after(milliseconds, callback) };
-    const note = (fields, message) => world.trace(`${name}: ${message} ${JSON.stringify(fields)}`);
+    const note = (fields, message) => {
+      // This webhook lets a request through when it cannot judge it.
+      if (fields.webhook === "mrelease.kb.io") world.server.onMissedWebhook?.();
+      world.trace(`${name}: ${message} ${JSON.stringify(fields)}`);
+    };
     const error = (fields, message) =>
       /cannot decide|cannot process|trigger failed|TypeError/.test(`${message} ${fields.error}`)
         ? world.fail(`${name}: ${message}: ${fields.error}`)

@@ -45,10 +45,15 @@ function takesPart({ context }: Snapshot, site: Site, judge: Judge): boolean {
 function scopeOf(snapshot: Snapshot, judge: Judge): Site[] {
   const { partition, selector } = snapshot.policy;
   const sites = snapshot.sites.filter((site) => takesPart(snapshot, site, judge)).reverse();
+  const due = sites.filter(
+    ({ fresh, old, node }) => !fresh && old && (!selector || matches(selector, node?.metadata.labels)),
+  );
+  // In a release a node that is down uses up the budget wherever it is, so it has its turn first.
+  const isUp = (site: Site): number => Number(!snapshot.allowance || !isDown(site));
   return [
     ...sites.filter(({ fresh }) => fresh),
     ...sites.filter(({ fresh, old }) => !fresh && !old),
-    ...sites.filter(({ fresh, old, node }) => !fresh && old && (!selector || matches(selector, node?.metadata.labels))),
+    ...due.sort((a, b) => isUp(a) - isUp(b)),
   ].slice(0, Math.max(sites.length - partition, 0));
 }
 

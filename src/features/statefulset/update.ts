@@ -56,16 +56,19 @@ function inScope(snapshot: Snapshot): Member[] {
   const byPod = new Map(behind.map((member) => [member.pod, member]));
   // Pods that are on their way already use up the places first.
   const underWay = (member: Member): number => Number(hasBegun(member) || isSpecifiedForDeletion(member.pod));
-  return byPriority([...byPod.keys()], unorderedUpdate?.priorityStrategy)
-    .flatMap((pod) => byPod.get(pod) ?? [])
+  // Then, in a release, those that are down: lowest first, since an ordered set creates no pod above one.
+  const down = behind.filter((member) => isAiling(snapshot, member)).reverse();
+  const preferred = byPriority([...byPod.keys()], unorderedUpdate?.priorityStrategy).flatMap(
+    (pod) => byPod.get(pod) ?? [],
+  );
+  return [...new Set([...down, ...preferred])]
     .sort((a, b) => underWay(b) - underWay(a))
     .slice(0, Math.max(behind.length - policy.partition, 0));
 }
 
-/** A pod of a version that a release has left behind. While it is down, an ordered set would never get past it. */
-function isStranded({ allowance, policy, current }: Snapshot, { pod, active, updated }: Member): boolean {
-  const superseded = active && !updated && revisionHashOf(pod) !== current.hash;
-  return allowance !== undefined && policy.ordered && superseded && !isReady(pod);
+/** An old pod that is down in a release. It uses up the budget and blocks an ordered set, so it need not wait its turn. */
+function isAiling({ allowance }: Snapshot, { pod, active, updated }: Member): boolean {
+  return allowance !== undefined && active && !updated && !isReady(pod);
 }
 
 /** New pods beyond what a release allows, as after a scale-in. They come back on the stable revision. */
@@ -80,7 +83,11 @@ function markedPods(snapshot: Snapshot, due: readonly Member[]): Map<Member, str
   const isDue = new Set(due);
   const because = (reason: string, members: readonly Member[]): [Member, string][] =>
     members.toReversed().map((member) => [member, reason]);
-  const stranded = snapshot.wanted.filter((member) => isStranded(snapshot, member) && !isDue.has(member));
+  const superseded = ({ pod }: Member): boolean =>
+    snapshot.policy.ordered && revisionHashOf(pod) !== snapshot.current.hash;
+  const stranded = snapshot.wanted.filter(
+    (member) => isAiling(snapshot, member) && superseded(member) && !isDue.has(member),
+  );
   const specified = snapshot.wanted.filter(({ active, pod }) => active && isSpecifiedForDeletion(pod));
   return new Map([
     ...because("it is down, on a revision that the release has left behind", stranded),
@@ -182,7 +189,7 @@ export function planUpdate(snapshot: Snapshot): Updating {
   for (const member of queue) {
     // A pod that is down costs nothing, so it is served even when the budget is spent. In order, only if it has had its turn.
     const mark = marked.get(member);
-    const hadTurn = hasBegun(member) || mark !== undefined || isStranded(snapshot, member);
+    const hadTurn = hasBegun(member) || mark !== undefined || isAiling(snapshot, member);
     const free = !member.available && (!policy.ordered || hadTurn);
     held ||= blocker !== undefined && !free;
     if (held && !free) continue;

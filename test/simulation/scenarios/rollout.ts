@@ -113,7 +113,9 @@ export const rolloutScenario = {
     else await others.edit(ROLLOUTS, { spec: { disabled: ending === "disable", strategy: { paused: false } } });
     await clock.sleep(dice.pick([0, 5000]));
     world.stopFaults();
-    world.actor(ROLLOUTS, [100, 2000], () => others.approve())(WEB);
+    // Nor can a step reach past a broken stable pod there, because the partition frees the highest ordinals first.
+    const hopeless = () => kind === "StatefulSet" && promises.stable === "broken";
+    world.actor(ROLLOUTS, [100, 2000], () => (hopeless() ? others.promote() : others.approve()))(WEB);
     await world.converge(unfinished);
     if (story.faulty) await world.expectSilence();
     world.check(!unfinished(), () => `it did not stay converged: ${unfinished()}`);
