@@ -31,11 +31,12 @@ function headline({ change, method, waves, release, resize = 0, error }: Outcome
   return [change === "create" && "new", parts.length > 0 ? summary : "no pod is touched"].filter(Boolean).join("; ");
 }
 
-function releaseLines({ rollout, steps, at = 1, rollback }: NonNullable<Outcome["release"]>): string[] {
+function releaseLines({ rollout, steps, at = 1, rollback, paused }: NonNullable<Outcome["release"]>): string[] {
   const lines = steps.map(
     ({ pods, after }, i) => `Step ${i + 1} of Rollout ${rollout}: up to ${counted(pods, "new pod")}, then it ${after}`,
   );
   return [
+    ...(paused ? [`Rollout ${rollout} is paused, and goes on only once it is resumed`] : []),
     ...(rollback ? [`Rollout ${rollout} goes back to the stable template, with no steps`] : lines.slice(at - 1)),
     "The pods are picked as the release goes",
   ];

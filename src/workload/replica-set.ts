@@ -27,7 +27,11 @@ export interface ReplicaSet extends KubeObject {
     readonly selector: LabelSelector;
     readonly template: { readonly metadata: { readonly labels?: StringMap } };
   };
-  readonly status: { readonly observedGeneration?: number; readonly conditions?: readonly Condition[] };
+  readonly status: {
+    readonly observedGeneration?: number;
+    readonly readyReplicas?: number;
+    readonly conditions?: readonly Condition[];
+  };
 }
 
 /** A Deployment's template, from that of one of its ReplicaSets. */
@@ -58,7 +62,11 @@ export function slimReplicaSet({ metadata, spec, status }: WholeReplicaSet): Rep
       selector: spec.selector,
       template: { metadata: { labels: spec.template.metadata?.labels } },
     },
-    status: { observedGeneration: status?.observedGeneration, conditions: status?.conditions },
+    status: {
+      observedGeneration: status?.observedGeneration,
+      readyReplicas: status?.readyReplicas,
+      conditions: status?.conditions,
+    },
   };
 }
 

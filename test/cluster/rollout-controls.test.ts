@@ -85,11 +85,13 @@ test("after an undo under a rollout-id, the rejected manifest starts at step 1",
   expect(await release.plannedStep()).toBe(1);
   await release.write("apply");
   await pausedAt(ns, 1);
+  expect(release.most("v2")).toBe(1);
   await approve(ns, 1);
   await outcome(ns);
-  expect(release.states.findIndex((pods) => countOf(pods, "v2") > 1)).toBeGreaterThan(0);
   // A new template under the id of a release that succeeded is the owner's own word.
   await release.write("apply", { tag: "v3" });
+  expect(await report(ns)).toMatchObject({ outcome: "unstaged", replicas: { updated: 4 } });
+  await release.write("apply", { tag: "v2" });
   expect(await report(ns)).toMatchObject({ outcome: "unstaged", replicas: { updated: 4 } });
 });
 
@@ -117,6 +119,48 @@ test.for(["Deployment", "CloneSet", "StatefulSet"])(
     expect(await succeeds(cli(ns, "undo", "web", "--now"))).toContain("Already on the stable template");
   },
 );
+
+test.for(["StatefulSet", "Advanced StatefulSet"])(
+  "an ordered %s whose pods all crash after a release is undone, in steps and then at once",
+  async (kind, { ns }) => {
+    const release = await Release.start(ns, kind, { steps: [1] });
+    await release.write("apply", { tag: "v2" });
+    await approve(ns, 1);
+    await outcome(ns, release.resource);
+    for (const pod of await ns.pods()) await runImage(ns, pod, "web:broken");
+    await eventually(async () => expect((await ns.pods()).filter(isReady)).toEqual([]));
+    await succeeds(cli(ns, "undo", "web"));
+    await pausedAt(ns, 1);
+    expect(await succeeds(cli(ns, "undo", "web"))).toContain("Already going to revision");
+    await succeeds(cli(ns, "undo", "web", "--now"));
+    await podsAre(ns, { v1: 4 });
+  },
+);
+
+test.for(["Deployment", "StatefulSet", "DaemonSet", "CloneSet"])(
+  "when a %s's new pods are refused, status and why say so",
+  async (kind, { ns }) => {
+    const release = await Release.start(ns, kind, { replicas: 3, nodeSelector: undefined });
+    await ns.patch(release.resource, "web", { spec: { template: { spec: { serviceAccountName: "absent" } } } });
+    await rolloutReaches(ns, { message: expect.stringMatching(/absent.*not found.*trimtab rollout undo/) });
+    for (const about of ["rollout/web", `${release.resource.plural}.${release.resource.group}/web`]) {
+      const { stdout } = await trimtab(["why", about, `--kubeconfig=${ns.layout.kubeconfig}`, "-n", ns.name]);
+      expect([stdout, /lower the partition|delete the old pods/.test(stdout)]).toEqual([
+        expect.stringContaining("absent"),
+        false,
+      ]);
+    }
+    if (release.daemon) expect(await ns.event("TemplateRefused")).toContain("gets none");
+    await succeeds(cli(ns, "undo", "web"));
+    expect(await outcome(ns, release.resource)).toBe(false);
+  },
+);
+
+test("the workload-type label goes when the Rollout names another workload", async ({ ns }) => {
+  const release = await Release.start(ns, "Deployment", { replicas: 1 });
+  await ns.patch(ROLLOUTS, "web", { spec: { workloadRef: { name: "other" } } });
+  await eventually(async () => expect((await release.get()).metadata.labels).toBeUndefined());
+});
 
 test("status is about the latest change, and approve refuses a step or revision that has moved on", async ({ ns }) => {
   const release = await Release.start(ns, "Deployment");

@@ -2,7 +2,7 @@
 import { expect } from "vitest";
 import { BATCH_RELEASES } from "../../src/api/rollout/batch-release.ts";
 import { ROLLOUTS } from "../../src/api/rollout/kind.ts";
-import { DEPLOYMENTS, MUTATING_WEBHOOKS, PODS, REPLICA_SETS, REVISIONS } from "../../src/kube/resource.ts";
+import { DEPLOYMENTS, MUTATING_WEBHOOKS, NODES, PODS, REPLICA_SETS, REVISIONS } from "../../src/kube/resource.ts";
 import { condition, eventually, fewestReady, Namespace, uids } from "../support/cluster.ts";
 import { foreignWebhook } from "../support/foreign-webhook.ts";
 import { countOf, KINDS, Release } from "../support/release.ts";
@@ -97,6 +97,29 @@ test.for(KINDS)("a %s is applied again in every form, with no conflict, no move 
   const left = [await release.get(), ...(await ns.list(REPLICA_SETS))];
   expect([left.flatMap(markersOn), left[0].metadata.labels]).toEqual([[], undefined]);
   expect(fewestReady(release.states)).toBeGreaterThanOrEqual(3);
+});
+
+test.for(KINDS)("a %s's export, written back in mid-release, is no wish of its owner's", async (kind, { ns }) => {
+  const release = await Release.start(ns, kind, { form: "client-side", more: { revisionHistoryLimit: 3 } });
+  const { spec } = await release.get();
+  await heldAtStep1(release, "client-side");
+  await release.write("client-side", { more: {} });
+  for (const verb of ["replace", "apply"])
+    await eventually(async () => ns.kubectl([verb, "-f", "-"], await release.get()));
+  await approve(ns, 1);
+  expect(await outcome(ns, release.resource)).toBe(true);
+  expect({ ...(await release.get()).spec, template: 0 }).toEqual({ ...spec, revisionHistoryLimit: 10, template: 0 });
+});
+
+test("an Advanced DaemonSet that only surges takes its excess back with no pod down", async ({ ns }) => {
+  const release = await Release.start(ns, "Advanced DaemonSet", { maxUnavailable: 0, steps: ["50%", "100%"] });
+  await release.write("apply", { tag: "v2" });
+  await pausedAt(ns, 1);
+  await release.rests("v2", 2);
+  for (const { spec } of (await ns.pods()).filter((pod) => tagOf(pod) === "v1"))
+    await ns.client.patch(NODES, { name: spec.nodeName }, { metadata: { labels: { [ns.name]: null } } });
+  await podsAre(ns, { v1: 1, v2: 1 });
+  expect(fewestReady(release.states)).toBe(2);
 });
 
 test("what a manifest changes or drops in mid-release is what the Deployment ends with", async ({ ns }) => {

@@ -54,7 +54,8 @@ test("killed after every single write of a release, the manager still ends it wi
   // One write gets through in each life. It may need the manager's own webhook, so the kill waits for its answer.
   proxy.intercept = (seen) => {
     if (seen.method === "GET" || !seen.url.includes(ns.name) || seen.url.includes("/events")) return undefined;
-    write ??= seen;
+    // The last request of a manager that was killed may arrive in the next one's life.
+    if (!write || write.abandoned) write = seen;
     return write === seen ? undefined : [503];
   };
   await deploy(ns, "v2");

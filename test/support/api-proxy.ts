@@ -35,6 +35,7 @@ export async function apiProxy(layout) {
     const { method, url, headers } = incoming;
     const seen = { method, url, at: performance.now() };
     proxy.requests.push(seen);
+    outgoing.on("close", () => (seen.abandoned = !seen.answered));
     const answer = proxy.intercept(seen);
     if (typeof answer === "function") return answer(outgoing);
     if (answer) return outgoing.writeHead(...answer).end("{}");

@@ -72,7 +72,7 @@ export class Scene {
           ownerReferences,
         }),
         spec: { replicas, selector, template, ...this.replicaSets?.[tag] },
-        status: { observedGeneration: 1 },
+        status: { observedGeneration: 1, readyReplicas: this.tags.filter((each) => each === tag).length },
         revision: i + 1,
         data: { spec: { template } },
       };

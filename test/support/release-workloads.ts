@@ -48,7 +48,7 @@ export const WORKLOADS = {
   "Advanced DaemonSet": {
     resource: ADVANCED_DAEMON_SETS,
     daemon: true,
-    pace: ({ maxUnavailable }) => ({ maxUnavailable: atLeastOne(maxUnavailable) }),
+    pace: ({ maxSurge, maxUnavailable }) => (maxUnavailable ? { maxUnavailable } : { maxSurge, maxUnavailable }),
     spec: (pace) => ({ updateStrategy: rolling({ ...pace, partition: 0 }) }),
   },
 };

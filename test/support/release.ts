@@ -18,7 +18,7 @@ export class Release {
   /** `options` are those of `workloadOf`, and `annotations`. By default its owner is a tool that applies server-side. */
   static async start(ns, kind, { steps = ["25%", "100%"], form = "apply", ...options } = {}) {
     const release = new Release(ns, kind, options);
-    if (release.daemon) await release.scale(release.options.replicas);
+    if (release.options.nodeSelector) await release.scale(release.options.replicas);
     await release.write(form);
     await ns.create(ROLLOUTS, rollout(steps, release.resource));
     await rolloutReaches(ns, { phase: "Healthy" });

@@ -10778,6 +10778,12 @@ spec:
                     triggerID:
                       type: string
                       description: The workload's rollout-id annotation when the release began.
+                    undone:
+                      type: boolean
+                      description: The release's template was put back by `trimtab rollout undo`.
+                    outdated:
+                      type: boolean
+                      description: The template has changed since, with no release.
                     promoteFull:
                       type: boolean
                       description: Setting it skips the remaining steps, once the new pods are healthy.
@@ -11394,6 +11400,12 @@ spec:
                     triggerID:
                       type: string
                       description: The workload's rollout-id annotation when the release began.
+                    undone:
+                      type: boolean
+                      description: The release's template was put back by `trimtab rollout undo`.
+                    outdated:
+                      type: boolean
+                      description: The template has changed since, with no release.
                     promoteFull:
                       type: boolean
                       description: Setting it skips the remaining steps, once the new pods are healthy.

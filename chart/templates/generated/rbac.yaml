@@ -28,6 +28,7 @@ rules:
       - events
     verbs:
       - create
+      - list
   - apiGroups:
       - ""
     resources:

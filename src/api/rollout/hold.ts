@@ -30,6 +30,8 @@ export interface Hold {
   readonly stable?: string;
   /** Only the rollout-id is new, so being on the stable template is no rollback. */
   readonly unchanged?: boolean;
+  /** `trimtab rollout undo` wrote the template, so another undo has nothing to go back from. */
+  readonly undone?: boolean;
   /** The owner had paused the workload when the release began, which does not stop the release. */
   readonly unpaused?: boolean;
 

@@ -46,8 +46,8 @@ export const ROLLOUT_ANNOTATION = {
   rollbackInBatch: "rollouts.kruise.io/rollback-in-batch",
   /** On a BatchRelease: the revision that its Rollout made it for. */
   revision: "trimtab.io/revision",
-  /** On a Rollout: its workload has no `managedFields` entry of ours, as releases in format 1 left behind. */
-  format: "trimtab.io/format",
+  /** On a Rollout: the workload that it has labelled. One from format 1 lacks it. */
+  workload: "trimtab.io/workload",
   /** These two carry, through conversion, the fields that the other version lacks. */
   betaFields: "trimtab.io/v1beta1-fields",
   alphaRolloutId: "trimtab.io/v1alpha1-rollout-id",

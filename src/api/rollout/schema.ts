@@ -133,6 +133,8 @@ const canaryStatus = object("The release under way, or the last one.", {
   canaryReadyReplicas: integer("Those of them that are ready; under MinReadySeconds, available."),
   holdID: optional(text("The workload's label trimtab.io/hold for this release. Each new template gets another.")),
   triggerID: optional(text("The workload's rollout-id annotation when the release began.")),
+  undone: optional(flag("The release's template was put back by `trimtab rollout undo`.")),
+  outdated: optional(flag("The template has changed since, with no release.")),
   promoteFull: optional(flag("Setting it skips the remaining steps, once the new pods are healthy.")),
 });
 

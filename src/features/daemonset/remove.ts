@@ -23,6 +23,10 @@ function reasonToGo(snapshot: Snapshot, site: Site, member: Member): string | un
   if (isFinished(pod))
     return replaceableAt(snapshot, pod) <= snapshot.context.now ? `its phase is ${pod.status.phase}` : undefined;
   if (member !== old && member !== fresh) return `node ${name} also has pod ${(old ?? fresh)?.pod.metadata.name}`;
+  if (snapshot.returning.has(site))
+    return member === fresh && old?.available
+      ? `the release keeps node ${name} on ${old.pod.metadata.name}`
+      : undefined;
   if (member !== old || !fresh) return undefined;
   if (fresh.available) return `its successor ${fresh.pod.metadata.name} is available`;
   return isReady(pod) ? undefined : `it is not ready, and has a successor in ${fresh.pod.metadata.name}`;

@@ -55,6 +55,8 @@ export interface Snapshot {
   /** While a Rollout holds the set: what has set the partition, and the revision of the pods beyond it. */
   readonly allowance?: Allowance;
   readonly stable?: Revision;
+  /** The nodes whose new pod is beyond the allowance, as after others have left. They go back to the stable revision. */
+  readonly returning: ReadonlySet<Site>;
 }
 
 const SPARED: Standing = { is: "keep-only", why: "is left out by a template that is not released yet" };
@@ -74,6 +76,16 @@ function presentHashes({ stored, update }: History): Set<string> {
     .flatMap((each) => readRevision(each) ?? [])
     .filter(({ template }) => meaningOf(template).text === text);
   return new Set([update, ...equal].map(({ hash }) => hash));
+}
+
+/** Those that still have an old pod come first, and then those whose new pod is down. */
+function beyond(sites: readonly Site[], tolerated: number, stableSpec: PodSpec): Site[] {
+  const updated = sites.filter((site) => isEligible(site) && site.fresh);
+  const cost = ({ old, fresh }: Site): number => (old ? 0 : fresh?.available ? 2 : 1);
+  return updated
+    .filter(({ node }) => standingOf(stableSpec, node).is === "eligible")
+    .sort((a, b) => cost(a) - cost(b))
+    .slice(0, Math.max(updated.length - tolerated, 0));
 }
 
 export function takeSnapshot(set: AdvancedDaemonSet, context: PlanContext): Snapshot {
@@ -116,5 +128,7 @@ export function takeSnapshot(set: AdvancedDaemonSet, context: PlanContext): Snap
       fresh: staying.find(({ updated }) => updated),
     };
   });
-  return { set, policy, context, ownership, history, podSpec, sites, allowance, stable };
+  const canReturn = stableSpec && stable?.hash !== history.update.hash && !policy.paused;
+  const returning = new Set(canReturn && allowance ? beyond(sites, allowance.tolerated, stableSpec) : []);
+  return { set, policy, context, ownership, history, podSpec, sites, allowance, stable, returning };
 }

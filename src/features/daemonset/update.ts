@@ -65,18 +65,22 @@ function isDown(site: Site): boolean {
   return livePods(site) !== 1 || !(site.fresh ?? site.old)?.available;
 }
 
-/** New pods beyond what a release allows, as after nodes have left. They come back on the stable revision. */
+/** Within the set's own pace: with a surge, the stable pod starts beside the new one. */
 function takeBack(snapshot: Snapshot): PodAction[] {
-  const { allowance, stable, history, policy } = snapshot;
-  if (!allowance || !stable || stable.hash === history.update.hash || policy.paused) return [];
-  const eligible = snapshot.sites.filter(isEligible);
-  const fresh = eligible.flatMap((site) => site.fresh ?? []).sort((a, b) => Number(b.available) - Number(a.available));
-  const excess = fresh.slice(allowance.tolerated);
-  const spare = Math.max(policy.maxUnavailable - eligible.filter(isDown).length, 0);
-  return [
-    ...excess.filter(({ available }) => !available),
-    ...excess.filter(({ available }) => available).slice(0, spare),
-  ].flatMap((member) => retireMember(snapshot, member, "more pods are new than the release allows"));
+  const { returning, stable, sites, policy } = snapshot;
+  const reason = "more pods are new than the release allows";
+  const due = [...returning].filter(({ old }) => !old);
+  if (policy.maxSurge > 0) {
+    const room = Math.max(policy.maxSurge - sites.filter((site) => livePods(site) > 1).length, 0);
+    const next = due.filter((site) => !failureInTheWay(snapshot, site)).slice(0, room);
+    return next.map((site) => createPod(snapshot, site, reason, stable));
+  }
+  const excess = due.flatMap(({ fresh }) => fresh ?? []);
+  const spare = Math.max(policy.maxUnavailable - sites.filter(isEligible).filter(isDown).length, 0);
+  const serving = excess.filter(({ available }) => available).slice(0, spare);
+  return [...excess.filter(({ available }) => !available), ...serving].flatMap((member) =>
+    retireMember(snapshot, member, reason),
+  );
 }
 
 function replacing(snapshot: Snapshot, scope: readonly Site[], judge: Judge): Pacing {

@@ -166,17 +166,26 @@ export interface UndoOptions {
   readonly now?: boolean;
 }
 
-/** Where to go back to. After a rollback that is where the workload is: the revision before it is the rejected one. */
+/** Where to go back to. After going back that is where the workload is: the revision before it is the rejected one. */
 function destination(
   { rollout, workload }: Release,
   all: readonly HistoryEntry[],
   toRevision?: number,
 ): HistoryEntry | undefined {
   if (toRevision !== undefined) return all.find(({ number }) => number === toRevision);
-  if (isInRelease(workload)) return all.find(({ stable }) => stable);
-  const stable = hashOf(rollout.status?.canaryStatus?.stableRevision ?? "");
-  const restored = wasRolledBack(rollout) && all.find(({ current, label }) => current && hashOf(label) === stable);
-  return restored || all.findLast(({ current }) => !current);
+  const present = all.findLast(({ current }) => current);
+  if (isInRelease(workload)) return (holdOf(workload)?.undone && present) || all.find(({ stable }) => stable);
+  const { stableRevision = "", podTemplateHash = "", undone } = rollout.status?.canaryStatus ?? {};
+  const reached = wasRolledBack(rollout) ? stableRevision : undone && podTemplateHash;
+  return reached && hashOf(present?.label ?? "") === hashOf(reached)
+    ? present
+    : all.findLast(({ current }) => !current);
+}
+
+function alreadyThere({ rollout, workload }: Release, { number, stable }: HistoryEntry, named: boolean): string {
+  if (isInRelease(workload) && !stable)
+    return `Already going to revision ${number}, in steps. To skip them, run ${rolloutHint("undo", rollout, ` --to-revision ${number} --now`)}.`;
+  return named ? `Already on revision ${number}.` : "Already on the stable template.";
 }
 
 export function undo(access: Access, name: string, { toRevision, now }: UndoOptions): Promise<string> {
@@ -188,10 +197,8 @@ export function undo(access: Access, name: string, { toRevision, now }: UndoOpti
     const to = destination(release, await historyOf(access, release), toRevision);
     const missing = toRevision === undefined ? "earlier revision to go back to" : `revision ${toRevision}`;
     if (!to) throw new Error(`${subject} has no ${missing}; see ${rolloutHint("history", rollout)}`);
-    if (to.current && now && isCurrent(rollout, workload) && to.stable && !holdOf(workload)?.ending)
-      return promote(access, name);
-    if (to.current)
-      return toRevision === undefined ? "Already on the stable template." : `Already on revision ${toRevision}.`;
+    const hurries = now && isInRelease(workload) && holdOf(workload)?.ending !== "back";
+    if (to.current && !hurries) return alreadyThere(release, to, toRevision !== undefined);
     // Under a rollout-id, which undo leaves alone, a change of the template has no steps.
     const atOnce = now || (!isInRelease(workload) && annotationOf(workload, ROLLOUT_LABEL.rolloutId) !== undefined);
     const managed = !rollout.spec.disabled && atOnce;
@@ -207,6 +214,6 @@ export function undo(access: Access, name: string, { toRevision, now }: UndoOpti
     });
     if (to.stable) return `${subject} is going back to its stable template.`;
     const how = isInRelease(stored) && !atOnce ? "as a new release" : "and rolls out with no steps";
-    return `${subject} has the template of revision ${to.number} again, ${how}.`;
+    return `${subject} has the template of revision ${to.number}, ${how}.`;
   });
 }

@@ -1,7 +1,7 @@
 import { BATCH_RELEASES, batchReleaseKind } from "../../api/rollout/batch-release.ts";
 import { BATCH_RELEASE_FINALIZER, ROLLOUT_FINALIZER } from "../../api/rollout/keys.ts";
 import { ROLLOUTS, rolloutKind } from "../../api/rollout/kind.ts";
-import { DEPLOYMENTS, NODES, PODS, REPLICA_SETS, REVISIONS, STATEFUL_SETS } from "../../kube/resource.ts";
+import { DEPLOYMENTS, EVENTS, NODES, PODS, REPLICA_SETS, REVISIONS, STATEFUL_SETS } from "../../kube/resource.ts";
 import { webhooksOf } from "../../runtime/admission.ts";
 import { allow, type Feature, forObject, on, READ } from "../../runtime/feature.ts";
 import { underWay } from "../../runtime/removal.ts";
@@ -47,6 +47,7 @@ export const rollouts: Feature = {
     ...[ROLLOUTS, DEPLOYMENTS].map((resource) => allow(resource, ["update"], "finalizers")),
     ...WORKLOAD_KINDS.map(({ resource }) => allow(resource, [...READ, "patch"])),
     allow(REPLICA_SETS, [...READ, "create", "patch"]),
+    allow(EVENTS, ["list"]),
     allow(STATEFUL_SETS, ["patch"], "status"),
     ...[REVISIONS, NODES].map((resource) => allow(resource, READ)),
     allow(PODS, [...READ, "patch", "delete"]),

@@ -45,7 +45,11 @@ interface Seen {
 /** Whether the status says anything about the template that the workload has now. */
 function describes(rollout: Rollout, { workload, observed }: Seen): boolean {
   if (isInRelease(workload)) return isCurrent(rollout, workload);
-  return observed.settled && observed.revision === rollout.status?.canaryStatus?.canaryRevision;
+  const { canaryRevision, outdated } = rollout.status?.canaryStatus ?? {};
+  const { settled, revision, pods, updated, replicas } = observed;
+  // The template may have changed and changed back, unseen by the controller.
+  const moving = updated.length < Math.min(pods.length, replicas);
+  return settled && revision === canaryRevision && !outdated && !moving;
 }
 
 function restingOutcome(rollout: Rollout, seen: Seen): Outcome {

@@ -19,7 +19,7 @@ import { Model } from "../model.ts";
 import { findInstallation } from "../settings.ts";
 import { heldBack, podCounts } from "../why/status-facts.ts";
 import { type Applied, dryApply } from "./apply.ts";
-import { releaseOf } from "./native.ts";
+import { asWritten, releaseOf } from "./native.ts";
 import { type Owner, ownerKey, Rehearsal, type Touch } from "./rehearsal.ts";
 import { changedFields, type Forecast, type Outcome, obstaclesOf, type Specified, wavesOf } from "./report.ts";
 import { newPodOf, newPodsUnder } from "./sidecars.ts";
@@ -212,7 +212,7 @@ export async function forecast(
       ...identity,
       withheld: withheld.length > 0 ? withheld : undefined,
       change: old ? "change" : "create",
-      fields: old && changedFields(old, object),
+      fields: old && changedFields(asWritten(resource, old), asWritten(resource, object)),
       method:
         because.length > 0 ? "recreate" : steps.some(({ action }) => action === "update") ? "in place" : undefined,
       because,

@@ -1,11 +1,15 @@
 /** Workloads whose pods Kubernetes' own controllers replace. Those are not rehearsed: only a Rollout's steps are known. */
+
 import { holdOf } from "../../api/rollout/hold.ts";
 import { pauseAfter, type Rollout, stepsOf } from "../../api/rollout/schema.ts";
 import { isCurrent } from "../../features/rollout/commands.ts";
+import { handedBack } from "../../features/rollout/hold/record.ts";
 import type { PastRevision, Target } from "../../features/rollout/kinds/kind.ts";
-import { kindFor } from "../../features/rollout/kinds/kinds.ts";
+import { kindFor, WORKLOAD_KINDS } from "../../features/rollout/kinds/kinds.ts";
 import { mayRollBackInBatches } from "../../features/rollout/machine/scene.ts";
 import { podsFor, styleNameOf, styleOf } from "../../features/rollout/styles/styles.ts";
+import { type Resource, sameResource } from "../../kube/resource.ts";
+import type { KubeObject } from "../../kube/types.ts";
 import type { Context } from "../../runtime/feature.ts";
 import { templateIdOf } from "../../workload/replica-set.ts";
 
@@ -22,6 +26,8 @@ export interface ReleaseForecast {
   /** The step that a release under way is at, from 1. The change does not start it over. */
   readonly at?: number;
   readonly rollback?: true;
+  /** No step advances until the Rollout is resumed. */
+  readonly paused?: true;
 }
 
 export function releaseOf(rollout: Rollout, workload: Target, context: Context): ReleaseForecast | undefined {
@@ -43,5 +49,12 @@ export function releaseOf(rollout: Rollout, workload: Target, context: Context):
     return { pods: podsFor(style, replicas, size), after };
   });
   const at = isCurrent(rollout, workload) ? rollout.status?.canaryStatus?.currentStepIndex : undefined;
-  return { rollout: name, steps: hold?.ending ? [] : steps, at };
+  return { rollout: name, steps: hold?.ending ? [] : steps, at, paused: rollout.spec.strategy.paused || undefined };
+}
+
+/** A workload without what a release holds in it, which is no change of its owner's. */
+export function asWritten<T extends KubeObject>(resource: Resource, object: T): T | Target {
+  const kind = WORKLOAD_KINDS.find((each) => sameResource(each.resource, resource));
+  const hold = holdOf(object);
+  return kind && hold ? handedBack(kind, object as KubeObject as Target, hold) : object;
 }

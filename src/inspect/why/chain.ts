@@ -1,18 +1,19 @@
 /** Follows an object's waits, as its own controller decides them now, down to their root causes. */
+
 import { NODE_IMAGES } from "../../api/images/kind.ts";
 import type { NodeImage } from "../../api/images/node-image.ts";
 import type { ImagePullJob } from "../../api/images/schema.ts";
 import { ANNOTATION } from "../../api/keys.ts";
-import { accepted } from "../../kube/client.ts";
+import { isInRelease } from "../../features/rollout/markers.ts";
 import { compareText } from "../../kube/json.ts";
 import { keyOf, timestamp } from "../../kube/meta.ts";
-import { EVENTS, NODES, PODS, pathOf, sameResource } from "../../kube/resource.ts";
-import type { Event, KubeObject, List, WholePod } from "../../kube/types.ts";
+import { NODES, PODS, sameResource } from "../../kube/resource.ts";
+import type { Event, KubeObject, WholePod } from "../../kube/types.ts";
 import { FEATURES } from "../../manager/features.ts";
 import type { Action, Plan, Wait } from "../../runtime/plan.ts";
 import { source } from "../../runtime/source.ts";
-import { askOne } from "../../runtime/view.ts";
 import { availableAt, readySince } from "../../workload/availability.ts";
+import { lastEvent } from "../../workload/last-event.ts";
 import { type Pod, slimPod } from "../../workload/pod.ts";
 import type { Model } from "../model.ts";
 import { type Cause, causeOf, type Fact, grouped, nameOf, type Subject } from "./cause.ts";
@@ -73,7 +74,8 @@ export class Inquiry {
     const dated = (fact: Fact): Cause => causeOf(subject, { ...fact, since: fact.since ?? this.lastWritten(subject) });
     const facts = [...statusFacts(subject), ...(await this.failedPulls(subject))].map(dated);
     const all = [...(await this.undone(subject, actions)), ...grouped(causes), ...grouped(facts), ...deeper];
-    return all.length > 0 ? all : heldBack(subject.object as object).map(dated);
+    // In a release the partition or OnDelete is our hold, and no cause that a user should remove.
+    return all.length > 0 || isInRelease(subject.object) ? all : heldBack(subject.object as object).map(dated);
   }
 
   /** What all the controllers of this object decide for it. */
@@ -205,20 +207,8 @@ export class Inquiry {
     return causes;
   }
 
-  private lastEvent({ object: { metadata } }: Subject, reason: string): Promise<Event | undefined> {
-    const path = pathOf(EVENTS, { namespace: metadata.namespace ?? "default" });
-    return this.model.decide(({ view }) => {
-      const response = askOne(view, {
-        method: "GET",
-        path,
-        query: { fieldSelector: `involvedObject.uid=${metadata.uid}` },
-      });
-      const events = response.code === 403 ? [] : ((accepted(response) as List<Event>).items ?? []);
-      return events
-        .filter((event) => event.reason === reason)
-        .sort((a, b) => compareText(a.lastTimestamp ?? "", b.lastTimestamp ?? ""))
-        .at(-1);
-    });
+  private lastEvent({ object }: Subject, reason: string): Promise<Event | undefined> {
+    return this.model.decide(({ view }) => lastEvent(view, object, reason));
   }
 
   /** The object has stood as it is since then. */

@@ -18,7 +18,10 @@ async function syncReplicaSet(world, client, set) {
   for (let count = pods.length; count < sizeOf(set); count++)
     await createPod(client, REPLICA_SETS, set, set.spec.template);
   const live = world.store.get(REPLICA_SETS, set.metadata);
-  const status = { observedGeneration: set.metadata.generation };
+  const status = {
+    observedGeneration: set.metadata.generation,
+    readyReplicas: podsOf(world, set).filter(isReady).length,
+  };
   if (live) world.store.write(REPLICA_SETS, live, { ...live, status }, "replicaset-controller");
 }
 

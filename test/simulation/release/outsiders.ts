@@ -11,6 +11,8 @@ import { NAMESPACE } from "../world.ts";
 
 export const WEB = { namespace: NAMESPACE, name: "web" };
 
+const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
+
 export class Outsiders {
   #nodes = 3;
   #version = 1;
@@ -44,9 +46,19 @@ export class Outsiders {
     const { world, story } = this;
     const body = this.manifest();
     world.trace(`sync of ${story.tag} by ${form}`);
-    if (form === "apply") return this.edit(story.resource, body);
+    const annotations = { ...body.metadata.annotations, [LAST_APPLIED]: JSON.stringify(body) };
+    if (form === "apply") return this.edit(story.resource, { ...body, metadata: { ...body.metadata, annotations } });
     const request = { method: "PUT", path: pathOf(story.resource, WEB), body };
     return world.insist(async () => accepted(await world.user.send(request)));
+  }
+
+  /** As `kubectl get -o yaml | kubectl apply -f -`, which also records the export as the last manifest. */
+  reapplyExport() {
+    const { metadata, spec } = this.store.get(this.story.resource, WEB);
+    const { [LAST_APPLIED]: _, ...annotations } = metadata.annotations ?? {};
+    const exported = { metadata: { labels: metadata.labels, annotations }, spec };
+    const recorded = { ...annotations, [LAST_APPLIED]: JSON.stringify(exported) };
+    return this.edit(this.story.resource, { metadata: { labels: metadata.labels, annotations: recorded }, spec });
   }
 
   deploy(tag = this.dice.chance(0.2) ? "broken" : `v${++this.#version}`) {

@@ -88,6 +88,9 @@ export class Promises {
   #rolloutChanged({ old, next }) {
     const { world, story } = this;
     if (!old?.status?.canaryStatus || !next?.status?.canaryStatus || story.abandoned) return;
+    // A status about an earlier template lets no pod of this one through.
+    const { holdID } = next.status.canaryStatus;
+    if (holdID && holdID !== (this.workload.metadata.labels?.["trimtab.io/hold"] ?? holdID)) return;
     const tag = tagOf(this.workload.spec.template);
     const [from, to] = [old, next].map((rollout) => {
       const { reason } = conditionOf(rollout, "Progressing") ?? {};

@@ -62,7 +62,9 @@ async function interrupt(world, story, others, promises) {
     deploy: 2,
     crash: 2,
     evict: 2,
-    ...Object.fromEntries(["recover", "undo", "kubectlUndo", "jump", "pause"].map((name) => [name, 1])),
+    ...Object.fromEntries(
+      ["recover", "undo", "kubectlUndo", "reapplyExport", "jump", "pause"].map((name) => [name, 1]),
+    ),
   };
   const common = Object.entries(moves).flatMap(([name, weight]) => Array(weight).fill(name));
   for (let count = dice.between(3, 9); count > 0; count--) {
@@ -113,9 +115,7 @@ export const rolloutScenario = {
     else await others.edit(ROLLOUTS, { spec: { disabled: ending === "disable", strategy: { paused: false } } });
     await clock.sleep(dice.pick([0, 5000]));
     world.stopFaults();
-    // Nor can a step reach past a broken stable pod there, because the partition frees the highest ordinals first.
-    const hopeless = () => kind === "StatefulSet" && promises.stable === "broken";
-    world.actor(ROLLOUTS, [100, 2000], () => (hopeless() ? others.promote() : others.approve()))(WEB);
+    world.actor(ROLLOUTS, [100, 2000], () => others.approve())(WEB);
     await world.converge(unfinished);
     if (story.faulty) await world.expectSilence();
     world.check(!unfinished(), () => `it did not stay converged: ${unfinished()}`);

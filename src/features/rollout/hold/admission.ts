@@ -5,7 +5,7 @@ import { ROLLOUTS } from "../../../api/rollout/kind.ts";
 import { type Rollout, wasRolledBack } from "../../../api/rollout/schema.ts";
 import { digest } from "../../../kube/hash.ts";
 import { isList, jsonEqual } from "../../../kube/json.ts";
-import { isLabelValue, isTerminating, timestamp } from "../../../kube/meta.ts";
+import { isTerminating, timestamp } from "../../../kube/meta.ts";
 import { describeProblem } from "../../../kube/problem.ts";
 import type { AdmissionRequest, Verdict } from "../../../runtime/admission.ts";
 import type { Context } from "../../../runtime/feature.ts";
@@ -19,7 +19,7 @@ import { annotated, annotationOf, hasTrueMarkers, isInRelease, withMarkersOf } f
 import { rolloutOf } from "../sources.ts";
 import { valueAt, valuesOf } from "../styles/fields.ts";
 import { brokenOriginals } from "../styles/inflation.ts";
-import { PLACEMENT_CHANGED, placementDiffers } from "../styles/on-delete.ts";
+import { isSurgeOnly, NO_SURGE, PLACEMENT_CHANGED, placementDiffers } from "../styles/on-delete.ts";
 import { UPDATE_PAUSED } from "../styles/partition.ts";
 import { styleOf } from "../styles/styles.ts";
 import { typed } from "../targets.ts";
@@ -36,8 +36,9 @@ interface Edit {
   /** The workload as it would be stored if there were no release. */
   readonly meant: Target;
   readonly templateChanged: boolean;
-  /** By `trimtab rollout undo`. */
+  /** By `trimtab rollout undo`, and with `returnTo` at once. */
   readonly undone: boolean;
+  readonly returnTo?: string;
   readonly context: Context;
 }
 
@@ -72,7 +73,7 @@ function storedHoldOf(kind: WorkloadKind, stored: Target, rollout: Rollout, cont
 }
 
 /** Whether the edit starts a release and, if it changes the template without one, why. */
-function trigger({ kind, rollout, stored, asked, meant, templateChanged, context }: Edit): boolean | string {
+function trigger({ kind, rollout, stored, meant, templateChanged, returnTo, context }: Edit): boolean | string {
   const id = annotationOf(meant, ROLLOUT_LABEL.rolloutId);
   const renamed = !!id && id !== annotationOf(stored, ROLLOUT_LABEL.rolloutId);
   if (!templateChanged && !renamed) return false;
@@ -81,7 +82,7 @@ function trigger({ kind, rollout, stored, asked, meant, templateChanged, context
   if (!live || isTerminating(live) || live.spec.disabled) return false;
   // The id of a release that was rolled back vouches for no template.
   const rejected = wasRolledBack(live) && id === live.status?.canaryStatus?.triggerID;
-  if (id && !renamed && !rejected && !annotationOf(asked, RETURN_TO))
+  if (id && !renamed && !rejected && !returnTo)
     return `the template changed but the annotation ${ROLLOUT_LABEL.rolloutId} did not, so it rolls out with no steps`;
   const exemption = kind.exemption?.(meant, stored);
   if (exemption === "OnDelete")
@@ -95,10 +96,9 @@ function idFor({ metadata }: Target): string {
 
 /** The record for a new template: nothing of it is let through yet. */
 function freshHold(edit: Edit, earlier: Hold | undefined): Hold {
-  const { kind, rollout, stored, asked, meant, templateChanged, context } = edit;
+  const { kind, rollout, stored, meant, templateChanged, undone, returnTo, context } = edit;
   const style = earlier?.style ?? kind.styleFor(meant, context.gates);
-  const target = annotationOf(asked, RETURN_TO);
-  const back = target && isLabelValue(target) ? { stable: target, ending: "back" as const } : undefined;
+  const back = returnTo ? { stable: returnTo, ending: "back" as const } : undefined;
   const own = valuesOf(meant, styleOf(kind, { style }).fields);
   const hold: Hold = {
     id: idFor(stored),
@@ -107,6 +107,7 @@ function freshHold(edit: Edit, earlier: Hold | undefined): Hold {
     since: timestamp(context.now),
     stable: earlier ? earlier.stable : kind.stableOf(meant, stored, context.view),
     unchanged: !templateChanged || undefined,
+    undone: undone || undefined,
     unpaused: own[UPDATE_PAUSED] === true || undefined,
     own,
     held: earlier?.held ?? own,
@@ -126,6 +127,7 @@ function warningsOf({ kind, stored, meant, context }: Edit, hold: Hold, earlier:
   const moved = hold.style === "on-delete" && placementDiffers(stored.spec.template.spec, meant.spec.template.spec);
   return [
     ...deferred,
+    ...(hold.style === "on-delete" && !earlier && isSurgeOnly(meant) ? [`spec.updateStrategy: ${NO_SURGE}`] : []),
     ...(fallback
       ? ["spec.strategy.type: MinReadySeconds needs RollingUpdate, so this release pauses the Deployment instead"]
       : []),
@@ -151,8 +153,8 @@ function reviewEdit(edit: Edit, earlier: Hold | undefined): Verdict {
   const { kind, stored, asked, meant, templateChanged } = edit;
   // Called again for the same write, we meet our own result, from which the request to go back has been removed.
   const borne = holdOf(asked);
-  if (edit.undone && templateChanged && borne?.id === idFor(stored) && borne.ending) return {};
-  const starts = earlier ? templateChanged : trigger(edit);
+  if (edit.undone && borne?.id === idFor(stored) && borne.ending) return {};
+  const starts = earlier ? templateChanged || !!edit.returnTo : trigger(edit);
   if (typeof starts === "string") return { object: meant, warnings: [starts] };
   const going = earlier && { ...earlier, own: valuesOf(meant, styleOf(kind, earlier).fields) };
   const hold = starts ? freshHold(edit, earlier) : going;
@@ -190,8 +192,12 @@ function review(request: AdmissionRequest, context: Context): Verdict {
   const plain = annotated(asOwnerMeans(kind, { asked, stored, manager }, earlier ?? holdOf(stored)), {
     [RETURN_TO]: undefined,
   });
+  const returnTo = undone ? annotationOf(asked, RETURN_TO) : undefined;
   const meant = earlier || !isTerminating(rollout) ? typed(plain, kind) : plain;
-  return reviewEdit({ kind, rollout, stored, asked, meant, templateChanged: !same, undone, context }, earlier);
+  return reviewEdit(
+    { kind, rollout, stored, asked, meant, templateChanged: !same, undone, returnTo, context },
+    earlier,
+  );
 }
 
 export const workloadHoldRule: ScopedRule = {

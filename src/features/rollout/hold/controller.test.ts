@@ -23,8 +23,13 @@ test.for([
   ["stays up while the budget is spent", ["v1!", "v1", "v1", "v2"], 32_767],
   ["goes back up once the step's pods exist, wherever they are", ["v2", "v2!", "v1", "v1"], 32_767],
 ])("a native StatefulSet's partition %s", ([, tags, partition]) => {
-  const scene = new Scene("StatefulSet", tags, { hold: { size: "50%" } });
+  const scene = new Scene("StatefulSet", tags, { hold: { size: "50%" }, podManagementPolicy: "Parallel" });
   expect([moves(scene), partitionOf(scene)]).toEqual([[], partition]);
+});
+
+test("in an ordered StatefulSet, the lowest pod that is down has its turn first", () => {
+  const scene = new Scene("StatefulSet", ["v1", "v1!", "v1!", "v1"], { hold: { size: 1 } });
+  expect([moves(scene), scene.hold.moving]).toEqual([[expect.stringContaining("delete pod web-1")], ["web-1"]]);
 });
 
 test("a StatefulSet's pods that are down on a superseded revision go at once, and ready ones wait their turn", () => {

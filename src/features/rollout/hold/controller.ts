@@ -42,9 +42,11 @@ function hasStable({ kind, workload, hold, context: { view } }: Subject): boolea
 /** The exceptions that any kind can meet. */
 function excessOf(subject: Subject): Notice | undefined {
   const { hold, observed } = subject;
-  const { updated, revision, replicas, podTemplateHash } = observed;
+  const { pods, updated, revision, replicas, podTemplateHash } = observed;
   const tolerated = toleranceOf(hold, revision, replicas);
-  if (updated.length <= tolerated || podTemplateHash === hold.stable) return undefined;
+  // Pods beyond the size are on their way out, as just after a scale-in.
+  if (updated.length - Math.max(pods.length - replicas, 0) <= tolerated || podTemplateHash === hold.stable)
+    return undefined;
   const facts = `${updated.length} pods are new, and the step allows ${tolerated}`;
   return hasStable(subject)
     ? { reason: "ExcessPods", message: `${facts}; the others go back as the budget allows` }

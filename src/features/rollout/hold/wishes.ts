@@ -27,9 +27,11 @@ export interface Write {
   readonly manager?: string;
 }
 
-function lastApplied(workload: Target, field: string): unknown {
+/** The manifest of the last client-side apply. One with our label in it is an export, and states only what we hold. */
+function lastApplied(workload: Target): { readonly spec: unknown } | undefined {
   const manifest = parseJson(annotationOf(workload, LAST_APPLIED));
-  return isObject(manifest) ? valueAt(manifest.spec, field) : undefined;
+  const labels = valueAt(manifest, "metadata.labels");
+  return isObject(manifest) && !(isObject(labels) && HOLD in labels) ? { spec: manifest.spec } : undefined;
 }
 
 /** Who owns held fields that they did not own before this write. A manifest with our label in it is a mere export. */
@@ -77,11 +79,13 @@ function wishesIn(write: Write, hold: Hold, fields: readonly string[]): { own: V
   const changed = fields.filter((field) => !jsonEqual(written[field], hold.held[field]));
   // `kubectl replace` states every field, also those that happen to be as we hold them.
   const replaced = changed.length > 0 && !asked.metadata.labels?.[HOLD] && holdOf(stored) !== undefined;
+  const manifests = [asked, stored].map(lastApplied);
   const wishFor = (field: string): unknown => {
     if (hasField(claims, field) || replaced || (changed.includes(field) && !applied)) return written[field];
     if (reapplier && hasField([reapplier], field) && !hasField(others, field)) return undefined;
-    const stated = lastApplied(asked, field);
-    return stated === undefined || jsonEqual(stated, lastApplied(stored, field)) ? hold.own[field] : stated;
+    // A client-side apply of the very value that we hold changes nothing but its own record.
+    const [stated, before] = manifests.map((manifest) => valueAt(manifest?.spec, field));
+    return manifests.every(Boolean) && !jsonEqual(stated, before) ? stated : hold.own[field];
   };
   const own = Object.fromEntries(fields.map((field) => [field, wishFor(field)]));
   const isNew = (path: string): boolean =>

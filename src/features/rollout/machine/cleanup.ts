@@ -1,4 +1,5 @@
 /** The end of a release, however it comes: an ordered list of stages, each of which has work to do or is done. */
+
 import type { Hold } from "../../../api/rollout/hold.ts";
 import { jsonEqual } from "../../../kube/json.ts";
 import { isTerminating } from "../../../kube/meta.ts";
@@ -6,6 +7,7 @@ import type { Deployment } from "../../../kube/types.ts";
 import type { Action, Wait } from "../../../runtime/plan.ts";
 import { whyHint } from "../hints.ts";
 import { granted, handedBack, withHold } from "../hold/record.ts";
+import { familyOf, liveFamilyOf } from "../kinds/replica-sets.ts";
 import { changeWorkload, controllerOfRelease, hasTrueMarkers, withMarkersOf } from "../markers.ts";
 import { unmarkReplicaSets } from "../styles/replica-set-writes.ts";
 import { styleOf } from "../styles/styles.ts";
@@ -89,10 +91,14 @@ function endBatches({ release }: Scene, { direction }: Ending): Work | undefined
 }
 
 /** Last, because Kubernetes copies the markers again until it has seen the Deployment without them. */
-function tidy({ kind, workload, observed, context }: Scene): Work | undefined {
+function tidy({ rollout, kind, workload, observed, context: { view } }: Scene): Work | undefined {
   if (kind.type !== "deployment" || hasTrueMarkers(workload)) return undefined;
-  const actions = unmarkReplicaSets(workload as Deployment, context.view);
-  return actions.length === 0 ? undefined : observed.settled ? { actions } : {};
+  // Just after a hand-back, a copy may be under way or not in our cache yet.
+  const fresh = ![undefined, "", END].includes(rollout.status?.canaryStatus?.finalisingStep);
+  if (fresh && !observed.settled) return {};
+  const deployment = workload as Deployment;
+  const actions = unmarkReplicaSets(deployment, (fresh ? liveFamilyOf : familyOf)(view, deployment));
+  return actions.length > 0 ? { actions } : undefined;
 }
 
 const STAGES: readonly Stage[] = [

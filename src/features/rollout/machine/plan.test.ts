@@ -3,6 +3,7 @@ import { LONG_AGO, meta } from "../../../../test/support/plans.ts";
 import { Scene } from "../../../../test/support/release-plans.ts";
 import { BATCH_RELEASES } from "../../../api/rollout/batch-release.ts";
 import { findCondition } from "../../../kube/conditions.ts";
+import { sortedJson } from "../../../kube/json.ts";
 import { controllerReference } from "../../../kube/meta.ts";
 import { mergePatch } from "../../../kube/patch.ts";
 import { planBatchRelease } from "../batch/plan.ts";
@@ -20,7 +21,10 @@ function atStep(tags, progress, { reason = "InRolling", canary, hold } = {}) {
   scene.rollout = mergePatch(edited, {
     metadata: {
       finalizers: ["rollouts.kruise.io/rollout"],
-      annotations: { "rollouts.kruise.io/hash": canaryStatus.rolloutHash, "trimtab.io/format": "2" },
+      annotations: {
+        "rollouts.kruise.io/hash": canaryStatus.rolloutHash,
+        "trimtab.io/workload": sortedJson(edited.spec.workloadRef),
+      },
     },
     status: { phase: "Progressing", canaryStatus, conditions: [{ type: "Progressing", status: "True", reason }] },
   });

@@ -1,12 +1,8 @@
 /** A Rollout's phases. */
+
 import type { BatchRelease } from "../../../api/rollout/batch-release.ts";
 import { holdOf } from "../../../api/rollout/hold.ts";
-import {
-  RELEASE_FIELD_MANAGER,
-  ROLLOUT_ANNOTATION,
-  ROLLOUT_FINALIZER,
-  ROLLOUT_LABEL,
-} from "../../../api/rollout/keys.ts";
+import { ROLLOUT_FINALIZER } from "../../../api/rollout/keys.ts";
 import { ROLLOUTS } from "../../../api/rollout/kind.ts";
 import { type Rollout, stepsOf } from "../../../api/rollout/schema.ts";
 import { unbuiltProblems } from "../../../api/rollout/validate.ts";
@@ -15,23 +11,23 @@ import { isTerminating } from "../../../kube/meta.ts";
 import { describeProblem } from "../../../kube/problem.ts";
 import type { PlanContext } from "../../../runtime/feature.ts";
 import { keepFinalizer } from "../../../runtime/finalizer.ts";
-import { type Action, earliest, type Plan, patch, type Write } from "../../../runtime/plan.ts";
+import { type Action, earliest, type Plan } from "../../../runtime/plan.ts";
 import { readLive } from "../../../runtime/view.ts";
 import { forgetMetrics } from "../batch/min-ready-report.ts";
 import { isRollouts } from "../batch/plan.ts";
 import { rolloutGauges } from "../gauges.ts";
-import { entriesOf, owns } from "../hold/owners.ts";
 import { adoptedHold, granted, withHold } from "../hold/record.ts";
 import type { Target, WorkloadKind } from "../kinds/kind.ts";
 import { kindFor } from "../kinds/kinds.ts";
-import { annotationOf, changeWorkload, isInRelease, releasePatch } from "../markers.ts";
+import { changeWorkload, isInRelease } from "../markers.ts";
 import { releaseSource } from "../sources.ts";
 import { styleOf } from "../styles/styles.ts";
 import { findTarget } from "../targets.ts";
+import { bookkeeping, unlabel } from "./bookkeeping.ts";
 import { END, planCleanup } from "./cleanup.ts";
 import { begin, completed, concluded, firstStep, planRelease } from "./release.ts";
 import { deleteRelease } from "./release-object.ts";
-import { enterStep, type HeldScene, type Move, rolloutHash, rolloutIdOf, type Scene } from "./scene.ts";
+import { enterStep, type HeldScene, type Move, rolloutIdOf, type Scene } from "./scene.ts";
 import { behind, explained } from "./waits.ts";
 
 /** An update that was admitted just before the Rollout's deletion may not be stored yet. */
@@ -45,16 +41,6 @@ function abandon(scene: Scene, phase: string, message: string): Move | undefined
   const progress = rollout.status?.canaryStatus;
   const canaryStatus = progress && { ...progress, finalisingStep: task };
   return { ...cleanup, status: { ...rollout.status, phase, message, canaryStatus } };
-}
-
-/** The workload-type label goes with the Rollout, unless the workload's owner wrote it. */
-function unlabel(kind: WorkloadKind, workload: Target): Write[] {
-  const label = ROLLOUT_LABEL.workloadType;
-  const theirs = entriesOf(workload).some(
-    (entry) => entry.manager !== RELEASE_FIELD_MANAGER && owns(entry, ["metadata", "labels", label]),
-  );
-  const ours = workload.metadata.labels?.[label] !== undefined && !theirs && !holdOf(workload);
-  return ours ? [releasePatch(kind.resource, workload, { metadata: { labels: { [label]: null } } })] : [];
 }
 
 function terminate(
@@ -112,7 +98,7 @@ function idle(scene: Scene): Move {
     observedWorkloadGeneration: workload.metadata.generation,
     podTemplateHash: observed.podTemplateHash,
   };
-  const canaryStatus = progress.canaryRevision === observed.revision ? refreshed : progress;
+  const canaryStatus = progress.canaryRevision === observed.revision ? refreshed : { ...progress, outdated: true };
   return {
     status: {
       ...rollout.status,
@@ -140,9 +126,10 @@ function planPhase(scene: Scene): Move {
   const { status } = rollout;
   if (rollout.spec.disabled || status?.phase === "Disabling") {
     const message = "Rollout is disabled";
+    const canaryStatus = status?.canaryStatus && { ...status.canaryStatus, finalisingStep: END };
     return (
       abandon(scene, "Disabling", "Disabling rollout, release resources") ?? {
-        status: { ...status, phase: "Disabled", message, conditions: concluded(scene, message) },
+        status: { ...status, phase: "Disabled", message, canaryStatus, conditions: concluded(scene, message) },
       }
     );
   }
@@ -169,20 +156,6 @@ function planPhase(scene: Scene): Move {
   if (status?.phase === "Progressing" && status.canaryStatus && condition?.status === "True")
     return planRelease(scene, status.canaryStatus, condition);
   return hold ? begin({ ...scene, hold }) : idle(scene);
-}
-
-function bookkeeping({ rollout, kind, workload }: Scene): Action[] {
-  const unfinalized = keepFinalizer(ROLLOUTS, rollout, ROLLOUT_FINALIZER, true);
-  const annotations = { [ROLLOUT_ANNOTATION.hash]: rolloutHash(rollout), [ROLLOUT_ANNOTATION.format]: "2" };
-  const outdated = Object.entries(annotations).filter(([key, value]) => annotationOf(rollout, key) !== value);
-  if (unfinalized.length > 0 || outdated.length === 0) return unfinalized;
-  // Admission drops our entry from `managedFields` on any write of ours.
-  const disowning = annotationOf(rollout, ROLLOUT_ANNOTATION.hash) && !annotationOf(rollout, ROLLOUT_ANNOTATION.format);
-  const writes = [
-    ...(disowning ? [{ ...releasePatch(kind.resource, workload), guard: "uid" as const }] : []),
-    patch(ROLLOUTS, rollout, { metadata: { annotations } }),
-  ];
-  return [{ what: "record the hash of", subject: rollout.metadata.name, reason: "its steps changed", writes }];
 }
 
 function sceneOf(
@@ -224,10 +197,10 @@ function planMove(rollout: Rollout, context: PlanContext): Move {
   const named = context.view.get(releaseSource, rollout.metadata);
   const release = named && isRollouts(named) ? named : undefined;
   const scene = kind && workload && sceneOf(rollout, kind, workload, release, context);
+  const chores = kind && !going ? bookkeeping(rollout, scene, context) : [];
+  if (chores.length > 0) return { actions: chores };
   if (!scene)
     return going ? terminate(rollout, undefined, release, context) : withoutWorkload(rollout, release, wakeAt);
-  const chores = going ? [] : bookkeeping(scene);
-  if (chores.length > 0) return { actions: chores };
   const move = explained(scene, going ? terminate(rollout, scene, release, context) : planPhase(scene));
   const gauges = rolloutGauges(scene, move.status ?? rollout.status);
   return { ...move, gauges, wakeAt: earliest([move.wakeAt, scene.observed.wakeAt]) };

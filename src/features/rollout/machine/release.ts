@@ -36,6 +36,7 @@ export function firstStep(scene: Scene): Progress {
     ...revisionFields(scene, isRollingBackInBatches(scene)),
     stableRevision: hold ? hold.stable : observed.stableRevision,
     holdID: hold?.id,
+    undone: hold?.undone,
     triggerID: annotationOf(workload, ROLLOUT_LABEL.rolloutId),
     rolloutHash: rolloutHash(rollout),
     canaryReplicas: 0,
@@ -116,7 +117,14 @@ function cancel(scene: Scene, progress: Progress, message: string, base = scene.
   const { workload, hold } = scene;
   const triggerID = progress.triggerID ?? annotationOf(workload, ROLLOUT_LABEL.rolloutId);
   const identity = hold && { holdID: hold.id, stableRevision: hold.stable };
-  const cancelled = { ...progress, ...revisionFields(scene, true), ...identity, triggerID, finalisingStep: "" };
+  const cancelled = {
+    ...progress,
+    ...revisionFields(scene, true),
+    ...identity,
+    triggerID,
+    finalisingStep: "",
+    outdated: undefined,
+  };
   return { status: progressing(scene, "Cancelling", message, cancelled, base), effects: notice(scene, message) };
 }
 

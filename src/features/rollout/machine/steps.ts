@@ -7,14 +7,14 @@ import { rolloutHint } from "../hints.ts";
 import { podsFor as podsInStyle, styleOf } from "../styles/styles.ts";
 import { syncRelease } from "./release-object.ts";
 import { enterStep, type HeldScene, type Move, naturalNext, notice, progressing, rolloutHash } from "./scene.ts";
-import { ailingPods, waitForPods } from "./waits.ts";
+import { ailingPods, type Pending, waitForPods } from "./waits.ts";
 
 /** One stage of a step. */
 interface Stage {
   /** Its `currentStepState`. */
   readonly state: string;
   /** What it still waits for, or nothing once the step may go on. */
-  pending?(scene: HeldScene, progress: Progress): (Wait & { readonly wakeAt?: number }) | undefined;
+  pending?(scene: HeldScene, progress: Progress): Pending | undefined;
 }
 
 function podsFor({ kind, hold, observed }: HeldScene, size: Step["replicas"]): number {
@@ -74,7 +74,7 @@ function podsPending(scene: HeldScene, progress: Progress): Wait | undefined {
   return waitForPods(scene, "StepUpgrade", facts);
 }
 
-function pausePending(scene: HeldScene, progress: Progress): ReturnType<NonNullable<Stage["pending"]>> {
+function pausePending(scene: HeldScene, progress: Progress): Pending | undefined {
   const { rollout, context } = scene;
   const { currentStepIndex = 1, lastUpdateTime = "" } = progress;
   const duration = pauseAfter(rollout, currentStepIndex);
@@ -158,10 +158,10 @@ export function planStep(scene: HeldScene, progress: Progress): Move {
   const actions = syncRelease(scene, progress);
   // An unknown state, as from a mistaken patch, starts the step over; it approves nothing.
   const position = STAGES.findIndex((stage) => stage.state === state);
-  const { wakeAt, ...wait } = STAGES[position]?.pending?.(scene, progress) ?? { wakeAt: undefined };
-  if ("reason" in wait) {
+  const wait = STAGES[position]?.pending?.(scene, progress);
+  if (wait) {
     const ailing = state === "StepPaused" ? healthPending(scene, progress) : undefined;
-    return at(scene, progress, { actions, wakeAt, waits: ailing ? [ailing, wait] : [wait] });
+    return at(scene, progress, { actions, waits: ailing ? [ailing, wait] : [wait] });
   }
   const next = STAGES[position + 1];
   if (!next)

@@ -1,13 +1,24 @@
 /** What a release waits for, and where Kubernetes has got the better of it, as its status and events say it. */
+import { allowanceOf } from "../../../api/rollout/hold.ts";
 import { findCondition, withCondition } from "../../../kube/conditions.ts";
-import type { Wait } from "../../../runtime/plan.ts";
+import { compareText } from "../../../kube/json.ts";
+import type { Deployment } from "../../../kube/types.ts";
+import { earliest, type Wait } from "../../../runtime/plan.ts";
+import { lastEvent } from "../../../workload/last-event.ts";
 import { describePod } from "../../../workload/overview.ts";
 import type { Pod } from "../../../workload/pod.ts";
 import { kubectlHint, rolloutHint, whyHint } from "../hints.ts";
 import { movementOf } from "../hold/controller.ts";
+import { familyOf } from "../kinds/replica-sets.ts";
 import { type Move, notice, type Scene } from "./scene.ts";
 
 export const EXCEPTION = "HoldException";
+const REFUSED = "FailedCreate";
+const TEMPLATE_REFUSED = {
+  reason: "TemplateRefused",
+  message:
+    "pods of the new template are refused before they can be made stable, so a node that loses its pod gets none",
+};
 const LASTING = 10_000;
 
 export function ailingPods({ observed: { updated, ready } }: Scene): Pod[] {
@@ -15,28 +26,65 @@ export function ailingPods({ observed: { updated, ready } }: Scene): Pod[] {
   return updated.filter((pod) => !well.has(pod));
 }
 
+/** A wait, and when to look at it again. */
+export type Pending = Wait & { readonly wakeAt?: number };
+
+/** When a wait for this reason counts as lasting. Outside the manager, every wait does. */
+function lastsFrom({ context: { waitingSince, now } }: Scene, reason: string): number {
+  return waitingSince ? (waitingSince.get(reason) ?? now) + LASTING : 0;
+}
+
+/** Why a pod is missing. Only an event says that, and it is read once the wait lasts. */
+function refusalOf(scene: Scene): string | undefined {
+  const { kind, workload, hold, observed, context } = scene;
+  const lasting = context.waitingSince?.has(REFUSED) || context.now >= lastsFrom(scene, "StepUpgrade");
+  const wanted = hold ? allowanceOf(hold, observed.revision, observed.replicas) : 0;
+  if (!hold || !lasting || observed.updated.length >= wanted) return undefined;
+  const creator = kind.type === "deployment" ? familyOf(context.view, workload as Deployment).newest : workload;
+  const latest = [hold.since, ...observed.updated.map(({ metadata }) => metadata.creationTimestamp)]
+    .sort(compareText)
+    .at(-1);
+  const event = creator && lastEvent(context.view, creator, REFUSED);
+  // Our own guard refuses a pod only for a moment.
+  const current =
+    event &&
+    (event.lastTimestamp ?? "") >= (latest ?? "") &&
+    !event.message?.includes(`Rollout ${hold.rollout} allows`);
+  return current ? event.message?.replaceAll("; ", ", ") : undefined;
+}
+
 /** Names what holds the pods up: the style's own obstacle, a new pod, or another one that uses up the budget. */
-export function waitForPods(scene: Scene, reason: string, facts: string): Wait {
+export function waitForPods(scene: Scene, reason: string, facts: string): Pending {
   const { rollout, hold, observed, context } = scene;
   const [obstacle] = (hold && movementOf({ ...scene, hold }).waits) ?? [];
   const why = `see ${whyHint(rollout)}`;
-  if (obstacle) return { reason, message: `${facts}, because ${obstacle.message}`, remedy: why };
+  const back = hold && hold.ending !== "back" ? `, or go back with ${rolloutHint("undo", rollout)}` : "";
+  if (obstacle) return { reason: obstacle.reason, message: `${facts}, because ${obstacle.message}`, remedy: why };
+  const refusal = refusalOf(scene);
+  if (refusal)
+    return { reason: REFUSED, message: `${facts}, because ${refusal}`, remedy: `remove that obstacle${back}` };
   const rows = [...ailingPods(scene), ...observed.pods.filter((pod) => !observed.available.has(pod))].map((pod) => ({
     name: pod.metadata.name,
     ...describePod(pod, 0, context.now),
   }));
   const worst = rows.find(({ health }) => health === "bad") ?? rows[0];
   const state = worst?.state === "Available" ? "waiting out minReadySeconds" : worst?.state;
-  const back = hold && hold.ending !== "back" ? `, or go back with ${rolloutHint("undo", rollout)}` : "";
-  return { reason, message: worst ? `${facts}, and pod ${worst.name} is ${state}` : facts, remedy: why + back };
+  const wakeAt = lastsFrom(scene, reason);
+  return {
+    wakeAt: wakeAt > context.now ? wakeAt : undefined,
+    reason,
+    message: worst ? `${facts}, and pod ${worst.name} is ${state}` : facts,
+    remedy: why + back,
+  };
 }
 
 /** The workload's controller lags for a moment after each write, so the status says so only once it lasts. */
-export function behind({ rollout, kind, workload, hold, context }: Scene): Move {
+export function behind(scene: Scene): Move {
+  const { rollout, kind, workload, hold, context } = scene;
   const { status } = rollout;
   const message = "the workload's own controller has not caught up with its spec";
   const waits = [{ reason: "WorkloadBehind", message, remedy: `see ${kubectlHint("describe", kind, workload)}` }];
-  const wakeAt = (context.waitingSince?.get("WorkloadBehind") ?? context.now) + LASTING;
+  const wakeAt = lastsFrom(scene, "WorkloadBehind");
   if (!hold || status?.observedGeneration !== rollout.metadata.generation) return { waits };
   return context.now < wakeAt
     ? { waits, wakeAt }
@@ -46,7 +94,8 @@ export function behind({ rollout, kind, workload, hold, context }: Scene): Move 
 function withException(scene: Scene, move: Move): Move {
   const { hold, observed, context } = scene;
   if (!move.status || !hold || !observed.settled) return move;
-  const { exception } = movementOf({ ...scene, hold });
+  const refused = hold.style === "on-delete" && move.waits?.some(({ reason }) => reason === REFUSED);
+  const exception = refused ? TEMPLATE_REFUSED : movementOf({ ...scene, hold }).exception;
   const old = findCondition(move.status.conditions, EXCEPTION);
   if (!exception && !old) return move;
   // One that is over keeps its message, so that a short one can still be read.
@@ -67,7 +116,8 @@ function withException(scene: Scene, move: Move): Move {
 
 /** Puts each wait's cause and remedy in the status. */
 export function explained(scene: Scene, move: Move): Move {
-  const reported = withException(scene, move);
+  const pending: readonly Pending[] = move.waits ?? [];
+  const reported = { ...withException(scene, move), wakeAt: earliest([move, ...pending].map(({ wakeAt }) => wakeAt)) };
   const { status, waits = [] } = reported;
   const notes = waits.flatMap(({ message, remedy }) => (remedy ? [`${message}: ${remedy}`] : []));
   return status ? { ...reported, status: { ...status, message: [status.message, ...notes].join("; ") } } : reported;

@@ -8,7 +8,7 @@ import { slideWindow } from "./window.ts";
 function windowFor({ replicas, maxSurge, maxUnavailable }, window, target, available, size = available) {
   const hold = { window, own: { [MAX_UNAVAILABLE]: maxUnavailable }, held: { [MAX_SURGE]: maxSurge } };
   const pods = Array(available).fill({ status: {} });
-  const newest = { spec: { replicas: size }, status: {} };
+  const newest = { spec: { replicas: size }, status: { readyReplicas: size } };
   return (
     slideWindow({ hold, observed: { replicas, updated: pods, ready: pods }, target, newest, now: NOW }).window ?? 0
   );
@@ -37,7 +37,7 @@ test("where no percentage is exact, a ready batch rests at the next lower one an
   expect([windowFor(spec, 10, 11, 11), windowFor(spec, "3%", 11, 11)]).toEqual(["3%", "3%"]);
 });
 
-test("pods that their ReplicaSet is about to drop open no window", () => {
+test("pods that their ReplicaSet has dropped open no window", () => {
   const spec = { replicas: 1, maxSurge: 1, maxUnavailable: 0 };
   expect([windowFor(spec, 0, 1, 1), windowFor(spec, 0, 1, 1, 0)]).toEqual(["100%", 0]);
 });

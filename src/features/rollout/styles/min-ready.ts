@@ -88,7 +88,8 @@ function move(subject: Subject<Deployment>): Movement {
   // After a scale, the sizes in our cache may be older than the Deployment. These writes then fail, and we read again.
   const limits = limitsOf(subject);
   const resizing = sets.all.flatMap((set) => scaleReplicaSet(subject, set, set.spec.replicas, limits));
-  if (resizing.length > 0) return { actions: resizing };
+  if (resizing.length > 0 || !sets.all.every(hasCaughtUp))
+    return { hold: { settling }, actions: actions.length > 0 ? actions : resizing };
   const target = allowanceOf(hold, observed.revision, observed.replicas);
   const { window, wakeAt } = slideWindow({ hold, observed, target, newest: sets.newest, now: context.now });
   return { hold: { settling, window }, actions: actions.length > 0 ? actions : rebalance(subject, sets), wakeAt };

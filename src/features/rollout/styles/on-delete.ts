@@ -1,4 +1,5 @@
 /** A native DaemonSet has no partition, so it is switched to OnDelete and the release deletes its pods, node by node. */
+
 import { allowanceOf, type Hold, shareOf } from "../../../api/rollout/hold.ts";
 import { MARKER } from "../../../api/rollout/keys.ts";
 import { scaled } from "../../../kube/int-or-percent.ts";
@@ -11,13 +12,17 @@ import { podsByNode } from "../../../workload/node-pods.ts";
 import type { Pod } from "../../../workload/pod.ts";
 import { deletionCost } from "../../../workload/pod-order.ts";
 import { nodeSource } from "../../../workload/sources.ts";
+import type { Target } from "../kinds/kind.ts";
 import { annotationOf } from "../markers.ts";
-import { countProblems, HISTORY_LIMIT, keptHistory, typeProblems, UPDATE_TYPE } from "./fields.ts";
+import { countProblems, HISTORY_LIMIT, keptHistory, typeProblems, UPDATE_TYPE, valueAt } from "./fields.ts";
 import type { Movement, Notice, Style, Subject } from "./style.ts";
 import { deletePods, MOST_TURNS, stableRevisionOf, takeBack, withinBudget } from "./turns.ts";
 
 export const PLACEMENT_CHANGED =
   "the new template runs on other nodes than the stable one, and Kubernetes adds and removes the pods of those nodes at once";
+
+export const NO_SURGE =
+  "maxUnavailable is 0, but Kubernetes cannot surge part of a DaemonSet, so a step takes down one pod at a time";
 
 function nodeOf({ spec }: Pod): string {
   return spec.nodeName ?? spec.pinnedNode ?? "";
@@ -54,8 +59,8 @@ function surgesNatively({ own, size }: Hold, set: DaemonSet): boolean {
   return size === "100%" && own[UPDATE_TYPE] !== "OnDelete" && isSurgeOnly(set);
 }
 
-function isSurgeOnly({ spec }: DaemonSet): boolean {
-  return scaled(spec.updateStrategy?.rollingUpdate?.maxUnavailable, 100, "up") === 0;
+export function isSurgeOnly({ spec }: Target): boolean {
+  return /^0%?$/.test(String(valueAt(spec, "updateStrategy.rollingUpdate.maxUnavailable")));
 }
 
 function exceptionOf(subject: Subject<DaemonSet>): Notice | undefined {
@@ -69,9 +74,7 @@ function exceptionOf(subject: Subject<DaemonSet>): Notice | undefined {
     context.view.all(nodeSource).some(({ metadata }) => differs(metadata.name))
   )
     return { reason: "PlacementChanged", message: PLACEMENT_CHANGED };
-  const message =
-    "maxUnavailable is 0, but Kubernetes cannot surge part of a DaemonSet, so a step takes down one pod at a time";
-  return isSurgeOnly(workload) ? { reason: "NoSurge", message } : undefined;
+  return isSurgeOnly(workload) ? { reason: "NoSurge", message: NO_SURGE } : undefined;
 }
 
 function move(subject: Subject<DaemonSet>): Movement {

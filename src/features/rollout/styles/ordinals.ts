@@ -27,14 +27,36 @@ function values({ own, moving = [] }: Hold, set: StatefulSet): Values {
   return { ...keptHistory(own), [UPDATE_TYPE]: "RollingUpdate", [PARTITION]: partition };
 }
 
+/** An ordered set creates no pod above one that is down, so the lowest such pod has its turn before any other. */
+function blockerOf({
+  workload,
+  hold,
+  observed: { replicas, pods, updated },
+}: Subject<StatefulSet>): string | undefined {
+  if (workload.spec.podManagementPolicy === "Parallel") return undefined;
+  const nameOf = ({ metadata }: Pod): string => metadata.name;
+  const present = new Set(pods.map(nameOf));
+  const down = [
+    ...pods.filter((pod) => !isReady(pod)).map(nameOf),
+    ...(hold.moving ?? []).filter((name) => !present.has(name)),
+  ];
+  const [lowest] = down
+    .filter((name) => indexOf(workload, name) < replicas)
+    .sort((a, b) => indexOf(workload, a) - indexOf(workload, b));
+  return updated.some((pod) => nameOf(pod) === lowest) ? undefined : lowest;
+}
+
 /** The names of the highest pods that are not new yet, as many as the step still needs. */
-function due({ workload, hold, observed }: Subject<StatefulSet>): string[] {
+function due(subject: Subject<StatefulSet>): string[] {
+  const { workload, hold, observed } = subject;
   const { replicas, revision, updated } = observed;
   const names = new Set(updated.map(({ metadata }) => metadata.name));
   // Kubernetes may know of a new pod that our watch has yet to bring.
   const known = Math.max(updated.length, workload.status?.updatedReplicas ?? 0);
   const allowance = allowanceOf(hold, revision, replicas);
   const wanted = Math.min(allowance === replicas ? replicas : allowance - known, MOST_TURNS);
+  const blocker = wanted > 0 ? blockerOf(subject) : undefined;
+  if (blocker) return [blocker];
   const found: string[] = [];
   for (let index = replicas - 1; index >= 0 && found.length < wanted; index--) {
     const name = `${workload.metadata.name}-${index + (workload.spec.ordinals?.start ?? 0)}`;

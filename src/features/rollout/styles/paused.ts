@@ -1,4 +1,5 @@
 /** The paused style: the Deployment is paused and set to Recreate, which stops Kubernetes, and we size its ReplicaSets. */
+
 import { type Hold, shareOf, toleranceOf, type Values } from "../../../api/rollout/hold.ts";
 import { MARKER, ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
 import { savedStrategy } from "../../../api/rollout/saved-strategy.ts";
@@ -7,6 +8,8 @@ import { compact } from "../../../kube/json.ts";
 import type { Deployment } from "../../../kube/types.ts";
 import type { Action, Wait } from "../../../runtime/plan.ts";
 import type { View } from "../../../runtime/view.ts";
+import type { ReplicaSet } from "../../../workload/replica-set.ts";
+import { hasCaughtUp } from "../kinds/kind.ts";
 import { hashLabel, liveFamilyOf } from "../kinds/replica-sets.ts";
 import { keptHistory } from "./fields.ts";
 import {
@@ -60,11 +63,11 @@ function resizing(subject: Subject<Deployment>, target: number): Action[] {
     ...pace,
   };
   const sizes = resize(groupOf(newest), old.map(groupOf), limits);
+  // Until a ReplicaSet has acted on its size, its counts are no ground for removing a pod.
+  const sized = (set: ReplicaSet, size = set.spec.replicas): Action[] =>
+    scaleReplicaSet(subject, set, sets.all.every(hasCaughtUp) ? size : Math.max(size, set.spec.replicas), limits);
   const creation = sizes.fresh > 0 ? [createReplicaSet(workload, sets, sizes.fresh, limits)] : [];
-  return [
-    ...(newest ? scaleReplicaSet(subject, newest, sizes.fresh, limits) : creation),
-    ...old.flatMap((set, i) => scaleReplicaSet(subject, set, sizes.old[i] ?? set.spec.replicas, limits)),
-  ];
+  return [...(newest ? sized(newest, sizes.fresh) : creation), ...old.flatMap((set, i) => sized(set, sizes.old[i]))];
 }
 
 function standstill({ context: { view, gates } }: Subject<Deployment>): Wait | undefined {

@@ -5,7 +5,6 @@ import { controllerReference, withEntries } from "../../../kube/meta.ts";
 import { DEPLOYMENTS, REPLICA_SETS } from "../../../kube/resource.ts";
 import type { Deployment } from "../../../kube/types.ts";
 import { type Action, create } from "../../../runtime/plan.ts";
-import type { View } from "../../../runtime/view.ts";
 import { REPLICA_SET_ANNOTATION as KEY, type ReplicaSet, templateIdOf } from "../../../workload/replica-set.ts";
 import { activePodsOf } from "../kinds/pods.ts";
 import { type Family, familyOf, hashLabel, revisionNumber } from "../kinds/replica-sets.ts";
@@ -27,10 +26,9 @@ export function setsOf({ workload, hold, observed, context: { view } }: Subject<
   const old = family.old.toReversed().sort((a, b) => Number(a === stable) - Number(b === stable));
   const groupOf = (set: ReplicaSet | undefined): Group => {
     const size = set?.spec.replicas ?? 0;
-    return {
-      size,
-      available: Math.min(size, activePodsOf(view, set).filter((pod) => observed.available.has(pod)).length),
-    };
+    const seen = activePodsOf(view, set).filter((pod) => observed.available.has(pod)).length;
+    // Our watch may still show a pod that the ReplicaSet has dropped.
+    return { size, available: Math.min(size, seen, set?.status.readyReplicas ?? 0) };
   };
   return { ...family, old, stable, groupOf };
 }
@@ -70,7 +68,7 @@ export function createReplicaSet(deployment: Deployment, { all }: Family, size: 
     what: "create replica set",
     subject: name,
     reason: `it starts with ${size} pods`,
-    writes: [create(REPLICA_SETS, object)],
+    writes: [releasePatch(DEPLOYMENTS, deployment), create(REPLICA_SETS, object)],
     events: { done: "ScalingReplicaSet", failed: "ReplicaSetCreateError" },
   };
 }
@@ -114,8 +112,7 @@ export function deflate(sets: readonly ReplicaSet[], minReadySeconds: number | u
 }
 
 /** Kubernetes copies a Deployment's annotations to its ReplicaSets, and `kubectl rollout undo` copies them back. */
-export function unmarkReplicaSets(deployment: Deployment, view: View): Action[] {
-  const { all, old } = familyOf(view, deployment);
+export function unmarkReplicaSets(deployment: Deployment, { all, old }: Family): Action[] {
   const annotations = Object.fromEntries(RELEASE_ANNOTATIONS.map((key) => [key, null]));
   const marked = all.filter((set) => set.marked);
   return marked.length > 0

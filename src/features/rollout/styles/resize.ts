@@ -65,7 +65,9 @@ export function resize(fresh: Group, old: readonly Group[], limits: Limits): Siz
   const room = Math.max(replicas + surge - oldSize - fresh.size, 0);
   const spare = fresh.available + sum(old.map(({ available }) => available)) - (replicas - unavailable);
   const fewerFresh = trim([fresh], fresh.size - wanted, spare);
-  const fewerOld = trim(old, oldSize - (replicas - wanted), fewerFresh.spare);
+  // A pod that looks down may have just recovered, so enough old ones stay even if all are well.
+  const needed = replicas - unavailable - Math.min(fresh.available, sum(fewerFresh.sizes));
+  const fewerOld = trim(old, oldSize - Math.max(replicas - wanted, needed), fewerFresh.spare);
   // The first new pod needs no room. Kubernetes fills a lone ReplicaSet, and would undo each removal of an old pod.
   const added = Math.max(Math.min(wanted - fresh.size, Math.max(room, fresh.size === 0 ? 1 : 0)), 0);
   const restored = Math.max(Math.min(replicas - wanted - oldSize, room - added), 0);

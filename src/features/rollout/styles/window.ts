@@ -58,8 +58,8 @@ export function slideWindow({ hold, observed, target, newest, now }: Situation):
   const short = blocked.length > 0 || (newest?.spec.replicas ?? 0) > updated.length;
   const present = scaled(hold.window ?? 0, replicas, "down") ?? 0;
   const widest = Math.max(Math.min(present, ceiling(short ? surge : 0)), ceiling(overdue));
-  // Pods beyond the ReplicaSet's size are about to go.
-  const pods = Math.min(widest, Math.min(ready.length, newest?.spec.replicas ?? 0) + budget);
+  // Our watch may still show pods that the ReplicaSet has dropped.
+  const pods = Math.min(widest, Math.min(ready.length, newest?.status.readyReplicas ?? 0) + budget);
   const keep = pods === present && typeof hold.window === "string" && pods > 0;
   return {
     window: keep ? hold.window : written(pods, replicas, ready.length >= target) || undefined,

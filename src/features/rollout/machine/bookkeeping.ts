@@ -1,0 +1,63 @@
+/** What a Rollout keeps up besides its status: its finalizer, its annotations, and the label on its workload. */
+
+import { holdOf } from "../../../api/rollout/hold.ts";
+import {
+  RELEASE_FIELD_MANAGER,
+  ROLLOUT_ANNOTATION,
+  ROLLOUT_FINALIZER,
+  ROLLOUT_LABEL,
+} from "../../../api/rollout/keys.ts";
+import { ROLLOUTS } from "../../../api/rollout/kind.ts";
+import { type Rollout, type WorkloadRef } from "../../../api/rollout/schema.ts";
+import { isObject, parseJson, sortedJson } from "../../../kube/json.ts";
+import { isSubdomain } from "../../../kube/meta.ts";
+import type { PlanContext } from "../../../runtime/feature.ts";
+import { keepFinalizer } from "../../../runtime/finalizer.ts";
+import { type Action, patch, type Write } from "../../../runtime/plan.ts";
+import { readLive } from "../../../runtime/view.ts";
+import { entriesOf, owns } from "../hold/owners.ts";
+import type { Target, WorkloadKind } from "../kinds/kind.ts";
+import { kindFor } from "../kinds/kinds.ts";
+import { annotationOf, releasePatch } from "../markers.ts";
+import { rolloutOf } from "../sources.ts";
+import { rolloutHash, type Scene } from "./scene.ts";
+
+/** The workload-type label goes with the Rollout, unless the workload's owner wrote it. */
+export function unlabel(kind: WorkloadKind, workload: Target): Write[] {
+  const label = ROLLOUT_LABEL.workloadType;
+  const theirs = entriesOf(workload).some(
+    (entry) => entry.manager !== RELEASE_FIELD_MANAGER && owns(entry, ["metadata", "labels", label]),
+  );
+  const ours = workload.metadata.labels?.[label] !== undefined && !theirs && !holdOf(workload);
+  return ours ? [releasePatch(kind.resource, workload, { metadata: { labels: { [label]: null } } })] : [];
+}
+
+/** The workload that the Rollout named before, unless another one does now. */
+function unlabelFormer(rollout: Rollout, { view }: PlanContext): Write[] {
+  const { namespace } = rollout.metadata;
+  const former = parseJson(annotationOf(rollout, ROLLOUT_ANNOTATION.workload));
+  const ref =
+    isObject(former) && Object.values(former).every((value) => typeof value === "string")
+      ? (former as WorkloadRef)
+      : undefined;
+  const kind = kindFor(ref);
+  const live =
+    kind && isSubdomain(ref?.name ?? "") ? readLive(view, kind.resource, { namespace, name: ref?.name }) : undefined;
+  return kind && live && !rolloutOf(kind.resource, live.metadata, view) ? unlabel(kind, live) : [];
+}
+
+export function bookkeeping(rollout: Rollout, scene: Scene | undefined, context: PlanContext): Action[] {
+  const { hash, workload } = ROLLOUT_ANNOTATION;
+  const unfinalized = keepFinalizer(ROLLOUTS, rollout, ROLLOUT_FINALIZER, true);
+  const annotations = { [hash]: rolloutHash(rollout), [workload]: sortedJson(rollout.spec.workloadRef) };
+  const outdated = Object.entries(annotations).filter(([key, value]) => annotationOf(rollout, key) !== value);
+  if (unfinalized.length > 0 || outdated.length === 0) return unfinalized;
+  // Format 1 left an entry of ours in the workload's `managedFields`. Admission drops it on any write of ours.
+  const disowning = scene && annotationOf(rollout, hash) && !annotationOf(rollout, workload);
+  const writes = [
+    ...(disowning ? [{ ...releasePatch(scene.kind.resource, scene.workload), guard: "uid" as const }] : []),
+    ...unlabelFormer(rollout, context),
+    patch(ROLLOUTS, rollout, { metadata: { annotations } }),
+  ];
+  return [{ what: "record the spec of", subject: rollout.metadata.name, reason: "it has changed", writes }];
+}
