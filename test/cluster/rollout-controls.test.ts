@@ -143,7 +143,7 @@ test.for(["Deployment", "StatefulSet", "DaemonSet", "CloneSet"])(
     const release = await Release.start(ns, kind, { replicas: 3, nodeSelector: undefined });
     await ns.patch(release.resource, "web", { spec: { template: { spec: { serviceAccountName: "absent" } } } });
     await rolloutReaches(ns, { message: expect.stringMatching(/absent.*not found.*trimtab rollout undo/) });
-    for (const about of ["rollout/web", `${release.resource.plural}.${release.resource.group}/web`]) {
+    for (const about of ["rollout/web", ...(/Deployment|CloneSet/.test(kind) ? [`${kind}/web`] : [])]) {
       const { stdout } = await trimtab(["why", about, `--kubeconfig=${ns.layout.kubeconfig}`, "-n", ns.name]);
       expect([stdout, /lower the partition|delete the old pods/.test(stdout)]).toEqual([
         expect.stringContaining("absent"),

@@ -18,6 +18,7 @@ export class Promises {
   #sizes = [];
   #accidents = [];
   #unreadySince = new Map();
+  #crashed = new Set();
   stable = "v1";
 
   constructor(world, story) {
@@ -124,16 +125,23 @@ export class Promises {
     else if (!this.#unreadySince.has(uid)) this.#unreadySince.set(uid, world.clock.time);
     const foreign = ["accident", "backup", "pod-collector"].includes(by) || (by === "kubelet" && world.crashes(old));
     if (foreign && isReady(old) && !isReady(next)) this.#accidents.push(world.clock.time);
+    // Whoever picked a pod for being down may not have seen it recover.
+    if (old && isReady(next) && !isReady(old) && this.#crashed.delete(uid)) this.#accidents.push(world.clock.time);
+    if (foreign && by === "kubelet") this.#crashed.add(uid);
     if (foreign || !this.workload) return;
     const matured = story.options.more.minReadySeconds && story.options.more.minReadySeconds + 3;
     if (isAvailable(world, old, matured) && !isReady(next)) this.#checkAvailability(old);
     if (isActive(next) && (!old || tagOf(old) !== tagOf(next))) this.#checkExposure(tagOf(next));
   }
 
+  #isBeyond({ metadata }, size) {
+    return /Stateful/.test(this.story.kind) && Number(metadata.name.split("-")[1]) >= size;
+  }
+
   #checkAvailability(taken) {
     const sizes = this.#recentSizes();
     // A StatefulSet shrinks by ordinal, whatever state the other pods are in.
-    if (/Stateful/.test(this.story.kind) && Number(taken.metadata.name.split("-")[1]) >= Math.min(...sizes)) return;
+    if (this.#isBeyond(taken, Math.min(...sizes))) return;
     // Once it is handed back, a Parallel one does not look at the pods below the one that it replaces.
     if (this.story.kind === "StatefulSet" && !this.#isHeld(this.workload.metadata)) return;
     const floor = Math.min(...sizes.map((size) => this.#limits(size).floor));
@@ -148,7 +156,8 @@ export class Promises {
     if (tag === this.stable || tag !== tagOf(this.workload.spec.template)) return;
     if (this.#slipped || this.story.abandoned) return;
     const most = Math.max(...this.#recentSizes().map((size) => this.#allowed(tag, size) + this.#limits(size).surge));
-    const exposed = this.pods.filter((pod) => tagOf(pod) === tag).length;
+    // An ordered set's surplus pods go only once the others are ready, so one of those may have to be replaced first.
+    const exposed = this.pods.filter((pod) => tagOf(pod) === tag && !this.#isBeyond(pod, this.size)).length;
     this.world.check(exposed <= most, () => `exposure: ${exposed} pods run ${tag}, more than ${most}`);
   }
 
