@@ -174,7 +174,7 @@ test("edits of held fields during a pause wait for the end, with a warning, and 
   expect(uids(await ns.pods())).toEqual(uids(before));
   expectSafe(run, 3);
   await ns.patch(DEPLOYMENTS, "web", { spec: { strategy: { rollingUpdate: { maxSurge: 2 } } } });
-  await windowIs(ns, [0, 3, 3]);
+  await windowIs(ns, [0, 3, 2]);
 });
 
 test("a deleted original degrades the release and holds up its deletion, until it is put back", async ({ ns }) => {

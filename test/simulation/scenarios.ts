@@ -1,6 +1,6 @@
 import { cloneSetScenario } from "./scenarios/cloneset.ts";
 import { daemonSetScenario } from "./scenarios/daemonset.ts";
-import { broadcastJobScenario, cronJobScenario } from "./scenarios/jobs.ts";
+import { broadcastJobScenario, cronJobScenario, lateWriteScenario } from "./scenarios/jobs.ts";
 import { meshScenario } from "./scenarios/mesh.ts";
 import { nodeAgentScenario } from "./scenarios/node-agent.ts";
 import { budgetScenario, flowControlScenario } from "./scenarios/protection.ts";
@@ -20,6 +20,7 @@ export const SCENARIOS = [
   daemonSetScenario,
   broadcastJobScenario,
   cronJobScenario,
+  lateWriteScenario,
   budgetScenario,
   flowControlScenario,
   sidecarSetScenario,

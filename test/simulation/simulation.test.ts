@@ -14,11 +14,6 @@ test("with maxUnavailable 0, a pod that a hook held is updated after the surge h
   expect(await succeeds(simulate("--scenario", "cloneset", "--seed", "5045"))).toContain("1 seeds passed");
 });
 
-test("a creation that a frozen webhook holds is not stored under the next leader", async () => {
-  const trace = await succeeds(simulate("--scenario", "cron-job", "--seed", "100864", "--all-features"));
-  expect(trace).toContain("broadcastjobs: 504");
-});
-
 test.for(Object.keys(sabotage))("without the %s a seed fails, and replays to the same failure", async (part) => {
   const flags = ["--scenario", sabotage[part].scenario ?? "cloneset", "--without", part];
   const found = await simulate(...flags, "--seeds", "2000", "--jobs", "1");

@@ -85,7 +85,7 @@ export function causeOf(
   const { namespace, name } = subject.object.metadata;
   const general = entry(REMEDIES, reason)?.replace("NAME", `${name} -n ${namespace}`);
   // A remedy in a status may send its reader here, which is no help to one who has come.
-  const own = remedy?.replace(/^(if that lasts, )?see `trimtab why [^`]*`(, or )?/, "");
+  const own = remedy?.replace(/^(if that lasts, )?see `trimtab why [^`]*`(, or | and )?/, "");
   const unblock = because.length > 0 ? undefined : own || general || (remedy && WAIT);
   return { object: nameOf(subject), reason, message, since, unblock, because };
 }

@@ -1,7 +1,9 @@
 /** A BroadcastJob while nodes join and leave, and a cron job through an outage, under every fault. */
+
 import { BROADCAST_JOBS } from "../../../src/api/broadcast-job/kind.ts";
 import { ADVANCED_CRON_JOBS as CRONS } from "../../../src/api/cron-job/kind.ts";
-import { PODS } from "../../../src/kube/resource.ts";
+import { LEASES, PODS } from "../../../src/kube/resource.ts";
+import { NAMES } from "../../../src/manager/names.ts";
 import { WEB } from "./cloneset.ts";
 import { accident, isActive, NEWS_DELAY, percentOf } from "./pods.ts";
 import { changingNodes, editor, nodeOf, settle, underFaults } from "./sets.ts";
@@ -146,5 +148,40 @@ export const cronJobScenario = {
         `${children.length} children; ${JSON.stringify(status)}`
       );
     });
+  },
+};
+
+/** The leader freezes while a slow webhook holds its creation, and another replica takes over. */
+export const lateWriteScenario = {
+  name: "late-write",
+  seeds: 2,
+  kinds: cronJobScenario.kinds,
+  async play(world) {
+    const { server, store, clock } = world;
+    await world.start({ replicas: 2 });
+    const { callWebhook } = server;
+    let answered;
+    server.callWebhook = async (path, request, timeoutSeconds) => {
+      if (request.resource.resource === BROADCAST_JOBS.plural && answered === undefined) {
+        answered = false;
+        const { holderIdentity } = store.get(LEASES, { namespace: NAMES.namespace, name: NAMES.lease }).spec;
+        world.replicas.find(({ name }) => name === holderIdentity).freeze(60_000);
+        await clock.sleep(30_000);
+        answered = true;
+      }
+      return callWebhook(path, request, timeoutSeconds);
+    };
+    const runs = [];
+    world.onChange(BROADCAST_JOBS, ({ old, next }) => old || runs.push(next.metadata.name));
+    // With the next leader's child gone at once, only its deadline keeps the late write out.
+    world.actor(BROADCAST_JOBS, [1, 500], (child) => world.user.delete(BROADCAST_JOBS, child).catch(() => undefined));
+    const template = { broadcastJobTemplate: { spec: { template: templateOf(1) } } };
+    await world.user.create(CRONS, { metadata: WEB, spec: { schedule: "*/5 * * * *", template } });
+    await world.converge(() => !answered && "no creation has reached the webhook");
+    await world.converge(
+      () => !world.story(200).join().includes("broadcastjobs: 504") && "the late write was not refused",
+      60_000,
+    );
+    world.check(runs.length === 1, () => `the runs are ${runs}`);
   },
 };

@@ -1,7 +1,6 @@
 /** What a release waits for, and where Kubernetes has got the better of it, as its status and events say it. */
 import { allowanceOf } from "../../../api/rollout/hold.ts";
 import { findCondition, withCondition } from "../../../kube/conditions.ts";
-import { compareText } from "../../../kube/json.ts";
 import type { Deployment } from "../../../kube/types.ts";
 import { earliest, type Wait } from "../../../runtime/plan.ts";
 import { lastEvent } from "../../../workload/last-event.ts";
@@ -41,16 +40,13 @@ function refusalOf(scene: Scene): string | undefined {
   const wanted = hold ? allowanceOf(hold, observed.revision, observed.replicas) : 0;
   if (!hold || !lasting || observed.updated.length >= wanted) return undefined;
   const creator = kind.type === "deployment" ? familyOf(context.view, workload as Deployment).newest : workload;
-  const latest = [hold.since, ...observed.updated.map(({ metadata }) => metadata.creationTimestamp)]
-    .sort(compareText)
-    .at(-1);
+  const created = observed.updated.map(({ metadata }) => metadata.creationTimestamp);
   const event = creator && lastEvent(context.view, creator, REFUSED);
-  // Our own guard refuses a pod only for a moment.
-  const current =
-    event &&
-    (event.lastTimestamp ?? "") >= (latest ?? "") &&
-    !event.message?.includes(`Rollout ${hold.rollout} allows`);
-  return current ? event.message?.replaceAll("; ", ", ") : undefined;
+  const { lastTimestamp = "", message = "" } = event ?? {};
+  // A pod that was created since shows that the refusal is over, and our own guard refuses one only for a moment.
+  const over = lastTimestamp < hold.since || created.some((time) => time >= lastTimestamp);
+  const current = !over && !message.includes(`Rollout ${hold.rollout} allows`);
+  return current ? message.replaceAll("; ", ", ") : undefined;
 }
 
 /** Names what holds the pods up: the style's own obstacle, a new pod, or another one that uses up the budget. */
@@ -62,7 +58,11 @@ export function waitForPods(scene: Scene, reason: string, facts: string): Pendin
   if (obstacle) return { reason: obstacle.reason, message: `${facts}, because ${obstacle.message}`, remedy: why };
   const refusal = refusalOf(scene);
   if (refusal)
-    return { reason: REFUSED, message: `${facts}, because ${refusal}`, remedy: `remove that obstacle${back}` };
+    return {
+      reason: REFUSED,
+      message: `${facts}, because ${refusal}`,
+      remedy: `${why} and remove that obstacle${back}`,
+    };
   const rows = [...ailingPods(scene), ...observed.pods.filter((pod) => !observed.available.has(pod))].map((pod) => ({
     name: pod.metadata.name,
     ...describePod(pod, 0, context.now),
