@@ -193,7 +193,13 @@ test.for([
     await podsAre(ns, { v2: 1 });
     await stop(ns.layout, "manager", 0);
     // A StatefulSet forgets its stable revision only when its status is next written.
-    if (kind === "StatefulSet") await release.scale(0).then(() => podsAre(ns, {}));
+    if (kind === "StatefulSet") {
+      await release.scale(0);
+      await eventually(async () => {
+        const { currentRevision, updateRevision, replicas } = (await release.get()).status;
+        expect([currentRevision, replicas]).toEqual([updateRevision, 0]);
+      });
+    }
     await release.scale(3);
     await podsAre(ns, { v2: 3 });
     const states = await ns.record();
