@@ -1,11 +1,13 @@
 /** How a Rollout's hold binds our own workload controllers. They obey it directly; the partition only reflects it. */
+
 import { allowanceOf, type Hold, holdOf, toleranceOf } from "../api/rollout/hold.ts";
 import type { KubeObject } from "../kube/types.ts";
 import type { Context } from "../runtime/feature.ts";
 import type { Plan } from "../runtime/plan.ts";
 import type { View } from "../runtime/view.ts";
+import { podSource } from "./pod.ts";
 import { type History, hashOf, type Revision, revisionWithHash } from "./revisions.ts";
-import { rolloutSource } from "./sources.ts";
+import { revisionSource, rolloutSource } from "./sources.ts";
 
 /** A restore creates a workload's pods and revisions a moment before or after the workload itself. */
 const RESTORE_TIME = 5000;
@@ -48,8 +50,17 @@ export function isRestored(workload: KubeObject): boolean {
 }
 
 /** The plan while the rest of a backup arrives. */
-export function awaitRestore(workload: KubeObject, { now }: Pick<Context, "now">): Plan | undefined {
-  const wakeAt = Date.parse(workload.metadata.creationTimestamp) + RESTORE_TIME;
+export function awaitRestore(
+  workload: KubeObject & { readonly status?: { readonly observedGeneration?: number } },
+  { now, view }: Pick<Context, "now" | "view">,
+): Plan | undefined {
+  if (!isRestored(workload)) return undefined;
+  const { creationTimestamp, namespace } = workload.metadata;
+  const wakeAt = Date.parse(creationTimestamp) + RESTORE_TIME;
   const message = "it was restored in mid-release, and gives its pods and revisions a moment to arrive";
-  return now < wakeAt && isRestored(workload) ? { waits: [{ reason: "Restoring", message }], wakeAt } : undefined;
+  if (now < wakeAt) return { waits: [{ reason: "Restoring", message }], wakeAt };
+  // A late watch would hide them, and a second set of pods would be made.
+  if (!workload.status?.observedGeneration)
+    for (const source of [podSource, revisionSource]) view.relist(source, namespace);
+  return undefined;
 }
