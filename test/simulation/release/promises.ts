@@ -139,6 +139,8 @@ export class Promises {
   }
 
   #checkAvailability(taken) {
+    // A daemon's surge takes nothing from a node that has another ready pod.
+    if (this.story.daemon && this.pods.some((pod) => isReady(pod) && pod.spec.nodeName === taken.spec.nodeName)) return;
     const sizes = this.#recentSizes();
     // A StatefulSet shrinks by ordinal, whatever state the other pods are in.
     if (this.#isBeyond(taken, Math.min(...sizes))) return;
