@@ -1,7 +1,10 @@
 import { readFile } from "node:fs/promises";
 import { expect } from "vitest";
 import { parseAllDocuments } from "yaml";
+import { CLONESETS } from "../../src/api/cloneset/kind.ts";
+import { ROLLOUTS } from "../../src/api/rollout/kind.ts";
 import { running } from "../support/cloneset.ts";
+import { rollout, rolloutReaches } from "../support/rollout.ts";
 import { ROOT, run, succeeds, trimtab } from "../support/run.ts";
 import { helm, IMAGE, IMAGE_VALUES } from "./support/helm.ts";
 import { managers, nodesTest as test } from "./support/nodes.ts";
@@ -76,6 +79,8 @@ test("the options for cert-manager and monitoring add their objects", async () =
 test("every alert fires when it should, and alerts and dashboard use metrics that the manager has", async ({ ns }) => {
   await succeeds(run("promtool", ["test", "rules", "test/nodes/alerts.test.yaml"]));
   await running(ns, { replicas: 1 });
+  await ns.create(ROLLOUTS, rollout([1], CLONESETS));
+  await rolloutReaches(ns, { phase: "Healthy" });
   let served = "";
   for (const { status } of await managers(ns))
     served += await (await fetch(`http://${status.podIP}:8080/metrics`)).text();
@@ -84,4 +89,5 @@ test("every alert fires when it should, and alerts and dashboard use metrics tha
     for (const name of text.match(/\b(kruise|trimtab|controller_runtime|workqueue|process|nodejs)_\w+/g))
       expect(served, file).toMatch(new RegExp(`^${name}[{ ]`, "m"));
   }
+  await ns.kubectl(["delete", "rollout.rollouts.kruise.io/web"]);
 });

@@ -53,6 +53,8 @@ function resizing(subject: Subject<Deployment>, target: number): Action[] {
   const sets = setsOf(subject);
   const { newest, old, groupOf } = sets;
   const pace = resolvePace(hold.own[TYPE] === "Recreate" ? RECREATE_PACE : paceIn(hold.own), replicas);
+  // Our watch may be late with the stable ReplicaSet, as after a restore.
+  if (old.length === 0 && liveFamilyOf(subject.context.view, workload).old.length > 0) return [];
   // With nothing else to run, the present template takes every pod.
   const alone = old.length === 0 || (newest !== undefined && newest === sets.stable);
   const others = alone ? old.reduce((total, { spec }) => total + spec.replicas, 0) : replicas;
