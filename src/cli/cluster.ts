@@ -67,23 +67,26 @@ function namesOf({ resource: { kind, plural }, shortNames = [] }: Named): string
   return [kind.toLowerCase(), plural, ...shortNames];
 }
 
-/** Reads `KIND/NAME` or `KIND NAME`, where the kind may be singular, plural, short or qualified by its group. */
+/**
+ * Reads `KIND/NAME` or `KIND NAME`, where the kind may be singular, plural, short or qualified by its group. `namesakes`
+ * are the later kinds that the words fit too.
+ */
 export function parseTarget<T extends { readonly kind: Named }>(
   words: readonly string[],
   known: readonly T[],
-): { target: T; name: string } {
+): { target: T; namesakes: T[]; name: string } {
   const [written = "", name, ...extra] = words.flatMap((word) => word.split("/"));
   if (!name || extra.length > 0) throw new Error("name one object as KIND/NAME, such as cloneset/web");
   const [noun = "", ...qualifier] = written.toLowerCase().split(".");
   const group = qualifier.join(".").replace(/^v\d\w*\./, "");
-  const target = known.find(
+  const [target, ...namesakes] = known.filter(
     ({ kind }) => namesOf(kind).includes(noun) && (group === "" || group === kind.resource.group),
   );
   if (!target)
     throw new Error(
       `"${written}" is not one of: ${[...new Set(known.map(({ kind }) => kind.resource.kind.toLowerCase()))].join(", ")}`,
     );
-  return { target, name };
+  return { target, namesakes, name };
 }
 
 /** For a command about one kind, where `web`, `rollout/web` and `rollout web` all name the same object. */

@@ -31,13 +31,16 @@ function headline({ change, method, waves, release, resize = 0, error }: Outcome
   return [change === "create" && "new", parts.length > 0 ? summary : "no pod is touched"].filter(Boolean).join("; ");
 }
 
-function releaseLines({ rollout, steps, at = 1, rollback, paused }: NonNullable<Outcome["release"]>): string[] {
+function releaseLines(release: NonNullable<Outcome["release"]>): string[] {
+  const { rollout, steps, at = 1, rest, unhealthy, rollback, paused } = release;
   const lines = steps.map(
     ({ pods, after }, i) => `Step ${i + 1} of Rollout ${rollout}: up to ${counted(pods, "new pod")}, then it ${after}`,
   );
   return [
     ...(paused ? [`Rollout ${rollout} is paused, and goes on only once it is resumed`] : []),
     ...(rollback ? [`Rollout ${rollout} goes back to the stable template, with no steps`] : lines.slice(at - 1)),
+    ...(rest ? [`After the last step it updates the rest: ${counted(rest, "pod")}`] : []),
+    ...(unhealthy ? [`Does not get past step ${at}: ${unhealthy}`] : []),
     "The pods are picked as the release goes",
   ];
 }

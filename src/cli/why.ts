@@ -53,17 +53,20 @@ function lines({ object, causes, pod }: Explanation): string[] {
 
 export const declare: Declare = (command, invocation) => {
   withOutput(withClusterOptions(command))
-    .argument("<KIND/NAME...>", "any kind that Trimtab serves, a Deployment or a pod")
+    .argument("<KIND/NAME...>", "any kind that Trimtab serves, a native workload or a pod")
     .addHelpText("after", HELP)
     .action(async (words: string[], options: ClusterOptions & OutputOptions) => {
       const [{ TARGETS }, { why }] = await Promise.all([
         import("../inspect/why/targets.ts"),
         import("../inspect/why/why.ts"),
       ]);
-      const { target, name } = parseTarget(words, TARGETS);
-      const result = await withCluster(options, invocation, ({ client, namespace }) =>
-        why(client, target.kind.resource, { namespace, name }),
-      );
+      const { target, namesakes, name } = parseTarget(words, TARGETS);
+      const result = await withCluster(options, invocation, async ({ client, namespace }) => {
+        const address = { namespace, name };
+        const [native] = namesakes;
+        const meant = native && !(await client.get(target.kind.resource, address)) ? native : target;
+        return why(client, meant.kind.resource, address);
+      });
       print(invocation, options, result, () => lines(result));
       if (result.causes.length > 0) process.exitCode = FOUND;
     });

@@ -109,7 +109,7 @@ test("a v1alpha1 client that reads and rewrites a set loses nothing", async ({ n
   set.spec.updateStrategy.type = "OnDelete";
   const { spec } = await ns.create(CLONESETS, set);
   await statusReaches(ns, {});
-  await ns.kubectl(["replace", "-f", "-"], await ns.get(ALPHA, "web"));
+  await ns.replace(() => ns.get(ALPHA, "web"));
   expect((await ns.get(CLONESETS, "web")).spec).toEqual(spec);
 });
 

@@ -1,3 +1,4 @@
+import { readFile } from "node:fs/promises";
 import { expect } from "vitest";
 import { BROADCAST_JOBS } from "../../src/api/broadcast-job/kind.ts";
 import { ADVANCED_CRON_JOBS as CRONS } from "../../src/api/cron-job/kind.ts";
@@ -86,7 +87,7 @@ test("examples/cron-job.yaml makes up for a long outage with one run", async ({ 
     expect(children.at(-1).metadata.finalizers).toBeUndefined();
   });
   // Applying the same manifest is no change to its template.
-  await ns.kubectl(["replace", "-f", "examples/cron-job.yaml"]);
+  await ns.replace(await readFile("examples/cron-job.yaml", "utf8"));
 });
 
 test.for([

@@ -1,5 +1,7 @@
 /** Health, and the commands that steer a release. */
+import { readFile, writeFile } from "node:fs/promises";
 import { expect } from "vitest";
+import { parse } from "yaml";
 import { ROLLOUTS } from "../../src/api/rollout/kind.ts";
 import { PODS } from "../../src/kube/resource.ts";
 import { condition, eventually, isReady } from "../support/cluster.ts";
@@ -40,6 +42,8 @@ test.for([
     });
     const why = await trimtab(["why", "rollout/web", `--kubeconfig=${ns.layout.kubeconfig}`, "-n", ns.name]);
     expect(why.stdout).toContain(`kubectl logs --previous ${canary.metadata.name} -n ${ns.name}`);
+    const { release: planned } = await release.plan({ replicas: 3 });
+    expect(planned).toMatchObject({ at: 1, unhealthy: expect.stringContaining(canary.metadata.name) });
     expect(release.most("v2")).toBe(1);
     await runImage(ns, canary, "web:v2");
     expect(await outcome(ns)).toBe(true);
@@ -50,6 +54,11 @@ test.for(["Deployment", "CloneSet", "StatefulSet"])(
   "after a last step below 100%, a %s succeeds only with every pod available",
   async (kind, { ns }) => {
     const release = await Release.start(ns, kind, { steps: ["25%"] });
+    const { release: native, waves } = await release.plan({ tag: "v2" });
+    const updated = native
+      ? native.steps[0].pods + native.rest
+      : waves.flat().filter(({ action }) => action === "create").length;
+    expect([await release.plannedStep({ tag: "v2" }), updated]).toEqual([1, 4]);
     const manifest = release.manifest({ tag: "v2" });
     manifest.spec.template.spec.containers[0].readinessProbe = { tcpSocket: { port: 80 }, initialDelaySeconds: 3 };
     await ns.patch(release.resource, "web", manifest);
@@ -66,12 +75,14 @@ test.for(["Deployment", "StatefulSet", "Advanced StatefulSet"])(
     await release.write("apply", { tag: "broken" });
     await rolloutReaches(ns, { message: expect.stringContaining(`trimtab rollout undo web -n ${ns.name}`) });
     await eventually(async () => expect(countOf(await ns.pods(), "broken")).toBe(1));
+    await release.expectPlannedRollback();
     expect(await succeeds(cli(ns, "undo", "web"))).toContain("going back");
     expect(await succeeds(cli(ns, "undo", "web"))).toContain("Already on the stable template");
     expect(await outcome(ns, release.resource)).toBe(false);
     expect(countOf(await ns.pods(), "broken")).toBe(0);
     expect(await succeeds(cli(ns, "undo", "web"))).toContain("Already on the stable template");
     expect([tagOf((await release.get()).spec.template), (await cli(ns, "status", "web")).code]).toEqual(["v1", 1]);
+    expect([(await release.plan({ tag: "v1" })).change, await release.plannedStep()]).toEqual(["none", 1]);
   },
 );
 
@@ -143,7 +154,7 @@ test.for(["Deployment", "StatefulSet", "DaemonSet", "CloneSet"])(
     const release = await Release.start(ns, kind, { replicas: 3, nodeSelector: undefined });
     await ns.patch(release.resource, "web", { spec: { template: { spec: { serviceAccountName: "absent" } } } });
     await rolloutReaches(ns, { message: expect.stringMatching(/absent.*not found.*trimtab rollout undo/) });
-    for (const about of ["rollout/web", ...(/Deployment|CloneSet/.test(kind) ? [`${kind}/web`] : [])]) {
+    for (const about of ["rollout/web", `${kind}/web`]) {
       const { stdout } = await trimtab(["why", about, `--kubeconfig=${ns.layout.kubeconfig}`, "-n", ns.name]);
       expect([stdout, /lower the partition|delete the old pods/.test(stdout)]).toEqual([
         expect.stringContaining("absent"),
@@ -191,14 +202,25 @@ test("status is about the latest change, and approve refuses a step or revision 
   expect(await report(ns, "--no-watch")).toMatchObject({ outcome: "running" });
 });
 
-test("a namespace's admins and editors may approve, and its viewers may not", async ({ ns }) => {
-  for (const [role, answer] of [
-    ["admin", "yes"],
-    ["edit", "yes"],
-    ["view", "no"],
-  ]) {
-    await ns.kubectl(["create", "rolebinding", role, `--clusterrole=${role}`, `--user=${role}`]);
-    const ask = ["auth", "can-i", "patch", "rollouts.rollouts.kruise.io", "--subresource=status", `--as=${role}`];
-    await eventually(async () => expect((await ns.tryKubectl(ask)).stdout.trim()).toBe(answer));
-  }
+test.for([
+  ["admin", "may", 0],
+  ["edit", "may", 0],
+  ["view", "may not", 1],
+])("a user with a namespace's role %s %s plan and approve", async ([role, , code], { ns }) => {
+  const release = await Release.start(ns, "Deployment", { replicas: 2, steps: [1, "100%"] });
+  await ns.kubectl(["create", "rolebinding", role, `--clusterrole=${role}`, "--user=someone"]);
+  await eventually(() => ns.kubectl(["get", "rollouts.rollouts.kruise.io", "--as=someone"]));
+  const config = parse(await readFile(ns.layout.kubeconfig, "utf8"));
+  config.users[0].user.as = "someone";
+  const kubeconfig = ns.layout.state(`${ns.name}.kubeconfig`);
+  await writeFile(kubeconfig, JSON.stringify(config));
+  const asUser = (args, options) => trimtab([...args, `--kubeconfig=${kubeconfig}`, "-n", ns.name], options);
+
+  const planned = await asUser(["plan", "-f", "-"], { input: JSON.stringify(release.manifest({ tag: "v2" })) });
+  expect([planned.code, planned.stdout.includes("up to 1 new pod, then it waits")]).toEqual([code, code === 0]);
+  await release.write("apply", { tag: "v2" });
+  await pausedAt(ns, 1);
+  const approved = await asUser(["rollout", "approve", "web"]);
+  expect([approved.code, /forbidden/.test(approved.stderr)]).toEqual([code, code === 1]);
+  if (code === 0) expect(await outcome(ns)).toBe(true);
 });

@@ -35,10 +35,12 @@ test.for(KINDS)("a replaced %s is held, and keeps its share and a ready pod from
   const release = await Release.start(ns, kind, { maxUnavailable: 0, podManagementPolicy: "Parallel" });
   expect(await release.plannedStep({ tag: "v2" })).toBe(1);
   await heldAtStep1(release, "replace");
+  if (!release.daemon) expect(await release.plannedStep({ replicas: 1 })).toBe(1);
   await release.scale(1);
   await release.rests("v2", 1);
   // The kinds that cannot surge replace their only pod, as their own update would.
   if (/Deployment|CloneSet/.test(kind)) expect(fewestReady(release.states)).toBeGreaterThanOrEqual(1);
+  if (!release.daemon) expect(await release.plannedStep({ replicas: 8 })).toBe(2);
   await release.scale(8);
   await release.rests("v2", 2);
   await pausedAt(ns, 1);
@@ -55,8 +57,8 @@ test.for(KINDS)(
     });
     await heldAtStep1(release);
     if (!release.daemon) {
-      const { release: native, resize, waves } = await release.plan({ replicas: 12 });
-      expect(native ? [native.steps[0].pods, resize] : [1, waves[0].length]).toEqual([1, 8]);
+      const { resize, waves } = await release.plan({ replicas: 12 });
+      expect([await release.plannedStep({ replicas: 12 }), resize ?? waves[0].length]).toEqual([1, 8]);
     }
     for (const size of [12, 0, 4]) {
       await release.scale(size);
@@ -82,8 +84,7 @@ test.for(KINDS)("a %s is applied again in every form, with no conflict, no move 
   });
   expect([uids(await ns.pods()), release.most("v2")]).toEqual([pods, 1]);
 
-  const { release: native, waves, holds } = await release.plan({ tag: "v1" });
-  expect(native ? native.rollback : waves.length > 0 && holds.length === 0).toBe(true);
+  await release.expectPlannedRollback();
   await release.write("apply", { tag: "v1" });
   expect(await outcome(ns, release.resource)).toBe(false);
   await podsAre(ns, { v1: 4 });
@@ -92,6 +93,8 @@ test.for(KINDS)("a %s is applied again in every form, with no conflict, no move 
   const after = await release.get();
   expect([after.spec, ownersOf(after)]).toEqual([before.spec, ownersOf(before)]);
 
+  const { waves = [], method, error } = await release.plan({ maxUnavailable: 2 });
+  expect([waves, method, error]).toEqual([[], undefined, undefined]);
   await release.write("apply", { maxUnavailable: 2 });
   await ns.kubectl(["delete", "rollout.rollouts.kruise.io/web"]);
   const left = [await release.get(), ...(await ns.list(REPLICA_SETS))];
@@ -104,8 +107,7 @@ test.for(KINDS)("a %s's export, written back in mid-release, is no wish of its o
   const { spec } = await release.get();
   await heldAtStep1(release, "client-side");
   await release.write("client-side", { more: {} });
-  for (const verb of ["replace", "apply"])
-    await eventually(async () => ns.kubectl([verb, "-f", "-"], await release.get()));
+  for (const verb of ["replace", "apply"]) await ns.replace(release.get, verb);
   await approve(ns, 1);
   expect(await outcome(ns, release.resource)).toBe(true);
   expect({ ...(await release.get()).spec, template: 0 }).toEqual({ ...spec, revisionHistoryLimit: 10, template: 0 });
@@ -221,6 +223,8 @@ test.for(KINDS)("a restored %s goes on, with no more new pods than before", asyn
   }
   await pausedAt(copy, 2);
   expect(Math.max(...states.map((pods) => countOf(pods, "v2")))).toBe(2);
+  const restored = new Release(copy, kind, release.options);
+  expect(await restored.plannedStep({ annotations: { "example.com/restored": "yes" } })).toBe(2);
   await approve(copy, 2);
   expect(await outcome(copy, release.resource)).toBe(true);
   await podsAre(copy, { v2: 4 });
@@ -234,6 +238,7 @@ test.for(KINDS)(
     await release.write("apply", { tag: "v2" });
     await pausedAt(ns, 1);
     await podsAre(ns, { v2: 4 });
+    await release.expectPlannedRollback();
     await succeeds(cli(ns, "undo", "web"));
     expect(await outcome(ns, release.resource)).toBe(false);
     await podsAre(ns, { v1: 4 });
@@ -255,6 +260,8 @@ test.for(["v1", "v4"])("after v2 at 80% and a broken v3, going to %s keeps 8 of 
   await pausedAt(ns, 1);
   await release.write("apply", { tag: "broken" });
   await eventually(async () => expect(countOf(await ns.pods(), "broken")).toBeGreaterThanOrEqual(3));
+  if (tag === "v1") await release.expectPlannedRollback();
+  else expect(await release.plannedStep({ tag })).toBe(8);
   await release.write("apply", { tag });
   if (tag === "v4") await eventually(() => expect(release.most("v4")).toBe(8)).then(() => approve(ns, 1));
   expect(await outcome(ns)).toBe(tag === "v4");
@@ -262,15 +269,30 @@ test.for(["v1", "v4"])("after v2 at 80% and a broken v3, going to %s keeps 8 of 
   expect(fewestReady(release.states)).toBeGreaterThanOrEqual(8);
 });
 
-test("2 replicas, scaled to 1 while their ReplicaSets are being edited, go on to a third version", async ({ ns }) => {
+test("2 replicas, scaled to 1 while the write of desired-replicas conflicts, go on to a third version", async ({
+  ns,
+}) => {
   const release = await Release.start(ns, "Deployment", { replicas: 2 });
   await heldAtStep1(release);
-  const edit = ({ metadata }, i) =>
-    ns.patch(REPLICA_SETS, metadata.name, { metadata: { annotations: { "example.com/n": `${i}` } } });
-  const sets = await ns.list(REPLICA_SETS);
-  await Promise.all([release.scale(1), ...Array(10).fill(sets).flat().map(edit)]);
+  const conflicted = new Set();
+  const [{ metadata: stable }] = await ns.list(REPLICA_SETS);
+  const remove = await foreignWebhook(ns, {
+    prefix: "zz-conflict",
+    resource: REPLICA_SETS,
+    mutate({ metadata }) {
+      if (metadata.annotations["deployment.kubernetes.io/desired-replicas"] !== "1" || conflicted.has(metadata.name))
+        return;
+      conflicted.add(metadata.name);
+      metadata.resourceVersion = "1";
+    },
+    probe: () => ns.kubectl(["annotate", `replicaset/${stable.name}`, "example.com/probe=", "--dry-run=server"]),
+  });
+  await release.scale(1);
+  await eventually(() => expect(conflicted.size).toBeGreaterThan(0));
+  expect(await release.plannedStep({ tag: "v3" })).toBe(1);
   await release.write("force", { tag: "v3" });
   await release.rests("v3", 1);
+  await remove();
 });
 
 test("markers that kubectl rollout undo brings back do nothing once the Rollout is gone", async ({ ns }) => {
@@ -288,6 +310,7 @@ test("markers that kubectl rollout undo brings back do nothing once the Rollout 
   // As from a ReplicaSet that an earlier Trimtab left marked.
   await ns.patch(DEPLOYMENTS, "web", { metadata: { annotations } });
   await podsAre(ns, { v2: 4 });
+  expect(await release.plan({ tag: "v4" })).toBeUndefined();
   for (const step of ["rollout pause", "set image", "rollout resume"])
     await ns.kubectl([...step.split(" "), "deployment/web", ...(step === "set image" ? ["app=web:v4"] : [])]);
   await podsAre(ns, { v4: 4 });
@@ -297,10 +320,22 @@ test("markers that kubectl rollout undo brings back do nothing once the Rollout 
 
 test("a native DaemonSet's percentage budget rounds up", async ({ ns }) => {
   const release = await Release.start(ns, "DaemonSet", { maxUnavailable: "30%", steps: ["100%"] });
+  expect(await release.plannedStep({ tag: "broken" })).toBe(4);
   await release.write("apply", { tag: "broken" });
   await eventually(async () => expect(countOf(await ns.pods(), "broken")).toBe(2));
   await rolloutReaches(ns, { message: expect.stringContaining("CrashLoopBackOff") });
   expect(fewestReady(release.states)).toBe(2);
+});
+
+test("the loss of the stable ReplicaSet is reported as an exception, and its pods are replaced", async ({ ns }) => {
+  const release = await Release.start(ns, "Deployment", { steps: [2, "100%"] });
+  await release.write("apply", { tag: "v2" });
+  await pausedAt(ns, 1);
+  const stable = (await ns.list(REPLICA_SETS)).find(({ spec }) => tagOf(spec.template) === "v1");
+  await ns.kubectl(["delete", `replicaset/${stable.metadata.name}`]);
+  expect(await ns.event("StableRevisionLost")).toContain("none can go back");
+  await podsAre(ns, { v2: 4 });
+  expect(condition(await ns.get(ROLLOUTS, "web"), "HoldException")).toMatchObject({ status: "True" });
 });
 
 test("a DaemonSet's changed nodeSelector is warned of, and reported as an exception", async ({ ns }) => {

@@ -200,6 +200,6 @@ test("v1alpha1 needs the partition annotation for a Deployment, and its weight s
   const stored = (await ns.get(ROLLOUTS, "web")).spec;
   expect(stored.strategy.canary).toEqual({ steps: [{ replicas: "20%", traffic: "20%" }, { replicas: "100%" }] });
   await rolloutReaches(ns, { phase: "Initial" });
-  await ns.kubectl(["replace", "-f", "-"], await ns.get(ALPHA, "web"));
+  await ns.replace(() => ns.get(ALPHA, "web"));
   expect((await ns.get(ROLLOUTS, "web")).spec).toEqual(stored);
 });

@@ -169,7 +169,7 @@ test("edits of held fields during a pause wait for the end, with a warning, and 
     if (ns.server.minor >= 19) expect(stderr).toContain(field);
     expect((await ns.get(DEPLOYMENTS, "web")).spec).toEqual(spec);
   }
-  await ns.kubectl(["replace", "-f", "-"], deployment({ image: "web:v2" }));
+  await ns.replace(deployment({ image: "web:v2" }));
   expect((await ns.get(DEPLOYMENTS, "web")).spec).toEqual(spec);
   expect(uids(await ns.pods())).toEqual(uids(before));
   expectSafe(run, 3);

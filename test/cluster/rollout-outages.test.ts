@@ -87,7 +87,7 @@ test("a release ends in its own style, whichever way the gate is turned", async 
   await pausedAt(ns, 1);
   await podsAre(ns, { v2: 2, v3: 2 });
   await restartManager(ns);
-  await ns.kubectl(["replace", "-f", "-"], deployment({ image: "web:v3" }));
+  await ns.replace(deployment({ image: "web:v3" }));
   expect((await ns.get(DEPLOYMENTS, "web")).spec).toMatchObject({ paused: true, strategy: { type: "Recreate" } });
   expect([fewestReady(run.pods), mostOf(run.pods, "v3")]).toEqual([3, 2]);
   await ns.kubectl(["scale", "deployment/web", "--replicas=8"]);

@@ -39,6 +39,16 @@ class Trial {
     return this.release.write(form, changes);
   }
 
+  /** At rest, `plan` foresees what the promises demand of a new version and of a scale. */
+  async foresee() {
+    const { release, step } = this;
+    const { replicas } = release.options;
+    expect(await release.plannedStep({ tag: "next" }), "plan").toBe(shareOf(STEPS[0], replicas));
+    const more = replicas + 3;
+    if (!release.daemon)
+      expect(await release.plannedStep({ replicas: more }), "plan").toBe(shareOf(STEPS[step - 1], more));
+  }
+
   deploy() {
     [this.version, this.step] = [this.version + 1, 1];
     return this.sync({ tag: this.tag });
@@ -95,6 +105,7 @@ test.for(KINDS.flatMap((kind) => SEEDS.map((seed) => [kind, seed])))(
       for (let count = random.between(1, 3); count > 0; count--)
         await trial[random.pick(["sync", "sync", "scale", "scale", "scale", "evict", "evict", "approve", "deploy"])]();
       await trial.rest();
+      await trial.foresee();
     }
     await release.scale(4);
     trial.sizes.push(4);

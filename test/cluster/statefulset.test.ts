@@ -175,7 +175,7 @@ test("a write through v1alpha1 keeps what only v1beta1 has", async ({ ns }) => {
   const alpha = { ...SETS, version: "v1alpha1" };
   expect((await ns.patch(alpha, "web", { spec: { revisionHistoryLimit: 3 } })).spec.reserveOrdinals).toBeUndefined();
   await handle(ns, SETS).reaches({});
-  await ns.kubectl(["replace", "-f", "-"], { ...statefulSet({ replicas: 0 }), apiVersion: "apps.kruise.io/v1alpha1" });
+  await ns.replace({ ...statefulSet({ replicas: 0 }), apiVersion: "apps.kruise.io/v1alpha1" });
   const stored = await ns.get(SETS, "web");
   expect(stored.spec).toMatchObject({ ...betaOnly, revisionHistoryLimit: 10 });
   expect(stored.metadata.annotations).toBeUndefined();

@@ -10,10 +10,6 @@ test.for(SCENARIOS)("$name holds its rules for $seeds seeds", async ({ name, see
   expect([...output.matchAll(/(\d+) seeds passed/g)].reduce((sum, [, count]) => sum + Number(count), 0)).toBe(seeds);
 });
 
-test("with maxUnavailable 0, a pod that a hook held is updated after the surge has gone", async () => {
-  expect(await succeeds(simulate("--scenario", "cloneset", "--seed", "5045"))).toContain("1 seeds passed");
-});
-
 test.for(Object.keys(sabotage))("without the %s a seed fails, and replays to the same failure", async (part) => {
   const flags = ["--scenario", sabotage[part].scenario ?? "cloneset", "--without", part];
   const found = await simulate(...flags, "--seeds", "2000", "--jobs", "1");

@@ -72,6 +72,19 @@ export class Namespace {
 
   kubectl = (args, input) => succeeds(this.tryKubectl(args, input));
 
+  /**
+   * `kubectl replace` writes at the version that it has just read, so any status update in between is a conflict, and a
+   * person would try again. `manifest` may be a function that reads the object anew.
+   */
+  async replace(manifest, verb = "replace") {
+    const result = await eventually(async () => {
+      const tried = await this.tryKubectl([verb, "-f", "-"], await (manifest.call?.() ?? manifest));
+      expect(tried.stderr).not.toContain("the object has been modified");
+      return tried;
+    });
+    return succeeds(result);
+  }
+
   /** Pods that are not terminating, by name. */
   async pods(labelSelector) {
     return (await this.list(PODS, labelSelector)).filter((pod) => !pod.metadata.deletionTimestamp);

@@ -5,12 +5,13 @@ import { forecast } from "../../src/inspect/plan/forecast.ts";
 import { accepted } from "../../src/kube/client.ts";
 import { PATCH_TYPES } from "../../src/kube/patch.ts";
 import { NODES, pathOf } from "../../src/kube/resource.ts";
-import { eventually, isReady } from "./cluster.ts";
+import { eventually, isReady, names } from "./cluster.ts";
 import { limitsOf, tagOf, WORKLOADS, workloadOf } from "./release-workloads.ts";
 import { podsAre, rollout, rolloutReaches } from "./rollout.ts";
 
 export const KINDS = Object.keys(WORKLOADS);
 const isMinReady = (kind) => kind === "Deployment" && !inject("chartDefaults");
+const updatedIn = (waves) => waves.flat().filter(({ action }) => /^(recreate|update)$/.test(action));
 export const active = (pods) => pods.filter(({ metadata }) => !metadata.deletionTimestamp);
 export const countOf = (pods, tag) => active(pods).filter((pod) => tagOf(pod) === tag).length;
 
@@ -45,8 +46,8 @@ export class Release {
     const { ns, resource } = this;
     Object.assign(this.options, changes);
     const body = this.manifest();
-    if (form === "replace" || form === "client-side")
-      return ns.kubectl([form === "replace" ? form : "apply", "-f", "-"], body);
+    if (form === "replace") return ns.replace(body);
+    if (form === "client-side") return ns.kubectl(["apply", "-f", "-"], body);
     if (form === "patch") return ns.patch(resource, "web", body);
     const query = { fieldManager: "gitops", force: String(form === "force") };
     const path = pathOf(resource, { namespace: ns.name, name: "web" });
@@ -81,15 +82,24 @@ export class Release {
     return (await forecast(this.ns.client, [this.manifest(changes)], this.ns.name, 100)).objects[0];
   }
 
-  /** How many pods `plan` gives the first step that is still to be approved. */
+  /** How many pods `plan` expects to be new when the release next waits for an approval. */
   async plannedStep(changes) {
     const { release, waves, holds } = await this.plan(changes);
     if (release) return release.steps[(release.at ?? 1) - 1].pods;
     const { wave } = holds.find(({ reason }) => reason === "AwaitingApproval");
-    return waves
-      .slice(0, wave - 1)
-      .flat()
-      .filter(({ action }) => /^(create|update)$/.test(action)).length;
+    return (changes?.replicas ?? this.options.replicas) - updatedIn(waves.slice(wave - 1)).length;
+  }
+
+  /** Requires that `plan` sees the manifest of v1 as a rollback with no steps and, if it names pods, of just the new ones. */
+  async expectPlannedRollback() {
+    const { release, waves, holds, unfinished } = await this.plan({ tag: "v1" });
+    if (this.resource.group === "apps") return expect(release).toMatchObject({ rollback: true, steps: [] });
+    const moved = (await this.ns.pods()).filter((pod) => tagOf(pod) !== "v1");
+    expect([names(updatedIn(waves).map((metadata) => ({ metadata }))), holds, unfinished]).toEqual([
+      names(moved),
+      [],
+      [],
+    ]);
   }
 
   most = (tag) => Math.max(...this.states.map((pods) => countOf(pods, tag)));

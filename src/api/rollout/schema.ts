@@ -1,4 +1,5 @@
 import { findCondition } from "../../kube/conditions.ts";
+import { scaled } from "../../kube/int-or-percent.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import {
   condition,
@@ -190,6 +191,11 @@ export function pauseAfter(rollout: Rollout, index: number): number | undefined 
   const steps = stepsOf(rollout);
   const step = steps[index - 1];
   return index === steps.length && step?.replicas === "100%" ? 0 : step?.pause?.duration;
+}
+
+/** How many of a step's new pods may be unready when it is left. */
+export function failuresTolerated({ spec }: Rollout, updated: number): number {
+  return scaled(spec.strategy.canary?.failureThreshold, updated, "up") ?? 0;
 }
 
 /** The last release has gone back to its stable template, or is on its way there. */

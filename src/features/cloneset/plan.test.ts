@@ -11,7 +11,7 @@ import { policyOf } from "./policy.ts";
 
 const template = (image) => ({ metadata: { labels: { app: "web" } }, spec: { containers: [{ name: "app", image }] } });
 
-/** Pods are words: `o` old or `n` new, then `!` unready, `*` marked for deletion, `~` ready just now. */
+/** Pods are words: `o` old or `n` new, then `!` unready, `*` marked for deletion, `~` ready just now, `^` preparing to update. */
 function plan(pods, { replicas, gates, spec, status, budgets = [], failures = [], ...rollingUpdate }) {
   const set = {
     metadata: meta("web"),
@@ -39,6 +39,7 @@ function plan(pods, { replicas, gates, spec, status, budgets = [], failures = []
         "controller-revision-hash": word[0],
         "pod-template-hash": word[0],
         ...(word.includes("*") && { "apps.kruise.io/specified-delete": "true" }),
+        ...(word.includes("^") && { "lifecycle.apps.kruise.io/state": "PreparingUpdate" }),
       };
       return podOf(`${word}/${i}`, {
         labels,
@@ -251,4 +252,9 @@ test("a template with no container is never recorded", () => {
     spec: { template: { ...template(), spec: { containers: [] } } },
   });
   expect([actions, waits]).toMatchObject([undefined, [{ reason: "InvalidSpec" }]]);
+});
+
+test("with maxUnavailable 0, a pod that a hook held is updated after the surge has gone", () => {
+  const options = { replicas: 3, maxUnavailable: 0, maxSurge: 1, gates: "PreparingUpdateAsUpdate=true" };
+  expect(summary(plan("n n o!^", options))).toBe("update o!^");
 });

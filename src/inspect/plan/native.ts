@@ -1,16 +1,17 @@
 /** Workloads whose pods Kubernetes' own controllers replace. Those are not rehearsed: only a Rollout's steps are known. */
 
 import { holdOf } from "../../api/rollout/hold.ts";
-import { pauseAfter, type Rollout, stepsOf } from "../../api/rollout/schema.ts";
+import { failuresTolerated, pauseAfter, type Rollout, stepsOf } from "../../api/rollout/schema.ts";
 import { isCurrent } from "../../features/rollout/commands.ts";
 import { handedBack } from "../../features/rollout/hold/record.ts";
-import type { PastRevision, Target } from "../../features/rollout/kinds/kind.ts";
+import type { Observed, PastRevision, Target } from "../../features/rollout/kinds/kind.ts";
 import { kindFor, WORKLOAD_KINDS } from "../../features/rollout/kinds/kinds.ts";
 import { mayRollBackInBatches } from "../../features/rollout/machine/scene.ts";
 import { podsFor, styleNameOf, styleOf } from "../../features/rollout/styles/styles.ts";
 import { type Resource, sameResource } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import type { Context } from "../../runtime/feature.ts";
+import { describePod } from "../../workload/overview.ts";
 import { templateIdOf } from "../../workload/replica-set.ts";
 
 export interface ReleaseStep {
@@ -25,9 +26,24 @@ export interface ReleaseForecast {
   readonly steps: readonly ReleaseStep[];
   /** The step that a release under way is at, from 1. The change does not start it over. */
   readonly at?: number;
+  /** How many pods are still old at the end of the last step. They follow it with no pause. */
+  readonly rest?: number;
+  /** Why the step under way cannot be left. */
+  readonly unhealthy?: string;
   readonly rollback?: true;
   /** No step advances until the Rollout is resumed. */
   readonly paused?: true;
+}
+
+/** Pods that are only starting are taken to become ready, as everywhere in a forecast. */
+function failingPods(rollout: Rollout, { updated }: Observed, now: number): string | undefined {
+  const failing = updated
+    .map((pod) => ({ name: pod.metadata.name, ...describePod(pod, 0, now) }))
+    .filter(({ health }) => health === "bad");
+  const [first] = failing;
+  return first && failing.length > failuresTolerated(rollout, updated.length)
+    ? `more new pods fail than failureThreshold allows, and pod ${first.name} is ${first.state}`
+    : undefined;
 }
 
 export function releaseOf(rollout: Rollout, workload: Target, context: Context): ReleaseForecast | undefined {
@@ -42,14 +58,25 @@ export function releaseOf(rollout: Rollout, workload: Target, context: Context):
     !hold?.unchanged && !mayRollBackInBatches({ rollout, kind }) && kind.history(workload, context.view).some(isStable);
   if (back || hold?.ending === "back") return { rollout: name, steps: [], rollback: true };
   const style = styleOf(kind, { style: styleNameOf(kind, workload, context.gates) });
-  const size = kind.observe(workload, context).replicas;
+  const observed = kind.observe(workload, context);
+  const size = observed.replicas;
   const steps = stepsOf(rollout).map(({ replicas }, i) => {
     const seconds = pauseAfter(rollout, i + 1);
     const after = seconds === undefined ? "waits for approval" : seconds > 0 ? `pauses for ${seconds} s` : "goes on";
     return { pods: podsFor(style, replicas, size), after };
   });
   const at = isCurrent(rollout, workload) ? rollout.status?.canaryStatus?.currentStepIndex : undefined;
-  return { rollout: name, steps: hold?.ending ? [] : steps, at, paused: rollout.spec.strategy.paused || undefined };
+  const paused = rollout.spec.strategy.paused || undefined;
+  if (hold?.ending) return { rollout: name, steps: [], at, paused };
+  const rest = size - (steps.at(-1)?.pods ?? 0) || undefined;
+  return {
+    rollout: name,
+    steps,
+    at,
+    rest,
+    unhealthy: at ? failingPods(rollout, observed, context.now) : undefined,
+    paused,
+  };
 }
 
 /** A workload without what a release holds in it, which is no change of its owner's. */

@@ -1,6 +1,5 @@
 /** The steps of a release: edits, jumps, and the states that each step passes through. */
-import { type Progress, pauseAfter, type Step, stepsOf } from "../../../api/rollout/schema.ts";
-import { scaled } from "../../../kube/int-or-percent.ts";
+import { failuresTolerated, type Progress, pauseAfter, type Step, stepsOf } from "../../../api/rollout/schema.ts";
 import { isTerminating } from "../../../kube/meta.ts";
 import type { Wait } from "../../../runtime/plan.ts";
 import { rolloutHint } from "../hints.ts";
@@ -98,7 +97,7 @@ function pausePending(scene: HeldScene, progress: Progress): Pending | undefined
 function healthPending(scene: HeldScene, progress: Progress): Wait | undefined {
   const { rollout, observed } = scene;
   const unready = ailingPods(scene).length;
-  const tolerance = scaled(rollout.spec.strategy.canary?.failureThreshold, observed.updated.length, "up") ?? 0;
+  const tolerance = failuresTolerated(rollout, observed.updated.length);
   const facts = `${stepName(scene, progress)} is left once its pods recover: ${unready} are unready, and failureThreshold allows ${tolerance}`;
   return unready > tolerance ? waitForPods(scene, "StepUnhealthy", facts) : undefined;
 }
