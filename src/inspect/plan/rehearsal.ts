@@ -17,7 +17,7 @@ import { isResizing, pastHook, restartedBy, runIdeally } from "./ideal-node.ts";
 import { surgeReasons } from "./surge.ts";
 import { perform, replace } from "./writes.ts";
 
-const HOLDS = ["BudgetExhausted", "WaitingForHook", "AwaitingApproval", "TimedPause"];
+const HOLDS = ["BudgetExhausted", "WaitingForHook"];
 /** Time jumps ever further while nothing happens, up to about three days. */
 const MOST_IDLE_JUMPS = 18;
 const MOST_PASSES_IN_A_WAVE = 2000;
@@ -230,9 +230,16 @@ export class Rehearsal {
     return pods.length > 0;
   }
 
+  /** A pause holds back the next wave. What the step still did once it had paused, as after a scale, comes before. */
+  private pausesFor(reason: string): Owner[] {
+    const pauses = this.waiting(reason);
+    if (pauses.length > 0) this.nextWave();
+    for (const { owner, wait } of pauses) this.holds.push({ owner, wave: this.wave, reason, message: wait.message });
+    return pauses.map(({ owner }) => owner);
+  }
+
   private approve(): boolean {
-    for (const { owner } of this.waiting("AwaitingApproval")) {
-      const { resource, object } = owner;
+    for (const { resource, object } of this.pausesFor("AwaitingApproval")) {
       const approval = { status: { canaryStatus: APPROVAL } };
       this.model.put(
         resource,
@@ -252,7 +259,10 @@ export class Rehearsal {
       failures.length > 0 ? this.model.now : plan?.wakeAt;
     const next = earliest(tasks.map(wakeOf));
     if (next === undefined) return false;
-    if (!onlyFor) this.nextWave();
+    if (!onlyFor) {
+      this.nextWave();
+      this.pausesFor("TimedPause");
+    }
     this.model.now = Math.max(next, this.model.now + Math.max(least, 500));
     for (const task of tasks) if (wakeOf(task) !== undefined) this.due.add(task);
     return true;
