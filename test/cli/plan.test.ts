@@ -125,7 +125,9 @@ describe.concurrent("trimtab plan", () => {
     await readyPods(ns, deployment.spec.replicas);
     await running(ns, { name: "api", replicas: 4 });
     const workloadRef = { apiVersion: "apps.kruise.io/v1beta1", kind: "CloneSet", name: "api" };
-    const strategy = { canary: { steps: [{ replicas: 1 }, { replicas: "100%" }] } };
+    const strategy = {
+      canary: { steps: [{ replicas: 1 }, { replicas: 2, pause: { duration: 60 } }, { replicas: "100%" }] },
+    };
     await ns.create(ROLLOUTS, { ...rollout, metadata: { name: "api" }, spec: { workloadRef, strategy } });
     await eventually(async () =>
       expect((await ns.list(ROLLOUTS)).map(({ status }) => status?.phase)).toEqual(["Healthy", "Healthy"]),
@@ -142,7 +144,10 @@ describe.concurrent("trimtab plan", () => {
       ns,
       cloneSet({ name: "api", replicas: 4, rolling: { maxUnavailable: 4 }, container: { image: "web:v2" } }),
     );
-    expect([waves.map((wave) => wave.length), unfinished]).toEqual([[1, 3], []]);
-    expect(holds).toContainEqual({ reason: "AwaitingApproval", message: "step 1 of 2 waits for approval", wave: 2 });
+    expect([waves.map((wave) => wave.length), unfinished]).toEqual([[1, 1, 2], []]);
+    expect(holds).toEqual([
+      { reason: "AwaitingApproval", message: "step 1 of 3 waits for approval", wave: 2 },
+      { reason: "TimedPause", message: "step 2 of 3 pauses for 60 s", wave: 3 },
+    ]);
   });
 });
