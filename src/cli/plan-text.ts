@@ -5,6 +5,7 @@ import { counted } from "./report.ts";
 import { table } from "./terminal.ts";
 
 const MOST_FIELDS = 6;
+const PAUSES = ["AwaitingApproval", "TimedPause"];
 const ACTIONS: Readonly<Record<Step["action"], string>> = {
   update: "update in place",
   recreate: "delete to replace",
@@ -32,7 +33,11 @@ function headline({ change, method, waves, release, resize = 0, error }: Outcome
 }
 
 function releaseLines(release: NonNullable<Outcome["release"]>): string[] {
-  const { rollout, steps, at = 1, rest, unhealthy, rollback, paused } = release;
+  const { rollout, steps, at = 1, rest, unhealthy, rollback, paused, disabled } = release;
+  if (disabled)
+    return [
+      `Rollout ${rollout} is disabled, and ${rest ? `lets the rest through with no steps: ${counted(rest, "pod")}` : "moves no pod"}`,
+    ];
   const lines = steps.map(
     ({ pods, after }, i) => `Step ${i + 1} of Rollout ${rollout}: up to ${counted(pods, "new pod")}, then it ${after}`,
   );
@@ -102,7 +107,9 @@ function outcomeLines(outcome: Outcome): string[] {
     ...waveRows(outcome),
     ...(release ? releaseLines(release) : []),
     ...newPods.flatMap(newPodLines),
-    ...holds.map(({ message, wave }) => `Held in wave ${wave}: ${message}`),
+    ...holds.map(
+      ({ reason, message, wave }) => `Held ${PAUSES.includes(reason) ? "before" : "in"} wave ${wave}: ${message}`,
+    ),
     ...unfinished.map(({ message }) => `Does not finish: ${message}`),
     ...withheld.map((why) => `Not judged: ${why}`),
     ...warnings.map((warning) => `Warning: ${warning}`),

@@ -7,6 +7,7 @@ import { readinessGateRule } from "../features/pod-readiness/admission.ts";
 import { serverlessProbeRule } from "../features/probes/pod-rule.ts";
 import { workloadHoldRule } from "../features/rollout/hold/admission.ts";
 import { RELEASE_GUARDS } from "../features/rollout/hold/guards.ts";
+import { recreationRule } from "../features/rollout/hold/recreation.ts";
 import { sidecarRule } from "../features/sidecarset/pod-rule.ts";
 import { spreadDeletionRule, spreadRule } from "../features/workload-spread/pod-rules.ts";
 import type { Feature, Settings } from "../runtime/feature.ts";
@@ -66,7 +67,7 @@ const WEBHOOKS: readonly ScopedWebhook[] = [
     configuration: "kruise-mutating-held-workloads",
     installed: NAMES.mutatingWebhooks,
     failsOpen: true,
-    rules: RELEASE_GUARDS,
+    rules: [...RELEASE_GUARDS, recreationRule],
   },
 ];
 

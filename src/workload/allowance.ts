@@ -17,6 +17,8 @@ export interface Allowance {
   readonly pods: number;
   /** Any beyond this many go back. */
   readonly tolerated: number;
+  /** The pods that go first, by name. */
+  readonly moving: readonly string[];
 }
 
 /** A hold that no Rollout would ever lift binds nobody. */
@@ -35,7 +37,11 @@ export function allowanceFor(
   const hold = holdInForce(workload, view);
   if (!hold) return undefined;
   const revision = hashOf(hold.revision ?? "") === update.hash ? hold.revision : update.hash;
-  return { pods: allowanceOf(hold, revision, replicas), tolerated: toleranceOf(hold, revision, replicas) };
+  return {
+    pods: allowanceOf(hold, revision, replicas),
+    tolerated: toleranceOf(hold, revision, replicas),
+    moving: hold.moving ?? [],
+  };
 }
 
 /** The revision that stays current for the whole release, even while no pod is on it. */

@@ -7,7 +7,17 @@ import { PODS } from "../../src/kube/resource.ts";
 import { condition, eventually, isReady } from "../support/cluster.ts";
 import { countOf, Release } from "../support/release.ts";
 import { tagOf } from "../support/release-workloads.ts";
-import { approve, cli, outcome, pausedAt, podsAre, releaseTest, rolloutReaches, steer } from "../support/rollout.ts";
+import {
+  approve,
+  cli,
+  outcome,
+  pausedAt,
+  podsAre,
+  releaseTest,
+  rollout,
+  rolloutReaches,
+  steer,
+} from "../support/rollout.ts";
 import { succeeds, trimtab } from "../support/run.ts";
 
 const test = releaseTest().concurrent;
@@ -166,6 +176,84 @@ test.for(["Deployment", "StatefulSet", "DaemonSet", "CloneSet"])(
     expect(await outcome(ns, release.resource)).toBe(false);
   },
 );
+
+test.for(["Deployment", "CloneSet"])(
+  "undo of a %s skips a version that was fixed forward, and a revision that fails does not become stable",
+  async (kind, { ns }) => {
+    const release = await Release.start(ns, kind, { replicas: 2, steps: [1, "100%"], maxUnavailable: 0 });
+    await release.write("apply", { tag: "broken" });
+    await rolloutReaches(ns, { message: expect.stringContaining("CrashLoopBackOff") });
+    await release.write("apply", { tag: "v3" });
+    await approve(ns, 1);
+    expect(await outcome(ns, release.resource)).toBe(true);
+    expect(await succeeds(cli(ns, "undo", "web", "--now"))).toContain("revision 1,");
+    await podsAre(ns, { v1: 2 });
+    expect(await outcome(ns, release.resource)).toBe(false);
+
+    await succeeds(cli(ns, "undo", "web", "--to-revision=2", "--now"));
+    await rolloutReaches(ns, { message: expect.stringMatching(/CrashLoopBackOff.*trimtab rollout history/) });
+    expect(await succeeds(cli(ns, "history", "web"))).toMatch(/stable.*web:v1/);
+    expect(await succeeds(cli(ns, "undo", "web"))).toContain("pass --to-revision");
+    await release.write("force", { tag: "v4" });
+    await pausedAt(ns, 1);
+    await release.scale(4);
+    await release.rests("v4", 1);
+    expect(new Set((await ns.pods()).map(tagOf))).toEqual(new Set(["v1", "v4"]));
+  },
+);
+
+test.for([
+  ["a timer", { replicas: "25%", pause: { duration: 0 } }, "runs only while there are some"],
+  ["a promotion", "25%", "were unready"],
+])("a scale to 0 does not let %s take a crashing release on", async ([how, step, message], { ns }) => {
+  const release = await Release.start(ns, "Deployment", { steps: [step, "100%"] });
+  await release.write("apply", { tag: "broken" });
+  await rolloutReaches(ns, { message: expect.stringContaining("CrashLoopBackOff") });
+  if (how === "a promotion") await succeeds(cli(ns, "promote", "web", "--full"));
+  await release.scale(0);
+  await rolloutReaches(ns, { currentStepIndex: 1, message: expect.stringContaining(message) });
+  await podsAre(ns, {});
+  await release.scale(4);
+  await rolloutReaches(ns, { currentStepIndex: 1, message: expect.stringContaining("CrashLoopBackOff") });
+  await eventually(async () => expect(countOf(await ns.pods(), "v1")).toBeGreaterThanOrEqual(3));
+  expect(release.most("broken")).toBe(1);
+});
+
+test.for(["StatefulSet", "Advanced StatefulSet"])(
+  "a fix reaches an ordered %s whose first pod never started",
+  async (kind, { ns }) => {
+    const release = new Release(ns, kind, { tag: "broken" });
+    await release.write("apply");
+    await ns.create(ROLLOUTS, rollout(["25%", "50%", "100%"], release.resource));
+    await rolloutReaches(ns, { phase: "Healthy" });
+    await podsAre(ns, { broken: 1 });
+    await release.write("apply", { tag: "v2" });
+    for (const step of [1, 2]) {
+      await pausedAt(ns, step);
+      await podsAre(ns, { v2: step, broken: 1 });
+      await approve(ns, step);
+    }
+    expect(await outcome(ns, release.resource)).toBe(true);
+  },
+);
+
+test.for(["Deployment", "CloneSet"])("plan sees what an edit of the Rollout does to a %s", async (kind, { ns }) => {
+  const release = await Release.start(ns, kind);
+  const planOf = async (steps, more) => {
+    const { spec, ...rest } = rollout(steps, release.resource);
+    const manifest = { apiVersion: "rollouts.kruise.io/v1beta1", kind: "Rollout", ...rest, spec: { ...spec, ...more } };
+    const flags = ["--fail-on=recreate", `--kubeconfig=${ns.layout.kubeconfig}`, "-n", ns.name];
+    return trimtab(["plan", "-f", "-", ...flags], { input: JSON.stringify(manifest) });
+  };
+  expect(await planOf(["75%", "100%"])).toMatchObject({ code: 0, stdout: expect.stringContaining("no pod is") });
+  await release.write("apply", { tag: "v2" });
+  await pausedAt(ns, 1);
+  await release.rests("v2", 1);
+  expect([await planOf(["75%", "100%"]), await planOf(["25%", "100%"], { disabled: true })]).toMatchObject([
+    { code: 2, stdout: expect.stringMatching(/up to 3 new pods|Held before wave \d: step 1/) },
+    { code: 2, stdout: expect.stringMatching(/with no steps: [34] pods|3 pods recreated/) },
+  ]);
+});
 
 test("the workload-type label goes when the Rollout names another workload", async ({ ns }) => {
   const release = await Release.start(ns, "Deployment", { replicas: 1 });

@@ -231,6 +231,23 @@ test.for(KINDS)("a restored %s goes on, with no more new pods than before", asyn
   await copy.close();
 });
 
+test.for(KINDS)("a %s that is created again over its orphaned pods stays at its step", async (kind, { ns }) => {
+  const release = await Release.start(ns, kind, { podManagementPolicy: "Parallel" });
+  const { spec } = await release.get();
+  await heldAtStep1(release);
+  const pods = uids(await ns.pods());
+  await ns.kubectl(["delete", `${release.resource.plural}.${release.resource.group}/web`, "--cascade=orphan"]);
+  expect(await ns.event("WorkloadDeleted")).toContain("deleted in mid-release");
+  await release.write("apply");
+  await pausedAt(ns, 1);
+  expect([uids(await ns.pods()), release.most("v2")]).toEqual([pods, 1]);
+  await approve(ns, 1);
+  expect(await outcome(ns, release.resource)).toBe(true);
+  await podsAre(ns, { v2: 4 });
+  const after = await release.get();
+  expect([{ ...after.spec, template: 0 }, markersOn(after)]).toEqual([{ ...spec, template: 0 }, []]);
+});
+
 test.for(KINDS)(
   "with revisionHistoryLimit 0, a %s can go back from a last step with no old pod",
   async (kind, { ns }) => {
@@ -353,7 +370,10 @@ test("Kubernetes' own controllers meet a webhook only during a release, and it f
   const release = await Release.start(ns, "StatefulSet");
   const entries = async () => {
     const { webhooks = [] } = await ns.client.get(MUTATING_WEBHOOKS, { name: "kruise-mutating-held-workloads" });
-    return webhooks.filter((entry) => JSON.stringify(entry.namespaceSelector).includes(ns.name));
+    return webhooks.filter(
+      ({ namespaceSelector, rules }) =>
+        JSON.stringify(namespaceSelector).includes(ns.name) && JSON.stringify(rules).includes("pods"),
+    );
   };
   expect(await entries()).toEqual([]);
   await release.write("apply", { tag: "v2" });

@@ -10784,10 +10784,16 @@ spec:
                     outdated:
                       type: boolean
                       description: The template has changed since, with no release.
+                    unhealthy:
+                      type: boolean
+                      description: More new pods are unready than failureThreshold allows, or were before a scale to 0.
                     promoteFull:
                       type: boolean
                       description: Setting it skips the remaining steps, once the new pods are healthy.
                   description: The release under way, or the last one.
+                interruptedRevision:
+                  type: string
+                  description: The stable revision of a release whose workload was deleted, until it is back.
               description: Where the release stands.
       subresources:
         status: {}
@@ -11406,10 +11412,16 @@ spec:
                     outdated:
                       type: boolean
                       description: The template has changed since, with no release.
+                    unhealthy:
+                      type: boolean
+                      description: More new pods are unready than failureThreshold allows, or were before a scale to 0.
                     promoteFull:
                       type: boolean
                       description: Setting it skips the remaining steps, once the new pods are healthy.
                   description: The release under way, or the last one.
+                interruptedRevision:
+                  type: string
+                  description: The stable revision of a release whose workload was deleted, until it is back.
                 currentStepIndex:
                   type: integer
                   format: int32

@@ -28,6 +28,8 @@ export interface Hold {
   readonly since: string;
   /** The revision label of the pods to go back to. */
   readonly stable?: string;
+  /** What was stable before `undo --now` named another revision. It counts until a pod of that one is ready. */
+  readonly former?: string;
   /** Only the rollout-id is new, so being on the stable template is no rollback. */
   readonly unchanged?: boolean;
   /** `trimtab rollout undo` wrote the template, so another undo has nothing to go back from. */
@@ -68,7 +70,9 @@ function isHold(value: unknown, id: string): value is Hold {
   return (
     isObject(value) &&
     value.id === id &&
-    [value.style, value.since, value.stable ?? "", value.revision ?? "", value.rollout ?? ""].every(isText) &&
+    [value.style, value.since, value.stable ?? "", value.former ?? "", value.revision ?? "", value.rollout ?? ""].every(
+      isText,
+    ) &&
     [value.own, value.held].every(isObject) &&
     isListOf(value.moving, isText) &&
     isListOf(value.owners, isOwner)

@@ -136,6 +136,7 @@ const canaryStatus = object("The release under way, or the last one.", {
   triggerID: optional(text("The workload's rollout-id annotation when the release began.")),
   undone: optional(flag("The release's template was put back by `trimtab rollout undo`.")),
   outdated: optional(flag("The template has changed since, with no release.")),
+  unhealthy: optional(flag("More new pods are unready than failureThreshold allows, or were before a scale to 0.")),
   promoteFull: optional(flag("Setting it skips the remaining steps, once the new pods are healthy.")),
 });
 
@@ -148,6 +149,7 @@ const statusFields = {
     list("Progressing, Succeeded, Terminating, HoldException, and the MinReady conditions.", condition),
   ),
   canaryStatus: optional(canaryStatus),
+  interruptedRevision: optional(text("The stable revision of a release whose workload was deleted, until it is back.")),
 };
 
 export const alphaStatusSchema = object(STATUS, statusFields);
@@ -196,6 +198,13 @@ export function pauseAfter(rollout: Rollout, index: number): number | undefined 
 /** How many of a step's new pods may be unready when it is left. */
 export function failuresTolerated({ spec }: Rollout, updated: number): number {
   return scaled(spec.strategy.canary?.failureThreshold, updated, "up") ?? 0;
+}
+
+/** The revision that pods beyond the step are on, in a release that has steps left or lost its workload with some left. */
+export function revisionHeldAt({ status }: Rollout): string | undefined {
+  const { phase, canaryStatus, interruptedRevision } = status ?? {};
+  if (phase !== "Progressing") return interruptedRevision;
+  return canaryStatus?.currentStepState === "Completed" ? undefined : canaryStatus?.stableRevision;
 }
 
 /** The last release has gone back to its stable template, or is on its way there. */

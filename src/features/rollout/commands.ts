@@ -151,7 +151,8 @@ export async function revisionsOf(
 function historyOf({ client }: Access, { rollout, kind, workload }: Release): Promise<HistoryEntry[]> {
   const { phase, canaryStatus } = rollout.status ?? {};
   const recorded = phase === "Progressing" ? canaryStatus?.stableRevision : undefined;
-  const stable = holdOf(workload)?.stable ?? recorded ?? workload.metadata.labels?.[ROLLOUT_LABEL.stableRevision];
+  const hold = holdOf(workload);
+  const stable = hold?.former ?? hold?.stable ?? recorded ?? workload.metadata.labels?.[ROLLOUT_LABEL.stableRevision];
   return revisionsOf(client, kind, workload, isInRelease(workload) ? stable : undefined);
 }
 
@@ -175,17 +176,24 @@ function destination(
   if (toRevision !== undefined) return all.find(({ number }) => number === toRevision);
   const present = all.findLast(({ current }) => current);
   if (isInRelease(workload)) return (holdOf(workload)?.undone && present) || all.find(({ stable }) => stable);
-  const { stableRevision = "", podTemplateHash = "", undone } = rollout.status?.canaryStatus ?? {};
-  const reached = wasRolledBack(rollout) ? stableRevision : undone && podTemplateHash;
-  return reached && hashOf(present?.label ?? "") === hashOf(reached)
-    ? present
-    : all.findLast(({ current }) => !current);
+  const { stableRevision = "", podTemplateHash = "", undone, outdated } = rollout.status?.canaryStatus ?? {};
+  const isPresent = (label: string): boolean => label !== "" && hashOf(present?.label ?? "") === hashOf(label);
+  if (wasRolledBack(rollout) ? isPresent(stableRevision) : undone && isPresent(podTemplateHash)) return present;
+  // Revisions between the last release's stable one and its result were superseded, and never finished their steps.
+  const released = !outdated && isPresent(podTemplateHash) && stableRevision !== "" && !isPresent(stableRevision);
+  return all.findLast(({ label, current }) => (released ? hashOf(label) === hashOf(stableRevision) : !current));
 }
 
 function alreadyThere({ rollout, workload }: Release, { number, stable }: HistoryEntry, named: boolean): string {
-  if (isInRelease(workload) && !stable)
-    return `Already going to revision ${number}, in steps. To skip them, run ${rolloutHint("undo", rollout, ` --to-revision ${number} --now`)}.`;
-  return named ? `Already on revision ${number}.` : "Already on the stable template.";
+  if (!isInRelease(workload) || stable)
+    return named ? `Already on revision ${number}.` : "Already on the stable template.";
+  const { ending, undone } = holdOf(workload) ?? {};
+  const going = `Already going to revision ${number}`;
+  if (ending) return `${going}. For another, pass --to-revision with one from ${rolloutHint("history", rollout)}.`;
+  const skip = undone
+    ? rolloutHint("undo", rollout, ` --to-revision ${number} --now`)
+    : rolloutHint("promote", rollout, " --full");
+  return `${going}, in steps. To skip them, run ${skip}.`;
 }
 
 export function undo(access: Access, name: string, { toRevision, now }: UndoOptions): Promise<string> {

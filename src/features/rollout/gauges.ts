@@ -22,7 +22,10 @@ function stateOf({ phase = "Initial", conditions, canaryStatus }: RolloutStatus)
     return { state: phase, since: (findCondition(conditions, "Terminating") ?? progressing)?.lastTransitionTime };
   if (progressing?.reason !== "InRolling")
     return { state: progressing?.reason ?? phase, since: progressing?.lastUpdateTime };
-  return { state: canaryStatus?.currentStepState ?? "", since: canaryStatus?.lastUpdateTime };
+  const { currentStepState = "", currentStepIndex = 0, nextStepIndex = 0, promoteFull } = canaryStatus ?? {};
+  // A promotion or a jump that is kept until the pods recover is like an approval that is.
+  const told = currentStepState === "StepPaused" && (promoteFull || nextStepIndex > currentStepIndex + 1);
+  return { state: told ? "StepReady" : currentStepState, since: canaryStatus?.lastUpdateTime };
 }
 
 export function rolloutGauges({ rollout, kind, workload, hold, observed }: Scene, status: RolloutStatus = {}): Gauges {

@@ -52,13 +52,22 @@ function podFor(snapshot: Snapshot, place: Place, revision: Revision): Create {
 }
 
 /** The revision of each gap. A partition holds the lowest ordinals back, or else just so many pods. */
-function revisionsOf({ policy, wanted, gaps, current, history, context }: Snapshot): (gap: Place) => Revision {
+function revisionsOf({
+  policy,
+  wanted,
+  gaps,
+  current,
+  history,
+  allowance,
+  context,
+}: Snapshot): (gap: Place) => Revision {
+  const picked = ({ name }: Place): number => Number(allowance?.moving.includes(name) ?? false);
   const old = wanted.filter(
     ({ updated, pod }) => !updated && !(context.gates.PreparingUpdateAsUpdate && stateOf(pod) === "PreparingUpdate"),
   );
   const heldBack = new Set(
     policy.byCount
-      ? gaps.slice(0, Math.max(policy.partition - old.length, 0))
+      ? gaps.toSorted((a, b) => picked(a) - picked(b)).slice(0, Math.max(policy.partition - old.length, 0))
       : gaps.filter(({ rank = 0 }) => rank < policy.partition),
   );
   return (gap) => (heldBack.has(gap) ? current : history.update);

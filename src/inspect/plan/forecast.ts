@@ -19,7 +19,7 @@ import { Model } from "../model.ts";
 import { findInstallation } from "../settings.ts";
 import { heldBack, podCounts } from "../why/status-facts.ts";
 import { type Applied, dryApply } from "./apply.ts";
-import { asWritten, releaseOf } from "./native.ts";
+import { asWritten, releaseOf, releaseUnder } from "./native.ts";
 import { type Owner, ownerKey, Rehearsal, type Touch } from "./rehearsal.ts";
 import { changedFields, type Forecast, type Outcome, obstaclesOf, type Specified, wavesOf } from "./report.ts";
 import { newPodOf, newPodsUnder } from "./sidecars.ts";
@@ -184,7 +184,9 @@ export async function forecast(
     });
     const [before, after] = [subject.old, object].map((each) => (each as Target | undefined)?.spec.replicas ?? 0);
     const resize = (NATIVE.includes(resource) && subject.old && (after ?? 0) - (before ?? 0)) || undefined;
-    early.set(subject, { release, resize, newPods: await describeNewPods(model, subject) });
+    const speaksForWorkload = resource === ROLLOUTS && !changed.some((other) => ownerKey(other) === keysOf(subject)[1]);
+    const staging = speaksForWorkload ? await model.decide((context) => releaseUnder(object as Rollout, context)) : {};
+    early.set(subject, { release, ...staging, resize, newPods: await describeNewPods(model, subject) });
   }
   const complete = await rehearsal.run(mostWaves);
 

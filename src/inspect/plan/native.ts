@@ -7,12 +7,14 @@ import { handedBack } from "../../features/rollout/hold/record.ts";
 import type { Observed, PastRevision, Target } from "../../features/rollout/kinds/kind.ts";
 import { kindFor, WORKLOAD_KINDS } from "../../features/rollout/kinds/kinds.ts";
 import { mayRollBackInBatches } from "../../features/rollout/machine/scene.ts";
+import { isInRelease } from "../../features/rollout/markers.ts";
 import { podsFor, styleNameOf, styleOf } from "../../features/rollout/styles/styles.ts";
 import { type Resource, sameResource } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import type { Context } from "../../runtime/feature.ts";
 import { describePod } from "../../workload/overview.ts";
 import { templateIdOf } from "../../workload/replica-set.ts";
+import type { Outcome } from "./report.ts";
 
 export interface ReleaseStep {
   /** How many pods are new by its end. */
@@ -31,6 +33,8 @@ export interface ReleaseForecast {
   /** Why the step under way cannot be left. */
   readonly unhealthy?: string;
   readonly rollback?: true;
+  /** The Rollout lets go, and Kubernetes updates the `rest`. */
+  readonly disabled?: true;
   /** No step advances until the Rollout is resumed. */
   readonly paused?: true;
 }
@@ -46,10 +50,19 @@ function failingPods(rollout: Rollout, { updated }: Observed, now: number): stri
     : undefined;
 }
 
+function oldPods({ pods, updated }: Observed): number {
+  return pods.length - updated.length;
+}
+
 export function releaseOf(rollout: Rollout, workload: Target, context: Context): ReleaseForecast | undefined {
   const kind = kindFor(rollout.spec.workloadRef);
   if (!kind) return undefined;
   const { name } = rollout.metadata;
+  const observed = kind.observe(workload, context);
+  if (rollout.spec.disabled) {
+    const rest = context.gates.KeepWorkloadPausedOnRolloutDeletion ? 0 : oldPods(observed);
+    return { rollout: name, steps: [], disabled: true, rest: rest || undefined };
+  }
   const hold = holdOf(workload);
   const present = templateIdOf(workload.spec.template);
   const isStable = ({ label, template }: PastRevision): boolean =>
@@ -58,7 +71,6 @@ export function releaseOf(rollout: Rollout, workload: Target, context: Context):
     !hold?.unchanged && !mayRollBackInBatches({ rollout, kind }) && kind.history(workload, context.view).some(isStable);
   if (back || hold?.ending === "back") return { rollout: name, steps: [], rollback: true };
   const style = styleOf(kind, { style: styleNameOf(kind, workload, context.gates) });
-  const observed = kind.observe(workload, context);
   const size = observed.replicas;
   const steps = stepsOf(rollout).map(({ replicas }, i) => {
     const seconds = pauseAfter(rollout, i + 1);
@@ -76,6 +88,22 @@ export function releaseOf(rollout: Rollout, workload: Target, context: Context):
     rest,
     unhealthy: at ? failingPods(rollout, observed, context.now) : undefined,
     paused,
+  };
+}
+
+/** What an edit of a Rollout means for a native workload that is in mid-release. */
+export function releaseUnder(rollout: Rollout, context: Context): Pick<Outcome, "release" | "method" | "because"> {
+  const kind = kindFor(rollout.spec.workloadRef);
+  const address = { namespace: rollout.metadata.namespace, name: rollout.spec.workloadRef.name };
+  const workload = kind?.resource.group === "apps" ? context.view.get(kind.source, address) : undefined;
+  if (!kind || !workload || !isInRelease(workload)) return {};
+  const release = releaseOf(rollout, workload, context);
+  const stands = release?.disabled ? !release.rest : release?.paused;
+  if (stands || oldPods(kind.observe(workload, context)) === 0) return { release };
+  return {
+    release,
+    method: "recreate",
+    because: [`the release goes on, and a ${kind.resource.kind} always recreates its pods`],
   };
 }
 

@@ -1,8 +1,10 @@
 /** Everyone else who writes to a workload in mid-release. `story` is what they mean it to be. */
 import { BATCH_RELEASES } from "../../../src/api/rollout/batch-release.ts";
 import { ROLLOUTS } from "../../../src/api/rollout/kind.ts";
+import { revisionHeldAt } from "../../../src/api/rollout/schema.ts";
 import { approve, promote, undo } from "../../../src/features/rollout/commands.ts";
 import { accepted } from "../../../src/kube/client.ts";
+import { isControlledBy } from "../../../src/kube/meta.ts";
 import { DEPLOYMENTS, NODES, PODS, pathOf, REPLICA_SETS, REVISIONS } from "../../../src/kube/resource.ts";
 import { nodeManifests } from "../../../src/sandbox/nodes/manifests.ts";
 import { tagOf, workloadOf } from "../../support/release-workloads.ts";
@@ -141,6 +143,24 @@ export class Outsiders {
   evict() {
     const pod = this.dice.pick(this.store.list(PODS).filter(isActive));
     return pod && accident(this.world, pod);
+  }
+
+  /** As `kubectl delete --cascade=orphan`, and then an apply. */
+  async recreate() {
+    const { store, story, world } = this;
+    if (story.faulty || !revisionHeldAt(store.get(ROLLOUTS, WEB))) return;
+    const workload = store.get(story.resource, WEB);
+    store.write(story.resource, workload, undefined, "backup");
+    for (const resource of [PODS, REVISIONS, REPLICA_SETS])
+      for (const child of store.list(resource).filter((each) => isControlledBy(each, workload)))
+        store.write(
+          resource,
+          child,
+          { ...child, metadata: { ...child.metadata, ownerReferences: undefined } },
+          "backup",
+        );
+    await world.clock.sleep(this.dice.pick([0, 3000]));
+    await world.user.create(story.resource, this.manifest());
   }
 
   /** The namespace comes back from a backup: new UIDs, no status and no owner references. */

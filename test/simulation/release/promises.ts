@@ -103,6 +103,9 @@ export class Promises {
       const { currentStepState, nextStepIndex, promoteFull } = old.status.canaryStatus;
       const meant = currentStepState === "StepReady" || nextStepIndex === to || promoteFull;
       world.check(meant, () => `health: step ${from} was left with no approval`);
+      const byTimer = story.steps[from - 1].pause?.duration && to === from + 1 && !promoteFull;
+      const empty = this.#recentSizes().every((size) => size === 0);
+      world.check(!(byTimer && empty), () => `health: the timer of step ${from} ran with no pod`);
       const ailing = this.pods.filter(
         (pod) => tagOf(pod) === tag && this.#unreadySince.get(pod.metadata.uid) < this.#horizon,
       );

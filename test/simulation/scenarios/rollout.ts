@@ -70,11 +70,12 @@ async function interrupt(world, story, others, promises) {
   for (let count = dice.between(3, 9); count > 0; count--) {
     if (dice.chance(0.25)) await rest();
     else await clock.sleep(dice.pick([0, 500, 3000, 8000]));
-    const move = dice.chance(0.04) ? dice.pick(["promote", "restore"]) : dice.pick(common);
+    const move = dice.chance(0.06) ? dice.pick(["promote", "restore", "recreate"]) : dice.pick(common);
     world.trace(`outsider: ${move}`);
-    if (move === "restore") await rest();
+    const rebuilds = move === "restore" || move === "recreate";
+    if (rebuilds) await rest();
     await others[move]();
-    if (move === "restore") await rest();
+    if (rebuilds) await rest();
     else if (dice.chance(0.05)) await others.deploy(promises.stable);
   }
 }
@@ -115,7 +116,8 @@ export const rolloutScenario = {
     else await others.edit(ROLLOUTS, { spec: { disabled: ending === "disable", strategy: { paused: false } } });
     await clock.sleep(dice.pick([0, 5000]));
     world.stopFaults();
-    world.actor(ROLLOUTS, [100, 2000], () => others.approve())(WEB);
+    const wantsPods = () => /wants no pods/.test(store.get(ROLLOUTS, WEB)?.status?.message);
+    world.actor(ROLLOUTS, [100, 2000], () => (wantsPods() ? others.scale(2) : others.approve()))(WEB);
     await world.converge(unfinished);
     if (story.faulty) await world.expectSilence();
     world.check(!unfinished(), () => `it did not stay converged: ${unfinished()}`);

@@ -7,7 +7,7 @@ import { digest } from "../../../kube/hash.ts";
 import { isList, jsonEqual } from "../../../kube/json.ts";
 import { isTerminating, timestamp } from "../../../kube/meta.ts";
 import { describeProblem } from "../../../kube/problem.ts";
-import type { AdmissionRequest, Verdict } from "../../../runtime/admission.ts";
+import type { AdmissionRequest, Operation, Verdict } from "../../../runtime/admission.ts";
 import type { Context } from "../../../runtime/feature.ts";
 import { policiesIn, type RequestKind, type ScopedRule } from "../../../runtime/scope/scope.ts";
 import { readLive } from "../../../runtime/view.ts";
@@ -19,7 +19,7 @@ import { annotated, annotationOf, hasTrueMarkers, isInRelease, withMarkersOf } f
 import { rolloutOf } from "../sources.ts";
 import { valueAt, valuesOf } from "../styles/fields.ts";
 import { brokenOriginals } from "../styles/inflation.ts";
-import { isSurgeOnly, NO_SURGE, PLACEMENT_CHANGED, placementDiffers } from "../styles/on-delete.ts";
+import { isSurgeOnly, NO_SURGE, placementDiffers } from "../styles/on-delete.ts";
 import { UPDATE_PAUSED } from "../styles/partition.ts";
 import { styleOf } from "../styles/styles.ts";
 import { typed } from "../targets.ts";
@@ -42,11 +42,7 @@ interface Edit {
   readonly context: Context;
 }
 
-function updatesOf({ resource }: WorkloadKind): RequestKind {
-  return { resource, operation: "UPDATE" };
-}
-
-function withParkedHold(kind: WorkloadKind, workload: Target, hold: Hold): Target {
+export function withParkedHold(kind: WorkloadKind, workload: Target, hold: Hold): Target {
   const { entries, owners } = park(entriesOf(workload), styleOf(kind, hold).fields);
   return withManagedFields(withHold(kind, workload, { ...hold, owners }), entries);
 }
@@ -98,14 +94,19 @@ function idFor({ metadata }: Target): string {
 function freshHold(edit: Edit, earlier: Hold | undefined): Hold {
   const { kind, rollout, stored, meant, templateChanged, undone, returnTo, context } = edit;
   const style = earlier?.style ?? kind.styleFor(meant, context.gates);
-  const back = returnTo ? { stable: returnTo, ending: "back" as const } : undefined;
+  const stable = earlier ? (earlier.former ?? earlier.stable) : kind.stableOf(meant, stored, context.view);
+  const back = returnTo && {
+    stable: returnTo,
+    former: stable === returnTo ? undefined : stable,
+    ending: "back" as const,
+  };
   const own = valuesOf(meant, styleOf(kind, { style }).fields);
   const hold: Hold = {
     id: idFor(stored),
     style,
     rollout: rollout.metadata.name,
     since: timestamp(context.now),
-    stable: earlier ? earlier.stable : kind.stableOf(meant, stored, context.view),
+    stable,
     unchanged: !templateChanged || undefined,
     undone: undone || undefined,
     unpaused: own[UPDATE_PAUSED] === true || undefined,
@@ -116,7 +117,7 @@ function freshHold(edit: Edit, earlier: Hold | undefined): Hold {
   return styleOf(kind, hold).arrive?.(hold, meant, context.view) ?? hold;
 }
 
-function warningsOf({ kind, stored, meant, context }: Edit, hold: Hold, earlier: Hold | undefined): string[] {
+function warningsOf({ stored, meant, context }: Edit, hold: Hold, earlier: Hold | undefined): string[] {
   const { held } = hold;
   const deferred = Object.keys(hold.own)
     .filter(
@@ -132,7 +133,9 @@ function warningsOf({ kind, stored, meant, context }: Edit, hold: Hold, earlier:
       ? ["spec.strategy.type: MinReadySeconds needs RollingUpdate, so this release pauses the Deployment instead"]
       : []),
     ...(moved
-      ? [`spec.template: no step can hold back a change of a ${kind.resource.kind}'s nodes: if ${PLACEMENT_CHANGED}`]
+      ? [
+          "spec.template: no step can hold back a change of a DaemonSet's nodes: a node that is added or dropped gets or loses its pod at once",
+        ]
       : []),
   ];
 }
@@ -168,10 +171,12 @@ function reviewEdit(edit: Edit, earlier: Hold | undefined): Verdict {
   return { object: { ...held, status: asked.status }, warnings: warningsOf(edit, holdOf(held) ?? hold, earlier) };
 }
 
+export function kindIn({ resource: { resource: plural, group } }: AdmissionRequest): WorkloadKind | undefined {
+  return WORKLOAD_KINDS.find(({ resource }) => resource.plural === plural && resource.group === group);
+}
+
 function review(request: AdmissionRequest, context: Context): Verdict {
-  const kind = WORKLOAD_KINDS.find(
-    ({ resource }) => resource.plural === request.resource.resource && resource.group === request.resource.group,
-  );
+  const kind = kindIn(request);
   const [written, stored] = [request.object as Target, request.oldObject as Target];
   const manager = request.options?.fieldManager;
   // A malformed object is for the server's own validation to refuse.
@@ -200,11 +205,17 @@ function review(request: AdmissionRequest, context: Context): Verdict {
   );
 }
 
-export const workloadHoldRule: ScopedRule = {
-  requests: WORKLOAD_KINDS.map(updatesOf),
-  policies: policiesIn(rolloutSource, ({ metadata: { namespace = "" }, spec }) => {
-    const kind = kindFor(spec?.workloadRef);
-    return kind ? [{ requests: [updatesOf(kind)], namespaces: [namespace], names: [spec.workloadRef.name] }] : [];
-  }),
-  review,
-};
+/** A rule for one operation on the workloads that Rollouts name. */
+export function namedWorkloadRule(operation: Operation, rule: ScopedRule["review"]): ScopedRule {
+  const requestOf = ({ resource }: WorkloadKind): RequestKind => ({ resource, operation });
+  return {
+    requests: WORKLOAD_KINDS.map(requestOf),
+    policies: policiesIn(rolloutSource, ({ metadata: { namespace = "" }, spec }) => {
+      const kind = kindFor(spec?.workloadRef);
+      return kind ? [{ requests: [requestOf(kind)], namespaces: [namespace], names: [spec.workloadRef.name] }] : [];
+    }),
+    review: rule,
+  };
+}
+
+export const workloadHoldRule = namedWorkloadRule("UPDATE", review);

@@ -114,7 +114,8 @@ function triggersOf(kind: WorkloadKind): Trigger[] {
     on(rolloutSource, releasing, comesOrGoes),
     on(releaseSource, releasing, comesOrGoes),
   ];
-  if (kind.resource.group !== "apps") return own;
+  if (kind.resource.group !== "apps")
+    return kind.type === "statefulset" ? [...own, on(podSource, viaOwner, onDemand)] : own;
   const nodes = kind.type === "daemonset" ? [{ ...nodeTrigger(kind.source), keys: allHeld }] : [];
   if (kind.type !== "deployment")
     return [...own, ...nodes, on(podSource, viaOwner, onDemand), on(revisionSource, viaOwner, onDemand)];

@@ -50,7 +50,8 @@ function blocked({ kind, workload, hold }: Scene): Work | undefined {
 function movePods(scene: Scene, { direction }: Ending): Work | undefined {
   const { kind, workload, hold, observed } = scene;
   if (!direction || (!hold && direction === "back")) return undefined;
-  const all = hold && { ...granted(hold, "100%", observed), ending: direction };
+  const former = observed.ready.length === 0 ? hold?.former : undefined;
+  const all = hold && { ...granted(hold, "100%", observed), ending: direction, former };
   if (all && !jsonEqual(all, hold))
     return {
       actions: changeWorkload(

@@ -60,6 +60,26 @@ test.for([
   expect(whereIs(planOf(atStep(["v1", "v1", "v2", "v2!"], progress, { canary: { failureThreshold: 1 } })))).toBe(next);
 });
 
+test.for([
+  [{ currentStepState: "StepReady" }, {}, "InRolling 2"],
+  [{ currentStepState: "StepReady", unhealthy: true }, {}, "InRolling 1"],
+  [{ currentStepState: "StepPaused", promoteFull: true }, {}, "Finalising 2"],
+  [{ currentStepState: "StepPaused", promoteFull: true, unhealthy: true }, {}, "InRolling 1"],
+  [{ currentStepState: "StepReady" }, { duration: 5 }, "InRolling 1"],
+])("at 0 replicas, %j with the pause %j leads to %s", ([progress, pause, next]) => {
+  const canary = { steps: [{ replicas: "50%", pause }, { replicas: "100%" }] };
+  const scene = atStep(["v1", "v2"], progress, { canary });
+  Object.assign(scene, { tags: [], workload: mergePatch(scene.workload, { spec: { replicas: 0 } }) });
+  expect(whereIs(planOf(scene))).toBe(next);
+});
+
+test("a promotion that waits for its pods is not measured as a pause", () => {
+  const stateIn = (progress) =>
+    planOf(atStep(["v1", "v1", "v2", "v2!"], { currentStepState: "StepPaused", ...progress })).gauges.at(-1).labels
+      .state;
+  expect([stateIn({}), stateIn({ promoteFull: true })]).toEqual(["StepPaused", "StepReady"]);
+});
+
 test("an approval is for one template: a new one starts over, even if it is the same revision again", () => {
   const { status } = planOf(atStep(["v1", "v1", "v2", "v2"], { currentStepState: "StepReady", holdID: "earlier" }));
   expect([whereIs({ status }), status.currentStepState]).toEqual(["Initializing 1", "BeforeStepUpgrade"]);

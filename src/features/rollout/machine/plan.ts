@@ -4,7 +4,7 @@ import type { BatchRelease } from "../../../api/rollout/batch-release.ts";
 import { holdOf } from "../../../api/rollout/hold.ts";
 import { ROLLOUT_FINALIZER } from "../../../api/rollout/keys.ts";
 import { ROLLOUTS } from "../../../api/rollout/kind.ts";
-import { type Rollout, stepsOf } from "../../../api/rollout/schema.ts";
+import { type Rollout, revisionHeldAt, stepsOf } from "../../../api/rollout/schema.ts";
 import { unbuiltProblems } from "../../../api/rollout/validate.ts";
 import { findCondition, withCondition } from "../../../kube/conditions.ts";
 import { isTerminating } from "../../../kube/meta.ts";
@@ -27,7 +27,7 @@ import { bookkeeping, unlabel } from "./bookkeeping.ts";
 import { END, planCleanup } from "./cleanup.ts";
 import { begin, completed, concluded, firstStep, planRelease } from "./release.ts";
 import { deleteRelease } from "./release-object.ts";
-import { enterStep, type HeldScene, type Move, rolloutIdOf, type Scene } from "./scene.ts";
+import { enterStep, type HeldScene, type Move, notice, rolloutIdOf, type Scene } from "./scene.ts";
 import { behind, explained } from "./waits.ts";
 
 /** An update that was admitted just before the Rollout's deletion may not be stored yet. */
@@ -178,8 +178,12 @@ function withoutWorkload(rollout: Rollout, release: BatchRelease | undefined, wa
   const ref = rollout.spec?.workloadRef;
   const message = kindFor(ref) ? "Workload Not Found" : `a ${ref?.kind} of ${ref?.apiVersion} cannot be released`;
   const missing = kindFor(ref) ? `${ref.kind} ${ref.name} does not exist` : message;
+  const interruptedRevision = revisionHeldAt(rollout);
+  const news = `${ref?.kind} ${ref?.name} was deleted in mid-release: the release goes on only if it is created again over its orphaned pods`;
+  const fresh = interruptedRevision && rollout.status?.phase === "Progressing";
   return {
-    status: { phase: "Initial", message },
+    status: { phase: "Initial", message, interruptedRevision },
+    effects: fresh ? notice({ rollout }, news, "Warning", "WorkloadDeleted") : [],
     actions: deleteRelease(release, "its workload is gone"),
     waits: [{ reason: "NoWorkload", message: missing, passive: true }],
     wakeAt,
@@ -203,7 +207,8 @@ function planMove(rollout: Rollout, context: PlanContext): Move {
     return going ? terminate(rollout, undefined, release, context) : withoutWorkload(rollout, release, wakeAt);
   const move = explained(scene, going ? terminate(rollout, scene, release, context) : planPhase(scene));
   const gauges = rolloutGauges(scene, move.status ?? rollout.status);
-  return { ...move, gauges, wakeAt: earliest([move.wakeAt, scene.observed.wakeAt]) };
+  const status = move.status && { ...move.status, interruptedRevision: undefined };
+  return { ...move, status, gauges, wakeAt: earliest([move.wakeAt, scene.observed.wakeAt]) };
 }
 
 export function planRollout(rollout: Rollout, context: PlanContext): Plan {

@@ -88,7 +88,7 @@ export function completed(scene: Scene, progress: Progress): Progress {
   const { updated, ready } = scene.observed;
   const counts = { canaryReplicas: updated.length, canaryReadyReplicas: ready.length };
   const message = "the release is over";
-  const last = { ...progress, ...counts, message, finalisingStep: END, promoteFull: undefined };
+  const last = { ...progress, ...counts, message, finalisingStep: END, promoteFull: undefined, unhealthy: undefined };
   return { ...enterStep(scene, last, progress.currentStepIndex ?? 1, "Completed"), nextStepIndex: -1 };
 }
 

@@ -102,7 +102,7 @@ export function progressing(
 }
 
 export function notice(
-  { rollout }: Scene,
+  { rollout }: Pick<Scene, "rollout">,
   message: string,
   type: Notice["type"] = "Normal",
   reason = "Progressing",

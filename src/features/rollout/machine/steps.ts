@@ -2,7 +2,7 @@
 import { failuresTolerated, type Progress, pauseAfter, type Step, stepsOf } from "../../../api/rollout/schema.ts";
 import { isTerminating } from "../../../kube/meta.ts";
 import type { Wait } from "../../../runtime/plan.ts";
-import { rolloutHint } from "../hints.ts";
+import { kubectlHint, rolloutHint } from "../hints.ts";
 import { podsFor as podsInStyle, styleOf } from "../styles/styles.ts";
 import { syncRelease } from "./release-object.ts";
 import { enterStep, type HeldScene, type Move, naturalNext, notice, progressing, rolloutHash } from "./scene.ts";
@@ -65,11 +65,25 @@ function stepName({ rollout }: HeldScene, { currentStepIndex = 1 }: Progress): s
   return `step ${currentStepIndex} of ${stepsOf(rollout).length}`;
 }
 
+function noReplicas({ rollout, kind, workload }: HeldScene, fact: string): Wait {
+  const remedy = `scale it up, see ${kubectlHint("describe", kind, workload)}, or go back with ${rolloutHint("undo", rollout)}`;
+  return { reason: "NoReplicas", message: `the workload wants no pods, and ${fact}`, remedy };
+}
+
+/** A timer vouches for pods that stayed well, so it does not run with none. A last step of 100% has nothing to vouch for. */
+function isTimerStopped({ rollout, observed }: HeldScene, { currentStepIndex = 1 }: Progress): boolean {
+  const steps = stepsOf(rollout);
+  const complete = currentStepIndex === steps.length && steps.at(-1)?.replicas === "100%";
+  return observed.replicas === 0 && !complete && pauseAfter(rollout, currentStepIndex) !== undefined;
+}
+
 function podsPending(scene: HeldScene, progress: Progress): Wait | undefined {
   const { currentStepIndex = 1 } = progress;
+  if (isTimerStopped(scene, progress))
+    return noReplicas(scene, `the pause of ${stepName(scene, progress)} runs only while there are some`);
   if (syncRelease(scene, progress).length === 0 && isBatchReady(scene, currentStepIndex)) return undefined;
   const target = podsFor(scene, stepsOf(scene.rollout)[currentStepIndex - 1]?.replicas);
-  const facts = `${scene.observed.ready.length} of the ${target} pods of step ${currentStepIndex} are ready`;
+  const facts = `${Math.min(scene.observed.ready.length, target)} of the ${target} pods of step ${currentStepIndex} are ready`;
   return waitForPods(scene, "StepUpgrade", facts);
 }
 
@@ -93,13 +107,22 @@ function pausePending(scene: HeldScene, progress: Progress): Pending | undefined
     : undefined;
 }
 
+/** A scale to 0 takes unready pods away, but is no recovery. */
+function withHealth(scene: HeldScene, progress: Progress): Progress {
+  const { rollout, observed } = scene;
+  const unhealthy = ailingPods(scene).length > failuresTolerated(rollout, observed.updated.length) || undefined;
+  return observed.replicas === 0 ? progress : { ...progress, unhealthy };
+}
+
 /** No step is left, in whatever way, while too many of its pods are unready. */
 function healthPending(scene: HeldScene, progress: Progress): Wait | undefined {
   const { rollout, observed } = scene;
+  if (!progress.unhealthy) return undefined;
+  if (observed.replicas === 0) return noReplicas(scene, `the last ones of ${stepName(scene, progress)} were unready`);
   const unready = ailingPods(scene).length;
   const tolerance = failuresTolerated(rollout, observed.updated.length);
   const facts = `${stepName(scene, progress)} is left once its pods recover: ${unready} are unready, and failureThreshold allows ${tolerance}`;
-  return unready > tolerance ? waitForPods(scene, "StepUnhealthy", facts) : undefined;
+  return waitForPods(scene, "StepUnhealthy", facts);
 }
 
 /** Traffic routing and analysis have nothing to do, but clients expect to see their states go by. */
@@ -146,14 +169,17 @@ function steer(scene: HeldScene, progress: Progress): Move | undefined {
   return promoteFull ? finalise(scene, progress) : at(scene, jump(scene, progress, nextStepIndex));
 }
 
-export function planStep(scene: HeldScene, progress: Progress): Move {
+export function planStep(scene: HeldScene, stored: Progress): Move {
   const { rollout } = scene;
+  const progress = withHealth(scene, stored);
   const { currentStepIndex: index = 1, currentStepState: state } = progress;
   const count = stepsOf(rollout).length;
   if (progress.rolloutHash !== rolloutHash(rollout) || index < 1 || index > count)
     return at(scene, afterEdit(scene, { ...progress, currentStepIndex: Math.max(index, 1) }));
   const steered = steer(scene, progress);
   if (steered) return steered;
+  if (state === "StepPaused" && isTimerStopped(scene, progress))
+    return at(scene, enterStep(scene, progress, index, "StepUpgrade"));
   const actions = syncRelease(scene, progress);
   // An unknown state, as from a mistaken patch, starts the step over; it approves nothing.
   const position = STAGES.findIndex((stage) => stage.state === state);

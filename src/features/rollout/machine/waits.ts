@@ -54,7 +54,8 @@ export function waitForPods(scene: Scene, reason: string, facts: string): Pendin
   const { rollout, hold, observed, context } = scene;
   const [obstacle] = (hold && movementOf({ ...scene, hold }).waits) ?? [];
   const why = `see ${whyHint(rollout)}`;
-  const back = hold && hold.ending !== "back" ? `, or go back with ${rolloutHint("undo", rollout)}` : "";
+  const elsewhere = hold?.former ? `, or go to another revision from ${rolloutHint("history", rollout)}` : "";
+  const back = hold && hold.ending !== "back" ? `, or go back with ${rolloutHint("undo", rollout)}` : elsewhere;
   if (obstacle) return { reason: obstacle.reason, message: `${facts}, because ${obstacle.message}`, remedy: why };
   const refusal = refusalOf(scene);
   if (refusal)

@@ -18,7 +18,7 @@ import { countProblems, HISTORY_LIMIT, keptHistory, typeProblems, UPDATE_TYPE, v
 import type { Movement, Notice, Style, Subject } from "./style.ts";
 import { deletePods, MOST_TURNS, stableRevisionOf, takeBack, withinBudget } from "./turns.ts";
 
-export const PLACEMENT_CHANGED =
+const PLACEMENT_CHANGED =
   "the new template runs on other nodes than the stable one, and Kubernetes adds and removes the pods of those nodes at once";
 
 export const NO_SURGE =

@@ -1,14 +1,20 @@
 /** Our own kinds obey the allowance directly. Their partition reflects it, and holds them if the record is lost. */
-import { type Hold, shareOf, type Values } from "../../../api/rollout/hold.ts";
+import { allowanceOf, type Hold, shareOf, type Values } from "../../../api/rollout/hold.ts";
 import { type IntOrPercent, intOrPercentProblems, partitionOf } from "../../../kube/int-or-percent.ts";
 import type { Problem } from "../../../kube/problem.ts";
-import type { Wait } from "../../../runtime/plan.ts";
+import { earliest, type Wait } from "../../../runtime/plan.ts";
+import { isReady } from "../../../workload/availability.ts";
+import { describePod } from "../../../workload/overview.ts";
+import type { Pod } from "../../../workload/pod.ts";
 import { kubectlHint } from "../hints.ts";
 import { replicasOf, type Target, type WorkloadKind } from "../kinds/kind.ts";
 import { countProblems, HOLD_ALL, mustBe, PARTITION, sizeIn, UPDATE_TYPE, valueAt } from "./fields.ts";
-import type { Style, Subject } from "./style.ts";
+import type { Movement, Style, Subject } from "./style.ts";
+import { MOST_TURNS } from "./turns.ts";
 
 export const UPDATE_PAUSED = "updateStrategy.rollingUpdate.paused";
+/** How long an unready pod that shows no fault is taken to be starting. */
+const STARTING = 60_000;
 
 /** A percentage, where one is exact, keeps the step's share when a CloneSet is scaled. */
 function cloneSetPartition(size: IntOrPercent, replicas: number): IntOrPercent {
@@ -35,6 +41,28 @@ function standstill({ kind, workload, hold }: Subject): Wait[] {
     : [];
 }
 
+/**
+ * An ordered set creates no pod above one that is down, so an old pod that fails there has its turn first. The record
+ * names it, because once it is deleted nothing else tells its ordinal from those that are to be made stable.
+ */
+function unblock({ workload, hold, observed, context: { now } }: Subject): Movement {
+  const { replicas, revision, pods, updated } = observed;
+  const ordered = valueAt(workload.spec, "podManagementPolicy") !== "Parallel";
+  if (!ordered || pods.length >= replicas || updated.length >= allowanceOf(hold, revision, replicas))
+    return { hold: { moving: undefined } };
+  const nameOf = ({ metadata }: Pod): string => metadata.name;
+  const failsAt = (pod: Pod): number =>
+    describePod(pod, 0, now).health === "bad" ? now : Date.parse(pod.metadata.creationTimestamp) + STARTING;
+  const down = pods.filter((pod) => !isReady(pod));
+  const through = new Set([...updated, ...pods.filter(isReady)].map(nameOf));
+  const named = new Set([...(hold.moving ?? []), ...down.filter((pod) => failsAt(pod) <= now).map(nameOf)]);
+  const moving = [...named].filter((name) => !through.has(name)).slice(0, MOST_TURNS);
+  return {
+    hold: { moving: moving.length > 0 ? moving : undefined },
+    wakeAt: earliest(down.map(failsAt).filter((time) => time > now)),
+  };
+}
+
 export function partitionStyle(type: WorkloadKind["type"]): Style {
   function values(hold: Hold, workload: Target): Values {
     if (valueAt(workload.spec, UPDATE_TYPE) === "OnDelete") return hold.own;
@@ -57,6 +85,6 @@ export function partitionStyle(type: WorkloadKind["type"]): Style {
     values,
     frozen: values,
     problems,
-    move: (subject) => ({ waits: standstill(subject) }),
+    move: (subject) => ({ ...(type === "statefulset" && unblock(subject)), waits: standstill(subject) }),
   };
 }
