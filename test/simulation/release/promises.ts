@@ -88,7 +88,7 @@ export class Promises {
   /** Health, and which step is approved. */
   #rolloutChanged({ old, next }) {
     const { world, story } = this;
-    if (!old?.status?.canaryStatus || !next?.status?.canaryStatus || story.abandoned) return;
+    if (!old?.status?.canaryStatus || !next?.status?.canaryStatus || story.abandoned || !this.workload) return;
     // A status about an earlier template lets no pod of this one through.
     const { holdID } = next.status.canaryStatus;
     if (holdID && holdID !== (this.workload.metadata.labels?.["trimtab.io/hold"] ?? holdID)) return;
