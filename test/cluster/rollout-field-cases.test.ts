@@ -231,6 +231,20 @@ test.for(KINDS)("a restored %s goes on, with no more new pods than before", asyn
   await copy.close();
 });
 
+test.for(["StatefulSet", "Advanced StatefulSet"])(
+  "an ordered %s makes no new pod while a scale-in has yet to remove its new ones",
+  async (kind, { ns }) => {
+    const release = await Release.start(ns, kind, { steps: [1, "100%"] });
+    await heldAtStep1(release);
+    await ns.patch(PODS, "web-0", { metadata: { finalizers: ["example.com/slow"] } });
+    await ns.kubectl(["delete", "pod/web-0", "--wait=false"]);
+    await release.scale(2);
+    await ns.patch(PODS, "web-0", { metadata: { finalizers: null } });
+    await release.rests("v2", 1);
+    expect(release.most("v2")).toBe(1);
+  },
+);
+
 test.for(KINDS)("a %s that is created again over its orphaned pods stays at its step", async (kind, { ns }) => {
   const release = await Release.start(ns, kind, { podManagementPolicy: "Parallel" });
   const { spec } = await release.get();

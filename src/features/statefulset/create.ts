@@ -12,7 +12,7 @@ import { podSource } from "../../workload/pod.ts";
 import { withReadinessGates } from "../../workload/readiness.ts";
 import type { Revision } from "../../workload/revisions.ts";
 import { doomedClaim, ownersFor, ownerWrites } from "./retention.ts";
-import type { Place, Snapshot, Storage } from "./snapshot.ts";
+import { type Place, pickedAmong, type Snapshot, type Storage } from "./snapshot.ts";
 
 export function identityLabels({ context }: Snapshot, { name, ordinal }: Place): StringMap {
   return { [LABEL.podName]: name, ...(context.gates.PodIndexLabel && { [LABEL.podIndex]: String(ordinal) }) };
@@ -52,22 +52,15 @@ function podFor(snapshot: Snapshot, place: Place, revision: Revision): Create {
 }
 
 /** The revision of each gap. A partition holds the lowest ordinals back, or else just so many pods. */
-function revisionsOf({
-  policy,
-  wanted,
-  gaps,
-  current,
-  history,
-  allowance,
-  context,
-}: Snapshot): (gap: Place) => Revision {
-  const picked = ({ name }: Place): number => Number(allowance?.moving.includes(name) ?? false);
+function revisionsOf(snapshot: Snapshot): (gap: Place) => Revision {
+  const { policy, wanted, gaps, current, history, context } = snapshot;
+  const picked = pickedAmong(snapshot, gaps);
   const old = wanted.filter(
     ({ updated, pod }) => !updated && !(context.gates.PreparingUpdateAsUpdate && stateOf(pod) === "PreparingUpdate"),
   );
   const heldBack = new Set(
     policy.byCount
-      ? gaps.toSorted((a, b) => picked(a) - picked(b)).slice(0, Math.max(policy.partition - old.length, 0))
+      ? gaps.filter((gap) => !picked.includes(gap)).slice(0, Math.max(policy.partition - old.length, 0))
       : gaps.filter(({ rank = 0 }) => rank < policy.partition),
   );
   return (gap) => (heldBack.has(gap) ? current : history.update);

@@ -72,6 +72,20 @@ export interface Snapshot {
   readonly allowance?: Allowance;
 }
 
+/** An ordered set's surplus pods go only once the others are ready. Until then the new ones among them use up the step. */
+function heldPolicy(written: Policy, { pods }: Allowance, members: readonly Member[]): Policy {
+  const staged = written.ordered && pods < written.replicas;
+  const lingering = members.filter(({ rank, active, updated }) => staged && rank === undefined && active && updated);
+  return { ...written, partition: written.replicas - Math.max(pods - lingering.length, 0), byCount: true };
+}
+
+/** Of these places, those that a release has picked to go first because they block the set, as far as its step has room. */
+export function pickedAmong<T extends Place>({ allowance, wanted }: Snapshot, places: readonly T[]): T[] {
+  if (!allowance) return [];
+  const room = allowance.pods - wanted.filter(({ updated }) => updated).length;
+  return places.filter(({ name }) => allowance.moving.includes(name)).slice(0, Math.max(room, 0));
+}
+
 export function takeSnapshot(set: AdvancedStatefulSet, context: PlanContext): Snapshot {
   const { view, gates, now } = context;
   const { name: setName, namespace } = set.metadata;
@@ -79,7 +93,6 @@ export function takeSnapshot(set: AdvancedStatefulSet, context: PlanContext): Sn
   const history = planHistory(view, ADVANCED_STATEFUL_SETS, set);
   const written = policyOf(set);
   const allowance = allowanceFor(set, history, written.replicas, view);
-  const policy = allowance ? { ...written, partition: written.replicas - allowance.pods, byCount: true } : written;
   const orphans = orphansFor(view, set).filter(({ metadata }) => ordinalIn(setName, metadata.name) !== undefined);
   const ownership = claimPods(view, ADVANCED_STATEFUL_SETS, set, orphans);
 
@@ -97,11 +110,12 @@ export function takeSnapshot(set: AdvancedStatefulSet, context: PlanContext): Sn
       const ordinal = ordinalIn(setName, pod.metadata.name);
       if (ordinal === undefined) return [];
       const active = isActive(pod);
-      const available = active && isAvailable(pod, policy.minReadySeconds, now) && !isUpdating(pod, context);
+      const available = active && isAvailable(pod, written.minReadySeconds, now) && !isUpdating(pod, context);
       const updated = revisionHashOf(pod) === history.update.hash;
       return [{ ...placeOf(ordinal), pod, active, updated, available, leaving: stateOf(pod) === "PreparingDelete" }];
     })
     .sort((a, b) => a.ordinal - b.ordinal);
+  const policy = allowance ? heldPolicy(written, allowance, members) : written;
   const filled = new Set(members.map(({ ordinal }) => ordinal));
   const gaps: Place[] = [];
   for (const ordinal of ordinals) if (!filled.has(ordinal) && gaps.push(placeOf(ordinal)) === MOST_GAPS) break;

@@ -17,7 +17,7 @@ import { awaitsMount, expand, type Held, heldClaims, isSettled, matchesTemplate 
 import { expandsClaims } from "./policy.ts";
 import { retireMember } from "./retention.ts";
 import { placesDown } from "./scale.ts";
-import type { Member, Snapshot } from "./snapshot.ts";
+import { type Member, pickedAmong, type Snapshot } from "./snapshot.ts";
 
 export interface Updating {
   readonly actions: readonly PodAction[];
@@ -61,12 +61,9 @@ function inScope(snapshot: Snapshot): Member[] {
   const preferred = byPriority([...byPod.keys()], unorderedUpdate?.priorityStrategy).flatMap(
     (pod) => byPod.get(pod) ?? [],
   );
-  // Missing pods are the first to be made new, unless the release has picked one that keeps them from being made.
-  const room = policy.replicas - policy.partition - wanted.filter(({ updated }) => updated).length;
-  const picked = down.filter(({ name }) => snapshot.allowance?.moving.includes(name)).length;
   return [...new Set([...down, ...preferred])]
     .sort((a, b) => underWay(b) - underWay(a))
-    .slice(0, Math.max(behind.length - policy.partition, Math.min(picked, room), 0));
+    .slice(0, Math.max(behind.length - policy.partition, pickedAmong(snapshot, down).length));
 }
 
 /** An old pod that is down in a release. It uses up the budget and blocks an ordered set, so it need not wait its turn. */

@@ -1,5 +1,5 @@
 /** Our own kinds obey the allowance directly. Their partition reflects it, and holds them if the record is lost. */
-import { allowanceOf, type Hold, shareOf, type Values } from "../../../api/rollout/hold.ts";
+import { type Hold, shareOf, type Values } from "../../../api/rollout/hold.ts";
 import { type IntOrPercent, intOrPercentProblems, partitionOf } from "../../../kube/int-or-percent.ts";
 import type { Problem } from "../../../kube/problem.ts";
 import { earliest, type Wait } from "../../../runtime/plan.ts";
@@ -42,19 +42,17 @@ function standstill({ kind, workload, hold }: Subject): Wait[] {
 }
 
 /**
- * An ordered set creates no pod above one that is down, so an old pod that fails there has its turn first. The record
- * names it, because once it is deleted nothing else tells its ordinal from those that are to be made stable.
+ * An ordered set neither grows nor shrinks past a pod that is down, so an old pod that fails has its turn first. The
+ * record names it, because once it is deleted nothing else tells its ordinal from those that are to be made stable.
  */
 function unblock({ workload, hold, observed, context: { now } }: Subject): Movement {
-  const { replicas, revision, pods, updated } = observed;
-  const ordered = valueAt(workload.spec, "podManagementPolicy") !== "Parallel";
-  if (!ordered || pods.length >= replicas || updated.length >= allowanceOf(hold, revision, replicas))
-    return { hold: { moving: undefined } };
+  if (valueAt(workload.spec, "podManagementPolicy") === "Parallel") return {};
+  const { pods, updated } = observed;
   const nameOf = ({ metadata }: Pod): string => metadata.name;
   const failsAt = (pod: Pod): number =>
     describePod(pod, 0, now).health === "bad" ? now : Date.parse(pod.metadata.creationTimestamp) + STARTING;
-  const down = pods.filter((pod) => !isReady(pod));
   const through = new Set([...updated, ...pods.filter(isReady)].map(nameOf));
+  const down = pods.filter((pod) => !through.has(nameOf(pod)));
   const named = new Set([...(hold.moving ?? []), ...down.filter((pod) => failsAt(pod) <= now).map(nameOf)]);
   const moving = [...named].filter((name) => !through.has(name)).slice(0, MOST_TURNS);
   return {
