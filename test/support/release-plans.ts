@@ -106,7 +106,7 @@ export class Scene {
         const item = items.find(({ metadata }) => pathOf(resource, metadata) === path);
         if (item || pathOf(resource, { namespace: "shop" }) === path) return { code: 200, body: item ?? { items } };
       }
-      return { code: 404, body: {} };
+      return path.endsWith("/events") ? { code: 200, body: { items: [] } } : { code: 404, body: {} };
     };
     const nodes = this.tags.map((_, i) => ({ metadata: { name: `node-${i}` } }));
     const cached = [

@@ -10786,7 +10786,7 @@ spec:
                       description: The template has changed since, with no release.
                     unhealthy:
                       type: boolean
-                      description: More new pods are unready than failureThreshold allows, or were before a scale to 0.
+                      description: More new pods were unready than failureThreshold allows, and have yet to recover.
                     promoteFull:
                       type: boolean
                       description: Setting it skips the remaining steps, once the new pods are healthy.
@@ -11414,7 +11414,7 @@ spec:
                       description: The template has changed since, with no release.
                     unhealthy:
                       type: boolean
-                      description: More new pods are unready than failureThreshold allows, or were before a scale to 0.
+                      description: More new pods were unready than failureThreshold allows, and have yet to recover.
                     promoteFull:
                       type: boolean
                       description: Setting it skips the remaining steps, once the new pods are healthy.

@@ -136,7 +136,7 @@ const canaryStatus = object("The release under way, or the last one.", {
   triggerID: optional(text("The workload's rollout-id annotation when the release began.")),
   undone: optional(flag("The release's template was put back by `trimtab rollout undo`.")),
   outdated: optional(flag("The template has changed since, with no release.")),
-  unhealthy: optional(flag("More new pods are unready than failureThreshold allows, or were before a scale to 0.")),
+  unhealthy: optional(flag("More new pods were unready than failureThreshold allows, and have yet to recover.")),
   promoteFull: optional(flag("Setting it skips the remaining steps, once the new pods are healthy.")),
 });
 

@@ -73,6 +73,12 @@ test.for([
   expect(whereIs(planOf(scene))).toBe(next);
 });
 
+test("a promotion stays kept while the pod that was unready is missing", () => {
+  const progress = { currentStepState: "StepPaused", promoteFull: true, unhealthy: true };
+  expect(whereIs(planOf(atStep(["v1", "v1", "v1", "v2"], progress)))).toBe("InRolling 1");
+  expect(whereIs(planOf(atStep(["v1", "v1", "v2", "v2"], progress)))).toBe("Finalising 2");
+});
+
 test("a promotion that waits for its pods is not measured as a pause", () => {
   const stateIn = (progress) =>
     planOf(atStep(["v1", "v1", "v2", "v2!"], { currentStepState: "StepPaused", ...progress })).gauges.at(-1).labels

@@ -107,11 +107,14 @@ function pausePending(scene: HeldScene, progress: Progress): Pending | undefined
     : undefined;
 }
 
-/** A scale to 0 takes unready pods away, but is no recovery. */
+/** Unready pods that were deleted or scaled away have not recovered, so only the step's share of ready ones shows that. */
 function withHealth(scene: HeldScene, progress: Progress): Progress {
-  const { rollout, observed } = scene;
-  const unhealthy = ailingPods(scene).length > failuresTolerated(rollout, observed.updated.length) || undefined;
-  return observed.replicas === 0 ? progress : { ...progress, unhealthy };
+  const { replicas, updated } = scene.observed;
+  const tolerance = failuresTolerated(scene.rollout, updated.length);
+  if (replicas > 0 && ailingPods(scene).length > tolerance) return { ...progress, unhealthy: true };
+  const share = podsFor(scene, stepsOf(scene.rollout)[(progress.currentStepIndex ?? 1) - 1]?.replicas);
+  const recovered = replicas > 0 && updated.length >= share;
+  return recovered ? { ...progress, unhealthy: undefined } : progress;
 }
 
 /** No step is left, in whatever way, while too many of its pods are unready. */
@@ -121,8 +124,9 @@ function healthPending(scene: HeldScene, progress: Progress): Wait | undefined {
   if (observed.replicas === 0) return noReplicas(scene, `the last ones of ${stepName(scene, progress)} were unready`);
   const unready = ailingPods(scene).length;
   const tolerance = failuresTolerated(rollout, observed.updated.length);
-  const facts = `${stepName(scene, progress)} is left once its pods recover: ${unready} are unready, and failureThreshold allows ${tolerance}`;
-  return waitForPods(scene, "StepUnhealthy", facts);
+  const fact =
+    unready > tolerance ? `${unready} are unready, and failureThreshold allows ${tolerance}` : "some are missing";
+  return waitForPods(scene, "StepUnhealthy", `${stepName(scene, progress)} is left once its pods recover: ${fact}`);
 }
 
 /** Traffic routing and analysis have nothing to do, but clients expect to see their states go by. */
