@@ -194,6 +194,7 @@ test.for(["Deployment", "CloneSet"])(
     await rolloutReaches(ns, { message: expect.stringMatching(/CrashLoopBackOff.*trimtab rollout history/) });
     expect(await succeeds(cli(ns, "history", "web"))).toMatch(/stable.*web:v1/);
     expect(await succeeds(cli(ns, "undo", "web"))).toContain("pass --to-revision");
+    if (kind === "Deployment") await ns.kubectl(["delete", "deployment/web", "--cascade=orphan"]);
     await release.write("force", { tag: "v4" });
     await pausedAt(ns, 1);
     await release.scale(4);
@@ -239,11 +240,16 @@ test.for(["StatefulSet", "Advanced StatefulSet"])(
 
 test.for(["Deployment", "CloneSet"])("plan sees what an edit of the Rollout does to a %s", async (kind, { ns }) => {
   const release = await Release.start(ns, kind);
-  const planOf = async (steps, more) => {
+  const planOf = async (steps, more, workload) => {
     const { spec, ...rest } = rollout(steps, release.resource);
     const manifest = { apiVersion: "rollouts.kruise.io/v1beta1", kind: "Rollout", ...rest, spec: { ...spec, ...more } };
     const flags = ["--fail-on=recreate", `--kubeconfig=${ns.layout.kubeconfig}`, "-n", ns.name];
-    return trimtab(["plan", "-f", "-", ...flags], { input: JSON.stringify(manifest) });
+    return trimtab(["plan", "-f", "-", ...flags], {
+      input: [workload, manifest]
+        .filter(Boolean)
+        .map((each) => JSON.stringify(each))
+        .join("\n---\n"),
+    });
   };
   expect(await planOf(["75%", "100%"])).toMatchObject({ code: 0, stdout: expect.stringContaining("no pod is") });
   await release.write("apply", { tag: "v2" });
@@ -253,6 +259,8 @@ test.for(["Deployment", "CloneSet"])("plan sees what an edit of the Rollout does
     { code: 2, stdout: expect.stringMatching(/up to 3 new pods|Held before wave \d: step 1/) },
     { code: 2, stdout: expect.stringMatching(/with no steps: [34] pods|3 pods recreated/) },
   ]);
+  const both = await planOf(["75%", "100%"], {}, release.manifest({ replicas: 5 }));
+  expect([both.code, both.stdout]).toEqual([2, expect.not.stringContaining("Does not finish")]);
 });
 
 test("the workload-type label goes when the Rollout names another workload", async ({ ns }) => {

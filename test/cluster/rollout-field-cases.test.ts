@@ -262,6 +262,48 @@ test.for(KINDS)("a %s that is created again over its orphaned pods stays at its 
   expect([{ ...after.spec, template: 0 }, markersOn(after)]).toEqual([{ ...spec, template: 0 }, []]);
 });
 
+test.for(["Deployment", "StatefulSet", "DaemonSet"])(
+  "a %s's export, created again with a third template after the last approval, starts at step 1",
+  async (kind, { ns }) => {
+    const options = { podManagementPolicy: "Parallel", maxUnavailable: 0, steps: [1] };
+    const release = await Release.start(ns, kind, options);
+    await heldAtStep1(release);
+    // The pod that replaces the next one never starts, which keeps the release at its end.
+    const remove = await foreignWebhook(ns, {
+      prefix: "zz-unschedulable",
+      resource: PODS,
+      mutate(pod) {
+        if (!pod.spec.nodeName && tagOf(pod) === "v2") pod.spec.schedulerName = "absent";
+      },
+      probe: async () => ns.kubectl(["run", "probe", "--image=probe", "--dry-run=server"]),
+    });
+    await approve(ns, 1);
+    await eventually(async () => expect(countOf(await ns.pods(), "v2")).toBe(2));
+    const exported = await release.get();
+    exported.spec.template = release.manifest({ tag: "v3" }).spec.template;
+    await ns.kubectl(["replace", "--force", "--cascade=orphan", "-f", "-"], exported);
+    await remove();
+    await rolloutReaches(ns, { canaryStatus: { holdID: (await release.get()).metadata.labels["trimtab.io/hold"] } });
+    await pausedAt(ns, 1);
+    expect(release.most("v3")).toBe(1);
+    await approve(ns, 1);
+    expect(await outcome(ns, release.resource)).toBe(true);
+    await podsAre(ns, { v3: 4 });
+  },
+);
+
+test("a DaemonSet that only surges, and is created again, replaces the pods of its first generation", async ({
+  ns,
+}) => {
+  const release = await Release.start(ns, "DaemonSet", { maxUnavailable: 0 });
+  await heldAtStep1(release);
+  await ns.kubectl(["delete", "daemonset.apps/web", "--cascade=orphan"]);
+  await ns.event("WorkloadDeleted");
+  await release.write("apply");
+  await approve(ns, 1);
+  await podsAre(ns, { v2: 4 });
+});
+
 test.for(KINDS)(
   "with revisionHistoryLimit 0, a %s can go back from a last step with no old pod",
   async (kind, { ns }) => {

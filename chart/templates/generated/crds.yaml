@@ -10781,6 +10781,9 @@ spec:
                     undone:
                       type: boolean
                       description: The release's template was put back by `trimtab rollout undo`.
+                    formerRevision:
+                      type: string
+                      description: What was stable before `undo --now`, until a pod of the named revision is ready.
                     outdated:
                       type: boolean
                       description: The template has changed since, with no release.
@@ -11409,6 +11412,9 @@ spec:
                     undone:
                       type: boolean
                       description: The release's template was put back by `trimtab rollout undo`.
+                    formerRevision:
+                      type: string
+                      description: What was stable before `undo --now`, until a pod of the named revision is ready.
                     outdated:
                       type: boolean
                       description: The template has changed since, with no release.

@@ -18,6 +18,9 @@ export interface FieldOwner {
   readonly paths: readonly string[];
 }
 
+/** The id of a hold that began with no record. A Rollout or BatchRelease that names no hold belongs to it. */
+export const ADOPTED = "adopted";
+
 export interface Hold {
   /** New for each template. */
   readonly id: string;
@@ -98,4 +101,9 @@ export function allowanceOf(hold: Hold, revision: string | undefined, replicas: 
 export function toleranceOf(hold: Hold, revision: string | undefined, replicas: number): number {
   const tolerated = hold.revision === revision && !hold.ending;
   return tolerated ? Math.max(shareOf(hold.size, replicas), shareOf(hold.kept, replicas)) : Number.POSITIVE_INFINITY;
+}
+
+/** How many of these pods were let through before the hold began. */
+export function predating(hold: Hold, pods: readonly KubeObject[]): number {
+  return pods.filter(({ metadata }) => hold.id === ADOPTED || metadata.creationTimestamp < hold.since).length;
 }

@@ -135,6 +135,7 @@ const canaryStatus = object("The release under way, or the last one.", {
   holdID: optional(text("The workload's label trimtab.io/hold for this release. Each new template gets another.")),
   triggerID: optional(text("The workload's rollout-id annotation when the release began.")),
   undone: optional(flag("The release's template was put back by `trimtab rollout undo`.")),
+  formerRevision: optional(text("What was stable before `undo --now`, until a pod of the named revision is ready.")),
   outdated: optional(flag("The template has changed since, with no release.")),
   unhealthy: optional(flag("More new pods were unready than failureThreshold allows, and have yet to recover.")),
   promoteFull: optional(flag("Setting it skips the remaining steps, once the new pods are healthy.")),
@@ -200,11 +201,12 @@ export function failuresTolerated({ spec }: Rollout, updated: number): number {
   return scaled(spec.strategy.canary?.failureThreshold, updated, "up") ?? 0;
 }
 
-/** The revision that pods beyond the step are on, in a release that has steps left or lost its workload with some left. */
+/** The stable revision of a release that still holds its workload, or did when that was deleted. */
 export function revisionHeldAt({ status }: Rollout): string | undefined {
   const { phase, canaryStatus, interruptedRevision } = status ?? {};
   if (phase !== "Progressing") return interruptedRevision;
-  return canaryStatus?.currentStepState === "Completed" ? undefined : canaryStatus?.stableRevision;
+  const { finalisingStep, formerRevision, stableRevision } = canaryStatus ?? {};
+  return finalisingStep === "ReleaseWorkloadControl" ? undefined : (formerRevision ?? stableRevision);
 }
 
 /** The last release has gone back to its stable template, or is on its way there. */

@@ -1,5 +1,5 @@
 /** The commands that steer a release, for the CLI and for anything else that steers. Each says what it did. */
-import { holdOf } from "../../api/rollout/hold.ts";
+import { ADOPTED, holdOf } from "../../api/rollout/hold.ts";
 import { RETURN_TO, ROLLOUT_LABEL, UNDO_FIELD_MANAGER } from "../../api/rollout/keys.ts";
 import { ROLLOUTS } from "../../api/rollout/kind.ts";
 import { type Progress, type Rollout, wasRolledBack } from "../../api/rollout/schema.ts";
@@ -12,7 +12,6 @@ import { decideWith } from "../../runtime/view.ts";
 import { templateIdOf } from "../../workload/replica-set.ts";
 import { hashOf } from "../../workload/revisions.ts";
 import { rolloutHint } from "./hints.ts";
-import { ADOPTED } from "./hold/record.ts";
 import type { PastRevision, Target, WorkloadKind } from "./kinds/kind.ts";
 import { kindFor } from "./kinds/kinds.ts";
 import { annotationOf, isInRelease } from "./markers.ts";

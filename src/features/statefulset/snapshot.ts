@@ -80,9 +80,9 @@ function heldPolicy(written: Policy, { pods }: Allowance, members: readonly Memb
 }
 
 /** Of these places, those that a release has picked to go first because they block the set, as far as its step has room. */
-export function pickedAmong<T extends Place>({ allowance, wanted }: Snapshot, places: readonly T[]): T[] {
+export function pickedAmong<T extends Place>({ allowance, members }: Snapshot, places: readonly T[]): T[] {
   if (!allowance) return [];
-  const room = allowance.pods - wanted.filter(({ updated }) => updated).length;
+  const room = allowance.pods - members.filter(({ updated }) => updated).length;
   return places.filter(({ name }) => allowance.moving.includes(name)).slice(0, Math.max(room, 0));
 }
 

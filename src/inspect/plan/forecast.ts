@@ -112,6 +112,11 @@ async function describeNewPods(model: Model, { resource, object }: Subject): Pro
   );
 }
 
+/** What a Rollout does is reported under its workload, if that changes too. */
+function speakerFor(rollout: Subject, changed: readonly Subject[]): Subject {
+  return changed.find((other) => ownerKey(other) === keysOf(rollout)[1]) ?? rollout;
+}
+
 function isChanged({ old, object, error }: Subject): boolean {
   const meaning = ({ metadata: { labels, annotations }, spec }: Specified): unknown => [labels, annotations, spec];
   return !error && (!old || !jsonEqual(meaning(old), meaning(object)));
@@ -184,8 +189,8 @@ export async function forecast(
     });
     const [before, after] = [subject.old, object].map((each) => (each as Target | undefined)?.spec.replicas ?? 0);
     const resize = (NATIVE.includes(resource) && subject.old && (after ?? 0) - (before ?? 0)) || undefined;
-    const speaksForWorkload = resource === ROLLOUTS && !changed.some((other) => ownerKey(other) === keysOf(subject)[1]);
-    const staging = speaksForWorkload ? await model.decide((context) => releaseUnder(object as Rollout, context)) : {};
+    const edited = changed.find((each) => each.resource === ROLLOUTS && speakerFor(each, changed) === subject);
+    const staging = edited && (await model.decide((context) => releaseUnder(edited.object as Rollout, context)));
     early.set(subject, { release, ...staging, resize, newPods: await describeNewPods(model, subject) });
   }
   const complete = await rehearsal.run(mostWaves);
@@ -197,16 +202,17 @@ export async function forecast(
     if (!changed.includes(subject)) return { ...identity, change: error ? "refused" : "none", error };
     const target =
       sameResource(resource, ROLLOUTS) && kindFor((object as Rollout).spec.workloadRef) && keysOf(subject)[1];
-    // A Rollout speaks for its workload, unless that is in the input too.
-    const wanted = target && !changed.some((other) => ownerKey(other) === target) ? target : ownerKey(subject);
+    const wanted = target && speakerFor(subject, changed) === subject ? target : ownerKey(subject);
     const concerns = ({ owner }: { readonly owner: Owner }): boolean => keysOf(owner).includes(wanted);
     const touches = rehearsal.touches.filter(concerns);
     const waves = wavesOf(touches.filter(({ wave }) => wave <= mostWaves));
     const steps = waves.flat();
     const hasPods = Boolean(target) || ROLLED.includes(resource.kind);
     const recreated = steps.flatMap(({ action, reason }) => (action === "recreate" ? reason : []));
-    const because = [...new Set([...kindChange(subject), ...recreated, ...nativeRecreations(subject, nativeEdits)])];
-    const rehearsed = !NATIVE.includes(resource) && !(target && wanted.startsWith("apps/"));
+    const { because: staging = [], ...foreseen } = early.get(subject) ?? {};
+    const own = [...kindChange(subject), ...recreated, ...nativeRecreations(subject, nativeEdits)];
+    const because = own.length > 0 ? [...new Set(own)] : staging;
+    const rehearsed = !NATIVE.includes(resource) && !(target && target.startsWith("apps/"));
     const withheld = [...retemplated.values()]
       .filter((owner) => complete && concerns({ owner }))
       .flatMap((owner) => withheldFrom(model, owner, touches));
@@ -219,7 +225,7 @@ export async function forecast(
         because.length > 0 ? "recreate" : steps.some(({ action }) => action === "update") ? "in place" : undefined,
       because,
       waves: hasPods ? waves : undefined,
-      ...early.get(subject),
+      ...foreseen,
       holds: obstaclesOf(rehearsal.holds.filter(concerns), touches),
       unfinished:
         complete && rehearsed && waves.length + Number(old !== undefined) > 0

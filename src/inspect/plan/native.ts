@@ -50,8 +50,9 @@ function failingPods(rollout: Rollout, { updated }: Observed, now: number): stri
     : undefined;
 }
 
-function oldPods({ pods, updated }: Observed): number {
-  return pods.length - updated.length;
+/** What is observed of a template that has only just arrived may be about the one before. */
+function oldPods(rollout: Rollout, workload: Target, { pods, updated }: Observed): number {
+  return pods.length - (isCurrent(rollout, workload) ? updated.length : 0);
 }
 
 export function releaseOf(rollout: Rollout, workload: Target, context: Context): ReleaseForecast | undefined {
@@ -60,7 +61,7 @@ export function releaseOf(rollout: Rollout, workload: Target, context: Context):
   const { name } = rollout.metadata;
   const observed = kind.observe(workload, context);
   if (rollout.spec.disabled) {
-    const rest = context.gates.KeepWorkloadPausedOnRolloutDeletion ? 0 : oldPods(observed);
+    const rest = context.gates.KeepWorkloadPausedOnRolloutDeletion ? 0 : oldPods(rollout, workload, observed);
     return { rollout: name, steps: [], disabled: true, rest: rest || undefined };
   }
   const hold = holdOf(workload);
@@ -92,17 +93,16 @@ export function releaseOf(rollout: Rollout, workload: Target, context: Context):
 }
 
 /** What an edit of a Rollout means for a native workload that is in mid-release. */
-export function releaseUnder(rollout: Rollout, context: Context): Pick<Outcome, "release" | "method" | "because"> {
+export function releaseUnder(rollout: Rollout, context: Context): Pick<Outcome, "release" | "because"> {
   const kind = kindFor(rollout.spec.workloadRef);
   const address = { namespace: rollout.metadata.namespace, name: rollout.spec.workloadRef.name };
   const workload = kind?.resource.group === "apps" ? context.view.get(kind.source, address) : undefined;
   if (!kind || !workload || !isInRelease(workload)) return {};
   const release = releaseOf(rollout, workload, context);
   const stands = release?.disabled ? !release.rest : release?.paused;
-  if (stands || oldPods(kind.observe(workload, context)) === 0) return { release };
+  if (stands || oldPods(rollout, workload, kind.observe(workload, context)) === 0) return { release };
   return {
     release,
-    method: "recreate",
     because: [`the release goes on, and a ${kind.resource.kind} always recreates its pods`],
   };
 }

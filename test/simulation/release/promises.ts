@@ -161,8 +161,7 @@ export class Promises {
     if (tag === this.stable || tag !== tagOf(this.workload.spec.template)) return;
     if (this.#slipped || this.story.abandoned) return;
     const most = Math.max(...this.#recentSizes().map((size) => this.#allowed(tag, size) + this.#limits(size).surge));
-    // An ordered set's surplus pods go only once the others are ready, so one of those may have to be replaced first.
-    const exposed = this.pods.filter((pod) => tagOf(pod) === tag && !this.#isBeyond(pod, this.size)).length;
+    const exposed = this.pods.filter((pod) => tagOf(pod) === tag).length;
     this.world.check(exposed <= most, () => `exposure: ${exposed} pods run ${tag}, more than ${most}`);
   }
 

@@ -1,7 +1,7 @@
 /** A staged release of every kind and style, among outsiders and under every fault. */
 import { ROLLOUTS } from "../../../src/api/rollout/kind.ts";
 import { apiVersionOf, NODES, PODS } from "../../../src/kube/resource.ts";
-import { WORKLOADS } from "../../support/release-workloads.ts";
+import { tagOf, WORKLOADS } from "../../support/release-workloads.ts";
 import { runDaemonSets } from "../native/daemonsets.ts";
 import { runDeployments } from "../native/deployments.ts";
 import { runStatefulSets } from "../native/statefulsets.ts";
@@ -108,7 +108,7 @@ export const rolloutScenario = {
     if (/broken/.test(story.tag))
       await others.deploy(dice.chance(0.5) && !/broken/.test(promises.stable) ? promises.stable : "fixed");
     // Kubernetes itself never replaces an ordered StatefulSet's broken pod, so the Rollout has to stay for that.
-    const stuck = /Stateful/.test(kind) && promises.pods.some(({ spec }) => /broken/.test(spec.containers[0].image));
+    const stuck = /Stateful/.test(kind) && [promises.stable, ...promises.pods.map(tagOf)].includes("broken");
     const ending = stuck ? "finish" : dice.pick(["finish", "finish", "delete", "disable"]);
     story.abandoned = ending !== "finish";
     world.trace(`ending: ${ending}`);

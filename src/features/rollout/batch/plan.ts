@@ -1,6 +1,6 @@
 /** A BatchRelease's phases: taking control, moving batches, and letting go. */
 import { BATCH_RELEASES, type BatchRelease, targetOf } from "../../../api/rollout/batch-release.ts";
-import { type Hold, holdOf } from "../../../api/rollout/hold.ts";
+import { ADOPTED, type Hold, holdOf } from "../../../api/rollout/hold.ts";
 import { BATCH_RELEASE_FINALIZER, HOLD, MARKER, ROLLOUT_ANNOTATION, ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
 import { batchReleaseProblems } from "../../../api/rollout/validate.ts";
 import { isTerminating } from "../../../kube/meta.ts";
@@ -8,7 +8,7 @@ import { describeProblem } from "../../../kube/problem.ts";
 import type { PlanContext } from "../../../runtime/feature.ts";
 import { keepFinalizer } from "../../../runtime/finalizer.ts";
 import { describeFailure, type Plan } from "../../../runtime/plan.ts";
-import { ADOPTED, adoptedHold, handedBack, withHold } from "../hold/record.ts";
+import { adoptedHold, handedBack, withHold } from "../hold/record.ts";
 import { rollsBackInBatches } from "../kinds/kind.ts";
 import { kindFor } from "../kinds/kinds.ts";
 import {

@@ -1,6 +1,6 @@
 /** Putting a hold on a workload, changing it, and taking it off. Each is a function from workload to workload. */
 import type { Gates } from "../../../api/gates.ts";
-import { allowanceOf, type Hold, holdOf, shareOf } from "../../../api/rollout/hold.ts";
+import { ADOPTED, allowanceOf, type Hold, holdOf, predating, shareOf } from "../../../api/rollout/hold.ts";
 import { HOLD, MARKER } from "../../../api/rollout/keys.ts";
 import type { IntOrPercent } from "../../../kube/int-or-percent.ts";
 import { sortedJson } from "../../../kube/json.ts";
@@ -9,9 +9,6 @@ import type { Observed, Target, WorkloadKind } from "../kinds/kind.ts";
 import { annotated, labelled, withMarkersOf } from "../markers.ts";
 import { valuesOf, withValues } from "../styles/fields.ts";
 import { styleNameOf, styleOf } from "../styles/styles.ts";
-
-/** The id of a hold that began with no record. A Rollout or BatchRelease that names no hold belongs to it. */
-export const ADOPTED = "adopted";
 
 /** The workload with this record, and with every field and marker that follows from it. */
 export function withHold(kind: WorkloadKind, workload: Target, hold: Hold): Target {
@@ -50,11 +47,8 @@ export function adoptedHold(
 /** Lets `size` pods of the present template through. Pods that were let through before may stay. */
 export function granted(hold: Hold, size: IntOrPercent, { revision, replicas, updated }: Observed): Hold {
   const first = hold.revision !== revision;
-  const earlier = updated.filter(
-    ({ metadata }) => hold.id === ADOPTED || metadata.creationTimestamp < hold.since,
-  ).length;
   const larger = allowanceOf(hold, revision, replicas) > shareOf(hold.kept, replicas) ? hold.size : hold.kept;
-  const kept = first ? earlier : hold.size === size ? hold.kept : larger;
+  const kept = first ? predating(hold, updated) : hold.size === size ? hold.kept : larger;
   const needed = hold.size === size && !first ? true : shareOf(kept, replicas) > shareOf(size, replicas);
   return { ...hold, revision, size, kept: needed ? kept : undefined };
 }

@@ -1,5 +1,5 @@
 /** Holds a workload that was deleted in mid-release, and is created again over its orphaned pods. */
-import type { Hold } from "../../../api/rollout/hold.ts";
+import { type Hold, holdOf } from "../../../api/rollout/hold.ts";
 import { ROLLOUTS } from "../../../api/rollout/kind.ts";
 import { revisionHeldAt } from "../../../api/rollout/schema.ts";
 import { digest } from "../../../kube/hash.ts";
@@ -8,38 +8,47 @@ import { isTerminating, timestamp } from "../../../kube/meta.ts";
 import type { AdmissionRequest, Verdict } from "../../../runtime/admission.ts";
 import type { Context } from "../../../runtime/feature.ts";
 import { readLive } from "../../../runtime/view.ts";
+import { templateIdOf } from "../../../workload/replica-set.ts";
 import { hashOf } from "../../../workload/revisions.ts";
-import type { Target } from "../kinds/kind.ts";
-import { isInRelease } from "../markers.ts";
+import type { PastRevision, Target } from "../kinds/kind.ts";
 import { rolloutOf } from "../sources.ts";
 import { valuesOf } from "../styles/fields.ts";
 import { styleOf } from "../styles/styles.ts";
 import { typed } from "../targets.ts";
 import { kindIn, namedWorkloadRule, withParkedHold } from "./admission.ts";
+import { asOwnerMeans } from "./wishes.ts";
+
+/** Whether the hold that a backup or an export brings is about the template that it comes with. */
+function bringsItsHold(workload: Target, history: readonly PastRevision[]): boolean {
+  const id = templateIdOf(workload.spec.template);
+  const labels = history.filter(({ template }) => templateIdOf(template) === id).map(({ label }) => label);
+  return [id, ...labels].map(hashOf).includes(hashOf(holdOf(workload)?.revision ?? ""));
+}
 
 function review(request: AdmissionRequest, { view, gates, now }: Context): Verdict {
   const kind = kindIn(request);
-  const written = request.object as Target;
-  // One from a backup brings its own hold. A malformed one is for the server's own validation to refuse.
-  if (!kind || isInRelease(written) || !written.spec?.selector || !isList(written.spec.template?.spec?.containers))
-    return {};
+  const asked = request.object as Target;
+  // A malformed object is for the server's own validation to refuse.
+  if (!kind || !asked.spec?.selector || !isList(asked.spec.template?.spec?.containers)) return {};
   // The uid of an export is not the one that it will get.
-  const workload = { ...written, metadata: { ...written.metadata, namespace: request.namespace, uid: request.uid } };
+  const workload = { ...asked, metadata: { ...asked.metadata, namespace: request.namespace, uid: request.uid } };
   const named = rolloutOf(kind.resource, workload.metadata, view);
   const rollout = named && readLive(view, ROLLOUTS, named.metadata);
   const stable = rollout && !isTerminating(rollout) && !rollout.spec.disabled ? revisionHeldAt(rollout) : undefined;
   if (!rollout || !stable) return {};
-  if (!kind.history(workload, view).some(({ label }) => hashOf(label) === hashOf(stable)))
+  const [history, borne] = [kind.history(workload, view), holdOf(asked)];
+  if (bringsItsHold(workload, history)) return {};
+  if (!borne && !history.some(({ label }) => hashOf(label) === hashOf(stable)))
     return { warnings: ["the stable revision was deleted with the workload, so every pod gets this template"] };
-  const style = kind.styleFor(written, gates);
-  const own = valuesOf(written, styleOf(kind, { style }).fields);
-  if (styleOf(kind, { style }).problems(own).length > 0) return {};
+  const meant = borne ? asOwnerMeans(kind, { asked, stored: asked }, borne) : asked;
+  const style = borne?.style ?? kind.styleFor(meant, gates);
+  const holding = styleOf(kind, { style });
+  const own = valuesOf(meant, holding.fields);
+  if (holding.problems(own).length > 0) return {};
   // A hold that is older than its workload has the pods adopted as after a restore.
   const since = timestamp(now - 2000);
   const hold: Hold = { id: digest(request.uid), style, rollout: rollout.metadata.name, since, stable, own, held: own };
-  return {
-    object: withParkedHold(kind, typed(written, kind), styleOf(kind, hold).arrive?.(hold, workload, view) ?? hold),
-  };
+  return { object: withParkedHold(kind, typed(meant, kind), holding.arrive?.(hold, workload, view) ?? hold) };
 }
 
 /** It belongs in a webhook that fails open: a refusal in the middle of `kubectl replace --force` would be an outage. */

@@ -68,7 +68,8 @@ function movePods(scene: Scene, { direction }: Ending): Work | undefined {
   // A daemon may stay on a node that can get no new one.
   const left = kind.type === "daemonset" ? 0 : pods.length - updated.length;
   if (done >= replicas && left === 0) return undefined;
-  const state = direction === "back" ? "back on the stable template" : "updated and available";
+  const back = hold?.former ? "on the revision that undo named" : "back on the stable template";
+  const state = direction === "back" ? back : "updated and available";
   const facts = done < replicas ? `${done} of ${replicas} pods are ${state}` : `${left} old pods have yet to go`;
   return { waits: [waitForPods(scene, "StepUpgrade", facts)] };
 }

@@ -1,10 +1,10 @@
 /** A release from start to end: the reasons of the `Progressing` condition are its states. */
+import { ADOPTED } from "../../../api/rollout/hold.ts";
 import { ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
 import { type Progress, type RolloutStatus, stepsOf } from "../../../api/rollout/schema.ts";
 import { type Condition, findCondition, withCondition } from "../../../kube/conditions.ts";
 import { FINALIZED, HEALTHY, isMinReadyCondition } from "../batch/min-ready-report.ts";
 import { rolloutHint } from "../hints.ts";
-import { ADOPTED } from "../hold/record.ts";
 import { annotationOf } from "../markers.ts";
 import { END, type Ending, planCleanup } from "./cleanup.ts";
 import { deleteRelease } from "./release-object.ts";
@@ -43,7 +43,8 @@ export function firstStep(scene: Scene): Progress {
     canaryReadyReplicas: 0,
     finalisingStep: "",
   };
-  const index = Math.min(hold?.step ?? 1, stepsOf(rollout).length);
+  const reached = hold?.revision === observed.revision ? hold.step : undefined;
+  const index = Math.min(reached ?? 1, stepsOf(rollout).length);
   return enterStep(scene, { ...blank, currentStepState: "", nextStepIndex: 0 }, index, "BeforeStepUpgrade");
 }
 
@@ -88,7 +89,15 @@ export function completed(scene: Scene, progress: Progress): Progress {
   const { updated, ready } = scene.observed;
   const counts = { canaryReplicas: updated.length, canaryReadyReplicas: ready.length };
   const message = "the release is over";
-  const last = { ...progress, ...counts, message, finalisingStep: END, promoteFull: undefined, unhealthy: undefined };
+  const last = {
+    ...progress,
+    ...counts,
+    message,
+    finalisingStep: END,
+    promoteFull: undefined,
+    unhealthy: undefined,
+    formerRevision: undefined,
+  };
   return { ...enterStep(scene, last, progress.currentStepIndex ?? 1, "Completed"), nextStepIndex: -1 };
 }
 
@@ -99,7 +108,8 @@ function conclude(scene: Scene, progress: Progress, { reason = "", message = "" 
   if (task !== END) {
     const [text = ""] = message.split("; ");
     const counts = { canaryReplicas: scene.observed.updated.length, canaryReadyReplicas: scene.observed.ready.length };
-    return { ...cleanup, status: progressing(scene, reason, text, { ...progress, ...counts, finalisingStep: task }) };
+    const next = { ...progress, ...counts, finalisingStep: task, formerRevision: scene.hold?.former };
+    return { ...cleanup, status: progressing(scene, reason, text, next) };
   }
   const last = succeeded ? "Rollout progressing has been completed" : "Rollout progressing has been cancelled";
   return {
@@ -116,7 +126,7 @@ function conclude(scene: Scene, progress: Progress, { reason = "", message = "" 
 function cancel(scene: Scene, progress: Progress, message: string, base = scene.rollout.status): Move {
   const { workload, hold } = scene;
   const triggerID = progress.triggerID ?? annotationOf(workload, ROLLOUT_LABEL.rolloutId);
-  const identity = hold && { holdID: hold.id, stableRevision: hold.stable };
+  const identity = hold && { holdID: hold.id, stableRevision: hold.stable, formerRevision: hold.former };
   const cancelled = {
     ...progress,
     ...revisionFields(scene, true),

@@ -2,7 +2,7 @@
  * The MinReadySeconds strategy. With a huge `minReadySeconds`, Kubernetes never counts a new pod as available, so its
  * own rolling update halts wherever `maxUnavailable` leaves it.
  */
-import { allowanceOf, type Hold, toleranceOf, type Values } from "../../../api/rollout/hold.ts";
+import { allowanceOf, type Hold, predating, toleranceOf, type Values } from "../../../api/rollout/hold.ts";
 import { INFLATED, ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
 import { invalid, type Problem } from "../../../kube/problem.ts";
 import type { Deployment } from "../../../kube/types.ts";
@@ -57,14 +57,14 @@ function deflating(subject: Subject<Deployment>, { old }: Sets): { actions: Acti
   return { actions, done: actions.length === 0 && old.every(hasCaughtUp) };
 }
 
-function limitsOf({ hold, observed: { replicas, revision } }: Subject<Deployment>): Limits {
+function limitsOf({ hold, observed }: Subject<Deployment>): Limits {
+  const { replicas, revision, updated } = observed;
   const pace = resolvePace({ ...paceIn(hold.own), maxSurge: paceIn(hold.held).maxSurge }, replicas);
-  return {
-    replicas,
-    target: capOf(hold, revision, replicas),
-    tolerated: toleranceOf(hold, revision, replicas),
-    ...pace,
-  };
+  const target = capOf(hold, revision, replicas);
+  // Kubernetes makes new pods before the first step too, and a paused Rollout may stay there for long.
+  const early = hold.rollout !== undefined && hold.revision === undefined && !hold.ending;
+  const tolerated = early ? Math.max(target, predating(hold, updated)) : toleranceOf(hold, revision, replicas);
+  return { replicas, target, tolerated, ...pace };
 }
 
 /** What Kubernetes will not do by itself: add stable pods after a scale-up, and take back new ones beyond the step. */

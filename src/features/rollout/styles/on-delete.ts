@@ -1,15 +1,17 @@
 /** A native DaemonSet has no partition, so it is switched to OnDelete and the release deletes its pods, node by node. */
 
+import { ANNOTATION, LABEL } from "../../../api/keys.ts";
 import { allowanceOf, type Hold, shareOf } from "../../../api/rollout/hold.ts";
 import { MARKER } from "../../../api/rollout/keys.ts";
 import { scaled } from "../../../kube/int-or-percent.ts";
 import { jsonEqual } from "../../../kube/json.ts";
 import type { DaemonSet, PodSpec } from "../../../kube/types.ts";
+import type { Action } from "../../../runtime/plan.ts";
 import type { View } from "../../../runtime/view.ts";
 import { isReady } from "../../../workload/availability.ts";
 import { standingOf, withDaemonTolerations } from "../../../workload/daemon-nodes.ts";
 import { podsByNode } from "../../../workload/node-pods.ts";
-import type { Pod } from "../../../workload/pod.ts";
+import { type Pod, patchPod } from "../../../workload/pod.ts";
 import { deletionCost } from "../../../workload/pod-order.ts";
 import { nodeSource } from "../../../workload/sources.ts";
 import type { Target } from "../kinds/kind.ts";
@@ -77,10 +79,28 @@ function exceptionOf(subject: Subject<DaemonSet>): Notice | undefined {
   return isSurgeOnly(workload) ? { reason: "NoSurge", message: NO_SURGE } : undefined;
 }
 
+/** A DaemonSet that is created again counts its generations anew, and Kubernetes takes a pod with its number for updated. */
+function unnumber({ workload, observed: { pods, updated, settled } }: Subject<DaemonSet>): Action[] {
+  const generation = annotationOf(workload, ANNOTATION.templateGeneration);
+  const current = new Set(updated);
+  const change = { metadata: { labels: { [LABEL.templateGeneration]: null } } };
+  return pods
+    .filter(
+      (pod) =>
+        settled && generation && !current.has(pod) && pod.metadata.labels?.[LABEL.templateGeneration] === generation,
+    )
+    .map((pod) => ({
+      what: "relabel pod",
+      subject: pod.metadata.name,
+      reason: "Kubernetes would take it for updated",
+      writes: [patchPod(pod, change, "uid")],
+    }));
+}
+
 function move(subject: Subject<DaemonSet>): Movement {
   const { workload, hold, observed, context } = subject;
   const { replicas, revision, pods, updated, available } = observed;
-  if (surgesNatively(hold, workload)) return { hold: { moving: undefined } };
+  if (surgesNatively(hold, workload)) return { hold: { moving: undefined }, actions: unnumber(subject) };
   const exception = exceptionOf(subject);
   if (!observed.settled) return { exception };
   const isWanted = (node: string): boolean => runsOn(workload.spec.template.spec, node, context.view);
@@ -102,6 +122,7 @@ function move(subject: Subject<DaemonSet>): Movement {
   return {
     hold: { moving: moving.length > 0 ? moving : undefined },
     actions: [
+      ...unnumber(subject).filter(({ subject: name }) => !leaving.some(({ metadata }) => metadata.name === name)),
       ...deletePods(subject, leaving, "its node is due for the present template"),
       ...takeBack(subject, returning, spare),
     ],

@@ -1,5 +1,6 @@
 /** Our own kinds obey the allowance directly. Their partition reflects it, and holds them if the record is lost. */
 import { type Hold, shareOf, type Values } from "../../../api/rollout/hold.ts";
+import { findCondition } from "../../../kube/conditions.ts";
 import { type IntOrPercent, intOrPercentProblems, partitionOf } from "../../../kube/int-or-percent.ts";
 import type { Problem } from "../../../kube/problem.ts";
 import { earliest, type Wait } from "../../../runtime/plan.ts";
@@ -49,8 +50,9 @@ function unblock({ workload, hold, observed, context: { now } }: Subject): Movem
   if (valueAt(workload.spec, "podManagementPolicy") === "Parallel") return {};
   const { pods, updated } = observed;
   const nameOf = ({ metadata }: Pod): string => metadata.name;
-  const failsAt = (pod: Pod): number =>
-    describePod(pod, 0, now).health === "bad" ? now : Date.parse(pod.metadata.creationTimestamp) + STARTING;
+  const downSince = ({ status, metadata }: Pod): number =>
+    Date.parse(findCondition(status.conditions, "Ready")?.lastTransitionTime ?? metadata.creationTimestamp);
+  const failsAt = (pod: Pod): number => (describePod(pod, 0, now).health === "bad" ? now : downSince(pod) + STARTING);
   const through = new Set([...updated, ...pods.filter(isReady)].map(nameOf));
   const down = pods.filter((pod) => !through.has(nameOf(pod)));
   const named = new Set([...(hold.moving ?? []), ...down.filter((pod) => failsAt(pod) <= now).map(nameOf)]);
