@@ -1,6 +1,6 @@
 /** How a Rollout's hold binds our own workload controllers. They obey it directly; the partition only reflects it. */
 
-import { allowanceOf, type Hold, holdOf, toleranceOf } from "../api/rollout/hold.ts";
+import { allowanceOf, allowsAll, type Hold, holdOf, toleranceOf } from "../api/rollout/hold.ts";
 import type { KubeObject } from "../kube/types.ts";
 import type { Context } from "../runtime/feature.ts";
 import type { Plan } from "../runtime/plan.ts";
@@ -15,6 +15,8 @@ const RESTORE_TIME = 5000;
 export interface Allowance {
   /** How many pods may be on the update revision. */
   readonly pods: number;
+  /** That is all of them, at any size. */
+  readonly all: boolean;
   /** Any beyond this many go back. */
   readonly tolerated: number;
   /** The pods that go first, by name. */
@@ -39,6 +41,7 @@ export function allowanceFor(
   const revision = hashOf(hold.revision ?? "") === update.hash ? hold.revision : update.hash;
   return {
     pods: allowanceOf(hold, revision, replicas),
+    all: allowsAll(hold, revision),
     tolerated: toleranceOf(hold, revision, replicas),
     moving: hold.moving ?? [],
   };

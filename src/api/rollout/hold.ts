@@ -97,6 +97,11 @@ export function allowanceOf(hold: Hold, revision: string | undefined, replicas: 
   return hold.revision === revision ? shareOf(hold.size, replicas) : 0;
 }
 
+/** At any size, so that pods which a scale-in has yet to remove need not be counted. */
+export function allowsAll(hold: Hold, revision: string | undefined): boolean {
+  return hold.revision === revision && hold.size === "100%";
+}
+
 /** More new pods than this are taken back. Before the first step nothing is. */
 export function toleranceOf(hold: Hold, revision: string | undefined, replicas: number): number {
   const tolerated = hold.revision === revision && !hold.ending;

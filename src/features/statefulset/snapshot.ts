@@ -73,8 +73,8 @@ export interface Snapshot {
 }
 
 /** An ordered set's surplus pods go only once the others are ready. Until then the new ones among them use up the step. */
-function heldPolicy(written: Policy, { pods }: Allowance, members: readonly Member[]): Policy {
-  const staged = written.ordered && pods < written.replicas;
+function heldPolicy(written: Policy, { pods, all }: Allowance, members: readonly Member[]): Policy {
+  const staged = written.ordered && !all;
   const lingering = members.filter(({ rank, active, updated }) => staged && rank === undefined && active && updated);
   return { ...written, partition: written.replicas - Math.max(pods - lingering.length, 0), byCount: true };
 }

@@ -2,7 +2,7 @@
  * A native StatefulSet's partition holds every pod, so that a scale-up or a deletion makes a stable one. It is lowered
  * only for the pods whose turn it is.
  */
-import { allowanceOf, type Hold, type Values } from "../../../api/rollout/hold.ts";
+import { allowanceOf, allowsAll, type Hold, type Values } from "../../../api/rollout/hold.ts";
 import { scaled } from "../../../kube/int-or-percent.ts";
 import { jsonEqual } from "../../../kube/json.ts";
 import { STATEFUL_SETS } from "../../../kube/resource.ts";
@@ -54,7 +54,7 @@ function due(subject: Subject<StatefulSet>): string[] {
   // Kubernetes may know of a new pod that our watch has yet to bring.
   const known = Math.max(updated.length, workload.status?.updatedReplicas ?? 0);
   const allowance = allowanceOf(hold, revision, replicas);
-  const wanted = Math.min(allowance === replicas ? replicas : allowance - known, MOST_TURNS);
+  const wanted = Math.min(allowsAll(hold, revision) ? replicas : allowance - known, MOST_TURNS);
   const blocker = wanted > 0 ? blockerOf(subject) : undefined;
   if (blocker) return [blocker];
   const found: string[] = [];
