@@ -107,6 +107,8 @@ function idle(scene: Scene): Move {
       canaryStatus,
       conditions: rollout.status?.conditions?.filter(({ reason }) => reason !== "MinReadyBatching"),
     },
+    // A backup from the end of a clean-up brings one back.
+    actions: deleteRelease(scene.release, "no release is under way"),
   };
 }
 
