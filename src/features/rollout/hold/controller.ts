@@ -59,7 +59,10 @@ export function movementOf(subject: Subject): Movement {
   const style = styleOf(kind, hold);
   const degradation = style.degradation?.(workload);
   if (degradation) return { waits: [degradation] };
-  const movement: Movement = awaitRestore(workload, context) ?? style.move(subject);
+  const restoring = awaitRestore(workload, context);
+  const movement: Movement = restoring
+    ? { ...restoring, actions: style.whileRestoring?.(subject) }
+    : style.move(subject);
   return { ...movement, exception: movement.exception ?? excessOf(subject) };
 }
 

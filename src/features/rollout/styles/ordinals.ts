@@ -117,5 +117,6 @@ export const ordinalsStyle: Style<StatefulSet> = {
   values,
   frozen: ({ own }) => ({ ...own, [UPDATE_TYPE]: "RollingUpdate", [PARTITION]: HOLD_ALL }),
   problems: (own) => [...typeProblems(own, UPDATE_TYPE, "OnDelete"), ...countProblems(own, PARTITION, HISTORY_LIMIT)],
+  whileRestoring: repin,
   move,
 };

@@ -55,6 +55,8 @@ export interface Style<W extends Target = Target> {
   degradation?(workload: W): Degradation | undefined;
   /** How many pods a step of this size moves, where that is not simply its share. */
   podsFor?(size: IntOrPercent | undefined, replicas: number): number;
+  /** What cannot wait for the rest of a backup to arrive. */
+  whileRestoring?(subject: Subject<W>): Action[];
   move(subject: Subject<W>): Movement;
   /** What has to happen to other objects before the workload is handed back. */
   beforeHandBack?(subject: Subject<W>): Movement | undefined;
