@@ -67,7 +67,17 @@ const WEBHOOKS: readonly ScopedWebhook[] = [
     configuration: "kruise-mutating-held-workloads",
     installed: NAMES.mutatingWebhooks,
     failsOpen: true,
-    rules: [...RELEASE_GUARDS, recreationRule],
+    rules: RELEASE_GUARDS,
+  },
+  // Apart from the guards, whose scope would otherwise grow to every namespace that has a Rollout.
+  {
+    phase: "mutating",
+    name: "mcreation.kb.io",
+    path: "/mutate-new-workload",
+    configuration: "kruise-mutating-new-workloads",
+    installed: NAMES.mutatingWebhooks,
+    failsOpen: true,
+    rules: [recreationRule],
   },
 ];
 

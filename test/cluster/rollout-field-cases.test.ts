@@ -426,10 +426,7 @@ test("Kubernetes' own controllers meet a webhook only during a release, and it f
   const release = await Release.start(ns, "StatefulSet");
   const entries = async () => {
     const { webhooks = [] } = await ns.client.get(MUTATING_WEBHOOKS, { name: "kruise-mutating-held-workloads" });
-    return webhooks.filter(
-      ({ namespaceSelector, rules }) =>
-        JSON.stringify(namespaceSelector).includes(ns.name) && JSON.stringify(rules).includes("pods"),
-    );
+    return webhooks.filter((entry) => JSON.stringify(entry.namespaceSelector).includes(ns.name));
   };
   expect(await entries()).toEqual([]);
   await release.write("apply", { tag: "v2" });

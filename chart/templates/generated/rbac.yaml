@@ -135,6 +135,18 @@ rules:
       - patch
       - watch
     resourceNames:
+      - kruise-mutating-new-workloads
+  - apiGroups:
+      - admissionregistration.k8s.io
+    resources:
+      - mutatingwebhookconfigurations
+    verbs:
+      - delete
+      - get
+      - list
+      - patch
+      - watch
+    resourceNames:
       - kruise-mutating-pods
   - apiGroups:
       - admissionregistration.k8s.io
