@@ -97,6 +97,8 @@ export class Outsiders {
   }
 
   async undo() {
+    // Once the hold is off, an undo under a rollout-id is the user's word to go back with no steps.
+    if (!this.store.get(this.story.resource, WEB).metadata.labels?.["trimtab.io/hold"]) return;
     if (this.store.get(ROLLOUTS, WEB).status?.phase !== "Progressing") return;
     await this.command(undo, {});
     this.story.tag = tagOf(this.store.get(this.story.resource, WEB).spec.template);

@@ -8,7 +8,7 @@ import type { Action, Wait } from "../../../runtime/plan.ts";
 import { whyHint } from "../hints.ts";
 import { granted, handedBack, withHold } from "../hold/record.ts";
 import { familyOf, liveFamilyOf } from "../kinds/replica-sets.ts";
-import { changeWorkload, controllerOfRelease, hasTrueMarkers, withMarkersOf } from "../markers.ts";
+import { changeWorkload, controllerOfRelease, hasTrueMarkers, releasePatch, withMarkersOf } from "../markers.ts";
 import { unmarkReplicaSets } from "../styles/replica-set-writes.ts";
 import { styleOf } from "../styles/styles.ts";
 import { deleteRelease, endRelease } from "./release-object.ts";
@@ -126,4 +126,11 @@ export function planCleanup(scene: Scene, ending: Ending): Work & { readonly tas
     if (work) return { task: stage.task, actions: work.actions, waits: work.waits ?? [wait] };
   }
   return { task: END };
+}
+
+/** What a backup from the end of a clean-up brings back. Each action first proves that no release has begun since. */
+export function sweep(scene: Scene): Action[] {
+  const { kind, workload, release } = scene;
+  const leftovers = [...deleteRelease(release, "no release is under way"), ...(tidy(scene)?.actions ?? [])];
+  return leftovers.map((action) => ({ ...action, writes: [releasePatch(kind.resource, workload), ...action.writes] }));
 }

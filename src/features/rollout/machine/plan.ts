@@ -24,7 +24,7 @@ import { releaseSource } from "../sources.ts";
 import { styleOf } from "../styles/styles.ts";
 import { findTarget } from "../targets.ts";
 import { bookkeeping, unlabel } from "./bookkeeping.ts";
-import { END, planCleanup } from "./cleanup.ts";
+import { END, planCleanup, sweep } from "./cleanup.ts";
 import { begin, completed, concluded, firstStep, planRelease } from "./release.ts";
 import { deleteRelease } from "./release-object.ts";
 import { enterStep, type HeldScene, type Move, notice, rolloutIdOf, type Scene } from "./scene.ts";
@@ -107,8 +107,7 @@ function idle(scene: Scene): Move {
       canaryStatus,
       conditions: rollout.status?.conditions?.filter(({ reason }) => reason !== "MinReadyBatching"),
     },
-    // A backup from the end of a clean-up brings one back.
-    actions: deleteRelease(scene.release, "no release is under way"),
+    actions: sweep(scene),
   };
 }
 
