@@ -61,7 +61,10 @@ function removeInOrder(snapshot: Snapshot): Scaling {
   const unsteady = surplus.find(
     ({ pod, ordinal }) => ordinal < highest.ordinal && (!isReady(pod) || (stateOf(pod) ?? "Normal") !== "Normal"),
   );
-  const blocker = placesDown(snapshot)[0] ?? (highest.available || finished.length > 0 ? undefined : unsteady);
+  // A release never waits for the health of a revision that it has left behind.
+  const superseded = snapshot.allowance !== undefined && !highest.updated;
+  const goes = highest.available || finished.length > 0 || superseded;
+  const blocker = placesDown(snapshot)[0] ?? (goes ? undefined : unsteady);
   if (blocker)
     return {
       actions: [],

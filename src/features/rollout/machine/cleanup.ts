@@ -1,6 +1,7 @@
 /** The end of a release, however it comes: an ordered list of stages, each of which has work to do or is done. */
 
 import type { Hold } from "../../../api/rollout/hold.ts";
+import { RELEASE_ANNOTATIONS } from "../../../api/rollout/keys.ts";
 import { jsonEqual } from "../../../kube/json.ts";
 import { isTerminating } from "../../../kube/meta.ts";
 import type { Deployment } from "../../../kube/types.ts";
@@ -8,7 +9,14 @@ import type { Action, Wait } from "../../../runtime/plan.ts";
 import { whyHint } from "../hints.ts";
 import { granted, handedBack, withHold } from "../hold/record.ts";
 import { familyOf, liveFamilyOf } from "../kinds/replica-sets.ts";
-import { changeWorkload, controllerOfRelease, hasTrueMarkers, releasePatch, withMarkersOf } from "../markers.ts";
+import {
+  annotationOf,
+  changeWorkload,
+  controllerOfRelease,
+  hasTrueMarkers,
+  releasePatch,
+  withMarkersOf,
+} from "../markers.ts";
 import { unmarkReplicaSets } from "../styles/replica-set-writes.ts";
 import { styleOf } from "../styles/styles.ts";
 import { deleteRelease, endRelease } from "./release-object.ts";
@@ -131,6 +139,8 @@ export function planCleanup(scene: Scene, ending: Ending): Work & { readonly tas
 /** What a backup from the end of a clean-up brings back. Each action first proves that no release has begun since. */
 export function sweep(scene: Scene): Action[] {
   const { kind, workload, release } = scene;
-  const leftovers = [...deleteRelease(release, "no release is under way"), ...(tidy(scene)?.actions ?? [])];
+  // Kubernetes would copy back any stale marker that the Deployment itself bears.
+  const bare = RELEASE_ANNOTATIONS.every((key) => annotationOf(workload, key) === undefined);
+  const leftovers = [...deleteRelease(release, "no release is under way"), ...((bare && tidy(scene)?.actions) || [])];
   return leftovers.map((action) => ({ ...action, writes: [releasePatch(kind.resource, workload), ...action.writes] }));
 }
