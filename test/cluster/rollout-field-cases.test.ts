@@ -292,6 +292,25 @@ test.for(["Deployment", "StatefulSet", "DaemonSet"])(
   },
 );
 
+test.for(["Deployment", "CloneSet", "StatefulSet"])(
+  "a %s that is deleted with its pods and created again is reported, until the next release",
+  async (kind, { ns }) => {
+    const release = await Release.start(ns, kind, { podManagementPolicy: "Parallel" });
+    await heldAtStep1(release);
+    await ns.kubectl(["delete", `${release.resource.plural}.${release.resource.group}/web`, "--cascade=foreground"]);
+    await release.write("apply");
+    expect(await ns.event("WorkloadRecreated")).toContain(`${kind} web was deleted in mid-release`);
+    const exception = async () => condition(await ns.get(ROLLOUTS, "web"), "HoldException");
+    await eventually(async () => expect(await exception()).toMatchObject({ status: "True" }));
+    await release.rests("v2", 4);
+    expect(await succeeds(cli(ns, "status", "web"))).toContain("created again with no hold");
+    await release.write("apply", { tag: "v3" });
+    await pausedAt(ns, 1);
+    await release.rests("v3", 1);
+    expect(await exception()).toBeUndefined();
+  },
+);
+
 test("a DaemonSet that only surges, and is created again, replaces the pods of its first generation", async ({
   ns,
 }) => {

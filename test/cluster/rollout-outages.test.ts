@@ -61,7 +61,8 @@ test("killed after every single write of a release, the manager still ends it wi
   await deploy(ns, "v2");
   const done = async () => condition(await ns.get(ROLLOUTS, "web"), "Succeeded") !== undefined;
   for (; !(await done()); kills++) {
-    await eventually(() => expect(write?.answered).toBe(true));
+    // If such a request ends the release, the next manager has nothing to write.
+    await eventually(async () => expect(write?.answered || (await done())).toBe(true));
     await stop(ns.layout, "manager", 0);
     write = undefined;
     await startManager(ns, `--kubeconfig=${proxy.kubeconfig}`);
@@ -211,5 +212,35 @@ test.for([
     ]);
     await approve(ns, 1);
     expect(await outcome(ns, release.resource)).toBe(true);
+  },
+);
+
+test.for([
+  ["background", []],
+  ["orphan", []],
+  ["orphan", [GATE_OFF]],
+])(
+  "a Deployment that is deleted (%s, %j) and created again while the manager is down finishes clean, and is reported",
+  async ([cascade, flags], { ns }) => {
+    await restartManager(ns, ...flags);
+    const run = await staged(ns, ["50%", "100%"]);
+    await deploy(ns, "v2");
+    await pausedAt(ns, 1);
+    // Orphaning ends with an update, which needs the manager.
+    if (cascade !== "orphan") await stop(ns.layout, "manager", 0);
+    await ns.kubectl(["delete", "deployment/web", `--cascade=${cascade}`]);
+    await stop(ns.layout, "manager", 0);
+    await ns.create(DEPLOYMENTS, deployment({ image: "web:v2" }));
+    await restartManager(ns, ...flags);
+    await ns.event("WorkloadRecreated");
+    await podsAre(ns, { v2: 4 });
+    await restored(ns, run.spec);
+    await eventually(async () => {
+      const rollout = await ns.get(ROLLOUTS, "web");
+      expect([condition(rollout, "HoldException")?.reason, condition(rollout, "Succeeded")]).toEqual([
+        "WorkloadRecreated",
+        undefined,
+      ]);
+    });
   },
 );

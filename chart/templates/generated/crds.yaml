@@ -10775,6 +10775,9 @@ spec:
                     holdID:
                       type: string
                       description: The workload's label trimtab.io/hold for this release. Each new template gets another.
+                    workloadUID:
+                      type: string
+                      description: The workload's UID, which tells it from one that is created again under its name.
                     triggerID:
                       type: string
                       description: The workload's rollout-id annotation when the release began.
@@ -11406,6 +11409,9 @@ spec:
                     holdID:
                       type: string
                       description: The workload's label trimtab.io/hold for this release. Each new template gets another.
+                    workloadUID:
+                      type: string
+                      description: The workload's UID, which tells it from one that is created again under its name.
                     triggerID:
                       type: string
                       description: The workload's rollout-id annotation when the release began.

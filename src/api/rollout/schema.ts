@@ -133,6 +133,7 @@ const canaryStatus = object("The release under way, or the last one.", {
   canaryReplicas: integer("Pods on the new version."),
   canaryReadyReplicas: integer("Those of them that are ready; under MinReadySeconds, available."),
   holdID: optional(text("The workload's label trimtab.io/hold for this release. Each new template gets another.")),
+  workloadUID: optional(text("The workload's UID, which tells it from one that is created again under its name.")),
   triggerID: optional(text("The workload's rollout-id annotation when the release began.")),
   undone: optional(flag("The release's template was put back by `trimtab rollout undo`.")),
   formerRevision: optional(text("What was stable before `undo --now`, until a pod of the named revision is ready.")),

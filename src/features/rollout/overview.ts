@@ -84,17 +84,18 @@ const ENDINGS: Partial<Record<Outcome, Overview["verdict"]>> = {
 
 function verdictOf(rollout: Rollout, outcome: Outcome, seen: Seen | undefined): Overview["verdict"] {
   const { metadata, status } = rollout;
+  const { conditions, canaryStatus, message = "", phase } = status ?? {};
+  const trouble = conditions?.find(
+    ({ type, status: is }) => /^(MinReadyDegraded|HoldException)$/.test(type) && is === "True",
+  );
+  if (trouble && outcome === "idle") return { text: trouble.message ?? "", health: "bad" };
   const ending = ENDINGS[outcome];
   if (ending) return ending;
-  const { conditions, canaryStatus, message = "", phase } = status ?? {};
   if (outcome === "unmanaged") return { text: message, health: "bad" };
   if (seen && phase === "Healthy" && !isInRelease(seen.workload))
     return { text: "The workload is changing with no release.", health: "busy" };
   const outdated = seen && isInRelease(seen.workload) && !describes(rollout, seen) && !rollout.spec.strategy.paused;
   if (phase !== "Progressing" || outdated) return { text: "The release is starting.", health: "busy" };
-  const trouble = conditions?.find(
-    ({ type, status: is }) => /^(MinReadyDegraded|HoldException)$/.test(type) && is === "True",
-  );
   // The sub-status message ends with whatever the batch has to add.
   const notes = [/, step \d+, (.*)$/.exec(canaryStatus?.message ?? "")?.[1], trouble?.message];
   const unready = (canaryStatus?.canaryReadyReplicas ?? 0) < (canaryStatus?.canaryReplicas ?? 0);

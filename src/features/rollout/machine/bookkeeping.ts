@@ -52,6 +52,11 @@ export function bookkeeping(rollout: Rollout, scene: Scene | undefined, context:
   const annotations = { [hash]: rolloutHash(rollout), [workload]: sortedJson(rollout.spec.workloadRef) };
   const outdated = Object.entries(annotations).filter(([key, value]) => annotationOf(rollout, key) !== value);
   if (unfinalized.length > 0 || outdated.length === 0) return unfinalized;
+  const subject = rollout.metadata.name;
+  if (rollout.status?.interruptedRevision && outdated.some(([key]) => key === workload)) {
+    const forget = patch(ROLLOUTS, rollout, { status: { interruptedRevision: null } }, { subresource: "status" });
+    return [{ what: "forget the last release of", subject, reason: "it names another workload", writes: [forget] }];
+  }
   // Format 1 left an entry of ours in the workload's `managedFields`. Admission drops it on any write of ours.
   const disowning = scene && annotationOf(rollout, hash) && !annotationOf(rollout, workload);
   const writes = [
@@ -59,5 +64,5 @@ export function bookkeeping(rollout: Rollout, scene: Scene | undefined, context:
     ...unlabelFormer(rollout, context),
     patch(ROLLOUTS, rollout, { metadata: { annotations } }),
   ];
-  return [{ what: "record the spec of", subject: rollout.metadata.name, reason: "it has changed", writes }];
+  return [{ what: "record the spec of", subject, reason: "it has changed", writes }];
 }

@@ -10,6 +10,8 @@ import { planBatchRelease } from "../batch/plan.ts";
 import { planRollout } from "./plan.ts";
 import { rolloutHash } from "./scene.ts";
 
+const TYPE = "rollouts.kruise.io/workload-type";
+
 /** A CloneSet at step 1 of 50% and 100%, with a BatchRelease that says the step's pods are ready. */
 function atStep(tags, progress, { reason = "InRolling", canary, hold } = {}) {
   const scene = new Scene("CloneSet", tags, { hold: { size: "50%", step: 1, ...hold }, steps: ["50%", "100%"] });
@@ -110,6 +112,47 @@ test("an excess is reported in a condition and an event", () => {
     { status: "True", reason: "ExcessPods" },
     { type: "Warning", reason: "ExcessPods" },
   ]);
+});
+
+/** The workload of a release at step 1 is deleted, and created again with this tag and no hold. */
+function recreated(tag) {
+  const scene = atStep(["v1", "v1", "v2", "v2"], { currentStepState: "StepPaused" });
+  const advance = () => {
+    const plan = planOf(scene);
+    scene.rollout = { ...scene.rollout, status: plan.status };
+    return plan;
+  };
+  advance();
+  const { labels } = scene.workload.metadata;
+  scene.workload = {
+    ...scene.manifest({ tag }),
+    metadata: meta("web", { uid: "uid-again", labels: { [TYPE]: labels[TYPE] } }),
+    status: { ...scene.workload.status, updateRevision: `web-${tag}` },
+  };
+  return { scene, advance };
+}
+
+const eventsOf = ({ effects = [] }) => effects.map(({ event }) => event.reason);
+
+test.for([
+  ["v2", ["WorkloadDeleted", "WorkloadRecreated"], "True"],
+  ["v1", ["WorkloadDeleted"], undefined],
+])("a workload that is replaced unseen by an unheld %s is reported once, with %j", ([tag, events, exception]) => {
+  const { scene, advance } = recreated(tag);
+  expect([advance(), advance(), advance()].flatMap(eventsOf)).toEqual(events);
+  const { phase, conditions } = scene.rollout.status;
+  expect([phase, findCondition(conditions, "HoldException")?.status, findCondition(conditions, "Succeeded")]).toEqual([
+    "Healthy",
+    exception,
+    undefined,
+  ]);
+});
+
+test("an interrupted release is forgotten when its Rollout names another workload", () => {
+  const { scene, advance } = recreated("v2");
+  advance();
+  scene.rollout.metadata.annotations["trimtab.io/workload"] = sortedJson({ name: "earlier" });
+  expect(planOf(scene).actions[0].writes).toMatchObject([{ patch: { status: { interruptedRevision: null } } }]);
 });
 
 /** Runs the BatchRelease, once it has control, with this size for its batch. */

@@ -4,7 +4,7 @@ import type { BatchRelease } from "../../../api/rollout/batch-release.ts";
 import { holdOf } from "../../../api/rollout/hold.ts";
 import { ROLLOUT_FINALIZER } from "../../../api/rollout/keys.ts";
 import { ROLLOUTS } from "../../../api/rollout/kind.ts";
-import { type Rollout, revisionHeldAt, stepsOf } from "../../../api/rollout/schema.ts";
+import { type Rollout, stepsOf } from "../../../api/rollout/schema.ts";
 import { unbuiltProblems } from "../../../api/rollout/validate.ts";
 import { findCondition, withCondition } from "../../../kube/conditions.ts";
 import { isTerminating } from "../../../kube/meta.ts";
@@ -25,9 +25,10 @@ import { styleOf } from "../styles/styles.ts";
 import { findTarget } from "../targets.ts";
 import { bookkeeping, unlabel } from "./bookkeeping.ts";
 import { END, planCleanup, sweep } from "./cleanup.ts";
+import { reportRecreation, wasReplaced, withoutWorkload } from "./interruption.ts";
 import { begin, completed, concluded, firstStep, planRelease } from "./release.ts";
 import { deleteRelease } from "./release-object.ts";
-import { enterStep, type HeldScene, type Move, notice, rolloutIdOf, type Scene } from "./scene.ts";
+import { enterStep, type HeldScene, type Move, rolloutIdOf, type Scene } from "./scene.ts";
 import { behind, explained } from "./waits.ts";
 
 /** An update that was admitted just before the Rollout's deletion may not be stored yet. */
@@ -156,7 +157,7 @@ function planPhase(scene: Scene): Move {
   const condition = findCondition(status?.conditions, "Progressing");
   if (status?.phase === "Progressing" && status.canaryStatus && condition?.status === "True")
     return planRelease(scene, status.canaryStatus, condition);
-  return hold ? begin({ ...scene, hold }) : idle(scene);
+  return hold ? begin({ ...scene, hold }) : reportRecreation(scene, idle(scene));
 }
 
 function sceneOf(
@@ -175,22 +176,6 @@ function sceneOf(
   return { rollout, kind, workload, hold, observed, release, context };
 }
 
-function withoutWorkload(rollout: Rollout, release: BatchRelease | undefined, wakeAt: number | undefined): Move {
-  const ref = rollout.spec?.workloadRef;
-  const message = kindFor(ref) ? "Workload Not Found" : `a ${ref?.kind} of ${ref?.apiVersion} cannot be released`;
-  const missing = kindFor(ref) ? `${ref.kind} ${ref.name} does not exist` : message;
-  const interruptedRevision = revisionHeldAt(rollout);
-  const news = `${ref?.kind} ${ref?.name} was deleted in mid-release: the release goes on only if it is created again over its orphaned pods`;
-  const fresh = interruptedRevision && rollout.status?.phase === "Progressing";
-  return {
-    status: { phase: "Initial", message, interruptedRevision },
-    effects: fresh ? notice({ rollout }, news, "Warning", "WorkloadDeleted") : [],
-    actions: deleteRelease(release, "its workload is gone"),
-    waits: [{ reason: "NoWorkload", message: missing, passive: true }],
-    wakeAt,
-  };
-}
-
 function planMove(rollout: Rollout, context: PlanContext): Move {
   const ref = rollout.spec?.workloadRef;
   const kind = kindFor(ref);
@@ -206,6 +191,7 @@ function planMove(rollout: Rollout, context: PlanContext): Move {
   if (chores.length > 0) return { actions: chores };
   if (!scene)
     return going ? terminate(rollout, undefined, release, context) : withoutWorkload(rollout, release, wakeAt);
+  if (!going && wasReplaced(scene)) return withoutWorkload(rollout, release);
   const move = explained(scene, going ? terminate(rollout, scene, release, context) : planPhase(scene));
   const gauges = rolloutGauges(scene, move.status ?? rollout.status);
   const status = move.status && { ...move.status, interruptedRevision: undefined };

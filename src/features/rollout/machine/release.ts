@@ -36,6 +36,7 @@ export function firstStep(scene: Scene): Progress {
     ...revisionFields(scene, isRollingBackInBatches(scene)),
     stableRevision: hold ? hold.stable : observed.stableRevision,
     holdID: hold?.id,
+    workloadUID: hold && workload.metadata.uid,
     undone: hold?.undone,
     triggerID: annotationOf(workload, ROLLOUT_LABEL.rolloutId),
     rolloutHash: rolloutHash(rollout),
@@ -171,6 +172,7 @@ function withReports(scene: HeldScene, progress: Progress): { scene: HeldScene; 
     progress: {
       ...progress,
       ...fields,
+      workloadUID: scene.workload.metadata.uid,
       canaryReplicas: batch?.updatedReplicas ?? progress.canaryReplicas,
       canaryReadyReplicas: batch?.updatedReadyReplicas ?? progress.canaryReadyReplicas,
       message: [state, note].filter(Boolean).join(", ") || progress.message,
