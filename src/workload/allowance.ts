@@ -58,18 +58,21 @@ export function isRestored(workload: KubeObject): boolean {
   return Date.parse(holdOf(workload)?.since ?? "") < Date.parse(workload.metadata.creationTimestamp);
 }
 
+type Reporting = KubeObject & { readonly status?: { readonly observedGeneration?: number } };
+
+/** Restored, and yet to be reported on by its controller. A CloneSet adopts its pods only by its hold, so that must stay. */
+export function isArriving(workload: Reporting): boolean {
+  return isRestored(workload) && !workload.status?.observedGeneration;
+}
+
 /** The plan while the rest of a backup arrives. */
-export function awaitRestore(
-  workload: KubeObject & { readonly status?: { readonly observedGeneration?: number } },
-  { now, view }: Pick<Context, "now" | "view">,
-): Plan | undefined {
+export function awaitRestore(workload: Reporting, { now, view }: Pick<Context, "now" | "view">): Plan | undefined {
   if (!isRestored(workload)) return undefined;
   const { creationTimestamp, namespace } = workload.metadata;
   const wakeAt = Date.parse(creationTimestamp) + RESTORE_TIME;
   const message = "it was restored in mid-release, and gives its pods and revisions a moment to arrive";
   if (now < wakeAt) return { waits: [{ reason: "Restoring", message }], wakeAt };
   // A late watch would hide them, and a second set of pods would be made.
-  if (!workload.status?.observedGeneration)
-    for (const source of [podSource, revisionSource]) view.relist(source, namespace);
+  if (isArriving(workload)) for (const source of [podSource, revisionSource]) view.relist(source, namespace);
   return undefined;
 }

@@ -2,7 +2,15 @@
 import { expect } from "vitest";
 import { BATCH_RELEASES } from "../../src/api/rollout/batch-release.ts";
 import { ROLLOUTS } from "../../src/api/rollout/kind.ts";
-import { DEPLOYMENTS, MUTATING_WEBHOOKS, NODES, PODS, REPLICA_SETS, REVISIONS } from "../../src/kube/resource.ts";
+import {
+  DEPLOYMENTS,
+  EVENTS,
+  MUTATING_WEBHOOKS,
+  NODES,
+  PODS,
+  REPLICA_SETS,
+  REVISIONS,
+} from "../../src/kube/resource.ts";
 import { condition, eventually, fewestReady, Namespace, uids } from "../support/cluster.ts";
 import { foreignWebhook } from "../support/foreign-webhook.ts";
 import { countOf, KINDS, Release } from "../support/release.ts";
@@ -303,13 +311,42 @@ test.for(["Deployment", "CloneSet", "StatefulSet"])(
     const exception = async () => condition(await ns.get(ROLLOUTS, "web"), "HoldException");
     await eventually(async () => expect(await exception()).toMatchObject({ status: "True" }));
     await release.rests("v2", 4);
-    expect(await succeeds(cli(ns, "status", "web"))).toContain("created again with no hold");
+    expect(await cli(ns, "status", "web")).toMatchObject({ code: 1, stderr: expect.stringContaining("with no hold") });
     await release.write("apply", { tag: "v3" });
     await pausedAt(ns, 1);
     await release.rests("v3", 1);
     expect(await exception()).toBeUndefined();
   },
 );
+
+test("a Deployment that is created again from its stable manifest, in its second release, is no exception", async ({
+  ns,
+}) => {
+  const release = await Release.start(ns, "Deployment");
+  await heldAtStep1(release);
+  await approve(ns, 1);
+  expect(await outcome(ns)).toBe(true);
+  await release.write("apply", { tag: "v3" });
+  await pausedAt(ns, 1);
+  await ns.kubectl(["replace", "--force", "-f", "-"], release.manifest({ tag: "v2" }));
+  await ns.event("WorkloadDeleted");
+  await rolloutReaches(ns, { phase: "Healthy", message: "rollout is healthy" });
+  await podsAre(ns, { v2: 4 });
+  expect((await ns.list(EVENTS)).map(({ reason }) => reason)).not.toContain("WorkloadRecreated");
+});
+
+test.for(KINDS)("a %s that takes over orphaned pods with a new template starts a release", async (kind, { ns }) => {
+  const release = await Release.start(ns, kind, { podManagementPolicy: "Parallel" });
+  await ns.kubectl(["delete", `${release.resource.plural}.${release.resource.group}/web`, "--cascade=orphan"]);
+  const unchanged = await ns.kubectl(["create", "--dry-run=server", "-o", "json", "-f", "-"], release.manifest());
+  expect([markersOn(JSON.parse(unchanged)), await release.plannedStep({ tag: "v2" })]).toEqual([[], 1]);
+  await heldAtStep1(release);
+  expect([release.most("v2"), fewestReady(release.states) >= 3]).toEqual([1, true]);
+  await approve(ns, 1);
+  expect(await outcome(ns, release.resource)).toBe(true);
+  await podsAre(ns, { v2: 4 });
+  expect(markersOn(await release.get())).toEqual([]);
+});
 
 test("a DaemonSet that only surges, and is created again, replaces the pods of its first generation", async ({
   ns,

@@ -6,7 +6,7 @@ import { describeProblem } from "../../kube/problem.ts";
 import { nonEmptySelectorProblems } from "../../kube/selector.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
 import { type Action, earliest, type Plan, patch } from "../../runtime/plan.ts";
-import { awaitRestore } from "../../workload/allowance.ts";
+import { awaitRestore, isArriving } from "../../workload/allowance.ts";
 import { availableAt } from "../../workload/availability.ts";
 import { withinBudgets } from "../../workload/budget/spend.ts";
 import { containerProblems } from "../../workload/invalid-spec.ts";
@@ -106,8 +106,9 @@ export function planCloneSet(set: CloneSet, context: PlanContext): Plan {
   const maturing = snapshot.members.map(({ pod, available }) =>
     available ? undefined : availableAt(pod, snapshot.policy.minReadySeconds),
   );
+  const adopting = isArriving(set) && snapshot.ownership.adoptions.length > 0;
   // Status names the update revision only once that exists, or to say why it cannot be made.
-  const reportable = snapshot.history.recorded || isTerminating(set) || context.failures?.length;
+  const reportable = (snapshot.history.recorded && !adopting) || isTerminating(set) || context.failures?.length;
   return {
     actions,
     waits,

@@ -8,6 +8,7 @@ import { isCurrent } from "./commands.ts";
 import type { Observed, Target } from "./kinds/kind.ts";
 import { kindFor } from "./kinds/kinds.ts";
 import { revisionOf } from "./kinds/pods.ts";
+import { wasRecreated } from "./machine/interruption.ts";
 import { isInRelease } from "./markers.ts";
 
 /**
@@ -55,6 +56,8 @@ function describes(rollout: Rollout, { workload, observed }: Seen): boolean {
 function restingOutcome(rollout: Rollout, seen: Seen): Outcome {
   const { workload, observed } = seen;
   const succeeded = findCondition(rollout.status?.conditions, "Succeeded")?.status;
+  const same = !isInRelease(workload) && observed.revision === rollout.status?.canaryStatus?.canaryRevision;
+  if (same && wasRecreated(rollout)) return "failed";
   if (describes(rollout, seen)) return succeeded === undefined ? "idle" : succeeded === "True" ? "succeeded" : "failed";
   const done = observed.updated.filter((pod) => observed.available.has(pod)).length >= observed.replicas;
   return observed.settled && done && !isInRelease(workload) ? "unstaged" : "running";
@@ -88,7 +91,7 @@ function verdictOf(rollout: Rollout, outcome: Outcome, seen: Seen | undefined): 
   const trouble = conditions?.find(
     ({ type, status: is }) => /^(MinReadyDegraded|HoldException)$/.test(type) && is === "True",
   );
-  if (trouble && outcome === "idle") return { text: trouble.message ?? "", health: "bad" };
+  if (trouble && outcome === "failed") return { text: trouble.message ?? "", health: "bad" };
   const ending = ENDINGS[outcome];
   if (ending) return ending;
   if (outcome === "unmanaged") return { text: message, health: "bad" };

@@ -8,12 +8,14 @@ import type { Observed, PastRevision, Target } from "../../features/rollout/kind
 import { kindFor, WORKLOAD_KINDS } from "../../features/rollout/kinds/kinds.ts";
 import { mayRollBackInBatches } from "../../features/rollout/machine/scene.ts";
 import { isInRelease } from "../../features/rollout/markers.ts";
+import { runsOn } from "../../features/rollout/styles/on-delete.ts";
 import { podsFor, styleNameOf, styleOf } from "../../features/rollout/styles/styles.ts";
 import { type Resource, sameResource } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import type { Context } from "../../runtime/feature.ts";
 import { describePod } from "../../workload/overview.ts";
 import { templateIdOf } from "../../workload/replica-set.ts";
+import { nodeSource } from "../../workload/sources.ts";
 import type { Outcome } from "./report.ts";
 
 export interface ReleaseStep {
@@ -55,6 +57,11 @@ function oldPods(rollout: Rollout, workload: Target, { pods, updated }: Observed
   return pods.length - (isCurrent(rollout, workload) ? updated.length : 0);
 }
 
+/** The size of a DaemonSet that has no status yet. */
+function nodesFor({ spec }: Target, { view }: Context): number {
+  return view.all(nodeSource).filter(({ metadata }) => runsOn(spec.template.spec, metadata.name, view)).length;
+}
+
 export function releaseOf(rollout: Rollout, workload: Target, context: Context): ReleaseForecast | undefined {
   const kind = kindFor(rollout.spec.workloadRef);
   if (!kind) return undefined;
@@ -72,7 +79,8 @@ export function releaseOf(rollout: Rollout, workload: Target, context: Context):
     !hold?.unchanged && !mayRollBackInBatches({ rollout, kind }) && kind.history(workload, context.view).some(isStable);
   if (back || hold?.ending === "back") return { rollout: name, steps: [], rollback: true };
   const style = styleOf(kind, { style: styleNameOf(kind, workload, context.gates) });
-  const size = observed.replicas;
+  const size =
+    kind.type === "daemonset" && !workload.status?.observedGeneration ? nodesFor(workload, context) : observed.replicas;
   const steps = stepsOf(rollout).map(({ replicas }, i) => {
     const seconds = pauseAfter(rollout, i + 1);
     const after = seconds === undefined ? "waits for approval" : seconds > 0 ? `pauses for ${seconds} s` : "goes on";

@@ -147,10 +147,11 @@ export class Outsiders {
     return pod && accident(this.world, pod);
   }
 
-  /** As `kubectl delete --cascade=orphan`, and then an apply. */
-  async recreate() {
+  /** As `kubectl delete --cascade=orphan`, and then an apply. With a tag, it is a deploy. */
+  async recreate(tag) {
     const { store, story, world } = this;
-    if (story.faulty || !revisionHeldAt(store.get(ROLLOUTS, WEB))) return;
+    if (!tag && (story.faulty || !revisionHeldAt(store.get(ROLLOUTS, WEB)))) return;
+    story.tag = tag ?? story.tag;
     const workload = store.get(story.resource, WEB);
     store.write(story.resource, workload, undefined, "backup");
     for (const resource of [PODS, REVISIONS, REPLICA_SETS])

@@ -15,6 +15,8 @@ export class Promises {
   #approved = new Map();
   /** A webhook that fails open was missed, which is the exception that the manual lists. */
   #slipped = false;
+  /** What a workload that is created again is compared with. */
+  #deleted;
   #sizes = [];
   #accidents = [];
   #unreadySince = new Map();
@@ -67,8 +69,10 @@ export class Promises {
     this.#sizes.push({ size: this.size, until: Number.POSITIVE_INFINITY });
   }
 
-  #workloadChanged({ old, next }) {
+  #workloadChanged({ old = this.#deleted, next }) {
     this.#noteSize();
+    if (!next && !this.#isHeld(old.metadata)) this.#deleted = old;
+    else if (next) this.#deleted = undefined;
     if (!old || !next) return;
     const [before, tag] = [old, next].map(({ spec }) => tagOf(spec.template));
     const [wasHeld, held] = [old, next].map(({ metadata }) => this.#isHeld(metadata));

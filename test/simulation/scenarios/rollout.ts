@@ -101,8 +101,13 @@ export const rolloutScenario = {
     const unfinished = () => promises.unfinished(others.manifest());
     await world.converge(unfinished);
 
+    const overOrphans = dice.chance(0.1);
+    if (overOrphans) {
+      await others.recreate("again");
+      await world.converge(() => promises.unsettled());
+    }
     if (story.faulty) world.startFaults();
-    await others.deploy();
+    if (!overOrphans) await others.deploy();
     await interrupt(world, story, others, promises);
     others.recover();
     if (/broken/.test(story.tag))

@@ -30,6 +30,18 @@ test.for(STYLES)("a held %s %s is unchanged by its manifest, by itself, and by a
   expect(ownSpec(scene, third)).toEqual(scene.manifest({ tag: "v3", maxUnavailable: 2 }).spec);
 });
 
+test("an Advanced DaemonSet's template is compared as it is stored, with no pull policy added", () => {
+  const scene = new Scene("Advanced DaemonSet", ["v1"]);
+  const withContainer = (fields) => {
+    const manifest = scene.manifest({ tag: "v1" });
+    Object.assign(manifest.spec.template.spec.containers[0], fields);
+    return manifest;
+  };
+  expect(holdOf(scene.admit(withContainer({ resources: {} })).object)).toBeUndefined();
+  scene.workload = { ...scene.workload, ...withContainer({ imagePullPolicy: "IfNotPresent" }) };
+  expect(holdOf(scene.admit(withContainer({})).object)).toBeDefined();
+});
+
 test.for(STYLES)(
   "if a later webhook turns a %s's template back into the stored one, no release starts %s",
   ([kind, gates]) => {

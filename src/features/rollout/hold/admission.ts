@@ -11,6 +11,7 @@ import type { AdmissionRequest, Operation, Verdict } from "../../../runtime/admi
 import type { Context } from "../../../runtime/feature.ts";
 import { policiesIn, type RequestKind, type ScopedRule } from "../../../runtime/scope/scope.ts";
 import { readLive } from "../../../runtime/view.ts";
+import { isArriving } from "../../../workload/allowance.ts";
 import { templateIdOf } from "../../../workload/replica-set.ts";
 import { rolloutSource } from "../../../workload/sources.ts";
 import type { Target, WorkloadKind } from "../kinds/kind.ts";
@@ -105,7 +106,7 @@ function freshHold(edit: Edit, earlier: Hold | undefined): Hold {
     id: idFor(stored),
     style,
     rollout: rollout.metadata.name,
-    since: timestamp(context.now),
+    since: earlier && isArriving(stored) ? earlier.since : timestamp(context.now),
     stable,
     unchanged: !templateChanged || undefined,
     undone: undone || undefined,
@@ -171,6 +172,13 @@ function reviewEdit(edit: Edit, earlier: Hold | undefined): Verdict {
   return { object: { ...held, status: asked.status }, warnings: warningsOf(edit, holdOf(held) ?? hold, earlier) };
 }
 
+export function isSameTemplate(kind: WorkloadKind, asked: Target, stored: Target, context: Context): boolean {
+  return (
+    kind.sameTemplate?.(asked, stored, context) ??
+    templateIdOf(asked.spec.template) === templateIdOf(stored.spec.template)
+  );
+}
+
 export function kindIn({ resource: { resource: plural, group } }: AdmissionRequest): WorkloadKind | undefined {
   return WORKLOAD_KINDS.find(({ resource }) => resource.plural === plural && resource.group === group);
 }
@@ -188,9 +196,7 @@ function review(request: AdmissionRequest, context: Context): Verdict {
   // `kubectl replace` sends no UID, and a workload's ReplicaSets and revisions are found by it.
   const known = { ...written, metadata: { ...written.metadata, uid: written.metadata.uid ?? stored.metadata.uid } };
   const asked = undone ? withManagedFields(known, creditUndo(entriesOf(written), entriesOf(stored))) : known;
-  const same =
-    kind.sameTemplate?.(asked, stored, context) ??
-    templateIdOf(asked.spec.template) === templateIdOf(stored.spec.template);
+  const same = isSameTemplate(kind, asked, stored, context);
   const earlier = storedHoldOf(kind, stored, rollout, context);
   // A BatchRelease that works alone has it.
   if (!earlier && hasTrueMarkers(stored) && same) return {};

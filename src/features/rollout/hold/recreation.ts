@@ -1,21 +1,24 @@
-/** Holds a workload that was deleted in mid-release, and is created again over its orphaned pods. */
+/** Holds a workload that is created again over its orphaned pods: in mid-release, or with a template that they lack. */
 import { type Hold, holdOf } from "../../../api/rollout/hold.ts";
 import { ROLLOUTS } from "../../../api/rollout/kind.ts";
 import { revisionHeldAt } from "../../../api/rollout/schema.ts";
 import { digest } from "../../../kube/hash.ts";
 import { isList } from "../../../kube/json.ts";
-import { isTerminating, timestamp } from "../../../kube/meta.ts";
+import { controllerOf, isTerminating, timestamp } from "../../../kube/meta.ts";
+import { PODS } from "../../../kube/resource.ts";
 import type { AdmissionRequest, Verdict } from "../../../runtime/admission.ts";
 import type { Context } from "../../../runtime/feature.ts";
 import { readLive } from "../../../runtime/view.ts";
+import { isActive, slimPod } from "../../../workload/pod.ts";
 import { templateIdOf } from "../../../workload/replica-set.ts";
 import { hashOf } from "../../../workload/revisions.ts";
-import type { PastRevision, Target } from "../kinds/kind.ts";
+import type { PastRevision, Target, WorkloadKind } from "../kinds/kind.ts";
+import { liveSelected, revisionOf } from "../kinds/pods.ts";
 import { rolloutOf } from "../sources.ts";
 import { valuesOf } from "../styles/fields.ts";
 import { styleOf } from "../styles/styles.ts";
 import { typed } from "../targets.ts";
-import { kindIn, namedWorkloadRule, withParkedHold } from "./admission.ts";
+import { isSameTemplate, kindIn, namedWorkloadRule, withParkedHold } from "./admission.ts";
 import { asOwnerMeans } from "./wishes.ts";
 
 /** Whether the hold that a backup or an export brings is about the template that it comes with. */
@@ -25,7 +28,29 @@ function bringsItsHold(workload: Target, history: readonly PastRevision[]): bool
   return [id, ...labels].map(hashOf).includes(hashOf(holdOf(workload)?.revision ?? ""));
 }
 
-function review(request: AdmissionRequest, { view, gates, now }: Context): Verdict {
+/** The revision that most of the orphaned pods run, if the workload brings a template that none of them has. */
+function revisionOfOrphans(
+  kind: WorkloadKind,
+  workload: Target,
+  history: readonly PastRevision[],
+  context: Context,
+): string | undefined {
+  if (history.length === 0 || kind.exemption?.(workload, workload)) return undefined;
+  const pods = liveSelected(context.view, PODS, workload)
+    .map((pod) => slimPod(pod))
+    .filter(isActive);
+  const podsOn = ({ label }: PastRevision): number => pods.filter((pod) => revisionOf(pod) === hashOf(label)).length;
+  const known = new Set(history.map(({ label }) => hashOf(label)));
+  // In a restore, the revision of such a pod may be yet to arrive, and have this very template.
+  if (pods.some((pod) => !controllerOf(pod) && !known.has(revisionOf(pod)))) return undefined;
+  const running = history.filter((revision) => podsOn(revision) > 0);
+  const isPresent = ({ template }: PastRevision): boolean =>
+    isSameTemplate(kind, workload, { ...workload, spec: { ...workload.spec, template } }, context);
+  return running.some(isPresent) ? undefined : running.toSorted((a, b) => podsOn(a) - podsOn(b)).at(-1)?.label;
+}
+
+function review(request: AdmissionRequest, context: Context): Verdict {
+  const { view, gates, now } = context;
   const kind = kindIn(request);
   const asked = request.object as Target;
   // A malformed object is for the server's own validation to refuse.
@@ -34,10 +59,10 @@ function review(request: AdmissionRequest, { view, gates, now }: Context): Verdi
   const workload = { ...asked, metadata: { ...asked.metadata, namespace: request.namespace, uid: request.uid } };
   const named = rolloutOf(kind.resource, workload.metadata, view);
   const rollout = named && readLive(view, ROLLOUTS, named.metadata);
-  const stable = rollout && !isTerminating(rollout) && !rollout.spec.disabled ? revisionHeldAt(rollout) : undefined;
-  if (!rollout || !stable) return {};
+  if (!rollout || isTerminating(rollout) || rollout.spec.disabled) return {};
   const [history, borne] = [kind.history(workload, view), holdOf(asked)];
-  if (bringsItsHold(workload, history)) return {};
+  const stable = revisionHeldAt(rollout) ?? (borne ? undefined : revisionOfOrphans(kind, workload, history, context));
+  if (!stable || bringsItsHold(workload, history)) return {};
   if (!borne && !history.some(({ label }) => hashOf(label) === hashOf(stable)))
     return { warnings: ["the stable revision was deleted with the workload, so every pod gets this template"] };
   const meant = borne ? asOwnerMeans(kind, { asked, stored: asked }, borne) : asked;

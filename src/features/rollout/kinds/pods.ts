@@ -40,10 +40,19 @@ export function countPods(
   };
 }
 
-/** The workload's ReplicaSets or revisions as the server has them now, with those that it is about to adopt. */
-export function liveChildren<T extends KubeObject>(view: View, resource: Resource<T>, { metadata, spec }: Target): T[] {
+/** What the workload's selector matches, as the server has it now. */
+export function liveSelected<T extends KubeObject>(
+  view: View,
+  resource: Resource<T>,
+  { metadata, spec }: Target,
+): readonly T[] {
   const path = pathOf(resource, { namespace: metadata.namespace });
   const query = { labelSelector: selectorText(spec.selector) };
-  const { items } = accepted(askOne(view, { method: "GET", path, query })) as List<T>;
-  return (items ?? []).filter((child) => (controllerOf(child)?.uid ?? metadata.uid) === metadata.uid);
+  return (accepted(askOne(view, { method: "GET", path, query })) as List<T>).items ?? [];
+}
+
+/** The workload's ReplicaSets or revisions as the server has them now, with those that it is about to adopt. */
+export function liveChildren<T extends KubeObject>(view: View, resource: Resource<T>, workload: Target): T[] {
+  const { uid } = workload.metadata;
+  return liveSelected(view, resource, workload).filter((child) => (controllerOf(child)?.uid ?? uid) === uid);
 }

@@ -161,6 +161,5 @@ export const advancedDaemonSetKind: WorkloadKind<AdvancedDaemonSet> = {
   source: advancedDaemonSetSource,
   type: "daemonset",
   styleFor: () => "partition",
-  sameTemplate: sameOnceDefaulted,
   exemption: ({ spec }) => (spec.updateStrategy?.type === "OnDelete" ? "OnDelete" : undefined),
 };

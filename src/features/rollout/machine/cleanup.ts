@@ -6,6 +6,7 @@ import { jsonEqual } from "../../../kube/json.ts";
 import { isTerminating } from "../../../kube/meta.ts";
 import type { Deployment } from "../../../kube/types.ts";
 import type { Action, Wait } from "../../../runtime/plan.ts";
+import { isArriving } from "../../../workload/allowance.ts";
 import { whyHint } from "../hints.ts";
 import { granted, handedBack, withHold } from "../hold/record.ts";
 import { familyOf, liveFamilyOf } from "../kinds/replica-sets.ts";
@@ -88,6 +89,7 @@ function handBack(scene: Scene, { keepHeld }: Ending): Work | undefined {
   const strays =
     hasTrueMarkers(workload) && controllerOfRelease(workload)?.name === rollout.metadata.name && scene.release;
   if (!hold && !strays) return undefined;
+  if (kind.type === "cloneset" && isArriving(workload)) return {};
   const first = hold && styleOf(kind, hold).beforeHandBack?.({ ...scene, hold });
   const restored = hold ? handedBack(kind, workload, hold, keepHeld) : withMarkersOf(workload);
   return first ?? { actions: changeWorkload(kind.resource, workload, restored, "hand back", "its release is over") };

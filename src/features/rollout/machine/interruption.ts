@@ -1,14 +1,19 @@
 /** A release whose workload is deleted, and what is reported if the workload comes back with no hold. */
 import type { BatchRelease } from "../../../api/rollout/batch-release.ts";
 import { type Rollout, revisionHeldAt } from "../../../api/rollout/schema.ts";
-import { withCondition } from "../../../kube/conditions.ts";
+import { findCondition, withCondition } from "../../../kube/conditions.ts";
 import { hashOf } from "../../../workload/revisions.ts";
+import { rolloutHint } from "../hints.ts";
 import { kindFor } from "../kinds/kinds.ts";
 import { deleteRelease } from "./release-object.ts";
-import { type Move, notice, type Scene } from "./scene.ts";
+import { HEALTHY, type Move, notice, type Scene } from "./scene.ts";
 import { EXCEPTION } from "./waits.ts";
 
 const RECREATED = "WorkloadRecreated";
+
+export function wasRecreated({ status }: Rollout): boolean {
+  return findCondition(status?.conditions, EXCEPTION)?.reason === RECREATED;
+}
 
 export function withoutWorkload(rollout: Rollout, release: BatchRelease | undefined, wakeAt?: number): Move {
   const ref = rollout.spec?.workloadRef;
@@ -32,17 +37,41 @@ export function wasReplaced({ rollout, workload, hold }: Scene): boolean {
   return !hold && revisionHeldAt(rollout) !== undefined && uid !== undefined && uid !== workload.metadata.uid;
 }
 
-/** Adds the exception to the first plan for a workload that came back unheld. It stays until the next release. */
-export function reportRecreation(scene: Scene, idle: Move): Move {
-  const { rollout, observed, context } = scene;
-  const stable = rollout.status?.interruptedRevision;
-  if (stable === undefined || hashOf(stable) === hashOf(observed.podTemplateHash)) return idle;
+/** The stable revision that an unheld workload left behind, for as long as it has the template that it came back with. */
+function abandonedRevision({ rollout, workload, observed }: Scene): string | undefined {
+  const { interruptedRevision, canaryStatus } = rollout.status ?? {};
+  const unchanged =
+    wasRecreated(rollout) &&
+    canaryStatus?.workloadUID === workload.metadata.uid &&
+    canaryStatus.canaryRevision === observed.revision;
+  const stable = interruptedRevision ?? (unchanged ? canaryStatus.stableRevision : undefined);
+  // A ReplicaSet that we made is labelled with the revision, and one that Kubernetes made with a hash of its own.
+  const present = [observed.revision, observed.podTemplateHash].map(hashOf);
+  return stable !== undefined && !present.includes(hashOf(stable)) ? stable : undefined;
+}
+
+/** Sets or clears the exception in the plan of a Rollout that has no release. */
+export function withRecreation(scene: Scene, idle: Move): Move {
+  const { rollout, workload, context } = scene;
+  const { conditions, canaryStatus: progress } = idle.status ?? {};
+  const stableRevision = abandonedRevision(scene);
+  if (stableRevision === undefined) {
+    const others = conditions?.filter(({ type }) => type !== EXCEPTION);
+    return wasRecreated(rollout) ? { ...idle, status: { ...idle.status, message: HEALTHY, conditions: others } } : idle;
+  }
   const { kind, name } = rollout.spec.workloadRef;
-  const message = `${kind} ${name} was deleted in mid-release and created again with no hold, so every pod gets its template with no steps: if that is not approved, apply the stable manifest`;
-  const condition = { type: EXCEPTION, status: "True", reason: RECREATED, message };
+  const message = `${kind} ${name} was deleted in mid-release and created again with no hold, so every pod gets its template`;
+  const remedy = `if that is not approved, apply the stable manifest and run ${rolloutHint("promote", rollout, " --full")}`;
+  const condition = { type: EXCEPTION, status: "True", reason: RECREATED, message: `${message}: ${remedy}` };
   return {
     ...idle,
-    status: { ...idle.status, message, conditions: withCondition(idle.status?.conditions, condition, context.now) },
-    effects: notice(scene, message, "Warning", RECREATED),
+    status: {
+      ...idle.status,
+      message: "the release ended without its steps",
+      conditions: withCondition(conditions, condition, context.now),
+      canaryStatus: progress && { ...progress, stableRevision, workloadUID: workload.metadata.uid },
+    },
+    waits: [{ reason: RECREATED, message, remedy, passive: true }],
+    effects: wasRecreated(rollout) ? [] : notice(scene, condition.message, "Warning", RECREATED),
   };
 }

@@ -148,6 +148,20 @@ test.for([
   ]);
 });
 
+test.for([
+  ["its template changes", { status: { updateRevision: "web-v3" } }],
+  ["it is another workload", { metadata: { uid: "uid-other" } }],
+])("the report of an unheld workload stands, and ends when %s", ([, change]) => {
+  const { scene, advance } = recreated("v2");
+  const [, first, second] = [advance(), advance(), advance()];
+  expect([second.status, second.waits[0].remedy]).toEqual([
+    first.status,
+    expect.stringContaining("web -n shop --full"),
+  ]);
+  scene.workload = mergePatch(scene.workload, change);
+  expect(advance().status).toMatchObject({ message: "rollout is healthy", conditions: [] });
+});
+
 test("an interrupted release is forgotten when its Rollout names another workload", () => {
   const { scene, advance } = recreated("v2");
   advance();

@@ -25,10 +25,10 @@ import { styleOf } from "../styles/styles.ts";
 import { findTarget } from "../targets.ts";
 import { bookkeeping, unlabel } from "./bookkeeping.ts";
 import { END, planCleanup, sweep } from "./cleanup.ts";
-import { reportRecreation, wasReplaced, withoutWorkload } from "./interruption.ts";
+import { wasReplaced, withoutWorkload, withRecreation } from "./interruption.ts";
 import { begin, completed, concluded, firstStep, planRelease } from "./release.ts";
 import { deleteRelease } from "./release-object.ts";
-import { enterStep, type HeldScene, type Move, rolloutIdOf, type Scene } from "./scene.ts";
+import { enterStep, HEALTHY, type HeldScene, type Move, rolloutIdOf, type Scene } from "./scene.ts";
 import { behind, explained } from "./waits.ts";
 
 /** An update that was admitted just before the Rollout's deletion may not be stored yet. */
@@ -104,7 +104,7 @@ function idle(scene: Scene): Move {
     status: {
       ...rollout.status,
       phase: "Healthy",
-      message: phase === "Healthy" ? message : "rollout is healthy",
+      message: phase === "Healthy" ? message : HEALTHY,
       canaryStatus,
       conditions: rollout.status?.conditions?.filter(({ reason }) => reason !== "MinReadyBatching"),
     },
@@ -157,7 +157,7 @@ function planPhase(scene: Scene): Move {
   const condition = findCondition(status?.conditions, "Progressing");
   if (status?.phase === "Progressing" && status.canaryStatus && condition?.status === "True")
     return planRelease(scene, status.canaryStatus, condition);
-  return hold ? begin({ ...scene, hold }) : reportRecreation(scene, idle(scene));
+  return hold ? begin({ ...scene, hold }) : withRecreation(scene, idle(scene));
 }
 
 function sceneOf(

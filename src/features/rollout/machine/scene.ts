@@ -27,6 +27,8 @@ export interface Scene {
   readonly context: PlanContext;
 }
 
+export const HEALTHY = "rollout is healthy";
+
 export type HeldScene = Scene & { readonly hold: Hold };
 
 export type Move = Plan & { readonly status?: RolloutStatus };
