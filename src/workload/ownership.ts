@@ -92,8 +92,8 @@ export function claimPods(
       return { what, subject: pod.metadata.name, reason, writes, events: { failed: "FailedChangeOwner" } };
     };
   const strays = listed.filter((pod) => isControlledBy(pod, workload) && !selected(pod) && isActive(pod));
-  const adoptable = [...new Set([...listed, ...orphans])].filter(
-    (pod) => !controllerOf(pod) && selected(pod) && isActive(pod),
+  const adoptable = [...new Set([...listed.filter(isActive), ...orphans])].filter(
+    (pod) => !controllerOf(pod) && selected(pod) && !isTerminating(pod),
   );
   return {
     pods,

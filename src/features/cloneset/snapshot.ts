@@ -57,7 +57,7 @@ export function count<T>(items: readonly T[], test: (item: T) => boolean): numbe
 /** A CloneSet adopts no strays, only its own pods after a restore in mid-release: beside them, new ones would exceed the step. */
 function restoredPods(set: CloneSet, view: View): Pod[] {
   const isOwn = ({ metadata }: Pod): boolean => metadata.labels?.[LABEL.instanceId] !== undefined;
-  return isRestored(set) ? orphansFor(view, set).filter(isOwn) : [];
+  return isRestored(set) ? orphansFor(view, set).filter(isActive).filter(isOwn) : [];
 }
 
 export function takeSnapshot(set: CloneSet, context: PlanContext): Snapshot {

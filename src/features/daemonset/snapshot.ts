@@ -91,7 +91,7 @@ function beyond(sites: readonly Site[], tolerated: number, stableSpec: PodSpec):
 export function takeSnapshot(set: AdvancedDaemonSet, context: PlanContext): Snapshot {
   const { view, now } = context;
   const history = planHistory(view, ADVANCED_DAEMON_SETS, set, { hashLabel: LABEL.revision });
-  const ownership = claimPods(view, ADVANCED_DAEMON_SETS, set, orphansFor(view, set));
+  const ownership = claimPods(view, ADVANCED_DAEMON_SETS, set, orphansFor(view, set).filter(isActive));
   const podSpec = withDaemonTolerations(set.spec.template.spec);
   const nodes = new Map(view.all(nodeSource).map((node) => [node.metadata.name, node]));
   const pods = podsByNode(ownership.pods);

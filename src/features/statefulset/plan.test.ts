@@ -46,7 +46,7 @@ function plan({ have = [], special = {}, claims = [], gates = "", storageClass, 
   });
   const view = viewOf([[PODS, pods], [CLAIMS, claims], revisionsOf(set, [OLD, NEW])], () => ({
     code: 200,
-    body: storageClass,
+    body: storageClass ?? set,
   }));
   return planStatefulSet(
     set,
@@ -65,6 +65,11 @@ test.for([
   [1, 0, ["0-2000000000"], [2_000_000_001]],
 ])("%i replicas from %i without %j are %j", ([replicas, start, reserveOrdinals, wanted]) => {
   expect(ordinals(plan({ replicas, ordinals: { start }, reserveOrdinals }), "create pod")).toEqual(wanted);
+});
+
+test("an orphan that has failed is adopted, since its name would block the replacement", () => {
+  const special = { 1: { ownerReferences: undefined, phase: "Failed" } };
+  expect(ordinals(plan({ have: [0, 1, 2], special }), "adopt pod")).toEqual([1]);
 });
 
 test("the pod that stands in for a reserved one is created before that is deleted", () => {

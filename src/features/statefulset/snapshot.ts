@@ -93,6 +93,7 @@ export function takeSnapshot(set: AdvancedStatefulSet, context: PlanContext): Sn
   const history = planHistory(view, ADVANCED_STATEFUL_SETS, set);
   const written = policyOf(set);
   const allowance = allowanceFor(set, history, written.replicas, view);
+  // Finished ones too: until they are deleted, their names block their replacements.
   const orphans = orphansFor(view, set).filter(({ metadata }) => ordinalIn(setName, metadata.name) !== undefined);
   const ownership = claimPods(view, ADVANCED_STATEFUL_SETS, set, orphans);
 
