@@ -67,9 +67,17 @@ class Pass {
       return Promise.all(this.old.filter(sizeOf).map((set) => this.resize(set, 0)));
     if (this.deployment.spec.strategy.type === "Recreate") return;
     const total = replicas && replicas + surge;
-    const sizes = populated.map((set) => Math.round((sizeOf(set) * total) / sum(populated)));
-    sizes[sizes.indexOf(Math.max(...sizes))] += total - sum(sizes, (size) => size);
-    for (const [i, set] of populated.entries()) await this.resize(set, Math.max(sizes[i], 0));
+    let left = total - sum(populated);
+    // The largest go first, and of equal ones the newest grows and the oldest shrinks. None gets more than is left.
+    const order = (left > 0 ? populated.toReversed() : populated).toSorted((a, b) => sizeOf(b) - sizeOf(a));
+    const sizes = order.map((set) => {
+      const share = Math.round((sizeOf(set) * total) / sum(populated)) - sizeOf(set);
+      const change = Math.abs(share) < Math.abs(left) ? share : left;
+      left -= change;
+      return sizeOf(set) + change;
+    });
+    sizes[0] += left;
+    for (const [i, set] of order.entries()) await this.resize(set, Math.max(sizes[i], 0));
   }
 
   create(replicas) {

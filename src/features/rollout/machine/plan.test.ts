@@ -7,6 +7,7 @@ import { sortedJson } from "../../../kube/json.ts";
 import { controllerReference } from "../../../kube/meta.ts";
 import { mergePatch } from "../../../kube/patch.ts";
 import { planBatchRelease } from "../batch/plan.ts";
+import { planCleanup } from "./cleanup.ts";
 import { planRollout } from "./plan.ts";
 import { rolloutHash } from "./scene.ts";
 
@@ -104,6 +105,22 @@ test("the hold stays on until every pod is updated and available, and only then 
   scene.carryOut(planOf(scene));
   expect([scene.workload.spec, scene.hold]).toEqual([scene.manifest({ tag: "v2" }).spec, undefined]);
   expect(findCondition(planOf(scene).status.conditions, "Succeeded").status).toBe("True");
+});
+
+test("a paused-style Deployment is handed back only once its ReplicaSets have its size on record", () => {
+  const scene = new Scene("Deployment", ["v1", "v1", "v1", "v2!"], { hold: { size: "25%" } });
+  const cleanUp = () => {
+    const [{ rollout, kind, workload, hold }, context] = [scene, scene.context()];
+    const observed = kind.observe(workload, context);
+    return planCleanup({ rollout, kind, workload, hold, observed, context }, {}).actions;
+  };
+  expect(cleanUp().map(({ what }) => what)).toEqual(["hand back"]);
+  scene.workload = mergePatch(scene.workload, { spec: { replicas: 3 } });
+  const sized = { metadata: { annotations: { "deployment.kubernetes.io/desired-replicas": "3" } } };
+  expect(cleanUp().map(({ writes }) => writes[0].patch)).toMatchObject([
+    { ...sized, spec: { replicas: 3 } },
+    { ...sized, spec: { replicas: 1 } },
+  ]);
 });
 
 test("an excess is reported in a condition and an event", () => {

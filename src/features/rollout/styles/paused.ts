@@ -47,12 +47,16 @@ export function noteRollback(hold: Hold, deployment: Deployment, view: View): Ho
   return newest && hashLabel(newest) === hold.stable && !hold.unchanged ? { ...hold, ending: "back" } : hold;
 }
 
+function paceOf({ own }: Hold, replicas: number): Pick<Limits, "surge" | "unavailable"> {
+  return resolvePace(own[TYPE] === "Recreate" ? RECREATE_PACE : paceIn(own), replicas);
+}
+
 function resizing(subject: Subject<Deployment>, target: number): Action[] {
   const { workload, hold, observed } = subject;
   const { replicas, revision } = observed;
   const sets = setsOf(subject);
   const { newest, old, groupOf } = sets;
-  const pace = resolvePace(hold.own[TYPE] === "Recreate" ? RECREATE_PACE : paceIn(hold.own), replicas);
+  const pace = paceOf(hold, replicas);
   // Our watch may be late with the stable ReplicaSet, as after a restore.
   if (old.length === 0 && liveFamilyOf(subject.context.view, workload).old.length > 0) return [];
   // With nothing else to run, the present template takes every pod.
@@ -96,6 +100,18 @@ function move(subject: Subject<Deployment>): Movement {
   };
 }
 
+/** Kubernetes would share out a scale that is not on record in proportion, whichever pods are ready. */
+function beforeHandBack(subject: Subject<Deployment>): { actions: Action[] } | undefined {
+  const {
+    hold,
+    observed: { replicas },
+  } = subject;
+  if (hold.ending === "back") return undefined;
+  const size = { replicas, ...paceOf(hold, replicas) };
+  const actions = setsOf(subject).all.flatMap((set) => scaleReplicaSet(subject, set, set.spec.replicas, size));
+  return actions.length > 0 ? { actions } : undefined;
+}
+
 export const pausedStyle: Style<Deployment> = {
   fields: STRATEGY_FIELDS,
   recall(deployment, live) {
@@ -122,4 +138,5 @@ export const pausedStyle: Style<Deployment> = {
   problems: strategyProblems,
   podsFor: pausedTarget,
   move,
+  beforeHandBack,
 };

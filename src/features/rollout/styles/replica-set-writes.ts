@@ -33,7 +33,9 @@ export function setsOf({ workload, hold, observed, context: { view } }: Subject<
   return { ...family, old, stable, groupOf };
 }
 
-function sizeAnnotations({ replicas, surge }: Limits): Record<string, string> {
+type Size = Pick<Limits, "replicas" | "surge">;
+
+function sizeAnnotations({ replicas, surge }: Size): Record<string, string> {
   return { [KEY.desiredReplicas]: String(replicas), [KEY.maxReplicas]: String(replicas + surge) };
 }
 
@@ -77,7 +79,7 @@ export function scaleReplicaSet(
   { workload, observed }: Subject<Deployment>,
   set: ReplicaSet,
   size: number,
-  limits: Limits,
+  limits: Size,
 ): Action[] {
   const { replicas } = set.spec;
   if (size === replicas && (size === 0 || annotationOf(set, KEY.desiredReplicas) === String(limits.replicas)))
