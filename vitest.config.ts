@@ -8,7 +8,7 @@ const OUTAGES = "test/cluster/{manager,operations,rollout-outages,sidecarset-gua
 const RELEASES = "test/cluster/rollout-{kinds,controls,field-cases,outsiders}.test.ts";
 /** Each has a sandbox of its own, with nodes to spare or with the last release's manager. */
 const OWN_RELEASES = "test/cluster/rollout-{field-cases,outsiders,upgrade}.test.ts";
-const PATIENCE = { testTimeout: 240_000, hookTimeout: 600_000 };
+const TIMEOUT = { testTimeout: 240_000, hookTimeout: 600_000 };
 
 export default defineConfig({
   test: {
@@ -39,7 +39,7 @@ export default defineConfig({
           include: ["test/{cluster,cli}/**/*.test.ts"],
           exclude: [BURSTS, OUTAGES, OWN_RELEASES],
           globalSetup: "test/support/shared-sandbox.ts",
-          ...PATIENCE,
+          ...TIMEOUT,
           sequence: { groupOrder: 1 },
         },
       },
@@ -47,17 +47,17 @@ export default defineConfig({
         test: {
           name: "cluster-heavy-bursts",
           include: [BURSTS],
-          ...PATIENCE,
+          ...TIMEOUT,
           maxWorkers: 1,
           sequence: { groupOrder: 2 },
         },
       },
-      { test: { name: "cluster-heavy-outages", include: [OUTAGES], ...PATIENCE, sequence: { groupOrder: 3 } } },
+      { test: { name: "cluster-heavy-outages", include: [OUTAGES], ...TIMEOUT, sequence: { groupOrder: 3 } } },
       {
         test: {
           name: "cluster-heavy-releases",
           include: [OWN_RELEASES],
-          ...PATIENCE,
+          ...TIMEOUT,
           maxWorkers: 2,
           sequence: { groupOrder: 4 },
         },
@@ -67,7 +67,7 @@ export default defineConfig({
           name: "cluster-heavy-chart-defaults",
           include: [RELEASES],
           provide: { chartDefaults: true },
-          ...PATIENCE,
+          ...TIMEOUT,
           maxWorkers: 2,
           sequence: { groupOrder: 4 },
         },

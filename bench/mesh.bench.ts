@@ -1,6 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { VIRTUAL_APPS } from "../src/api/mesh/virtual-app.ts";
-import { forEachLimited } from "../src/kube/limits.ts";
+import { forEachLimited } from "../src/kube/client/limits.ts";
 import { PODS, pathOf } from "../src/kube/resource.ts";
 import { ownSandboxTest } from "../test/support/cluster.ts";
 import { Operator, routed, tenant, virtualApp } from "../test/support/mesh.ts";

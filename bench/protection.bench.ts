@@ -1,6 +1,6 @@
 import { BUDGETS } from "../src/api/budget/kind.ts";
 import { FLOW_CONTROLS } from "../src/api/flow-control/kind.ts";
-import { forEachLimited } from "../src/kube/limits.ts";
+import { forEachLimited } from "../src/kube/client/limits.ts";
 import { PODS } from "../src/kube/resource.ts";
 import { ownSandboxTest } from "../test/support/cluster.ts";
 import { barePod, budget, readyPods, tryDelete } from "../test/support/protection.ts";

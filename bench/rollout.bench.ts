@@ -1,7 +1,7 @@
 import { writeFile } from "node:fs/promises";
 import { test } from "vitest";
 import { SIDECARSETS } from "../src/api/sidecarset/kind.ts";
-import { forEachLimited } from "../src/kube/limits.ts";
+import { forEachLimited } from "../src/kube/client/limits.ts";
 import { PODS } from "../src/kube/resource.ts";
 import { dryRun } from "../test/support/protection.ts";
 import { createSet, sidecarsReach } from "../test/support/sidecarset.ts";

@@ -27,7 +27,7 @@ await build({
 chmodSync("dist/trimtab.js", 0o755);
 
 const { declarations, KINDS } = await evaluate(
-  'export * from "./src/api/declarations.ts"; export * from "./src/inspect/kinds.ts"',
+  'export * from "./src/api/declarations.ts"; export * from "./src/inspect/catalog.ts"',
 );
 writeFileSync("dist/api.d.ts", declarations(KINDS));
 writeFileSync("dist/api.js", "export {};\n");

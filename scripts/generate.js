@@ -7,7 +7,7 @@ import { evaluate } from "./evaluate.js";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 writeFileSync("src/api/builtin.generated.json", builtinSchemas());
-const { chartFiles } = await evaluate('export * from "./src/manager/chart.ts"');
+const { chartFiles } = await evaluate('export * from "./src/manager/install/chart.ts"');
 for (const [path, content] of Object.entries(chartFiles())) {
   mkdirSync(dirname(join("chart", path)), { recursive: true });
   writeFileSync(join("chart", path), String(content));

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { jsonCopy } from "../../src/kube/json.ts";
 import { mergeDiff } from "../../src/kube/patch.ts";
 import { NAMESPACES, NODES, PODS } from "../../src/kube/resource.ts";
-import { Cache } from "../../src/runtime/cache.ts";
+import { Cache } from "../../src/runtime/cache/cache.ts";
 import { source } from "../../src/runtime/source.ts";
 import { runPod } from "../../src/sandbox/nodes/kubelet.ts";
 import { recordOf } from "../../src/sandbox/processes.ts";
@@ -66,7 +66,7 @@ class Bed {
     lifetime.signal.addEventListener("abort", () => clearInterval(beat));
     const [cache, pods] = [new Cache(client, host, lifetime.signal, name), source(PODS)];
     await cache.sync(pods);
-    this.store = cache.mirror(pods).store;
+    this.store = cache.informer(pods).store;
     this.store.listen((old, next) => {
       for (const [pod, change] of [
         [old, -1],

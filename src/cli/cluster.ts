@@ -1,13 +1,13 @@
 /** What every command that talks to a cluster shares: kubectl's flags, and a view of one namespace. */
 import type { Command } from "commander";
 import type { Kind } from "../api/kind.ts";
-import { childController } from "../kube/abort.ts";
-import { Client } from "../kube/client.ts";
-import { systemClock } from "../kube/clock.ts";
-import { type ConnectionOptions, findConnection } from "../kube/connection.ts";
+import { Client } from "../kube/client/client.ts";
+import { type ConnectionOptions, findConnection } from "../kube/config/connection.ts";
+import { childController } from "../kube/time/abort.ts";
+import { systemClock } from "../kube/time/clock.ts";
 import { VERSION } from "../kube/version.ts";
-import { Cache } from "../runtime/cache.ts";
-import type { Logger } from "../runtime/log.ts";
+import { Cache } from "../runtime/cache/cache.ts";
+import type { Logger } from "../runtime/telemetry/log.ts";
 import type { Invocation } from "./invocation.ts";
 
 export interface ClusterOptions extends ConnectionOptions {
@@ -38,7 +38,7 @@ export async function withCluster<T>(
 ): Promise<T> {
   const connection = await findConnection(options, invocation.env, systemClock);
   // Loaded here, so that --help does not wait for it.
-  const { HttpTransport } = await import("../kube/http.ts");
+  const { HttpTransport } = await import("../kube/client/http.ts");
   const http = new HttpTransport(connection, `trimtab/${VERSION}`);
   const session = childController(invocation.signal);
   const { signal } = session;

@@ -2,41 +2,45 @@
 import { basename } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Command } from "commander";
-import { childController } from "../kube/abort.ts";
 import { messageOf } from "../kube/errors.ts";
+import { childController } from "../kube/time/abort.ts";
 import { VERSION } from "../kube/version.ts";
 import type { Declare, Invocation } from "./invocation.ts";
-import { printable } from "./printable.ts";
+import { printable } from "./render/printable.ts";
 
 /** Only the command that runs is loaded, so that help is quick and each program carries only its own code. */
 const COMMANDS: readonly { name: string; summary: string; load(): Promise<{ declare: Declare }> }[] = [
   {
     name: "sandbox",
     summary: "run a local Kubernetes control plane with Trimtab on it",
-    load: () => import("./sandbox.ts"),
+    load: () => import("./commands/sandbox.ts"),
   },
-  { name: "status", summary: "show a workload's pods and progress", load: () => import("./status.ts") },
-  { name: "plan", summary: "show what applying manifests would do to pods", load: () => import("./plan.ts") },
-  { name: "why", summary: "explain what an object is waiting for", load: () => import("./why.ts") },
-  { name: "check", summary: "check manifests, with no cluster", load: () => import("./check.ts") },
+  { name: "status", summary: "show a workload's pods and progress", load: () => import("./commands/status.ts") },
+  { name: "plan", summary: "show what applying manifests would do to pods", load: () => import("./commands/plan.ts") },
+  { name: "why", summary: "explain what an object is waiting for", load: () => import("./commands/why.ts") },
+  { name: "check", summary: "check manifests, with no cluster", load: () => import("./commands/check.ts") },
   {
     name: "doctor",
     summary: "check the install, or an OpenKruise one for take-over",
-    load: () => import("./doctor.ts"),
+    load: () => import("./commands/doctor.ts"),
   },
   { name: "expr", summary: "write, try and plot resourcesPolicy expressions", load: () => import("./expr/command.ts") },
-  { name: "rollout", summary: "follow and steer a staged release", load: () => import("./rollout.ts") },
-  { name: "restart", summary: "restart containers of a running pod", load: () => import("./restart.ts") },
-  { name: "manifests", summary: "print what there is to install, as YAML", load: () => import("./manifests.ts") },
+  { name: "rollout", summary: "follow and steer a staged release", load: () => import("./commands/rollout.ts") },
+  { name: "restart", summary: "restart containers of a running pod", load: () => import("./commands/restart.ts") },
+  {
+    name: "manifests",
+    summary: "print what there is to install, as YAML",
+    load: () => import("./commands/manifests.ts"),
+  },
   {
     name: "uninstall",
     summary: "take the manager out of a cluster, keeping all objects and pods",
-    load: () => import("./uninstall.ts"),
+    load: () => import("./commands/uninstall.ts"),
   },
-  { name: "manager", summary: "run the controllers and webhooks", load: () => import("./manager.ts") },
-  { name: "daemon", summary: "run the node agent", load: () => import("./daemon.ts") },
-  { name: "proxy", summary: "run the ControllerMesh sidecar", load: () => import("./proxy.ts") },
-  { name: "completion", summary: "print a shell's completion script", load: () => import("./completion.ts") },
+  { name: "manager", summary: "run the controllers and webhooks", load: () => import("./commands/manager.ts") },
+  { name: "daemon", summary: "run the node agent", load: () => import("./commands/daemon.ts") },
+  { name: "proxy", summary: "run the ControllerMesh sidecar", load: () => import("./commands/proxy.ts") },
+  { name: "completion", summary: "print a shell's completion script", load: () => import("./commands/completion.ts") },
 ];
 
 const interruption = childController();
@@ -76,7 +80,9 @@ try {
     if (entry.name === chosen) (await entry.load()).declare(command, invocation);
   }
   if (completing)
-    process.stdout.write(`${(await (await import("./completion.ts")).completions(program, words)).join("\n")}\n`);
+    process.stdout.write(
+      `${(await (await import("./commands/completion.ts")).completions(program, words)).join("\n")}\n`,
+    );
   else await program.parseAsync(words, { from: "user" });
 } catch (error) {
   const interrupted = interruption.signal.aborted;

@@ -4,8 +4,8 @@ import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { systemClock } from "../kube/clock.ts";
-import { jsonLogger } from "../runtime/log.ts";
+import { systemClock } from "../kube/time/clock.ts";
+import { jsonLogger } from "../runtime/telemetry/log.ts";
 import { podNetwork } from "./network.ts";
 import { nodeLogins } from "./node-logins.ts";
 

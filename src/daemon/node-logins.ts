@@ -5,10 +5,10 @@ import { basename, join } from "node:path";
 import { list, object, optional, type TypeOf, text } from "../api/schema.ts";
 import { shapeProblems } from "../api/schema-check.ts";
 import { loginsIn, loginsInConfig, registryMatches } from "../features/images/agent/logins.ts";
-import type { Environment } from "../kube/connection.ts";
+import type { Environment } from "../kube/config/connection.ts";
 import { isObject, parseJson } from "../kube/json.ts";
 import { describeProblem } from "../kube/problem.ts";
-import type { Logger } from "../runtime/log.ts";
+import type { Logger } from "../runtime/telemetry/log.ts";
 import type { Login } from "../workload/agent/runtime.ts";
 
 const PROVIDER = object("", {

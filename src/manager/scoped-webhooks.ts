@@ -8,13 +8,13 @@ import { serverlessProbeRule } from "../features/probes/pod-rule.ts";
 import { workloadHoldRule } from "../features/rollout/hold/admission.ts";
 import { RELEASE_GUARDS } from "../features/rollout/hold/guards.ts";
 import { recreationRule } from "../features/rollout/hold/recreation.ts";
-import { sidecarRule } from "../features/sidecarset/pod-rule.ts";
+import { sidecarRule } from "../features/sidecarset/injection/pod-rule.ts";
 import { spreadDeletionRule, spreadRule } from "../features/workload-spread/pod-rules.ts";
+import { EXEMPT_NAMESPACES, scopePermissions } from "../runtime/admission/scope/reconciler.ts";
+import type { ScopedRule, ScopedWebhook } from "../runtime/admission/scope/scope.ts";
 import type { Feature, Settings } from "../runtime/feature.ts";
-import { EXEMPT_NAMESPACES, scopePermissions } from "../runtime/scope/keeper.ts";
-import type { ScopedRule, ScopedWebhook } from "../runtime/scope/scope.ts";
 import { NAMES } from "./names.ts";
-import { PROTECTION_LOG_PATH } from "./protection-log.ts";
+import { PROTECTION_LOG_PATH } from "./process/protection-log.ts";
 
 /** In order: each sees the pod as the earlier ones left it. */
 const POD_MUTATIONS: readonly ScopedRule[] = [
@@ -26,7 +26,7 @@ const POD_MUTATIONS: readonly ScopedRule[] = [
   serverlessProbeRule,
 ];
 
-/** In the order in which their claims are written. */
+/** In the order in which their reservations are written. */
 const POD_GUARDS: readonly ScopedRule[] = [budgetRule, flowControlRule, spreadDeletionRule];
 
 const podWebhookIsOn = ({ gates }: Settings): boolean => gates.PodWebhook;

@@ -92,16 +92,16 @@ test("writes to a gained namespace wait for an informer that was between two wat
   await answered("watch=1&resourceVersion=4", { type: "ADDED", object: pod("5") }).outcome;
   publish(route({ claimed: true }));
   clock.time = 20_000;
-  expect(shard.relearning.bars("shop")).toBe(true);
+  expect(shard.relistBarrier.bars("shop")).toBe(true);
   await answered("", { items: [pod("5")] }).outcome;
   await answered("watch=1&resourceVersion=6", bookmark("6")).outcome;
   clock.time = 23_000;
-  expect(shard.relearning.bars("shop")).toBe(false);
+  expect(shard.relistBarrier.bars("shop")).toBe(false);
 });
 
 test("a list that a gain overtakes fails, since it would have only part of the namespace", async () => {
   const { open, publish, shard } = proxyOf("canary", route());
-  const judged = vi.spyOn(shard.sightingsOf(PODS), "judge");
+  const judged = vi.spyOn(shard.visibilityOf(PODS), "judge");
   const list = open("");
   list.server.write(`{"items":[${JSON.stringify(pod("1"))},`);
   await vi.waitFor(() => expect(judged).toHaveBeenCalled());
@@ -129,23 +129,23 @@ test("a paged list cannot go on across a gain, though another client has begun t
 
 test("what was hidden during a change that is taken back is listed again", () => {
   const { shard, publish } = proxyOf("canary", byTier("a"));
-  const sightings = shard.sightingsOf(PODS);
-  sightings.sees({ namespace: "shop", labels: { tier: "other" } });
+  const visibility = shard.visibilityOf(PODS);
+  visibility.sees({ namespace: "shop", labels: { tier: "other" } });
   publish(byTier("a"), byTier("b"));
-  expect(sightings.sees({ namespace: "shop", labels: { tier: "a" } })).toBe(false);
+  expect(visibility.sees({ namespace: "shop", labels: { tier: "a" } })).toBe(false);
   publish(byTier("a"));
-  expect(sightings.catchUp("pods")).toBe(false);
+  expect(visibility.catchUp("pods")).toBe(false);
 });
 
 test("a namespace that a long hand-over kept out of the table is listed once it is in", () => {
   const { shard, publish, clock } = proxyOf("", route({ names: [] }));
-  const sightings = shard.sightingsOf(PODS);
+  const visibility = shard.visibilityOf(PODS);
   void shard.learn(PODS);
-  expect(sightings.sees({ namespace: "shop" })).toBe(false);
+  expect(visibility.sees({ namespace: "shop" })).toBe(false);
   clock.time = 600_000;
   publish(route({ names: [] }), route({ names: [], claimed: true }));
   publish(route());
-  expect(sightings.catchUp("pods")).toBe(false);
+  expect(visibility.catchUp("pods")).toBe(false);
 });
 
 test("a write whose object's labels were not read holds up a hand-over by labels", () => {

@@ -68,20 +68,20 @@ export async function relayCollection(
   done: (code: number) => void,
 ): Promise<void> {
   const { request, target, agent } = query;
-  const sightings = shard.sightingsOf(target, agent);
+  const visibility = shard.visibilityOf(target, agent);
   const watches = request.verb === "watch";
   let message: IncomingMessage | undefined;
   let [expired, finished] = [false, false];
   const watchKey = JSON.stringify([target.group, target.resource, agent, identityOf(query)]);
-  const mark = pageMark(sightings.gains);
+  const mark = pageMark(visibility.gains);
   let isBack = false;
   function expire(): void {
-    if (watches && !expired) shard.relearning.watchEnded(watchKey, isBack);
+    if (watches && !expired) shard.relistBarrier.watchEnded(watchKey, isBack);
     expired = true;
     message?.destroy();
   }
   function back(): void {
-    if (!expired) shard.relearning.watchBack(watchKey);
+    if (!expired) shard.relistBarrier.watchBack(watchKey);
     isBack = true;
   }
   function finish(code: number): void {
@@ -92,14 +92,14 @@ export async function relayCollection(
     const place = { ...target, namespace: metadata.namespace };
     if (!knows(shard.table, place)) await shard.learn(place);
     if (expired) throw GAINED;
-    if (watches) sightings.reach(metadata.resourceVersion);
-    const shown = sightings.judge(type, metadata);
+    if (watches) visibility.reach(metadata.resourceVersion);
+    const shown = visibility.judge(type, metadata);
     if (!shown) counters.hidden();
     return shown;
   };
   function listMetadata(text: string): string {
     // A gain may come before the watch that goes on from this version.
-    sightings.reach(/"resourceVersion":\s*"(\d+)"/.exec(text)?.[1]);
+    visibility.reach(/"resourceVersion":\s*"(\d+)"/.exec(text)?.[1]);
     return text.replace(/"continue":\s*"(?!")/, `$&${mark}`);
   }
   async function* events(chunks: AsyncIterable<Buffer>): AsyncGenerator<string> {
@@ -108,7 +108,7 @@ export async function relayCollection(
       for await (const line of filterWatch(chunks, judge)) {
         if (expired) break;
         const isBookmark = line.startsWith('{"type":"BOOKMARK"');
-        if (isBookmark) sightings.reach(/"resourceVersion":"(\d+)"/.exec(line)?.[1]);
+        if (isBookmark) visibility.reach(/"resourceVersion":"(\d+)"/.exec(line)?.[1]);
         yield line;
         if (!isBack && isBookmark && line.includes(END_OF_LIST)) back();
       }
@@ -121,15 +121,15 @@ export async function relayCollection(
   try {
     const from = watches && resumes(query) ? request.query.get("resourceVersion") : undefined;
     // Two clients may make the same query, and one's new list does nothing for the other. Their versions tell them apart.
-    const outdated = shard.relearning.isRecent ? sightings.gainedAt : 0;
-    const isBehind = !sightings.catchUp(identityOf(query)) && resumes(query);
+    const outdated = shard.relistBarrier.isRecent ? visibility.gainedAt : 0;
+    const isBehind = !visibility.catchUp(identityOf(query)) && resumes(query);
     if (isBehind || Number(from) <= outdated || skipsGain(query, mark)) {
       expire();
       finish(200);
       throw GAINED;
     }
-    sightings.reach(from);
-    sightings.streams.add(expire);
+    visibility.reach(from);
+    visibility.streams.add(expire);
     const { "accept-encoding": _, "content-length": _length, ...headers } = query.headers;
     const accept = acceptingJson(headers.accept?.toString());
     const url = upstreamUrl(query, outdated > 0);
@@ -156,8 +156,8 @@ export async function relayCollection(
     finish(200);
   } finally {
     finish(502);
-    sightings.streams.delete(expire);
-    if (watches && !expired) shard.relearning.watchLeft(watchKey);
+    visibility.streams.delete(expire);
+    if (watches && !expired) shard.relistBarrier.watchLeft(watchKey);
     if (message && !message.readableEnded) message.destroy();
   }
 }

@@ -17,7 +17,7 @@ import type { Shaper } from "./shaping.ts";
 import type { Shard } from "./shard.ts";
 import { endToEnd, type Outgoing, REPLY_LIMIT, type Reply, type Upstream } from "./upstream.ts";
 
-export interface Surroundings {
+export interface GatewayOptions {
   readonly host: Host;
   readonly home: Home;
   readonly shard: Shard;
@@ -43,7 +43,7 @@ class Exchange {
   constructor(
     private readonly message: IncomingMessage,
     private readonly response: ServerResponse,
-    private readonly around: Surroundings,
+    private readonly around: GatewayOptions,
     private readonly upgrades: boolean,
   ) {
     this.request = parseRequest(message.method ?? "", message.url ?? "");
@@ -80,7 +80,7 @@ class Exchange {
     const name = verb === "create" && !target.name ? parseBody(await this.body())?.name : target.name;
     const labels = await decidingLabels(call, shard, upstream);
     if (isWrite(call)) return this.write(call, labels, name);
-    if (!shard.sightingsOf(target, agent).sees({ namespace: target.namespace, labels })) throw notOurs(shard, target);
+    if (!shard.visibilityOf(target, agent).sees({ namespace: target.namespace, labels })) throw notOurs(shard, target);
     return this.shaped(async () => this.pass(await this.outgoing()));
   }
 
@@ -90,7 +90,7 @@ class Exchange {
     if (!this.upgrades && target.subresource !== "proxy") await this.body();
     const outgoing = await this.outgoing();
     // Not a 429, on which clients send the same write again without deciding afresh.
-    if (shard.relearning.bars(target.namespace))
+    if (shard.relistBarrier.bars(target.namespace))
       throw refusal(
         403,
         `ControllerMesh: ${describe(target)} has just come to this subset, whose caches must list first`,
@@ -155,7 +155,7 @@ class Exchange {
 }
 
 /** An HTTPS server, not yet listening. */
-export function gateway(around: Surroundings): Server {
+export function gateway(around: GatewayOptions): Server {
   const { identity, counters, host } = around;
   async function handle(message: IncomingMessage, response: ServerResponse, upgrades = false): Promise<void> {
     try {

@@ -6,7 +6,7 @@ import { ApiError } from "../kube/errors.ts";
 import { parseJson } from "../kube/json.ts";
 import type { StringMap } from "../kube/types.ts";
 import { type Body, parseBody } from "./body.ts";
-import { describe, pathTo, type Request, readBody, refusal, type Target } from "./request.ts";
+import { describe, pathTo, type Request, type RequestTarget, readBody, refusal } from "./request.ts";
 import type { Shard } from "./shard.ts";
 import type { Upstream } from "./upstream.ts";
 
@@ -18,7 +18,7 @@ const ACTING = ["exec", "attach", "portforward", "proxy"];
 
 export interface Call {
   readonly request: Request;
-  readonly target: Target;
+  readonly target: RequestTarget;
   readonly headers: OutgoingHttpHeaders;
   readonly agent?: string;
   /** Reads the body, once. */
@@ -30,7 +30,7 @@ export interface Home {
   readonly namespace: string;
 }
 
-export function isReview({ group, resource }: Target): boolean {
+export function isReview({ group, resource }: RequestTarget): boolean {
   return REVIEW_GROUPS.includes(group) && resource.endsWith("reviews");
 }
 
@@ -38,7 +38,7 @@ export function isWrite({ request, target }: Call): boolean {
   return request.verb !== "get" || ACTING.includes(target.subresource ?? "");
 }
 
-export function notOurs({ subset }: Shard, target: Target): ApiError {
+export function notOurs({ subset }: Shard, target: RequestTarget): ApiError {
   const who = subset === DEFAULT_SUBSET ? "the default subset" : `subset ${subset}`;
   return refusal(403, `ControllerMesh: ${who} does not own ${describe(target)} at present`);
 }
@@ -55,7 +55,7 @@ export async function lockCall(
   call: Call,
   shard: Shard,
   home: Home,
-): Promise<{ target: Target; body?: Buffer } | undefined> {
+): Promise<{ target: RequestTarget; body?: Buffer } | undefined> {
   const { target, request } = call;
   if (target.namespace !== home.namespace || !LOCKS.includes(`${target.group}/${target.resource}`)) return undefined;
   const name = target.name ?? (request.verb === "create" ? (await readable(call)).name : undefined) ?? "";

@@ -1,11 +1,11 @@
 /** A proxy's line to the manager: it follows the table, and answers with a report. Both go through the API server. */
 import { type Report, reportsName, routesName, type Table, tableIn } from "../api/mesh/table.ts";
-import { childController } from "../kube/abort.ts";
-import type { Client } from "../kube/client.ts";
-import { backoff, sleep } from "../kube/clock.ts";
+import type { Client } from "../kube/client/client.ts";
 import { messageOf } from "../kube/errors.ts";
 import { CONFIG_MAPS } from "../kube/resource.ts";
-import { Cache } from "../runtime/cache.ts";
+import { childController } from "../kube/time/abort.ts";
+import { backoff, sleep } from "../kube/time/clock.ts";
+import { Cache } from "../runtime/cache/cache.ts";
 import type { Host } from "../runtime/host.ts";
 import { source } from "../runtime/source.ts";
 import type { Home } from "./guard.ts";
@@ -42,7 +42,7 @@ export class Link {
     const { clock } = this.host;
     const routes = source(CONFIG_MAPS, { namespace, fieldSelector: `metadata.name=${routesName(app)}` });
     const cache = new Cache(this.client, this.host, this.signal);
-    cache.mirror(routes).store.listen((_, stored) => {
+    cache.informer(routes).store.listen((_, stored) => {
       const table = tableIn(stored);
       const subset = this.shard?.subset ?? table?.members.find(({ uid }) => uid === podUid)?.subset;
       if (!stored || !table || subset === undefined) return;

@@ -1,4 +1,4 @@
-import type { Metrics } from "../runtime/metrics.ts";
+import type { Metrics } from "../runtime/telemetry/metrics.ts";
 
 const OUTCOMES: Readonly<Record<number, string>> = {
   403: "forbidden",

@@ -1,16 +1,17 @@
 /** One run of the proxy as a process: its sockets, its start-up and its shutdown. */
-import { childController } from "../kube/abort.ts";
-import { Client } from "../kube/client.ts";
-import { sleep, systemClock } from "../kube/clock.ts";
-import { type ConnectionOptions, type Environment, findConnection } from "../kube/connection.ts";
+
+import { Client } from "../kube/client/client.ts";
+import { HttpTransport } from "../kube/client/http.ts";
+import { type ConnectionOptions, type Environment, findConnection } from "../kube/config/connection.ts";
 import { messageOf } from "../kube/errors.ts";
-import { HttpTransport } from "../kube/http.ts";
+import { childController } from "../kube/time/abort.ts";
+import { sleep, systemClock } from "../kube/time/clock.ts";
 import { VERSION } from "../kube/version.ts";
 import type { Host } from "../runtime/host.ts";
-import { type ListenAddress, type Listening, listen } from "../runtime/listen.ts";
-import { jsonLogger } from "../runtime/log.ts";
-import { Metrics } from "../runtime/metrics.ts";
-import { healthServer } from "../runtime/probes.ts";
+import { type ListenAddress, type Listening, listen } from "../runtime/http/listen.ts";
+import { jsonLogger } from "../runtime/telemetry/log.ts";
+import { Metrics } from "../runtime/telemetry/metrics.ts";
+import { healthServer } from "../runtime/telemetry/servers.ts";
 import { gateway } from "./gateway.ts";
 import { type Folders, Identity } from "./identity.ts";
 import { Link } from "./link.ts";
@@ -71,7 +72,7 @@ export async function runProxy(options: ProxyOptions, env: Environment, stop: Ab
     const reviews = router && (await listen(router.server, options.webhookAddr));
     if (reviews) listeners.push(reviews);
     await identity.publish(home.namespace);
-    async function tend(): Promise<void> {
+    async function reloadCredentials(): Promise<void> {
       counters.applied(shard.state.applied);
       if (options.shareToken) await identity.giveRealToken(connection);
       // An operator may write its certificate only after it has started, so readiness cannot wait for it.
@@ -79,7 +80,7 @@ export async function runProxy(options: ProxyOptions, env: Environment, stop: Ab
       if (keys) router?.present(keys);
       if (reviews && router?.fingerprint) link.offerWebhook({ port: reviews.port, fingerprint: router.fingerprint });
     }
-    await tend();
+    await reloadCredentials();
     unready = undefined;
     log.info(
       { subset: shard.subset, port: api.port, webhookPort: reviews?.port, healthPort: listeners[0]?.port },
@@ -87,7 +88,9 @@ export async function runProxy(options: ProxyOptions, env: Environment, stop: Ab
     );
     while (!stop.aborted) {
       await sleep(clock, CHECK_PERIOD, stop);
-      await tend().catch((error: unknown) => log.warn({ error: messageOf(error) }, "cannot read credentials"));
+      await reloadCredentials().catch((error: unknown) =>
+        log.warn({ error: messageOf(error) }, "cannot read credentials"),
+      );
     }
   } catch (error) {
     if (!stop.aborted) throw error;

@@ -2,9 +2,9 @@
 import type { IncomingMessage } from "node:http";
 import type { Place } from "../api/mesh/ownership.ts";
 import { ApiError } from "../kube/errors.ts";
-import { bodyWithin } from "../runtime/body.ts";
+import { bodyWithin } from "../runtime/http/body.ts";
 
-export interface Target extends Place {
+export interface RequestTarget extends Place {
   readonly version: string;
   readonly name?: string;
   readonly subresource?: string;
@@ -18,7 +18,7 @@ export interface Request {
   readonly path: string;
   readonly query: URLSearchParams;
   /** Absent for discovery and other paths with no resource. */
-  readonly target?: Target;
+  readonly target?: RequestTarget;
 }
 
 const VERBS: Readonly<Record<string, string>> = {
@@ -88,7 +88,7 @@ export function parseRequest(method: string, url: string): Request {
 }
 
 /** The path of an object or its collection. */
-export function pathTo({ group, version, namespace, resource, name, subresource }: Target): string {
+export function pathTo({ group, version, namespace, resource, name, subresource }: RequestTarget): string {
   const steps = [
     ...(group ? ["apis", group] : ["api"]),
     version,
@@ -98,7 +98,7 @@ export function pathTo({ group, version, namespace, resource, name, subresource 
   return `/${steps.map(encodeURIComponent).join("/")}`;
 }
 
-export function describe({ group, resource, namespace, name }: Place & Pick<Target, "name">): string {
+export function describe({ group, resource, namespace, name }: Place & Pick<RequestTarget, "name">): string {
   return [group ? `${resource}.${group}` : resource, name && `"${name}"`, namespace && `in namespace ${namespace}`]
     .filter(Boolean)
     .join(" ");

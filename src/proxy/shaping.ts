@@ -2,9 +2,9 @@
 import { isListed } from "../api/mesh/ownership.ts";
 import type { Shaping } from "../api/mesh/table.ts";
 import type { AdmissionRule, RatePolicy, RequestRules } from "../api/mesh/traffic-policy.ts";
-import { backoff, type Clock } from "../kube/clock.ts";
-import { TokenBucket } from "../kube/limits.ts";
-import type { AdmissionRequest } from "../runtime/admission.ts";
+import { TokenBucket } from "../kube/client/limits.ts";
+import { backoff, type Clock } from "../kube/time/clock.ts";
+import type { AdmissionRequest } from "../runtime/admission/webhook.ts";
 import { type Request, refusal } from "./request.ts";
 
 const MOST_FAILING = 10_000;

@@ -5,16 +5,16 @@ import {
   knows,
   namespacesIn,
   type Place,
-  type Share,
+  type SubsetOwnership,
   shareOf,
 } from "../api/mesh/ownership.ts";
 import { isHandingOver, type Report, type Table } from "../api/mesh/table.ts";
-import { childController } from "../kube/abort.ts";
-import { type Clock, sleep } from "../kube/clock.ts";
+import { childController } from "../kube/time/abort.ts";
+import { type Clock, sleep } from "../kube/time/clock.ts";
 import type { StringMap } from "../kube/types.ts";
-import { Relearning } from "./relearning.ts";
+import { RelistBarrier } from "./relist-barrier.ts";
 import { describe } from "./request.ts";
-import { Sightings } from "./sightings.ts";
+import { VisibilityTracker } from "./visibility.ts";
 
 /** How long to wait for the table to list a namespace that has just been created. */
 const HOLD = 5000;
@@ -23,7 +23,7 @@ const AFTERMATH = 60_000;
 /** A leader renews far more often than this. */
 const LEADER_SILENCE = 30_000;
 
-export interface Write {
+export interface ShardWrite {
   readonly place: Place;
   /** Absent if they were not read. The write then needs the whole place, also under a table that comes later. */
   readonly labels?: StringMap;
@@ -33,13 +33,13 @@ export interface Write {
 }
 
 export class Shard {
-  readonly relearning: Relearning;
+  readonly relistBarrier: RelistBarrier;
   private lost?: string;
   private confirmed = 0;
   private leading?: { readonly since: number; cancel(): void };
   private news = childController();
-  private readonly writes = new Set<Write>();
-  private readonly sightings = new Map<string, { readonly place: Place; readonly of: Sightings }>();
+  private readonly writes = new Set<ShardWrite>();
+  private readonly visibility = new Map<string, { readonly place: Place; readonly of: VisibilityTracker }>();
   /** Namespaces that the table lacks, with the times at which they were first and last missed. */
   private readonly absent = new Map<string, { readonly since: number; readonly last: number }>();
 
@@ -49,7 +49,7 @@ export class Shard {
     readonly subset: string,
     private readonly around: { readonly clock: Clock; readonly restarted?: boolean; onChange(): void },
   ) {
-    this.relearning = new Relearning(around.clock);
+    this.relistBarrier = new RelistBarrier(around.clock);
     this.confirm();
   }
 
@@ -63,7 +63,7 @@ export class Shard {
     this.table = table;
     const exists = (namespace: string | undefined): boolean => knows(table, { group: "", resource: "", namespace });
     this.trackAbsences(before, exists);
-    const losses = [...this.sightings.values()].flatMap(({ place, of }) =>
+    const losses = [...this.visibility.values()].flatMap(({ place, of }) =>
       of.review(exists).map((namespace) => describe({ ...place, namespace })),
     );
     // Until the hand-over ends, the change may yet be taken back.
@@ -79,17 +79,17 @@ export class Shard {
     this.confirmed = 0;
   }
 
-  share(place: Place, agent: string | undefined, use: "read" | "write"): Share {
+  share(place: Place, agent: string | undefined, use: "read" | "write"): SubsetOwnership {
     return shareOf(this.table, { subset: this.subset, agent }, place, use);
   }
 
-  mayWrite({ place, agent, labels }: Write): boolean {
+  mayWrite({ place, agent, labels }: ShardWrite): boolean {
     const share = this.share(place, agent, "write");
     return (labels !== undefined || !dependsOnLabels(share)) && includes(share, labels);
   }
 
   /** Undefined if the write is not allowed. Otherwise call the result once the server can no longer act on it. */
-  begin(write: Write): (() => void) | undefined {
+  begin(write: ShardWrite): (() => void) | undefined {
     if (!this.mayWrite(write)) return undefined;
     this.writes.add(write);
     return () => {
@@ -98,13 +98,18 @@ export class Shard {
     };
   }
 
-  sightingsOf({ group, resource }: Place, agent: string | undefined): Sightings {
+  visibilityOf({ group, resource }: Place, agent: string | undefined): VisibilityTracker {
     const key = JSON.stringify([group, resource, agent]);
-    const known = this.sightings.get(key)?.of;
+    const known = this.visibility.get(key)?.of;
     if (known) return known;
-    const shareIn = (namespace: string | undefined): Share => this.share({ group, resource, namespace }, agent, "read");
-    const of = new Sightings(shareIn, (gained) => this.relearning.begin(gained), this.around.restarted === true);
-    this.sightings.set(key, { place: { group, resource }, of });
+    const shareIn = (namespace: string | undefined): SubsetOwnership =>
+      this.share({ group, resource, namespace }, agent, "read");
+    const of = new VisibilityTracker(
+      shareIn,
+      (gained) => this.relistBarrier.begin(gained),
+      this.around.restarted === true,
+    );
+    this.visibility.set(key, { place: { group, resource }, of });
     return of;
   }
 
@@ -143,7 +148,7 @@ export class Shard {
     const isComplete = !isHandingOver(this.table);
     for (const [namespace, { last }] of this.absent) {
       const forgotten = isComplete && !exists(namespace) && now > last + AFTERMATH;
-      if (forgotten) for (const { of } of this.sightings.values()) of.forget(namespace);
+      if (forgotten) for (const { of } of this.visibility.values()) of.forget(namespace);
       if (forgotten || exists(namespace)) this.absent.delete(namespace);
     }
     // These have been deleted, so there is nothing to wait for.

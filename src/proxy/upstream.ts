@@ -1,9 +1,9 @@
-/** The connection to the real API server. Bytes pass through it unread, unlike through `kube/http.ts`. */
+/** The connection to the real API server. Bytes pass through it unread, unlike through `kube/client/http.ts`. */
 import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders } from "node:http";
 import { Agent, request } from "node:https";
 import type { Duplex, Readable } from "node:stream";
 import { urlToHttpOptions } from "node:url";
-import type { Connection } from "../kube/connection.ts";
+import type { Connection } from "../kube/config/connection.ts";
 
 export interface Outgoing {
   readonly method: string;

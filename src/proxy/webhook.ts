@@ -8,20 +8,20 @@ import { join } from "node:path";
 import type { TLSSocket } from "node:tls";
 import { Agent, buildConnector } from "undici";
 import { reviewerOf } from "../api/mesh/ownership.ts";
-import type { Member } from "../api/mesh/table.ts";
+import type { TableMember } from "../api/mesh/table.ts";
 import { ApiError, messageOf } from "../kube/errors.ts";
 import { isObject, type JsonObject, parseJson } from "../kube/json.ts";
-import type { AdmissionRequest } from "../runtime/admission.ts";
-import { type KeyPair, keyPair } from "../runtime/certificates.ts";
-import type { Surroundings } from "./gateway.ts";
+import type { AdmissionRequest } from "../runtime/admission/webhook.ts";
+import { type KeyPair, keyPair } from "../runtime/certificates/certificates.ts";
+import type { GatewayOptions } from "./gateway.ts";
 import { sendStatus } from "./relay.ts";
 import { readBody, refusal } from "./request.ts";
 
 const FORWARDED = "ctrlmesh-forwarded";
 /** The longest that the API server waits for a webhook. */
-const PATIENCE = 30_000;
+const TIMEOUT = 30_000;
 
-type Peer = NonNullable<Member["peer"]>;
+type Peer = NonNullable<TableMember["peer"]>;
 
 /** The operator's own, under either pair of names. */
 export async function operatorCertificate(folder: string): Promise<KeyPair | undefined> {
@@ -38,8 +38,8 @@ export class ReviewRouter {
   fingerprint?: string;
   private readonly agent: Agent;
 
-  constructor(private readonly around: Pick<Surroundings, "shard" | "shaper" | "counters" | "host">) {
-    const options = { keepAliveTimeout: 120_000, requestTimeout: PATIENCE, noDelay: true };
+  constructor(private readonly around: Pick<GatewayOptions, "shard" | "shaper" | "counters" | "host">) {
+    const options = { keepAliveTimeout: 120_000, requestTimeout: TIMEOUT, noDelay: true };
     this.server = createServer(options, (message, response) => {
       this.route(message, response).catch((error: unknown) => {
         around.counters.review("failed");
@@ -51,7 +51,7 @@ export class ReviewRouter {
     // The certificate names a Service and no pod, so it is checked against the one that the pod's proxy reported.
     const connect = buildConnector({ rejectUnauthorized: false, maxCachedSessions: 0, timeout: 5000 });
     this.agent = new Agent({
-      headersTimeout: PATIENCE,
+      headersTimeout: TIMEOUT,
       connect: (address, callback) =>
         connect(address, (error, socket) => {
           if (error) return callback(error, null);

@@ -1,5 +1,5 @@
-import type { EventRecorder, Notice, Subject } from "./events.ts";
-import type { MetricSpec, Metrics } from "./metrics.ts";
+import type { EventNote, EventRecorder, EventTarget } from "./telemetry/events.ts";
+import type { MetricSpec, Metrics } from "./telemetry/metrics.ts";
 
 export interface Series {
   readonly metric: MetricSpec;
@@ -8,21 +8,21 @@ export interface Series {
 
 /** Something that a decision wants known. It is plain data, and a dry run drops it. */
 export type Effect =
-  | { readonly event: Notice; readonly on: Subject }
+  | { readonly event: EventNote; readonly on: EventTarget }
   | { readonly count: Series; readonly by?: number }
   | { readonly observe: Series; readonly value: number }
   /** Drops a series whose object has gone. */
   | { readonly forget: Series }
   | { readonly journal: object };
 
-export interface Outlets {
+export interface EffectSinks {
   readonly events: EventRecorder;
   readonly metrics: Metrics;
   /** Keeps a record of a refusal. */
   readonly journal?: (record: object) => void;
 }
 
-export function applyEffects(effects: readonly Effect[] | undefined, component: string, outlets: Outlets): void {
+export function applyEffects(effects: readonly Effect[] | undefined, component: string, outlets: EffectSinks): void {
   for (const effect of effects ?? []) {
     if ("event" in effect) outlets.events.emit(component, effect.on, effect.event);
     else if ("count" in effect) outlets.metrics.counter(effect.count.metric).inc(effect.count.labels, effect.by ?? 1);

@@ -1,16 +1,16 @@
 import type { GateName, Gates } from "../api/gates.ts";
 import type { Kind } from "../api/kind.ts";
-import type { Server } from "../kube/discovery.ts";
+import type { Server } from "../kube/client/discovery.ts";
 import { ApiError } from "../kube/errors.ts";
 import { addressOf, keyOf } from "../kube/meta.ts";
 import type { Resource } from "../kube/resource.ts";
 import type { KubeObject, PolicyRule } from "../kube/types.ts";
-import type { Webhook } from "./admission.ts";
-import type { MetricSpec } from "./metrics.ts";
+import type { ScopedWebhook } from "./admission/scope/scope.ts";
+import type { Webhook } from "./admission/webhook.ts";
 import { type Failure, type Plan, PlanError } from "./plan.ts";
 import type { Removal } from "./removal.ts";
-import type { ScopedWebhook } from "./scope/scope.ts";
 import type { Source } from "./source.ts";
+import type { MetricSpec } from "./telemetry/metrics.ts";
 import { Missing, type View } from "./view.ts";
 
 /** A command-line flag that changes what a feature decides. */
@@ -35,7 +35,7 @@ export interface Context extends Settings {
   readonly view: View;
   readonly now: number;
   readonly random: () => number;
-  /** In a second review of a request: what its claims were awarded, where that is not what they assumed. */
+  /** In a second review of a request: what its reservations were awarded, where that is not what they assumed. */
   readonly awards?: Readonly<Record<string, string>>;
 }
 
@@ -88,7 +88,7 @@ export interface Controller {
    * `trimtab plan` runs it, because it touches pods or holds them back. With `whole cluster`, only when every namespace
    * is read: it would take the pods of some for all that there are.
    */
-  readonly rehearsed?: "always" | "whole cluster";
+  readonly inDryRun?: "always" | "whole cluster";
 }
 
 /** A `plan` for a controller whose keys are the objects of one source. There is nothing to do for one that is gone. */

@@ -1,5 +1,5 @@
-import type { Clock } from "../kube/clock.ts";
-import type { Logger } from "./log.ts";
+import type { Clock } from "../kube/time/clock.ts";
+import type { Logger } from "./telemetry/log.ts";
 
 /** What a program takes from its surroundings. A simulation supplies its own, so that one seed decides a run. */
 export interface Host {

@@ -2,7 +2,7 @@
 import type { PatchType } from "../kube/patch.ts";
 import type { Resource } from "../kube/resource.ts";
 import type { DraftMeta, KubeObject } from "../kube/types.ts";
-import type { Claim } from "./claim.ts";
+import type { Reservation } from "./admission/reservations/reservation.ts";
 import type { Effect, Series } from "./effects.ts";
 
 export interface Create {
@@ -62,7 +62,7 @@ export interface Action {
   /** Why, for people. */
   readonly reason: string;
   /** Stored before the first write. If one is refused, the action is dropped and the plan is made again. */
-  readonly claims?: readonly Claim[];
+  readonly reservations?: readonly Reservation[];
   readonly writes: readonly Write[];
   /** Reasons of the events to put on the plan's owner, or `on` another object. */
   readonly events?: { readonly done?: string; readonly failed?: string; readonly on?: Plan["owner"] };

@@ -1,11 +1,11 @@
-import { accepted, type Client } from "../kube/client.ts";
+import { accepted, type Client } from "../kube/client/client.ts";
+import type { ApiRequest, ApiResponse } from "../kube/client/transport.ts";
 import { keyOf } from "../kube/meta.ts";
 import { type Address, pathOf, type Resource } from "../kube/resource.ts";
-import type { ApiRequest, ApiResponse } from "../kube/transport.ts";
 import type { KubeObject } from "../kube/types.ts";
-import type { Cache } from "./cache.ts";
+import type { Cache } from "./cache/cache.ts";
+import type { Store } from "./cache/store.ts";
 import type { Index, Source } from "./source.ts";
-import type { Store } from "./store.ts";
 
 /**
  * The cluster as a plan or rule sees it. When one needs something that is not at hand, the view throws; the runtime
@@ -117,7 +117,7 @@ export class CacheView implements View {
   }
 
   peek<T extends KubeObject>(source: Source<T>, address: Address): T | undefined {
-    return this.cache.mirror(source).store.get(keyOf(address));
+    return this.cache.informer(source).store.get(keyOf(address));
   }
 
   relist(source: Source, namespace?: string): number {
@@ -139,9 +139,9 @@ export class CacheView implements View {
   }
 
   private store<T extends KubeObject>(source: Source<T>): Store<T> {
-    const mirror = this.cache.mirror(source);
+    const informer = this.cache.informer(source);
     this.sources.add(source);
-    if (!mirror.synced) throw new Missing(() => this.cache.sync(source));
-    return mirror.store;
+    if (!informer.synced) throw new Missing(() => this.cache.sync(source));
+    return informer.store;
   }
 }

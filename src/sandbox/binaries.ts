@@ -5,7 +5,7 @@ import { mkdir, mkdtemp, rename, rm } from "node:fs/promises";
 import { homedir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
 import { promisify } from "node:util";
-import type { Environment } from "../kube/connection.ts";
+import type { Environment } from "../kube/config/connection.ts";
 import { messageOf } from "../kube/errors.ts";
 import { downloadReleases } from "./downloads.ts";
 

@@ -1,9 +1,9 @@
 import { generateKeyPairSync } from "node:crypto";
 import { stringify } from "yaml";
 import { NAMES } from "../manager/names.ts";
-import { writePrivate } from "../runtime/certificate-stores.ts";
-import type { KeyPair } from "../runtime/certificates.ts";
-import { issueAuthority, issueCertificate, type Subject } from "../runtime/issue.ts";
+import type { KeyPair } from "../runtime/certificates/certificates.ts";
+import { type CertificateSubject, issueAuthority, issueCertificate } from "../runtime/certificates/issue.ts";
+import { writePrivate } from "../runtime/certificates/stores.ts";
 import type { Layout, Ports } from "./layout.ts";
 
 const YEAR = 365 * 86_400_000;
@@ -53,7 +53,7 @@ export async function writeCredentials(
     layout.state("service-accounts.key"),
     privateKey.export({ type: "sec1", format: "pem" }).toString(),
   );
-  const users: [string, Subject][] = [
+  const users: [string, CertificateSubject][] = [
     [layout.kubeconfig, { commonName: "admin", organization: "system:masters" }],
     [layout.state("system.kubeconfig"), { commonName: "sandbox-system", organization: "system:masters" }],
     // RBAC goes by user name, so the manager has exactly what its service account is granted.

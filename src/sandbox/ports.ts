@@ -1,6 +1,6 @@
 import { randomInt } from "node:crypto";
 import { createServer } from "node:http";
-import { listen } from "../runtime/listen.ts";
+import { listen } from "../runtime/http/listen.ts";
 
 /** A free loopback port from below the ephemeral range, where no outgoing connection can take it before it is used. */
 export async function freePort(taken: readonly number[] = []): Promise<number> {

@@ -80,14 +80,14 @@ export function signalProcess(layout: Layout, name: string, signal: NodeJS.Signa
   }
 }
 
-/** Resolves when the process has ended. After `patience` milliseconds it is killed. */
-export async function stop(layout: Layout, name: string, patience: number): Promise<void> {
+/** Resolves when the process has ended. After `timeout` milliseconds it is killed. */
+export async function stop(layout: Layout, name: string, timeout: number): Promise<void> {
   const started = performance.now();
   signalProcess(layout, name, "SIGTERM");
   while (isRunning(layout, name)) {
     const waited = performance.now() - started;
-    if (waited >= patience) signalProcess(layout, name, "SIGKILL");
-    if (waited > patience + 30_000) throw new Error(`${name} does not end, even after SIGKILL`);
+    if (waited >= timeout) signalProcess(layout, name, "SIGKILL");
+    if (waited > timeout + 30_000) throw new Error(`${name} does not end, even after SIGKILL`);
     await sleep(20);
   }
   rmSync(layout.pid(name), { force: true });

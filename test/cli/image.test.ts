@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { push } from "../../scripts/image/registry.js";
-import { listen } from "../../src/runtime/listen.ts";
+import { listen } from "../../src/runtime/http/listen.ts";
 import { run } from "../support/run.ts";
 
 test("a push trades the stored login for a token, and says how to log in without one", async () => {

@@ -6,7 +6,7 @@ import { IMAGE_PULL_JOBS } from "../../src/api/images/kind.ts";
 import { ROLLOUTS } from "../../src/api/rollout/kind.ts";
 import { SIDECARSETS } from "../../src/api/sidecarset/kind.ts";
 import { ADVANCED_STATEFUL_SETS } from "../../src/api/statefulset/kind.ts";
-import { KINDS } from "../../src/inspect/kinds.ts";
+import { KINDS } from "../../src/inspect/catalog.ts";
 import { DEPLOYMENTS, PODS, resource } from "../../src/kube/resource.ts";
 import { daemonSet, handle, statefulSet } from "../support/advanced.ts";
 import { cloneSet, editSet, running, setImage, setRolling } from "../support/cloneset.ts";

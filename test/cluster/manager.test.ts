@@ -2,12 +2,12 @@ import { readFile } from "node:fs/promises";
 import { expect } from "vitest";
 import { CLONESETS } from "../../src/api/cloneset/kind.ts";
 import { parseGates } from "../../src/api/gates.ts";
-import { Client } from "../../src/kube/client.ts";
+import { Client } from "../../src/kube/client/client.ts";
 import { LEASES, PODS, REVISIONS } from "../../src/kube/resource.ts";
 import { FEATURES } from "../../src/manager/features.ts";
-import { runControllers } from "../../src/manager/replica.ts";
-import { Cache } from "../../src/runtime/cache.ts";
-import { Metrics } from "../../src/runtime/metrics.ts";
+import { runControllers } from "../../src/manager/process/replica.ts";
+import { Cache } from "../../src/runtime/cache/cache.ts";
+import { Metrics } from "../../src/runtime/telemetry/metrics.ts";
 import { launch, recordOf, stop } from "../../src/sandbox/processes.ts";
 import {
   afterFullPasses,

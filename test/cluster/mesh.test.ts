@@ -8,7 +8,7 @@ import { CLONESETS } from "../../src/api/cloneset/kind.ts";
 import { TRAFFIC_POLICIES } from "../../src/api/mesh/traffic-policy.ts";
 import { VIRTUAL_APPS } from "../../src/api/mesh/virtual-app.ts";
 import { CONFIG_MAPS, DEPLOYMENTS, LEASES, NODES, PODS, pathOf, VALIDATING_WEBHOOKS } from "../../src/kube/resource.ts";
-import { issueAuthority, issueCertificate } from "../../src/runtime/issue.ts";
+import { issueAuthority, issueCertificate } from "../../src/runtime/certificates/issue.ts";
 import { recordOf } from "../../src/sandbox/processes.ts";
 import { converged, running, setImage } from "../support/cloneset.ts";
 import { condition, eventually, fewestReady, names, testIn, uids } from "../support/cluster.ts";

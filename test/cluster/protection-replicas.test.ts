@@ -3,7 +3,7 @@ import { readFile } from "node:fs/promises";
 import { afterAll, beforeEach, expect } from "vitest";
 import { BUDGETS } from "../../src/api/budget/kind.ts";
 import { FLOW_CONTROLS } from "../../src/api/flow-control/kind.ts";
-import { forEachLimited } from "../../src/kube/limits.ts";
+import { forEachLimited } from "../../src/kube/client/limits.ts";
 import { CRDS, DEPLOYMENTS, EVENTS, MUTATING_WEBHOOKS, PODS, VALIDATING_WEBHOOKS } from "../../src/kube/resource.ts";
 import { condition, eventually, isReady, ownSandboxTest } from "../support/cluster.ts";
 import {

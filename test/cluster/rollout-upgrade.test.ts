@@ -7,7 +7,7 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { ROLLOUTS } from "../../src/api/rollout/kind.ts";
 import { PODS, REPLICA_SETS, REVISIONS } from "../../src/kube/resource.ts";
 import { FEATURES } from "../../src/manager/features.ts";
-import { manifests } from "../../src/manager/manifests.ts";
+import { manifests } from "../../src/manager/install/manifests.ts";
 import { NAMES } from "../../src/manager/names.ts";
 import { Layout } from "../../src/sandbox/layout.ts";
 import { launch, recordOf, stop } from "../../src/sandbox/processes.ts";

@@ -55,13 +55,13 @@ test("while the manager is frozen, a selected pod is refused and any other is cr
 
 test("a pod created the instant after its SidecarSet has the sidecar, 200 times out of 200", async ({ ns }) => {
   const sidecars = [];
-  const lane = async (first) => {
+  const worker = async (first) => {
     for (let i = first; i < 200; i += 8) {
       // Each set selects a label that no earlier one does, so the webhook's scope has to widen every time.
       await createSet(ns, { name: `${ns.name}-${i}`, selector: { matchLabels: { app: `app-${i}` } } });
       sidecars.push(imagesOf(await ns.create(PODS, podOf(`app-${i}`))).log);
     }
   };
-  await Promise.all(Array.from({ length: 8 }, (_, i) => lane(i)));
+  await Promise.all(Array.from({ length: 8 }, (_, i) => worker(i)));
   expect(sidecars).toEqual(Array(200).fill("log:v1"));
 });

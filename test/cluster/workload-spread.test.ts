@@ -3,7 +3,7 @@ import { CLONESETS } from "../../src/api/cloneset/kind.ts";
 import { ADVANCED_STATEFUL_SETS } from "../../src/api/statefulset/kind.ts";
 import { WORKLOAD_SPREADS } from "../../src/api/workload-spread/kind.ts";
 import { DEPLOYMENTS, PODS, REPLICA_SETS, resource, STATEFUL_SETS } from "../../src/kube/resource.ts";
-import { strategicMerge } from "../../src/workload/strategic-merge.ts";
+import { strategicMerge } from "../../src/workload/templates/strategic-merge.ts";
 import { cloneSet, editSet } from "../support/cloneset.ts";
 import { imageOf, clusterTest as test } from "../support/cluster.ts";
 import { barePod, deployed, deployment, dryRun, readyPods } from "../support/protection.ts";

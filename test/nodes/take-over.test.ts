@@ -4,7 +4,7 @@ import { parseAllDocuments } from "yaml";
 import { CLONESETS } from "../../src/api/cloneset/kind.ts";
 import { controllerReference } from "../../src/kube/meta.ts";
 import { CRDS, LEASES, PODS, resource } from "../../src/kube/resource.ts";
-import { microTime } from "../../src/runtime/election.ts";
+import { microTime } from "../../src/runtime/leader/election.ts";
 import { cloneSet, converged, editSet, running } from "../support/cloneset.ts";
 import { eventually, uids } from "../support/cluster.ts";
 import { hammer, managerLease, throughEveryWebhook } from "../support/operations.ts";

@@ -1,10 +1,10 @@
 /** The real node agent on each node, behind the same faulty network as a manager, over a runtime that has outages. */
 import { sourcesFor, startAgent } from "../../src/daemon/parts.ts";
-import { sleep } from "../../src/kube/clock.ts";
 import { keyOf } from "../../src/kube/meta.ts";
 import { NODES, PODS } from "../../src/kube/resource.ts";
-import { EventRecorder } from "../../src/runtime/events.ts";
-import { Store } from "../../src/runtime/store.ts";
+import { sleep } from "../../src/kube/time/clock.ts";
+import { Store } from "../../src/runtime/cache/store.ts";
+import { EventRecorder } from "../../src/runtime/telemetry/events.ts";
 import { SimulatedContainers, simulatedRuntime } from "../../src/sandbox/nodes/runtime.ts";
 import { RuntimeUnreachable } from "../../src/workload/agent/runtime.ts";
 import { Replica } from "./replica.ts";

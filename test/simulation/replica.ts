@@ -1,10 +1,11 @@
 /** One manager process: the real replica code behind a network that misbehaves. It can crash, and it can freeze. */
-import { childController } from "../../src/kube/abort.ts";
-import { Client } from "../../src/kube/client.ts";
+
+import { Client } from "../../src/kube/client/client.ts";
+import { childController } from "../../src/kube/time/abort.ts";
 import { NAMES } from "../../src/manager/names.ts";
-import { replicaOf } from "../../src/manager/replica.ts";
-import { Cache } from "../../src/runtime/cache.ts";
-import { Metrics } from "../../src/runtime/metrics.ts";
+import { replicaOf } from "../../src/manager/process/replica.ts";
+import { Cache } from "../../src/runtime/cache/cache.ts";
+import { Metrics } from "../../src/runtime/telemetry/metrics.ts";
 
 /** The user name of every replica's requests. */
 export const MANAGER = `system:serviceaccount:${NAMES.namespace}:${NAMES.serviceAccount}`;

@@ -1,14 +1,14 @@
 /** One simulated cluster, as a scenario sees it. */
 import { parseGates } from "../../src/api/gates.ts";
-import { Client } from "../../src/kube/client.ts";
+import { Client } from "../../src/kube/client/client.ts";
 import { keyOf } from "../../src/kube/meta.ts";
 import { mergeDiff, PATCH_TYPES } from "../../src/kube/patch.ts";
 import { LEASES, NAMESPACES } from "../../src/kube/resource.ts";
 import { FEATURES } from "../../src/manager/features.ts";
+import { webhookConfigurations } from "../../src/manager/install/webhook-manifests.ts";
 import { NAMES } from "../../src/manager/names.ts";
-import { webhookConfigurations } from "../../src/manager/webhook-manifests.ts";
-import { routeAt } from "../../src/runtime/reviews.ts";
-import { stateOf } from "../../src/runtime/scope/configuration.ts";
+import { routeAt } from "../../src/runtime/admission/reviews.ts";
+import { stateOf } from "../../src/runtime/admission/scope/configuration.ts";
 import { startKubernetes } from "./kubernetes.ts";
 import { MANAGER, Replica } from "./replica.ts";
 import { PHASES } from "./server/admission.ts";

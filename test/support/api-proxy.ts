@@ -1,9 +1,9 @@
 import { writeFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { request } from "node:https";
-import { systemClock } from "../../src/kube/clock.ts";
-import { findConnection } from "../../src/kube/connection.ts";
-import { listen } from "../../src/runtime/listen.ts";
+import { findConnection } from "../../src/kube/config/connection.ts";
+import { systemClock } from "../../src/kube/time/clock.ts";
+import { listen } from "../../src/runtime/http/listen.ts";
 
 export async function writeKubeconfig(file, cluster, user = {}) {
   const contexts = [{ name: "test", context: { cluster: "test", user: "test" } }];

@@ -5,7 +5,7 @@ import { json } from "node:stream/consumers";
 import { expect } from "vitest";
 import { jsonDiff } from "../../src/kube/patch.ts";
 import { MUTATING_WEBHOOKS } from "../../src/kube/resource.ts";
-import { issueAuthority, issueCertificate } from "../../src/runtime/issue.ts";
+import { issueAuthority, issueCertificate } from "../../src/runtime/certificates/issue.ts";
 import { eventually } from "./cluster.ts";
 
 /** `mutate` changes a copy of the object. Resolves once `probe` has caused a call, with the function that removes it. */

@@ -1,7 +1,7 @@
 /** Reading plans, and making the pods that they are made from. */
 import { REVISIONS } from "../../src/kube/resource.ts";
-import { slimPod } from "../../src/workload/pod.ts";
-import { hashRevision, revisionData } from "../../src/workload/revisions.ts";
+import { slimPod } from "../../src/workload/pod/pod.ts";
+import { hashRevision, revisionData } from "../../src/workload/revisions/revisions.ts";
 import { LONG_AGO, meta } from "./plans.ts";
 
 export const ownedBy = ({ apiVersion, kind, metadata: { name, uid } }) => [

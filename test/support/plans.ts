@@ -2,7 +2,7 @@
 import { parseGates } from "../../src/api/gates.ts";
 import { keyOf } from "../../src/kube/meta.ts";
 import { sameResource } from "../../src/kube/resource.ts";
-import { slimPod } from "../../src/workload/pod.ts";
+import { slimPod } from "../../src/workload/pod/pod.ts";
 
 export const NOW = Date.parse("2026-01-01T12:00:00Z");
 export const LONG_AGO = "2026-01-01T00:00:00Z";

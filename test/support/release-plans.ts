@@ -8,7 +8,7 @@ import { jsonCopy } from "../../src/kube/json.ts";
 import { controllerReference } from "../../src/kube/meta.ts";
 import { mergePatch } from "../../src/kube/patch.ts";
 import { MUTATING_WEBHOOKS, NODES, PODS, pathOf, REPLICA_SETS, REVISIONS } from "../../src/kube/resource.ts";
-import { slimReplicaSet, templateIdOf } from "../../src/workload/replica-set.ts";
+import { slimReplicaSet, templateIdOf } from "../../src/workload/owners/replica-set.ts";
 import { contextOf, meta, podOf, viewOf } from "./plans.ts";
 import { WORKLOADS, workloadOf } from "./release-workloads.ts";
 
@@ -16,7 +16,7 @@ import { WORKLOADS, workloadOf } from "./release-workloads.ts";
  * A workload whose pods have these tags, in the order of their ordinals and nodes; "v2!" is not ready. Its revisions
  * are named by tag. It is on `tag`, and held if that is not v1.
  */
-export class Scene {
+export class ReleaseFixture {
   constructor(name, tags, { hold, gates = "", steps = ["25%", "100%"], ...options } = {}) {
     Object.assign(this, { name, gates, options: { replicas: tags.length, ...options }, ...WORKLOADS[name] });
     this.tags = tags;

@@ -2,7 +2,7 @@
 import { expect, inject } from "vitest";
 import { ROLLOUTS } from "../../src/api/rollout/kind.ts";
 import { forecast } from "../../src/inspect/plan/forecast.ts";
-import { accepted } from "../../src/kube/client.ts";
+import { accepted } from "../../src/kube/client/client.ts";
 import { PATCH_TYPES } from "../../src/kube/patch.ts";
 import { NODES, pathOf } from "../../src/kube/resource.ts";
 import { eventually, isReady, names } from "./cluster.ts";

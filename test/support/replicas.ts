@@ -5,9 +5,9 @@ import { createServer as httpServer } from "node:http";
 import { connect, createServer as tcpServer } from "node:net";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
-import { systemClock } from "../../src/kube/clock.ts";
-import { findConnection } from "../../src/kube/connection.ts";
-import { HttpTransport } from "../../src/kube/http.ts";
+import { HttpTransport } from "../../src/kube/client/http.ts";
+import { findConnection } from "../../src/kube/config/connection.ts";
+import { systemClock } from "../../src/kube/time/clock.ts";
 import { freePort } from "../../src/sandbox/ports.ts";
 import { launch, recordOf, signalProcess, stop } from "../../src/sandbox/processes.ts";
 
@@ -73,8 +73,8 @@ export class Replicas {
     }
   }
 
-  /** With a `patience` of 0 it is killed. */
-  stop = (i, patience) => stop(this.layout, NAMES[i], patience);
+  /** With a `timeout` of 0 it is killed. */
+  stop = (i, timeout) => stop(this.layout, NAMES[i], timeout);
 
   signal(name) {
     for (const each of NAMES) signalProcess(this.layout, each, name);

@@ -1,13 +1,13 @@
 /** A SidecarSet's rules and plan over plain objects. */
 import { SIDECARSETS } from "../../src/api/sidecarset/kind.ts";
 import { sidecarSetRules } from "../../src/features/sidecarset/admission.ts";
+import { sidecarRule } from "../../src/features/sidecarset/injection/pod-rule.ts";
 import { planSidecarSet } from "../../src/features/sidecarset/plan.ts";
-import { sidecarRule } from "../../src/features/sidecarset/pod-rule.ts";
 import { jsonCopy } from "../../src/kube/json.ts";
 import { describeProblem } from "../../src/kube/problem.ts";
 import { NAMESPACES, PODS, REVISIONS } from "../../src/kube/resource.ts";
 import { runPod } from "../../src/sandbox/nodes/kubelet.ts";
-import { slimPod } from "../../src/workload/pod.ts";
+import { slimPod } from "../../src/workload/pod/pod.ts";
 import { applyPatch } from "../simulation/server/patches.ts";
 import { contextOf, meta, NOW, viewOf } from "./plans.ts";
 

@@ -7,7 +7,7 @@ import type { CloneSet } from "./schema.ts";
 
 type Value = string | number | boolean | undefined;
 
-interface Mirror {
+interface MirroredSetting {
   readonly map: "labels" | "annotations";
   readonly key: string;
   parse(text: string | undefined): Value;
@@ -20,8 +20,8 @@ interface Mirror {
 function preDownload(
   field: "imagePreDownloadParallelism" | "imagePreDownloadTimeoutSeconds" | "imagePreDownloadMinUpdatedReadyPods",
   key: string,
-  parse: Mirror["parse"],
-): Mirror {
+  parse: MirroredSetting["parse"],
+): MirroredSetting {
   return {
     map: "annotations",
     key,
@@ -40,7 +40,7 @@ function preDownload(
   };
 }
 
-const MIRRORS: readonly Mirror[] = [
+const MIRRORS: readonly MirroredSetting[] = [
   {
     map: "labels",
     key: LABEL.excludePreparingDelete,
@@ -57,21 +57,25 @@ const MIRRORS: readonly Mirror[] = [
   preDownload("imagePreDownloadMinUpdatedReadyPods", ANNOTATION.preDownloadMinReady, parseInt32),
 ];
 
-function textOf({ metadata }: CloneSet, { map, key }: Mirror): string | undefined {
+function textOf({ metadata }: CloneSet, { map, key }: MirroredSetting): string | undefined {
   return metadata[map]?.[key];
 }
 
-function fieldFromText(set: CloneSet, mirror: Mirror): CloneSet {
+function fieldFromText(set: CloneSet, mirror: MirroredSetting): CloneSet {
   const value = mirror.parse(textOf(set, mirror));
   return value === mirror.read(set) ? set : mirror.write(set, value);
 }
 
-function withText(set: CloneSet, { map, key }: Pick<Mirror, "map" | "key">, text: string | undefined): CloneSet {
+function withText(
+  set: CloneSet,
+  { map, key }: Pick<MirroredSetting, "map" | "key">,
+  text: string | undefined,
+): CloneSet {
   if (set.metadata[map]?.[key] === text) return set;
   return { ...set, metadata: { ...set.metadata, [map]: withEntries(set.metadata[map], { [key]: text }) } };
 }
 
-function textFromField(set: CloneSet, mirror: Mirror): CloneSet {
+function textFromField(set: CloneSet, mirror: MirroredSetting): CloneSet {
   const value = mirror.read(set);
   return value === mirror.parse(textOf(set, mirror)) ? set : withText(set, mirror, value?.toString());
 }

@@ -1,7 +1,7 @@
-import { parseDuration } from "../../kube/duration.ts";
 import { duplicates, ifNegative, invalid, type Problem } from "../../kube/problem.ts";
 import { resource } from "../../kube/resource.ts";
 import { nonEmptySelectorProblems } from "../../kube/selector.ts";
+import { parseDuration } from "../../kube/time/duration.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import { AGE_COLUMN, type Kind } from "../kind.ts";
 import {

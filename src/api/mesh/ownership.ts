@@ -20,14 +20,14 @@ export interface Asker {
 const EVERYBODY = Symbol("everybody");
 
 /** The owners within one place. Objects outside `within` have none; of the rest, the first selector that matches decides. */
-interface Division<Owner> {
+interface RouteSharding<Owner> {
   readonly within: readonly LabelSelector[];
   readonly parts: readonly { readonly selector: LabelSelector; readonly owner: Owner }[];
   readonly rest: Owner;
 }
 
 /** The objects that every one of these gives to a subset: all of them if the list is empty, and none if it is false. */
-export type Share = readonly Division<boolean>[] | false;
+export type SubsetOwnership = readonly RouteSharding<boolean>[] | false;
 
 const RULES_BY_NAMESPACE = new WeakMap<Route, ReadonlyMap<string, readonly number[]>>();
 
@@ -49,7 +49,7 @@ function covers(resources: readonly GroupResources[] | undefined, { group, resou
 }
 
 /** Undefined where nothing has an owner. */
-function divide(route: Route, place: Place): Division<string | typeof EVERYBODY> | undefined {
+function divide(route: Route, place: Place): RouteSharding<string | typeof EVERYBODY> | undefined {
   if (place.namespace === undefined) return { within: [], parts: [], rest: DEFAULT_SUBSET };
   const holding = namespacesIn(route).get(place.namespace);
   const applies = ({ resources }: Rule): boolean => !resources?.length || covers(resources, place);
@@ -66,23 +66,26 @@ function divide(route: Route, place: Place): Division<string | typeof EVERYBODY>
   return { within, parts, rest: DEFAULT_SUBSET };
 }
 
-function ownerIn<Owner>({ within, parts, rest }: Division<Owner>, labels: StringMap | undefined): Owner | undefined {
+function ownerIn<Owner>(
+  { within, parts, rest }: RouteSharding<Owner>,
+  labels: StringMap | undefined,
+): Owner | undefined {
   if (!within.every((selector) => matches(selector, labels))) return undefined;
   return parts.find(({ selector }) => matches(selector, labels))?.owner ?? rest;
 }
 
-function shareByRoute(route: Route, { subset, agent }: Asker, place: Place, use: "read" | "write"): Share {
+function shareByRoute(route: Route, { subset, agent }: Asker, place: Place, use: "read" | "write"): SubsetOwnership {
   if (subset !== DEFAULT_SUBSET && agent !== undefined && route.defaultOnlyAgents.includes(agent)) return false;
   if (place.namespace === undefined && use === "read" && covers(route.shared, place)) return [];
-  const division = divide(route, place);
-  if (!division) return false;
+  const sharding = divide(route, place);
+  if (!sharding) return false;
   const isMine = (owner: string | typeof EVERYBODY): boolean => owner === subset || owner === EVERYBODY;
-  const rest = isMine(division.rest);
-  const all = division.parts.map(({ selector, owner }) => ({ selector, owner: isMine(owner) }));
+  const rest = isMine(sharding.rest);
+  const all = sharding.parts.map(({ selector, owner }) => ({ selector, owner: isMine(owner) }));
   // Last parts that say the same as the rest are dropped, so that another subset's rule is no change for this one.
   const parts = all.slice(0, all.findLastIndex(({ owner }) => owner !== rest) + 1);
   if (parts.length === 0 && !rest) return false;
-  return parts.length === 0 && division.within.length === 0 ? [] : [{ within: division.within, parts, rest }];
+  return parts.length === 0 && sharding.within.length === 0 ? [] : [{ within: sharding.within, parts, rest }];
 }
 
 /** A namespace that came during a hand-over had no owner by the older routes. */
@@ -95,28 +98,28 @@ export function knows(ownership: Ownership, place: Place): boolean {
   return routesFor(ownership, place).length > 0;
 }
 
-export function shareOf(ownership: Ownership, asker: Asker, place: Place, use: "read" | "write"): Share {
+export function shareOf(ownership: Ownership, asker: Asker, place: Place, use: "read" | "write"): SubsetOwnership {
   const routes = routesFor(ownership, place);
   const barred = use === "write" && (ownership.closed || ownership.retired.includes(place.namespace ?? ""));
   if (routes.length === 0 || barred) return false;
   const shares = routes.map((route) => shareByRoute(route, asker, place, use));
   if (shares.includes(false)) return false;
   const all = shares.flatMap((share) => share || []);
-  return all.filter((division, i) => all.findIndex((other) => jsonEqual(other, division)) === i);
+  return all.filter((sharding, i) => all.findIndex((other) => jsonEqual(other, sharding)) === i);
 }
 
-export function dependsOnLabels(share: Share): boolean {
+export function dependsOnLabels(share: SubsetOwnership): boolean {
   return share !== false && share.length > 0;
 }
 
-export function includes(share: Share, labels: StringMap | undefined): boolean {
-  return share !== false && share.every((division) => ownerIn(division, labels) === true);
+export function includes(share: SubsetOwnership, labels: StringMap | undefined): boolean {
+  return share !== false && share.every((sharding) => ownerIn(sharding, labels) === true);
 }
 
 /** Whether `outer` is sure to have all of `inner`. Selectors that differ are taken to select different objects. */
-export function contains(outer: Share, inner: Share): boolean {
+export function contains(outer: SubsetOwnership, inner: SubsetOwnership): boolean {
   if (inner === false) return true;
-  return outer !== false && outer.every((division) => inner.some((other) => jsonEqual(other, division)));
+  return outer !== false && outer.every((sharding) => inner.some((other) => jsonEqual(other, sharding)));
 }
 
 /** The subset that answers reviews of an object: the asker's own for a public one, and none for one without an owner. */
@@ -124,8 +127,8 @@ export function reviewerOf(ownership: Ownership, own: string, place: Place, labe
   const [route] = routesFor(ownership, place);
   // An object in a namespace that is not known yet must not slip past the operator.
   if (!route) return own;
-  const division = divide(route, place);
-  const owner = division && ownerIn(division, labels);
+  const sharding = divide(route, place);
+  const owner = sharding && ownerIn(sharding, labels);
   return owner === EVERYBODY ? own : owner;
 }
 

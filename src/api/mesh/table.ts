@@ -41,7 +41,7 @@ export interface Route {
   readonly namespaces: readonly { readonly rules: readonly number[]; readonly names: readonly string[] }[];
 }
 
-export interface Member {
+export interface TableMember {
   readonly uid: string;
   readonly subset: string;
   /** Where a ready pod takes reviews, and the SHA-256 of the certificate that it presents. */
@@ -70,7 +70,7 @@ export interface Table extends Ownership {
   readonly format: 1;
   readonly serial: number;
   readonly configuration?: VirtualAppSpec["configuration"];
-  readonly members: readonly Member[];
+  readonly members: readonly TableMember[];
   readonly policies: readonly Shaping[];
 }
 

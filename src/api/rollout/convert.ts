@@ -4,10 +4,10 @@ import { mapOf, object, optional } from "../schema.ts";
 import { shapeProblems } from "../schema-check.ts";
 import { ROLLOUT_ANNOTATION as KEY } from "./keys.ts";
 import {
+  type CanaryStep,
   type Rollout,
   type RolloutSpec,
   type RolloutV1alpha1,
-  type Step,
   specSchema,
   type WorkloadRef,
 } from "./schema.ts";
@@ -19,7 +19,7 @@ export const NO_WORKLOAD: WorkloadRef = { apiVersion: "", kind: "", name: "" };
 interface BetaFields {
   readonly blueGreen?: RolloutSpec["strategy"]["blueGreen"];
   /** By step, for steps that match on more than headers. */
-  readonly matches?: Readonly<Record<number, Step["matches"]>>;
+  readonly matches?: Readonly<Record<number, CanaryStep["matches"]>>;
 }
 
 const BETA_SHAPE = object("", {
@@ -33,7 +33,7 @@ export function fromV1alpha1(alpha: RolloutV1alpha1): Rollout {
   const noted = parseJson(metadata.annotations?.[KEY.betaFields]);
   const carried: BetaFields = isObject(noted) && shapeProblems(BETA_SHAPE, noted, "").length === 0 ? noted : {};
   const style = metadata.annotations?.[KEY.rollingStyle];
-  const steps = strategy?.canary?.steps?.map(({ weight, ...step }, i): Step => {
+  const steps = strategy?.canary?.steps?.map(({ weight, ...step }, i): CanaryStep => {
     const traffic = weight === undefined ? undefined : `${weight}%`;
     return { ...step, traffic, replicas: step.replicas ?? traffic, matches: carried.matches?.[i] ?? step.matches };
   });

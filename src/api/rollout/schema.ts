@@ -172,9 +172,9 @@ export const statusSchema = object(STATUS, {
 
 export type RolloutSpec = TypeOf<typeof specSchema>;
 export type RolloutStatus = TypeOf<typeof statusSchema>;
-export type Progress = TypeOf<typeof canaryStatus>;
+export type CanaryStatus = TypeOf<typeof canaryStatus>;
 export type WorkloadRef = TypeOf<typeof workloadRef>;
-export type Step = NonNullable<NonNullable<RolloutSpec["strategy"]["canary"]>["steps"]>[number];
+export type CanaryStep = NonNullable<NonNullable<RolloutSpec["strategy"]["canary"]>["steps"]>[number];
 
 export interface Rollout extends KubeObject {
   readonly spec: RolloutSpec;
@@ -186,7 +186,7 @@ export interface RolloutV1alpha1 extends KubeObject {
   readonly status?: TypeOf<typeof alphaStatusSchema>;
 }
 
-export function stepsOf({ spec }: Rollout): readonly Step[] {
+export function stepsOf({ spec }: Rollout): readonly CanaryStep[] {
   return spec?.strategy?.canary?.steps ?? [];
 }
 

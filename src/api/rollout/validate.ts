@@ -6,7 +6,7 @@ import { forbidden, ifNegative, invalid, type Problem, required, unlessOneOf } f
 import { noEffect } from "../no-effect.ts";
 import { type BatchRelease, targetOf } from "./batch-release.ts";
 import { ROLLOUT_ANNOTATION } from "./keys.ts";
-import { type Rollout, type Step, stepsOf } from "./schema.ts";
+import { type CanaryStep, type Rollout, stepsOf } from "./schema.ts";
 
 const CANARY = "spec.strategy.canary";
 const MOST_STEPS = 50;
@@ -60,7 +60,7 @@ function sizeProblems(field: string, size: IntOrPercent | undefined, previous: I
 }
 
 /** v1alpha1's `weight` is stored as `traffic`, and is honoured where it only stands for `replicas`. */
-function trafficProblems(field: string, { traffic, replicas }: Step, weightLimit: number | undefined): Problem[] {
+function trafficProblems(field: string, { traffic, replicas }: CanaryStep, weightLimit: number | undefined): Problem[] {
   if (traffic === undefined) return [];
   if (weightLimit === undefined || traffic !== replicas) return [forbidden(field, NO_ROUTING)];
   const weight = Number.parseInt(traffic, 10);
@@ -87,7 +87,7 @@ export function rolloutProblems(rollout: Rollout, old: Rollout | undefined, part
   const style = rollout.metadata.annotations?.[ROLLOUT_ANNOTATION.rollingStyle];
   const weightLimit =
     partitionPercentLimit !== undefined && canary?.enableExtraWorkloadForCanary ? 100 : partitionPercentLimit;
-  const stepProblems = (step: Step, i: number): Problem[] => [
+  const stepProblems = (step: CanaryStep, i: number): Problem[] => [
     ...sizeProblems(`${CANARY}.steps[${i}].replicas`, step.replicas, steps[i - 1]?.replicas),
     ...(old && stepsOf(old)[i]?.traffic === step.traffic
       ? []

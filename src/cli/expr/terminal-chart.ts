@@ -1,5 +1,5 @@
 /** A curve in Braille characters, each of which holds two dots by four. */
-import type { Paint } from "../terminal.ts";
+import type { Paint } from "../render/terminal.ts";
 import { along, type Curve } from "./curve.ts";
 
 const DOT_BITS = [0x01, 0x08, 0x02, 0x10, 0x04, 0x20, 0x40, 0x80];

@@ -2,7 +2,7 @@
 import { type ClientHttp2Session, connect, constants, type IncomingHttpHeaders } from "node:http2";
 import { createConnection } from "node:net";
 import { unescape } from "node:querystring";
-import type { Clock } from "../../kube/clock.ts";
+import type { Clock } from "../../kube/time/clock.ts";
 import { RuntimeUnreachable } from "../../workload/agent/runtime.ts";
 import { encode, type Field, Message } from "./protobuf.ts";
 

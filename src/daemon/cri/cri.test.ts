@@ -5,7 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import { systemClock } from "../../kube/clock.ts";
+import { systemClock } from "../../kube/time/clock.ts";
 import { RuntimeUnreachable } from "../../workload/agent/runtime.ts";
 import { encode, Message } from "./protobuf.ts";
 import { CriRuntime } from "./runtime.ts";

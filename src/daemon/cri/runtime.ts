@@ -8,7 +8,7 @@ const RUNTIME = "/runtime.v1.RuntimeService";
 const IMAGES = "/runtime.v1.ImageService";
 const STATES = ["created", "running", "exited"] as const;
 /** Seconds for a call that does no more than look something up, and for the runtime to act on a timeout of its own. */
-const PATIENCE = 30;
+const CALL_TIMEOUT = 30;
 const REMEMBERED = 2048;
 
 function split(container: string): [runtime: string, id: string] {
@@ -42,14 +42,16 @@ export class CriRuntime implements ContainerRuntime {
   async containers(podUid: string, like?: string): Promise<ReadonlyMap<string, RuntimeContainer>> {
     const { name: runtime, channel } = this.runtimeOf(like);
     const filter = mapField(4, { "io.kubernetes.pod.uid": podUid });
-    const listed = (await channel.call(`${RUNTIME}/ListContainers`, [[1, filter]], { seconds: PATIENCE })).messages(1);
+    const listed = (await channel.call(`${RUNTIME}/ListContainers`, [[1, filter]], { seconds: CALL_TIMEOUT })).messages(
+      1,
+    );
     const oldestFirst = listed.sort((a, b) => Number(a.integer(7) - b.integer(7)));
     const found = new Map<string, RuntimeContainer>();
     for (const [name, container] of new Map(oldestFirst.map((each) => [each.message(3).text(1), each]))) {
       const id = container.text(1);
       let known = this.statuses.get(id);
       if (!known || known.state !== STATES[Number(container.integer(6))]) {
-        const reply = await channel.call(`${RUNTIME}/ContainerStatus`, [[1, id]], { seconds: PATIENCE });
+        const reply = await channel.call(`${RUNTIME}/ContainerStatus`, [[1, id]], { seconds: CALL_TIMEOUT });
         known = containerOf(runtime, reply.message(1));
         if (this.statuses.size >= REMEMBERED) this.statuses.clear();
         this.statuses.set(id, known);
@@ -66,7 +68,7 @@ export class CriRuntime implements ContainerRuntime {
     ];
     try {
       await this.runtimeOf(container).channel.call(`${RUNTIME}/StopContainer`, request, {
-        seconds: seconds + 4 * PATIENCE,
+        seconds: seconds + 4 * CALL_TIMEOUT,
       });
     } catch (error) {
       if (!hasStatus(error, GRPC.notFound)) throw error;
@@ -77,14 +79,14 @@ export class CriRuntime implements ContainerRuntime {
     const request: Field[] = [[1, split(container)[1]], ...command.map((word): Field => [2, word]), [3, seconds]];
     const { channel } = this.runtimeOf(container);
     try {
-      const reply = await channel.call(`${RUNTIME}/ExecSync`, request, { seconds: seconds + PATIENCE, keep });
+      const reply = await channel.call(`${RUNTIME}/ExecSync`, request, { seconds: seconds + CALL_TIMEOUT, keep });
       return { stdout: reply.bytes(1), stderr: reply.bytes(2), exitCode: Number(reply.integer(3)) };
     } catch (error) {
       if (hasStatus(error, GRPC.deadlineExceeded)) return "timeout";
       if (!(error instanceof Silence)) throw error;
       // A runtime may wait past its own timeout for a child that holds the output open. That is no outage if it
       // answers other calls, and a hook that counted as one would be run again for ever.
-      await channel.call(`${RUNTIME}/Version`, [[1, "0.1.0"]], { seconds: PATIENCE });
+      await channel.call(`${RUNTIME}/Version`, [[1, "0.1.0"]], { seconds: CALL_TIMEOUT });
       return "timeout";
     }
   }

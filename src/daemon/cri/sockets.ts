@@ -1,8 +1,8 @@
 /** Finds the node's container runtimes, and keeps track of whether they answer. */
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import type { Clock } from "../../kube/clock.ts";
 import { messageOf } from "../../kube/errors.ts";
+import type { Clock } from "../../kube/time/clock.ts";
 import { RuntimeUnreachable } from "../../workload/agent/runtime.ts";
 import { Channel, GRPC, hasStatus } from "./channel.ts";
 

@@ -1,8 +1,8 @@
 import type { BroadcastJob } from "../../api/broadcast-job/schema.ts";
 import { broadcastProblems, jobNameProblems, withBroadcastDefaults } from "../../api/broadcast-job/validate.ts";
 import { newProblems } from "../../kube/problem.ts";
-import type { KindRules } from "../../runtime/admission.ts";
-import { checkChangedTemplate, defaultTemplate } from "../../workload/template-admission.ts";
+import type { KindRules } from "../../runtime/admission/webhook.ts";
+import { checkChangedTemplate, defaultTemplate } from "../../workload/templates/admission.ts";
 
 export const broadcastJobRules: KindRules<BroadcastJob> = {
   defaults({ object, old }, { gates }) {

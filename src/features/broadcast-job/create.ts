@@ -5,10 +5,10 @@ import { digest } from "../../kube/hash.ts";
 import { scaled } from "../../kube/int-or-percent.ts";
 import type { Flag } from "../../runtime/feature.ts";
 import type { Action, Wait } from "../../runtime/plan.ts";
-import { newPod, podCreation } from "../../workload/new-pod.ts";
-import { nameBase, placedOn } from "../../workload/node-pods.ts";
-import { podSource } from "../../workload/pod.ts";
-import { withReadinessGates } from "../../workload/readiness.ts";
+import { nameBase, placedOn } from "../../workload/placement/node-pods.ts";
+import { newPod, podCreation } from "../../workload/pod/new-pod.ts";
+import { podSource } from "../../workload/pod/pod.ts";
+import { withReadinessGates } from "../../workload/pod/readiness-gates.ts";
 import type { Snapshot } from "./snapshot.ts";
 
 export const BY_SCHEDULER: Flag = {

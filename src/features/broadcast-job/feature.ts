@@ -1,13 +1,13 @@
 import { BROADCAST_JOBS, broadcastJobKind } from "../../api/broadcast-job/kind.ts";
 import { NODES, PODS } from "../../kube/resource.ts";
-import { webhooksOf } from "../../runtime/admission.ts";
+import { webhooksOf } from "../../runtime/admission/webhook.ts";
 import { allow, type Controller, type Feature, forObject, on, ownerKeys, READ } from "../../runtime/feature.ts";
 import { underWay } from "../../runtime/removal.ts";
 import { itself } from "../../runtime/source.ts";
-import { nodeTrigger } from "../../workload/node-pods.ts";
-import { podSource } from "../../workload/pod.ts";
+import { nodeTrigger } from "../../workload/placement/node-pods.ts";
+import { podSource } from "../../workload/pod/pod.ts";
 import { broadcastJobSource } from "../../workload/sources.ts";
-import { TEMPLATE_CHECK_PERMISSION } from "../../workload/template-admission.ts";
+import { TEMPLATE_CHECK_PERMISSION } from "../../workload/templates/admission.ts";
 import { broadcastJobRules } from "./admission.ts";
 import { BY_SCHEDULER } from "./create.ts";
 import { planBroadcastJob } from "./plan.ts";

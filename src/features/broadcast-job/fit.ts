@@ -1,6 +1,6 @@
 /** Which nodes a job's pod fits. */
 
-import { accepted } from "../../kube/client.ts";
+import { accepted } from "../../kube/client/client.ts";
 import { entry } from "../../kube/meta.ts";
 import { selectsNode, tolerates, untoleratedTaint } from "../../kube/node-fit.ts";
 import { podRequests } from "../../kube/pod-resources.ts";
@@ -8,7 +8,7 @@ import { parseQuantity } from "../../kube/quantity.ts";
 import { PODS, pathOf } from "../../kube/resource.ts";
 import type { Node, PodSpec, WholePod } from "../../kube/types.ts";
 import type { View } from "../../runtime/view.ts";
-import type { Pod } from "../../workload/pod.ts";
+import type { Pod } from "../../workload/pod/pod.ts";
 
 const CORDON = { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" };
 const ONE_POD = 10n ** 9n;

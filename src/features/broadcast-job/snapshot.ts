@@ -5,18 +5,18 @@ import { isControlledBy, isTerminating } from "../../kube/meta.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
 import { byOwnerUid } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
-import { podsByNode } from "../../workload/node-pods.ts";
-import { isFinished, type Pod, podSource } from "../../workload/pod.ts";
+import { podsByNode } from "../../workload/placement/node-pods.ts";
+import { isFinished, type Pod, podSource } from "../../workload/pod/pod.ts";
 import { nodeSource } from "../../workload/sources.ts";
 import { misfitOf, ownSpecs } from "./fit.ts";
 
-export type Outcome = "active" | "succeeded" | "failed" | "leaving";
+export type PodOutcome = "active" | "succeeded" | "failed" | "leaving";
 
 /** Everything that one pass knows about a job. */
 export interface Snapshot {
   readonly job: BroadcastJob;
   readonly context: PlanContext;
-  readonly pods: Readonly<Record<Outcome, readonly Pod[]>>;
+  readonly pods: Readonly<Record<PodOutcome, readonly Pod[]>>;
   /** The nodes that should run the job, by name, each with its pods. */
   readonly desired: readonly { readonly name: string; readonly pods: readonly Pod[] }[];
   /** Active pods whose node no longer fits them. */
@@ -32,7 +32,7 @@ export function podsOf(job: BroadcastJob, view: View): Pod[] {
   });
 }
 
-export function outcomeOf({ spec }: BroadcastJob, pod: Pod): Outcome {
+export function outcomeOf({ spec }: BroadcastJob, pod: Pod): PodOutcome {
   // A kubelet gives a deleted pod a final phase on its way out, which says nothing about the work.
   if (isTerminating(pod) && !(isFinished(pod) && pod.metadata.finalizers?.length)) return "leaving";
   if (isFinished(pod)) return pod.status.phase === "Succeeded" ? "succeeded" : "failed";

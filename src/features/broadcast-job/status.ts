@@ -2,12 +2,12 @@
 import type { BroadcastJob, BroadcastStatus } from "../../api/broadcast-job/schema.ts";
 import { isTrue } from "../../kube/conditions.ts";
 import { timestamp } from "../../kube/meta.ts";
-import type { Notice } from "../../runtime/events.ts";
+import type { EventNote } from "../../runtime/telemetry/events.ts";
 import { outcomeOf, type Snapshot } from "./snapshot.ts";
 
-export interface Verdict {
+export interface JobPhase {
   readonly phase: "running" | "paused" | "completed" | "failed";
-  readonly notice?: Notice;
+  readonly notice?: EventNote;
 }
 
 export function hasFailed({ status }: BroadcastJob): boolean {
@@ -29,10 +29,10 @@ export function deadlineOf(job: BroadcastJob): number | undefined {
   return seconds === undefined || !start || staysOpen(job) ? undefined : Date.parse(start) + (seconds + 1) * 1000;
 }
 
-export function judge({ job, pods, desired, strays, context }: Snapshot): Verdict {
+export function judge({ job, pods, desired, strays, context }: Snapshot): JobPhase {
   const { paused, failurePolicy, completionPolicy } = job.spec;
   if (paused) return { phase: "paused" };
-  const warn = (reason: string, message: string): Notice => ({ type: "Warning", reason, message });
+  const warn = (reason: string, message: string): EventNote => ({ type: "Warning", reason, message });
   const [failed] = pods.failed;
   const failure =
     failed && `pod ${failed.metadata.name} has failed on node ${failed.spec.nodeName ?? failed.spec.pinnedNode}`;
@@ -50,7 +50,7 @@ export function judge({ job, pods, desired, strays, context }: Snapshot): Verdic
     const message = `every node has run: ${pods.succeeded.length} pods succeeded and ${pods.failed.length} failed`;
     return { phase: "completed", notice: { type: "Normal", reason: "JobComplete", message } };
   }
-  const resumed: Notice = { type: "Normal", reason: "Continue", message: "the job is no longer paused" };
+  const resumed: EventNote = { type: "Normal", reason: "Continue", message: "the job is no longer paused" };
   return { phase: "running", notice: job.status?.phase === "paused" ? resumed : undefined };
 }
 
@@ -65,7 +65,7 @@ export function countsOf({ job, pods, desired, context }: Snapshot): BroadcastSt
   };
 }
 
-export function statusOf(snapshot: Snapshot, { phase, notice }: Verdict): BroadcastStatus {
+export function statusOf(snapshot: Snapshot, { phase, notice }: JobPhase): BroadcastStatus {
   const status = { ...countsOf(snapshot), phase };
   if (phase === "running" || phase === "paused") return status;
   const { active, failed } = snapshot.pods;

@@ -9,14 +9,14 @@ import { controllerOf } from "../../kube/meta.ts";
 import { describeProblem, forbidden, type Problem } from "../../kube/problem.ts";
 import { requirementsOf, selectorsOverlap } from "../../kube/selector.ts";
 import type { LabelSelector } from "../../kube/types.ts";
-import type { Change, Findings, KindRules } from "../../runtime/admission.ts";
+import { sortedSet } from "../../runtime/admission/scope/terms.ts";
+import type { Findings, KindRules, ObjectChange } from "../../runtime/admission/webhook.ts";
+import { liveView } from "../../runtime/cache/live-view.ts";
 import type { Context } from "../../runtime/feature.ts";
-import { liveView } from "../../runtime/live-view.ts";
-import { sortedSet } from "../../runtime/scope/terms.ts";
 import { readLive } from "../../runtime/view.ts";
-import { budgetsAreOn, isGated } from "../../workload/budget/claim.ts";
 import { budgetSource, isGenerated } from "../../workload/budget/coverage.ts";
-import { referenceKey } from "../../workload/controllers.ts";
+import { budgetsAreOn, isGated } from "../../workload/budget/reservation.ts";
+import { referenceKey } from "../../workload/owners/controllers.ts";
 
 /** Both use the same keys, and for each key some value, or its absence, satisfies both. */
 export function overlap(a: LabelSelector, b: LabelSelector): boolean {
@@ -27,7 +27,7 @@ export function overlap(a: LabelSelector, b: LabelSelector): boolean {
 function conflicts({ metadata: { namespace, name }, spec = {} }: Budget, { view }: Context): Problem[] {
   const { selector, targetRef } = spec;
   const others = liveView(view, namespace).all(budgetSource);
-  const rival = others.find(({ metadata, spec: other = {} }) => {
+  const competitor = others.find(({ metadata, spec: other = {} }) => {
     if (metadata.name === name || isGenerated({ metadata })) return false;
     if (selector && other.selector) return overlap(selector, other.selector);
     return (
@@ -35,7 +35,9 @@ function conflicts({ metadata: { namespace, name }, spec = {} }: Budget, { view 
     );
   });
   const field = selector ? "spec.selector" : "spec.targetRef";
-  return rival ? [forbidden(field, `${name} is in conflict with other ${BUDGETS.kind} ${rival.metadata.name}`)] : [];
+  return competitor
+    ? [forbidden(field, `${name} is in conflict with other ${BUDGETS.kind} ${competitor.metadata.name}`)]
+    : [];
 }
 
 function gateWarnings({ spec }: Budget, { gates }: Context): Problem[] {
@@ -45,7 +47,7 @@ function gateWarnings({ spec }: Budget, { gates }: Context): Problem[] {
   return asked.length > 0 ? [{ field: "spec.protectOperations", message }] : [];
 }
 
-function validate({ object, old, version }: Change<Budget>, context: Context): Findings {
+function validate({ object, old, version }: ObjectChange<Budget>, context: Context): Findings {
   if (!budgetsAreOn(context))
     return {
       problems: [forbidden("spec", "PodUnavailableBudgetDeleteGate and PodUnavailableBudgetUpdateGate are both off")],

@@ -8,8 +8,8 @@ import { apiVersionOf } from "../../kube/resource.ts";
 import { type Context, type Controller, forObject, on } from "../../runtime/feature.ts";
 import { create, type Plan, patch, type Write } from "../../runtime/plan.ts";
 import { itself, source } from "../../runtime/source.ts";
-import { budgetsAreOn } from "../../workload/budget/claim.ts";
 import { budgetSource } from "../../workload/budget/coverage.ts";
+import { budgetsAreOn } from "../../workload/budget/reservation.ts";
 
 const aliasSource = source(BUDGET_ALIASES);
 

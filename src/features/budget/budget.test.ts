@@ -3,8 +3,8 @@ import { contextOf, meta, NOW, podOf, viewOf } from "../../../test/support/plans
 import { BUDGETS } from "../../api/budget/kind.ts";
 import { budgetProblems } from "../../api/budget/validate.ts";
 import { PODS } from "../../kube/resource.ts";
-import { budgetClaim } from "../../workload/budget/claim.ts";
 import { budgetOf } from "../../workload/budget/coverage.ts";
+import { budgetReservation } from "../../workload/budget/reservation.ts";
 import { overlap } from "./admission.ts";
 import { classifyUpdate } from "./guard.ts";
 import { planBudget } from "./plan.ts";
@@ -57,7 +57,7 @@ test("an entry expires only once the cache is known to show its pod as the serve
 
 const full = { observedGeneration: 1, totalReplicas: 2, desiredAvailable: 1, unavailableAllowed: 0 };
 const rule = (object, pod, operation = "DELETE", gates = "") =>
-  budgetClaim(object, { pod, operation }, "me").decide(object, contextOf({ gates }));
+  budgetReservation(object, { pod, operation }, "me").decide(object, contextOf({ gates }));
 
 test("a pod rides on its own entry and renews it, but not on that of an earlier pod of its name", () => {
   const object = budget({ maxUnavailable: 1 }, { ...full, unavailablePods: { "web-0": ago(9) } });

@@ -8,8 +8,8 @@ import type { Effect } from "../../runtime/effects.ts";
 import type { Context } from "../../runtime/feature.ts";
 import { earliest } from "../../runtime/plan.ts";
 import type { View } from "../../runtime/view.ts";
-import { ENTRY_MAPS, type Entries, isAbout } from "../../workload/budget/tally.ts";
-import { type Pod, podSource } from "../../workload/pod.ts";
+import { type DisruptionEntries, ENTRY_MAPS, isAbout } from "../../workload/budget/tally.ts";
+import { type Pod, podSource } from "../../workload/pod/pod.ts";
 
 const LIFETIME = { disruptedPods: 20_000, unavailablePods: 10_000 };
 const SECOND = 1000;
@@ -17,7 +17,7 @@ const SECOND = 1000;
 const LIST_PERIOD = 3000;
 
 interface Entry {
-  readonly map: keyof Entries;
+  readonly map: keyof DisruptionEntries;
   readonly name: string;
   readonly time: string;
   /** Set while the pod that it is about is active and covered. */
@@ -59,12 +59,12 @@ export function expireEntries(
   budget: Budget,
   covered: readonly Pod[],
   { view, now }: Context,
-): { entries: Entries; effects: Effect[]; wakeAt?: number } {
+): { entries: DisruptionEntries; effects: Effect[]; wakeAt?: number } {
   const all = entriesOf(budget, covered, view);
   const overdue = all.filter(({ due }) => due <= now);
   const knownUntil = cacheIsCurrentFor(overdue, view) ? now : view.relist(podSource, budget.metadata.namespace);
   const kept = all.filter(({ due }) => due > knownUntil);
-  const mapOf = (wanted: keyof Entries): Entries[keyof Entries] =>
+  const mapOf = (wanted: keyof DisruptionEntries): DisruptionEntries[keyof DisruptionEntries] =>
     compact(Object.fromEntries(kept.filter(({ map }) => map === wanted).map(({ name, time }) => [name, time])));
   return {
     entries: { disruptedPods: mapOf("disruptedPods"), unavailablePods: mapOf("unavailablePods") },

@@ -1,10 +1,10 @@
 import { BUDGET_ALIASES, BUDGETS, budgetAliasKind, budgetKind } from "../../api/budget/kind.ts";
 import { PODS } from "../../kube/resource.ts";
-import { webhooksOf } from "../../runtime/admission.ts";
+import { webhooksOf } from "../../runtime/admission/webhook.ts";
 import { allow, type Feature, READ } from "../../runtime/feature.ts";
-import { budgetsAreOn } from "../../workload/budget/claim.ts";
+import { budgetsAreOn } from "../../workload/budget/reservation.ts";
 import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
-import { REPLICATED_SOURCES } from "../../workload/controllers.ts";
+import { REPLICATED_SOURCES } from "../../workload/owners/controllers.ts";
 import { aliasRules, budgetRules } from "./admission.ts";
 import { aliasController } from "./alias.ts";
 import { planKey } from "./plan.ts";
@@ -15,7 +15,7 @@ export const budget: Feature = {
   controllers: [
     {
       name: "podunavailablebudget-controller",
-      rehearsed: "always",
+      inDryRun: "always",
       enabled: budgetsAreOn,
       triggers: TRIGGERS,
       plan: planKey,

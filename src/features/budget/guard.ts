@@ -4,18 +4,18 @@ import { jsonEqual } from "../../kube/json.ts";
 import { isSubdomain } from "../../kube/meta.ts";
 import { COMPUTE_RESOURCES, qosClass, restartsOnResize } from "../../kube/pod-resources.ts";
 import type { PodSpec, StringMap, WholePod } from "../../kube/types.ts";
-import type { AdmissionRequest } from "../../runtime/admission.ts";
+import { policiesIn, type RequestKind, type Scope, type ScopedRule } from "../../runtime/admission/scope/scope.ts";
+import type { AdmissionRequest } from "../../runtime/admission/webhook.ts";
+import { liveView } from "../../runtime/cache/live-view.ts";
 import type { Context } from "../../runtime/feature.ts";
-import { liveView } from "../../runtime/live-view.ts";
-import { policiesIn, type RequestKind, type Scope, type ScopedRule } from "../../runtime/scope/scope.ts";
 import { byNamespace } from "../../runtime/source.ts";
-import { budgetClaim, budgetsAreOn, isGated, isListed, maySpend } from "../../workload/budget/claim.ts";
 import { budgetOf, budgetSource } from "../../workload/budget/coverage.ts";
+import { budgetReservation, budgetsAreOn, isGated, isListed, maySpend } from "../../workload/budget/reservation.ts";
 import { hasUnavailableLabel } from "../../workload/budget/tally.ts";
-import { deploymentSource, sourceOf } from "../../workload/controllers.ts";
-import { isMirror, slimPod } from "../../workload/pod.ts";
-import { POD_DELETE, POD_DISRUPTIVE_UPDATE, POD_EVICT, POD_RESIZE, storedPod } from "../../workload/pod-requests.ts";
-import { podsOfWorkload } from "../../workload/pod-scope.ts";
+import { deploymentSource, sourceOf } from "../../workload/owners/controllers.ts";
+import { isMirror, slimPod } from "../../workload/pod/pod.ts";
+import { POD_DELETE, POD_DISRUPTIVE_UPDATE, POD_EVICT, POD_RESIZE, storedPod } from "../../workload/pod/requests.ts";
+import { podsOfWorkload } from "../../workload/pod/scope.ts";
 
 /** A resize that restarts a container is an `UPDATE`, and before Kubernetes 1.32 a `RESIZE` is a plain update. */
 const REQUESTS: Readonly<Record<GuardedOperation, readonly RequestKind[]>> = {
@@ -89,6 +89,6 @@ export const budgetRule: ScopedRule = {
     if (!disruption || !maySpend(disruption, gates)) return {};
     // A cache that still shows the target missing, or scaled to 0, would let the pod go free.
     const budget = budgetOf(view, disruption.pod, liveView(view, namespace));
-    return budget ? { claims: [budgetClaim(budget, disruption, userInfo?.username ?? "")] } : {};
+    return budget ? { reservations: [budgetReservation(budget, disruption, userInfo?.username ?? "")] } : {};
   },
 };

@@ -5,7 +5,6 @@ import { type Context, forObject, type PlanContext } from "../../runtime/feature
 import { type Action, earliest, type Plan, type Wait } from "../../runtime/plan.ts";
 import { itself } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
-import { isGated, isListed, operationsOf } from "../../workload/budget/claim.ts";
 import {
   budgetOf,
   budgetSource,
@@ -15,8 +14,9 @@ import {
   isGenerated,
   linkOf,
 } from "../../workload/budget/coverage.ts";
+import { isGated, isListed, operationsOf } from "../../workload/budget/reservation.ts";
 import { tally } from "../../workload/budget/tally.ts";
-import { isActive, type Pod, patchPod, podSource } from "../../workload/pod.ts";
+import { isActive, type Pod, patchPod, podSource } from "../../workload/pod/pod.ts";
 import { expireEntries } from "./entries.ts";
 
 const POLL = 5000;

@@ -14,9 +14,9 @@ import {
   referenceKey,
   replicasOf,
   sourceOf,
-} from "../../workload/controllers.ts";
-import { type Pod, podSource } from "../../workload/pod.ts";
-import { replicaSetSource } from "../../workload/replica-set.ts";
+} from "../../workload/owners/controllers.ts";
+import { replicaSetSource } from "../../workload/owners/replica-set.ts";
+import { type Pod, podSource } from "../../workload/pod/pod.ts";
 
 /** The keys of the budgets beside an object that target one of the workloads, or whose spec passes the test. */
 function budgetsFor(

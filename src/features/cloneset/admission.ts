@@ -14,16 +14,16 @@ import { isControlledBy, isSubdomain, isTerminating } from "../../kube/meta.ts";
 import { describeProblem, forbidden, invalid, type Problem, required } from "../../kube/problem.ts";
 import { PODS, pathOf } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
-import type { Change, Findings, KindRules } from "../../runtime/admission.ts";
+import type { Findings, KindRules, ObjectChange } from "../../runtime/admission/webhook.ts";
 import type { Context } from "../../runtime/feature.ts";
-import { claimTemplateProblems } from "../../workload/claims.ts";
 import { resizeObstacle } from "../../workload/in-place/update.ts";
 import { compareTemplates } from "../../workload/in-place/verdict.ts";
-import { checkTemplate, defaultTemplate, longRunningProblems } from "../../workload/template-admission.ts";
+import { checkTemplate, defaultTemplate, longRunningProblems } from "../../workload/templates/admission.ts";
+import { claimTemplateProblems } from "../../workload/templates/claim-templates.ts";
 
 const MOST_PODS_CHECKED = 100;
 
-function defaults({ object, old, version }: Change<CloneSet>, { gates }: Context): CloneSet {
+function defaults({ object, old, version }: ObjectChange<CloneSet>, { gates }: Context): CloneSet {
   // Conversion has already read v1alpha1's label and annotations into the fields.
   const set = version === "v1alpha1" ? object : reconcileMirrors(object, old);
   const spec = withSpecDefaults(set.spec);
@@ -44,7 +44,7 @@ function defaults({ object, old, version }: Change<CloneSet>, { gates }: Context
   };
 }
 
-function templateFindings({ object: { metadata, spec }, old }: Change<CloneSet>, { view }: Context): Findings {
+function templateFindings({ object: { metadata, spec }, old }: ObjectChange<CloneSet>, { view }: Context): Findings {
   const { template, volumeClaimTemplates: claims } = spec;
   if (old && jsonEqual([template, claims], [old.spec.template, old.spec.volumeClaimTemplates])) return { problems: [] };
   const unnamed = claimTemplateProblems("spec.volumeClaimTemplates", claims);
@@ -52,7 +52,7 @@ function templateFindings({ object: { metadata, spec }, old }: Change<CloneSet>,
   return checkTemplate(view, { namespace: metadata.namespace, field: "spec.template", template, claims });
 }
 
-function inPlaceOnlyProblems({ object: { spec }, old }: Change<CloneSet>, context: Context): Problem[] {
+function inPlaceOnlyProblems({ object: { spec }, old }: ObjectChange<CloneSet>, context: Context): Problem[] {
   const { type, rollingUpdate } = spec.updateStrategy ?? {};
   if (!old?.spec.template.spec?.containers || type === "OnDelete" || rollingUpdate?.podUpdatePolicy !== "InPlaceOnly")
     return [];
@@ -60,7 +60,7 @@ function inPlaceOnlyProblems({ object: { spec }, old }: Change<CloneSet>, contex
   return verdict.inPlace ? [] : [forbidden("spec.template.spec", `InPlaceOnly cannot update the pods: ${verdict.why}`)];
 }
 
-function podsToDeleteProblems({ object, old }: Change<CloneSet>, { view }: Context): Problem[] {
+function podsToDeleteProblems({ object, old }: ObjectChange<CloneSet>, { view }: Context): Problem[] {
   const before = new Set(old?.spec.scaleStrategy?.podsToDelete);
   const added = (object.spec.scaleStrategy?.podsToDelete ?? []).filter((name) => !before.has(name));
   const asked = added.filter(isSubdomain).slice(0, MOST_PODS_CHECKED);
@@ -105,7 +105,7 @@ function ownFindings({ spec }: CloneSet, old: CloneSet | undefined, version: str
   };
 }
 
-function validate(change: Change<CloneSet>, context: Context): Findings {
+function validate(change: ObjectChange<CloneSet>, context: Context): Findings {
   const { object, old, version } = change;
   const own = ownFindings(object, old, version);
   // What was already wrong, as after a write through /scale, must not block an unrelated edit.

@@ -7,7 +7,7 @@ import type { KubeObject } from "../../kube/types.ts";
 import { type Action, patch, remove } from "../../runtime/plan.ts";
 import { byOwnerUid } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
-import { byClaim, isActive, type Pod, podSource } from "../../workload/pod.ts";
+import { byClaim, isActive, type Pod, podSource } from "../../workload/pod/pod.ts";
 import { claimSource } from "../../workload/sources.ts";
 import type { Snapshot } from "./snapshot.ts";
 

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { meta, podOf } from "../../../test/support/plans.ts";
 import { CLONESETS } from "../../api/cloneset/kind.ts";
 import { controllerReference } from "../../kube/meta.ts";
-import { podSource } from "../../workload/pod.ts";
+import { podSource } from "../../workload/pod/pod.ts";
 import { cloneSet } from "./feature.ts";
 
 const objections = (pod) =>

@@ -3,20 +3,20 @@ import type { CloneSet } from "../../api/cloneset/schema.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { CLAIMS, NODES, PODS, REVISIONS } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
-import { webhooksOf } from "../../runtime/admission.ts";
+import { webhooksOf } from "../../runtime/admission/webhook.ts";
 import { allow, type Controller, type Feature, forObject, on, ownerKeys, READ } from "../../runtime/feature.ts";
 import { underWay } from "../../runtime/removal.ts";
 import { itself } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
 import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
-import { withGauges } from "../../workload/gauges.ts";
+import { PRE_DOWNLOAD_PERMISSIONS, preDownloadTrigger } from "../../workload/in-place/pre-download.ts";
 import { IN_PLACE_UPDATES } from "../../workload/in-place/under-way.ts";
-import { revisionTrigger } from "../../workload/ownership.ts";
-import { type Pod, podSource } from "../../workload/pod.ts";
-import { PRE_DOWNLOAD_PERMISSIONS, preDownloadTrigger } from "../../workload/pre-download.ts";
+import { podsAwaitingGates } from "../../workload/lifecycle/sync-pod.ts";
+import { revisionTrigger } from "../../workload/owners/adoption.ts";
+import { type Pod, podSource } from "../../workload/pod/pod.ts";
 import { claimSource, cloneSetSource } from "../../workload/sources.ts";
-import { TEMPLATE_CHECK_PERMISSION } from "../../workload/template-admission.ts";
-import { podsAwaitingGates } from "../../workload/upkeep.ts";
+import { withGauges } from "../../workload/status/gauges.ts";
+import { TEMPLATE_CHECK_PERMISSION } from "../../workload/templates/admission.ts";
 import { cloneSetRules } from "./admission.ts";
 import { planCloneSet } from "./plan.ts";
 import { EXCLUDE_PREPARING_DELETE } from "./policy.ts";
@@ -53,7 +53,7 @@ function rollingOut({ spec: { updateStrategy }, status }: CloneSet): string | un
 const controller: Controller = {
   name: "cloneset-controller",
   shardable: true,
-  rehearsed: "always",
+  inDryRun: "always",
   triggers: [
     on(cloneSetSource, itself, { matters: isNews }),
     on(podSource, setsOfPod),

@@ -1,7 +1,7 @@
 import { cloneSetKind } from "../../api/cloneset/kind.ts";
-import type { Viewer } from "../../workload/overview.ts";
-import { setOverview } from "../../workload/set-overview.ts";
 import { cloneSetSource } from "../../workload/sources.ts";
+import type { Viewer } from "../../workload/status/overview.ts";
+import { setOverview } from "../../workload/status/set-overview.ts";
 import { policyOf } from "./policy.ts";
 
 export const cloneSetViewer: Viewer = {

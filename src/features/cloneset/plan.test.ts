@@ -5,7 +5,7 @@ import { BUDGETS } from "../../api/budget/kind.ts";
 import { CLONESETS } from "../../api/cloneset/kind.ts";
 import { controllerReference, timestamp } from "../../kube/meta.ts";
 import { PODS, REVISIONS } from "../../kube/resource.ts";
-import { revisionData } from "../../workload/revisions.ts";
+import { revisionData } from "../../workload/revisions/revisions.ts";
 import { planCloneSet } from "./plan.ts";
 import { policyOf } from "./policy.ts";
 

@@ -6,13 +6,13 @@ import { describeProblem } from "../../kube/problem.ts";
 import { nonEmptySelectorProblems } from "../../kube/selector.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
 import { type Action, earliest, type Plan, patch } from "../../runtime/plan.ts";
-import { awaitRestore, isArriving } from "../../workload/allowance.ts";
-import { availableAt } from "../../workload/availability.ts";
 import { withinBudgets } from "../../workload/budget/spend.ts";
-import { containerProblems } from "../../workload/invalid-spec.ts";
-import { planPreDownload } from "../../workload/pre-download.ts";
-import { revisionHashOf, trimHistory } from "../../workload/revisions.ts";
-import { planUpkeep, type Upkeep } from "../../workload/upkeep.ts";
+import { planPreDownload } from "../../workload/in-place/pre-download.ts";
+import { syncPod, type Upkeep } from "../../workload/lifecycle/sync-pod.ts";
+import { availableAt } from "../../workload/pod/availability.ts";
+import { awaitRestore, isArriving } from "../../workload/revisions/allowance.ts";
+import { revisionHashOf, trimHistory } from "../../workload/revisions/revisions.ts";
+import { containerProblems } from "../../workload/status/invalid-spec.ts";
 import { claimsOf, releaseClaims } from "./claims.ts";
 import { preDownloadOf } from "./pre-download.ts";
 import { planScale, type Scaling } from "./scale.ts";
@@ -20,13 +20,13 @@ import { type Snapshot, takeSnapshot } from "./snapshot.ts";
 import { planStatus } from "./status.ts";
 import { planUpdate } from "./update.ts";
 
-function upkeep({ set, members, context }: Snapshot, busy: ReadonlySet<string>, due: ReadonlySet<string>): Upkeep[] {
+function syncPods({ set, members, context }: Snapshot, busy: ReadonlySet<string>, due: ReadonlySet<string>): Upkeep[] {
   return members
     .filter(({ name }) => !busy.has(name))
     .map(({ pod, name, hash }) => {
       const unlabelled = hash !== "" && pod.metadata.labels?.[LABEL.templateHash] === undefined;
       const repair = unlabelled ? { metadata: { labels: { [LABEL.templateHash]: hash } } } : undefined;
-      return planUpkeep(
+      return syncPod(
         pod,
         { lifecycle: set.spec.lifecycle, normalNeedsNode: true, due: due.has(name), repair },
         context,
@@ -65,7 +65,7 @@ function planPods(snapshot: Snapshot): Plan & { readonly impossibleUpdate?: stri
   const budgeted = withinBudgets([...scaling.actions, ...updating.actions], snapshot.context);
   const changes = budgeted.actions;
   const busy = new Set(changes.map(({ subject }) => subject));
-  const settling = upkeep(snapshot, busy, updating.due);
+  const settling = syncPods(snapshot, busy, updating.due);
   const pulling = planPreDownload(preDownloadOf(snapshot), snapshot.context);
   const inUse = new Set([current.hash, ...ownership.pods.map(revisionHashOf)]);
   return {

@@ -12,7 +12,7 @@ export const EXCLUDE_PREPARING_DELETE: Flag = {
 };
 
 /** A set's spec as numbers of pods. Writes through `/scale` skip admission, so nothing here assumes a valid spec. */
-export interface Policy {
+export interface CloneSetPolicy {
   readonly replicas: number;
   /** How many pods stay on old revisions. */
   readonly partition: number;
@@ -30,7 +30,7 @@ export interface Policy {
   readonly rolling: RollingUpdate;
 }
 
-export function policyOf({ metadata, spec }: CloneSet, flags: Settings["flags"] = {}): Policy {
+export function policyOf({ metadata, spec }: CloneSet, flags: Settings["flags"] = {}): CloneSetPolicy {
   const replicas = Math.max(spec.replicas ?? 1, 0);
   const rolling = spec.updateStrategy?.rollingUpdate ?? {};
   const paused = rolling.paused ?? false;

@@ -3,15 +3,15 @@ import { entry } from "../../kube/meta.ts";
 import { CLAIMS } from "../../kube/resource.ts";
 import { type Action, remove, type Wait } from "../../runtime/plan.ts";
 import type { PodAction } from "../../workload/budget/spend.ts";
-import { enterState, stateOf } from "../../workload/lifecycle.ts";
-import { CREATE_POD } from "../../workload/new-pod.ts";
-import { type Pod, patchPod } from "../../workload/pod.ts";
-import { DELETE_POD, retirePod } from "../../workload/pod-actions.ts";
-import { inDeletionOrder } from "../../workload/pod-order.ts";
+import { enterState, stateOf } from "../../workload/lifecycle/hooks.ts";
+import { DELETE_POD, retirePod } from "../../workload/lifecycle/pod-actions.ts";
+import { CREATE_POD } from "../../workload/pod/new-pod.ts";
+import { inDeletionOrder } from "../../workload/pod/order.ts";
+import { type Pod, patchPod } from "../../workload/pod/pod.ts";
 import { nodeSource } from "../../workload/sources.ts";
 import { type Claims, instanceIdOf } from "./claims.ts";
 import { createPods } from "./create.ts";
-import { backlogOf, count, disruptionBudget, type Member, type Snapshot } from "./snapshot.ts";
+import { backlogOf, type CloneSetPod, count, disruptionBudget, type Snapshot } from "./snapshot.ts";
 
 /** Eight slow-start waves. A plan rarely lives to start more, and the next one decides the rest. */
 const MOST_CREATIONS = 255;
@@ -24,18 +24,18 @@ export interface Scaling {
 }
 
 /** How many pods there should be, and how many of them old. */
-interface Target {
+interface DesiredSize {
   readonly size: number;
   readonly oldQuota: number;
   /** The pods that count against it. */
-  readonly counted: readonly Member[];
+  readonly counted: readonly CloneSetPod[];
   readonly down: number;
-  isUpdated(this: void, member: Member): boolean;
+  isUpdated(this: void, member: CloneSetPod): boolean;
 }
 
-function targetOf(snapshot: Snapshot): Target {
+function targetOf(snapshot: Snapshot): DesiredSize {
   const { members, policy, context } = snapshot;
-  const isUpdated = ({ updated, pod }: Member): boolean =>
+  const isUpdated = ({ updated, pod }: CloneSetPod): boolean =>
     updated || (context.gates.PreparingUpdateAsUpdate && stateOf(pod) === "PreparingUpdate");
   const backlog = backlogOf(snapshot, isUpdated);
   const marked = members.filter((member) => member.marked);
@@ -49,7 +49,7 @@ function targetOf(snapshot: Snapshot): Target {
   return { size: policy.replicas + surge, oldQuota: policy.partition + oldSurge, counted, down, isUpdated };
 }
 
-function leastLossFirst({ set, context }: Snapshot, group: readonly Member[]): Member[] {
+function leastLossFirst({ set, context }: Snapshot, group: readonly CloneSetPod[]): CloneSetPod[] {
   const byPod = new Map(group.map((member) => [member.pod, member]));
   const keys = set.spec.template.spec.topologySpreadConstraints?.map(({ topologyKey }) => topologyKey) ?? [];
   const domainOf = ({ spec: { nodeName } }: Pod, key: string): string | undefined =>
@@ -59,12 +59,12 @@ function leastLossFirst({ set, context }: Snapshot, group: readonly Member[]): M
 }
 
 /** Old pods above their quota go first, however healthy; the rest of the surplus comes from the new pods. */
-function surplusPods(snapshot: Snapshot, { size, oldQuota, counted, isUpdated }: Target): Member[] {
+function surplusPods(snapshot: Snapshot, { size, oldQuota, counted, isUpdated }: DesiredSize): CloneSetPod[] {
   const surplus = counted.length - size;
   if (surplus <= 0 || snapshot.members.some(({ marked, leaving }) => marked || leaving)) return [];
   const old = counted.filter((member) => !isUpdated(member));
   const fromOld = Math.min(Math.max(old.length - oldQuota, 0), surplus);
-  const take = (group: readonly Member[], wanted: number): Member[] =>
+  const take = (group: readonly CloneSetPod[], wanted: number): CloneSetPod[] =>
     wanted > 0 ? leastLossFirst(snapshot, group).slice(0, wanted) : [];
   return [...take(old, fromOld), ...take(counted.filter(isUpdated), surplus - fromOld)];
 }
@@ -72,7 +72,7 @@ function surplusPods(snapshot: Snapshot, { size, oldQuota, counted, isUpdated }:
 function retireMember(
   { set, context }: Snapshot,
   claims: Claims,
-  { pod, available }: Member,
+  { pod, available }: CloneSetPod,
   reason: string,
 ): PodAction[] {
   const itsClaims = (claims.get(instanceIdOf(pod) ?? "") ?? []).filter(({ metadata }) => !metadata.deletionTimestamp);
@@ -84,7 +84,7 @@ function retireMember(
 }
 
 /** Pods that are down go freely. Available ones go only as far as the budget allows. */
-function shrink(snapshot: Snapshot, claims: Claims, surplus: readonly Member[], budget: number): Scaling {
+function shrink(snapshot: Snapshot, claims: Claims, surplus: readonly CloneSetPod[], budget: number): Scaling {
   const { members, policy } = snapshot;
   const wanted = [
     ...members.filter(({ leaving }) => leaving),
@@ -95,7 +95,7 @@ function shrink(snapshot: Snapshot, claims: Claims, surplus: readonly Member[], 
     ...surplus,
   ];
   const held = new Set(wanted.filter(({ available }) => available).slice(Math.max(budget, 0)));
-  const reasonFor = ({ leaving, pod, specified }: Member): string => {
+  const reasonFor = ({ leaving, pod, specified }: CloneSetPod): string => {
     if (leaving) return "its preDelete hook has let it go";
     if (!specified) return `the set has more pods than it needs for ${policy.replicas} replicas`;
     return pod.metadata.labels?.[LABEL.specifiedDelete] === undefined
@@ -127,7 +127,7 @@ function recall({ set, members, policy, context }: Snapshot): Action[] {
     }));
 }
 
-function grow(snapshot: Snapshot, claims: Claims, { size, oldQuota, counted, down, isUpdated }: Target): Scaling {
+function grow(snapshot: Snapshot, claims: Claims, { size, oldQuota, counted, down, isUpdated }: DesiredSize): Scaling {
   const { policy, context, current, history } = snapshot;
   const missing = size - counted.length;
   const allowed = Math.min(missing, Math.max(policy.scaleLimit - down, 0));

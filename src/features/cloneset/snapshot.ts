@@ -3,12 +3,11 @@ import type { CloneSet } from "../../api/cloneset/schema.ts";
 import { ANNOTATION, LABEL } from "../../api/keys.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
 import type { View } from "../../runtime/view.ts";
-import { allowanceFor, isRestored, stableRevisionOf } from "../../workload/allowance.ts";
-import { isAvailable } from "../../workload/availability.ts";
-import { hashClaimTemplates } from "../../workload/claims.ts";
-import { isSpecifiedForDeletion, stateOf } from "../../workload/lifecycle.ts";
-import { claimPods, type Ownership, orphansFor } from "../../workload/ownership.ts";
-import { isActive, type Pod } from "../../workload/pod.ts";
+import { isSpecifiedForDeletion, stateOf } from "../../workload/lifecycle/hooks.ts";
+import { claimPods, type Ownership, orphansFor } from "../../workload/owners/adoption.ts";
+import { isAvailable } from "../../workload/pod/availability.ts";
+import { isActive, type Pod } from "../../workload/pod/pod.ts";
+import { allowanceFor, isRestored, stableRevisionOf } from "../../workload/revisions/allowance.ts";
 import {
   type History,
   hashOf,
@@ -16,11 +15,12 @@ import {
   type Revision,
   revisionHashOf,
   revisionWithHash,
-} from "../../workload/revisions.ts";
-import { type Policy, policyOf } from "./policy.ts";
+} from "../../workload/revisions/revisions.ts";
+import { hashClaimTemplates } from "../../workload/templates/claim-templates.ts";
+import { type CloneSetPolicy, policyOf } from "./policy.ts";
 
 /** An active pod of the set, with the facts that decisions turn on. */
-export interface Member {
+export interface CloneSetPod {
   readonly pod: Pod;
   readonly name: string;
   /** Of its revision. */
@@ -39,10 +39,10 @@ export interface Member {
 /** Everything that one pass knows about a set. */
 export interface Snapshot {
   readonly set: CloneSet;
-  readonly policy: Policy;
+  readonly policy: CloneSetPolicy;
   readonly context: PlanContext;
   readonly ownership: Ownership;
-  readonly members: readonly Member[];
+  readonly members: readonly CloneSetPod[];
   readonly history: History;
   /** The last revision that every pod was on. */
   readonly current: Revision;
@@ -68,7 +68,7 @@ export function takeSnapshot(set: CloneSet, context: PlanContext): Snapshot {
   const policy = allowance ? { ...written, partition: written.replicas - allowance.pods } : written;
   const ownership = claimPods(context.view, CLONESETS, set, restoredPods(set, context.view));
   const listed = new Set(set.spec.scaleStrategy?.podsToDelete);
-  const members = ownership.pods.filter(isActive).map((pod): Member => {
+  const members = ownership.pods.filter(isActive).map((pod): CloneSetPod => {
     const { name } = pod.metadata;
     const hash = revisionHashOf(pod);
     const specified = isSpecifiedForDeletion(pod) || listed.has(name);
@@ -98,7 +98,7 @@ export interface Backlog {
 }
 
 /** How many pods should change revision. Pods move only while one side is over its quota and the other under. */
-export function backlogOf(snapshot: Snapshot, isUpdated: (member: Member) => boolean): Backlog {
+export function backlogOf(snapshot: Snapshot, isUpdated: (member: CloneSetPod) => boolean): Backlog {
   const { members, policy, context, current, history } = snapshot;
   if (policy.method === "OnDelete") return { count: 0, rollback: false };
   const staying = members.filter(({ leaving }) => !leaving);

@@ -3,12 +3,12 @@ import type { CloneSetStatus } from "../../api/cloneset/schema.ts";
 import { type Condition, findCondition, transition } from "../../kube/conditions.ts";
 import { timestamp } from "../../kube/meta.ts";
 import { selectorText } from "../../kube/selector.ts";
-import { type Failure } from "../../runtime/plan.ts";
-import { isReady } from "../../workload/availability.ts";
-import { failureCondition } from "../../workload/failure-condition.ts";
-import { PREPARE_UPDATE, UPDATE_IN_PLACE } from "../../workload/pod-actions.ts";
-import { RECORD_REVISION } from "../../workload/revisions.ts";
-import { CONTINUE_UPDATE } from "../../workload/upkeep.ts";
+import type { Failure } from "../../runtime/plan.ts";
+import { PREPARE_UPDATE, UPDATE_IN_PLACE } from "../../workload/lifecycle/pod-actions.ts";
+import { CONTINUE_UPDATE } from "../../workload/lifecycle/sync-pod.ts";
+import { isReady } from "../../workload/pod/availability.ts";
+import { RECORD_REVISION } from "../../workload/revisions/revisions.ts";
+import { failureCondition } from "../../workload/status/failure-condition.ts";
 import { count, type Snapshot } from "./snapshot.ts";
 import { UPDATE_BY_RECREATION } from "./update.ts";
 
@@ -81,7 +81,7 @@ function failureConditions({ set, context }: Snapshot, { acting, impossibleUpdat
   const isUpdate = ({ what }: Failure): boolean => UPDATES.has(what);
   return [
     ...failureCondition(old, { type: "FailedScale", belongs: (failure) => !isUpdate(failure), acting }, context),
-    ...failureCondition(old, { type: "FailedUpdate", belongs: isUpdate, acting, standing: impossibleUpdate }, context),
+    ...failureCondition(old, { type: "FailedUpdate", belongs: isUpdate, acting, obstacle: impossibleUpdate }, context),
   ];
 }
 

@@ -3,16 +3,16 @@ import { combinePatches } from "../../kube/patch.ts";
 import type { Wait } from "../../runtime/plan.ts";
 import type { PodAction } from "../../workload/budget/spend.ts";
 import { isInGrace } from "../../workload/in-place/update.ts";
-import { type Verdict } from "../../workload/in-place/verdict.ts";
-import { enterState, stateOf } from "../../workload/lifecycle.ts";
-import { patchPod } from "../../workload/pod.ts";
-import { inPlaceJudge, updateInPlace } from "../../workload/pod-actions.ts";
-import { inUpdateOrder } from "../../workload/pod-order.ts";
-import { type Revision } from "../../workload/revisions.ts";
-import { byPriority, scattered } from "../../workload/update-order.ts";
+import type { InPlaceVerdict } from "../../workload/in-place/verdict.ts";
+import { enterState, stateOf } from "../../workload/lifecycle/hooks.ts";
+import { inPlaceJudge, updateInPlace } from "../../workload/lifecycle/pod-actions.ts";
+import { inUpdateOrder } from "../../workload/pod/order.ts";
+import { patchPod } from "../../workload/pod/pod.ts";
+import { byPriority, scattered } from "../../workload/pod/update-order.ts";
+import type { Revision } from "../../workload/revisions/revisions.ts";
 import { revisionLabels } from "./create.ts";
 import type { Scaling } from "./scale.ts";
-import { backlogOf, count, disruptionBudget, type Member, type Snapshot } from "./snapshot.ts";
+import { backlogOf, type CloneSetPod, count, disruptionBudget, type Snapshot } from "./snapshot.ts";
 
 export const UPDATE_BY_RECREATION = "mark pod for recreation";
 
@@ -30,7 +30,7 @@ function claimsDiffer(from: Revision, to: Revision): boolean {
   return old !== undefined && next !== undefined && old !== next;
 }
 
-function judge({ policy, history, context }: Snapshot, target: Revision): (member: Member) => Verdict {
+function judge({ policy, history, context }: Snapshot, target: Revision): (member: CloneSetPod) => InPlaceVerdict {
   if (policy.method === "ReCreate") return () => ({ inPlace: false, why: "the update policy is ReCreate" });
   const followsClaims = context.gates.RecreatePodWhenChangeVCTInCloneSetGate && policy.method !== "InPlaceOnly";
   const verdictOf = inPlaceJudge(history, target, context, (from) =>
@@ -40,14 +40,14 @@ function judge({ policy, history, context }: Snapshot, target: Revision): (membe
 }
 
 /** Pods that are already on their way come first, so that they are counted before any other is disturbed. */
-function inOrder({ policy, members }: Snapshot, waiting: readonly Member[]): Member[] {
+function inOrder({ policy, members }: Snapshot, waiting: readonly CloneSetPod[]): CloneSetPod[] {
   const { priorityStrategy, scatterStrategy } = policy.rolling;
   const byPod = new Map(waiting.map((member) => [member.pod, member]));
   const all = members.map(({ pod }) => pod);
   const pods = scattered(byPriority(inUpdateOrder([...byPod.keys()]), priorityStrategy), all, scatterStrategy);
   // A marked pod may be waiting for the budget that broken pods hold, so their repair must not wait for it.
   const repairsFirst = members.some(({ marked, available }) => marked && available);
-  const stage = ({ marked, available, pod }: Member): number => {
+  const stage = ({ marked, available, pod }: CloneSetPod): number => {
     if (marked) return 2;
     return stateOf(pod) === "PreparingUpdate" ? 0 : repairsFirst && !available ? 1 : 3;
   };
@@ -58,7 +58,12 @@ function inOrder({ policy, members }: Snapshot, waiting: readonly Member[]): Mem
  * The leading pods that may be taken now. A pod that is already down costs no budget, but only so many may be down on
  * the target revision: broken old pods get the update, while a broken new revision halts it.
  */
-function paced(snapshot: Snapshot, due: readonly Member[], target: Revision, stalled: boolean): readonly Member[] {
+function paced(
+  snapshot: Snapshot,
+  due: readonly CloneSetPod[],
+  target: Revision,
+  stalled: boolean,
+): readonly CloneSetPod[] {
   const { members, policy } = snapshot;
   const allowance = policy.maxUnavailable + members.length - policy.replicas;
   const unproven = count(members, ({ hash, available }) => hash === target.hash && !available);
@@ -69,7 +74,7 @@ function paced(snapshot: Snapshot, due: readonly Member[], target: Revision, sta
       .slice(0, Math.max(0, Math.max(allowance, policy.maxUnavailable, 1) - unproven));
   let budget = disruptionBudget(snapshot);
   // PreparingUpdateAsUpdate ends the surge while a hook holds the last pod. It is down already, so it may go on.
-  const limitFor = ({ available, pod }: Member): number =>
+  const limitFor = ({ available, pod }: CloneSetPod): number =>
     !available && stateOf(pod) === "PreparingUpdate" ? Math.max(allowance, 1) : allowance;
   const stop = due.findIndex(
     (member, taken) => unproven + taken >= limitFor(member) || (member.available && budget-- <= 0),
@@ -79,9 +84,9 @@ function paced(snapshot: Snapshot, due: readonly Member[], target: Revision, sta
 
 function updateMember(
   { set, policy, context }: Snapshot,
-  member: Member,
+  member: CloneSetPod,
   target: Revision,
-  verdict: Verdict,
+  verdict: InPlaceVerdict,
 ): PodAction[] {
   const { pod, name: subject } = member;
   if (member.marked) return [];
@@ -113,7 +118,7 @@ export function planUpdate(snapshot: Snapshot, scaling: Scaling): Updating {
     };
   }
   const verdictOf = judge(snapshot, target);
-  const obstacle = (member: Member): string | undefined => {
+  const obstacle = (member: CloneSetPod): string | undefined => {
     const verdict = policy.method === "InPlaceOnly" && !member.marked ? verdictOf(member) : undefined;
     return verdict?.inPlace === false ? `InPlaceOnly cannot update pod ${member.name}: ${verdict.why}` : undefined;
   };

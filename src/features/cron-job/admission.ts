@@ -17,10 +17,10 @@ import {
   unlessOneOf,
 } from "../../kube/problem.ts";
 import type { PodTemplate } from "../../kube/types.ts";
-import type { Change, Findings, KindRules } from "../../runtime/admission.ts";
+import type { Findings, KindRules, ObjectChange } from "../../runtime/admission/webhook.ts";
 import type { Context } from "../../runtime/feature.ts";
-import { checkTemplate, defaultTemplate } from "../../workload/template-admission.ts";
-import { meaningOf } from "../../workload/template-form.ts";
+import { checkTemplate, defaultTemplate } from "../../workload/templates/admission.ts";
+import { meaningOf } from "../../workload/templates/canonical-form.ts";
 import { kindsIn } from "./children.ts";
 import { HISTORY_LIMITS } from "./plan.ts";
 import { parseSchedule } from "./schedule.ts";
@@ -51,7 +51,7 @@ function withTemplateDefaults(template: CronTemplate, old: CronTemplate | undefi
   return { ...template, [field]: { ...template[field], spec } };
 }
 
-function defaults({ object, old }: Change<AdvancedCronJob>, context: Context): AdvancedCronJob {
+function defaults({ object, old }: ObjectChange<AdvancedCronJob>, context: Context): AdvancedCronJob {
   const { spec } = object;
   return {
     ...object,
@@ -128,7 +128,7 @@ function immutableProblems(template: CronTemplate, old: CronTemplate): Problem[]
   return !kind || !was || jsonEqual(now, before) ? [] : [forbidden(`spec.template.${kind}`, "it cannot be changed")];
 }
 
-function podFindings({ object: { metadata, spec }, old }: Change<AdvancedCronJob>, { view }: Context): Findings {
+function podFindings({ object: { metadata, spec }, old }: ObjectChange<AdvancedCronJob>, { view }: Context): Findings {
   const runner = podRunner(spec.template);
   if (!runner || podRunner(old?.spec.template)) return { problems: [] };
   const path = `spec.template.${runner.field}.spec`;
@@ -161,7 +161,7 @@ function idleWarnings({ spec }: AdvancedCronJob, { now }: Context): Problem[] {
   ];
 }
 
-function validate(change: Change<AdvancedCronJob>, context: Context): Findings {
+function validate(change: ObjectChange<AdvancedCronJob>, context: Context): Findings {
   const { object, old } = change;
   const pods = podFindings(change, context);
   return {

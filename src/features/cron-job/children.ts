@@ -20,12 +20,12 @@ export interface Child extends KubeObject {
   };
 }
 
-export type Outcome = "active" | "successful" | "failed";
+export type RunOutcome = "active" | "successful" | "failed";
 
 export interface ChildKind {
   readonly field: keyof CronTemplate;
   readonly source: Source<Child>;
-  outcome(child: Child): Outcome;
+  outcome(child: Child): RunOutcome;
 }
 
 export const JOBS = resource<Child>("batch/v1", "Job", "jobs");
@@ -42,7 +42,7 @@ function slimJob({ metadata, status }: Child): Child {
   };
 }
 
-function byCondition({ status }: Child): Outcome {
+function byCondition({ status }: Child): RunOutcome {
   return isTrue(status?.conditions, "Complete")
     ? "successful"
     : isTrue(status?.conditions, "Failed")
@@ -50,7 +50,7 @@ function byCondition({ status }: Child): Outcome {
       : "active";
 }
 
-function byCount({ status: { completionTime, succeeded = 0, desired = 0 } = {} }: Child): Outcome {
+function byCount({ status: { completionTime, succeeded = 0, desired = 0 } = {} }: Child): RunOutcome {
   return completionTime ? (succeeded === desired ? "successful" : "failed") : "active";
 }
 

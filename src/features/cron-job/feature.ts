@@ -1,9 +1,9 @@
 import { ADVANCED_CRON_JOBS, advancedCronJobKind } from "../../api/cron-job/kind.ts";
 import { FINALIZER } from "../../api/keys.ts";
-import { webhooksOf } from "../../runtime/admission.ts";
+import { webhooksOf } from "../../runtime/admission/webhook.ts";
 import { allow, type Controller, type Feature, on, ownerKeys, READ } from "../../runtime/feature.ts";
 import { itself } from "../../runtime/source.ts";
-import { TEMPLATE_CHECK_PERMISSION } from "../../workload/template-admission.ts";
+import { TEMPLATE_CHECK_PERMISSION } from "../../workload/templates/admission.ts";
 import { cronJobRules } from "./admission.ts";
 import { CHILD_KINDS, JOBS } from "./children.ts";
 import { byHolder, cronJobSource, planCronJob } from "./plan.ts";

@@ -4,14 +4,14 @@ export const DAY = 24 * 60 * MINUTE;
 /** The longest wait for a date that exists is for 29 February, across a century. */
 const HORIZON = 9 * 366 * DAY;
 
-interface Bounds {
+interface FieldBounds {
   readonly name: string;
   readonly min: number;
   readonly max: number;
   readonly words?: readonly string[];
 }
 
-const BOUNDS: readonly Bounds[] = [
+const BOUNDS: readonly FieldBounds[] = [
   { name: "minute", min: 0, max: 59 },
   { name: "hour", min: 0, max: 23 },
   { name: "day of month", min: 1, max: 31 },
@@ -19,23 +19,29 @@ const BOUNDS: readonly Bounds[] = [
   { name: "day of week", min: 0, max: 6, words: "sun mon tue wed thu fri sat".split(" ") },
 ];
 
-interface Field {
+interface CronField {
   /** Ascending. */
   readonly values: readonly number[];
   /** It has a `*` or `?` that skips nothing. */
   readonly wild: boolean;
 }
 
-export type Fields = readonly [minute: Field, hour: Field, date: Field, month: Field, weekday: Field];
+export type Fields = readonly [
+  minute: CronField,
+  hour: CronField,
+  date: CronField,
+  month: CronField,
+  weekday: CronField,
+];
 
-function valueOf(text: string, { min, max, words }: Bounds): number | undefined {
+function valueOf(text: string, { min, max, words }: FieldBounds): number | undefined {
   const named = words?.indexOf(text.toLowerCase()) ?? -1;
   const value = named >= 0 ? min + named : /^\d+$/.test(text) ? Number(text) : Number.NaN;
   return value >= min && value <= max ? value : undefined;
 }
 
 /** A string is the reason that it cannot be read. */
-function parseItem(item: string, bounds: Bounds): Field | string {
+function parseItem(item: string, bounds: FieldBounds): CronField | string {
   const { name, min, max, words } = bounds;
   const [whole, star, from = "", to, every] = /^(?:([*?])|(\w+)(?:-(\w+))?)(?:\/(\d+))?$/.exec(item) ?? [];
   if (!whole) return `${name} ${JSON.stringify(item)} is not *, a value or a range, with an optional /step`;
@@ -51,7 +57,7 @@ function parseItem(item: string, bounds: Bounds): Field | string {
   return { values, wild: star !== undefined && step === 1 };
 }
 
-function parseField(text: string, bounds: Bounds): Field | string {
+function parseField(text: string, bounds: FieldBounds): CronField | string {
   const items = text
     .split(",")
     .filter((item, i) => item !== "" || i === 0)

@@ -10,7 +10,7 @@ import { forObject, type PlanContext } from "../../runtime/feature.ts";
 import { keepFinalizer } from "../../runtime/finalizer.ts";
 import { type Action, type Plan, remove } from "../../runtime/plan.ts";
 import { byOwnerUid, type Index, source } from "../../runtime/source.ts";
-import { invalidSpec } from "../../workload/invalid-spec.ts";
+import { invalidSpec } from "../../workload/status/invalid-spec.ts";
 import { CHILD_KINDS, type Child, type ChildKind, kindsIn, scheduledAt } from "./children.ts";
 import { planRun } from "./run.ts";
 

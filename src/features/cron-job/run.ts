@@ -4,7 +4,7 @@ import type { AdvancedCronJob } from "../../api/cron-job/schema.ts";
 import { isTerminating, timestamp } from "../../kube/meta.ts";
 import type { Context } from "../../runtime/feature.ts";
 import { type Action, type Plan, remove, type Wait } from "../../runtime/plan.ts";
-import { invalidSpec } from "../../workload/invalid-spec.ts";
+import { invalidSpec } from "../../workload/status/invalid-spec.ts";
 import { type Child, type ChildKind, childName, newChild } from "./children.ts";
 import { latestDue, parseSchedule, type Schedule } from "./schedule.ts";
 

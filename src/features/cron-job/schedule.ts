@@ -1,8 +1,8 @@
 /** A schedule as instants. */
 import type { CronSpec } from "../../api/cron-job/schema.ts";
-import { parseDuration } from "../../kube/duration.ts";
 import { entry } from "../../kube/meta.ts";
 import { forbidden, invalid, type Problem, required } from "../../kube/problem.ts";
+import { parseDuration } from "../../kube/time/duration.ts";
 import { DAY, type Fields, parseFields, wallTimes } from "./fields.ts";
 import { type Zone, zoneNamed } from "./zone.ts";
 

@@ -5,10 +5,10 @@ import { noEffect } from "../../api/no-effect.ts";
 import { lifecycleWarnings } from "../../api/workload.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { forbidden, newProblems, type Problem } from "../../kube/problem.ts";
-import type { Change, Findings, KindRules } from "../../runtime/admission.ts";
+import type { Findings, KindRules, ObjectChange } from "../../runtime/admission/webhook.ts";
 import type { Context } from "../../runtime/feature.ts";
-import { preDownloadWarnings } from "../../workload/pre-download.ts";
-import { checkChangedTemplate, longRunningProblems } from "../../workload/template-admission.ts";
+import { preDownloadWarnings } from "../../workload/in-place/pre-download.ts";
+import { checkChangedTemplate, longRunningProblems } from "../../workload/templates/admission.ts";
 
 /** Values that are accepted, but will not do what they seem to. */
 function warningsOf({ metadata, spec }: AdvancedDaemonSet, { gates }: Context): Problem[] {
@@ -26,7 +26,7 @@ function warningsOf({ metadata, spec }: AdvancedDaemonSet, { gates }: Context): 
   ];
 }
 
-function validate(change: Change<AdvancedDaemonSet>, context: Context): Findings {
+function validate(change: ObjectChange<AdvancedDaemonSet>, context: Context): Findings {
   const { object, old } = change;
   const checked = checkChangedTemplate(context.view, change);
   return {

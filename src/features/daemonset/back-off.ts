@@ -2,8 +2,8 @@
 import { ANNOTATION } from "../../api/keys.ts";
 import { isTerminating } from "../../kube/meta.ts";
 import type { StringMap } from "../../kube/types.ts";
-import { isFinished, type Pod } from "../../workload/pod.ts";
-import type { Site, Snapshot } from "./snapshot.ts";
+import { isFinished, type Pod } from "../../workload/pod/pod.ts";
+import type { NodePods, Snapshot } from "./snapshot.ts";
 
 const LONGEST = 15 * 60_000;
 const FORGOTTEN_AFTER = 30 * 60_000;
@@ -16,7 +16,7 @@ function earlierFailures({ set, context }: Snapshot, { metadata }: Pod): number 
 }
 
 /** Finished pods that nobody has deleted yet. */
-export function failedPods({ members }: Site): Pod[] {
+export function failedPods({ members }: NodePods): Pod[] {
   return members.map(({ pod }) => pod).filter((pod) => isFinished(pod) && !isTerminating(pod));
 }
 
@@ -29,7 +29,7 @@ export function replaceableAt(snapshot: Snapshot, pod: Pod): number {
 }
 
 /** The annotation for a pod that takes the place of a failed one. */
-export function failureCount(snapshot: Snapshot, { members }: Site): StringMap | undefined {
+export function failureCount(snapshot: Snapshot, { members }: NodePods): StringMap | undefined {
   const counts = members.filter(({ pod }) => isFinished(pod)).map(({ pod }) => earlierFailures(snapshot, pod) + 1);
   if (counts.length === 0) return undefined;
   return { [ANNOTATION.earlierFailures]: `${snapshot.set.metadata.generation}/${Math.max(...counts)}` };

@@ -6,15 +6,15 @@ import { matches } from "../../kube/selector.ts";
 import type { StringMap } from "../../kube/types.ts";
 import type { Flag } from "../../runtime/feature.ts";
 import type { Action, Wait } from "../../runtime/plan.ts";
-import { standingOf, withDaemonTolerations } from "../../workload/daemon-nodes.ts";
-import { bearsAny } from "../../workload/lifecycle.ts";
-import { newPod, podCreation } from "../../workload/new-pod.ts";
-import { nameBase, placedOn } from "../../workload/node-pods.ts";
-import { isFinished, type Pod } from "../../workload/pod.ts";
-import { withReadinessGates } from "../../workload/readiness.ts";
-import type { Revision } from "../../workload/revisions.ts";
+import { bearsAny } from "../../workload/lifecycle/hooks.ts";
+import { eligibilityOf, withDaemonTolerations } from "../../workload/placement/node-eligibility.ts";
+import { nameBase, placedOn } from "../../workload/placement/node-pods.ts";
+import { newPod, podCreation } from "../../workload/pod/new-pod.ts";
+import { isFinished, type Pod } from "../../workload/pod/pod.ts";
+import { withReadinessGates } from "../../workload/pod/readiness-gates.ts";
+import type { Revision } from "../../workload/revisions/revisions.ts";
 import { failedPods, failureCount, replaceableAt } from "./back-off.ts";
-import { isEligible, type Site, type Snapshot } from "./snapshot.ts";
+import { isEligible, type NodePods, type Snapshot } from "./snapshot.ts";
 
 export const BY_SCHEDULER: Flag = {
   name: "assign-pods-by-scheduler",
@@ -39,7 +39,7 @@ export function selectorMismatch(snapshot: Snapshot): Wait | undefined {
 }
 
 /** From the present template, unless `stable` is given. */
-export function createPod(snapshot: Snapshot, site: Site, reason: string, stable?: Revision): Action {
+export function createPod(snapshot: Snapshot, site: NodePods, reason: string, stable?: Revision): Action {
   const { set, policy, context } = snapshot;
   const podSpec = stable ? withDaemonTolerations(stable.template.spec) : snapshot.podSpec;
   const byScheduler = context.flags[BY_SCHEDULER.name] !== false;
@@ -59,7 +59,7 @@ export function createPod(snapshot: Snapshot, site: Site, reason: string, stable
 }
 
 /** A failed pod is replaced in the pass that deletes it. If failed pods cannot be deleted, no more are made. */
-export function failureInTheWay(snapshot: Snapshot, site: Site): Pod | undefined {
+export function failureInTheWay(snapshot: Snapshot, site: NodePods): Pod | undefined {
   const { set, context } = snapshot;
   return failedPods(site).find(
     (pod, i) => i > 0 || bearsAny(pod, set.spec.lifecycle?.preDelete) || replaceableAt(snapshot, pod) > context.now,
@@ -67,7 +67,7 @@ export function failureInTheWay(snapshot: Snapshot, site: Site): Pod | undefined
 }
 
 /** Of the empty nodes, those beyond a release's allowance. The highest names come first, as in an update. */
-function heldBack({ allowance, stable, history, sites }: Snapshot, empty: readonly Site[]): Set<Site> {
+function heldBack({ allowance, stable, history, sites }: Snapshot, empty: readonly NodePods[]): Set<NodePods> {
   if (!allowance || !stable || stable.hash === history.update.hash) return new Set();
   const room = Math.max(allowance.pods - sites.filter((site) => isEligible(site) && site.fresh).length, 0);
   return new Set(empty.toReversed().slice(room));
@@ -84,7 +84,7 @@ export function fillNodes(snapshot: Snapshot): { actions: Action[]; waits: Wait[
   const held = heldBack(snapshot, empty);
   for (const site of empty.slice(0, room)) {
     const stable = held.has(site) ? snapshot.stable : undefined;
-    if (stable && standingOf(withDaemonTolerations(stable.template.spec), site.node).is !== "eligible") {
+    if (stable && eligibilityOf(withDaemonTolerations(stable.template.spec), site.node).is !== "eligible") {
       const message = `only the new template runs on node ${site.name}, which gets its pod at a later step`;
       result.waits.push({ reason: "CreationHeld", message, event: "Normal", passive: true });
       continue;

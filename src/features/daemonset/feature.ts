@@ -1,19 +1,19 @@
 import { ADVANCED_DAEMON_SETS, advancedDaemonSetKind } from "../../api/daemonset/kind.ts";
 import type { AdvancedDaemonSet } from "../../api/daemonset/schema.ts";
 import { NODES, PODS, REVISIONS } from "../../kube/resource.ts";
-import { webhooksOf } from "../../runtime/admission.ts";
+import { webhooksOf } from "../../runtime/admission/webhook.ts";
 import { allow, type Controller, type Feature, forObject, on, READ } from "../../runtime/feature.ts";
 import { underWay } from "../../runtime/removal.ts";
 import { itself } from "../../runtime/source.ts";
 import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
-import { withGauges } from "../../workload/gauges.ts";
-import { nodeTrigger } from "../../workload/node-pods.ts";
-import { adopterKeys, revisionTrigger } from "../../workload/ownership.ts";
-import { podSource } from "../../workload/pod.ts";
-import { PRE_DOWNLOAD_PERMISSIONS, preDownloadTrigger } from "../../workload/pre-download.ts";
+import { PRE_DOWNLOAD_PERMISSIONS, preDownloadTrigger } from "../../workload/in-place/pre-download.ts";
+import { podsAwaitingGates } from "../../workload/lifecycle/sync-pod.ts";
+import { adopterKeys, revisionTrigger } from "../../workload/owners/adoption.ts";
+import { nodeTrigger } from "../../workload/placement/node-pods.ts";
+import { podSource } from "../../workload/pod/pod.ts";
 import { advancedDaemonSetSource } from "../../workload/sources.ts";
-import { TEMPLATE_CHECK_PERMISSION } from "../../workload/template-admission.ts";
-import { podsAwaitingGates } from "../../workload/upkeep.ts";
+import { withGauges } from "../../workload/status/gauges.ts";
+import { TEMPLATE_CHECK_PERMISSION } from "../../workload/templates/admission.ts";
 import { daemonSetRules } from "./admission.ts";
 import { BY_SCHEDULER } from "./create.ts";
 import { planDaemonSet } from "./plan.ts";
@@ -31,7 +31,7 @@ function rollingOut(set: AdvancedDaemonSet): string | undefined {
 const controller: Controller = {
   name: "daemonset-controller",
   shardable: true,
-  rehearsed: "always",
+  inDryRun: "always",
   triggers: [
     on(advancedDaemonSetSource, itself),
     on(podSource, (pod, view) => adopterKeys(advancedDaemonSetSource, pod, view)),

@@ -1,8 +1,8 @@
 import { advancedDaemonSetKind } from "../../api/daemonset/kind.ts";
 import { matches, selectorText } from "../../kube/selector.ts";
-import type { Viewer } from "../../workload/overview.ts";
-import { setOverview } from "../../workload/set-overview.ts";
 import { advancedDaemonSetSource, nodeSource } from "../../workload/sources.ts";
+import type { Viewer } from "../../workload/status/overview.ts";
+import { setOverview } from "../../workload/status/set-overview.ts";
 import { policyOf } from "./policy.ts";
 
 export const daemonSetViewer: Viewer = {

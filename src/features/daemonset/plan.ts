@@ -5,23 +5,23 @@ import { isTerminating } from "../../kube/meta.ts";
 import { isEmptySelector, selectorProblems } from "../../kube/selector.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
 import { type Action, earliest, type Plan, type Wait } from "../../runtime/plan.ts";
-import { awaitRestore } from "../../workload/allowance.ts";
-import { nextAvailableAt } from "../../workload/availability.ts";
 import { withinBudgets } from "../../workload/budget/spend.ts";
-import { containerProblems, invalidSpec } from "../../workload/invalid-spec.ts";
-import { adoptRevisions } from "../../workload/ownership.ts";
-import { isActive } from "../../workload/pod.ts";
 import {
   type PreDownload,
   planPreDownload,
   settingsInAnnotations,
   tooQuickToGain,
-} from "../../workload/pre-download.ts";
-import { hashOf, revisionHashOf, trimHistory } from "../../workload/revisions.ts";
-import { planUpkeep, type Upkeep } from "../../workload/upkeep.ts";
+} from "../../workload/in-place/pre-download.ts";
+import { syncPod, type Upkeep } from "../../workload/lifecycle/sync-pod.ts";
+import { adoptRevisions } from "../../workload/owners/adoption.ts";
+import { nextAvailableAt } from "../../workload/pod/availability.ts";
+import { isActive } from "../../workload/pod/pod.ts";
+import { awaitRestore } from "../../workload/revisions/allowance.ts";
+import { hashOf, revisionHashOf, trimHistory } from "../../workload/revisions/revisions.ts";
+import { containerProblems, invalidSpec } from "../../workload/status/invalid-spec.ts";
 import { fillNodes, selectorMismatch } from "./create.ts";
 import { removePods } from "./remove.ts";
-import { isEligible, type Member, type Snapshot, takeSnapshot } from "./snapshot.ts";
+import { type DaemonPod, isEligible, type Snapshot, takeSnapshot } from "./snapshot.ts";
 import { statusOf } from "./status.ts";
 import { planUpdate } from "./update.ts";
 
@@ -47,12 +47,12 @@ function firstBatch(actions: readonly Action[], burst: number): Action[] {
   return actions.filter(({ what }) => (taken.set(what, (taken.get(what) ?? 0) + 1).get(what) ?? 0) <= burst);
 }
 
-function tend({ set, history, context }: Snapshot, { pod, updated }: Member): Upkeep {
+function syncMember({ set, history, context }: Snapshot, { pod, updated }: DaemonPod): Upkeep {
   const { hash } = history.update;
   const repair =
     updated && revisionHashOf(pod) !== hash ? { metadata: { labels: { [LABEL.revision]: hash } } } : undefined;
   const preDelete = set.spec.lifecycle?.preDelete;
-  return planUpkeep(pod, { lifecycle: preDelete && { preDelete }, repair }, context);
+  return syncPod(pod, { lifecycle: preDelete && { preDelete }, repair }, context);
 }
 
 function trim({ history, ownership, policy, stable }: Snapshot): Action[] {
@@ -71,10 +71,10 @@ function planPods(snapshot: Snapshot): Plan {
   const budgeted = withinBudgets([...removing.actions, ...filling.actions, ...updating.actions], context);
   const batch = firstBatch(budgeted.actions, policy.burst);
   const busy = new Set(batch.map(({ subject }) => subject));
-  const tending = sites
+  const syncing = sites
     .flatMap(({ members }) => members)
     .filter(({ pod }) => isActive(pod) && !busy.has(pod.metadata.name))
-    .map((member) => tend(snapshot, member));
+    .map((member) => syncMember(snapshot, member));
   const pulling = planPreDownload(preDownloadOf(snapshot), context);
   const frozen: Wait = {
     reason: "NoBurst",
@@ -86,7 +86,7 @@ function planPods(snapshot: Snapshot): Plan {
     actions: [
       ...history.actions,
       ...pulling.actions,
-      ...tending.flatMap(({ action }) => action ?? []),
+      ...syncing.flatMap(({ action }) => action ?? []),
       ...batch,
       ...ownership.releases,
       ...adoptRevisions(context.view, ADVANCED_DAEMON_SETS, set, history),
@@ -95,9 +95,9 @@ function planPods(snapshot: Snapshot): Plan {
     waits: [
       ...(batch.length === 0 && budgeted.actions.length > 0 ? [frozen] : []),
       ...[removing, filling, updating, budgeted, pulling].flatMap(({ waits }) => waits),
-      ...tending.flatMap(({ wait }) => wait ?? []),
+      ...syncing.flatMap(({ wait }) => wait ?? []),
     ],
-    wakeAt: earliest([removing, budgeted, ...tending].map(({ wakeAt }) => wakeAt)),
+    wakeAt: earliest([removing, budgeted, ...syncing].map(({ wakeAt }) => wakeAt)),
   };
 }
 

@@ -5,7 +5,7 @@ import { scaled } from "../../kube/int-or-percent.ts";
 import type { LabelSelector } from "../../kube/types.ts";
 
 /** A set's spec as numbers of nodes. An object can be stored without admission, so nothing here assumes a valid spec. */
-export interface Policy {
+export interface DaemonSetPolicy {
   /** How many nodes should have a pod. */
   readonly replicas: number;
   readonly method: "Standard" | "InPlaceIfPossible" | "OnDelete";
@@ -23,7 +23,7 @@ export interface Policy {
   readonly historyLimit: number;
 }
 
-export function policyOf({ spec }: AdvancedDaemonSet, replicas: number): Policy {
+export function policyOf({ spec }: AdvancedDaemonSet, replicas: number): DaemonSetPolicy {
   const onDelete = spec.updateStrategy?.type === "OnDelete";
   const rolling = (onDelete ? undefined : spec.updateStrategy?.rollingUpdate) ?? {};
   const inPlace = rolling.rollingUpdateType === "InPlaceIfPossible";

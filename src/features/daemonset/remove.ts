@@ -1,25 +1,25 @@
 /** The deletions that are due under every strategy, and while paused. */
 import { isTerminating } from "../../kube/meta.ts";
 import { earliest, type Wait } from "../../runtime/plan.ts";
-import { isReady } from "../../workload/availability.ts";
 import type { PodAction } from "../../workload/budget/spend.ts";
-import { isFinished } from "../../workload/pod.ts";
-import { retirePod } from "../../workload/pod-actions.ts";
+import { retirePod } from "../../workload/lifecycle/pod-actions.ts";
+import { isReady } from "../../workload/pod/availability.ts";
+import { isFinished } from "../../workload/pod/pod.ts";
 import { failedPods, replaceableAt } from "./back-off.ts";
-import type { Member, Site, Snapshot } from "./snapshot.ts";
+import type { DaemonPod, NodePods, Snapshot } from "./snapshot.ts";
 
-export function retireMember({ set, context }: Snapshot, { pod, available }: Member, reason: string): PodAction[] {
+export function retireMember({ set, context }: Snapshot, { pod, available }: DaemonPod, reason: string): PodAction[] {
   return retirePod(pod, { reason, lifecycle: set.spec.lifecycle, down: !available }, context.now);
 }
 
-function reasonToGo(snapshot: Snapshot, site: Site, member: Member): string | undefined {
-  const { name, standing, old, fresh } = site;
+function reasonToGo(snapshot: Snapshot, site: NodePods, member: DaemonPod): string | undefined {
+  const { name, eligibility, old, fresh } = site;
   const { pod } = member;
   if (isTerminating(pod)) return undefined;
   if (!member.live && !isFinished(pod)) return "its preDelete hook has let it go";
   // Kubernetes collects the pods that were bound to a node that has gone.
-  if (standing.is === "gone") return pod.spec.nodeName ? undefined : `node ${name} ${standing.why}`;
-  if (standing.is === "excluded") return `node ${name} ${standing.why}`;
+  if (eligibility.is === "gone") return pod.spec.nodeName ? undefined : `node ${name} ${eligibility.why}`;
+  if (eligibility.is === "excluded") return `node ${name} ${eligibility.why}`;
   if (isFinished(pod))
     return replaceableAt(snapshot, pod) <= snapshot.context.now ? `its phase is ${pod.status.phase}` : undefined;
   if (member !== old && member !== fresh) return `node ${name} also has pod ${(old ?? fresh)?.pod.metadata.name}`;

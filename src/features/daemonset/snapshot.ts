@@ -5,21 +5,31 @@ import { holdOf } from "../../api/rollout/hold.ts";
 import { compareText } from "../../kube/json.ts";
 import type { PodSpec } from "../../kube/types.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
-import { byAge } from "../../workload/age.ts";
-import { type Allowance, allowanceFor, stableRevisionOf } from "../../workload/allowance.ts";
-import { isAvailable } from "../../workload/availability.ts";
-import { type Standing, standingOf, withDaemonTolerations } from "../../workload/daemon-nodes.ts";
-import { stateOf } from "../../workload/lifecycle.ts";
-import { podsByNode } from "../../workload/node-pods.ts";
-import { claimPods, type Ownership, orphansFor } from "../../workload/ownership.ts";
-import { isActive, type Pod } from "../../workload/pod.ts";
-import { type History, planHistory, type Revision, readRevision, revisionHashOf } from "../../workload/revisions.ts";
+import { stateOf } from "../../workload/lifecycle/hooks.ts";
+import { isUpdating } from "../../workload/lifecycle/sync-pod.ts";
+import { claimPods, type Ownership, orphansFor } from "../../workload/owners/adoption.ts";
+import {
+  eligibilityOf,
+  type NodeEligibility,
+  withDaemonTolerations,
+} from "../../workload/placement/node-eligibility.ts";
+import { podsByNode } from "../../workload/placement/node-pods.ts";
+import { byAge } from "../../workload/pod/age.ts";
+import { isAvailable } from "../../workload/pod/availability.ts";
+import { isActive, type Pod } from "../../workload/pod/pod.ts";
+import { type Allowance, allowanceFor, stableRevisionOf } from "../../workload/revisions/allowance.ts";
+import {
+  type History,
+  planHistory,
+  type Revision,
+  readRevision,
+  revisionHashOf,
+} from "../../workload/revisions/revisions.ts";
 import { type CachedNode, nodeSource } from "../../workload/sources.ts";
-import { meaningOf } from "../../workload/template-form.ts";
-import { isUpdating } from "../../workload/upkeep.ts";
-import { type Policy, policyOf } from "./policy.ts";
+import { meaningOf } from "../../workload/templates/canonical-form.ts";
+import { type DaemonSetPolicy, policyOf } from "./policy.ts";
 
-export interface Member {
+export interface DaemonPod {
   readonly pod: Pod;
   /** Neither terminating, finished nor at the preDelete hook, from which there is no way back. */
   readonly live: boolean;
@@ -30,39 +40,39 @@ export interface Member {
 }
 
 /** A node and the set's pods on it. */
-export interface Site {
+export interface NodePods {
   readonly name: string;
   readonly node?: CachedNode;
-  readonly standing: Standing;
+  readonly eligibility: NodeEligibility;
   /** The best first: bound, then oldest. */
-  readonly members: readonly Member[];
+  readonly members: readonly DaemonPod[];
   /** The live pods that may stay. Only a surge has both. */
-  readonly old?: Member;
-  readonly fresh?: Member;
+  readonly old?: DaemonPod;
+  readonly fresh?: DaemonPod;
 }
 
 /** Everything that one pass knows about a set. */
 export interface Snapshot {
   readonly set: AdvancedDaemonSet;
-  readonly policy: Policy;
+  readonly policy: DaemonSetPolicy;
   readonly context: PlanContext;
   readonly ownership: Ownership;
   readonly history: History;
   /** The template's spec with the tolerations that every pod gets. */
   readonly podSpec: PodSpec;
   /** The nodes that are eligible or have a pod, by ascending name. */
-  readonly sites: readonly Site[];
+  readonly sites: readonly NodePods[];
   /** While a Rollout holds the set: what has set the partition, and the revision of the pods beyond it. */
   readonly allowance?: Allowance;
   readonly stable?: Revision;
   /** The nodes whose new pod is beyond the allowance, as after others have left. They go back to the stable revision. */
-  readonly returning: ReadonlySet<Site>;
+  readonly returning: ReadonlySet<NodePods>;
 }
 
-const SPARED: Standing = { is: "keep-only", why: "is left out by a template that is not released yet" };
+const SPARED: NodeEligibility = { is: "keep-only", why: "is left out by a template that is not released yet" };
 
-export function isEligible({ standing }: Pick<Site, "standing">): boolean {
-  return standing.is === "eligible";
+export function isEligible({ eligibility }: Pick<NodePods, "eligibility">): boolean {
+  return eligibility.is === "eligible";
 }
 
 function bestFirst(a: Pod, b: Pod): number {
@@ -79,11 +89,11 @@ function presentHashes({ stored, update }: History): Set<string> {
 }
 
 /** Those that still have an old pod come first, and then those whose new pod is down. */
-function beyond(sites: readonly Site[], tolerated: number, stableSpec: PodSpec): Site[] {
+function beyond(sites: readonly NodePods[], tolerated: number, stableSpec: PodSpec): NodePods[] {
   const updated = sites.filter((site) => isEligible(site) && site.fresh);
-  const cost = ({ old, fresh }: Site): number => (old ? 0 : fresh?.available ? 2 : 1);
+  const cost = ({ old, fresh }: NodePods): number => (old ? 0 : fresh?.available ? 2 : 1);
   return updated
-    .filter(({ node }) => standingOf(stableSpec, node).is === "eligible")
+    .filter(({ node }) => eligibilityOf(stableSpec, node).is === "eligible")
     .sort((a, b) => cost(a) - cost(b))
     .slice(0, Math.max(updated.length - tolerated, 0));
 }
@@ -96,7 +106,7 @@ export function takeSnapshot(set: AdvancedDaemonSet, context: PlanContext): Snap
   const nodes = new Map(view.all(nodeSource).map((node) => [node.metadata.name, node]));
   const pods = podsByNode(ownership.pods);
   const places = [...new Set([...nodes.keys(), ...pods.keys()])]
-    .map((name) => ({ name, node: nodes.get(name), standing: standingOf(podSpec, nodes.get(name)) }))
+    .map((name) => ({ name, node: nodes.get(name), eligibility: eligibilityOf(podSpec, nodes.get(name)) }))
     .filter((place) => isEligible(place) || pods.has(place.name))
     .sort((a, b) => compareText(a.name, b.name));
   const written = policyOf(set, places.filter(isEligible).length);
@@ -106,23 +116,23 @@ export function takeSnapshot(set: AdvancedDaemonSet, context: PlanContext): Snap
   const stableSpec = stable && !holdOf(set)?.ending ? withDaemonTolerations(stable.template.spec) : undefined;
   const present = presentHashes(history);
 
-  function memberOf(pod: Pod): Member {
+  function memberOf(pod: Pod): DaemonPod {
     const live = isActive(pod) && stateOf(pod) !== "PreparingDelete";
     const available = live && isAvailable(pod, policy.minReadySeconds, now) && !isUpdating(pod, context);
     return { pod, live, available, updated: present.has(revisionHashOf(pod)) };
   }
 
-  const sites = places.map((place): Site => {
+  const sites = places.map((place): NodePods => {
     const members = (pods.get(place.name) ?? []).toSorted(bestFirst).map(memberOf);
     // Of duplicates, one that serves never gives way to one that does not.
     const live = members.filter((member) => member.live).sort((a, b) => Number(b.available) - Number(a.available));
     const staying = policy.maxSurge > 0 ? live : live.slice(0, 1);
     const old = staying.find(({ updated }) => !updated);
     // A template that leaves nodes out takes their pods only once the release's steps are over.
-    const spared = old && stableSpec && place.standing.is === "excluded" && standingOf(stableSpec, place.node);
+    const spared = old && stableSpec && place.eligibility.is === "excluded" && eligibilityOf(stableSpec, place.node);
     return {
       ...place,
-      ...(spared && spared.is !== "excluded" && { standing: SPARED }),
+      ...(spared && spared.is !== "excluded" && { eligibility: SPARED }),
       members,
       old,
       fresh: staying.find(({ updated }) => updated),

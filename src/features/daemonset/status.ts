@@ -1,7 +1,7 @@
 import type { DaemonSetStatus } from "../../api/daemonset/schema.ts";
-import { isAvailable, isReady } from "../../workload/availability.ts";
-import { failureCondition } from "../../workload/failure-condition.ts";
-import { CREATE_POD } from "../../workload/new-pod.ts";
+import { isAvailable, isReady } from "../../workload/pod/availability.ts";
+import { CREATE_POD } from "../../workload/pod/new-pod.ts";
+import { failureCondition } from "../../workload/status/failure-condition.ts";
 import { isEligible, type Snapshot } from "./snapshot.ts";
 
 const FAILED_CREATE = "FailedCreatePod";

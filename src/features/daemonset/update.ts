@@ -3,24 +3,24 @@ import { GATE_CONDITION, LABEL } from "../../api/keys.ts";
 import { matches } from "../../kube/selector.ts";
 import type { Wait } from "../../runtime/plan.ts";
 import type { PodAction } from "../../workload/budget/spend.ts";
-import type { Verdict } from "../../workload/in-place/verdict.ts";
-import type { Pod } from "../../workload/pod.ts";
-import { inPlaceJudge, updateInPlace } from "../../workload/pod-actions.ts";
+import type { InPlaceVerdict } from "../../workload/in-place/verdict.ts";
+import { inPlaceJudge, updateInPlace } from "../../workload/lifecycle/pod-actions.ts";
+import type { Pod } from "../../workload/pod/pod.ts";
 import { failedPods } from "./back-off.ts";
 import { createPod, failureInTheWay } from "./create.ts";
 import { retireMember } from "./remove.ts";
-import { isEligible, type Member, type Site, type Snapshot } from "./snapshot.ts";
+import { type DaemonPod, isEligible, type NodePods, type Snapshot } from "./snapshot.ts";
 
-type Judge = (pod: Pod) => Verdict;
+type Judge = (pod: Pod) => InPlaceVerdict;
 
 /** A node that has an old pod and no new one. */
-interface Due extends Site {
-  readonly old: Member;
+interface Due extends NodePods {
+  readonly old: DaemonPod;
 }
 
 interface Pacing {
   /** The nodes that use up the limit already. */
-  readonly charged: readonly Site[];
+  readonly charged: readonly NodePods[];
   readonly limit: number;
   readonly field: string;
   step(site: Due): PodAction[];
@@ -30,26 +30,29 @@ function judgeOf({ policy, history, context }: Snapshot): Judge {
   if (policy.method !== "InPlaceIfPossible")
     return () => ({ inPlace: false, why: "the rolling update type is Standard" });
   const judge = inPlaceJudge(history, history.update, context);
-  const ungated: Verdict = { inPlace: false, why: `it lacks the ${GATE_CONDITION.inPlaceUpdate} readiness gate` };
+  const ungated: InPlaceVerdict = {
+    inPlace: false,
+    why: `it lacks the ${GATE_CONDITION.inPlaceUpdate} readiness gate`,
+  };
   return (pod) => (pod.spec.readinessGates.includes(GATE_CONDITION.inPlaceUpdate) ? judge(pod) : ungated);
 }
 
 /** A keep-only node gets no new pod, so it is updated in place or not at all. One that is down must not halt the rest. */
-function takesPart({ context }: Snapshot, site: Site, judge: Judge): boolean {
-  if (site.standing.is !== "keep-only") return isEligible(site);
+function takesPart({ context }: Snapshot, site: NodePods, judge: Judge): boolean {
+  if (site.eligibility.is !== "keep-only") return isEligible(site);
   if (context.gates.DaemonSetPruneIneligibleNodes || site.node?.readySince === undefined) return false;
   return site.fresh !== undefined || (site.old !== undefined && judge(site.old.pod).inPlace);
 }
 
 /** Nodes that are past their old pod use up the places first. The rest go by descending name. */
-function scopeOf(snapshot: Snapshot, judge: Judge): Site[] {
+function scopeOf(snapshot: Snapshot, judge: Judge): NodePods[] {
   const { partition, selector } = snapshot.policy;
   const sites = snapshot.sites.filter((site) => takesPart(snapshot, site, judge)).reverse();
   const due = sites.filter(
     ({ fresh, old, node }) => !fresh && old && (!selector || matches(selector, node?.metadata.labels)),
   );
   // In a release a node that is down uses up the budget wherever it is, so it has its turn first.
-  const isUp = (site: Site): number => Number(!snapshot.allowance || !isDown(site));
+  const isUp = (site: NodePods): number => Number(!snapshot.allowance || !isDown(site));
   return [
     ...sites.filter(({ fresh }) => fresh),
     ...sites.filter(({ fresh, old }) => !fresh && !old),
@@ -57,11 +60,11 @@ function scopeOf(snapshot: Snapshot, judge: Judge): Site[] {
   ].slice(0, Math.max(sites.length - partition, 0));
 }
 
-function livePods({ members }: Site): number {
+function livePods({ members }: NodePods): number {
   return members.filter(({ live }) => live).length;
 }
 
-function isDown(site: Site): boolean {
+function isDown(site: NodePods): boolean {
   return livePods(site) !== 1 || !(site.fresh ?? site.old)?.available;
 }
 
@@ -83,7 +86,7 @@ function takeBack(snapshot: Snapshot): PodAction[] {
   );
 }
 
-function replacing(snapshot: Snapshot, scope: readonly Site[], judge: Judge): Pacing {
+function replacing(snapshot: Snapshot, scope: readonly NodePods[], judge: Judge): Pacing {
   const { policy, history, context } = snapshot;
   const { hash, name } = history.update;
   return {
@@ -105,7 +108,7 @@ function replacing(snapshot: Snapshot, scope: readonly Site[], judge: Judge): Pa
   };
 }
 
-function surging(snapshot: Snapshot, scope: readonly Site[]): Pacing {
+function surging(snapshot: Snapshot, scope: readonly NodePods[]): Pacing {
   const { policy, history } = snapshot;
   return {
     // A new pod that fails holds its place, or a bad template would spread to every node.

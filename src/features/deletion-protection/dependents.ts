@@ -1,13 +1,14 @@
 /** What would go with an object. Everything is read from the server: a cache could lack the one dependent that matters. */
+
+import type { ApiRequest } from "../../kube/client/transport.ts";
 import { ApiError } from "../../kube/errors.ts";
 import { isTerminating } from "../../kube/meta.ts";
 import { apiVersionOf, CLAIMS, PODS, pathOf, type Resource } from "../../kube/resource.ts";
-import type { ApiRequest } from "../../kube/transport.ts";
 import type { Claim, KubeObject, List } from "../../kube/types.ts";
-import { liveView } from "../../runtime/live-view.ts";
+import { liveView } from "../../runtime/cache/live-view.ts";
 import { askOne, type View } from "../../runtime/view.ts";
-import { podsControlledBy, replicasOf } from "../../workload/controllers.ts";
-import { isActive } from "../../workload/pod.ts";
+import { podsControlledBy, replicasOf } from "../../workload/owners/controllers.ts";
+import { isActive } from "../../workload/pod/pod.ts";
 
 /** Says what depends on the object, or returns undefined if nothing does. */
 export type Dependents = (object: KubeObject, view: View, resource: Resource) => string | undefined;

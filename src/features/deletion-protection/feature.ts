@@ -18,7 +18,7 @@ import {
   STATEFUL_SETS,
 } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
-import type { AdmissionRequest, Verdict, Webhook } from "../../runtime/admission.ts";
+import type { AdmissionRequest, Verdict, Webhook } from "../../runtime/admission/webhook.ts";
 import type { Effect } from "../../runtime/effects.ts";
 import { allow, type Context, type Feature } from "../../runtime/feature.ts";
 import { type Dependents, ofDefinition, ofNamespace, ofWorkload } from "./dependents.ts";

@@ -1,6 +1,6 @@
 import { FLOW_CONTROLS, flowControlKind, flowControlProblems } from "../../api/flow-control/kind.ts";
 import { PODS } from "../../kube/resource.ts";
-import { webhooksOf } from "../../runtime/admission.ts";
+import { webhooksOf } from "../../runtime/admission/webhook.ts";
 import { allow, type Feature, forObject, on, READ } from "../../runtime/feature.ts";
 import { itself } from "../../runtime/source.ts";
 import { flowControlSource } from "./guard.ts";
@@ -11,7 +11,7 @@ export const flowControl: Feature = {
   controllers: [
     {
       name: "poddeletionflowcontrol-controller",
-      rehearsed: "always",
+      inDryRun: "always",
       triggers: [on(flowControlSource, itself)],
       plan: forObject(flowControlSource, planFlowControl),
     },

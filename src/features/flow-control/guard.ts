@@ -4,11 +4,11 @@ import { compareText } from "../../kube/json.ts";
 import { entry } from "../../kube/meta.ts";
 import { isEmptySelector, matches, requirementsOf } from "../../kube/selector.ts";
 import type { KubeObject, LabelSelector } from "../../kube/types.ts";
-import { type Claim, refusedBy, tooManyRequests } from "../../runtime/claim.ts";
-import { policiesIn, type Scope, type ScopedRule } from "../../runtime/scope/scope.ts";
+import { type Reservation, refusedBy, tooManyRequests } from "../../runtime/admission/reservations/reservation.ts";
+import { policiesIn, type Scope, type ScopedRule } from "../../runtime/admission/scope/scope.ts";
 import { source } from "../../runtime/source.ts";
-import { isActive, isMirror, slimPod } from "../../workload/pod.ts";
-import { POD_DELETE, POD_EVICT, storedPod } from "../../workload/pod-requests.ts";
+import { isActive, isMirror, slimPod } from "../../workload/pod/pod.ts";
+import { POD_DELETE, POD_EVICT, storedPod } from "../../workload/pod/requests.ts";
 import { blockageOf, charge, openLedger, refund, statusOf } from "./ledger.ts";
 import { counted, resetNotice } from "./signals.ts";
 
@@ -21,7 +21,7 @@ function whitelistOf({ spec }: FlowControl): LabelSelector | undefined {
   return spec?.whiteListSelector && !isEmptySelector(spec.whiteListSelector) ? spec.whiteListSelector : undefined;
 }
 
-export function deletionClaim(name: string, { metadata: { uid, labels } }: KubeObject): Claim<FlowControl> {
+export function deletionReservation(name: string, { metadata: { uid, labels } }: KubeObject): Reservation<FlowControl> {
   return {
     source: flowControlSource,
     address: { name },
@@ -72,6 +72,6 @@ export const flowControlRule: ScopedRule = {
     const names = controls
       .filter((control) => !matches(whitelistOf(control), pod.metadata.labels))
       .map(({ metadata }) => metadata.name);
-    return { claims: names.sort(compareText).map((name) => deletionClaim(name, pod)) };
+    return { reservations: names.sort(compareText).map((name) => deletionReservation(name, pod)) };
   },
 };

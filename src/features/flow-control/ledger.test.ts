@@ -3,12 +3,12 @@ import { expect, test } from "vitest";
 import { contextOf, meta, NOW, podOf, viewOf } from "../../../test/support/plans.ts";
 import { flowControlProblems } from "../../api/flow-control/kind.ts";
 import { PODS } from "../../kube/resource.ts";
-import { deletionClaim } from "./guard.ts";
+import { deletionReservation } from "./guard.ts";
 import { planFlowControl } from "./plan.ts";
 
 const rulesOf = (...pairs) => ({ limitRules: pairs.map(([interval, limit]) => ({ interval, limit })) });
 const control = (...pairs) => ({ metadata: meta("brake"), spec: rulesOf(...pairs) });
-const ask = (object, name, now) => deletionClaim("brake", { metadata: meta(name) }).decide(object, { now });
+const ask = (object, name, now) => deletionReservation("brake", { metadata: meta(name) }).decide(object, { now });
 const after = (object, names, now) =>
   names.reduce((held, name) => ({ ...held, status: ask(held, name, now).status }), object);
 const used = ({ rules }) => rules.map((rule) => rule.used);

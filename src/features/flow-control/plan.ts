@@ -10,7 +10,7 @@ import type { Context } from "../../runtime/feature.ts";
 import { earliest, type Plan } from "../../runtime/plan.ts";
 import type { Index } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
-import { podSource } from "../../workload/pod.ts";
+import { podSource } from "../../workload/pod/pod.ts";
 import { type Blockage, blockageOf, type Ledger, openLedger, refund, settle, statusOf, usedOf } from "./ledger.ts";
 import { announced, counted, resetNotice, USED } from "./signals.ts";
 

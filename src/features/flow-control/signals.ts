@@ -1,6 +1,6 @@
 import { FLOW_CONTROLS, type FlowControl } from "../../api/flow-control/kind.ts";
 import type { Effect } from "../../runtime/effects.ts";
-import type { Notice } from "../../runtime/events.ts";
+import type { EventNote } from "../../runtime/telemetry/events.ts";
 import type { Ledger } from "./ledger.ts";
 
 const DELETIONS = {
@@ -19,7 +19,7 @@ export function counted({ metadata: { name } }: FlowControl, result: "charged" |
   return { count: { metric: DELETIONS, labels: { name, result } } };
 }
 
-export function announced(object: FlowControl, event: Notice): Effect {
+export function announced(object: FlowControl, event: EventNote): Effect {
   return { event, on: { resource: FLOW_CONTROLS, object } };
 }
 

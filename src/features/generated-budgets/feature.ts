@@ -8,9 +8,9 @@ import { allow, type Controller, type Feature, on, READ } from "../../runtime/fe
 import { itself } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
 import { isGenerated } from "../../workload/budget/coverage.ts";
-import { askersIn, asks } from "./askers.ts";
-import { FLAVOURS, type Flavour } from "./flavours.ts";
+import { BUDGET_KINDS, type BudgetKind } from "./budget-kinds.ts";
 import { planGenerated } from "./plan.ts";
+import { asks, requestersIn } from "./requesters.ts";
 import { budgetName, WORKLOAD_KINDS } from "./workloads.ts";
 
 function matters(
@@ -21,10 +21,10 @@ function matters(
   return !jsonEqual(a, b);
 }
 
-function controllerFor(flavour: Flavour): Controller {
-  // Any budget or asking workload may be the rival of any other in its namespace.
+function controllerFor(budgetKind: BudgetKind): Controller {
+  // Any budget or asking workload may be the competitor of any other in its namespace.
   const neighbours = ({ metadata: { namespace } }: KubeObject, view: View): string[] =>
-    askersIn(view, flavour, namespace).map(({ name }) => keyOf({ namespace, name }));
+    requestersIn(view, budgetKind, namespace).map(({ name }) => keyOf({ namespace, name }));
   const ofBudget = (budget: Budget, view: View): string[] => {
     if (isGenerated(budget)) return itself(budget);
     return [
@@ -33,28 +33,28 @@ function controllerFor(flavour: Flavour): Controller {
     ];
   };
   return {
-    name: flavour.controller,
-    enabled: flavour.served,
+    name: budgetKind.controller,
+    enabled: budgetKind.served,
     triggers: [
-      on(flavour.source, ofBudget, { matters }),
+      on(budgetKind.source, ofBudget, { matters }),
       ...WORKLOAD_KINDS.map((kind) => {
         const keys = (workload: KubeObject, view: View): string[] => {
           const { namespace, name } = workload.metadata;
-          return asks(flavour, workload)
+          return asks(budgetKind, workload)
             ? [keyOf({ namespace, name: budgetName(kind, name) }), ...neighbours(workload, view)]
             : [];
         };
         return on(kind.source, keys, { matters });
       }),
     ],
-    plan: (key, context) => planGenerated(flavour, key, context),
+    plan: (key, context) => planGenerated(budgetKind, key, context),
   };
 }
 
 export const generatedBudgets: Feature = {
-  controllers: FLAVOURS.map(controllerFor),
+  controllers: BUDGET_KINDS.map(controllerFor),
   permissions: [
-    ...FLAVOURS.map(({ source }) => allow(source.resource, [...READ, "create", "patch", "delete"])),
+    ...BUDGET_KINDS.map(({ source }) => allow(source.resource, [...READ, "create", "patch", "delete"])),
     ...WORKLOAD_KINDS.map(({ source }) => allow(source.resource, READ)),
   ],
 };

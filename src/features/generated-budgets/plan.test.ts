@@ -3,7 +3,7 @@ import { contextOf, meta, podOf, viewOf } from "../../../test/support/plans.ts";
 import { BUDGETS } from "../../api/budget/kind.ts";
 import { ANNOTATION, LABEL } from "../../api/keys.ts";
 import { PODS } from "../../kube/resource.ts";
-import { FLAVOURS } from "./flavours.ts";
+import { BUDGET_KINDS } from "./budget-kinds.ts";
 import { planGenerated } from "./plan.ts";
 
 test("a budget whose pods are still linked to it stays, and says why", () => {
@@ -17,6 +17,6 @@ test("a budget whose pods are still linked to it stays, and says why", () => {
     [BUDGETS, budgets],
     [PODS, [pod]],
   ]);
-  const plan = planGenerated(FLAVOURS[0], "shop/web-deployment", contextOf({ view }));
+  const plan = planGenerated(BUDGET_KINDS[0], "shop/web-deployment", contextOf({ view }));
   expect(plan).toMatchObject({ actions: [], waits: [{ reason: "Relinking" }] });
 });

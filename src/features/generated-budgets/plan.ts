@@ -6,28 +6,28 @@ import { jsonEqual } from "../../kube/json.ts";
 import { addressOf, controllerOf, controllerReference, isControlledBy, isTerminating } from "../../kube/meta.ts";
 import { mergeDiff } from "../../kube/patch.ts";
 import { apiVersionOf } from "../../kube/resource.ts";
+import { liveView } from "../../runtime/cache/live-view.ts";
 import type { Context } from "../../runtime/feature.ts";
-import { liveView } from "../../runtime/live-view.ts";
 import { type Action, create, type Plan, patch, remove, type Wait } from "../../runtime/plan.ts";
-import { budgetsAreOn } from "../../workload/budget/claim.ts";
 import { budgetOf, budgetSource, byLink, isGenerated } from "../../workload/budget/coverage.ts";
-import { sourceOf } from "../../workload/controllers.ts";
-import { isActive, podSource } from "../../workload/pod.ts";
-import { type Asker, askersIn, rivalOf } from "./askers.ts";
-import type { Flavour } from "./flavours.ts";
+import { budgetsAreOn } from "../../workload/budget/reservation.ts";
+import { sourceOf } from "../../workload/owners/controllers.ts";
+import { isActive, podSource } from "../../workload/pod/pod.ts";
+import type { BudgetKind } from "./budget-kinds.ts";
+import { coveringBudget, type Requester, requestersIn } from "./requesters.ts";
 import {
+  type BudgetedKind,
   budgetName,
   derivedValue,
   effectiveStrategy,
   parseOverride,
   WORKLOAD_KINDS,
-  type WorkloadKind,
 } from "./workloads.ts";
 
 const RELINK_POLL = 250;
 
 /** The kind of the budget's controller, if that is the workload that it is named for. */
-function ownerKindOf(budget: Budget): WorkloadKind | undefined {
+function ownerKindOf(budget: Budget): BudgetedKind | undefined {
   const owner = controllerOf(budget);
   return WORKLOAD_KINDS.find(
     (kind) => owner && kind.source === sourceOf(owner) && budgetName(kind, owner.name) === budget.metadata.name,
@@ -39,8 +39,8 @@ function warning(reason: string, message: string): Wait {
 }
 
 function valueFor(
-  { annotation }: Flavour,
-  { kind, workload }: Asker,
+  { annotation }: BudgetKind,
+  { kind, workload }: Requester,
   existing?: Budget,
 ): { value: IntOrPercent; waits: Wait[] } {
   const key = `${annotation}-maxUnavailable`;
@@ -59,7 +59,7 @@ function valueFor(
   };
 }
 
-function removal({ source: { resource } }: Flavour, budget: Budget | undefined, reason: string): Action[] {
+function removal({ source: { resource } }: BudgetKind, budget: Budget | undefined, reason: string): Action[] {
   if (!budget || isTerminating(budget)) return [];
   return [
     {
@@ -72,14 +72,14 @@ function removal({ source: { resource } }: Flavour, budget: Budget | undefined, 
   ];
 }
 
-function upkeep(flavour: Flavour, asker: Asker, existing: Budget | undefined): Plan {
-  const { kind, workload, name } = asker;
-  const { resource } = flavour.source;
-  const { value, waits } = valueFor(flavour, asker, existing);
-  const owned = { ...flavour.specFor(kind, workload), maxUnavailable: value, minAvailable: undefined };
+function syncBudget(budgetKind: BudgetKind, requester: Requester, existing: Budget | undefined): Plan {
+  const { kind, workload, name } = requester;
+  const { resource } = budgetKind.source;
+  const { value, waits } = valueFor(budgetKind, requester, existing);
+  const owned = { ...budgetKind.specFor(kind, workload), maxUnavailable: value, minAvailable: undefined };
   const reference = { ...controllerReference(kind.source.resource, workload), blockOwnerDeletion: false };
   const annotations = { [ANNOTATION.generatedFor]: workload.metadata.uid };
-  const action = { subject: name, reason: `${flavour.annotation} asks for it, with maxUnavailable ${value}` };
+  const action = { subject: name, reason: `${budgetKind.annotation} asks for it, with maxUnavailable ${value}` };
   const failed = "BudgetNotGenerated";
   if (!existing) {
     const metadata = {
@@ -100,7 +100,7 @@ function upkeep(flavour: Flavour, asker: Asker, existing: Budget | undefined): P
   const adopted = isControlledBy(existing, workload);
   // A target cannot be edited, and a budget of an earlier workload of this name is about to be collected.
   if (!jsonEqual(existing.spec?.targetRef, owned.targetRef) || (!adopted && controllerOf(existing)))
-    return { waits, actions: removal(flavour, existing, "it was made for another workload") };
+    return { waits, actions: removal(budgetKind, existing, "it was made for another workload") };
   const spec = mergeDiff(existing.spec, { ...existing.spec, ...owned });
   if (adopted && !spec) return { waits };
   const metadata = adopted
@@ -113,7 +113,7 @@ function upkeep(flavour: Flavour, asker: Asker, existing: Budget | undefined): P
   };
 }
 
-function handOver({ source: { resource } }: Flavour, budget: Budget): Action {
+function handOver({ source: { resource } }: BudgetKind, budget: Budget): Action {
   const { name, ownerReferences = [], annotations } = budget.metadata;
   const others = ownerReferences.filter(({ uid }) => uid !== annotations?.[ANNOTATION.generatedFor]);
   const metadata = {
@@ -128,41 +128,41 @@ function handOver({ source: { resource } }: Flavour, budget: Budget): Action {
   };
 }
 
-function decide(flavour: Flavour, key: string, context: Context): Plan {
+function decide(budgetKind: BudgetKind, key: string, context: Context): Plan {
   const { view } = context;
   const { namespace, name } = addressOf(key);
-  const { kind: noun } = flavour.source.resource;
-  const existing = view.get(flavour.source, { namespace, name });
+  const { kind: noun } = budgetKind.source.resource;
+  const existing = view.get(budgetKind.source, { namespace, name });
   if (existing && !isGenerated(existing) && existing.metadata.annotations?.[ANNOTATION.generatedFor])
-    return { actions: [handOver(flavour, existing)] };
+    return { actions: [handOver(budgetKind, existing)] };
   const ownerKind = existing && ownerKindOf(existing);
   const ours = existing && isGenerated(existing) && (ownerKind || !controllerOf(existing)) ? existing : undefined;
-  const asker = askersIn(view, flavour, namespace).find((each) => each.name === name);
-  if (!asker) {
+  const requester = requestersIn(view, budgetKind, namespace).find((each) => each.name === name);
+  if (!requester) {
     const object = ours && ownerKind && view.get(ownerKind.source, { namespace, name: controllerOf(ours)?.name });
     return {
       owner: object && { resource: ownerKind.source.resource, object },
-      actions: removal(flavour, ours, "no workload asks for it"),
+      actions: removal(budgetKind, ours, "no workload asks for it"),
     };
   }
-  const owner = { resource: asker.kind.source.resource, object: asker.workload };
-  const rival = rivalOf(view, flavour, asker);
-  if (rival) {
-    const message = `${noun} ${rival} already covers the workload's pods`;
+  const owner = { resource: requester.kind.source.resource, object: requester.workload };
+  const competitor = coveringBudget(view, budgetKind, requester);
+  if (competitor) {
+    const message = `${noun} ${competitor} already covers the workload's pods`;
     return {
       owner,
-      actions: removal(flavour, ours, message),
+      actions: removal(budgetKind, ours, message),
       waits: [{ reason: "BudgetSkipped", message, event: "Normal" }],
     };
   }
-  const obstacle = existing && !ours ? "another object has that name" : flavour.obstacle?.(context, asker.kind);
+  const obstacle = existing && !ours ? "another object has that name" : budgetKind.obstacle?.(context, requester.kind);
   if (obstacle)
     return { owner, waits: [warning("BudgetNotGenerated", `cannot generate ${noun} ${name}: ${obstacle}`)] };
-  return { owner, ...upkeep(flavour, asker, ours) };
+  return { owner, ...syncBudget(budgetKind, requester, ours) };
 }
 
-function awaitsRelinking(flavour: Flavour, key: string, context: Context): boolean {
-  if (flavour.source !== budgetSource || !budgetsAreOn(context)) return false;
+function awaitsRelinking(budgetKind: BudgetKind, key: string, context: Context): boolean {
+  if (budgetKind.source !== budgetSource || !budgetsAreOn(context)) return false;
   const { view } = context;
   const { name } = addressOf(key);
   return view
@@ -170,14 +170,14 @@ function awaitsRelinking(flavour: Flavour, key: string, context: Context): boole
     .some((pod) => isActive(pod) && (budgetOf(view, pod)?.metadata.name ?? name) !== name);
 }
 
-export function planGenerated(flavour: Flavour, key: string, context: Context): Plan {
-  const plan = decide(flavour, key, context);
+export function planGenerated(budgetKind: BudgetKind, key: string, context: Context): Plan {
+  const plan = decide(budgetKind, key, context);
   if (!plan.actions?.some(({ writes }) => writes[0]?.verb === "delete")) return plan;
-  if (awaitsRelinking(flavour, key, context)) {
+  if (awaitsRelinking(budgetKind, key, context)) {
     const message = `budget ${addressOf(key).name} stays until its pods are linked to the one that takes its place`;
     const waits = [...(plan.waits ?? []), { reason: "Relinking", message }];
     return { ...plan, actions: [], waits, wakeAt: context.now + RELINK_POLL };
   }
   // Taking protection away is never decided from a cache.
-  return decide(flavour, key, { ...context, view: liveView(context.view, addressOf(key).namespace) });
+  return decide(budgetKind, key, { ...context, view: liveView(context.view, addressOf(key).namespace) });
 }

@@ -5,12 +5,17 @@ import { strategyBeforeRelease } from "../../api/rollout/saved-strategy.ts";
 import { fnv1 } from "../../kube/hash.ts";
 import { type IntOrPercent, parseInt32, scaled } from "../../kube/int-or-percent.ts";
 import type { Source } from "../../runtime/source.ts";
-import { deploymentSource, type Replicated, type Strategy, statefulSetSource } from "../../workload/controllers.ts";
+import {
+  deploymentSource,
+  type Replicated,
+  type Strategy,
+  statefulSetSource,
+} from "../../workload/owners/controllers.ts";
 import { advancedDaemonSetSource, advancedStatefulSetSource, cloneSetSource } from "../../workload/sources.ts";
 
 const LONGEST_NAME = 253;
 
-export interface WorkloadKind {
+export interface BudgetedKind {
   readonly source: Source<Replicated>;
   readonly suffix: string;
   /** When the strategy gives no `maxUnavailable`. */
@@ -21,7 +26,7 @@ export interface WorkloadKind {
   readonly unscalable?: true;
 }
 
-export const WORKLOAD_KINDS: readonly WorkloadKind[] = [
+export const WORKLOAD_KINDS: readonly BudgetedKind[] = [
   { source: deploymentSource, suffix: "deployment", fallback: "25%", unpaced: ["Recreate"] },
   { source: statefulSetSource, suffix: "statefulset", fallback: 1, unpaced: ["OnDelete"] },
   { source: cloneSetSource, suffix: "cloneset", fallback: "20%", unpaced: [] },
@@ -29,7 +34,7 @@ export const WORKLOAD_KINDS: readonly WorkloadKind[] = [
   { source: advancedDaemonSetSource, suffix: "ads", fallback: 1, unpaced: ["OnDelete"], unscalable: true },
 ];
 
-export function budgetName({ suffix }: WorkloadKind, workloadName: string): string {
+export function budgetName({ suffix }: BudgetedKind, workloadName: string): string {
   const plain = `${workloadName}-${suffix}`;
   if (plain.length <= LONGEST_NAME) return plain;
   const ending = `-${fnv1(workloadName).toString(16).padStart(8, "0")}-${suffix}`;
@@ -43,7 +48,7 @@ export function effectiveStrategy(workload: Replicated): Strategy {
 
 /** Never tighter than the rollout, and never 0, which would block every drain for good. */
 export function derivedValue(
-  { fallback, unpaced }: WorkloadKind,
+  { fallback, unpaced }: BudgetedKind,
   { type = "", rollingUpdate }: Strategy,
 ): IntOrPercent {
   const value = unpaced.includes(type) ? 1 : (rollingUpdate?.maxUnavailable ?? fallback);

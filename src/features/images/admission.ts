@@ -13,8 +13,8 @@ import { timestamp } from "../../kube/meta.ts";
 import { combinePatches } from "../../kube/patch.ts";
 import { duplicates, ifNegative, invalid, type Problem, required } from "../../kube/problem.ts";
 import type { KubeObject } from "../../kube/types.ts";
-import { type KindRules, type Webhook, webhooksOf } from "../../runtime/admission.ts";
-import { guarded } from "../../workload/node-agent.ts";
+import { type KindRules, type Webhook, webhooksOf } from "../../runtime/admission/webhook.ts";
+import { guarded } from "../../workload/agent/admission.ts";
 
 export const MOST_REPOSITORIES = 256;
 export const JOB_FINALIZER = "apps.kruise.io/deletion-protection";

@@ -15,7 +15,7 @@ import { mergeReferences, secretReferences, secretWaits } from "./secrets.ts";
 import { isRunning } from "./sources.ts";
 import { hasRoom, stagesOf, tagOn } from "./targets.ts";
 
-type Policy = NonNullable<Tag["pullPolicy"]>;
+type PullPolicy = NonNullable<Tag["pullPolicy"]>;
 
 const LARGEST_INT32 = 2 ** 31 - 1;
 
@@ -25,7 +25,7 @@ export const TAG_TTL: Flag = {
   default: 300,
 };
 
-function policyOf({ spec }: ImagePullJob, { flags, random }: Context): Policy {
+function policyOf({ spec }: ImagePullJob, { flags, random }: Context): PullPolicy {
   const { timeoutSeconds = DEFAULT_PULL_TIMEOUT, backoffLimit = DEFAULT_BACKOFF_LIMIT } = spec.pullPolicy ?? {};
   const { type, activeDeadlineSeconds, ttlSecondsAfterFinished } = spec.completionPolicy ?? {};
   const attempts = { timeoutSeconds, backoffLimit };
@@ -39,8 +39,8 @@ function policyOf({ spec }: ImagePullJob, { flags, random }: Context): Policy {
   return { ...attempts, activeDeadlineSeconds, ttlSecondsAfterFinished: Math.min(needed + spare, LARGEST_INT32) };
 }
 
-function mostGenerous(a: Policy, b: Policy): Policy {
-  const larger = (name: keyof Policy): number => Math.max(a[name] ?? 0, b[name] ?? 0);
+function mostGenerous(a: PullPolicy, b: PullPolicy): PullPolicy {
+  const larger = (name: keyof PullPolicy): number => Math.max(a[name] ?? 0, b[name] ?? 0);
   const bounded = a.activeDeadlineSeconds !== undefined && b.activeDeadlineSeconds !== undefined;
   return {
     timeoutSeconds: larger("timeoutSeconds"),
@@ -50,13 +50,13 @@ function mostGenerous(a: Policy, b: Policy): Policy {
   };
 }
 
-interface Order {
+interface PullRequest {
   readonly job: ImagePullJob;
   readonly image: Filed;
   readonly secrets: readonly SecretReference[];
 }
 
-function withOrder(node: NodeImage, { job, image, secrets }: Order, context: Context): NodeImage {
+function withOrder(node: NodeImage, { job, image, secrets }: PullRequest, context: Context): NodeImage {
   const { namespace, name, uid } = job.metadata;
   const [before, old] = [entry(node.spec?.images, image.key), tagOn(node, image)];
   const previous = old ?? anyStatusOf(node, image.key, image.tag);
@@ -81,7 +81,7 @@ function withOrder(node: NodeImage, { job, image, secrets }: Order, context: Con
   return { ...node, spec: { images: { ...node.spec?.images, [image.key]: after } } };
 }
 
-function dispatch(node: NodeImage, due: readonly Order[], context: PlanContext): Action[] {
+function dispatch(node: NodeImage, due: readonly PullRequest[], context: PlanContext): Action[] {
   const { failures, random } = context;
   const subject = node.metadata.name;
   // After a refusal the jobs go one by one, so that the one at fault cannot hold up the others.
@@ -106,7 +106,7 @@ function dispatch(node: NodeImage, due: readonly Order[], context: PlanContext):
 /** One plan for all jobs: they share each NodeImage's lists, and would otherwise spend their time in conflicts. */
 export function planDispatch(context: PlanContext): Plan {
   const { view, now } = context;
-  const due = new Map<NodeImage, Order[]>();
+  const due = new Map<NodeImage, PullRequest[]>();
   let wakeAt: number | undefined;
   for (const job of view.all(imagePullJobSource)) {
     // A job has its finalizer by the time that it has started.

@@ -15,7 +15,7 @@ import type { KubeObject } from "../../kube/types.ts";
 import { allow, type Controller, type Feature, forObject, on, ownerKeys, READ } from "../../runtime/feature.ts";
 import { byOwnerUid, type Index, itself } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
-import { isActive, podSource } from "../../workload/pod.ts";
+import { isActive, podSource } from "../../workload/pod/pod.ts";
 import { type CachedNode, imagePullJobSource, nodeSource } from "../../workload/sources.ts";
 import { JOB_FINALIZER, WEBHOOKS } from "./admission.ts";
 import { planDispatch, TAG_TTL } from "./dispatch.ts";

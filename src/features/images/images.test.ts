@@ -33,7 +33,7 @@ function nodeWith(tag, status) {
   };
 }
 
-function upkeep(node, jobs, readySince = 0) {
+function syncNode(node, jobs, readySince = 0) {
   const view = viewOf([
     [NODES, [{ metadata: clusterMeta("n"), readySince }]],
     [NODE_IMAGES, node ? [node] : []],
@@ -76,13 +76,13 @@ test.for([
   ["is cancelled at its job's deadline", { phase: "Pulling" }, [jobOf({}, LATE)], true],
   ["goes with its job", { phase: "Pulling" }, [], true],
 ])("a tag %s", ([, status, jobs, goes]) => {
-  const patches = upkeep(nodeWith({}, status), jobs).actions.map(({ writes }) => writes[0].patch);
+  const patches = syncNode(nodeWith({}, status), jobs).actions.map(({ writes }) => writes[0].patch);
   expect(patches).toEqual(goes ? [{ spec: { images: { web: null } } }] : []);
 });
 
 test("a tag fails when its node has been silent for ten minutes", () => {
-  expect(upkeep(nodeWith({}), [jobOf()])).toMatchObject({ wakeAt: NOW + 600_000 });
-  const { status, effects } = upkeep(nodeWith({ createdAt: LONG_AGO, version: 1 }, DONE), [jobOf()]);
+  expect(syncNode(nodeWith({}), [jobOf()])).toMatchObject({ wakeAt: NOW + 600_000 });
+  const { status, effects } = syncNode(nodeWith({ createdAt: LONG_AGO, version: 1 }, DONE), [jobOf()]);
   expect(status.imageStatuses.web.tags).toMatchObject([
     { version: 1, message: "node has not responded for a long time" },
   ]);
@@ -90,8 +90,8 @@ test("a tag fails when its node has been silent for ten minutes", () => {
 });
 
 test("a node gets its NodeImage after 30 s of being ready", () => {
-  expect(upkeep(undefined, [], NOW - 1000)).toEqual({ wakeAt: NOW + 29_000 });
-  expect(upkeep(undefined, [], NOW - 30_000).actions).toMatchObject([{ what: "create NodeImage" }]);
+  expect(syncNode(undefined, [], NOW - 1000)).toEqual({ wakeAt: NOW + 29_000 });
+  expect(syncNode(undefined, [], NOW - 30_000).actions).toMatchObject([{ what: "create NodeImage" }]);
 });
 
 test("a second job on a tag pulls again, with the more generous limits", () => {

@@ -8,20 +8,20 @@ import { compareText } from "../../kube/json.ts";
 import { addressOf, isTerminating, keyOf, timestamp } from "../../kube/meta.ts";
 import { ownerKeys, type PlanContext } from "../../runtime/feature.ts";
 import { keepFinalizer } from "../../runtime/finalizer.ts";
-import { type Plan, type Wait } from "../../runtime/plan.ts";
-import { planExpiry } from "../../workload/expiry.ts";
-import { invalidSpec } from "../../workload/invalid-spec.ts";
+import type { Plan, Wait } from "../../runtime/plan.ts";
+import { planExpiry } from "../../workload/lifecycle/expiry.ts";
+import { invalidSpec } from "../../workload/status/invalid-spec.ts";
 import { JOB_FINALIZER, MOST_REPOSITORIES } from "./admission.ts";
 import { byReference, secretWaits } from "./secrets.ts";
 import { agentSecretSource, JOB_DEADLINE_MESSAGE, listJobSource } from "./sources.ts";
-import { hasRoom, type Stages, stagesOf } from "./targets.ts";
+import { hasRoom, type NodesByStage, stagesOf } from "./targets.ts";
 
 function deadlineOf({ spec }: ImagePullJob, startTime: string): number | undefined {
   const { type, activeDeadlineSeconds: seconds } = spec.completionPolicy ?? {};
   return type === "Never" || seconds === undefined ? undefined : Date.parse(startTime) + seconds * 1000;
 }
 
-function statusOfJob(job: ImagePullJob, stages: Stages, startTime: string, now: number): PullJobStatus {
+function statusOfJob(job: ImagePullJob, stages: NodesByStage, startTime: string, now: number): PullJobStatus {
   const { undispatched, active, succeeded } = stages;
   const open = undispatched.length + active.length;
   const desired = open + succeeded.length + stages.failed.length;
@@ -53,7 +53,7 @@ function planEnded(job: ImagePullJob, { view, now }: PlanContext): Plan {
   return planExpiry(IMAGE_PULL_JOBS, job, job.spec?.completionPolicy?.ttlSecondsAfterFinished, now);
 }
 
-function nodeWaits(job: ImagePullJob, image: Filed, { active, undispatched }: Stages): Wait[] {
+function nodeWaits(job: ImagePullJob, image: Filed, { active, undispatched }: NodesByStage): Wait[] {
   const full = undispatched.find((node) => !hasRoom(node, image))?.metadata.name;
   const waits = active.map(({ metadata: { name } }): Wait => {
     return { reason: "Pulling", subject: name, message: `node ${name} is pulling ${imageName(image)}` };

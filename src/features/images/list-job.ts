@@ -8,7 +8,7 @@ import { controllerReference, isControlledBy, isTerminating, timestamp } from ".
 import type { PlanContext } from "../../runtime/feature.ts";
 import { type Action, create, type Plan, patch, remove, type Wait } from "../../runtime/plan.ts";
 import { byOwnerUid } from "../../runtime/source.ts";
-import { planExpiry } from "../../workload/expiry.ts";
+import { planExpiry } from "../../workload/lifecycle/expiry.ts";
 import { imagePullJobSource } from "../../workload/sources.ts";
 import { withJobDefaults } from "./admission.ts";
 

@@ -13,23 +13,23 @@ import {
 import { imageName } from "../../api/images/reference.ts";
 import type { ImagePullJob } from "../../api/images/schema.ts";
 import { BATCH, jobOwners } from "../../api/images/secrets.ts";
-import { parseDuration } from "../../kube/duration.ts";
 import { compact } from "../../kube/json.ts";
 import { entry, isSubdomain, isTerminating, keyOf, timestamp } from "../../kube/meta.ts";
 import { mergeDiff } from "../../kube/patch.ts";
 import { SECRETS } from "../../kube/resource.ts";
+import { parseDuration } from "../../kube/time/duration.ts";
 import type { Effect } from "../../runtime/effects.ts";
 import type { Flag, PlanContext } from "../../runtime/feature.ts";
 import { type Action, create, earliest, type Plan, patch, remove } from "../../runtime/plan.ts";
 import { readLive, type View } from "../../runtime/view.ts";
-import { isVirtual } from "../../workload/node-agent.ts";
+import { isVirtual } from "../../workload/agent/admission.ts";
 import { type CachedNode, imagePullJobSource, nodeSource } from "../../workload/sources.ts";
 import { pullFailed } from "./events.ts";
 import { mergeReferences, secretReferences } from "./secrets.ts";
 import { agentSecretSource, isRunning, JOB_DEADLINE_MESSAGE, nodeImageSource } from "./sources.ts";
 
 const FAKE = "apps.kruise.io/fake-nodeimage";
-const AGENT_PATIENCE = 600_000;
+const AGENT_TIMEOUT = 600_000;
 
 export const CREATION_DELAY: Flag = {
   name: "nodeimage-creation-delay",
@@ -91,7 +91,7 @@ function keptImage(node: NodeImage, key: string, image: ImageEntry, context: Pla
 /** When the manager gives up on an agent that has not finished with the tag, and why. */
 function overdue(node: NodeImage, key: string, tag: Tag): { at: number; message: string } | undefined {
   const status = statusOf(node, key, tag);
-  const at = Date.parse(tag.createdAt ?? "") + AGENT_PATIENCE;
+  const at = Date.parse(tag.createdAt ?? "") + AGENT_TIMEOUT;
   const deadline = tag.pullPolicy?.activeDeadlineSeconds;
   if (status?.completionTime || Number.isNaN(at)) return undefined;
   if (!status) return { at, message: "node has not responded for a long time" };
@@ -114,7 +114,7 @@ function planStatus(node: NodeImage, now: number): Pick<Plan, "status" | "effect
   return effects.length > 0 || left ? { status, effects } : {};
 }
 
-function planUpkeep(stored: NodeImage, node: CachedNode | undefined, context: PlanContext): Plan {
+function syncNodeImage(stored: NodeImage, node: CachedNode | undefined, context: PlanContext): Plan {
   const { view, now } = context;
   const entries = Object.entries(stored.spec?.images ?? {});
   const images = Object.fromEntries(entries.map(([key, image]) => [key, keptImage(stored, key, image, context)]));
@@ -143,8 +143,8 @@ export function planNodeImage(name: string, context: PlanContext): Plan {
     actions: [{ what, subject: name, reason, writes }],
   });
   if (stored && isTerminating(stored)) return {};
-  if (stored && entry(stored.metadata.labels, FAKE) !== undefined) return planUpkeep(stored, undefined, context);
-  if (stored && node) return planUpkeep(stored, node, context);
+  if (stored && entry(stored.metadata.labels, FAKE) !== undefined) return syncNodeImage(stored, undefined, context);
+  if (stored && node) return syncNodeImage(stored, node, context);
   if (stored) return doing("delete NodeImage", "there is no such node with an agent", remove(NODE_IMAGES, stored));
   if (node?.readySince === undefined) return {};
   const wakeAt = node.readySince + (parseDuration(String(flags[CREATION_DELAY.name])) ?? 30_000);

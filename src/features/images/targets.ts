@@ -7,10 +7,10 @@ import { controllerOf, entry, isTerminating } from "../../kube/meta.ts";
 import { matches } from "../../kube/selector.ts";
 import { byNamespace } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
-import { isActive, type Pod, podSource } from "../../workload/pod.ts";
-import { inUpdateOrder } from "../../workload/pod-order.ts";
+import { inUpdateOrder } from "../../workload/pod/order.ts";
+import { isActive, type Pod, podSource } from "../../workload/pod/pod.ts";
+import { byPriority, scattered } from "../../workload/pod/update-order.ts";
 import { cloneSetSource } from "../../workload/sources.ts";
-import { byPriority, scattered } from "../../workload/update-order.ts";
 import { MOST_REPOSITORIES } from "./admission.ts";
 import { nodeImageSource } from "./sources.ts";
 
@@ -58,18 +58,18 @@ export function hasRoom({ spec }: NodeImage, { key }: Filed): boolean {
   return entry(spec?.images, key) !== undefined || Object.keys(spec?.images ?? {}).length < MOST_REPOSITORIES;
 }
 
-type Stage = "undispatched" | "active" | "succeeded" | "failed";
-export type Stages = Readonly<Record<Stage, NodeImage[]>>;
+type PullStage = "undispatched" | "active" | "succeeded" | "failed";
+export type NodesByStage = Readonly<Record<PullStage, NodeImage[]>>;
 
-function stageOf(job: ImagePullJob, image: Filed, node: NodeImage): Stage {
+function stageOf(job: ImagePullJob, image: Filed, node: NodeImage): PullStage {
   const tag = tagOn(node, image);
   if (!tag?.ownerReferences?.some(({ uid }) => uid === job.metadata.uid)) return "undispatched";
   const phase = statusOf(node, image.key, tag)?.phase;
   return phase === "Succeeded" ? "succeeded" : phase === "Failed" ? "failed" : "active";
 }
 
-export function stagesOf(view: View, job: ImagePullJob, image: Filed): Stages {
-  const stages: Stages = { undispatched: [], active: [], succeeded: [], failed: [] };
+export function stagesOf(view: View, job: ImagePullJob, image: Filed): NodesByStage {
+  const stages: NodesByStage = { undispatched: [], active: [], succeeded: [], failed: [] };
   for (const node of targetsOf(view, job)) stages[stageOf(job, image, node)].push(node);
   return stages;
 }

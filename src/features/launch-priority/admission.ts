@@ -6,10 +6,10 @@ import { parseInt32 } from "../../kube/int-or-percent.ts";
 import { withEntries } from "../../kube/meta.ts";
 import { describeProblem, invalid } from "../../kube/problem.ts";
 import type { Container, PodTemplate } from "../../kube/types.ts";
-import type { AdmissionRequest, Verdict } from "../../runtime/admission.ts";
+import type { ScopedRule } from "../../runtime/admission/scope/scope.ts";
+import type { AdmissionRequest, Verdict } from "../../runtime/admission/webhook.ts";
 import type { Context } from "../../runtime/feature.ts";
-import type { ScopedRule } from "../../runtime/scope/scope.ts";
-import { POD_CREATE } from "../../workload/pod-requests.ts";
+import { POD_CREATE } from "../../workload/pod/requests.ts";
 import { barrierKey, barrierName } from "./barrier.ts";
 
 const PRIORITY_VARIABLE = "KRUISE_CONTAINER_PRIORITY";
@@ -69,7 +69,7 @@ function review({ object }: AdmissionRequest, { random }: Context): Verdict {
 
 export const launchPriorityRule: ScopedRule = {
   requests: [POD_CREATE],
-  standing: () => [
+  staticScopes: () => [
     { condition: ASKS_FOR_ORDER, fallbackSelector: { matchLabels: { [LABEL.launchPriority]: "true" } } },
   ],
   review,

@@ -8,7 +8,7 @@ import { type Context, ownerKeys } from "../../runtime/feature.ts";
 import { create, type Plan, patch, type Write } from "../../runtime/plan.ts";
 import { itself, source } from "../../runtime/source.ts";
 import { readLive } from "../../runtime/view.ts";
-import { containerStatus, isActive, type Pod, patchPod } from "../../workload/pod.ts";
+import { containerStatus, isActive, type Pod, patchPod } from "../../workload/pod/pod.ts";
 
 const LABELS = { [LABEL.launchBarrier]: "true" };
 

@@ -3,7 +3,7 @@ import { CONFIG_MAPS, PODS } from "../../kube/resource.ts";
 import { allow, type Feature, forObject, on, ownerKeys, READ } from "../../runtime/feature.ts";
 import { underWay } from "../../runtime/removal.ts";
 import { itself } from "../../runtime/source.ts";
-import { type Pod, podSource } from "../../workload/pod.ts";
+import { type Pod, podSource } from "../../workload/pod/pod.ts";
 import { barrierSource, hasBarrier, planBarrier } from "./barrier.ts";
 
 function launching(pod: Pod): string | undefined {

@@ -6,13 +6,13 @@ import type { Problem } from "../../kube/problem.ts";
 import { CONFIG_MAPS, NAMESPACES, PODS, ROLE_BINDINGS, ROLES } from "../../kube/resource.ts";
 import { selectorsOverlap } from "../../kube/selector.ts";
 import type { KubeObject } from "../../kube/types.ts";
-import { webhooksOf } from "../../runtime/admission.ts";
+import { webhooksOf } from "../../runtime/admission/webhook.ts";
 import { allow, type Context, type Feature, forObject, on, ownerKeys, READ } from "../../runtime/feature.ts";
 import { underWay } from "../../runtime/removal.ts";
 import { byNamespace, itself } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
-import { REPLICATED_SOURCES } from "../../workload/controllers.ts";
-import { podSource } from "../../workload/pod.ts";
+import { REPLICATED_SOURCES } from "../../workload/owners/controllers.ts";
+import { podSource } from "../../workload/pod/pod.ts";
 import { namespaceSource } from "../../workload/sources.ts";
 import { PROXY_IMAGE } from "./inject.ts";
 import { belongsTo } from "./members.ts";
@@ -24,14 +24,14 @@ function appsBeside({ metadata }: KubeObject, view: View): readonly VirtualApp[]
 }
 
 function warningsFor(app: VirtualApp, { view, gates, flags }: Context): Problem[] {
-  const rivals = appsBeside(app, view).filter(
+  const competitors = appsBeside(app, view).filter(
     ({ metadata, spec }) =>
       metadata.name !== app.metadata.name && spec && selectorsOverlap(spec.selector, app.spec.selector),
   );
   return [
     ...(gates.PodWebhook ? [] : ["no pod gets a proxy: the PodWebhook gate is off"]),
     ...(flags[PROXY_IMAGE.name] ? [] : [`its pods will be refused: the manager has no --${PROXY_IMAGE.name}`]),
-    ...rivals.map(({ metadata }) => `a pod that VirtualApp ${metadata.name} selects too will be refused`),
+    ...competitors.map(({ metadata }) => `a pod that VirtualApp ${metadata.name} selects too will be refused`),
   ].map((message) => ({ field: "spec.selector", message }));
 }
 

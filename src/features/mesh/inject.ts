@@ -2,17 +2,17 @@
 import { posix } from "node:path";
 import { MESH_KEY, PROXY_PORTS } from "../../api/mesh/table.ts";
 import type { VirtualApp } from "../../api/mesh/virtual-app.ts";
-import { SERVICE_ACCOUNT } from "../../kube/connection.ts";
+import { SERVICE_ACCOUNT } from "../../kube/config/connection.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { isTerminating, withEntries } from "../../kube/meta.ts";
 import { matches } from "../../kube/selector.ts";
 import type { Container, WholePod } from "../../kube/types.ts";
-import type { AdmissionRequest, Verdict } from "../../runtime/admission.ts";
+import { policiesIn, type ScopedRule } from "../../runtime/admission/scope/scope.ts";
+import type { AdmissionRequest, Verdict } from "../../runtime/admission/webhook.ts";
 import type { Context, Flag } from "../../runtime/feature.ts";
-import { policiesIn, type ScopedRule } from "../../runtime/scope/scope.ts";
 import { byNamespace } from "../../runtime/source.ts";
-import { isMirror } from "../../workload/pod.ts";
-import { POD_CREATE } from "../../workload/pod-requests.ts";
+import { isMirror } from "../../workload/pod/pod.ts";
+import { POD_CREATE } from "../../workload/pod/requests.ts";
 import { appSource } from "./sources.ts";
 
 export const PROXY_IMAGE: Flag = {

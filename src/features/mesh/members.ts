@@ -6,13 +6,13 @@ import { controllerOf, isTerminating } from "../../kube/meta.ts";
 import { PODS } from "../../kube/resource.ts";
 import { matches } from "../../kube/selector.ts";
 import type { ConfigMap, KubeObject } from "../../kube/types.ts";
-import { liveView } from "../../runtime/live-view.ts";
+import { liveView } from "../../runtime/cache/live-view.ts";
 import { type Action, remove, type Wait } from "../../runtime/plan.ts";
 import { byNamespace, byOwnerUid } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
-import { isReady } from "../../workload/availability.ts";
-import { lookUp } from "../../workload/controllers.ts";
-import { isActive, isFinished, type Pod, podSource } from "../../workload/pod.ts";
+import { lookUp } from "../../workload/owners/controllers.ts";
+import { isReady } from "../../workload/pod/availability.ts";
+import { isActive, isFinished, type Pod, podSource } from "../../workload/pod/pod.ts";
 
 export interface OperatorPod {
   readonly pod: Pod;

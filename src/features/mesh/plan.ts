@@ -1,12 +1,12 @@
 /** Publishes a VirtualApp's table, ends hand-overs, and replaces pods that have seen what is no longer theirs. */
 import {
   isHandingOver,
-  type Member,
   reportsName,
   routesName,
   type Shaping,
   TABLE_KEY,
   type Table,
+  type TableMember,
   tableIn,
 } from "../../api/mesh/table.ts";
 import type { VirtualApp } from "../../api/mesh/virtual-app.ts";
@@ -18,7 +18,7 @@ import type { PlanContext } from "../../runtime/feature.ts";
 import { type Action, create, describeFailure, type Plan, patch, type Wait } from "../../runtime/plan.ts";
 import { byNamespace } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
-import { podSource } from "../../workload/pod.ts";
+import { podSource } from "../../workload/pod/pod.ts";
 import { namespaceSource } from "../../workload/sources.ts";
 import { grantAccess, ownedMetadata } from "./access.ts";
 import { type OperatorPod, operatorPods, restarts, serves, subsetOf, unconfirmed } from "./members.ts";
@@ -39,7 +39,7 @@ function policiesOf(view: View, { metadata }: VirtualApp): Shaping[] {
     .sort((a, b) => compareText(a.name, b.name));
 }
 
-function memberOf(member: OperatorPod): Member {
+function memberOf(member: OperatorPod): TableMember {
   const { pod, report } = member;
   const host = pod.status.podIP;
   const peer = host && report?.webhook && serves(member) ? { ...report.webhook, host } : undefined;
@@ -60,7 +60,7 @@ function publish(app: VirtualApp, routes: ConfigMap | undefined, table: Table): 
   };
 }
 
-function tendReports(app: VirtualApp, reports: ConfigMap | undefined, pods: readonly OperatorPod[]): Action[] {
+function syncReports(app: VirtualApp, reports: ConfigMap | undefined, pods: readonly OperatorPod[]): Action[] {
   const name = reportsName(app.metadata.name);
   const gone = Object.keys(reports?.data ?? {}).filter((uid) => !pods.some(({ pod }) => pod.metadata.uid === uid));
   if (reports && gone.length === 0) return [];
@@ -131,7 +131,7 @@ export function planVirtualApp(app: VirtualApp, { view, now, failures = [] }: Pl
   return {
     status: statusOf(app, table, pods, { Settled, Served }, now),
     actions: [
-      ...tendReports(app, reports, pods),
+      ...syncReports(app, reports, pods),
       ...grantAccess(view, app, proxied),
       ...(table === present ? [] : [publish(app, routes, table)]),
       ...replacing.flatMap(({ actions }) => actions),

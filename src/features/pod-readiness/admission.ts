@@ -1,14 +1,14 @@
 import { GATE_CONDITION } from "../../api/keys.ts";
 import { controllerOf } from "../../kube/meta.ts";
 import type { WholePod } from "../../kube/types.ts";
-import type { ScopedRule } from "../../runtime/scope/scope.ts";
-import { POD_CREATE } from "../../workload/pod-requests.ts";
-import { withReadinessGates } from "../../workload/readiness.ts";
+import type { ScopedRule } from "../../runtime/admission/scope/scope.ts";
+import { withReadinessGates } from "../../workload/pod/readiness-gates.ts";
+import { POD_CREATE } from "../../workload/pod/requests.ts";
 
 /** Our workloads give their own pods the gate, so only `KruisePodReadinessGate` brings pods into scope for it. */
 export const readinessGateRule: ScopedRule = {
   requests: [POD_CREATE],
-  standing: ({ gates }) => (gates.KruisePodReadinessGate ? [{}] : []),
+  staticScopes: ({ gates }) => (gates.KruisePodReadinessGate ? [{}] : []),
   review({ object }, { gates }) {
     const pod = object as WholePod;
     if (!gates.KruisePodReadinessGate && !controllerOf(pod)?.apiVersion.startsWith("apps.kruise.io/")) return {};

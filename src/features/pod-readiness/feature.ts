@@ -7,8 +7,8 @@ import { controllerOf, isTerminating } from "../../kube/meta.ts";
 import { PODS, splitApiVersion } from "../../kube/resource.ts";
 import { allow, type Feature, forObject, on, READ } from "../../runtime/feature.ts";
 import { itself } from "../../runtime/source.ts";
-import { type Pod, patchPod, podSource } from "../../workload/pod.ts";
-import { initialisePodReady } from "../../workload/readiness.ts";
+import { type Pod, patchPod, podSource } from "../../workload/pod/pod.ts";
+import { initialisePodReady } from "../../workload/pod/readiness-gates.ts";
 
 /** These open the gate in a write that they make anyway. */
 const SELF_SERVING = [CLONESETS, ADVANCED_STATEFUL_SETS, ADVANCED_DAEMON_SETS];
@@ -26,7 +26,7 @@ export const podReadiness: Feature = {
   controllers: [
     {
       name: "pod-readiness-controller",
-      rehearsed: "always",
+      inDryRun: "always",
       triggers: [on(podSource, (pod) => (opening(pod, 0) ? itself(pod) : []))],
       plan: forObject(podSource, (pod, { now }) => {
         const patch = opening(pod, now);

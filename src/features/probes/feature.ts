@@ -1,14 +1,14 @@
-import { markerProblems, markerWarnings, respelled } from "../../api/probes/admit.ts";
 import { MARKERS, markerKind, NODE_PROBES, nodeProbeKind } from "../../api/probes/kind.ts";
 import type { PodProbeMarker } from "../../api/probes/schema.ts";
+import { markerProblems, markerWarnings, respelled } from "../../api/probes/validate.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { forbidden } from "../../kube/problem.ts";
 import { NODES, PODS } from "../../kube/resource.ts";
-import { type KindRules, webhooksOf } from "../../runtime/admission.ts";
+import { type KindRules, webhooksOf } from "../../runtime/admission/webhook.ts";
 import { allow, type Controller, type Feature, forObject, on, READ, type Settings } from "../../runtime/feature.ts";
 import { itself } from "../../runtime/source.ts";
-import { guarded, isVirtual } from "../../workload/node-agent.ts";
-import { podSource } from "../../workload/pod.ts";
+import { guarded, isVirtual } from "../../workload/agent/admission.ts";
+import { podSource } from "../../workload/pod/pod.ts";
 import { type CachedNode, nodeSource } from "../../workload/sources.ts";
 import { canBeProbed, markerSource, markersOf, nodeProbeSource } from "./markers.ts";
 import { planNodeProbes } from "./node.ts";

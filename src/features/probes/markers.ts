@@ -1,15 +1,15 @@
 /** Which markers apply to a pod, and which probes they imply for it. */
 import { portNumber } from "../../api/handlers.ts";
-import { probeProblems, respelled } from "../../api/probes/admit.ts";
 import { MARKERS, NODE_PROBES } from "../../api/probes/kind.ts";
 import type { MarkerProbe, PodProbeMarker, Probe } from "../../api/probes/schema.ts";
+import { probeProblems, respelled } from "../../api/probes/validate.ts";
 import { compareText } from "../../kube/json.ts";
 import { isTerminating } from "../../kube/meta.ts";
 import { isEmptySelector, matches } from "../../kube/selector.ts";
 import type { DraftMeta } from "../../kube/types.ts";
 import { byNamespace, source } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
-import { isActive, type Pod } from "../../workload/pod.ts";
+import { isActive, type Pod } from "../../workload/pod/pod.ts";
 
 export const markerSource = source(MARKERS);
 export const nodeProbeSource = source(NODE_PROBES);

@@ -6,11 +6,11 @@ import { isTerminating, keyOf } from "../../kube/meta.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
 import { type Action, create, type Plan, patch, remove, type Wait } from "../../runtime/plan.ts";
 import type { View } from "../../runtime/view.ts";
-import { isVirtual } from "../../workload/node-agent.ts";
-import { byNode, type Pod, podSource } from "../../workload/pod.ts";
+import { isVirtual } from "../../workload/agent/admission.ts";
+import { byNode, type Pod, podSource } from "../../workload/pod/pod.ts";
 import { nodeSource } from "../../workload/sources.ts";
 import { canBeProbed, markerSource, markersOf, nodeProbeSource, probesOf, resolved } from "./markers.ts";
-import { markPod, type Result, resultsInConditions } from "./results.ts";
+import { markPod, type ProbeResult, resultsInConditions } from "./results.ts";
 
 const ROOM = 512 * 1024;
 /** Bytes of a result without its message. */
@@ -65,7 +65,7 @@ function withinRoom(entries: readonly PodProbes[]): { kept: readonly PodProbes[]
   return { kept, waits };
 }
 
-function resultsOf({ pod, probes }: Probed, { status }: NodePodProbe): Result[] {
+function resultsOf({ pod, probes }: Probed, { status }: NodePodProbe): ProbeResult[] {
   const states = status?.podProbeStatuses?.find(({ uid }) => uid === pod.metadata.uid)?.probeStates;
   return probes.flatMap((probe) => {
     const state = states?.find(({ name }) => name === probe.name);

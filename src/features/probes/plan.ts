@@ -1,16 +1,16 @@
 /** A marker's own status and finalizer. */
 
-import { markerProblems, respelled } from "../../api/probes/admit.ts";
 import { MARKERS } from "../../api/probes/kind.ts";
 import type { NodePodProbe, PodProbeMarker } from "../../api/probes/schema.ts";
+import { markerProblems, respelled } from "../../api/probes/validate.ts";
 import { isTerminating, keyOf } from "../../kube/meta.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
 import { keepFinalizer } from "../../runtime/finalizer.ts";
 import type { Plan, Wait } from "../../runtime/plan.ts";
 import { byNamespace, type Index } from "../../runtime/source.ts";
-import { invalidSpec } from "../../workload/invalid-spec.ts";
-import { type Pod, podSource } from "../../workload/pod.ts";
+import { type Pod, podSource } from "../../workload/pod/pod.ts";
 import { nodeSource } from "../../workload/sources.ts";
+import { invalidSpec } from "../../workload/status/invalid-spec.ts";
 import { canBeProbed, nodeProbeSource, probesOf, resolved, selects } from "./markers.ts";
 
 export const CLEAN_UP = "kruise.io/node-pod-probe-cleanup";

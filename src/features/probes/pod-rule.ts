@@ -2,8 +2,8 @@
 import { ANNOTATION } from "../../api/keys.ts";
 import { withEntries } from "../../kube/meta.ts";
 import type { WholePod } from "../../kube/types.ts";
-import { policiesIn, type ScopedRule } from "../../runtime/scope/scope.ts";
-import { POD_CREATE } from "../../workload/pod-requests.ts";
+import { policiesIn, type ScopedRule } from "../../runtime/admission/scope/scope.ts";
+import { POD_CREATE } from "../../workload/pod/requests.ts";
 import { markerSource, markersOf, probesOf } from "./markers.ts";
 
 export const serverlessProbeRule: ScopedRule = {

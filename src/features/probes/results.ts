@@ -5,10 +5,10 @@ import { findCondition } from "../../kube/conditions.ts";
 import { compact, compareText } from "../../kube/json.ts";
 import { entry } from "../../kube/meta.ts";
 import type { Action } from "../../runtime/plan.ts";
-import { markerCostKey } from "../../workload/deletion-cost.ts";
-import { isKeptAnnotation, type Pod, patchPod } from "../../workload/pod.ts";
+import { markerCostKey } from "../../workload/pod/deletion-cost.ts";
+import { isKeptAnnotation, type Pod, patchPod } from "../../workload/pod/pod.ts";
 
-export interface Result {
+export interface ProbeResult {
   readonly probe: MarkerProbe;
   readonly state: ProbeState;
 }
@@ -16,7 +16,7 @@ export interface Result {
 type Side = "labels" | "annotations";
 
 /** Null removes a key. Setting beats removing and the first probe beats the later, so that two never take turns. */
-function wanted(results: readonly Result[], side: Side): Map<string, string | null> {
+function wanted(results: readonly ProbeResult[], side: Side): Map<string, string | null> {
   const values = new Map<string, string | null>();
   for (const { probe, state } of results) {
     const policies = probe.markerPolicy ?? [];
@@ -33,7 +33,7 @@ function changes(pod: Pod, side: Side, values: Iterable<[string, string | null]>
 }
 
 /** The cache drops annotations that it does not know, so the pod lists the ones to keep. Until then they are written blind. */
-function annotationChanges(pod: Pod, results: readonly Result[]): Record<string, string | null> {
+function annotationChanges(pod: Pod, results: readonly ProbeResult[]): Record<string, string | null> {
   const keyFor = (key: string): string => (key === ANNOTATION.deletionCost ? markerCostKey(pod) : key);
   const values = new Map([...wanted(results, "annotations")].map(([key, value]) => [keyFor(key), value]));
   const listed = pod.metadata.annotations?.[ANNOTATION.probeAnnotations]?.split(",") ?? [];
@@ -45,7 +45,7 @@ function annotationChanges(pod: Pod, results: readonly Result[]): Record<string,
   };
 }
 
-function conditionChanges(pod: Pod, results: readonly Result[]): object[] {
+function conditionChanges(pod: Pod, results: readonly ProbeResult[]): object[] {
   return results.flatMap(({ probe: { podConditionType: type }, state }, i) => {
     if (!type || results.findIndex(({ probe }) => probe.podConditionType === type) !== i) return [];
     const status = state.state === "Succeeded" ? "True" : "False";
@@ -57,7 +57,7 @@ function conditionChanges(pod: Pod, results: readonly Result[]): object[] {
 }
 
 /** On a virtual node the provider runs the probes and writes the conditions. */
-export function resultsInConditions(pod: Pod, probes: readonly MarkerProbe[]): Result[] {
+export function resultsInConditions(pod: Pod, probes: readonly MarkerProbe[]): ProbeResult[] {
   return probes.flatMap((probe) => {
     const { status, message } = findCondition(pod.status.conditions, probe.podConditionType ?? "") ?? {};
     if (status !== "True" && status !== "False") return [];
@@ -66,7 +66,7 @@ export function resultsInConditions(pod: Pod, probes: readonly MarkerProbe[]): R
 }
 
 /** One write to `pods/status` carries the metadata too. */
-export function markPod(pod: Pod, results: readonly Result[]): Action[] {
+export function markPod(pod: Pod, results: readonly ProbeResult[]): Action[] {
   const metadata = compact({
     labels: compact(changes(pod, "labels", wanted(results, "labels"))),
     annotations: compact(annotationChanges(pod, results)),

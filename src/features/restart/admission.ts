@@ -29,15 +29,15 @@ import {
 } from "../../kube/problem.ts";
 import { NODES, PODS } from "../../kube/resource.ts";
 import type { KubeObject, WholePod } from "../../kube/types.ts";
-import { type AdmissionRequest, type Verdict, type Webhook, webhooksOf } from "../../runtime/admission.ts";
-import type { Claim } from "../../runtime/claim.ts";
+import type { Reservation } from "../../runtime/admission/reservations/reservation.ts";
+import { type AdmissionRequest, type Verdict, type Webhook, webhooksOf } from "../../runtime/admission/webhook.ts";
+import { liveView } from "../../runtime/cache/live-view.ts";
 import type { Context } from "../../runtime/feature.ts";
-import { liveView } from "../../runtime/live-view.ts";
 import { readLive } from "../../runtime/view.ts";
-import { budgetClaim, maySpend } from "../../workload/budget/claim.ts";
+import { guarded, isVirtual, VIRTUAL_NODE } from "../../workload/agent/admission.ts";
 import { budgetOf } from "../../workload/budget/coverage.ts";
-import { guarded, isVirtual, VIRTUAL_NODE } from "../../workload/node-agent.ts";
-import { isActive, slimPod } from "../../workload/pod.ts";
+import { budgetReservation, maySpend } from "../../workload/budget/reservation.ts";
+import { isActive, slimPod } from "../../workload/pod/pod.ts";
 
 const NO_DEADLINE =
   "spec.activeDeadlineSeconds: with no deadline, a container that never gets ready again blocks later requests for this pod";
@@ -115,10 +115,10 @@ function badRequest(problems: readonly Problem[]): Verdict {
 }
 
 /** A job's sidecars are stopped for free, since a pod whose main containers have ended is not ready. */
-function claimsFor(pod: WholePod, username: string, { view, gates }: Context): Claim[] {
+function reservationsFor(pod: WholePod, username: string, { view, gates }: Context): Reservation[] {
   const disruption = { pod: slimPod(pod), operation: "UPDATE" } as const;
   const budget = maySpend(disruption, gates) && budgetOf(view, disruption.pod, liveView(view, pod.metadata.namespace));
-  return budget ? [budgetClaim(budget, disruption, username)] : [];
+  return budget ? [budgetReservation(budget, disruption, username)] : [];
 }
 
 /** The spec is the same in both versions, so nothing is converted. */
@@ -150,7 +150,7 @@ function admit({ object, oldObject, namespace, userInfo }: AdmissionRequest, con
   return {
     object: { ...object, metadata: { ...metadata, labels }, spec: { ...spec, strategy, containers } },
     warnings: warningsOf(spec, pod),
-    claims: claimsFor(pod, userInfo?.username ?? "", context),
+    reservations: reservationsFor(pod, userInfo?.username ?? "", context),
   };
 }
 

@@ -6,7 +6,7 @@ import { allow, type Controller, type Feature, forObject, on, ownerKeys, READ } 
 import { underWay } from "../../runtime/removal.ts";
 import { type Index, itself } from "../../runtime/source.ts";
 import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
-import { podSource } from "../../workload/pod.ts";
+import { podSource } from "../../workload/pod/pod.ts";
 import { WEBHOOKS } from "./admission.ts";
 import { planRequest, restartSource } from "./plan.ts";
 import { hasJobSidecars, planTermination } from "./terminator.ts";

@@ -20,15 +20,15 @@ import { keepFinalizer } from "../../runtime/finalizer.ts";
 import { type Action, earliest, type Plan, patch, type Wait } from "../../runtime/plan.ts";
 import { source } from "../../runtime/source.ts";
 import { readLive, type View } from "../../runtime/view.ts";
-import { budgetClaim, guards, maySpend } from "../../workload/budget/claim.ts";
 import { budgetOf } from "../../workload/budget/coverage.ts";
+import { budgetReservation, guards, maySpend } from "../../workload/budget/reservation.ts";
 import { mapHolding } from "../../workload/budget/tally.ts";
-import { planExpiry } from "../../workload/expiry.ts";
 import { AWAITING_AGENT } from "../../workload/in-place/completion.ts";
-import { type Pod, patchPod, slimPod } from "../../workload/pod.ts";
-import { changeHolders, type Holder } from "../../workload/readiness.ts";
+import { planExpiry } from "../../workload/lifecycle/expiry.ts";
+import { type Pod, patchPod, slimPod } from "../../workload/pod/pod.ts";
+import { changeHolders, type Holder } from "../../workload/pod/readiness-gates.ts";
 
-const AGENT_PATIENCE = 60_000;
+const AGENT_TIMEOUT = 60_000;
 /** Well within the life of a budget's entry. */
 const RENEWAL = 3000;
 
@@ -105,11 +105,11 @@ function holdBudget(request: Restart, pod: Pod, { view, gates, now }: PlanContex
   const map = mapHolding(budget.status, pod);
   const enteredAt = Date.parse((map && entry(budget.status?.[map], subject)) ?? "");
   const hasRoom = (budget.status?.unavailableAllowed ?? 0) > 0;
-  const claim = budgetClaim(budget, disruption, "kruise-manager");
+  const reservation = budgetReservation(budget, disruption, "kruise-manager");
   const due = map ? map === "unavailablePods" && now >= enteredAt + RENEWAL : hasRoom;
   const reason = `request ${request.metadata.name} is not done with it`;
   const actions = due
-    ? [{ what: "renew the budget's entry for pod", subject, reason, claims: [claim], writes: [] }]
+    ? [{ what: "renew the budget's entry for pod", subject, reason, reservations: [reservation], writes: [] }]
     : [];
   return { actions, wakeAt: now + RENEWAL };
 }
@@ -144,7 +144,7 @@ export function planRequest(request: Restart, context: PlanContext): Plan {
   const whole = podOf(request, view);
   if (!whole) return end("pod has gone");
   const created = Date.parse(metadata.creationTimestamp);
-  const silentUntil = status?.phase ? undefined : created + AGENT_PATIENCE;
+  const silentUntil = status?.phase ? undefined : created + AGENT_TIMEOUT;
   const deadline = spec.activeDeadlineSeconds === undefined ? undefined : created + spec.activeDeadlineSeconds * 1000;
   const silent = silentUntil !== undefined && now >= silentUntil;
   // Nobody asks for a job's sidecars again, so giving up would leave the job running for good.

@@ -4,7 +4,7 @@ import { RESTARTS } from "../../api/restart/kind.ts";
 import { RESTART_LABEL } from "../../api/restart/schema.ts";
 import { timestamp } from "../../kube/meta.ts";
 import { NODES } from "../../kube/resource.ts";
-import { slimPod } from "../../workload/pod.ts";
+import { slimPod } from "../../workload/pod/pod.ts";
 import { WEBHOOKS } from "./admission.ts";
 import { progressOf } from "./agent/progress.ts";
 import { planRequest } from "./plan.ts";
@@ -103,7 +103,7 @@ describe("the agent's progress", () => {
       undefined,
       expect.stringContaining("allows no restart"),
     ],
-  ])("%s", ([, scene, phases, stop, ending]) => expect(progress(scene)).toEqual([phases, stop, ending]));
+  ])("%s", ([, snapshot, phases, stop, ending]) => expect(progress(snapshot)).toEqual([phases, stop, ending]));
 });
 
 test.for([

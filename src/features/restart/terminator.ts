@@ -7,8 +7,8 @@ import { PODS } from "../../kube/resource.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
 import { type Action, create, type Plan } from "../../runtime/plan.ts";
 import type { View } from "../../runtime/view.ts";
-import { isVirtual } from "../../workload/node-agent.ts";
-import { containerStatus, isFinished, type Pod, type PodContainer, patchPod } from "../../workload/pod.ts";
+import { isVirtual } from "../../workload/agent/admission.ts";
+import { containerStatus, isFinished, type Pod, type PodContainer, patchPod } from "../../workload/pod/pod.ts";
 import { nodeSource } from "../../workload/sources.ts";
 import { restartSource, terminationName } from "./plan.ts";
 

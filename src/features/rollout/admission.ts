@@ -2,20 +2,20 @@
 import { type BatchRelease, targetOf } from "../../api/rollout/batch-release.ts";
 import { ROLLOUT_ANNOTATION, ROLLOUT_FINALIZER } from "../../api/rollout/keys.ts";
 import { ROLLOUTS } from "../../api/rollout/kind.ts";
-import { type Rollout, type WorkloadRef } from "../../api/rollout/schema.ts";
+import type { Rollout, WorkloadRef } from "../../api/rollout/schema.ts";
 import {
   batchReleaseProblems,
   batchReleaseWarnings,
   rolloutProblems,
   rolloutWarnings,
 } from "../../api/rollout/validate.ts";
-import { accepted } from "../../kube/client.ts";
+import { accepted } from "../../kube/client/client.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { isSubdomain } from "../../kube/meta.ts";
 import { describeProblem, forbidden, invalid, newProblems, type Problem } from "../../kube/problem.ts";
 import { DEPLOYMENTS, pathOf } from "../../kube/resource.ts";
 import type { List } from "../../kube/types.ts";
-import type { KindRules } from "../../runtime/admission.ts";
+import type { KindRules } from "../../runtime/admission/webhook.ts";
 import type { Context, Flag } from "../../runtime/feature.ts";
 import { askOne, readLive } from "../../runtime/view.ts";
 import { kindFor, WORKLOAD_KINDS, workloadKey } from "./kinds/kinds.ts";
@@ -39,25 +39,25 @@ function referenceProblems(ref: WorkloadRef): Problem[] {
 }
 
 /** Read live, so that two Rollouts applied in quick succession see each other. */
-function rivalProblems({ metadata: { namespace, name }, spec }: Rollout, { view }: Context): Problem[] {
+function conflictProblems({ metadata: { namespace, name }, spec }: Rollout, { view }: Context): Problem[] {
   const { items } = accepted(askOne(view, { method: "GET", path: pathOf(ROLLOUTS, { namespace }) })) as List<Rollout>;
-  const rival = items?.find(
+  const competitor = items?.find(
     (other) =>
       other.metadata.name !== name &&
       workloadKey(namespace, other.spec?.workloadRef) === workloadKey(namespace, spec.workloadRef),
   );
-  return rival
+  return competitor
     ? [
         forbidden(
           "spec.workloadRef",
-          `this is in conflict with Rollout ${rival.metadata.name}, which has the same workload`,
+          `this is in conflict with Rollout ${competitor.metadata.name}, which has the same workload`,
         ),
       ]
     : [];
 }
 
 /** The status lags behind a hold, and no Rollout would be left to lift it. */
-function desertionProblems({ spec }: Rollout, old: Rollout | undefined, { view }: Context): Problem[] {
+function retargetProblems({ spec }: Rollout, old: Rollout | undefined, { view }: Context): Problem[] {
   const ref = old?.spec?.workloadRef;
   const kind = kindFor(ref);
   if (!old || !ref?.name || !kind) return [];
@@ -104,7 +104,7 @@ export const rolloutRules: KindRules<Rollout> = {
     return {
       problems: jsonEqual(object.spec.workloadRef, old?.spec.workloadRef)
         ? []
-        : [...rivalProblems(object, context), ...desertionProblems(object, old, context)],
+        : [...conflictProblems(object, context), ...retargetProblems(object, old, context)],
       warnings: [...rolloutWarnings(object, version), ...deploymentWarnings(object, context)],
     };
   },

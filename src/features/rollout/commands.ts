@@ -2,17 +2,17 @@
 import { ADOPTED, holdOf } from "../../api/rollout/hold.ts";
 import { RETURN_TO, ROLLOUT_LABEL, UNDO_FIELD_MANAGER } from "../../api/rollout/keys.ts";
 import { ROLLOUTS } from "../../api/rollout/kind.ts";
-import { type Progress, type Rollout, wasRolledBack } from "../../api/rollout/schema.ts";
-import type { Client } from "../../kube/client.ts";
+import { type CanaryStatus, type Rollout, wasRolledBack } from "../../api/rollout/schema.ts";
+import type { Client } from "../../kube/client/client.ts";
 import { findCondition } from "../../kube/conditions.ts";
 import { hasCode } from "../../kube/errors.ts";
 import { withEntries } from "../../kube/meta.ts";
-import { askingView } from "../../runtime/live-view.ts";
+import { askingView } from "../../runtime/cache/live-view.ts";
 import { decideWith } from "../../runtime/view.ts";
-import { templateIdOf } from "../../workload/replica-set.ts";
-import { hashOf } from "../../workload/revisions.ts";
+import { templateIdOf } from "../../workload/owners/replica-set.ts";
+import { hashOf } from "../../workload/revisions/revisions.ts";
 import { rolloutHint } from "./hints.ts";
-import type { PastRevision, Target, WorkloadKind } from "./kinds/kind.ts";
+import type { PastRevision, ReleaseTarget, WorkloadKind } from "./kinds/kind.ts";
 import { kindFor } from "./kinds/kinds.ts";
 import { annotationOf, isInRelease } from "./markers.ts";
 
@@ -26,7 +26,7 @@ export interface Access {
 interface Release {
   readonly rollout: Rollout;
   readonly kind: WorkloadKind;
-  readonly workload: Target;
+  readonly workload: ReleaseTarget;
 }
 
 /** Reads and decides again when the object changed between the read and the write. */
@@ -56,20 +56,20 @@ async function read(access: Access, name: string): Promise<Release> {
 }
 
 /** Whether the Rollout's status is about the template that the workload has now. */
-export function isCurrent({ status }: Rollout, workload: Target): boolean {
+export function isCurrent({ status }: Rollout, workload: ReleaseTarget): boolean {
   const current = (holdOf(workload)?.id ?? ADOPTED) === (status?.canaryStatus?.holdID ?? ADOPTED);
   return current && isInRelease(workload) && status?.phase === "Progressing";
 }
 
-export const APPROVAL: Partial<Progress> = { currentStepState: "StepReady" };
+export const APPROVAL: Partial<CanaryStatus> = { currentStepState: "StepReady" };
 
 /** The write is guarded by version, so it can only act on the step that was seen. */
-async function steer({ client }: Access, { metadata }: Rollout, canaryStatus: Partial<Progress>): Promise<void> {
+async function steer({ client }: Access, { metadata }: Rollout, canaryStatus: Partial<CanaryStatus>): Promise<void> {
   const body = { metadata: { resourceVersion: metadata.resourceVersion }, status: { canaryStatus } };
   await client.patch(ROLLOUTS, metadata, body, { subresource: "status" });
 }
 
-function runningStep({ rollout, workload }: Release, states: RegExp, wanted: string): Progress {
+function runningStep({ rollout, workload }: Release, states: RegExp, wanted: string): CanaryStatus {
   const { metadata, status } = rollout;
   const running = states.test(findCondition(status?.conditions, "Progressing")?.reason ?? "");
   if (!running || !status?.canaryStatus)
@@ -106,7 +106,7 @@ export function approve(access: Access, name: string, { step, revision }: Expect
   });
 }
 
-function whatRemains(rollout: Rollout, { canaryReplicas, canaryReadyReplicas }: Progress): string {
+function whatRemains(rollout: Rollout, { canaryReplicas, canaryReadyReplicas }: CanaryStatus): string {
   if (rollout.spec.strategy.paused) return ` It goes on after ${rolloutHint("resume", rollout)}.`;
   return canaryReadyReplicas < canaryReplicas ? " It goes on once enough of the new pods are ready." : "";
 }
@@ -135,7 +135,7 @@ export interface HistoryEntry extends PastRevision {
 export async function revisionsOf(
   client: Client,
   kind: WorkloadKind,
-  workload: Target,
+  workload: ReleaseTarget,
   stable?: string,
 ): Promise<HistoryEntry[]> {
   const view = askingView(client, workload.metadata.namespace);

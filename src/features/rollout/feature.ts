@@ -2,7 +2,7 @@ import { BATCH_RELEASES, batchReleaseKind } from "../../api/rollout/batch-releas
 import { BATCH_RELEASE_FINALIZER, ROLLOUT_FINALIZER } from "../../api/rollout/keys.ts";
 import { ROLLOUTS, rolloutKind } from "../../api/rollout/kind.ts";
 import { DEPLOYMENTS, EVENTS, NODES, PODS, REPLICA_SETS, REVISIONS, STATEFUL_SETS } from "../../kube/resource.ts";
-import { webhooksOf } from "../../runtime/admission.ts";
+import { webhooksOf } from "../../runtime/admission/webhook.ts";
 import { allow, type Feature, forObject, on, READ } from "../../runtime/feature.ts";
 import { underWay } from "../../runtime/removal.ts";
 import { itself } from "../../runtime/source.ts";
@@ -20,7 +20,7 @@ export const rollouts: Feature = {
   controllers: [
     {
       name: "rollout-controller",
-      rehearsed: "always",
+      inDryRun: "always",
       // A Rollout's BatchRelease has its name.
       triggers: [
         on(rolloutSource, itself),
@@ -31,7 +31,7 @@ export const rollouts: Feature = {
     },
     {
       name: "batchrelease-controller",
-      rehearsed: "always",
+      inDryRun: "always",
       triggers: [on(releaseSource, itself), ...workloadTriggers(releaseSource, releasesByWorkload)],
       plan: forObject(releaseSource, planBatchRelease),
     },

@@ -2,9 +2,9 @@
 import { ROLLOUTS } from "../../api/rollout/kind.ts";
 import { type RolloutStatus, stepsOf } from "../../api/rollout/schema.ts";
 import { findCondition } from "../../kube/conditions.ts";
-import type { MetricSpec } from "../../runtime/metrics.ts";
-import { type Gauges, replicaGauges } from "../../workload/gauges.ts";
-import type { Scene } from "./machine/scene.ts";
+import type { MetricSpec } from "../../runtime/telemetry/metrics.ts";
+import { type Gauges, replicaGauges } from "../../workload/status/gauges.ts";
+import type { Snapshot } from "./machine/snapshot.ts";
 
 function metric(name: string, help: string, ...labels: string[]): MetricSpec {
   return { name: `trimtab_rollout_${name}`, help, labelNames: ["namespace", "name", ...labels] };
@@ -28,7 +28,10 @@ function stateOf({ phase = "Initial", conditions, canaryStatus }: RolloutStatus)
   return { state: told ? "StepReady" : currentStepState, since: canaryStatus?.lastUpdateTime };
 }
 
-export function rolloutGauges({ rollout, kind, workload, hold, observed }: Scene, status: RolloutStatus = {}): Gauges {
+export function rolloutGauges(
+  { rollout, kind, workload, hold, observed }: Snapshot,
+  status: RolloutStatus = {},
+): Gauges {
   const { namespace = "", name, creationTimestamp } = rollout.metadata;
   const labels = { namespace, name };
   const { state, since = creationTimestamp } =

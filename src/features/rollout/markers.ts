@@ -16,16 +16,16 @@ import type { Resource } from "../../kube/resource.ts";
 import type { Deployment, KubeObject } from "../../kube/types.ts";
 import { type Action, type Patch, patch } from "../../runtime/plan.ts";
 
-export type Changes = Readonly<Record<string, string | undefined>>;
+export type MetadataChanges = Readonly<Record<string, string | undefined>>;
 
-export function annotated<T extends KubeObject>(object: T, changes: Changes): T {
+export function annotated<T extends KubeObject>(object: T, changes: MetadataChanges): T {
   return {
     ...object,
     metadata: { ...object.metadata, annotations: withEntries(object.metadata.annotations, changes) },
   };
 }
 
-export function labelled<T extends KubeObject>(object: T, changes: Changes): T {
+export function labelled<T extends KubeObject>(object: T, changes: MetadataChanges): T {
   return { ...object, metadata: { ...object.metadata, labels: withEntries(object.metadata.labels, changes) } };
 }
 

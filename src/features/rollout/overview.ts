@@ -1,11 +1,11 @@
 import { rolloutKind } from "../../api/rollout/kind.ts";
-import { pauseAfter, type Rollout, type Step, stepsOf } from "../../api/rollout/schema.ts";
+import { type CanaryStep, pauseAfter, type Rollout, stepsOf } from "../../api/rollout/schema.ts";
 import { findCondition } from "../../kube/conditions.ts";
-import { describePod, type Overview, type Viewer } from "../../workload/overview.ts";
-import { hashOf } from "../../workload/revisions.ts";
+import { hashOf } from "../../workload/revisions/revisions.ts";
 import { rolloutSource } from "../../workload/sources.ts";
+import { describePod, type Overview, type Viewer } from "../../workload/status/overview.ts";
 import { isCurrent } from "./commands.ts";
-import type { Observed, Target } from "./kinds/kind.ts";
+import type { Observed, ReleaseTarget } from "./kinds/kind.ts";
 import { kindFor } from "./kinds/kinds.ts";
 import { revisionOf } from "./kinds/pods.ts";
 import { wasRecreated } from "./machine/interruption.ts";
@@ -15,14 +15,15 @@ import { isInRelease } from "./markers.ts";
  * `idle`: there has been no release yet. `unstaged`: the template has changed with no release, and all pods have it.
  * `unmanaged`: the Rollout is disabled, going, or has no workload.
  */
-export type Outcome = "running" | "awaiting approval" | "succeeded" | "failed" | "idle" | "unstaged" | "unmanaged";
+export type ReleaseOutcome =
+  "running" | "awaiting approval" | "succeeded" | "failed" | "idle" | "unstaged" | "unmanaged";
 
 /** What `trimtab rollout status -o json` prints. */
 export interface ReleaseReport {
   readonly namespace?: string;
   readonly name: string;
   readonly workload: { readonly kind: string; readonly name: string };
-  readonly outcome: Outcome;
+  readonly outcome: ReleaseOutcome;
   readonly message: string;
   readonly steps: number;
   /** These four are absent while the status is not about the workload's present template. */
@@ -34,12 +35,12 @@ export interface ReleaseReport {
 }
 
 export interface ReleaseOverview extends Overview {
-  readonly outcome: Outcome;
+  readonly outcome: ReleaseOutcome;
   readonly report: ReleaseReport;
 }
 
 interface Seen {
-  readonly workload: Target;
+  readonly workload: ReleaseTarget;
   readonly observed: Observed;
 }
 
@@ -53,7 +54,7 @@ function describes(rollout: Rollout, { workload, observed }: Seen): boolean {
   return settled && revision === canaryRevision && !outdated && !moving;
 }
 
-function restingOutcome(rollout: Rollout, seen: Seen): Outcome {
+function restingOutcome(rollout: Rollout, seen: Seen): ReleaseOutcome {
   const { workload, observed } = seen;
   const succeeded = findCondition(rollout.status?.conditions, "Succeeded")?.status;
   const same = !isInRelease(workload) && observed.revision === rollout.status?.canaryStatus?.canaryRevision;
@@ -64,7 +65,7 @@ function restingOutcome(rollout: Rollout, seen: Seen): Outcome {
 }
 
 /** The workload is looked at too, so that an earlier release's result never passes for that of a later change. */
-function outcomeOf(rollout: Rollout, seen: Seen | undefined): Outcome {
+function outcomeOf(rollout: Rollout, seen: Seen | undefined): ReleaseOutcome {
   const { metadata, status } = rollout;
   if (status?.observedGeneration !== metadata.generation) return "running";
   if (status?.phase === "Healthy") return seen ? restingOutcome(rollout, seen) : "running";
@@ -78,14 +79,14 @@ function outcomeOf(rollout: Rollout, seen: Seen | undefined): Outcome {
   return waiting && seen && describes(rollout, seen) ? "awaiting approval" : "running";
 }
 
-const ENDINGS: Partial<Record<Outcome, Overview["verdict"]>> = {
+const ENDINGS: Partial<Record<ReleaseOutcome, Overview["verdict"]>> = {
   succeeded: { text: "The release has succeeded.", health: "good" },
   failed: { text: "The release was cancelled or rolled back.", health: "bad" },
   idle: { text: "No release is under way.", health: "good" },
   unstaged: { text: "The template changed with no release, and every pod has it.", health: "good" },
 };
 
-function verdictOf(rollout: Rollout, outcome: Outcome, seen: Seen | undefined): Overview["verdict"] {
+function verdictOf(rollout: Rollout, outcome: ReleaseOutcome, seen: Seen | undefined): Overview["verdict"] {
   const { metadata, status } = rollout;
   const { conditions, canaryStatus, message = "", phase } = status ?? {};
   const trouble = conditions?.find(
@@ -110,7 +111,7 @@ function verdictOf(rollout: Rollout, outcome: Outcome, seen: Seen | undefined): 
   return { text, health: trouble?.type === "MinReadyDegraded" ? "bad" : "busy" };
 }
 
-function reportOf(rollout: Rollout, outcome: Outcome, message: string, seen: Seen | undefined): ReleaseReport {
+function reportOf(rollout: Rollout, outcome: ReleaseOutcome, message: string, seen: Seen | undefined): ReleaseReport {
   const { namespace, name } = rollout.metadata;
   const { kind, name: workloadName } = rollout.spec.workloadRef;
   const progress = seen && describes(rollout, seen) ? rollout.status?.canaryStatus : undefined;
@@ -125,7 +126,7 @@ function reportOf(rollout: Rollout, outcome: Outcome, message: string, seen: See
   };
 }
 
-function stepLabel({ replicas, pause }: Step, last: boolean): string {
+function stepLabel({ replicas, pause }: CanaryStep, last: boolean): string {
   if (last && replicas === "100%") return "100%";
   return `${replicas}, ${pause?.duration === undefined ? "approve" : `wait ${pause.duration} s`}`;
 }

@@ -1,12 +1,12 @@
 /** Only workloads that bear the workload-type label are cached whole, so each is labelled when it is first named. */
 import { ROLLOUT_LABEL } from "../../api/rollout/keys.ts";
-import { type Address, type Resource } from "../../kube/resource.ts";
+import type { Address, Resource } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import type { Context } from "../../runtime/feature.ts";
 import type { Plan } from "../../runtime/plan.ts";
 import { type Source, source } from "../../runtime/source.ts";
 import { readLive } from "../../runtime/view.ts";
-import type { Target, WorkloadKind } from "./kinds/kind.ts";
+import type { ReleaseTarget, WorkloadKind } from "./kinds/kind.ts";
 import { changeWorkload, labelled } from "./markers.ts";
 
 /** No watch shows an unlabelled workload appear, so a missing one is looked for this often. */
@@ -29,7 +29,7 @@ export function findTarget(
   kind: WorkloadKind,
   address: Address,
   { view, now }: Context,
-): { workload?: Target; first?: Plan; wakeAt?: number } {
+): { workload?: ReleaseTarget; first?: Plan; wakeAt?: number } {
   const cached = view.get(kind.source, address);
   const found = cached ?? (kind.source.selector && address.name ? readLive(view, kind.resource, address) : undefined);
   const wakeAt = kind.source.selector && now + LOOK_AGAIN;

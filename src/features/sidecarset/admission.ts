@@ -6,10 +6,10 @@ import { baseOf, isCanary, pinOf, plainContainer } from "../../api/sidecarset/se
 import { BASE_FIELD, editProblems, setProblems, setWarnings } from "../../api/sidecarset/validate.ts";
 import { isSubdomain } from "../../kube/meta.ts";
 import { describeProblem, invalid, type Problem } from "../../kube/problem.ts";
-import type { Change, Findings, KindRules } from "../../runtime/admission.ts";
+import type { Findings, KindRules, ObjectChange } from "../../runtime/admission/webhook.ts";
 import type { Context } from "../../runtime/feature.ts";
 import { readLive } from "../../runtime/view.ts";
-import { checkTemplate } from "../../workload/template-admission.ts";
+import { checkTemplate } from "../../workload/templates/admission.ts";
 import { conflictProblems } from "./conflicts.ts";
 import { formOf, mintHash, type Pair } from "./content.ts";
 import {
@@ -27,7 +27,7 @@ import { whitelistProblems } from "./whitelist.ts";
 
 const NONE: Findings = { problems: [] };
 
-function defaults({ object, old }: Change<SidecarSet>, context: Context): SidecarSet {
+function defaults({ object, old }: ObjectChange<SidecarSet>, context: Context): SidecarSet {
   const spec = withSpecDefaults(object.spec, old?.spec);
   const { covered } = formOf(spec);
   // Pods carry the hash that their content was given first, so content that has had one keeps it.
@@ -41,7 +41,7 @@ function defaults({ object, old }: Change<SidecarSet>, context: Context): Sideca
   return { ...object, metadata: { ...object.metadata, annotations }, spec };
 }
 
-function sameContent({ object, old }: Change<SidecarSet>): boolean {
+function sameContent({ object, old }: ObjectChange<SidecarSet>): boolean {
   return old !== undefined && formOf(old.spec).text === formOf(object.spec).text;
 }
 
@@ -68,7 +68,7 @@ function podFindings({ spec }: SidecarSet, { view, namespace }: Context): Findin
 }
 
 /** Judges the pin against the history as this write would leave it, so an edit cannot erase what it points to. */
-function pinFindings(change: Change<SidecarSet>, context: Context): Findings {
+function pinFindings(change: ObjectChange<SidecarSet>, context: Context): Findings {
   const { object, old } = change;
   const pin = pinOf(object.spec);
   const history = pin && historyForPin(object, context);
@@ -82,7 +82,7 @@ function pinFindings(change: Change<SidecarSet>, context: Context): Findings {
   return { problems: [invalid(pin.field, pin.value, why)] };
 }
 
-function baseProblems({ object, old }: Change<SidecarSet>, { view }: Context): Problem[] {
+function baseProblems({ object, old }: ObjectChange<SidecarSet>, { view }: Context): Problem[] {
   const name = baseOf(object);
   if (!name || (old && baseOf(old) === name)) return [];
   const base = isSubdomain(name) ? readLive(view, SIDECARSETS, { name }) : undefined;
@@ -90,7 +90,7 @@ function baseProblems({ object, old }: Change<SidecarSet>, { view }: Context): P
   return isCanary(base) ? [invalid(BASE_FIELD, name, "that set is a canary itself")] : [];
 }
 
-function validate(change: Change<SidecarSet>, context: Context): Findings {
+function validate(change: ObjectChange<SidecarSet>, context: Context): Findings {
   const { object, old } = change;
   const others = context.view.all(sidecarSetSource);
   const judge = (set: SidecarSet): Problem[] => [...setProblems(set), ...conflictProblems(set, others)];

@@ -6,7 +6,7 @@ import { isNative } from "../../api/sidecarset/settings.ts";
 import { encodeForName } from "../../kube/hash.ts";
 import { compareText, goJson, isList, isObject, sortedJson } from "../../kube/json.ts";
 import { entry } from "../../kube/meta.ts";
-import { typedForm } from "../../workload/template-form.ts";
+import { typedForm } from "../../workload/templates/canonical-form.ts";
 
 /** One value for the sidecars as they are, and one for them without their images. */
 export interface Pair<T = string> {

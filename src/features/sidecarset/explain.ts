@@ -2,10 +2,10 @@
 import type { SidecarSet } from "../../api/sidecarset/schema.ts";
 import { baseOf } from "../../api/sidecarset/settings.ts";
 import { matches, selectorText } from "../../kube/selector.ts";
+import { exemptNamespaces } from "../../runtime/admission/scope/reconciler.ts";
 import type { Context } from "../../runtime/feature.ts";
-import { exemptNamespaces } from "../../runtime/scope/keeper.ts";
-import type { Pod } from "../../workload/pod.ts";
-import { injectedSets } from "../../workload/sidecars.ts";
+import type { Pod } from "../../workload/pod/pod.ts";
+import { injectedSets } from "../../workload/pod/sidecars.ts";
 import { selects, setsForNewPod, sidecarSetSource } from "./selection.ts";
 
 export interface SidecarAccount {

@@ -2,16 +2,16 @@ import { ANNOTATION, LABEL } from "../../api/keys.ts";
 import { SIDECARSETS, sidecarSetKind } from "../../api/sidecarset/kind.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { CONFIG_MAPS, NAMESPACES, PODS, REVISIONS } from "../../kube/resource.ts";
-import { webhooksOf } from "../../runtime/admission.ts";
+import { webhooksOf } from "../../runtime/admission/webhook.ts";
 import { allow, type Controller, type Feature, forObject, on, READ } from "../../runtime/feature.ts";
 import { underWay } from "../../runtime/removal.ts";
 import { itself } from "../../runtime/source.ts";
 import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
-import { withGauges } from "../../workload/gauges.ts";
-import { isActive, type Pod, podSource } from "../../workload/pod.ts";
-import { injectedSets, recordsIn, twinVersion } from "../../workload/sidecars.ts";
+import { isActive, type Pod, podSource } from "../../workload/pod/pod.ts";
+import { injectedSets, recordsIn, twinVersion } from "../../workload/pod/sidecars.ts";
 import { namespaceSource } from "../../workload/sources.ts";
-import { TEMPLATE_CHECK_PERMISSION } from "../../workload/template-admission.ts";
+import { withGauges } from "../../workload/status/gauges.ts";
+import { TEMPLATE_CHECK_PERMISSION } from "../../workload/templates/admission.ts";
 import { sidecarSetRules } from "./admission.ts";
 import { sidecarRevisions } from "./history.ts";
 import { planSidecarSet, planWithoutSet } from "./plan.ts";
@@ -28,7 +28,7 @@ const planExisting = forObject(
 
 const controller: Controller = {
   name: "sidecarset-controller",
-  rehearsed: "whole cluster",
+  inDryRun: "whole cluster",
   triggers: [
     on(sidecarSetSource, itself),
     on(podSource, injectedSets),

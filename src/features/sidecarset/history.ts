@@ -12,7 +12,7 @@ import { type Context, ownerKeys } from "../../runtime/feature.ts";
 import { type Action, create, patch } from "../../runtime/plan.ts";
 import { type Index, source } from "../../runtime/source.ts";
 import { readLive } from "../../runtime/view.ts";
-import { deleteRevision, hashOf, hashRevision, recording } from "../../workload/revisions.ts";
+import { deleteRevision, hashOf, hashRevision, recording } from "../../workload/revisions/revisions.ts";
 import { type Form, formOf, mintHash, type Pair, revisionDataOf } from "./content.ts";
 
 export const HASH_KEYS: Pair = { full: ANNOTATION.sidecarHash, withoutImage: ANNOTATION.sidecarHashWithoutImage };
@@ -27,7 +27,7 @@ const bySet: Index<ControllerRevision> = ({ metadata: { namespace, labels } }) =
   keyOf({ namespace, name: labels?.[LABEL.sidecarSet] }),
 ];
 
-export interface Revision extends Form {
+export interface SidecarRevision extends Form {
   readonly name: string;
   /** Names that pods carry. OpenKruise may have minted them, so they are read from annotations and only compared. */
   readonly hashes: Pair;
@@ -36,11 +36,11 @@ export interface Revision extends Form {
   readonly stored?: ControllerRevision;
 }
 
-export interface History {
+export interface SidecarHistory {
   /** The present spec, as it is or will be recorded. */
-  readonly latest: Revision;
+  readonly latest: SidecarRevision;
   /** Oldest first. */
-  readonly earlier: readonly Revision[];
+  readonly earlier: readonly SidecarRevision[];
   readonly collisionCount: number;
 }
 
@@ -53,7 +53,7 @@ export function hashesOn({ metadata: { annotations } }: KubeObject, { covered }:
   };
 }
 
-function read(stored: ControllerRevision): Revision | undefined {
+function read(stored: ControllerRevision): SidecarRevision | undefined {
   const { metadata, data } = stored;
   if (!isObject(data) || !isObject(data.spec)) return undefined;
   const form = formOf(data.spec);
@@ -62,7 +62,7 @@ function read(stored: ControllerRevision): Revision | undefined {
 }
 
 /** Oldest first. Only the manager's namespace counts: whoever can write a revision there chooses what pods run. */
-export function storedRevisions({ metadata }: SidecarSet, { view, namespace }: Archive): Revision[] {
+export function storedRevisions({ metadata }: SidecarSet, { view, namespace }: Archive): SidecarRevision[] {
   return view
     .find(sidecarRevisions, bySet, keyOf({ namespace, name: metadata.name }))
     .filter((revision) => (controllerOf(revision)?.uid ?? metadata.uid) === metadata.uid)
@@ -84,7 +84,7 @@ function freeName(
   }
 }
 
-export function historyOf(set: SidecarSet, archive: Archive): History {
+export function historyOf(set: SidecarSet, archive: Archive): SidecarHistory {
   const form = formOf(set.spec);
   const all = storedRevisions(set, archive);
   const found = all.findLast(({ text }) => text === form.text);
@@ -96,14 +96,14 @@ export function historyOf(set: SidecarSet, archive: Archive): History {
   return { latest, earlier: all.filter((revision) => revision !== found), collisionCount };
 }
 
-export function resolve({ by, value }: Pin, { earlier, latest }: History): Revision | undefined {
+export function resolve({ by, value }: Pin, { earlier, latest }: SidecarHistory): SidecarRevision | undefined {
   return [...earlier, latest].findLast(
     ({ name, customVersion }) => (by === "revisionName" ? name : customVersion) === value,
   );
 }
 
 /** For admission, which must not take a revision that the watch has yet to deliver for one that does not exist. */
-export function historyForPin(set: SidecarSet, archive: Archive): History {
+export function historyForPin(set: SidecarSet, archive: Archive): SidecarHistory {
   const history = historyOf(set, archive);
   const pin = pinOf(set.spec);
   if (!pin || resolve(pin, history)) return history;
@@ -112,11 +112,11 @@ export function historyForPin(set: SidecarSet, archive: Archive): History {
 }
 
 /** The set has never had another revision, so its pin comes from a backup or another cluster. */
-export function isBrandNew({ earlier, latest }: History): boolean {
+export function isBrandNew({ earlier, latest }: SidecarHistory): boolean {
   return earlier.length === 0 && (latest.stored?.revision ?? 1) <= 1;
 }
 
-export function describeDangling({ by, value }: Pin, history: History): string {
+export function describeDangling({ by, value }: Pin, history: SidecarHistory): string {
   const { earlier, latest } = history;
   const known = [...earlier, latest].flatMap((each) =>
     by === "revisionName" ? each.name : (each.customVersion ?? []),
@@ -127,7 +127,7 @@ export function describeDangling({ by, value }: Pin, history: History): string {
 }
 
 /** What it takes for the latest revision to be stored, the set's own, labelled and numbered highest. */
-export function recordLatest(set: SidecarSet, { latest, earlier }: History, namespace: string): Action[] {
+export function recordLatest(set: SidecarSet, { latest, earlier }: SidecarHistory, namespace: string): Action[] {
   const { name, stored, customVersion } = latest;
   const next = (earlier.at(-1)?.stored?.revision ?? 0) + 1;
   const ownerReferences = [controllerReference(SIDECARSETS, set)];
@@ -150,7 +150,7 @@ export function recordLatest(set: SidecarSet, { latest, earlier }: History, name
   return jsonContains(stored, change) ? [] : recording(name, "it is the latest", patch(REVISIONS, stored, change));
 }
 
-export function prune({ spec }: SidecarSet, history: History, inUse: ReadonlySet<string | undefined>): Action[] {
+export function prune({ spec }: SidecarSet, history: SidecarHistory, inUse: ReadonlySet<string | undefined>): Action[] {
   const limit = Math.max(1, spec.revisionHistoryLimit ?? DEFAULT_HISTORY_LIMIT);
   const pin = pinOf(spec);
   const pinned = pin && resolve(pin, history);

@@ -4,11 +4,11 @@ import type { Sidecar } from "../../api/sidecarset/schema.ts";
 import { twinsOf } from "../../api/sidecarset/settings.ts";
 import { entry } from "../../kube/meta.ts";
 import type { Container, StringMap } from "../../kube/types.ts";
-import { containerStatus, type Pod } from "../../workload/pod.ts";
-import { recordsIn, twinVersion } from "../../workload/sidecars.ts";
+import { containerStatus, type Pod } from "../../workload/pod/pod.ts";
+import { recordsIn, twinVersion } from "../../workload/pod/sidecars.ts";
 
 /** What to do to a pod for one sidecar. */
-export interface Change {
+export interface SidecarChange {
   readonly images?: StringMap;
   readonly annotations?: StringMap;
   /** The working twin, by the sidecar's name. */
@@ -29,7 +29,7 @@ function versions([a, versionOfA]: readonly [string, string], [b, versionOfB]: r
   return { [own + a]: versionOfA, [partner + a]: versionOfB, [own + b]: versionOfB, [partner + b]: versionOfA };
 }
 
-export function injectTwins(sidecar: Sidecar, container: Container): Change & { containers: Container[] } {
+export function injectTwins(sidecar: Sidecar, container: Container): SidecarChange & { containers: Container[] } {
   const [first, second] = twinsOf(sidecar);
   const twin = (name: string, image: string | undefined): Container => {
     const told = Object.entries({
@@ -63,7 +63,7 @@ export function twinsIn(pod: Pod, sidecar: Sidecar): Twins | undefined {
 }
 
 /** Starts the new image beside the twin that serves, and never in it. */
-export function upgradeTwins(pod: Pod, twins: Twins, lagging: readonly string[], version: string): Change {
+export function upgradeTwins(pod: Pod, twins: Twins, lagging: readonly string[], version: string): SidecarChange {
   const { sidecar, working, idle, handingOver } = twins;
   const { name, image = "" } = sidecar;
   const troubled = (twin: string): boolean => lagging.includes(twin) || !containerStatus(pod, twin)?.ready;
@@ -81,7 +81,7 @@ export function upgradeTwins(pod: Pod, twins: Twins, lagging: readonly string[],
   };
 }
 
-export function resetIdle(pod: Pod, { sidecar, working, idle }: Twins): Change {
+export function resetIdle(pod: Pod, { sidecar, working, idle }: Twins): SidecarChange {
   return {
     images: { [idle]: sidecar.upgradeStrategy?.hotUpgradeEmptyImage ?? "" },
     annotations: versions([idle, "0"], [working, twinVersion(pod, working)]),

@@ -2,14 +2,14 @@ import { sidecarSetKind } from "../../api/sidecarset/kind.ts";
 import type { SidecarSet } from "../../api/sidecarset/schema.ts";
 import { isRolling, LISTS, pinOf } from "../../api/sidecarset/settings.ts";
 import { isControlledBy } from "../../kube/meta.ts";
-import { describePod, type Overview, type PodRow, UNSEEN, type Viewer } from "../../workload/overview.ts";
-import { describeDangling, type History, resolve, sidecarRevisions, storedRevisions } from "./history.ts";
-import { type Member, membersOf } from "./members.ts";
+import { describePod, type Overview, type PodRow, UNSEEN, type Viewer } from "../../workload/status/overview.ts";
+import { describeDangling, resolve, type SidecarHistory, sidecarRevisions, storedRevisions } from "./history.ts";
 import { describeObstacles } from "./plan.ts";
-import { dueOf } from "./rollout.ts";
 import { podsListing, selects, sidecarSetSource } from "./selection.ts";
+import { membersOf, type SidecarPod } from "./upgrade/members.ts";
+import { dueOf } from "./upgrade/rollout.ts";
 
-function rowOf({ pod, revision, revisionName, updated, obstacle, twins, lagging }: Member, now: number): PodRow {
+function rowOf({ pod, revision, revisionName, updated, obstacle, twins, lagging }: SidecarPod, now: number): PodRow {
   const row = { pod, updated, revision: revision?.name ?? revisionName ?? "", ...describePod(pod, 0, now) };
   if (row.health === "bad") return row;
   if (twins.some(({ handingOver }) => handingOver)) return { ...row, state: "HandingOver", health: "busy" };
@@ -19,8 +19,8 @@ function rowOf({ pod, revision, revisionName, updated, obstacle, twins, lagging 
 
 function verdictOf(
   { spec }: SidecarSet,
-  history: History,
-  members: readonly Member[],
+  history: SidecarHistory,
+  members: readonly SidecarPod[],
   rows: readonly PodRow[],
 ): Overview["verdict"] {
   const pin = pinOf(spec);

@@ -7,17 +7,29 @@ import { describeProblem } from "../../kube/problem.ts";
 import { nonEmptySelectorProblems } from "../../kube/selector.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
 import type { Plan, Wait } from "../../runtime/plan.ts";
-import { recordsIn } from "../../workload/sidecars.ts";
-import { recordVerdict } from "./condition.ts";
-import { describeDangling, HASH_KEYS, type History, historyOf, prune, recordLatest, resolve } from "./history.ts";
-import { type Member, membersOf } from "./members.ts";
+import { recordsIn } from "../../workload/pod/sidecars.ts";
+import {
+  describeDangling,
+  HASH_KEYS,
+  historyOf,
+  prune,
+  recordLatest,
+  resolve,
+  type SidecarHistory,
+} from "./history.ts";
 import { hashRecord } from "./records.ts";
-import { isSelectedForUpdate, planRollout } from "./rollout.ts";
 import { podsListing, selects } from "./selection.ts";
+import { recordVerdict } from "./upgrade/condition.ts";
+import { membersOf, type SidecarPod } from "./upgrade/members.ts";
+import { isSelectedForUpdate, planRollout } from "./upgrade/rollout.ts";
 
 const MOST_CAUSES = 3;
 
-function statusOf(set: SidecarSet, matched: readonly Member[], { latest, collisionCount }: History): SidecarSetStatus {
+function statusOf(
+  set: SidecarSet,
+  matched: readonly SidecarPod[],
+  { latest, collisionCount }: SidecarHistory,
+): SidecarSetStatus {
   const updated = matched.filter((member) => member.updated);
   return {
     observedGeneration: set.metadata.generation,
@@ -30,12 +42,12 @@ function statusOf(set: SidecarSet, matched: readonly Member[], { latest, collisi
   };
 }
 
-export function describeObstacles(stuck: readonly Member[]): string {
+export function describeObstacles(stuck: readonly SidecarPod[]): string {
   const causes = [...new Set(stuck.flatMap(({ obstacle }) => obstacle ?? []))].sort(compareText).slice(0, MOST_CAUSES);
   return `${stuck.length} ${stuck.length === 1 ? "pod is" : "pods are"} not upgradable in place and must be recreated: ${causes.join("; ")}`;
 }
 
-function notices({ spec }: SidecarSet, history: History, stuck: readonly Member[]): Wait[] {
+function notices({ spec }: SidecarSet, history: SidecarHistory, stuck: readonly SidecarPod[]): Wait[] {
   const pin = pinOf(spec);
   const waits: Wait[] = [];
   if (stuck.length > 0) waits.push({ reason: "NotUpgradablePods", message: describeObstacles(stuck), event: "Normal" });

@@ -3,8 +3,8 @@ import { isNative } from "../../api/sidecarset/settings.ts";
 import { compareText, isObject, type JsonObject } from "../../kube/json.ts";
 import { entry, timestamp } from "../../kube/meta.ts";
 import type { DraftMeta } from "../../kube/types.ts";
-import { recordsIn } from "../../workload/sidecars.ts";
-import { HASH_KEYS, type Revision } from "./history.ts";
+import { recordsIn } from "../../workload/pod/sidecars.ts";
+import { HASH_KEYS, type SidecarRevision } from "./history.ts";
 
 interface Annotated {
   readonly metadata: DraftMeta;
@@ -28,7 +28,12 @@ export function withRecord(records: JsonObject | undefined, key: string, value: 
 }
 
 /** The annotations that must change for the pod to say that it has this revision. */
-export function hashAnnotations(pod: Annotated, set: string, revision: Revision, now: number): Record<string, string> {
+export function hashAnnotations(
+  pod: Annotated,
+  set: string,
+  revision: SidecarRevision,
+  now: number,
+): Record<string, string> {
   const { containers = [], initContainers = [] } = revision.content;
   const sidecarList = [...containers, ...initContainers.filter(isNative)].map(({ name }) => name).sort(compareText);
   const annotations: Record<string, string> = {};

@@ -9,8 +9,8 @@ import { matches, requirementsOf } from "../../kube/selector.ts";
 import type { KubeObject, StringMap } from "../../kube/types.ts";
 import { type Index, source } from "../../runtime/source.ts";
 import { readLive, type View } from "../../runtime/view.ts";
-import { isActive, type Pod, podSource } from "../../workload/pod.ts";
-import { injectedSets } from "../../workload/sidecars.ts";
+import { isActive, type Pod, podSource } from "../../workload/pod/pod.ts";
+import { injectedSets } from "../../workload/pod/sidecars.ts";
 import { namespaceSource } from "../../workload/sources.ts";
 
 export const sidecarSetSource = source(SIDECARSETS);

@@ -10,24 +10,27 @@ import { isList, jsonEqual } from "../../kube/json.ts";
 import { isDnsLabel } from "../../kube/meta.ts";
 import { forbidden, invalid, newProblems, type Problem } from "../../kube/problem.ts";
 import type { ClaimTemplate, PodTemplate } from "../../kube/types.ts";
-import type { Change, Findings, KindRules } from "../../runtime/admission.ts";
+import type { Findings, KindRules, ObjectChange } from "../../runtime/admission/webhook.ts";
 import type { Context } from "../../runtime/feature.ts";
-import { claimTemplateProblems, claimVolumes } from "../../workload/claims.ts";
+import { preDownloadWarnings } from "../../workload/in-place/pre-download.ts";
 import { compareTemplates } from "../../workload/in-place/verdict.ts";
-import { preDownloadWarnings } from "../../workload/pre-download.ts";
 import {
   checkTemplate,
   defaultTemplate,
   longRunningProblems,
   type TemplateCheck,
-} from "../../workload/template-admission.ts";
+} from "../../workload/templates/admission.ts";
+import { claimTemplateProblems, claimVolumes } from "../../workload/templates/claim-templates.ts";
 import { expansionProblems } from "./claim-admission.ts";
 import { expandsClaims } from "./policy.ts";
 
 /** With a dash and a hash of ten characters, a longer name does not fit in a label. */
 const LONGEST_NAME = 52;
 
-function defaults({ object, old, version }: Change<AdvancedStatefulSet>, { gates }: Context): AdvancedStatefulSet {
+function defaults(
+  { object, old, version }: ObjectChange<AdvancedStatefulSet>,
+  { gates }: Context,
+): AdvancedStatefulSet {
   // A v1alpha1 client cannot mean to change what it cannot see, though `kubectl replace` drops the note that carries it.
   const unseen = version === "v1alpha1" && old ? betaOnlyPart(old.spec) : undefined;
   const spec = withSpecDefaults({ ...unseen, ...object.spec }, gates);
@@ -50,7 +53,7 @@ function ownProblems({ metadata: { name }, spec }: AdvancedStatefulSet): Problem
   ];
 }
 
-function inPlaceOnlyProblems({ object: { spec }, old }: Change<AdvancedStatefulSet>): Problem[] {
+function inPlaceOnlyProblems({ object: { spec }, old }: ObjectChange<AdvancedStatefulSet>): Problem[] {
   if (!old?.spec.template.spec?.containers || spec.updateStrategy?.rollingUpdate?.podUpdatePolicy !== "InPlaceOnly")
     return [];
   const verdict = compareTemplates(old.spec.template, spec.template, "only images and metadata may change");
@@ -72,7 +75,7 @@ function asMounted(
   };
 }
 
-function templateFindings(change: Change<AdvancedStatefulSet>, { view, gates }: Context): Findings {
+function templateFindings(change: ObjectChange<AdvancedStatefulSet>, { view, gates }: Context): Findings {
   const { object, old } = change;
   const { template, volumeClaimTemplates: claims } = object.spec;
   if (old && jsonEqual([template, claims], [old.spec.template, old.spec.volumeClaimTemplates])) return { problems: [] };
@@ -121,7 +124,7 @@ function warningsOf({ metadata, spec }: AdvancedStatefulSet, { gates }: Context)
   ];
 }
 
-function validate(change: Change<AdvancedStatefulSet>, context: Context): Findings {
+function validate(change: ObjectChange<AdvancedStatefulSet>, context: Context): Findings {
   const { object, old } = change;
   const template = templateFindings(change, context);
   return {

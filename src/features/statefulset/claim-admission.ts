@@ -1,6 +1,6 @@
 /** What may change in the claim templates of a set that expands its claims. */
 import type { StatefulSetSpec } from "../../api/statefulset/schema.ts";
-import { accepted } from "../../kube/client.ts";
+import { accepted } from "../../kube/client/client.ts";
 import { compareText } from "../../kube/json.ts";
 import { forbidden, type Problem } from "../../kube/problem.ts";
 import { pathOf } from "../../kube/resource.ts";

@@ -5,16 +5,16 @@ import { CLAIMS } from "../../kube/resource.ts";
 import { matches } from "../../kube/selector.ts";
 import type { StringMap } from "../../kube/types.ts";
 import { type Action, type Create, create, type Wait } from "../../runtime/plan.ts";
-import { withClaimVolumes } from "../../workload/claims.ts";
-import { bearsAll, stateMetadata, stateOf } from "../../workload/lifecycle.ts";
-import { newPod, podCreation } from "../../workload/new-pod.ts";
-import { podSource } from "../../workload/pod.ts";
-import { withReadinessGates } from "../../workload/readiness.ts";
-import type { Revision } from "../../workload/revisions.ts";
+import { bearsAll, stateMetadata, stateOf } from "../../workload/lifecycle/hooks.ts";
+import { newPod, podCreation } from "../../workload/pod/new-pod.ts";
+import { podSource } from "../../workload/pod/pod.ts";
+import { withReadinessGates } from "../../workload/pod/readiness-gates.ts";
+import type { Revision } from "../../workload/revisions/revisions.ts";
+import { withClaimVolumes } from "../../workload/templates/claim-templates.ts";
 import { doomedClaim, ownersFor, ownerWrites } from "./retention.ts";
-import { type Place, pickedAmong, type Snapshot, type Storage } from "./snapshot.ts";
+import { type OrdinalSlot, pickedAmong, type Snapshot, type Storage } from "./snapshot.ts";
 
-export function identityLabels({ context }: Snapshot, { name, ordinal }: Place): StringMap {
+export function identityLabels({ context }: Snapshot, { name, ordinal }: OrdinalSlot): StringMap {
   return { [LABEL.podName]: name, ...(context.gates.PodIndexLabel && { [LABEL.podIndex]: String(ordinal) }) };
 }
 
@@ -23,7 +23,7 @@ export function revisionLabel({ name, hash }: Revision): StringMap {
   return { [LABEL.revision]: isLabelValue(name) ? name : hash };
 }
 
-export function newClaim(snapshot: Snapshot, place: Place, { template, name }: Storage): Create {
+export function newClaim(snapshot: Snapshot, place: OrdinalSlot, { template, name }: Storage): Create {
   const { metadata, spec } = snapshot.set;
   const { annotations, finalizers } = template.metadata;
   const labels = { ...template.metadata.labels, ...spec.selector.matchLabels };
@@ -34,7 +34,7 @@ export function newClaim(snapshot: Snapshot, place: Place, { template, name }: S
   });
 }
 
-function podFor(snapshot: Snapshot, place: Place, revision: Revision): Create {
+function podFor(snapshot: Snapshot, place: OrdinalSlot, revision: Revision): Create {
   const { set, context } = snapshot;
   const { metadata = {}, spec } = revision.template;
   const state = stateMetadata(
@@ -52,7 +52,7 @@ function podFor(snapshot: Snapshot, place: Place, revision: Revision): Create {
 }
 
 /** The revision of each gap. A partition holds the lowest ordinals back, or else just so many pods. */
-function revisionsOf(snapshot: Snapshot): (gap: Place) => Revision {
+function revisionsOf(snapshot: Snapshot): (gap: OrdinalSlot) => Revision {
   const { policy, wanted, gaps, current, history, context } = snapshot;
   const picked = pickedAmong(snapshot, gaps);
   const old = wanted.filter(
@@ -66,7 +66,7 @@ function revisionsOf(snapshot: Snapshot): (gap: Place) => Revision {
   return (gap) => (heldBack.has(gap) ? current : history.update);
 }
 
-function obstacleTo(snapshot: Snapshot, place: Place, pod: Create): Wait | undefined {
+function obstacleTo(snapshot: Snapshot, place: OrdinalSlot, pod: Create): Wait | undefined {
   const { set, context } = snapshot;
   const subject = place.name;
   if (context.view.get(podSource, { namespace: set.metadata.namespace, name: subject })) {
@@ -83,7 +83,7 @@ function obstacleTo(snapshot: Snapshot, place: Place, pod: Create): Wait | undef
 }
 
 /** For each place, its missing claims and then its pod. */
-export function createPods(snapshot: Snapshot, places: readonly Place[]): { actions: Action[]; waits: Wait[] } {
+export function createPods(snapshot: Snapshot, places: readonly OrdinalSlot[]): { actions: Action[]; waits: Wait[] } {
   const result = { actions: [] as Action[], waits: [] as Wait[] };
   const revisionOf = revisionsOf(snapshot);
   for (const place of places) {

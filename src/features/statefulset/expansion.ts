@@ -9,7 +9,7 @@ import { CLAIMS, resource } from "../../kube/resource.ts";
 import type { Claim, ClaimTemplate, KubeObject } from "../../kube/types.ts";
 import { type Action, patch, type Wait } from "../../runtime/plan.ts";
 import { readLive, type View } from "../../runtime/view.ts";
-import type { Place, Snapshot } from "./snapshot.ts";
+import type { OrdinalSlot, Snapshot } from "./snapshot.ts";
 
 export interface StorageClass extends KubeObject {
   readonly allowVolumeExpansion?: boolean;
@@ -19,7 +19,7 @@ export const STORAGE_CLASSES = resource<StorageClass>("storage.k8s.io/v1", "Stor
 
 type Spec = ClaimTemplate["spec"];
 
-export interface Held {
+export interface TemplatedClaim {
   readonly template: ClaimTemplate;
   readonly claim: Claim;
 }
@@ -40,20 +40,20 @@ export function fixedDifference(a: Spec, b: Spec): "accessModes" | "storageClass
 }
 
 /** Missing and terminating claims are left out of every check. */
-export function heldClaims({ storage }: Place): Held[] {
+export function heldClaims({ storage }: OrdinalSlot): TemplatedClaim[] {
   return storage.flatMap(({ template, claim }) => (claim && !isTerminating(claim) ? [{ template, claim }] : []));
 }
 
-export function matchesTemplate({ claim, template }: Held): boolean {
+export function matchesTemplate({ claim, template }: TemplatedClaim): boolean {
   return !fixedDifference(claim.spec, template.spec) && sizeOf(claim.spec) >= sizeOf(template.spec);
 }
 
-export function isSettled({ claim }: Held): boolean {
+export function isSettled({ claim }: TemplatedClaim): boolean {
   return bytes(claim.status?.capacity?.storage) >= sizeOf(claim.spec);
 }
 
 /** The volume has grown, and its file system will when a pod next mounts it. */
-export function awaitsMount({ claim }: Held): boolean {
+export function awaitsMount({ claim }: TemplatedClaim): boolean {
   return isTrue(claim.status?.conditions, "FileSystemResizePending");
 }
 
@@ -61,7 +61,7 @@ export function readClass(view: View, name: string): StorageClass | undefined {
   return isSubdomain(name) ? readLive(view, STORAGE_CLASSES, { name }) : undefined;
 }
 
-function obstacleTo({ claim, template }: Held, view: View): string | undefined {
+function obstacleTo({ claim, template }: TemplatedClaim, view: View): string | undefined {
   const field = fixedDifference(claim.spec, template.spec);
   if (field) return `its ${field} differs from the template's; delete the claim and its pod to go on`;
   const name = claim.spec?.storageClassName ?? "";
@@ -71,7 +71,10 @@ function obstacleTo({ claim, template }: Held, view: View): string | undefined {
 }
 
 /** Grows all of the claims, or says why one cannot. */
-export function expand({ set, context }: Snapshot, small: readonly Held[]): { actions: Action[]; impossible?: Wait } {
+export function expand(
+  { set, context }: Snapshot,
+  small: readonly TemplatedClaim[],
+): { actions: Action[]; impossible?: Wait } {
   for (const held of small) {
     const subject = held.claim.metadata.name;
     const why = obstacleTo(held, context.view);

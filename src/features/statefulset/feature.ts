@@ -2,20 +2,20 @@ import { ADVANCED_STATEFUL_SETS, advancedStatefulSetKind } from "../../api/state
 import type { AdvancedStatefulSet } from "../../api/statefulset/schema.ts";
 import { CLAIMS, PODS, REVISIONS } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
-import { webhooksOf } from "../../runtime/admission.ts";
+import { webhooksOf } from "../../runtime/admission/webhook.ts";
 import { allow, type Controller, type Feature, forObject, on, ownerKeys, READ } from "../../runtime/feature.ts";
 import { underWay } from "../../runtime/removal.ts";
 import { type Index, itself } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
 import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
-import { claimName } from "../../workload/claims.ts";
-import { withGauges } from "../../workload/gauges.ts";
-import { revisionTrigger } from "../../workload/ownership.ts";
-import { podSource } from "../../workload/pod.ts";
-import { PRE_DOWNLOAD_PERMISSIONS, preDownloadTrigger } from "../../workload/pre-download.ts";
+import { PRE_DOWNLOAD_PERMISSIONS, preDownloadTrigger } from "../../workload/in-place/pre-download.ts";
+import { podsAwaitingGates } from "../../workload/lifecycle/sync-pod.ts";
+import { revisionTrigger } from "../../workload/owners/adoption.ts";
+import { podSource } from "../../workload/pod/pod.ts";
 import { advancedStatefulSetSource, claimSource } from "../../workload/sources.ts";
-import { TEMPLATE_CHECK_PERMISSION } from "../../workload/template-admission.ts";
-import { podsAwaitingGates } from "../../workload/upkeep.ts";
+import { withGauges } from "../../workload/status/gauges.ts";
+import { TEMPLATE_CHECK_PERMISSION } from "../../workload/templates/admission.ts";
+import { claimName } from "../../workload/templates/claim-templates.ts";
 import { statefulSetRules } from "./admission.ts";
 import { STORAGE_CLASSES } from "./expansion.ts";
 import { planStatefulSet } from "./plan.ts";
@@ -49,7 +49,7 @@ function rollingOut(set: AdvancedStatefulSet): string | undefined {
 const controller: Controller = {
   name: "statefulset-controller",
   shardable: true,
-  rehearsed: "always",
+  inDryRun: "always",
   triggers: [
     on(advancedStatefulSetSource, itself),
     on(podSource, setsOf),

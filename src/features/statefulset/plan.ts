@@ -6,21 +6,21 @@ import { ifNegative } from "../../kube/problem.ts";
 import { nonEmptySelectorProblems } from "../../kube/selector.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
 import { earliest, type Plan } from "../../runtime/plan.ts";
-import { awaitRestore } from "../../workload/allowance.ts";
-import { isReady, nextAvailableAt } from "../../workload/availability.ts";
 import { withinBudgets } from "../../workload/budget/spend.ts";
-import { claimTemplateProblems } from "../../workload/claims.ts";
-import { containerProblems, invalidSpec } from "../../workload/invalid-spec.ts";
-import { adoptRevisions } from "../../workload/ownership.ts";
-import { DELETE_POD } from "../../workload/pod-actions.ts";
 import {
   type PreDownload,
   planPreDownload,
   settingsInAnnotations,
   tooQuickToGain,
-} from "../../workload/pre-download.ts";
-import { revisionHashOf, trimHistory } from "../../workload/revisions.ts";
-import { tend } from "./repair.ts";
+} from "../../workload/in-place/pre-download.ts";
+import { DELETE_POD } from "../../workload/lifecycle/pod-actions.ts";
+import { adoptRevisions } from "../../workload/owners/adoption.ts";
+import { isReady, nextAvailableAt } from "../../workload/pod/availability.ts";
+import { awaitRestore } from "../../workload/revisions/allowance.ts";
+import { revisionHashOf, trimHistory } from "../../workload/revisions/revisions.ts";
+import { containerProblems, invalidSpec } from "../../workload/status/invalid-spec.ts";
+import { claimTemplateProblems } from "../../workload/templates/claim-templates.ts";
+import { syncMember } from "./repair.ts";
 import { planRetention } from "./retention.ts";
 import { planScale, renumbering } from "./scale.ts";
 import { type Snapshot, takeSnapshot } from "./snapshot.ts";
@@ -62,9 +62,9 @@ function planPods(snapshot: Snapshot): Plan {
   const budgeted = withinBudgets([...scaling.actions, ...updating.actions], context);
   const busy = new Set(budgeted.actions.map(({ subject }) => subject));
   const deleted = new Set(budgeted.actions.filter(({ what }) => what === DELETE_POD).map(({ subject }) => subject));
-  const tending = members
+  const syncing = members
     .filter(({ pod, name }) => !isTerminating(pod) && !busy.has(name))
-    .map((member) => tend(snapshot, member, updating.due));
+    .map((member) => syncMember(snapshot, member, updating.due));
   const pulling = planPreDownload(preDownloadOf(snapshot), context);
   const inUse = new Set([current.hash, ...ownership.pods.map(revisionHashOf)]);
   return {
@@ -72,7 +72,7 @@ function planPods(snapshot: Snapshot): Plan {
       ...history.actions,
       ...planRetention(snapshot, deleted),
       ...pulling.actions,
-      ...tending.flatMap(({ action }) => action ?? []),
+      ...syncing.flatMap(({ action }) => action ?? []),
       ...budgeted.actions,
       ...ownership.releases,
       ...adoptRevisions(context.view, ADVANCED_STATEFUL_SETS, set, history),
@@ -80,9 +80,9 @@ function planPods(snapshot: Snapshot): Plan {
     ],
     waits: [
       ...[scaling, updating, budgeted, pulling].flatMap(({ waits }) => waits),
-      ...tending.flatMap(({ wait }) => wait ?? []),
+      ...syncing.flatMap(({ wait }) => wait ?? []),
     ],
-    wakeAt: earliest([budgeted, ...tending].map(({ wakeAt }) => wakeAt)),
+    wakeAt: earliest([budgeted, ...syncing].map(({ wakeAt }) => wakeAt)),
   };
 }
 

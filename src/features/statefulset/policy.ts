@@ -4,7 +4,7 @@ import { DEFAULT_HISTORY_LIMIT, POD_UPDATE_POLICIES, type PodUpdatePolicy } from
 import { type IntOrPercent, scaled } from "../../kube/int-or-percent.ts";
 
 /** A set's spec as numbers of pods. Writes through `/scale` skip admission, so nothing here assumes a valid spec. */
-export interface Policy {
+export interface StatefulSetPolicy {
   readonly replicas: number;
   /** One pod at a time, each after all lower ones are available. */
   readonly ordered: boolean;
@@ -22,7 +22,7 @@ export interface Policy {
   readonly rolling: RollingUpdate;
 }
 
-export function policyOf({ spec }: AdvancedStatefulSet): Policy {
+export function policyOf({ spec }: AdvancedStatefulSet): StatefulSetPolicy {
   const replicas = Math.max(spec.replicas ?? 1, 0);
   const ordered = spec.podManagementPolicy !== "Parallel";
   const onDelete = spec.updateStrategy?.type === "OnDelete";

@@ -1,16 +1,16 @@
 /** Puts right a pod that the set has nothing new to ask of. */
 import { LABEL } from "../../api/keys.ts";
 import type { Action } from "../../runtime/plan.ts";
-import { bearsAll, enterState, type LifecycleState } from "../../workload/lifecycle.ts";
-import { patchPod } from "../../workload/pod.ts";
-import { isUpdating, planUpkeep, type Upkeep } from "../../workload/upkeep.ts";
+import { bearsAll, enterState, type LifecycleState } from "../../workload/lifecycle/hooks.ts";
+import { isUpdating, syncPod, type Upkeep } from "../../workload/lifecycle/sync-pod.ts";
+import { patchPod } from "../../workload/pod/pod.ts";
 import { identityLabels, newClaim } from "./create.ts";
-import type { Member, Snapshot } from "./snapshot.ts";
+import type { Snapshot, StatefulPod } from "./snapshot.ts";
 import type { Updating } from "./update.ts";
 
 export const REPAIR_POD = "repair pod";
 
-function repairOf(snapshot: Snapshot, member: Member): Action | undefined {
+function repairOf(snapshot: Snapshot, member: StatefulPod): Action | undefined {
   const { pod, name, rank, storage } = member;
   const about = { what: REPAIR_POD, subject: name, events: { done: "SuccessfulUpdate", failed: "FailedUpdate" } };
   if (pod.metadata.labels?.[LABEL.podName] !== name) {
@@ -28,7 +28,7 @@ function repairOf(snapshot: Snapshot, member: Member): Action | undefined {
 }
 
 /** Brings a pod back from the preDelete hook. The next pass restores its readiness. */
-function recall({ set, context }: Snapshot, { pod, name }: Member): Action {
+function recall({ set, context }: Snapshot, { pod, name }: StatefulPod): Action {
   const settled: LifecycleState = bearsAll(pod, set.spec.lifecycle?.preNormal) ? "Normal" : "PreparingNormal";
   const change = enterState(pod, isUpdating(pod, context) ? "Updating" : settled, context.now);
   return {
@@ -39,14 +39,14 @@ function recall({ set, context }: Snapshot, { pod, name }: Member): Action {
   };
 }
 
-export function tend(snapshot: Snapshot, member: Member, due: Updating["due"]): Upkeep {
+export function syncMember(snapshot: Snapshot, member: StatefulPod, due: Updating["due"]): Upkeep {
   const { lifecycle } = snapshot.set.spec;
   // Nothing in a finished pod is worth repairing, but its hook can still hold up its replacement.
   if (!member.active)
-    return { wait: member.leaving ? planUpkeep(member.pod, { lifecycle }, snapshot.context).wait : undefined };
+    return { wait: member.leaving ? syncPod(member.pod, { lifecycle }, snapshot.context).wait : undefined };
   const fate = due.get(member.name);
   if (member.leaving && member.rank !== undefined && fate !== "deletion") return { action: recall(snapshot, member) };
   const repair = repairOf(snapshot, member);
   if (repair) return { action: repair };
-  return planUpkeep(member.pod, { lifecycle, due: fate !== undefined }, snapshot.context);
+  return syncPod(member.pod, { lifecycle, due: fate !== undefined }, snapshot.context);
 }

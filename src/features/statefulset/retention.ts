@@ -7,10 +7,10 @@ import type { Claim, KubeObject, OwnerReference } from "../../kube/types.ts";
 import { type Action, type Patch, patch } from "../../runtime/plan.ts";
 import { byOwnerUid } from "../../runtime/source.ts";
 import type { PodAction } from "../../workload/budget/spend.ts";
-import type { Pod } from "../../workload/pod.ts";
-import { DELETE_POD, retirePod } from "../../workload/pod-actions.ts";
+import { DELETE_POD, retirePod } from "../../workload/lifecycle/pod-actions.ts";
+import type { Pod } from "../../workload/pod/pod.ts";
 import { claimSource } from "../../workload/sources.ts";
-import type { Member, Place, Snapshot } from "./snapshot.ts";
+import type { OrdinalSlot, Snapshot, StatefulPod } from "./snapshot.ts";
 
 export const SET_OWNERS = "set the owners of the claims of pod";
 
@@ -27,7 +27,7 @@ function deletes({ set, context }: Snapshot, when: "whenDeleted" | "whenScaled")
 }
 
 /** The owners that the claims of a place should have. */
-export function ownersFor(snapshot: Snapshot, { rank, pod }: Place & { readonly pod?: Pod }): OwnerReference[] {
+export function ownersFor(snapshot: Snapshot, { rank, pod }: OrdinalSlot & { readonly pod?: Pod }): OwnerReference[] {
   if (pod && rank === undefined && deletes(snapshot, "whenScaled")) return [referenceTo(PODS, pod)];
   return deletes(snapshot, "whenDeleted") ? [referenceTo(ADVANCED_STATEFUL_SETS, snapshot.set)] : [];
 }
@@ -43,7 +43,7 @@ function reown(claim: Claim, ours: (owner: OwnerReference) => boolean, wanted: r
 }
 
 /** The writes that give the existing claims of a place the owners that the policy asks for. */
-export function ownerWrites(snapshot: Snapshot, place: Place & { readonly pod?: Pod }): Patch[] {
+export function ownerWrites(snapshot: Snapshot, place: OrdinalSlot & { readonly pod?: Pod }): Patch[] {
   const { set, context } = snapshot;
   if (!context.gates.StatefulSetAutoDeletePVC) return [];
   const isPod = (owner: OwnerReference): boolean => refersTo(owner, PODS, place.name);
@@ -64,7 +64,7 @@ export function ownerWrites(snapshot: Snapshot, place: Place & { readonly pod?: 
 }
 
 /** A claim of a place that has no pod, which is being deleted or which the garbage collector is about to take. */
-export function doomedClaim(snapshot: Snapshot, place: Place): string | undefined {
+export function doomedClaim(snapshot: Snapshot, place: OrdinalSlot): string | undefined {
   const { name, uid } = snapshot.set.metadata;
   const isGone = (owner: OwnerReference): boolean =>
     (deletes(snapshot, "whenScaled") && refersTo(owner, PODS, place.name)) ||
@@ -75,7 +75,7 @@ export function doomedClaim(snapshot: Snapshot, place: Place): string | undefine
 }
 
 /** Every deletion goes through here, so a pod's claims have the right owners before it goes. */
-export function retireMember(snapshot: Snapshot, member: Member, reason: string): PodAction[] {
+export function retireMember(snapshot: Snapshot, member: StatefulPod, reason: string): PodAction[] {
   if (isTerminating(member.pod)) return [];
   const retirement = { reason, lifecycle: snapshot.set.spec.lifecycle, down: !member.available };
   return retirePod(member.pod, retirement, snapshot.context.now).map((action) =>

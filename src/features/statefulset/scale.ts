@@ -2,26 +2,26 @@
 import { WantedOrdinals } from "../../api/statefulset/ordinals.ts";
 import { isTerminating } from "../../kube/meta.ts";
 import type { Wait } from "../../runtime/plan.ts";
-import { isReady } from "../../workload/availability.ts";
 import type { PodAction } from "../../workload/budget/spend.ts";
-import { stateOf } from "../../workload/lifecycle.ts";
-import { CREATE_POD } from "../../workload/new-pod.ts";
-import { isFinished } from "../../workload/pod.ts";
+import { stateOf } from "../../workload/lifecycle/hooks.ts";
+import { isReady } from "../../workload/pod/availability.ts";
+import { CREATE_POD } from "../../workload/pod/new-pod.ts";
+import { isFinished } from "../../workload/pod/pod.ts";
 import { createPods } from "./create.ts";
 import { retireMember } from "./retention.ts";
-import type { Member, Place, Snapshot } from "./snapshot.ts";
+import type { OrdinalSlot, Snapshot, StatefulPod } from "./snapshot.ts";
 
 export interface Scaling {
   readonly actions: readonly PodAction[];
   readonly waits: readonly Wait[];
 }
 
-function inTurn({ name }: Place, message: string): Wait {
+function inTurn({ name }: OrdinalSlot, message: string): Wait {
   return { reason: "WaitingInOrder", subject: name, message: `OrderedReady ${message}`, event: "Normal" };
 }
 
 /** The wanted ordinals that are missing or unavailable, lowest first. */
-export function placesDown({ wanted, gaps }: Snapshot): (Place | Member)[] {
+export function placesDown({ wanted, gaps }: Snapshot): (OrdinalSlot | StatefulPod)[] {
   return [...gaps, ...wanted.filter(({ available }) => !available)].sort((a, b) => a.ordinal - b.ordinal);
 }
 
@@ -47,7 +47,7 @@ function fill(snapshot: Snapshot): Scaling {
   };
 }
 
-function removal(snapshot: Snapshot, members: readonly Member[]): PodAction[] {
+function removal(snapshot: Snapshot, members: readonly StatefulPod[]): PodAction[] {
   return members.flatMap((member) => retireMember(snapshot, member, `ordinal ${member.ordinal} is no longer wanted`));
 }
 

@@ -4,12 +4,12 @@ import type { AdvancedStatefulSet } from "../../api/statefulset/schema.ts";
 import { isTerminating } from "../../kube/meta.ts";
 import type { Claim, ClaimTemplate } from "../../kube/types.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
-import { type Allowance, allowanceFor, stableRevisionOf } from "../../workload/allowance.ts";
-import { isAvailable, isReady } from "../../workload/availability.ts";
-import { claimName } from "../../workload/claims.ts";
-import { stateOf } from "../../workload/lifecycle.ts";
-import { claimPods, type Ownership, orphansFor } from "../../workload/ownership.ts";
-import { isActive, type Pod } from "../../workload/pod.ts";
+import { stateOf } from "../../workload/lifecycle/hooks.ts";
+import { isUpdating } from "../../workload/lifecycle/sync-pod.ts";
+import { claimPods, type Ownership, orphansFor } from "../../workload/owners/adoption.ts";
+import { isAvailable, isReady } from "../../workload/pod/availability.ts";
+import { isActive, type Pod } from "../../workload/pod/pod.ts";
+import { type Allowance, allowanceFor, stableRevisionOf } from "../../workload/revisions/allowance.ts";
 import {
   type History,
   hashOf,
@@ -17,10 +17,10 @@ import {
   type Revision,
   revisionHashOf,
   revisionWithHash,
-} from "../../workload/revisions.ts";
+} from "../../workload/revisions/revisions.ts";
 import { claimSource } from "../../workload/sources.ts";
-import { isUpdating } from "../../workload/upkeep.ts";
-import { type Policy, policyOf } from "./policy.ts";
+import { claimName } from "../../workload/templates/claim-templates.ts";
+import { policyOf, type StatefulSetPolicy } from "./policy.ts";
 
 /** A pass looks at no more of the missing ordinals than this, however large `replicas` is. */
 const MOST_GAPS = 1000;
@@ -33,7 +33,7 @@ export interface Storage {
 }
 
 /** An ordinal, whether or not it has a pod. */
-export interface Place {
+export interface OrdinalSlot {
   readonly name: string;
   readonly ordinal: number;
   /** How many wanted ordinals are lower. Undefined if this one is not wanted. */
@@ -42,7 +42,7 @@ export interface Place {
 }
 
 /** A pod of the set, with the facts that decisions turn on. */
-export interface Member extends Place {
+export interface StatefulPod extends OrdinalSlot {
   readonly pod: Pod;
   /** Neither terminating nor finished. */
   readonly active: boolean;
@@ -57,14 +57,14 @@ export interface Member extends Place {
 /** Everything that one pass knows about a set. The lists are by ascending ordinal. */
 export interface Snapshot {
   readonly set: AdvancedStatefulSet;
-  readonly policy: Policy;
+  readonly policy: StatefulSetPolicy;
   readonly context: PlanContext;
   readonly ownership: Ownership;
-  readonly members: readonly Member[];
-  readonly wanted: readonly Member[];
-  readonly surplus: readonly Member[];
+  readonly members: readonly StatefulPod[];
+  readonly wanted: readonly StatefulPod[];
+  readonly surplus: readonly StatefulPod[];
   /** The lowest wanted ordinals that have no pod. */
-  readonly gaps: readonly Place[];
+  readonly gaps: readonly OrdinalSlot[];
   readonly history: History;
   /** The last revision that every pod was ready on. */
   readonly current: Revision;
@@ -73,14 +73,18 @@ export interface Snapshot {
 }
 
 /** An ordered set's surplus pods go only once the others are ready. Until then the new ones among them use up the step. */
-function heldPolicy(written: Policy, { pods, all }: Allowance, members: readonly Member[]): Policy {
+function heldPolicy(
+  written: StatefulSetPolicy,
+  { pods, all }: Allowance,
+  members: readonly StatefulPod[],
+): StatefulSetPolicy {
   const staged = written.ordered && !all;
   const lingering = members.filter(({ rank, active, updated }) => staged && rank === undefined && active && updated);
   return { ...written, partition: written.replicas - Math.max(pods - lingering.length, 0), byCount: true };
 }
 
 /** Of these places, those that a release has picked to go first because they block the set, as far as its step has room. */
-export function pickedAmong<T extends Place>({ allowance, members }: Snapshot, places: readonly T[]): T[] {
+export function pickedAmong<T extends OrdinalSlot>({ allowance, members }: Snapshot, places: readonly T[]): T[] {
   if (!allowance) return [];
   const room = allowance.pods - members.filter(({ updated }) => updated).length;
   return places.filter(({ name }) => allowance.moving.includes(name)).slice(0, Math.max(room, 0));
@@ -97,7 +101,7 @@ export function takeSnapshot(set: AdvancedStatefulSet, context: PlanContext): Sn
   const orphans = orphansFor(view, set).filter(({ metadata }) => ordinalIn(setName, metadata.name) !== undefined);
   const ownership = claimPods(view, ADVANCED_STATEFUL_SETS, set, orphans);
 
-  function placeOf(ordinal: number): Place {
+  function placeOf(ordinal: number): OrdinalSlot {
     const podName = `${setName}-${ordinal}`;
     const storage = (set.spec.volumeClaimTemplates ?? []).map((template) => {
       const name = claimName(template, podName);
@@ -107,7 +111,7 @@ export function takeSnapshot(set: AdvancedStatefulSet, context: PlanContext): Sn
   }
 
   const members = ownership.pods
-    .flatMap((pod): Member[] => {
+    .flatMap((pod): StatefulPod[] => {
       const ordinal = ordinalIn(setName, pod.metadata.name);
       if (ordinal === undefined) return [];
       const active = isActive(pod);
@@ -118,7 +122,7 @@ export function takeSnapshot(set: AdvancedStatefulSet, context: PlanContext): Sn
     .sort((a, b) => a.ordinal - b.ordinal);
   const policy = allowance ? heldPolicy(written, allowance, members) : written;
   const filled = new Set(members.map(({ ordinal }) => ordinal));
-  const gaps: Place[] = [];
+  const gaps: OrdinalSlot[] = [];
   for (const ordinal of ordinals) if (!filled.has(ordinal) && gaps.push(placeOf(ordinal)) === MOST_GAPS) break;
 
   // Without the counts, losing every old pod at once would lose the revision that a partition holds.

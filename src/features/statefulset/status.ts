@@ -1,10 +1,10 @@
 import type { StatefulSetStatus } from "../../api/statefulset/schema.ts";
 import { isTerminating } from "../../kube/meta.ts";
 import { selectorText } from "../../kube/selector.ts";
-import { isAvailable, isReady } from "../../workload/availability.ts";
-import { failureCondition } from "../../workload/failure-condition.ts";
-import { CREATE_POD } from "../../workload/new-pod.ts";
-import { revisionHashOf } from "../../workload/revisions.ts";
+import { isAvailable, isReady } from "../../workload/pod/availability.ts";
+import { CREATE_POD } from "../../workload/pod/new-pod.ts";
+import { revisionHashOf } from "../../workload/revisions/revisions.ts";
+import { failureCondition } from "../../workload/status/failure-condition.ts";
 import { heldClaims, isSettled, matchesTemplate } from "./expansion.ts";
 import { REPAIR_POD } from "./repair.ts";
 import { SET_OWNERS } from "./retention.ts";

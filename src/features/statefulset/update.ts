@@ -3,31 +3,31 @@
 import { LABEL } from "../../api/keys.ts";
 import { combinePatches } from "../../kube/patch.ts";
 import type { Wait } from "../../runtime/plan.ts";
-import { isReady } from "../../workload/availability.ts";
 import type { PodAction } from "../../workload/budget/spend.ts";
 import { isInGrace } from "../../workload/in-place/update.ts";
-import type { Verdict } from "../../workload/in-place/verdict.ts";
-import { enterState, isSpecifiedForDeletion, stateOf } from "../../workload/lifecycle.ts";
-import type { Pod } from "../../workload/pod.ts";
-import { inPlaceJudge, updateInPlace } from "../../workload/pod-actions.ts";
-import { revisionHashOf } from "../../workload/revisions.ts";
-import { byPriority } from "../../workload/update-order.ts";
+import type { InPlaceVerdict } from "../../workload/in-place/verdict.ts";
+import { enterState, isSpecifiedForDeletion, stateOf } from "../../workload/lifecycle/hooks.ts";
+import { inPlaceJudge, updateInPlace } from "../../workload/lifecycle/pod-actions.ts";
+import { isReady } from "../../workload/pod/availability.ts";
+import type { Pod } from "../../workload/pod/pod.ts";
+import { byPriority } from "../../workload/pod/update-order.ts";
+import { revisionHashOf } from "../../workload/revisions/revisions.ts";
 import { revisionLabel } from "./create.ts";
-import { awaitsMount, expand, type Held, heldClaims, isSettled, matchesTemplate } from "./expansion.ts";
+import { awaitsMount, expand, heldClaims, isSettled, matchesTemplate, type TemplatedClaim } from "./expansion.ts";
 import { expandsClaims } from "./policy.ts";
 import { retireMember } from "./retention.ts";
 import { placesDown } from "./scale.ts";
-import { type Member, pickedAmong, type Snapshot } from "./snapshot.ts";
+import { pickedAmong, type Snapshot, type StatefulPod } from "./snapshot.ts";
 
 export interface Updating {
   readonly actions: readonly PodAction[];
   readonly waits: readonly Wait[];
   /** By name, what is to become of the pods that are due, now or later. Any other pod at a hook goes back. */
-  readonly due: ReadonlyMap<string, Step["means"]>;
+  readonly due: ReadonlyMap<string, PodStep["means"]>;
 }
 
 /** What one pod needs next. */
-interface Step {
+interface PodStep {
   readonly means: "deletion" | "update";
   readonly actions: readonly PodAction[];
   readonly wait?: Wait;
@@ -37,16 +37,16 @@ interface Step {
   readonly halts?: true;
 }
 
-function followedClaims({ set, context }: Snapshot, member: Member): Held[] {
+function followedClaims({ set, context }: Snapshot, member: StatefulPod): TemplatedClaim[] {
   return expandsClaims(set, context.gates) ? heldClaims(member) : [];
 }
 
-function hasBegun({ leaving, pod }: Member): boolean {
+function hasBegun({ leaving, pod }: StatefulPod): boolean {
   return leaving || stateOf(pod) === "PreparingUpdate";
 }
 
 /** The pods that the partition lets through and that have something to catch up on, in the order that they go. */
-function inScope(snapshot: Snapshot): Member[] {
+function inScope(snapshot: Snapshot): StatefulPod[] {
   const { wanted, policy } = snapshot;
   const { unorderedUpdate } = policy.rolling;
   const behind = wanted
@@ -55,7 +55,7 @@ function inScope(snapshot: Snapshot): Member[] {
   if (!policy.byCount) return behind.filter(({ rank = 0 }) => rank >= policy.partition);
   const byPod = new Map(behind.map((member) => [member.pod, member]));
   // Pods that are on their way already use up the places first.
-  const underWay = (member: Member): number => Number(hasBegun(member) || isSpecifiedForDeletion(member.pod));
+  const underWay = (member: StatefulPod): number => Number(hasBegun(member) || isSpecifiedForDeletion(member.pod));
   // Then, in a release, those that are down: lowest first, since an ordered set creates no pod above one.
   const down = behind.filter((member) => isAiling(snapshot, member)).reverse();
   const preferred = byPriority([...byPod.keys()], unorderedUpdate?.priorityStrategy).flatMap(
@@ -67,23 +67,23 @@ function inScope(snapshot: Snapshot): Member[] {
 }
 
 /** An old pod that is down in a release. It uses up the budget and blocks an ordered set, so it need not wait its turn. */
-function isAiling({ allowance }: Snapshot, { pod, active, updated }: Member): boolean {
+function isAiling({ allowance }: Snapshot, { pod, active, updated }: StatefulPod): boolean {
   return allowance !== undefined && active && !updated && !isReady(pod);
 }
 
 /** New pods beyond what a release allows, as after a scale-in. They come back on the stable revision. */
-function beyondAllowance({ allowance, wanted, current, history }: Snapshot): Member[] {
+function beyondAllowance({ allowance, wanted, current, history }: Snapshot): StatefulPod[] {
   if (!allowance || current.hash === history.update.hash) return [];
   const updated = wanted.filter((member) => member.active && member.updated);
   return updated.sort((a, b) => Number(b.available) - Number(a.available)).slice(allowance.tolerated);
 }
 
 /** The pods that are deleted whatever the partition says, with the reason. */
-function markedPods(snapshot: Snapshot, due: readonly Member[]): Map<Member, string> {
+function markedPods(snapshot: Snapshot, due: readonly StatefulPod[]): Map<StatefulPod, string> {
   const isDue = new Set(due);
-  const because = (reason: string, members: readonly Member[]): [Member, string][] =>
+  const because = (reason: string, members: readonly StatefulPod[]): [StatefulPod, string][] =>
     members.toReversed().map((member) => [member, reason]);
-  const superseded = ({ pod }: Member): boolean =>
+  const superseded = ({ pod }: StatefulPod): boolean =>
     snapshot.policy.ordered && revisionHashOf(pod) !== snapshot.current.hash;
   const stranded = snapshot.wanted.filter(
     (member) => isAiling(snapshot, member) && superseded(member) && !isDue.has(member),
@@ -97,7 +97,7 @@ function markedPods(snapshot: Snapshot, due: readonly Member[]): Map<Member, str
 }
 
 /** Claims grow before their pod is updated. Undefined when they are out of the way. */
-function storageStep(snapshot: Snapshot, member: Member): Step | undefined {
+function storageStep(snapshot: Snapshot, member: StatefulPod): PodStep | undefined {
   const claims = followedClaims(snapshot, member);
   const small = claims.filter((held) => !matchesTemplate(held));
   if (small.length > 0) {
@@ -113,10 +113,10 @@ function storageStep(snapshot: Snapshot, member: Member): Step | undefined {
     : undefined;
 }
 
-function podStep(snapshot: Snapshot, member: Member, judge: (pod: Pod) => Verdict): Step {
+function podStep(snapshot: Snapshot, member: StatefulPod, judge: (pod: Pod) => InPlaceVerdict): PodStep {
   const { set, policy, history, context } = snapshot;
   const { pod, name: subject } = member;
-  const verdict: Verdict =
+  const verdict: InPlaceVerdict =
     policy.method === "ReCreate" ? { inPlace: false, why: "the update policy is ReCreate" } : judge(pod);
   if (!verdict.inPlace && policy.method === "InPlaceOnly") {
     const message = `InPlaceOnly cannot update pod ${subject}: ${verdict.why}`;
@@ -144,9 +144,9 @@ function podStep(snapshot: Snapshot, member: Member, judge: (pod: Pod) => Verdic
 }
 
 /** Decides whether a step fits in `maxUnavailable`, and charges it if so. */
-function budgetOf(snapshot: Snapshot): (member: Member, step: Step) => boolean {
+function budgetOf(snapshot: Snapshot): (member: StatefulPod, step: PodStep) => boolean {
   const { wanted, policy } = snapshot;
-  const isGrowing = (member: Member): boolean => !followedClaims(snapshot, member).every(isSettled);
+  const isGrowing = (member: StatefulPod): boolean => !followedClaims(snapshot, member).every(isSettled);
   let down = policy.replicas - wanted.filter(({ available }) => available).length;
   let charged = down + wanted.filter((member) => member.available && isGrowing(member)).length;
   return (member, { harmless }) => {
@@ -160,7 +160,7 @@ function budgetOf(snapshot: Snapshot): (member: Member, step: Step) => boolean {
   };
 }
 
-function standstill({ policy, history }: Snapshot, queue: readonly Member[]): Wait[] {
+function standstill({ policy, history }: Snapshot, queue: readonly StatefulPod[]): Wait[] {
   if (policy.method === "OnDelete") {
     return queue
       .filter(({ pod }) => isSpecifiedForDeletion(pod))
@@ -184,7 +184,7 @@ export function planUpdate(snapshot: Snapshot): Updating {
   const blocker = policy.ordered ? (placesDown(snapshot)[0] ?? surplus.at(-1)) : undefined;
   const judge = inPlaceJudge(history, history.update, context);
   const fits = budgetOf(snapshot);
-  const result = { actions: [] as PodAction[], waits: [] as Wait[], due: new Map<string, Step["means"]>() };
+  const result = { actions: [] as PodAction[], waits: [] as Wait[], due: new Map<string, PodStep["means"]>() };
   let held = false;
   for (const member of queue) {
     // A pod that is down costs nothing, so it is served even when the budget is spent. In order, only if it has had its turn.
@@ -193,7 +193,7 @@ export function planUpdate(snapshot: Snapshot): Updating {
     const free = !member.available && (!policy.ordered || hadTurn);
     held ||= blocker !== undefined && !free;
     if (held && !free) continue;
-    const step: Step = mark
+    const step: PodStep = mark
       ? { means: "deletion", actions: retireMember(snapshot, member, mark) }
       : (storageStep(snapshot, member) ?? podStep(snapshot, member, judge));
     if (!step.halts && !fits(member, step)) {

@@ -4,13 +4,13 @@ import { type Adaptive, subsetsOf } from "../../api/united-deployment/settings.t
 import type { Condition } from "../../kube/conditions.ts";
 import { timestamp } from "../../kube/meta.ts";
 import { earliest } from "../../runtime/plan.ts";
-import { isStuck, stuckAt } from "../../workload/placement.ts";
+import { isStuck, stuckAt } from "../../workload/placement/placement.ts";
 import { allocateInOrder, boundsOf, type Demand, sum } from "./allocation.ts";
-import { heldBack, unavailableAllowed } from "./flavours.ts";
-import type { Member } from "./members.ts";
-import { dueForUpdate, partitionFor, type Share, type Snapshot, storedCondition } from "./snapshot.ts";
+import type { SubsetState } from "./members.ts";
+import { dueForUpdate, partitionFor, type Snapshot, type SubsetShare, storedCondition } from "./snapshot.ts";
+import { heldBack, unavailableAllowed } from "./workload-kinds.ts";
 
-function outlookOf({ united, now }: Snapshot, member: Member, settings: Adaptive): Omit<Share, "replicas"> {
+function outlookOf({ united, now }: Snapshot, member: SubsetState, settings: Adaptive): Omit<SubsetShare, "replicas"> {
   const { criticalSeconds, durationSeconds } = settings;
   const reopensAt = (condition: Condition | undefined): number =>
     condition?.status === "False"
@@ -30,22 +30,22 @@ function outlookOf({ united, now }: Snapshot, member: Member, settings: Adaptive
 }
 
 /** Surge pods, and those that a scale-in has yet to remove, must not be taken out of another subset's share. */
-const keptBy = ({ ready, size }: Member): number => Math.min(ready, size);
+const keptBy = ({ ready, size }: SubsetState): number => Math.min(ready, size);
 
 /** A new patch makes no revision, so only the workload's status tells of that update. */
-function isUpdating(snapshot: Snapshot, member: Member): boolean {
+function isUpdating(snapshot: Snapshot, member: SubsetState): boolean {
   const { replicas = 0, updatedReplicas = 0 } = member.workload?.status ?? {};
   const held = heldBack(snapshot, partitionFor(snapshot.united, member, member.size));
   return replicas - updatedReplicas > held || dueForUpdate(snapshot, member).length > 0;
 }
 
-export function shareAdaptively(snapshot: Snapshot, settings: Adaptive): Share[] {
+export function shareAdaptively(snapshot: Snapshot, settings: Adaptive): SubsetShare[] {
   const { united, total, members } = snapshot;
   const outlooks = members.map((member) => outlookOf(snapshot, member, settings));
   // A workload that is shrunk by the pods that its update took down takes down the next ones, so a broken template
   // would empty it. It keeps those pods. Only if they find no node, and all others are ready, do they move on.
   const updating = new Set(members.filter((member) => isUpdating(snapshot, member)));
-  const paced = (member: Member): number =>
+  const paced = (member: SubsetState): number =>
     updating.has(member)
       ? Math.min(member.size, member.ready + unavailableAllowed(snapshot, member.size))
       : keptBy(member);

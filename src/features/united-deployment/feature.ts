@@ -2,18 +2,18 @@ import { UNITED_DEPLOYMENTS, unitedDeploymentKind } from "../../api/united-deplo
 import { DEPLOYMENTS, PODS, REVISIONS, STATEFUL_SETS } from "../../kube/resource.ts";
 import { matches } from "../../kube/selector.ts";
 import type { KubeObject } from "../../kube/types.ts";
-import { webhooksOf } from "../../runtime/admission.ts";
+import { webhooksOf } from "../../runtime/admission/webhook.ts";
 import { allow, type Controller, type Feature, forObject, on, ownerKeys, READ } from "../../runtime/feature.ts";
 import { byNamespace, itself } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
-import { withGauges } from "../../workload/gauges.ts";
-import { revisionTrigger } from "../../workload/ownership.ts";
-import { podSource } from "../../workload/pod.ts";
-import { TEMPLATE_CHECK_PERMISSION } from "../../workload/template-admission.ts";
+import { revisionTrigger } from "../../workload/owners/adoption.ts";
+import { podSource } from "../../workload/pod/pod.ts";
+import { withGauges } from "../../workload/status/gauges.ts";
+import { TEMPLATE_CHECK_PERMISSION } from "../../workload/templates/admission.ts";
 import { unitedRules } from "./admission.ts";
-import { FLAVOURS, unitedSource } from "./flavours.ts";
 import { subsetNameOf } from "./members.ts";
 import { planUnited } from "./plan.ts";
+import { SUBSET_KINDS, unitedSource } from "./workload-kinds.ts";
 
 /** For a workload or a pod: its owner, and the UnitedDeployments that select it. */
 function unitedOver(object: KubeObject, view: View): string[] {
@@ -28,12 +28,12 @@ function unitedOver(object: KubeObject, view: View): string[] {
 const controller: Controller = {
   name: "uniteddeployment-controller",
   shardable: true,
-  rehearsed: "always",
+  inDryRun: "always",
   triggers: [
     on(unitedSource, itself),
     on(podSource, unitedOver),
     revisionTrigger(unitedSource),
-    ...FLAVOURS.map(({ source }) => on(source, unitedOver, { onDemand: true })),
+    ...SUBSET_KINDS.map(({ source }) => on(source, unitedOver, { onDemand: true })),
   ],
   plan: forObject(
     unitedSource,
@@ -54,7 +54,7 @@ export const unitedDeployment: Feature = {
     allow(UNITED_DEPLOYMENTS, READ),
     allow(UNITED_DEPLOYMENTS, ["patch"], "status"),
     allow(UNITED_DEPLOYMENTS, ["update"], "finalizers"),
-    ...FLAVOURS.map(({ source }) => allow(source.resource, [...READ, "create", "patch", "delete"])),
+    ...SUBSET_KINDS.map(({ source }) => allow(source.resource, [...READ, "create", "patch", "delete"])),
     allow(PODS, [...READ, "patch", "delete"]),
     allow(REVISIONS, [...READ, "create", "patch", "delete"]),
     TEMPLATE_CHECK_PERMISSION,

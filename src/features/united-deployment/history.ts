@@ -11,7 +11,7 @@ import { controllerOf } from "../../kube/meta.ts";
 import type { ControllerRevision } from "../../kube/types.ts";
 import type { Action } from "../../runtime/plan.ts";
 import type { View } from "../../runtime/view.ts";
-import { adoptRevisions } from "../../workload/ownership.ts";
+import { adoptRevisions } from "../../workload/owners/adoption.ts";
 import {
   deleteRevision,
   hashRevision,
@@ -19,12 +19,12 @@ import {
   type Revisions,
   recorder,
   revisionsNear,
-} from "../../workload/revisions.ts";
+} from "../../workload/revisions/revisions.ts";
 import { revisionSource } from "../../workload/sources.ts";
-import { meaningOf, withoutUnset } from "../../workload/template-form.ts";
-import { type Blueprint, blueprintOf } from "./flavours.ts";
+import { meaningOf, withoutUnset } from "../../workload/templates/canonical-form.ts";
+import { type SubsetTemplate, subsetTemplateOf } from "./workload-kinds.ts";
 
-export interface History extends Revisions {
+export interface UnitedHistory extends Revisions {
   /** Of the present template's revision. */
   readonly name: string;
 }
@@ -45,15 +45,15 @@ export function specMeaning({
   return { ...(others as JsonObject), template: template && meaningOf(template).text };
 }
 
-function identityOf({ flavour, template }: Blueprint): string {
-  return digest([flavour.key, pruned(withoutUnset(template.metadata, "metadata")), specMeaning(template)]);
+function identityOf({ subsetKind, template }: SubsetTemplate): string {
+  return digest([subsetKind.key, pruned(withoutUnset(template.metadata, "metadata")), specMeaning(template)]);
 }
 
 /** Undefined for a revision of some other kind's. */
-export function readBlueprint({ data }: ControllerRevision): Blueprint | undefined {
+export function readSubsetTemplate({ data }: ControllerRevision): SubsetTemplate | undefined {
   const templates = isObject(data) && isObject(data.spec) ? data.spec.template : undefined;
-  const blueprint = isObject(templates) ? blueprintOf(withNestedStrategy(templates)) : undefined;
-  return isObject(blueprint?.template.spec) ? blueprint : undefined;
+  const subsetTemplate = isObject(templates) ? subsetTemplateOf(withNestedStrategy(templates)) : undefined;
+  return isObject(subsetTemplate?.template.spec) ? subsetTemplate : undefined;
 }
 
 /** Cached objects never change, and a busy UnitedDeployment is planned often. */
@@ -61,8 +61,8 @@ const identities = new WeakMap<ControllerRevision, string | undefined>();
 
 function standsFor(revision: ControllerRevision, identity: string): boolean {
   if (!identities.has(revision)) {
-    const blueprint = readBlueprint(revision);
-    identities.set(revision, blueprint && identityOf(blueprint));
+    const subsetTemplate = readSubsetTemplate(revision);
+    identities.set(revision, subsetTemplate && identityOf(subsetTemplate));
   }
   return [identities.get(revision), revision.metadata.annotations?.[ANNOTATION.templateAlias]].includes(identity);
 }
@@ -70,16 +70,17 @@ function standsFor(revision: ControllerRevision, identity: string): boolean {
 /** Its own, whatever their labels, and those that an earlier UnitedDeployment of its name left behind. */
 export function revisionsOf(view: View, united: UnitedDeployment): ControllerRevision[] {
   const isLeftOver = (revision: ControllerRevision): boolean =>
-    revision.metadata.name.replace(/-[^-]*$/, "") === united.metadata.name && readBlueprint(revision) !== undefined;
+    revision.metadata.name.replace(/-[^-]*$/, "") === united.metadata.name &&
+    readSubsetTemplate(revision) !== undefined;
   return revisionsNear(view, united).filter((revision) => controllerOf(revision) || isLeftOver(revision));
 }
 
 function newRevision(
   view: View,
   united: UnitedDeployment,
-  blueprint: Blueprint,
+  subsetTemplate: SubsetTemplate,
   record: Recorder,
-): Omit<History, "stored"> {
+): Omit<UnitedHistory, "stored"> {
   const { metadata, spec, status } = united;
   const { namespace } = metadata;
   // The right one may have just been orphaned.
@@ -89,7 +90,7 @@ function newRevision(
     const hash = hashRevision(data, collisionCount);
     const name = `${metadata.name}-${hash}`;
     if (view.get(revisionSource, { namespace, name })) continue;
-    const labels = { ...blueprint.template.metadata?.labels, [LABEL.revisionHash]: hash };
+    const labels = { ...subsetTemplate.template.metadata?.labels, [LABEL.revisionHash]: hash };
     return { name, recorded: false, collisionCount, actions: record.add({ name, labels }, data) };
   }
 }
@@ -98,12 +99,12 @@ function newRevision(
 export function planHistory(
   view: View,
   united: UnitedDeployment,
-  blueprint: Blueprint,
+  subsetTemplate: SubsetTemplate,
   carried: readonly (string | undefined)[],
-): History {
+): UnitedHistory {
   const { metadata, status } = united;
   const stored = revisionsOf(view, united);
-  const identity = identityOf(blueprint);
+  const identity = identityOf(subsetTemplate);
   const record = recorder(UNITED_DEPLOYMENTS, united, stored, "FailedRevisionProvision");
   const equal = stored.filter((revision) => standsFor(revision, identity));
   // OpenKruise leaves out fields that it does not know, but its status tells which revision this generation has.
@@ -112,7 +113,7 @@ export function planHistory(
     (status?.observedGeneration === metadata.generation ? named : undefined) ??
     equal.findLast((revision) => carried.includes(revision.metadata.name)) ??
     equal.at(-1);
-  if (!found) return { ...newRevision(view, united, blueprint, record), stored };
+  if (!found) return { ...newRevision(view, united, subsetTemplate, record), stored };
   const { name } = found.metadata;
   const history = { name, recorded: true, collisionCount: status?.collisionCount ?? 0, stored };
   if (!equal.includes(found)) return { ...history, actions: record.alias(found, identity) };
@@ -123,7 +124,7 @@ export function planHistory(
 
 export function trimHistory(
   { spec }: UnitedDeployment,
-  history: History,
+  history: UnitedHistory,
   inUse: readonly (string | undefined)[],
 ): Action[] {
   const limit = Math.max(spec.revisionHistoryLimit ?? DEFAULT_HISTORY_LIMIT, 0);

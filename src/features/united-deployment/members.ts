@@ -9,17 +9,17 @@ import { matches } from "../../kube/selector.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import { byOwnerUid, type Index } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
-import { byAge } from "../../workload/age.ts";
-import { isReady } from "../../workload/availability.ts";
-import { isActive, type Pod, podSource } from "../../workload/pod.ts";
-import { DEPLOYMENT, type Flavour, type Workload } from "./flavours.ts";
+import { byAge } from "../../workload/pod/age.ts";
+import { isReady } from "../../workload/pod/availability.ts";
+import { isActive, type Pod, podSource } from "../../workload/pod/pod.ts";
+import { DEPLOYMENT, type SubsetKind, type SubsetWorkload } from "./workload-kinds.ts";
 
-export interface Member {
+export interface SubsetState {
   readonly subset: Subset;
   /** It may still have to be adopted. */
-  readonly workload?: Workload;
+  readonly workload?: SubsetWorkload;
   /** Further workloads of the same subset. */
-  readonly duplicates: readonly Workload[];
+  readonly duplicates: readonly SubsetWorkload[];
   /** The workload's `spec.replicas`, or 0. */
   readonly size: number;
   /** The active ones. */
@@ -40,12 +40,12 @@ const bySubset: Index<KubeObject> = (object) => {
   return name === undefined ? [] : [`${object.metadata.namespace}/${name}`];
 };
 
-function oldestFirst(workloads: readonly Workload[]): Workload[] {
+function oldestFirst(workloads: readonly SubsetWorkload[]): SubsetWorkload[] {
   return workloads.filter((workload) => !isTerminating(workload)).sort(byAge);
 }
 
 /** Oldest first. One without the subset label is ignored. */
-export function ownedWorkloads(view: View, united: UnitedDeployment, { source }: Flavour): Workload[] {
+export function ownedWorkloads(view: View, united: UnitedDeployment, { source }: SubsetKind): SubsetWorkload[] {
   const { uid, namespace } = united.metadata;
   return oldestFirst(view.find(source, byOwnerUid, uid)).filter(
     (each) => each.metadata.namespace === namespace && isControlledBy(each, united) && subsetNameOf(each) !== undefined,
@@ -53,9 +53,9 @@ export function ownedWorkloads(view: View, united: UnitedDeployment, { source }:
 }
 
 /** A Deployment's are found by their labels, which spares a watch of every ReplicaSet. */
-export function podsOf(view: View, flavour: Flavour, workload: Workload): Pod[] {
+export function podsOf(view: View, subsetKind: SubsetKind, workload: SubsetWorkload): Pod[] {
   const { metadata, spec } = workload;
-  if (flavour !== DEPLOYMENT)
+  if (subsetKind !== DEPLOYMENT)
     return view.find(podSource, byOwnerUid, metadata.uid).filter((pod) => isControlledBy(pod, workload));
   return view
     .find(podSource, bySubset, `${metadata.namespace}/${subsetNameOf(workload)}`)
@@ -63,15 +63,15 @@ export function podsOf(view: View, flavour: Flavour, workload: Workload): Pod[] 
 }
 
 /** Only a subset that has no workload takes an ownerless one, so nothing is adopted just to be deleted. */
-export function membersOf(view: View, united: UnitedDeployment, flavour: Flavour): Member[] {
-  const owned = ownedWorkloads(view, united, flavour);
-  const orphanFor = ({ name }: Subset): Workload | undefined =>
-    oldestFirst(view.find(flavour.source, bySubset, `${united.metadata.namespace}/${name}`)).find(
+export function membersOf(view: View, united: UnitedDeployment, subsetKind: SubsetKind): SubsetState[] {
+  const owned = ownedWorkloads(view, united, subsetKind);
+  const orphanFor = ({ name }: Subset): SubsetWorkload | undefined =>
+    oldestFirst(view.find(subsetKind.source, bySubset, `${united.metadata.namespace}/${name}`)).find(
       (each) => !controllerOf(each) && matches(united.spec.selector, each.metadata.labels),
     );
   return subsetsOf(united.spec).map((subset) => {
     const [workload = orphanFor(subset), ...duplicates] = owned.filter((each) => subsetNameOf(each) === subset.name);
-    const pods = workload ? podsOf(view, flavour, workload).filter(isActive) : [];
+    const pods = workload ? podsOf(view, subsetKind, workload).filter(isActive) : [];
     const size = workload ? (workload.spec.replicas ?? 1) : 0;
     return { subset, workload, duplicates, size, pods, ready: pods.filter(isReady).length };
   });

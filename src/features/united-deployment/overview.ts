@@ -3,15 +3,22 @@ import type { Subset, UnitedDeployment } from "../../api/united-deployment/schem
 import { adaptiveOf, countOf, totalOf } from "../../api/united-deployment/settings.ts";
 import { allocationProblems } from "../../api/united-deployment/validate.ts";
 import { describeProblem } from "../../kube/problem.ts";
-import { isReady } from "../../workload/availability.ts";
-import { describePod, type Overview, type PodRow, podTrouble, UNSEEN, type Viewer } from "../../workload/overview.ts";
-import { isActive } from "../../workload/pod.ts";
-import { hashOf } from "../../workload/revisions.ts";
-import { type Blueprint, blueprintOf, heldBack, unitedSource } from "./flavours.ts";
-import { readBlueprint, revisionsOf } from "./history.ts";
-import { type Member, membersOf, podsOf, unitedRevisionOf } from "./members.ts";
+import { isReady } from "../../workload/pod/availability.ts";
+import { isActive } from "../../workload/pod/pod.ts";
+import { hashOf } from "../../workload/revisions/revisions.ts";
+import {
+  describePod,
+  type Overview,
+  type PodRow,
+  podTrouble,
+  UNSEEN,
+  type Viewer,
+} from "../../workload/status/overview.ts";
+import { readSubsetTemplate, revisionsOf } from "./history.ts";
+import { membersOf, podsOf, type SubsetState, unitedRevisionOf } from "./members.ts";
 import { isReserved } from "./reserve.ts";
 import { partitionFor, storedCondition } from "./snapshot.ts";
+import { heldBack, type SubsetTemplate, subsetTemplateOf, unitedSource } from "./workload-kinds.ts";
 
 type SubsetRow = NonNullable<Overview["subsets"]>[number];
 
@@ -22,7 +29,7 @@ function limitText({ replicas, minReplicas, maxReplicas }: Subset, total: number
   return min ? `at least ${min}` : "none";
 }
 
-function rowOf(united: UnitedDeployment, blueprint: Blueprint, member: Member): SubsetRow {
+function rowOf(united: UnitedDeployment, subsetTemplate: SubsetTemplate, member: SubsetState): SubsetRow {
   const { subset, pods, ready, size } = member;
   const row = { name: subset.name, pods: pods.length, ready, limit: limitText(subset, totalOf(united.spec)) };
   const reserved = pods.filter(isReserved).length;
@@ -30,7 +37,7 @@ function rowOf(united: UnitedDeployment, blueprint: Blueprint, member: Member): 
   if (!member.workload) return { ...row, state: "No workload yet", health: "busy" };
   if (reserved > 0) return { ...row, state: `${reserved} reserved`, health: "busy" };
   if (storedCondition(united, member)?.status === "False") return { ...row, state: "Unschedulable", health: "bad" };
-  if (old > heldBack(blueprint, partitionFor(united, member, size)))
+  if (old > heldBack(subsetTemplate, partitionFor(united, member, size)))
     return { ...row, state: "Updating", health: "busy" };
   if (pods.length !== size) return { ...row, state: `Scaling to ${size}`, health: "busy" };
   if (ready < size) return { ...row, state: "Waiting for pods", health: "busy" };
@@ -62,12 +69,12 @@ export const unitedDeploymentViewer: Viewer = {
   kind: unitedDeploymentKind,
   overview(address, view, now) {
     const united = view.get(unitedSource, address);
-    const blueprint = blueprintOf(united?.spec?.template);
-    if (!united || !blueprint) return undefined;
+    const subsetTemplate = subsetTemplateOf(united?.spec?.template);
+    if (!united || !subsetTemplate) return undefined;
     const { updatedRevision, currentRevision } = united.status ?? {};
-    const members = membersOf(view, united, blueprint.flavour);
+    const members = membersOf(view, united, subsetTemplate.subsetKind);
     const pods = members.flatMap(({ subset, workload }) =>
-      (workload ? podsOf(view, blueprint.flavour, workload) : []).map((pod): PodRow => {
+      (workload ? podsOf(view, subsetTemplate.subsetKind, workload) : []).map((pod): PodRow => {
         const revision = unitedRevisionOf(pod) ?? "";
         const place = { subset: subset.name, revision: hashOf(revision), updated: revision === updatedRevision };
         return { pod, ...place, ...describePod(pod, 0, now) };
@@ -79,14 +86,16 @@ export const unitedDeploymentViewer: Viewer = {
       .map(({ stored, name }) => ({
         hash: hashOf(name),
         role: name === updatedRevision ? "update" : name === currentRevision ? "current" : "old",
-        summary: (readBlueprint(stored)?.template.spec.template.spec.containers ?? []).map((c) => c.image).join(", "),
+        summary: (readSubsetTemplate(stored)?.template.spec.template.spec.containers ?? [])
+          .map((c) => c.image)
+          .join(", "),
       }));
-    const subsets = members.map((member) => rowOf(united, blueprint, member));
+    const subsets = members.map((member) => rowOf(united, subsetTemplate, member));
     const adaptive = adaptiveOf(united.spec);
     const done = pods.filter(({ pod, updated }) => updated && isActive(pod) && isReady(pod) && !isReserved(pod)).length;
     return {
       facts: [
-        blueprint.flavour.title,
+        subsetTemplate.subsetKind.title,
         adaptive ? "Adaptive" : "Fixed",
         ...(adaptive?.reserves ? ["reserves pods"] : []),
       ],

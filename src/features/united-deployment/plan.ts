@@ -7,15 +7,15 @@ import type { PlanContext } from "../../runtime/feature.ts";
 import { earliest, type Plan, type Wait } from "../../runtime/plan.ts";
 import { shareAdaptively } from "./adaptive.ts";
 import { allocateEvenly, allocateInOrder, boundsOf } from "./allocation.ts";
-import { blueprintOf } from "./flavours.ts";
 import { planHistory, trimHistory } from "./history.ts";
 import { membersOf, unitedRevisionOf } from "./members.ts";
 import { provision, type Steps } from "./provision.ts";
 import { markPods, shareWithReserves } from "./reserve.ts";
-import type { Share, Snapshot } from "./snapshot.ts";
-import { type Progress, progressOf, statusOf } from "./status.ts";
+import type { Snapshot, SubsetShare } from "./snapshot.ts";
+import { progressOf, statusOf, type UpdateSummary } from "./status.ts";
+import { subsetTemplateOf } from "./workload-kinds.ts";
 
-function sharesOf(snapshot: Snapshot, { condition }: Progress): Share[] {
+function sharesOf(snapshot: Snapshot, { condition }: UpdateSummary): SubsetShare[] {
   const { united, total, members } = snapshot;
   const adaptive = adaptiveOf(united.spec);
   if (adaptive?.reserves) return shareWithReserves(snapshot, adaptive, Date.parse(condition.lastTransitionTime));
@@ -28,7 +28,7 @@ function sharesOf(snapshot: Snapshot, { condition }: Progress): Share[] {
   return members.map((member, at) => ({ member, replicas: sizes[at] ?? 0 }));
 }
 
-function standingWaits({ united }: Snapshot, shares: readonly Share[]): Wait[] {
+function lastingWaits({ united }: Snapshot, shares: readonly SubsetShare[]): Wait[] {
   const impossible = allocationProblems(united.spec).map((problem): Wait => {
     const message = `serving the subsets in list order, as their sizes cannot all be met: ${describeProblem(problem)}`;
     // The space is in OpenKruise's reason too, and alerts match on it.
@@ -49,17 +49,18 @@ function standingWaits({ united }: Snapshot, shares: readonly Share[]): Wait[] {
 export function planUnited(united: UnitedDeployment, context: PlanContext): Plan {
   const { view, now } = context;
   if (isTerminating(united)) return {};
-  const blueprint = blueprintOf(united.spec?.template);
-  if (!blueprint) {
+  const subsetTemplate = subsetTemplateOf(united.spec?.template);
+  if (!subsetTemplate) {
     const message = "spec.template must have exactly one kind of template";
     return { waits: [{ reason: "FailedFindSubsets", message, event: "Warning", passive: true }] };
   }
-  const members = membersOf(view, united, blueprint.flavour);
+  const members = membersOf(view, united, subsetTemplate.subsetKind);
   // A watch that is late would hide a workload that has just been orphaned, or one created a moment ago.
-  if (members.some(({ workload }) => !workload)) view.relist(blueprint.flavour.source, united.metadata.namespace);
+  if (members.some(({ workload }) => !workload))
+    view.relist(subsetTemplate.subsetKind.source, united.metadata.namespace);
   const carried = members.map(({ workload }) => workload && unitedRevisionOf(workload));
-  const history = planHistory(view, united, blueprint, carried);
-  const snapshot = { ...blueprint, united, members, total: totalOf(united.spec), revision: history.name, now };
+  const history = planHistory(view, united, subsetTemplate, carried);
+  const snapshot = { ...subsetTemplate, united, members, total: totalOf(united.spec), revision: history.name, now };
   const progress = progressOf(snapshot);
   const shares = sharesOf(snapshot, progress);
   const provided: Steps = history.recorded ? provision(view, snapshot, shares) : { actions: [], waits: [] };
@@ -70,7 +71,7 @@ export function planUnited(united: UnitedDeployment, context: PlanContext): Plan
   return {
     status: { ...status, collisionCount: history.collisionCount || undefined },
     actions,
-    waits: [...provided.waits, ...standingWaits(snapshot, shares)],
+    waits: [...provided.waits, ...lastingWaits(snapshot, shares)],
     wakeAt: earliest(shares.map(({ wakeAt }) => wakeAt)),
   };
 }

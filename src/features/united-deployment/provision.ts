@@ -9,14 +9,14 @@ import { controllerOf, controllerReference, isControlledBy, isTerminating } from
 import { PODS, pathOf, type Resource } from "../../kube/resource.ts";
 import { type Action, create, remove, type Wait } from "../../runtime/plan.ts";
 import { readLive, type View } from "../../runtime/view.ts";
-import { isReady } from "../../workload/availability.ts";
-import { adopting, mayAdopt } from "../../workload/ownership.ts";
-import { BadPatch } from "../../workload/strategic-merge.ts";
-import { FLAVOURS, type Flavour, NATIVE_STATEFUL_SET, type Workload } from "./flavours.ts";
-import { type Member, ownedWorkloads, subsetNameOf } from "./members.ts";
-import { type Order, render } from "./render.ts";
+import { adopting, mayAdopt } from "../../workload/owners/adoption.ts";
+import { isReady } from "../../workload/pod/availability.ts";
+import { BadPatch } from "../../workload/templates/strategic-merge.ts";
+import { ownedWorkloads, type SubsetState, subsetNameOf } from "./members.ts";
+import { render, type SubsetOrder } from "./render.ts";
 import { FAILED, rewrite } from "./rewrite.ts";
-import { partitionFor, type Share, type Snapshot } from "./snapshot.ts";
+import { partitionFor, type Snapshot, type SubsetShare } from "./snapshot.ts";
+import { NATIVE_STATEFUL_SET, SUBSET_KINDS, type SubsetKind, type SubsetWorkload } from "./workload-kinds.ts";
 
 /** A StatefulSet's name and a hash must fit in a label value together. */
 const LONGEST_PREFIX = 47;
@@ -28,10 +28,10 @@ export interface Steps {
   readonly waits: readonly Wait[];
 }
 
-type Step = Action | Wait;
+type ActionOrWait = Action | Wait;
 
 export function isProvisioning({ what }: Pick<Action, "what">): boolean {
-  return FLAVOURS.some(({ title }) => what === `create ${title}` || what === `delete ${title}`);
+  return SUBSET_KINDS.some(({ title }) => what === `create ${title}` || what === `delete ${title}`);
 }
 
 /** The same on every try, so that a creation that is sent twice makes one workload. Other nodes mean other claims. */
@@ -40,11 +40,11 @@ function nameFor({ united: { metadata } }: Snapshot, subset: Subset, attempt: nu
   return `${metadata.name}-${subset.name}-`.slice(0, LONGEST_PREFIX) + suffix;
 }
 
-function creation(view: View, snapshot: Snapshot, order: Order): Step {
-  const { united, flavour } = snapshot;
+function creation(view: View, snapshot: Snapshot, order: SubsetOrder): ActionOrWait {
+  const { united, subsetKind } = snapshot;
   const { namespace } = united.metadata;
   const { subset, replicas } = order;
-  const resource = flavour.source.resource as Resource<Workload>;
+  const resource = subsetKind.source.resource as Resource<SubsetWorkload>;
   for (let attempt = 0; ; attempt++) {
     const name = nameFor(snapshot, subset, attempt);
     // The watch shows only workloads with the subset label.
@@ -52,25 +52,25 @@ function creation(view: View, snapshot: Snapshot, order: Order): Step {
     const isOurs =
       taken && subsetNameOf(taken) === subset.name && (isControlledBy(taken, united) || !controllerOf(taken));
     // A StatefulSet's claims are named after it, so under another name its pods would start with empty volumes.
-    if (isOurs && isTerminating(taken) && flavour.mutable)
+    if (isOurs && isTerminating(taken) && subsetKind.mutable)
       return {
         reason: "WorkloadTerminating",
         subject: name,
-        message: `${flavour.title} ${name} is being deleted, and will be created again once it has gone`,
+        message: `${subsetKind.title} ${name} is being deleted, and will be created again once it has gone`,
         event: "Normal",
       };
     if (isOurs && !isTerminating(taken) && controllerOf(taken))
       return {
         reason: "WorkloadUnseen",
         subject: name,
-        message: `waiting for the watch to show ${flavour.title} ${name}`,
+        message: `waiting for the watch to show ${subsetKind.title} ${name}`,
       };
     if (taken) continue;
     const { metadata, spec } = render(united, snapshot, order);
     const identity = { namespace, name, generateName: name.slice(0, -5) };
     const ownerReferences = [controllerReference(UNITED_DEPLOYMENTS, united)];
     return {
-      what: `create ${flavour.title}`,
+      what: `create ${subsetKind.title}`,
       subject: name,
       reason: `subset ${subset.name} has no workload, and its share is ${replicas}`,
       writes: [create(resource, { metadata: { ...identity, ...metadata, ownerReferences }, spec })],
@@ -79,17 +79,21 @@ function creation(view: View, snapshot: Snapshot, order: Order): Step {
   }
 }
 
-function adoption({ united, flavour }: Snapshot, workload: Workload): Action {
+function adoption({ united, subsetKind }: Snapshot, workload: SubsetWorkload): Action {
   return {
-    what: `adopt ${flavour.title}`,
+    what: `adopt ${subsetKind.title}`,
     subject: workload.metadata.name,
     reason: `it matches the selector, and subset ${subsetNameOf(workload)} has no workload`,
-    writes: [adopting(UNITED_DEPLOYMENTS, united, flavour.source.resource, workload)],
+    writes: [adopting(UNITED_DEPLOYMENTS, united, subsetKind.source.resource, workload)],
     events: { failed: FAILED },
   };
 }
 
-function stepFor(view: View, snapshot: Snapshot, { member, replicas, maxUnavailable }: Share): Step | undefined {
+function stepFor(
+  view: View,
+  snapshot: Snapshot,
+  { member, replicas, maxUnavailable }: SubsetShare,
+): ActionOrWait | undefined {
   const { united, revision } = snapshot;
   const { subset, workload } = member;
   const order = { subset, revision, replicas, partition: partitionFor(united, member, replicas), maxUnavailable };
@@ -106,7 +110,7 @@ function stepFor(view: View, snapshot: Snapshot, { member, replicas, maxUnavaila
   }
 }
 
-function deletion({ title, source }: Flavour, workload: Workload, reason: string, failed = FAILED): Action {
+function deletion({ title, source }: SubsetKind, workload: SubsetWorkload, reason: string, failed = FAILED): Action {
   // It may have been orphaned or relabelled since.
   const writes = [{ ...remove(source.resource, workload), guard: "version" as const }];
   return {
@@ -118,11 +122,11 @@ function deletion({ title, source }: Flavour, workload: Workload, reason: string
   };
 }
 
-function obsolete(view: View, { united, flavour, members }: Snapshot): Action[] {
+function obsolete(view: View, { united, subsetKind, members }: Snapshot): Action[] {
   const wanted = new Set(members.map(({ subset }): string | undefined => subset.name));
-  return FLAVOURS.flatMap((each) =>
+  return SUBSET_KINDS.flatMap((each) =>
     ownedWorkloads(view, united, each).flatMap((workload) => {
-      if (each !== flavour) return [deletion(each, workload, `the template is now for a ${flavour.title}`)];
+      if (each !== subsetKind) return [deletion(each, workload, `the template is now for a ${subsetKind.title}`)];
       const name = subsetNameOf(workload);
       return wanted.has(name) ? [] : [deletion(each, workload, `subset ${name} was removed`)];
     }),
@@ -130,7 +134,7 @@ function obsolete(view: View, { united, flavour, members }: Snapshot): Action[] 
 }
 
 /** A native StatefulSet waits for an unready pod before it updates any, so a broken revision would block its own fix. */
-function unblock({ workload, pods }: Member): Action[] {
+function unblock({ workload, pods }: SubsetState): Action[] {
   const { updateRevision, observedGeneration } = workload?.status ?? {};
   if (!workload || !updateRevision || observedGeneration !== workload.metadata.generation) return [];
   const { ordinals, updateStrategy } = workload.spec;
@@ -148,30 +152,30 @@ function unblock({ workload, pods }: Member): Action[] {
     }));
 }
 
-export function provision(view: View, snapshot: Snapshot, shares: readonly Share[]): Steps {
-  const { united, flavour, members } = snapshot;
+export function provision(view: View, snapshot: Snapshot, shares: readonly SubsetShare[]): Steps {
+  const { united, subsetKind, members } = snapshot;
   // Fetched together, for `creation` to read one by one.
   view.ask(
     members
       .filter(({ workload }) => !workload)
       .map(({ subset }) => ({ namespace: united.metadata.namespace, name: nameFor(snapshot, subset, 0) }))
-      .map((address) => ({ method: "GET", path: pathOf(flavour.source.resource, address) })),
+      .map((address) => ({ method: "GET", path: pathOf(subsetKind.source.resource, address) })),
   );
   const own = shares.map((share) => stepFor(view, snapshot, share));
   const duplicates = members.flatMap(({ subset, workload, duplicates: extra }) =>
     extra.map((each) => {
       const reason = `subset ${subset.name} has the older ${workload?.metadata.name}`;
-      return deletion(flavour, each, reason, "FailedDeleteDuplicatedSubsets");
+      return deletion(subsetKind, each, reason, "FailedDeleteDuplicatedSubsets");
     }),
   );
   // If the server refuses the workloads that are to take the pods over, the old ones must go on serving.
   const first = own.find((step) => step !== undefined);
-  const leaving = obsolete(view, snapshot).map((action): Step => {
+  const leaving = obsolete(view, snapshot).map((action): ActionOrWait => {
     if (!first) return action;
     const message = `will ${action.what} ${action.subject} once the other workloads are written: ${action.reason}`;
     return { reason: "ReplacementPending", subject: first.subject, message };
   });
-  const stuck = flavour === NATIVE_STATEFUL_SET ? members.filter((_, at) => !own[at]).flatMap(unblock) : [];
+  const stuck = subsetKind === NATIVE_STATEFUL_SET ? members.filter((_, at) => !own[at]).flatMap(unblock) : [];
   const steps = [...own.filter((step) => step !== undefined), ...duplicates, ...leaving, ...stuck];
   return { actions: steps.filter((step) => "writes" in step), waits: steps.filter((step) => "message" in step) };
 }

@@ -4,10 +4,10 @@ import type { Subset, UnitedDeployment, WorkloadSpec } from "../../api/united-de
 import type { IntOrPercent } from "../../kube/int-or-percent.ts";
 import { compact } from "../../kube/json.ts";
 import type { StringMap } from "../../kube/types.ts";
-import { type Placement, placed } from "../../workload/placement.ts";
-import { type Blueprint, takesPartition } from "./flavours.ts";
+import { type Placement, placed } from "../../workload/placement/placement.ts";
+import { type SubsetTemplate, takesPartition } from "./workload-kinds.ts";
 
-export interface Order {
+export interface SubsetOrder {
   readonly subset: Subset;
   readonly revision: string;
   readonly replicas: number;
@@ -25,13 +25,17 @@ export function placementOf({ nodeSelectorTerm, tolerations, patch }: Subset): P
 }
 
 /** Throws `BadPatch`. */
-export function render({ spec: { selector } }: UnitedDeployment, blueprint: Blueprint, order: Order): Rendered {
-  const { metadata, spec } = blueprint.template;
+export function render(
+  { spec: { selector } }: UnitedDeployment,
+  subsetTemplate: SubsetTemplate,
+  order: SubsetOrder,
+): Rendered {
+  const { metadata, spec } = subsetTemplate.template;
   const { subset, revision, replicas, partition, maxUnavailable } = order;
-  const { strategyField } = blueprint.flavour;
+  const { strategyField } = subsetTemplate.subsetKind;
   const ours = { [LABEL.subsetName]: subset.name, [LABEL.unitedRevision]: revision };
   const pod = { ...spec.template.metadata, labels: { ...spec.template.metadata?.labels, ...ours } };
-  const settings = compact({ partition: takesPartition(blueprint) ? partition : undefined, maxUnavailable });
+  const settings = compact({ partition: takesPartition(subsetTemplate) ? partition : undefined, maxUnavailable });
   const strategy = spec[strategyField];
   // Older servers drop a StatefulSet's partition when they default the type.
   const type = strategy?.type || "RollingUpdate";

@@ -6,17 +6,17 @@ import { type Adaptive, subsetsOf } from "../../api/united-deployment/settings.t
 import { transition } from "../../kube/conditions.ts";
 import { compareText } from "../../kube/json.ts";
 import { type Action, earliest } from "../../runtime/plan.ts";
-import { isReady, readySince } from "../../workload/availability.ts";
-import { stuckAt } from "../../workload/placement.ts";
-import { type Pod, patchPod } from "../../workload/pod.ts";
+import { stuckAt } from "../../workload/placement/placement.ts";
+import { isReady, readySince } from "../../workload/pod/availability.ts";
+import { type Pod, patchPod } from "../../workload/pod/pod.ts";
 import { allocateInOrder, boundsOf, type Demand, sum } from "./allocation.ts";
-import { unavailableAllowed } from "./flavours.ts";
-import type { Member } from "./members.ts";
+import type { SubsetState } from "./members.ts";
 import { FAILED } from "./rewrite.ts";
-import { dueForUpdate, type Share, type Snapshot, storedCondition } from "./snapshot.ts";
+import { dueForUpdate, type Snapshot, type SubsetShare, storedCondition } from "./snapshot.ts";
+import { unavailableAllowed } from "./workload-kinds.ts";
 
 interface Reservations {
-  readonly member: Member;
+  readonly member: SubsetState;
   /** The subset was unschedulable, or has just been added. */
   readonly wasClosed: boolean;
   readonly reserved: ReadonlyMap<Pod, string>;
@@ -29,7 +29,12 @@ const markOf = ({ metadata }: Pod): string | undefined => metadata.labels?.[LABE
 
 export const isReserved = (pod: Pod): boolean => markOf(pod) === "true";
 
-function reservationsOf(snapshot: Snapshot, member: Member, settings: Adaptive, updatingSince: number): Reservations {
+function reservationsOf(
+  snapshot: Snapshot,
+  member: SubsetState,
+  settings: Adaptive,
+  updatingSince: number,
+): Reservations {
   const { united, now } = snapshot;
   const { criticalSeconds, durationSeconds } = settings;
   const known = united.status?.subsetStatuses;
@@ -65,9 +70,9 @@ function reservationsOf(snapshot: Snapshot, member: Member, settings: Adaptive, 
  * go as well, but only once stand-ins are ready for all of them.
  */
 function raisedLimit(snapshot: Snapshot, found: Reservations, replicas: number, covered: boolean): number | undefined {
-  const { flavour, template } = snapshot;
+  const { subsetKind, template } = snapshot;
   const { member, reserved, due } = found;
-  const { type } = template.spec[flavour.strategyField] ?? {};
+  const { type } = template.spec[subsetKind.strategyField] ?? {};
   if (reserved.size === 0 || due.size === 0 || (type || "RollingUpdate") !== "RollingUpdate") return undefined;
   const replaced = covered ? [...due].filter((pod) => reserved.has(pod) && isReady(pod)).length : 0;
   const needed = Math.min(replicas - member.ready + replaced, replicas);
@@ -75,7 +80,7 @@ function raisedLimit(snapshot: Snapshot, found: Reservations, replicas: number, 
 }
 
 /** `updatingSince` is when the UnitedDeploymentUpdated condition last changed. */
-export function shareWithReserves(snapshot: Snapshot, settings: Adaptive, updatingSince: number): Share[] {
+export function shareWithReserves(snapshot: Snapshot, settings: Adaptive, updatingSince: number): SubsetShare[] {
   const { united, total, members, now } = snapshot;
   const all = members.map((member) => reservationsOf(snapshot, member, settings, updatingSince));
   const demands = all.map(({ member, wasClosed, reserved }): Demand => {
@@ -104,7 +109,7 @@ export function shareWithReserves(snapshot: Snapshot, settings: Adaptive, updati
 }
 
 /** Brings the pods' labels into line. Without reservations, it removes any that are left. */
-export function markPods({ member, reserved }: Share): Action[] {
+export function markPods({ member, reserved }: SubsetShare): Action[] {
   return member.pods.flatMap((pod): Action[] => {
     const why = reserved?.get(pod);
     const mark = reserved && String(why !== undefined);

@@ -6,18 +6,18 @@ import type { WorkloadSpec } from "../../api/united-deployment/schema.ts";
 import { jsonEqual, parseJson } from "../../kube/json.ts";
 import { withEntries } from "../../kube/meta.ts";
 import { mergeDiff } from "../../kube/patch.ts";
-import { type PodTemplate } from "../../kube/types.ts";
+import type { PodTemplate } from "../../kube/types.ts";
 import { type Action, patch } from "../../runtime/plan.ts";
-import { takesPartition, type Workload } from "./flavours.ts";
 import { unitedRevisionOf } from "./members.ts";
-import { type Order, render } from "./render.ts";
+import { render, type SubsetOrder } from "./render.ts";
 import type { Snapshot } from "./snapshot.ts";
+import { type SubsetWorkload, takesPartition } from "./workload-kinds.ts";
 
 export const FAILED = "FailedUpdateSubset";
 const RESTARTED_AT = "kubectl.kubernetes.io/restartedAt";
 
 /** Why its pods must change. */
-function podChanges(workload: Workload, { subset, revision }: Order): string[] {
+function podChanges(workload: SubsetWorkload, { subset, revision }: SubsetOrder): string[] {
   const applied = parseJson(workload.metadata.annotations?.[ANNOTATION.subsetPatch]);
   return [
     ...(unitedRevisionOf(workload) === revision ? [] : [`the template is at revision ${revision}`]),
@@ -25,7 +25,7 @@ function podChanges(workload: Workload, { subset, revision }: Order): string[] {
   ];
 }
 
-function paceChanges(snapshot: Snapshot, { metadata, spec }: Workload, order: Order): string[] {
+function paceChanges(snapshot: Snapshot, { metadata, spec }: SubsetWorkload, order: SubsetOrder): string[] {
   const { subset, replicas, partition, maxUnavailable } = order;
   // While a Rollout holds the workload, our partition waits in the hold's record.
   const written =
@@ -56,8 +56,8 @@ function unrolled({ metadata, spec }: PodTemplate, present: PodTemplate): PodTem
   };
 }
 
-export function rewrite(snapshot: Snapshot, workload: Workload, order: Order): Action | undefined {
-  const { united, flavour } = snapshot;
+export function rewrite(snapshot: Snapshot, workload: SubsetWorkload, order: SubsetOrder): Action | undefined {
+  const { united, subsetKind } = snapshot;
   const rolls = podChanges(workload, order);
   const reasons = [...rolls, ...paceChanges(snapshot, workload, order)];
   if (reasons.length === 0) return undefined;
@@ -67,7 +67,7 @@ export function rewrite(snapshot: Snapshot, workload: Workload, order: Order): A
   const spec: WorkloadSpec = {
     ...wanted.spec,
     selector: workload.spec.selector,
-    ...(flavour.mutable && { volumeClaimTemplates: workload.spec.volumeClaimTemplates }),
+    ...(subsetKind.mutable && { volumeClaimTemplates: workload.spec.volumeClaimTemplates }),
     ...(rolls.length === 0 && { template: unrolled(wanted.spec.template, workload.spec.template) }),
   };
   const metadata = {
@@ -79,10 +79,10 @@ export function rewrite(snapshot: Snapshot, workload: Workload, order: Order): A
   };
   const change = mergeDiff({ metadata: { labels, annotations }, spec: workload.spec }, { metadata, spec });
   return {
-    what: `update ${flavour.title}`,
+    what: `update ${subsetKind.title}`,
     subject: workload.metadata.name,
     reason: reasons.join("; "),
-    writes: [patch(flavour.source.resource, workload, change ?? {})],
+    writes: [patch(subsetKind.source.resource, workload, change ?? {})],
     events: { failed: FAILED },
   };
 }

@@ -5,14 +5,14 @@ import { type Condition, findCondition, transition } from "../../kube/conditions
 import { selectorText } from "../../kube/selector.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
 import type { Failure } from "../../runtime/plan.ts";
-import { isReady } from "../../workload/availability.ts";
-import { failureCondition } from "../../workload/failure-condition.ts";
+import { isReady } from "../../workload/pod/availability.ts";
+import { failureCondition } from "../../workload/status/failure-condition.ts";
 import { sum } from "./allocation.ts";
 import { unitedRevisionOf } from "./members.ts";
 import { isProvisioning, type Steps } from "./provision.ts";
-import { partitionFor, type Share, type Snapshot } from "./snapshot.ts";
+import { partitionFor, type Snapshot, type SubsetShare } from "./snapshot.ts";
 
-export interface Progress {
+export interface UpdateSummary {
   readonly updatedReplicas: number;
   readonly updatedReadyReplicas: number;
   readonly currentRevision: string;
@@ -22,7 +22,7 @@ export interface Progress {
 const reportedBy = ({ members }: Snapshot, field: "replicas" | "readyReplicas"): number =>
   sum(members.map(({ workload }) => workload?.status?.[field] ?? 0));
 
-export function progressOf(snapshot: Snapshot): Progress {
+export function progressOf(snapshot: Snapshot): UpdateSummary {
   const { united, members, revision, total, now } = snapshot;
   const { status } = united;
   const updated = members.flatMap(({ pods }) => pods).filter((pod) => unitedRevisionOf(pod) === revision);
@@ -44,11 +44,11 @@ export function progressOf(snapshot: Snapshot): Progress {
   };
 }
 
-function subsetFailure({ united, flavour, members, now }: Snapshot): Condition[] {
+function subsetFailure({ united, subsetKind, members, now }: Snapshot): Condition[] {
   const [message] = members.flatMap(({ workload }) =>
     (workload?.status?.conditions ?? [])
       .filter(({ type, status }) => status === "True" && /^Failed|Failure$/.test(type))
-      .map((failure) => `${flavour.title} ${workload?.metadata.name}: ${failure.message ?? failure.type}`),
+      .map((failure) => `${subsetKind.title} ${workload?.metadata.name}: ${failure.message ?? failure.type}`),
   );
   const failed = { type: "SubsetFailure", status: "True", reason: "Error", message };
   return message ? [transition(united.status?.conditions, failed, now)] : [];
@@ -56,24 +56,24 @@ function subsetFailure({ united, flavour, members, now }: Snapshot): Condition[]
 
 function writeConditions({ united, members }: Snapshot, { actions, waits }: Steps, context: PlanContext): Condition[] {
   const old = united.status?.conditions;
-  function outcome(type: string, belongs: (failure: Pick<Failure, "what">) => boolean, standing?: string): Condition {
-    const [failed] = failureCondition(old, { type, belongs, acting: actions.some(belongs), standing }, context);
+  function outcome(type: string, belongs: (failure: Pick<Failure, "what">) => boolean, obstacle?: string): Condition {
+    const [failed] = failureCondition(old, { type, belongs, acting: actions.some(belongs), obstacle }, context);
     const state = failed ? { status: "False", reason: "Error", message: failed.message } : { status: "True" };
     return transition(old, { type, ...state }, context.now);
   }
   const provisioned = outcome("SubsetProvisioned", isProvisioning);
   const begun = findCondition(old, provisioned.type) || members.some(({ workload }) => workload);
-  const standing = waits.find(({ event }) => event === "Warning")?.message;
+  const obstacle = waits.find(({ event }) => event === "Warning")?.message;
   return [
     ...(begun || provisioned.status === "False" ? [provisioned] : []),
-    outcome("SubsetUpdated", (failure) => !isProvisioning(failure), standing),
+    outcome("SubsetUpdated", (failure) => !isProvisioning(failure), obstacle),
   ];
 }
 
 export function statusOf(
   snapshot: Snapshot,
-  { condition, ...progress }: Progress,
-  shares: readonly Share[],
+  { condition, ...progress }: UpdateSummary,
+  shares: readonly SubsetShare[],
   steps: Steps,
   context: PlanContext,
 ): UnitedStatus {

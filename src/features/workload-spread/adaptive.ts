@@ -4,17 +4,17 @@ import type { Subset, SubsetStatus, WorkloadSpread } from "../../api/workload-sp
 import { RECOVERY_SECONDS } from "../../api/workload-spread/validate.ts";
 import { findCondition, transition } from "../../kube/conditions.ts";
 import { PODS } from "../../kube/resource.ts";
-import type { Notice } from "../../runtime/events.ts";
 import { type Action, earliest, remove, type Wait } from "../../runtime/plan.ts";
-import { isStuck, stuckAt } from "../../workload/placement.ts";
-import type { Pod } from "../../workload/pod.ts";
+import type { EventNote } from "../../runtime/telemetry/events.ts";
+import { isStuck, stuckAt } from "../../workload/placement/placement.ts";
+import type { Pod } from "../../workload/pod/pod.ts";
 import { criticalSecondsOf, isPassedOver } from "./places.ts";
 
 export interface Outlook {
   readonly conditions?: SubsetStatus["conditions"];
   readonly actions?: readonly Action[];
   readonly wait?: Wait;
-  readonly notice?: Notice;
+  readonly notice?: EventNote;
   readonly wakeAt?: number;
 }
 

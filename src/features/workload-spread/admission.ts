@@ -7,14 +7,14 @@ import { specProblems } from "../../api/workload-spread/validate.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { forbidden, invalid, newProblems, type Problem } from "../../kube/problem.ts";
 import { matches } from "../../kube/selector.ts";
-import { type ClaimTemplate, type KubeObject, type LabelSelector, type PodTemplate } from "../../kube/types.ts";
-import { type Change, type Findings, type Webhook, webhooksOf } from "../../runtime/admission.ts";
+import type { ClaimTemplate, KubeObject, LabelSelector, PodTemplate } from "../../kube/types.ts";
+import { type Findings, type ObjectChange, type Webhook, webhooksOf } from "../../runtime/admission/webhook.ts";
+import { liveView } from "../../runtime/cache/live-view.ts";
 import type { Context } from "../../runtime/feature.ts";
-import { liveView } from "../../runtime/live-view.ts";
-import { referenceKey, sourceOf } from "../../workload/controllers.ts";
-import { type PlacementAt, patchProblems, termProblems } from "../../workload/placement-admission.ts";
+import { referenceKey, sourceOf } from "../../workload/owners/controllers.ts";
+import { type PlacementAt, patchProblems, termProblems } from "../../workload/placement/admission.ts";
 import { cloneSetSource } from "../../workload/sources.ts";
-import { strategicMerge } from "../../workload/strategic-merge.ts";
+import { strategicMerge } from "../../workload/templates/strategic-merge.ts";
 import { placementOf, spreadsIn } from "./membership.ts";
 import { criticalSecondsOf } from "./places.ts";
 import { spreadIsOn } from "./pod-rules.ts";
@@ -36,7 +36,10 @@ function ownProblems({ spec }: WorkloadSpread): Problem[] {
   return specProblems(spec, targetKindOf(spec.targetRef)?.byOrdinal ?? false);
 }
 
-function targetProblems({ object: { metadata, spec }, old }: Change<WorkloadSpread>, context: Context): Problem[] {
+function targetProblems(
+  { object: { metadata, spec }, old }: ObjectChange<WorkloadSpread>,
+  context: Context,
+): Problem[] {
   const { namespace, name } = metadata;
   const field = "spec.targetRef";
   const hasSameTarget = (other: WorkloadSpread): boolean =>
@@ -44,11 +47,11 @@ function targetProblems({ object: { metadata, spec }, old }: Change<WorkloadSpre
   if (old) return hasSameTarget(old) ? [] : [forbidden(field, "its group, kind and name cannot be changed")];
   const custom = targetKindOf(spec.targetRef) ? undefined : whitelisted(spec.targetRef, context);
   if (typeof custom === "string") return [invalid(field, spec.targetRef, custom)];
-  const rival = spreadsIn(liveView(context.view, namespace), namespace).find(
+  const competitor = spreadsIn(liveView(context.view, namespace), namespace).find(
     (other) => other.metadata.name !== name && hasSameTarget(other),
   );
-  return rival
-    ? [forbidden(field, `${name} is in conflict with other ${WORKLOAD_SPREADS.kind} ${rival.metadata.name}`)]
+  return competitor
+    ? [forbidden(field, `${name} is in conflict with other ${WORKLOAD_SPREADS.kind} ${competitor.metadata.name}`)]
     : [];
 }
 
@@ -61,7 +64,10 @@ function relabelProblems({ field, patch }: PlacementAt, target: Templated | unde
     : [forbidden(`${field}.patch`, "it may not change the labels by which the target selects its pods")];
 }
 
-function subsetProblems({ object: { metadata, spec }, old }: Change<WorkloadSpread>, { view }: Context): Problem[] {
+function subsetProblems(
+  { object: { metadata, spec }, old }: ObjectChange<WorkloadSpread>,
+  { view }: Context,
+): Problem[] {
   const { namespace } = metadata;
   const isNew = (subset: Subset): boolean =>
     !old?.spec.subsets.some((each) => jsonEqual(placementOf(each), placementOf(subset)));
@@ -107,7 +113,7 @@ function warningsOf({ spec }: WorkloadSpread, { server }: Context): Problem[] {
   ];
 }
 
-function validate(change: Change<WorkloadSpread>, context: Context): Findings {
+function validate(change: ObjectChange<WorkloadSpread>, context: Context): Findings {
   const { object, old } = change;
   const own = newProblems(ownProblems, object, old);
   return {

@@ -6,10 +6,10 @@ import { matchesNodeTerm, untoleratedTaint } from "../../kube/node-fit.ts";
 import { NODES, PODS, pathOf } from "../../kube/resource.ts";
 import type { Node, WholePod } from "../../kube/types.ts";
 import type { Context } from "../../runtime/feature.ts";
-import { isEmptyTerm, requiredTerms } from "../../workload/placement.ts";
+import { isEmptyTerm, requiredTerms } from "../../workload/placement/placement.ts";
 import { nodeSource } from "../../workload/sources.ts";
-import { BadPatch, strategicMerge } from "../../workload/strategic-merge.ts";
-import type { Member } from "./members.ts";
+import { BadPatch, strategicMerge } from "../../workload/templates/strategic-merge.ts";
+import type { SpreadPod } from "./members.ts";
 import { isOverflow } from "./membership.ts";
 
 /** Each is read whole from the server. */
@@ -46,14 +46,14 @@ function preference({ preferredNodeSelector = [] }: Subset, node: Node): number 
 /** The position of each adopted pod's subset. `room` is how many more pods of a version a subset takes. */
 export function chooseAdoptions(
   { spec: { subsets } }: WorkloadSpread,
-  active: readonly Member[],
+  active: readonly SpreadPod[],
   room: (version: string, at: number) => number,
   { view, now }: Context,
-): { adopted: ReadonlyMap<Member, number>; wakeAt?: number } {
+): { adopted: ReadonlyMap<SpreadPod, number>; wakeAt?: number } {
   const given = new Map<string, number>();
-  const hasRoom = ({ version }: Member, at: number): boolean =>
+  const hasRoom = ({ version }: SpreadPod, at: number): boolean =>
     room(version, at) > (given.get(`${at} ${version}`) ?? 0);
-  const isOpenTo = (member: Member, at: number): boolean => !isOverflow(member.pod) || hasRoom(member, at);
+  const isOpenTo = (member: SpreadPod, at: number): boolean => !isOverflow(member.pod) || hasRoom(member, at);
   const hopeful = active.filter((member) => {
     const { nodeName: name } = member.pod.spec;
     const node = !member.matched && name && view.get(nodeSource, { name });
@@ -69,7 +69,7 @@ export function chooseAdoptions(
   // The turn goes by the time, since a plan that is called again must ask for the same reads.
   const start = (Math.floor(now / TURN) % Math.ceil(hopeful.length / MOST_IN_ONE_PASS) || 0) * MOST_IN_ONE_PASS;
   const turn = hopeful.slice(start, start + MOST_IN_ONE_PASS);
-  const paths = (member: Member): string[] => [
+  const paths = (member: SpreadPod): string[] => [
     pathOf(PODS, member.pod.metadata),
     pathOf(NODES, { name: member.pod.spec.nodeName }),
   ];
@@ -77,7 +77,7 @@ export function chooseAdoptions(
   const replies = new Map(
     view.ask(asked.map((path) => ({ method: "GET", path }))).map((reply, i) => [asked[i], reply]),
   );
-  const adopted = new Map<Member, number>();
+  const adopted = new Map<SpreadPod, number>();
   for (const member of turn) {
     const [pod, node] = paths(member)
       .map((path) => replies.get(path))

@@ -2,15 +2,15 @@
 import { ANNOTATION } from "../../api/keys.ts";
 import type { WorkloadSpread } from "../../api/workload-spread/schema.ts";
 import { compareText } from "../../kube/json.ts";
+import { groupBy } from "../../runtime/admission/scope/terms.ts";
 import type { Context } from "../../runtime/feature.ts";
-import { groupBy } from "../../runtime/scope/terms.ts";
-import { isReady } from "../../workload/availability.ts";
-import { byController, deploymentSource, referenceKey, sourceOf } from "../../workload/controllers.ts";
-import { markedOffset } from "../../workload/deletion-cost.ts";
-import type { Pod } from "../../workload/pod.ts";
-import { inUpdateOrder } from "../../workload/pod-order.ts";
-import { REPLICA_SET_ANNOTATION, replicaSetSource } from "../../workload/replica-set.ts";
-import { type Member, UNASSIGNED } from "./members.ts";
+import { byController, deploymentSource, referenceKey, sourceOf } from "../../workload/owners/controllers.ts";
+import { REPLICA_SET_ANNOTATION, replicaSetSource } from "../../workload/owners/replica-set.ts";
+import { isReady } from "../../workload/pod/availability.ts";
+import { markedOffset } from "../../workload/pod/deletion-cost.ts";
+import { inUpdateOrder } from "../../workload/pod/order.ts";
+import type { Pod } from "../../workload/pod/pod.ts";
+import { type SpreadPod, UNASSIGNED } from "./members.ts";
 import { isOverflow, versionOf } from "./membership.ts";
 import type { Limits } from "./target.ts";
 
@@ -27,11 +27,11 @@ export function costWithin(at: number, subsets: number): number {
 }
 
 /** Undefined if every version counts as the newest. */
-function newestVersion(spread: WorkloadSpread, active: readonly Member[], context: Context): string | undefined {
+function newestVersion(spread: WorkloadSpread, active: readonly SpreadPod[], context: Context): string | undefined {
   const { namespace } = spread.metadata;
   const { targetRef } = spread.spec;
   if (sourceOf(targetRef) !== deploymentSource) {
-    const created = ({ pod }: Member): string => pod.metadata.creationTimestamp;
+    const created = ({ pod }: SpreadPod): string => pod.metadata.creationTimestamp;
     return active.toSorted((a, b) => compareText(created(a), created(b))).at(-1)?.version;
   }
   const newest = context.view
@@ -52,7 +52,7 @@ function excessOf(pods: readonly Pod[], limit = pods.length): Pod[] {
 
 export function costsOf(
   spread: WorkloadSpread,
-  active: readonly Member[],
+  active: readonly SpreadPod[],
   limits: Limits,
   context: Context,
 ): Map<Pod, Cost> {

@@ -6,13 +6,13 @@ import type { KubeObject } from "../../kube/types.ts";
 import { allow, type Controller, type Feature, forObject, on, READ } from "../../runtime/feature.ts";
 import { itself } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
-import { REPLICATED_SOURCES, type Reference, referenceKey, sourceOf } from "../../workload/controllers.ts";
-import { podSource } from "../../workload/pod.ts";
-import { replicaSetSource } from "../../workload/replica-set.ts";
+import { REPLICATED_SOURCES, type Reference, referenceKey, sourceOf } from "../../workload/owners/controllers.ts";
+import { replicaSetSource } from "../../workload/owners/replica-set.ts";
+import { podSource } from "../../workload/pod/pod.ts";
 import { nodeSource, spreadSource } from "../../workload/sources.ts";
-import { TEMPLATE_CHECK_PERMISSION } from "../../workload/template-admission.ts";
+import { TEMPLATE_CHECK_PERMISSION } from "../../workload/templates/admission.ts";
 import { SPREAD_WEBHOOKS } from "./admission.ts";
-import { byAwaitedSpread, releaseLeavers } from "./leavers.ts";
+import { byAwaitedSpread, releaseDepartedPods } from "./departed-pods.ts";
 import { spreadsIn, VERSIONED_KINDS } from "./membership.ts";
 import { planSpread } from "./plan.ts";
 import { spreadIsOn } from "./pod-rules.ts";
@@ -40,7 +40,7 @@ const shapeOf = ({ metadata }: KubeObject): unknown => [
 
 const controller: Controller = {
   name: "workloadspread-controller",
-  rehearsed: "always",
+  inDryRun: "always",
   enabled: spreadIsOn,
   triggers: [
     on(spreadSource, itself),
@@ -63,7 +63,7 @@ const controller: Controller = {
   ],
   plan(key, context) {
     const plan = forObject(spreadSource, planSpread)(key, context);
-    return { ...plan, actions: [...(plan.actions ?? []), ...releaseLeavers(key, context)] };
+    return { ...plan, actions: [...(plan.actions ?? []), ...releaseDepartedPods(key, context)] };
   },
 };
 

@@ -3,27 +3,27 @@ import type { SpreadStatus, SubsetStatus, WorkloadSpread } from "../../api/workl
 import { jsonEqual } from "../../kube/json.ts";
 import { entry } from "../../kube/meta.ts";
 import type { StringMap } from "../../kube/types.ts";
-import type { Notice } from "../../runtime/events.ts";
+import { groupBy } from "../../runtime/admission/scope/terms.ts";
 import type { Context } from "../../runtime/feature.ts";
-import { groupBy } from "../../runtime/scope/terms.ts";
-import { isActive, podSource } from "../../workload/pod.ts";
-import type { Member } from "./members.ts";
+import type { EventNote } from "../../runtime/telemetry/events.ts";
+import { isActive, podSource } from "../../workload/pod/pod.ts";
+import type { SpreadPod } from "./members.ts";
 import { type Tally, taken, talliesOf } from "./places.ts";
 
-const CREATION_PATIENCE = 30_000;
-const DELETION_PATIENCE = 15_000;
+const CREATION_TIMEOUT = 30_000;
+const DELETION_TIMEOUT = 15_000;
 /** A burst has this many open places. It has ended once none has been taken for `quiet`, and is settled after `longest`. */
 const BURST = { places: 8, quiet: 2000, longest: 5000 };
 
-export interface Ledger {
+export interface PlaceLedger {
   /** By version, one tally for each subset. */
   readonly versions: ReadonlyMap<string, readonly Tally[]>;
-  readonly notices: readonly Notice[];
+  readonly notices: readonly EventNote[];
   /** When each remaining entry expires. */
   readonly deadlines: readonly number[];
 }
 
-const createdSince = ({ pod }: Member, time: string): boolean =>
+const createdSince = ({ pod }: SpreadPod, time: string): boolean =>
   Date.parse(pod.metadata.creationTimestamp) >= Date.parse(time);
 
 /** What admission goes by. Seeing a pod that had a place changes none of it. */
@@ -43,8 +43,12 @@ export function heldUntil({ status = {} }: WorkloadSpread, next: SpreadStatus, n
   return until > now ? until : undefined;
 }
 
-export function settleLedger(spread: WorkloadSpread, members: readonly Member[], { view, now }: Context): Ledger {
-  const notices: Notice[] = [];
+export function settleLedger(
+  spread: WorkloadSpread,
+  members: readonly SpreadPod[],
+  { view, now }: Context,
+): PlaceLedger {
+  const notices: EventNote[] = [];
   const deadlines: number[] = [];
   const byKey = new Map(members.map((member) => [member.key, member]));
   const byName = new Map(members.map((member) => [member.pod.metadata.name, member]));
@@ -52,12 +56,12 @@ export function settleLedger(spread: WorkloadSpread, members: readonly Member[],
   function remaining(
     entries: StringMap = {},
     isOpen: (key: string, time: string) => boolean,
-    patience: number,
-    expired: (key: string) => Notice,
+    timeout: number,
+    expired: (key: string) => EventNote,
   ): StringMap | undefined {
     const kept = Object.entries(entries).filter(([key, time]) => {
       if (!isOpen(key, time)) return false;
-      const deadline = Date.parse(time) + patience;
+      const deadline = Date.parse(time) + timeout;
       // Only a list made after the deadline shows that it never happened; a watch may be late.
       const waits = now < deadline || view.relist(podSource, spread.metadata.namespace) < deadline;
       if (waits) deadlines.push(deadline);
@@ -67,7 +71,7 @@ export function settleLedger(spread: WorkloadSpread, members: readonly Member[],
     return kept.length > 0 ? Object.fromEntries(kept) : undefined;
   }
 
-  function settled({ name, creatingPods, deletingPods }: Tally, active: readonly Member[]): Tally {
+  function settled({ name, creatingPods, deletingPods }: Tally, active: readonly SpreadPod[]): Tally {
     const here = new Set(active);
     // A name can be used again, so the pod that bears it may be the one before.
     const isUnseen = (key: string, time: string): boolean => {
@@ -83,12 +87,12 @@ export function settleLedger(spread: WorkloadSpread, members: readonly Member[],
     return {
       name,
       replicas: active.length,
-      creatingPods: remaining(creatingPods, isUnseen, CREATION_PATIENCE, (key) => ({
+      creatingPods: remaining(creatingPods, isUnseen, CREATION_TIMEOUT, (key) => ({
         type: "Warning",
         reason: "CreatePodFailed",
         message: `pod ${key} was given a place in subset ${name} but was never created, so the place is free again`,
       })),
-      deletingPods: remaining(deletingPods, isStaying, DELETION_PATIENCE, (key) => ({
+      deletingPods: remaining(deletingPods, isStaying, DELETION_TIMEOUT, (key) => ({
         type: "Warning",
         reason: "DeletePodFailed",
         message: `the deletion of pod ${key} was admitted but did not happen, so it counts in subset ${name} again`,
@@ -96,7 +100,7 @@ export function settleLedger(spread: WorkloadSpread, members: readonly Member[],
     };
   }
 
-  const active = new Map<string, readonly Member[]>(
+  const active = new Map<string, readonly SpreadPod[]>(
     groupBy(
       members.filter(({ pod }) => isActive(pod)),
       ({ version }) => version,

@@ -1,13 +1,13 @@
 /** A WorkloadSpread's pods, sorted into versions and subsets. */
 import type { WorkloadSpread } from "../../api/workload-spread/schema.ts";
 import type { Context } from "../../runtime/feature.ts";
-import type { Pod } from "../../workload/pod.ts";
+import type { Pod } from "../../workload/pod/pod.ts";
 import { matchOf, podsOf, versionOf } from "./membership.ts";
 
 /** The position of a pod that is in no subset. */
 export const UNASSIGNED = -1;
 
-export interface Member {
+export interface SpreadPod {
   readonly pod: Pod;
   readonly version: string;
   /** Its subset's position in the spec. */
@@ -18,7 +18,7 @@ export interface Member {
   readonly key: string;
 }
 
-export function membersOf(spread: WorkloadSpread, context: Context): Member[] {
+export function membersOf(spread: WorkloadSpread, context: Context): SpreadPod[] {
   return podsOf(spread, context).map((pod) => {
     const found = matchOf(pod);
     const match = found?.name === spread.metadata.name ? found : undefined;

@@ -9,18 +9,18 @@ import type { DraftMeta } from "../../kube/types.ts";
 import type { Context, Flag, Settings } from "../../runtime/feature.ts";
 import { byNamespace } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
-import { byAge } from "../../workload/age.ts";
 import {
   deploymentSource,
   podsControlledBy,
   type Reference,
   referenceKey,
   sourceOf,
-} from "../../workload/controllers.ts";
-import type { Placement } from "../../workload/placement.ts";
-import { type Pod, podSource } from "../../workload/pod.ts";
-import { replicaSetSource } from "../../workload/replica-set.ts";
-import { hashOf } from "../../workload/revisions.ts";
+} from "../../workload/owners/controllers.ts";
+import { replicaSetSource } from "../../workload/owners/replica-set.ts";
+import type { Placement } from "../../workload/placement/placement.ts";
+import { byAge } from "../../workload/pod/age.ts";
+import { type Pod, podSource } from "../../workload/pod/pod.ts";
+import { hashOf } from "../../workload/revisions/revisions.ts";
 import { spreadSource } from "../../workload/sources.ts";
 import { readWorkload, targetKindOf } from "./target.ts";
 import { isOfKind, whitelisted } from "./whitelist.ts";
@@ -38,14 +38,14 @@ export const VERSIONED_KINDS: Flag = {
 type Draft = { readonly metadata: DraftMeta };
 
 /** The annotation that admission or adoption leaves on a pod. */
-export interface Match {
+export interface SubsetMatch {
   readonly name: string;
   readonly subset: string;
   /** The key of its place, for a pod that had no name when it was admitted. */
   readonly uid?: string;
 }
 
-export function matchOf({ metadata }: Draft): Match | undefined {
+export function matchOf({ metadata }: Draft): SubsetMatch | undefined {
   const value = parseJson(metadata.annotations?.[ANNOTATION.matchedSpread]);
   if (!isObject(value) || typeof value.name !== "string" || typeof value.subset !== "string") return undefined;
   return { name: value.name, subset: value.subset, uid: typeof value.uid === "string" ? value.uid : undefined };

@@ -5,12 +5,19 @@ import { scaled } from "../../kube/int-or-percent.ts";
 import { matches } from "../../kube/selector.ts";
 import { byNamespace } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
-import { isReady } from "../../workload/availability.ts";
-import { lookUp, podsControlledBy, sourceOf } from "../../workload/controllers.ts";
-import { describePod, type Overview, type PodRow, podTrouble, UNSEEN, type Viewer } from "../../workload/overview.ts";
-import { isActive, type Pod, podSource } from "../../workload/pod.ts";
-import { hashOf } from "../../workload/revisions.ts";
+import { lookUp, podsControlledBy, sourceOf } from "../../workload/owners/controllers.ts";
+import { isReady } from "../../workload/pod/availability.ts";
+import { isActive, type Pod, podSource } from "../../workload/pod/pod.ts";
+import { hashOf } from "../../workload/revisions/revisions.ts";
 import { spreadSource } from "../../workload/sources.ts";
+import {
+  describePod,
+  type Overview,
+  type PodRow,
+  podTrouble,
+  UNSEEN,
+  type Viewer,
+} from "../../workload/status/overview.ts";
 import { matchOf } from "./membership.ts";
 import { criticalSecondsOf, isPassedOver } from "./places.ts";
 

@@ -1,4 +1,4 @@
-/** The places in the subsets, as status records them, and the claims that take and free one. */
+/** The places in the subsets, as status records them, and the reservations that take and free one. */
 import { SCHEDULABLE } from "../../api/topology.ts";
 import type {
   SpreadSpec,
@@ -11,10 +11,10 @@ import { findCondition } from "../../kube/conditions.ts";
 import { entry, isTerminating, timestamp, withEntries } from "../../kube/meta.ts";
 import { PODS, pathOf } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
-import type { Claim } from "../../runtime/claim.ts";
+import type { Reservation } from "../../runtime/admission/reservations/reservation.ts";
 import { readLive } from "../../runtime/view.ts";
 import { spreadSource } from "../../workload/sources.ts";
-import type { Match } from "./membership.ts";
+import type { SubsetMatch } from "./membership.ts";
 import { type Limits, limitsOf } from "./target.ts";
 
 /** The award when no subset has room. A subset's name is never empty. */
@@ -66,7 +66,7 @@ export function subsetForOrdinal(spread: WorkloadSpread, ordinal: number): strin
   return found?.name ?? NO_SUBSET;
 }
 
-/** What a claim is likely to be awarded, going by the cache alone. */
+/** What a reservation is likely to be awarded, going by the cache alone. */
 export function likelySubset(spread: WorkloadSpread, version: string): string {
   const stored = entry(spread.status?.versionedSubsetStatuses, version);
   const found = spread.spec.subsets.find(
@@ -79,7 +79,7 @@ export function likelySubset(spread: WorkloadSpread, version: string): string {
 }
 
 /** Takes a place in the first subset with room. `key` stands for the pod until the controller sees it. */
-export function takePlace(version: string, key: string): Claim<WorkloadSpread>["decide"] {
+export function takePlace(version: string, key: string): Reservation<WorkloadSpread>["decide"] {
   return (spread, context) => {
     const tallies = talliesOf(spread, version);
     const open = spread.spec.subsets.map((subset) => !isPassedOver(spread, subset));
@@ -109,7 +109,7 @@ export function takePlace(version: string, key: string): Claim<WorkloadSpread>["
 }
 
 /** Frees the place of a pod that is about to be deleted, so that its replacement finds it. */
-export function freePlace({ metadata }: KubeObject, match: Match, version: string): Claim<WorkloadSpread> {
+export function freePlace({ metadata }: KubeObject, match: SubsetMatch, version: string): Reservation<WorkloadSpread> {
   const { namespace, name } = metadata;
   return {
     source: spreadSource,

@@ -6,7 +6,7 @@ import { WORKLOAD_SPREADS } from "../../api/workload-spread/kind.ts";
 import { specProblems } from "../../api/workload-spread/validate.ts";
 import { controllerReference, timestamp } from "../../kube/meta.ts";
 import { PODS } from "../../kube/resource.ts";
-import { releaseLeavers } from "./leavers.ts";
+import { releaseDepartedPods } from "./departed-pods.ts";
 import { subsetForOrdinal } from "./places.ts";
 import { planSpread } from "./plan.ts";
 
@@ -67,7 +67,7 @@ test("once the spread is gone, a marker's cost applies as it is, and other pods 
       [WORKLOAD_SPREADS, spreads],
       [PODS, pods],
     ]);
-    return costs({ actions: releaseLeavers("shop/web", contextOf({ view })) });
+    return costs({ actions: releaseDepartedPods("shop/web", contextOf({ view })) });
   };
   expect([released([spreadOf(limited(2))]), released([])]).toEqual([{}, { a1: -10 }]);
 });

@@ -5,13 +5,13 @@ import { isTerminating } from "../../kube/meta.ts";
 import { combinePatches } from "../../kube/patch.ts";
 import type { Context } from "../../runtime/feature.ts";
 import { type Action, earliest, type Plan } from "../../runtime/plan.ts";
-import { sourceOf } from "../../workload/controllers.ts";
-import { isActive, patchPod } from "../../workload/pod.ts";
+import { sourceOf } from "../../workload/owners/controllers.ts";
+import { isActive, patchPod } from "../../workload/pod/pod.ts";
 import { outlookOf } from "./adaptive.ts";
 import { adoptionPatches, chooseAdoptions } from "./adoption.ts";
 import { type Cost, costPatch, costsOf } from "./costs.ts";
 import { heldUntil, settleLedger } from "./ledger.ts";
-import { type Member, membersOf } from "./members.ts";
+import { membersOf, type SpreadPod } from "./members.ts";
 import { type Tally, taken, withMissing } from "./places.ts";
 import { type Limits, limitsOf, targetKindOf, Unsized } from "./target.ts";
 
@@ -19,7 +19,7 @@ import { type Limits, limitsOf, targetKindOf, Unsized } from "./target.ts";
 const POLL = 15_000;
 
 /** One write does for adoption and cost. */
-function podAction(spread: WorkloadSpread, { pod, at, matched }: Member, cost: Cost | undefined): Action[] {
+function podAction(spread: WorkloadSpread, { pod, at, matched }: SpreadPod, cost: Cost | undefined): Action[] {
   const subject = pod.metadata.name;
   const repriced = cost && costPatch(spread, pod, cost);
   const subset = matched ? undefined : spread.spec.subsets[at];

@@ -3,19 +3,27 @@ import { ANNOTATION } from "../../api/keys.ts";
 import type { WorkloadSpread } from "../../api/workload-spread/schema.ts";
 import { controllerOf, isSubdomain, withEntries } from "../../kube/meta.ts";
 import type { WholePod } from "../../kube/types.ts";
-import type { AdmissionRequest, Verdict } from "../../runtime/admission.ts";
-import type { Claim } from "../../runtime/claim.ts";
+import type { Reservation } from "../../runtime/admission/reservations/reservation.ts";
+import { policiesIn, type Scope, type ScopedRule } from "../../runtime/admission/scope/scope.ts";
+import type { AdmissionRequest, Verdict } from "../../runtime/admission/webhook.ts";
 import type { Context, Settings } from "../../runtime/feature.ts";
-import { policiesIn, type Scope, type ScopedRule } from "../../runtime/scope/scope.ts";
-import { deploymentSource } from "../../workload/controllers.ts";
-import { placed } from "../../workload/placement.ts";
-import { isActive, slimPod } from "../../workload/pod.ts";
-import { POD_CREATE, POD_DELETE, POD_EVICT, storedPod } from "../../workload/pod-requests.ts";
-import { podsOfWorkload } from "../../workload/pod-scope.ts";
+import { deploymentSource } from "../../workload/owners/controllers.ts";
+import { placed } from "../../workload/placement/placement.ts";
+import { isActive, slimPod } from "../../workload/pod/pod.ts";
+import { POD_CREATE, POD_DELETE, POD_EVICT, storedPod } from "../../workload/pod/requests.ts";
+import { podsOfWorkload } from "../../workload/pod/scope.ts";
 import { spreadSource } from "../../workload/sources.ts";
-import { BadPatch } from "../../workload/strategic-merge.ts";
+import { BadPatch } from "../../workload/templates/strategic-merge.ts";
 import { costWithin } from "./costs.ts";
-import { isOverflow, type Match, matchOf, placementOf, spreadFinder, spreadsIn, versionOf } from "./membership.ts";
+import {
+  isOverflow,
+  matchOf,
+  placementOf,
+  type SubsetMatch,
+  spreadFinder,
+  spreadsIn,
+  versionOf,
+} from "./membership.ts";
 import { freePlace, likelySubset, subsetForOrdinal, takePlace } from "./places.ts";
 import { targetKindOf } from "./target.ts";
 
@@ -27,7 +35,7 @@ function annotated(pod: WholePod, annotations: Readonly<Record<string, string | 
   return { ...pod, metadata: { ...pod.metadata, annotations: withEntries(pod.metadata.annotations, annotations) } };
 }
 
-function injected(pod: WholePod, { spec }: WorkloadSpread, match: Match): WholePod {
+function injected(pod: WholePod, { spec }: WorkloadSpread, match: SubsetMatch): WholePod {
   const at = spec.subsets.findIndex(({ name }) => name === match.subset);
   const subset = spec.subsets[at];
   if (!subset) return annotated(pod, { [ANNOTATION.overflow]: "true" });
@@ -59,9 +67,9 @@ function reviewCreation({ object, namespace, uid }: AdmissionRequest, context: C
     context.awards?.[AWARD] ??
     (ordinal === undefined ? likelySubset(spread, version) : subsetForOrdinal(spread, ordinal));
   const known = spread.spec.subsets.find((each) => each.name === subset);
-  // The claim went by a newer spec than the cache has.
+  // The reservation went by a newer spec than the cache has.
   if (subset && !known) context.view.relist(spreadSource, namespace);
-  const claim: Claim<WorkloadSpread> = {
+  const reservation: Reservation<WorkloadSpread> = {
     source: spreadSource,
     address: { namespace, name },
     // Its key is this request's own, so a second try would find the place taken, and might overflow.
@@ -74,7 +82,10 @@ function reviewCreation({ object, namespace, uid }: AdmissionRequest, context: C
   };
   try {
     const keyed = !pod.metadata.name && known?.maxReplicas !== undefined;
-    return { object: injected(pod, spread, { name, subset, uid: keyed ? uid : undefined }), claims: [claim] };
+    return {
+      object: injected(pod, spread, { name, subset, uid: keyed ? uid : undefined }),
+      reservations: [reservation],
+    };
   } catch (error) {
     if (!(error instanceof BadPatch)) throw error;
     const message = `cannot apply the patch of subset ${subset} of WorkloadSpread ${name}: ${error.message}`;
@@ -93,7 +104,7 @@ function reviewDeletion(request: AdmissionRequest, context: Context): Verdict {
   const spread = spreads.find(({ metadata }) => metadata.name === match?.name);
   const limit = spread?.spec.subsets.find(({ name }) => name === match?.subset)?.maxReplicas;
   if (!pod || !match || !spread || limit === undefined) return {};
-  return { claims: [freePlace(pod, match, versionOf(spread, pod, context))] };
+  return { reservations: [freePlace(pod, match, versionOf(spread, pod, context))] };
 }
 
 function scopesOf({ metadata, spec }: WorkloadSpread, { view }: Context, pod: "object" | "oldObject"): Scope[] {

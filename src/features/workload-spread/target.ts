@@ -3,7 +3,7 @@
 import { CLONESETS } from "../../api/cloneset/kind.ts";
 import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/kind.ts";
 import type { WorkloadSpread } from "../../api/workload-spread/schema.ts";
-import { accepted } from "../../kube/client.ts";
+import { accepted } from "../../kube/client/client.ts";
 import { scaled } from "../../kube/int-or-percent.ts";
 import { isList, isObject } from "../../kube/json.ts";
 import { entry } from "../../kube/meta.ts";
@@ -11,7 +11,7 @@ import { DEPLOYMENTS, pathOf, REPLICA_SETS, type Resource, resource, STATEFUL_SE
 import type { KubeObject, List } from "../../kube/types.ts";
 import type { Context } from "../../runtime/feature.ts";
 import { askOne, readLive, type View } from "../../runtime/view.ts";
-import { discoverKind, type Reference, throughScale } from "../../workload/controllers.ts";
+import { discoverKind, type Reference, throughScale } from "../../workload/owners/controllers.ts";
 import { isOfKind, whitelisted } from "./whitelist.ts";
 
 export interface TargetKind {
@@ -77,10 +77,10 @@ function sizeOf(
     const workload = readWorkload(context.view, namespace, targetRef);
     return workload ? paths.reduce((sum, each) => sum + integerAt(workload, each), 0) : 0;
   }
-  const standing = throughScale(context.view, namespace, targetRef);
-  if (standing && standing.replicas === undefined)
+  const scale = throughScale(context.view, namespace, targetRef);
+  if (scale && scale.replicas === undefined)
     throw new Unsized(`${targetRef.kind} has neither a replicasPath nor a scale subresource`);
-  return standing?.replicas ?? 0;
+  return scale?.replicas ?? 0;
 }
 
 /** For each subset, the most pods that it takes. Undefined is no limit. */

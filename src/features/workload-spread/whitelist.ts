@@ -6,7 +6,7 @@ import { describeProblem } from "../../kube/problem.ts";
 import { CONFIG_MAPS } from "../../kube/resource.ts";
 import type { Context } from "../../runtime/feature.ts";
 import { readLive } from "../../runtime/view.ts";
-import { groupOf, type Reference } from "../../workload/controllers.ts";
+import { groupOf, type Reference } from "../../workload/owners/controllers.ts";
 
 const CONFIGURATION = "kruise-configuration";
 const KEY = "WorkloadSpread_Watch_Custom_Workload_WhiteList";

@@ -2,8 +2,8 @@ import { readFileSync } from "node:fs";
 import { Readable } from "node:stream";
 import { expect, test } from "vitest";
 import { builtinSchemas } from "../../../scripts/builtin-schemas.js";
-import { describeRemark, readDocuments } from "../manifests.ts";
-import { assumedSettings } from "../settings.ts";
+import { assumedSettings } from "../cluster/installation.ts";
+import { describeRemark, readDocuments } from "../manifests/documents.ts";
 import { checkDocument } from "./check.ts";
 
 const read = (input) => readDocuments({ filename: ["-"] }, Readable.from([Buffer.from(input)]));

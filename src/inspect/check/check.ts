@@ -1,19 +1,19 @@
 /** Schemas and admission rules, with no cluster. */
 import { fullSchema } from "../../api/full-schema.ts";
 import type { Kind, Version } from "../../api/kind.ts";
+import type { ApiRequest, ApiResponse } from "../../kube/client/transport.ts";
 import { ApiError, messageOf } from "../../kube/errors.ts";
 import { isObject } from "../../kube/json.ts";
 import { isLabelKey, isLabelValue, isSubdomain } from "../../kube/meta.ts";
 import { invalid, type Problem, required } from "../../kube/problem.ts";
 import { apiVersionOf, splitApiVersion } from "../../kube/resource.ts";
-import type { ApiRequest, ApiResponse } from "../../kube/transport.ts";
 import type { DraftMeta, KubeObject } from "../../kube/types.ts";
-import type { Verdict } from "../../runtime/admission.ts";
+import type { Verdict } from "../../runtime/admission/webhook.ts";
 import type { Context, Settings } from "../../runtime/feature.ts";
 import type { View } from "../../runtime/view.ts";
-import { requestFor, webhooksFor } from "../admit.ts";
-import { KINDS, kindNamed } from "../kinds.ts";
-import type { Document, Remark } from "../manifests.ts";
+import { KINDS, kindNamed } from "../catalog.ts";
+import { requestFor, webhooksFor } from "../cluster/admit.ts";
+import type { Document, Remark } from "../manifests/documents.ts";
 import { decoded, schemaProblems } from "./schema.ts";
 import { didYouMean, nearest } from "./spelling.ts";
 

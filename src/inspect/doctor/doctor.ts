@@ -1,9 +1,9 @@
-import type { Client } from "../../kube/client.ts";
+import type { Client } from "../../kube/client/client.ts";
 import { hasCode } from "../../kube/errors.ts";
-import { DEFINITIONS } from "../../manager/publish.ts";
-import { isOurs } from "../../manager/rivals.ts";
-import { findInstallation } from "../settings.ts";
-import { type Finding, type Result, warning } from "./finding.ts";
+import { DEFINITIONS } from "../../manager/install/publish.ts";
+import { isOurs } from "../../manager/process/other-managers.ts";
+import { findInstallation } from "../cluster/installation.ts";
+import { type CheckResult, type Finding, warning } from "./finding.ts";
 import { agentHealth, certificateHealth, crdHealth, leaderHealth, webhookHealth } from "./health.ts";
 import { takeOverResults } from "./take-over.ts";
 
@@ -13,7 +13,7 @@ export interface Diagnosis {
   readonly findings: readonly Finding[];
 }
 
-async function examine(area: Finding["area"], check: () => Promise<Result[]> | Result[]): Promise<Finding[]> {
+async function examine(area: Finding["area"], check: () => Promise<CheckResult[]> | CheckResult[]): Promise<Finding[]> {
   try {
     return (await check()).map((result) => ({ area, ...result }));
   } catch (error) {

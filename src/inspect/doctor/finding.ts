@@ -4,11 +4,11 @@ export interface Finding {
   readonly message: string;
 }
 
-export type Result = Omit<Finding, "area">;
+export type CheckResult = Omit<Finding, "area">;
 
-export const ok = (message: string): Result => ({ status: "ok", message });
-export const warning = (message: string): Result => ({ status: "warning", message });
-export const problem = (message: string): Result => ({ status: "problem", message });
+export const ok = (message: string): CheckResult => ({ status: "ok", message });
+export const warning = (message: string): CheckResult => ({ status: "warning", message });
+export const problem = (message: string): CheckResult => ({ status: "problem", message });
 
 const MOST_NAMED = 5;
 

@@ -1,27 +1,27 @@
 /** Whether an install of Trimtab works. */
 import { CLONESETS } from "../../api/cloneset/kind.ts";
 import { crdName } from "../../api/kind.ts";
-import type { Client } from "../../kube/client.ts";
+import type { Client } from "../../kube/client/client.ts";
 import { ApiError } from "../../kube/errors.ts";
 import { keyOf, timestamp } from "../../kube/meta.ts";
 import { apiVersionOf, DAEMON_SETS, PODS, pathOf, type Resource, SECRETS } from "../../kube/resource.ts";
 import { selectorText } from "../../kube/selector.ts";
 import { FEATURES } from "../../manager/features.ts";
+import type { Configuration, Definition } from "../../manager/install/publish.ts";
+import { CONFIGURATIONS, webhooksIn } from "../../manager/install/webhook-manifests.ts";
 import { NAMES } from "../../manager/names.ts";
-import type { Configuration, Definition } from "../../manager/publish.ts";
-import { isOurs } from "../../manager/rivals.ts";
-import { CONFIGURATIONS, webhooksIn } from "../../manager/webhook-manifests.ts";
-import { DAY, expiryOf } from "../../runtime/certificates.ts";
-import { isReady } from "../../workload/availability.ts";
-import { slimPod } from "../../workload/pod.ts";
-import { KINDS } from "../kinds.ts";
-import { type Installation, isHeld } from "../settings.ts";
-import { ok, problem, type Result, some, warning } from "./finding.ts";
+import { isOurs } from "../../manager/process/other-managers.ts";
+import { DAY, expiryOf } from "../../runtime/certificates/certificates.ts";
+import { isReady } from "../../workload/pod/availability.ts";
+import { slimPod } from "../../workload/pod/pod.ts";
+import { KINDS } from "../catalog.ts";
+import { type Installation, isHeld } from "../cluster/installation.ts";
+import { type CheckResult, ok, problem, some, warning } from "./finding.ts";
 
 const SOON = 30 * DAY;
 
-export async function crdHealth(client: Client, crds: readonly Definition[]): Promise<Result[]> {
-  const [missing, results]: [string[], Result[]] = [[], []];
+export async function crdHealth(client: Client, crds: readonly Definition[]): Promise<CheckResult[]> {
+  const [missing, results]: [string[], CheckResult[]] = [[], []];
   for (const kind of KINDS) {
     const crd = crds.find(({ metadata }) => metadata.name === crdName(kind));
     if (!crd) missing.push(crdName(kind));
@@ -46,7 +46,7 @@ async function configurations(client: Client): Promise<(Configuration | undefine
   );
 }
 
-export async function webhookHealth(client: Client, namespace: string): Promise<Result[]> {
+export async function webhookHealth(client: Client, namespace: string): Promise<CheckResult[]> {
   const live = await configurations(client);
   const gaps = CONFIGURATIONS.flatMap(({ phase, name }, i) => {
     const lacking = webhooksIn(FEATURES, phase).filter(
@@ -84,7 +84,7 @@ function certificatesIn(base64: string | undefined): string[] {
   );
 }
 
-export async function certificateHealth(client: Client, namespace: string, now: number): Promise<Result[]> {
+export async function certificateHealth(client: Client, namespace: string, now: number): Promise<CheckResult[]> {
   const entries = (await configurations(client)).flatMap((configuration) => configuration?.webhooks ?? []);
   const bare = entries.filter(({ clientConfig }) => certificatesIn(clientConfig.caBundle).length === 0);
   if (entries.length === 0 || bare.length > 0)
@@ -102,7 +102,7 @@ export async function certificateHealth(client: Client, namespace: string, now: 
   return [(end < now + SOON ? warning : ok)(`valid until ${timestamp(end)}`)];
 }
 
-export function leaderHealth({ lease, version, warnings }: Installation, now: number): Result[] {
+export function leaderHealth({ lease, version, warnings }: Installation, now: number): CheckResult[] {
   if (lease === undefined) return warnings.map(warning);
   if (!lease) return [problem("there is no Lease, so no manager has led here")];
   const { holderIdentity: holder = "", renewTime } = lease.spec ?? {};
@@ -112,7 +112,10 @@ export function leaderHealth({ lease, version, warnings }: Installation, now: nu
   return [ok(`${holder.split("_")[0]} leads, at version ${version}`), ...warnings.map(warning)];
 }
 
-export async function agentHealth(client: Client, { settings: { gates, namespace } }: Installation): Promise<Result[]> {
+export async function agentHealth(
+  client: Client,
+  { settings: { gates, namespace } }: Installation,
+): Promise<CheckResult[]> {
   if (!gates.KruiseDaemon) return [ok("the KruiseDaemon gate is off")];
   const set = await client.get(DAEMON_SETS, { namespace, name: NAMES.daemon });
   if (!set)

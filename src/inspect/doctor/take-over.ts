@@ -3,19 +3,19 @@ import { fullSchema } from "../../api/full-schema.ts";
 import { parseGates, UNBUILT_GATES } from "../../api/gates.ts";
 import { crdName, type Kind, type Version } from "../../api/kind.ts";
 import type { Structure } from "../../api/schema-check.ts";
-import type { Client } from "../../kube/client.ts";
+import type { Client } from "../../kube/client/client.ts";
 import { messageOf } from "../../kube/errors.ts";
 import { keyOf } from "../../kube/meta.ts";
 import { DEPLOYMENTS, NAMESPACES, type Resource, SECRETS } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
+import { AGENT_NAMESPACE, type Definition } from "../../manager/install/publish.ts";
 import { NAMES } from "../../manager/names.ts";
-import { AGENT_NAMESPACE, type Definition } from "../../manager/publish.ts";
 import type { Settings } from "../../runtime/feature.ts";
+import { KINDS } from "../catalog.ts";
 import { admissionOffline } from "../check/check.ts";
 import { strictProblems } from "../check/schema.ts";
-import { KINDS } from "../kinds.ts";
-import { assumedSettings } from "../settings.ts";
-import { ok, problem, type Result, some, warning } from "./finding.ts";
+import { assumedSettings } from "../cluster/installation.ts";
+import { type CheckResult, ok, problem, some, warning } from "./finding.ts";
 
 const OPENKRUISE = /^[^.]+\.(apps|policy|rollouts|ctrlmesh)\.kruise\.io$/;
 const KEEP = "helm.sh/resource-policy";
@@ -43,7 +43,7 @@ function unservedFields(kind: Kind, version: Version<never>, object: KubeObject,
   return [...dropped, ...unbuilt].map(({ field = "" }) => field.replace(/\[\d+\]/g, "[]"));
 }
 
-async function crdResults(client: Client, crd: Definition): Promise<Result[]> {
+async function crdResults(client: Client, crd: Definition): Promise<CheckResult[]> {
   const { name } = crd.metadata;
   const kind = KINDS.find((each) => crdName(each) === name);
   const objects = await objectsOf(client, crd);
@@ -67,7 +67,7 @@ async function crdResults(client: Client, crd: Definition): Promise<Result[]> {
   );
 }
 
-async function gateResults(client: Client, namespace: string): Promise<Result[]> {
+async function gateResults(client: Client, namespace: string): Promise<CheckResult[]> {
   const manager = await client.get(DEPLOYMENTS, { namespace, name: NAMES.deployment });
   const args = manager?.spec.template.spec.containers.flatMap((container) => container.args ?? []).join(" ") ?? "";
   const settings = [...args.matchAll(/--feature-gates[= ](\S*)/g)].flatMap(([, list = ""]) =>
@@ -85,7 +85,7 @@ async function gateResults(client: Client, namespace: string): Promise<Result[]>
   });
 }
 
-async function unkept(client: Client, crds: readonly Definition[], namespace: string): Promise<Result[]> {
+async function unkept(client: Client, crds: readonly Definition[], namespace: string): Promise<CheckResult[]> {
   const others = await Promise.all([
     ...[namespace, AGENT_NAMESPACE.metadata.name].map((name) => client.get(NAMESPACES, { name })),
     client.get(SECRETS, { namespace, name: NAMES.secret }).catch(() => undefined),
@@ -102,7 +102,7 @@ export async function takeOverResults(
   client: Client,
   all: readonly Definition[],
   namespace: string,
-): Promise<Result[]> {
+): Promise<CheckResult[]> {
   const crds = all.filter(({ metadata }) => OPENKRUISE.test(metadata.name));
   const results = [...(await gateResults(client, namespace)), ...(await unkept(client, crds, namespace))];
   for (const crd of crds)

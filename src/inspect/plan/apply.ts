@@ -1,5 +1,5 @@
 /** What applying a manifest would store, as the API server and its webhooks say in a dry run. */
-import { accepted, type Client } from "../../kube/client.ts";
+import { accepted, type Client } from "../../kube/client/client.ts";
 import { isObject, type JsonObject, parseJson } from "../../kube/json.ts";
 import { entry } from "../../kube/meta.ts";
 import { PATCH_TYPES } from "../../kube/patch.ts";

@@ -3,18 +3,18 @@ import { meta } from "../../../test/support/plans.ts";
 import { CLONESETS } from "../../api/cloneset/kind.ts";
 import { ANNOTATION } from "../../api/keys.ts";
 import { SIDECARSETS } from "../../api/sidecarset/kind.ts";
-import { Client } from "../../kube/client.ts";
-import { systemClock } from "../../kube/clock.ts";
+import { Client } from "../../kube/client/client.ts";
 import { keyOf } from "../../kube/meta.ts";
 import { mergePatch } from "../../kube/patch.ts";
 import { NODES, PODS, pathOf } from "../../kube/resource.ts";
-import { publication } from "../../manager/published.ts";
-import { KINDS } from "../kinds.ts";
-import { Model } from "../model.ts";
-import { assumedSettings } from "../settings.ts";
+import { systemClock } from "../../kube/time/clock.ts";
+import { publication } from "../../manager/process/published.ts";
+import { KINDS } from "../catalog.ts";
+import { ClusterCopy } from "../cluster/cluster-copy.ts";
+import { assumedSettings } from "../cluster/installation.ts";
 import { why } from "../why/why.ts";
+import { DryRun } from "./dry-run.ts";
 import { forecast } from "./forecast.ts";
-import { Rehearsal } from "./rehearsal.ts";
 import { isUndecided } from "./report.ts";
 
 const DAEMON_SETS = KINDS.find(({ resource }) => resource.kind === "DaemonSet").resource;
@@ -33,7 +33,7 @@ function workload({ kind }, updateStrategy, container = {}, spec = {}) {
   };
 }
 
-/** A server that only reads and makes dry runs. Its pods come from a rehearsal of the workload's creation. */
+/** A server that only reads and makes dry runs. Its pods come from a dry run of the workload's creation. */
 async function clusterWith(resource, first = workload(resource, {}), gates = "") {
   const stored = new Map();
   const forbidden = new Set();
@@ -54,13 +54,13 @@ async function clusterWith(resource, first = workload(resource, {}), gates = "")
     return path.endsWith("s") ? { code: 200, body: { metadata: {}, items } } : { code: 404, body: {} };
   };
   const client = new Client({ send }, systemClock);
-  const model = new Model(client, assumedSettings(""), ["shop"]);
-  const rehearsal = new Rehearsal(model);
-  model.listeners.push(({ resource: of, next }) => stored.set(`${of.kind} ${keyOf(next.metadata)}`, [of, next]));
+  const cluster = new ClusterCopy(client, assumedSettings(""), ["shop"]);
+  const dryRun = new DryRun(cluster);
+  cluster.listeners.push(({ resource: of, next }) => stored.set(`${of.kind} ${keyOf(next.metadata)}`, [of, next]));
   const status = { conditions: [{ type: "Ready", status: "True" }] };
-  model.put(NODES, { name: "n" }, { metadata: meta("n", { namespace: undefined }), spec: {}, status });
-  model.put(resource, meta("web"), { ...first, metadata: meta("web") });
-  await rehearsal.run(10);
+  cluster.put(NODES, { name: "n" }, { metadata: meta("n", { namespace: undefined }), spec: {}, status });
+  cluster.put(resource, meta("web"), { ...first, metadata: meta("web") });
+  await dryRun.run(10);
   const plan = async (...edit) => (await forecast(client, [workload(resource, ...edit)], "shop", 50)).objects[0];
   return { client, plan, forbidden, stored };
 }

@@ -4,24 +4,24 @@ import { ROLLOUTS } from "../../api/rollout/kind.ts";
 import type { Rollout } from "../../api/rollout/schema.ts";
 import { SIDECARSETS } from "../../api/sidecarset/kind.ts";
 import type { SidecarSet } from "../../api/sidecarset/schema.ts";
-import type { Target } from "../../features/rollout/kinds/kind.ts";
+import type { ReleaseTarget } from "../../features/rollout/kinds/kind.ts";
 import { kindFor, WORKLOAD_KINDS } from "../../features/rollout/kinds/kinds.ts";
 import { isInRelease } from "../../features/rollout/markers.ts";
 import { rolloutOf } from "../../features/rollout/sources.ts";
-import type { Client } from "../../kube/client.ts";
+import type { Client } from "../../kube/client/client.ts";
 import { ApiError } from "../../kube/errors.ts";
 import { differences, jsonEqual } from "../../kube/json.ts";
 import { controllerOf, keyOf } from "../../kube/meta.ts";
 import { type Resource, sameResource, splitApiVersion } from "../../kube/resource.ts";
 import type { KubeObject, Manifest } from "../../kube/types.ts";
-import { KINDS } from "../kinds.ts";
-import { Model } from "../model.ts";
-import { findInstallation } from "../settings.ts";
+import { KINDS } from "../catalog.ts";
+import { ClusterCopy } from "../cluster/cluster-copy.ts";
+import { findInstallation } from "../cluster/installation.ts";
 import { heldBack, podCounts } from "../why/status-facts.ts";
 import { type Applied, dryApply } from "./apply.ts";
+import { DryRun, type Owner, ownerKey, type PodChange } from "./dry-run.ts";
 import { asWritten, releaseOf, releaseUnder } from "./native.ts";
-import { type Owner, ownerKey, Rehearsal, type Touch } from "./rehearsal.ts";
-import { changedFields, type Forecast, type Outcome, obstaclesOf, type Specified, wavesOf } from "./report.ts";
+import { changedFields, type Forecast, type ObjectForecast, obstaclesOf, type Specified, wavesOf } from "./report.ts";
 import { newPodOf, newPodsUnder } from "./sidecars.ts";
 
 const NATIVE = WORKLOAD_KINDS.map(({ resource }): Resource => resource).filter(({ group }) => group === "apps");
@@ -36,7 +36,7 @@ const ASSUMPTIONS = [
   "hooks are released and steps are approved when they are reached, and nothing else changes meanwhile",
 ];
 
-interface Subject extends Owner, Partial<Applied> {
+interface AppliedManifest extends Owner, Partial<Applied> {
   readonly error?: string;
 }
 
@@ -47,7 +47,7 @@ function resourceOf({ apiVersion, kind }: Manifest): Resource | undefined {
   );
 }
 
-async function subjectOf(client: Client, resource: Resource, manifest: Manifest): Promise<Subject> {
+async function subjectOf(client: Client, resource: Resource, manifest: Manifest): Promise<AppliedManifest> {
   const { version } = splitApiVersion(manifest.apiVersion);
   const kind = KINDS.find((each) => each.resource === resource);
   const stored = (object: KubeObject): KubeObject => (kind ? toStored(kind, version, object) : object);
@@ -75,7 +75,10 @@ function keysOf(owner: Owner): string[] {
 }
 
 /** A change to a UnitedDeployment reaches native workloads too, and those always recreate. */
-function nativeRecreations(subject: Subject, edits: readonly (Owner & { readonly old: Specified })[]): string[] {
+function nativeRecreations(
+  subject: AppliedManifest,
+  edits: readonly (Owner & { readonly old: Specified })[],
+): string[] {
   return edits
     .filter((edit) => keysOf(edit).includes(ownerKey(subject)))
     .flatMap(({ resource, old, object }) =>
@@ -85,39 +88,42 @@ function nativeRecreations(subject: Subject, edits: readonly (Owner & { readonly
     );
 }
 
-/** A UnitedDeployment that takes another kind of template replaces its workloads, whose new pods may not be rehearsed. */
-function kindChange({ resource, old, object }: Subject): string[] {
+/** A UnitedDeployment that takes another kind of template replaces its workloads, whose new pods the dry run may not show. */
+function kindChange({ resource, old, object }: AppliedManifest): string[] {
   const [before, after] = [old, object].map((each?: Specified) => Object.keys(each?.spec?.template ?? {}).join());
   return resource.kind === "UnitedDeployment" && before && before !== after
     ? [`spec.template.${before} gives way to ${after}`]
     : [];
 }
 
-/** Behind a full partition or under OnDelete no pod takes the new template, so the rehearsal shows no method. */
-function withheldFrom(model: Model, workload: Owner, touches: readonly Touch[]): string[] {
+/** Behind a full partition or under OnDelete no pod takes the new template, so the dry run shows no method. */
+function withheldFrom(cluster: ClusterCopy, workload: Owner, touches: readonly PodChange[]): string[] {
   const { resource, object } = workload;
   const steps = wavesOf(touches.filter(({ owner }) => ownerKey(owner) === ownerKey(workload))).flat();
-  const atEnd: object = model.whole(resource, object.metadata) ?? {};
+  const atEnd: object = cluster.whole(resource, object.metadata) ?? {};
   if (podCounts(atEnd).old <= 0 || steps.some(({ action }) => action === "update" || action === "recreate")) return [];
   const fact = `the new template reaches none of the pods that ${resource.kind} ${object.metadata.name} has`;
   return [[fact, ...heldBack(atEnd).map(({ message }) => message)].join(": ")];
 }
 
-async function describeNewPods(model: Model, { resource, object }: Subject): Promise<Outcome["newPods"]> {
-  if (sameResource(resource, SIDECARSETS)) return newPodsUnder(model, object as SidecarSet);
+async function describeNewPods(
+  cluster: ClusterCopy,
+  { resource, object }: AppliedManifest,
+): Promise<ObjectForecast["newPods"]> {
+  if (sameResource(resource, SIDECARSETS)) return newPodsUnder(cluster, object as SidecarSet);
   const { metadata, spec } = object as Specified;
   return (
     spec?.template?.spec?.containers &&
-    newPodOf(model, `${resource.kind} ${keyOf(metadata)}`, metadata.namespace, spec.template)
+    newPodOf(cluster, `${resource.kind} ${keyOf(metadata)}`, metadata.namespace, spec.template)
   );
 }
 
 /** What a Rollout does is reported under its workload, if that changes too. */
-function speakerFor(rollout: Subject, changed: readonly Subject[]): Subject {
+function speakerFor(rollout: AppliedManifest, changed: readonly AppliedManifest[]): AppliedManifest {
   return changed.find((other) => ownerKey(other) === keysOf(rollout)[1]) ?? rollout;
 }
 
-function isChanged({ old, object, error }: Subject): boolean {
+function isChanged({ old, object, error }: AppliedManifest): boolean {
   const meaning = ({ metadata: { labels, annotations }, spec }: Specified): unknown => [labels, annotations, spec];
   return !error && (!old || !jsonEqual(meaning(old), meaning(object)));
 }
@@ -137,17 +143,17 @@ export async function forecast(
   const known = placed.filter(({ resource }) => resource);
   const everywhere = known.some(({ resource }) => resource && sameResource(resource, SIDECARSETS));
   const namespaces = [...new Set(known.flatMap(({ manifest }) => manifest.metadata.namespace ?? []))];
-  // No agent pulls in the model, and pulling ahead changes only when a pod is updated.
+  // No agent pulls in the cluster, and pulling ahead changes only when a pod is updated.
   const gates = {
     ...settings.gates,
     PreDownloadImageForInPlaceUpdate: false,
     PreDownloadImageForDaemonSetUpdate: false,
   };
-  const model = new Model(client, { ...settings, gates }, everywhere ? undefined : namespaces);
-  const rehearsal = new Rehearsal(model);
+  const cluster = new ClusterCopy(client, { ...settings, gates }, everywhere ? undefined : namespaces);
+  const dryRun = new DryRun(cluster);
   const nativeEdits: (Owner & { readonly old: Specified })[] = [];
   const retemplated = new Map<string, Owner>();
-  model.listeners.push(({ resource, old, next }) => {
+  cluster.listeners.push(({ resource, old, next }) => {
     if (!old || !next) return;
     const edit = { resource, old, object: next };
     const [before, after] = [old, next].map(({ spec }: Specified) => spec?.template);
@@ -160,8 +166,8 @@ export async function forecast(
   );
   const isStaged = async (owner: Owner): Promise<boolean> =>
     staged.includes(ownerKey(owner)) ||
-    (await model.decide(({ view }) => rolloutOf(owner.resource, owner.object.metadata, view))) !== undefined;
-  const subjects: Subject[] = [];
+    (await cluster.decide(({ view }) => rolloutOf(owner.resource, owner.object.metadata, view))) !== undefined;
+  const subjects: AppliedManifest[] = [];
   const skipped: string[] = [];
   for (const { resource, manifest } of placed) {
     const owner = resource && { resource, object: manifest as unknown as KubeObject };
@@ -171,31 +177,33 @@ export async function forecast(
   }
   const changed = subjects.filter(isChanged);
   for (const { resource, old, object } of changed) {
-    model.isAbout(resource);
-    if (old) model.learn(resource, old);
-    model.put(resource, object.metadata, object);
+    cluster.isAbout(resource);
+    if (old) cluster.learn(resource, old);
+    cluster.put(resource, object.metadata, object);
   }
 
-  // These are read before the rehearsal moves the model on.
-  const early = new Map<Subject, Partial<Outcome>>();
+  // These are read before the dry run moves the cluster on.
+  const early = new Map<AppliedManifest, Partial<ObjectForecast>>();
   for (const subject of changed) {
     const { resource, object } = subject;
-    const release = await model.decide((context) => {
+    const release = await cluster.decide((context) => {
       const rollout =
         NATIVE.includes(resource) && isInRelease(object)
           ? rolloutOf(resource, object.metadata, context.view)
           : undefined;
-      return rollout && releaseOf(rollout, object as Target, context);
+      return rollout && releaseOf(rollout, object as ReleaseTarget, context);
     });
-    const [before, after] = [subject.old, object].map((each) => (each as Target | undefined)?.spec.replicas ?? 0);
+    const [before, after] = [subject.old, object].map(
+      (each) => (each as ReleaseTarget | undefined)?.spec.replicas ?? 0,
+    );
     const resize = (NATIVE.includes(resource) && subject.old && (after ?? 0) - (before ?? 0)) || undefined;
     const edited = changed.find((each) => each.resource === ROLLOUTS && speakerFor(each, changed) === subject);
-    const staging = edited && (await model.decide((context) => releaseUnder(edited.object as Rollout, context)));
-    early.set(subject, { release, ...staging, resize, newPods: await describeNewPods(model, subject) });
+    const staging = edited && (await cluster.decide((context) => releaseUnder(edited.object as Rollout, context)));
+    early.set(subject, { release, ...staging, resize, newPods: await describeNewPods(cluster, subject) });
   }
-  const complete = await rehearsal.run(mostWaves);
+  const complete = await dryRun.run(mostWaves);
 
-  function outcomeOf(subject: Subject): Outcome {
+  function outcomeOf(subject: AppliedManifest): ObjectForecast {
     const { resource, object, old, error } = subject;
     const { namespace: where, name } = object.metadata;
     const identity = { kind: resource.kind, namespace: where, name, warnings: subject.warnings };
@@ -204,7 +212,7 @@ export async function forecast(
       sameResource(resource, ROLLOUTS) && kindFor((object as Rollout).spec.workloadRef) && keysOf(subject)[1];
     const wanted = target && speakerFor(subject, changed) === subject ? target : ownerKey(subject);
     const concerns = ({ owner }: { readonly owner: Owner }): boolean => keysOf(owner).includes(wanted);
-    const touches = rehearsal.touches.filter(concerns);
+    const touches = dryRun.touches.filter(concerns);
     const waves = wavesOf(touches.filter(({ wave }) => wave <= mostWaves));
     const steps = waves.flat();
     const hasPods = Boolean(target) || ROLLED.includes(resource.kind);
@@ -212,10 +220,10 @@ export async function forecast(
     const { because: staging = [], ...foreseen } = early.get(subject) ?? {};
     const own = [...kindChange(subject), ...recreated, ...nativeRecreations(subject, nativeEdits)];
     const because = own.length > 0 ? [...new Set(own)] : staging;
-    const rehearsed = !NATIVE.includes(resource) && !(target && target.startsWith("apps/"));
+    const simulated = !NATIVE.includes(resource) && !(target && target.startsWith("apps/"));
     const withheld = [...retemplated.values()]
       .filter((owner) => complete && concerns({ owner }))
-      .flatMap((owner) => withheldFrom(model, owner, touches));
+      .flatMap((owner) => withheldFrom(cluster, owner, touches));
     return {
       ...identity,
       withheld: withheld.length > 0 ? withheld : undefined,
@@ -226,10 +234,10 @@ export async function forecast(
       because,
       waves: hasPods ? waves : undefined,
       ...foreseen,
-      holds: obstaclesOf(rehearsal.holds.filter(concerns), touches),
+      holds: obstaclesOf(dryRun.holds.filter(concerns), touches),
       unfinished:
-        complete && rehearsed && waves.length + Number(old !== undefined) > 0
-          ? obstaclesOf(rehearsal.remaining.filter(concerns), touches)
+        complete && simulated && waves.length + Number(old !== undefined) > 0
+          ? obstaclesOf(dryRun.remaining.filter(concerns), touches)
           : [],
     };
   }
@@ -238,6 +246,6 @@ export async function forecast(
     skipped,
     complete,
     assumptions: ASSUMPTIONS,
-    warnings: [...warnings, ...model.warnings],
+    warnings: [...warnings, ...cluster.warnings],
   };
 }

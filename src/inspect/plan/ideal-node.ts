@@ -5,9 +5,9 @@ import { type Condition, findCondition, isTrue, transition } from "../../kube/co
 import { pinnedNode } from "../../kube/node-fit.ts";
 import { restartsOnResize, sameComputeResources } from "../../kube/pod-resources.ts";
 import type { Container, ContainerStatus, WholePod } from "../../kube/types.ts";
-import { stateOf } from "../../workload/lifecycle.ts";
-import { slimPod } from "../../workload/pod.ts";
-import { impliedEnvHash } from "../../workload/runtime-report.ts";
+import { impliedEnvHash } from "../../workload/in-place/runtime-report.ts";
+import { stateOf } from "../../workload/lifecycle/hooks.ts";
+import { slimPod } from "../../workload/pod/pod.ts";
 
 const OWN_GATES: readonly string[] = Object.values(GATE_CONDITION);
 

@@ -1,22 +1,22 @@
-/** Workloads whose pods Kubernetes' own controllers replace. Those are not rehearsed: only a Rollout's steps are known. */
+/** Workloads whose pods Kubernetes' own controllers replace. The dry run leaves those out, so only a Rollout's steps are known. */
 
 import { holdOf } from "../../api/rollout/hold.ts";
 import { failuresTolerated, pauseAfter, type Rollout, stepsOf } from "../../api/rollout/schema.ts";
 import { isCurrent } from "../../features/rollout/commands.ts";
 import { handedBack } from "../../features/rollout/hold/record.ts";
-import type { Observed, PastRevision, Target } from "../../features/rollout/kinds/kind.ts";
+import type { Observed, PastRevision, ReleaseTarget } from "../../features/rollout/kinds/kind.ts";
 import { kindFor, WORKLOAD_KINDS } from "../../features/rollout/kinds/kinds.ts";
-import { mayRollBackInBatches } from "../../features/rollout/machine/scene.ts";
+import { mayRollBackInBatches } from "../../features/rollout/machine/snapshot.ts";
 import { isInRelease } from "../../features/rollout/markers.ts";
 import { runsOn } from "../../features/rollout/styles/on-delete.ts";
 import { podsFor, styleNameOf, styleOf } from "../../features/rollout/styles/styles.ts";
 import { type Resource, sameResource } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import type { Context } from "../../runtime/feature.ts";
-import { describePod } from "../../workload/overview.ts";
-import { templateIdOf } from "../../workload/replica-set.ts";
+import { templateIdOf } from "../../workload/owners/replica-set.ts";
 import { nodeSource } from "../../workload/sources.ts";
-import type { Outcome } from "./report.ts";
+import { describePod } from "../../workload/status/overview.ts";
+import type { ObjectForecast } from "./report.ts";
 
 export interface ReleaseStep {
   /** How many pods are new by its end. */
@@ -53,16 +53,16 @@ function failingPods(rollout: Rollout, { updated }: Observed, now: number): stri
 }
 
 /** What is observed of a template that has only just arrived may be about the one before. */
-function oldPods(rollout: Rollout, workload: Target, { pods, updated }: Observed): number {
+function oldPods(rollout: Rollout, workload: ReleaseTarget, { pods, updated }: Observed): number {
   return pods.length - (isCurrent(rollout, workload) ? updated.length : 0);
 }
 
 /** The size of a DaemonSet that has no status yet. */
-function nodesFor({ spec }: Target, { view }: Context): number {
+function nodesFor({ spec }: ReleaseTarget, { view }: Context): number {
   return view.all(nodeSource).filter(({ metadata }) => runsOn(spec.template.spec, metadata.name, view)).length;
 }
 
-export function releaseOf(rollout: Rollout, workload: Target, context: Context): ReleaseForecast | undefined {
+export function releaseOf(rollout: Rollout, workload: ReleaseTarget, context: Context): ReleaseForecast | undefined {
   const kind = kindFor(rollout.spec.workloadRef);
   if (!kind) return undefined;
   const { name } = rollout.metadata;
@@ -101,7 +101,7 @@ export function releaseOf(rollout: Rollout, workload: Target, context: Context):
 }
 
 /** What an edit of a Rollout means for a native workload that is in mid-release. */
-export function releaseUnder(rollout: Rollout, context: Context): Pick<Outcome, "release" | "because"> {
+export function releaseUnder(rollout: Rollout, context: Context): Pick<ObjectForecast, "release" | "because"> {
   const kind = kindFor(rollout.spec.workloadRef);
   const address = { namespace: rollout.metadata.namespace, name: rollout.spec.workloadRef.name };
   const workload = kind?.resource.group === "apps" ? context.view.get(kind.source, address) : undefined;
@@ -116,8 +116,8 @@ export function releaseUnder(rollout: Rollout, context: Context): Pick<Outcome, 
 }
 
 /** A workload without what a release holds in it, which is no change of its owner's. */
-export function asWritten<T extends KubeObject>(resource: Resource, object: T): T | Target {
+export function asWritten<T extends KubeObject>(resource: Resource, object: T): T | ReleaseTarget {
   const kind = WORKLOAD_KINDS.find((each) => sameResource(each.resource, resource));
   const hold = holdOf(object);
-  return kind && hold ? handedBack(kind, object as KubeObject as Target, hold) : object;
+  return kind && hold ? handedBack(kind, object as KubeObject as ReleaseTarget, hold) : object;
 }

@@ -3,11 +3,11 @@ import { differences } from "../../kube/json.ts";
 import { keyOf } from "../../kube/meta.ts";
 import { pinnedNode } from "../../kube/node-fit.ts";
 import type { KubeObject, PodTemplate, WholePod } from "../../kube/types.ts";
+import type { DryRunWait, PodChange } from "./dry-run.ts";
 import type { ReleaseForecast } from "./native.ts";
-import type { Hold, Touch } from "./rehearsal.ts";
 import type { NewPod } from "./sidecars.ts";
 
-export interface Step {
+export interface WaveStep {
   readonly action: "update" | "recreate" | "remove" | "create" | "delete claim";
   /** Absent for a new pod that gets a random name. */
   readonly name?: string;
@@ -25,7 +25,7 @@ export interface Obstacle {
   readonly wave: number;
 }
 
-export interface Outcome {
+export interface ObjectForecast {
   readonly kind: string;
   readonly namespace?: string;
   readonly name: string;
@@ -36,7 +36,7 @@ export interface Outcome {
   readonly method?: "in place" | "recreate";
   /** What decides for recreation. */
   readonly because?: readonly string[];
-  readonly waves?: readonly (readonly Step[])[];
+  readonly waves?: readonly (readonly WaveStep[])[];
   /** For a workload whose pods Kubernetes picks itself. */
   readonly release?: ReleaseForecast;
   /** For a native workload: how many pods a change of `replicas` adds, or below 0 removes. */
@@ -51,7 +51,7 @@ export interface Outcome {
 }
 
 export interface Forecast {
-  readonly objects: readonly Outcome[];
+  readonly objects: readonly ObjectForecast[];
   /** Objects that Trimtab has no part in. */
   readonly skipped: readonly string[];
   /** False if it was cut off at the limit of waves. */
@@ -67,14 +67,14 @@ export function changedFields(old: Specified, next: Specified): string[] {
 }
 
 /** Its template changes, but something stops the update before the first pod, so the method never shows. */
-export function isUndecided({ fields = [], method, unfinished = [], withheld = [] }: Outcome): boolean {
+export function isUndecided({ fields = [], method, unfinished = [], withheld = [] }: ObjectForecast): boolean {
   const stalls = !method && unfinished.length > 0 && fields.some((field) => field.startsWith("spec.template"));
   return stalls || withheld.length > 0;
 }
 
 /** A pod is recreated if another takes its name or node. Of the rest, the first go for good, as many as the total shrinks. */
-function removals(touches: readonly Touch[]): Set<Touch> {
-  const placeOf = ({ object, nameless }: Touch, kind: string): string | undefined => {
+function removals(touches: readonly PodChange[]): Set<PodChange> {
+  const placeOf = ({ object, nameless }: PodChange, kind: string): string | undefined => {
     const { spec } = object as WholePod;
     return kind === "DaemonSet" ? (spec.nodeName ?? pinnedNode(spec)) : nameless ? undefined : keyOf(object.metadata);
   };
@@ -87,14 +87,14 @@ function removals(touches: readonly Touch[]): Set<Touch> {
   return new Set(unplaced.slice(0, Math.max(unplaced.length - substitutes, 0)));
 }
 
-export function wavesOf(touches: readonly Touch[]): Step[][] {
+export function wavesOf(touches: readonly PodChange[]): WaveStep[][] {
   const removed = removals(touches);
-  const waves = new Map<number, Step[]>();
+  const waves = new Map<number, WaveStep[]>();
   for (const touch of touches) {
     const { verb, object, nameless, reason, restarts, wave } = touch;
     const { name, namespace } = object.metadata;
     const action = verb === "delete" ? (removed.has(touch) ? "remove" : "recreate") : verb;
-    const step: Step = {
+    const step: WaveStep = {
       action,
       name: nameless ? undefined : name,
       namespace,
@@ -110,7 +110,7 @@ export function wavesOf(touches: readonly Touch[]): Step[][] {
 }
 
 /** Each once, with waves counted as in `wavesOf`. What differs only by its pod counts as the same. */
-export function obstaclesOf(holds: readonly Hold[], touches: readonly Touch[]): Obstacle[] {
+export function obstaclesOf(holds: readonly DryRunWait[], touches: readonly PodChange[]): Obstacle[] {
   const waves = [...new Set(touches.map(({ wave }) => wave))];
   const distinct = new Map<string, Obstacle>();
   for (const { reason, message, wave } of holds) {

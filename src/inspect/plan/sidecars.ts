@@ -5,9 +5,9 @@ import { selects } from "../../features/sidecarset/selection.ts";
 import { controllerOf, keyOf } from "../../kube/meta.ts";
 import { PODS } from "../../kube/resource.ts";
 import type { Container, KubeObject, PodTemplate, Resources, WholePod } from "../../kube/types.ts";
-import { isActive, podSource } from "../../workload/pod.ts";
-import { admit, requestFor } from "../admit.ts";
-import type { Model } from "../model.ts";
+import { isActive, podSource } from "../../workload/pod/pod.ts";
+import { admit, requestFor } from "../cluster/admit.ts";
+import type { ClusterCopy } from "../cluster/cluster-copy.ts";
 
 const MOST_SAMPLES = 5;
 
@@ -22,13 +22,13 @@ const containersOf = ({ spec }: PodTemplate): Container[] => [...(spec.initConta
 
 /** Empty if the pod would be admitted as it is. */
 export async function newPodOf(
-  model: Model,
+  cluster: ClusterCopy,
   of: string,
   namespace: string | undefined,
   template: PodTemplate,
 ): Promise<NewPod[]> {
   const pod = { ...template, metadata: { ...template.metadata, namespace, name: "new-pod" } } as unknown as KubeObject;
-  const { object, refusal } = await admit(model, requestFor("CREATE", PODS, pod), true);
+  const { object, refusal } = await admit(cluster, requestFor("CREATE", PODS, pod), true);
   const own = containersOf(template).map(({ name }) => name);
   const sidecars = (object ? containersOf(object as WholePod) : [])
     .filter(({ name }) => !own.includes(name))
@@ -37,8 +37,8 @@ export async function newPodOf(
 }
 
 /** For a few of the workloads whose pods the set selects, a pod like those that they have. */
-export async function newPodsUnder(model: Model, set: SidecarSet): Promise<NewPod[]> {
-  const selected = await model.decide(({ view }) =>
+export async function newPodsUnder(cluster: ClusterCopy, set: SidecarSet): Promise<NewPod[]> {
+  const selected = await cluster.decide(({ view }) =>
     view.all(podSource).filter((pod) => isActive(pod) && selects(set, pod, view)),
   );
   const samples = new Map(
@@ -50,7 +50,7 @@ export async function newPodsUnder(model: Model, set: SidecarSet): Promise<NewPo
   const isOwn = ({ env }: Container): boolean => !env?.some(({ name }) => name === INJECTED_VARIABLE);
   const found = [];
   for (const [of, { metadata }] of [...samples].slice(0, MOST_SAMPLES)) {
-    const { spec } = model.whole<WholePod>(PODS, metadata) ?? {};
+    const { spec } = cluster.whole<WholePod>(PODS, metadata) ?? {};
     if (!spec) continue;
     const bare = {
       ...spec,
@@ -58,7 +58,7 @@ export async function newPodsUnder(model: Model, set: SidecarSet): Promise<NewPo
       initContainers: spec.initContainers?.filter(isOwn),
     };
     found.push(
-      ...(await newPodOf(model, of, metadata.namespace, { metadata: { labels: metadata.labels }, spec: bare })),
+      ...(await newPodOf(cluster, of, metadata.namespace, { metadata: { labels: metadata.labels }, spec: bare })),
     );
   }
   return found;

@@ -7,9 +7,9 @@ import { policyOf } from "../../features/daemonset/policy.ts";
 import { sameResource } from "../../kube/resource.ts";
 import type { Context } from "../../runtime/feature.ts";
 import type { Plan } from "../../runtime/plan.ts";
-import { podSource } from "../../workload/pod.ts";
-import { DELETE_POD, inPlaceJudge } from "../../workload/pod-actions.ts";
-import { hashOf, revisionHashOf } from "../../workload/revisions.ts";
+import { DELETE_POD, inPlaceJudge } from "../../workload/lifecycle/pod-actions.ts";
+import { podSource } from "../../workload/pod/pod.ts";
+import { hashOf, revisionHashOf } from "../../workload/revisions/revisions.ts";
 
 const SURGE = "spec.updateStrategy.rollingUpdate.maxSurge adds new pods, which take the place of old ones";
 

@@ -1,82 +1,87 @@
-/** What the API server and the garbage collector would make of a controller's write, in a model. */
+/** What the API server and the garbage collector would make of a controller's write, in a cluster. */
 import { randomUUID } from "node:crypto";
 import { jsonCopy, jsonEqual } from "../../kube/json.ts";
 import { timestamp } from "../../kube/meta.ts";
 import { mergePatch } from "../../kube/patch.ts";
 import { apiVersionOf, CLAIMS, PODS, type Resource, sameResource } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
-import type { Refusal } from "../../runtime/claim.ts";
+import type { Refusal } from "../../runtime/admission/reservations/reservation.ts";
 import type { Create, Patch, Write } from "../../runtime/plan.ts";
 import { byOwnerUid } from "../../runtime/source.ts";
-import { podsControlledBy } from "../../workload/controllers.ts";
+import { podsControlledBy } from "../../workload/owners/controllers.ts";
 import { claimSource } from "../../workload/sources.ts";
-import { strategicMerge } from "../../workload/strategic-merge.ts";
-import { admit, requestFor } from "../admit.ts";
-import type { Model } from "../model.ts";
+import { strategicMerge } from "../../workload/templates/strategic-merge.ts";
+import { admit, requestFor } from "../cluster/admit.ts";
+import type { ClusterCopy } from "../cluster/cluster-copy.ts";
 
 type Specified = KubeObject & { readonly spec?: unknown };
 
 /** What a UnitedDeployment deletes, with all their pods, when a subset goes. */
 const SUBSET_KINDS = ["CloneSet", "Deployment", "StatefulSet"];
 
-async function vanish(model: Model, resource: Resource, { metadata }: KubeObject): Promise<void> {
+async function vanish(cluster: ClusterCopy, resource: Resource, { metadata }: KubeObject): Promise<void> {
   const { namespace, name, uid } = metadata;
   const reference = { apiVersion: apiVersionOf(resource), kind: resource.kind, name, uid };
   const pods = SUBSET_KINDS.includes(resource.kind)
-    ? await model.decide(({ view }) => [...podsControlledBy(view, namespace, reference)])
+    ? await cluster.decide(({ view }) => [...podsControlledBy(view, namespace, reference)])
     : [];
-  model.put(resource, metadata, undefined);
-  for (const pod of pods) await vanish(model, PODS, pod);
+  cluster.put(resource, metadata, undefined);
+  for (const pod of pods) await vanish(cluster, PODS, pod);
   if (!sameResource(resource, PODS)) return;
-  for (const claim of await model.decide(({ view }) => view.find(claimSource, byOwnerUid, metadata.uid)))
-    if (claim.metadata.ownerReferences?.length === 1) model.put(CLAIMS, claim.metadata, undefined);
+  for (const claim of await cluster.decide(({ view }) => view.find(claimSource, byOwnerUid, metadata.uid)))
+    if (claim.metadata.ownerReferences?.length === 1) cluster.put(CLAIMS, claim.metadata, undefined);
 }
 
-export async function replace(model: Model, resource: Resource, old: Specified, next: Specified): Promise<void> {
+export async function replace(
+  cluster: ClusterCopy,
+  resource: Resource,
+  old: Specified,
+  next: Specified,
+): Promise<void> {
   const { metadata } = next;
-  if (metadata.deletionTimestamp && !metadata.finalizers?.length) return vanish(model, resource, old);
+  if (metadata.deletionTimestamp && !metadata.finalizers?.length) return vanish(cluster, resource, old);
   if (jsonEqual(old, next)) return;
   const generation = (old.metadata.generation ?? 1) + Number(!jsonEqual(old.spec, next.spec));
-  model.put(resource, metadata, { ...next, metadata: { ...metadata, generation } });
+  cluster.put(resource, metadata, { ...next, metadata: { ...metadata, generation } });
 }
 
-async function create(model: Model, { resource, object }: Create): Promise<Refusal | undefined> {
-  if (model.whole(resource, object.metadata)) return { code: 409, message: "it exists already" };
+async function create(cluster: ClusterCopy, { resource, object }: Create): Promise<Refusal | undefined> {
+  if (cluster.whole(resource, object.metadata)) return { code: 409, message: "it exists already" };
   const metadata = {
     ...object.metadata,
     uid: randomUUID(),
     resourceVersion: "",
     generation: 1,
-    creationTimestamp: timestamp(model.now),
+    creationTimestamp: timestamp(cluster.now),
   };
   const draft = jsonCopy({ apiVersion: apiVersionOf(resource), kind: resource.kind, ...object, metadata });
-  const { object: admitted, refusal } = await admit(model, requestFor("CREATE", resource, draft));
-  if (!refusal) model.put(resource, metadata, jsonCopy(admitted as KubeObject));
+  const { object: admitted, refusal } = await admit(cluster, requestFor("CREATE", resource, draft));
+  if (!refusal) cluster.put(resource, metadata, jsonCopy(admitted as KubeObject));
   return refusal;
 }
 
-async function change(model: Model, write: Patch, old: KubeObject): Promise<Refusal | undefined> {
+async function change(cluster: ClusterCopy, write: Patch, old: KubeObject): Promise<Refusal | undefined> {
   const { resource, type, subresource, fieldManager } = write;
   const patch = jsonCopy(write.patch);
   const patched = type === "merge" ? mergePatch(old, patch) : strategicMerge(old, patch);
   // A controller has spent a pod's budget before it writes.
   const unreviewed = subresource !== undefined || sameResource(resource, PODS);
   const request = { ...requestFor("UPDATE", resource, patched, old), options: { fieldManager } };
-  const { object = patched, refusal } = unreviewed ? {} : await admit(model, request);
-  if (!refusal) await replace(model, resource, old, object as KubeObject);
+  const { object = patched, refusal } = unreviewed ? {} : await admit(cluster, request);
+  if (!refusal) await replace(cluster, resource, old, object as KubeObject);
   return refusal;
 }
 
 /** Resolves with the refusal, if there is one. A deleted pod ends at once. */
-export async function perform(model: Model, write: Write): Promise<Refusal | undefined> {
-  if (write.verb === "create") return create(model, write);
+export async function perform(cluster: ClusterCopy, write: Write): Promise<Refusal | undefined> {
+  if (write.verb === "create") return create(cluster, write);
   const { resource, target } = write;
-  const old = model.whole(resource, target.metadata) ?? (sameResource(resource, PODS) ? undefined : target);
+  const old = cluster.whole(resource, target.metadata) ?? (sameResource(resource, PODS) ? undefined : target);
   if (!old) return undefined;
-  if (write.verb === "patch") return change(model, write, old);
-  const { refusal } = await admit(model, requestFor("DELETE", resource, undefined, old));
+  if (write.verb === "patch") return change(cluster, write, old);
+  const { refusal } = await admit(cluster, requestFor("DELETE", resource, undefined, old));
   const finalizers = old.metadata.finalizers?.filter((name) => !name.startsWith("kubernetes.io/"));
-  const metadata = { ...old.metadata, finalizers, deletionTimestamp: timestamp(model.now) };
-  if (!refusal) await replace(model, resource, old, { ...old, metadata });
+  const metadata = { ...old.metadata, finalizers, deletionTimestamp: timestamp(cluster.now) };
+  if (!refusal) await replace(cluster, resource, old, { ...old, metadata });
   return refusal;
 }

@@ -12,10 +12,10 @@ import type { Event, KubeObject, WholePod } from "../../kube/types.ts";
 import { FEATURES } from "../../manager/features.ts";
 import type { Action, Plan, Wait } from "../../runtime/plan.ts";
 import { source } from "../../runtime/source.ts";
-import { availableAt, readySince } from "../../workload/availability.ts";
-import { lastEvent } from "../../workload/last-event.ts";
-import { type Pod, slimPod } from "../../workload/pod.ts";
-import type { Model } from "../model.ts";
+import { availableAt, readySince } from "../../workload/pod/availability.ts";
+import { type Pod, slimPod } from "../../workload/pod/pod.ts";
+import { lastEvent } from "../../workload/status/last-event.ts";
+import type { ClusterCopy } from "../cluster/cluster-copy.ts";
 import { type Cause, causeOf, type Fact, grouped, nameOf, type Subject } from "./cause.ts";
 import { podState } from "./pod-state.ts";
 import { refusalOf } from "./refusals.ts";
@@ -36,20 +36,20 @@ const isAbout = ({ subject }: Wait, { metadata }: KubeObject): boolean =>
 /** Another object's wait for pods that have been named already adds nothing. */
 const saysSomething = ({ reason, because }: Cause): boolean => because.length > 0 || !DEPENDENT.test(reason);
 
-export class Inquiry {
+export class CauseFinder {
   private readonly visited = new Set<string>();
   private readonly plans = new Map<string, Plan>();
 
-  constructor(private readonly model: Model) {}
+  constructor(private readonly cluster: ClusterCopy) {}
 
   /** Each object is explained once, where it is first met. */
   async explain(subject: Subject): Promise<Cause[]> {
     if (sameResource(subject.resource, PODS)) return this.ofPod(slimPod(subject.object as WholePod));
     if (this.visited.has(nameOf(subject))) return [];
     this.visited.add(nameOf(subject));
-    const { model } = this;
+    const { cluster } = this;
     const { waits = [], actions = [] } = await this.planOf(subject);
-    const pods = await model.decide((context) => podsOf(subject, context));
+    const pods = await cluster.decide((context) => podsOf(subject, context));
     const names = new Set(pods.flatMap(({ metadata }) => [metadata.name, keyOf(metadata)]));
     const isOwn = ({ reason, subject: about = "", heldBy }: Wait): boolean =>
       DEPENDENT.test(reason) || heldBy !== undefined || !names.has(about);
@@ -67,7 +67,7 @@ export class Inquiry {
     const causes: Cause[] = [];
     for (const wait of own.filter(({ reason }) => !DEPENDENT.test(reason)))
       causes.push(await this.waiting(subject, wait, await this.behind(subject, wait, deeper)));
-    for (const other of await model.decide((context) => dependenciesOf(subject, context)))
+    for (const other of await cluster.decide((context) => dependenciesOf(subject, context)))
       deeper.push(...(await this.explain(other)).filter(saysSomething));
     for (const wait of own.filter(({ reason }) => DEPENDENT.test(reason)))
       causes.unshift(await this.waiting(subject, wait, deeper.splice(0)));
@@ -85,9 +85,9 @@ export class Inquiry {
     if (known) return known;
     const key = keyOf(object.metadata);
     const controllers = FEATURES.flatMap((feature) => feature.controllers ?? []).filter(
-      ({ enabled }) => enabled?.(this.model.settings) ?? true,
+      ({ enabled }) => enabled?.(this.cluster.settings) ?? true,
     );
-    const plans = await this.model.decide((context) =>
+    const plans = await this.cluster.decide((context) =>
       controllers
         .filter(({ triggers: [main] }) => main && sameResource(main.source.resource, resource))
         .map((controller) => controller.plan(key, { ...context, failures: [] })),
@@ -102,17 +102,17 @@ export class Inquiry {
 
   /** `waits` are those of the object that asks. The pod's own controller may have more. */
   private async ofPod(pod: Pod, asker?: Subject, waits: readonly Wait[] = []): Promise<Cause[]> {
-    const { model } = this;
+    const { cluster } = this;
     const subject = { resource: PODS, object: pod };
-    const whole = model.whole<WholePod>(PODS, pod.metadata);
+    const whole = cluster.whole<WholePod>(PODS, pod.metadata);
     if (!whole || this.visited.has(nameOf(subject))) return [];
     this.visited.add(nameOf(subject));
-    const [owner] = await model.decide(({ view }) => ownerOf(view, pod));
+    const [owner] = await cluster.decide(({ view }) => ownerOf(view, pod));
     const byOwner = owner && nameOf(owner) !== (asker && nameOf(asker)) ? ((await this.planOf(owner)).waits ?? []) : [];
     const held = [...waits, ...byOwner].filter((wait) => isAbout(wait, pod) && !DEPENDENT.test(wait.reason));
     const node =
       podState(whole, undefined) &&
-      (await model.decide(({ view }) => view.get(nodeSource, { name: pod.spec.nodeName ?? "" })));
+      (await cluster.decide(({ view }) => view.get(nodeSource, { name: pod.spec.nodeName ?? "" })));
     const state = podState(whole, node) ?? this.maturing(pod, owner);
     // Our own gates are closed because of the wait, not the other way round.
     const isEffect =
@@ -135,7 +135,7 @@ export class Inquiry {
   private maturing(pod: Pod, owner: Subject | undefined): Fact | undefined {
     const { spec } = (owner?.object ?? {}) as { readonly spec?: { readonly minReadySeconds?: number } };
     const at = availableAt(pod, spec?.minReadySeconds ?? 0) ?? 0;
-    if (at <= this.model.now) return undefined;
+    if (at <= this.cluster.now) return undefined;
     const message = `it is ready, and counts as available after minReadySeconds, at ${timestamp(at)}`;
     return { reason: "MinReadySeconds", message, since: timestamp(readySince(pod) ?? 0) };
   }
@@ -150,7 +150,7 @@ export class Inquiry {
       return this.pullsOn([name ?? ""], object as ImagePullJob);
     const job = reason === "Pulling" ? { kind: "ImagePullJob", namespace: object.metadata.namespace, name } : undefined;
     const other = heldBy ?? job;
-    const [named] = await this.model.decide(({ view }) =>
+    const [named] = await this.cluster.decide(({ view }) =>
       other ? subjectNamed(view, other.kind, other.namespace, other.name) : [],
     );
     const causes = named ? await this.explain(named) : [];
@@ -160,7 +160,7 @@ export class Inquiry {
   }
 
   private async pullsOn(nodes: readonly string[], job: ImagePullJob): Promise<Cause[]> {
-    const found = await this.model.decide(({ view }) =>
+    const found = await this.cluster.decide(({ view }) =>
       nodes.flatMap((name) => subjectNamed(view, NODE_IMAGES.kind, undefined, name)),
     );
     return found.flatMap((node) => pullFacts(node.object as NodeImage, job).map((fact) => causeOf(node, fact)));
@@ -194,10 +194,10 @@ export class Inquiry {
       events,
     } of sorts.slice(0, MOST_ACTIONS)) {
       const failure = events?.failed ? await this.lastEvent(subject, events.failed) : undefined;
-      const refusal = write && (await refusalOf(this.model, write));
+      const refusal = write && (await refusalOf(this.cluster, write));
       const since = failure?.firstTimestamp ?? this.lastWritten(subject);
       const { namespace } = (write?.verb === "create" ? write.object : write?.target)?.metadata ?? {};
-      const [control] = await this.model.decide(({ view }) => refuserIn(view, namespace, refusal));
+      const [control] = await this.cluster.decide(({ view }) => refuserIn(view, namespace, refusal));
       const due = `it has yet to ${what} ${name}, because ${reason}${failure ? `; the last failure was: ${failure.message}` : ""}`;
       const fact = refusal
         ? { reason: "Refused", message: `it cannot ${what} ${name}: ${refusal.message}` }
@@ -208,12 +208,12 @@ export class Inquiry {
   }
 
   private lastEvent({ object }: Subject, reason: string): Promise<Event | undefined> {
-    return this.model.decide(({ view }) => lastEvent(view, object, reason));
+    return this.cluster.decide(({ view }) => lastEvent(view, object, reason));
   }
 
   /** The object has stood as it is since then. */
   private lastWritten({ resource, object }: Subject): string {
-    const { managedFields = [], creationTimestamp } = (this.model.whole(resource, object.metadata) ?? object)
+    const { managedFields = [], creationTimestamp } = (this.cluster.whole(resource, object.metadata) ?? object)
       .metadata as Timed;
     return (
       managedFields

@@ -3,21 +3,21 @@
 import { ApiError } from "../../kube/errors.ts";
 import { PATCH_TYPES } from "../../kube/patch.ts";
 import { apiVersionOf, pathOf } from "../../kube/resource.ts";
-import type { Refusal } from "../../runtime/claim.ts";
+import type { Refusal } from "../../runtime/admission/reservations/reservation.ts";
 import type { Write } from "../../runtime/plan.ts";
 import { askOne } from "../../runtime/view.ts";
-import { admit, requestFor } from "../admit.ts";
-import type { Model } from "../model.ts";
+import { admit, requestFor } from "../cluster/admit.ts";
+import type { ClusterCopy } from "../cluster/cluster-copy.ts";
 
 /** A deletion is judged here, by our own rules: no request for one is sent, not even as a dry run. */
-export async function refusalOf(model: Model, write: Write): Promise<Refusal | undefined> {
+export async function refusalOf(cluster: ClusterCopy, write: Write): Promise<Refusal | undefined> {
   const { resource } = write;
   if (write.verb === "delete") {
-    const whole = model.whole(resource, write.target.metadata);
-    return whole && (await admit(model, requestFor("DELETE", resource, undefined, whole), true)).refusal;
+    const whole = cluster.whole(resource, write.target.metadata);
+    return whole && (await admit(cluster, requestFor("DELETE", resource, undefined, whole), true)).refusal;
   }
   const query = { dryRun: "All" };
-  const { code, body } = await model.decide(({ view }) =>
+  const { code, body } = await cluster.decide(({ view }) =>
     askOne(
       view,
       write.verb === "create"

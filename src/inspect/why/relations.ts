@@ -11,14 +11,14 @@ import { podsListing } from "../../features/sidecarset/selection.ts";
 import { controllerOf, entry } from "../../kube/meta.ts";
 import { apiVersionOf, DAEMON_SETS, DEPLOYMENTS, type Resource, STATEFUL_SETS } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
-import type { Refusal } from "../../runtime/claim.ts";
+import type { Refusal } from "../../runtime/admission/reservations/reservation.ts";
 import type { Context } from "../../runtime/feature.ts";
 import { byOwnerUid, type Source, source } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
 import { coverageOf } from "../../workload/budget/coverage.ts";
-import { groupOf, podsControlledBy, type Reference } from "../../workload/controllers.ts";
-import { type Pod, podSource } from "../../workload/pod.ts";
-import { KINDS } from "../kinds.ts";
+import { groupOf, podsControlledBy, type Reference } from "../../workload/owners/controllers.ts";
+import { type Pod, podSource } from "../../workload/pod/pod.ts";
+import { KINDS } from "../catalog.ts";
 import type { Subject } from "./cause.ts";
 
 const SOURCES: readonly Source[] = [

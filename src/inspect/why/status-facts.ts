@@ -4,8 +4,7 @@ import type { NodeImage } from "../../api/images/node-image.ts";
 import { fileImage, imageName } from "../../api/images/reference.ts";
 import type { ImagePullJob } from "../../api/images/schema.ts";
 import type { Condition } from "../../kube/conditions.ts";
-import type { IntOrPercent } from "../../kube/int-or-percent.ts";
-import { partitionOf } from "../../kube/int-or-percent.ts";
+import { type IntOrPercent, partitionOf } from "../../kube/int-or-percent.ts";
 import type { Fact, Subject } from "./cause.ts";
 
 /** Conditions that mean trouble when they are True. */

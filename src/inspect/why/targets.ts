@@ -1,6 +1,6 @@
 import type { Kind } from "../../api/kind.ts";
 import { DAEMON_SETS, DEPLOYMENTS, PODS, STATEFUL_SETS } from "../../kube/resource.ts";
-import { KINDS } from "../kinds.ts";
+import { KINDS } from "../catalog.ts";
 
 /** What `trimtab why` can be asked about. */
 export const TARGETS: readonly { readonly kind: Pick<Kind, "resource" | "shortNames"> }[] = [

@@ -2,18 +2,18 @@
 import { LABEL } from "../../api/keys.ts";
 import { explainSidecars, type SidecarAccount } from "../../features/sidecarset/explain.ts";
 import { isOverflow, matchOf, spreadsIn } from "../../features/workload-spread/membership.ts";
-import type { Client } from "../../kube/client.ts";
+import type { Client } from "../../kube/client/client.ts";
 import { keyOf } from "../../kube/meta.ts";
 import { type Address, LEASES, PODS, type Resource, sameResource } from "../../kube/resource.ts";
 import type { KubeObject, WholePod } from "../../kube/types.ts";
 import type { Context } from "../../runtime/feature.ts";
-import { controllersOf, referenceKey } from "../../workload/controllers.ts";
-import { type Pod, slimPod } from "../../workload/pod.ts";
-import { admit, requestFor } from "../admit.ts";
-import { Model } from "../model.ts";
-import { findInstallation, isHeld } from "../settings.ts";
+import { controllersOf, referenceKey } from "../../workload/owners/controllers.ts";
+import { type Pod, slimPod } from "../../workload/pod/pod.ts";
+import { admit, requestFor } from "../cluster/admit.ts";
+import { ClusterCopy } from "../cluster/cluster-copy.ts";
+import { findInstallation, isHeld } from "../cluster/installation.ts";
 import { type Cause, causeOf, nameOf } from "./cause.ts";
-import { Inquiry } from "./chain.ts";
+import { CauseFinder } from "./chain.ts";
 import { refuserIn } from "./relations.ts";
 
 export interface PodAccount {
@@ -51,17 +51,17 @@ function subsetOf(pod: Pod, { view }: Context): string | undefined {
   return `it is in subset ${match.subset} ${of}: ${pod.metadata.creationTimestamp < spread.metadata.creationTimestamp ? "it was running there already" : why}`;
 }
 
-async function accountOf(model: Model, whole: WholePod): Promise<PodAccount> {
+async function accountOf(cluster: ClusterCopy, whole: WholePod): Promise<PodAccount> {
   const pod = slimPod(whole);
-  const { refusal } = await admit(model, requestFor("DELETE", PODS, undefined, whole), true);
-  const [guard] = await model.decide(({ view }) => refuserIn(view, pod.metadata.namespace, refusal));
-  const because = guard ? await new Inquiry(model).explain(guard) : [];
-  const sidecars = await model.decide((context) => explainSidecars(pod, context));
+  const { refusal } = await admit(cluster, requestFor("DELETE", PODS, undefined, whole), true);
+  const [guard] = await cluster.decide(({ view }) => refuserIn(view, pod.metadata.namespace, refusal));
+  const because = guard ? await new CauseFinder(cluster).explain(guard) : [];
+  const sidecars = await cluster.decide((context) => explainSidecars(pod, context));
   const unseen = "it selected the pod at creation, and you may not read it";
   return {
     // A set that is out of sight would pass for a deleted one.
-    sidecars: model.hidden.has("SidecarSet") ? sidecars.map((each) => ({ ...each, why: unseen })) : sidecars,
-    subset: await model.decide((context) => subsetOf(pod, context)),
+    sidecars: cluster.hidden.has("SidecarSet") ? sidecars.map((each) => ({ ...each, why: unseen })) : sidecars,
+    subset: await cluster.decide((context) => subsetOf(pod, context)),
     undeletable:
       refusal &&
       causeOf(
@@ -82,17 +82,17 @@ export async function why(
   if (!object)
     throw new Error(`${resource.kind} "${address.name}" not found${namespace ? ` in namespace "${namespace}"` : ""}`);
   const { settings, lease, warnings } = await findInstallation(client);
-  const model = new Model(client, settings, namespace ? [namespace] : undefined);
-  model.isAbout(resource);
-  model.learn(resource, object);
+  const cluster = new ClusterCopy(client, settings, namespace ? [namespace] : undefined);
+  cluster.isAbout(resource);
+  cluster.learn(resource, object);
   const subject = { resource, object };
-  const causes = await new Inquiry(model).explain(subject);
-  if (lease && !isHeld(lease, model.now)) {
+  const causes = await new CauseFinder(cluster).explain(subject);
+  if (lease && !isHeld(lease, cluster.now)) {
     const message = `nobody holds the Lease ${keyOf(lease.metadata)}, so no controller runs`;
     causes.unshift(
       causeOf({ resource: LEASES, object: lease }, { reason: "NoManager", message, since: lease.spec?.renewTime }),
     );
   }
-  const pod = sameResource(resource, PODS) ? await accountOf(model, object as WholePod) : undefined;
-  return { object: nameOf(subject), causes, pod, warnings: [...warnings, ...model.warnings] };
+  const pod = sameResource(resource, PODS) ? await accountOf(cluster, object as WholePod) : undefined;
+  return { object: nameOf(subject), causes, pod, warnings: [...warnings, ...cluster.warnings] };
 }

@@ -4,13 +4,13 @@ import { NODE_PROBES } from "../../api/probes/kind.ts";
 import { RESTARTS } from "../../api/restart/kind.ts";
 import { RESTART_LABEL } from "../../api/restart/schema.ts";
 import { startAgent } from "../../daemon/parts.ts";
-import { childController } from "../../kube/abort.ts";
+import { childController } from "../../kube/time/abort.ts";
 import type { KubeObject } from "../../kube/types.ts";
-import { EventRecorder } from "../../runtime/events.ts";
-import type { Runtime } from "../../runtime/runner.ts";
+import type { Runtime } from "../../runtime/controller/runner.ts";
 import { source } from "../../runtime/source.ts";
+import { EventRecorder } from "../../runtime/telemetry/events.ts";
+import { isVirtual } from "../../workload/agent/admission.ts";
 import type { AgentSources } from "../../workload/agent/agent.ts";
-import { isVirtual } from "../../workload/node-agent.ts";
 import { nodes, pods } from "./controllers.ts";
 import { SimulatedContainers, simulatedRuntime } from "./runtime.ts";
 
@@ -24,7 +24,7 @@ const SOURCES: AgentSources = {
 export async function runAgents(runtime: Omit<Runtime, "events">, signal: AbortSignal): Promise<void> {
   const { host, client, cache, metrics, settings } = runtime;
   await cache.untilSynced([nodes, pods], signal);
-  const network = new SimulatedContainers(cache.mirror(pods).store, client, host.clock, signal);
+  const network = new SimulatedContainers(cache.informer(pods).store, client, host.clock, signal);
   const events = new EventRecorder(client, host, signal);
   const shared = { host, client, cache, metrics, events, network, gates: settings.gates, sources: SOURCES };
   const running = new Map<string, AbortController>();
@@ -39,7 +39,7 @@ export async function runAgents(runtime: Omit<Runtime, "events">, signal: AbortS
       void startAgent({ ...shared, node, runtime: simulatedRuntime(network, host.clock), signal: life.signal });
     }
   }
-  const { store } = cache.mirror(nodes);
+  const { store } = cache.informer(nodes);
   store.listen(adjust, signal);
   for (const node of store.all()) adjust(undefined, node);
 }

@@ -9,13 +9,13 @@ const CRASH_BACK_OFF = 10_000;
 /** How long a container that is expected to end runs for, unless its command is a `sleep`. */
 const RUN_TIME = 2000;
 
-export interface Step {
+export interface ContainerStep {
   readonly status: ContainerStatus;
   /** When the container will change by itself. */
   readonly wakeAt?: number;
 }
 
-export interface Surroundings {
+export interface ContainerContext {
   readonly pod: WholePod;
   readonly now: number;
   /** What the kubelet does when the container ends. */
@@ -63,7 +63,7 @@ function waiting(status: ContainerStatus, reason: string, message?: string): Con
   return { ...status, ready: false, started: false, state: { waiting: { reason, message } }, lastState };
 }
 
-function start(container: Container, old: ContainerStatus, around: Surroundings): ContainerStatus {
+function start(container: Container, old: ContainerStatus, around: ContainerContext): ContainerStatus {
   const { name, image = "" } = container;
   const stopped = ended(old, 0, around.now);
   if (parseImage(image).tag === "missing") {
@@ -93,7 +93,7 @@ function resizeNeedsRestart(container: Container, { resources: running }: Contai
   return running !== undefined && restartsOnResize({ ...container, resources: running }, container);
 }
 
-function whileRunning(container: Container, status: ContainerStatus, around: Surroundings): Step {
+function whileRunning(container: Container, status: ContainerStatus, around: ContainerContext): ContainerStep {
   const { now, restartPolicy } = around;
   if (parseImage(container.image ?? "").tag === "broken") {
     const crashed = ended(status, 1, now);
@@ -112,7 +112,11 @@ function whileRunning(container: Container, status: ContainerStatus, around: Sur
   return { status: { ...status, ready, resources }, wakeAt: Number.isFinite(wakeAt) ? wakeAt : undefined };
 }
 
-export function stepContainer(container: Container, known: ContainerStatus | undefined, around: Surroundings): Step {
+export function stepContainer(
+  container: Container,
+  known: ContainerStatus | undefined,
+  around: ContainerContext,
+): ContainerStep {
   const { name, image = "" } = container;
   const old = known ?? { name, image, imageID: "", ready: false, restartCount: 0 };
   const { running, terminated, waiting: held } = old.state ?? {};

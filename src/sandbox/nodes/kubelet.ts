@@ -1,13 +1,13 @@
 /** A kubelet as a pure function of the pod and the time. */
 import { BARRIER_VARIABLE } from "../../api/keys.ts";
+import type { Server } from "../../kube/client/discovery.ts";
 import { type Condition, findCondition, isTrue, transition } from "../../kube/conditions.ts";
-import type { Server } from "../../kube/discovery.ts";
 import { entry, timestamp } from "../../kube/meta.ts";
 import { COMPUTE_RESOURCES, sameComputeResources } from "../../kube/pod-resources.ts";
 import { parseQuantity } from "../../kube/quantity.ts";
 import type { Container, ContainerStatus, PodStatus, StringMap, WholePod } from "../../kube/types.ts";
 import { earliest } from "../../runtime/plan.ts";
-import { ended, type Step, sleepSeconds, stepContainer } from "./containers.ts";
+import { type ContainerStep, ended, sleepSeconds, stepContainer } from "./containers.ts";
 
 export const CAPACITY = { cpu: "64", memory: "256Gi", "ephemeral-storage": "1Ti", pods: "1000" } as const;
 
@@ -104,12 +104,15 @@ function barrierHolds({ env }: Container, { barrier }: KubeletInput): string | u
     : undefined;
 }
 
-function stepContainers(pod: WholePod, input: KubeletInput): { init: Step[]; regular: Step[]; initialized: boolean } {
+function stepContainers(
+  pod: WholePod,
+  input: KubeletInput,
+): { init: ContainerStep[]; regular: ContainerStep[]; initialized: boolean } {
   const { spec, status } = pod;
   const restartPolicy = spec.restartPolicy ?? "Always";
   const base = { pod, now: input.now, reportsResources: input.server.podResize, fits: fitsNode(pod) };
   let initialized = true;
-  const step = (container: Container, known: readonly ContainerStatus[] | undefined, policy: string): Step => {
+  const step = (container: Container, known: readonly ContainerStatus[] | undefined, policy: string): ContainerStep => {
     const blocked = initialized ? barrierHolds(container, input) : "PodInitializing";
     return stepContainer(
       container,

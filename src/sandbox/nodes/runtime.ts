@@ -1,14 +1,15 @@
 /** The container runtime and pod network of simulated nodes. Containers are read from, and stopped in, pods' statuses. */
-import { untilAborted } from "../../kube/abort.ts";
-import type { Client } from "../../kube/client.ts";
-import { type Clock, sleep } from "../../kube/clock.ts";
+
+import type { Client } from "../../kube/client/client.ts";
 import { hasCode } from "../../kube/errors.ts";
 import { normalizeImage, parseImage } from "../../kube/image.ts";
 import { entry } from "../../kube/meta.ts";
 import { PODS } from "../../kube/resource.ts";
+import { untilAborted } from "../../kube/time/abort.ts";
+import { type Clock, sleep } from "../../kube/time/clock.ts";
 import type { ContainerStatus, WholePod } from "../../kube/types.ts";
+import type { Store } from "../../runtime/cache/store.ts";
 import type { Index } from "../../runtime/source.ts";
-import type { Store } from "../../runtime/store.ts";
 import {
   type ContainerRuntime,
   type Endpoint,
@@ -20,7 +21,7 @@ import {
   type RuntimeContainer,
   RuntimeUnreachable,
 } from "../../workload/agent/runtime.ts";
-import { metadataVariables, plainHashes } from "../../workload/runtime-report.ts";
+import { metadataVariables, plainHashes } from "../../workload/in-place/runtime-report.ts";
 import { ended, imageIdOf, sleepSeconds } from "./containers.ts";
 
 /** On a pod: `all`, or a list of container names, ports, paths and words of commands. */

@@ -3,19 +3,19 @@ import type { Gates } from "../../api/gates.ts";
 import type { NodeImage } from "../../api/images/node-image.ts";
 import type { NodePodProbe } from "../../api/probes/schema.ts";
 import type { Restart } from "../../api/restart/schema.ts";
-import type { Client } from "../../kube/client.ts";
-import { backoff } from "../../kube/clock.ts";
+import type { Client } from "../../kube/client/client.ts";
 import { hasCode, messageOf } from "../../kube/errors.ts";
 import { keyOf, versionOf } from "../../kube/meta.ts";
 import { mergeDiff } from "../../kube/patch.ts";
 import type { Resource } from "../../kube/resource.ts";
+import { backoff } from "../../kube/time/clock.ts";
 import type { KubeObject, WholePod } from "../../kube/types.ts";
-import type { Cache } from "../../runtime/cache.ts";
-import type { EventRecorder } from "../../runtime/events.ts";
+import type { Cache } from "../../runtime/cache/cache.ts";
+import { type Requeue, WorkQueue } from "../../runtime/controller/queue.ts";
 import type { Host } from "../../runtime/host.ts";
-import type { Metrics } from "../../runtime/metrics.ts";
-import { type Next, Queue } from "../../runtime/queue.ts";
 import type { Source } from "../../runtime/source.ts";
+import type { EventRecorder } from "../../runtime/telemetry/events.ts";
+import type { Metrics } from "../../runtime/telemetry/metrics.ts";
 import { type ContainerRuntime, type Login, type PodNetwork, RuntimeUnreachable } from "./runtime.ts";
 
 /** Each holds at least this node's objects. Simulated nodes share wider ones. */
@@ -52,9 +52,9 @@ export interface AgentPart {
 }
 
 /** Every key runs by itself, so one that hangs holds up no other. A pass that throws is repeated with back-off. */
-export function workQueue({ host, signal }: Agent, part: string, pass: (key: string) => Promise<Next>): Queue {
+export function workQueue({ host, signal }: Agent, part: string, pass: (key: string) => Promise<Requeue>): WorkQueue {
   const setbacks = new Map<string, number>();
-  async function work(key: string): Promise<Next> {
+  async function work(key: string): Promise<Requeue> {
     const count = setbacks.get(key) ?? 0;
     setbacks.delete(key);
     try {
@@ -67,7 +67,7 @@ export function workQueue({ host, signal }: Agent, part: string, pass: (key: str
       return { again: backoff(count, 100, 10_000) };
     }
   }
-  return new Queue(host.clock, Number.POSITIVE_INFINITY, work, signal);
+  return new WorkQueue(host.clock, Number.POSITIVE_INFINITY, work, signal);
 }
 
 /** Calls back for what the source holds now, and for each change. `next` is absent for a deletion. */
@@ -76,7 +76,7 @@ export function follow<T extends KubeObject>(
   source: Source<T>,
   changed: (object: T, change: { old?: T; next?: T }) => void,
 ): void {
-  const { store } = cache.mirror(source);
+  const { store } = cache.informer(source);
   store.listen((old, next) => {
     const object = next ?? old;
     if (object) changed(object, { old, next });
@@ -94,7 +94,7 @@ export class StatusWriter<T extends KubeObject & { readonly status?: object }> {
   ) {}
 
   get(key: string): T | undefined {
-    const cached = this.agent.cache.mirror(this.source).store.get(key);
+    const cached = this.agent.cache.informer(this.source).store.get(key);
     return cached && (this.written.get(cached) ?? cached);
   }
 
@@ -106,7 +106,7 @@ export class StatusWriter<T extends KubeObject & { readonly status?: object }> {
     const body = { metadata: { uid, resourceVersion }, status: change };
     const resource = this.source.resource as Resource<T>;
     const stored = await this.agent.client.patch(resource, object.metadata, body, { subresource: "status" });
-    const cached = this.agent.cache.mirror(this.source).store.get(keyOf(object.metadata));
+    const cached = this.agent.cache.informer(this.source).store.get(keyOf(object.metadata));
     if (cached && versionOf(cached) < versionOf(stored)) this.written.set(cached, stored);
     return stored;
   }

@@ -5,25 +5,29 @@ import type { Agent } from "./agent.ts";
 
 const LONGEST_MESSAGE = 1024;
 
-export interface Target {
+export interface HandlerTarget {
   readonly container: string;
   readonly podIP?: string;
   readonly ports?: readonly NamedPort[];
   readonly seconds: number;
 }
 
-export interface Result {
+export interface HandlerResult {
   readonly passed: boolean;
   readonly message: string;
 }
 
 /** Output need not be text. Whatever it is, the message is valid UTF-8 of at most 1,024 bytes. */
-function result(passed: boolean, output: Buffer | string): Result {
+function result(passed: boolean, output: Buffer | string): HandlerResult {
   const bytes = Buffer.from(output.toString()).subarray(0, LONGEST_MESSAGE);
   return { passed, message: new TextDecoder().decode(bytes, { stream: true }) };
 }
 
-async function overNetwork({ network }: Agent, { httpGet, tcpSocket }: Handler, target: Target): Promise<Result> {
+async function overNetwork(
+  { network }: Agent,
+  { httpGet, tcpSocket }: Handler,
+  target: HandlerTarget,
+): Promise<HandlerResult> {
   const address = httpGet ?? tcpSocket;
   if (!address) return result(false, "there is no exec, httpGet or tcpSocket");
   const [host, port] = [address.host || target.podIP, portNumber(address.port, target.ports)];
@@ -44,7 +48,7 @@ async function overNetwork({ network }: Agent, { httpGet, tcpSocket }: Handler, 
 }
 
 /** Rejects if the runtime could not run the command at all, which says nothing about the container. */
-export async function runHandler(agent: Agent, handler: Handler, target: Target): Promise<Result> {
+export async function runHandler(agent: Agent, handler: Handler, target: HandlerTarget): Promise<HandlerResult> {
   if (!handler.exec)
     return overNetwork(agent, handler, target).catch((error: unknown) => result(false, messageOf(error)));
   const { container, seconds } = target;

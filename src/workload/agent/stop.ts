@@ -1,11 +1,11 @@
 /** Stops one container as the kubelet would. The kubelet then starts its replacement. */
 import type { Handler } from "../../api/handlers.ts";
-import { sleep } from "../../kube/clock.ts";
 import { messageOf } from "../../kube/errors.ts";
 import { PODS } from "../../kube/resource.ts";
+import { sleep } from "../../kube/time/clock.ts";
 import type { WholePod } from "../../kube/types.ts";
 import type { Agent } from "./agent.ts";
-import { type Result, runHandler, type Target } from "./handlers.ts";
+import { type HandlerResult, type HandlerTarget, runHandler } from "./handlers.ts";
 import { RuntimeUnreachable } from "./runtime.ts";
 
 const DEFAULT_GRACE = 30;
@@ -28,7 +28,7 @@ export interface Stop {
   afterHook?(seconds: number): void;
 }
 
-async function runHook(agent: Agent, { pod, name }: Stop, target: Target): Promise<Result | undefined> {
+async function runHook(agent: Agent, { pod, name }: Stop, target: HandlerTarget): Promise<HandlerResult | undefined> {
   const { lifecycle, ports } = pod.spec.containers.find((container) => container.name === name) ?? {};
   const { sleep: pause, exec, httpGet } = lifecycle?.preStop ?? {};
   if (pause) await sleep(agent.host.clock, Math.min(pause.seconds, target.seconds) * 1000, agent.signal);

@@ -17,10 +17,10 @@ import {
   type Reference,
   referenceKey,
   replicaSetsOf,
-  type Standing,
+  type ScaleTarget,
   sourceOf,
-} from "../controllers.ts";
-import { isActive, type Pod, podSource } from "../pod.ts";
+} from "../owners/controllers.ts";
+import { isActive, type Pod, podSource } from "../pod/pod.ts";
 
 export const budgetSource = source(BUDGETS);
 
@@ -49,12 +49,12 @@ export const byLink: Index<KubeObject> = (pod) => {
   return name ? [keyOf({ namespace: pod.metadata.namespace, name })] : [];
 };
 
-function runningTarget(view: View, namespace: string | undefined, targetRef: TargetRef): Standing | undefined {
+function runningTarget(view: View, namespace: string | undefined, targetRef: TargetRef): ScaleTarget | undefined {
   const target = lookUp(view, namespace, targetRef);
   return target?.replicas === 0 ? undefined : target;
 }
 
-function podsOfTarget(view: View, namespace: string | undefined, targetRef: TargetRef, target: Standing): Pod[] {
+function podsOfTarget(view: View, namespace: string | undefined, targetRef: TargetRef, target: ScaleTarget): Pod[] {
   const owned = podsControlledBy(view, namespace, { ...targetRef, uid: target.uid }).filter(isActive);
   if (owned.length > 0 || !target.selector) return owned;
   return view
@@ -105,7 +105,7 @@ export function coverageOf(view: View, budget: Budget): Coverage {
 }
 
 /** A custom workload may select pods that it does not own. If it cannot be read, that must not block everyone's pods. */
-function selectingTarget(view: View, namespace: string | undefined, targetRef: TargetRef): Standing | undefined {
+function selectingTarget(view: View, namespace: string | undefined, targetRef: TargetRef): ScaleTarget | undefined {
   try {
     return sourceOf(targetRef) ? undefined : runningTarget(view, namespace, targetRef);
   } catch (error) {

@@ -3,8 +3,8 @@ import { BUDGETS } from "../../api/budget/kind.ts";
 import type { BudgetStatus } from "../../api/budget/schema.ts";
 import { allow, type Context, READ } from "../../runtime/feature.ts";
 import type { Action, Wait } from "../../runtime/plan.ts";
-import { budgetClaim, currentStatus, type Disruption, guards, maySpend, spent } from "./claim.ts";
 import { budgetOf } from "./coverage.ts";
+import { budgetReservation, currentStatus, type Disruption, guards, maySpend, spent } from "./reservation.ts";
 
 const RETRY = 1000;
 
@@ -22,7 +22,7 @@ export interface Budgeted {
 }
 
 /**
- * The actions, in order, that the pods' budgets have room for, each with the claim that must be stored before its first
+ * The actions, in order, that the pods' budgets have room for, each with the reservation that must be stored before its first
  * write. Admission alone would not do: it lets an unready pod go free, and our first write often makes the pod unready.
  */
 export function withinBudgets(actions: readonly PodAction[], { view, gates, now }: Context): Budgeted {
@@ -43,7 +43,12 @@ export function withinBudgets(actions: readonly PodAction[], { view, gates, now 
     if (after) left.set(uid, after);
     // A deletion spends in its own admission, together with any flow control.
     if (action.writes[0]?.verb === "delete") return [action];
-    return [{ ...action, claims: [...(action.claims ?? []), budgetClaim(budget, disrupts, "kruise-manager")] }];
+    return [
+      {
+        ...action,
+        reservations: [...(action.reservations ?? []), budgetReservation(budget, disrupts, "kruise-manager")],
+      },
+    ];
   });
   return { actions: allowed, waits: [...waits.values()], wakeAt: waits.size > 0 ? now + RETRY : undefined };
 }

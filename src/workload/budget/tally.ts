@@ -4,15 +4,15 @@ import { UNAVAILABLE_LABEL_PREFIX } from "../../api/keys.ts";
 import { scaled } from "../../kube/int-or-percent.ts";
 import { entry } from "../../kube/meta.ts";
 import type { KubeObject } from "../../kube/types.ts";
-import { isReady } from "../availability.ts";
 import { unfinished } from "../in-place/completion.ts";
 import { containersOf, laterChanges, readGrace, readState } from "../in-place/state.ts";
-import { isActive, type Pod } from "../pod.ts";
-import { laggingSidecars } from "../sidecars.ts";
+import { isReady } from "../pod/availability.ts";
+import { isActive, type Pod } from "../pod/pod.ts";
+import { laggingSidecars } from "../pod/sidecars.ts";
 import type { Coverage } from "./coverage.ts";
 
 /** The two maps of admitted disruptions, from a pod's name to a time. */
-export type Entries = Pick<BudgetStatus, "disruptedPods" | "unavailablePods">;
+export type DisruptionEntries = Pick<BudgetStatus, "disruptedPods" | "unavailablePods">;
 export const ENTRY_MAPS = ["disruptedPods", "unavailablePods"] as const;
 
 export function hasUnavailableLabel({ metadata }: KubeObject): boolean {
@@ -41,7 +41,7 @@ export function isAbout(time: string | undefined, pod: Pod): boolean {
 }
 
 /** The map in which the pod has an entry. */
-export function mapHolding(entries: Entries | undefined, pod: Pod): keyof Entries | undefined {
+export function mapHolding(entries: DisruptionEntries | undefined, pod: Pod): keyof DisruptionEntries | undefined {
   return ENTRY_MAPS.find((map) => isAbout(entry(entries?.[map], pod.metadata.name), pod));
 }
 
@@ -51,7 +51,7 @@ function desiredOf({ maxUnavailable, minAvailable }: BudgetSpec, total: number):
   return Math.max(0, total - (scaled(maxUnavailable, total, "up") ?? 0));
 }
 
-export function tally(budget: Budget, { pods, total }: Coverage, entries: Entries | undefined): BudgetStatus {
+export function tally(budget: Budget, { pods, total }: Coverage, entries: DisruptionEntries | undefined): BudgetStatus {
   const currentAvailable = pods.filter((pod) => isServing(pod) && !mapHolding(entries, pod)).length;
   const desiredAvailable = desiredOf(budget.spec ?? {}, total);
   return {

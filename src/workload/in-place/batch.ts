@@ -4,13 +4,13 @@ import { entry, timestamp } from "../../kube/meta.ts";
 import { combinePatches } from "../../kube/patch.ts";
 import type { Context } from "../../runtime/feature.ts";
 import type { Patch } from "../../runtime/plan.ts";
-import { containerStatus, type Pod, patchPod } from "../pod.ts";
+import { containerStatus, type Pod, patchPod } from "../pod/pod.ts";
 import { containersOf, type LastStatus, record, type UpdateState } from "./state.ts";
-import type { Changes } from "./verdict.ts";
+import type { InPlaceChanges } from "./verdict.ts";
 
-export type Moment = Pick<Context, "now" | "server"> & Partial<Pick<Context, "gates">>;
+export type UpdateContext = Pick<Context, "now" | "server"> & Partial<Pick<Context, "gates">>;
 
-function metadataKeys({ envMetadata }: Changes, container: string): string[] {
+function metadataKeys({ envMetadata }: InPlaceChanges, container: string): string[] {
   const { labels = {}, annotations = {} } = entry(envMetadata, container) ?? {};
   return [
     ...Object.keys(labels).map((key) => `label ${key}`),
@@ -19,7 +19,7 @@ function metadataKeys({ envMetadata }: Changes, container: string): string[] {
 }
 
 /** The highest priority that is left, containers with none, and whoever reads a changed key that one of them reads. */
-function nextBatch(pod: Pod, changes: Changes): Set<string> {
+function nextBatch(pod: Pod, changes: InPlaceChanges): Set<string> {
   const names = containersOf(changes);
   const priorityOf = (name: string): number | undefined =>
     pod.spec.containers.find((c) => c.name === name)?.launchPriority;
@@ -33,7 +33,7 @@ function nextBatch(pod: Pod, changes: Changes): Set<string> {
   return batch;
 }
 
-function select(changes: Changes, wanted: (container: string) => boolean): Changes {
+function select(changes: InPlaceChanges, wanted: (container: string) => boolean): InPlaceChanges {
   const pick = <T>(map: Readonly<Record<string, T>> | undefined): Record<string, T> | undefined =>
     compact(Object.fromEntries(Object.entries(map ?? {}).filter(([name]) => wanted(name))));
   return { images: pick(changes.images), resources: pick(changes.resources), envMetadata: pick(changes.envMetadata) };
@@ -43,7 +43,7 @@ function select(changes: Changes, wanted: (container: string) => boolean): Chang
 export function statusesBefore(
   pod: Pod,
   unreached: UpdateState["lastContainerStatuses"],
-  images: Changes["images"],
+  images: InPlaceChanges["images"],
 ): UpdateState["lastContainerStatuses"] {
   const switched = pod.spec.containers.flatMap(({ name, image = "" }): [string, LastStatus][] => {
     const status = containerStatus(pod, name);
@@ -62,7 +62,7 @@ export function statusesBefore(
   return compact({ ...unreached, ...Object.fromEntries(switched) }) ?? null;
 }
 
-function containersPatch({ images, resources }: Changes): object | undefined {
+function containersPatch({ images, resources }: InPlaceChanges): object | undefined {
   const containers = containersOf({ images, resources }).map((name) => ({
     name,
     image: entry(images, name),
@@ -72,7 +72,13 @@ function containersPatch({ images, resources }: Changes): object | undefined {
 }
 
 /** The writes for the next batch of `changes`. `extra` is a further part of the first one. */
-export function applyBatch(pod: Pod, state: UpdateState, changes: Changes, moment: Moment, extra?: object): Patch[] {
+export function applyBatch(
+  pod: Pod,
+  state: UpdateState,
+  changes: InPlaceChanges,
+  moment: UpdateContext,
+  extra?: object,
+): Patch[] {
   const members = nextBatch(pod, changes);
   const [batch, later] = [select(changes, (name) => members.has(name)), select(changes, (name) => !members.has(name))];
   const containers = [...members].sort();

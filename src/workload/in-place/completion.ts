@@ -4,7 +4,7 @@ import { findCondition } from "../../kube/conditions.ts";
 import { normalizeImage } from "../../kube/image.ts";
 import { sameComputeResources } from "../../kube/pod-resources.ts";
 import type { Wait } from "../../runtime/plan.ts";
-import { containerStatus, type Pod } from "../pod.ts";
+import { containerStatus, type Pod } from "../pod/pod.ts";
 import type { LastStatus, UpdateState } from "./state.ts";
 
 export const AWAITING_AGENT = "AwaitingNodeAgent";

@@ -3,8 +3,8 @@ import { ANNOTATION } from "../../api/keys.ts";
 import { flag, integer, list, object, open, optional, stringMap, text } from "../../api/schema.ts";
 import { shapeProblems } from "../../api/schema-check.ts";
 import { isObject, parseJson } from "../../kube/json.ts";
-import type { Pod } from "../pod.ts";
-import type { Changes } from "./verdict.ts";
+import type { Pod } from "../pod/pod.ts";
+import type { InPlaceChanges } from "./verdict.ts";
 
 export interface LastStatus {
   readonly imageID?: string;
@@ -20,18 +20,18 @@ export interface UpdateState {
   readonly updateEnvFromMetadata?: true;
   readonly updateResources?: true;
   readonly updateImages?: true;
-  readonly nextContainerImages?: Changes["images"];
-  readonly nextContainerRefMetadata?: Changes["envMetadata"];
-  readonly nextContainerResources?: Changes["resources"];
+  readonly nextContainerImages?: InPlaceChanges["images"];
+  readonly nextContainerRefMetadata?: InPlaceChanges["envMetadata"];
+  readonly nextContainerResources?: InPlaceChanges["resources"];
   readonly preCheckBeforeNext?: { readonly containersRequiredReady?: readonly string[] };
   readonly containerBatchesRecord?: readonly { readonly timestamp: string; readonly containers: readonly string[] }[];
 }
 
 export interface Grace {
   readonly revision: string;
-  readonly containerImages?: Changes["images"];
-  readonly containerRefMetadata?: Changes["envMetadata"];
-  readonly containerResources?: Changes["resources"];
+  readonly containerImages?: InPlaceChanges["images"];
+  readonly containerRefMetadata?: InPlaceChanges["envMetadata"];
+  readonly containerResources?: InPlaceChanges["resources"];
   /** Base64. */
   readonly metaDataPatch?: string;
   readonly updateEnvFromMetadata?: true;
@@ -95,7 +95,7 @@ export function record(pod: Pod, state: UpdateState | undefined, grace?: Grace):
   return { metadata: { annotations } };
 }
 
-export function graceFor(revision: string, changes: Changes, graceSeconds: number): Grace {
+export function graceFor(revision: string, changes: InPlaceChanges, graceSeconds: number): Grace {
   return {
     revision,
     containerImages: changes.images,
@@ -107,7 +107,7 @@ export function graceFor(revision: string, changes: Changes, graceSeconds: numbe
   };
 }
 
-export function changesInGrace(grace: Grace): Changes {
+export function changesInGrace(grace: Grace): InPlaceChanges {
   const patch = grace.metaDataPatch ? parseJson(Buffer.from(grace.metaDataPatch, "base64").toString()) : undefined;
   // The patch is sent with our authority, so nothing but labels, annotations and finalizers is taken from it.
   const allowed = Object.entries(isObject(patch) && isObject(patch.metadata) ? patch.metadata : {}).filter(([key]) =>
@@ -121,7 +121,7 @@ export function changesInGrace(grace: Grace): Changes {
   };
 }
 
-export function laterChanges(state: UpdateState): Changes {
+export function laterChanges(state: UpdateState): InPlaceChanges {
   return {
     images: state.nextContainerImages,
     resources: state.nextContainerResources,
@@ -130,6 +130,6 @@ export function laterChanges(state: UpdateState): Changes {
 }
 
 /** The containers that the changes touch, sorted. */
-export function containersOf({ images, resources, envMetadata }: Changes): string[] {
+export function containersOf({ images, resources, envMetadata }: InPlaceChanges): string[] {
   return Object.keys({ ...images, ...resources, ...envMetadata }).sort();
 }

@@ -2,9 +2,9 @@ import { GATE_CONDITION } from "../../api/keys.ts";
 import { findCondition } from "../../kube/conditions.ts";
 import { controllerOf } from "../../kube/meta.ts";
 import { underWay } from "../../runtime/removal.ts";
-import { stateOf, UPDATE_HOLDER } from "../lifecycle.ts";
-import { isActive, type Pod, podSource } from "../pod.ts";
-import { holdersOf, sameHolder } from "../readiness.ts";
+import { stateOf, UPDATE_HOLDER } from "../lifecycle/hooks.ts";
+import { isActive, type Pod, podSource } from "../pod/pod.ts";
+import { holdersOf, sameHolder } from "../pod/readiness-gates.ts";
 import { containersOf, laterChanges, readGrace, readState } from "./state.ts";
 
 function needsUs(pod: Pod): boolean {

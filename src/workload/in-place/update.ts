@@ -6,10 +6,10 @@ import { combinePatches } from "../../kube/patch.ts";
 import type { Resources } from "../../kube/types.ts";
 import type { Settings } from "../../runtime/feature.ts";
 import type { Patch, Wait } from "../../runtime/plan.ts";
-import { containerStatus, type Pod, patchPod } from "../pod.ts";
-import { setInPlaceGate } from "../readiness.ts";
-import { hashOf, revisionHashOf } from "../revisions.ts";
-import { applyBatch, type Moment } from "./batch.ts";
+import { containerStatus, type Pod, patchPod } from "../pod/pod.ts";
+import { setInPlaceGate } from "../pod/readiness-gates.ts";
+import { hashOf, revisionHashOf } from "../revisions/revisions.ts";
+import { applyBatch, type UpdateContext } from "./batch.ts";
 import { AWAITING_AGENT, envWait, runsSpecImage, unfinished } from "./completion.ts";
 import {
   changesInGrace,
@@ -22,15 +22,15 @@ import {
   record,
   type UpdateState,
 } from "./state.ts";
-import { type Changes, resourceChanges } from "./verdict.ts";
+import { type InPlaceChanges, resourceChanges } from "./verdict.ts";
 
 /** A node agent that is at work reports well within this time. */
-const AGENT_PATIENCE = 20_000;
+const AGENT_TIMEOUT = 20_000;
 
 export interface Update {
   /** As the state annotation should name it. */
   readonly revision: string;
-  readonly changes: Changes;
+  readonly changes: InPlaceChanges;
   readonly graceSeconds: number;
   /** The part of a patch that marks the pod as updated: its revision labels and lifecycle state. */
   readonly marks: object;
@@ -47,7 +47,7 @@ export function resizeObstacle({ gates, server }: Pick<Settings, "gates" | "serv
 }
 
 /** What is left of the changes for this pod: its own containers only, and no value that it has already. */
-function outstanding(pod: Pod, changes: Changes): Changes {
+function outstanding(pod: Pod, changes: InPlaceChanges): InPlaceChanges {
   const images = pod.spec.containers.flatMap(({ name, image }): [string, string][] => {
     const wanted = entry(changes.images, name);
     return wanted === undefined || wanted === image ? [] : [[name, wanted]];
@@ -60,7 +60,7 @@ function outstanding(pod: Pod, changes: Changes): Changes {
 }
 
 /** True unless every container keeps running through the changes. */
-export function restartsContainers(pod: Pod, { images, resources, envMetadata }: Changes): boolean {
+export function restartsContainers(pod: Pod, { images, resources, envMetadata }: InPlaceChanges): boolean {
   const restartsOnResize = pod.spec.containers.some(({ name, resizePolicy }) => {
     const { limits, requests } = entry(resources, name) ?? {};
     return resizePolicy?.some(
@@ -75,20 +75,20 @@ export function isInGrace(pod: Pod): boolean {
 }
 
 /** The changes, on top of whatever an earlier update of this pod has yet to apply. */
-function withPendingWork(pod: Pod, earlier: UpdateState | undefined, changes: Changes): Changes {
+function withPendingWork(pod: Pod, earlier: UpdateState | undefined, changes: InPlaceChanges): InPlaceChanges {
   const grace = readGrace(pod);
   const inGrace = grace && grace !== "unreadable" ? changesInGrace(grace) : undefined;
   return outstanding(pod, combinePatches(earlier && laterChanges(earlier), inGrace, changes));
 }
 
-function asPlainMetadata({ envMetadata, ...changes }: Changes): Changes {
+function asPlainMetadata({ envMetadata, ...changes }: InPlaceChanges): InPlaceChanges {
   if (!envMetadata) return changes;
   const parts = Object.values(envMetadata).map((metadata) => ({ metadata }));
   return { ...changes, metadataPatch: combinePatches(changes.metadataPatch, ...parts) };
 }
 
 /** The writes that start an update. The first is guarded by version; the kubelet's reaction to it cannot fail the rest. */
-export function startUpdate(pod: Pod, update: Update, moment: Moment): Patch[] {
+export function startUpdate(pod: Pod, update: Update, moment: UpdateContext): Patch[] {
   const read = readState(pod);
   const earlier = read === "unreadable" ? undefined : read;
   const tracksEnv = moment.gates?.InPlaceUpdateEnvFromMetadata ?? true;
@@ -117,15 +117,15 @@ export function startUpdate(pod: Pod, update: Update, moment: Moment): Patch[] {
 }
 
 /** Where a pod's in-place update stands. Undefined from `progressOf` means that none is under way. */
-export type Progress =
+export type UpdateProgress =
   { readonly writes: readonly Patch[]; readonly reason: string } | { readonly wait: Wait; readonly wakeAt?: number };
 
-function unreadable({ metadata: { name } }: Pod, annotation: string): Progress {
+function unreadable({ metadata: { name } }: Pod, annotation: string): UpdateProgress {
   const message = `annotation ${annotation} of pod ${name} cannot be read; remove it, or delete the pod`;
   return { wait: { reason: "UnreadableUpdateState", subject: name, message, event: "Warning" } };
 }
 
-function afterGrace(pod: Pod, grace: Grace, known: UpdateState | undefined, moment: Moment): Progress {
+function afterGrace(pod: Pod, grace: Grace, known: UpdateState | undefined, moment: UpdateContext): UpdateProgress {
   const subject = pod.metadata.name;
   if (hashOf(grace.revision) !== revisionHashOf(pod)) {
     return {
@@ -144,7 +144,7 @@ function afterGrace(pod: Pod, grace: Grace, known: UpdateState | undefined, mome
   };
 }
 
-export function progressOf(pod: Pod, moment: Moment): Progress | undefined {
+export function progressOf(pod: Pod, moment: UpdateContext): UpdateProgress | undefined {
   const [state, grace] = [readState(pod), readGrace(pod)];
   if (state === "unreadable") return unreadable(pod, ANNOTATION.inPlaceState);
   if (grace === "unreadable") return unreadable(pod, ANNOTATION.inPlaceGrace);
@@ -154,8 +154,7 @@ export function progressOf(pod: Pod, moment: Moment): Progress | undefined {
   const tracksEnv = moment.gates?.InPlaceUpdateEnvFromMetadata ?? true;
   const wait = unfinished(pod, tracksEnv ? state : { ...state, updateEnvFromMetadata: undefined });
   if (wait?.reason === AWAITING_AGENT) {
-    const wakeAt =
-      Date.parse(state.containerBatchesRecord?.at(-1)?.timestamp ?? state.updateTimestamp) + AGENT_PATIENCE;
+    const wakeAt = Date.parse(state.containerBatchesRecord?.at(-1)?.timestamp ?? state.updateTimestamp) + AGENT_TIMEOUT;
     return moment.now < wakeAt ? { wait, wakeAt } : { wait: { ...wait, event: "Warning" } };
   }
   if (wait) return { wait };

@@ -6,14 +6,14 @@ import { mergeDiff } from "../../kube/patch.ts";
 import { COMPUTE_RESOURCES, effectiveResources, qosClass } from "../../kube/pod-resources.ts";
 import { sameQuantity } from "../../kube/quantity.ts";
 import type { Container, DraftMeta, PodSpec, PodTemplate, Resources, StringMap } from "../../kube/types.ts";
-import { type MetadataVariable, metadataVariables } from "../runtime-report.ts";
-import { meaningOf } from "../template-form.ts";
+import { meaningOf } from "../templates/canonical-form.ts";
+import { type MetadataVariable, metadataVariables } from "./runtime-report.ts";
 
 /** New values, with null for a key that goes. */
 type EnvMetadata = Partial<Record<MetadataVariable["from"], Readonly<Record<string, string | null>>>>;
 
 /** What an in-place update has to do. Maps are by container name. */
-export interface Changes {
+export interface InPlaceChanges {
   readonly images?: StringMap;
   /** Only the values that change. */
   readonly resources?: Readonly<Record<string, Resources>>;
@@ -23,8 +23,8 @@ export interface Changes {
   readonly metadataPatch?: object;
 }
 
-export type Verdict =
-  | { readonly inPlace: true; readonly changes: Changes }
+export type InPlaceVerdict =
+  | { readonly inPlace: true; readonly changes: InPlaceChanges }
   /** `why` names the field that decides. */
   | { readonly inPlace: false; readonly why: string };
 
@@ -101,7 +101,11 @@ function byContainer<T>(
 }
 
 /** `noResize` says why resources cannot change in place here, if they cannot. */
-export function compareTemplates(fromTemplate: PodTemplate, toTemplate: PodTemplate, noResize?: string): Verdict {
+export function compareTemplates(
+  fromTemplate: PodTemplate,
+  toTemplate: PodTemplate,
+  noResize?: string,
+): InPlaceVerdict {
   const [from, to] = [meaningOf(fromTemplate).template, meaningOf(toTemplate).template];
   const field = firstDifference(fixedPart(from.spec), fixedPart(to.spec), "spec.template.spec");
   if (field) return { inPlace: false, why: `${field} cannot change in a running pod` };

@@ -1,9 +1,9 @@
 /** Namespaces move between subsets, while the real proxies' logic writes wherever it believes that it may. */
 import { reportsName } from "../../../src/api/mesh/table.ts";
 import { VIRTUAL_APPS } from "../../../src/api/mesh/virtual-app.ts";
-import { childController } from "../../../src/kube/abort.ts";
-import { Client } from "../../../src/kube/client.ts";
+import { Client } from "../../../src/kube/client/client.ts";
 import { CONFIG_MAPS, MUTATING_WEBHOOKS, NAMESPACES, PODS } from "../../../src/kube/resource.ts";
+import { childController } from "../../../src/kube/time/abort.ts";
 import { Link } from "../../../src/proxy/link.ts";
 import { NAMESPACE } from "../world.ts";
 import { isActive } from "./pods.ts";
@@ -80,7 +80,7 @@ function runProxies(world) {
     proxy.shard = await link.join().catch(() => undefined);
     for (; !signal.aborted; await clock.sleep(dice.between(200, 4000))) {
       const namespace = dice.pick(TENANTS);
-      proxy.shard.sightingsOf(placeIn(), undefined).sees({ namespace });
+      proxy.shard.visibilityOf(placeIn(), undefined).sees({ namespace });
       const end = proxy.shard.begin({ place: placeIn(namespace) });
       if (!end) continue;
       proxy.writing.push(namespace);

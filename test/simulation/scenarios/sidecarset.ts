@@ -3,7 +3,7 @@ import { BUDGETS } from "../../../src/api/budget/kind.ts";
 import { CLONESETS } from "../../../src/api/cloneset/kind.ts";
 import { SIDECARSETS } from "../../../src/api/sidecarset/kind.ts";
 import { MUTATING_WEBHOOKS, PODS } from "../../../src/kube/resource.ts";
-import { stateOf } from "../../../src/runtime/scope/configuration.ts";
+import { stateOf } from "../../../src/runtime/admission/scope/configuration.ts";
 import { NAMESPACE } from "../world.ts";
 import { setField, WEB } from "./cloneset.ts";
 import { accident, isActive, isReady } from "./pods.ts";

@@ -2,12 +2,12 @@
 import { NODE_IMAGES } from "../../../api/images/kind.ts";
 import { type NodeImage, statusOf, summarize, type Tag, type TagStatus } from "../../../api/images/node-image.ts";
 import { imageName } from "../../../api/images/reference.ts";
-import { childController } from "../../../kube/abort.ts";
+import { TokenBucket } from "../../../kube/client/limits.ts";
 import { jsonEqual } from "../../../kube/json.ts";
-import { TokenBucket } from "../../../kube/limits.ts";
 import { timestamp } from "../../../kube/meta.ts";
+import { childController } from "../../../kube/time/abort.ts";
+import type { Requeue, WorkQueue } from "../../../runtime/controller/queue.ts";
 import { applyEffects } from "../../../runtime/effects.ts";
-import type { Next, Queue } from "../../../runtime/queue.ts";
 import { type Agent, type AgentPart, follow, StatusWriter, workQueue } from "../../../workload/agent/agent.ts";
 import { pullFailed } from "../events.ts";
 import { pullTag, type Wanted } from "./pull.ts";
@@ -15,7 +15,7 @@ import { pullTag, type Wanted } from "./pull.ts";
 const COMPONENT = "kruise-daemon-imagepuller";
 const PULLS = { name: "trimtab_daemon_pulls_total", help: "Pulls that have ended.", labelNames: ["result"] };
 
-interface Task {
+interface PullTask {
   readonly key: string;
   readonly cancel: AbortController;
   wanted: Wanted;
@@ -28,8 +28,8 @@ function identity(key: string, { tag, version = 0, createdAt }: Tag): string {
 }
 
 class Puller {
-  readonly queue: Queue;
-  private readonly tasks = new Map<string, Task>();
+  readonly queue: WorkQueue;
+  private readonly tasks = new Map<string, PullTask>();
   private readonly nodeImages: StatusWriter<NodeImage>;
   private readonly writes: TokenBucket;
 
@@ -39,12 +39,12 @@ class Puller {
     this.writes = new TokenBucket(agent.host.clock, 0.5, 5);
   }
 
-  private async pass(): Promise<Next> {
+  private async pass(): Promise<Requeue> {
     const node = this.nodeImages.get(this.agent.node);
     this.assign(node);
     if (!node) return {};
     const tasks = [...this.tasks.values()];
-    const inPhase = (phase: string): Task[] => tasks.filter(({ status }) => status.phase === phase);
+    const inPhase = (phase: string): PullTask[] => tasks.filter(({ status }) => status.phase === phase);
     const room = (this.agent.pullsAtOnce ?? tasks.length) - inPhase("Pulling").length;
     for (const task of inPhase("Waiting").slice(0, Math.max(room, 0))) void this.run(task, node);
     const status = summarize(
@@ -81,7 +81,7 @@ class Puller {
     }
   }
 
-  private async run(task: Task, node: NodeImage): Promise<void> {
+  private async run(task: PullTask, node: NodeImage): Promise<void> {
     const { agent } = this;
     const { clock } = agent.host;
     const since = task.status.startTime ? Date.parse(task.status.startTime) : clock.now();

@@ -2,11 +2,11 @@
 import { DEADLINE_MESSAGE, type ImageEntry, type Tag } from "../../../api/images/node-image.ts";
 import { mayUse } from "../../../api/images/secrets.ts";
 import { DEFAULT_BACKOFF_LIMIT, DEFAULT_PULL_TIMEOUT } from "../../../api/images/validate.ts";
-import { childController } from "../../../kube/abort.ts";
-import { backoff, sleep } from "../../../kube/clock.ts";
 import { hasCode, messageOf } from "../../../kube/errors.ts";
 import { isSubdomain } from "../../../kube/meta.ts";
 import { SECRETS } from "../../../kube/resource.ts";
+import { childController } from "../../../kube/time/abort.ts";
+import { backoff, sleep } from "../../../kube/time/clock.ts";
 import type { Agent } from "../../../workload/agent/agent.ts";
 import { type Login, RuntimeUnreachable } from "../../../workload/agent/runtime.ts";
 import { loginsInSecret } from "./logins.ts";
@@ -22,7 +22,7 @@ export interface Wanted {
   readonly tag: Tag;
 }
 
-export type Outcome = { readonly id: string } | { readonly error: string };
+export type PullResult = { readonly id: string } | { readonly error: string };
 
 /** An API server that gave no answer says nothing about the image, so it costs no attempt. */
 async function secretLogins(agent: Agent, { image, entry, tag }: Wanted, signal: AbortSignal): Promise<Login[]> {
@@ -51,7 +51,7 @@ function withoutSecrets(message: string, logins: readonly Login[]): string {
     .reduce((text, secret) => (secret.length < 4 ? text : text.replaceAll(secret, "***")), message);
 }
 
-async function pullOnce(agent: Agent, wanted: Wanted, signal: AbortSignal): Promise<Outcome> {
+async function pullOnce(agent: Agent, wanted: Wanted, signal: AbortSignal): Promise<PullResult> {
   const { image, entry, tag } = wanted;
   const present = tag.imagePullPolicy === "IfNotPresent" && (await agent.runtime.imageId(image, signal));
   if (present) return { id: present };
@@ -71,7 +71,7 @@ async function pullOnce(agent: Agent, wanted: Wanted, signal: AbortSignal): Prom
 }
 
 /** Waits out a runtime that is restarting, within the attempt's time. */
-async function attempt(agent: Agent, wanted: () => Wanted, limit: number, cancel: AbortSignal): Promise<Outcome> {
+async function attempt(agent: Agent, wanted: () => Wanted, limit: number, cancel: AbortSignal): Promise<PullResult> {
   const { clock } = agent.host;
   const timed = childController(cancel);
   const stopTimer = clock.after(limit, () => timed.abort());
@@ -98,7 +98,7 @@ export async function pullTag(
   wanted: () => Wanted,
   since: number,
   cancel: AbortSignal,
-): Promise<Outcome> {
+): Promise<PullResult> {
   const { clock } = agent.host;
   const { timeoutSeconds = 0, backoffLimit = -1, activeDeadlineSeconds } = wanted().tag.pullPolicy ?? {};
   const timeout = (timeoutSeconds > 0 ? timeoutSeconds : DEFAULT_PULL_TIMEOUT) * 1000;

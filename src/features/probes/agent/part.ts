@@ -1,10 +1,10 @@
 /** Runs the probes that the node's NodePodProbe lists, and reports in its status. */
 import type { NodePodProbe, NodeProbeStatus } from "../../../api/probes/schema.ts";
+import { TokenBucket } from "../../../kube/client/limits.ts";
 import { compact, jsonEqual } from "../../../kube/json.ts";
-import { TokenBucket } from "../../../kube/limits.ts";
 import { PODS } from "../../../kube/resource.ts";
-import type { Notice } from "../../../runtime/events.ts";
-import type { Next, Queue } from "../../../runtime/queue.ts";
+import type { Requeue, WorkQueue } from "../../../runtime/controller/queue.ts";
+import type { EventNote } from "../../../runtime/telemetry/events.ts";
 import { type Agent, type AgentPart, follow, StatusWriter, workQueue } from "../../../workload/agent/agent.ts";
 import { Prober } from "./prober.ts";
 
@@ -14,8 +14,8 @@ const COMPONENT = "kruise-daemon-podprobe";
 const ROOM_FOR_MESSAGES = 2 ** 17;
 
 class Probes {
-  readonly reports: Queue;
-  private readonly checks: Queue;
+  readonly reports: WorkQueue;
+  private readonly checks: WorkQueue;
   /** By the pod's UID and the probe's name. */
   private readonly probers = new Map<string, Prober>();
   private readonly nodeProbes: StatusWriter<NodePodProbe>;
@@ -58,7 +58,7 @@ class Probes {
     for (const key of unlisted) this.probers.delete(key);
   }
 
-  private async check(key: string): Promise<Next> {
+  private async check(key: string): Promise<Requeue> {
     const prober = this.probers.get(key);
     if (!prober) return {};
     let { state } = prober;
@@ -88,7 +88,7 @@ class Probes {
     return { again };
   }
 
-  private emit({ assignment: { pod } }: Prober, notice: Notice): void {
+  private emit({ assignment: { pod } }: Prober, notice: EventNote): void {
     const object = { metadata: { ...pod, resourceVersion: "", creationTimestamp: "" } };
     this.agent.events.emit(COMPONENT, { resource: PODS, object }, notice);
   }
@@ -108,7 +108,7 @@ class Probes {
     return podProbeStatuses.length > 0 ? { podProbeStatuses } : {};
   }
 
-  private async report(): Promise<Next> {
+  private async report(): Promise<Requeue> {
     const node = this.nodeProbes.get(this.agent.node);
     this.assign(node);
     if (!node) return {};

@@ -4,7 +4,7 @@ import { messageOf } from "../../../kube/errors.ts";
 import { jsonEqual } from "../../../kube/json.ts";
 import { timestamp } from "../../../kube/meta.ts";
 import type { Agent } from "../../../workload/agent/agent.ts";
-import { type Result, runHandler } from "../../../workload/agent/handlers.ts";
+import { type HandlerResult, runHandler } from "../../../workload/agent/handlers.ts";
 import { RuntimeUnreachable } from "../../../workload/agent/runtime.ts";
 
 export interface Assignment {
@@ -74,7 +74,7 @@ export class Prober {
     return wait > 5 ? wait : this.checkedAt + period - clock.elapsed();
   }
 
-  private async check(container: string): Promise<Result | undefined> {
+  private async check(container: string): Promise<HandlerResult | undefined> {
     const { pod, probe } = this.assignment;
     try {
       const result = await runHandler(this.agent, probe, {
@@ -90,7 +90,7 @@ export class Prober {
     }
   }
 
-  private count({ passed, message }: Result): void {
+  private count({ passed, message }: HandlerResult): void {
     const { successThreshold, failureThreshold } = this.assignment.probe;
     this.run = { passed, length: passed === this.run.passed ? this.run.length + 1 : 1 };
     if (this.run.length >= atLeastOne(passed ? successThreshold : failureThreshold))

@@ -4,12 +4,12 @@ import { messageOf } from "../../../kube/errors.ts";
 import { compareText } from "../../../kube/json.ts";
 import { isTerminating, keyOf, timestamp } from "../../../kube/meta.ts";
 import type { WholePod } from "../../../kube/types.ts";
-import type { Next, Queue } from "../../../runtime/queue.ts";
+import type { Requeue, WorkQueue } from "../../../runtime/controller/queue.ts";
 import type { Index } from "../../../runtime/source.ts";
 import { type Agent, type AgentPart, follow, StatusWriter, workQueue } from "../../../workload/agent/agent.ts";
 import { RuntimeUnreachable } from "../../../workload/agent/runtime.ts";
 import { stopContainer } from "../../../workload/agent/stop.ts";
-import { type Attempt, progressOf, type Target } from "./progress.ts";
+import { type Attempt, progressOf, type StopTarget } from "./progress.ts";
 
 const COMPONENT = "kruise-daemon-crr";
 const POLL = 1000;
@@ -26,7 +26,7 @@ function placeInLine({ metadata, status }: Restart): string {
 
 class Restarter {
   /** Its keys are pods' UIDs. */
-  readonly queue: Queue;
+  readonly queue: WorkQueue;
   private readonly requests: StatusWriter<Restart>;
   private readonly attempts = new Map<string, Attempt>();
 
@@ -35,10 +35,10 @@ class Restarter {
     this.requests = new StatusWriter(agent, agent.sources.restarts);
   }
 
-  private async pass(podUid: string): Promise<Next> {
+  private async pass(podUid: string): Promise<Requeue> {
     const { cache, sources } = this.agent;
     const [first, ...queued] = cache
-      .mirror(sources.restarts)
+      .informer(sources.restarts)
       .store.find(byPodUid, podUid)
       .flatMap(({ metadata }) => this.requests.get(keyOf(metadata)) ?? [])
       .filter((request) => !isCompleted(request) && !isTerminating(request))
@@ -52,7 +52,7 @@ class Restarter {
     for (const each of queued)
       if (!each.status?.phase) await this.requests.write(each, { ...each.status, phase: "Pending" });
     const pod = cache
-      .mirror(sources.pods)
+      .informer(sources.pods)
       .store.get(keyOf({ namespace: request.metadata.namespace, name: request.spec.podName }));
     // If the pod has gone, the manager says so.
     if (pod?.metadata.uid === podUid && !isTerminating(pod)) await this.advance(request, pod);
@@ -87,7 +87,7 @@ class Restarter {
     if (stop) void this.stop(request, pod, stop);
   }
 
-  private async stop(request: Restart, pod: WholePod, { name, id, hookDone, killAt }: Target): Promise<void> {
+  private async stop(request: Restart, pod: WholePod, { name, id, hookDone, killAt }: StopTarget): Promise<void> {
     const { uid } = pod.metadata;
     let attempt: Attempt = { id, hookDone };
     const note = (news: Partial<Attempt>): void => {

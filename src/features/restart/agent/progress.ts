@@ -19,7 +19,7 @@ export interface Attempt {
   readonly outcome?: "stopped" | "unreachable" | { readonly error: string };
 }
 
-export interface Scene {
+export interface Snapshot {
   readonly request: Restart;
   readonly pod: WholePod;
   readonly containers: ReadonlyMap<string, RuntimeContainer>;
@@ -27,7 +27,7 @@ export interface Scene {
   readonly now: number;
 }
 
-export interface Target {
+export interface StopTarget {
   readonly name: string;
   readonly id: string;
   readonly hookDone: boolean;
@@ -35,10 +35,10 @@ export interface Target {
   readonly killAt?: number;
 }
 
-export interface Progress {
+export interface RestartProgress {
   readonly states: readonly RestartState[];
   /** To be stopped once the states are stored. */
-  readonly stop?: Target;
+  readonly stop?: StopTarget;
   /** Set when the request is over. */
   readonly ending?: { readonly message?: string };
 }
@@ -48,7 +48,7 @@ const STOPPING = /^(stopping|running the preStop hook of) container (\S+)(?:, wh
 const SIGNALLED_AFTER = 900;
 
 /** The status names the very container before it is touched. An agent that takes over finishes that stop, and no other. */
-function stopping({ name, id, hookDone, killAt }: Target): RestartState {
+function stopping({ name, id, hookDone, killAt }: StopTarget): RestartState {
   const limit = killAt === undefined ? "" : `, which has until ${timestamp(killAt)}`;
   return {
     name,
@@ -57,14 +57,14 @@ function stopping({ name, id, hookDone, killAt }: Target): RestartState {
   };
 }
 
-function targetIn({ name, isKilled, message = "" }: RestartState): Target | undefined {
+function targetIn({ name, isKilled, message = "" }: RestartState): StopTarget | undefined {
   const [, stage, id, limit = ""] = STOPPING.exec(message) ?? [];
   return id && !isKilled
     ? { name, id, hookDone: stage === "stopping", killAt: Date.parse(limit) || undefined }
     : undefined;
 }
 
-function cannotRestart({ name }: RestartState, { pod, containers }: Scene): boolean {
+function cannotRestart({ name }: RestartState, { pod, containers }: Snapshot): boolean {
   const live = containers.get(name);
   const policy = pod.spec.containers.find((each) => each.name === name)?.restartPolicy ?? pod.spec.restartPolicy;
   const finished = pod.status?.phase === "Succeeded" || pod.status?.phase === "Failed";
@@ -76,9 +76,9 @@ function cannotRestart({ name }: RestartState, { pod, containers }: Scene): bool
 function observed(
   { name, statusContext }: RestartContainer,
   isKilled: boolean | undefined,
-  scene: Scene,
+  snapshot: Snapshot,
 ): RestartState {
-  const { request, containers, now } = scene;
+  const { request, containers, now } = snapshot;
   const { forceRecreate, minStartedSeconds = 0 } = request.spec.strategy ?? {};
   const live = containers.get(name);
   if (!live)
@@ -94,7 +94,10 @@ function observed(
 }
 
 /** The state of a container whose stop is on record, and the stop if it has to be made again. */
-function resumed(target: Target, { containers, attempt, now }: Scene): { state: RestartState; stop?: Target } {
+function resumed(
+  target: StopTarget,
+  { containers, attempt, now }: Snapshot,
+): { state: RestartState; stop?: StopTarget } {
   const { name, id } = target;
   const own = attempt?.id === id ? attempt : undefined;
   const known = { ...target, hookDone: target.hookDone || (own?.hookDone ?? false) };
@@ -110,7 +113,7 @@ function resumed(target: Target, { containers, attempt, now }: Scene): { state: 
   return { state: stopping(known), stop: now < (known.killAt ?? 0) ? undefined : known };
 }
 
-function isDrained({ request: { spec, status }, now }: Scene): boolean {
+function isDrained({ request: { spec, status }, now }: Snapshot): boolean {
   const seconds = spec.strategy?.unreadyGracePeriodSeconds;
   if (seconds === undefined) return true;
   const since = Date.parse(findCondition(status?.conditions, GRACE_CONDITION)?.lastTransitionTime ?? "");
@@ -118,15 +121,15 @@ function isDrained({ request: { spec, status }, now }: Scene): boolean {
   return now >= since + (seconds === 0 ? 0 : seconds + 1) * 1000;
 }
 
-export function progressOf(scene: Scene): Progress {
-  const { request, pod, containers } = scene;
+export function progressOf(snapshot: Snapshot): RestartProgress {
+  const { request, pod, containers } = snapshot;
   const { failurePolicy, orderedRecreate } = request.spec.strategy ?? {};
   const isFinal = (state: RestartState): boolean => state.phase === "Succeeded" || state.phase === "Failed";
   const isStranded = (state: RestartState): boolean =>
-    !isFinal(state) && !targetIn(state) && cannotRestart(state, scene);
+    !isFinal(state) && !targetIn(state) && cannotRestart(state, snapshot);
   const aborts = (state: RestartState): boolean => state.phase === "Failed" && failurePolicy !== "Ignore";
-  let hasTurn = isDrained(scene);
-  let stop: Target | undefined;
+  let hasTurn = isDrained(snapshot);
+  let stop: StopTarget | undefined;
   const states = request.spec.containers.map((container): RestartState => {
     const { name } = container;
     const old = request.status?.containerRecreateStates?.find((each) => each.name === name) ?? {
@@ -135,9 +138,9 @@ export function progressOf(scene: Scene): Progress {
     };
     const target = targetIn(old);
     const live = containers.get(name);
-    let state = isFinal(old) ? old : observed(container, old.isKilled, scene);
+    let state = isFinal(old) ? old : observed(container, old.isKilled, snapshot);
     if (target) {
-      const next = resumed(target, scene);
+      const next = resumed(target, snapshot);
       [state, stop] = [next.state, stop ?? next.stop];
     } else if (hasTurn && live && state.phase === "Pending") {
       const hook = pod.spec.containers.find((each) => each.name === name)?.lifecycle?.preStop;

@@ -2,7 +2,7 @@
 import { ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
 import type { StringMap } from "../../../kube/types.ts";
 import type { Action } from "../../../runtime/plan.ts";
-import { type Pod, patchPod } from "../../../workload/pod.ts";
+import { type Pod, patchPod } from "../../../workload/pod/pod.ts";
 
 export function labelPod(pod: Pod, labels: StringMap, reason: string): Action {
   return {

@@ -3,11 +3,11 @@ import { BATCH_RELEASES, type BatchRelease, type BatchReleaseStatus } from "../.
 import { type Condition, findCondition, withCondition } from "../../../kube/conditions.ts";
 import type { KubeObject } from "../../../kube/types.ts";
 import type { Effect, Series } from "../../../runtime/effects.ts";
-import type { MetricSpec } from "../../../runtime/metrics.ts";
 import { earliest } from "../../../runtime/plan.ts";
+import type { MetricSpec } from "../../../runtime/telemetry/metrics.ts";
 import { DRIFT_DETECTED, MISSING_ANNOTATIONS } from "../styles/inflation.ts";
 import type { Degradation } from "../styles/style.ts";
-import type { Step } from "./progress.ts";
+import type { BatchPlan } from "./progress.ts";
 
 const GAUGE_REFRESH = 5000;
 const FIRST_MOVE = "is moving";
@@ -114,10 +114,10 @@ function effectsOf(
 
 export function withMinReadyReport(
   release: BatchRelease,
-  step: Step,
+  step: BatchPlan,
   degradation: Degradation | undefined,
   now: number,
-): Step {
+): BatchPlan {
   const status = step.status ?? release.status ?? {};
   const wanted = wantedConditions(status, degradation);
   const conditions = wanted.reduce<readonly Condition[] | undefined>(

@@ -26,7 +26,7 @@ import { styleOf } from "../styles/styles.ts";
 import { findTarget } from "../targets.ts";
 import { carries, labelPod } from "./labels.ts";
 import { isMinReadyCondition, withMinReadyReport } from "./min-ready-report.ts";
-import { planHash, planProgress, REALISE_BATCH, type Step, type Subject } from "./progress.ts";
+import { type BatchPlan, type BatchSnapshot, planHash, planProgress, REALISE_BATCH } from "./progress.ts";
 
 const TAKE_CONTROL = "take control of";
 const GIVE_UP_CONTROL = "give up control of";
@@ -36,11 +36,11 @@ const FAILURE_REASONS: Readonly<Record<string, string>> = {
   [GIVE_UP_CONTROL]: "MinReadyFinalizeFailed",
 };
 
-function inPhase({ status }: BatchRelease, phase: string, message?: string): Step {
+function inPhase({ status }: BatchRelease, phase: string, message?: string): BatchPlan {
   return { status: { observedWorkloadReplicas: -1, ...status, phase, message } };
 }
 
-function waiting(release: BatchRelease, reason: string, message: string, event?: "Warning"): Step {
+function waiting(release: BatchRelease, reason: string, message: string, event?: "Warning"): BatchPlan {
   return { ...inPhase(release, release.status?.phase ?? "Preparing", message), waits: [{ reason, message, event }] };
 }
 
@@ -53,28 +53,28 @@ export function belongsTo(release: BatchRelease, { id }: Pick<Hold, "id">): bool
   return (annotationOf(release, HOLD) ?? ADOPTED) === id;
 }
 
-function hasControl({ release, workload }: Subject): boolean {
+function hasControl({ release, workload }: BatchSnapshot): boolean {
   return controllerOfRelease(workload)?.uid === release.metadata.uid;
 }
 
 /** A BatchRelease acts only for its own revision, and a Rollout's only while that Rollout's release is on. */
-function objection({ release, workload, hold, observed, context }: Subject): string | undefined {
+function objection({ release, workload, hold, observed, context }: BatchSnapshot): string | undefined {
   const revision =
     release.status?.updateRevision ?? annotationOf(release, ROLLOUT_ANNOTATION.revision) ?? observed.revision;
   const { name, uid } = controllerOfRelease(workload) ?? {};
-  const rival =
+  const competitor =
     typeof name === "string"
       ? context.view.get(releaseSource, { namespace: release.metadata.namespace, name })
       : undefined;
-  if (rival && rival.metadata.uid === uid && rival.metadata.uid !== release.metadata.uid)
-    return `BatchRelease ${rival.metadata.name} has control of the workload`;
+  if (competitor && competitor.metadata.uid === uid && competitor.metadata.uid !== release.metadata.uid)
+    return `BatchRelease ${competitor.metadata.name} has control of the workload`;
   if (isRollouts(release) && !isInRelease(workload)) return "the workload is no longer in a release";
   if (isRollouts(release) && !belongsTo(release, hold)) return "the workload has begun another release";
   if (!isRollouts(release) && isInRelease(workload)) return "a Rollout is releasing the workload";
   return revision === observed.revision ? undefined : `the workload has moved on from revision ${revision}`;
 }
 
-function prepare(subject: Subject): Step {
+function prepare(subject: BatchSnapshot): BatchPlan {
   const { release, kind, workload, hold, observed } = subject;
   const { rolloutID = "" } = release.spec.releasePlan;
   if (!hasControl(subject)) {
@@ -109,19 +109,19 @@ function prepare(subject: Subject): Step {
 }
 
 /** While the workload is marked as in a release, the hold is the Rollout's to lift, so only control is given up. */
-function letsGo({ release, workload, hold }: Subject): boolean {
+function letsGo({ release, workload, hold }: BatchSnapshot): boolean {
   const ended = release.spec.releasePlan.batchPartition === undefined || hold.style === "min-ready";
   return ended && !isInRelease(workload);
 }
 
 /** Deleted while it works alone, it leaves the update where it is. A paused Deployment still needs us to scale it. */
-function abandoned({ kind, workload, hold }: Subject): Subject["workload"] {
+function abandoned({ kind, workload, hold }: BatchSnapshot): BatchSnapshot["workload"] {
   if (isInRelease(workload) || hold.style === "paused") return controlledBy(workload, undefined);
   const saved = { [MARKER.daemonSetStrategy]: annotationOf(workload, MARKER.daemonSetStrategy) };
   return annotated(handedBack(kind, workload, hold, true), saved);
 }
 
-function finalize(subject: Subject): Step {
+function finalize(subject: BatchSnapshot): BatchPlan {
   const { release, kind, workload, hold } = subject;
   if (!hasControl(subject) || !hasTrueMarkers(workload)) return inPhase(release, "Completed");
   const next = letsGo(subject) ? handedBack(kind, workload, hold) : abandoned(subject);
@@ -131,7 +131,7 @@ function finalize(subject: Subject): Step {
   };
 }
 
-function advance(subject: Subject, ending: boolean, degradation: Degradation | undefined): Step {
+function advance(subject: BatchSnapshot, ending: boolean, degradation: Degradation | undefined): BatchPlan {
   const { release, workload, hold, observed } = subject;
   if (degradation) return waiting(release, degradation.reason, degradation.message);
   if (ending) return finalize(subject);
@@ -146,7 +146,7 @@ function advance(subject: Subject, ending: boolean, degradation: Degradation | u
   return release.status?.phase === "Progressing" ? planProgress(subject) : prepare(subject);
 }
 
-function planPhase(release: BatchRelease, context: PlanContext): Step {
+function planPhase(release: BatchRelease, context: PlanContext): BatchPlan {
   if (release.status?.phase === "Completed") return {};
   const ref = targetOf(release);
   const ending = isTerminating(release) || release.spec?.releasePlan?.batchPartition === undefined;

@@ -7,20 +7,20 @@ import { digest } from "../../../kube/hash.ts";
 import { scaled } from "../../../kube/int-or-percent.ts";
 import { jsonEqual } from "../../../kube/json.ts";
 import { timestamp } from "../../../kube/meta.ts";
-import { type Plan } from "../../../runtime/plan.ts";
+import type { Plan } from "../../../runtime/plan.ts";
 import { granted, withHold } from "../hold/record.ts";
 import { changeWorkload, controlledBy, controllerOfRelease } from "../markers.ts";
-import type { Subject as Held } from "../styles/style.ts";
+import type { HoldSnapshot as Held } from "../styles/style.ts";
 import { podsFor, styleOf } from "../styles/styles.ts";
 import { carries, labelBatches } from "./labels.ts";
 
 export const REALISE_BATCH = "let a batch through in";
 
-export interface Subject extends Held {
+export interface BatchSnapshot extends Held {
   readonly release: BatchRelease;
 }
 
-export type Step = Plan & { readonly status?: BatchReleaseStatus };
+export type BatchPlan = Plan & { readonly status?: BatchReleaseStatus };
 
 export function planHash(plan: ReleasePlan): string {
   return digest(plan);
@@ -35,7 +35,7 @@ function currentBatchOf({ spec: { releasePlan: plan }, status }: BatchRelease): 
   return Math.min(batchState === "Ready" ? currentBatch + 1 : currentBatch, limit);
 }
 
-function isReached({ release, observed }: Subject, wanted: number, labelsWanted: number): boolean {
+function isReached({ release, observed }: BatchSnapshot, wanted: number, labelsWanted: number): boolean {
   const { failureThreshold, rolloutID } = release.spec.releasePlan;
   const { replicas, updated, ready } = observed;
   const tolerance = scaled(failureThreshold, updated.length, "up") ?? 0;
@@ -51,7 +51,7 @@ function isReached({ release, observed }: Subject, wanted: number, labelsWanted:
   );
 }
 
-export function planProgress(subject: Subject): Step {
+export function planProgress(subject: BatchSnapshot): BatchPlan {
   const { release, kind, workload, hold, observed, context } = subject;
   const { status: old, spec } = release;
   const { batches = [], rolloutID } = spec.releasePlan;

@@ -7,14 +7,14 @@ import { digest } from "../../../kube/hash.ts";
 import { isList, jsonEqual } from "../../../kube/json.ts";
 import { isTerminating, timestamp } from "../../../kube/meta.ts";
 import { describeProblem } from "../../../kube/problem.ts";
-import type { AdmissionRequest, Operation, Verdict } from "../../../runtime/admission.ts";
+import { policiesIn, type RequestKind, type ScopedRule } from "../../../runtime/admission/scope/scope.ts";
+import type { AdmissionRequest, Operation, Verdict } from "../../../runtime/admission/webhook.ts";
 import type { Context } from "../../../runtime/feature.ts";
-import { policiesIn, type RequestKind, type ScopedRule } from "../../../runtime/scope/scope.ts";
 import { readLive } from "../../../runtime/view.ts";
-import { isArriving } from "../../../workload/allowance.ts";
-import { templateIdOf } from "../../../workload/replica-set.ts";
+import { templateIdOf } from "../../../workload/owners/replica-set.ts";
+import { isArriving } from "../../../workload/revisions/allowance.ts";
 import { rolloutSource } from "../../../workload/sources.ts";
-import type { Target, WorkloadKind } from "../kinds/kind.ts";
+import type { ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";
 import { kindFor, WORKLOAD_KINDS } from "../kinds/kinds.ts";
 import { annotated, annotationOf, hasTrueMarkers, isInRelease, withMarkersOf } from "../markers.ts";
 import { rolloutOf } from "../sources.ts";
@@ -24,18 +24,18 @@ import { isSurgeOnly, NO_SURGE, placementDiffers } from "../styles/on-delete.ts"
 import { UPDATE_PAUSED } from "../styles/partition.ts";
 import { styleOf } from "../styles/styles.ts";
 import { typed } from "../targets.ts";
-import { creditUndo, entriesOf, park, unpark, withManagedFields } from "./owners.ts";
+import { asOwnerMeans } from "./intent.ts";
+import { creditUndo, entriesOf, park, unpark, withManagedFields } from "./managed-fields.ts";
 import { adoptedHold, withHold } from "./record.ts";
-import { asOwnerMeans } from "./wishes.ts";
 
 /** A write by someone else. */
 interface Edit {
   readonly kind: WorkloadKind;
   readonly rollout: Rollout;
-  readonly stored: Target;
-  readonly asked: Target;
+  readonly stored: ReleaseTarget;
+  readonly asked: ReleaseTarget;
   /** The workload as it would be stored if there were no release. */
-  readonly meant: Target;
+  readonly meant: ReleaseTarget;
   readonly templateChanged: boolean;
   /** By `trimtab rollout undo`, and with `returnTo` at once. */
   readonly undone: boolean;
@@ -43,13 +43,13 @@ interface Edit {
   readonly context: Context;
 }
 
-export function withParkedHold(kind: WorkloadKind, workload: Target, hold: Hold): Target {
+export function withParkedHold(kind: WorkloadKind, workload: ReleaseTarget, hold: Hold): ReleaseTarget {
   const { entries, owners } = park(entriesOf(workload), styleOf(kind, hold).fields);
   return withManagedFields(withHold(kind, workload, { ...hold, owners }), entries);
 }
 
 /** Our own writes change no field's owner, except to park them as a hold begins and put them back as it ends. */
-function ownWrite(kind: WorkloadKind, asked: Target, stored: Target): Target {
+function ownWrite(kind: WorkloadKind, asked: ReleaseTarget, stored: ReleaseTarget): ReleaseTarget {
   const hold = holdOf(asked);
   const isSet = (path: string): boolean => hold !== undefined || valueAt(asked.spec, path) !== undefined;
   const unparked = withManagedFields(asked, unpark(entriesOf(stored), holdOf(stored)?.owners ?? [], isSet));
@@ -61,7 +61,7 @@ function ownWrite(kind: WorkloadKind, asked: Target, stored: Target): Target {
   );
 }
 
-function storedHoldOf(kind: WorkloadKind, stored: Target, rollout: Rollout, context: Context): Hold | undefined {
+function storedHoldOf(kind: WorkloadKind, stored: ReleaseTarget, rollout: Rollout, context: Context): Hold | undefined {
   if (!isInRelease(stored)) return undefined;
   const { phase, canaryStatus } = rollout.status ?? {};
   const recorded = holdOf(stored)?.stable ?? (phase === "Progressing" ? canaryStatus?.stableRevision : undefined);
@@ -87,7 +87,7 @@ function trigger({ kind, rollout, stored, meant, templateChanged, returnTo, cont
   return exemption === undefined;
 }
 
-function idFor({ metadata }: Target): string {
+function idFor({ metadata }: ReleaseTarget): string {
   return digest([metadata.uid, metadata.resourceVersion]);
 }
 
@@ -143,10 +143,10 @@ function warningsOf({ stored, meant, context }: Edit, hold: Hold, earlier: Hold 
 
 /** An `original-*` annotation that was broken by hand stays so, and degrades the release, until it is put right. */
 function withBrokenOriginals(
-  held: Target,
+  held: ReleaseTarget,
   { asked, stored, templateChanged }: Edit,
   earlier: Hold | undefined,
-): Target {
+): ReleaseTarget {
   if (earlier?.style !== "min-ready" || (templateChanged && holdOf(stored))) return held;
   const shown =
     !templateChanged && isInRelease(asked) && jsonEqual(holdOf(asked)?.id, holdOf(stored)?.id) ? asked : stored;
@@ -172,7 +172,12 @@ function reviewEdit(edit: Edit, earlier: Hold | undefined): Verdict {
   return { object: { ...held, status: asked.status }, warnings: warningsOf(edit, holdOf(held) ?? hold, earlier) };
 }
 
-export function isSameTemplate(kind: WorkloadKind, asked: Target, stored: Target, context: Context): boolean {
+export function isSameTemplate(
+  kind: WorkloadKind,
+  asked: ReleaseTarget,
+  stored: ReleaseTarget,
+  context: Context,
+): boolean {
   return (
     kind.sameTemplate?.(asked, stored, context) ??
     templateIdOf(asked.spec.template) === templateIdOf(stored.spec.template)
@@ -185,7 +190,7 @@ export function kindIn({ resource: { resource: plural, group } }: AdmissionReque
 
 function review(request: AdmissionRequest, context: Context): Verdict {
   const kind = kindIn(request);
-  const [written, stored] = [request.object as Target, request.oldObject as Target];
+  const [written, stored] = [request.object as ReleaseTarget, request.oldObject as ReleaseTarget];
   const manager = request.options?.fieldManager;
   // A malformed object is for the server's own validation to refuse.
   if (!kind || !isList(written.spec?.template?.spec?.containers)) return {};

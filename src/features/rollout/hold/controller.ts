@@ -12,26 +12,26 @@ import { type Controller, forObject, on, ownerKeys, type PlanContext, type Trigg
 import { type Action, earliest, type Plan } from "../../../runtime/plan.ts";
 import { itself } from "../../../runtime/source.ts";
 import type { View } from "../../../runtime/view.ts";
-import { awaitRestore, holdInForce } from "../../../workload/allowance.ts";
-import { nodeTrigger } from "../../../workload/node-pods.ts";
-import { podSource } from "../../../workload/pod.ts";
-import { replicaSetSource } from "../../../workload/replica-set.ts";
-import { hashOf, storedRevisions } from "../../../workload/revisions.ts";
+import { replicaSetSource } from "../../../workload/owners/replica-set.ts";
+import { nodeTrigger } from "../../../workload/placement/node-pods.ts";
+import { podSource } from "../../../workload/pod/pod.ts";
+import { awaitRestore, holdInForce } from "../../../workload/revisions/allowance.ts";
+import { hashOf, storedRevisions } from "../../../workload/revisions/revisions.ts";
 import { revisionSource, rolloutSource } from "../../../workload/sources.ts";
-import type { Target, WorkloadKind } from "../kinds/kind.ts";
+import type { ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";
 import { kindFor } from "../kinds/kinds.ts";
 import { familyOf, hashLabel } from "../kinds/replica-sets.ts";
 import { annotated, changeWorkload } from "../markers.ts";
 import { releaseSource } from "../sources.ts";
 import { valueAt, valuesOf } from "../styles/fields.ts";
-import type { Movement, Notice, Subject } from "../styles/style.ts";
+import type { HoldException, HoldPlan, HoldSnapshot } from "../styles/style.ts";
 import { styleOf } from "../styles/styles.ts";
 import { guardSource } from "../styles/unguarded.ts";
 import { withHold } from "./record.ts";
 
 const MOVE_HOLD = "move the hold of";
 
-function hasStable({ kind, workload, hold, context: { view } }: Subject): boolean {
+function hasStable({ kind, workload, hold, context: { view } }: HoldSnapshot): boolean {
   const labels =
     kind.type === "deployment"
       ? familyOf(view, workload as Deployment).all.map(hashLabel)
@@ -40,7 +40,7 @@ function hasStable({ kind, workload, hold, context: { view } }: Subject): boolea
 }
 
 /** The exceptions that any kind can meet. */
-function excessOf(subject: Subject): Notice | undefined {
+function excessOf(subject: HoldSnapshot): HoldException | undefined {
   const { hold, observed } = subject;
   const { pods, updated, revision, replicas, podTemplateHash } = observed;
   const tolerated = toleranceOf(hold, revision, replicas);
@@ -54,19 +54,19 @@ function excessOf(subject: Subject): Notice | undefined {
 }
 
 /** What the style would do now. The Rollout reports its waits and exceptions. */
-export function movementOf(subject: Subject): Movement {
+export function planMovement(subject: HoldSnapshot): HoldPlan {
   const { kind, workload, hold, context } = subject;
   const style = styleOf(kind, hold);
   const degradation = style.degradation?.(workload);
   if (degradation) return { waits: [degradation] };
   const restoring = awaitRestore(workload, context);
-  const movement: Movement = restoring
+  const movement: HoldPlan = restoring
     ? { ...restoring, actions: style.whileRestoring?.(subject) }
     : style.move(subject);
   return { ...movement, exception: movement.exception ?? excessOf(subject) };
 }
 
-function planHold(kind: WorkloadKind, workload: Target, context: PlanContext): Plan {
+function planHold(kind: WorkloadKind, workload: ReleaseTarget, context: PlanContext): Plan {
   const recorded = holdOf(workload);
   const hold: Hold | undefined = recorded?.rollout ? holdInForce(workload, context.view) : recorded;
   if (!hold || isTerminating(workload)) return { owner: undefined };
@@ -75,14 +75,14 @@ function planHold(kind: WorkloadKind, workload: Target, context: PlanContext): P
   const resumed = !hold.rollout && hold.held.paused === true && !(workload as Deployment).spec.paused;
   if (resumed || style.degradation?.(workload)) return { owner: undefined };
   const observed = kind.observe(workload, context);
-  const movement = movementOf({ kind, workload, hold, observed, context });
+  const movement = planMovement({ kind, workload, hold, observed, context });
   const wanted = withHold(kind, workload, { ...hold, ...movement.hold });
   // A field that we leave unset may get a default, and removing that again would never end.
   const differs = Object.entries(valuesOf(wanted, style.fields)).some(
     ([field, value]) => value !== undefined && value !== valueAt(workload.spec, field),
   );
   const held = differs || !jsonEqual(wanted.metadata, workload.metadata) ? wanted : workload;
-  const change = (to: Target): Action[] =>
+  const change = (to: ReleaseTarget): Action[] =>
     changeWorkload(kind.resource, workload, to, MOVE_HOLD, "its pods have moved");
   const changes = change(held);
   const actions = changes.length > 0 ? changes : movement.actions;
@@ -139,7 +139,7 @@ export function holdController(kind: WorkloadKind): Controller {
   const prefix = native || kind.type === "cloneset" ? "" : "advanced-";
   return {
     name: kind.type === "deployment" ? "advanced-deployment-controller" : `${prefix}${kind.type}-hold-controller`,
-    rehearsed: native ? undefined : "always",
+    inDryRun: native ? undefined : "always",
     triggers: triggersOf(kind),
     plan: forObject(kind.source, (workload, context) => planHold(kind, workload, context)),
   };

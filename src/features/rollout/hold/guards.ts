@@ -24,16 +24,16 @@ import type {
   WholePod,
   WholeReplicaSet,
 } from "../../../kube/types.ts";
-import type { AdmissionRequest, Verdict } from "../../../runtime/admission.ts";
+import { policiesIn, type RequestKind, type Scope, type ScopedRule } from "../../../runtime/admission/scope/scope.ts";
+import type { AdmissionRequest, Verdict } from "../../../runtime/admission/webhook.ts";
 import type { Context } from "../../../runtime/feature.ts";
-import { policiesIn, type RequestKind, type Scope, type ScopedRule } from "../../../runtime/scope/scope.ts";
 import type { Source } from "../../../runtime/source.ts";
 import { readLive, type View } from "../../../runtime/view.ts";
-import { holdInForce } from "../../../workload/allowance.ts";
-import { templateIdOf } from "../../../workload/replica-set.ts";
-import { type Revision, readRevision } from "../../../workload/revisions.ts";
+import { templateIdOf } from "../../../workload/owners/replica-set.ts";
+import { holdInForce } from "../../../workload/revisions/allowance.ts";
+import { type Revision, readRevision } from "../../../workload/revisions/revisions.ts";
 import { slimMetadata } from "../../../workload/sources.ts";
-import { replicasOf, type Target } from "../kinds/kind.ts";
+import { type ReleaseTarget, replicasOf } from "../kinds/kind.ts";
 import { hashLabel, liveFamilyOf } from "../kinds/replica-sets.ts";
 import { labelled } from "../markers.ts";
 import { capOf } from "../styles/min-ready.ts";
@@ -41,29 +41,32 @@ import { placementDiffers, runsOn } from "../styles/on-delete.ts";
 import { rebuildDaemonPod } from "./rebuild.ts";
 
 /** Of a held workload, only what its scope depends on, so that no other change rewrites the webhook's configuration. */
-interface Held extends KubeObject {
+interface HeldWorkload extends KubeObject {
   readonly spec: { readonly selector: LabelSelector };
 }
 
-function heldSource(resource: Resource): Source<Held> {
+function heldSource(resource: Resource): Source<HeldWorkload> {
   return {
     resource,
     selector: { matchExpressions: [{ key: HOLD, operator: "Exists" }] },
     slimmer: () => (whole) => ({
       metadata: slimMetadata(whole.metadata, { generation: 1 }),
-      spec: { selector: (whole as Target).spec.selector },
+      spec: { selector: (whole as ReleaseTarget).spec.selector },
     }),
   };
 }
 
-function childrenOf({ metadata: { namespace = "", uid }, spec }: Held, requests?: readonly RequestKind[]): Scope {
+function childrenOf(
+  { metadata: { namespace = "", uid }, spec }: HeldWorkload,
+  requests?: readonly RequestKind[],
+): Scope {
   const condition =
     "has(object.metadata.ownerReferences) && object.metadata.ownerReferences.exists(o, o.uid in VALUES)";
   return { requests, namespaces: [namespace], selector: spec.selector, condition, values: [uid] };
 }
 
 /** Read live: the hold may be younger than any cache. */
-function heldOwner<W extends Target>(
+function heldOwner<W extends ReleaseTarget>(
   request: AdmissionRequest,
   resource: Resource<W>,
   view: View,

@@ -5,13 +5,13 @@ import { HOLD, MARKER } from "../../../api/rollout/keys.ts";
 import type { IntOrPercent } from "../../../kube/int-or-percent.ts";
 import { sortedJson } from "../../../kube/json.ts";
 import { timestamp } from "../../../kube/meta.ts";
-import type { Observed, Target, WorkloadKind } from "../kinds/kind.ts";
+import type { Observed, ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";
 import { annotated, labelled, withMarkersOf } from "../markers.ts";
 import { valuesOf, withValues } from "../styles/fields.ts";
 import { styleNameOf, styleOf } from "../styles/styles.ts";
 
 /** The workload with this record, and with every field and marker that follows from it. */
-export function withHold(kind: WorkloadKind, workload: Target, hold: Hold): Target {
+export function withHold(kind: WorkloadKind, workload: ReleaseTarget, hold: Hold): ReleaseTarget {
   const style = styleOf(kind, hold);
   const held = withValues(workload, style.fields, style.values(hold, workload));
   const { annotations, labels } = style.markers?.(hold, workload) ?? {};
@@ -24,7 +24,7 @@ export function withHold(kind: WorkloadKind, workload: Target, hold: Hold): Targ
 }
 
 /** The workload as its owner wrote it or, with `keepHeld`, with its update left where it is. Either way it has no marker. */
-export function handedBack(kind: WorkloadKind, workload: Target, hold: Hold, keepHeld = false): Target {
+export function handedBack(kind: WorkloadKind, workload: ReleaseTarget, hold: Hold, keepHeld = false): ReleaseTarget {
   const style = styleOf(kind, hold);
   return withMarkersOf(withValues(workload, style.fields, keepHeld ? style.frozen(hold, workload) : hold.own));
 }
@@ -32,7 +32,7 @@ export function handedBack(kind: WorkloadKind, workload: Target, hold: Hold, kee
 /** The workload's record or, for one that was held by hand or in format 1, what its record would be. */
 export function adoptedHold(
   kind: WorkloadKind,
-  workload: Target,
+  workload: ReleaseTarget,
   known: Pick<Hold, "rollout" | "stable">,
   { gates, now }: { readonly gates: Gates; readonly now: number },
 ): Hold {

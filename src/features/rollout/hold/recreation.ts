@@ -6,23 +6,23 @@ import { digest } from "../../../kube/hash.ts";
 import { isList } from "../../../kube/json.ts";
 import { controllerOf, isTerminating, timestamp } from "../../../kube/meta.ts";
 import { PODS } from "../../../kube/resource.ts";
-import type { AdmissionRequest, Verdict } from "../../../runtime/admission.ts";
+import type { AdmissionRequest, Verdict } from "../../../runtime/admission/webhook.ts";
 import type { Context } from "../../../runtime/feature.ts";
 import { readLive } from "../../../runtime/view.ts";
-import { isActive, slimPod } from "../../../workload/pod.ts";
-import { templateIdOf } from "../../../workload/replica-set.ts";
-import { hashOf } from "../../../workload/revisions.ts";
-import type { PastRevision, Target, WorkloadKind } from "../kinds/kind.ts";
+import { templateIdOf } from "../../../workload/owners/replica-set.ts";
+import { isActive, slimPod } from "../../../workload/pod/pod.ts";
+import { hashOf } from "../../../workload/revisions/revisions.ts";
+import type { PastRevision, ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";
 import { liveSelected, revisionOf } from "../kinds/pods.ts";
 import { rolloutOf } from "../sources.ts";
 import { valuesOf } from "../styles/fields.ts";
 import { styleOf } from "../styles/styles.ts";
 import { typed } from "../targets.ts";
 import { isSameTemplate, kindIn, namedWorkloadRule, withParkedHold } from "./admission.ts";
-import { asOwnerMeans } from "./wishes.ts";
+import { asOwnerMeans } from "./intent.ts";
 
 /** Whether the hold that a backup or an export brings is about the template that it comes with. */
-function bringsItsHold(workload: Target, history: readonly PastRevision[]): boolean {
+function bringsItsHold(workload: ReleaseTarget, history: readonly PastRevision[]): boolean {
   const id = templateIdOf(workload.spec.template);
   const labels = history.filter(({ template }) => templateIdOf(template) === id).map(({ label }) => label);
   return [id, ...labels].map(hashOf).includes(hashOf(holdOf(workload)?.revision ?? ""));
@@ -31,7 +31,7 @@ function bringsItsHold(workload: Target, history: readonly PastRevision[]): bool
 /** The revision that most of the orphaned pods run, if the workload brings a template that none of them has. */
 function revisionOfOrphans(
   kind: WorkloadKind,
-  workload: Target,
+  workload: ReleaseTarget,
   history: readonly PastRevision[],
   context: Context,
 ): string | undefined {
@@ -52,7 +52,7 @@ function revisionOfOrphans(
 function review(request: AdmissionRequest, context: Context): Verdict {
   const { view, gates, now } = context;
   const kind = kindIn(request);
-  const asked = request.object as Target;
+  const asked = request.object as ReleaseTarget;
   // A malformed object is for the server's own validation to refuse.
   if (!kind || !asked.spec?.selector || !isList(asked.spec.template?.spec?.containers)) return {};
   // The uid of an export is not the one that it will get.

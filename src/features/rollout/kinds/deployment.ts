@@ -1,7 +1,7 @@
 import { ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
 import { DEPLOYMENTS, REPLICA_SETS } from "../../../kube/resource.ts";
 import type { Deployment } from "../../../kube/types.ts";
-import { slimReplicaSet, templateIdOf, withoutHashLabel } from "../../../workload/replica-set.ts";
+import { slimReplicaSet, templateIdOf, withoutHashLabel } from "../../../workload/owners/replica-set.ts";
 import { isInflated, originalsOf } from "../styles/inflation.ts";
 import { targetSource } from "../targets.ts";
 import { hasCaughtUp, replicasOf, type WorkloadKind } from "./kind.ts";

@@ -5,9 +5,9 @@ import type { KubeObject, LabelSelector, PodTemplate } from "../../../kube/types
 import type { Context } from "../../../runtime/feature.ts";
 import type { Source } from "../../../runtime/source.ts";
 import type { View } from "../../../runtime/view.ts";
-import type { Pod } from "../../../workload/pod.ts";
+import type { Pod } from "../../../workload/pod/pod.ts";
 
-export interface Target extends KubeObject {
+export interface ReleaseTarget extends KubeObject {
   readonly spec: { readonly replicas?: number; readonly selector: LabelSelector; readonly template: PodTemplate };
   readonly status?: { readonly observedGeneration?: number };
 }
@@ -45,7 +45,7 @@ export interface PastRevision {
 
 export type StyleName = "paused" | "min-ready" | "partition" | "ordinals" | "on-delete";
 
-export interface WorkloadKind<W extends Target = Target> {
+export interface WorkloadKind<W extends ReleaseTarget = ReleaseTarget> {
   readonly resource: Resource<W>;
   readonly source: Source<W>;
   /** The value of the workload-type label. */
@@ -63,11 +63,11 @@ export interface WorkloadKind<W extends Target = Target> {
   history(workload: W, view: View): PastRevision[];
 }
 
-export function hasCaughtUp({ metadata, status }: Pick<Target, "metadata" | "status">): boolean {
+export function hasCaughtUp({ metadata, status }: Pick<ReleaseTarget, "metadata" | "status">): boolean {
   return (status?.observedGeneration ?? 0) >= (metadata.generation ?? 0);
 }
 
-export function replicasOf({ spec }: Target): number {
+export function replicasOf({ spec }: ReleaseTarget): number {
   return spec.replicas ?? 1;
 }
 

@@ -1,15 +1,15 @@
 import { LABEL } from "../../../api/keys.ts";
-import { accepted } from "../../../kube/client.ts";
+import { accepted } from "../../../kube/client/client.ts";
 import { controllerOf, isControlledBy } from "../../../kube/meta.ts";
 import { pathOf, type Resource } from "../../../kube/resource.ts";
 import { selectorText } from "../../../kube/selector.ts";
 import type { KubeObject, List } from "../../../kube/types.ts";
 import { byOwnerUid } from "../../../runtime/source.ts";
 import { askOne, type View } from "../../../runtime/view.ts";
-import { isAvailable, isReady, nextAvailableAt } from "../../../workload/availability.ts";
-import { isActive, type Pod, podSource } from "../../../workload/pod.ts";
-import { hashOf } from "../../../workload/revisions.ts";
-import type { Observed, Target } from "./kind.ts";
+import { isAvailable, isReady, nextAvailableAt } from "../../../workload/pod/availability.ts";
+import { isActive, type Pod, podSource } from "../../../workload/pod/pod.ts";
+import { hashOf } from "../../../workload/revisions/revisions.ts";
+import type { Observed, ReleaseTarget } from "./kind.ts";
 
 export const CHANGE_CAUSE = "kubernetes.io/change-cause";
 
@@ -44,7 +44,7 @@ export function countPods(
 export function liveSelected<T extends KubeObject>(
   view: View,
   resource: Resource<T>,
-  { metadata, spec }: Target,
+  { metadata, spec }: ReleaseTarget,
 ): readonly T[] {
   const path = pathOf(resource, { namespace: metadata.namespace });
   const query = { labelSelector: selectorText(spec.selector) };
@@ -52,7 +52,7 @@ export function liveSelected<T extends KubeObject>(
 }
 
 /** The workload's ReplicaSets or revisions as the server has them now, with those that it is about to adopt. */
-export function liveChildren<T extends KubeObject>(view: View, resource: Resource<T>, workload: Target): T[] {
+export function liveChildren<T extends KubeObject>(view: View, resource: Resource<T>, workload: ReleaseTarget): T[] {
   const { uid } = workload.metadata;
   return liveSelected(view, resource, workload).filter((child) => (controllerOf(child)?.uid ?? uid) === uid);
 }

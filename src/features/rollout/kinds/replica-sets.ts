@@ -12,7 +12,7 @@ import {
   replicaSetSource,
   slimReplicaSet,
   templateIdOf,
-} from "../../../workload/replica-set.ts";
+} from "../../../workload/owners/replica-set.ts";
 import { liveChildren } from "./pods.ts";
 
 export interface Family {

@@ -9,12 +9,19 @@ import { DAEMON_SETS, REVISIONS, STATEFUL_SETS } from "../../../kube/resource.ts
 import type { DaemonSet, PodTemplate, StatefulSet } from "../../../kube/types.ts";
 import type { Context } from "../../../runtime/feature.ts";
 import type { View } from "../../../runtime/view.ts";
-import { hashOf, readRevision, storedRevisions } from "../../../workload/revisions.ts";
+import { hashOf, readRevision, storedRevisions } from "../../../workload/revisions/revisions.ts";
 import { advancedDaemonSetSource, advancedStatefulSetSource, cloneSetSource } from "../../../workload/sources.ts";
-import { defaultTemplate } from "../../../workload/template-admission.ts";
-import { meaningOf } from "../../../workload/template-form.ts";
+import { defaultTemplate } from "../../../workload/templates/admission.ts";
+import { meaningOf } from "../../../workload/templates/canonical-form.ts";
 import { targetSource } from "../targets.ts";
-import { hasCaughtUp, type Observed, type PastRevision, replicasOf, type Target, type WorkloadKind } from "./kind.ts";
+import {
+  hasCaughtUp,
+  type Observed,
+  type PastRevision,
+  type ReleaseTarget,
+  replicasOf,
+  type WorkloadKind,
+} from "./kind.ts";
 import { activePodsOf, CHANGE_CAUSE, countPods, liveChildren, revisionOf } from "./pods.ts";
 
 type Counted = CloneSet | StatefulSet | AdvancedStatefulSet;
@@ -28,11 +35,15 @@ function sameMeaning(a: PodTemplate, b: PodTemplate): boolean {
   return meaningOf(a).text === meaningOf(b).text;
 }
 
-function sameOnceDefaulted({ spec }: Target, { spec: { template } }: Target, { gates }: Context): boolean {
+function sameOnceDefaulted(
+  { spec }: ReleaseTarget,
+  { spec: { template } }: ReleaseTarget,
+  { gates }: Context,
+): boolean {
   return sameMeaning(defaultTemplate(spec.template, template, gates), template);
 }
 
-function historyOf(workload: Target, view: View, spell: Spelling): PastRevision[] {
+function historyOf(workload: ReleaseTarget, view: View, spell: Spelling): PastRevision[] {
   return liveChildren(view, REVISIONS, workload)
     .flatMap((stored): PastRevision[] => {
       const { name, creationTimestamp: created, annotations } = stored.metadata;
@@ -43,7 +54,7 @@ function historyOf(workload: Target, view: View, spell: Spelling): PastRevision[
     .sort((a, b) => a.number - b.number);
 }
 
-interface Standing {
+interface RevisionStatus {
   readonly replicas: number;
   readonly minReadySeconds?: number;
   readonly update?: string;
@@ -51,11 +62,11 @@ interface Standing {
 }
 
 function observeRevisions(
-  workload: Target,
-  standing: Standing,
+  workload: ReleaseTarget,
+  status: RevisionStatus,
   { view, now }: Pick<Context, "view" | "now">,
 ): Observed {
-  const { replicas, minReadySeconds = 0, update = "", current } = standing;
+  const { replicas, minReadySeconds = 0, update = "", current } = status;
   const pods = activePodsOf(view, workload);
   const updated = pods.filter((pod) => update !== "" && revisionOf(pod) === hashOf(update));
   return {
@@ -68,7 +79,7 @@ function observeRevisions(
   };
 }
 
-type Reading<W extends Target> = Pick<WorkloadKind<W>, "exemption" | "stableOf" | "observe" | "history">;
+type Reading<W extends ReleaseTarget> = Pick<WorkloadKind<W>, "exemption" | "stableOf" | "observe" | "history">;
 
 function counted<W extends Counted>(spell: Spelling, minReadySeconds: (set: W) => number | undefined): Reading<W> {
   const spelled = (name: string | undefined): string | undefined => name && spell(name);
@@ -86,8 +97,8 @@ function counted<W extends Counted>(spell: Spelling, minReadySeconds: (set: W) =
     },
     observe(set, context) {
       const [update, current] = [set.status?.updateRevision, set.status?.currentRevision].map(spelled);
-      const standing = { replicas: replicasOf(set), minReadySeconds: minReadySeconds(set), update, current };
-      return observeRevisions(set, standing, context);
+      const status = { replicas: replicasOf(set), minReadySeconds: minReadySeconds(set), update, current };
+      return observeRevisions(set, status, context);
     },
     history: (set, view) => historyOf(set, view, spell),
   };

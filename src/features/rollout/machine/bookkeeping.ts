@@ -8,22 +8,22 @@ import {
   ROLLOUT_LABEL,
 } from "../../../api/rollout/keys.ts";
 import { ROLLOUTS } from "../../../api/rollout/kind.ts";
-import { type Rollout, type WorkloadRef } from "../../../api/rollout/schema.ts";
+import type { Rollout, WorkloadRef } from "../../../api/rollout/schema.ts";
 import { isObject, parseJson, sortedJson } from "../../../kube/json.ts";
 import { isSubdomain } from "../../../kube/meta.ts";
 import type { PlanContext } from "../../../runtime/feature.ts";
 import { keepFinalizer } from "../../../runtime/finalizer.ts";
 import { type Action, patch, type Write } from "../../../runtime/plan.ts";
 import { readLive } from "../../../runtime/view.ts";
-import { entriesOf, owns } from "../hold/owners.ts";
-import type { Target, WorkloadKind } from "../kinds/kind.ts";
+import { entriesOf, owns } from "../hold/managed-fields.ts";
+import type { ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";
 import { kindFor } from "../kinds/kinds.ts";
 import { annotationOf, releasePatch } from "../markers.ts";
 import { rolloutOf } from "../sources.ts";
-import { rolloutHash, type Scene } from "./scene.ts";
+import { rolloutHash, type Snapshot } from "./snapshot.ts";
 
 /** The workload-type label goes with the Rollout, unless the workload's owner wrote it. */
-export function unlabel(kind: WorkloadKind, workload: Target): Write[] {
+export function unlabel(kind: WorkloadKind, workload: ReleaseTarget): Write[] {
   const label = ROLLOUT_LABEL.workloadType;
   const theirs = entriesOf(workload).some(
     (entry) => entry.manager !== RELEASE_FIELD_MANAGER && owns(entry, ["metadata", "labels", label]),
@@ -46,7 +46,7 @@ function unlabelFormer(rollout: Rollout, { view }: PlanContext): Write[] {
   return kind && live && !rolloutOf(kind.resource, live.metadata, view) ? unlabel(kind, live) : [];
 }
 
-export function bookkeeping(rollout: Rollout, scene: Scene | undefined, context: PlanContext): Action[] {
+export function bookkeeping(rollout: Rollout, snapshot: Snapshot | undefined, context: PlanContext): Action[] {
   const { hash, workload } = ROLLOUT_ANNOTATION;
   const unfinalized = keepFinalizer(ROLLOUTS, rollout, ROLLOUT_FINALIZER, true);
   const annotations = { [hash]: rolloutHash(rollout), [workload]: sortedJson(rollout.spec.workloadRef) };
@@ -58,9 +58,9 @@ export function bookkeeping(rollout: Rollout, scene: Scene | undefined, context:
     return [{ what: "forget the last release of", subject, reason: "it names another workload", writes: [forget] }];
   }
   // Format 1 left an entry of ours in the workload's `managedFields`. Admission drops it on any write of ours.
-  const disowning = scene && annotationOf(rollout, hash) && !annotationOf(rollout, workload);
+  const disowning = snapshot && annotationOf(rollout, hash) && !annotationOf(rollout, workload);
   const writes = [
-    ...(disowning ? [{ ...releasePatch(scene.kind.resource, scene.workload), guard: "uid" as const }] : []),
+    ...(disowning ? [{ ...releasePatch(snapshot.kind.resource, snapshot.workload), guard: "uid" as const }] : []),
     ...unlabelFormer(rollout, context),
     patch(ROLLOUTS, rollout, { metadata: { annotations } }),
   ];

@@ -6,7 +6,7 @@ import { jsonEqual } from "../../../kube/json.ts";
 import { isTerminating } from "../../../kube/meta.ts";
 import type { Deployment } from "../../../kube/types.ts";
 import type { Action, Wait } from "../../../runtime/plan.ts";
-import { isArriving } from "../../../workload/allowance.ts";
+import { isArriving } from "../../../workload/revisions/allowance.ts";
 import { whyHint } from "../hints.ts";
 import { granted, handedBack, withHold } from "../hold/record.ts";
 import { familyOf, liveFamilyOf } from "../kinds/replica-sets.ts";
@@ -21,7 +21,7 @@ import {
 import { unmarkReplicaSets } from "../styles/replica-set-writes.ts";
 import { styleOf } from "../styles/styles.ts";
 import { deleteRelease, endRelease } from "./release-object.ts";
-import type { Scene } from "./scene.ts";
+import type { Snapshot } from "./snapshot.ts";
 import { waitForPods } from "./waits.ts";
 
 export const END = "END";
@@ -37,14 +37,14 @@ interface Work {
   readonly waits?: readonly Wait[];
 }
 
-interface Stage {
+interface CleanupStage {
   /** For `finalisingStep`. */
   readonly task: string;
   /** Undefined once it is done. */
-  work(scene: Scene, ending: Ending): Work | undefined;
+  work(snapshot: Snapshot, ending: Ending): Work | undefined;
 }
 
-function blocked({ kind, workload, hold }: Scene): Work | undefined {
+function blocked({ kind, workload, hold }: Snapshot): Work | undefined {
   const fault = hold && styleOf(kind, hold).degradation?.(workload);
   return (
     fault && {
@@ -56,8 +56,8 @@ function blocked({ kind, workload, hold }: Scene): Work | undefined {
 }
 
 /** The hold stays on until the last pod has moved, so that the budget holds and there is still a way back. */
-function movePods(scene: Scene, { direction }: Ending): Work | undefined {
-  const { kind, workload, hold, observed } = scene;
+function movePods(snapshot: Snapshot, { direction }: Ending): Work | undefined {
+  const { kind, workload, hold, observed } = snapshot;
   if (!direction || (!hold && direction === "back")) return undefined;
   const former = observed.ready.length === 0 ? hold?.former : undefined;
   const all = hold && { ...granted(hold, "100%", observed), ending: direction, former };
@@ -80,22 +80,22 @@ function movePods(scene: Scene, { direction }: Ending): Work | undefined {
   const back = hold?.former ? "on the revision that undo named" : "back on the stable template";
   const state = direction === "back" ? back : "updated and available";
   const facts = done < replicas ? `${done} of ${replicas} pods are ${state}` : `${left} old pods have yet to go`;
-  return { waits: [waitForPods(scene, "StepUpgrade", facts)] };
+  return { waits: [waitForPods(snapshot, "StepUpgrade", facts)] };
 }
 
 /** One patch restores the workload and removes every marker, so it is never held without being marked, or the reverse. */
-function handBack(scene: Scene, { keepHeld }: Ending): Work | undefined {
-  const { rollout, kind, workload, hold } = scene;
+function handBack(snapshot: Snapshot, { keepHeld }: Ending): Work | undefined {
+  const { rollout, kind, workload, hold } = snapshot;
   const strays =
-    hasTrueMarkers(workload) && controllerOfRelease(workload)?.name === rollout.metadata.name && scene.release;
+    hasTrueMarkers(workload) && controllerOfRelease(workload)?.name === rollout.metadata.name && snapshot.release;
   if (!hold && !strays) return undefined;
   if (kind.type === "cloneset" && isArriving(workload)) return {};
-  const first = hold && styleOf(kind, hold).beforeHandBack?.({ ...scene, hold });
+  const first = hold && styleOf(kind, hold).beforeHandBack?.({ ...snapshot, hold });
   const restored = hold ? handedBack(kind, workload, hold, keepHeld) : withMarkersOf(workload);
   return first ?? { actions: changeWorkload(kind.resource, workload, restored, "hand back", "its release is over") };
 }
 
-function endBatches({ release }: Scene, { direction }: Ending): Work | undefined {
+function endBatches({ release }: Snapshot, { direction }: Ending): Work | undefined {
   if (!release || release.status?.phase === "Completed" || isTerminating(release)) return undefined;
   return {
     actions: release.spec.releasePlan.batchPartition === undefined ? [] : endRelease(release, direction === "forward"),
@@ -103,7 +103,7 @@ function endBatches({ release }: Scene, { direction }: Ending): Work | undefined
 }
 
 /** Last, because Kubernetes copies the markers again until it has seen the Deployment without them. */
-function tidy({ rollout, kind, workload, observed, context: { view } }: Scene): Work | undefined {
+function tidy({ rollout, kind, workload, observed, context: { view } }: Snapshot): Work | undefined {
   if (kind.type !== "deployment" || hasTrueMarkers(workload)) return undefined;
   // Just after a hand-back, a copy may be under way or not in our cache yet.
   const fresh = ![undefined, "", END].includes(rollout.status?.canaryStatus?.finalisingStep);
@@ -113,7 +113,7 @@ function tidy({ rollout, kind, workload, observed, context: { view } }: Scene): 
   return actions.length > 0 ? { actions } : undefined;
 }
 
-const STAGES: readonly Stage[] = [
+const STAGES: readonly CleanupStage[] = [
   { task: "", work: blocked },
   { task: "ResumeWorkload", work: movePods },
   { task: "ResumeWorkload", work: handBack },
@@ -125,13 +125,13 @@ const STAGES: readonly Stage[] = [
   { task: "ReleaseWorkloadControl", work: tidy },
 ];
 
-export function planCleanup(scene: Scene, ending: Ending): Work & { readonly task: string } {
+export function planCleanup(snapshot: Snapshot, ending: Ending): Work & { readonly task: string } {
   for (const stage of STAGES) {
-    const work = stage.work(scene, ending);
+    const work = stage.work(snapshot, ending);
     const wait = {
       reason: "Cleanup",
       message: `the clean-up is at ${stage.task}`,
-      remedy: `if that lasts, see ${whyHint(scene.rollout)}`,
+      remedy: `if that lasts, see ${whyHint(snapshot.rollout)}`,
     };
     if (work) return { task: stage.task, actions: work.actions, waits: work.waits ?? [wait] };
   }
@@ -139,10 +139,13 @@ export function planCleanup(scene: Scene, ending: Ending): Work & { readonly tas
 }
 
 /** What a backup from the end of a clean-up brings back. Each action first proves that no release has begun since. */
-export function sweep(scene: Scene): Action[] {
-  const { kind, workload, release } = scene;
+export function sweep(snapshot: Snapshot): Action[] {
+  const { kind, workload, release } = snapshot;
   // Kubernetes would copy back any stale marker that the Deployment itself bears.
   const bare = RELEASE_ANNOTATIONS.every((key) => annotationOf(workload, key) === undefined);
-  const leftovers = [...deleteRelease(release, "no release is under way"), ...((bare && tidy(scene)?.actions) || [])];
+  const leftovers = [
+    ...deleteRelease(release, "no release is under way"),
+    ...((bare && tidy(snapshot)?.actions) || []),
+  ];
   return leftovers.map((action) => ({ ...action, writes: [releasePatch(kind.resource, workload), ...action.writes] }));
 }

@@ -2,11 +2,11 @@
 import type { BatchRelease } from "../../../api/rollout/batch-release.ts";
 import { type Rollout, revisionHeldAt } from "../../../api/rollout/schema.ts";
 import { findCondition, withCondition } from "../../../kube/conditions.ts";
-import { hashOf } from "../../../workload/revisions.ts";
+import { hashOf } from "../../../workload/revisions/revisions.ts";
 import { rolloutHint } from "../hints.ts";
 import { kindFor } from "../kinds/kinds.ts";
 import { deleteRelease } from "./release-object.ts";
-import { HEALTHY, type Move, notice, type Scene } from "./scene.ts";
+import { HEALTHY, notice, type RolloutPlan, type Snapshot } from "./snapshot.ts";
 import { EXCEPTION } from "./waits.ts";
 
 const RECREATED = "WorkloadRecreated";
@@ -15,7 +15,7 @@ export function wasRecreated({ status }: Rollout): boolean {
   return findCondition(status?.conditions, EXCEPTION)?.reason === RECREATED;
 }
 
-export function withoutWorkload(rollout: Rollout, release: BatchRelease | undefined, wakeAt?: number): Move {
+export function withoutWorkload(rollout: Rollout, release: BatchRelease | undefined, wakeAt?: number): RolloutPlan {
   const ref = rollout.spec?.workloadRef;
   const message = kindFor(ref) ? "Workload Not Found" : `a ${ref?.kind} of ${ref?.apiVersion} cannot be released`;
   const missing = kindFor(ref) ? `${ref.kind} ${ref.name} does not exist` : message;
@@ -32,13 +32,13 @@ export function withoutWorkload(rollout: Rollout, release: BatchRelease | undefi
 }
 
 /** The workload was deleted and created again between two passes, so no pass found it missing. */
-export function wasReplaced({ rollout, workload, hold }: Scene): boolean {
+export function wasReplaced({ rollout, workload, hold }: Snapshot): boolean {
   const uid = rollout.status?.canaryStatus?.workloadUID;
   return !hold && revisionHeldAt(rollout) !== undefined && uid !== undefined && uid !== workload.metadata.uid;
 }
 
 /** The stable revision that an unheld workload left behind, for as long as it has the template that it came back with. */
-function abandonedRevision({ rollout, workload, observed }: Scene): string | undefined {
+function abandonedRevision({ rollout, workload, observed }: Snapshot): string | undefined {
   const { interruptedRevision, canaryStatus } = rollout.status ?? {};
   const unchanged =
     wasRecreated(rollout) &&
@@ -51,10 +51,10 @@ function abandonedRevision({ rollout, workload, observed }: Scene): string | und
 }
 
 /** Sets or clears the exception in the plan of a Rollout that has no release. */
-export function withRecreation(scene: Scene, idle: Move): Move {
-  const { rollout, workload, context } = scene;
+export function withRecreation(snapshot: Snapshot, idle: RolloutPlan): RolloutPlan {
+  const { rollout, workload, context } = snapshot;
   const { conditions, canaryStatus: progress } = idle.status ?? {};
-  const stableRevision = abandonedRevision(scene);
+  const stableRevision = abandonedRevision(snapshot);
   if (stableRevision === undefined) {
     const others = conditions?.filter(({ type }) => type !== EXCEPTION);
     return wasRecreated(rollout) ? { ...idle, status: { ...idle.status, message: HEALTHY, conditions: others } } : idle;
@@ -72,6 +72,6 @@ export function withRecreation(scene: Scene, idle: Move): Move {
       canaryStatus: progress && { ...progress, stableRevision, workloadUID: workload.metadata.uid },
     },
     waits: [{ reason: RECREATED, message, remedy, passive: true }],
-    effects: wasRecreated(rollout) ? [] : notice(scene, condition.message, "Warning", RECREATED),
+    effects: wasRecreated(rollout) ? [] : notice(snapshot, condition.message, "Warning", RECREATED),
   };
 }

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { LONG_AGO, meta } from "../../../../test/support/plans.ts";
-import { Scene } from "../../../../test/support/release-plans.ts";
+import { ReleaseFixture } from "../../../../test/support/release-plans.ts";
 import { BATCH_RELEASES } from "../../../api/rollout/batch-release.ts";
 import { findCondition } from "../../../kube/conditions.ts";
 import { sortedJson } from "../../../kube/json.ts";
@@ -9,19 +9,22 @@ import { mergePatch } from "../../../kube/patch.ts";
 import { planBatchRelease } from "../batch/plan.ts";
 import { planCleanup } from "./cleanup.ts";
 import { planRollout } from "./plan.ts";
-import { rolloutHash } from "./scene.ts";
+import { rolloutHash } from "./snapshot.ts";
 
 const TYPE = "rollouts.kruise.io/workload-type";
 
 /** A CloneSet at step 1 of 50% and 100%, with a BatchRelease that says the step's pods are ready. */
 function atStep(tags, progress, { reason = "InRolling", canary, hold } = {}) {
-  const scene = new Scene("CloneSet", tags, { hold: { size: "50%", step: 1, ...hold }, steps: ["50%", "100%"] });
-  const edited = mergePatch(scene.rollout, { spec: { strategy: { canary: canary ?? {} } } });
+  const fixture = new ReleaseFixture("CloneSet", tags, {
+    hold: { size: "50%", step: 1, ...hold },
+    steps: ["50%", "100%"],
+  });
+  const edited = mergePatch(fixture.rollout, { spec: { strategy: { canary: canary ?? {} } } });
   const canaryStatus = {
     ...{ currentStepIndex: 1, nextStepIndex: 2, canaryRevision: "v2", stableRevision: "v1", lastUpdateTime: LONG_AGO },
-    ...{ holdID: scene.hold.id, rolloutHash: rolloutHash(edited), ...progress },
+    ...{ holdID: fixture.hold.id, rolloutHash: rolloutHash(edited), ...progress },
   };
-  scene.rollout = mergePatch(edited, {
+  fixture.rollout = mergePatch(edited, {
     metadata: {
       finalizers: ["rollouts.kruise.io/rollout"],
       annotations: {
@@ -31,25 +34,25 @@ function atStep(tags, progress, { reason = "InRolling", canary, hold } = {}) {
     },
     status: { phase: "Progressing", canaryStatus, conditions: [{ type: "Progressing", status: "True", reason }] },
   });
-  const waiting = mergePatch(scene.rollout, {
+  const waiting = mergePatch(fixture.rollout, {
     status: { canaryStatus: { currentStepState: "StepUpgrade", nextStepIndex: 2, promoteFull: null } },
   });
-  const created = planRollout(waiting, scene.context()).actions?.[0]?.writes[0].object;
+  const created = planRollout(waiting, fixture.context()).actions?.[0]?.writes[0].object;
   const status = {
     phase: "Progressing",
     observedGeneration: 1,
     canaryStatus: { currentBatch: 0, batchState: "Ready" },
   };
-  scene.release = created && {
+  fixture.release = created && {
     ...created,
     metadata: { ...meta("web", { uid: "uid-batches" }), ...created.metadata },
     status,
   };
-  return scene;
+  return fixture;
 }
 
-const contextOf = (scene) => scene.context([[BATCH_RELEASES, scene.release ? [scene.release] : []]]);
-const planOf = (scene) => planRollout(scene.rollout, contextOf(scene));
+const contextOf = (fixture) => fixture.context([[BATCH_RELEASES, fixture.release ? [fixture.release] : []]]);
+const planOf = (fixture) => planRollout(fixture.rollout, contextOf(fixture));
 const whereIs = ({ status }) => `${findCondition(status.conditions, "Progressing").reason} ${status.currentStepIndex}`;
 
 test.for([
@@ -71,9 +74,9 @@ test.for([
   [{ currentStepState: "StepReady" }, { duration: 5 }, "InRolling 1"],
 ])("at 0 replicas, %j with the pause %j leads to %s", ([progress, pause, next]) => {
   const canary = { steps: [{ replicas: "50%", pause }, { replicas: "100%" }] };
-  const scene = atStep(["v1", "v2"], progress, { canary });
-  Object.assign(scene, { tags: [], workload: mergePatch(scene.workload, { spec: { replicas: 0 } }) });
-  expect(whereIs(planOf(scene))).toBe(next);
+  const fixture = atStep(["v1", "v2"], progress, { canary });
+  Object.assign(fixture, { tags: [], workload: mergePatch(fixture.workload, { spec: { replicas: 0 } }) });
+  expect(whereIs(planOf(fixture))).toBe(next);
 });
 
 test("a promotion stays kept while the pod that was unready is missing", () => {
@@ -101,21 +104,21 @@ test("the hold stays on until every pod is updated and available, and only then 
     undefined,
     expect.stringContaining("3 of 4 pods are updated"),
   ]);
-  const scene = finalising(["v2", "v2", "v2", "v2"]);
-  scene.carryOut(planOf(scene));
-  expect([scene.workload.spec, scene.hold]).toEqual([scene.manifest({ tag: "v2" }).spec, undefined]);
-  expect(findCondition(planOf(scene).status.conditions, "Succeeded").status).toBe("True");
+  const fixture = finalising(["v2", "v2", "v2", "v2"]);
+  fixture.carryOut(planOf(fixture));
+  expect([fixture.workload.spec, fixture.hold]).toEqual([fixture.manifest({ tag: "v2" }).spec, undefined]);
+  expect(findCondition(planOf(fixture).status.conditions, "Succeeded").status).toBe("True");
 });
 
 test("a paused-style Deployment is handed back only once its ReplicaSets have its size on record", () => {
-  const scene = new Scene("Deployment", ["v1", "v1", "v1", "v2!"], { hold: { size: "25%" } });
+  const fixture = new ReleaseFixture("Deployment", ["v1", "v1", "v1", "v2!"], { hold: { size: "25%" } });
   const cleanUp = () => {
-    const [{ rollout, kind, workload, hold }, context] = [scene, scene.context()];
+    const [{ rollout, kind, workload, hold }, context] = [fixture, fixture.context()];
     const observed = kind.observe(workload, context);
     return planCleanup({ rollout, kind, workload, hold, observed, context }, {}).actions;
   };
   expect(cleanUp().map(({ what }) => what)).toEqual(["hand back"]);
-  scene.workload = mergePatch(scene.workload, { spec: { replicas: 3 } });
+  fixture.workload = mergePatch(fixture.workload, { spec: { replicas: 3 } });
   const sized = { metadata: { annotations: { "deployment.kubernetes.io/desired-replicas": "3" } } };
   expect(cleanUp().map(({ writes }) => writes[0].patch)).toMatchObject([
     { ...sized, spec: { replicas: 3 } },
@@ -133,20 +136,20 @@ test("an excess is reported in a condition and an event", () => {
 
 /** The workload of a release at step 1 is deleted, and created again with this tag and no hold. */
 function recreated(tag) {
-  const scene = atStep(["v1", "v1", "v2", "v2"], { currentStepState: "StepPaused" });
+  const fixture = atStep(["v1", "v1", "v2", "v2"], { currentStepState: "StepPaused" });
   const advance = () => {
-    const plan = planOf(scene);
-    scene.rollout = { ...scene.rollout, status: plan.status };
+    const plan = planOf(fixture);
+    fixture.rollout = { ...fixture.rollout, status: plan.status };
     return plan;
   };
   advance();
-  const { labels } = scene.workload.metadata;
-  scene.workload = {
-    ...scene.manifest({ tag }),
+  const { labels } = fixture.workload.metadata;
+  fixture.workload = {
+    ...fixture.manifest({ tag }),
     metadata: meta("web", { uid: "uid-again", labels: { [TYPE]: labels[TYPE] } }),
-    status: { ...scene.workload.status, updateRevision: `web-${tag}` },
+    status: { ...fixture.workload.status, updateRevision: `web-${tag}` },
   };
-  return { scene, advance };
+  return { fixture, advance };
 }
 
 const eventsOf = ({ effects = [] }) => effects.map(({ event }) => event.reason);
@@ -155,9 +158,9 @@ test.for([
   ["v2", ["WorkloadDeleted", "WorkloadRecreated"], "True"],
   ["v1", ["WorkloadDeleted"], undefined],
 ])("a workload that is replaced unseen by an unheld %s is reported once, with %j", ([tag, events, exception]) => {
-  const { scene, advance } = recreated(tag);
+  const { fixture, advance } = recreated(tag);
   expect([advance(), advance(), advance()].flatMap(eventsOf)).toEqual(events);
-  const { phase, conditions } = scene.rollout.status;
+  const { phase, conditions } = fixture.rollout.status;
   expect([phase, findCondition(conditions, "HoldException")?.status, findCondition(conditions, "Succeeded")]).toEqual([
     "Healthy",
     exception,
@@ -169,48 +172,51 @@ test.for([
   ["its template changes", { status: { updateRevision: "web-v3" } }],
   ["it is another workload", { metadata: { uid: "uid-other" } }],
 ])("the report of an unheld workload stands, and ends when %s", ([, change]) => {
-  const { scene, advance } = recreated("v2");
+  const { fixture, advance } = recreated("v2");
   const [, first, second] = [advance(), advance(), advance()];
   expect([second.status, second.waits[0].remedy]).toEqual([
     first.status,
     expect.stringContaining("web -n shop --full"),
   ]);
-  scene.workload = mergePatch(scene.workload, change);
+  fixture.workload = mergePatch(fixture.workload, change);
   expect(advance().status).toMatchObject({ message: "rollout is healthy", conditions: [] });
 });
 
 test("an interrupted release is forgotten when its Rollout names another workload", () => {
-  const { scene, advance } = recreated("v2");
+  const { fixture, advance } = recreated("v2");
   advance();
-  scene.rollout.metadata.annotations["trimtab.io/workload"] = sortedJson({ name: "earlier" });
-  expect(planOf(scene).actions[0].writes).toMatchObject([{ patch: { status: { interruptedRevision: null } } }]);
+  fixture.rollout.metadata.annotations["trimtab.io/workload"] = sortedJson({ name: "earlier" });
+  expect(planOf(fixture).actions[0].writes).toMatchObject([{ patch: { status: { interruptedRevision: null } } }]);
 });
 
 /** Runs the BatchRelease, once it has control, with this size for its batch. */
-function runBatch(scene, canaryReplicas, annotations = {}) {
-  const control = JSON.stringify(controllerReference(BATCH_RELEASES, scene.release));
-  scene.workload.metadata.annotations["batchrelease.rollouts.kruise.io/control-info"] = control;
-  scene.release = mergePatch(scene.release, {
+function runBatch(fixture, canaryReplicas, annotations = {}) {
+  const control = JSON.stringify(controllerReference(BATCH_RELEASES, fixture.release));
+  fixture.workload.metadata.annotations["batchrelease.rollouts.kruise.io/control-info"] = control;
+  fixture.release = mergePatch(fixture.release, {
     metadata: { annotations },
     spec: { releasePlan: { batches: [{ canaryReplicas }], rolloutID: null } },
   });
-  const plan = planBatchRelease(scene.release, contextOf(scene));
-  scene.carryOut(plan);
+  const plan = planBatchRelease(fixture.release, contextOf(fixture));
+  fixture.carryOut(plan);
   return plan;
 }
 
 test("a batch grants its size, and a smaller one leaves the pods that were let through", () => {
-  const scene = atStep(["v1", "v1", "v2", "v2"], {});
-  expect([runBatch(scene, "75%").waits, scene.hold]).toMatchObject([[{ reason: "BatchNotReady" }], { size: "75%" }]);
-  expect([runBatch(scene, 1).status.message, scene.hold]).toMatchObject([
+  const fixture = atStep(["v1", "v1", "v2", "v2"], {});
+  expect([runBatch(fixture, "75%").waits, fixture.hold]).toMatchObject([
+    [{ reason: "BatchNotReady" }],
+    { size: "75%" },
+  ]);
+  expect([runBatch(fixture, 1).status.message, fixture.hold]).toMatchObject([
     expect.stringContaining("asks for 1 pods but 2 are updated"),
     { size: 1, kept: "75%" },
   ]);
 });
 
 test("a BatchRelease of an earlier hold grants nothing", () => {
-  const scene = atStep(["v1", "v1", "v2", "v2"], {});
-  expect([runBatch(scene, "100%", { "trimtab.io/hold": "earlier" }).waits, scene.hold]).toMatchObject([
+  const fixture = atStep(["v1", "v1", "v2", "v2"], {});
+  expect([runBatch(fixture, "100%", { "trimtab.io/hold": "earlier" }).waits, fixture.hold]).toMatchObject([
     [{ reason: "NotItsTurn" }],
     { size: "50%" },
   ]);

@@ -17,7 +17,7 @@ import { forgetMetrics } from "../batch/min-ready-report.ts";
 import { isRollouts } from "../batch/plan.ts";
 import { rolloutGauges } from "../gauges.ts";
 import { adoptedHold, granted, withHold } from "../hold/record.ts";
-import type { Target, WorkloadKind } from "../kinds/kind.ts";
+import type { ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";
 import { kindFor } from "../kinds/kinds.ts";
 import { changeWorkload, isInRelease } from "../markers.ts";
 import { releaseSource } from "../sources.ts";
@@ -28,16 +28,16 @@ import { END, planCleanup, sweep } from "./cleanup.ts";
 import { wasReplaced, withoutWorkload, withRecreation } from "./interruption.ts";
 import { begin, completed, concluded, firstStep, planRelease } from "./release.ts";
 import { deleteRelease } from "./release-object.ts";
-import { enterStep, HEALTHY, type HeldScene, type Move, rolloutIdOf, type Scene } from "./scene.ts";
+import { enterStep, HEALTHY, type HeldSnapshot, type RolloutPlan, rolloutIdOf, type Snapshot } from "./snapshot.ts";
 import { behind, explained } from "./waits.ts";
 
 /** An update that was admitted just before the Rollout's deletion may not be stored yet. */
 const ADMISSION_IN_FLIGHT = 2000;
 
 /** Deleting or disabling a Rollout lets the workload finish its update, unless a gate says to leave it held. */
-function abandon(scene: Scene, phase: string, message: string): Move | undefined {
-  const { rollout, context } = scene;
-  const { task, ...cleanup } = planCleanup(scene, { keepHeld: context.gates.KeepWorkloadPausedOnRolloutDeletion });
+function abandon(snapshot: Snapshot, phase: string, message: string): RolloutPlan | undefined {
+  const { rollout, context } = snapshot;
+  const { task, ...cleanup } = planCleanup(snapshot, { keepHeld: context.gates.KeepWorkloadPausedOnRolloutDeletion });
   if (task === END) return undefined;
   const progress = rollout.status?.canaryStatus;
   const canaryStatus = progress && { ...progress, finalisingStep: task };
@@ -46,27 +46,27 @@ function abandon(scene: Scene, phase: string, message: string): Move | undefined
 
 function terminate(
   rollout: Rollout,
-  scene: Scene | undefined,
+  snapshot: Snapshot | undefined,
   release: BatchRelease | undefined,
   { view, now }: PlanContext,
-): Move {
+): RolloutPlan {
   const message = "Rollout is in terminating";
-  const withTerminating = (status: string, reason: string): Move["status"] => ({
+  const withTerminating = (status: string, reason: string): RolloutPlan["status"] => ({
     ...rollout.status,
     phase: "Terminating",
     message,
     conditions: withCondition(rollout.status?.conditions, { type: "Terminating", status, reason, message }, now),
   });
   const status = withTerminating("True", "InTerminating");
-  const cleaning = scene && abandon({ ...scene, rollout: { ...rollout, status } }, "Terminating", message);
+  const cleaning = snapshot && abandon({ ...snapshot, rollout: { ...rollout, status } }, "Terminating", message);
   if (cleaning) return cleaning;
   if (release) return { status, actions: deleteRelease(release, "its Rollout is going") };
   const wakeAt = Date.parse(rollout.metadata.deletionTimestamp ?? "") + ADMISSION_IN_FLIGHT;
-  if (scene && now < wakeAt) return { status, wakeAt };
-  const live = scene && readLive(view, scene.kind.resource, scene.workload.metadata);
+  if (snapshot && now < wakeAt) return { status, wakeAt };
+  const live = snapshot && readLive(view, snapshot.kind.resource, snapshot.workload.metadata);
   if (live && isInRelease(live))
     return { status, waits: [{ reason: "Cleanup", message: "the workload has just been held" }] };
-  const unlabelling = scene && live ? unlabel(scene.kind, live) : [];
+  const unlabelling = snapshot && live ? unlabel(snapshot.kind, live) : [];
   return {
     status: withTerminating("False", "Completed"),
     actions: keepFinalizer(ROLLOUTS, rollout, ROLLOUT_FINALIZER, false).map((action) => ({
@@ -78,8 +78,8 @@ function terminate(
 }
 
 /** A Rollout that has never released anything looks finished, so that pipelines can wait on one predicate. */
-function idle(scene: Scene): Move {
-  const { rollout, observed, workload } = scene;
+function idle(snapshot: Snapshot): RolloutPlan {
+  const { rollout, observed, workload } = snapshot;
   const { phase, message, canaryStatus: old } = rollout.status ?? {};
   const counts = {
     canaryReplicas: observed.updated.length,
@@ -87,12 +87,12 @@ function idle(scene: Scene): Move {
     message: "workload deployment is completed",
   };
   // In format 1, and when a Rollout was disabled, a step's state stayed as it was.
-  const finished = old && old.currentStepState !== "Completed" ? completed(scene, old) : old;
+  const finished = old && old.currentStepState !== "Completed" ? completed(snapshot, old) : old;
   const progress = finished ?? {
-    ...enterStep(scene, firstStep(scene), stepsOf(rollout).length, "Completed"),
+    ...enterStep(snapshot, firstStep(snapshot), stepsOf(rollout).length, "Completed"),
     ...counts,
   };
-  const observedRolloutID = rolloutIdOf(scene, progress.observedRolloutID?.startsWith("rollback-") ?? false);
+  const observedRolloutID = rolloutIdOf(snapshot, progress.observedRolloutID?.startsWith("rollback-") ?? false);
   const refreshed = {
     ...progress,
     observedRolloutID,
@@ -108,12 +108,12 @@ function idle(scene: Scene): Move {
       canaryStatus,
       conditions: rollout.status?.conditions?.filter(({ reason }) => reason !== "MinReadyBatching"),
     },
-    actions: sweep(scene),
+    actions: sweep(snapshot),
   };
 }
 
 /** Writes the record of a release that began in format 1, or under a Rollout of another name. No pod moves for it. */
-function adopt({ rollout, kind, workload, hold, observed, release }: HeldScene): Action[] {
+function adopt({ rollout, kind, workload, hold, observed, release }: HeldSnapshot): Action[] {
   const recorded = holdOf(workload);
   if (recorded?.rollout === rollout.metadata.name || styleOf(kind, hold).degradation?.(workload)) return [];
   const { currentBatch = 0 } = release?.status?.canaryStatus ?? {};
@@ -123,15 +123,15 @@ function adopt({ rollout, kind, workload, hold, observed, release }: HeldScene):
   return changeWorkload(kind.resource, workload, next, "record the hold of", "its release began without a record");
 }
 
-function planPhase(scene: Scene): Move {
-  const { rollout, hold, observed, context } = scene;
+function planPhase(snapshot: Snapshot): RolloutPlan {
+  const { rollout, hold, observed, context } = snapshot;
   const { status } = rollout;
   if (rollout.spec.disabled || status?.phase === "Disabling") {
     const message = "Rollout is disabled";
     const canaryStatus = status?.canaryStatus && { ...status.canaryStatus, finalisingStep: END };
     return (
-      abandon(scene, "Disabling", "Disabling rollout, release resources") ?? {
-        status: { ...status, phase: "Disabled", message, canaryStatus, conditions: concluded(scene, message) },
+      abandon(snapshot, "Disabling", "Disabling rollout, release resources") ?? {
+        status: { ...status, phase: "Disabled", message, canaryStatus, conditions: concluded(snapshot, message) },
       }
     );
   }
@@ -140,7 +140,7 @@ function planPhase(scene: Scene): Move {
       ? [{ field: "spec.strategy.canary.steps", message: "there are none" }]
       : unbuiltProblems(rollout);
   const { namespace, name } = rollout.metadata;
-  const squatter = scene.release ? undefined : context.view.get(releaseSource, rollout.metadata);
+  const squatter = snapshot.release ? undefined : context.view.get(releaseSource, rollout.metadata);
   const obstacle = problem
     ? describeProblem(problem)
     : squatter &&
@@ -151,22 +151,22 @@ function planPhase(scene: Scene): Move {
       status: { phase: "Initial", ...status, message: obstacle },
       waits: [{ reason: "CannotRelease", message: obstacle, event: "Warning" }],
     };
-  if (!observed.settled) return behind(scene);
-  const adopting = hold ? adopt({ ...scene, hold }) : [];
+  if (!observed.settled) return behind(snapshot);
+  const adopting = hold ? adopt({ ...snapshot, hold }) : [];
   if (adopting.length > 0) return { actions: adopting };
   const condition = findCondition(status?.conditions, "Progressing");
   if (status?.phase === "Progressing" && status.canaryStatus && condition?.status === "True")
-    return planRelease(scene, status.canaryStatus, condition);
-  return hold ? begin({ ...scene, hold }) : withRecreation(scene, idle(scene));
+    return planRelease(snapshot, status.canaryStatus, condition);
+  return hold ? begin({ ...snapshot, hold }) : withRecreation(snapshot, idle(snapshot));
 }
 
-function sceneOf(
+function takeSnapshot(
   rollout: Rollout,
   kind: WorkloadKind,
-  workload: Target,
+  workload: ReleaseTarget,
   release: BatchRelease | undefined,
   context: PlanContext,
-): Scene {
+): Snapshot {
   const observed = kind.observe(workload, context);
   const { phase, canaryStatus } = rollout.status ?? {};
   const stable = (phase === "Progressing" ? canaryStatus?.stableRevision : undefined) ?? observed.stableRevision;
@@ -176,7 +176,7 @@ function sceneOf(
   return { rollout, kind, workload, hold, observed, release, context };
 }
 
-function planMove(rollout: Rollout, context: PlanContext): Move {
+function planObject(rollout: Rollout, context: PlanContext): RolloutPlan {
   const ref = rollout.spec?.workloadRef;
   const kind = kindFor(ref);
   const address = { namespace: rollout.metadata.namespace, name: ref?.name };
@@ -186,20 +186,20 @@ function planMove(rollout: Rollout, context: PlanContext): Move {
   if (first && !(going && findCondition(rollout.status?.conditions, "Terminating")?.status === "False")) return first;
   const named = context.view.get(releaseSource, rollout.metadata);
   const release = named && isRollouts(named) ? named : undefined;
-  const scene = kind && workload && sceneOf(rollout, kind, workload, release, context);
-  const chores = kind && !going ? bookkeeping(rollout, scene, context) : [];
+  const snapshot = kind && workload && takeSnapshot(rollout, kind, workload, release, context);
+  const chores = kind && !going ? bookkeeping(rollout, snapshot, context) : [];
   if (chores.length > 0) return { actions: chores };
-  if (!scene)
+  if (!snapshot)
     return going ? terminate(rollout, undefined, release, context) : withoutWorkload(rollout, release, wakeAt);
-  if (!going && wasReplaced(scene)) return withoutWorkload(rollout, release);
-  const move = explained(scene, going ? terminate(rollout, scene, release, context) : planPhase(scene));
-  const gauges = rolloutGauges(scene, move.status ?? rollout.status);
+  if (!going && wasReplaced(snapshot)) return withoutWorkload(rollout, release);
+  const move = explained(snapshot, going ? terminate(rollout, snapshot, release, context) : planPhase(snapshot));
+  const gauges = rolloutGauges(snapshot, move.status ?? rollout.status);
   const status = move.status && { ...move.status, interruptedRevision: undefined };
-  return { ...move, status, gauges, wakeAt: earliest([move.wakeAt, scene.observed.wakeAt]) };
+  return { ...move, status, gauges, wakeAt: earliest([move.wakeAt, snapshot.observed.wakeAt]) };
 }
 
 export function planRollout(rollout: Rollout, context: PlanContext): Plan {
-  const move = planMove(rollout, context);
+  const move = planObject(rollout, context);
   if (!move.status) return move;
   const { currentStepIndex = 0, currentStepState = "" } = move.status.canaryStatus ?? {};
   return {

@@ -2,13 +2,13 @@
 import { BATCH_RELEASES, type BatchRelease, type ReleasePlan } from "../../../api/rollout/batch-release.ts";
 import { BATCH_RELEASE_FINALIZER, HOLD, ROLLOUT_ANNOTATION } from "../../../api/rollout/keys.ts";
 import { ROLLOUTS } from "../../../api/rollout/kind.ts";
-import { type Progress, stepsOf } from "../../../api/rollout/schema.ts";
+import { type CanaryStatus, stepsOf } from "../../../api/rollout/schema.ts";
 import { controllerReference, isControlledBy, isTerminating } from "../../../kube/meta.ts";
 import { mergeDiff } from "../../../kube/patch.ts";
 import { type Action, create, patch, remove, type Write } from "../../../runtime/plan.ts";
 import { belongsTo } from "../batch/plan.ts";
 import { annotationOf } from "../markers.ts";
-import { type HeldScene, isRollingBackInBatches, type Scene } from "./scene.ts";
+import { type HeldSnapshot, isRollingBackInBatches, type Snapshot } from "./snapshot.ts";
 
 function action(what: string, subject: string, reason: string, write: Write): Action[] {
   return [{ what: `${what} BatchRelease`, subject, reason, writes: [write], events: { failed: "FailedBatchRelease" } }];
@@ -30,7 +30,7 @@ export function endRelease(release: BatchRelease, succeeded: boolean): Action[] 
   );
 }
 
-function planFor({ rollout }: Scene, progress: Progress): ReleasePlan {
+function planFor({ rollout }: Snapshot, progress: CanaryStatus): ReleasePlan {
   return {
     batches: stepsOf(rollout).map(({ replicas = 0 }) => ({ canaryReplicas: replicas })),
     batchPartition: (progress.currentStepIndex ?? 1) - 1,
@@ -42,14 +42,18 @@ function planFor({ rollout }: Scene, progress: Progress): ReleasePlan {
 }
 
 /** What it takes for the BatchRelease to ask for the current step. One that someone deleted or ended is made again. */
-export function syncRelease(scene: HeldScene, progress: Progress): Action[] {
-  const { rollout, release } = scene;
+export function syncRelease(snapshot: HeldSnapshot, progress: CanaryStatus): Action[] {
+  const { rollout, release } = snapshot;
   const { namespace, name } = rollout.metadata;
   const reason = `the Rollout is at step ${progress.currentStepIndex}`;
-  const releasePlan = planFor(scene, progress);
+  const releasePlan = planFor(snapshot, progress);
   if (!release) {
-    const inBatches = isRollingBackInBatches(scene) && { [ROLLOUT_ANNOTATION.rollbackInBatch]: "true" };
-    const annotations = { [ROLLOUT_ANNOTATION.revision]: progress.canaryRevision, [HOLD]: scene.hold.id, ...inBatches };
+    const inBatches = isRollingBackInBatches(snapshot) && { [ROLLOUT_ANNOTATION.rollbackInBatch]: "true" };
+    const annotations = {
+      [ROLLOUT_ANNOTATION.revision]: progress.canaryRevision,
+      [HOLD]: snapshot.hold.id,
+      ...inBatches,
+    };
     const metadata = {
       namespace,
       name,
@@ -67,7 +71,7 @@ export function syncRelease(scene: HeldScene, progress: Progress): Action[] {
   }
   const foreign =
     annotationOf(release, ROLLOUT_ANNOTATION.revision) !== progress.canaryRevision ||
-    !belongsTo(release, scene.hold) ||
+    !belongsTo(release, snapshot.hold) ||
     !isControlledBy(release, rollout);
   if (foreign || release.status?.phase === "Completed") return deleteRelease(release, "it is not this release's");
   const change = isTerminating(release) ? undefined : mergeDiff(release.spec.releasePlan, releasePlan);

@@ -1,7 +1,7 @@
 /** A release from start to end: the reasons of the `Progressing` condition are its states. */
 import { ADOPTED } from "../../../api/rollout/hold.ts";
 import { ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
-import { type Progress, type RolloutStatus, stepsOf } from "../../../api/rollout/schema.ts";
+import { type CanaryStatus, type RolloutStatus, stepsOf } from "../../../api/rollout/schema.ts";
 import { type Condition, findCondition, withCondition } from "../../../kube/conditions.ts";
 import { FINALIZED, HEALTHY, isMinReadyCondition } from "../batch/min-ready-report.ts";
 import { rolloutHint } from "../hints.ts";
@@ -10,16 +10,16 @@ import { END, type Ending, planCleanup } from "./cleanup.ts";
 import { deleteRelease } from "./release-object.ts";
 import {
   enterStep,
-  type HeldScene,
+  type HeldSnapshot,
   isBack,
   isRollingBackInBatches,
-  type Move,
   notice,
   progressing,
+  type RolloutPlan,
   revisionFields,
   rolloutHash,
-  type Scene,
-} from "./scene.ts";
+  type Snapshot,
+} from "./snapshot.ts";
 import { FINALISING, planStep } from "./steps.ts";
 import { EXCEPTION } from "./waits.ts";
 
@@ -30,10 +30,10 @@ const ROLLED_BACK = "The workload has been rolled back and the rollout process w
 const HANDED_BACK = "The workload was taken out of the release and the rollout process will be cancelled";
 
 /** A release whose Rollout has lost its status, as in a restore, goes on from the step that the hold records. */
-export function firstStep(scene: Scene): Progress {
-  const { rollout, workload, hold, observed } = scene;
+export function firstStep(snapshot: Snapshot): CanaryStatus {
+  const { rollout, workload, hold, observed } = snapshot;
   const blank = {
-    ...revisionFields(scene, isRollingBackInBatches(scene)),
+    ...revisionFields(snapshot, isRollingBackInBatches(snapshot)),
     stableRevision: hold ? hold.stable : observed.stableRevision,
     holdID: hold?.id,
     workloadUID: hold && workload.metadata.uid,
@@ -46,11 +46,11 @@ export function firstStep(scene: Scene): Progress {
   };
   const reached = hold?.revision === observed.revision ? hold.step : undefined;
   const index = Math.min(reached ?? 1, stepsOf(rollout).length);
-  return enterStep(scene, { ...blank, currentStepState: "", nextStepIndex: 0 }, index, "BeforeStepUpgrade");
+  return enterStep(snapshot, { ...blank, currentStepState: "", nextStepIndex: 0 }, index, "BeforeStepUpgrade");
 }
 
 /** The status without what the last release left in it. */
-function cleared({ rollout, hold, context }: HeldScene): RolloutStatus {
+function cleared({ rollout, hold, context }: HeldSnapshot): RolloutStatus {
   const kept = rollout.status?.conditions?.filter(
     (condition) => condition.type !== "Succeeded" && condition.type !== EXCEPTION && !isMinReadyCondition(condition),
   );
@@ -61,15 +61,17 @@ function cleared({ rollout, hold, context }: HeldScene): RolloutStatus {
   };
 }
 
-export function begin(scene: HeldScene): Move {
-  if (isBack(scene) && !isRollingBackInBatches(scene))
-    return cancel(scene, firstStep(scene), ROLLED_BACK, cleared(scene));
-  return { status: progressing(scene, "Initializing", INITIALIZING_MESSAGE, firstStep(scene), cleared(scene)) };
+export function begin(snapshot: HeldSnapshot): RolloutPlan {
+  if (isBack(snapshot) && !isRollingBackInBatches(snapshot))
+    return cancel(snapshot, firstStep(snapshot), ROLLED_BACK, cleared(snapshot));
+  return {
+    status: progressing(snapshot, "Initializing", INITIALIZING_MESSAGE, firstStep(snapshot), cleared(snapshot)),
+  };
 }
 
 /** The conditions once a release is over. `succeeded` is undefined for one that was abandoned. */
 export function concluded(
-  { rollout, context: { now } }: Scene,
+  { rollout, context: { now } }: Snapshot,
   message: string,
   succeeded?: boolean,
 ): readonly Condition[] | undefined {
@@ -86,8 +88,8 @@ export function concluded(
 }
 
 /** The step's record once a release is over, however it ended. */
-export function completed(scene: Scene, progress: Progress): Progress {
-  const { updated, ready } = scene.observed;
+export function completed(snapshot: Snapshot, progress: CanaryStatus): CanaryStatus {
+  const { updated, ready } = snapshot.observed;
   const counts = { canaryReplicas: updated.length, canaryReadyReplicas: ready.length };
   const message = "the release is over";
   const last = {
@@ -99,62 +101,73 @@ export function completed(scene: Scene, progress: Progress): Progress {
     unhealthy: undefined,
     formerRevision: undefined,
   };
-  return { ...enterStep(scene, last, progress.currentStepIndex ?? 1, "Completed"), nextStepIndex: -1 };
+  return { ...enterStep(snapshot, last, progress.currentStepIndex ?? 1, "Completed"), nextStepIndex: -1 };
 }
 
-function conclude(scene: Scene, progress: Progress, { reason = "", message = "" }: Condition): Move {
+function conclude(snapshot: Snapshot, progress: CanaryStatus, { reason = "", message = "" }: Condition): RolloutPlan {
   const succeeded = reason === "Finalising";
   const ending: Ending = { direction: succeeded ? "forward" : "back" };
-  const { task, ...cleanup } = planCleanup(scene, ending);
+  const { task, ...cleanup } = planCleanup(snapshot, ending);
   if (task !== END) {
     const [text = ""] = message.split("; ");
-    const counts = { canaryReplicas: scene.observed.updated.length, canaryReadyReplicas: scene.observed.ready.length };
-    const next = { ...progress, ...counts, finalisingStep: task, formerRevision: scene.hold?.former };
-    return { ...cleanup, status: progressing(scene, reason, text, next) };
+    const counts = {
+      canaryReplicas: snapshot.observed.updated.length,
+      canaryReadyReplicas: snapshot.observed.ready.length,
+    };
+    const next = { ...progress, ...counts, finalisingStep: task, formerRevision: snapshot.hold?.former };
+    return { ...cleanup, status: progressing(snapshot, reason, text, next) };
   }
   const last = succeeded ? "Rollout progressing has been completed" : "Rollout progressing has been cancelled";
   return {
     status: {
-      ...scene.rollout.status,
+      ...snapshot.rollout.status,
       phase: "Healthy",
       message: last,
-      canaryStatus: completed(scene, progress),
-      conditions: concluded(scene, last, succeeded),
+      canaryStatus: completed(snapshot, progress),
+      conditions: concluded(snapshot, last, succeeded),
     },
   };
 }
 
-function cancel(scene: Scene, progress: Progress, message: string, base = scene.rollout.status): Move {
-  const { workload, hold } = scene;
+function cancel(
+  snapshot: Snapshot,
+  progress: CanaryStatus,
+  message: string,
+  base = snapshot.rollout.status,
+): RolloutPlan {
+  const { workload, hold } = snapshot;
   const triggerID = progress.triggerID ?? annotationOf(workload, ROLLOUT_LABEL.rolloutId);
   const identity = hold && { holdID: hold.id, stableRevision: hold.stable, formerRevision: hold.former };
   const cancelled = {
     ...progress,
-    ...revisionFields(scene, true),
+    ...revisionFields(snapshot, true),
     ...identity,
     triggerID,
     finalisingStep: "",
     outdated: undefined,
   };
-  return { status: progressing(scene, "Cancelling", message, cancelled, base), effects: notice(scene, message) };
+  return { status: progressing(snapshot, "Cancelling", message, cancelled, base), effects: notice(snapshot, message) };
 }
 
-function initialize(scene: HeldScene, progress: Progress, { lastUpdateTime = "" }: Condition): Move {
-  const first = { ...firstStep(scene), lastUpdateTime: progress.lastUpdateTime, promoteFull: progress.promoteFull };
+function initialize(snapshot: HeldSnapshot, progress: CanaryStatus, { lastUpdateTime = "" }: Condition): RolloutPlan {
+  const first = { ...firstStep(snapshot), lastUpdateTime: progress.lastUpdateTime, promoteFull: progress.promoteFull };
   const wakeAt = Date.parse(lastUpdateTime) + INITIALIZING;
-  if (!scene.release && !(scene.context.now < wakeAt))
-    return { status: progressing(scene, "InRolling", INITIALIZING_MESSAGE, first) };
-  const actions = deleteRelease(scene.release, "it belongs to an earlier revision");
+  if (!snapshot.release && !(snapshot.context.now < wakeAt))
+    return { status: progressing(snapshot, "InRolling", INITIALIZING_MESSAGE, first) };
+  const actions = deleteRelease(snapshot.release, "it belongs to an earlier revision");
   return {
-    status: progressing(scene, "Initializing", INITIALIZING_MESSAGE, first),
+    status: progressing(snapshot, "Initializing", INITIALIZING_MESSAGE, first),
     actions,
-    wakeAt: scene.release ? undefined : wakeAt,
+    wakeAt: snapshot.release ? undefined : wakeAt,
   };
 }
 
 /** What the BatchRelease reports, copied so that it is there for `kubectl wait` after the BatchRelease has gone. */
-function withReports(scene: HeldScene, progress: Progress): { scene: HeldScene; progress: Progress } {
-  const { rollout, release, context } = scene;
+function withReports(
+  snapshot: HeldSnapshot,
+  progress: CanaryStatus,
+): { snapshot: HeldSnapshot; progress: CanaryStatus } {
+  const { rollout, release, context } = snapshot;
   const { canaryStatus: batch, conditions: reported = [], message: note } = release?.status ?? {};
   const copies = reported
     .filter(isMinReadyCondition)
@@ -163,16 +176,16 @@ function withReports(scene: HeldScene, progress: Progress): { scene: HeldScene; 
     (all, each) => withCondition(all, each, context.now),
     rollout.status?.conditions,
   );
-  const fields = revisionFields(scene, isRollingBackInBatches(scene));
+  const fields = revisionFields(snapshot, isRollingBackInBatches(snapshot));
   const state =
     batch?.batchState &&
     `BatchRelease is at state ${batch.batchState}, rollout-id ${fields.observedRolloutID}, step ${progress.currentStepIndex}`;
   return {
-    scene: { ...scene, rollout: { ...rollout, status: { ...rollout.status, conditions } } },
+    snapshot: { ...snapshot, rollout: { ...rollout, status: { ...rollout.status, conditions } } },
     progress: {
       ...progress,
       ...fields,
-      workloadUID: scene.workload.metadata.uid,
+      workloadUID: snapshot.workload.metadata.uid,
       canaryReplicas: batch?.updatedReplicas ?? progress.canaryReplicas,
       canaryReadyReplicas: batch?.updatedReadyReplicas ?? progress.canaryReadyReplicas,
       message: [state, note].filter(Boolean).join(", ") || progress.message,
@@ -180,30 +193,31 @@ function withReports(scene: HeldScene, progress: Progress): { scene: HeldScene; 
   };
 }
 
-function paused(scene: Scene, progress: Progress): Move {
-  const remedy = `run ${rolloutHint("resume", scene.rollout)}`;
+function paused(snapshot: Snapshot, progress: CanaryStatus): RolloutPlan {
+  const remedy = `run ${rolloutHint("resume", snapshot.rollout)}`;
   return {
-    status: progressing(scene, "Paused", "Rollout has been paused", progress),
+    status: progressing(snapshot, "Paused", "Rollout has been paused", progress),
     waits: [{ reason: "RolloutPaused", message: "no step advances", remedy, passive: true }],
   };
 }
 
-export function planRelease(whole: Scene, progress: Progress, condition: Condition): Move {
+export function planRelease(whole: Snapshot, progress: CanaryStatus, condition: Condition): RolloutPlan {
   const { rollout, hold, observed } = whole;
   const ending = condition.reason === "Finalising" || condition.reason === "Cancelling";
   if (!hold) return ending ? conclude(whole, progress, condition) : cancel(whole, progress, HANDED_BACK);
-  const scene = { ...whole, hold };
+  const snapshot = { ...whole, hold };
   const same = hold.id === (progress.holdID ?? ADOPTED) && observed.revision === progress.canaryRevision;
   const cancelling = same && condition.reason === "Cancelling";
-  if (isBack(scene) && !isRollingBackInBatches(scene) && !cancelling) return cancel(scene, progress, ROLLED_BACK);
-  if (same && ending) return conclude(scene, progress, condition);
-  if (same && hold.ending) return { status: progressing(scene, "Finalising", FINALISING, progress) };
-  if (same && condition.reason === "Initializing") return initialize(scene, progress, condition);
-  const current = same ? withReports(scene, progress) : { scene, progress };
-  if (rollout.spec.strategy.paused && !ending) return paused(current.scene, current.progress);
-  if (same) return planStep(current.scene, current.progress);
-  const news = isBack(scene)
+  if (isBack(snapshot) && !isRollingBackInBatches(snapshot) && !cancelling)
+    return cancel(snapshot, progress, ROLLED_BACK);
+  if (same && ending) return conclude(snapshot, progress, condition);
+  if (same && hold.ending) return { status: progressing(snapshot, "Finalising", FINALISING, progress) };
+  if (same && condition.reason === "Initializing") return initialize(snapshot, progress, condition);
+  const current = same ? withReports(snapshot, progress) : { snapshot, progress };
+  if (rollout.spec.strategy.paused && !ending) return paused(current.snapshot, current.progress);
+  if (same) return planStep(current.snapshot, current.progress);
+  const news = isBack(snapshot)
     ? "workload has been rolled back, and goes back in batches"
     : "workload is continuous release";
-  return { ...begin(scene), effects: notice(scene, news) };
+  return { ...begin(snapshot), effects: notice(snapshot, news) };
 }

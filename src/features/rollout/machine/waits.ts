@@ -3,13 +3,13 @@ import { allowanceOf } from "../../../api/rollout/hold.ts";
 import { findCondition, withCondition } from "../../../kube/conditions.ts";
 import type { Deployment } from "../../../kube/types.ts";
 import { earliest, type Wait } from "../../../runtime/plan.ts";
-import { lastEvent } from "../../../workload/last-event.ts";
-import { describePod } from "../../../workload/overview.ts";
-import type { Pod } from "../../../workload/pod.ts";
+import type { Pod } from "../../../workload/pod/pod.ts";
+import { lastEvent } from "../../../workload/status/last-event.ts";
+import { describePod } from "../../../workload/status/overview.ts";
 import { kubectlHint, rolloutHint, whyHint } from "../hints.ts";
-import { movementOf } from "../hold/controller.ts";
+import { planMovement } from "../hold/controller.ts";
 import { familyOf } from "../kinds/replica-sets.ts";
-import { type Move, notice, type Scene } from "./scene.ts";
+import { notice, type RolloutPlan, type Snapshot } from "./snapshot.ts";
 
 export const EXCEPTION = "HoldException";
 const REFUSED = "FailedCreate";
@@ -20,7 +20,7 @@ const TEMPLATE_REFUSED = {
 };
 const LASTING = 10_000;
 
-export function ailingPods({ observed: { updated, ready } }: Scene): Pod[] {
+export function ailingPods({ observed: { updated, ready } }: Snapshot): Pod[] {
   const well = new Set(ready);
   return updated.filter((pod) => !well.has(pod));
 }
@@ -29,14 +29,14 @@ export function ailingPods({ observed: { updated, ready } }: Scene): Pod[] {
 export type Pending = Wait & { readonly wakeAt?: number };
 
 /** When a wait for this reason counts as lasting. Outside the manager, every wait does. */
-function lastsFrom({ context: { waitingSince, now } }: Scene, reason: string): number {
+function lastsFrom({ context: { waitingSince, now } }: Snapshot, reason: string): number {
   return waitingSince ? (waitingSince.get(reason) ?? now) + LASTING : 0;
 }
 
 /** Why a pod is missing. Only an event says that, and it is read once the wait lasts. */
-function refusalOf(scene: Scene): string | undefined {
-  const { kind, workload, hold, observed, context } = scene;
-  const lasting = context.waitingSince?.has(REFUSED) || context.now >= lastsFrom(scene, "StepUpgrade");
+function refusalOf(snapshot: Snapshot): string | undefined {
+  const { kind, workload, hold, observed, context } = snapshot;
+  const lasting = context.waitingSince?.has(REFUSED) || context.now >= lastsFrom(snapshot, "StepUpgrade");
   const wanted = hold ? allowanceOf(hold, observed.revision, observed.replicas) : 0;
   if (!hold || !lasting || observed.updated.length >= wanted) return undefined;
   const creator = kind.type === "deployment" ? familyOf(context.view, workload as Deployment).newest : workload;
@@ -50,27 +50,27 @@ function refusalOf(scene: Scene): string | undefined {
 }
 
 /** Names what holds the pods up: the style's own obstacle, a new pod, or another one that uses up the budget. */
-export function waitForPods(scene: Scene, reason: string, facts: string): Pending {
-  const { rollout, hold, observed, context } = scene;
-  const [obstacle] = (hold && movementOf({ ...scene, hold }).waits) ?? [];
+export function waitForPods(snapshot: Snapshot, reason: string, facts: string): Pending {
+  const { rollout, hold, observed, context } = snapshot;
+  const [obstacle] = (hold && planMovement({ ...snapshot, hold }).waits) ?? [];
   const why = `see ${whyHint(rollout)}`;
   const elsewhere = hold?.former ? `, or go to another revision from ${rolloutHint("history", rollout)}` : "";
   const back = hold && hold.ending !== "back" ? `, or go back with ${rolloutHint("undo", rollout)}` : elsewhere;
   if (obstacle) return { reason: obstacle.reason, message: `${facts}, because ${obstacle.message}`, remedy: why };
-  const refusal = refusalOf(scene);
+  const refusal = refusalOf(snapshot);
   if (refusal)
     return {
       reason: REFUSED,
       message: `${facts}, because ${refusal}`,
       remedy: `${why} and remove that obstacle${back}`,
     };
-  const rows = [...ailingPods(scene), ...observed.pods.filter((pod) => !observed.available.has(pod))].map((pod) => ({
+  const rows = [...ailingPods(snapshot), ...observed.pods.filter((pod) => !observed.available.has(pod))].map((pod) => ({
     name: pod.metadata.name,
     ...describePod(pod, 0, context.now),
   }));
   const worst = rows.find(({ health }) => health === "bad") ?? rows[0];
   const state = worst?.state === "Available" ? "waiting out minReadySeconds" : worst?.state;
-  const wakeAt = lastsFrom(scene, reason);
+  const wakeAt = lastsFrom(snapshot, reason);
   return {
     wakeAt: wakeAt > context.now ? wakeAt : undefined,
     reason,
@@ -80,23 +80,23 @@ export function waitForPods(scene: Scene, reason: string, facts: string): Pendin
 }
 
 /** The workload's controller lags for a moment after each write, so the status says so only once it lasts. */
-export function behind(scene: Scene): Move {
-  const { rollout, kind, workload, hold, context } = scene;
+export function behind(snapshot: Snapshot): RolloutPlan {
+  const { rollout, kind, workload, hold, context } = snapshot;
   const { status } = rollout;
   const message = "the workload's own controller has not caught up with its spec";
   const waits = [{ reason: "WorkloadBehind", message, remedy: `see ${kubectlHint("describe", kind, workload)}` }];
-  const wakeAt = lastsFrom(scene, "WorkloadBehind");
+  const wakeAt = lastsFrom(snapshot, "WorkloadBehind");
   if (!hold || status?.observedGeneration !== rollout.metadata.generation) return { waits };
   return context.now < wakeAt
     ? { waits, wakeAt }
     : { waits, status: { ...status, message: status?.message?.split("; ")[0] } };
 }
 
-function withException(scene: Scene, move: Move): Move {
-  const { hold, observed, context } = scene;
+function withException(snapshot: Snapshot, move: RolloutPlan): RolloutPlan {
+  const { hold, observed, context } = snapshot;
   if (!move.status || !hold || !observed.settled) return move;
   const refused = hold.style === "on-delete" && move.waits?.some(({ reason }) => reason === REFUSED);
-  const exception = refused ? TEMPLATE_REFUSED : movementOf({ ...scene, hold }).exception;
+  const exception = refused ? TEMPLATE_REFUSED : planMovement({ ...snapshot, hold }).exception;
   const old = findCondition(move.status.conditions, EXCEPTION);
   if (!exception && !old) return move;
   // One that is over keeps its message, so that a short one can still be read.
@@ -111,14 +111,20 @@ function withException(scene: Scene, move: Move): Move {
   return {
     ...move,
     status: { ...move.status, conditions: withCondition(move.status.conditions, condition, context.now) },
-    effects: [...(move.effects ?? []), ...(fresh ? notice(scene, exception.message, "Warning", exception.reason) : [])],
+    effects: [
+      ...(move.effects ?? []),
+      ...(fresh ? notice(snapshot, exception.message, "Warning", exception.reason) : []),
+    ],
   };
 }
 
 /** Puts each wait's cause and remedy in the status. */
-export function explained(scene: Scene, move: Move): Move {
+export function explained(snapshot: Snapshot, move: RolloutPlan): RolloutPlan {
   const pending: readonly Pending[] = move.waits ?? [];
-  const reported = { ...withException(scene, move), wakeAt: earliest([move, ...pending].map(({ wakeAt }) => wakeAt)) };
+  const reported = {
+    ...withException(snapshot, move),
+    wakeAt: earliest([move, ...pending].map(({ wakeAt }) => wakeAt)),
+  };
   const { status, waits = [] } = reported;
   const notes = waits.flatMap(({ message, remedy }) => (remedy ? [`${message}: ${remedy}`] : []));
   return status ? { ...reported, status: { ...status, message: [status.message, ...notes].join("; ") } } : reported;

@@ -4,7 +4,7 @@ import { DEFAULT_HISTORY_LIMIT } from "../../../api/workload.ts";
 import type { IntOrPercent } from "../../../kube/int-or-percent.ts";
 import { compact, isObject, type JsonObject } from "../../../kube/json.ts";
 import { invalid, type Problem } from "../../../kube/problem.ts";
-import type { Target } from "../kinds/kind.ts";
+import type { ReleaseTarget } from "../kinds/kind.ts";
 
 export const HISTORY_LIMIT = "revisionHistoryLimit";
 export const UPDATE_TYPE = "updateStrategy.type";
@@ -16,7 +16,7 @@ export function valueAt(spec: unknown, path: string): unknown {
   return path.split(".").reduce((node, key) => (isObject(node) ? (node[key] ?? undefined) : undefined), spec);
 }
 
-export function valuesOf({ spec }: Target, paths: readonly string[]): Values {
+export function valuesOf({ spec }: ReleaseTarget, paths: readonly string[]): Values {
   return Object.fromEntries(paths.map((path) => [path, valueAt(spec, path)]));
 }
 
@@ -28,7 +28,7 @@ function withValue(node: unknown, [key, ...rest]: readonly string[], value: unkn
 }
 
 /** A `rollingUpdate` block is dropped under a type that the API would refuse it for. */
-export function withValues<W extends Target>(workload: W, paths: readonly string[], values: Values): W {
+export function withValues<W extends ReleaseTarget>(workload: W, paths: readonly string[], values: Values): W {
   const spec = paths.reduce<unknown>((node, path) => withValue(node, path.split("."), values[path]), workload.spec);
   const block = valueAt(spec, "strategy.type") === "Recreate" ? "strategy" : undefined;
   const unordered = paths.includes(PARTITION) && paths.includes(UPDATE_TYPE) && values[UPDATE_TYPE] === "OnDelete";

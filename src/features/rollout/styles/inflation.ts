@@ -3,9 +3,9 @@ import type { Values } from "../../../api/rollout/hold.ts";
 import { INFLATED, MARKER } from "../../../api/rollout/keys.ts";
 import { type IntOrPercent, parseInt32 } from "../../../kube/int-or-percent.ts";
 import type { Deployment, KubeObject } from "../../../kube/types.ts";
-import { annotationOf, type Changes } from "../markers.ts";
+import { annotationOf, type MetadataChanges } from "../markers.ts";
 import { numberIn, sizeIn } from "./fields.ts";
-import { DEFAULT_PACE, MAX_UNAVAILABLE } from "./pace.ts";
+import { DEFAULT_PACE, MAX_UNAVAILABLE } from "./strategy.ts";
 import type { Degradation } from "./style.ts";
 
 export const MIN_READY = "minReadySeconds";
@@ -44,7 +44,7 @@ export function originalsOf(deployment: KubeObject): Values & { readonly minRead
   );
 }
 
-export function originalAnnotations(own: Values): Changes {
+export function originalAnnotations(own: Values): MetadataChanges {
   const deadline = numberIn(own, DEADLINE) ?? DEFAULT_DEADLINE;
   return {
     [MARKER.originalMinReady]: String(numberIn(own, MIN_READY) ?? 0),

@@ -7,8 +7,8 @@ import { INFLATED, ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
 import { invalid, type Problem } from "../../../kube/problem.ts";
 import type { Deployment } from "../../../kube/types.ts";
 import type { Action } from "../../../runtime/plan.ts";
-import { byAge } from "../../../workload/age.ts";
-import type { ReplicaSet } from "../../../workload/replica-set.ts";
+import type { ReplicaSet } from "../../../workload/owners/replica-set.ts";
+import { byAge } from "../../../workload/pod/age.ts";
 import { hasCaughtUp } from "../kinds/kind.ts";
 import { liveFamilyOf } from "../kinds/replica-sets.ts";
 import { countProblems, keptHistory, numberIn } from "./fields.ts";
@@ -21,6 +21,9 @@ import {
   originalAnnotations,
   originalsOf,
 } from "./inflation.ts";
+import { noteRollback, rollingBack } from "./paused.ts";
+import { deflate, type Sets, scaleReplicaSet, setsOf } from "./replica-set-writes.ts";
+import { freshWanted, type ResizeLimits, resize, sum } from "./resize.ts";
 import {
   isZero,
   MAX_SURGE,
@@ -31,11 +34,8 @@ import {
   STRATEGY_FIELDS,
   strategyProblems,
   TYPE,
-} from "./pace.ts";
-import { noteRollback, rollingBack } from "./paused.ts";
-import { deflate, type Sets, scaleReplicaSet, setsOf } from "./replica-set-writes.ts";
-import { freshWanted, type Limits, resize, sum } from "./resize.ts";
-import type { Movement, Style, Subject } from "./style.ts";
+} from "./strategy.ts";
+import type { HoldPlan, HoldSnapshot, Style } from "./style.ts";
 import { slideWindow } from "./window.ts";
 
 /** The new ReplicaSet's limit. Kubernetes starts on it at once, and every first step allows one pod. */
@@ -52,12 +52,12 @@ function wouldMisjudge(old: readonly ReplicaSet[]): boolean {
   return populated.some((set) => isInflated(set) && !isLast(set));
 }
 
-function deflating(subject: Subject<Deployment>, { old }: Sets): { actions: Action[]; done: boolean } {
+function deflating(subject: HoldSnapshot<Deployment>, { old }: Sets): { actions: Action[]; done: boolean } {
   const actions = deflate(old, numberIn(subject.hold.own, MIN_READY));
   return { actions, done: actions.length === 0 && old.every(hasCaughtUp) };
 }
 
-function limitsOf({ hold, observed }: Subject<Deployment>): Limits {
+function limitsOf({ hold, observed }: HoldSnapshot<Deployment>): ResizeLimits {
   const { replicas, revision, updated } = observed;
   const pace = resolvePace({ ...paceIn(hold.own), maxSurge: paceIn(hold.held).maxSurge }, replicas);
   const target = capOf(hold, revision, replicas);
@@ -68,7 +68,7 @@ function limitsOf({ hold, observed }: Subject<Deployment>): Limits {
 }
 
 /** What Kubernetes will not do by itself: add stable pods after a scale-up, and take back new ones beyond the step. */
-function rebalance(subject: Subject<Deployment>, { newest, old, stable, groupOf }: Sets): Action[] {
+function rebalance(subject: HoldSnapshot<Deployment>, { newest, old, stable, groupOf }: Sets): Action[] {
   const home = old.at(-1);
   if (!newest || !home || newest === stable) return [];
   const limits = limitsOf(subject);
@@ -79,7 +79,7 @@ function rebalance(subject: Subject<Deployment>, { newest, old, stable, groupOf 
   return size < fresh.size && fresh.size > limits.tolerated ? scaleReplicaSet(subject, newest, size, limits) : [];
 }
 
-function move(subject: Subject<Deployment>): Movement {
+function move(subject: HoldSnapshot<Deployment>): HoldPlan {
   const { hold, observed, context } = subject;
   const sets = setsOf(subject);
   const { actions, done } = deflating(subject, sets);

@@ -8,17 +8,17 @@ import { jsonEqual } from "../../../kube/json.ts";
 import type { DaemonSet, PodSpec } from "../../../kube/types.ts";
 import type { Action } from "../../../runtime/plan.ts";
 import type { View } from "../../../runtime/view.ts";
-import { isReady } from "../../../workload/availability.ts";
-import { standingOf, withDaemonTolerations } from "../../../workload/daemon-nodes.ts";
-import { podsByNode } from "../../../workload/node-pods.ts";
-import { type Pod, patchPod } from "../../../workload/pod.ts";
-import { deletionCost } from "../../../workload/pod-order.ts";
+import { eligibilityOf, withDaemonTolerations } from "../../../workload/placement/node-eligibility.ts";
+import { podsByNode } from "../../../workload/placement/node-pods.ts";
+import { isReady } from "../../../workload/pod/availability.ts";
+import { deletionCost } from "../../../workload/pod/order.ts";
+import { type Pod, patchPod } from "../../../workload/pod/pod.ts";
 import { nodeSource } from "../../../workload/sources.ts";
-import type { Target } from "../kinds/kind.ts";
+import type { ReleaseTarget } from "../kinds/kind.ts";
 import { annotationOf } from "../markers.ts";
 import { countProblems, HISTORY_LIMIT, keptHistory, typeProblems, UPDATE_TYPE, valueAt } from "./fields.ts";
-import type { Movement, Notice, Style, Subject } from "./style.ts";
-import { deletePods, MOST_TURNS, stableRevisionOf, takeBack, withinBudget } from "./turns.ts";
+import { deletePods, MOST_TURNS, stableRevisionOf, takeBack, withinBudget } from "./pod-deletion.ts";
+import type { HoldException, HoldPlan, HoldSnapshot, Style } from "./style.ts";
 
 const PLACEMENT_CHANGED =
   "the new template runs on other nodes than the stable one, and Kubernetes adds and removes the pods of those nodes at once";
@@ -31,7 +31,7 @@ function nodeOf({ spec }: Pod): string {
 }
 
 export function runsOn(spec: PodSpec, node: string, view: View): boolean {
-  return standingOf(withDaemonTolerations(spec), view.get(nodeSource, { name: node })).is === "eligible";
+  return eligibilityOf(withDaemonTolerations(spec), view.get(nodeSource, { name: node })).is === "eligible";
 }
 
 export function placementDiffers(a: PodSpec, b: PodSpec): boolean {
@@ -61,11 +61,11 @@ function surgesNatively({ own, size }: Hold, set: DaemonSet): boolean {
   return size === "100%" && own[UPDATE_TYPE] !== "OnDelete" && isSurgeOnly(set);
 }
 
-export function isSurgeOnly({ spec }: Target): boolean {
+export function isSurgeOnly({ spec }: ReleaseTarget): boolean {
   return /^0%?$/.test(String(valueAt(spec, "updateStrategy.rollingUpdate.maxUnavailable")));
 }
 
-function exceptionOf(subject: Subject<DaemonSet>): Notice | undefined {
+function exceptionOf(subject: HoldSnapshot<DaemonSet>): HoldException | undefined {
   const { workload, context } = subject;
   const [stable, fresh] = [stableRevisionOf(subject)?.template.spec, workload.spec.template.spec];
   const differs = (node: string): boolean =>
@@ -80,7 +80,7 @@ function exceptionOf(subject: Subject<DaemonSet>): Notice | undefined {
 }
 
 /** A DaemonSet that is created again counts its generations anew, and Kubernetes takes a pod with its number for updated. */
-function unnumber({ workload, observed: { pods, updated, settled } }: Subject<DaemonSet>): Action[] {
+function unnumber({ workload, observed: { pods, updated, settled } }: HoldSnapshot<DaemonSet>): Action[] {
   const generation = annotationOf(workload, ANNOTATION.templateGeneration);
   const current = new Set(updated);
   const change = { metadata: { labels: { [LABEL.templateGeneration]: null } } };
@@ -97,7 +97,7 @@ function unnumber({ workload, observed: { pods, updated, settled } }: Subject<Da
     }));
 }
 
-function move(subject: Subject<DaemonSet>): Movement {
+function move(subject: HoldSnapshot<DaemonSet>): HoldPlan {
   const { workload, hold, observed, context } = subject;
   const { replicas, revision, pods, updated, available } = observed;
   if (surgesNatively(hold, workload)) return { hold: { moving: undefined }, actions: unnumber(subject) };

@@ -8,13 +8,13 @@ import { jsonEqual } from "../../../kube/json.ts";
 import { STATEFUL_SETS } from "../../../kube/resource.ts";
 import type { StatefulSet } from "../../../kube/types.ts";
 import { type Action, patch } from "../../../runtime/plan.ts";
-import { isReady } from "../../../workload/availability.ts";
-import type { Pod } from "../../../workload/pod.ts";
-import { hashOf } from "../../../workload/revisions.ts";
+import { isReady } from "../../../workload/pod/availability.ts";
+import type { Pod } from "../../../workload/pod/pod.ts";
+import { hashOf } from "../../../workload/revisions/revisions.ts";
 import { revisionOf } from "../kinds/pods.ts";
 import { countProblems, HISTORY_LIMIT, HOLD_ALL, keptHistory, PARTITION, typeProblems, UPDATE_TYPE } from "./fields.ts";
-import type { Movement, Style, Subject } from "./style.ts";
-import { deletePods, MOST_TURNS, stableRevisionOf, takeBack, withinBudget } from "./turns.ts";
+import { deletePods, MOST_TURNS, stableRevisionOf, takeBack, withinBudget } from "./pod-deletion.ts";
+import type { HoldPlan, HoldSnapshot, Style } from "./style.ts";
 
 /** A partition counts from the first ordinal. */
 function indexOf({ spec }: StatefulSet, podName: string): number {
@@ -32,7 +32,7 @@ function blockerOf({
   workload,
   hold,
   observed: { replicas, pods, updated },
-}: Subject<StatefulSet>): string | undefined {
+}: HoldSnapshot<StatefulSet>): string | undefined {
   if (workload.spec.podManagementPolicy === "Parallel") return undefined;
   const nameOf = ({ metadata }: Pod): string => metadata.name;
   const present = new Set(pods.map(nameOf));
@@ -47,7 +47,7 @@ function blockerOf({
 }
 
 /** The names of the highest pods that are not new yet, as many as the step still needs. */
-function due(subject: Subject<StatefulSet>): string[] {
+function due(subject: HoldSnapshot<StatefulSet>): string[] {
   const { workload, hold, observed } = subject;
   const { replicas, revision, updated } = observed;
   const names = new Set(updated.map(({ metadata }) => metadata.name));
@@ -66,7 +66,7 @@ function due(subject: Subject<StatefulSet>): string[] {
 }
 
 /** Kubernetes makes pods behind the partition from `currentRevision`, which may have moved while no webhook pinned it. */
-function repin(subject: Subject<StatefulSet>): Action[] {
+function repin(subject: HoldSnapshot<StatefulSet>): Action[] {
   const { workload, hold, observed } = subject;
   const complete = observed.updated.length >= observed.replicas;
   const stable = !complete && hold.rollout ? stableRevisionOf(subject) : undefined;
@@ -79,7 +79,7 @@ function repin(subject: Subject<StatefulSet>): Action[] {
   ];
 }
 
-function move(subject: Subject<StatefulSet>): Movement {
+function move(subject: HoldSnapshot<StatefulSet>): HoldPlan {
   const { workload, hold, observed } = subject;
   const { replicas, pods, updated, available, settled } = observed;
   const wanted = pods.filter(({ metadata }) => indexOf(workload, metadata.name) < replicas);

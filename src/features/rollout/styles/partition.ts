@@ -4,14 +4,14 @@ import { findCondition } from "../../../kube/conditions.ts";
 import { type IntOrPercent, intOrPercentProblems, partitionOf } from "../../../kube/int-or-percent.ts";
 import type { Problem } from "../../../kube/problem.ts";
 import { earliest, type Wait } from "../../../runtime/plan.ts";
-import { isReady } from "../../../workload/availability.ts";
-import { describePod } from "../../../workload/overview.ts";
-import type { Pod } from "../../../workload/pod.ts";
+import { isReady } from "../../../workload/pod/availability.ts";
+import type { Pod } from "../../../workload/pod/pod.ts";
+import { describePod } from "../../../workload/status/overview.ts";
 import { kubectlHint } from "../hints.ts";
-import { replicasOf, type Target, type WorkloadKind } from "../kinds/kind.ts";
+import { type ReleaseTarget, replicasOf, type WorkloadKind } from "../kinds/kind.ts";
 import { countProblems, HOLD_ALL, mustBe, PARTITION, sizeIn, UPDATE_TYPE, valueAt } from "./fields.ts";
-import type { Movement, Style, Subject } from "./style.ts";
-import { MOST_TURNS } from "./turns.ts";
+import { MOST_TURNS } from "./pod-deletion.ts";
+import type { HoldPlan, HoldSnapshot, Style } from "./style.ts";
 
 export const UPDATE_PAUSED = "updateStrategy.rollingUpdate.paused";
 /** How long an unready pod that shows no fault is taken to be starting. */
@@ -26,14 +26,14 @@ function cloneSetPartition(size: IntOrPercent, replicas: number): IntOrPercent {
     : staying;
 }
 
-function reflection(type: WorkloadKind["type"], { size }: Hold, workload: Target): IntOrPercent {
+function reflection(type: WorkloadKind["type"], { size }: Hold, workload: ReleaseTarget): IntOrPercent {
   if (type === "cloneset") return size === undefined ? "100%" : cloneSetPartition(size, replicasOf(workload));
   const nodes = valueAt(workload.status, "desiredNumberScheduled");
   const replicas = typeof nodes === "number" ? nodes : replicasOf(workload);
   return size === undefined ? HOLD_ALL : replicas - shareOf(size, replicas);
 }
 
-function standstill({ kind, workload, hold }: Subject): Wait[] {
+function standstill({ kind, workload, hold }: HoldSnapshot): Wait[] {
   const edit = kubectlHint("edit", kind, workload);
   if (valueAt(workload.spec, UPDATE_TYPE) === "OnDelete")
     return [{ reason: "OnDelete", message: `its update type is OnDelete; delete old pods, or change it with ${edit}` }];
@@ -46,7 +46,7 @@ function standstill({ kind, workload, hold }: Subject): Wait[] {
  * An ordered set neither grows nor shrinks past a pod that is down, so an old pod that fails has its turn first. The
  * record names it, because once it is deleted nothing else tells its ordinal from those that are to be made stable.
  */
-function unblock({ workload, hold, observed, context: { now } }: Subject): Movement {
+function unblock({ workload, hold, observed, context: { now } }: HoldSnapshot): HoldPlan {
   if (valueAt(workload.spec, "podManagementPolicy") === "Parallel") return {};
   const { pods, updated } = observed;
   const nameOf = ({ metadata }: Pod): string => metadata.name;
@@ -64,7 +64,7 @@ function unblock({ workload, hold, observed, context: { now } }: Subject): Movem
 }
 
 export function partitionStyle(type: WorkloadKind["type"]): Style {
-  function values(hold: Hold, workload: Target): Values {
+  function values(hold: Hold, workload: ReleaseTarget): Values {
     if (valueAt(workload.spec, UPDATE_TYPE) === "OnDelete") return hold.own;
     const paused = hold.own[UPDATE_PAUSED];
     return { [PARTITION]: reflection(type, hold, workload), [UPDATE_PAUSED]: paused && !hold.unpaused };

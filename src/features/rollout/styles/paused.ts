@@ -8,10 +8,12 @@ import { compact } from "../../../kube/json.ts";
 import type { Deployment } from "../../../kube/types.ts";
 import type { Action, Wait } from "../../../runtime/plan.ts";
 import type { View } from "../../../runtime/view.ts";
-import type { ReplicaSet } from "../../../workload/replica-set.ts";
+import type { ReplicaSet } from "../../../workload/owners/replica-set.ts";
 import { hasCaughtUp } from "../kinds/kind.ts";
 import { hashLabel, liveFamilyOf } from "../kinds/replica-sets.ts";
 import { keptHistory } from "./fields.ts";
+import { createReplicaSet, scaleReplicaSet, setsOf } from "./replica-set-writes.ts";
+import { type ResizeLimits, resize } from "./resize.ts";
 import {
   MAX_SURGE,
   MAX_UNAVAILABLE,
@@ -21,10 +23,8 @@ import {
   STRATEGY_FIELDS,
   strategyProblems,
   TYPE,
-} from "./pace.ts";
-import { createReplicaSet, scaleReplicaSet, setsOf } from "./replica-set-writes.ts";
-import { type Limits, resize } from "./resize.ts";
-import type { Movement, Style, Subject } from "./style.ts";
+} from "./strategy.ts";
+import type { HoldPlan, HoldSnapshot, Style } from "./style.ts";
 import { isGuarded, UNGUARDED } from "./unguarded.ts";
 
 /** Old and new pods of a Recreate Deployment overlap as little as steps allow. */
@@ -47,11 +47,11 @@ export function noteRollback(hold: Hold, deployment: Deployment, view: View): Ho
   return newest && hashLabel(newest) === hold.stable && !hold.unchanged ? { ...hold, ending: "back" } : hold;
 }
 
-function paceOf({ own }: Hold, replicas: number): Pick<Limits, "surge" | "unavailable"> {
+function paceOf({ own }: Hold, replicas: number): Pick<ResizeLimits, "surge" | "unavailable"> {
   return resolvePace(own[TYPE] === "Recreate" ? RECREATE_PACE : paceIn(own), replicas);
 }
 
-function resizing(subject: Subject<Deployment>, target: number): Action[] {
+function resizing(subject: HoldSnapshot<Deployment>, target: number): Action[] {
   const { workload, hold, observed } = subject;
   const { replicas, revision } = observed;
   const sets = setsOf(subject);
@@ -62,7 +62,7 @@ function resizing(subject: Subject<Deployment>, target: number): Action[] {
   // With nothing else to run, the present template takes every pod.
   const alone = old.length === 0 || (newest !== undefined && newest === sets.stable);
   const others = alone ? old.reduce((total, { spec }) => total + spec.replicas, 0) : replicas;
-  const limits: Limits = {
+  const limits: ResizeLimits = {
     replicas,
     target: Math.max(target, replicas - others),
     tolerated: toleranceOf(hold, revision, replicas),
@@ -76,13 +76,13 @@ function resizing(subject: Subject<Deployment>, target: number): Action[] {
   return [...(newest ? sized(newest, sizes.fresh) : creation), ...old.flatMap((set, i) => sized(set, sizes.old[i]))];
 }
 
-function standstill({ context: { view, gates } }: Subject<Deployment>): Wait | undefined {
+function standstill({ context: { view, gates } }: HoldSnapshot<Deployment>): Wait | undefined {
   if (!isGuarded(view)) return { reason: "Unguarded", message: `${UNGUARDED}; reinstall the chart` };
   const message = "nothing drives the ReplicaSets, because the AdvancedDeployment gate is off; turn it on";
   return gates.AdvancedDeployment ? undefined : { reason: "GateOff", message };
 }
 
-function move(subject: Subject<Deployment>): Movement {
+function move(subject: HoldSnapshot<Deployment>): HoldPlan {
   const { hold, observed, context } = subject;
   if (hold.ending === "back") return {};
   const unguarded = isGuarded(context.view) ? undefined : true;
@@ -101,7 +101,7 @@ function move(subject: Subject<Deployment>): Movement {
 }
 
 /** Kubernetes would share out a scale that is not on record in proportion, whichever pods are ready. */
-function beforeHandBack(subject: Subject<Deployment>): { actions: Action[] } | undefined {
+function beforeHandBack(subject: HoldSnapshot<Deployment>): { actions: Action[] } | undefined {
   const {
     hold,
     observed: { replicas },

@@ -5,13 +5,13 @@ import { controllerReference, withEntries } from "../../../kube/meta.ts";
 import { DEPLOYMENTS, REPLICA_SETS } from "../../../kube/resource.ts";
 import type { Deployment } from "../../../kube/types.ts";
 import { type Action, create } from "../../../runtime/plan.ts";
-import { REPLICA_SET_ANNOTATION as KEY, type ReplicaSet, templateIdOf } from "../../../workload/replica-set.ts";
+import { REPLICA_SET_ANNOTATION as KEY, type ReplicaSet, templateIdOf } from "../../../workload/owners/replica-set.ts";
 import { activePodsOf } from "../kinds/pods.ts";
 import { type Family, familyOf, hashLabel, revisionNumber } from "../kinds/replica-sets.ts";
 import { annotationOf, releasePatch } from "../markers.ts";
 import { isInflated } from "./inflation.ts";
-import type { Group, Limits } from "./resize.ts";
-import type { Subject } from "./style.ts";
+import type { Group, ResizeLimits } from "./resize.ts";
+import type { HoldSnapshot } from "./style.ts";
 
 export interface Sets extends Family {
   /** It is the last of `old`, unless the Deployment is back on its template. */
@@ -20,7 +20,7 @@ export interface Sets extends Family {
 }
 
 /** `old` is in the order in which pods go: the highest revision first. */
-export function setsOf({ workload, hold, observed, context: { view } }: Subject<Deployment>): Sets {
+export function setsOf({ workload, hold, observed, context: { view } }: HoldSnapshot<Deployment>): Sets {
   const family = familyOf(view, workload);
   const stable = family.all.find((set) => hashLabel(set) === hold.stable);
   const old = family.old.toReversed().sort((a, b) => Number(a === stable) - Number(b === stable));
@@ -33,14 +33,14 @@ export function setsOf({ workload, hold, observed, context: { view } }: Subject<
   return { ...family, old, stable, groupOf };
 }
 
-type Size = Pick<Limits, "replicas" | "surge">;
+type Size = Pick<ResizeLimits, "replicas" | "surge">;
 
 function sizeAnnotations({ replicas, surge }: Size): Record<string, string> {
   return { [KEY.desiredReplicas]: String(replicas), [KEY.maxReplicas]: String(replicas + surge) };
 }
 
 /** As Kubernetes would make it, so that Kubernetes takes it over when the release ends. */
-export function createReplicaSet(deployment: Deployment, { all }: Family, size: number, limits: Limits): Action {
+export function createReplicaSet(deployment: Deployment, { all }: Family, size: number, limits: ResizeLimits): Action {
   const { metadata, spec } = deployment;
   const hash = templateIdOf(spec.template);
   const name = `${metadata.name.slice(0, 242)}-${hash}`;
@@ -76,7 +76,7 @@ export function createReplicaSet(deployment: Deployment, { all }: Family, size: 
 }
 
 export function scaleReplicaSet(
-  { workload, observed }: Subject<Deployment>,
+  { workload, observed }: HoldSnapshot<Deployment>,
   set: ReplicaSet,
   size: number,
   limits: Size,

@@ -12,7 +12,7 @@ export interface Sizes {
   readonly old: readonly number[];
 }
 
-export interface Limits {
+export interface ResizeLimits {
   readonly replicas: number;
   /** How many pods should be new, and how many may stay so. */
   readonly target: number;
@@ -48,7 +48,7 @@ function trim(groups: readonly Group[], excess: number, spare: number): { sizes:
 export function freshWanted(
   fresh: Group,
   old: readonly Group[],
-  { replicas, target, tolerated, surge }: Limits,
+  { replicas, target, tolerated, surge }: ResizeLimits,
 ): number {
   const fit = replicas + Math.max(surge, 1) - sum(old.map(({ size }) => size));
   return Math.max(target, Math.min(fresh.size, tolerated, fit, replicas));
@@ -58,7 +58,7 @@ export function freshWanted(
  * One move towards the target, within the surge and the budget, from any sizes at all. `old` is in the order in which
  * pods go, so the stable ReplicaSet, which is the one that grows, comes last.
  */
-export function resize(fresh: Group, old: readonly Group[], limits: Limits): Sizes {
+export function resize(fresh: Group, old: readonly Group[], limits: ResizeLimits): Sizes {
   const { replicas, surge, unavailable } = limits;
   const wanted = freshWanted(fresh, old, limits);
   const oldSize = sum(old.map(({ size }) => size));

@@ -5,10 +5,10 @@ import type { Problem } from "../../../kube/problem.ts";
 import type { Context } from "../../../runtime/feature.ts";
 import type { Action, Wait } from "../../../runtime/plan.ts";
 import type { View } from "../../../runtime/view.ts";
-import type { Observed, Target, WorkloadKind } from "../kinds/kind.ts";
-import type { Changes } from "../markers.ts";
+import type { Observed, ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";
+import type { MetadataChanges } from "../markers.ts";
 
-export interface Subject<W extends Target = Target> {
+export interface HoldSnapshot<W extends ReleaseTarget = ReleaseTarget> {
   readonly kind: WorkloadKind<W>;
   readonly workload: W;
   readonly hold: Hold;
@@ -16,28 +16,28 @@ export interface Subject<W extends Target = Target> {
   readonly context: Context;
 }
 
-export interface Notice {
+export interface HoldException {
   readonly reason: string;
   readonly message: string;
 }
 
 /** Why a release can neither go on nor let go until a person has acted. */
-export type Degradation = Notice;
+export type Degradation = HoldException;
 
 /** The part of a plan that takes the pods towards the allowance. */
-export interface Movement {
+export interface HoldPlan {
   /** Changes to the record, which are stored before any of the actions. */
   readonly hold?: Partial<Hold>;
-  readonly annotations?: Changes;
+  readonly annotations?: MetadataChanges;
   readonly actions?: readonly Action[];
   /** Each says what would end it. */
   readonly waits?: readonly Wait[];
   /** A promise that Kubernetes does not let us keep just now. */
-  readonly exception?: Notice;
+  readonly exception?: HoldException;
   readonly wakeAt?: number;
 }
 
-export interface Style<W extends Target = Target> {
+export interface Style<W extends ReleaseTarget = ReleaseTarget> {
   /** The fields that it holds, as paths below `spec`. */
   readonly fields: readonly string[];
   /** The owner's values, for a workload that was held by hand or in format 1 and so has no record. */
@@ -47,7 +47,7 @@ export interface Style<W extends Target = Target> {
   /** The same, for a workload that the keep-paused gate leaves held. */
   frozen(hold: Hold, workload: W): Values;
   /** What Kruise Rollouts' clients expect to find on the workload. */
-  markers?(hold: Hold, workload: W): { readonly annotations: Changes; readonly labels?: Changes };
+  markers?(hold: Hold, workload: W): { readonly annotations: MetadataChanges; readonly labels?: MetadataChanges };
   /** In admission: the record for a template that has just arrived. */
   arrive?(hold: Hold, workload: W, view: View): Hold;
   /** The hold hides the owner's values from the API server's checks, and bad ones could never be put back. */
@@ -56,8 +56,8 @@ export interface Style<W extends Target = Target> {
   /** How many pods a step of this size moves, where that is not simply its share. */
   podsFor?(size: IntOrPercent | undefined, replicas: number): number;
   /** What cannot wait for the rest of a backup to arrive. */
-  whileRestoring?(subject: Subject<W>): Action[];
-  move(subject: Subject<W>): Movement;
+  whileRestoring?(subject: HoldSnapshot<W>): Action[];
+  move(subject: HoldSnapshot<W>): HoldPlan;
   /** What has to happen to other objects before the workload is handed back. */
-  beforeHandBack?(subject: Subject<W>): Movement | undefined;
+  beforeHandBack?(subject: HoldSnapshot<W>): HoldPlan | undefined;
 }

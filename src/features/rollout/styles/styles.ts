@@ -3,7 +3,7 @@ import { holdOf, shareOf } from "../../../api/rollout/hold.ts";
 import { MARKER } from "../../../api/rollout/keys.ts";
 import type { IntOrPercent } from "../../../kube/int-or-percent.ts";
 import type { Deployment } from "../../../kube/types.ts";
-import type { StyleName, Target, WorkloadKind } from "../kinds/kind.ts";
+import type { ReleaseTarget, StyleName, WorkloadKind } from "../kinds/kind.ts";
 import { annotationOf, hasTrueMarkers } from "../markers.ts";
 import { isInflated } from "./inflation.ts";
 import { minReadyStyle } from "./min-ready.ts";
@@ -14,7 +14,7 @@ import { pausedStyle } from "./paused.ts";
 import type { Style } from "./style.ts";
 
 /** A release ends in the style that it began in, whatever happens to the gate. */
-export function styleNameOf(kind: WorkloadKind, workload: Target, gates: Gates): StyleName {
+export function styleNameOf(kind: WorkloadKind, workload: ReleaseTarget, gates: Gates): StyleName {
   if (kind.type !== "deployment" || !hasTrueMarkers(workload)) return kind.styleFor(workload, gates);
   const hold = holdOf(workload);
   const enrolled = isInflated(workload as Deployment) || annotationOf(workload, MARKER.originalMinReady) !== undefined;

@@ -3,9 +3,9 @@ import type { Hold } from "../../../api/rollout/hold.ts";
 import { findCondition } from "../../../kube/conditions.ts";
 import { type IntOrPercent, scaled } from "../../../kube/int-or-percent.ts";
 import { earliest } from "../../../runtime/plan.ts";
-import type { ReplicaSet } from "../../../workload/replica-set.ts";
+import type { ReplicaSet } from "../../../workload/owners/replica-set.ts";
 import type { Observed } from "../kinds/kind.ts";
-import { paceIn, resolvePace } from "./pace.ts";
+import { paceIn, resolvePace } from "./strategy.ts";
 
 const BLOCKED_AFTER = 60_000;
 
@@ -33,7 +33,7 @@ export function written(pods: number, replicas: number, atRest: boolean): IntOrP
   return atRest && percent > 1 ? `${percent - 1}%` : pods;
 }
 
-export interface Situation {
+export interface WindowInput {
   readonly hold: Hold;
   readonly observed: Observed;
   /** How many pods may be new. */
@@ -42,7 +42,7 @@ export interface Situation {
   readonly now: number;
 }
 
-export function slideWindow({ hold, observed, target, newest, now }: Situation): {
+export function slideWindow({ hold, observed, target, newest, now }: WindowInput): {
   window?: IntOrPercent;
   wakeAt?: number;
 } {

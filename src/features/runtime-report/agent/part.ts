@@ -1,19 +1,17 @@
 /** Reports what pods' containers really run, and restarts those whose env an in-place update has outdated. */
 import { ANNOTATION, GATE_CONDITION } from "../../../api/keys.ts";
-import { backoff } from "../../../kube/clock.ts";
 import { findCondition } from "../../../kube/conditions.ts";
 import { messageOf } from "../../../kube/errors.ts";
 import { jsonEqual } from "../../../kube/json.ts";
 import { controllerOf, entry, isTerminating, keyOf } from "../../../kube/meta.ts";
 import { PODS } from "../../../kube/resource.ts";
+import { backoff } from "../../../kube/time/clock.ts";
 import type { Container, WholePod } from "../../../kube/types.ts";
+import type { Requeue, WorkQueue } from "../../../runtime/controller/queue.ts";
 import { earliest } from "../../../runtime/plan.ts";
-import type { Next, Queue } from "../../../runtime/queue.ts";
 import { type Agent, type AgentPart, follow, workQueue } from "../../../workload/agent/agent.ts";
 import type { RuntimeContainer } from "../../../workload/agent/runtime.ts";
 import { stopContainer } from "../../../workload/agent/stop.ts";
-import { readState } from "../../../workload/in-place/state.ts";
-import { slimPod } from "../../../workload/pod.ts";
 import {
   envHash,
   impliedEnvHash,
@@ -21,7 +19,9 @@ import {
   plainHashes,
   type ReportEntry,
   readReport,
-} from "../../../workload/runtime-report.ts";
+} from "../../../workload/in-place/runtime-report.ts";
+import { readState } from "../../../workload/in-place/state.ts";
+import { slimPod } from "../../../workload/pod/pod.ts";
 import { readEnv } from "./env.ts";
 
 const COMPONENT = "kruise-daemon-containermeta";
@@ -60,16 +60,16 @@ export function needsNewEnv(pod: WholePod, { name, hashes }: ReportEntry, live: 
 }
 
 class Reporter {
-  readonly queue: Queue;
+  readonly queue: WorkQueue;
   private readonly memories = new Map<string, Memory>();
 
   constructor(private readonly agent: Agent) {
     this.queue = workQueue(agent, COMPONENT, (key) => this.pass(key));
   }
 
-  private async pass(key: string): Promise<Next> {
+  private async pass(key: string): Promise<Requeue> {
     const { cache, sources, runtime, host, node } = this.agent;
-    const pod = cache.mirror(sources.pods).store.get(key);
+    const pod = cache.informer(sources.pods).store.get(key);
     const statuses = pod?.status?.containerStatuses ?? [];
     const like = statuses.find(({ containerID }) => containerID)?.containerID;
     if (!pod || pod.spec.nodeName !== node || !isCovered(pod) || !like || !runtime.knows(like)) {

@@ -1,0 +1,56 @@
+import { parseGates } from "../../api/gates.ts";
+import type { Manifest } from "../../kube/types.ts";
+import { FEATURES } from "../../manager/features.ts";
+import { daemonSet } from "../../manager/install/daemon-set.ts";
+import { type Deployed, deployment } from "../../manager/install/deployment.ts";
+import { asYaml, manifests } from "../../manager/install/manifests.ts";
+import { crds } from "../../manager/install/webhook-manifests.ts";
+import { NAMES } from "../../manager/names.ts";
+import type { Declare } from "../invocation.ts";
+
+interface Options {
+  readonly crds?: boolean;
+  readonly removable?: boolean;
+  readonly namespace: string;
+  readonly image?: string;
+  readonly featureGates?: string;
+  readonly kubernetesVersion?: string;
+}
+
+const NO_IMAGE =
+  "warning: no --image was given, so nothing here runs the manager. Pass the image that `npm run image` pushed, or run `trimtab manager --webhook-host HOST` yourself.\n";
+
+function programs(deployed: Deployed): Manifest[] {
+  return [...deployment(deployed), ...daemonSet(deployed)];
+}
+
+function minorOf(version: string | undefined): number {
+  if (version === undefined) return Number.POSITIVE_INFINITY;
+  const minor = /^v?1\.(\d+)\b/.exec(version)?.[1];
+  if (!minor) throw new Error(`--kubernetes-version: "${version}" is not a release such as 1.20`);
+  return Number(minor);
+}
+
+export const declare: Declare = (command, { env, out, err }) => {
+  command
+    .option("--image <reference>", "the image that runs the manager and the node agent (env TRIMTAB_IMAGE)")
+    .option("--feature-gates <gates>", "the manager's gates, such as A=true,B=false")
+    .option("--kubernetes-version <release>", "the cluster's release; needed before 1.21")
+    .option("--crds", "print only the CustomResourceDefinitions")
+    .option("--removable", "print only what is safe to delete after `trimtab uninstall`")
+    .option("-n, --namespace <name>", "the manager's namespace", NAMES.namespace)
+    .action((options: Options) => {
+      const { namespace, featureGates, image = env.TRIMTAB_IMAGE } = options;
+      if (options.crds) return void out.write(asYaml(crds(FEATURES, { namespace })));
+      parseGates(featureGates ?? "");
+      const minor = minorOf(options.kubernetesVersion);
+      const base = manifests(FEATURES, namespace);
+      if (options.removable) {
+        const safe = base.filter(({ kind }) => kind !== "CustomResourceDefinition" && kind !== "Namespace");
+        return void out.write(asYaml([...programs({ namespace, image: image ?? "", minor }), ...safe]));
+      }
+      if (!image) err.write(NO_IMAGE);
+      const running = image ? programs({ namespace, image, featureGates, minor }) : [];
+      out.write(asYaml([...base, ...running]));
+    });
+};

@@ -1,0 +1,135 @@
+import { type Command, InvalidArgumentError } from "commander";
+import { ROLLOUTS, rolloutKind } from "../../api/rollout/kind.ts";
+import {
+  approve,
+  type Expected,
+  history,
+  promote,
+  setPaused,
+  type UndoOptions,
+  undo,
+} from "../../features/rollout/commands.ts";
+import { type ReleaseOutcome, type ReleaseOverview, rolloutViewer } from "../../features/rollout/overview.ts";
+import { systemClock } from "../../kube/time/clock.ts";
+import { duration } from "../../manager/process/flags.ts";
+import { type Cluster, type ClusterOptions, nameIn, withCluster, withClusterOptions } from "../cluster.ts";
+import type { Declare, Invocation } from "../invocation.ts";
+import { showLive } from "../render/live.ts";
+import { type OutputOptions, print, withOutput } from "../render/output.ts";
+import { table } from "../render/terminal.ts";
+import { repair } from "./rollout-repair.ts";
+
+interface StatusOptions extends OutputOptions {
+  readonly timeout?: number;
+  readonly untilApproval?: boolean;
+  readonly watch: boolean;
+}
+
+async function follow(cluster: Cluster, name: string, options: StatusOptions, invocation: Invocation): Promise<void> {
+  const deadline = systemClock.elapsed() + (options.timeout || Number.POSITIVE_INFINITY);
+  const isFinal = (outcome: ReleaseOutcome): boolean =>
+    outcome !== "running" && (outcome !== "awaiting approval" || !!options.untilApproval);
+  const until = ({ outcome }: ReleaseOverview): boolean =>
+    !options.watch || isFinal(outcome) || systemClock.elapsed() > deadline;
+  const silent = options.output === "json";
+  const { outcome, verdict, report } = await showLive(
+    cluster,
+    { viewer: rolloutViewer, name, until, silent },
+    invocation,
+  );
+  cluster.signal.throwIfAborted();
+  if (silent) print(invocation, options, report, () => []);
+  if (outcome === "failed" || outcome === "unmanaged") throw new Error(`${ROLLOUTS.kind} ${name}: ${verdict.text}`);
+  if (options.watch && !isFinal(outcome))
+    throw new Error(`timed out waiting for ${ROLLOUTS.kind} ${name}: ${verdict.text}`);
+}
+
+function wholeNumber(text: string): number {
+  if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError("Expected a whole number, from 1.");
+  return Number(text);
+}
+
+async function showHistory(
+  cluster: Cluster,
+  name: string,
+  options: OutputOptions,
+  invocation: Invocation,
+): Promise<void> {
+  const revisions = (await history(cluster, name)).map(({ number, label, template, ...rest }) => ({
+    revision: number,
+    hash: label,
+    images: template.spec.containers.map(({ image }) => image),
+    ...rest,
+  }));
+  const rows = revisions.map(({ revision, hash, created, images, current, stable, cause = "" }) => {
+    const role = [current && "current", stable && "stable"].filter(Boolean).join(", ");
+    return [String(revision), hash, role, created, images.join(", "), cause];
+  });
+  print(invocation, options, { revisions }, () =>
+    table([["REVISION", "HASH", "ROLE", "CREATED", "IMAGES", "CHANGE-CAUSE"], ...rows]),
+  );
+}
+
+function promoteFully(cluster: Cluster, name: string, { full }: { readonly full?: boolean }): Promise<string> {
+  if (full) return promote(cluster, name);
+  const target = `${name} -n ${cluster.namespace}`;
+  throw new Error(
+    `promote needs --full, because it skips every remaining step: \`trimtab rollout promote ${target} --full\`. For one step, run \`trimtab rollout approve ${target}\``,
+  );
+}
+
+export const declare: Declare = (command, invocation) => {
+  function verb<Options>(
+    name: string,
+    description: string,
+    run: (cluster: Cluster, name: string, options: Options) => Promise<string | void>,
+  ): Command {
+    return withClusterOptions(command.command(name).description(description))
+      .argument("<NAME...>", "the Rollout")
+      .action(async (words: string[], options: Options & ClusterOptions) => {
+        const said = await withCluster(options, invocation, (cluster) =>
+          run(cluster, nameIn(words, rolloutKind), options),
+        );
+        if (said) invocation.out.write(`${said}\n`);
+      });
+  }
+
+  const status = verb<StatusOptions>(
+    "status",
+    "follow a release to its end; exit 1 if it fails or times out",
+    (cluster, name, options) => follow(cluster, name, options, invocation),
+  );
+  withOutput(status)
+    .option("--timeout <duration>", "give up after this long, such as 10m (default: never)", duration)
+    .option("--until-approval", "also succeed when a step waits for approval")
+    .option("--no-watch", "show the present state and return");
+  verb<Expected>("approve", "let a step that waits for approval go on", approve)
+    .option("--step <number>", "refuse unless the release is at this step", wholeNumber)
+    .option("--revision <hash>", "refuse unless this revision is being released, as `status -o json` gives it");
+  verb("promote", "skip the remaining steps; needs --full", promoteFully).option("--full", "yes, all of them");
+  verb("pause", "advance no further step", (cluster, name) => setPaused(cluster, name, true));
+  verb("resume", "undo a pause; this approves nothing", (cluster, name) => setPaused(cluster, name, false));
+  withOutput(
+    verb<OutputOptions>("history", "list the workload's revisions", (cluster, name, options) =>
+      showHistory(cluster, name, options, invocation),
+    ),
+  );
+  verb<UndoOptions>("undo", "put the stable template back; after a release, the one before it", undo)
+    .option("--to-revision <number>", "go to this revision of `history` instead", wholeNumber)
+    .option("--now", "with no steps, as fast as the workload's budget allows");
+
+  withClusterOptions(
+    command.command("repair").description("hand a Deployment back with its own settings, while the manager is down"),
+  )
+    .argument("<DEPLOYMENT...>", "such as web or deployment/web")
+    .option("--undo", "also put the stable template back; otherwise Kubernetes finishes the update")
+    .action((words: string[], options: ClusterOptions & { undo?: boolean }) =>
+      withCluster(options, invocation, (cluster) =>
+        repair(cluster, words, options.undo ?? false, (line) => invocation.out.write(`${line}\n`)),
+      ),
+    );
+  command.addHelpText(
+    "after",
+    "\nExample:\n  kubectl set image deployment/web app=nginx:1.27\n  trimtab rollout status web --until-approval\n  trimtab rollout approve web",
+  );
+};

@@ -1,0 +1,33 @@
+import { systemClock } from "../../kube/time/clock.ts";
+import { FEATURES } from "../../manager/features.ts";
+import { NAMES } from "../../manager/names.ts";
+import { installedNamespace, uninstall } from "../../manager/uninstall/uninstall.ts";
+import { type ClusterOptions, withCluster } from "../cluster.ts";
+import type { Declare } from "../invocation.ts";
+
+interface Options extends ClusterOptions {
+  readonly force?: boolean;
+  readonly leaderElectionId: string;
+  readonly leaderElectionNamespace?: string;
+}
+
+export const declare: Declare = (command, invocation) => {
+  const progress = (line: string): void => void invocation.out.write(`${line}\n`);
+  command
+    .option("-n, --namespace <name>", "the manager's namespace (default: the one that its webhooks point at)")
+    .option("--context <name>", "kubeconfig context to use")
+    .option("--kubeconfig <file>", "kubeconfig to use")
+    .option("--leader-election-id <name>", "name of the manager's Lease", NAMES.lease)
+    .option("--leader-election-namespace <name>", "namespace of that Lease (default: the manager's own)")
+    .option("--force", "go ahead although an update is under way")
+    .action((options: Options) =>
+      withCluster(options, invocation, async ({ client, signal }) => {
+        const namespace = options.namespace ?? (await installedNamespace(client));
+        await uninstall(
+          { features: FEATURES, client, clock: systemClock, force: options.force ?? false, signal, progress },
+          { namespace: options.leaderElectionNamespace ?? namespace, name: options.leaderElectionId },
+        );
+        progress("Trimtab no longer acts on this cluster. Its CRDs, your objects and their pods are kept.");
+      }),
+    );
+};

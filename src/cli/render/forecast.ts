@@ -1,0 +1,128 @@
+import type { Forecast, ObjectForecast, WaveStep } from "../../inspect/plan/report.ts";
+import type { NewPod } from "../../inspect/plan/sidecars.ts";
+import { keyOf } from "../../kube/meta.ts";
+import { counted } from "./output.ts";
+import { table } from "./terminal.ts";
+
+const MOST_FIELDS = 6;
+const PAUSES = ["AwaitingApproval", "TimedPause"];
+const ACTIONS: Readonly<Record<WaveStep["action"], string>> = {
+  update: "update in place",
+  recreate: "delete to replace",
+  remove: "remove",
+  create: "create",
+  "delete claim": "DELETE CLAIM",
+};
+
+function headline({ change, method, waves, release, resize = 0, error }: ObjectForecast): string {
+  if (change === "none" || change === "refused") return error ? `would be refused: ${error}` : "unchanged";
+  if (!waves) return change === "create" ? "new" : "changed";
+  const count = (action: WaveStep["action"]): number => waves.flat().filter((step) => step.action === action).length;
+  const added = count("create") - count("recreate") + Math.max(resize, 0);
+  const removed = count("remove") + Math.max(-resize, 0);
+  const parts = [
+    count("update") > 0 && `${counted(count("update"), "pod")} updated in place`,
+    method === "recreate" &&
+      `${release || count("recreate") === 0 ? "pods" : counted(count("recreate"), "pod")} recreated`,
+    removed > 0 && `${counted(removed, "pod")} removed`,
+    added > 0 && `${counted(added, "pod")} added`,
+    count("delete claim") > 0 && `${counted(count("delete claim"), "claim")} deleted`,
+  ].filter(Boolean);
+  const summary = parts.join(", ") + (waves.length > 0 ? `, in ${counted(waves.length, "wave")}` : "");
+  return [change === "create" && "new", parts.length > 0 ? summary : "no pod is touched"].filter(Boolean).join("; ");
+}
+
+function releaseLines(release: NonNullable<ObjectForecast["release"]>): string[] {
+  const { rollout, steps, at = 1, rest, unhealthy, rollback, paused, disabled } = release;
+  if (disabled)
+    return [
+      `Rollout ${rollout} is disabled, and ${rest ? `lets the rest through with no steps: ${counted(rest, "pod")}` : "moves no pod"}`,
+    ];
+  const lines = steps.map(
+    ({ pods, after }, i) => `Step ${i + 1} of Rollout ${rollout}: up to ${counted(pods, "new pod")}, then it ${after}`,
+  );
+  return [
+    ...(paused ? [`Rollout ${rollout} is paused, and goes on only once it is resumed`] : []),
+    ...(rollback ? [`Rollout ${rollout} goes back to the stable template, with no steps`] : lines.slice(at - 1)),
+    ...(rest ? [`After the last step it updates the rest: ${counted(rest, "pod")}`] : []),
+    ...(unhealthy ? [`Does not get past step ${at}: ${unhealthy}`] : []),
+    "The pods are picked as the release goes",
+  ];
+}
+
+function waveRows({ waves = [], namespace }: ObjectForecast): string[] {
+  const rows = waves.flatMap((steps, i) => {
+    const groups = new Map<string, WaveStep[]>();
+    for (const step of steps) {
+      const key = `${step.action} ${step.restarts?.join()}`;
+      groups
+        .set(key, groups.get(key) ?? [])
+        .get(key)
+        ?.push(step);
+    }
+    return [...groups.values()].map((group, row) => {
+      const named = group.flatMap(({ name, node, namespace: own }) =>
+        name ? keyOf({ name, namespace: namespace ? undefined : own }) : node ? `one on ${node}` : [],
+      );
+      const pods = [...named, ...(named.length < group.length ? [`${group.length - named.length} new`] : [])];
+      const { action = "create", restarts } = group[0] ?? {};
+      return [
+        row === 0 ? String(i + 1) : "",
+        ACTIONS[action],
+        pods.join(", "),
+        restarts?.join(", ") || (restarts ? "none" : ""),
+      ];
+    });
+  });
+  return rows.length > 0 ? table([["WAVE", "ACTION", "PODS", "RESTARTS"], ...rows]) : [];
+}
+
+function newPodLines({ of, sidecars, refusal }: NewPod): string[] {
+  if (refusal) return [`A new pod of ${of} would be refused: ${refusal}`];
+  return sidecars.map(({ name, image, resources }) => {
+    const amounts = (["requests", "limits"] as const).flatMap((side) => {
+      const pairs = Object.entries(resources?.[side] ?? {}).map((pair) => pair.join("="));
+      return pairs.length > 0 ? `${side} ${pairs.join(" ")}` : [];
+    });
+    return `A new pod of ${of} gets the sidecar ${[`${name} (${image})`, ...amounts].join(", ")}`;
+  });
+}
+
+function outcomeLines(outcome: ObjectForecast): string[] {
+  const {
+    kind,
+    fields = [],
+    because = [],
+    release,
+    newPods = [],
+    holds = [],
+    unfinished = [],
+    withheld = [],
+    warnings = [],
+  } = outcome;
+  const more = fields.length > MOST_FIELDS ? `, and ${fields.length - MOST_FIELDS} more` : "";
+  const details = [
+    ...(fields.length > 0 ? [`Changes ${fields.slice(0, MOST_FIELDS).join(", ")}${more}`] : []),
+    ...because.slice(0, MOST_FIELDS).map((why) => `Recreated because ${why}`),
+    ...waveRows(outcome),
+    ...(release ? releaseLines(release) : []),
+    ...newPods.flatMap(newPodLines),
+    ...holds.map(
+      ({ reason, message, wave }) => `Held ${PAUSES.includes(reason) ? "before" : "in"} wave ${wave}: ${message}`,
+    ),
+    ...unfinished.map(({ message }) => `Does not finish: ${message}`),
+    ...withheld.map((why) => `Not judged: ${why}`),
+    ...warnings.map((warning) => `Warning: ${warning}`),
+  ];
+  return [`${kind} ${keyOf(outcome)}: ${headline(outcome)}`, ...details.map((line) => `  ${line}`)];
+}
+
+export function planLines({ objects, skipped, complete, assumptions }: Forecast): string[] {
+  const acts = objects.some(({ waves, release }) => release ?? waves?.length);
+  return [
+    ...objects.flatMap(outcomeLines),
+    ...(skipped.length > 0 ? [`Trimtab has no part in ${counted(skipped.length, "other object")}.`] : []),
+    ...(complete ? [] : ["The forecast was cut off; raise --max-waves to see the rest."]),
+    ...(acts ? ["Assumed:", ...assumptions.map((assumption) => `  ${assumption}`)] : []),
+  ];
+}

@@ -1,0 +1,118 @@
+/** What one pass knows about a Rollout, and the ways in which it rewrites the status. */
+
+import type { BatchRelease } from "../../../api/rollout/batch-release.ts";
+import type { Hold } from "../../../api/rollout/hold.ts";
+import { ROLLOUT_ANNOTATION, ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
+import { ROLLOUTS } from "../../../api/rollout/kind.ts";
+import { type CanaryStatus, type Rollout, type RolloutStatus, stepsOf } from "../../../api/rollout/schema.ts";
+import { withCondition } from "../../../kube/conditions.ts";
+import { digest } from "../../../kube/hash.ts";
+import { isLabelValue, timestamp } from "../../../kube/meta.ts";
+import type { Effect } from "../../../runtime/effects.ts";
+import type { PlanContext } from "../../../runtime/feature.ts";
+import type { Plan } from "../../../runtime/plan.ts";
+import type { EventNote } from "../../../runtime/telemetry/events.ts";
+import { type Observed, type ReleaseTarget, rollsBackInBatches, type WorkloadKind } from "../kinds/kind.ts";
+import { annotationOf } from "../markers.ts";
+
+export interface Snapshot {
+  readonly rollout: Rollout;
+  readonly kind: WorkloadKind;
+  readonly workload: ReleaseTarget;
+  /** While the workload is in a release. */
+  readonly hold?: Hold;
+  readonly observed: Observed;
+  /** The Rollout's own. */
+  readonly release?: BatchRelease;
+  readonly context: PlanContext;
+}
+
+export const HEALTHY = "rollout is healthy";
+
+export type HeldSnapshot = Snapshot & { readonly hold: Hold };
+
+export type RolloutPlan = Plan & { readonly status?: RolloutStatus };
+
+/** Pauses and the failure threshold are left out: editing them simply takes effect. */
+export function rolloutHash({ spec }: Rollout): string {
+  const { steps, failureThreshold: _, ...canary } = spec.strategy.canary ?? {};
+  return digest({ ...canary, steps: steps?.map((step) => ({ ...step, pause: undefined })) });
+}
+
+export function rolloutIdOf({ workload, observed }: Snapshot, rollingBack: boolean): string {
+  const derived = `${rollingBack ? "rollback-" : ""}${observed.revision}`;
+  return workload.metadata.labels?.[ROLLOUT_LABEL.rolloutId] || (isLabelValue(derived) ? derived : digest(derived));
+}
+
+export function mayRollBackInBatches({ rollout, kind }: Pick<Snapshot, "rollout" | "kind">): boolean {
+  return rollsBackInBatches(kind) && annotationOf(rollout, ROLLOUT_ANNOTATION.rollbackInBatch) === "true";
+}
+
+/** The template is the stable one again. */
+export function isBack({ hold, observed }: Snapshot): boolean {
+  return (
+    hold !== undefined && (hold.ending === "back" || (!hold.unchanged && observed.podTemplateHash === hold.stable))
+  );
+}
+
+export function isRollingBackInBatches(snapshot: Snapshot): boolean {
+  return mayRollBackInBatches(snapshot) && isBack(snapshot) && snapshot.hold?.ending !== "back";
+}
+
+export function naturalNext(rollout: Rollout, index: number): number {
+  return index < stepsOf(rollout).length ? index + 1 : -1;
+}
+
+export function enterStep(
+  { rollout, context }: Snapshot,
+  progress: CanaryStatus,
+  index: number,
+  state: string,
+): CanaryStatus {
+  return {
+    ...progress,
+    currentStepIndex: index,
+    nextStepIndex: naturalNext(rollout, index),
+    currentStepState: state,
+    lastUpdateTime: timestamp(context.now),
+  };
+}
+
+/** The fields that describe the workload's present revision. */
+export function revisionFields(
+  snapshot: Snapshot,
+  rollingBack: boolean,
+): Pick<CanaryStatus, "canaryRevision" | "podTemplateHash" | "observedRolloutID" | "observedWorkloadGeneration"> {
+  const { observed, workload } = snapshot;
+  return {
+    canaryRevision: observed.revision,
+    podTemplateHash: observed.podTemplateHash,
+    observedRolloutID: rolloutIdOf(snapshot, rollingBack),
+    observedWorkloadGeneration: workload.metadata.generation,
+  };
+}
+
+/** The status while `Progressing` is true, for this reason. */
+export function progressing(
+  { rollout, context }: Snapshot,
+  reason: string,
+  message: string,
+  canaryStatus: CanaryStatus,
+  base = rollout.status,
+): RolloutStatus {
+  const conditions = withCondition(
+    base?.conditions,
+    { type: "Progressing", status: "True", reason, message },
+    context.now,
+  );
+  return { ...base, phase: "Progressing", message, conditions, canaryStatus };
+}
+
+export function notice(
+  { rollout }: Pick<Snapshot, "rollout">,
+  message: string,
+  type: EventNote["type"] = "Normal",
+  reason = "Progressing",
+): Effect[] {
+  return [{ on: { resource: ROLLOUTS, object: rollout }, event: { type, reason, message } }];
+}

@@ -1,0 +1,38 @@
+/** The pod condition that says, for each set, whether the pod can take its upgrade. */
+import { findCondition, transition } from "../../../kube/conditions.ts";
+import { isObject, type JsonObject, parseJson } from "../../../kube/json.ts";
+import { entry, keyOf } from "../../../kube/meta.ts";
+import type { Action } from "../../../runtime/plan.ts";
+import { type Pod, patchPod } from "../../../workload/pod/pod.ts";
+import { withRecord } from "../records.ts";
+
+const TYPE = "SidecarSetUpgradable";
+
+function verdictsOf(pod: Pod): JsonObject {
+  const verdicts = parseJson(findCondition(pod.status.conditions, TYPE)?.message);
+  return isObject(verdicts) ? verdicts : {};
+}
+
+/** With no verdict, a `true` stays and a `false` is withdrawn. */
+export function recordVerdict(pod: Pod, set: string, verdict: boolean | undefined, now: number): Action[] {
+  const verdicts = verdictsOf(pod);
+  const old = entry(verdicts, set);
+  if (old === verdict || (verdict === undefined && old !== false)) return [];
+  const blocked = Object.values({ ...verdicts, [set]: verdict }).includes(false);
+  const condition = {
+    type: TYPE,
+    status: blocked ? "False" : "True",
+    reason: blocked ? "UpdateImmutableField" : "AllSidecarsetUpgradable",
+    message: withRecord(verdicts, set, verdict),
+  };
+  const body = { status: { conditions: [transition(pod.status.conditions, condition, now)] } };
+  const reason = verdict === false ? "only a new pod can have the latest sidecars" : "nothing is in the way";
+  return [
+    {
+      what: `set ${TYPE} on pod`,
+      subject: keyOf(pod.metadata),
+      reason,
+      writes: [patchPod(pod, body, "version", "status")],
+    },
+  ];
+}

@@ -1,0 +1,83 @@
+/** Where each pod that a set was injected into stands. */
+import type { SidecarSet } from "../../../api/sidecarset/schema.ts";
+import { isHot, isNative } from "../../../api/sidecarset/settings.ts";
+import { firstDifference } from "../../../kube/json.ts";
+import { keyOf } from "../../../kube/meta.ts";
+import { isReady } from "../../../workload/pod/availability.ts";
+import { containerStatus, type Pod } from "../../../workload/pod/pod.ts";
+import { laggingSidecars } from "../../../workload/pod/sidecars.ts";
+import { coveredBy } from "../content.ts";
+import { HASH_KEYS, type SidecarHistory, type SidecarRevision } from "../history.ts";
+import { imageIn, type Twins, twinsIn } from "../hot.ts";
+import { hashRecord } from "../records.ts";
+
+export interface SidecarPod {
+  readonly pod: Pod;
+  /** `namespace/name`. */
+  readonly key: string;
+  /** The revision that its annotations name, and that revision if it is still kept. */
+  readonly revisionName?: string;
+  readonly revision?: SidecarRevision;
+  /** It has all the set's containers. A pod from an earlier set of the same name may not. */
+  readonly matched: boolean;
+  readonly updated: boolean;
+  /** Why only a new pod can have the latest sidecars. */
+  readonly obstacle?: string;
+  readonly twins: readonly Twins[];
+  /** The set's containers that have not started with the image in the pod's spec. */
+  readonly lagging: readonly string[];
+  readonly ready: boolean;
+}
+
+/** The first edit between two revisions that cannot be made to a running pod. */
+function fixedDifference(from: SidecarRevision, to: SidecarRevision): string | undefined {
+  if (from.covered.withoutImage !== to.covered.withoutImage)
+    return firstDifference(coveredBy(from.content, false), coveredBy(to.content, false), "spec");
+  const at = (to.content.initContainers ?? []).findIndex(
+    (sidecar, i) => isNative(sidecar) && sidecar.image !== from.content.initContainers?.[i]?.image,
+  );
+  return at < 0 ? undefined : `spec.initContainers[${at}].image`;
+}
+
+export function membersOf(set: SidecarSet, pods: readonly Pod[], { latest, earlier }: SidecarHistory): SidecarPod[] {
+  const { name } = set.metadata;
+  const { containers = [], initContainers = [] } = latest.content;
+  const known = [...earlier, latest];
+  const differences = new Map(known.map((revision) => [revision, fixedDifference(revision, latest)]));
+
+  function obstacleFor(pod: Pod, revision: SidecarRevision | undefined): string | undefined {
+    const field = revision && differences.get(revision);
+    if (revision) return field && `${field} changed`;
+    const alike = hashRecord(pod, HASH_KEYS.withoutImage, name).hash === latest.hashes.withoutImage;
+    if (alike && !initContainers.some(isNative)) return undefined;
+    return `${alike ? "a native sidecar may have" : "more than images"} changed since a revision that is not kept`;
+  }
+
+  return pods.map((pod) => {
+    const { hash, revision: revisionName } = hashRecord(pod, HASH_KEYS.full, name);
+    const carriers = known.filter(({ hashes, stored }) =>
+      [hashes.full, stored?.metadata.annotations?.[HASH_KEYS.full]].includes(hash ?? ""),
+    );
+    const revision = carriers.find((each) => each.name === revisionName) ?? carriers.at(-1);
+    const twins = containers.flatMap((sidecar) => (isHot(sidecar) && twinsIn(pod, sidecar)) || []);
+    const missing = containers.find((sidecar) =>
+      isHot(sidecar) ? !twins.some((each) => each.sidecar === sidecar) : imageIn(pod, sidecar.name) === undefined,
+    );
+    const updated = !missing && hash === latest.hashes.full;
+    const lagging = laggingSidecars(pod, name);
+    const lack = missing && `container ${missing.name} is not in the pod as ${missing.upgradeStrategy?.upgradeType}`;
+    const settled = lagging.length === 0 && pod.spec.containers.every((each) => containerStatus(pod, each.name));
+    return {
+      pod,
+      key: keyOf(pod.metadata),
+      revisionName,
+      revision,
+      matched: !missing,
+      updated,
+      obstacle: updated ? undefined : (lack ?? obstacleFor(pod, revision)),
+      twins,
+      lagging,
+      ready: settled && isReady(pod) && !twins.some(({ handingOver }) => handingOver),
+    };
+  });
+}

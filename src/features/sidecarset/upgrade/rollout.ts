@@ -1,0 +1,170 @@
+/** Which pods are upgraded next. */
+import type { SidecarSetSpec } from "../../../api/sidecarset/schema.ts";
+import type { ScatterStrategy } from "../../../api/workload.ts";
+import { accepted } from "../../../kube/client/client.ts";
+import { partitionOf, scaled } from "../../../kube/int-or-percent.ts";
+import { compareText } from "../../../kube/json.ts";
+import { entry } from "../../../kube/meta.ts";
+import { PODS, pathOf } from "../../../kube/resource.ts";
+import { matches } from "../../../kube/selector.ts";
+import type { StringMap, WholePod } from "../../../kube/types.ts";
+import type { PlanContext } from "../../../runtime/feature.ts";
+import type { Action, Wait } from "../../../runtime/plan.ts";
+import type { View } from "../../../runtime/view.ts";
+import { type Budgeted, type PodAction, withinBudgets } from "../../../workload/budget/spend.ts";
+import { isReady } from "../../../workload/pod/availability.ts";
+import { inUpdateOrder } from "../../../workload/pod/order.ts";
+import { containerStatus, type Pod, type PodContainer } from "../../../workload/pod/pod.ts";
+import { lastSidecarStatuses, twinVersion } from "../../../workload/pod/sidecars.ts";
+import { byPriority, scattered } from "../../../workload/pod/update-order.ts";
+import { patchedAnnotations, Unfit } from "../injection/metadata.ts";
+import type { SidecarPod } from "./members.ts";
+import { type Goal, resetWrite, upgradeOf, upgradeWrite } from "./writes.ts";
+
+/** More could not be written before the plan is made again. */
+const MOST_PER_PASS = 256;
+
+export function isSelectedForUpdate({ updateStrategy }: SidecarSetSpec, { pod }: SidecarPod): boolean {
+  return matches(updateStrategy?.selector ?? {}, pod.metadata.labels);
+}
+
+/** The value `*` stands for each value that some pod has. */
+function expanded(terms: ScatterStrategy | undefined, pods: readonly Pod[]): ScatterStrategy | undefined {
+  return terms?.flatMap((term) => {
+    if (term.value !== "*") return [term];
+    const values = new Set(pods.flatMap(({ metadata }) => entry(metadata.labels, term.key) ?? []));
+    return [...values].sort(compareText).map((value) => ({ key: term.key, value }));
+  });
+}
+
+/** In order, and without those that the partition holds back. */
+export function dueOf(spec: SidecarSetSpec, matched: readonly SidecarPod[]): SidecarPod[] {
+  const { priorityStrategy, scatterStrategy, partition } = spec.updateStrategy ?? {};
+  const outdated = matched.filter((each) => !each.updated && !each.obstacle && isSelectedForUpdate(spec, each));
+  const members = new Map(outdated.map((member) => [member.pod, member]));
+  const waiting = byPriority(inUpdateOrder([...members.keys()]), priorityStrategy);
+  const all = matched.map(({ pod }) => pod);
+  return scattered(waiting, all, expanded(scatterStrategy, waiting))
+    .slice(0, Math.max(0, waiting.length - partitionOf(partition, matched.length)))
+    .flatMap((pod) => members.get(pod) ?? []);
+}
+
+/** The kubelet has yet to act on an earlier change, so the pod's status does not say what a further one would do. */
+function isAboutToRestart({ pod, lagging }: SidecarPod): boolean {
+  return lagging.some((name) => containerStatus(pod, name)?.ready);
+}
+
+/** A pod that an earlier upgrade took down still counts after the set has been edited again. */
+function isDownByUpgrade({ pod, updated, ready, lagging, twins }: SidecarPod, set: string): boolean {
+  if (updated || ready) return !ready;
+  const unready = lastSidecarStatuses(pod, set).some(([name]) => containerStatus(pod, name)?.ready === false);
+  return unready || lagging.length > 0 || twins.some(({ handingOver }) => handingOver);
+}
+
+function canReset({ pod, twins, lagging }: SidecarPod): boolean {
+  const idle = new Set(twins.map((each) => each.idle));
+  // Under launch priority, a container that has yet to start may be waiting for a broken idle twin.
+  const awaitsTurn = ({ name, launchPriority }: PodContainer): boolean =>
+    launchPriority !== undefined &&
+    !containerStatus(pod, name)?.imageID &&
+    !twins.some(({ working }) => working === name);
+  const serving = pod.spec.containers.every(
+    (each) => idle.has(each.name) || containerStatus(pod, each.name)?.ready || awaitsTurn(each),
+  );
+  // After a rollback the idle twin is the newer one, and may be the very reason that the application is unready.
+  const open = twins.filter(({ handingOver }) => handingOver);
+  const rolledBack = open.every(
+    (each) =>
+      containerStatus(pod, each.working)?.ready &&
+      Number(twinVersion(pod, each.idle)) > Number(twinVersion(pod, each.working)),
+  );
+  return open.length > 0 && (serving || rolledBack) && lagging.every((name) => idle.has(name));
+}
+
+/** The cache keeps few annotations, so the pod at `at` is read, in batches that double as a pass gets further. */
+function annotationsOf(queue: readonly SidecarPod[], at: number, view: View): StringMap | undefined {
+  const start = 2 ** Math.floor(Math.log2(at + 1)) - 1;
+  const batch = queue.slice(start, 2 * start + 1);
+  const response = view.ask(batch.map(({ pod }) => ({ method: "GET", path: pathOf(PODS, pod.metadata) })))[at - start];
+  // The write to a pod that is gone fails as stale, which brings the cache up to date.
+  return !response || response.code === 404 ? undefined : (accepted(response) as WholePod).metadata.annotations;
+}
+
+function resets(members: readonly SidecarPod[], goal: Goal, context: PlanContext): Budgeted {
+  const actions = members.map(
+    (member): PodAction => ({
+      what: "reset the idle twin in pod",
+      subject: member.key,
+      reason: "its partner has taken over",
+      disrupts: { pod: member.pod, operation: "UPDATE" },
+      writes: [resetWrite(member, goal)],
+      events: {
+        done: "ResetContainerSucceed",
+        failed: "ResetContainerFailed",
+        on: { resource: PODS, object: member.pod },
+      },
+    }),
+  );
+  return withinBudgets(actions, context);
+}
+
+/** `room` is how many more ready pods may go down. A pod that cannot be upgraded takes none of it. */
+function upgrades(due: readonly SidecarPod[], room: number, goal: Goal, context: PlanContext): Budgeted {
+  const intentOf = (member: SidecarPod): PodAction => ({
+    what: "upgrade the sidecars of pod",
+    subject: member.key,
+    reason: `the latest revision is ${goal.latest.name}`,
+    disrupts: upgradeOf(member, goal).images && { pod: member.pod, operation: "UPDATE" },
+    writes: [],
+    events: { failed: "FailedUpgrade" },
+  });
+  const budgeted = withinBudgets(due.map(intentOf), context);
+  const intents = new Map(budgeted.actions.map((action) => [action.subject, action]));
+  const queue = due.filter(({ key }) => intents.has(key));
+  const [actions, waits]: [Action[], Wait[]] = [[], []];
+  let left = room;
+  for (const [at, member] of queue.entries()) {
+    const intent = intents.get(member.key);
+    const costs =
+      upgradeOf(member, goal).images && isReady(member.pod) && !isDownByUpgrade(member, goal.set.metadata.name);
+    if (!intent || (costs && left <= 0) || actions.length >= MOST_PER_PASS) {
+      const message = "as many pods as maxUnavailable allows are being upgraded";
+      return { actions, waits: [...waits, { reason: "MaxUnavailable", message }] };
+    }
+    const { content } = goal.latest;
+    const present = content.patchPodMetadata && annotationsOf(queue, at, context.view);
+    try {
+      actions.push({ ...intent, writes: [upgradeWrite(member, goal, patchedAnnotations(content, present))] });
+      if (costs) left--;
+    } catch (error) {
+      if (!(error instanceof Unfit)) throw error;
+      const message = `pod ${member.key}: ${error.message}`;
+      waits.push({ reason: "FailedUpgrade", subject: member.key, message, event: "Warning", passive: true });
+    }
+  }
+  return { actions, waits: [...waits, ...budgeted.waits], wakeAt: budgeted.wakeAt };
+}
+
+export function planRollout(matched: readonly SidecarPod[], goal: Goal, context: PlanContext): Budgeted {
+  const { metadata, spec } = goal.set;
+  const down = matched.filter((member) => isDownByUpgrade(member, metadata.name));
+  const room = (scaled(spec.updateStrategy?.maxUnavailable ?? 1, matched.length, "up") ?? 0) - down.length;
+  const finishing = new Set(matched.filter(canReset));
+  // Pods whose write was refused go last, so that they do not hold the others' place for ever.
+  const refused = new Set(context.failures?.map(({ subject }) => subject));
+  // Pods that are down go first: behind a ready pod that waits for their room, they would never be repaired.
+  const repairs = new Set(down);
+  const rank = (member: SidecarPod): number => (refused.has(member.key) ? 2 : Number(!repairs.has(member)));
+  const due = dueOf(spec, matched)
+    .filter((member) => !finishing.has(member) && !isAboutToRestart(member))
+    .sort((a, b) => rank(a) - rank(b));
+  const [resetting, upgrading] = [resets([...finishing], goal, context), upgrades(due, room, goal, context)];
+  const restarting = down
+    .filter(({ lagging, twins }) => lagging.length > 0 || twins.some(({ handingOver }) => handingOver))
+    .map(({ key }): Wait => ({ reason: "Restarting", subject: key, message: `a sidecar of pod ${key} is restarting` }));
+  return {
+    actions: [...resetting.actions, ...upgrading.actions],
+    waits: [...resetting.waits, ...upgrading.waits, ...restarting],
+    wakeAt: resetting.wakeAt ?? upgrading.wakeAt,
+  };
+}

@@ -1,0 +1,28 @@
+/** Gives the deletion cost back to a PodProbeMarker once a pod's WorkloadSpread has gone, or no longer reaches it. */
+import { ANNOTATION } from "../../api/keys.ts";
+import { keyOf } from "../../kube/meta.ts";
+import type { Context } from "../../runtime/feature.ts";
+import type { Action } from "../../runtime/plan.ts";
+import type { Index } from "../../runtime/source.ts";
+import { isActive, type Pod, patchPod, podSource } from "../../workload/pod/pod.ts";
+import { releasePatch } from "./costs.ts";
+import { spreadFinder } from "./membership.ts";
+
+/** The key of the spread that a marker's cost waits for. Other pods are left as they are when their spread goes. */
+export const byAwaitedSpread: Index<Pod> = ({ metadata: { namespace, annotations = {} } }) => {
+  const name = annotations[ANNOTATION.deletionCostBy];
+  return name && annotations[ANNOTATION.markedDeletionCost] !== undefined ? [keyOf({ namespace, name })] : [];
+};
+
+export function releaseDepartedPods(key: string, context: Context): Action[] {
+  const pods = context.view.find(podSource, byAwaitedSpread, key).filter(isActive);
+  const spreadOf = spreadFinder(pods[0]?.metadata.namespace, context);
+  return pods
+    .filter((pod) => !spreadOf(pod))
+    .map((pod) => ({
+      what: "restore the deletion cost of pod",
+      subject: pod.metadata.name,
+      reason: `WorkloadSpread ${key} no longer has it, so its marker's cost applies as it is`,
+      writes: [patchPod(pod, releasePatch(pod), "version")],
+    }));
+}

@@ -1,0 +1,79 @@
+/** The manager's own admission, run on a cluster. */
+import { keyOf } from "../../kube/meta.ts";
+import type { Resource } from "../../kube/resource.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import { FEATURES } from "../../manager/features.ts";
+import { decideReservation } from "../../runtime/admission/reservations/batcher.ts";
+import type { Refusal, Reservation } from "../../runtime/admission/reservations/reservation.ts";
+import { exemptNamespaces } from "../../runtime/admission/scope/reconciler.ts";
+import { activeRules, reviewInOrder } from "../../runtime/admission/scope/scope.ts";
+import type { AdmissionRequest, Operation, Verdict, Webhook } from "../../runtime/admission/webhook.ts";
+import type { ClusterCopy } from "./cluster-copy.ts";
+
+const SCOPED = FEATURES.flatMap(({ scopedWebhooks = [] }) => scopedWebhooks);
+
+export function requestFor(
+  operation: Operation,
+  { group, version, plural }: Resource,
+  object: KubeObject | undefined,
+  oldObject?: KubeObject,
+): AdmissionRequest {
+  const { namespace, name } = (object ?? oldObject)?.metadata ?? {};
+  return { uid: "", operation, resource: { group, version, resource: plural }, namespace, name, object, oldObject };
+}
+
+/** The webhooks that are installed for this request, apart from the scoped ones. */
+export function webhooksFor(phase: Webhook["phase"], { operation, resource }: AdmissionRequest): Webhook[] {
+  return FEATURES.flatMap(({ webhooks = [] }) => webhooks).filter(
+    (webhook) =>
+      webhook.phase === phase &&
+      webhook.rules.some(
+        ({ operations, apiGroups, resources }) =>
+          operations.includes(operation) && apiGroups.includes(resource.group) && resources.includes(resource.resource),
+      ),
+  );
+}
+
+/** Stores all of the reservations, or gives the refusal and stores none. */
+export async function commit(
+  cluster: ClusterCopy,
+  reservations: readonly Reservation[],
+  dryRun = false,
+): Promise<Refusal | undefined> {
+  const results = await cluster.decide((context) =>
+    reservations.flatMap((reservation) => {
+      const object = cluster.get(reservation.source, reservation.address);
+      return object ? [{ reservation, ...decideReservation(reservation, object, context) }] : [];
+    }),
+  );
+  const refused = results.findLast(({ reservation, refusal }) => refusal && !reservation.optional);
+  if (refused || dryRun) return refused?.refusal;
+  for (const { reservation, status, refusal } of results) {
+    const { resource } = reservation.source;
+    const whole = cluster.whole(resource, reservation.address);
+    if (!whole) throw new Error(`${resource.kind} ${keyOf(reservation.address)} was never read`);
+    if (status && !refusal) cluster.put(resource, reservation.address, { ...whole, ...{ status } });
+  }
+  return undefined;
+}
+
+/** Kinds' own validation is left out: what controllers write passes it. */
+export async function admit(cluster: ClusterCopy, request: AdmissionRequest, dryRun = false): Promise<Verdict> {
+  const exempt = exemptNamespaces(cluster.settings).includes(request.namespace ?? "");
+  const reviews = [
+    ...webhooksFor("mutating", request),
+    ...(exempt ? [] : SCOPED).map(
+      (webhook): Pick<Webhook, "review"> => ({
+        review: (asked, context) => reviewInOrder(activeRules(webhook, context), asked, context),
+      }),
+    ),
+  ];
+  let { object } = request;
+  for (const webhook of reviews) {
+    const verdict = await cluster.decide((context) => webhook.review({ ...request, object }, context));
+    const refusal = verdict.refusal ?? (await commit(cluster, verdict.reservations ?? [], dryRun));
+    if (refusal) return { refusal };
+    object = (verdict.object as KubeObject | undefined) ?? object;
+  }
+  return { object: object ?? undefined };
+}

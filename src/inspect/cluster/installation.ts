@@ -1,0 +1,71 @@
+/** The installed manager's settings, as a command finds them. */
+import { parseGates } from "../../api/gates.ts";
+import { PROXY_IMAGE } from "../../features/mesh/inject.ts";
+import type { Client } from "../../kube/client/client.ts";
+import { discoverServer } from "../../kube/client/discovery.ts";
+import { hasCode } from "../../kube/errors.ts";
+import { keyOf } from "../../kube/meta.ts";
+import { LEASES } from "../../kube/resource.ts";
+import type { Lease } from "../../kube/types.ts";
+import { VERSION } from "../../kube/version.ts";
+import { FEATURES } from "../../manager/features.ts";
+import { optionalGates } from "../../manager/install/manifests.ts";
+import { NAMES } from "../../manager/names.ts";
+import { defaultFlags, publishedIn } from "../../manager/process/published.ts";
+import type { Settings } from "../../runtime/feature.ts";
+
+const USUAL = { namespace: NAMES.namespace, name: NAMES.lease };
+/** Twice a Lease's usual duration, which leaves room for this machine's clock to be off. */
+const SILENCE = 30_000;
+
+export interface Installation {
+  readonly settings: Settings;
+  /** Null if there is none, and undefined if it may not be read. */
+  readonly lease?: Lease | null;
+  readonly version?: string;
+  readonly warnings: readonly string[];
+}
+
+async function findLease(client: Client): Promise<Lease | null | undefined> {
+  try {
+    const usual = await client.get(LEASES, USUAL);
+    if (usual) return usual;
+    const all = await client.list(LEASES, { fieldSelector: "metadata.namespace!=kube-node-lease" });
+    return all.find(publishedIn) ?? null;
+  } catch (error) {
+    if (hasCode(error, 403)) return undefined;
+    throw error;
+  }
+}
+
+export function isHeld({ spec }: Lease, now: number): boolean {
+  const timeout = Math.max(SILENCE, 2000 * (spec?.leaseDurationSeconds ?? 0));
+  return Boolean(spec?.holderIdentity) && now - Date.parse(spec?.renewTime ?? "") < timeout;
+}
+
+export async function findInstallation(client: Client): Promise<Installation> {
+  const server = await discoverServer(client);
+  const lease = await findLease(client);
+  const published = lease ? publishedIn(lease) : undefined;
+  const flags = { ...defaultFlags(FEATURES), ...published?.flags };
+  const settings = { gates: parseGates(""), namespace: NAMES.namespace, ...published, flags, server };
+  const unknown =
+    lease === undefined ? `you may not read the Lease ${keyOf(USUAL)}` : "no Trimtab manager has led here";
+  const warnings = [
+    ...(published ? [] : [`${unknown}, so the default gates and flags are assumed`]),
+    ...(published && published.version !== VERSION
+      ? [`the manager is version ${published.version} and this command ${VERSION}, so they may decide differently`]
+      : []),
+  ];
+  return { settings, lease, version: published?.version, warnings };
+}
+
+/** For a command with no cluster. Unless gates are given, no object is faulted for one that is off. */
+export function assumedSettings(gates: string | undefined): Settings {
+  return {
+    gates: parseGates(gates ?? `${optionalGates(FEATURES)},SidecarSetPatchPodMetadataDefaultsAllowed=true`),
+    flags: { ...defaultFlags(FEATURES), [PROXY_IMAGE.name]: "trimtab" },
+    namespace: NAMES.namespace,
+    server: { minor: Number.POSITIVE_INFINITY, podResize: true },
+  };
+}

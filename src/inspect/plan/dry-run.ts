@@ -1,0 +1,277 @@
+/** Runs the real controllers forward on a cluster, and notes what they do to pods. */
+
+import { ANNOTATION, LABEL } from "../../api/keys.ts";
+import type { Lifecycle } from "../../api/workload.ts";
+import { APPROVAL } from "../../features/rollout/commands.ts";
+import { jsonCopy } from "../../kube/json.ts";
+import { keyOf } from "../../kube/meta.ts";
+import { mergePatch } from "../../kube/patch.ts";
+import { CLAIMS, PODS, sameResource } from "../../kube/resource.ts";
+import type { KubeObject, WholePod } from "../../kube/types.ts";
+import { FEATURES } from "../../manager/features.ts";
+import type { Controller } from "../../runtime/feature.ts";
+import { type Action, describeFailure, earliest, type Failure, type Plan, type Wait } from "../../runtime/plan.ts";
+import { commit } from "../cluster/admit.ts";
+import { belongs, type ClusterCopy, type CopyChange } from "../cluster/cluster-copy.ts";
+import { isResizing, pastHook, restartedBy, runIdeally } from "./ideal-node.ts";
+import { surgeReasons } from "./surge.ts";
+import { perform, replace } from "./writes.ts";
+
+const HOLDS = ["BudgetExhausted", "WaitingForHook"];
+/** Time jumps ever further while nothing happens, up to about three days. */
+const MOST_IDLE_JUMPS = 18;
+const MOST_PASSES_IN_A_WAVE = 2000;
+
+export type Owner = NonNullable<Plan["owner"]>;
+
+/** One thing that happens to one pod or claim. */
+export interface PodChange {
+  readonly owner: Owner;
+  readonly wave: number;
+  readonly verb: "create" | "update" | "delete" | "delete claim";
+  readonly object: KubeObject;
+  readonly reason: string;
+  /** The better reason for a deletion, if another pod takes this one's place. */
+  readonly replacedBecause?: string;
+  /** The name was drawn at random, so the real one will differ. */
+  readonly nameless: boolean;
+  readonly restarts: Set<string>;
+}
+
+export interface DryRunWait extends Pick<Wait, "reason" | "message"> {
+  readonly owner: Owner;
+  readonly wave: number;
+}
+
+interface Task {
+  readonly controller: Controller;
+  readonly key: string;
+  plan?: Plan;
+  failures: readonly Failure[];
+}
+
+const revisionsOf = ({ metadata }: KubeObject): string =>
+  `${metadata.labels?.[LABEL.revision]} ${metadata.annotations?.[ANNOTATION.sidecarHash]}`;
+
+export class DryRun {
+  readonly touches: PodChange[] = [];
+  readonly holds: DryRunWait[] = [];
+  private wave = 1;
+  private readonly controllers: readonly Controller[];
+  private readonly tasks = new Map<string, Task>();
+  private readonly due = new Set<Task>();
+  private readonly changes: CopyChange[] = [];
+  /** Pods with containers that have started and are not ready yet. */
+  private readonly starting = new Map<string, WholePod>();
+  /** By UID: the update that a pod is in, and the first reason given for touching it. */
+  private readonly updates = new Map<string, PodChange>();
+  private readonly reasons = new Map<string, string>();
+  private readonly surged = new Map<string, string>();
+  private readonly nameless = new Set<string>();
+  private acting?: { readonly owner: Owner; readonly action: Action; readonly drew: boolean };
+
+  constructor(private readonly cluster: ClusterCopy) {
+    this.controllers = FEATURES.flatMap(({ controllers = [] }) => controllers)
+      .filter(({ inDryRun }) => inDryRun === "always" || (inDryRun === "whole cluster" && !cluster.namespaces))
+      .filter(({ enabled }) => enabled?.(cluster.settings) ?? true);
+    cluster.listeners.push((change) => {
+      this.changes.push(change);
+      this.note(change);
+    });
+  }
+
+  /** What each controller's last plan still waits for, or failed to do. */
+  get remaining(): DryRunWait[] {
+    return [...this.tasks.values()].flatMap(({ plan: { owner, waits = [] } = {}, failures }) => {
+      const refused = failures.map((failure) => ({ reason: "Refused", message: describeFailure(failure) }));
+      return owner
+        ? [...waits, ...refused].map(({ reason, message }) => ({ owner, wave: this.wave, reason, message }))
+        : [];
+    });
+  }
+
+  /** Resolves with whether it came to an end within this many waves. */
+  async run(mostWaves: number): Promise<boolean> {
+    for (let idle = 0, touched = 0; idle < MOST_IDLE_JUMPS; ) {
+      if (!(await this.settle())) return false;
+      if ((this.touches.at(-1)?.wave ?? 0) > mostWaves) return false;
+      if (this.touches.length > touched) [idle, touched] = [0, this.touches.length];
+      if ((await this.passHooks()) || this.jump(0, "GracePeriod") || this.release() || this.approve()) continue;
+      if (!this.jump(1000 * 2 ** idle++)) break;
+    }
+    return true;
+  }
+
+  private note({ resource, old, next }: CopyChange): void {
+    const object = next ?? old;
+    if (!this.acting || !object) return;
+    const { owner, action, drew } = this.acting;
+    const { uid } = object.metadata;
+    if (!old && drew) this.nameless.add(uid);
+    const touch = (verb: PodChange["verb"]): PodChange => {
+      const reason = this.reasons.get(uid) ?? action.reason;
+      const made = {
+        owner,
+        wave: this.wave,
+        verb,
+        object,
+        reason,
+        replacedBecause: this.surged.get(uid),
+        nameless: this.nameless.has(uid),
+        restarts: new Set<string>(),
+      };
+      this.touches.push(made);
+      return made;
+    };
+    if (sameResource(resource, CLAIMS) && !next) touch("delete claim");
+    if (!sameResource(resource, PODS) || old?.metadata.deletionTimestamp) return;
+    if (!old) return void touch("create");
+    if (!next || next.metadata.deletionTimestamp) return void touch("delete");
+    // The deletion that follows a mark says only that the pod was marked.
+    if (next.metadata.labels?.[LABEL.specifiedDelete] && !old.metadata.labels?.[LABEL.specifiedDelete])
+      this.reasons.set(uid, action.reason);
+    if (revisionsOf(old) !== revisionsOf(next)) this.updates.set(uid, touch("update"));
+    for (const name of restartedBy(old as WholePod, next as WholePod)) this.updates.get(uid)?.restarts.add(name);
+  }
+
+  /** Plans and acts until nothing is left to do at this instant. False if that does not end. */
+  private async settle(): Promise<boolean> {
+    for (let passes = 0; passes < MOST_PASSES_IN_A_WAVE + this.tasks.size * 10; passes++) {
+      for (let change = this.changes.shift(); change; change = this.changes.shift()) await this.react(change);
+      const [task] = this.due;
+      if (!task) return true;
+      this.due.delete(task);
+      await this.pass(task);
+    }
+    return false;
+  }
+
+  private async react({ resource, old, next }: CopyChange): Promise<void> {
+    const { cluster } = this;
+    const pod = next && sameResource(resource, PODS) ? cluster.whole<WholePod>(PODS, next.metadata) : undefined;
+    if (pod && !pod.metadata.deletionTimestamp && this.touchedByUs(pod))
+      this.runPod(pod, old ? restartedBy(old as WholePod, next as WholePod) : [], false);
+    for (const controller of this.controllers)
+      for (const trigger of controller.triggers.filter(({ source }) => sameResource(source.resource, resource))) {
+        const seen = [old, next].flatMap((each) =>
+          each && belongs(trigger.source, each) ? trigger.source.slimmer()(each) : [],
+        );
+        for (const key of await cluster.decide(() => seen.flatMap((object) => trigger.keys(object, cluster)))) {
+          const task = this.tasks.get(`${controller.name} ${key}`) ?? { controller, key, failures: [] };
+          this.tasks.set(`${controller.name} ${key}`, task);
+          this.due.add(task);
+        }
+      }
+  }
+
+  /** A pod that only has its labels tidied stays as it is, whether it runs or not. */
+  private touchedByUs({ metadata, status }: WholePod): boolean {
+    return status === undefined || status.phase === "Running" || this.updates.has(metadata.uid);
+  }
+
+  private runPod(pod: WholePod, starting: readonly string[], release: boolean): void {
+    const next = jsonCopy(runIdeally(pod, starting, release, this.cluster.now));
+    if (!pod.status || starting.length > 0 || isResizing(next)) this.starting.set(pod.metadata.uid, pod);
+    if (JSON.stringify(next) !== JSON.stringify(pod)) this.cluster.put(PODS, pod.metadata, next);
+  }
+
+  private async pass(task: Task): Promise<void> {
+    const { cluster } = this;
+    const draws = cluster.draws;
+    const plan = await cluster.decide((context) =>
+      task.controller.plan(task.key, { ...context, failures: task.failures }),
+    );
+    const { owner, status, actions = [], waits = [] } = plan;
+    const drew = cluster.draws > draws;
+    for (const [uid, why] of await cluster.decide((context) => surgeReasons(plan, context))) this.surged.set(uid, why);
+    const stored = owner && cluster.whole(owner.resource, owner.object.metadata);
+    if (owner && stored && status) await replace(cluster, owner.resource, stored, jsonCopy({ ...stored, status }));
+    const failures: Failure[] = [];
+    for (const action of actions) {
+      this.acting = owner && { owner, action, drew };
+      let refusal = await commit(cluster, action.reservations ?? []);
+      for (const write of action.writes) refusal ??= await perform(cluster, write);
+      if (refusal)
+        failures.push({ what: action.what, subject: action.subject, message: refusal.message, refused: true });
+    }
+    this.acting = undefined;
+    const held = [
+      ...waits.filter(({ reason }) => HOLDS.includes(reason)),
+      ...failures.map(({ message }) => ({ reason: "Refused", message })),
+    ];
+    if (owner) for (const { reason, message } of held) this.holds.push({ owner, wave: this.wave, reason, message });
+    if (failures.length < actions.length) this.due.add(task);
+    Object.assign(task, { plan, failures });
+  }
+
+  private waiting(reason: string): { owner: Owner; wait: Wait }[] {
+    return [...this.tasks.values()].flatMap(({ plan: { owner, waits = [] } = {} }) =>
+      waits.flatMap((wait) => (owner && wait.reason === reason ? [{ owner, wait }] : [])),
+    );
+  }
+
+  private async passHooks(): Promise<boolean> {
+    for (const { owner, wait } of this.waiting("WaitingForHook")) {
+      const { metadata, spec } = owner.object as KubeObject & { readonly spec?: { readonly lifecycle?: Lifecycle } };
+      const pod = this.cluster.whole<WholePod>(PODS, { namespace: metadata.namespace, name: wait.subject });
+      if (pod) await replace(this.cluster, PODS, pod, pastHook(pod, spec?.lifecycle ?? {}));
+    }
+    return this.changes.length > 0;
+  }
+
+  /** Makes the wave's pods ready together. */
+  private release(): boolean {
+    const pods = [...this.starting.values()].flatMap(
+      ({ metadata }) => this.cluster.whole<WholePod>(PODS, metadata) ?? [],
+    );
+    this.starting.clear();
+    for (const pod of pods) this.runPod(pod, [], true);
+    if (pods.length > 0) this.nextWave();
+    return pods.length > 0;
+  }
+
+  /** A pause holds back the next wave. What the step still did once it had paused, as after a scale, comes before. */
+  private pausesFor(reason: string): Owner[] {
+    const pauses = this.waiting(reason);
+    if (pauses.length > 0) this.nextWave();
+    for (const { owner, wait } of pauses) this.holds.push({ owner, wave: this.wave, reason, message: wait.message });
+    return pauses.map(({ owner }) => owner);
+  }
+
+  private approve(): boolean {
+    for (const { resource, object } of this.pausesFor("AwaitingApproval")) {
+      const approval = { status: { canaryStatus: APPROVAL } };
+      this.cluster.put(
+        resource,
+        object.metadata,
+        mergePatch(this.cluster.whole(resource, object.metadata) ?? object, approval),
+      );
+    }
+    return this.changes.length > 0;
+  }
+
+  /** Moves time to the next moment at which a controller wants to look again, and by `least` at least. */
+  private jump(least: number, onlyFor?: string): boolean {
+    const tasks = [...this.tasks.values()].filter(
+      ({ plan }) => !onlyFor || plan?.waits?.some(({ reason }) => reason === onlyFor),
+    );
+    const wakeOf = ({ plan, failures }: Task): number | undefined =>
+      failures.length > 0 ? this.cluster.now : plan?.wakeAt;
+    const next = earliest(tasks.map(wakeOf));
+    if (next === undefined) return false;
+    if (!onlyFor) {
+      this.nextWave();
+      this.pausesFor("TimedPause");
+    }
+    this.cluster.now = Math.max(next, this.cluster.now + Math.max(least, 500));
+    for (const task of tasks) if (wakeOf(task) !== undefined) this.due.add(task);
+    return true;
+  }
+
+  private nextWave(): void {
+    if (this.touches.at(-1)?.wave === this.wave) this.wave++;
+  }
+}
+
+export const ownerKey = ({ resource, object }: Owner): string =>
+  `${resource.group}/${resource.kind}/${keyOf(object.metadata)}`;

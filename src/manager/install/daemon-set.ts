@@ -1,0 +1,54 @@
+/** The DaemonSet that runs the node agent. A test holds it equal to the chart's with its default values. */
+import { parseGates } from "../../api/gates.ts";
+import type { Manifest } from "../../kube/types.ts";
+import { VIRTUAL_NODE } from "../../workload/agent/admission.ts";
+import { NAMES } from "../names.ts";
+import type { Deployed } from "./deployment.ts";
+
+const SELECTOR = { "control-plane": "daemon" };
+const LABELS = { ...SELECTOR, "app.kubernetes.io/name": "trimtab" };
+
+function container({ image, featureGates }: Deployed): object {
+  const probe = (path: string): object => ({ httpGet: { path, port: "status" }, timeoutSeconds: 5 });
+  return {
+    name: "daemon",
+    image,
+    args: ["daemon", "--addr=:10221", "--v=4", ...(featureGates ? [`--feature-gates=${featureGates}`] : [])],
+    env: [{ name: "NODE_NAME", valueFrom: { fieldRef: { apiVersion: "v1", fieldPath: "spec.nodeName" } } }],
+    ports: [{ name: "status", containerPort: 10221, hostPort: 10221, protocol: "TCP" }],
+    readinessProbe: { ...probe("/healthz"), periodSeconds: 5 },
+    livenessProbe: { ...probe("/livez"), periodSeconds: 10, failureThreshold: 6 },
+    resources: { requests: { cpu: "10m", memory: "64Mi" }, limits: { memory: "128Mi" } },
+    securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ["ALL"] } },
+    volumeMounts: [{ name: "runtime-socket", mountPath: "/hostvarrun", readOnly: true }],
+  };
+}
+
+export function daemonSet(deployed: Deployed): Manifest[] {
+  if (!parseGates(deployed.featureGates ?? "").KruiseDaemon) return [];
+  const real = { matchExpressions: [{ key: "type", operator: "NotIn", values: [VIRTUAL_NODE.type] }] };
+  const spec = {
+    serviceAccountName: NAMES.daemon,
+    priorityClassName: NAMES.priorityClass,
+    hostNetwork: true,
+    // Only root may open the runtime's socket.
+    securityContext: { runAsUser: 0, ...(deployed.minor >= 19 && { seccompProfile: { type: "RuntimeDefault" } }) },
+    nodeSelector: { "kubernetes.io/os": "linux" },
+    affinity: { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [real] } } },
+    tolerations: [{ operator: "Exists" }],
+    containers: [container(deployed)],
+    volumes: [{ name: "runtime-socket", hostPath: { path: "/var/run" } }],
+  };
+  return [
+    {
+      apiVersion: "apps/v1",
+      kind: "DaemonSet",
+      metadata: { name: NAMES.daemon, namespace: deployed.namespace, labels: LABELS },
+      spec: {
+        selector: { matchLabels: SELECTOR },
+        updateStrategy: { type: "RollingUpdate", rollingUpdate: { maxUnavailable: "10%" } },
+        template: { metadata: { labels: LABELS }, spec },
+      },
+    },
+  ];
+}

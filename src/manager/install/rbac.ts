@@ -1,0 +1,144 @@
+import { NODE_IMAGES } from "../../api/images/kind.ts";
+import { AGENT_CONFIG_NAMESPACE } from "../../api/images/secrets.ts";
+import { crdName } from "../../api/kind.ts";
+import { NODE_PROBES } from "../../api/probes/kind.ts";
+import { RESTARTS } from "../../api/restart/kind.ts";
+import { compareText } from "../../kube/json.ts";
+import { CRDS, EVENTS, LEASES, PODS, SECRETS } from "../../kube/resource.ts";
+import type { Manifest, PolicyRule } from "../../kube/types.ts";
+import { allow, type Feature, READ } from "../../runtime/feature.ts";
+import { NAMES } from "../names.ts";
+import { CONFIGURATIONS } from "./webhook-manifests.ts";
+
+const RBAC = "rbac.authorization.k8s.io";
+const WRITE = ["create", "update", "patch", "delete", "deletecollection"];
+
+/** One rule for each resource, in a fixed order, however many features ask for it. */
+export function mergeRules(rules: readonly PolicyRule[]): PolicyRule[] {
+  const merged = new Map<string, PolicyRule>();
+  for (const rule of rules) {
+    const key = JSON.stringify([rule.apiGroups, rule.resources, rule.resourceNames]);
+    merged.set(key, {
+      ...rule,
+      verbs: [...new Set([...(merged.get(key)?.verbs ?? []), ...rule.verbs])].sort(compareText),
+    });
+  }
+  return [...merged].sort(([a], [b]) => compareText(a, b)).map(([, rule]) => rule);
+}
+
+function managerRules(features: readonly Feature[]): PolicyRule[] {
+  const kinds = features.flatMap((feature) => feature.kinds ?? []);
+  return mergeRules([
+    ...features.flatMap(({ permissions }) => permissions),
+    allow(EVENTS, ["create"]),
+    // To notice another manager, wherever it is installed.
+    allow(LEASES, ["list"]),
+    // To publish its certificate, and only in its own objects.
+    { ...allow(CRDS, ["get", "patch"]), resourceNames: kinds.map(crdName) },
+    ...CONFIGURATIONS.map(({ resource, name }) => ({ ...allow(resource, ["get", "patch"]), resourceNames: [name] })),
+  ]);
+}
+
+/** Extends the built-in view, edit and admin roles to our namespaced kinds. */
+function aggregatedRoles(features: readonly Feature[]): Manifest[] {
+  const kinds = features.flatMap((feature) => feature.kinds ?? []).filter(({ resource }) => resource.namespaced);
+  return ["view", "edit", "admin"].map((role) => {
+    const verbs = role === "view" ? READ : [...READ, ...WRITE];
+    const subresourceVerbs = role === "view" ? ["get"] : ["get", "update", "patch"];
+    return {
+      apiVersion: `${RBAC}/v1`,
+      kind: "ClusterRole",
+      metadata: { name: `aggregate-kruise-${role}`, labels: { [`${RBAC}/aggregate-to-${role}`]: "true" } },
+      rules: mergeRules(
+        kinds.flatMap(({ resource, scale, steeredByStatus }) => [
+          allow(resource, verbs),
+          ...(scale ? [allow(resource, subresourceVerbs, "scale")] : []),
+          ...(steeredByStatus ? [allow(resource, subresourceVerbs, "status")] : []),
+        ]),
+      ),
+    };
+  });
+}
+
+function grant(
+  account: { readonly name: string; readonly namespace: string },
+  kind: "Role" | "ClusterRole",
+  name: string,
+  rules: readonly PolicyRule[],
+  namespace = account.namespace,
+): Manifest[] {
+  const scope = kind === "Role" ? { namespace } : {};
+  return [
+    { apiVersion: `${RBAC}/v1`, kind, metadata: { name, ...scope }, rules },
+    {
+      apiVersion: `${RBAC}/v1`,
+      kind: `${kind}Binding`,
+      metadata: { name: `${name}binding`, ...scope },
+      roleRef: { apiGroup: RBAC, kind, name },
+      subjects: [{ kind: "ServiceAccount", ...account }],
+    },
+  ];
+}
+
+/** An agent writes only statuses and events, and reads Secrets in one namespace. */
+function agentRbac(namespace: string): Manifest[] {
+  const account = { name: NAMES.daemon, namespace };
+  const watched = [NODE_IMAGES, NODE_PROBES, RESTARTS, PODS];
+  const rules = watched.flatMap((resource) => [allow(resource, READ), allow(resource, ["patch"], "status")]);
+  return [
+    { apiVersion: "v1", kind: "ServiceAccount", metadata: account },
+    ...grant(account, "ClusterRole", "kruise-daemon-role", mergeRules([...rules, allow(EVENTS, ["create"])])),
+    ...grant(account, "Role", "kruise-daemon-secret-role", [allow(SECRETS, ["get"])], AGENT_CONFIG_NAMESPACE),
+  ];
+}
+
+/** The service accounts of the manager and the node agent, and everything that they may do. */
+export function rbac(features: readonly Feature[], namespace: string): Manifest[] {
+  const account = { name: NAMES.serviceAccount, namespace };
+  return [
+    { apiVersion: "v1", kind: "ServiceAccount", metadata: account },
+    ...grant(account, "ClusterRole", NAMES.role, managerRules(features)),
+    ...grant(account, "Role", "kruise-leader-election-role", [allow(LEASES, ["get", "create", "patch"])]),
+    ...grant(account, "Role", "kruise-webhook-certs-role", [
+      // RBAC cannot limit creation to a name.
+      allow(SECRETS, ["create"]),
+      { ...allow(SECRETS, ["get", "patch"]), resourceNames: [NAMES.secret] },
+    ]),
+    ...grant(
+      account,
+      "Role",
+      "kruise-pull-secret-role",
+      [allow(SECRETS, [...READ, "create", "patch", "delete"])],
+      AGENT_CONFIG_NAMESPACE,
+    ),
+    ...agentRbac(namespace),
+    ...aggregatedRoles(features),
+  ];
+}
+
+/** What `trimtab uninstall` needs. The chart grants it only while its pre-delete hook runs. */
+export function uninstallerRbac(features: readonly Feature[], namespace: string): Manifest[] {
+  const account = { name: NAMES.uninstaller, namespace };
+  const kinds = features.flatMap((feature) => feature.kinds ?? []);
+  const resourceNames = kinds.map(crdName);
+  const rules = mergeRules([
+    { ...allow(CRDS, ["get", "patch"]), resourceNames },
+    { ...allow(CRDS, ["patch"], "status"), resourceNames },
+    ...CONFIGURATIONS.map(({ resource }) => allow(resource, ["get", "list", "delete"])),
+    ...kinds.flatMap(({ resource }) => [
+      allow(resource, ["get", "list", "patch"]),
+      allow(resource, ["patch"], "status"),
+    ]),
+    ...features.flatMap(({ removal: { underWay = [], finalizers = [], dependents = [] } = {} }) => [
+      ...underWay.map(({ source }) => allow(source.resource, ["list"])),
+      ...finalizers.map(({ resource }) => allow(resource, ["get", "list", "patch"])),
+      // It deletes none, but clusters that enforce owner-reference permissions ask this of whoever edits one.
+      ...dependents.map((resource) => allow(resource, ["get", "list", "patch", "delete"])),
+    ]),
+  ]);
+  return [
+    { apiVersion: "v1", kind: "ServiceAccount", metadata: account },
+    ...grant(account, "ClusterRole", `${NAMES.uninstaller}-role`, rules),
+    ...grant(account, "Role", `${NAMES.uninstaller}-lease-role`, [allow(LEASES, ["get", "create", "patch"])]),
+  ];
+}

@@ -1,0 +1,68 @@
+/** Readers of flags' values, and the flags that the manager and the node agent both take. */
+import { type Command, InvalidArgumentError, Option } from "commander";
+import type { ConnectionOptions } from "../../kube/config/connection.ts";
+import { parseDuration } from "../../kube/time/duration.ts";
+import type { LogLevel } from "../../runtime/telemetry/log.ts";
+
+export function parsed<T>(parse: (text: string) => T | undefined, expected: string): (text: string) => T {
+  return (text) => {
+    const value = parse(text);
+    if (value === undefined) throw new InvalidArgumentError(`Expected ${expected}.`);
+    return value;
+  };
+}
+
+export const duration = parsed(parseDuration, "a duration such as 15s");
+export const signedNumber = parsed((text) => (/^-?\d+(\.\d+)?$/.test(text) ? Number(text) : undefined), "a number");
+
+/** One of OpenKruise's flags that is accepted and has no effect. */
+export function inertOption(name: string): Option {
+  return new Option(`--${name} [value]`).hideHelp();
+}
+
+export interface CommonFlags extends ConnectionOptions {
+  readonly featureGates?: string;
+  readonly restConfigQps?: number;
+  readonly restConfigBurst: number;
+  readonly v?: number;
+  readonly logLevel: LogLevel;
+}
+
+export function withCommonFlags(command: Command): Command {
+  return command
+    .option(
+      "--kubeconfig <file>",
+      "kubeconfig to use (default: KUBECONFIG, ~/.kube/config, then the pod's service account)",
+    )
+    .option("--context <name>", "kubeconfig context to use")
+    .option(
+      "--feature-gates <gates>",
+      "such as A=true,B=false; may be repeated",
+      (text: string, earlier?: string) => `${earlier ?? ""},${text}`,
+    )
+    .option("--rest-config-qps <number>", "limit requests per second (default: no limit)", signedNumber)
+    .option("--rest-config-burst <number>", "burst above that limit", signedNumber, 50)
+    .option("-v, --v <level>", "OpenKruise's verbosity; 5 or more means --log-level=debug", signedNumber)
+    .addOption(
+      new Option("--log-level <level>", "least important level to log")
+        .choices(["debug", "info", "warn", "error"])
+        .default("info"),
+    );
+}
+
+export interface CommonOptions {
+  readonly logLevel: LogLevel;
+  readonly rateLimit?: { readonly perSecond: number; readonly burst: number };
+}
+
+export function commonOptions({
+  restConfigQps: perSecond = 0,
+  restConfigBurst,
+  v = 0,
+  logLevel,
+}: CommonFlags): CommonOptions {
+  return {
+    logLevel: v >= 5 ? "debug" : logLevel,
+    rateLimit: perSecond > 0 ? { perSecond, burst: Math.max(restConfigBurst, 1) } : undefined,
+  };
+}

@@ -1,0 +1,215 @@
+import { enabledGates } from "../../api/gates.ts";
+import { apply } from "../../kube/client/apply.ts";
+import { Client } from "../../kube/client/client.ts";
+import { discoverServer } from "../../kube/client/discovery.ts";
+import { HttpTransport } from "../../kube/client/http.ts";
+import { withRate } from "../../kube/client/limits.ts";
+import { type Environment, findConnection } from "../../kube/config/connection.ts";
+import { hasCode, messageOf } from "../../kube/errors.ts";
+import { childController } from "../../kube/time/abort.ts";
+import { backoff, sleep, systemClock } from "../../kube/time/clock.ts";
+import { VERSION } from "../../kube/version.ts";
+import type { Route } from "../../runtime/admission/reviews.ts";
+import { webhookServer } from "../../runtime/admission/server.ts";
+import { Cache } from "../../runtime/cache/cache.ts";
+import { expiryOf } from "../../runtime/certificates/certificates.ts";
+import type { Feature } from "../../runtime/feature.ts";
+import type { Host } from "../../runtime/host.ts";
+import { type Listening, listen } from "../../runtime/http/listen.ts";
+import type { ElectionOptions } from "../../runtime/leader/election.ts";
+import { jsonLogger } from "../../runtime/telemetry/log.ts";
+import { Metrics } from "../../runtime/telemetry/metrics.ts";
+import { healthServer, metricsServer } from "../../runtime/telemetry/servers.ts";
+import { AGENT_NAMESPACE, namespaceManifest } from "../install/publish.ts";
+import { certRotatorFor } from "./cert-rotator.ts";
+import { ConflictGuard } from "./conflict-guard.ts";
+import type { ManagerOptions } from "./options.ts";
+import { managerIdentity, otherManagerFinder } from "./other-managers.ts";
+import { protectionLog } from "./protection-log.ts";
+import { publication } from "./published.ts";
+import { replicaOf, runControllers } from "./replica.ts";
+import { leaseAnnotations, withinShard } from "./shards.ts";
+
+/**
+ * How long readiness waits for admission's caches. On a cold start they may need conversion, and the API server sends
+ * that only to a ready replica. A review that comes early waits for what it reads.
+ */
+const PREPARE_TIMEOUT = 5000;
+
+/** One run of the manager as a process: its sockets, its start-up and its shutdown. */
+class Manager {
+  private readonly metrics = new Metrics();
+  /** Outlives `stop`, so that reviews in flight can still read. */
+  private readonly serving = childController();
+  private readonly probes: Listening[] = [];
+  private readonly conflictGuard: ConflictGuard;
+  private webhooks?: Listening;
+  private ready = false;
+
+  constructor(
+    private readonly features: readonly Feature[],
+    private readonly options: ManagerOptions,
+    private readonly host: Host,
+    private readonly client: Client,
+    private readonly stop: AbortSignal,
+  ) {
+    // Often enough to see every holder of a Lease like ours.
+    const period = (options.election?.leaseDuration ?? 15_000) / 3;
+    this.conflictGuard = new ConflictGuard(
+      otherManagerFinder(client.until(stop), host.clock, options),
+      period,
+      host,
+      this.metrics,
+    );
+  }
+
+  async run(): Promise<void> {
+    const { features, options, host, client, metrics, conflictGuard, stop } = this;
+    const { gates, flags, namespace, healthAddress, metricsAddress } = options;
+    if (healthAddress)
+      this.probes.push(
+        await listen(
+          healthServer(() => this.unready()),
+          healthAddress,
+        ),
+      );
+    if (metricsAddress) this.probes.push(await listen(metricsServer(metrics), metricsAddress));
+    const server = await this.persist("reach the API server", () => discoverServer(client.until(stop)));
+    await this.persist("look for other managers", () => conflictGuard.look());
+    await conflictGuard.untilWebhooksFree(stop);
+    for (const manifest of options.install ? [namespaceManifest(namespace), AGENT_NAMESPACE] : [])
+      await this.persist("install", () => apply(client.until(stop), manifest));
+
+    const { signal } = this.serving;
+    const cache = new Cache(client, host, signal, options.watchNamespace);
+    const runtime = { host, client, cache, metrics, settings: { gates, flags, server, namespace } };
+    const election = this.election();
+    if (options.sharding.isShard) {
+      this.ready = true;
+      const run = (until: AbortSignal): Promise<void> => runControllers(features, runtime, election, until);
+      return conflictGuard.serve({ run, rotateCertificate: () => Promise.resolve(), rotationPeriod: Infinity }, stop);
+    }
+    const replica = replicaOf(features, runtime, {
+      namespace,
+      signal,
+      journal: protectionLog(runtime.settings.flags, runtime.host.log),
+    });
+    const rotateCertificate = await this.serveWebhooks(replica.routes);
+    const prepared = replica.prepare(stop);
+    await Promise.race([prepared, sleep(host.clock, PREPARE_TIMEOUT, signal)]);
+    this.ready = true;
+    await prepared;
+
+    host.log.info({ webhookPort: this.webhooks?.port, kubernetes: `1.${server.minor}` }, "ready");
+    const run = (until: AbortSignal): Promise<void> => replica.run(election, until);
+    await conflictGuard.serve({ run, rotateCertificate, rotationPeriod: options.certificates.checkPeriod }, stop);
+  }
+
+  async close(): Promise<void> {
+    this.webhooks?.retire();
+    // The API server goes on calling this replica until it has heard that the pod is going.
+    if (this.ready && this.stop.aborted) await sleep(this.host.clock, this.options.shutdownDelay);
+    await this.webhooks?.close();
+    for (const probe of this.probes) await probe.close();
+    this.serving.abort();
+  }
+
+  private unready(): string | undefined {
+    if (this.stop.aborted) return "shutting down";
+    return this.ready ? undefined : (this.conflictGuard.otherManager?.reason ?? "starting");
+  }
+
+  private election(): ElectionOptions | undefined {
+    const { election, sharding } = this.options;
+    if (!election) return undefined;
+    const missed = this.metrics
+      .counter({
+        name: "leader_election_slowpath_total",
+        help: "Renewals of the Lease that failed.",
+        labelNames: ["name"],
+      })
+      .labels(election.name);
+    missed.inc(0);
+    return {
+      ...election,
+      identity: managerIdentity(),
+      annotations: sharding.isShard ? {} : { ...leaseAnnotations(sharding), ...publication(this.options) },
+      onMissedRenewal: () => missed.inc(),
+    };
+  }
+
+  /** Resolves, once the API server trusts the listener, with the function that keeps it so. */
+  private async serveWebhooks(routes: ReadonlyMap<string, Route>): Promise<() => Promise<void>> {
+    const { host, options, metrics } = this;
+    const port = (): number => this.webhooks?.port ?? options.webhookAddress.port;
+    const rotator = certRotatorFor(this.features, options, {
+      client: this.client.until(this.stop),
+      clock: host.clock,
+      port,
+    });
+    const expiry = metrics.gauge({
+      name: "trimtab_webhook_certificate_expiry_timestamp_seconds",
+      help: "When the certificate that this replica presents ends.",
+    });
+    let presented = await this.persist("load the webhook certificate", () => rotator.load());
+    const server = webhookServer(routes, presented, host, metrics);
+    this.webhooks = await listen(server, options.webhookAddress);
+    async function rotateCertificate(): Promise<void> {
+      const loaded = await rotator.load();
+      if (loaded.cert !== presented.cert) {
+        server.setSecureContext(loaded);
+        host.log.info({}, "serving a new certificate");
+      }
+      presented = loaded;
+      expiry.set(expiryOf(loaded.cert) / 1000);
+      await rotator.publish();
+    }
+    await this.persist("publish the webhook certificate", rotateCertificate);
+    return rotateCertificate;
+  }
+
+  /** Retries a step of start-up for a while: the API server may be restarting, or the install still under way. */
+  private async persist<T>(step: string, work: () => Promise<T>): Promise<T> {
+    const { clock, log } = this.host;
+    const deadline = clock.elapsed() + this.options.startUpLimit;
+    for (let attempt = 0; ; attempt++) {
+      try {
+        return await work();
+      } catch (cause) {
+        if (this.stop.aborted || clock.elapsed() > deadline || hasCode(cause, 401))
+          throw new Error(`cannot ${step}`, { cause });
+        log.warn({ step, error: messageOf(cause) }, "start-up is held up");
+        await sleep(clock, backoff(attempt, 100, 5000), this.stop);
+      }
+    }
+  }
+}
+
+/** Runs one replica of the manager until the signal aborts, then shuts down cleanly. */
+export async function runManager(
+  features: readonly Feature[],
+  options: ManagerOptions,
+  env: Environment,
+  stop: AbortSignal,
+): Promise<void> {
+  const host: Host = { clock: systemClock, random: Math.random, log: jsonLogger(options.logLevel) };
+  const { clock, log } = host;
+  const { rateLimit, inertFlags } = options;
+  const http = new HttpTransport(
+    await findConnection(options.connection, env, clock),
+    `kruise-manager/trimtab-${VERSION}`,
+  );
+  const client = new Client(rateLimit ? withRate(http, clock, rateLimit.perSecond, rateLimit.burst) : http, clock);
+  const manager = new Manager(withinShard(features, options.sharding), options, host, client, stop);
+  log.info({ version: VERSION, gates: enabledGates(options.gates) }, "starting");
+  if (inertFlags.length > 0) log.info({ flags: inertFlags }, "these flags have no effect in Trimtab");
+  try {
+    await manager.run();
+  } catch (error) {
+    if (!stop.aborted) throw error;
+  } finally {
+    await manager.close();
+    await http.close();
+  }
+  log.info({}, "stopped");
+}

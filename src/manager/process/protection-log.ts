@@ -1,0 +1,26 @@
+import { createWriteStream, existsSync } from "node:fs";
+import { join } from "node:path";
+import { messageOf } from "../../kube/errors.ts";
+import type { Flag, Settings } from "../../runtime/feature.ts";
+import type { Logger } from "../../runtime/telemetry/log.ts";
+
+/** A disk that has stopped taking lines must not fill the memory. */
+const MOST_UNWRITTEN_BYTES = 1 << 20;
+
+export const PROTECTION_LOG_PATH: Flag = {
+  name: "protection-log-path",
+  description:
+    "folder of protection.log, which gets a line for each refusal by a budget or a deletion label, if the folder exists",
+  default: "/log",
+};
+
+/** Appends records as JSON lines. Losing the log never affects a verdict. */
+export function protectionLog(flags: Settings["flags"], log: Logger): ((record: object) => void) | undefined {
+  const folder = String(flags[PROTECTION_LOG_PATH.name] ?? "");
+  if (!existsSync(folder)) return undefined;
+  const file = createWriteStream(join(folder, "protection.log"), { flags: "a" });
+  file.on("error", (error) => log.warn({ folder, error: messageOf(error) }, "cannot write the protection log"));
+  return (record) => {
+    if (file.writable && file.writableLength < MOST_UNWRITTEN_BYTES) file.write(`${JSON.stringify(record)}\n`);
+  };
+}

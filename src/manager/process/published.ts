@@ -1,0 +1,34 @@
+/** What the leader says of itself on its Lease, so that commands decide as it does. */
+import { enabledGates, type Gates, parseGates } from "../../api/gates.ts";
+import { isList, isObject, parseJson } from "../../kube/json.ts";
+import type { Lease, StringMap } from "../../kube/types.ts";
+import { VERSION } from "../../kube/version.ts";
+import type { Feature, Settings } from "../../runtime/feature.ts";
+
+const KEY = "trimtab.io/manager";
+
+export interface Published extends Omit<Settings, "server"> {
+  readonly version: string;
+}
+
+export function defaultFlags(features: readonly Feature[]): Settings["flags"] {
+  return Object.fromEntries(features.flatMap(({ flags = [] }) => flags.map((flag) => [flag.name, flag.default])));
+}
+
+export function publication({ gates, flags, namespace }: Omit<Settings, "server">): StringMap {
+  return { [KEY]: JSON.stringify({ version: VERSION, namespace, gates: enabledGates(gates), flags }) };
+}
+
+/** Gates that only another version knows are left out. */
+export function publishedIn({ metadata }: Lease): Published | undefined {
+  const value = parseJson(metadata.annotations?.[KEY]);
+  if (!isObject(value) || !isList(value.gates) || !isObject(value.flags)) return undefined;
+  const enabled = value.gates;
+  const gates = Object.fromEntries(Object.keys(parseGates("")).map((name) => [name, enabled.includes(name)]));
+  return {
+    version: String(value.version),
+    namespace: String(value.namespace),
+    gates: gates as Gates,
+    flags: value.flags as Settings["flags"],
+  };
+}

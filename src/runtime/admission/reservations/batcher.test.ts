@@ -1,0 +1,55 @@
+import { expect, test } from "vitest";
+import { VirtualClock } from "../../../../test/simulation/time.ts";
+import { CONFIG_MAPS } from "../../../kube/resource.ts";
+import { ReservationBatcher } from "./batcher.ts";
+
+const target = { source: { resource: CONFIG_MAPS }, address: { namespace: "shop", name: "ledger" } };
+
+/** A batcher to a server whose reads and writes take this many milliseconds. */
+function batcherOf({ read, write }) {
+  const clock = new VirtualClock();
+  const stored = { metadata: { resourceVersion: "1" }, status: { taken: false } };
+  const writes = [];
+  const client = {
+    until: () => client,
+    get: () => clock.sleep(read).then(() => structuredClone(stored)),
+    async patch(_resource, _address, { status }) {
+      await clock.sleep(write);
+      writes.push(status.taken);
+      return structuredClone(Object.assign(stored, { status }));
+    },
+  };
+  const options = { host: { clock, random: () => 0 }, client, cache: { informer: () => ({ store: new Map() }) } };
+  let idle = false;
+  const batcher = new ReservationBatcher(target, options, () => {
+    idle = true;
+  });
+  const claimOf = (options) => ({
+    ...target,
+    ...options,
+    decide: ({ status }) => ({ status: { taken: !status.taken }, undo: () => ({ taken: false }) }),
+  });
+  const submit = (options) => batcher.submit(claimOf(options), true, clock.time + 1000);
+  return { clock, writes, submit, drained: () => clock.run(() => idle) };
+}
+
+test.for([
+  ["is not stored if its time ran out during the reads", { read: 1500, write: 10 }, {}, []],
+  ["that is stored too late is undone if it is solitary", { read: 10, write: 1500 }, { solitary: true }, [true, false]],
+  ["that is stored too late stays if another request may rely on it", { read: 10, write: 1500 }, {}, [true]],
+])("a reservation %s", async ([, delays, options, expected]) => {
+  const { submit, drained, writes } = batcherOf(delays);
+  const result = submit(options);
+  await drained();
+  expect([(await result).refusal.code, writes]).toEqual([429, expected]);
+});
+
+test("a reservation that finds the batcher empty does not wait for its rest to end", async () => {
+  const { clock, submit, drained } = batcherOf({ read: 100, write: 100 });
+  const answeredAt = submit()
+    .then(() => clock.sleep(10))
+    .then(() => submit())
+    .then(() => clock.time);
+  await drained();
+  expect(await answeredAt).toBe(310);
+});

@@ -1,0 +1,157 @@
+import type { Client } from "../../../kube/client/client.ts";
+import { hasCode, messageOf } from "../../../kube/errors.ts";
+import { keyOf, versionOf } from "../../../kube/meta.ts";
+import { mergeDiff } from "../../../kube/patch.ts";
+import type { Resource } from "../../../kube/resource.ts";
+import { childController } from "../../../kube/time/abort.ts";
+import { backoff, sleep } from "../../../kube/time/clock.ts";
+import type { KubeObject } from "../../../kube/types.ts";
+import type { Runtime } from "../../controller/runner.ts";
+import type { Context } from "../../feature.ts";
+import { CacheView, Missing } from "../../view.ts";
+import { type Reservation, type ReservationResult, reversal, tooManyRequests } from "./reservation.ts";
+
+/** How long a request may wait for its reservations to be stored. */
+export const RESERVATION_TIMEOUT = 5000;
+const UNDO_TIMEOUT = 20_000;
+const MOST_IN_ONE_WRITE = 128;
+const LONG_GAP_CHANCE = 1 / 6;
+const LONGEST_REST = 500;
+
+export type BatcherOptions = Pick<Runtime, "host" | "client" | "cache" | "settings">;
+type WithStatus = KubeObject & { readonly status?: object };
+
+interface Waiter {
+  readonly reservation: Reservation;
+  /** False to learn the result and store nothing. */
+  readonly record: boolean;
+  /** Its result in the last write that was sent, which may have been stored. */
+  sent?: ReservationResult<KubeObject>;
+  settle(result: ReservationResult<KubeObject>): void;
+}
+
+/** A reservation that throws is refused alone, and the others in its write go on. */
+export function decideReservation(
+  reservation: Reservation,
+  object: KubeObject,
+  context: Context,
+): ReservationResult<KubeObject> {
+  try {
+    return reservation.decide(object, context);
+  } catch (error) {
+    if (error instanceof Missing) throw error;
+    const message = `cannot consult ${reservation.source.resource.kind} ${reservation.address.name}: ${messageOf(error)}`;
+    return { refusal: { code: 500, reason: "InternalError", message } };
+  }
+}
+
+/** The reservations that wait for one object. Those that arrive during a write share the next one. */
+export class ReservationBatcher {
+  private readonly waiting = new Set<Waiter>();
+  private running = false;
+  /** Ends a rest that began with nobody waiting. */
+  private arrival?: AbortController;
+  /** The reply to our last write, which the watch may not have delivered. */
+  private written?: WithStatus;
+  private trouble = "others keep changing it";
+
+  constructor(
+    private readonly target: Pick<Reservation, "source" | "address">,
+    private readonly options: BatcherOptions,
+    private readonly onIdle: () => void,
+  ) {}
+
+  submit(reservation: Reservation, record: boolean, deadline: number): Promise<ReservationResult<KubeObject>> {
+    const { clock } = this.options.host;
+    return new Promise((resolve) => {
+      const settle = (result: ReservationResult<KubeObject>): void => {
+        cancel();
+        this.waiting.delete(waiter);
+        resolve(result);
+      };
+      const waiter: Waiter = { reservation, record, settle };
+      const cancel = clock.after(deadline - clock.elapsed(), () => {
+        const message = `cannot record this in ${reservation.source.resource.kind} ${reservation.address.name} in time: ${this.trouble}`;
+        settle({ refusal: tooManyRequests(message, 1) });
+        if (reservation.solitary && waiter.sent)
+          void this.submit(reversal(reservation, waiter.sent), true, clock.elapsed() + UNDO_TIMEOUT);
+      });
+      this.waiting.add(waiter);
+      this.arrival?.abort();
+      if (!this.running) void this.drain();
+    });
+  }
+
+  private async drain(): Promise<void> {
+    const { clock, random } = this.options.host;
+    this.running = true;
+    for (let failures = 0; this.waiting.size > 0; ) {
+      const started = clock.elapsed();
+      const limit = childController();
+      const cancel = clock.after(RESERVATION_TIMEOUT, () => limit.abort());
+      let rest = 0;
+      try {
+        await this.round(this.options.client.until(limit.signal), failures > 0);
+        failures = 0;
+        // Another replica must read before it can write, and we never hear that it keeps losing. So leave it gaps.
+        rest = (clock.elapsed() - started) * (random() < LONG_GAP_CHANCE ? 3 : random() / 2);
+      } catch (error) {
+        const conflict = hasCode(error, 409);
+        if (!conflict) this.trouble = messageOf(error);
+        // Whoever has only just begun to lose gives way; whoever keeps losing does not.
+        const givingWay = failures === 0 ? clock.elapsed() - started : 0;
+        rest = random() * (conflict ? givingWay : backoff(failures, 20, 500));
+        failures++;
+      }
+      cancel();
+      // An empty batcher is a gap already. A client that sends in waves, as a ReplicaSet does, need not sit out the rest.
+      this.arrival = this.waiting.size === 0 ? childController() : undefined;
+      await sleep(clock, Math.min(rest, LONGEST_REST), this.arrival?.signal);
+    }
+    this.onIdle();
+  }
+
+  private async round(client: Client, mustRead: boolean): Promise<void> {
+    const { source, address } = this.target;
+    const cached = this.options.cache.informer(source).store.get(keyOf(address));
+    const known = this.written && (!cached || versionOf(this.written) > versionOf(cached)) ? this.written : cached;
+    // A write proves that the copy was current. Without one, only a read does.
+    if (!mustRead && known && (await this.attempt(client, this.batch(), known, false))) return;
+    const batch = this.batch();
+    const live = await client.get(source.resource as Resource<WithStatus>, address);
+    if (live) await this.attempt(client, batch, live, true);
+    else for (const waiter of batch) waiter.settle({});
+  }
+
+  private batch(): Waiter[] {
+    return [...this.waiting].slice(0, MOST_IN_ONE_WRITE);
+  }
+
+  private async attempt(client: Client, batch: readonly Waiter[], base: WithStatus, isLive: boolean): Promise<boolean> {
+    const { host, cache, settings } = this.options;
+    const view = new CacheView(cache, client);
+    const { status, results } = await view.decide(() => {
+      const context = { ...settings, view, now: host.clock.now(), random: host.random };
+      view.ask(batch.flatMap(({ reservation }) => reservation.reads ?? []));
+      let object = base;
+      const decided = batch.map((waiter) => {
+        // One that ran out of time during the reads has been refused, and must spend nothing.
+        const result = this.waiting.has(waiter) ? decideReservation(waiter.reservation, object, context) : {};
+        if (waiter.record && result.status && !result.refusal) object = { ...object, status: result.status };
+        return result;
+      });
+      return { status: object.status, results: decided };
+    });
+    const change = mergeDiff(base.status, status);
+    if (!change && !isLive) return false;
+    if (change) {
+      const { uid, resourceVersion } = base.metadata;
+      const body = { metadata: { uid, resourceVersion }, status: change };
+      const resource = this.target.source.resource as Resource<WithStatus>;
+      for (const [i, waiter] of batch.entries()) if (waiter.record && results[i]?.undo) waiter.sent = results[i];
+      this.written = await client.patch(resource, this.target.address, body, { subresource: "status" });
+    }
+    for (const [i, result] of results.entries()) batch[i]?.settle(result);
+    return true;
+  }
+}

@@ -1,0 +1,96 @@
+/** Decides a scoped webhook's configuration. The leader uses it to narrow, and any replica to widen. */
+import { jsonEqual } from "../../../kube/json.ts";
+import { NAMESPACES } from "../../../kube/resource.ts";
+import type { KubeObject } from "../../../kube/types.ts";
+import type { Context } from "../../feature.ts";
+import { create, earliest, patch, type Write } from "../../plan.ts";
+import { Missing, readLive } from "../../view.ts";
+import {
+  draftOf,
+  isCurrent,
+  type PendingScopes,
+  resourceOf,
+  type ScopedConfiguration,
+  stateOf,
+} from "./configuration.ts";
+import { matchesFor } from "./entries.ts";
+import type { PolicyTracker } from "./policy-tracker.ts";
+import { activeRules, type Scope, type ScopedRule, type ScopedWebhook } from "./scope.ts";
+import { NAMESPACE_NAME, namespacesOf, sortedSet } from "./terms.ts";
+
+const MATCH_CONDITIONS = { beta: 28, stable: 30 };
+const NAMESPACE_NAME_LABEL_SINCE = 21;
+
+export interface ScopeInput {
+  readonly webhook: ScopedWebhook;
+  readonly exempt: readonly string[];
+  readonly tracker: PolicyTracker;
+  readonly installed: ScopedConfiguration;
+  readonly stored: ScopedConfiguration | undefined;
+}
+
+function complete(rule: ScopedRule, scopes: readonly Scope[] | undefined): Scope[] {
+  return (scopes ?? []).map((scope) => ({ ...scope, requests: scope.requests ?? rule.requests }));
+}
+
+export function scopesOfPolicy(rule: ScopedRule, policy: KubeObject, context: Context): Scope[] {
+  try {
+    return complete(rule, rule.policies?.scopes(policy, context));
+  } catch (error) {
+    if (error instanceof Missing) throw error;
+    // One unreadable policy must not stop the others, and what it selects is unknown.
+    const { namespace } = policy.metadata;
+    return complete(rule, [{ namespaces: namespace ? [namespace] : undefined }]);
+  }
+}
+
+function storedScopes(webhook: ScopedWebhook, context: Context): Scope[] {
+  return activeRules(webhook, context).flatMap((rule) => [
+    ...complete(rule, rule.staticScopes?.(context)),
+    ...(rule.policies ? context.view.all(rule.policies.source) : []).flatMap((it) => scopesOfPolicy(rule, it, context)),
+  ]);
+}
+
+/** The pending policies that the cache cannot stand in for yet. It first catches up with whoever wrote the configuration. */
+function stillPending({ tracker, stored }: ScopeInput, { view, now }: Context): PendingScopes[] {
+  const state = stateOf(stored);
+  if (!tracker.knows(state?.digest)) for (const source of tracker.sources) view.relist(source);
+  return (state?.pending ?? []).filter((pendingPolicy) => {
+    if (tracker.hasSeen(pendingPolicy)) return false;
+    const source = tracker.sourceOf(pendingPolicy);
+    return now < pendingPolicy.deadline || (source !== undefined && view.relist(source) < pendingPolicy.deadline);
+  });
+}
+
+/** Gives namespaces the label that later releases of Kubernetes set themselves. */
+function labelNamespaces(names: readonly string[], { view, server }: Context): Write[] {
+  if (server.minor >= NAMESPACE_NAME_LABEL_SINCE) return [];
+  return sortedSet(names).flatMap((name) => {
+    const namespace = name ? readLive(view, NAMESPACES, { name }) : undefined;
+    if (!namespace || namespace.metadata.labels?.[NAMESPACE_NAME] === name) return [];
+    return [patch(NAMESPACES, namespace, { metadata: { labels: { [NAMESPACE_NAME]: name } } }, { guard: "uid" })];
+  });
+}
+
+export function planScope(
+  input: ScopeInput,
+  added: readonly PendingScopes[],
+  context: Context,
+): { writes: Write[]; serial: number; wakeAt?: number } {
+  const { webhook, exempt, tracker, installed, stored } = input;
+  const { minor } = context.server;
+  const kept = stillPending(input, context);
+  const pending = [...kept, ...added.filter((pendingPolicy) => !kept.some((other) => jsonEqual(other, pendingPolicy)))];
+  const scopes = [...storedScopes(webhook, context), ...pending.flatMap((pendingPolicy) => pendingPolicy.scopes)];
+  const matches = matchesFor(scopes, exempt, minor >= MATCH_CONDITIONS.beta);
+  const labelling = labelNamespaces([...exempt, ...scopes.flatMap((scope) => namespacesOf(scope) ?? [])], context);
+  const wakeAt = earliest(pending.map(({ deadline }) => deadline));
+  const state = { serial: stateOf(stored)?.serial ?? 0, digest: tracker.digest, pending };
+  if (stored && isCurrent(stored, draftOf(webhook, installed, matches, state), minor < MATCH_CONDITIONS.stable))
+    return { writes: labelling, serial: state.serial, wakeAt };
+  // The time keeps it rising when a configuration is deleted and made again.
+  const serial = Math.max(state.serial + 1, Math.floor(context.now));
+  const draft = draftOf(webhook, installed, matches, { ...state, serial });
+  const resource = resourceOf(webhook);
+  return { writes: [...labelling, stored ? patch(resource, stored, draft) : create(resource, draft)], serial, wakeAt };
+}

@@ -1,0 +1,179 @@
+import { messageOf } from "../../../kube/errors.ts";
+import { isLabelValue } from "../../../kube/meta.ts";
+import { NAMESPACES, POD_TEMPLATES, type Resource, sameResource } from "../../../kube/resource.ts";
+import { matches } from "../../../kube/selector.ts";
+import type { KubeObject, PolicyRule } from "../../../kube/types.ts";
+import { allow, type Context, type Controller, type Flag, on, READ, type Settings } from "../../feature.ts";
+import type { Plan } from "../../plan.ts";
+import { type Source, source } from "../../source.ts";
+import { CacheView } from "../../view.ts";
+import type { BatcherOptions } from "../reservations/batcher.ts";
+import type { AdmissionRequest, Verdict } from "../webhook.ts";
+import { PROBE_SEGMENT, resourceOf, type ScopedConfiguration, stateOf } from "./configuration.ts";
+import { planScope, scopesOfPolicy } from "./plan.ts";
+import { PolicyTracker, sameRevision, specHash } from "./policy-tracker.ts";
+import { readVersion } from "./policy-version.ts";
+import { activeRules, reviewInOrder, type Scope, type ScopedRule, type ScopedWebhook } from "./scope.ts";
+import { namespacesOf, sortedSet, termsOf } from "./terms.ts";
+import { probeAnswer, Widener } from "./widener.ts";
+
+/** The API server gives up on a request after 60 s. The rest allows for clocks that differ. */
+const MARK_LIFETIME = 90_000;
+const QUIET = 1000;
+
+export const EXEMPT_NAMESPACES: Flag = {
+  name: "exempt-namespaces",
+  description: "namespaces, separated by commas, in which no policy applies to pods; the manager's own is always one",
+  default: "kube-system",
+};
+
+export function exemptNamespaces({ flags, namespace }: Settings): readonly string[] {
+  const listed = String(flags[EXEMPT_NAMESPACES.name] ?? EXEMPT_NAMESPACES.default).split(",");
+  return sortedSet([namespace, ...listed.map((name) => name.trim()).filter(Boolean)]);
+}
+
+export function scopePermissions(webhooks: readonly ScopedWebhook[]): PolicyRule[] {
+  return [
+    ...webhooks.flatMap((webhook) => [
+      // RBAC cannot limit creation to a name.
+      allow(resourceOf(webhook), ["create"]),
+      // Changing an owner reference takes the right to delete.
+      { ...allow(resourceOf(webhook), [...READ, "patch", "delete"]), resourceNames: [webhook.configuration] },
+      { ...allow(resourceOf(webhook), READ), resourceNames: [webhook.installed] },
+    ]),
+    allow(POD_TEMPLATES, ["create"]),
+    allow(NAMESPACES, ["get", "patch"]),
+  ];
+}
+
+/** One scoped webhook on one replica. */
+export class ScopeReconciler {
+  private readonly rules: readonly ScopedRule[];
+  private readonly exempt: readonly string[];
+  private readonly tracker: PolicyTracker;
+  private readonly widener: Widener;
+
+  constructor(
+    readonly webhook: ScopedWebhook,
+    private readonly options: BatcherOptions,
+    { namespace, signal }: { readonly namespace: string; readonly signal: AbortSignal },
+  ) {
+    const { settings, cache, client } = options;
+    this.exempt = exemptNamespaces({ ...settings, namespace });
+    const bad = this.exempt.find((name) => !isLabelValue(name));
+    if (bad) throw new Error(`--${EXEMPT_NAMESPACES.name}: "${bad}" is not the name of a namespace`);
+    this.rules = activeRules(webhook, settings);
+    const sources = new Set(this.rules.flatMap(({ policies }) => policies?.source ?? []));
+    this.tracker = new PolicyTracker([...sources], cache, client, signal);
+    this.widener = new Widener({ webhook, exempt: this.exempt, tracker: this.tracker }, options, namespace);
+  }
+
+  /** Lists the policies. It also updates the configuration, since there may be no leader for a while. */
+  async prepare(signal: AbortSignal): Promise<void> {
+    await this.options.cache.untilSynced(this.tracker.sources, signal);
+    if (signal.aborted) return;
+    await this.widener.write([]).catch((error: unknown) => {
+      const fields = { configuration: this.webhook.configuration, error: messageOf(error) };
+      this.options.host.log.info(fields, "the scope is left to the leader");
+    });
+  }
+
+  /** The function that judges a request which came by the webhook's path followed by these segments. */
+  async reviewerFor(request: AdmissionRequest, segments: readonly string[]): Promise<(context: Context) => Verdict> {
+    if (segments[0] === PROBE_SEGMENT) return () => ({ refusal: { code: 403, message: probeAnswer(segments[1]) } });
+    if (this.exempt.includes(request.namespace ?? "")) return () => ({});
+    const version = readVersion(segments);
+    if (version) await this.tracker.catchUp(version, request.namespace);
+    return (context) => reviewInOrder(this.rules, request, context);
+  }
+
+  follows(resource: Resource): boolean {
+    return this.tracker.sources.some((policies) => sameResource(policies.resource, resource));
+  }
+
+  /** For an object that another webhook has just mutated: widens the scope if that has made it a policy. */
+  async admitMutated({ resource: written, oldObject }: AdmissionRequest, object: KubeObject): Promise<void> {
+    const source = this.tracker.sources.find(
+      ({ resource }) => resource.group === written.group && resource.plural === written.resource,
+    );
+    const isPolicy = (each: KubeObject): boolean =>
+      !!source?.selector && matches(source.selector, each.metadata.labels);
+    if (!source || !oldObject || isPolicy(oldObject) || !isPolicy(object)) return;
+    const { uid } = oldObject.metadata;
+    await this.admit(
+      source.resource,
+      source.slimmer()({ ...object, metadata: { ...object.metadata, uid } }),
+      undefined,
+      false,
+    );
+  }
+
+  /** For a policy that is about to be stored: resolves, with any warnings, once its requests are judged by it. */
+  async admit(resource: Resource, policy: KubeObject, old: KubeObject | undefined, dryRun: boolean): Promise<string[]> {
+    const { host, cache, client, settings } = this.options;
+    const { namespace, name, uid, generation = 1 } = policy.metadata;
+    const rules = this.rules.filter(
+      ({ policies }) =>
+        policies &&
+        sameResource(policies.source.resource, resource) &&
+        cache.informer(policies.source).covers(namespace),
+    );
+    const view = new CacheView(cache, client);
+    const context = { ...settings, view, now: host.clock.now(), random: host.random };
+    const scopesOf = (revision: KubeObject): Promise<Scope[]> =>
+      view.decide(() => rules.flatMap((rule) => scopesOfPolicy(rule, revision, context)));
+    const reaches = (scope: Scope): boolean => termsOf(scope, this.exempt, true).length > 0;
+    const scopes = await scopesOf(policy);
+    // An edit that leaves no scope must be recorded as pending too, or a replica that lags would go on applying the old revision.
+    const marked = old && !scopes.some(reaches) ? await scopesOf(old) : scopes;
+    if (!dryRun && marked.some(reaches)) {
+      const deadline = Math.ceil(host.clock.now()) + MARK_LIFETIME;
+      await this.widener.widen({
+        plural: resource.plural,
+        namespace,
+        name,
+        uid,
+        generation,
+        spec: specHash(policy),
+        scopes: marked,
+        deadline,
+      });
+    }
+    return this.exempt
+      .filter((exempt) => scopes.some((scope) => namespacesOf(scope)?.includes(exempt)))
+      .map(
+        (exempt) => `namespace ${exempt} is exempt from Trimtab's webhooks, so this has no effect on requests there`,
+      );
+  }
+
+  /** Narrows the scope when policies go, and follows the installed configuration's address and certificate. */
+  controller(): Controller {
+    const { webhook, exempt, tracker } = this;
+    const named = (name: string): Source<ScopedConfiguration> =>
+      source(resourceOf(webhook), { fieldSelector: `metadata.name=${name}` });
+    const [own, template] = [named(webhook.configuration), named(webhook.installed)];
+    const keys = (): string[] => [webhook.configuration];
+    const matters = (old: KubeObject, next: KubeObject): boolean => !sameRevision(old, next);
+    const inputs = this.rules.flatMap(({ policies }) => policies?.inputs ?? []);
+    return {
+      name: "webhook-scope-controller",
+      triggers: [
+        on(own, keys),
+        on(template, keys),
+        ...tracker.sources.map((policies) => on(policies, keys, { matters })),
+        ...inputs.map((input) => on(input, keys, { matters, onDemand: true })),
+      ],
+      plan(name, context): Plan {
+        const installed = context.view.get(template, { name: webhook.installed });
+        if (!installed?.webhooks?.length || installed.metadata.deletionTimestamp) return {};
+        const stored = context.view.get(own, { name });
+        // Admission is waiting on its own writes, which tidy up as well, so the leader keeps out of their way.
+        const quietAt = (stateOf(stored)?.serial ?? 0) + QUIET;
+        if (context.now < quietAt && quietAt <= context.now + QUIET) return { wakeAt: quietAt };
+        const { writes, wakeAt } = planScope({ webhook, exempt, tracker, installed, stored }, [], context);
+        const action = { what: "update the scope of", subject: name, reason: "its policies changed", writes };
+        return { actions: writes.length > 0 ? [action] : [], wakeAt };
+      },
+    };
+  }
+}

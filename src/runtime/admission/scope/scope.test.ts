@@ -1,0 +1,112 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { PODS } from "../../../kube/resource.ts";
+import { matches } from "../../../kube/selector.ts";
+import { matchesFor } from "./entries.ts";
+import { readVersion, UNKNOWABLE, versionPath } from "./policy-version.ts";
+
+const CREATE = { resource: PODS, operation: "CREATE" };
+const EVICT = { ...CREATE, subresource: "eviction" };
+const NAME = "kubernetes.io/metadata.name";
+const scope = (fields) => ({ requests: [CREATE], ...fields });
+const labelled = (matchLabels, rest) => scope({ selector: { matchLabels }, ...rest });
+const range = (length) => Array.from({ length }, (_, i) => i);
+const conditionOf = (scopes) => matchesFor(scopes, ["kube-system"], true)[0].matchConditions[0].expression;
+
+const [key, value] = [fc.constantFrom("a", "b"), fc.constantFrom("1", "2", "3")];
+const requirement = fc.oneof(
+  fc.record({ key, operator: fc.constantFrom("In", "NotIn"), values: fc.array(value, { minLength: 1 }) }),
+  fc.record({ key, operator: fc.constantFrom("Exists", "DoesNotExist") }),
+);
+const selector = fc.record({ matchExpressions: fc.array(requirement, { maxLength: 2 }) });
+const labels = fc.dictionary(key, value);
+const namespace = fc.constantFrom("shop", "bank");
+
+test("the selectors of the entries let by every pod that some scope selects, with or without CEL", () => {
+  const scopes = fc.array(
+    fc.record({ selector, namespaceSelector: selector, namespaces: fc.array(namespace) }, { requiredKeys: [] }),
+    { maxLength: 14 },
+  );
+  fc.assert(
+    fc.property(scopes, labels, labels, namespace, fc.boolean(), (all, podLabels, own, name, hasCel) => {
+      const namespaceLabels = { ...own, [NAME]: name };
+      const selected = all.some(
+        (each) =>
+          matches(each.selector ?? {}, podLabels) &&
+          matches(each.namespaceSelector ?? {}, namespaceLabels) &&
+          (each.namespaces?.includes(name) ?? true),
+      );
+      const entries = matchesFor(all.map(scope), ["kube-system"], hasCel);
+      const sent = entries.some(
+        (entry) => matches(entry.objectSelector, podLabels) && matches(entry.namespaceSelector, namespaceLabels),
+      );
+      expect(sent || !selected).toBe(true);
+      expect(entries.length).toBeLessThanOrEqual(8);
+      expect(matchesFor(all.toReversed().map(scope), ["kube-system"], hasCel)).toEqual(entries);
+    }),
+    { seed: 1, numRuns: 400 },
+  );
+});
+
+test("500 policies that differ in one label cost one look-up in one entry", () => {
+  const scopes = range(500).map((i) => labelled({ tier: "web", app: `app-${i}` }));
+  expect(matchesFor(scopes, ["kube-system"], true)).toHaveLength(1);
+  expect(conditionOf(scopes)).toContain('"app-499"');
+  expect(conditionOf(scopes)).not.toContain("||");
+});
+
+test.for([
+  ["one label each", (i) => labelled({ app: `app-${i}`, team: `team-${i}` }), '"app-499"'],
+  [
+    "their labels in all of their namespaces",
+    (i) => labelled({ app: `app-${i}` }, { namespaces: [`team-${i}`] }),
+    '"app-499"',
+  ],
+  [
+    "one list of values",
+    (i) => scope({ condition: "x in VALUES", values: [`web-${i}`], namespaces: [`team-${i}`] }),
+    '"web-498","web-499"',
+  ],
+  ["whole namespaces", (i) => labelled({ [`key-${i}`]: "yes" }, { namespaces: [`team-${i}`] }), '"team-499"'],
+  ["every pod", (i) => labelled({ [`key-${i}`]: "yes" }), "!has(request.subResource)))"],
+])("500 unlike policies widen to %s", ([, make, kept]) => {
+  const condition = conditionOf(range(500).map(make));
+  expect(condition).toContain(kept);
+  expect(condition.length).toBeLessThan(12_000);
+});
+
+test("exempt namespaces and invalid requirements never reach the configuration", () => {
+  expect(matchesFor([scope({ namespaces: ["kube-system"] })], ["kube-system"], true)).toEqual([]);
+  expect(JSON.stringify(matchesFor([labelled({ app: '"]) || true' })], ["kube-system"], true))).not.toContain("true");
+});
+
+test("an eviction is scoped by namespace, and an older server gets the fallback selector in an entry of its own", () => {
+  const fallbackSelector = { matchLabels: { "opt-in": "true" } };
+  const scopes = [
+    labelled({ app: "web" }, { requests: [EVICT], namespaces: ["shop"] }),
+    scope({ condition: "false", fallbackSelector }),
+  ];
+  expect(
+    matchesFor(scopes, ["kube-system"], false).map(({ objectSelector, matchConditions }) => [
+      objectSelector,
+      matchConditions,
+    ]),
+  ).toEqual([
+    [{}, undefined],
+    [{ matchExpressions: [{ key: "opt-in", operator: "In", values: ["true"] }] }, undefined],
+  ]);
+});
+
+test("a version survives its path, and too many pendingPolicies make replicas list", () => {
+  const pendingPolicy = {
+    plural: "budgets",
+    namespace: "shop",
+    name: "web.v2",
+    uid: "0a-1b",
+    generation: 3,
+    spec: "ff",
+  };
+  const version = { digest: "1f", pendingPolicies: [pendingPolicy, { ...pendingPolicy, namespace: undefined }] };
+  expect(readVersion(versionPath(version).split("/").slice(1))).toEqual(version);
+  expect(versionPath({ digest: "1f", pendingPolicies: Array(200).fill(pendingPolicy) })).toBe(`/${UNKNOWABLE}`);
+});

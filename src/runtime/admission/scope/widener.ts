@@ -1,0 +1,95 @@
+import { ApiError, messageOf } from "../../../kube/errors.ts";
+import { POD_TEMPLATES, pathOf } from "../../../kube/resource.ts";
+import { backoff, sleep } from "../../../kube/time/clock.ts";
+import { Writer } from "../../controller/writer.ts";
+import { CacheView, readLive } from "../../view.ts";
+import type { BatcherOptions } from "../reservations/batcher.ts";
+import { type PendingScopes, PROBE_LABEL, resourceOf } from "./configuration.ts";
+import { planScope, type ScopeInput } from "./plan.ts";
+
+/** Within the 30 s that the API server gives the policy's own webhook. */
+const TIMEOUT = 20_000;
+
+export function probeAnswer(serial: string | undefined): string {
+  return `scope probe ${serial} came back`;
+}
+
+/** Writes pending policies into a configuration, and waits until the API server uses it. */
+export class Widener {
+  private next?: { readonly pendingPolicies: PendingScopes[]; readonly inUse: Promise<void> };
+  private previous: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly fixed: Pick<ScopeInput, "webhook" | "exempt" | "tracker">,
+    private readonly options: BatcherOptions,
+    /** Where the probe is sent: the manager's own. */
+    private readonly namespace: string,
+  ) {}
+
+  /** Policies that arrive during a write share the next one, and its probe. */
+  widen(pendingPolicy: PendingScopes): Promise<void> {
+    if (!this.next) {
+      const deadline = this.options.host.clock.elapsed() + TIMEOUT;
+      const pendingPolicies: PendingScopes[] = [];
+      const written = this.previous.then(() => {
+        this.next = undefined;
+        return this.persist(deadline, () => this.write(pendingPolicies));
+      });
+      this.next = {
+        pendingPolicies,
+        inUse: written.then((serial) => this.persist(deadline, () => this.probe(serial))),
+      };
+      // Writing again before the server has loaded this version would only keep it compiling.
+      this.previous = this.next.inUse.catch(() => undefined);
+    }
+    this.next.pendingPolicies.push(pendingPolicy);
+    return this.next.inUse;
+  }
+
+  /** Brings the configuration up to date once, and resolves with its serial. */
+  async write(pendingPolicies: readonly PendingScopes[]): Promise<number> {
+    const { host, client, cache, settings } = this.options;
+    const { webhook } = this.fixed;
+    const view = new CacheView(cache, client);
+    const { writes, serial } = await view.decide(() => {
+      const installed = readLive(view, resourceOf(webhook), { name: webhook.installed });
+      if (!installed?.webhooks?.length) throw new Error(`${webhook.installed} is not installed`);
+      const stored = readLive(view, resourceOf(webhook), { name: webhook.configuration });
+      const context = { ...settings, view, now: host.clock.now(), random: host.random };
+      return planScope({ ...this.fixed, installed, stored }, pendingPolicies, context);
+    });
+    const writer = new Writer(client, () => undefined);
+    for (const write of writes) {
+      const outcome = await writer.send(write);
+      if (outcome.result !== "done") throw new Error(outcome.message);
+    }
+    return serial;
+  }
+
+  private async probe(serial: number): Promise<void> {
+    const { code, body } = await this.options.client.send({
+      method: "POST",
+      path: pathOf(POD_TEMPLATES, { namespace: this.namespace }),
+      query: { dryRun: "All" },
+      body: {
+        metadata: { name: "trimtab-scope-probe", labels: { [PROBE_LABEL]: this.fixed.webhook.configuration } },
+        template: { spec: { containers: [{ name: "probe", image: "probe" }] } },
+      },
+    });
+    const answer = code < 300 ? "it met no webhook" : messageOf(new ApiError(code, body));
+    if (!(Number(new RegExp(probeAnswer("(\\d+)")).exec(answer)?.[1]) >= serial))
+      throw new Error(`a probe has not come back through the new entry: ${answer}`);
+  }
+
+  private async persist<T>(deadline: number, step: () => Promise<T>): Promise<T> {
+    const { clock, random } = this.options.host;
+    for (let attempt = 0; ; attempt++) {
+      try {
+        return await step();
+      } catch (error) {
+        if (clock.elapsed() > deadline) throw error;
+        await sleep(clock, backoff(attempt, 4, 500) * (0.5 + random() / 2));
+      }
+    }
+  }
+}

@@ -1,0 +1,59 @@
+import type { Client } from "../../kube/client/client.ts";
+import { type Resource, sameResource } from "../../kube/resource.ts";
+import { backoff, sleep } from "../../kube/time/clock.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import type { Host } from "../host.ts";
+import type { Source } from "../source.ts";
+import { Informer } from "./informer.ts";
+
+/** One program's watches. Each starts when something first needs it, and runs until the signal aborts. */
+export class Cache {
+  private readonly informers = new Map<Source, unknown>();
+  private readonly client: Client;
+
+  constructor(
+    client: Client,
+    private readonly host: Host,
+    private readonly signal: AbortSignal,
+    private readonly onlyNamespace?: string,
+  ) {
+    this.client = client.until(signal);
+  }
+
+  /** The source's informer, which may not have started. */
+  informer<T extends KubeObject>(source: Source<T>): Informer<T> {
+    if (!this.informers.has(source))
+      this.informers.set(source, new Informer(source, this.client, this.host, this.onlyNamespace));
+    return this.informers.get(source) as Informer<T>;
+  }
+
+  /** The running informers, or those of one resource. */
+  running(resource?: Resource): Informer<KubeObject>[] {
+    return [...this.informers.keys()]
+      .filter((source) => !resource || sameResource(source.resource, resource))
+      .map((source) => this.informer(source))
+      .filter((informer) => informer.started);
+  }
+
+  /** Rejects if the source cannot be listed at present. */
+  sync(source: Source): Promise<void> {
+    return this.informer(source).sync(this.signal);
+  }
+
+  /** Resolves with a time up to which the source's informer then has everything, in one namespace or in all. */
+  async relist(source: Source, namespace?: string): Promise<number> {
+    const time = this.host.clock.now();
+    await this.sync(source);
+    await this.informer(source).refresh(namespace);
+    return time;
+  }
+
+  /** Waits as long as it takes, as for a CRD that is not installed yet. The watches log why they fail. */
+  async untilSynced(sources: readonly Source[], signal: AbortSignal): Promise<void> {
+    for (let attempt = 0; !signal.aborted; attempt++) {
+      const results = await Promise.allSettled(sources.map((source) => this.sync(source)));
+      if (results.every(({ status }) => status === "fulfilled")) return;
+      await sleep(this.host.clock, backoff(attempt, 50, 1000), signal);
+    }
+  }
+}

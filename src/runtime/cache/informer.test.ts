@@ -1,0 +1,91 @@
+import { expect, test, vi } from "vitest";
+import { meta } from "../../../test/support/plans.ts";
+import { Client } from "../../kube/client/client.ts";
+import { PODS } from "../../kube/resource.ts";
+import { systemClock } from "../../kube/time/clock.ts";
+import { Expectations } from "../controller/expectations.ts";
+import { source } from "../source.ts";
+import { jsonLogger } from "../telemetry/log.ts";
+import { Cache } from "./cache.ts";
+
+const pod = (name, version) => ({ metadata: meta(name, { resourceVersion: String(version) }) });
+
+/** A cache whose lists and watch events the test supplies by hand. */
+async function scripted({ onTestFinished }, version, items) {
+  const [lists, pods, stop] = [[], source(PODS), new AbortController()];
+  let deliver;
+  const transport = {
+    send: () => new Promise((resolve) => lists.push(resolve)),
+    stream: (_request, onLine) => new Promise(() => (deliver = onLine)),
+  };
+  onTestFinished(() => stop.abort());
+  const cache = new Cache(
+    new Client(transport, systemClock),
+    { clock: systemClock, random: () => 0, log: jsonLogger("silent") },
+    stop.signal,
+  );
+  const asked = () => vi.waitFor(() => expect(lists).not.toHaveLength(0));
+  const answer = async (at, listed) => {
+    await asked();
+    lists.shift()({ code: 200, body: { metadata: { resourceVersion: String(at) }, items: listed } });
+  };
+  const refuse = async (code) => {
+    await asked();
+    lists.shift()({ code, body: {} });
+  };
+  await Promise.all([cache.sync(pods), answer(version, items)]);
+  await vi.waitFor(() => expect(deliver).toBeDefined());
+  const informer = cache.informer(pods);
+  const held = () => informer.store.all().map(({ metadata }) => `${metadata.name}@${metadata.resourceVersion}`);
+  return { cache, informer, asked, answer, refuse, held, send: (type, object) => deliver({ type, object }) };
+}
+
+test("events that a refresh has overtaken do not bring back the past", async (context) => {
+  const { informer, answer, held, send } = await scripted(context, 1, [pod("a", 1), pod("b", 1)]);
+  await Promise.all([informer.refresh("shop"), answer(9, [pod("a", 8)])]);
+  send("MODIFIED", pod("a", 5));
+  send("MODIFIED", pod("b", 6));
+  expect(held()).toEqual(["a@8"]);
+});
+
+test("a list that events have overtaken does not bring back the past", async (context) => {
+  const { informer, asked, answer, held, send } = await scripted(context, 1, [pod("a", 1), pod("b", 1)]);
+  const refreshed = informer.refresh("shop");
+  await asked();
+  send("MODIFIED", pod("a", 7));
+  send("DELETED", pod("b", 8));
+  await Promise.all([refreshed, answer(5, [pod("a", 1), pod("b", 1)])]);
+  expect(held()).toEqual(["a@7"]);
+});
+
+test("the cache is not fresh until it shows each own write, however far the watch has got", async (context) => {
+  const { cache, send } = await scripted(context, 1, [pod("old", 1)]);
+  const expectations = new Expectations(cache);
+  expectations.note({ is: "written", resource: PODS, address: pod("new", 5).metadata, object: pod("new", 5) });
+  expectations.note({ is: "deleted", resource: PODS, address: pod("old", 1).metadata, than: pod("old", 1) });
+  send("ADDED", pod("other", 9));
+  expect(expectations.check()).toBe("behind");
+  send("ADDED", pod("new", 5));
+  expect(expectations.check()).toBe("behind");
+  send("DELETED", pod("old", 6));
+  expect(expectations.check()).toBe("fresh");
+});
+
+test("after a write with no reply, only reading the server makes the cache fresh", async (context) => {
+  const { cache, answer, send } = await scripted(context, 1, []);
+  const expectations = new Expectations(cache);
+  expectations.note({ is: "unknown", resource: PODS, address: pod("new", 5).metadata });
+  send("ADDED", pod("new", 5));
+  expect(expectations.check()).toBe("unknown");
+  await Promise.all([expectations.readServer(), answer(5, [pod("new", 5)])]);
+  expect(expectations.check()).toBe("fresh");
+});
+
+test("a kind whose CRD is gone counts as fresh, but only once its objects were seen to go", async (context) => {
+  const { informer, refuse, held, send } = await scripted(context, 1, [pod("a", 1)]);
+  await expect(Promise.all([informer.refresh(), refuse(404)])).rejects.toThrow("404");
+  expect(held()).toEqual(["a@1"]);
+  send("DELETED", pod("a", 2));
+  await expect(Promise.all([informer.refresh(), refuse(500)])).rejects.toThrow("500");
+  await Promise.all([informer.refresh(), refuse(404)]);
+});

@@ -1,0 +1,37 @@
+import { accepted, type Client } from "../../kube/client/client.ts";
+import { pathOf, type Resource } from "../../kube/resource.ts";
+import type { KubeObject, List } from "../../kube/types.ts";
+import type { Source } from "../source.ts";
+import { Answers, askOne, readLive, type View } from "../view.ts";
+
+/** One namespace as the server has it now. It starts no watch, and `find` costs a whole list. */
+export function liveView(view: Pick<View, "ask" | "relist">, namespace: string | undefined): View {
+  const lists = new Map<Source, readonly KubeObject[]>();
+  function all<T extends KubeObject>(source: Source<T>): readonly T[] {
+    if (!lists.has(source)) {
+      const { items } = accepted(
+        askOne(view, { method: "GET", path: pathOf(source.resource, { namespace }) }),
+      ) as List<KubeObject>;
+      lists.set(source, (items ?? []).map(source.slimmer()));
+    }
+    return lists.get(source) as readonly T[];
+  }
+  const get: View["get"] = (source, address) => {
+    const whole = readLive(view, source.resource as Resource<KubeObject>, address);
+    return whole && source.slimmer()(whole);
+  };
+  return {
+    all,
+    get,
+    peek: get,
+    find: (source, index, term) => all(source).filter((object) => index(object).includes(term)),
+    relist: (source, where) => view.relist(source, where),
+    ask: (requests) => view.ask(requests),
+  };
+}
+
+/** The same for one decision of a command, which has no cache at all. */
+export function askingView(client: Client, namespace: string | undefined): View {
+  const answers = new Answers(client);
+  return liveView({ ask: (requests) => answers.to(requests), relist: () => Number.POSITIVE_INFINITY }, namespace);
+}

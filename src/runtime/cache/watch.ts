@@ -1,0 +1,74 @@
+import type { Client, Selection, WatchEvent } from "../../kube/client/client.ts";
+import { hasCode, messageOf } from "../../kube/errors.ts";
+import type { Resource } from "../../kube/resource.ts";
+import { childController } from "../../kube/time/abort.ts";
+import { backoff, sleep } from "../../kube/time/clock.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import type { Host } from "../host.ts";
+
+// Servers send a bookmark about once a minute, so a longer silence suggests a dead connection.
+const IDLE_DEADLINE = 90_000;
+
+export interface Watcher {
+  readonly resource: Resource;
+  readonly selection: Selection;
+  /** Lists everything afresh, and returns the version to watch from. */
+  relist(): Promise<string>;
+  onEvent(event: WatchEvent<KubeObject>): void;
+}
+
+function hasExpired(error: unknown): boolean {
+  return hasCode(error, 410) || (hasCode(error, 504) && /too large resource version/i.test(error.message));
+}
+
+/** Lists, then watches until the signal aborts. It resumes after any failure, and lists again only when it must. */
+export async function listAndWatch(client: Client, host: Host, watcher: Watcher, signal: AbortSignal): Promise<void> {
+  const { clock, random, log } = host;
+  const resource = watcher.resource as Resource<KubeObject>;
+  let version: string | undefined;
+  let failures = 0;
+
+  async function watchFrom(resourceVersion: string): Promise<void> {
+    const connection = childController(signal);
+    let heard = clock.elapsed();
+    let cancel = clock.after(IDLE_DEADLINE, checkIdle);
+    function checkIdle(): void {
+      const left = heard + IDLE_DEADLINE - clock.elapsed();
+      if (left > 0) cancel = clock.after(left, checkIdle);
+      else connection.abort();
+    }
+    function onEvent(event: WatchEvent<KubeObject>): void {
+      heard = clock.elapsed();
+      failures = 0;
+      watcher.onEvent(event);
+      version = event.object.metadata.resourceVersion;
+    }
+    const timeoutSeconds = String(300 + Math.floor(random() * 300));
+    try {
+      await client.watch(
+        resource,
+        { ...watcher.selection, resourceVersion, timeoutSeconds },
+        onEvent,
+        connection.signal,
+      );
+    } catch (error) {
+      if (!connection.signal.aborted) throw error;
+    } finally {
+      cancel();
+      connection.abort();
+    }
+  }
+
+  while (!signal.aborted) {
+    const started = clock.elapsed();
+    try {
+      version ??= await watcher.relist();
+      await watchFrom(version);
+    } catch (error) {
+      if (hasExpired(error)) version = undefined;
+      else if (!signal.aborted) log.warn({ resource: resource.plural, error: messageOf(error) }, "watch failed");
+    }
+    if (clock.elapsed() - started > IDLE_DEADLINE / 2) failures = 0;
+    await sleep(clock, backoff(failures++, 50, 5000) * (1 + random()), signal);
+  }
+}

@@ -1,0 +1,212 @@
+import type { Client } from "../../kube/client/client.ts";
+import { messageOf } from "../../kube/errors.ts";
+import { addressOf } from "../../kube/meta.ts";
+import { backoff } from "../../kube/time/clock.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import { Committer } from "../admission/reservations/committer.ts";
+import type { Cache } from "../cache/cache.ts";
+import type { Controller, Settings, Trigger } from "../feature.ts";
+import type { Host } from "../host.ts";
+import { earliest, type Plan, PlanError } from "../plan.ts";
+import type { Source } from "../source.ts";
+import type { EventRecorder } from "../telemetry/events.ts";
+import type { Metrics } from "../telemetry/metrics.ts";
+import { CacheView } from "../view.ts";
+import { Executor } from "./executor.ts";
+import { Expectations } from "./expectations.ts";
+import { type Requeue, WorkQueue } from "./queue.ts";
+import { Writer } from "./writer.ts";
+
+const WORKERS = 8;
+/** How long the watch gets to deliver our own writes before the server is read instead. */
+const WATCH_TIMEOUT = 5000;
+/** A plan that keeps waiting has its inputs read again after this long, then ever more rarely. */
+const RECHECK = { first: 15_000, longest: 600_000 };
+const RETRY = { first: 50, longest: 30_000 };
+
+/** What the controllers of one program share. */
+export interface Runtime {
+  readonly host: Host;
+  readonly client: Client;
+  readonly cache: Cache;
+  readonly events: EventRecorder;
+  readonly metrics: Metrics;
+  readonly settings: Settings;
+}
+
+/** What is remembered about one key between passes. Losing it is safe: a new leader starts without. */
+interface KeyState {
+  readonly expectations: Expectations;
+  readonly executor: Executor;
+  wroteAt: number;
+  /** Passes in a row that failed. */
+  setbacks: number;
+  /** Set while the plan waits and does nothing. */
+  recheck?: { readonly at: number; readonly count: number; readonly sources: readonly Source[] };
+}
+
+/** Runs one controller: events become keys, and each key is planned and executed until there is nothing to do. */
+class Runner {
+  private readonly queue: WorkQueue;
+  private readonly memories = new Map<string, KeyState>();
+  private readonly client: Client;
+  private readonly committer: Committer;
+
+  constructor(
+    private readonly controller: Controller,
+    private readonly runtime: Runtime,
+    private readonly signal: AbortSignal,
+  ) {
+    this.client = runtime.client.until(signal);
+    this.committer = new Committer(runtime);
+    this.queue = new WorkQueue(runtime.host.clock, WORKERS, (key) => this.work(key), signal);
+    // Beside the new leader's series, a former leader's would be counted twice.
+    signal.addEventListener("abort", () => {
+      for (const { executor } of this.memories.values()) executor.measure({});
+    });
+  }
+
+  follow(trigger: Trigger): void {
+    const { store } = this.runtime.cache.informer(trigger.source);
+    const view = new CacheView(this.runtime.cache, this.client);
+    const enqueue = (object: KubeObject | undefined): void => {
+      try {
+        for (const key of object ? trigger.keys(object, view) : []) this.queue.add(key);
+      } catch (error) {
+        this.runtime.host.log.error({ controller: this.controller.name, error: messageOf(error) }, "trigger failed");
+      }
+    };
+    store.listen((old, next) => {
+      if (old && next && old.metadata.uid === next.metadata.uid && trigger.matters?.(old, next) === false) return;
+      enqueue(old);
+      enqueue(next);
+    }, this.signal);
+    for (const object of store.all()) enqueue(object);
+  }
+
+  private async work(key: string): Promise<Requeue> {
+    const { host, cache, events, metrics } = this.runtime;
+    const { committer, signal } = this;
+    const memory = this.memories.get(key) ?? {
+      expectations: new Expectations(cache),
+      executor: new Executor(key, { ...host, events, metrics, committer, controller: this.controller.name, signal }),
+      wroteAt: 0,
+      setbacks: 0,
+    };
+    this.memories.set(key, memory);
+    const started = host.clock.elapsed();
+    try {
+      const behind = await this.catchUp(key, memory);
+      if (behind) return behind;
+      const next = await this.pass(key, memory);
+      this.observe(started, memory.executor.failures?.length ? "error" : "success");
+      return next;
+    } catch (error) {
+      if (!this.signal.aborted)
+        host.log.error({ controller: this.controller.name, key, error: messageOf(error) }, "pass failed");
+      if (error instanceof PlanError && memory.setbacks === 0) {
+        events.emit(this.controller.name, error.owner, {
+          type: "Warning",
+          reason: "FailedPlan",
+          message: messageOf(error),
+        });
+      }
+      this.observe(started, "error");
+      const delay = backoff(memory.setbacks++, RETRY.first, RETRY.longest);
+      return { again: delay, rest: Math.min(delay, 1000) };
+    }
+  }
+
+  /** Undefined when the cache is fresh enough to plan from, and otherwise when to look again. */
+  private async catchUp(key: string, memory: KeyState): Promise<Requeue | undefined> {
+    const { host, cache, metrics } = this.runtime;
+    const { namespace, name } = addressOf(key);
+    const state = memory.expectations.check();
+    const waited = host.clock.elapsed() - memory.wroteAt;
+    if (state === "behind" && waited < WATCH_TIMEOUT) return { again: 5 + waited / 2 };
+    if (state === "behind") {
+      host.log.warn({ controller: this.controller.name, key }, "the watch has not shown a write; reading the server");
+      const { missedWrites } = this.controller;
+      if (missedWrites) metrics.counter(missedWrites).inc({ namespace: namespace ?? "", name });
+    }
+    if (state !== "fresh") await memory.expectations.readServer();
+    const { recheck } = memory;
+    if (recheck && host.clock.elapsed() >= recheck.at) {
+      await Promise.all(recheck.sources.map((source) => cache.informer(source).refresh(namespace)));
+    }
+    return undefined;
+  }
+
+  private async pass(key: string, memory: KeyState): Promise<Requeue> {
+    const { host, cache, settings } = this.runtime;
+    const { executor, expectations } = memory;
+    const view = new CacheView(cache, this.client);
+    const context = {
+      ...settings,
+      view,
+      random: host.random,
+      failures: executor.failures,
+      waitingSince: executor.waitingSince,
+    };
+    const plan = await view.decide(() => this.controller.plan(key, { ...context, now: host.clock.now() }));
+    const { acted, stale, statusDue } = await executor.execute(
+      plan,
+      new Writer(this.client, (evidence) => expectations.note(evidence)),
+    );
+    const failed = (executor.failures?.length ?? 0) > 0;
+    memory.wroteAt = host.clock.elapsed();
+    memory.setbacks = failed || stale ? memory.setbacks + 1 : 0;
+    memory.recheck = acted ? undefined : this.nextRecheck(plan, memory, view);
+    const retry = memory.setbacks === 0 ? 0 : backoff(memory.setbacks - 1, RETRY.first, failed ? RETRY.longest : 1000);
+    const again = earliest([
+      // A status that reports the last failures is out of date even if this pass had nothing to do.
+      acted || context.failures?.length ? retry : undefined,
+      statusDue,
+      plan.wakeAt === undefined ? undefined : plan.wakeAt - host.clock.now(),
+      memory.recheck && memory.recheck.at - host.clock.elapsed(),
+    ]);
+    if (again === undefined && !plan.owner) this.memories.delete(key);
+    // The more a pass reads, the longer it rests, so that N pods do not cost N passes over N pods.
+    return { again, rest: Math.min(1000, Math.max(Math.floor(view.objectsRead / 20), failed ? retry : 0)) };
+  }
+
+  private nextRecheck({ waits }: Plan, { recheck }: KeyState, view: CacheView): KeyState["recheck"] {
+    if (!waits?.some(({ passive }) => !passive)) return undefined;
+    const now = this.runtime.host.clock.elapsed();
+    if (recheck && now < recheck.at) return recheck;
+    const count = recheck ? recheck.count + 1 : 0;
+    return { at: now + backoff(count, RECHECK.first, RECHECK.longest), count, sources: [...view.sources] };
+  }
+
+  private observe(started: number, result: "success" | "error"): void {
+    const { metrics, host } = this.runtime;
+    const controller = this.controller.name;
+    const labelNames = ["controller"];
+    metrics
+      .counter({ name: "controller_runtime_reconcile_total", help: "Passes.", labelNames: ["controller", "result"] })
+      .inc({ controller, result });
+    metrics
+      .counter({
+        name: "controller_runtime_reconcile_errors_total",
+        help: "Passes in which something failed.",
+        labelNames,
+      })
+      .inc({ controller }, result === "error" ? 1 : 0);
+    metrics
+      .histogram({ name: "controller_runtime_reconcile_time_seconds", help: "Duration of a pass.", labelNames })
+      .observe({ controller }, (host.clock.elapsed() - started) / 1000);
+    metrics
+      .gauge({ name: "workqueue_depth", help: "Keys waiting for a worker.", labelNames: ["name"] })
+      .set({ name: controller }, this.queue.depth);
+  }
+}
+
+/** Resolves once the controller has started, which waits for its watches. It then runs until the signal aborts. */
+export async function startController(controller: Controller, runtime: Runtime, signal: AbortSignal): Promise<void> {
+  const sources = controller.triggers.filter(({ onDemand }) => !onDemand).map(({ source }) => source);
+  await runtime.cache.untilSynced(sources, signal);
+  if (signal.aborted) return;
+  const runner = new Runner(controller, runtime, signal);
+  for (const trigger of controller.triggers) runner.follow(trigger);
+  runtime.host.log.info({ controller: controller.name }, "controller started");
+}

@@ -1,0 +1,189 @@
+/** Pulls a new revision's images onto the nodes of the pods that are yet to take it. */
+
+import type { Gates } from "../../api/gates.ts";
+import { IMAGE_PULL_JOBS } from "../../api/images/kind.ts";
+import { fileImage } from "../../api/images/reference.ts";
+import type { PullJobSpec } from "../../api/images/schema.ts";
+import { ANNOTATION, LABEL } from "../../api/keys.ts";
+import { noEffect } from "../../api/no-effect.ts";
+import { digest } from "../../kube/hash.ts";
+import { type IntOrPercent, parseInt32, scaled } from "../../kube/int-or-percent.ts";
+import { compact } from "../../kube/json.ts";
+import { controllerReference, isControlledBy, isLabelValue, isSubdomain, isTerminating } from "../../kube/meta.ts";
+import type { Problem } from "../../kube/problem.ts";
+import { REVISIONS, type Resource } from "../../kube/resource.ts";
+import type { Container, ControllerRevision, DraftMeta } from "../../kube/types.ts";
+import { allow, type Context, on, ownerKeys, READ, type Trigger } from "../../runtime/feature.ts";
+import { type Action, create, patch, remove, type Wait } from "../../runtime/plan.ts";
+import { byOwnerUid } from "../../runtime/source.ts";
+import type { Pod } from "../pod/pod.ts";
+import {
+  type History,
+  type Revision,
+  revisionHashOf,
+  revisionWithHash,
+  type Workload,
+} from "../revisions/revisions.ts";
+import { imagePullJobSource } from "../sources.ts";
+import { compareTemplates } from "./verdict.ts";
+
+export type PreDownloadGate = "PreDownloadImageForInPlaceUpdate" | "PreDownloadImageForDaemonSetUpdate";
+
+export interface PreDownloadSettings {
+  readonly parallelism?: IntOrPercent;
+  readonly timeoutSeconds?: number;
+  /** Nothing is pulled until this many updated pods are ready. */
+  readonly minUpdatedReady?: IntOrPercent;
+}
+
+export interface PreDownload {
+  readonly gate: PreDownloadGate;
+  readonly resource: Resource;
+  readonly workload: Workload;
+  readonly history: History;
+  /** Active pods that are not on the update revision. With none, the workload's jobs are deleted. */
+  readonly outdated: readonly Pod[];
+  /** How many pods there should be. */
+  readonly replicas: number;
+  readonly updatedReady: number;
+  readonly settings: PreDownloadSettings;
+  /** Why this update gains nothing from it, if the workload knows of a reason. See `tooQuickToGain`. */
+  readonly skip?: string;
+  /** Count only pods that can take the update in place: a recreated one may land on another node. */
+  readonly inPlaceOnly: boolean;
+}
+
+export const PRE_DOWNLOAD_PERMISSIONS = [allow(IMAGE_PULL_JOBS, [...READ, "create", "delete"])];
+
+/** For the controller of a workload of this kind. */
+export function preDownloadTrigger(resource: Resource): Trigger {
+  return on(imagePullJobSource, (job) => ownerKeys(resource, job), { onDemand: true, matters: () => false });
+}
+
+export function settingsInAnnotations({ annotations = {} }: DraftMeta): PreDownloadSettings {
+  const minimum = annotations[ANNOTATION.preDownloadMinReady];
+  return {
+    parallelism: annotations[ANNOTATION.preDownloadParallelism],
+    timeoutSeconds: parseInt32(annotations[ANNOTATION.preDownloadTimeout]),
+    minUpdatedReady: parseInt32(minimum) ?? minimum,
+  };
+}
+
+/** For admission: pre-download annotations that will do nothing. */
+export function preDownloadWarnings({ annotations = {} }: DraftMeta, gate: PreDownloadGate, gates: Gates): Problem[] {
+  return [ANNOTATION.preDownloadParallelism, ANNOTATION.preDownloadTimeout, ANNOTATION.preDownloadMinReady].flatMap(
+    (key) =>
+      noEffect(
+        `metadata.annotations[${key}]`,
+        !gates[gate] && annotations[key] !== undefined,
+        `the ${gate} gate is off`,
+      ),
+  );
+}
+
+/** A value for `skip`. `fewest` is the smallest workload for which images are pulled ahead. */
+export function tooQuickToGain(
+  pace: { readonly replicas: number; readonly partition: number; readonly maxUnavailable: number },
+  fewest = 4,
+): string | undefined {
+  if (pace.replicas < fewest) return `there are fewer than ${fewest} pods`;
+  return pace.partition === 0 && pace.maxUnavailable >= pace.replicas ? "all pods are updated at once" : undefined;
+}
+
+/** The containers whose image some outdated pod does not have. */
+function changedContainers({ history, outdated, inPlaceOnly }: PreDownload): Container[] {
+  const { template } = history.update;
+  const running = [...new Map(outdated.map((pod) => [revisionHashOf(pod), pod]))].flatMap(([hash, pod]) => {
+    const from = revisionWithHash(history, hash)?.template;
+    return inPlaceOnly && !(from && compareTemplates(from, template).inPlace) ? [] : [(from ?? pod).spec.containers];
+  });
+  return template.spec.containers.filter(
+    ({ name, image = "" }) =>
+      fileImage(image) && running.some((old) => old.find((each) => each.name === name)?.image !== image),
+  );
+}
+
+function jobName({ name }: Revision, container: string): string {
+  const whole = `${name}-${container}`;
+  return whole.length <= 253 ? whole : `${name}-${digest(container)}`;
+}
+
+function pullAhead({ resource, workload, history: { update }, settings }: PreDownload, container: Container): Action {
+  const { metadata, spec } = update.template;
+  const { selector } = workload.spec;
+  const labels = { ...metadata?.labels, [LABEL.revisionHash]: update.hash };
+  const behind = { key: LABEL.revision, operator: "NotIn", values: [update.name, update.hash].filter(isLabelValue) };
+  const parallelism = parseInt32(String(settings.parallelism)) ?? 1;
+  const job: PullJobSpec = {
+    image: container.image ?? "",
+    pullSecrets: spec.imagePullSecrets?.flatMap(({ name }) => (name && isSubdomain(name) ? [name] : [])),
+    podSelector: { ...selector, matchExpressions: [...(selector.matchExpressions ?? []), behind] },
+    parallelism: parallelism < 0 ? 1 : parallelism,
+    pullPolicy: { backoffLimit: 1, timeoutSeconds: Math.max(settings.timeoutSeconds ?? 0, 0) || 300 },
+    completionPolicy: { type: "Always", ttlSecondsAfterFinished: 600 },
+    sandboxConfig: compact({ labels, annotations: metadata?.annotations }),
+  };
+  const name = jobName(update, container.name);
+  const ownerReferences = [controllerReference(resource, workload)];
+  return {
+    what: "create image pull job",
+    subject: name,
+    reason: `revision ${update.name} needs ${container.image}`,
+    writes: [
+      create(IMAGE_PULL_JOBS, {
+        metadata: { name, namespace: workload.metadata.namespace, labels, ownerReferences },
+        spec: job,
+      }),
+    ],
+    events: { done: "CreatedImagePullJob", failed: "FailedCreateImagePullJob" },
+  };
+}
+
+function mark(revision: ControllerRevision, label: string, reason: string): Action {
+  const writes = [patch(REVISIONS, revision, { metadata: { labels: { [label]: "true" } } })];
+  return { what: "settle pre-download for revision", subject: revision.metadata.name, reason, writes };
+}
+
+/** It is decided once for each revision, and a label on the revision says so. The label comes after the jobs exist. */
+function start(input: PreDownload, existing: ReadonlySet<string>): { actions?: Action[]; waits?: Wait[] } {
+  const { history, settings, updatedReady } = input;
+  const revision = history.stored.find(({ metadata }) => metadata.name === history.update.name);
+  const labels = revision?.metadata.labels;
+  if (!revision || history.actions.length > 0 || labels?.[LABEL.preDownloaded] || labels?.[LABEL.preDownloadIgnored])
+    return {};
+  const containers = input.skip ? [] : changedContainers(input);
+  if (containers.length === 0)
+    return {
+      actions: [mark(revision, LABEL.preDownloadIgnored, input.skip ?? "no pod will need a new image in place")],
+    };
+  const needed = scaled(settings.minUpdatedReady, input.replicas, "up") ?? 0;
+  if (updatedReady < needed) {
+    const message = `images are pulled ahead once ${needed} updated pods are ready; ${updatedReady} are`;
+    return { waits: [{ reason: "PreDownloadHeld", subject: history.update.name, message, passive: true }] };
+  }
+  const missing = containers.filter(({ name }) => !existing.has(jobName(history.update, name)));
+  if (missing.length === 0) return { actions: [mark(revision, LABEL.preDownloaded, "its pull jobs exist")] };
+  return { actions: missing.map((container) => pullAhead(input, container)) };
+}
+
+/** Nothing here holds up the update itself. */
+export function planPreDownload(input: PreDownload, { view, gates }: Context): { actions: Action[]; waits: Wait[] } {
+  const { workload, history, outdated } = input;
+  if (!gates[input.gate] || isTerminating(workload)) return { actions: [], waits: [] };
+  const jobs = view
+    .find(imagePullJobSource, byOwnerUid, workload.metadata.uid)
+    .filter((job) => isControlledBy(job, workload));
+  const reason = outdated.length === 0 ? "every pod is updated" : "its revision has been superseded";
+  const removals = jobs
+    .filter((job) => !isTerminating(job))
+    .filter(({ metadata }) => outdated.length === 0 || metadata.labels?.[LABEL.revisionHash] !== history.update.hash)
+    .map((job) => ({
+      what: "delete image pull job",
+      subject: job.metadata.name,
+      reason,
+      writes: [remove(IMAGE_PULL_JOBS, job)],
+    }));
+  const kept = jobs.filter((job) => !isTerminating(job)).map(({ metadata }) => metadata.name);
+  const { actions = [], waits = [] } = outdated.length > 0 ? start(input, new Set(kept)) : {};
+  return { actions: [...removals, ...actions], waits };
+}

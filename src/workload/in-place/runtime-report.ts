@@ -1,0 +1,89 @@
+/** The node agent's report on what a pod's containers really run. Its format and hashes are OpenKruise's. */
+import { ANNOTATION } from "../../api/keys.ts";
+import { integer, list, object, optional, type TypeOf, text } from "../../api/schema.ts";
+import { shapeProblems } from "../../api/schema-check.ts";
+import { kubeletHash } from "../../kube/hash.ts";
+import { compareText, goJson, parseJson } from "../../kube/json.ts";
+import { entry } from "../../kube/meta.ts";
+import type { Container, DraftMeta, WholePod } from "../../kube/types.ts";
+
+const ENTRY = object("", {
+  name: text(),
+  containerID: text(),
+  restartCount: optional(integer("")),
+  hashes: object("", { plainHash: optional(integer("")), extractedEnvFromMetadataHash: optional(integer("")) }),
+});
+const REPORT = object("", { containers: list("", ENTRY) });
+
+/** A hot sidecar is told of its version this way, and must not restart for it. */
+const UNTRACKED = new Set(["SIDECARSET_VERSION", "SIDECARSET_VERSION_ALT"]);
+
+export type ReportEntry = TypeOf<typeof ENTRY>;
+
+/** A variable that takes its value from one of the pod's labels or annotations. */
+export interface MetadataVariable {
+  readonly name: string;
+  readonly from: "labels" | "annotations";
+  readonly key: string;
+}
+
+/** How a running container compares with its pod. */
+export interface Observation {
+  /** It was started from the pod's present spec. */
+  readonly runsSpec?: true;
+  /** Set if its env reads metadata. `unread`: the agent reports the container, but could not read its env. */
+  readonly env?: "current" | "stale" | "unread" | "unreported";
+}
+
+export function metadataVariables({ env = [] }: Container): MetadataVariable[] {
+  // Of two variables with one name, the container gets the later.
+  return [...new Map(env.map((variable) => [variable.name, variable])).values()].flatMap(
+    ({ name, value, valueFrom }) => {
+      const [, from, key] =
+        /^metadata\.(labels|annotations)\['(.+)'\]$/.exec(valueFrom?.fieldRef?.fieldPath ?? "") ?? [];
+      return key && !value && !UNTRACKED.has(name) ? [{ name, from: from as MetadataVariable["from"], key }] : [];
+    },
+  );
+}
+
+export function envHash(
+  variables: readonly MetadataVariable[],
+  valueOf: (variable: MetadataVariable) => string | undefined,
+): number {
+  const pairs = variables
+    .toSorted((a, b) => compareText(a.name, b.name))
+    .map((variable) => ({ name: variable.name, value: valueOf(variable) || undefined }));
+  return kubeletHash(goJson(pairs.length > 0 ? pairs : null));
+}
+
+/** The hash of a container that starts now. */
+export function impliedEnvHash(container: Container, metadata: DraftMeta): number {
+  return envHash(metadataVariables(container), ({ from, key }) => entry(metadata[from], key));
+}
+
+/** The kubelet's hash of this spec: from Kubernetes 1.31, and before. The older one needs the server's order of fields. */
+export function plainHashes(container: Container): [number, number] {
+  return [kubeletHash(goJson({ image: container.image, name: container.name })), kubeletHash(goJson(container))];
+}
+
+/** A report that cannot be read is empty. */
+export function readReport({ annotations }: DraftMeta): readonly ReportEntry[] {
+  const value = parseJson(annotations?.[ANNOTATION.runtimeContainers]);
+  return shapeProblems(REPORT, value, "").length === 0 ? (value as TypeOf<typeof REPORT>).containers : [];
+}
+
+/** By container. An entry counts only while it is about the container that the pod's status shows. */
+export function observe({ metadata, spec, status }: WholePod): Map<string, Observation> {
+  const report = readReport(metadata);
+  function about(container: Container): Observation {
+    const id = status?.containerStatuses?.find(({ name }) => name === container.name)?.containerID;
+    const hashes = report.find(({ name, containerID }) => name === container.name && containerID === id)?.hashes;
+    const runsSpec =
+      (hashes?.plainHash !== undefined && plainHashes(container).includes(hashes.plainHash)) || undefined;
+    if (metadataVariables(container).length === 0) return { runsSpec };
+    const measured = hashes?.extractedEnvFromMetadataHash;
+    if (measured === undefined) return { runsSpec, env: hashes ? "unread" : "unreported" };
+    return { runsSpec, env: measured === impliedEnvHash(container, metadata) ? "current" : "stale" };
+  }
+  return new Map(spec.containers.map((container) => [container.name, about(container)]));
+}

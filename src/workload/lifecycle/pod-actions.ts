@@ -1,0 +1,106 @@
+/** The two things that a workload does to a running pod: update it in place, or retire it. */
+import type { Lifecycle } from "../../api/workload.ts";
+import type { Context } from "../../runtime/feature.ts";
+import type { Delete } from "../../runtime/plan.ts";
+import type { PodAction } from "../budget/spend.ts";
+import { resizeObstacle, restartsContainers, startUpdate, type Update } from "../in-place/update.ts";
+import { compareTemplates, type InPlaceVerdict } from "../in-place/verdict.ts";
+import type { Pod } from "../pod/pod.ts";
+import { type History, type Revision, revisionHashOf, revisionWithHash } from "../revisions/revisions.ts";
+import { beforeInPlaceUpdate, retire } from "./hooks.ts";
+
+export const DELETE_POD = "delete pod";
+export const UPDATE_IN_PLACE = "update pod in place";
+export const PREPARE_UPDATE = "prepare to update pod";
+
+/**
+ * Whether each pod can reach the target in place. Pods of one revision share a verdict, so each pair of templates is
+ * compared once. `objection` may give a reason of the workload's own against it.
+ */
+export function inPlaceJudge(
+  history: History,
+  target: Revision,
+  context: Context,
+  objection?: (from: Revision) => string | undefined,
+): (pod: Pod) => InPlaceVerdict {
+  const known = new Map<string, InPlaceVerdict>();
+  function decide(hash: string, noResize: string | undefined): InPlaceVerdict {
+    const from = revisionWithHash(history, hash);
+    if (!from) return { inPlace: false, why: "the pod's revision no longer exists" };
+    const why = objection?.(from);
+    return why ? { inPlace: false, why } : compareTemplates(from.template, target.template, noResize);
+  }
+  return (pod) => {
+    const [hash, noResize] = [revisionHashOf(pod), resizeObstacle(context, pod)];
+    const verdict = known.get(`${hash} ${noResize}`) ?? decide(hash, noResize);
+    known.set(`${hash} ${noResize}`, verdict);
+    return verdict;
+  };
+}
+
+/** The next step of a pod's update in place: bringing it to the hook, none while it waits there, or the update itself. */
+export function updateInPlace(
+  pod: Pod,
+  update: Update,
+  lifecycle: Lifecycle | undefined,
+  context: Context,
+): PodAction[] {
+  const about = { subject: pod.metadata.name, reason: `it is due for revision ${update.revision}` };
+  const failed = "FailedUpdatePodInPlace";
+  const toHook = beforeInPlaceUpdate(pod, lifecycle, context.now);
+  if (toHook?.length === 0) return [];
+  if (toHook)
+    return [
+      { ...about, what: PREPARE_UPDATE, disrupts: { pod, operation: "UPDATE" }, writes: toHook, events: { failed } },
+    ];
+  // New labels and annotations alone disturb nothing, and ask nothing of the pod's budget.
+  const operation = restartsContainers(pod, update.changes) ? "UPDATE" : update.changes.resources && "RESIZE";
+  return [
+    {
+      ...about,
+      what: UPDATE_IN_PLACE,
+      disrupts: operation && { pod, operation },
+      writes: startUpdate(pod, update, context),
+      events: { done: "SuccessfulUpdatePodInPlace", failed },
+    },
+  ];
+}
+
+export interface PodRemoval {
+  readonly reason: string;
+  readonly lifecycle: Lifecycle | undefined;
+  /** The pod goes without budget because it is down, so it must still be down when the deletion arrives. */
+  readonly down: boolean;
+}
+
+/** The next step of a pod's deletion: bringing it to the hook, none while it waits there, or `DELETE_POD`. */
+export function retirePod(pod: Pod, { reason, lifecycle, down }: PodRemoval, now: number): PodAction[] {
+  const write = retire(pod, lifecycle, now);
+  if (!write) return [];
+  const about = { subject: pod.metadata.name, reason };
+  const disrupts = { pod, operation: "DELETE" } as const;
+  const failed = "FailedDelete";
+  if (write.verb === "delete") {
+    const guard: Delete["guard"] = down ? "version" : "uid";
+    return [
+      {
+        ...about,
+        what: DELETE_POD,
+        disrupts,
+        writes: [{ ...write, guard }],
+        events: { done: "SuccessfulDelete", failed },
+      },
+    ];
+  }
+  // A pod that waits at the hook in service has lost nothing yet.
+  const harmless = write.verb === "patch" && write.subresource !== "status";
+  return [
+    {
+      ...about,
+      what: "prepare to delete pod",
+      disrupts: harmless ? undefined : disrupts,
+      writes: [write],
+      events: { failed },
+    },
+  ];
+}

@@ -1,0 +1,126 @@
+/** Moves a pod along when its workload has nothing new to ask of it: gates, lifecycle states and updates under way. */
+
+import { GATE_CONDITION } from "../../api/keys.ts";
+import type { Hook, Lifecycle } from "../../api/workload.ts";
+import { findCondition, isTrue } from "../../kube/conditions.ts";
+import type { Resource } from "../../kube/resource.ts";
+import { ownerKeys } from "../../runtime/feature.ts";
+import type { Action, Wait } from "../../runtime/plan.ts";
+import { type UnderWay, underWay } from "../../runtime/removal.ts";
+import type { UpdateContext } from "../in-place/batch.ts";
+import { isInGrace, progressOf } from "../in-place/update.ts";
+import { isActive, type Pod, patchPod, podSource } from "../pod/pod.ts";
+import { changeHolders, initialisePodReady, setInPlaceGate, together } from "../pod/readiness-gates.ts";
+import { bearsAll, DELETE_HOLDER, enterState, type LifecycleState, stateOf, tokens, UPDATE_HOLDER } from "./hooks.ts";
+
+export const CONTINUE_UPDATE = "continue updating pod";
+
+export interface SyncRules {
+  readonly lifecycle?: Lifecycle;
+  /** With no `preNormal` hook, a new pod becomes `Normal` only once it has a node. */
+  readonly normalNeedsNode?: boolean;
+  /** The workload still means to update this pod, so it should stay in `PreparingUpdate`. */
+  readonly due?: boolean;
+  /** The part of a patch with any labels or annotations that the workload wants repaired. */
+  readonly repair?: object;
+}
+
+export interface Upkeep {
+  readonly action?: Action;
+  readonly wait?: Wait;
+  readonly wakeAt?: number;
+}
+
+function nextState(pod: Pod, { lifecycle, normalNeedsNode, due }: SyncRules): LifecycleState | undefined {
+  const state = stateOf(pod);
+  if (state === "PreparingNormal") {
+    const cleared = lifecycle?.preNormal ? bearsAll(pod, lifecycle.preNormal) : !normalNeedsNode || !!pod.spec.nodeName;
+    return cleared ? "Normal" : state;
+  }
+  const leavesUpdate = state === "Updating" || state === "Updated" || (state === "PreparingUpdate" && !due);
+  if (!leavesUpdate) return state;
+  return bearsAll(pod, lifecycle?.inPlaceUpdate) ? "Normal" : "Updated";
+}
+
+function hookWait(
+  pod: Pod,
+  name: keyof Lifecycle,
+  hook: Hook | undefined,
+  awaiting: "borne" | "missing",
+): Wait | undefined {
+  const awaited = tokens(pod, hook)[awaiting].join(", ");
+  const subject = pod.metadata.name;
+  const message = `pod ${subject} waits at the ${name} hook for ${awaited} to be ${awaiting === "borne" ? "removed" : "added"}`;
+  return awaited === "" ? undefined : { reason: "WaitingForHook", subject, message, event: "Normal" };
+}
+
+function waitIn(state: LifecycleState | undefined, pod: Pod, lifecycle: Lifecycle = {}): Wait | undefined {
+  if (state === "PreparingNormal") return hookWait(pod, "preNormal", lifecycle.preNormal, "missing");
+  if (state === "PreparingUpdate") return hookWait(pod, "inPlaceUpdate", lifecycle.inPlaceUpdate, "borne");
+  if (state === "Updated") return hookWait(pod, "inPlaceUpdate", lifecycle.inPlaceUpdate, "missing");
+  return state === "PreparingDelete" ? hookWait(pod, "preDelete", lifecycle.preDelete, "borne") : undefined;
+}
+
+/** A pod that the scheduler has not looked at cannot be ready, and waiting lets one write do for gates and state. */
+function awaitsScheduler({ spec, status }: Pod): boolean {
+  return !spec.nodeName && status.phase === "Pending" && !findCondition(status.conditions, "PodScheduled");
+}
+
+/** A finished update leaves its annotation behind, so this spares parsing it for every pod on every pass. */
+function mayBeUpdating(pod: Pod): boolean {
+  const gated = pod.spec.readinessGates.includes(GATE_CONDITION.inPlaceUpdate);
+  const state = stateOf(pod);
+  return (
+    (state !== "Normal" && state !== "Updated") ||
+    (gated && !isTrue(pod.status.conditions, GATE_CONDITION.inPlaceUpdate)) ||
+    isInGrace(pod)
+  );
+}
+
+/** Whether an update in place has begun and is not complete. */
+export function isUpdating(pod: Pod, moment: UpdateContext): boolean {
+  return mayBeUpdating(pod) && progressOf(pod, moment) !== undefined;
+}
+
+/** Only a manager opens the gates of this kind's pods, so without one they would never become ready. */
+export function podsAwaitingGates(owner: Resource): UnderWay {
+  return underWay(podSource, (pod) => {
+    const unset = Object.values(GATE_CONDITION).some(
+      (type) => pod.spec.readinessGates.includes(type) && !findCondition(pod.status.conditions, type),
+    );
+    return unset && isActive(pod) && ownerKeys(owner, pod).length > 0
+      ? "waits for its readiness gates to open"
+      : undefined;
+  });
+}
+
+export function syncPod(pod: Pod, rules: SyncRules, moment: UpdateContext): Upkeep {
+  const subject = pod.metadata.name;
+  const { now } = moment;
+  const state = stateOf(pod);
+  const progress = mayBeUpdating(pod) ? progressOf(pod, moment) : undefined;
+  if (progress && "writes" in progress && state !== "PreparingDelete") {
+    return { action: { what: CONTINUE_UPDATE, subject, ...progress, events: { failed: "FailedUpdatePodInPlace" } } };
+  }
+  const next = progress ? state : nextState(pod, rules);
+  if (next === state && !progress && awaitsScheduler(pod)) return {};
+  const drop = [
+    ...(next === "PreparingUpdate" || next === "Updating" || next === "PreparingDelete" ? [] : [UPDATE_HOLDER]),
+    ...(next === "PreparingDelete" ? [] : [DELETE_HOLDER]),
+  ];
+  const release = changeHolders(pod, { drop }, now);
+  const gates = together(
+    release ?? initialisePodReady(pod, now),
+    progress ? undefined : setInPlaceGate(pod, true, now),
+  );
+  const patch = together(gates, next && enterState(pod, next, now), rules.repair);
+  const waiting = progress && "wait" in progress ? progress : { wait: waitIn(next, pod, rules.lifecycle) };
+  if (!patch) return waiting;
+  // The kubelet writes to a starting pod all the time. A version guard is worth its conflicts only where others' tokens or holds matter.
+  const guard = release || (rules.lifecycle && next !== state) ? "version" : "uid";
+  const reason = next === state ? "its gates or labels are behind" : `it is now ${next}`;
+  return {
+    ...waiting,
+    action: { what: "settle pod", subject, reason, writes: [patchPod(pod, patch, guard, gates && "status")] },
+  };
+}

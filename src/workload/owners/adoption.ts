@@ -1,0 +1,106 @@
+import { controllerOf, controllerReference, isControlledBy, isTerminating } from "../../kube/meta.ts";
+import { REVISIONS, type Resource } from "../../kube/resource.ts";
+import { matches } from "../../kube/selector.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import { on, ownerKeys, type Trigger } from "../../runtime/feature.ts";
+import { type Action, type Patch, patch } from "../../runtime/plan.ts";
+import { byNamespace, byOwnerUid, type Index, itself, type Source } from "../../runtime/source.ts";
+import { readLive, type View } from "../../runtime/view.ts";
+import { isActive, type Pod, patchPod, podSource } from "../pod/pod.ts";
+import type { History, Workload } from "../revisions/revisions.ts";
+import { revisionSource } from "../sources.ts";
+
+export interface Ownership {
+  /** The pods that the workload controls and selects, terminating and finished ones included. */
+  readonly pods: readonly Pod[];
+  /** Pods to release, because they no longer match. They keep running. */
+  readonly releases: readonly Action[];
+  /** Until these are done, the workload has more pods than `pods` shows. */
+  readonly adoptions: readonly Action[];
+}
+
+const orphansByNamespace: Index<Pod> = (pod) => (controllerOf(pod) ? [] : byNamespace(pod));
+
+/** The pods that the workload selects and nobody controls. */
+export function orphansFor(view: View, { metadata, spec }: Workload): Pod[] {
+  return view
+    .find(podSource, orphansByNamespace, metadata.namespace ?? "")
+    .filter((pod) => matches(spec.selector, pod.metadata.labels));
+}
+
+/** For a kind that adopts: a pod wakes its owners, and an orphan the workloads that select it. */
+export function adopterKeys<W extends Workload>(workloads: Source<W>, pod: Pod, view: View): string[] {
+  const near = controllerOf(pod) ? [] : view.find(workloads, byNamespace, pod.metadata.namespace ?? "");
+  const selecting = near.filter(({ spec }) => matches(spec?.selector, pod.metadata.labels));
+  return [...ownerKeys(workloads.resource, pod), ...selecting.flatMap(itself)];
+}
+
+/** A workload may be using a revision that nobody controls, or one left by an earlier workload of its name. */
+export function revisionTrigger<W extends KubeObject>(workloads: Source<W>): Trigger {
+  return on(revisionSource, (revision, view) =>
+    controllerOf(revision)
+      ? ownerKeys(workloads.resource, revision)
+      : view.find(workloads, byNamespace, revision.metadata.namespace ?? "").flatMap(itself),
+  );
+}
+
+/** Adopting for a workload that has just been deleted would hand the orphans to the garbage collector. */
+export function mayAdopt(view: View, resource: Resource<KubeObject>, workload: KubeObject): boolean {
+  const live = readLive(view, resource, workload.metadata);
+  return live?.metadata.uid === workload.metadata.uid && !isTerminating(live);
+}
+
+/** Makes the workload the orphan's controller. Its other owners stay. */
+export function adopting(resource: Resource, workload: KubeObject, kind: Resource, orphan: KubeObject): Patch {
+  const others = orphan.metadata.ownerReferences?.filter(({ uid }) => uid !== workload.metadata.uid) ?? [];
+  return patch(kind, orphan, { metadata: { ownerReferences: [...others, controllerReference(resource, workload)] } });
+}
+
+export function adoptRevisions(
+  view: View,
+  resource: Resource<KubeObject>,
+  workload: KubeObject,
+  { stored }: Pick<History, "stored">,
+): Action[] {
+  const orphans = stored.filter((revision) => !controllerOf(revision) && !isTerminating(revision));
+  if (orphans.length === 0 || !mayAdopt(view, resource, workload)) return [];
+  return orphans.map((revision) => {
+    const writes = [adopting(resource, workload, REVISIONS, revision)];
+    return { what: "adopt revision", subject: revision.metadata.name, reason: "it matches the selector", writes };
+  });
+}
+
+/** Sorts out the pods that list the workload as an owner, and any `orphans` that it is willing to take. */
+export function claimPods(
+  view: View,
+  resource: Resource<KubeObject>,
+  workload: Workload,
+  orphans: readonly Pod[] = [],
+): Ownership {
+  const { uid, namespace } = workload.metadata;
+  const listed = view.find(podSource, byOwnerUid, uid).filter((pod) => pod.metadata.namespace === namespace);
+  const selected = (pod: Pod): boolean => matches(workload.spec.selector, pod.metadata.labels);
+  const pods = listed.filter((pod) => isControlledBy(pod, workload) && selected(pod));
+  if (isTerminating(workload) || (pods.length === listed.length && orphans.length === 0))
+    return { pods, releases: [], adoptions: [] };
+
+  const change =
+    (what: string, reason: string, reference: object) =>
+    (pod: Pod): Action => {
+      const writes = [patchPod(pod, { metadata: { ownerReferences: [reference] } }, "version")];
+      // A workload does nothing else until its orphans are adopted, so a refusal must not be only in the log.
+      return { what, subject: pod.metadata.name, reason, writes, events: { failed: "FailedChangeOwner" } };
+    };
+  const strays = listed.filter((pod) => isControlledBy(pod, workload) && !selected(pod) && isActive(pod));
+  const adoptable = [...new Set([...listed.filter(isActive), ...orphans])].filter(
+    (pod) => !controllerOf(pod) && selected(pod) && !isTerminating(pod),
+  );
+  return {
+    pods,
+    releases: strays.map(change("release pod", "it no longer matches the selector", { $patch: "delete", uid })),
+    adoptions:
+      adoptable.length > 0 && mayAdopt(view, resource, workload)
+        ? adoptable.map(change("adopt pod", "it matches the selector", controllerReference(resource, workload)))
+        : [],
+  };
+}

@@ -1,0 +1,39 @@
+import { controllerReference } from "../../kube/meta.ts";
+import { PODS, type Resource } from "../../kube/resource.ts";
+import type { DraftMeta, KubeObject, PodTemplate } from "../../kube/types.ts";
+import { type Action, type Create, create, type Write } from "../../runtime/plan.ts";
+
+export const CREATE_POD = "create pod";
+
+/** A pod from a template, with the owner's own labels and annotations on top. */
+export function newPod(
+  resource: Resource,
+  owner: KubeObject,
+  { metadata = {}, spec }: PodTemplate,
+  { name, labels, annotations }: Pick<DraftMeta, "labels" | "annotations"> & { readonly name: string },
+): Create {
+  return create(PODS, {
+    metadata: {
+      namespace: owner.metadata.namespace,
+      name,
+      generateName: `${owner.metadata.name}-`,
+      labels: { ...metadata.labels, ...labels },
+      annotations: { ...metadata.annotations, ...annotations },
+      finalizers: metadata.finalizers,
+      ownerReferences: [controllerReference(resource, owner)],
+    },
+    spec,
+  });
+}
+
+/** `writes` end with the pod. */
+export function podCreation(subject: string, reason: string, writes: readonly Write[]): Action {
+  return {
+    what: CREATE_POD,
+    subject,
+    reason,
+    writes,
+    events: { done: "SuccessfulCreate", failed: "FailedCreate" },
+    slowStart: true,
+  };
+}

@@ -1,0 +1,198 @@
+/** The pod as the manager caches it: only what some plan reads, so reading anything else does not compile. */
+import type { NamedPort } from "../../api/handlers.ts";
+import { ANNOTATION, BARRIER_VARIABLE, TERMINATOR_VARIABLE } from "../../api/keys.ts";
+import { cutManagedFields } from "../../kube/client/managed-fields.ts";
+import { isTrue } from "../../kube/conditions.ts";
+import { parseInt32 } from "../../kube/int-or-percent.ts";
+import { isTerminating, keyOf } from "../../kube/meta.ts";
+import { pinnedNode } from "../../kube/node-fit.ts";
+import { PODS } from "../../kube/resource.ts";
+import type { Container, ContainerStatus, KubeObject, PodCondition, StringMap, WholePod } from "../../kube/types.ts";
+import { interner } from "../../runtime/cache/interner.ts";
+import { type Patch, patch } from "../../runtime/plan.ts";
+import type { Index, Source } from "../../runtime/source.ts";
+import { type Observation, observe } from "../in-place/runtime-report.ts";
+
+export interface PodContainer extends Pick<Container, "name" | "image" | "resources" | "resizePolicy"> {
+  /** From the container's launch barrier, if it has one. */
+  readonly launchPriority?: number;
+  readonly namedPorts?: readonly NamedPort[];
+  /** Set on a sidecar that is to end with its job. */
+  readonly jobSidecar?: { readonly stop: boolean; readonly ignoreExit: boolean; readonly image?: string };
+}
+
+export interface PodContainerStatus
+  extends Pick<ContainerStatus, "name" | "image" | "imageID" | "ready" | "restartCount" | "resources"> {
+  /** Why it is not running, such as `ImagePullBackOff`. */
+  readonly waiting?: string;
+  /** Set once it has ended. */
+  readonly exitCode?: number;
+  /** From the node agent's report, on a pod that has been updated in place. */
+  readonly observed?: Observation;
+}
+
+/** Of the annotations, only those of `isKeptAnnotation` are present. */
+export interface Pod extends KubeObject {
+  readonly spec: {
+    readonly nodeName?: string;
+    readonly restartPolicy?: string;
+    /** Until it is bound: the one node that its affinity allows, if there is only one. */
+    readonly pinnedNode?: string;
+    /** Condition types. */
+    readonly readinessGates: readonly string[];
+    readonly containers: readonly PodContainer[];
+    /** Names of the claims that it mounts. */
+    readonly claims: readonly string[];
+  };
+  readonly status: {
+    readonly phase: string;
+    readonly podIP?: string;
+    /** Its init containers are done. */
+    readonly initialized?: boolean;
+    readonly observedGeneration?: number;
+    /** The resize's state before Kubernetes 1.33, which reports it in conditions. */
+    readonly resize?: string;
+    readonly conditions: readonly Pick<PodCondition, "type" | "status" | "reason" | "message" | "lastTransitionTime">[];
+    readonly containerStatuses: readonly PodContainerStatus[];
+    /** Summed over its init containers. */
+    readonly initRestarts?: number;
+  };
+}
+
+type Share = ReturnType<typeof interner>;
+
+const UNREAD_CONDITIONS = new Set(["Initialized", "PodReadyToStartContainers"]);
+const OTHER_ANNOTATIONS = new Set<string>([
+  ANNOTATION.deletionCost,
+  ANNOTATION.legacyInPlaceState,
+  ANNOTATION.legacyInPlaceGrace,
+]);
+
+const UPDATE_RECORDS = [ANNOTATION.inPlaceState, ANNOTATION.legacyInPlaceState, ANNOTATION.sidecarUpdateState];
+
+export function isKeptAnnotation(key: string): boolean {
+  if (key === ANNOTATION.runtimeContainers) return false;
+  return key.includes("kruise.io/") || key.includes("trimtab.io/") || OTHER_ANNOTATIONS.has(key);
+}
+
+/** Not shared: most hold a time, and the interner would keep those of pods that are long gone. */
+function slimAnnotations(annotations: StringMap | undefined): StringMap | undefined {
+  const marked = annotations?.[ANNOTATION.probeAnnotations]?.split(",");
+  const kept = Object.entries(annotations ?? {}).filter(([key]) => isKeptAnnotation(key) || marked?.includes(key));
+  return kept.length > 0 ? Object.fromEntries(kept) : undefined;
+}
+
+function jobSidecarOf(env: Container["env"]): PodContainer["jobSidecar"] {
+  const valueOf = (wanted: string): string | undefined => env?.findLast(({ name }) => name === wanted)?.value;
+  const stop = valueOf(TERMINATOR_VARIABLE.stop)?.toLowerCase() === "true";
+  const image = valueOf(TERMINATOR_VARIABLE.image) || undefined;
+  if (!stop && !image) return undefined;
+  return { stop, image, ignoreExit: stop && valueOf(TERMINATOR_VARIABLE.ignoreExit)?.toLowerCase() === "true" };
+}
+
+function slimContainer({ name, image, resources, resizePolicy, env, ports }: Container): PodContainer {
+  const barrier = env?.find((variable) => variable.name === BARRIER_VARIABLE)?.valueFrom?.configMapKeyRef?.key;
+  const named = ports?.flatMap(({ name: port, containerPort }) => (port ? [{ name: port, containerPort }] : []));
+  return {
+    name,
+    image,
+    resources,
+    resizePolicy,
+    launchPriority: parseInt32(barrier?.replace(/^p_/, "")),
+    namedPorts: named?.length ? named : undefined,
+    jobSidecar: jobSidecarOf(env),
+  };
+}
+
+function slimStatus(whole: WholePod, share: Share): Pod["status"] {
+  const { metadata, status = {} } = whole;
+  const observed = UPDATE_RECORDS.some((key) => metadata.annotations?.[key]) ? observe(whole) : undefined;
+  const conditions = (status.conditions ?? []).filter(({ type }) => !UNREAD_CONDITIONS.has(type));
+  const containers = (status.containerStatuses ?? []).map(
+    ({ name, image, imageID, ready, restartCount, resources, state }) => {
+      const why = { waiting: state?.waiting?.reason, exitCode: state?.terminated?.exitCode };
+      return { name, image, imageID, ready, restartCount, resources, ...why, observed: observed?.get(name) };
+    },
+  );
+  return {
+    phase: status.phase ?? "Pending",
+    podIP: status.podIP,
+    initialized: isTrue(status.conditions, "Initialized"),
+    observedGeneration: status.observedGeneration,
+    resize: status.resize,
+    conditions: conditions.map(({ type, status: value, reason, message, lastTransitionTime }) =>
+      // Only the time of becoming ready is ever read, and without a time a condition is shared by most pods.
+      type === "Ready"
+        ? { type, status: value, reason, message, lastTransitionTime }
+        : share({ type, status: value, reason, message, lastTransitionTime: undefined }),
+    ),
+    containerStatuses: share(containers),
+    initRestarts: status.initContainerStatuses?.reduce((sum, { restartCount }) => sum + restartCount, 0),
+  };
+}
+
+export function slimPod(whole: WholePod, share: Share = (value) => value): Pod {
+  const { metadata, spec } = whole;
+  return {
+    metadata: {
+      name: metadata.name,
+      namespace: share(metadata.namespace),
+      uid: metadata.uid,
+      resourceVersion: metadata.resourceVersion,
+      generation: metadata.generation,
+      creationTimestamp: metadata.creationTimestamp,
+      deletionTimestamp: metadata.deletionTimestamp,
+      labels: metadata.labels,
+      annotations: slimAnnotations(metadata.annotations),
+      finalizers: share(metadata.finalizers),
+      ownerReferences: share(metadata.ownerReferences),
+    },
+    spec: {
+      nodeName: share(spec.nodeName),
+      restartPolicy: share(spec.restartPolicy),
+      pinnedNode: spec.nodeName ? undefined : pinnedNode(spec),
+      readinessGates: share((spec.readinessGates ?? []).map(({ conditionType }) => conditionType)),
+      containers: share(spec.containers.map(slimContainer)),
+      claims: share((spec.volumes ?? []).flatMap((volume) => volume.persistentVolumeClaim?.claimName ?? [])),
+    },
+    status: slimStatus(whole, share),
+  };
+}
+
+export const podSource: Source<Pod> = {
+  resource: PODS,
+  trim: cutManagedFields,
+  slimmer() {
+    const share = interner();
+    return (whole) => slimPod(whole as WholePod, share);
+  },
+};
+
+/** By `namespace/name` of each claim that the pod mounts. */
+export const byClaim: Index<Pod> = ({ metadata: { namespace }, spec }) =>
+  spec.claims.map((name) => keyOf({ namespace, name }));
+
+export const byNode: Index<Pod> = ({ spec }) => (spec.nodeName ? [spec.nodeName] : []);
+
+export function isFinished(pod: Pod): boolean {
+  return pod.status.phase === "Succeeded" || pod.status.phase === "Failed";
+}
+
+/** Neither terminating nor finished. */
+export function isActive(pod: Pod): boolean {
+  return !isTerminating(pod) && !isFinished(pod);
+}
+
+/** The API server's copy of a static pod. */
+export function isMirror(pod: WholePod): boolean {
+  return pod.metadata.annotations?.["kubernetes.io/config.mirror"] !== undefined;
+}
+
+export function containerStatus(pod: Pod, name: string): PodContainerStatus | undefined {
+  return pod.status.containerStatuses.find((status) => status.name === name);
+}
+
+/** A strategic merge patch. One to `status` may carry labels and annotations too, which saves a write. */
+export function patchPod(pod: Pod, body: object, guard: Patch["guard"], subresource?: "status" | "resize"): Patch {
+  return patch(PODS, pod, body, { type: "strategic", guard, subresource });
+}

@@ -1,0 +1,78 @@
+/** How a Rollout's hold binds our own workload controllers. They obey it directly; the partition only reflects it. */
+
+import { allowanceOf, allowsAll, type Hold, holdOf, toleranceOf } from "../../api/rollout/hold.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import type { Context } from "../../runtime/feature.ts";
+import type { Plan } from "../../runtime/plan.ts";
+import type { View } from "../../runtime/view.ts";
+import { podSource } from "../pod/pod.ts";
+import { revisionSource, rolloutSource } from "../sources.ts";
+import { type History, hashOf, type Revision, revisionWithHash } from "./revisions.ts";
+
+/** A restore creates a workload's pods and revisions a moment before or after the workload itself. */
+const RESTORE_TIME = 5000;
+
+export interface Allowance {
+  /** How many pods may be on the update revision. */
+  readonly pods: number;
+  /** That is all of them, at any size. */
+  readonly all: boolean;
+  /** Any beyond this many go back. */
+  readonly tolerated: number;
+  /** The pods that go first, by name. */
+  readonly moving: readonly string[];
+}
+
+/** A hold that no Rollout would ever lift binds nobody. */
+export function holdInForce(workload: KubeObject, view: View): Hold | undefined {
+  const hold = holdOf(workload);
+  const { namespace } = workload.metadata;
+  return hold?.rollout && view.get(rolloutSource, { namespace, name: hold.rollout }) ? hold : undefined;
+}
+
+export function allowanceFor(
+  workload: KubeObject,
+  { update }: History,
+  replicas: number,
+  view: View,
+): Allowance | undefined {
+  const hold = holdInForce(workload, view);
+  if (!hold) return undefined;
+  const revision = hashOf(hold.revision ?? "") === update.hash ? hold.revision : update.hash;
+  return {
+    pods: allowanceOf(hold, revision, replicas),
+    all: allowsAll(hold, revision),
+    tolerated: toleranceOf(hold, revision, replicas),
+    moving: hold.moving ?? [],
+  };
+}
+
+/** The revision that stays current for the whole release, even while no pod is on it. */
+export function stableRevisionOf(workload: KubeObject, history: History): Revision | undefined {
+  const { stable, rollout } = holdOf(workload) ?? {};
+  return stable && rollout ? revisionWithHash(history, hashOf(stable)) : undefined;
+}
+
+/** A workload that is younger than its hold comes from a backup. */
+export function isRestored(workload: KubeObject): boolean {
+  return Date.parse(holdOf(workload)?.since ?? "") < Date.parse(workload.metadata.creationTimestamp);
+}
+
+type Reporting = KubeObject & { readonly status?: { readonly observedGeneration?: number } };
+
+/** Restored, and yet to be reported on by its controller. A CloneSet adopts its pods only by its hold, so that must stay. */
+export function isArriving(workload: Reporting): boolean {
+  return isRestored(workload) && !workload.status?.observedGeneration;
+}
+
+/** The plan while the rest of a backup arrives. */
+export function awaitRestore(workload: Reporting, { now, view }: Pick<Context, "now" | "view">): Plan | undefined {
+  if (!isRestored(workload)) return undefined;
+  const { creationTimestamp, namespace } = workload.metadata;
+  const wakeAt = Date.parse(creationTimestamp) + RESTORE_TIME;
+  const message = "it was restored in mid-release, and gives its pods and revisions a moment to arrive";
+  if (now < wakeAt) return { waits: [{ reason: "Restoring", message }], wakeAt };
+  // A late watch would hide them, and a second set of pods would be made.
+  if (isArriving(workload)) for (const source of [podSource, revisionSource]) view.relist(source, namespace);
+  return undefined;
+}

@@ -1,0 +1,41 @@
+/** The metrics that every kind of workload, and a Rollout, has under the same names. */
+
+import { apiVersionOf, type Resource } from "../../kube/resource.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import type { PlanContext } from "../../runtime/feature.ts";
+import type { Plan } from "../../runtime/plan.ts";
+import type { MetricSpec } from "../../runtime/telemetry/metrics.ts";
+
+export type Gauges = NonNullable<Plan["gauges"]>;
+
+const labelNames = ["api_version", "kind", "namespace", "name"];
+const METRICS = {
+  desired: { name: "trimtab_replicas_desired", help: "Pods that there should be.", labelNames },
+  updated: { name: "trimtab_replicas_updated", help: "Pods that have the present template.", labelNames },
+  available: { name: "trimtab_replicas_available", help: "Available pods, of any template.", labelNames },
+} satisfies Record<string, MetricSpec>;
+
+type Counts = { readonly [count in keyof typeof METRICS]: number | undefined };
+
+export function replicaGauges(resource: Resource, { metadata }: KubeObject, counts: Counts): Gauges {
+  const { namespace = "", name } = metadata;
+  const labels = { api_version: apiVersionOf(resource), kind: resource.kind, namespace, name };
+  return (["desired", "updated", "available"] as const).map((count) => ({
+    metric: METRICS[count],
+    labels,
+    value: counts[count] ?? 0,
+  }));
+}
+
+/** A controller's plan with its object's gauges, from the status that it is about to have. */
+export function withGauges<T extends KubeObject & { readonly status?: object }>(
+  resource: Resource<T>,
+  plan: (object: T, context: PlanContext) => Plan,
+  countsOf: (object: T) => Counts,
+): (object: T, context: PlanContext) => Plan {
+  return (object, context) => {
+    const planned = plan(object, context);
+    const counts = countsOf({ ...object, status: planned.status ?? object.status });
+    return { ...planned, gauges: replicaGauges(resource, object, counts) };
+  };
+}
