@@ -3,7 +3,7 @@ FROM --platform=$BUILDPLATFORM node:24-slim AS build
 WORKDIR /src
 COPY package.json package-lock.json .npmrc ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
-COPY scripts/build.js scripts/evaluate.js scripts/
+COPY scripts/build.js scripts/evaluate.js scripts/protobuf.js scripts/
 COPY src src
 RUN node scripts/build.js && rm -r dist/plot && echo '{"type":"module"}' >dist/package.json
 

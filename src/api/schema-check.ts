@@ -1,6 +1,8 @@
 import { isList, isObject } from "../kube/json.ts";
 import { entry } from "../kube/meta.ts";
-import { invalid, type Problem, required } from "../kube/problem.ts";
+import { invalid, type Problem, problemsOf, required, unlessOneOf } from "../kube/problem.ts";
+import { parseQuantity } from "../kube/quantity.ts";
+import { didYouMean, nearest } from "./spelling.ts";
 
 /** The keywords that our builders produce. */
 export interface Structure {
@@ -29,19 +31,64 @@ function hasType(value: unknown, type: string | undefined): boolean {
   return type === undefined || typeof value === type;
 }
 
-/** Wrong types and missing required fields: what would make a value unsafe to read as its TypeScript type. */
-export function shapeProblems(schema: object, value: unknown, path: string): Problem[] {
-  const structure: Structure = schema;
-  const type = structure["x-kubernetes-int-or-string"] ? "int-or-string" : structure.type;
-  if (!hasType(value, type)) return [invalid(path, value, `must be of type ${type}`)];
-  if (isList(value)) return value.flatMap((item, i) => shapeProblems(structure.items ?? {}, item, `${path}[${i}]`));
-  if (!isObject(value)) return [];
+/**
+ * `types` finds wrong types and missing required fields. `allowed` finds unknown fields, and values that have the right
+ * type but are not allowed. `both` is the API server's strict check, with hints for a person who typed the value.
+ */
+type Checks = "types" | "allowed" | "both";
+
+function valueProblems(
+  { enum: allowed, pattern, maxLength = Infinity, format }: Structure,
+  value: unknown,
+  path: string,
+): Problem[] {
+  const isQuantity = typeof value === "number" || (typeof value === "string" && parseQuantity(value));
+  if (format === "quantity") return isQuantity ? [] : [invalid(path, value, "must be a quantity, such as 500m or 2Gi")];
+  if (typeof value !== "string") return [];
+  return problemsOf(
+    allowed && unlessOneOf(path, value, allowed),
+    value.length > maxLength && invalid(path, value, `must have at most ${maxLength} characters`),
+    pattern &&
+      value.length <= maxLength &&
+      !new RegExp(pattern).test(value) &&
+      invalid(path, value, `must match ${pattern}`),
+  );
+}
+
+/** The field that an unknown one stands for: one spelled alike, or one a level deeper, as after a slip in indenting. */
+function meantBy(key: string, { properties = {} }: Structure): string | undefined {
+  const parent = Object.keys(properties).find((name) => entry(properties[name]?.properties, key));
+  return nearest(key, Object.keys(properties)) ?? (parent && `${parent}.${key}`);
+}
+
+export function schemaProblems(schema: Structure, value: unknown, path: string, checks: Checks): Problem[] {
+  const type = schema["x-kubernetes-int-or-string"] ? "int-or-string" : schema.type;
+  if (checks !== "allowed" && !hasType(value, type)) {
+    const unquoted = checks === "both" && type === "string" && ["boolean", "number"].includes(typeof value);
+    return [invalid(path, value, `must be of type ${type}${unquoted ? "; put it in quotes" : ""}`)];
+  }
+  if (isList(value))
+    return value.flatMap((item, i) => schemaProblems(schema.items ?? {}, item, `${path}[${i}]`, checks));
+  if (!isObject(value) || schema.format) return checks === "types" ? [] : valueProblems(schema, value, path);
+  const { properties, additionalProperties } = schema;
   const child = (key: string): string => (path === "" ? key : `${path}.${key}`);
-  return [
-    ...(structure.required ?? []).filter((key) => value[key] === undefined).map((key) => required(child(key))),
-    ...Object.entries(value).flatMap(([key, item]) => {
-      const inner = entry(structure.properties, key) ?? structure.additionalProperties;
-      return inner && item !== undefined ? shapeProblems(inner, item, child(key)) : [];
-    }),
-  ];
+  const isClosed = checks !== "types" && properties && !schema["x-kubernetes-preserve-unknown-fields"];
+  const meant = new Set<string | undefined>();
+  const inside = Object.entries(value).flatMap(([key, item]) => {
+    const inner = entry(properties, key) ?? additionalProperties;
+    if (inner) return item === undefined ? [] : schemaProblems(inner, item, child(key), checks);
+    if (!isClosed) return [];
+    const guess = meantBy(key, schema);
+    meant.add(guess);
+    return [{ field: child(key), message: `unknown field${didYouMean(guess)}` }];
+  });
+  // A required field that is only misspelled is reported once, where it was typed.
+  const missing =
+    checks === "allowed" ? [] : (schema.required ?? []).filter((key) => value[key] === undefined && !meant.has(key));
+  return [...missing.map((key) => required(child(key))), ...inside];
+}
+
+/** What would make a value unsafe to read as its TypeScript type. */
+export function shapeProblems(schema: object, value: unknown, path: string): Problem[] {
+  return schemaProblems(schema, value, path, "types");
 }

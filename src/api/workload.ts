@@ -1,6 +1,6 @@
 /** Spec fragments that several workload kinds share, with their validation. */
 
-import { duplicates, forbidden, ifNegative, invalid, type Problem, required } from "../kube/problem.ts";
+import { duplicates, forbidden, ifNegative, invalid, type Problem, problemsOf, required } from "../kube/problem.ts";
 import { nonEmptySelectorProblems } from "../kube/selector.ts";
 import { noEffect } from "./no-effect.ts";
 import {
@@ -96,18 +96,18 @@ export type PodUpdatePolicy = (typeof POD_UPDATE_POLICIES)[number];
 export function priorityProblems(field: string, strategy: PriorityStrategy | undefined): Problem[] {
   const { weightPriority = [], orderPriority = [] } = strategy ?? {};
   const both = weightPriority.length > 0 && orderPriority.length > 0;
-  return [
-    ...(both ? [{ field, message: "Forbidden: only one of weightPriority and orderPriority may be set" }] : []),
-    ...weightPriority.flatMap(({ weight, matchSelector }, i) => [
+  return problemsOf(
+    both && { field, message: "Forbidden: only one of weightPriority and orderPriority may be set" },
+    weightPriority.flatMap(({ weight, matchSelector }, i) => [
       ...(weight < 0 || weight > 100
         ? [invalid(`${field}.weightPriority[${i}].weight`, weight, "must be from 0 to 100")]
         : []),
       ...nonEmptySelectorProblems(`${field}.weightPriority[${i}].matchSelector`, matchSelector),
     ]),
-    ...orderPriority.flatMap(({ orderedKey }, i) =>
+    orderPriority.flatMap(({ orderedKey }, i) =>
       orderedKey ? [] : [required(`${field}.orderPriority[${i}].orderedKey`)],
     ),
-  ];
+  );
 }
 
 export function inPlaceStrategyProblems(

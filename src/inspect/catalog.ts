@@ -1,8 +1,61 @@
 import type { Kind } from "../api/kind.ts";
+import { broadcastJobInspector } from "../features/broadcast-job/inspect.ts";
+import { budgetInspectors } from "../features/budget/inspect.ts";
+import { cloneSetInspector } from "../features/cloneset/inspect.ts";
+import { cronJobInspector } from "../features/cron-job/inspect.ts";
+import { daemonSetInspector } from "../features/daemonset/inspect.ts";
+import { flowControlInspector } from "../features/flow-control/inspect.ts";
+import { imageInspectors } from "../features/images/inspect.ts";
+import { meshInspector } from "../features/mesh/inspect.ts";
+import { nodeProbeInspector } from "../features/probes/inspect.ts";
+import { restartInspector } from "../features/restart/inspect.ts";
+import { rolloutInspectors } from "../features/rollout/inspect.ts";
+import { sidecarSetInspector } from "../features/sidecarset/inspect.ts";
+import { statefulSetInspector } from "../features/statefulset/inspect.ts";
+import { unitedDeploymentInspector } from "../features/united-deployment/inspect.ts";
+import { workloadSpreadInspector } from "../features/workload-spread/inspect.ts";
+import { DAEMON_SETS, DEPLOYMENTS, type Resource, STATEFUL_SETS, sameResource } from "../kube/resource.ts";
 import { FEATURES } from "../manager/features.ts";
+import type { Inspector } from "../workload/status/inspector.ts";
+
+/** They are listed here and not in their features, so that the manager's bundle does not carry them. */
+export const INSPECTORS: readonly Inspector[] = [
+  cloneSetInspector,
+  statefulSetInspector,
+  daemonSetInspector,
+  broadcastJobInspector,
+  cronJobInspector,
+  sidecarSetInspector,
+  ...imageInspectors,
+  nodeProbeInspector,
+  restartInspector,
+  ...budgetInspectors,
+  flowControlInspector,
+  ...rolloutInspectors,
+  workloadSpreadInspector,
+  unitedDeploymentInspector,
+  meshInspector,
+];
+
+export const STAGERS = INSPECTORS.flatMap(({ resource, staging }) => (staging ? [{ resource, ...staging }] : []));
+
+/** Kubernetes' own workloads that `why` and `plan` take. */
+export const NATIVE_WORKLOADS = [
+  { resource: DEPLOYMENTS, shortNames: ["deploy"] },
+  { resource: STATEFUL_SETS, shortNames: ["sts"] },
+  { resource: DAEMON_SETS, shortNames: ["ds"] },
+];
 
 export const KINDS: readonly Kind[] = FEATURES.flatMap(({ kinds = [] }) => kinds);
 
 export function kindNamed(group: string, name: string): Kind | undefined {
   return KINDS.find(({ resource }) => resource.group === group && resource.kind === name);
+}
+
+export function inspectorOf(resource: Resource): Partial<Inspector> {
+  return INSPECTORS.find((each) => sameResource(each.resource, resource)) ?? {};
+}
+
+export function isNative(resource: Resource): boolean {
+  return NATIVE_WORKLOADS.some((each) => sameResource(each.resource, resource));
 }

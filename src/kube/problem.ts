@@ -3,6 +3,15 @@ export interface Problem {
   /** A path such as `spec.template.spec.containers[0].image`. */
   readonly field: string;
   readonly message: string;
+  /** The value is valid in OpenKruise, and asks for something that Trimtab does not do. */
+  readonly unbuilt?: true;
+}
+
+/** Flattens checks into one list. Write a check that may not apply as `condition && problem`. */
+export function problemsOf(
+  ...checks: readonly (Problem | readonly Problem[] | false | undefined | null | "" | 0)[]
+): Problem[] {
+  return checks.flatMap((check) => check || []);
 }
 
 export function invalid(field: string, value: unknown, why: string): Problem {
@@ -18,6 +27,10 @@ export function forbidden(field: string, why: string): Problem {
   return { field, message: `Forbidden: ${why}` };
 }
 
+export function unbuilt(field: string, why: string): Problem {
+  return { ...forbidden(field, why), unbuilt: true };
+}
+
 export function unlessOneOf(field: string, value: string | undefined, allowed: readonly string[]): Problem[] {
   if (value === undefined || allowed.includes(value)) return [];
   const choices = allowed.map((choice) => JSON.stringify(choice)).join(", ");
@@ -28,15 +41,16 @@ export function ifNegative(field: string, value: number | undefined): Problem[] 
   return value !== undefined && value < 0 ? [invalid(field, value, "must be greater than or equal to 0")] : [];
 }
 
-/** One problem for each item whose identity an earlier item has. */
+/** One problem for each item whose identity an earlier item has. An item with no identity is left out. */
 export function duplicates<T>(
   field: string,
   items: readonly T[] | undefined,
-  identity: (item: T) => string,
+  identity: (item: T) => string | undefined,
 ): Problem[] {
   const seen = new Set<string>();
   return (items ?? []).flatMap((item, i) => {
     const id = identity(item);
+    if (id === undefined) return [];
     if (seen.has(id)) return [{ field: `${field}[${i}]`, message: `Duplicate value: ${JSON.stringify(id)}` }];
     seen.add(id);
     return [];

@@ -1,4 +1,5 @@
 import type * as kube from "./types.ts";
+import type { KubeObject } from "./types.ts";
 
 /** Where a kind lives in the API. `T` is what the server returns for it. */
 export interface Resource<T = unknown> {
@@ -72,6 +73,7 @@ export const REPLICA_SETS = resource<kube.WholeReplicaSet>("apps/v1", "ReplicaSe
 export const DAEMON_SETS = resource<kube.DaemonSet>("apps/v1", "DaemonSet", "daemonsets");
 export const STATEFUL_SETS = resource<kube.StatefulSet>("apps/v1", "StatefulSet", "statefulsets");
 export const REPLICATION_CONTROLLERS = resource("v1", "ReplicationController", "replicationcontrollers");
+export const JOBS = resource<KubeObject>("batch/v1", "Job", "jobs");
 export const LEASES = resource<kube.Lease>("coordination.k8s.io/v1", "Lease", "leases");
 export const ROLES = resource("rbac.authorization.k8s.io/v1", "Role", "roles");
 export const ROLE_BINDINGS = resource("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings");

@@ -1,6 +1,6 @@
 import { compareText } from "./json.ts";
 import { entry, isLabelKey, isLabelValue } from "./meta.ts";
-import { invalid, type Problem, required, unlessOneOf } from "./problem.ts";
+import { invalid, type Problem, problemsOf, required, unlessOneOf } from "./problem.ts";
 import type { LabelSelector, StringMap } from "./types.ts";
 
 export type Requirement = NonNullable<LabelSelector["matchExpressions"]>[number];
@@ -65,10 +65,10 @@ export function parseSelector(text: string): LabelSelector | undefined {
 }
 
 function labelProblems(field: string, key: string, values: readonly string[]): Problem[] {
-  return [
-    ...(isLabelKey(key) ? [] : [invalid(field, key, "not a valid label key")]),
-    ...values.filter((value) => !isLabelValue(value)).map((value) => invalid(field, value, "not a valid label value")),
-  ];
+  return problemsOf(
+    !isLabelKey(key) && invalid(field, key, "not a valid label key"),
+    values.filter((value) => !isLabelValue(value)).map((value) => invalid(field, value, "not a valid label value")),
+  );
 }
 
 function requirementProblems(field: string, { key, operator, values = [] }: Requirement): Problem[] {

@@ -1,4 +1,4 @@
-import { WORKLOAD_WEBHOOKS } from "../api/rollout/keys.ts";
+import { GUARD_WEBHOOK, WORKLOAD_WEBHOOKS } from "../api/rollout/keys.ts";
 import { budgetRule } from "../features/budget/guard.ts";
 import { flowControlRule } from "../features/flow-control/guard.ts";
 import { launchPriorityRule } from "../features/launch-priority/admission.ts";
@@ -61,7 +61,7 @@ const WEBHOOKS: readonly ScopedWebhook[] = [
   },
   {
     phase: "mutating",
-    name: "mrelease.kb.io",
+    name: GUARD_WEBHOOK,
     path: "/mutate-release",
     // It sorts before the pods' configuration, so that sidecars are injected into a pod as it will run.
     configuration: "kruise-mutating-held-workloads",

@@ -100,7 +100,7 @@ export class Shaper {
   /** Throws the refusal, or returns the function to call, once, with the reply's code. */
   admit(request: Request, name = request.target?.name): (code: number) => void {
     const blocker = this.policies.find(({ circuitBreaking }) => covers(circuitBreaking?.apiServer ?? {}, request));
-    if (blocker) throw refusal(417, `Circuit breaking by TrafficPolicy ${blocker.name}`);
+    if (blocker) throw refusal(417, `TrafficPolicy ${blocker.name} blocks this request; see its spec.circuitBreaking`);
     const limiters = [...this.limiters.values()].filter(({ policy }) => covers(policy.rules, request));
     const key = JSON.stringify([request.verb, request.path, name]);
     for (const limiter of limiters) {

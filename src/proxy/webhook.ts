@@ -111,7 +111,7 @@ export class ReviewRouter {
     if (owner === shard.subset) {
       const blocker = shaper.blockerOf(request, namespace !== undefined);
       return blocker
-        ? answer("blocked", refusal(417, `Circuit breaking by TrafficPolicy ${blocker}`))
+        ? answer("blocked", refusal(417, `TrafficPolicy ${blocker} blocks this review; see its spec.circuitBreaking`))
         : forward(this.local, "local");
     }
     const peers = shard.table.members.flatMap(({ subset, peer }) => (subset === owner && peer) || []);

@@ -1,4 +1,5 @@
-import type { EventNote, EventRecorder, EventTarget } from "./telemetry/events.ts";
+import type { Subject } from "./plan.ts";
+import type { EventNote, EventRecorder } from "./telemetry/events.ts";
 import type { MetricSpec, Metrics } from "./telemetry/metrics.ts";
 
 export interface Series {
@@ -8,7 +9,7 @@ export interface Series {
 
 /** Something that a decision wants known. It is plain data, and a dry run drops it. */
 export type Effect =
-  | { readonly event: EventNote; readonly on: EventTarget }
+  | { readonly event: EventNote; readonly on: Subject }
   | { readonly count: Series; readonly by?: number }
   | { readonly observe: Series; readonly value: number }
   /** Drops a series whose object has gone. */

@@ -7,9 +7,9 @@ import type { Resource } from "../kube/resource.ts";
 import type { KubeObject, PolicyRule } from "../kube/types.ts";
 import type { ScopedWebhook } from "./admission/scope/scope.ts";
 import type { Webhook } from "./admission/webhook.ts";
-import { type Failure, type Plan, PlanError } from "./plan.ts";
+import { type Failure, type Plan, PlanError, type WaitReason } from "./plan.ts";
 import type { Removal } from "./removal.ts";
-import type { Source } from "./source.ts";
+import { itself, type Source } from "./source.ts";
 import type { MetricSpec } from "./telemetry/metrics.ts";
 import { Missing, type View } from "./view.ts";
 
@@ -43,7 +43,7 @@ export interface PlanContext extends Context {
   /** What went wrong in the previous pass for this key. Undefined in this process's first pass. */
   readonly failures?: readonly Failure[];
   /** By reason, since when this process's plans for this key have had such a wait. */
-  readonly waitingSince?: ReadonlyMap<string, number>;
+  readonly waitingSince?: ReadonlyMap<WaitReason, number>;
 }
 
 /** Which keys to plan again when an object changes. */
@@ -60,7 +60,7 @@ export interface Trigger<T extends KubeObject = KubeObject> {
 /** Keeps the types of a trigger's functions tied to its source inside a list of triggers. */
 export function on<T extends KubeObject>(
   source: Source<T>,
-  keys: Trigger<T>["keys"],
+  keys: Trigger<T>["keys"] = itself,
   options: Pick<Trigger<T>, "matters" | "onDemand"> = {},
 ): Trigger {
   return { source, keys, ...options };
@@ -76,8 +76,11 @@ export function ownerKeys({ kind, group, namespaced }: Resource, { metadata }: K
 export interface Controller {
   /** Such as `cloneset-controller`: the source of its events and the label of its metrics. */
   readonly name: string;
+  /** The trigger on the kind that its keys name, if they name objects. `trimtab why` finds the controller by it. */
+  readonly for?: Trigger;
   enabled?(this: void, settings: Settings): boolean;
-  readonly triggers: readonly Trigger[];
+  /** On any other kinds. */
+  readonly triggers?: readonly Trigger[];
   /** Pure: the same key and context give the same plan. */
   plan(key: string, context: PlanContext): Plan;
   /** A counter, labelled `namespace` and `name`, of own writes that the watch did not deliver in time. */
@@ -89,6 +92,10 @@ export interface Controller {
    * is read: it would take the pods of some for all that there are.
    */
   readonly inDryRun?: "always" | "whole cluster";
+}
+
+export function triggersOf(controller: Controller): readonly Trigger[] {
+  return [...(controller.for ? [controller.for] : []), ...(controller.triggers ?? [])];
 }
 
 /** A `plan` for a controller whose keys are the objects of one source. There is nothing to do for one that is gone. */
@@ -115,6 +122,12 @@ export function allow({ group, plural }: Resource, verbs: readonly string[], sub
 }
 
 export const READ = ["get", "list", "watch"] as const;
+export const MANAGE = [...READ, "create", "patch", "delete"] as const;
+
+/** What a controller needs on its own kind. Some clusters require `finalizers` of whoever sets blockOwnerDeletion. */
+export function allowReconciling(resource: Resource): PolicyRule[] {
+  return [allow(resource, READ), allow(resource, ["patch"], "status"), allow(resource, ["update"], "finalizers")];
+}
 
 /** All of one capability. The manager is a list of these, and its CRDs, role and webhook entries come from that list. */
 export interface Feature {

@@ -2,7 +2,7 @@ import { accepted, type Client } from "../kube/client/client.ts";
 import type { ApiRequest, ApiResponse } from "../kube/client/transport.ts";
 import { keyOf } from "../kube/meta.ts";
 import { type Address, pathOf, type Resource } from "../kube/resource.ts";
-import type { KubeObject } from "../kube/types.ts";
+import type { KubeObject, List } from "../kube/types.ts";
 import type { Cache } from "./cache/cache.ts";
 import type { Store } from "./cache/store.ts";
 import type { Index, Source } from "./source.ts";
@@ -39,6 +39,23 @@ export function readLive<T>(
 ): T | undefined {
   const response = askOne(view, { method: "GET", path: pathOf(resource, address, subresource) });
   return response.code === 404 ? undefined : (accepted(response) as T);
+}
+
+/** The server's replies to a GET of each object, fetched together. */
+export function askFor(view: View, resource: Resource, addresses: readonly Address[]): ApiResponse[] {
+  return view.ask(addresses.map((address) => ({ method: "GET", path: pathOf(resource, address) })));
+}
+
+/** The objects of a kind as the server has them now, bypassing the cache. */
+export function listLive<T>(
+  view: Pick<View, "ask">,
+  resource: Resource<T>,
+  namespace?: string,
+  query?: ApiRequest["query"],
+): readonly T[] {
+  return (
+    (accepted(askOne(view, { method: "GET", path: pathOf(resource, { namespace }), query })) as List<T>).items ?? []
+  );
 }
 
 /** Thrown by a view, and caught by `decide`. */

@@ -23,7 +23,7 @@ const test = clusterTest.concurrent;
 const ALPHA = { ...BUDGETS, version: "v1alpha1" };
 const WEB = { selector: { matchLabels: { app: "web" } } };
 const CLONESET = target("CloneSet", "apps.kruise.io");
-const REFUSED = /"web" is forbidden: pub unavailable allowed is negative$/;
+const REFUSED = /PodUnavailableBudget web has no room: /;
 const links = async (ns) =>
   (await ns.pods()).map(({ metadata }) => metadata.annotations?.["pub.kruise.io/related-pub"]);
 
@@ -172,7 +172,7 @@ test("both versions keep every setting, and mistakes are refused by field", asyn
     refusal("spec.selector"),
   );
   await expect(ns.create(BUDGETS, budget({ ...WEB, minAvailable: 1 }, "twin"))).rejects.toMatchObject(
-    refusal("is in conflict with other PodUnavailableBudget web"),
+    refusal("budget web guards the same pods"),
   );
   const { warnings } = await dryRun(ns, BUDGETS, budget(spec), "kube-system");
   if (ns.server.minor >= 19) expect(warnings).toEqual([expect.stringContaining("namespace kube-system is exempt")]);

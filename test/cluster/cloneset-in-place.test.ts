@@ -196,13 +196,13 @@ test("the progress deadline fires by itself, and a new revision starts it afresh
   const late = await statusReaches(ns, {
     conditions: [{ type: "Progressing", status: "False", reason: "ProgressDeadlineExceeded" }],
   });
-  expect(late.status.conditions[0].message).toBe(
-    `CloneSet revision ${late.status.updateRevision} has timed out progressing`,
+  expect(late.status.conditions[0].message).toContain(
+    `the update to ${late.status.updateRevision} took longer than progressDeadlineSeconds`,
   );
   const states = await ns.record(CLONESETS);
   await setImage(ns, "web:v2");
   await statusReaches(ns, {
-    conditions: [{ status: "True", reason: "CloneSetAvailable", message: "CloneSet is available" }],
+    conditions: [{ status: "True", reason: "CloneSetAvailable", message: "every pod is updated and available" }],
   });
   expect(states.flat().map((set) => condition(set, "Progressing").reason)).toContain("CloneSetUpdated");
 });

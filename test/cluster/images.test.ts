@@ -16,7 +16,7 @@ describe.concurrent("image pulls", () => {
   test("the example pulls on every node, and deleting a job releases its tags", async ({ ns }) => {
     await ns.kubectl(["apply", "-f", "examples/image-pull.yaml"]);
     const status = await ended(ns, "web-v2");
-    expect(status).toMatchObject({ succeeded: status.desired, failed: 0, message: "job has completed" });
+    expect(status).toMatchObject({ succeeded: status.desired, failed: 0, message: "all nodes have finished" });
     expect((await nodeImage(ns)).status.imageStatuses.nginx.tags).toMatchObject([
       { tag: "1.27", phase: "Succeeded", progress: 100, imageID: expect.stringMatching(/^nginx@sha256:/) },
     ]);
@@ -52,7 +52,10 @@ describe.concurrent("image pulls", () => {
     await pullJob(ns, "late", `${ns.name}/b:stuck`, { selector: NODES, parallelism: 1, ...limits });
     await pullJob(ns, "quick", `${ns.name}/a:v1`, { selector: NODES });
     expect(await ended(ns, "quick")).toMatchObject({ succeeded: 3 });
-    expect(await ended(ns, "late")).toMatchObject({ failed: 3, message: "job exceeds activeDeadlineSeconds" });
+    expect(await ended(ns, "late")).toMatchObject({
+      failed: 3,
+      message: expect.stringContaining("activeDeadlineSeconds has passed"),
+    });
     expect((await ns.get(IMAGE_PULL_JOBS, "forever")).status.completionTime).toBeUndefined();
     await ns.kubectl(["delete", "imagepulljob", "forever"]);
   });

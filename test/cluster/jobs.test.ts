@@ -3,7 +3,7 @@ import { expect } from "vitest";
 import { BROADCAST_JOBS } from "../../src/api/broadcast-job/kind.ts";
 import { ADVANCED_CRON_JOBS as CRONS } from "../../src/api/cron-job/kind.ts";
 import { IMAGE_LIST_PULL_JOBS } from "../../src/api/images/kind.ts";
-import { JOBS } from "../../src/features/cron-job/children.ts";
+import { JOBS } from "../../src/kube/resource.ts";
 import { broadcastJob, cronJob, handle, nodePool } from "../support/advanced.ts";
 import { clusterTest, eventually, names } from "../support/cluster.ts";
 import { dryRun } from "../support/protection.ts";

@@ -181,7 +181,7 @@ describe.concurrent("ControllerMesh", () => {
     await eventually(async () =>
       expect((await call(canary, theirs, "DELETE")).body).toMatchObject({
         code: 417,
-        message: "Circuit breaking by TrafficPolicy brake",
+        message: "TrafficPolicy brake blocks this request; see its spec.circuitBreaking",
       }),
     );
     const started = performance.now();

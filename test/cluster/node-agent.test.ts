@@ -147,7 +147,7 @@ describe.concurrent("restarts", () => {
     await eventually(async () => expect(Date.parse(await entry())).toBeGreaterThan(Date.parse(entered)));
     await expect(askRestart(ns, "second", second)).rejects.toMatchObject({ code: 403 });
     await askRestart(ns, "queued", first, { activeDeadlineSeconds: 3 });
-    expect((await completed(ns, "queued")).message).toBe("recreating has exceeded the activeDeadlineSeconds");
+    expect((await completed(ns, "queued")).message).toContain("not ready again within activeDeadlineSeconds");
     await expect(ns.patch(RESTARTS, "first", { spec: { podName: second } })).rejects.toMatchObject({ code: 403 });
     await ns.kubectl(["delete", "crr", "first"]);
   });

@@ -330,7 +330,7 @@ test("a Deployment that is created again from its stable manifest, in its second
   await pausedAt(ns, 1);
   await ns.kubectl(["replace", "--force", "-f", "-"], release.manifest({ tag: "v2" }));
   await ns.event("WorkloadDeleted");
-  await rolloutReaches(ns, { phase: "Healthy", message: "rollout is healthy" });
+  await rolloutReaches(ns, { phase: "Healthy", message: "no release is under way" });
   await podsAre(ns, { v2: 4 });
   expect((await ns.list(EVENTS)).map(({ reason }) => reason)).not.toContain("WorkloadRecreated");
 });

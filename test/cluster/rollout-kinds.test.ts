@@ -178,10 +178,10 @@ test("what is not built, and what is wrong, is refused by name", async ({ ns }) 
       message: expect.stringContaining(field),
     });
   await ns.create(ROLLOUTS, rollout([1], CLONESETS));
-  await rolloutReaches(ns, { phase: "Initial", message: "Workload Not Found" });
+  await rolloutReaches(ns, { phase: "Initial", message: expect.stringContaining("does not exist") });
   await expect(
     ns.create(ROLLOUTS, { ...rollout([1], { ...CLONESETS, version: "v1alpha1" }), metadata: { name: "twin" } }),
-  ).rejects.toThrow("in conflict with Rollout web");
+  ).rejects.toThrow("Rollout web releases the same workload");
 });
 
 test("v1alpha1 needs the partition annotation for a Deployment, and its weight stands for replicas", async ({ ns }) => {

@@ -145,7 +145,7 @@ test("a set that fits no pod refuses only those that it selects, in the namespac
   await ns.create(PODS, podOf("before"));
   await ns.client.patch(NAMESPACES, { name: ns.name }, { metadata: { labels: { broken: ns.name } } });
   const generated = podOf(undefined, { generateName: "web-" });
-  await eventually(() => expect(ns.create(PODS, generated)).rejects.toThrow("no containers match"));
+  await eventually(() => expect(ns.create(PODS, generated)).rejects.toThrow("fits none of the pod"));
   await ns.create(PODS, podOf("other", { labels: {} }));
   await ns.kubectl(["delete", "sidecarset", ns.name]);
 });

@@ -139,7 +139,7 @@ test.concurrent("bad input is refused by field, and Adaptive with no limit anywh
   const scheduleStrategy = { type: "Adaptive", adaptive: { rescheduleCriticalSeconds: 30 } };
   await ns.create(WORKLOAD_SPREADS, spread([inZone("a"), inZone("b")], { scheduleStrategy }));
   expect(await refusal({ ...spread([inZone("a")]), metadata: { name: "again" } })).toContain(
-    "is in conflict with other WorkloadSpread web",
+    "WorkloadSpread web has the same target",
   );
   await expect(ns.patch(WORKLOAD_SPREADS, "web", { spec: { targetRef: { name: "other" } } })).rejects.toThrow(
     "cannot be changed",

@@ -205,7 +205,7 @@ test("steady probes write nothing, hung and noisy ones harm no other, and the da
     counted: shell("echo >>/notes/count"),
   });
   await conditionOf(ns, "http", { status: "True", message: "web:v1\n" });
-  await conditionOf(ns, "absent", { status: "False", message: "HTTP probe failed with statuscode: 404" });
+  await conditionOf(ns, "absent", { status: "False", message: "the HTTP request got the status 404" });
   await conditionOf(ns, "tcp", { status: "True" });
   await conditionOf(ns, "closed", { status: "False", message: expect.stringContaining("ECONNREFUSED") });
   await conditionOf(ns, "hung", { status: "False", message: "the command took longer than 2 s" });

@@ -63,4 +63,4 @@ export const tainted = (effect) => ({ spec: { taints: [{ key: "busy", effect }] 
 export const actionsOf = (plan, what) => (plan.actions ?? []).filter((action) => action.what === what);
 export const subjectsOf = (plan, what) => actionsOf(plan, what).map(({ subject }) => subject);
 export const createdBy = (plan, what = "create pod") => actionsOf(plan, what).map(({ writes }) => writes.at(-1).object);
-export const reasonsOf = (plan) => (plan.waits ?? []).map(({ reason }) => reason);
+export const reasonsOf = (plan) => (plan.waits ?? []).map(({ reason }) => reason.name);

@@ -8,7 +8,7 @@ import { jsonCopy } from "../../src/kube/json.ts";
 import { controllerReference } from "../../src/kube/meta.ts";
 import { mergePatch } from "../../src/kube/patch.ts";
 import { MUTATING_WEBHOOKS, NODES, PODS, pathOf, REPLICA_SETS, REVISIONS } from "../../src/kube/resource.ts";
-import { slimReplicaSet, templateIdOf } from "../../src/workload/owners/replica-set.ts";
+import { slimReplicaSet, templateIdOf } from "../../src/workload/native/replica-set.ts";
 import { contextOf, meta, podOf, viewOf } from "./plans.ts";
 import { WORKLOADS, workloadOf } from "./release-workloads.ts";
 

@@ -1,6 +1,6 @@
 import { type IntOrPercent, parseInt32 } from "../../kube/int-or-percent.ts";
 import { jsonEqual } from "../../kube/json.ts";
-import { forbidden, invalid, type Problem, required, unlessOneOf } from "../../kube/problem.ts";
+import { forbidden, invalid, type Problem, problemsOf, required, unlessOneOf } from "../../kube/problem.ts";
 import { nonEmptySelectorProblems } from "../../kube/selector.ts";
 import { ANNOTATION } from "../keys.ts";
 import { parseOperations } from "./convert.ts";
@@ -33,25 +33,23 @@ function annotationProblems({ metadata: { annotations = {} }, spec = {} }: Budge
 export function budgetProblems(budget: Budget, old: Budget | undefined, version: string): Problem[] {
   const { spec = {} } = budget;
   const { targetRef, protectTotalReplicas: total } = spec;
-  return [
-    ...exactlyOne(spec, "selector", "targetRef"),
-    ...(["selector", "targetRef"] as const)
+  return problemsOf(
+    exactlyOne(spec, "selector", "targetRef"),
+    (["selector", "targetRef"] as const)
       .filter((field) => old && !jsonEqual(old.spec?.[field], spec[field]))
       .map((field) => forbidden(`spec.${field}`, "it cannot be changed")),
-    ...(["apiVersion", "kind", "name"] as const)
+    (["apiVersion", "kind", "name"] as const)
       .filter((field) => targetRef && !targetRef[field])
       .map((field) => required(`spec.targetRef.${field}`)),
-    ...(["selector", "ignoredPodSelector"] as const).flatMap((field) =>
+    (["selector", "ignoredPodSelector"] as const).flatMap((field) =>
       spec[field] ? nonEmptySelectorProblems(`spec.${field}`, spec[field]) : [],
     ),
-    ...exactlyOne(spec, "maxUnavailable", "minAvailable"),
-    ...(["maxUnavailable", "minAvailable"] as const)
+    exactlyOne(spec, "maxUnavailable", "minAvailable"),
+    (["maxUnavailable", "minAvailable"] as const)
       .filter((field) => !isBudgetValue(spec[field] ?? 0))
       .map((field) => invalid(`spec.${field}`, spec[field], "must be an integer of at least 0, or 0% to 100%")),
-    ...(total !== undefined && total < 1 ? [invalid("spec.protectTotalReplicas", total, "must be at least 1")] : []),
-    ...(spec.protectOperations ?? []).flatMap((name, i) =>
-      unlessOneOf(`spec.protectOperations[${i}]`, name, OPERATIONS),
-    ),
-    ...annotationProblems(budget, version),
-  ];
+    total !== undefined && total < 1 && invalid("spec.protectTotalReplicas", total, "must be at least 1"),
+    (spec.protectOperations ?? []).flatMap((name, i) => unlessOneOf(`spec.protectOperations[${i}]`, name, OPERATIONS)),
+    annotationProblems(budget, version),
+  );
 }

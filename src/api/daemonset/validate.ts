@@ -1,6 +1,6 @@
 /** Defaults, and the rules that need only the object. */
 import { type IntOrPercent, intOrPercentProblems, scaled } from "../../kube/int-or-percent.ts";
-import { forbidden, ifNegative, invalid, type Problem, required, unlessOneOf } from "../../kube/problem.ts";
+import { forbidden, ifNegative, invalid, type Problem, problemsOf, required, unlessOneOf } from "../../kube/problem.ts";
 import { selectorProblems } from "../../kube/selector.ts";
 import { DEFAULT_HISTORY_LIMIT } from "../workload.ts";
 import type { DaemonSetSpec, RollingUpdate } from "./schema.ts";
@@ -42,16 +42,16 @@ function rollingProblems({
   selector,
 }: RollingUpdate): Problem[] {
   const [lowers, surges] = [maxUnavailable, maxSurge].map((value = 0) => scaled(value, 100, "up") !== 0);
-  return [
-    ...Object.entries({ maxUnavailable, maxSurge, partition }).flatMap(([name, value]) => shareProblems(name, value)),
-    ...(lowers && surges ? [invalid(`${ROLLING}.maxSurge`, maxSurge, "must be 0 unless maxUnavailable is 0")] : []),
-    ...(lowers || surges ? [] : [required(`${ROLLING}.maxUnavailable`, "it cannot be 0 when maxSurge is 0")]),
-    ...unlessOneOf(`${ROLLING}.rollingUpdateType`, rollingUpdateType, ["Standard", "InPlaceIfPossible"]),
-    ...(surges && rollingUpdateType === "InPlaceIfPossible"
-      ? [invalid(`${ROLLING}.maxSurge`, maxSurge, "must be 0 for InPlaceIfPossible")]
-      : []),
-    ...selectorProblems(`${ROLLING}.selector`, selector ?? {}),
-  ];
+  return problemsOf(
+    Object.entries({ maxUnavailable, maxSurge, partition }).flatMap(([name, value]) => shareProblems(name, value)),
+    lowers && surges && invalid(`${ROLLING}.maxSurge`, maxSurge, "must be 0 unless maxUnavailable is 0"),
+    !(lowers || surges) && required(`${ROLLING}.maxUnavailable`, "it cannot be 0 when maxSurge is 0"),
+    unlessOneOf(`${ROLLING}.rollingUpdateType`, rollingUpdateType, ["Standard", "InPlaceIfPossible"]),
+    surges &&
+      rollingUpdateType === "InPlaceIfPossible" &&
+      invalid(`${ROLLING}.maxSurge`, maxSurge, "must be 0 for InPlaceIfPossible"),
+    selectorProblems(`${ROLLING}.selector`, selector ?? {}),
+  );
 }
 
 /** For a spec that has its defaults. */

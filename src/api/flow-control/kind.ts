@@ -1,4 +1,4 @@
-import { duplicates, ifNegative, invalid, type Problem } from "../../kube/problem.ts";
+import { duplicates, ifNegative, invalid, type Problem, problemsOf } from "../../kube/problem.ts";
 import { resource } from "../../kube/resource.ts";
 import { nonEmptySelectorProblems } from "../../kube/selector.ts";
 import { parseDuration } from "../../kube/time/duration.ts";
@@ -109,14 +109,13 @@ export function flowControlProblems(
   if (limitRules.length < 1 || limitRules.length > MOST_RULES)
     return [invalid(field, limitRules.length, `must have 1 to ${MOST_RULES} rules`)];
   return [
-    ...limitRules.flatMap(({ interval, limit }, i) => [
-      ...(parseInterval(interval)
-        ? []
-        : [
-            invalid(`${field}[${i}].interval`, interval, "must be whole seconds from 1s to 168h, such as 90s or 1h30m"),
-          ]),
-      ...ifNegative(`${field}[${i}].limit`, limit),
-    ]),
+    ...limitRules.flatMap(({ interval, limit }, i) =>
+      problemsOf(
+        !parseInterval(interval) &&
+          invalid(`${field}[${i}].interval`, interval, "must be whole seconds from 1s to 168h, such as 90s or 1h30m"),
+        ifNegative(`${field}[${i}].limit`, limit),
+      ),
+    ),
     ...duplicates(field, limitRules, ({ interval }) =>
       parseInterval(interval) ? `${(parseInterval(interval) ?? 0) / 1000}s` : interval,
     ),

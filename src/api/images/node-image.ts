@@ -100,7 +100,8 @@ export interface NodeImage extends KubeObject {
   readonly status?: NodeImageStatus;
 }
 
-export const DEADLINE_MESSAGE = "pulling exceeds the activeDeadlineSeconds";
+export const DEADLINE_MESSAGE =
+  "the pull did not finish within activeDeadlineSeconds; raise that, or check the registry";
 
 /** The tag's status at any version. */
 export function anyStatusOf({ status }: NodeImage, key: string, tag: string): TagStatus | undefined {

@@ -1,7 +1,16 @@
 /** Defaults and rules of the two kinds of pull job. `path` is where the spec sits, since a template can hold one too. */
 import { parseInt32 } from "../../kube/int-or-percent.ts";
 import { isSubdomain } from "../../kube/meta.ts";
-import { duplicates, forbidden, ifNegative, invalid, type Problem, required, unlessOneOf } from "../../kube/problem.ts";
+import {
+  duplicates,
+  forbidden,
+  ifNegative,
+  invalid,
+  type Problem,
+  problemsOf,
+  required,
+  unlessOneOf,
+} from "../../kube/problem.ts";
 import { isEmptySelector, selectorProblems } from "../../kube/selector.ts";
 import { fileImage } from "./reference.ts";
 import type { ListJobSpec, PullJobSpec, PullSettings } from "./schema.ts";
@@ -26,15 +35,15 @@ export function parallelismOf({ parallelism = 1 }: PullSettings): number | undef
 }
 
 function targetProblems({ selector, podSelector }: PullSettings, path: string): Problem[] {
-  return [
-    ...(selector && podSelector ? [forbidden(`${path}.podSelector`, "give selector or podSelector, not both")] : []),
-    ...(selector?.names?.length && !isEmptySelector(selector)
-      ? [forbidden(`${path}.selector.names`, "give names or label terms, not both")]
-      : []),
-    ...duplicates(`${path}.selector.names`, selector?.names, (name) => name),
-    ...selectorProblems(`${path}.selector`, selector ?? {}),
-    ...selectorProblems(`${path}.podSelector`, podSelector ?? {}),
-  ];
+  return problemsOf(
+    selector && podSelector && forbidden(`${path}.podSelector`, "give selector or podSelector, not both"),
+    selector?.names?.length &&
+      !isEmptySelector(selector) &&
+      forbidden(`${path}.selector.names`, "give names or label terms, not both"),
+    duplicates(`${path}.selector.names`, selector?.names, (name) => name),
+    selectorProblems(`${path}.selector`, selector ?? {}),
+    selectorProblems(`${path}.podSelector`, podSelector ?? {}),
+  );
 }
 
 function completionProblems({ completionPolicy, pullPolicy }: PullSettings, path: string): Problem[] {
@@ -46,13 +55,13 @@ function completionProblems({ completionPolicy, pullPolicy }: PullSettings, path
       .filter(([, value]) => value !== undefined)
       .map(([name]) => forbidden(`${at}.${name}`, "a job of type Never does not end"));
   }
-  return [
-    ...unlessOneOf(`${at}.type`, type || undefined, ["Always", "Never"]),
-    ...ifNegative(`${at}.ttlSecondsAfterFinished`, ttl),
-    ...(deadline !== undefined && deadline < timeout
-      ? [invalid(`${at}.activeDeadlineSeconds`, deadline, `must not be below pullPolicy.timeoutSeconds (${timeout})`)]
-      : []),
-  ];
+  return problemsOf(
+    unlessOneOf(`${at}.type`, type || undefined, ["Always", "Never"]),
+    ifNegative(`${at}.ttlSecondsAfterFinished`, ttl),
+    deadline !== undefined &&
+      deadline < timeout &&
+      invalid(`${at}.activeDeadlineSeconds`, deadline, `must not be below pullPolicy.timeoutSeconds (${timeout})`),
+  );
 }
 
 function settingsProblems(spec: PullSettings, path: string): Problem[] {
@@ -84,10 +93,10 @@ export function listJobProblems(spec: ListJobSpec, path = "spec"): Problem[] {
   const { images } = spec;
   const field = `${path}.images`;
   if (images.length > MOST_IMAGES) return [invalid(field, images.length, `at most ${MOST_IMAGES} images`)];
-  return [
-    ...(images.length === 0 ? [required(field, "at least one image")] : []),
-    ...images.flatMap((image, i) => imageProblems(`${field}[${i}]`, image)),
-    ...duplicates(field, images, (image) => image),
-    ...settingsProblems(spec, path),
-  ];
+  return problemsOf(
+    images.length === 0 && required(field, "at least one image"),
+    images.flatMap((image, i) => imageProblems(`${field}[${i}]`, image)),
+    duplicates(field, images, (image) => image),
+    settingsProblems(spec, path),
+  );
 }

@@ -1,7 +1,16 @@
 import { messageOf } from "../../kube/errors.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { isLabelValue, isSubdomain } from "../../kube/meta.ts";
-import { duplicates, forbidden, ifNegative, invalid, type Problem, required, unlessOneOf } from "../../kube/problem.ts";
+import {
+  duplicates,
+  forbidden,
+  ifNegative,
+  invalid,
+  type Problem,
+  problemsOf,
+  required,
+  unlessOneOf,
+} from "../../kube/problem.ts";
 import { compileRegex } from "../../kube/regex.ts";
 import { nonEmptySelectorProblems, selectorProblems } from "../../kube/selector.ts";
 import { PROXY_PORTS } from "./table.ts";
@@ -42,13 +51,13 @@ function matchProblems(field: string, match: Match): Problem[] {
   const { namespaceSelector, namespaceRegex, objectSelector, resources } = match;
   if ([namespaceSelector, namespaceRegex, objectSelector].filter((part) => part !== undefined).length !== 1)
     return [invalid(field, match, "needs exactly one of namespaceSelector, namespaceRegex and objectSelector")];
-  return [
-    ...selectorProblems(`${field}.namespaceSelector`, namespaceSelector ?? {}),
-    ...regexProblems(`${field}.namespaceRegex`, namespaceRegex ?? ""),
-    ...selectorProblems(`${field}.objectSelector`, objectSelector ?? {}),
-    ...(objectSelector && !resources?.length ? [required(`${field}.resources`, "objectSelector needs it")] : []),
-    ...each(`${field}.resources`, resources, resourcesProblems),
-  ];
+  return problemsOf(
+    selectorProblems(`${field}.namespaceSelector`, namespaceSelector ?? {}),
+    regexProblems(`${field}.namespaceRegex`, namespaceRegex ?? ""),
+    selectorProblems(`${field}.objectSelector`, objectSelector ?? {}),
+    objectSelector && !resources?.length && required(`${field}.resources`, "objectSelector needs it"),
+    each(`${field}.resources`, resources, resourcesProblems),
+  );
 }
 
 function configurationProblems({
@@ -59,34 +68,32 @@ function configurationProblems({
   const at = "spec.configuration";
   const agent = restConfigOverrides?.userAgentOrPrefix ?? "";
   const taken: readonly number[] = Object.values(PROXY_PORTS);
-  return [
-    ...(controller && !isSubdomain(controller.leaderElectionName)
-      ? [invalid(`${at}.controller.leaderElectionName`, controller.leaderElectionName, "must be the name of an object")]
-      : []),
-    ...(webhook && !webhook.certDir.startsWith("/")
-      ? [invalid(`${at}.webhook.certDir`, webhook.certDir, "must be an absolute path")]
-      : []),
-    ...(webhook && (webhook.port < 1 || webhook.port > 65_535 || taken.includes(webhook.port))
-      ? [invalid(`${at}.webhook.port`, webhook.port, `must be a port other than the proxy's (${taken.join(", ")})`)]
-      : []),
-    ...(/^[ -~]{0,256}$/.test(agent)
-      ? []
-      : [
-          invalid(`${at}.restConfigOverrides.userAgentOrPrefix`, agent, "must be up to 256 printable ASCII characters"),
-        ]),
-  ];
+  return problemsOf(
+    controller &&
+      !isSubdomain(controller.leaderElectionName) &&
+      invalid(`${at}.controller.leaderElectionName`, controller.leaderElectionName, "must be the name of an object"),
+    webhook &&
+      !webhook.certDir.startsWith("/") &&
+      invalid(`${at}.webhook.certDir`, webhook.certDir, "must be an absolute path"),
+    webhook &&
+      (webhook.port < 1 || webhook.port > 65_535 || taken.includes(webhook.port)) &&
+      invalid(`${at}.webhook.port`, webhook.port, `must be a port other than the proxy's (${taken.join(", ")})`),
+    !/^[ -~]{0,256}$/.test(agent) &&
+      invalid(`${at}.restConfigOverrides.userAgentOrPrefix`, agent, "must be up to 256 printable ASCII characters"),
+  );
 }
 
 function subsetsProblems({ subsets = [], route, configuration }: VirtualAppSpec): Problem[] {
   const unused = new Set(route?.subRules?.map(({ name }) => name));
   const ruleProblems = (at: string, rule: string): Problem[] =>
     unused.delete(rule) ? [] : [invalid(at, rule, "must name a rule of spec.route.subRules that no other entry names")];
-  return [
-    ...(subsets.length > 0 && !configuration?.controller && !configuration?.webhook
-      ? [required("spec.configuration", "subsets need controller or webhook")]
-      : []),
-    ...duplicates("spec.subsets", subsets, ({ name }) => name),
-    ...each("spec.subsets", subsets, (at, { name, labels, routeRules }) => [
+  return problemsOf(
+    subsets.length > 0 &&
+      !configuration?.controller &&
+      !configuration?.webhook &&
+      required("spec.configuration", "subsets need controller or webhook"),
+    duplicates("spec.subsets", subsets, ({ name }) => name),
+    each("spec.subsets", subsets, (at, { name, labels, routeRules }) => [
       ...(isSubdomain(name) && isLabelValue(name)
         ? []
         : [invalid(`${at}.name`, name, "must be up to 63 lower-case letters, digits, - and .")]),
@@ -95,38 +102,39 @@ function subsetsProblems({ subsets = [], route, configuration }: VirtualAppSpec)
       ...(routeRules.length === 0 ? [required(`${at}.routeRules`)] : []),
       ...each(`${at}.routeRules`, routeRules, ruleProblems),
     ]),
-  ];
+  );
 }
 
 export function virtualAppProblems({ metadata: { name }, spec }: VirtualApp, old?: VirtualApp): Problem[] {
   const { globalLimits = [], subRules = [], subsetPublicResources } = spec.route ?? {};
   const count = globalLimits.length + subRules.flatMap(({ match }) => match).length;
   if (count > MOST_MATCHES) return [invalid("spec.route", count, `must have at most ${MOST_MATCHES} matches in all`)];
-  return [
-    ...(isLabelValue(name) ? [] : [invalid("metadata.name", name, "must fit in a label: up to 63 characters")]),
-    ...nonEmptySelectorProblems("spec.selector", spec.selector),
-    ...(old && !jsonEqual(old.spec.selector, spec.selector) ? [forbidden("spec.selector", "it cannot change")] : []),
-    ...configurationProblems(spec.configuration),
-    ...each("spec.route.globalLimits", globalLimits, matchProblems),
-    ...duplicates("spec.route.subRules", subRules, (rule) => rule.name),
-    ...each("spec.route.subRules", subRules, (at, rule) => [
+  return problemsOf(
+    !isLabelValue(name) && invalid("metadata.name", name, "must fit in a label: up to 63 characters"),
+    nonEmptySelectorProblems("spec.selector", spec.selector),
+    old && !jsonEqual(old.spec.selector, spec.selector) && forbidden("spec.selector", "it cannot change"),
+    configurationProblems(spec.configuration),
+    each("spec.route.globalLimits", globalLimits, matchProblems),
+    duplicates("spec.route.subRules", subRules, (rule) => rule.name),
+    each("spec.route.subRules", subRules, (at, rule) => [
       ...(rule.name ? [] : [required(`${at}.name`)]),
       ...(rule.match.length === 0 ? [required(`${at}.match`)] : []),
       ...each(`${at}.match`, rule.match, matchProblems),
     ]),
-    ...each("spec.route.subsetPublicResources", subsetPublicResources, resourcesProblems),
-    ...subsetsProblems(spec),
-  ];
+    each("spec.route.subsetPublicResources", subsetPublicResources, resourcesProblems),
+    subsetsProblems(spec),
+  );
 }
 
 function rulesProblems(field: string, { resourceRules, nonResourceRules }: RequestRules = {}): Problem[] {
   return [
-    ...each(`${field}.resourceRules`, resourceRules, (at, rule) => [
-      ...(["verbs", "apiGroups", "resources"] as const).flatMap((key) => namesProblems(`${at}.${key}`, rule[key])),
-      ...(rule.clusterScope || rule.namespaces?.length
-        ? []
-        : [required(`${at}.namespaces`, "with neither this nor clusterScope, the rule matches nothing")]),
-    ]),
+    ...each(`${field}.resourceRules`, resourceRules, (at, rule) =>
+      problemsOf(
+        (["verbs", "apiGroups", "resources"] as const).flatMap((key) => namesProblems(`${at}.${key}`, rule[key])),
+        !(rule.clusterScope || rule.namespaces?.length) &&
+          required(`${at}.namespaces`, "with neither this nor clusterScope, the rule matches nothing"),
+      ),
+    ),
     ...each(`${field}.nonResourceRules`, nonResourceRules, (at, rule) =>
       (["verbs", "nonResourceURLs"] as const).flatMap((key) => namesProblems(`${at}.${key}`, rule[key])),
     ),
@@ -155,14 +163,14 @@ export function trafficPolicyProblems({
   circuitBreaking,
   rateLimiting,
 }: TrafficPolicySpec): Problem[] {
-  return [
-    ...(targetVirtualApps.length === 0 ? [required("spec.targetVirtualApps")] : []),
-    ...each("spec.targetVirtualApps", targetVirtualApps, (at, { name, specificSubsets }) => [
+  return problemsOf(
+    targetVirtualApps.length === 0 && required("spec.targetVirtualApps"),
+    each("spec.targetVirtualApps", targetVirtualApps, (at, { name, specificSubsets }) => [
       ...(name ? [] : [required(`${at}.name`)]),
       ...(specificSubsets?.length ? namesProblems(`${at}.specificSubsets`, specificSubsets) : []),
     ]),
-    ...rulesProblems("spec.circuitBreaking.apiServer", circuitBreaking?.apiServer),
-    ...each("spec.circuitBreaking.webhook.admissionRules", circuitBreaking?.webhook?.admissionRules, (at, rule) => [
+    rulesProblems("spec.circuitBreaking.apiServer", circuitBreaking?.apiServer),
+    each("spec.circuitBreaking.webhook.admissionRules", circuitBreaking?.webhook?.admissionRules, (at, rule) => [
       ...(["operations", "apiGroups", "apiVersions", "resources"] as const).flatMap((key) =>
         rule[key]?.length ? [] : [required(`${at}.${key}`)],
       ),
@@ -171,6 +179,6 @@ export function trafficPolicyProblems({
       ),
       ...unlessOneOf(`${at}.scope`, rule.scope, ["Cluster", "Namespaced", "*"]),
     ]),
-    ...each("spec.rateLimiting.ratePolicies", rateLimiting?.ratePolicies, rateProblems),
-  ];
+    each("spec.rateLimiting.ratePolicies", rateLimiting?.ratePolicies, rateProblems),
+  );
 }

@@ -2,7 +2,17 @@
 
 import { compact } from "../../kube/json.ts";
 import { isLabelKey, isLabelValue, withEntries } from "../../kube/meta.ts";
-import { duplicates, forbidden, ifNegative, invalid, type Problem, required, unlessOneOf } from "../../kube/problem.ts";
+import {
+  duplicates,
+  forbidden,
+  ifNegative,
+  invalid,
+  type Problem,
+  problemsOf,
+  required,
+  unbuilt,
+  unlessOneOf,
+} from "../../kube/problem.ts";
 import { nonEmptySelectorProblems } from "../../kube/selector.ts";
 import { execSchema } from "../handlers.ts";
 import { GATE_CONDITION } from "../keys.ts";
@@ -50,21 +60,21 @@ export function respelled(written: MarkerProbe): MarkerProbe {
 function addressProblems(field: string, { host, port }: NonNullable<Probe["tcpSocket"]>): Problem[] {
   const valid =
     typeof port === "number" ? port > 0 && port < 65_536 : /^(?=.{1,15}$)(?=.*[a-z])[a-z0-9]+(-[a-z0-9]+)*$/.test(port);
-  return [
-    ...(host ? [forbidden(`${field}.host`, "a probe goes to the pod's own address")] : []),
-    ...(valid ? [] : [invalid(`${field}.port`, port, "must be from 1 to 65535, or the name of a port")]),
-  ];
+  return problemsOf(
+    host && forbidden(`${field}.host`, "a probe goes to the pod's own address"),
+    !valid && invalid(`${field}.port`, port, "must be from 1 to 65535, or the name of a port"),
+  );
 }
 
 function httpProblems(field: string, httpGet: NonNullable<Probe["httpGet"]>): Problem[] {
-  return [
-    ...addressProblems(field, httpGet),
-    ...(httpGet.path ? [] : [required(`${field}.path`)]),
-    ...unlessOneOf(`${field}.scheme`, httpGet.scheme, ["HTTP", "HTTPS"]),
-    ...(httpGet.httpHeaders ?? []).flatMap(({ name }, i) =>
+  return problemsOf(
+    addressProblems(field, httpGet),
+    !httpGet.path && required(`${field}.path`),
+    unlessOneOf(`${field}.scheme`, httpGet.scheme, ["HTTP", "HTTPS"]),
+    (httpGet.httpHeaders ?? []).flatMap(({ name }, i) =>
       /^[-A-Za-z0-9]+$/.test(name) ? [] : [invalid(`${field}.httpHeaders[${i}].name`, name, "not a header's name")],
     ),
-  ];
+  );
 }
 
 function execProblems(field: string, exec: NonNullable<Probe["exec"]>): Problem[] {
@@ -75,58 +85,54 @@ function execProblems(field: string, exec: NonNullable<Probe["exec"]>): Problem[
 function checkProblems(field: string, probe: Probe): Problem[] {
   const { exec, httpGet, tcpSocket, grpc } = probe;
   const handlers = Object.keys(compact({ exec, httpGet, tcpSocket }) ?? {});
-  return [
-    ...(handlers.length === 1 ? [] : [invalid(field, handlers, "set exactly one of exec, httpGet and tcpSocket")]),
-    ...(grpc ? [forbidden(`${field}.grpc`, "gRPC probes are not supported")] : []),
-    ...(exec === undefined ? [] : execProblems(`${field}.exec`, exec)),
-    ...(httpGet ? httpProblems(`${field}.httpGet`, httpGet) : []),
-    ...(tcpSocket ? addressProblems(`${field}.tcpSocket`, tcpSocket) : []),
-    ...TIMINGS.flatMap((name) => ifNegative(`${field}.${name}`, probe[name])),
-  ];
+  return problemsOf(
+    handlers.length !== 1 && invalid(field, handlers, "set exactly one of exec, httpGet and tcpSocket"),
+    grpc && [unbuilt(`${field}.grpc`, "gRPC probes are not supported")],
+    exec !== undefined && execProblems(`${field}.exec`, exec),
+    httpGet && httpProblems(`${field}.httpGet`, httpGet),
+    tcpSocket && addressProblems(`${field}.tcpSocket`, tcpSocket),
+    TIMINGS.flatMap((name) => ifNegative(`${field}.${name}`, probe[name])),
+  );
 }
 
 function policyProblems(field: string, { state, labels = {}, annotations = {} }: MarkerPolicy): Problem[] {
-  return [
-    ...unlessOneOf(`${field}.state`, state, ["Succeeded", "Failed"]),
-    ...(compact({ ...labels, ...annotations }) ? [] : [required(field, "labels or annotations")]),
-    ...Object.entries(labels)
+  return problemsOf(
+    unlessOneOf(`${field}.state`, state, ["Succeeded", "Failed"]),
+    !compact({ ...labels, ...annotations }) && required(field, "labels or annotations"),
+    Object.entries(labels)
       .filter(([key, value]) => !isLabelKey(key) || !isLabelValue(value))
       .map(([key, value]) => invalid(`${field}.labels`, `${key}=${value}`, "not a valid label")),
-    ...Object.keys(annotations)
+    Object.keys(annotations)
       .filter((key) => !isLabelKey(key.toLowerCase()))
       .map((key) => invalid(`${field}.annotations`, key, "not a valid key")),
-  ];
+  );
 }
 
 export function probeProblems(field: string, written: MarkerProbe): Problem[] {
   const { name, containerName, probe, podConditionType: type, markerPolicy = [] } = written;
   const badName = name.includes("#") || RESERVED_NAMES.includes(name);
-  return [
-    ...(name ? [] : [required(`${field}.name`)]),
-    ...(badName ? [invalid(`${field}.name`, name, "must not contain # or be a built-in condition")] : []),
-    ...(containerName ? [] : [required(`${field}.containerName`)]),
-    ...checkProblems(`${field}.probe`, probe),
-    ...(type || markerPolicy.length > 0 ? [] : [required(field, "podConditionType or markerPolicy")]),
-    ...(type && !isLabelKey(type)
-      ? [invalid(`${field}.podConditionType`, type, "must be shaped like a label key")]
-      : []),
-    ...(type && RESERVED_TYPES.includes(type) ? [forbidden(`${field}.podConditionType`, `${type} has an owner`)] : []),
-    ...duplicates(`${field}.markerPolicy`, markerPolicy, ({ state }) => state),
-    ...markerPolicy.flatMap((policy, i) => policyProblems(`${field}.markerPolicy[${i}]`, policy)),
-  ];
+  return problemsOf(
+    !name && required(`${field}.name`),
+    badName && invalid(`${field}.name`, name, "must not contain # or be a built-in condition"),
+    !containerName && required(`${field}.containerName`),
+    checkProblems(`${field}.probe`, probe),
+    !(type || markerPolicy.length > 0) && required(field, "podConditionType or markerPolicy"),
+    type && !isLabelKey(type) && invalid(`${field}.podConditionType`, type, "must be shaped like a label key"),
+    type && RESERVED_TYPES.includes(type) && forbidden(`${field}.podConditionType`, `${type} has an owner`),
+    duplicates(`${field}.markerPolicy`, markerPolicy, ({ state }) => state),
+    markerPolicy.flatMap((policy, i) => policyProblems(`${field}.markerPolicy[${i}]`, policy)),
+  );
 }
 
 export function markerProblems({ selector, probes }: MarkerSpec): Problem[] {
   if (probes.length > MOST_PROBES) return [invalid("spec.probes", probes.length, `at most ${MOST_PROBES} probes`)];
-  return [
-    ...nonEmptySelectorProblems("spec.selector", selector),
-    ...(probes.length === 0 ? [required("spec.probes")] : []),
-    ...duplicates("spec.probes", probes, ({ name }) => name),
-    ...duplicates("spec.probes", probes, ({ name, podConditionType }) => podConditionType || `#${name}`).filter(
-      ({ message }) => !message.includes('"#'),
-    ),
-    ...probes.flatMap((probe, i) => probeProblems(`spec.probes[${i}]`, probe)),
-  ];
+  return problemsOf(
+    nonEmptySelectorProblems("spec.selector", selector),
+    probes.length === 0 && required("spec.probes"),
+    duplicates("spec.probes", probes, ({ name }) => name),
+    duplicates("spec.probes", probes, ({ podConditionType }) => podConditionType || undefined),
+    probes.flatMap((probe, i) => probeProblems(`spec.probes[${i}]`, probe)),
+  );
 }
 
 export function markerWarnings({ probes }: MarkerSpec): Problem[] {

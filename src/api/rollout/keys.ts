@@ -64,3 +64,6 @@ export const UNDO_FIELD_MANAGER = "trimtab-undo";
 
 /** The webhook configuration that sends us updates of the workloads that Rollouts name. */
 export const WORKLOAD_WEBHOOKS = "kruise-mutating-workloads";
+
+/** The webhook that keeps Kubernetes' own controllers within a step. Their events name it when it refuses them. */
+export const GUARD_WEBHOOK = "mrelease.kb.io";

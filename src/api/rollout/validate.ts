@@ -2,7 +2,16 @@
 import { type IntOrPercent, intOrPercentProblems, scaled } from "../../kube/int-or-percent.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { controllerOf, isLabelValue } from "../../kube/meta.ts";
-import { forbidden, ifNegative, invalid, type Problem, required, unlessOneOf } from "../../kube/problem.ts";
+import {
+  forbidden,
+  ifNegative,
+  invalid,
+  type Problem,
+  problemsOf,
+  required,
+  unbuilt,
+  unlessOneOf,
+} from "../../kube/problem.ts";
 import { noEffect } from "../no-effect.ts";
 import { type BatchRelease, targetOf } from "./batch-release.ts";
 import { ROLLOUT_ANNOTATION } from "./keys.ts";
@@ -13,8 +22,8 @@ const MOST_STEPS = 50;
 const NO_ROUTING = "traffic routing is not built";
 const PARTITION_ONLY = "this kind of workload is always released in the partition style";
 
-function refuseIf(present: unknown, field: string, why: string): Problem[] {
-  return (Array.isArray(present) ? present.length > 0 : present) ? [forbidden(field, why)] : [];
+function unbuiltIf(present: unknown, field: string, why: string): Problem[] {
+  return (Array.isArray(present) ? present.length > 0 : present) ? [unbuilt(field, why)] : [];
 }
 
 /** Fields that ask for something that is not built. The controller checks this too: an object may predate our admission. */
@@ -23,27 +32,27 @@ export function unbuiltProblems(rollout: Rollout): Problem[] {
   const { canary, blueGreen } = spec.strategy;
   const needsCopy = canary?.enableExtraWorkloadForCanary && spec.workloadRef.kind === "Deployment";
   return [
-    ...refuseIf(blueGreen, "spec.strategy.blueGreen", "blue-green releases are not built"),
-    ...refuseIf(
+    ...unbuiltIf(blueGreen, "spec.strategy.blueGreen", "blue-green releases are not built"),
+    ...unbuiltIf(
       needsCopy,
       `${CANARY}.enableExtraWorkloadForCanary`,
       "the canary style, with a second Deployment, is not built; use the partition style",
     ),
-    ...refuseIf(
+    ...unbuiltIf(
       canary?.patchPodTemplateMetadata,
       `${CANARY}.patchPodTemplateMetadata`,
       "it belongs to the canary style, which is not built",
     ),
-    ...refuseIf(canary?.trafficRoutings, `${CANARY}.trafficRoutings`, NO_ROUTING),
-    ...refuseIf(
+    ...unbuiltIf(canary?.trafficRoutings, `${CANARY}.trafficRoutings`, NO_ROUTING),
+    ...unbuiltIf(
       canary?.trafficRoutingRef || metadata.annotations?.[ROLLOUT_ANNOTATION.trafficRouting],
       `${CANARY}.trafficRoutingRef`,
       NO_ROUTING,
     ),
-    ...refuseIf(canary?.disableGenerateCanaryService, `${CANARY}.disableGenerateCanaryService`, NO_ROUTING),
+    ...unbuiltIf(canary?.disableGenerateCanaryService, `${CANARY}.disableGenerateCanaryService`, NO_ROUTING),
     ...stepsOf(rollout).flatMap((step, i) => [
-      ...refuseIf(step.matches, `${CANARY}.steps[${i}].matches`, NO_ROUTING),
-      ...refuseIf(step.requestHeaderModifier, `${CANARY}.steps[${i}].requestHeaderModifier`, NO_ROUTING),
+      ...unbuiltIf(step.matches, `${CANARY}.steps[${i}].matches`, NO_ROUTING),
+      ...unbuiltIf(step.requestHeaderModifier, `${CANARY}.steps[${i}].requestHeaderModifier`, NO_ROUTING),
     ]),
   ];
 }
@@ -62,7 +71,7 @@ function sizeProblems(field: string, size: IntOrPercent | undefined, previous: I
 /** v1alpha1's `weight` is stored as `traffic`, and is honoured where it only stands for `replicas`. */
 function trafficProblems(field: string, { traffic, replicas }: CanaryStep, weightLimit: number | undefined): Problem[] {
   if (traffic === undefined) return [];
-  if (weightLimit === undefined || traffic !== replicas) return [forbidden(field, NO_ROUTING)];
+  if (weightLimit === undefined || traffic !== replicas) return [unbuilt(field, NO_ROUTING)];
   const weight = Number.parseInt(traffic, 10);
   return weight > weightLimit
     ? [invalid(field, weight, `may be at most ${weightLimit} in the partition style; use replicas`)]
@@ -73,11 +82,11 @@ function frozenProblems(rollout: Rollout, old: Rollout | undefined): Problem[] {
   if (!old || !["Progressing", "Disabling", "Terminating"].includes(old.status?.phase ?? "")) return [];
   const style = ({ spec }: Rollout): boolean => !!spec.strategy.canary?.enableExtraWorkloadForCanary;
   const why = "cannot change during a release";
-  return [
-    ...refuseIf(!jsonEqual(rollout.spec.workloadRef, old.spec.workloadRef), "spec.workloadRef", why),
-    ...refuseIf(style(rollout) !== style(old), `${CANARY}.enableExtraWorkloadForCanary`, why),
-    ...refuseIf(stepsOf(rollout).length !== stepsOf(old).length, `${CANARY}.steps`, `the number of steps ${why}`),
-  ];
+  return problemsOf(
+    !jsonEqual(rollout.spec.workloadRef, old.spec.workloadRef) && forbidden("spec.workloadRef", why),
+    style(rollout) !== style(old) && forbidden(`${CANARY}.enableExtraWorkloadForCanary`, why),
+    stepsOf(rollout).length !== stepsOf(old).length && forbidden(`${CANARY}.steps`, `the number of steps ${why}`),
+  );
 }
 
 /** `partitionPercentLimit` is given for a write in v1alpha1, the only version that has `weight`. */
@@ -94,20 +103,20 @@ export function rolloutProblems(rollout: Rollout, old: Rollout | undefined, part
       : trafficProblems(`${CANARY}.steps[${i}].traffic`, step, weightLimit)),
     ...ifNegative(`${CANARY}.steps[${i}].pause.duration`, step.pause?.duration),
   ];
-  return [
-    ...unbuiltProblems(rollout),
-    ...(canary || blueGreen ? [] : [required(CANARY)]),
-    ...(canary && (steps.length === 0 || steps.length > MOST_STEPS)
-      ? [invalid(`${CANARY}.steps`, steps.length, `there must be 1 to ${MOST_STEPS} steps`)]
-      : []),
-    ...steps.slice(0, MOST_STEPS).flatMap(stepProblems),
-    ...intOrPercentProblems(`${CANARY}.failureThreshold`, canary?.failureThreshold),
-    ...unlessOneOf(`metadata.annotations[${ROLLOUT_ANNOTATION.rollingStyle}]`, style?.toLowerCase() || undefined, [
+  return problemsOf(
+    unbuiltProblems(rollout),
+    !(canary || blueGreen) && required(CANARY),
+    canary &&
+      (steps.length === 0 || steps.length > MOST_STEPS) &&
+      invalid(`${CANARY}.steps`, steps.length, `there must be 1 to ${MOST_STEPS} steps`),
+    steps.slice(0, MOST_STEPS).flatMap(stepProblems),
+    intOrPercentProblems(`${CANARY}.failureThreshold`, canary?.failureThreshold),
+    unlessOneOf(`metadata.annotations[${ROLLOUT_ANNOTATION.rollingStyle}]`, style?.toLowerCase() || undefined, [
       "canary",
       "partition",
     ]),
-    ...frozenProblems(rollout, old),
-  ];
+    frozenProblems(rollout, old),
+  );
 }
 
 /** v1alpha1 is spared: there the canary style is the default, so the user may never have asked for it. */
@@ -127,29 +136,27 @@ export function batchReleaseProblems(release: BatchRelease): Problem[] {
   const field = "spec.releasePlan";
   const isDeployment = targetOf(release).kind === "Deployment";
   const unbuiltStyle = rollingStyle === "BlueGreen" || (rollingStyle === "Canary" && isDeployment);
-  return [
-    ...unlessOneOf(`${field}.rollingStyle`, rollingStyle || undefined, ["Partition", "Canary", "BlueGreen"]),
-    ...refuseIf(unbuiltStyle, `${field}.rollingStyle`, `the ${rollingStyle} style is not built`),
-    ...refuseIf(
+  return problemsOf(
+    unlessOneOf(`${field}.rollingStyle`, rollingStyle || undefined, ["Partition", "Canary", "BlueGreen"]),
+    unbuiltIf(unbuiltStyle, `${field}.rollingStyle`, `the ${rollingStyle} style is not built`),
+    unbuiltIf(
       !rollingStyle && enableExtraWorkloadForCanary && isDeployment,
       `${field}.enableExtraWorkloadForCanary`,
       "the Canary style is not built",
     ),
-    ...refuseIf(
+    unbuiltIf(
       patchPodTemplateMetadata,
       `${field}.patchPodTemplateMetadata`,
       "it belongs to the Canary style, which is not built",
     ),
-    ...(batches.length === 0 && plan.batchPartition !== undefined ? [required(`${field}.batches`)] : []),
-    ...batches.flatMap(({ canaryReplicas }, i) =>
+    batches.length === 0 && plan.batchPartition !== undefined && required(`${field}.batches`),
+    batches.flatMap(({ canaryReplicas }, i) =>
       intOrPercentProblems(`${field}.batches[${i}].canaryReplicas`, canaryReplicas),
     ),
-    ...ifNegative(`${field}.batchPartition`, plan.batchPartition),
-    ...intOrPercentProblems(`${field}.failureThreshold`, plan.failureThreshold),
-    ...(isLabelValue(plan.rolloutID ?? "")
-      ? []
-      : [invalid(`${field}.rolloutID`, plan.rolloutID, "not a valid label value")]),
-  ];
+    ifNegative(`${field}.batchPartition`, plan.batchPartition),
+    intOrPercentProblems(`${field}.failureThreshold`, plan.failureThreshold),
+    !isLabelValue(plan.rolloutID ?? "") && invalid(`${field}.rolloutID`, plan.rolloutID, "not a valid label value"),
+  );
 }
 
 /** For a BatchRelease that has no problems. One that a Rollout writes has no reader to warn. */

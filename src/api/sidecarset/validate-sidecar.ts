@@ -1,7 +1,7 @@
 /** The rules for the fields that a sidecar has beyond a container's. The API server judges the rest. */
 import { messageOf } from "../../kube/errors.ts";
 import { COMPUTE_RESOURCES } from "../../kube/pod-resources.ts";
-import { forbidden, invalid, type Problem, required, unlessOneOf } from "../../kube/problem.ts";
+import { forbidden, invalid, type Problem, problemsOf, required, unlessOneOf } from "../../kube/problem.ts";
 import { compileRegex } from "../../kube/regex.ts";
 import { compile } from "./expression/evaluate.ts";
 import type { ResourcesPolicy, Sidecar, Transfer } from "./schema.ts";
@@ -22,19 +22,17 @@ function unlessItCompiles(field: string, value: unknown, what: string, compiler:
 
 function policyProblems(field: string, policy: ResourcesPolicy): Problem[] {
   const { resourcesExpr, targetContainersNameRegex: regex } = policy;
-  return [
-    ...unlessItCompiles(`${field}.targetContainersNameRegex`, regex, "regex", compileRegex),
-    ...(resourcesExpr.limits || resourcesExpr.requests
-      ? []
-      : [required(`${field}.resourcesExpr`, "set limits or requests")]),
-    ...SIDES.flatMap((side) =>
+  return problemsOf(
+    unlessItCompiles(`${field}.targetContainersNameRegex`, regex, "regex", compileRegex),
+    !(resourcesExpr.limits || resourcesExpr.requests) && required(`${field}.resourcesExpr`, "set limits or requests"),
+    SIDES.flatMap((side) =>
       COMPUTE_RESOURCES.flatMap((name) =>
         unlessItCompiles(`${field}.resourcesExpr.${side}.${name}`, resourcesExpr[side]?.[name], "expression", (text) =>
           compile(text, name),
         ),
       ),
     ),
-  ];
+  );
 }
 
 function transferProblems(field: string, { sourceContainerNameFrom: from }: Transfer): Problem[] {
@@ -50,10 +48,10 @@ function hotProblems(field: string, sidecar: Sidecar, ends: boolean): Problem[] 
   const empty = sidecar.upgradeStrategy?.hotUpgradeEmptyImage;
   const emptyField = `${field}.upgradeStrategy.hotUpgradeEmptyImage`;
   if (ends) return [forbidden(`${field}.upgradeStrategy.upgradeType`, "an ordinary init container cannot be hot")];
-  return [
-    ...(empty?.trim() ? [] : [required(emptyField, "the idle twin needs an image")]),
-    ...(sidecar.name?.length > 61 ? [invalid(`${field}.name`, sidecar.name, "leave room for -1: 61 characters")] : []),
-  ];
+  return problemsOf(
+    !empty?.trim() && required(emptyField, "the idle twin needs an image"),
+    sidecar.name?.length > 61 && invalid(`${field}.name`, sidecar.name, "leave room for -1: 61 characters"),
+  );
 }
 
 export function sidecarProblems(field: string, sidecar: Sidecar, init: boolean): Problem[] {
@@ -62,15 +60,15 @@ export function sidecarProblems(field: string, sidecar: Sidecar, init: boolean):
   const fixed = Object.keys({ ...resources?.limits, ...resources?.requests }).length > 0;
   const choice = (path: string, value: string | undefined, ...allowed: string[]): Problem[] =>
     unlessOneOf(`${field}.${path}`, value || undefined, allowed);
-  return [
-    ...choice("podInjectPolicy", sidecar.podInjectPolicy, "BeforeAppContainer", "AfterAppContainer"),
-    ...choice("shareVolumePolicy.type", sidecar.shareVolumePolicy?.type, "enabled", "disabled"),
-    ...choice("shareVolumeDevicePolicy.type", sidecar.shareVolumeDevicePolicy?.type, "enabled", "disabled"),
-    ...choice("upgradeStrategy.upgradeType", sidecar.upgradeStrategy?.upgradeType, "ColdUpgrade", "HotUpgrade"),
-    ...(isHot(sidecar) ? hotProblems(field, sidecar, ends) : []),
-    ...(sidecar.transferEnv ?? []).flatMap((transfer, i) => transferProblems(`${field}.transferEnv[${i}]`, transfer)),
-    ...(policy && fixed ? [forbidden(`${field}.resourcesPolicy`, "set either resources or resourcesPolicy")] : []),
-    ...(policy && ends ? [forbidden(`${field}.resourcesPolicy`, "an init container needs restartPolicy: Always")] : []),
-    ...(policy ? policyProblems(`${field}.resourcesPolicy`, policy) : []),
-  ];
+  return problemsOf(
+    choice("podInjectPolicy", sidecar.podInjectPolicy, "BeforeAppContainer", "AfterAppContainer"),
+    choice("shareVolumePolicy.type", sidecar.shareVolumePolicy?.type, "enabled", "disabled"),
+    choice("shareVolumeDevicePolicy.type", sidecar.shareVolumeDevicePolicy?.type, "enabled", "disabled"),
+    choice("upgradeStrategy.upgradeType", sidecar.upgradeStrategy?.upgradeType, "ColdUpgrade", "HotUpgrade"),
+    isHot(sidecar) && hotProblems(field, sidecar, ends),
+    (sidecar.transferEnv ?? []).flatMap((transfer, i) => transferProblems(`${field}.transferEnv[${i}]`, transfer)),
+    policy && fixed && forbidden(`${field}.resourcesPolicy`, "set either resources or resourcesPolicy"),
+    policy && ends && forbidden(`${field}.resourcesPolicy`, "an init container needs restartPolicy: Always"),
+    policy && policyProblems(`${field}.resourcesPolicy`, policy),
+  );
 }

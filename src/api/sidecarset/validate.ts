@@ -2,7 +2,7 @@
 import { intOrPercentProblems, scaled } from "../../kube/int-or-percent.ts";
 import { mergeJsonText } from "../../kube/json-text.ts";
 import { isLabelKey, isLabelValue } from "../../kube/meta.ts";
-import { forbidden, invalid, type Problem, required, unlessOneOf } from "../../kube/problem.ts";
+import { forbidden, invalid, type Problem, problemsOf, required, unlessOneOf } from "../../kube/problem.ts";
 import { nonEmptySelectorProblems } from "../../kube/selector.ts";
 import { ANNOTATION, LABEL } from "../keys.ts";
 import { priorityProblems, scatterProblems } from "../workload.ts";
@@ -30,26 +30,27 @@ export function patchesIn(spec: SidecarSetSpec): { field: string; key: string; v
 function strategyProblems(spec: SidecarSetSpec): Problem[] {
   const { type, selector, partition, maxUnavailable, priorityStrategy, scatterStrategy } = spec.updateStrategy ?? {};
   if (!isRolling(spec)) return unlessOneOf(`${STRATEGY}.type`, type, ["RollingUpdate", "NotUpdate"]);
-  return [
-    ...(selector ? nonEmptySelectorProblems(`${STRATEGY}.selector`, selector) : []),
-    ...(selector && (partition ?? 0) !== 0 ? [forbidden(`${STRATEGY}.partition`, "set selector or partition")] : []),
-    ...intOrPercentProblems(`${STRATEGY}.partition`, partition),
-    ...intOrPercentProblems(`${STRATEGY}.maxUnavailable`, maxUnavailable),
-    ...(scaled(maxUnavailable, 100, "up") === 0
-      ? [invalid(`${STRATEGY}.maxUnavailable`, maxUnavailable, "no ready pod would be upgraded; use paused for that")]
-      : []),
-    ...priorityProblems(`${STRATEGY}.priorityStrategy`, priorityStrategy),
-    ...scatterProblems(`${STRATEGY}.scatterStrategy`, scatterStrategy),
-  ];
+  return problemsOf(
+    selector && nonEmptySelectorProblems(`${STRATEGY}.selector`, selector),
+    selector && (partition ?? 0) !== 0 && forbidden(`${STRATEGY}.partition`, "set selector or partition"),
+    intOrPercentProblems(`${STRATEGY}.partition`, partition),
+    intOrPercentProblems(`${STRATEGY}.maxUnavailable`, maxUnavailable),
+    scaled(maxUnavailable, 100, "up") === 0 &&
+      invalid(`${STRATEGY}.maxUnavailable`, maxUnavailable, "no ready pod would be upgraded; use paused for that"),
+    priorityProblems(`${STRATEGY}.priorityStrategy`, priorityStrategy),
+    scatterProblems(`${STRATEGY}.scatterStrategy`, scatterStrategy),
+  );
 }
 
 function patchProblems(spec: SidecarSetSpec): Problem[] {
   const seen = new Set<string>();
   return [
-    ...(spec.patchPodMetadata ?? []).flatMap(({ annotations = {}, patchPolicy }, i) => [
-      ...(Object.keys(annotations).length > 0 ? [] : [required(`spec.patchPodMetadata[${i}].annotations`)]),
-      ...unlessOneOf(`spec.patchPodMetadata[${i}].patchPolicy`, patchPolicy, ["Retain", "Overwrite", "MergePatchJson"]),
-    ]),
+    ...(spec.patchPodMetadata ?? []).flatMap(({ annotations = {}, patchPolicy }, i) =>
+      problemsOf(
+        !(Object.keys(annotations).length > 0) && required(`spec.patchPodMetadata[${i}].annotations`),
+        unlessOneOf(`spec.patchPodMetadata[${i}].patchPolicy`, patchPolicy, ["Retain", "Overwrite", "MergePatchJson"]),
+      ),
+    ),
     ...patchesIn(spec).flatMap(({ field, key, value, policy }) => {
       if (seen.has(key)) return [invalid(field, key, "an earlier entry has this key")];
       seen.add(key);
@@ -73,65 +74,68 @@ function contentProblems(spec: SidecarSetSpec): Problem[] {
   const sidecars = sidecarsIn(spec);
   const twins = new Set(sidecars.flatMap(({ sidecar }) => (isHot(sidecar) ? twinsOf(sidecar) : [])));
   if (sidecars.length === 0) return [required("spec.containers", "give containers or initContainers")];
-  return sidecars.flatMap(({ field, sidecar, init }) => [
-    ...sidecarProblems(field, sidecar, init),
-    ...(twins.has(sidecar.name) ? [invalid(`${field}.name`, sidecar.name, "a hot sidecar's twin has this name")] : []),
-  ]);
+  return sidecars.flatMap(({ field, sidecar, init }) =>
+    problemsOf(
+      sidecarProblems(field, sidecar, init),
+      twins.has(sidecar.name) && invalid(`${field}.name`, sidecar.name, "a hot sidecar's twin has this name"),
+    ),
+  );
 }
 
 function canaryProblems(set: SidecarSet): Problem[] {
   const base = baseOf(set);
   if (!isCanary(set)) return [];
-  return [
-    ...(base ? [] : [required(BASE_FIELD, "a canary names the set that it stands in for")]),
-    ...(base === set.metadata.name ? [invalid(BASE_FIELD, base, "a canary cannot be its own base")] : []),
-    ...(isRolling(set.spec) ? [forbidden(`${STRATEGY}.type`, "a canary must be NotUpdate")] : []),
-  ];
+  return problemsOf(
+    !base && required(BASE_FIELD, "a canary names the set that it stands in for"),
+    base === set.metadata.name && invalid(BASE_FIELD, base, "a canary cannot be its own base"),
+    isRolling(set.spec) && forbidden(`${STRATEGY}.type`, "a canary must be NotUpdate"),
+  );
 }
 
 export function setProblems(set: SidecarSet): Problem[] {
   const { metadata, spec } = set;
-  return [
-    ...(/^[a-z0-9-]{1,63}$/.test(metadata.name)
-      ? []
-      : [invalid("metadata.name", metadata.name, "use at most 63 letters, digits and dashes")]),
-    ...nonEmptySelectorProblems("spec.selector", spec.selector),
-    ...(spec.namespaceSelector ? nonEmptySelectorProblems("spec.namespaceSelector", spec.namespaceSelector) : []),
-    ...(isLabelValue(spec.customVersion ?? "")
-      ? []
-      : [invalid("spec.customVersion", spec.customVersion, "not a valid label value")]),
-    ...contentProblems(spec),
-    ...strategyProblems(spec),
-    ...pinProblems(spec),
-    ...patchProblems(spec),
-    ...canaryProblems(set),
-  ];
+  return problemsOf(
+    !/^[a-z0-9-]{1,63}$/.test(metadata.name) &&
+      invalid("metadata.name", metadata.name, "use at most 63 letters, digits and dashes"),
+    nonEmptySelectorProblems("spec.selector", spec.selector),
+    spec.namespaceSelector && nonEmptySelectorProblems("spec.namespaceSelector", spec.namespaceSelector),
+    !isLabelValue(spec.customVersion ?? "") &&
+      invalid("spec.customVersion", spec.customVersion, "not a valid label value"),
+    contentProblems(spec),
+    strategyProblems(spec),
+    pinProblems(spec),
+    patchProblems(spec),
+    canaryProblems(set),
+  );
 }
 
 /** Edits after which the pods that exist would no longer be recognised as the set's. */
 export function editProblems(set: SidecarSet, old: SidecarSet): Problem[] {
   const rebased = isCanary(set) && baseOf(set) !== old.metadata.annotations?.[ANNOTATION.sidecarBase];
-  return [
-    ...(set.spec.containers ?? []).flatMap((sidecar, i) => {
+  return problemsOf(
+    (set.spec.containers ?? []).flatMap((sidecar, i) => {
       const before = old.spec.containers?.find(({ name }) => name === sidecar.name);
       if (!before) return [forbidden(`spec.containers[${i}].name`, "containers cannot be added; make another set")];
       return isHot(before) === isHot(sidecar)
         ? []
         : [forbidden(`spec.containers[${i}].upgradeStrategy.upgradeType`, "cannot be changed")];
     }),
-    ...(rebased ? [forbidden(BASE_FIELD, "cannot be changed")] : []),
-  ];
+    rebased && forbidden(BASE_FIELD, "cannot be changed"),
+  );
 }
 
 /** Values that are accepted, but will not do what they seem to. */
 export function setWarnings({ metadata, spec }: SidecarSet): Problem[] {
   const label = metadata.labels?.[LABEL.customVersion];
-  return [
-    ...sidecarsIn(spec)
+  return problemsOf(
+    sidecarsIn(spec)
       .filter(({ sidecar, init }) => init && isNative(sidecar) && isRolling(spec))
       .map(({ field }) => ({ field, message: "a native sidecar changes only in new pods" })),
-    ...(label && spec.customVersion && label !== spec.customVersion
-      ? [{ field: `metadata.labels[${LABEL.customVersion}]`, message: "has no effect: spec.customVersion wins" }]
-      : []),
-  ];
+    label &&
+      spec.customVersion &&
+      label !== spec.customVersion && {
+        field: `metadata.labels[${LABEL.customVersion}]`,
+        message: "has no effect: spec.customVersion wins",
+      },
+  );
 }

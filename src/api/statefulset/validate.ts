@@ -1,7 +1,7 @@
 /** The rules that need only the object. Those that need the cluster are in the feature's admission. */
 import { type IntOrPercent, scaled } from "../../kube/int-or-percent.ts";
 import { isList, jsonEqual } from "../../kube/json.ts";
-import { forbidden, ifNegative, invalid, type Problem, required, unlessOneOf } from "../../kube/problem.ts";
+import { forbidden, ifNegative, invalid, type Problem, problemsOf, required, unlessOneOf } from "../../kube/problem.ts";
 import { GATE_CONDITION } from "../keys.ts";
 import { inPlaceStrategyProblems, lifecycleProblems, POD_UPDATE_POLICIES, priorityProblems } from "../workload.ts";
 import { parseReservation } from "./ordinals.ts";
@@ -22,30 +22,24 @@ function rollingProblems({ podManagementPolicy, template }: StatefulSetSpec, rol
   const parallel = podManagementPolicy === "Parallel";
   const gates = template.spec?.readinessGates;
   const gated = isList(gates) && gates.some((gate) => gate?.conditionType === GATE_CONDITION.inPlaceUpdate);
-  return [
-    ...ifNegative(`${ROLLING}.partition`, rolling.partition),
-    ...limitProblems(`${ROLLING}.maxUnavailable`, maxUnavailable),
-    ...(parallel || maxUnavailable === 1
-      ? []
-      : [invalid(`${ROLLING}.maxUnavailable`, maxUnavailable, "must be 1 unless podManagementPolicy is Parallel")]),
-    ...(minReadySeconds >= 0 && minReadySeconds <= 300
-      ? []
-      : [invalid(`${ROLLING}.minReadySeconds`, minReadySeconds, "must be from 0 to 300")]),
-    ...unlessOneOf(`${ROLLING}.podUpdatePolicy`, podUpdatePolicy, POD_UPDATE_POLICIES),
-    ...(podUpdatePolicy?.startsWith("InPlace") && !gated
-      ? [
-          required(
-            "spec.template.spec.readinessGates",
-            `${podUpdatePolicy} needs the gate ${GATE_CONDITION.inPlaceUpdate}`,
-          ),
-        ]
-      : []),
-    ...(unorderedUpdate && !parallel
-      ? [forbidden(`${ROLLING}.unorderedUpdate`, "it needs podManagementPolicy Parallel")]
-      : []),
-    ...inPlaceStrategyProblems(ROLLING, rolling.inPlaceUpdateStrategy),
-    ...priorityProblems(`${ROLLING}.unorderedUpdate.priorityStrategy`, unorderedUpdate?.priorityStrategy),
-  ];
+  return problemsOf(
+    ifNegative(`${ROLLING}.partition`, rolling.partition),
+    limitProblems(`${ROLLING}.maxUnavailable`, maxUnavailable),
+    !(parallel || maxUnavailable === 1) &&
+      invalid(`${ROLLING}.maxUnavailable`, maxUnavailable, "must be 1 unless podManagementPolicy is Parallel"),
+    !(minReadySeconds >= 0 && minReadySeconds <= 300) &&
+      invalid(`${ROLLING}.minReadySeconds`, minReadySeconds, "must be from 0 to 300"),
+    unlessOneOf(`${ROLLING}.podUpdatePolicy`, podUpdatePolicy, POD_UPDATE_POLICIES),
+    podUpdatePolicy?.startsWith("InPlace") &&
+      !gated &&
+      required(
+        "spec.template.spec.readinessGates",
+        `${podUpdatePolicy} needs the gate ${GATE_CONDITION.inPlaceUpdate}`,
+      ),
+    unorderedUpdate && !parallel && forbidden(`${ROLLING}.unorderedUpdate`, "it needs podManagementPolicy Parallel"),
+    inPlaceStrategyProblems(ROLLING, rolling.inPlaceUpdateStrategy),
+    priorityProblems(`${ROLLING}.unorderedUpdate.priorityStrategy`, unorderedUpdate?.priorityStrategy),
+  );
 }
 
 export function reservationProblems({ reserveOrdinals = [] }: StatefulSetSpec): Problem[] {
@@ -62,26 +56,24 @@ export function reservationProblems({ reserveOrdinals = [] }: StatefulSetSpec): 
 export function specProblems(spec: StatefulSetSpec): Problem[] {
   const { type, rollingUpdate } = spec.updateStrategy ?? {};
   const retention = spec.persistentVolumeClaimRetentionPolicy;
-  return [
-    ...ifNegative("spec.replicas", spec.replicas),
-    ...ifNegative("spec.revisionHistoryLimit", spec.revisionHistoryLimit),
-    ...ifNegative("spec.ordinals.start", spec.ordinals?.start),
-    ...reservationProblems(spec),
-    ...lifecycleProblems(spec.lifecycle),
-    ...unlessOneOf("spec.podManagementPolicy", spec.podManagementPolicy, ["OrderedReady", "Parallel"]),
-    ...unlessOneOf("spec.updateStrategy.type", type, ["RollingUpdate", "OnDelete"]),
-    ...(rollingUpdate && type === "OnDelete"
-      ? [forbidden(ROLLING, "it must be absent when the type is OnDelete")]
-      : []),
-    ...(rollingUpdate ? rollingProblems(spec, rollingUpdate) : []),
-    ...limitProblems("spec.scaleStrategy.maxUnavailable", spec.scaleStrategy?.maxUnavailable),
-    ...unlessOneOf(`${RETENTION}.whenDeleted`, retention?.whenDeleted || undefined, ["Retain", "Delete"]),
-    ...unlessOneOf(`${RETENTION}.whenScaled`, retention?.whenScaled || undefined, ["Retain", "Delete"]),
-    ...unlessOneOf("spec.volumeClaimUpdateStrategy.type", spec.volumeClaimUpdateStrategy?.type || undefined, [
+  return problemsOf(
+    ifNegative("spec.replicas", spec.replicas),
+    ifNegative("spec.revisionHistoryLimit", spec.revisionHistoryLimit),
+    ifNegative("spec.ordinals.start", spec.ordinals?.start),
+    reservationProblems(spec),
+    lifecycleProblems(spec.lifecycle),
+    unlessOneOf("spec.podManagementPolicy", spec.podManagementPolicy, ["OrderedReady", "Parallel"]),
+    unlessOneOf("spec.updateStrategy.type", type, ["RollingUpdate", "OnDelete"]),
+    rollingUpdate && type === "OnDelete" && forbidden(ROLLING, "it must be absent when the type is OnDelete"),
+    rollingUpdate && rollingProblems(spec, rollingUpdate),
+    limitProblems("spec.scaleStrategy.maxUnavailable", spec.scaleStrategy?.maxUnavailable),
+    unlessOneOf(`${RETENTION}.whenDeleted`, retention?.whenDeleted || undefined, ["Retain", "Delete"]),
+    unlessOneOf(`${RETENTION}.whenScaled`, retention?.whenScaled || undefined, ["Retain", "Delete"]),
+    unlessOneOf("spec.volumeClaimUpdateStrategy.type", spec.volumeClaimUpdateStrategy?.type || undefined, [
       "OnDelete",
       "OnPodRollingUpdate",
     ]),
-  ];
+  );
 }
 
 export function immutableProblems(spec: StatefulSetSpec, old: StatefulSetSpec): Problem[] {

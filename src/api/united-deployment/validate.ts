@@ -2,7 +2,7 @@
 import type { IntOrPercent } from "../../kube/int-or-percent.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { isDnsLabel } from "../../kube/meta.ts";
-import { duplicates, forbidden, ifNegative, invalid, type Problem } from "../../kube/problem.ts";
+import { duplicates, forbidden, ifNegative, invalid, type Problem, problemsOf } from "../../kube/problem.ts";
 import { nonEmptySelectorProblems } from "../../kube/selector.ts";
 import type { Subset, UnitedSpec } from "./schema.ts";
 import { adaptiveOf, countOf, isBounded, subsetsOf, totalOf } from "./settings.ts";
@@ -24,15 +24,15 @@ export function allocationProblems(spec: UnitedSpec): Problem[] {
   const stated = subsets.flatMap(({ replicas }) => countOf(replicas, total) ?? []);
   const sum = stated.reduce((a, b) => a + b, 0);
   const missed = sum > total || (sum < total && stated.length > 0 && stated.length === subsets.length);
-  return [
-    ...(missed ? [invalid(SUBSETS, sum, `the subsets' replicas add up to this, but spec.replicas is ${total}`)] : []),
-    ...subsets.flatMap(({ minReplicas, maxReplicas }, i) => {
+  return problemsOf(
+    missed && invalid(SUBSETS, sum, `the subsets' replicas add up to this, but spec.replicas is ${total}`),
+    subsets.flatMap(({ minReplicas, maxReplicas }, i) => {
       const [least = 0, most = least] = [countOf(minReplicas, total), countOf(maxReplicas, total)];
       return least > most
         ? [invalid(`${SUBSETS}[${i}].minReplicas`, minReplicas, `exceeds the maximum of ${most}`)]
         : [];
     }),
-  ];
+  );
 }
 
 function mixProblems(spec: UnitedSpec): Problem[] {
@@ -49,38 +49,37 @@ function mixProblems(spec: UnitedSpec): Problem[] {
 
 function subsetProblems(subset: Subset, i: number): Problem[] {
   const { name } = subset;
-  return [
-    ...(isDnsLabel(name)
-      ? []
-      : [invalid(`${SUBSETS}[${i}].name`, name, "must be at most 63 lower-case letters, digits and inner dashes")]),
-    ...(["replicas", "minReplicas", "maxReplicas"] as const).flatMap((key) =>
+  return problemsOf(
+    !isDnsLabel(name) &&
+      invalid(`${SUBSETS}[${i}].name`, name, "must be at most 63 lower-case letters, digits and inner dashes"),
+    (["replicas", "minReplicas", "maxReplicas"] as const).flatMap((key) =>
       sizeProblems(`${SUBSETS}[${i}].${key}`, subset[key]),
     ),
-  ];
+  );
 }
 
 export function specProblems(spec: UnitedSpec): Problem[] {
   const subsets = subsetsOf(spec);
   const { adaptive } = spec.topology?.scheduleStrategy ?? {};
   const { statefulSetTemplate, advancedStatefulSetTemplate } = spec.template ?? {};
-  return [
-    ...ifNegative("spec.replicas", spec.replicas),
-    ...nonEmptySelectorProblems("spec.selector", spec.selector),
-    ...subsets.flatMap(subsetProblems),
-    ...duplicates(SUBSETS, subsets, ({ name }) => name),
-    ...mixProblems(spec),
-    ...allocationProblems(spec),
-    ...Object.entries(spec.updateStrategy?.manualUpdate?.partitions ?? {}).flatMap(([name, partition]) =>
+  return problemsOf(
+    ifNegative("spec.replicas", spec.replicas),
+    nonEmptySelectorProblems("spec.selector", spec.selector),
+    subsets.flatMap(subsetProblems),
+    duplicates(SUBSETS, subsets, ({ name }) => name),
+    mixProblems(spec),
+    allocationProblems(spec),
+    Object.entries(spec.updateStrategy?.manualUpdate?.partitions ?? {}).flatMap(([name, partition]) =>
       subsets.some((subset) => subset.name === name)
         ? ifNegative(`${PARTITIONS}[${name}]`, partition)
         : [invalid(PARTITIONS, name, "there is no such subset")],
     ),
-    ...ifNegative(`${ADAPTIVE}.rescheduleCriticalSeconds`, adaptive?.rescheduleCriticalSeconds),
-    ...ifNegative(`${ADAPTIVE}.unschedulableDuration`, adaptive?.unschedulableDuration),
-    ...(adaptiveOf(spec)?.reserves && (statefulSetTemplate || advancedStatefulSetTemplate)
-      ? [forbidden(`${ADAPTIVE}.reserveUnschedulablePods`, "it needs a cloneSetTemplate or a deploymentTemplate")]
-      : []),
-  ];
+    ifNegative(`${ADAPTIVE}.rescheduleCriticalSeconds`, adaptive?.rescheduleCriticalSeconds),
+    ifNegative(`${ADAPTIVE}.unschedulableDuration`, adaptive?.unschedulableDuration),
+    adaptiveOf(spec)?.reserves &&
+      (statefulSetTemplate || advancedStatefulSetTemplate) &&
+      forbidden(`${ADAPTIVE}.reserveUnschedulablePods`, "it needs a cloneSetTemplate or a deploymentTemplate"),
+  );
 }
 
 export function immutableProblems(spec: UnitedSpec, old: UnitedSpec): Problem[] {
@@ -89,12 +88,12 @@ export function immutableProblems(spec: UnitedSpec, old: UnitedSpec): Problem[] 
     tolerations,
   });
   const before = new Map(subsetsOf(old).map((subset) => [subset.name, fixed(subset)]));
-  return [
-    ...(jsonEqual(spec.selector, old.selector) ? [] : [forbidden("spec.selector", "it cannot be changed")]),
-    ...subsetsOf(spec).flatMap((subset, i) =>
+  return problemsOf(
+    !jsonEqual(spec.selector, old.selector) && forbidden("spec.selector", "it cannot be changed"),
+    subsetsOf(spec).flatMap((subset, i) =>
       Object.entries(fixed(subset))
         .filter(([key, value]) => !jsonEqual(value, before.get(subset.name)?.[key] ?? value))
         .map(([key]) => forbidden(`${SUBSETS}[${i}].${key}`, "it cannot be changed; add a subset with another name")),
     ),
-  ];
+  );
 }

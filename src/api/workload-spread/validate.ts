@@ -1,7 +1,7 @@
 /** The rules that need only the object. Those that need the cluster are in the feature's admission. */
 import { intOrPercentProblems, scaled } from "../../kube/int-or-percent.ts";
 import { isSubdomain } from "../../kube/meta.ts";
-import { duplicates, forbidden, ifNegative, invalid, type Problem, required } from "../../kube/problem.ts";
+import { duplicates, forbidden, ifNegative, invalid, type Problem, problemsOf, required } from "../../kube/problem.ts";
 import { selectorProblems } from "../../kube/selector.ts";
 import type { SpreadSpec, Subset } from "./schema.ts";
 
@@ -37,39 +37,35 @@ function strategyProblems({ scheduleStrategy: { type, adaptive } = {}, subsets }
   const last = subsets.length - 1;
   if (last < 1) return ifNegative(field, seconds);
   const longest = Math.floor((RECOVERY_SECONDS - 5) / last);
-  return [
-    ...ifNegative(field, seconds),
-    ...(seconds > longest
-      ? [
-          invalid(
-            field,
-            seconds,
-            `must be at most ${longest}, or a pod would be back in the first subset before it reached the last`,
-          ),
-        ]
-      : []),
-    ...(subsets[last]?.maxReplicas === undefined
-      ? []
-      : [forbidden(limitField(last), "with adaptive, the last subset must have no limit")]),
-  ];
+  return problemsOf(
+    ifNegative(field, seconds),
+    seconds > longest &&
+      invalid(
+        field,
+        seconds,
+        `must be at most ${longest}, or a pod would be back in the first subset before it reached the last`,
+      ),
+    subsets[last]?.maxReplicas !== undefined &&
+      forbidden(limitField(last), "with adaptive, the last subset must have no limit"),
+  );
 }
 
 export function specProblems(spec: SpreadSpec, byOrdinal: boolean): Problem[] {
   const { targetRef, subsets, targetFilter: { selector = {}, replicasPathList = [] } = {} } = spec;
-  return [
-    ...(["apiVersion", "kind", "name"] as const).flatMap((key) =>
+  return problemsOf(
+    (["apiVersion", "kind", "name"] as const).flatMap((key) =>
       targetRef[key] ? [] : [required(`spec.targetRef.${key}`)],
     ),
-    ...(targetRef.name && !isSubdomain(targetRef.name)
-      ? [invalid("spec.targetRef.name", targetRef.name, "not the name of a workload")]
-      : []),
-    ...(subsets.length === 0 ? [required("spec.subsets", "at least one subset")] : []),
-    ...subsets.flatMap(({ name }, i) => (name ? [] : [required(`spec.subsets[${i}].name`)])),
-    ...duplicates("spec.subsets", subsets, ({ name }) => name),
-    ...limitProblems(subsets, byOrdinal),
-    ...strategyProblems(spec),
-    ...selectorProblems("spec.targetFilter.selector", selector),
-    ...replicasPathList.flatMap((path, i) =>
+    targetRef.name &&
+      !isSubdomain(targetRef.name) &&
+      invalid("spec.targetRef.name", targetRef.name, "not the name of a workload"),
+    subsets.length === 0 && required("spec.subsets", "at least one subset"),
+    subsets.flatMap(({ name }, i) => (name ? [] : [required(`spec.subsets[${i}].name`)])),
+    duplicates("spec.subsets", subsets, ({ name }) => name),
+    limitProblems(subsets, byOrdinal),
+    strategyProblems(spec),
+    selectorProblems("spec.targetFilter.selector", selector),
+    replicasPathList.flatMap((path, i) =>
       path.split(".").includes("")
         ? [
             invalid(
@@ -80,5 +76,5 @@ export function specProblems(spec: SpreadSpec, byOrdinal: boolean): Problem[] {
           ]
         : [],
     ),
-  ];
+  );
 }

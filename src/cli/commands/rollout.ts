@@ -9,7 +9,7 @@ import {
   type UndoOptions,
   undo,
 } from "../../features/rollout/commands.ts";
-import { type ReleaseOutcome, type ReleaseOverview, rolloutViewer } from "../../features/rollout/overview.ts";
+import { type ReleaseOutcome, type ReleaseOverview, rolloutViewer } from "../../features/rollout/inspect/overview.ts";
 import { systemClock } from "../../kube/time/clock.ts";
 import { duration } from "../../manager/process/flags.ts";
 import { type Cluster, type ClusterOptions, nameIn, withCluster, withClusterOptions } from "../cluster.ts";

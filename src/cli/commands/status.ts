@@ -1,26 +1,8 @@
-import { cloneSetViewer } from "../../features/cloneset/overview.ts";
-import { daemonSetViewer } from "../../features/daemonset/overview.ts";
-import { rolloutViewer } from "../../features/rollout/overview.ts";
-import { sidecarSetViewer } from "../../features/sidecarset/overview.ts";
-import { statefulSetViewer } from "../../features/statefulset/overview.ts";
-import { unitedDeploymentViewer } from "../../features/united-deployment/overview.ts";
-import { workloadSpreadViewer } from "../../features/workload-spread/overview.ts";
-import type { Viewer } from "../../workload/status/overview.ts";
 import { type ClusterOptions, parseTarget, withCluster, withClusterOptions } from "../cluster.ts";
 import type { Declare } from "../invocation.ts";
 import { showLive, takePicture } from "../render/live.ts";
 import { draw } from "../render/overview.ts";
 import { painter } from "../render/terminal.ts";
-
-const VIEWERS: readonly Viewer[] = [
-  cloneSetViewer,
-  statefulSetViewer,
-  daemonSetViewer,
-  sidecarSetViewer,
-  rolloutViewer,
-  workloadSpreadViewer,
-  unitedDeploymentViewer,
-];
 
 export const declare: Declare = (command, invocation) => {
   withClusterOptions(command)
@@ -28,7 +10,11 @@ export const declare: Declare = (command, invocation) => {
     .option("-w, --watch", "keep showing changes until Ctrl-C")
     .addHelpText("after", "\nExample:\n  trimtab status cloneset/web -n shop --watch")
     .action(async (words: string[], options: ClusterOptions & { watch?: boolean }) => {
-      const { target: viewer, name } = parseTarget(words, VIEWERS);
+      const { INSPECTORS } = await import("../../inspect/catalog.ts");
+      const { target: viewer, name } = parseTarget(
+        words,
+        INSPECTORS.flatMap((each) => each.viewer ?? []),
+      );
       // An object that has no namespace has pods in all of them, unless -n picks one.
       const namespace = options.namespace ?? (viewer.kind.resource.namespaced ? undefined : "");
       await withCluster({ ...options, namespace }, invocation, async (cluster) => {

@@ -56,10 +56,7 @@ export const declare: Declare = (command, invocation) => {
     .argument("<KIND/NAME...>", "any kind that Trimtab serves, a native workload or a pod")
     .addHelpText("after", HELP)
     .action(async (words: string[], options: ClusterOptions & OutputOptions) => {
-      const [{ TARGETS }, { why }] = await Promise.all([
-        import("../../inspect/why/targets.ts"),
-        import("../../inspect/why/why.ts"),
-      ]);
+      const { why, TARGETS } = await import("../../inspect/why/why.ts");
       const { target, namesakes, name } = parseTarget(words, TARGETS);
       const result = await withCluster(options, invocation, async ({ client, namespace }) => {
         const address = { namespace, name };

@@ -1,3 +1,4 @@
+import { STAGERS } from "../../inspect/catalog.ts";
 import type { Forecast, ObjectForecast, WaveStep } from "../../inspect/plan/report.ts";
 import type { NewPod } from "../../inspect/plan/sidecars.ts";
 import { keyOf } from "../../kube/meta.ts";
@@ -5,7 +6,7 @@ import { counted } from "./output.ts";
 import { table } from "./terminal.ts";
 
 const MOST_FIELDS = 6;
-const PAUSES = ["AwaitingApproval", "TimedPause"];
+const PAUSES = STAGERS.flatMap(({ pauses }) => [pauses.approval.name, pauses.timed.name]);
 const ACTIONS: Readonly<Record<WaveStep["action"], string>> = {
   update: "update in place",
   recreate: "delete to replace",

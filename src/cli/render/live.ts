@@ -21,6 +21,10 @@ export async function takePicture<Shown extends Overview>(
   const { kind, namespaced } = viewer.kind.resource;
   const address = { namespace: namespaced ? cluster.namespace : undefined, name };
   const view = new CacheView(cache, client);
+  // Without the right to list nodes there are no zones to show, which is no reason to show nothing.
+  await Promise.all(
+    [nodeSource, ...(viewer.optional ?? [])].map((source) => cache.sync(source).catch(() => undefined)),
+  );
   const overview = await view
     .decide(() => viewer.overview(address, view, systemClock.now()))
     .catch((error: unknown) => {
@@ -30,8 +34,7 @@ export async function takePicture<Shown extends Overview>(
     });
   if (!overview)
     throw new Error(`${kind} "${name}" not found${namespaced ? ` in namespace "${cluster.namespace}"` : ""}`);
-  // Without the right to list nodes there are no zones to show, which is no reason to show nothing.
-  await cache.sync(nodeSource).catch(() => undefined);
+
   const nodes = cache.informer(nodeSource).store;
   const zoneOf: Picture["zoneOf"] = (node) => nodes.get(node ?? "")?.metadata.labels?.[LABEL.zone];
   return { title: `${kind} ${keyOf(address)}`, overview, clusterWide: !namespaced, zoneOf, warning: cluster.trouble() };

@@ -1,5 +1,5 @@
 import { CLONESETS } from "../../api/cloneset/kind.ts";
-import { cloneSetViewer } from "../../features/cloneset/overview.ts";
+import { cloneSetViewer } from "../../features/cloneset/inspect.ts";
 import { apiVersionOf } from "../../kube/resource.ts";
 import { systemClock } from "../../kube/time/clock.ts";
 import type { Overview } from "../../workload/status/overview.ts";

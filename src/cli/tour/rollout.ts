@@ -1,6 +1,6 @@
 import { ROLLOUTS } from "../../api/rollout/kind.ts";
 import { approve } from "../../features/rollout/commands.ts";
-import { type ReleaseOutcome, type ReleaseOverview, rolloutViewer } from "../../features/rollout/overview.ts";
+import { type ReleaseOutcome, type ReleaseOverview, rolloutViewer } from "../../features/rollout/inspect/overview.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { apiVersionOf, DEPLOYMENTS } from "../../kube/resource.ts";
 import type { TourStage } from "./stage.ts";

@@ -2,9 +2,18 @@
 import { type ClientHttp2Session, connect, constants, type IncomingHttpHeaders } from "node:http2";
 import { createConnection } from "node:net";
 import { unescape } from "node:querystring";
+import {
+  create,
+  type DescMessage,
+  type DescMethodUnary,
+  fromBinary,
+  type MessageInitShape,
+  type MessageShape,
+  toBinary,
+} from "@bufbuild/protobuf";
 import type { Clock } from "../../kube/time/clock.ts";
 import { RuntimeUnreachable } from "../../workload/agent/runtime.ts";
-import { encode, type Field, Message } from "./protobuf.ts";
+import { ClippedMessage } from "./clipped-message.ts";
 
 export const GRPC = { deadlineExceeded: 4, notFound: 5, unimplemented: 12, unavailable: 14 } as const;
 
@@ -36,10 +45,11 @@ export interface CallOptions {
   readonly signal?: AbortSignal;
   /** Keep only this many bytes of each field of the reply, which may then be of any size. */
   readonly keep?: number;
+  /** The version of CRI; `v1` unless given. */
+  readonly api?: string;
 }
 
-function frame(request: readonly Field[]): Buffer {
-  const body = encode(request);
+function frame(body: Uint8Array): Buffer {
   const header = Buffer.alloc(FRAME_HEADER);
   header.writeUInt32BE(body.length, 1);
   return Buffer.concat([header, body]);
@@ -54,12 +64,25 @@ export class Channel {
     private readonly clock: Clock,
   ) {}
 
-  call(path: string, request: readonly Field[], { seconds, signal, keep }: CallOptions): Promise<Message> {
+  async call<In extends DescMessage, Out extends DescMessage>(
+    { parent, name, input, output }: DescMethodUnary<In, Out>,
+    request: MessageInitShape<In>,
+    options: CallOptions,
+  ): Promise<MessageShape<Out>> {
+    const path = `/runtime.${options.api ?? "v1"}.${parent.name}/${name}`;
+    return fromBinary(output, await this.send(path, toBinary(input, create(input, request)), options));
+  }
+
+  close(): void {
+    this.session?.destroy();
+  }
+
+  private send(path: string, request: Uint8Array, { seconds, signal, keep }: CallOptions): Promise<Uint8Array> {
     return new Promise((resolve, reject) => {
       signal?.throwIfAborted();
       const headers = { ":method": "POST", ":path": path, "content-type": "application/grpc", te: "trailers" };
       const stream = this.open().request(headers);
-      const reply = new Message(keep);
+      const reply = new ClippedMessage(keep);
       let [received, ending]: [number, IncomingHttpHeaders] = [0, {}];
       const unreachable = (why: string, Kind = RuntimeUnreachable): Error =>
         new Kind(`no answer from the container runtime at ${this.socket}: ${why}`);
@@ -68,7 +91,7 @@ export class Channel {
         signal?.removeEventListener("abort", abort);
         stream.close(constants.NGHTTP2_CANCEL);
         if (error) reject(error);
-        else resolve(reply);
+        else resolve(reply.kept.finish());
       };
       const abort = (): void => finish(new Error("the call was cancelled"));
       const stopTimer =
@@ -101,10 +124,6 @@ export class Channel {
       });
       stream.end(frame(request));
     });
-  }
-
-  close(): void {
-    this.session?.destroy();
   }
 
   private open(): ClientHttp2Session {

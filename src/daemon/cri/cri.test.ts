@@ -3,11 +3,14 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { createServer } from "node:http2";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { fromBinary } from "@bufbuild/protobuf";
+import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { systemClock } from "../../kube/time/clock.ts";
 import { RuntimeUnreachable } from "../../workload/agent/runtime.ts";
-import { encode, Message } from "./protobuf.ts";
+import { ClippedMessage } from "./clipped-message.ts";
+import { ExecSyncResponseSchema } from "./generated/cri_pb.ts";
 import { CriRuntime } from "./runtime.ts";
 import { Sockets } from "./sockets.ts";
 
@@ -15,6 +18,17 @@ const V1 = {
   "/runtime.v1.RuntimeService/Version": [[2, "containerd"]],
   "/runtime.v1.ImageService/ImageFsInfo": [],
 };
+
+/** Fields are given by number, as CRI defines them, so a wrong number in `cri.proto` fails a test. */
+function encode(fields) {
+  const writer = new BinaryWriter();
+  for (const [number, value] of fields) {
+    if (typeof value === "string") writer.tag(number, WireType.LengthDelimited).string(value);
+    else if (Array.isArray(value)) writer.tag(number, WireType.LengthDelimited).bytes(encode(value));
+    else writer.tag(number, WireType.Varint).int64(value);
+  }
+  return Buffer.from(writer.finish());
+}
 
 function socketPath() {
   const folder = mkdtempSync(join(tmpdir(), "trimtab-cri-"));
@@ -49,39 +63,63 @@ async function connect(path, clock = systemClock) {
   return { sockets, runtime: new CriRuntime(sockets) };
 }
 
-test("the wire format is that of the Protocol Buffers manual", () => {
-  expect(
-    encode([
-      [1, 150],
-      [2, "testing"],
-      [3, [[1, 150]]],
-    ]).toString("hex"),
-  ).toBe("089601120774657374696e671a03089601");
-  // A fixed64 and a fixed32 field, which are skipped, and then 2^63 - 1.
-  expect(
-    new Message().push(Buffer.from("110102030405060708" + "1d01020304" + "08ffffffffffffffff7f", "hex")).integer(1),
-  ).toBe(2n ** 63n - 1n);
-});
-
-test("a message reads the same however it is split", () => {
+test("a message is clipped the same however it is split", () => {
+  const cases = [fc.string({ unit: "binary" }), fc.integer(), fc.integer({ min: 1, max: 9 }), fc.nat(20)];
   fc.assert(
-    fc.property(fc.string({ unit: "binary" }), fc.integer(), fc.integer({ min: 1, max: 9 }), (text, number, size) => {
+    fc.property(...cases, (text, exitCode, size, keep) => {
       const bytes = encode([
         [1, text],
         [300, [[2, text]]],
-        [3, number],
+        [3, exitCode],
       ]);
-      const message = new Message();
+      const message = new ClippedMessage(keep);
       for (let at = 0; at < bytes.length; at += size) message.push(bytes.subarray(at, at + size));
-      expect([message.text(1), message.message(300).text(2), message.integer(3), message.complete]).toEqual([
-        text,
-        text,
-        BigInt(number),
+      const reply = fromBinary(ExecSyncResponseSchema, message.kept.finish());
+      expect([Buffer.from(reply.stdout), reply.exitCode, message.complete]).toEqual([
+        Buffer.from(text).subarray(0, keep),
+        exitCode,
         true,
       ]);
     }),
     { seed: 1 },
   );
+});
+
+test("of the containers with one name, the newest is read", async () => {
+  const path = socketPath();
+  const started = 1_800_000_000_123_456_789n;
+  const listed = (id, createdAt) => [
+    1,
+    [
+      [1, id],
+      [3, [[1, "web"]]],
+      [6, 2],
+      [7, createdAt],
+    ],
+  ];
+  const hash = [
+    13,
+    [
+      [1, "io.kubernetes.container.hash"],
+      [2, "ff"],
+    ],
+  ];
+  await serve(path, {
+    ...V1,
+    "/runtime.v1.RuntimeService/ListContainers": [listed("b", started), listed("a", started - 1n)],
+    "/runtime.v1.RuntimeService/ContainerStatus": [[1, [[1, "b"], [2, [[2, 4]]], [3, 2], [5, started], [7, -1], hash]]],
+  });
+  const { runtime } = await connect(path);
+  expect(Object.fromEntries(await runtime.containers("uid"))).toEqual({
+    web: {
+      id: "containerd://b",
+      state: "exited",
+      startedAt: 1_800_000_000_123,
+      exitCode: -1,
+      restartCount: 4,
+      hash: 255,
+    },
+  });
 });
 
 test("a runtime with only v1alpha2 is named, and so is a missing socket", async () => {

@@ -5,6 +5,7 @@ import { messageOf } from "../../kube/errors.ts";
 import type { Clock } from "../../kube/time/clock.ts";
 import { RuntimeUnreachable } from "../../workload/agent/runtime.ts";
 import { Channel, GRPC, hasStatus } from "./channel.ts";
+import { ImageService, RuntimeService } from "./generated/cri_pb.ts";
 
 export const HOST_SOCKETS = "/hostvarrun";
 
@@ -25,18 +26,20 @@ interface Candidate {
 }
 
 async function whyUnfit(channel: Channel): Promise<string> {
-  const old = await channel.call("/runtime.v1alpha2.RuntimeService/Version", [], LIMIT).catch(() => undefined);
+  const old = await channel
+    .call(RuntimeService.method.version, {}, { ...LIMIT, api: "v1alpha2" })
+    .catch(() => undefined);
   return old
-    ? `${old.text(2)} ${old.text(3)} at ${channel.socket} offers only CRI v1alpha2. Trimtab needs CRI v1: containerd 1.6, CRI-O 1.23, cri-dockerd 0.3 or later`
+    ? `${old.runtimeName} ${old.runtimeVersion} at ${channel.socket} offers only CRI v1alpha2. Trimtab needs CRI v1: containerd 1.6, CRI-O 1.23, cri-dockerd 0.3 or later`
     : `${channel.socket} does not offer CRI v1; is its CRI plugin disabled?`;
 }
 
 async function examine(candidate: Candidate): Promise<void> {
   const { channel } = candidate;
   try {
-    const version = await channel.call("/runtime.v1.RuntimeService/Version", [[1, "0.1.0"]], LIMIT);
-    if (!candidate.name) await channel.call("/runtime.v1.ImageService/ImageFsInfo", [], LIMIT);
-    Object.assign(candidate, { name: version.text(2), trouble: undefined, unfit: false });
+    const version = await channel.call(RuntimeService.method.version, { version: "0.1.0" }, LIMIT);
+    if (!candidate.name) await channel.call(ImageService.method.imageFsInfo, {}, LIMIT);
+    Object.assign(candidate, { name: version.runtimeName, trouble: undefined, unfit: false });
   } catch (error) {
     candidate.unfit = hasStatus(error, GRPC.unimplemented);
     candidate.trouble = candidate.unfit ? await whyUnfit(channel) : messageOf(error);

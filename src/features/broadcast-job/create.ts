@@ -4,12 +4,23 @@ import { GATE_CONDITION, LABEL } from "../../api/keys.ts";
 import { digest } from "../../kube/hash.ts";
 import { scaled } from "../../kube/int-or-percent.ts";
 import type { Flag } from "../../runtime/feature.ts";
-import type { Action, Wait } from "../../runtime/plan.ts";
+import { type Action, act, type PlanPart, type Wait, waitReason } from "../../runtime/plan.ts";
 import { nameBase, placedOn } from "../../workload/placement/node-pods.ts";
-import { newPod, podCreation } from "../../workload/pod/new-pod.ts";
+import { CREATE_POD, newPod } from "../../workload/pod/new-pod.ts";
 import { podSource } from "../../workload/pod/pod.ts";
 import { withReadinessGates } from "../../workload/pod/readiness-gates.ts";
+import { SYMPTOM } from "../../workload/status/wait-reasons.ts";
 import type { Snapshot } from "./snapshot.ts";
+
+const PARALLELISM_LIMITED = waitReason(
+  "ParallelismLimited",
+  "wait for the active pods to finish, or raise parallelism",
+  SYMPTOM,
+);
+const TOO_MANY_ACTIVE_PODS = waitReason(
+  "TooManyActivePods",
+  "wait for the active pods to finish, or raise parallelism",
+);
 
 export const BY_SCHEDULER: Flag = {
   name: "assign-bcj-pods-by-scheduler",
@@ -36,24 +47,23 @@ function createPod({ job, context }: Snapshot, node: string, name: string): Acti
     context.flags[BY_SCHEDULER.name] !== false,
   );
   const labels = { [LABEL.broadcastJob]: job.metadata.name, [LABEL.broadcastJobUid]: job.metadata.uid };
-  return podCreation(name, `node ${node} has not run the job`, [
-    newPod(BROADCAST_JOBS, job, { metadata, spec: placed }, { name, labels }),
-  ]);
+  const pod = newPod(BROADCAST_JOBS, job, { metadata, spec: placed }, { name, labels });
+  return act(CREATE_POD, name, `node ${node} has not run the job`, pod);
 }
 
 function held({ pods: { active } }: Snapshot, waiting: number, limit: number): Wait {
   const subject = active[0]?.metadata.name;
   const message = `${waiting} nodes wait for their turn, because parallelism allows ${limit} active pods`;
-  if (active.length <= limit) return { reason: "ParallelismLimited", subject, message };
+  if (active.length <= limit) return { reason: PARALLELISM_LIMITED, subject, message };
   return {
-    reason: "TooManyActivePods",
+    reason: TOO_MANY_ACTIVE_PODS,
     subject,
     message: `more pods are active than parallelism allows (${limit})`,
     event: "Warning",
   };
 }
 
-export function fillNodes(snapshot: Snapshot): { actions: Action[]; waits: Wait[] } {
+export function fillNodes(snapshot: Snapshot): PlanPart {
   const { job, desired, pods } = snapshot;
   const limit = scaled(job.spec.parallelism ?? NO_LIMIT, desired.length, "up") ?? 0;
   const empty = desired.filter((node) => node.pods.length === 0);

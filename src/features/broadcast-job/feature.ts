@@ -1,9 +1,17 @@
 import { BROADCAST_JOBS, broadcastJobKind } from "../../api/broadcast-job/kind.ts";
 import { NODES, PODS } from "../../kube/resource.ts";
 import { webhooksOf } from "../../runtime/admission/webhook.ts";
-import { allow, type Controller, type Feature, forObject, on, ownerKeys, READ } from "../../runtime/feature.ts";
+import {
+  allow,
+  allowReconciling,
+  type Controller,
+  type Feature,
+  forObject,
+  on,
+  ownerKeys,
+  READ,
+} from "../../runtime/feature.ts";
 import { underWay } from "../../runtime/removal.ts";
-import { itself } from "../../runtime/source.ts";
 import { nodeTrigger } from "../../workload/placement/node-pods.ts";
 import { podSource } from "../../workload/pod/pod.ts";
 import { broadcastJobSource } from "../../workload/sources.ts";
@@ -15,11 +23,8 @@ import { planBroadcastJob } from "./plan.ts";
 const controller: Controller = {
   name: "broadcastjob-controller",
   shardable: true,
-  triggers: [
-    on(broadcastJobSource, itself),
-    on(podSource, (pod) => ownerKeys(BROADCAST_JOBS, pod)),
-    nodeTrigger(broadcastJobSource),
-  ],
+  for: on(broadcastJobSource),
+  triggers: [on(podSource, (pod) => ownerKeys(BROADCAST_JOBS, pod)), nodeTrigger(broadcastJobSource)],
   plan: forObject(broadcastJobSource, planBroadcastJob),
 };
 
@@ -37,9 +42,8 @@ export const broadcastJob: Feature = {
   },
   flags: [BY_SCHEDULER],
   permissions: [
-    allow(BROADCAST_JOBS, [...READ, "delete"]),
-    allow(BROADCAST_JOBS, ["patch"], "status"),
-    allow(BROADCAST_JOBS, ["update"], "finalizers"),
+    ...allowReconciling(BROADCAST_JOBS),
+    allow(BROADCAST_JOBS, ["delete"]),
     allow(PODS, [...READ, "create", "delete"]),
     allow(NODES, READ),
     TEMPLATE_CHECK_PERMISSION,

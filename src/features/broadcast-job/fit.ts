@@ -5,9 +5,9 @@ import { entry } from "../../kube/meta.ts";
 import { selectsNode, tolerates, untoleratedTaint } from "../../kube/node-fit.ts";
 import { podRequests } from "../../kube/pod-resources.ts";
 import { parseQuantity } from "../../kube/quantity.ts";
-import { PODS, pathOf } from "../../kube/resource.ts";
+import { PODS } from "../../kube/resource.ts";
 import type { Node, PodSpec, WholePod } from "../../kube/types.ts";
-import type { View } from "../../runtime/view.ts";
+import { askFor, type View } from "../../runtime/view.ts";
 import type { Pod } from "../../workload/pod/pod.ts";
 
 const CORDON = { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" };
@@ -31,8 +31,10 @@ export function misfitOf(spec: PodSpec): (node: Node) => string | undefined {
 
 /** The pods' own specs, by UID. Admission may have added tolerations, and the template may have changed since. */
 export function ownSpecs(view: View, pods: readonly Pod[]): Map<string, PodSpec> {
-  const found = view
-    .ask(pods.map(({ metadata }) => ({ method: "GET", path: pathOf(PODS, metadata) })))
-    .flatMap((response) => (response.code === 404 ? [] : [accepted(response) as WholePod]));
+  const found = askFor(
+    view,
+    PODS,
+    pods.map(({ metadata }) => metadata),
+  ).flatMap((response) => (response.code === 404 ? [] : [accepted(response) as WholePod]));
   return new Map(found.map(({ metadata, spec }) => [metadata.uid, spec]));
 }

@@ -186,6 +186,8 @@ test("the deadline and the TTL are timed from status", () => {
   const status = { completionTime: start, conditions: [{ type: "Complete", status: "True" }] };
   expect(plan({ status, completionPolicy: { ttlSecondsAfterFinished: 10 } })).toEqual({
     actions: [],
+    waits: [],
+    effects: [],
     wakeAt: NOW + 1000,
   });
   expect(subjectsOf(plan({ status, completionPolicy: { ttlSecondsAfterFinished: 9 } }), "delete BroadcastJob")).toEqual(

@@ -3,24 +3,25 @@ import type { BroadcastJob } from "../../api/broadcast-job/schema.ts";
 import { isTerminating } from "../../kube/meta.ts";
 import { PODS } from "../../kube/resource.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
-import { type Action, type Plan, remove, type Wait } from "../../runtime/plan.ts";
+import { type Action, act, mergePlans, type Plan, removeUnchanged, type Wait, waitReason } from "../../runtime/plan.ts";
 import { planExpiry } from "../../workload/lifecycle/expiry.ts";
 import { DELETE_POD } from "../../workload/lifecycle/pod-actions.ts";
 import { isActive, type Pod } from "../../workload/pod/pod.ts";
 import { containerProblems, invalidSpec } from "../../workload/status/invalid-spec.ts";
+import { PAUSED, WAITING_FOR_POD } from "../../workload/status/wait-reasons.ts";
 import { fillNodes } from "./create.ts";
 import { podsOf, type Snapshot, takeSnapshot } from "./snapshot.ts";
 import { countsOf, deadlineOf, hasEnded, hasFailed, judge, statusOf, staysOpen } from "./status.ts";
 
+const DUPLICATE_POD_CREATED_ON_SAME_NODE = waitReason(
+  "DuplicatePodCreatedOnSameNode",
+  "delete all but one of the node's pods",
+);
+const NO_FITTING_NODE = waitReason("NoFittingNode", "change the template's selector or tolerations, or add a node");
+
 /** Guarded by version: a pod that has finished meanwhile is the record that its node has run. */
 function stop(pod: Pod, reason: string): Action {
-  return {
-    what: DELETE_POD,
-    subject: pod.metadata.name,
-    reason,
-    writes: [{ ...remove(PODS, pod), guard: "version" }],
-    events: { done: "SuccessfulDelete", failed: "FailedDelete" },
-  };
+  return act(DELETE_POD, pod.metadata.name, reason, removeUnchanged(PODS, pod));
 }
 
 /** Pods are stopped only once the failure is stored, because one of them may be the only sign of it. */
@@ -33,8 +34,7 @@ function planEnded(job: BroadcastJob, context: PlanContext): Plan {
   if (staysOpen(job)) return { actions, status: countsOf(takeSnapshot(job, context)) };
   const ttl = job.spec.completionPolicy?.ttlSecondsAfterFinished;
   // The timestamp drops the fraction of its second, which must not come out of the time to live.
-  const expiry = planExpiry(BROADCAST_JOBS, job, ttl === undefined ? undefined : ttl + 1, context.now);
-  return { ...expiry, actions: [...actions, ...(expiry.actions ?? [])] };
+  return mergePlans({ actions }, planExpiry(BROADCAST_JOBS, job, ttl === undefined ? undefined : ttl + 1, context.now));
 }
 
 function obstacles({ desired, pods }: Snapshot): Wait[] {
@@ -42,7 +42,7 @@ function obstacles({ desired, pods }: Snapshot): Wait[] {
     .filter((node) => node.pods.filter((pod) => !isTerminating(pod)).length > 1)
     .map(
       ({ name: subject }): Wait => ({
-        reason: "DuplicatePodCreatedOnSameNode",
+        reason: DUPLICATE_POD_CREATED_ON_SAME_NODE,
         subject,
         message: `node ${subject} has several pods`,
         event: "Warning",
@@ -50,22 +50,21 @@ function obstacles({ desired, pods }: Snapshot): Wait[] {
       }),
     );
   const leaving = pods.leaving.map(({ metadata: { name: subject } }) => ({
-    reason: "WaitingForPod",
+    reason: WAITING_FOR_POD,
     subject,
     message: `pod ${subject} has to go before its node can run again`,
   }));
-  const nowhere: Wait = { reason: "NoFittingNode", message: "the pod fits no node", event: "Normal", passive: true };
+  const nowhere: Wait = { reason: NO_FITTING_NODE, message: "the pod fits no node", event: "Normal", passive: true };
   return [...duplicates, ...leaving, ...(desired.length === 0 ? [nowhere] : [])];
 }
 
 function planRunning(snapshot: Snapshot): Plan {
   const { job, strays } = snapshot;
-  const filling = isTerminating(job) ? { actions: [], waits: [] } : fillNodes(snapshot);
-  return {
-    actions: [...strays.map(({ pod, reason }) => stop(pod, reason)), ...filling.actions],
-    waits: [...filling.waits, ...obstacles(snapshot)],
-    wakeAt: deadlineOf(job),
-  };
+  return mergePlans(
+    { actions: strays.map(({ pod, reason }) => stop(pod, reason)) },
+    isTerminating(job) ? undefined : fillNodes(snapshot),
+    { waits: obstacles(snapshot), wakeAt: deadlineOf(job) },
+  );
 }
 
 export function planBroadcastJob(job: BroadcastJob, context: PlanContext): Plan {
@@ -76,7 +75,7 @@ export function planBroadcastJob(job: BroadcastJob, context: PlanContext): Plan 
   const verdict = judge(snapshot);
   const { phase, notice } = verdict;
   const pause = {
-    reason: "Paused",
+    reason: PAUSED,
     subject: snapshot.pods.failed[0]?.metadata.name,
     message: notice?.message ?? "spec.paused is true",
     passive: true,

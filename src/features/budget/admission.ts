@@ -5,11 +5,11 @@ import { BUDGETS } from "../../api/budget/kind.ts";
 import { type Budget, OPERATIONS } from "../../api/budget/schema.ts";
 import { budgetProblems } from "../../api/budget/validate.ts";
 import { jsonEqual } from "../../kube/json.ts";
+import { sortedSet } from "../../kube/lists.ts";
 import { controllerOf } from "../../kube/meta.ts";
-import { describeProblem, forbidden, type Problem } from "../../kube/problem.ts";
+import { describeProblem, forbidden, type Problem, problemsOf } from "../../kube/problem.ts";
 import { requirementsOf, selectorsOverlap } from "../../kube/selector.ts";
 import type { LabelSelector } from "../../kube/types.ts";
-import { sortedSet } from "../../runtime/admission/scope/terms.ts";
 import type { Findings, KindRules, ObjectChange } from "../../runtime/admission/webhook.ts";
 import { liveView } from "../../runtime/cache/live-view.ts";
 import type { Context } from "../../runtime/feature.ts";
@@ -36,7 +36,7 @@ function conflicts({ metadata: { namespace, name }, spec = {} }: Budget, { view 
   });
   const field = selector ? "spec.selector" : "spec.targetRef";
   return competitor
-    ? [forbidden(field, `${name} is in conflict with other ${BUDGETS.kind} ${competitor.metadata.name}`)]
+    ? [forbidden(field, `budget ${competitor.metadata.name} guards the same pods; edit that one, or delete it first`)]
     : [];
 }
 
@@ -70,10 +70,10 @@ export const aliasRules: KindRules<Budget> = {
     const taken = holder && controllerOf(holder)?.kind !== BUDGETS.kind;
     const respell = (problem: Problem): Problem => ({ ...problem, field: v1alpha1Path(problem.field) });
     return {
-      problems: [
-        ...found.problems.map(respell),
-        ...(taken ? [forbidden("metadata.name", `${BUDGETS.group} has a ${BUDGETS.kind} of this name`)] : []),
-      ],
+      problems: problemsOf(
+        found.problems.map(respell),
+        taken && forbidden("metadata.name", `${BUDGETS.group} has a ${BUDGETS.kind} of this name`),
+      ),
       warnings: found.warnings?.map(respell),
     };
   },

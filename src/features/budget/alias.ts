@@ -6,10 +6,14 @@ import { controllerReference, isControlledBy, isTerminating } from "../../kube/m
 import { mergeDiff } from "../../kube/patch.ts";
 import { apiVersionOf } from "../../kube/resource.ts";
 import { type Context, type Controller, forObject, on } from "../../runtime/feature.ts";
-import { create, type Plan, patch, type Write } from "../../runtime/plan.ts";
+import { type ActionType, act, create, type Plan, patch, type Write } from "../../runtime/plan.ts";
 import { itself, source } from "../../runtime/source.ts";
 import { budgetSource } from "../../workload/budget/coverage.ts";
 import { budgetsAreOn } from "../../workload/budget/reservation.ts";
+import { NAME_TAKEN } from "../../workload/status/wait-reasons.ts";
+
+const CREATE_BUDGET: ActionType = { what: "create budget", failed: "FailedSync" };
+const UPDATE_BUDGET: ActionType = { what: "update budget", failed: "FailedSync" };
 
 const aliasSource = source(BUDGET_ALIASES);
 
@@ -18,9 +22,7 @@ function planAlias(alias: Budget, { view }: Context): Plan {
   const { namespace, name, generation } = alias.metadata;
   const { spec } = fromV1alpha1(alias);
   const real = view.get(budgetSource, { namespace, name });
-  const act = (what: string, write: Write): Plan => ({
-    actions: [{ what, subject: name, reason: "its alias says so", writes: [write], events: { failed: "FailedSync" } }],
-  });
+  const sync = (type: ActionType, write: Write): Plan => ({ actions: [act(type, name, "its alias says so", write)] });
   if (!real) {
     const ownerReferences = [{ ...controllerReference(BUDGET_ALIASES, alias), blockOwnerDeletion: false }];
     const draft = {
@@ -29,14 +31,14 @@ function planAlias(alias: Budget, { view }: Context): Plan {
       metadata: { namespace, name, ownerReferences },
       spec,
     };
-    return act("create budget", create(BUDGETS, draft));
+    return sync(CREATE_BUDGET, create(BUDGETS, draft));
   }
   if (!isControlledBy(real, alias)) {
     const message = `${BUDGETS.group} has another ${BUDGETS.kind} of this name, so this one protects nothing`;
-    return { waits: [{ reason: "NameTaken", message, event: "Warning" }] };
+    return { waits: [{ reason: NAME_TAKEN, message, event: "Warning" }] };
   }
   const change = mergeDiff(real.spec, spec);
-  if (change) return act("update budget", patch(BUDGETS, real, { spec: change }, { guard: "uid" }));
+  if (change) return sync(UPDATE_BUDGET, patch(BUDGETS, real, { spec: change }, { guard: "uid" }));
   const current = real.status?.observedGeneration === real.metadata.generation;
   return { status: current ? { ...real.status, observedGeneration: generation } : undefined };
 }
@@ -44,6 +46,7 @@ function planAlias(alias: Budget, { view }: Context): Plan {
 export const aliasController: Controller = {
   name: "podunavailablebudget-alias-controller",
   enabled: budgetsAreOn,
-  triggers: [on(aliasSource, itself), on(budgetSource, itself)],
+  for: on(aliasSource),
+  triggers: [on(budgetSource, itself)],
   plan: forObject(aliasSource, planAlias),
 };

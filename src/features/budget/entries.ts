@@ -2,12 +2,12 @@
 import type { Budget } from "../../api/budget/schema.ts";
 import { compact } from "../../kube/json.ts";
 import { versionOf } from "../../kube/meta.ts";
-import { PODS, pathOf } from "../../kube/resource.ts";
+import { PODS } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import type { Effect } from "../../runtime/effects.ts";
 import type { Context } from "../../runtime/feature.ts";
 import { earliest } from "../../runtime/plan.ts";
-import type { View } from "../../runtime/view.ts";
+import { askFor, type View } from "../../runtime/view.ts";
 import { type DisruptionEntries, ENTRY_MAPS, isAbout } from "../../workload/budget/tally.ts";
 import { type Pod, podSource } from "../../workload/pod/pod.ts";
 
@@ -43,7 +43,11 @@ function entriesOf({ metadata: { namespace }, status }: Budget, covered: readonl
 function cacheIsCurrentFor(entries: readonly Entry[], view: View): boolean {
   const pods = entries.flatMap(({ pod }) => pod ?? []);
   if (pods.length < entries.length) return false;
-  const replies = view.ask(pods.map(({ metadata }) => ({ method: "GET", path: pathOf(PODS, metadata) })));
+  const replies = askFor(
+    view,
+    PODS,
+    pods.map(({ metadata }) => metadata),
+  );
   return pods.every((pod, i) => replies[i]?.code === 200 && versionOf(replies[i].body as KubeObject) <= versionOf(pod));
 }
 

@@ -1,7 +1,8 @@
 import { BUDGET_ALIASES, BUDGETS, budgetAliasKind, budgetKind } from "../../api/budget/kind.ts";
 import { PODS } from "../../kube/resource.ts";
 import { webhooksOf } from "../../runtime/admission/webhook.ts";
-import { allow, type Feature, READ } from "../../runtime/feature.ts";
+import { allow, type Feature, on, READ } from "../../runtime/feature.ts";
+import { budgetSource } from "../../workload/budget/coverage.ts";
 import { budgetsAreOn } from "../../workload/budget/reservation.ts";
 import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
 import { REPLICATED_SOURCES } from "../../workload/owners/controllers.ts";
@@ -17,6 +18,7 @@ export const budget: Feature = {
       name: "podunavailablebudget-controller",
       inDryRun: "always",
       enabled: budgetsAreOn,
+      for: on(budgetSource),
       triggers: TRIGGERS,
       plan: planKey,
     },

@@ -2,7 +2,7 @@ import { type Budget, type BudgetStatus, OPERATIONS } from "../../api/budget/sch
 import { ANNOTATION } from "../../api/keys.ts";
 import { addressOf } from "../../kube/meta.ts";
 import { type Context, forObject, type PlanContext } from "../../runtime/feature.ts";
-import { type Action, earliest, type Plan, type Wait } from "../../runtime/plan.ts";
+import { type Action, type ActionType, act, earliest, type Plan, type Wait, waitReason } from "../../runtime/plan.ts";
 import { itself } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
 import {
@@ -17,8 +17,18 @@ import {
 import { isGated, isListed, operationsOf } from "../../workload/budget/reservation.ts";
 import { tally } from "../../workload/budget/tally.ts";
 import { isActive, type Pod, patchPod, podSource } from "../../workload/pod/pod.ts";
+import { SYMPTOM } from "../../workload/status/wait-reasons.ts";
 import { expireEntries } from "./entries.ts";
 
+const LINK_POD: ActionType = { what: "link pod" };
+const UNLINK_POD: ActionType = { what: "unlink pod" };
+const NO_PODS = waitReason("NoPods", "correct its selector or targetRef");
+const NOTHING_PROTECTED = waitReason(
+  "NothingProtected",
+  "tighten the budget, give it protectTotalReplicas, or turn its gates on",
+);
+const CALCULATE_EXPECTED_POD_COUNT_FAILED = waitReason("CalculateExpectedPodCountFailed", "set protectTotalReplicas");
+const EXHAUSTED = waitReason("Exhausted", "make more of its pods available, or loosen the budget", SYMPTOM);
 const POLL = 5000;
 
 /** Admission works from the specs. Links keep a pod with one budget when several cover it, and show people which. */
@@ -27,8 +37,8 @@ function relink(view: View, pod: Pod, wanted = budgetOf(view, pod)?.metadata.nam
   const { annotations = {}, name: subject } = pod.metadata;
   if (annotations[relatedBudget] === wanted && annotations[legacyRelatedBudget] === wanted) return [];
   const link = { [relatedBudget]: wanted ?? null, [legacyRelatedBudget]: wanted ?? null };
-  const writes = [patchPod(pod, { metadata: { annotations: link } }, "uid")];
-  return [{ what: wanted ? "link pod" : "unlink pod", subject, reason: `${wanted ?? "no budget"} covers it`, writes }];
+  const write = patchPod(pod, { metadata: { annotations: link } }, "uid");
+  return [act(wanted ? LINK_POD : UNLINK_POD, subject, `${wanted ?? "no budget"} covers it`, write)];
 }
 
 function links(view: View, budget: Budget, covered: readonly Pod[]): Action[] {
@@ -47,16 +57,16 @@ function links(view: View, budget: Budget, covered: readonly Pod[]): Action[] {
 
 function notices(budget: Budget, { pods, unsized }: Coverage, status: BudgetStatus, { gates }: Context): Wait[] {
   if (pods.length === 0)
-    return [{ reason: "NoPods", message: "the budget covers no pods, so it protects nothing", event: "Normal" }];
+    return [{ reason: NO_PODS, message: "the budget covers no pods, so it protects nothing", event: "Normal" }];
   const waits: Wait[] = [];
   const nothing = (why: string): Wait => ({
-    reason: "NothingProtected",
+    reason: NOTHING_PROTECTED,
     message: `the budget protects nothing: ${why}`,
     event: "Warning",
   });
   if (unsized.length > 0) {
     const message = `${unsized.join(", ")} has no /scale, so it counts as 0 pods; set protectTotalReplicas`;
-    waits.push({ reason: "CalculateExpectedPodCountFailed", message, event: "Warning" });
+    waits.push({ reason: CALCULATE_EXPECTED_POD_COUNT_FAILED, message, event: "Warning" });
   }
   if (status.desiredAvailable === 0)
     waits.push(
@@ -67,7 +77,7 @@ function notices(budget: Budget, { pods, unsized }: Coverage, status: BudgetStat
   if (!OPERATIONS.some((name) => isGated(name, gates) && isListed(name, operationsOf(budget), gates)))
     waits.push(nothing("the feature gates for its operations are off"));
   if (status.unavailableAllowed === 0 && status.currentAvailable < status.totalReplicas)
-    waits.push({ reason: "Exhausted", message: "no pod may be disrupted until more are available" });
+    waits.push({ reason: EXHAUSTED, message: "no pod may be disrupted until more are available" });
   return waits;
 }
 

@@ -7,15 +7,16 @@ import { on, type Trigger } from "../../runtime/feature.ts";
 import { byNamespace, itself } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
 import { budgetSource, byLink } from "../../workload/budget/coverage.ts";
+import { replicaSetSource } from "../../workload/native/replica-set.ts";
 import {
   REPLICATED_SOURCES,
   type Reference,
   type Replicated,
   referenceKey,
+  referenceTo,
   replicasOf,
   sourceOf,
 } from "../../workload/owners/controllers.ts";
-import { replicaSetSource } from "../../workload/owners/replica-set.ts";
 import { type Pod, podSource } from "../../workload/pod/pod.ts";
 
 /** The keys of the budgets beside an object that target one of the workloads, or whose spec passes the test. */
@@ -51,12 +52,10 @@ function sizeOf(workload: Replicated): unknown {
 }
 
 export const TRIGGERS: readonly Trigger[] = [
-  on(budgetSource, itself),
   on(podSource, budgetsOfPod),
   ...REPLICATED_SOURCES.map((source) => {
-    const { group, version, kind } = source.resource;
     const keys = (workload: Replicated, view: View): string[] => {
-      const own = { apiVersion: `${group}/${version}`, kind, name: workload.metadata.name };
+      const own = referenceTo(source.resource, workload.metadata);
       return budgetsFor(
         view,
         workload,

@@ -8,17 +8,18 @@ import {
   specProblems,
   specWarnings,
 } from "../../api/cloneset/validate.ts";
-import { withClaimDefaults } from "../../api/template-defaults.ts";
+import { noEffect } from "../../api/no-effect.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { isControlledBy, isSubdomain, isTerminating } from "../../kube/meta.ts";
-import { describeProblem, forbidden, invalid, type Problem, required } from "../../kube/problem.ts";
-import { PODS, pathOf } from "../../kube/resource.ts";
+import { describeProblem, forbidden, invalid, type Problem, problemsOf, required } from "../../kube/problem.ts";
+import { PODS } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import type { Findings, KindRules, ObjectChange } from "../../runtime/admission/webhook.ts";
 import type { Context } from "../../runtime/feature.ts";
+import { askFor } from "../../runtime/view.ts";
 import { resizeObstacle } from "../../workload/in-place/update.ts";
 import { compareTemplates } from "../../workload/in-place/verdict.ts";
-import { checkTemplate, defaultTemplate, longRunningProblems } from "../../workload/templates/admission.ts";
+import { checkTemplate, defaultTemplates, longRunningProblems } from "../../workload/templates/admission.ts";
 import { claimTemplateProblems } from "../../workload/templates/claim-templates.ts";
 
 const MOST_PODS_CHECKED = 100;
@@ -27,8 +28,7 @@ function defaults({ object, old, version }: ObjectChange<CloneSet>, { gates }: C
   // Conversion has already read v1alpha1's label and annotations into the fields.
   const set = version === "v1alpha1" ? object : reconcileMirrors(object, old);
   const spec = withSpecDefaults(set.spec);
-  const { volumeClaimTemplates: claims, updateStrategy } = spec;
-  const keepClaims = !claims || gates.TemplateNoDefaults || jsonEqual(claims, old?.spec.volumeClaimTemplates);
+  const { updateStrategy } = spec;
   // v1alpha1 has no block to leave out, so under OnDelete its stray settings get the partition that v1beta1 requires.
   const rolling = version === "v1alpha1" && updateStrategy?.rollingUpdate;
   return {
@@ -38,8 +38,7 @@ function defaults({ object, old, version }: ObjectChange<CloneSet>, { gates }: C
       updateStrategy: rolling
         ? { ...updateStrategy, rollingUpdate: { ...rolling, partition: rolling.partition ?? 0 } }
         : updateStrategy,
-      template: defaultTemplate(spec.template, old?.spec.template, gates),
-      volumeClaimTemplates: keepClaims ? claims : withClaimDefaults(claims),
+      ...defaultTemplates(spec, old?.spec, gates),
     },
   };
 }
@@ -64,8 +63,10 @@ function podsToDeleteProblems({ object, old }: ObjectChange<CloneSet>, { view }:
   const before = new Set(old?.spec.scaleStrategy?.podsToDelete);
   const added = (object.spec.scaleStrategy?.podsToDelete ?? []).filter((name) => !before.has(name));
   const asked = added.filter(isSubdomain).slice(0, MOST_PODS_CHECKED);
-  const replies = view.ask(
-    asked.map((name) => ({ method: "GET", path: pathOf(PODS, { namespace: object.metadata.namespace, name }) })),
+  const replies = askFor(
+    view,
+    PODS,
+    asked.map((name) => ({ namespace: object.metadata.namespace, name })),
   );
   const field = "spec.scaleStrategy.podsToDelete";
   return [
@@ -85,18 +86,21 @@ function gateWarnings({ spec }: CloneSet, { gates }: Context): Problem[] {
   const asked = Object.entries(settings).find(
     ([key, value]) => key.startsWith("imagePreDownload") && value !== undefined,
   );
-  if (!asked || gates.PreDownloadImageForInPlaceUpdate) return [];
-  const why = "the PreDownloadImageForInPlaceUpdate gate is off";
-  return [{ field: `${ROLLING}.inPlaceUpdateStrategy.${asked[0]}`, message: `has no effect: ${why}` }];
+  const field = `${ROLLING}.inPlaceUpdateStrategy.${asked?.[0]}`;
+  return noEffect(
+    field,
+    asked && !gates.PreDownloadImageForInPlaceUpdate,
+    "the PreDownloadImageForInPlaceUpdate gate is off",
+  );
 }
 
 /** Rules on the object alone. OpenKruise applies some to one version only; in the other they are warnings. */
 function ownFindings({ spec }: CloneSet, old: CloneSet | undefined, version: string): Required<Findings> {
   const rolling = spec.updateStrategy?.rollingUpdate;
-  const betaOnly = [
-    ...preDownloadProblems(spec),
-    ...(rolling && rolling.partition === undefined ? [required(`${ROLLING}.partition`)] : []),
-  ];
+  const betaOnly = problemsOf(
+    preDownloadProblems(spec),
+    rolling && rolling.partition === undefined && required(`${ROLLING}.partition`),
+  );
   const [strict, lenient] =
     version === "v1alpha1" ? [deadlineProblems(spec), betaOnly] : [betaOnly, deadlineProblems(spec)];
   return {

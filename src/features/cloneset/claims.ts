@@ -4,12 +4,15 @@ import { LABEL } from "../../api/keys.ts";
 import { controllerReference, isControlledBy, isTerminating, keyOf } from "../../kube/meta.ts";
 import { CLAIMS, PODS } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
-import { type Action, patch, remove } from "../../runtime/plan.ts";
+import { type Action, type ActionType, act, patch, remove } from "../../runtime/plan.ts";
 import { byOwnerUid } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
 import { byClaim, isActive, type Pod, podSource } from "../../workload/pod/pod.ts";
 import { claimSource } from "../../workload/sources.ts";
 import type { Snapshot } from "./snapshot.ts";
+
+const DELETE_CLAIM: ActionType = { what: "delete claim", failed: "FailedDelete" };
+const HAND_OVER_CLAIM: ActionType = { what: "hand over claim", failed: "FailedUpdate" };
 
 /** By instance id. */
 export type Claims = ReadonlyMap<string, readonly KubeObject[]>;
@@ -57,29 +60,12 @@ export function releaseClaims(
         .find(podSource, byClaim, keyOf(claim.metadata))
         .some((other) => other !== pod && isActive(other));
       if (mounted || isTerminating(claim)) return [];
-      if (!pod)
-        return [
-          {
-            what: "delete claim",
-            subject,
-            reason: "its pod is gone",
-            writes: [remove(CLAIMS, claim)],
-            events: { failed: "FailedDelete" },
-          },
-        ];
+      if (!pod) return [act(DELETE_CLAIM, subject, "its pod is gone", remove(CLAIMS, claim))];
       const others = claim.metadata.ownerReferences?.filter(({ uid }) => uid !== set.metadata.uid) ?? [];
-      const writes = [
-        patch(CLAIMS, claim, { metadata: { ownerReferences: [...others, controllerReference(PODS, pod)] } }),
-      ];
-      return [
-        {
-          what: "hand over claim",
-          subject,
-          reason: "it ends with its pod",
-          writes,
-          events: { failed: "FailedUpdate" },
-        },
-      ];
+      const write = patch(CLAIMS, claim, {
+        metadata: { ownerReferences: [...others, controllerReference(PODS, pod)] },
+      });
+      return [act(HAND_OVER_CLAIM, subject, "it ends with its pod", write)];
     });
   });
 }

@@ -6,16 +6,33 @@ import { controllerReference, isControlledBy, isLabelValue, isTerminating } from
 import { CLAIMS, PODS } from "../../kube/resource.ts";
 import { matches } from "../../kube/selector.ts";
 import type { StringMap } from "../../kube/types.ts";
-import { type Action, type Create, create, remove, type Wait } from "../../runtime/plan.ts";
+import {
+  type Action,
+  type ActionType,
+  act,
+  type Create,
+  create,
+  type PlanPart,
+  remove,
+  type Wait,
+  waitReason,
+} from "../../runtime/plan.ts";
 import { stateMetadata } from "../../workload/lifecycle/hooks.ts";
-import { CREATE_POD, newPod, podCreation } from "../../workload/pod/new-pod.ts";
+import { CREATE_POD, newPod } from "../../workload/pod/new-pod.ts";
 import { isActive, type Pod } from "../../workload/pod/pod.ts";
 import { withReadinessGates } from "../../workload/pod/readiness-gates.ts";
 import type { Revision } from "../../workload/revisions/revisions.ts";
 import { claimSource } from "../../workload/sources.ts";
+import { SELECTOR_MISMATCH } from "../../workload/status/wait-reasons.ts";
 import { claimName, withClaimVolumes } from "../../workload/templates/claim-templates.ts";
 import { type Claims, podNameFor, podWithId } from "./claims.ts";
 import type { Snapshot } from "./snapshot.ts";
+
+const DELETE_FINISHED_POD: ActionType = { what: "delete finished pod", failed: "FailedDelete" };
+const WAITING_FOR_TERMINATION = waitReason(
+  "WaitingForTermination",
+  "wait for its grace period; if that has passed, check its node",
+);
 
 export function revisionLabels({ name, hash }: Revision, gates: Gates): StringMap {
   // The short form is also the way out for a set whose name leaves no room in a label.
@@ -63,7 +80,7 @@ interface Slot {
 function* slots({ set, policy, context }: Snapshot, claims: Claims): Generator<Slot, never> {
   const prefix = podNameFor(set, "");
   const retried = (context.failures ?? [])
-    .filter(({ what }) => what === CREATE_POD)
+    .filter(({ type }) => type === CREATE_POD)
     .map(({ subject }) => subject.slice(prefix.length));
   const reusable = policy.reuseClaims ? [...claims.keys()].sort() : [];
   const taken = new Set(set.spec.scaleStrategy?.podsToDelete?.map((name) => name.slice(prefix.length)));
@@ -97,7 +114,7 @@ export function createPods(
   claims: Claims,
   revisions: readonly Revision[],
   reason: string,
-): { actions: Action[]; waits: Wait[] } {
+): PlanPart {
   const { set } = snapshot;
   const free = slots(snapshot, claims);
   const result = { actions: [] as Action[], waits: [] as Wait[] };
@@ -107,22 +124,16 @@ export function createPods(
     if (!matches(set.spec.selector, podLabels(snapshot, revision, id))) {
       // Each such pod would be released at once, and another made, without end.
       const message = `pods of revision ${revision.name} would not match spec.selector, so none is created`;
-      return { actions: [], waits: [{ reason: "SelectorMismatch", message, event: "Warning" }] };
+      return { waits: [{ reason: SELECTOR_MISMATCH, message, event: "Warning" }] };
     }
     if (!occupant) {
-      result.actions.push(podCreation(subject, reason, instance(snapshot, revision, id)));
+      result.actions.push(act(CREATE_POD, subject, reason, ...instance(snapshot, revision, id)));
     } else if (isTerminating(occupant)) {
       const message = `pod ${subject} is terminating; its replacement will take its name and claims`;
-      result.waits.push({ reason: "WaitingForTermination", subject, message, event: "Normal" });
+      result.waits.push({ reason: WAITING_FOR_TERMINATION, subject, message, event: "Normal" });
     } else {
       const why = "it has finished, and its replacement needs its name";
-      result.actions.push({
-        what: "delete finished pod",
-        subject,
-        reason: why,
-        writes: [remove(PODS, occupant)],
-        events: { failed: "FailedDelete" },
-      });
+      result.actions.push(act(DELETE_FINISHED_POD, subject, why, remove(PODS, occupant)));
     }
   }
   return result;

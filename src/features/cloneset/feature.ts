@@ -4,19 +4,27 @@ import { jsonEqual } from "../../kube/json.ts";
 import { CLAIMS, NODES, PODS, REVISIONS } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import { webhooksOf } from "../../runtime/admission/webhook.ts";
-import { allow, type Controller, type Feature, forObject, on, ownerKeys, READ } from "../../runtime/feature.ts";
+import {
+  allow,
+  allowReconciling,
+  type Controller,
+  type Feature,
+  MANAGE,
+  on,
+  ownerKeys,
+  READ,
+} from "../../runtime/feature.ts";
 import { underWay } from "../../runtime/removal.ts";
 import { itself } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
-import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
-import { PRE_DOWNLOAD_PERMISSIONS, preDownloadTrigger } from "../../workload/in-place/pre-download.ts";
+import { preDownloadTrigger } from "../../workload/in-place/pre-download.ts";
 import { IN_PLACE_UPDATES } from "../../workload/in-place/under-way.ts";
 import { podsAwaitingGates } from "../../workload/lifecycle/sync-pod.ts";
 import { revisionTrigger } from "../../workload/owners/adoption.ts";
+import { POD_OWNER_PERMISSIONS } from "../../workload/owners/permissions.ts";
 import { type Pod, podSource } from "../../workload/pod/pod.ts";
 import { claimSource, cloneSetSource } from "../../workload/sources.ts";
-import { withGauges } from "../../workload/status/gauges.ts";
-import { TEMPLATE_CHECK_PERMISSION } from "../../workload/templates/admission.ts";
+import { forWorkload } from "../../workload/status/gauges.ts";
 import { cloneSetRules } from "./admission.ts";
 import { planCloneSet } from "./plan.ts";
 import { EXCLUDE_PREPARING_DELETE } from "./policy.ts";
@@ -54,21 +62,18 @@ const controller: Controller = {
   name: "cloneset-controller",
   shardable: true,
   inDryRun: "always",
+  for: on(cloneSetSource, itself, { matters: isNews }),
   triggers: [
-    on(cloneSetSource, itself, { matters: isNews }),
     on(podSource, setsOfPod),
     on(claimSource, owners),
     revisionTrigger(cloneSetSource),
     preDownloadTrigger(CLONESETS),
   ],
-  plan: forObject(
-    cloneSetSource,
-    withGauges(CLONESETS, planCloneSet, ({ spec, status }) => ({
-      desired: spec?.replicas ?? 1,
-      updated: status?.updatedReplicas,
-      available: status?.availableReplicas,
-    })),
-  ),
+  plan: forWorkload(cloneSetSource, planCloneSet, ({ spec, status }) => ({
+    desired: spec?.replicas ?? 1,
+    updated: status?.updatedReplicas,
+    available: status?.availableReplicas,
+  })),
   missedWrites: {
     name: "cloneset_scale_expectation_leakage",
     help: "Writes for a CloneSet that the watch did not deliver in time.",
@@ -92,19 +97,12 @@ export const cloneSet: Feature = {
     "RecreatePodWhenChangeVCTInCloneSetGate",
   ],
   permissions: [
-    allow(CLONESETS, [...READ, "patch"]),
-    allow(CLONESETS, ["patch"], "status"),
-    // Clusters that enforce owner-reference permissions require this of whoever sets blockOwnerDeletion.
-    allow(CLONESETS, ["update"], "finalizers"),
+    ...allowReconciling(CLONESETS),
+    allow(CLONESETS, ["patch"]),
+    ...POD_OWNER_PERMISSIONS,
+    // A claim that ends with its pod gets the pod as a blocking owner.
     allow(PODS, ["update"], "finalizers"),
-    allow(PODS, [...READ, "create", "patch", "delete"]),
-    allow(PODS, ["patch"], "status"),
-    allow(PODS, ["patch"], "resize"),
-    allow(CLAIMS, [...READ, "create", "patch", "delete"]),
-    allow(REVISIONS, [...READ, "create", "patch", "delete"]),
+    allow(CLAIMS, MANAGE),
     allow(NODES, READ),
-    TEMPLATE_CHECK_PERMISSION,
-    ...SPEND_PERMISSIONS,
-    ...PRE_DOWNLOAD_PERMISSIONS,
   ],
 };

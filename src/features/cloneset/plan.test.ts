@@ -5,6 +5,7 @@ import { BUDGETS } from "../../api/budget/kind.ts";
 import { CLONESETS } from "../../api/cloneset/kind.ts";
 import { controllerReference, timestamp } from "../../kube/meta.ts";
 import { PODS, REVISIONS } from "../../kube/resource.ts";
+import { DELETE_POD } from "../../workload/lifecycle/pod-actions.ts";
 import { revisionData } from "../../workload/revisions/revisions.ts";
 import { planCloneSet } from "./plan.ts";
 import { policyOf } from "./policy.ts";
@@ -147,7 +148,10 @@ test.for([
   [
     "nor does a deletion that the server refuses",
     `o* o! ${times(8, "o")}`,
-    { ...RECREATE, failures: [{ what: "delete pod", subject: "o*/0", message: "no", refused: true }] },
+    {
+      ...RECREATE,
+      failures: [{ type: DELETE_POD, what: "delete pod", subject: "o*/0", message: "no", refused: true }],
+    },
     "delete o*, mark o!",
   ],
   [
@@ -251,7 +255,7 @@ test("a template with no container is never recorded", () => {
     replicas: 1,
     spec: { template: { ...template(), spec: { containers: [] } } },
   });
-  expect([actions, waits]).toMatchObject([undefined, [{ reason: "InvalidSpec" }]]);
+  expect([actions, waits]).toMatchObject([undefined, [{ reason: { name: "InvalidSpec" } }]]);
 });
 
 test("with maxUnavailable 0, a pod that a hook held is updated after the surge has gone", () => {

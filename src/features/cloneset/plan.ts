@@ -5,14 +5,25 @@ import { isTerminating } from "../../kube/meta.ts";
 import { describeProblem } from "../../kube/problem.ts";
 import { nonEmptySelectorProblems } from "../../kube/selector.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
-import { type Action, earliest, type Plan, patch } from "../../runtime/plan.ts";
+import {
+  type Action,
+  type ActionType,
+  act,
+  earliest,
+  type MergedPart,
+  mergeAll,
+  mergePlans,
+  type Plan,
+  patch,
+} from "../../runtime/plan.ts";
 import { withinBudgets } from "../../workload/budget/spend.ts";
 import { planPreDownload } from "../../workload/in-place/pre-download.ts";
-import { syncPod, type Upkeep } from "../../workload/lifecycle/sync-pod.ts";
+import { syncPod } from "../../workload/lifecycle/sync-pod.ts";
 import { availableAt } from "../../workload/pod/availability.ts";
 import { awaitRestore, isArriving } from "../../workload/revisions/allowance.ts";
 import { revisionHashOf, trimHistory } from "../../workload/revisions/revisions.ts";
 import { containerProblems } from "../../workload/status/invalid-spec.ts";
+import { INVALID_SPEC } from "../../workload/status/wait-reasons.ts";
 import { claimsOf, releaseClaims } from "./claims.ts";
 import { preDownloadOf } from "./pre-download.ts";
 import { planScale, type Scaling } from "./scale.ts";
@@ -20,8 +31,14 @@ import { type Snapshot, takeSnapshot } from "./snapshot.ts";
 import { planStatus } from "./status.ts";
 import { planUpdate } from "./update.ts";
 
-function syncPods({ set, members, context }: Snapshot, busy: ReadonlySet<string>, due: ReadonlySet<string>): Upkeep[] {
-  return members
+const PRUNE_PODS_TO_DELETE: ActionType = { what: "prune podsToDelete of" };
+
+function syncPods(
+  { set, members, context }: Snapshot,
+  busy: ReadonlySet<string>,
+  due: ReadonlySet<string>,
+): MergedPart {
+  const parts = members
     .filter(({ name }) => !busy.has(name))
     .map(({ pod, name, hash }) => {
       const unlabelled = hash !== "" && pod.metadata.labels?.[LABEL.templateHash] === undefined;
@@ -32,6 +49,7 @@ function syncPods({ set, members, context }: Snapshot, busy: ReadonlySet<string>
         context,
       );
     });
+  return mergeAll(parts);
 }
 
 /** The patch is guarded by version, so a name that someone adds meanwhile is not lost. */
@@ -40,17 +58,16 @@ function prunePodsToDelete({ set, members }: Snapshot): Action[] {
   const active = new Set(members.map(({ name }) => name));
   const left = listed.filter((name) => active.has(name));
   if (left.length === listed.length) return [];
-  const writes = [patch(CLONESETS, set, { spec: { scaleStrategy: { podsToDelete: left.length > 0 ? left : null } } })];
-  return [{ what: "prune podsToDelete of", subject: set.metadata.name, reason: "some of its pods are gone", writes }];
+  const write = patch(CLONESETS, set, { spec: { scaleStrategy: { podsToDelete: left.length > 0 ? left : null } } });
+  return [act(PRUNE_PODS_TO_DELETE, set.metadata.name, "some of its pods are gone", write)];
 }
 
 /** Every step of scaling is held by a pod's budget, or was just refused. A broken pod may be why, so repairs must go on. */
-function isBlocked({ context }: Snapshot, { actions }: Scaling): boolean {
-  const refused = new Set(context.failures?.filter((f) => f.refused).map(({ what, subject }) => `${what} ${subject}`));
-  return (
-    actions.length > 0 &&
-    withinBudgets(actions, context).actions.every(({ what, subject }) => refused.has(`${what} ${subject}`))
-  );
+function isBlocked({ context }: Snapshot, scaling: Scaling): boolean {
+  const refused = context.failures?.filter((failure) => failure.refused) ?? [];
+  const wasRefused = ({ type, subject }: Action): boolean =>
+    refused.some((failure) => failure.type === type && failure.subject === subject);
+  return Boolean(scaling.actions?.length) && withinBudgets(scaling, context).actions.every(wasRefused);
 }
 
 function planPods(snapshot: Snapshot): Plan & { readonly impossibleUpdate?: string } {
@@ -62,33 +79,20 @@ function planPods(snapshot: Snapshot): Plan & { readonly impossibleUpdate?: stri
   const claims = claimsOf(snapshot);
   const scaling = planScale(snapshot, claims);
   const updating = planUpdate(snapshot, { ...scaling, stalled: scaling.stalled || isBlocked(snapshot, scaling) });
-  const budgeted = withinBudgets([...scaling.actions, ...updating.actions], snapshot.context);
-  const changes = budgeted.actions;
-  const busy = new Set(changes.map(({ subject }) => subject));
-  const settling = syncPods(snapshot, busy, updating.due);
-  const pulling = planPreDownload(preDownloadOf(snapshot), snapshot.context);
+  const changes = withinBudgets(mergePlans(scaling, updating), snapshot.context);
+  const busy = new Set(changes.actions.map(({ subject }) => subject));
   const inUse = new Set([current.hash, ...ownership.pods.map(revisionHashOf)]);
-  return {
-    actions: [
-      ...history.actions,
-      ...settling.flatMap(({ action }) => action ?? []),
-      ...changes,
-      ...pulling.actions,
-      ...ownership.releases,
-      ...releaseClaims(snapshot, claims, busy),
-      ...prunePodsToDelete(snapshot),
-      ...trimHistory(history, inUse, policy.historyLimit),
-    ],
-    waits: [
-      ...scaling.waits,
-      ...updating.waits,
-      ...budgeted.waits,
-      ...pulling.waits,
-      ...settling.flatMap(({ wait }) => wait ?? []),
-    ],
-    wakeAt: earliest([budgeted, ...settling].map(({ wakeAt }) => wakeAt)),
-    impossibleUpdate: updating.impossible,
-  };
+  const plan = mergePlans(
+    history,
+    syncPods(snapshot, busy, updating.due),
+    changes,
+    planPreDownload(preDownloadOf(snapshot), snapshot.context),
+    { actions: ownership.releases },
+    { actions: releaseClaims(snapshot, claims, busy) },
+    { actions: prunePodsToDelete(snapshot) },
+    { actions: trimHistory(history, inUse, policy.historyLimit) },
+  );
+  return { ...plan, impossibleUpdate: updating.impossible };
 }
 
 export function planCloneSet(set: CloneSet, context: PlanContext): Plan {
@@ -97,7 +101,7 @@ export function planCloneSet(set: CloneSet, context: PlanContext): Plan {
     ...nonEmptySelectorProblems("spec.selector", set.spec?.selector),
     ...containerProblems(set.spec?.template),
   ];
-  if (problem) return { waits: [{ reason: "InvalidSpec", message: describeProblem(problem), event: "Warning" }] };
+  if (problem) return { waits: [{ reason: INVALID_SPEC, message: describeProblem(problem), event: "Warning" }] };
   const restoring = awaitRestore(set, context);
   if (restoring) return restoring;
   const snapshot = takeSnapshot(set, context);

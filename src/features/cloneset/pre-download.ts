@@ -1,9 +1,10 @@
 import { DEFAULT_MAX_UNAVAILABLE } from "../../api/cloneset/defaults.ts";
 import { CLONESETS } from "../../api/cloneset/kind.ts";
 import { scaled } from "../../kube/int-or-percent.ts";
+import { count } from "../../kube/lists.ts";
 import { type PreDownload, tooQuickToGain } from "../../workload/in-place/pre-download.ts";
 import { isReady } from "../../workload/pod/availability.ts";
-import { count, type Snapshot } from "./snapshot.ts";
+import type { Snapshot } from "./snapshot.ts";
 
 export function preDownloadOf({ set, policy, members, history, current }: Snapshot): PreDownload {
   const { replicas, partition, rolling, method } = policy;

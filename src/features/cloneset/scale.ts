@@ -1,24 +1,30 @@
 import { LABEL } from "../../api/keys.ts";
+import { count } from "../../kube/lists.ts";
 import { entry } from "../../kube/meta.ts";
 import { CLAIMS } from "../../kube/resource.ts";
-import { type Action, remove, type Wait } from "../../runtime/plan.ts";
+import { type Action, act, mergePlans, type PlanPart, remove, type Wait, waitReason } from "../../runtime/plan.ts";
 import type { PodAction } from "../../workload/budget/spend.ts";
 import { enterState, stateOf } from "../../workload/lifecycle/hooks.ts";
-import { DELETE_POD, retirePod } from "../../workload/lifecycle/pod-actions.ts";
+import { DELETE_POD, KEEP_POD, retirePod } from "../../workload/lifecycle/pod-actions.ts";
 import { CREATE_POD } from "../../workload/pod/new-pod.ts";
 import { inDeletionOrder } from "../../workload/pod/order.ts";
 import { type Pod, patchPod } from "../../workload/pod/pod.ts";
 import { nodeSource } from "../../workload/sources.ts";
+import { SCALE_UP_LIMITED, SYMPTOM } from "../../workload/status/wait-reasons.ts";
 import { type Claims, instanceIdOf } from "./claims.ts";
 import { createPods } from "./create.ts";
-import { backlogOf, type CloneSetPod, count, disruptionBudget, type Snapshot } from "./snapshot.ts";
+import { backlogOf, type CloneSetPod, disruptionBudget, type Snapshot } from "./snapshot.ts";
+
+const DELETION_LIMITED = waitReason(
+  "DeletionLimited",
+  "wait for more pods to be available, or raise maxUnavailable",
+  SYMPTOM,
+);
 
 /** Eight slow-start waves. A plan rarely lives to start more, and the next one decides the rest. */
 const MOST_CREATIONS = 255;
 
-export interface Scaling {
-  readonly actions: readonly PodAction[];
-  readonly waits: readonly Wait[];
+export interface Scaling extends PlanPart<PodAction> {
   /** Scaling has work that it cannot do at present. */
   readonly stalled?: boolean;
 }
@@ -77,7 +83,7 @@ function retireMember(
 ): PodAction[] {
   const itsClaims = (claims.get(instanceIdOf(pod) ?? "") ?? []).filter(({ metadata }) => !metadata.deletionTimestamp);
   return retirePod(pod, { reason, lifecycle: set.spec.lifecycle, down: !available }, context.now).map((action) =>
-    action.what === DELETE_POD
+    action.type === DELETE_POD
       ? { ...action, writes: [...action.writes, ...itsClaims.map((claim) => remove(CLAIMS, claim))] }
       : action,
   );
@@ -107,7 +113,7 @@ function shrink(snapshot: Snapshot, claims: Claims, surplus: readonly CloneSetPo
     actions: wanted
       .filter((member) => !held.has(member))
       .flatMap((member) => retireMember(snapshot, claims, member, reasonFor(member))),
-    waits: held.size > 0 ? [{ reason: "DeletionLimited", message, event: "Normal" }] : [],
+    waits: held.size > 0 ? [{ reason: DELETION_LIMITED, message, event: "Normal" }] : [],
   };
 }
 
@@ -119,12 +125,14 @@ function recall({ set, members, policy, context }: Snapshot): Action[] {
   return members
     .filter(({ leaving, specified }) => leaving && !specified)
     .slice(0, shortfall)
-    .map(({ pod, name }) => ({
-      what: "keep pod",
-      subject: name,
-      reason: "the set needs it again",
-      writes: [patchPod(pod, enterState(pod, "PreparingNormal", context.now) ?? {}, "version")],
-    }));
+    .map(({ pod, name }) =>
+      act(
+        KEEP_POD,
+        name,
+        "the set needs it again",
+        patchPod(pod, enterState(pod, "PreparingNormal", context.now) ?? {}, "version"),
+      ),
+    );
 }
 
 function grow(snapshot: Snapshot, claims: Claims, { size, oldQuota, counted, down, isUpdated }: DesiredSize): Scaling {
@@ -137,19 +145,16 @@ function grow(snapshot: Snapshot, claims: Claims, { size, oldQuota, counted, dow
   );
   const created = createPods(snapshot, claims, revisions, `the set has ${counted.length} of ${size} pods`);
   const message = `scaleStrategy.maxUnavailable lets only ${policy.scaleLimit} pods be unavailable at a time`;
-  const waits: Wait[] = [
-    ...created.waits,
-    ...(allowed < missing ? [{ reason: "ScaleUpLimited", message, event: "Warning" } as const] : []),
-  ];
-  const stalled = created.actions.length === 0 || (context.failures?.some(({ what }) => what === CREATE_POD) ?? false);
+  const limited: Wait[] = allowed < missing ? [{ reason: SCALE_UP_LIMITED, message, event: "Warning" }] : [];
+  const stalled = !created.actions?.length || (context.failures?.some(({ type }) => type === CREATE_POD) ?? false);
   // Below the target size nothing is deleted, except pods that are down when they may be what blocks creation.
   const cleared = stalled ? shrink(snapshot, claims, [], 0).actions : [];
-  return { actions: [...created.actions, ...cleared], waits, stalled };
+  return { ...mergePlans(created, { actions: cleared, waits: limited }), stalled };
 }
 
 export function planScale(snapshot: Snapshot, claims: Claims): Scaling {
   const recalled = recall(snapshot);
-  if (recalled.length > 0) return { actions: recalled, waits: [] };
+  if (recalled.length > 0) return { actions: recalled };
   const target = targetOf(snapshot);
   if (target.counted.length < target.size) return grow(snapshot, claims, target);
   return shrink(snapshot, claims, surplusPods(snapshot, target), disruptionBudget(snapshot));

@@ -1,6 +1,7 @@
 import { CLONESETS } from "../../api/cloneset/kind.ts";
 import type { CloneSet } from "../../api/cloneset/schema.ts";
 import { ANNOTATION, LABEL } from "../../api/keys.ts";
+import { count } from "../../kube/lists.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
 import type { View } from "../../runtime/view.ts";
 import { isSpecifiedForDeletion, stateOf } from "../../workload/lifecycle/hooks.ts";
@@ -48,10 +49,6 @@ export interface Snapshot {
   readonly current: Revision;
   /** A Rollout's allowance has set the partition. */
   readonly held: boolean;
-}
-
-export function count<T>(items: readonly T[], test: (item: T) => boolean): number {
-  return items.reduce((sum, item) => sum + Number(test(item)), 0);
 }
 
 /** A CloneSet adopts no strays, only its own pods after a restore in mid-release: beside them, new ones would exceed the step. */

@@ -1,15 +1,16 @@
 import { NO_DEADLINE } from "../../api/cloneset/defaults.ts";
 import type { CloneSetStatus } from "../../api/cloneset/schema.ts";
 import { type Condition, findCondition, transition } from "../../kube/conditions.ts";
+import { count } from "../../kube/lists.ts";
 import { timestamp } from "../../kube/meta.ts";
 import { selectorText } from "../../kube/selector.ts";
-import type { Failure } from "../../runtime/plan.ts";
+import type { ActionType } from "../../runtime/plan.ts";
 import { PREPARE_UPDATE, UPDATE_IN_PLACE } from "../../workload/lifecycle/pod-actions.ts";
 import { CONTINUE_UPDATE } from "../../workload/lifecycle/sync-pod.ts";
 import { isReady } from "../../workload/pod/availability.ts";
 import { RECORD_REVISION } from "../../workload/revisions/revisions.ts";
 import { failureCondition } from "../../workload/status/failure-condition.ts";
-import { count, type Snapshot } from "./snapshot.ts";
+import type { Snapshot } from "./snapshot.ts";
 import { UPDATE_BY_RECREATION } from "./update.ts";
 
 const UPDATES = new Set([UPDATE_IN_PLACE, UPDATE_BY_RECREATION, PREPARE_UPDATE, CONTINUE_UPDATE, RECORD_REVISION]);
@@ -32,15 +33,15 @@ function countersOf({ set, members, policy, history, current }: Snapshot): Clone
   };
 }
 
-/** Clients compare these reasons and messages exactly. */
+/** The `Progressing` condition of a set that has nothing left to do. */
 function restingState({ policy }: Snapshot, status: CloneSetStatus): Pick<Condition, "reason" | "message"> | undefined {
   const { replicas, partition } = policy;
   const available = status.updatedAvailableReplicas ?? 0;
   if (status.replicas === replicas && available === replicas)
-    return { reason: "CloneSetAvailable", message: "CloneSet is available" };
-  if (policy.paused) return { reason: "CloneSetPaused", message: "CloneSet is paused" };
+    return { reason: "CloneSetAvailable", message: "every pod is updated and available" };
+  if (policy.paused) return { reason: "CloneSetPaused", message: "the update is paused; set paused to false to go on" };
   if (partition === 0 || available < replicas - partition) return undefined;
-  return { reason: "ProgressPartitionAvailable", message: "CloneSet has been paused due to partition ready" };
+  return { reason: "ProgressPartitionAvailable", message: "the update has reached its partition; lower that to go on" };
 }
 
 /** The deadline runs from when the set began to progress towards this revision. */
@@ -62,11 +63,11 @@ function progressing(snapshot: Snapshot, status: CloneSetStatus): { condition?: 
   const condition =
     ongoing?.reason === "CloneSetUpdated" && ongoing.lastUpdateTime
       ? ongoing
-      : write("True", { reason: "CloneSetUpdated", message: "CloneSet is progressing" });
+      : write("True", { reason: "CloneSetUpdated", message: "pods are being created or updated" });
   // One more second makes up for the fraction that the timestamp dropped.
   const wakeAt = Date.parse(condition.lastUpdateTime ?? "") + (deadline + 1) * 1000;
   if (context.now < wakeAt) return { condition, wakeAt };
-  const message = `CloneSet revision ${status.updateRevision} has timed out progressing`;
+  const message = `the update to ${status.updateRevision} took longer than progressDeadlineSeconds; \`trimtab why\` shows what holds it up`;
   return { condition: write("False", { reason: "ProgressDeadlineExceeded", message }) };
 }
 
@@ -78,9 +79,9 @@ export interface Obstacles {
 
 function failureConditions({ set, context }: Snapshot, { acting, impossibleUpdate }: Obstacles): Condition[] {
   const old = set.status?.conditions;
-  const isUpdate = ({ what }: Failure): boolean => UPDATES.has(what);
+  const isUpdate = (action: ActionType): boolean => UPDATES.has(action);
   return [
-    ...failureCondition(old, { type: "FailedScale", belongs: (failure) => !isUpdate(failure), acting }, context),
+    ...failureCondition(old, { type: "FailedScale", belongs: (action) => !isUpdate(action), acting }, context),
     ...failureCondition(old, { type: "FailedUpdate", belongs: isUpdate, acting, obstacle: impossibleUpdate }, context),
   ];
 }

@@ -1,6 +1,7 @@
 import { ANNOTATION, LABEL } from "../../api/keys.ts";
+import { count } from "../../kube/lists.ts";
 import { combinePatches } from "../../kube/patch.ts";
-import type { Wait } from "../../runtime/plan.ts";
+import { type ActionType, act, type PlanPart } from "../../runtime/plan.ts";
 import type { PodAction } from "../../workload/budget/spend.ts";
 import { isInGrace } from "../../workload/in-place/update.ts";
 import type { InPlaceVerdict } from "../../workload/in-place/verdict.ts";
@@ -10,15 +11,18 @@ import { inUpdateOrder } from "../../workload/pod/order.ts";
 import { patchPod } from "../../workload/pod/pod.ts";
 import { byPriority, scattered } from "../../workload/pod/update-order.ts";
 import type { Revision } from "../../workload/revisions/revisions.ts";
+import { FAILED_UPDATE_POD_IN_PLACE, PAUSED, UPDATE_LIMITED } from "../../workload/status/wait-reasons.ts";
 import { revisionLabels } from "./create.ts";
 import type { Scaling } from "./scale.ts";
-import { backlogOf, type CloneSetPod, count, disruptionBudget, type Snapshot } from "./snapshot.ts";
+import { backlogOf, type CloneSetPod, disruptionBudget, type Snapshot } from "./snapshot.ts";
 
-export const UPDATE_BY_RECREATION = "mark pod for recreation";
+export const UPDATE_BY_RECREATION: ActionType = {
+  what: "mark pod for recreation",
+  done: "SuccessfulUpdatePodReCreate",
+  failed: "FailedUpdatePodReCreate",
+};
 
-export interface Updating {
-  readonly actions: readonly PodAction[];
-  readonly waits: readonly Wait[];
+export interface Updating extends PlanPart<PodAction> {
   /** Names of the pods that are to be updated in place, now or later. */
   readonly due: ReadonlySet<string>;
   /** Why a pod cannot be updated at all. */
@@ -91,10 +95,8 @@ function updateMember(
   const { pod, name: subject } = member;
   if (member.marked) return [];
   if (!verdict.inPlace) {
-    const disrupts = { pod, operation: "UPDATE" } as const;
-    const writes = [patchPod(pod, { metadata: { labels: { [LABEL.specifiedDelete]: "true" } } }, "version")];
-    const events = { done: "SuccessfulUpdatePodReCreate", failed: "FailedUpdatePodReCreate" };
-    return [{ what: UPDATE_BY_RECREATION, subject, reason: verdict.why, disrupts, writes, events }];
+    const write = patchPod(pod, { metadata: { labels: { [LABEL.specifiedDelete]: "true" } } }, "version");
+    return [{ ...act(UPDATE_BY_RECREATION, subject, verdict.why, write), disrupts: { pod, operation: "UPDATE" } }];
   }
   const marks = combinePatches(
     { metadata: { labels: revisionLabels(target, context.gates) } },
@@ -108,15 +110,13 @@ function updateMember(
 export function planUpdate(snapshot: Snapshot, scaling: Scaling): Updating {
   const { members, policy, history, current } = snapshot;
   const backlog = backlogOf(snapshot, ({ updated }) => updated);
-  if (backlog.count === 0) return { actions: [], waits: [], due: new Set() };
+  if (backlog.count === 0) return { due: new Set() };
   const target = backlog.rollback ? current : history.update;
-  if (policy.paused) {
+  if (policy.paused)
     return {
-      actions: [],
       due: new Set(),
-      waits: [{ reason: "Paused", message: `the update to ${target.name} is paused`, event: "Normal" }],
+      waits: [{ reason: PAUSED, message: `the update to ${target.name} is paused`, event: "Normal" }],
     };
-  }
   const verdictOf = judge(snapshot, target);
   const obstacle = (member: CloneSetPod): string | undefined => {
     const verdict = policy.method === "InPlaceOnly" && !member.marked ? verdictOf(member) : undefined;
@@ -128,7 +128,7 @@ export function planUpdate(snapshot: Snapshot, scaling: Scaling): Updating {
   );
   const due = waiting.filter((member) => !obstacle(member)).slice(0, backlog.count);
   const impossible = due.length < backlog.count ? waiting.map(obstacle).find(Boolean) : undefined;
-  const busy = new Set(scaling.actions.map(({ subject }) => subject));
+  const busy = new Set(scaling.actions?.map(({ subject }) => subject));
   const taken = busy.size === 0 || scaling.stalled ? paced(snapshot, due, target, scaling.stalled ?? false) : [];
   const message = `updating more pods to ${target.name} would exceed maxUnavailable (${policy.maxUnavailable})`;
   return {
@@ -136,8 +136,8 @@ export function planUpdate(snapshot: Snapshot, scaling: Scaling): Updating {
       .filter(({ name }) => !busy.has(name))
       .flatMap((member) => updateMember(snapshot, member, target, verdictOf(member))),
     waits: [
-      ...(taken.length < due.length ? [{ reason: "UpdateLimited", message, event: "Normal" } as const] : []),
-      ...(impossible ? [{ reason: "FailedUpdatePodInPlace", message: impossible, event: "Warning" } as const] : []),
+      ...(taken.length < due.length ? [{ reason: UPDATE_LIMITED, message, event: "Normal" } as const] : []),
+      ...(impossible ? [{ reason: FAILED_UPDATE_POD_IN_PLACE, message: impossible, event: "Warning" } as const] : []),
     ],
     // A pod that will be recreated stays where it is until then: releasing it would only put it back in service.
     due: new Set(due.map(({ name }) => name)),

@@ -13,6 +13,7 @@ import {
   invalid,
   newProblems,
   type Problem,
+  problemsOf,
   required,
   unlessOneOf,
 } from "../../kube/problem.ts";
@@ -73,20 +74,16 @@ function imageProblems(
   if (!images?.spec) return images ? [required(IMAGES)] : [];
   const { type, activeDeadlineSeconds = 0, ttlSecondsAfterFinished } = images.spec.completionPolicy;
   const policy = `${IMAGES}.completionPolicy`;
-  return [
-    ...(gates.ImagePullJobGate
-      ? []
-      : [forbidden("spec.template.imageListPullJobTemplate", "the ImagePullJobGate gate is off")]),
-    ...unlessOneOf("spec.concurrencyPolicy", concurrencyPolicy, ["Replace", "Forbid"]),
-    ...(type === "Never" ? unlessOneOf(`${policy}.type`, type, ["Always"]) : []),
-    ...(ttlSecondsAfterFinished === undefined
-      ? []
-      : [forbidden(`${policy}.ttlSecondsAfterFinished`, "the history limits decide when a child goes")]),
-    ...(activeDeadlineSeconds > LONGEST_PULL
-      ? [invalid(`${policy}.activeDeadlineSeconds`, activeDeadlineSeconds, `must be at most ${LONGEST_PULL}`)]
-      : []),
-    ...listJobProblems(images.spec, IMAGES),
-  ];
+  return problemsOf(
+    !gates.ImagePullJobGate && forbidden("spec.template.imageListPullJobTemplate", "the ImagePullJobGate gate is off"),
+    unlessOneOf("spec.concurrencyPolicy", concurrencyPolicy, ["Replace", "Forbid"]),
+    type === "Never" && unlessOneOf(`${policy}.type`, type, ["Always"]),
+    ttlSecondsAfterFinished !== undefined &&
+      forbidden(`${policy}.ttlSecondsAfterFinished`, "the history limits decide when a child goes"),
+    activeDeadlineSeconds > LONGEST_PULL &&
+      invalid(`${policy}.activeDeadlineSeconds`, activeDeadlineSeconds, `must be at most ${LONGEST_PULL}`),
+    listJobProblems(images.spec, IMAGES),
+  );
 }
 
 /** Never tolerated: to a v1alpha1 client an image template looks like none, and its write would erase it. */
@@ -139,26 +136,28 @@ function podFindings({ object: { metadata, spec }, old }: ObjectChange<AdvancedC
     template: runner.pod,
   });
   const broadcast = spec.template.broadcastJobTemplate?.spec;
-  const doomed = [
-    ...(metadata.name.length > LONGEST_NAME
-      ? [{ field: "metadata.name", message: `it is longer than ${LONGEST_NAME} characters` }]
-      : []),
-    ...(broadcast
+  const doomed = problemsOf(
+    metadata.name.length > LONGEST_NAME && {
+      field: "metadata.name",
+      message: `it is longer than ${LONGEST_NAME} characters`,
+    },
+    broadcast
       ? broadcastProblems(withBroadcastDefaults(broadcast), path)
-      : restartPolicyProblems(runner.pod, `${path}.template`)),
-  ].map(({ field, message }) => ({ field, message: `no child can be created: ${message}` }));
+      : restartPolicyProblems(runner.pod, `${path}.template`),
+  ).map(({ field, message }) => ({ field, message: `no child can be created: ${message}` }));
   return { problems: checked.problems, warnings: [...doomed, ...(checked.warnings ?? [])] };
 }
 
 function idleWarnings({ spec }: AdvancedCronJob, { now }: Context): Problem[] {
   const schedule = parseSchedule(spec);
   const never = typeof schedule === "function" && schedule(now, now) === undefined;
-  return [
-    ...(never ? [{ field: "spec.schedule", message: "no such date occurs, so nothing will run" }] : []),
-    ...(spec.startingDeadlineSeconds === 0
-      ? [{ field: "spec.startingDeadlineSeconds", message: "at 0 every run is late, so nothing will run" }]
-      : []),
-  ];
+  return problemsOf(
+    never && { field: "spec.schedule", message: "no such date occurs, so nothing will run" },
+    spec.startingDeadlineSeconds === 0 && {
+      field: "spec.startingDeadlineSeconds",
+      message: "at 0 every run is late, so nothing will run",
+    },
+  );
 }
 
 function validate(change: ObjectChange<AdvancedCronJob>, context: Context): Findings {

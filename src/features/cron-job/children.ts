@@ -4,7 +4,7 @@ import type { AdvancedCronJob, CronTemplate } from "../../api/cron-job/schema.ts
 import { ANNOTATION, FINALIZER } from "../../api/keys.ts";
 import { type Condition, isTrue } from "../../kube/conditions.ts";
 import { controllerReference, timestamp } from "../../kube/meta.ts";
-import { resource } from "../../kube/resource.ts";
+import { JOBS } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import { type Create, create } from "../../runtime/plan.ts";
 import type { Source } from "../../runtime/source.ts";
@@ -27,8 +27,6 @@ export interface ChildKind {
   readonly source: Source<Child>;
   outcome(child: Child): RunOutcome;
 }
-
-export const JOBS = resource<Child>("batch/v1", "Job", "jobs");
 
 /** Every Job in the cluster is cached, so only what is read here is kept. */
 function slimJob({ metadata, status }: Child): Child {

@@ -1,11 +1,19 @@
 import { ADVANCED_CRON_JOBS, advancedCronJobKind } from "../../api/cron-job/kind.ts";
 import { FINALIZER } from "../../api/keys.ts";
+import { JOBS } from "../../kube/resource.ts";
 import { webhooksOf } from "../../runtime/admission/webhook.ts";
-import { allow, type Controller, type Feature, on, ownerKeys, READ } from "../../runtime/feature.ts";
-import { itself } from "../../runtime/source.ts";
+import {
+  allow,
+  allowReconciling,
+  type Controller,
+  type Feature,
+  MANAGE,
+  on,
+  ownerKeys,
+} from "../../runtime/feature.ts";
 import { TEMPLATE_CHECK_PERMISSION } from "../../workload/templates/admission.ts";
 import { cronJobRules } from "./admission.ts";
-import { CHILD_KINDS, JOBS } from "./children.ts";
+import { CHILD_KINDS } from "./children.ts";
 import { byHolder, cronJobSource, planCronJob } from "./plan.ts";
 
 const CHILDREN = CHILD_KINDS.map(({ source }) => source);
@@ -13,8 +21,8 @@ const CHILDREN = CHILD_KINDS.map(({ source }) => source);
 const controller: Controller = {
   name: "advancedcronjob-controller",
   shardable: true,
+  for: on(cronJobSource),
   triggers: [
-    on(cronJobSource, itself),
     ...CHILDREN.map((source) =>
       on(source, (child) => [...ownerKeys(ADVANCED_CRON_JOBS, child), ...byHolder(child)], { onDemand: true }),
     ),
@@ -31,10 +39,8 @@ export const cronJob: Feature = {
     dependents: [JOBS],
   },
   permissions: [
-    allow(ADVANCED_CRON_JOBS, READ),
-    allow(ADVANCED_CRON_JOBS, ["patch"], "status"),
-    allow(ADVANCED_CRON_JOBS, ["update"], "finalizers"),
-    ...CHILDREN.map(({ resource }) => allow(resource, [...READ, "create", "patch", "delete"])),
+    ...allowReconciling(ADVANCED_CRON_JOBS),
+    ...CHILDREN.map(({ resource }) => allow(resource, MANAGE)),
     TEMPLATE_CHECK_PERMISSION,
   ],
 };

@@ -3,7 +3,7 @@ import { cronJob } from "../../../test/support/advanced.ts";
 import { actionsOf, createdBy, ownedBy, reasonsOf, subjectsOf } from "../../../test/support/passes.ts";
 import { contextOf, meta, viewOf } from "../../../test/support/plans.ts";
 import { ADVANCED_CRON_JOBS } from "../../api/cron-job/kind.ts";
-import { JOBS } from "./children.ts";
+import { JOBS } from "../../kube/resource.ts";
 import { planCronJob } from "./plan.ts";
 
 const at = (clock) => `2026-01-01T${clock}:00Z`;

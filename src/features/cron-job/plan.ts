@@ -8,12 +8,13 @@ import { apiVersionOf } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import { forObject, type PlanContext } from "../../runtime/feature.ts";
 import { keepFinalizer } from "../../runtime/finalizer.ts";
-import { type Action, type Plan, remove } from "../../runtime/plan.ts";
+import { type Action, type ActionType, actOn, mergePlans, type Plan, remove } from "../../runtime/plan.ts";
 import { byOwnerUid, type Index, source } from "../../runtime/source.ts";
 import { invalidSpec } from "../../workload/status/invalid-spec.ts";
 import { CHILD_KINDS, type Child, type ChildKind, kindsIn, scheduledAt } from "./children.ts";
 import { planRun } from "./run.ts";
 
+const DELETE_OLD_RUN: ActionType = { what: "delete", done: "SuccessfulDelete", failed: "FailedDelete" };
 export const HISTORY_LIMITS = { successful: 3, failed: 1 } as const;
 
 export const cronJobSource = source(ADVANCED_CRON_JOBS);
@@ -38,13 +39,7 @@ function trim({ spec }: AdvancedCronJob, kind: ChildKind, children: readonly Chi
         (a, b) => compareText(b.status?.startTime ?? "", a.status?.startTime ?? "") || scheduledAt(b) - scheduledAt(a),
       )
       .slice(limit)
-      .map((child) => ({
-        what: `delete ${resource.kind}`,
-        subject: child.metadata.name,
-        reason: `only ${limit} ${outcome} runs are kept`,
-        writes: [remove(resource, child)],
-        events: { done: "SuccessfulDelete", failed: "FailedDelete" },
-      }));
+      .map((child) => actOn(DELETE_OLD_RUN, `only ${limit} ${outcome} runs are kept`, remove(resource, child)));
   });
 }
 
@@ -71,11 +66,10 @@ function planChildren(cron: AdvancedCronJob, context: PlanContext): Plan {
   const last = children.reduce((latest, child) => Math.max(latest, scheduledAt(child)), recordedTime(cron));
   // Nothing is created or deleted until every run is on record.
   if (last > recordedTime(cron)) return { status: statusOf(kind, active, last) };
-  const { found, actions = [], ...run } = planRun(cron, kind, active, context);
+  const run = planRun(cron, kind, active, context);
   return {
-    ...run,
-    actions: [...actions, ...trim(cron, kind, children)],
-    status: statusOf(kind, active, found ?? last),
+    ...mergePlans(run, { actions: trim(cron, kind, children) }),
+    status: statusOf(kind, active, run.found ?? last),
   };
 }
 
@@ -93,5 +87,5 @@ function release(key: string, { view }: PlanContext): Action[] {
 
 export function planCronJob(key: string, context: PlanContext): Plan {
   const plan = forObject(cronJobSource, planChildren)(key, context);
-  return { ...plan, actions: [...release(key, context), ...(plan.actions ?? [])] };
+  return { ...plan, ...mergePlans({ actions: release(key, context) }, plan) };
 }

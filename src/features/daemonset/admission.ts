@@ -4,7 +4,7 @@ import { ANNOTATION } from "../../api/keys.ts";
 import { noEffect } from "../../api/no-effect.ts";
 import { lifecycleWarnings } from "../../api/workload.ts";
 import { jsonEqual } from "../../kube/json.ts";
-import { forbidden, newProblems, type Problem } from "../../kube/problem.ts";
+import { forbidden, newProblems, type Problem, problemsOf } from "../../kube/problem.ts";
 import type { Findings, KindRules, ObjectChange } from "../../runtime/admission/webhook.ts";
 import type { Context } from "../../runtime/feature.ts";
 import { preDownloadWarnings } from "../../workload/in-place/pre-download.ts";
@@ -12,31 +12,27 @@ import { checkChangedTemplate, longRunningProblems } from "../../workload/templa
 
 /** Values that are accepted, but will not do what they seem to. */
 function warningsOf({ metadata, spec }: AdvancedDaemonSet, { gates }: Context): Problem[] {
-  return [
-    ...(spec.burstReplicas === 0
-      ? [{ field: "spec.burstReplicas", message: "at 0, no pod is created, deleted or updated" }]
-      : []),
-    ...noEffect(
+  return problemsOf(
+    spec.burstReplicas === 0 && { field: "spec.burstReplicas", message: "at 0, no pod is created, deleted or updated" },
+    noEffect(
       `metadata.annotations[${ANNOTATION.progressiveCreation}]`,
       metadata.annotations?.[ANNOTATION.progressiveCreation] === "true" && !spec.scaleStrategy?.partitionedScaling,
       "v1beta1 goes by spec.scaleStrategy.partitionedScaling",
     ),
-    ...lifecycleWarnings(spec.lifecycle),
-    ...preDownloadWarnings(metadata, "PreDownloadImageForDaemonSetUpdate", gates),
-  ];
+    lifecycleWarnings(spec.lifecycle),
+    preDownloadWarnings(metadata, "PreDownloadImageForDaemonSetUpdate", gates),
+  );
 }
 
 function validate(change: ObjectChange<AdvancedDaemonSet>, context: Context): Findings {
   const { object, old } = change;
   const checked = checkChangedTemplate(context.view, change);
   return {
-    problems: [
-      ...newProblems(({ spec }) => [...specProblems(spec), ...longRunningProblems(spec)], object, old),
-      ...(old && !jsonEqual(object.spec.selector, old.spec.selector)
-        ? [forbidden("spec.selector", "it cannot be changed")]
-        : []),
-      ...checked.problems,
-    ],
+    problems: problemsOf(
+      newProblems(({ spec }) => [...specProblems(spec), ...longRunningProblems(spec)], object, old),
+      old && !jsonEqual(object.spec.selector, old.spec.selector) && forbidden("spec.selector", "it cannot be changed"),
+      checked.problems,
+    ),
     warnings: [...warningsOf(object, context), ...(checked.warnings ?? [])],
   };
 }

@@ -5,16 +5,20 @@ import { isTerminating } from "../../kube/meta.ts";
 import { matches } from "../../kube/selector.ts";
 import type { StringMap } from "../../kube/types.ts";
 import type { Flag } from "../../runtime/feature.ts";
-import type { Action, Wait } from "../../runtime/plan.ts";
+import { type Action, act, type PlanPart, type Wait, waitReason } from "../../runtime/plan.ts";
 import { bearsAny } from "../../workload/lifecycle/hooks.ts";
-import { eligibilityOf, withDaemonTolerations } from "../../workload/placement/node-eligibility.ts";
+import { runsOn, withDaemonTolerations } from "../../workload/native/daemonset.ts";
 import { nameBase, placedOn } from "../../workload/placement/node-pods.ts";
-import { newPod, podCreation } from "../../workload/pod/new-pod.ts";
+import { CREATE_POD, newPod } from "../../workload/pod/new-pod.ts";
 import { isFinished, type Pod } from "../../workload/pod/pod.ts";
 import { withReadinessGates } from "../../workload/pod/readiness-gates.ts";
 import type { Revision } from "../../workload/revisions/revisions.ts";
+import { SELECTOR_MISMATCH, WAITING_FOR_POD } from "../../workload/status/wait-reasons.ts";
 import { failedPods, failureCount, replaceableAt } from "./back-off.ts";
 import { isEligible, type NodePods, type Snapshot } from "./snapshot.ts";
+
+const CREATION_HELD = waitReason("CreationHeld", "let the release go on to a later step");
+const CREATION_PARTITIONED = waitReason("CreationPartitioned", "lower the partition");
 
 export const BY_SCHEDULER: Flag = {
   name: "assign-pods-by-scheduler",
@@ -35,7 +39,7 @@ export function selectorMismatch(snapshot: Snapshot): Wait | undefined {
   const { selector, template } = snapshot.set.spec;
   if (matches(selector, { ...template.metadata?.labels, ...ownLabels(snapshot) })) return undefined;
   const message = "new pods would not match spec.selector, so no pod is created or deleted";
-  return { reason: "SelectorMismatch", message, event: "Warning", passive: true };
+  return { reason: SELECTOR_MISMATCH, message, event: "Warning", passive: true };
 }
 
 /** From the present template, unless `stable` is given. */
@@ -55,7 +59,7 @@ export function createPod(snapshot: Snapshot, site: NodePods, reason: string, st
   const own = { name, labels: ownLabels(snapshot, stable), annotations: failureCount(snapshot, site) };
   const pod = newPod(ADVANCED_DAEMON_SETS, set, { metadata: (stable ?? set.spec).template.metadata, spec }, own);
   // The name is new in each pass, so a failure that repeats is known by its node.
-  return podCreation(`on node ${site.name}`, `${reason}, and gets ${name}`, [pod]);
+  return act(CREATE_POD, `on node ${site.name}`, `${reason}, and gets ${name}`, pod);
 }
 
 /** A failed pod is replaced in the pass that deletes it. If failed pods cannot be deleted, no more are made. */
@@ -74,7 +78,7 @@ function heldBack({ allowance, stable, history, sites }: Snapshot, empty: readon
 }
 
 /** Gives each eligible node that has no live pod a new one. */
-export function fillNodes(snapshot: Snapshot): { actions: Action[]; waits: Wait[] } {
+export function fillNodes(snapshot: Snapshot): PlanPart {
   const { policy, sites } = snapshot;
   const eligible = sites.filter(isEligible);
   const empty = eligible.filter(({ old, fresh }) => !old && !fresh);
@@ -84,9 +88,9 @@ export function fillNodes(snapshot: Snapshot): { actions: Action[]; waits: Wait[
   const held = heldBack(snapshot, empty);
   for (const site of empty.slice(0, room)) {
     const stable = held.has(site) ? snapshot.stable : undefined;
-    if (stable && eligibilityOf(withDaemonTolerations(stable.template.spec), site.node).is !== "eligible") {
+    if (stable && !runsOn(stable.template.spec, site.name, snapshot.context.view)) {
       const message = `only the new template runs on node ${site.name}, which gets its pod at a later step`;
-      result.waits.push({ reason: "CreationHeld", message, event: "Normal", passive: true });
+      result.waits.push({ reason: CREATION_HELD, message, event: "Normal", passive: true });
       continue;
     }
     const lingering = policy.maxSurge > 0 ? undefined : site.members.find(({ pod }) => !isFinished(pod))?.pod;
@@ -95,11 +99,10 @@ export function fillNodes(snapshot: Snapshot): { actions: Action[]; waits: Wait[
     else {
       const subject = obstacle.metadata.name;
       const message = `node ${site.name} gets a new pod once pod ${subject} has ${isTerminating(obstacle) ? "gone" : "been deleted"}`;
-      result.waits.push({ reason: "WaitingForPod", subject, message });
+      result.waits.push({ reason: WAITING_FOR_POD, subject, message });
     }
   }
   const message = `the partition keeps ${empty.length - room} nodes without a pod`;
-  if (room < empty.length)
-    result.waits.push({ reason: "CreationPartitioned", message, event: "Normal", passive: true });
+  if (room < empty.length) result.waits.push({ reason: CREATION_PARTITIONED, message, event: "Normal", passive: true });
   return result;
 }

@@ -2,18 +2,16 @@ import { ADVANCED_DAEMON_SETS, advancedDaemonSetKind } from "../../api/daemonset
 import type { AdvancedDaemonSet } from "../../api/daemonset/schema.ts";
 import { NODES, PODS, REVISIONS } from "../../kube/resource.ts";
 import { webhooksOf } from "../../runtime/admission/webhook.ts";
-import { allow, type Controller, type Feature, forObject, on, READ } from "../../runtime/feature.ts";
+import { allow, allowReconciling, type Controller, type Feature, on, READ } from "../../runtime/feature.ts";
 import { underWay } from "../../runtime/removal.ts";
-import { itself } from "../../runtime/source.ts";
-import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
-import { PRE_DOWNLOAD_PERMISSIONS, preDownloadTrigger } from "../../workload/in-place/pre-download.ts";
+import { preDownloadTrigger } from "../../workload/in-place/pre-download.ts";
 import { podsAwaitingGates } from "../../workload/lifecycle/sync-pod.ts";
 import { adopterKeys, revisionTrigger } from "../../workload/owners/adoption.ts";
+import { POD_OWNER_PERMISSIONS } from "../../workload/owners/permissions.ts";
 import { nodeTrigger } from "../../workload/placement/node-pods.ts";
 import { podSource } from "../../workload/pod/pod.ts";
 import { advancedDaemonSetSource } from "../../workload/sources.ts";
-import { withGauges } from "../../workload/status/gauges.ts";
-import { TEMPLATE_CHECK_PERMISSION } from "../../workload/templates/admission.ts";
+import { forWorkload } from "../../workload/status/gauges.ts";
 import { daemonSetRules } from "./admission.ts";
 import { BY_SCHEDULER } from "./create.ts";
 import { planDaemonSet } from "./plan.ts";
@@ -32,21 +30,18 @@ const controller: Controller = {
   name: "daemonset-controller",
   shardable: true,
   inDryRun: "always",
+  for: on(advancedDaemonSetSource),
   triggers: [
-    on(advancedDaemonSetSource, itself),
     on(podSource, (pod, view) => adopterKeys(advancedDaemonSetSource, pod, view)),
     nodeTrigger(advancedDaemonSetSource),
     revisionTrigger(advancedDaemonSetSource),
     preDownloadTrigger(ADVANCED_DAEMON_SETS),
   ],
-  plan: forObject(
-    advancedDaemonSetSource,
-    withGauges(ADVANCED_DAEMON_SETS, planDaemonSet, ({ status }) => ({
-      desired: status?.desiredNumberScheduled,
-      updated: status?.updatedNumberScheduled,
-      available: status?.numberAvailable,
-    })),
-  ),
+  plan: forWorkload(advancedDaemonSetSource, planDaemonSet, ({ status }) => ({
+    desired: status?.desiredNumberScheduled,
+    updated: status?.updatedNumberScheduled,
+    available: status?.numberAvailable,
+  })),
 };
 
 export const daemonSet: Feature = {
@@ -59,17 +54,5 @@ export const daemonSet: Feature = {
   },
   flags: [BY_SCHEDULER],
   optionalGates: ["PreDownloadImageForDaemonSetUpdate"],
-  permissions: [
-    allow(ADVANCED_DAEMON_SETS, READ),
-    allow(ADVANCED_DAEMON_SETS, ["patch"], "status"),
-    allow(ADVANCED_DAEMON_SETS, ["update"], "finalizers"),
-    allow(PODS, [...READ, "create", "patch", "delete"]),
-    allow(PODS, ["patch"], "status"),
-    allow(PODS, ["patch"], "resize"),
-    allow(REVISIONS, [...READ, "create", "patch", "delete"]),
-    allow(NODES, READ),
-    TEMPLATE_CHECK_PERMISSION,
-    ...SPEND_PERMISSIONS,
-    ...PRE_DOWNLOAD_PERMISSIONS,
-  ],
+  permissions: [...allowReconciling(ADVANCED_DAEMON_SETS), ...POD_OWNER_PERMISSIONS, allow(NODES, READ)],
 };

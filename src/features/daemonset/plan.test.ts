@@ -263,7 +263,7 @@ test("pre-download that is told to wait for two updated ready pods pulls nothing
 });
 
 test("a set with an empty selector does nothing", () => {
-  expect(plan({ selector: {} })).toMatchObject({ waits: [{ reason: "SelectingAll" }] });
+  expect(plan({ selector: {} })).toMatchObject({ waits: [{ reason: { name: "SelectingAll" } }] });
 });
 
 test("a template with an empty list of containers is never recorded", () => {
@@ -279,6 +279,6 @@ test("an adoption holds up everything else, so its failure is an event", () => {
     body: set,
   }));
   expect(planDaemonSet(set, contextOf({ view })).actions).toMatchObject([
-    { what: "adopt pod", events: { failed: "FailedChangeOwner" } },
+    { what: "adopt pod", type: { failed: "FailedChangeOwner" } },
   ]);
 });

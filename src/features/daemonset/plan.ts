@@ -4,7 +4,17 @@ import { LABEL } from "../../api/keys.ts";
 import { isTerminating } from "../../kube/meta.ts";
 import { isEmptySelector, selectorProblems } from "../../kube/selector.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
-import { type Action, earliest, type Plan, type Wait } from "../../runtime/plan.ts";
+import {
+  type Action,
+  type ActionType,
+  earliest,
+  mergeAll,
+  mergePlans,
+  type Plan,
+  type PlanPart,
+  type Wait,
+  waitReason,
+} from "../../runtime/plan.ts";
 import { withinBudgets } from "../../workload/budget/spend.ts";
 import {
   type PreDownload,
@@ -12,7 +22,7 @@ import {
   settingsInAnnotations,
   tooQuickToGain,
 } from "../../workload/in-place/pre-download.ts";
-import { syncPod, type Upkeep } from "../../workload/lifecycle/sync-pod.ts";
+import { syncPod } from "../../workload/lifecycle/sync-pod.ts";
 import { adoptRevisions } from "../../workload/owners/adoption.ts";
 import { nextAvailableAt } from "../../workload/pod/availability.ts";
 import { isActive } from "../../workload/pod/pod.ts";
@@ -24,6 +34,9 @@ import { removePods } from "./remove.ts";
 import { type DaemonPod, isEligible, type Snapshot, takeSnapshot } from "./snapshot.ts";
 import { statusOf } from "./status.ts";
 import { planUpdate } from "./update.ts";
+
+const NO_BURST = waitReason("NoBurst", "raise burstReplicas");
+const SELECTING_ALL = waitReason("SelectingAll", "create the DaemonSet again with a selector");
 
 function preDownloadOf({ set, policy, sites, history }: Snapshot): PreDownload {
   const eligible = sites.filter(isEligible);
@@ -43,11 +56,11 @@ function preDownloadOf({ set, policy, sites, history }: Snapshot): PreDownload {
 
 /** The first `burst` actions of each sort. The next pass has the rest. */
 function firstBatch(actions: readonly Action[], burst: number): Action[] {
-  const taken = new Map<string, number>();
-  return actions.filter(({ what }) => (taken.set(what, (taken.get(what) ?? 0) + 1).get(what) ?? 0) <= burst);
+  const taken = new Map<ActionType, number>();
+  return actions.filter(({ type }) => (taken.set(type, (taken.get(type) ?? 0) + 1).get(type) ?? 0) <= burst);
 }
 
-function syncMember({ set, history, context }: Snapshot, { pod, updated }: DaemonPod): Upkeep {
+function syncMember({ set, history, context }: Snapshot, { pod, updated }: DaemonPod): PlanPart {
   const { hash } = history.update;
   const repair =
     updated && revisionHashOf(pod) !== hash ? { metadata: { labels: { [LABEL.revision]: hash } } } : undefined;
@@ -67,45 +80,36 @@ function planPods(snapshot: Snapshot): Plan {
   const { set, sites, history, ownership, policy, context } = snapshot;
   const mismatch = selectorMismatch(snapshot);
   if (mismatch) return { waits: [mismatch] };
-  const [removing, filling, updating] = [removePods(snapshot), fillNodes(snapshot), planUpdate(snapshot)];
-  const budgeted = withinBudgets([...removing.actions, ...filling.actions, ...updating.actions], context);
+  const budgeted = withinBudgets(mergePlans(removePods(snapshot), fillNodes(snapshot), planUpdate(snapshot)), context);
   const batch = firstBatch(budgeted.actions, policy.burst);
   const busy = new Set(batch.map(({ subject }) => subject));
   const syncing = sites
     .flatMap(({ members }) => members)
     .filter(({ pod }) => isActive(pod) && !busy.has(pod.metadata.name))
     .map((member) => syncMember(snapshot, member));
-  const pulling = planPreDownload(preDownloadOf(snapshot), context);
-  const frozen: Wait = {
-    reason: "NoBurst",
-    message: "burstReplicas is 0, so no pod is created, deleted or updated",
-    event: "Warning",
-    passive: true,
-  };
-  return {
-    actions: [
-      ...history.actions,
-      ...pulling.actions,
-      ...syncing.flatMap(({ action }) => action ?? []),
-      ...batch,
-      ...ownership.releases,
-      ...adoptRevisions(context.view, ADVANCED_DAEMON_SETS, set, history),
-      ...trim(snapshot),
-    ],
-    waits: [
-      ...(batch.length === 0 && budgeted.actions.length > 0 ? [frozen] : []),
-      ...[removing, filling, updating, budgeted, pulling].flatMap(({ waits }) => waits),
-      ...syncing.flatMap(({ wait }) => wait ?? []),
-    ],
-    wakeAt: earliest([removing, budgeted, ...syncing].map(({ wakeAt }) => wakeAt)),
-  };
+  const message = "burstReplicas is 0, so no pod is created, deleted or updated";
+  const frozen = batch.length === 0 && budgeted.actions.length > 0;
+  return mergePlans(
+    history,
+    { waits: frozen ? [{ reason: NO_BURST, message, event: "Warning", passive: true }] : [] },
+    planPreDownload(preDownloadOf(snapshot), context),
+    mergeAll(syncing),
+    { ...budgeted, actions: batch },
+    {
+      actions: [
+        ...ownership.releases,
+        ...adoptRevisions(context.view, ADVANCED_DAEMON_SETS, set, history),
+        ...trim(snapshot),
+      ],
+    },
+  );
 }
 
 /** An object can be stored without passing admission. Unless it is clear which pods are wanted, none is touched. */
 function defectOf({ spec }: AdvancedDaemonSet): Wait | undefined {
   if (isEmptySelector(spec?.selector ?? {}))
     return {
-      reason: "SelectingAll",
+      reason: SELECTING_ALL,
       message: "spec.selector is empty, and would select every pod",
       event: "Warning",
       passive: true,

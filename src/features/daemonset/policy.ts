@@ -3,6 +3,7 @@ import { DEFAULT_BURST } from "../../api/daemonset/validate.ts";
 import { DEFAULT_HISTORY_LIMIT } from "../../api/workload.ts";
 import { scaled } from "../../kube/int-or-percent.ts";
 import type { LabelSelector } from "../../kube/types.ts";
+import { daemonsUnavailable } from "../../workload/native/daemonset.ts";
 
 /** A set's spec as numbers of nodes. An object can be stored without admission, so nothing here assumes a valid spec. */
 export interface DaemonSetPolicy {
@@ -35,7 +36,7 @@ export function policyOf({ spec }: AdvancedDaemonSet, replicas: number): DaemonS
     replicas,
     method: onDelete ? "OnDelete" : inPlace ? "InPlaceIfPossible" : "Standard",
     partition,
-    maxUnavailable: maxSurge > 0 ? 0 : Math.max(scaled(rolling.maxUnavailable, replicas, "up") ?? 1, 1),
+    maxUnavailable: maxSurge > 0 ? 0 : daemonsUnavailable(rolling.maxUnavailable, replicas),
     maxSurge,
     selector: rolling.selector,
     paused: rolling.paused ?? false,

@@ -1,12 +1,14 @@
 /** The deletions that are due under every strategy, and while paused. */
 import { isTerminating } from "../../kube/meta.ts";
-import { earliest, type Wait } from "../../runtime/plan.ts";
+import { earliest, type PlanPart, type Wait, waitReason } from "../../runtime/plan.ts";
 import type { PodAction } from "../../workload/budget/spend.ts";
 import { retirePod } from "../../workload/lifecycle/pod-actions.ts";
 import { isReady } from "../../workload/pod/availability.ts";
 import { isFinished } from "../../workload/pod/pod.ts";
 import { failedPods, replaceableAt } from "./back-off.ts";
 import type { DaemonPod, NodePods, Snapshot } from "./snapshot.ts";
+
+const FAILED_DAEMON_POD = waitReason("FailedDaemonPod", "read the pod's logs, then ship a fixed version or roll back");
 
 export function retireMember({ set, context }: Snapshot, { pod, available }: DaemonPod, reason: string): PodAction[] {
   return retirePod(pod, { reason, lifecycle: set.spec.lifecycle, down: !available }, context.now);
@@ -32,7 +34,7 @@ function reasonToGo(snapshot: Snapshot, site: NodePods, member: DaemonPod): stri
   return isReady(pod) ? undefined : `it is not ready, and has a successor in ${fresh.pod.metadata.name}`;
 }
 
-export function removePods(snapshot: Snapshot): { actions: PodAction[]; waits: Wait[]; wakeAt?: number } {
+export function removePods(snapshot: Snapshot): PlanPart<PodAction> {
   const { sites, context } = snapshot;
   const actions = sites.flatMap((site) =>
     site.members.flatMap((member) => {
@@ -43,7 +45,7 @@ export function removePods(snapshot: Snapshot): { actions: PodAction[]; waits: W
   const failed = sites.flatMap((site) => failedPods(site).map((pod) => ({ pod, node: site.name })));
   const waits = failed.map(({ pod: { metadata, status }, node }): Wait => {
     const message = `pod ${metadata.name} on node ${node} is in phase ${status.phase}, and is deleted after its back-off`;
-    return { reason: "FailedDaemonPod", subject: metadata.name, message, event: "Warning" };
+    return { reason: FAILED_DAEMON_POD, subject: metadata.name, message, event: "Warning" };
   });
   return {
     actions,

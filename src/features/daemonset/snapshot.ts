@@ -7,12 +7,8 @@ import type { PodSpec } from "../../kube/types.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
 import { stateOf } from "../../workload/lifecycle/hooks.ts";
 import { isUpdating } from "../../workload/lifecycle/sync-pod.ts";
+import { eligibilityOf, type NodeEligibility, withDaemonTolerations } from "../../workload/native/daemonset.ts";
 import { claimPods, type Ownership, orphansFor } from "../../workload/owners/adoption.ts";
-import {
-  eligibilityOf,
-  type NodeEligibility,
-  withDaemonTolerations,
-} from "../../workload/placement/node-eligibility.ts";
 import { podsByNode } from "../../workload/placement/node-pods.ts";
 import { byAge } from "../../workload/pod/age.ts";
 import { isAvailable } from "../../workload/pod/availability.ts";

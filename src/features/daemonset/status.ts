@@ -20,7 +20,7 @@ export function statusOf({ set, policy, sites, history, context }: Snapshot, act
     ...(old?.filter(({ type }) => type !== FAILED_CREATE) ?? []),
     ...failureCondition(
       old,
-      { type: FAILED_CREATE, acting, belongs: ({ what }) => what === CREATE_POD },
+      { type: FAILED_CREATE, acting, belongs: (action) => action === CREATE_POD },
       { ...context, failures },
     ),
   ];

@@ -1,11 +1,12 @@
 /** The rolling update: which nodes it covers, and how many of them it takes at a time. */
 import { GATE_CONDITION, LABEL } from "../../api/keys.ts";
 import { matches } from "../../kube/selector.ts";
-import type { Wait } from "../../runtime/plan.ts";
+import type { PlanPart } from "../../runtime/plan.ts";
 import type { PodAction } from "../../workload/budget/spend.ts";
 import type { InPlaceVerdict } from "../../workload/in-place/verdict.ts";
 import { inPlaceJudge, updateInPlace } from "../../workload/lifecycle/pod-actions.ts";
 import type { Pod } from "../../workload/pod/pod.ts";
+import { PAUSED, UPDATE_LIMITED } from "../../workload/status/wait-reasons.ts";
 import { failedPods } from "./back-off.ts";
 import { createPod, failureInTheWay } from "./create.ts";
 import { retireMember } from "./remove.ts";
@@ -122,16 +123,16 @@ function surging(snapshot: Snapshot, scope: readonly NodePods[]): Pacing {
   };
 }
 
-export function planUpdate(snapshot: Snapshot): { actions: PodAction[]; waits: Wait[] } {
+export function planUpdate(snapshot: Snapshot): PlanPart<PodAction> {
   const { policy, history } = snapshot;
   const judge = judgeOf(snapshot);
   const scope = policy.method === "OnDelete" ? [] : scopeOf(snapshot, judge);
   // Duplicates are cleared up first.
   const due = scope.filter((site): site is Due => site.old !== undefined && livePods(site) === 1);
-  if (due.length === 0) return { actions: takeBack(snapshot), waits: [] };
+  if (due.length === 0) return { actions: takeBack(snapshot) };
   if (policy.paused) {
     const message = `the update to ${history.update.name} is paused`;
-    return { actions: [], waits: [{ reason: "Paused", message, event: "Normal", passive: true }] };
+    return { waits: [{ reason: PAUSED, message, event: "Normal", passive: true }] };
   }
   const pacing = policy.maxSurge > 0 ? surging(snapshot, scope) : replacing(snapshot, scope, judge);
   const charged = new Set(pacing.charged);
@@ -144,6 +145,6 @@ export function planUpdate(snapshot: Snapshot): { actions: PodAction[]; waits: W
   const message = `taking more nodes for ${history.update.name} would exceed ${pacing.field} (${pacing.limit}), until node ${awaited?.name} has an available new pod`;
   return {
     actions: taken.flatMap((site) => pacing.step(site)),
-    waits: taken.length < due.length ? [{ reason: "UpdateLimited", subject, message }] : [],
+    waits: taken.length < due.length ? [{ reason: UPDATE_LIMITED, subject, message }] : [],
   };
 }

@@ -3,11 +3,11 @@
 import type { ApiRequest } from "../../kube/client/transport.ts";
 import { ApiError } from "../../kube/errors.ts";
 import { isTerminating } from "../../kube/meta.ts";
-import { apiVersionOf, CLAIMS, PODS, pathOf, type Resource } from "../../kube/resource.ts";
+import { CLAIMS, PODS, pathOf, type Resource } from "../../kube/resource.ts";
 import type { Claim, KubeObject, List } from "../../kube/types.ts";
 import { liveView } from "../../runtime/cache/live-view.ts";
 import { askOne, type View } from "../../runtime/view.ts";
-import { podsControlledBy, replicasOf } from "../../workload/owners/controllers.ts";
+import { podsControlledBy, referenceTo, replicasOf } from "../../workload/owners/controllers.ts";
 import { isActive } from "../../workload/pod/pod.ts";
 
 /** Says what depends on the object, or returns undefined if nothing does. */
@@ -50,10 +50,10 @@ function holds(
 }
 
 export const ofWorkload: Dependents = (object, view, resource) => {
-  const { namespace, name, uid } = object.metadata;
+  const { namespace } = object.metadata;
   const replicas = replicasOf(object);
   if (replicas > 0) return `it has ${quantity(replicas, "replica")}`;
-  const workload = { apiVersion: apiVersionOf(resource), kind: resource.kind, name, uid };
+  const workload = referenceTo(resource, object.metadata);
   const pods = podsControlledBy(liveView(view, namespace), namespace, workload).filter(isActive);
   return pods.length > 0 ? `it still has ${quantity(pods.length, "active pod")}` : undefined;
 };

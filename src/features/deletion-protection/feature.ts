@@ -93,7 +93,11 @@ function judge(kind: Protected, { oldObject, userInfo }: AdmissionRequest, conte
   const obstacle = obstacleTo(kind, oldObject, context);
   if (!obstacle) return {};
   return {
-    refusal: { code: 403, reason: "Forbidden", message: `forbidden by ResourcesProtectionDeletion for ${obstacle}` },
+    refusal: {
+      code: 403,
+      reason: "Forbidden",
+      message: `forbidden by ResourcesProtectionDeletion for ${obstacle}; remove that label to delete it`,
+    },
     effects: records(kind, oldObject, userInfo?.username ?? ""),
   };
 }

@@ -2,7 +2,6 @@ import { FLOW_CONTROLS, flowControlKind, flowControlProblems } from "../../api/f
 import { PODS } from "../../kube/resource.ts";
 import { webhooksOf } from "../../runtime/admission/webhook.ts";
 import { allow, type Feature, forObject, on, READ } from "../../runtime/feature.ts";
-import { itself } from "../../runtime/source.ts";
 import { flowControlSource } from "./guard.ts";
 import { planFlowControl } from "./plan.ts";
 
@@ -12,7 +11,7 @@ export const flowControl: Feature = {
     {
       name: "poddeletionflowcontrol-controller",
       inDryRun: "always",
-      triggers: [on(flowControlSource, itself)],
+      for: on(flowControlSource),
       plan: forObject(flowControlSource, planFlowControl),
     },
   ],

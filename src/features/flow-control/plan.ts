@@ -3,14 +3,15 @@ import { findCondition, transition } from "../../kube/conditions.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { isTerminating, timestamp } from "../../kube/meta.ts";
 import { describeProblem } from "../../kube/problem.ts";
-import { PODS, pathOf } from "../../kube/resource.ts";
+import { PODS } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import type { Effect } from "../../runtime/effects.ts";
 import type { Context } from "../../runtime/feature.ts";
 import { earliest, type Plan } from "../../runtime/plan.ts";
 import type { Index } from "../../runtime/source.ts";
-import type { View } from "../../runtime/view.ts";
+import { askFor, type View } from "../../runtime/view.ts";
 import { podSource } from "../../workload/pod/pod.ts";
+import { INVALID_SPEC } from "../../workload/status/wait-reasons.ts";
 import { type Blockage, blockageOf, type Ledger, openLedger, refund, settle, statusOf, usedOf } from "./ledger.ts";
 import { announced, counted, resetNotice, USED } from "./signals.ts";
 
@@ -18,14 +19,18 @@ import { announced, counted, resetNotice, USED } from "./signals.ts";
 const REFUND_AFTER = 90_000;
 /** Each write of ours makes one of admission's conflict. */
 const REFRESH = 5000;
-const TRIPPED = "Tripped";
+export const TRIPPED = "Tripped";
 
 const byUid: Index<KubeObject> = ({ metadata }) => [metadata.uid];
 
 /** Those of the pods that the server shows to be still there, and not terminating. */
 function survivors(view: View, uids: readonly string[]): Set<string> {
   const pods = uids.flatMap((uid) => view.find(podSource, byUid, uid)).filter((pod) => !isTerminating(pod));
-  const replies = view.ask(pods.map(({ metadata }) => ({ method: "GET", path: pathOf(PODS, metadata) })));
+  const replies = askFor(
+    view,
+    PODS,
+    pods.map(({ metadata }) => metadata),
+  );
   const live = replies.flatMap(({ code, body }) => (code === 200 ? [body as KubeObject] : []));
   return new Set(live.filter((pod) => !isTerminating(pod)).map(({ metadata }) => metadata.uid));
 }
@@ -47,7 +52,7 @@ function transitionNotice(control: FlowControl, blockage: Blockage | undefined):
 export function planFlowControl(control: FlowControl, { view, now }: Context): Plan {
   const { metadata, spec, status: old } = control;
   const [problem] = flowControlProblems(spec);
-  if (problem) return { waits: [{ reason: "InvalidSpec", message: describeProblem(problem), event: "Warning" }] };
+  if (problem) return { waits: [{ reason: INVALID_SPEC, message: describeProblem(problem), event: "Warning" }] };
   const opened = openLedger(control, now);
   const gaugesOf = ({ windows }: Ledger): Plan["gauges"] =>
     windows.map((window) => ({

@@ -4,7 +4,7 @@ import { ANNOTATION } from "../../api/keys.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { keyOf } from "../../kube/meta.ts";
 import type { KubeObject } from "../../kube/types.ts";
-import { allow, type Controller, type Feature, on, READ } from "../../runtime/feature.ts";
+import { allow, type Controller, type Feature, MANAGE, on, READ } from "../../runtime/feature.ts";
 import { itself } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
 import { isGenerated } from "../../workload/budget/coverage.ts";
@@ -35,8 +35,8 @@ function controllerFor(budgetKind: BudgetKind): Controller {
   return {
     name: budgetKind.controller,
     enabled: budgetKind.served,
+    for: on(budgetKind.source, ofBudget, { matters }),
     triggers: [
-      on(budgetKind.source, ofBudget, { matters }),
       ...WORKLOAD_KINDS.map((kind) => {
         const keys = (workload: KubeObject, view: View): string[] => {
           const { namespace, name } = workload.metadata;
@@ -54,7 +54,7 @@ function controllerFor(budgetKind: BudgetKind): Controller {
 export const generatedBudgets: Feature = {
   controllers: BUDGET_KINDS.map(controllerFor),
   permissions: [
-    ...BUDGET_KINDS.map(({ source }) => allow(source.resource, [...READ, "create", "patch", "delete"])),
+    ...BUDGET_KINDS.map(({ source }) => allow(source.resource, MANAGE)),
     ...WORKLOAD_KINDS.map(({ source }) => allow(source.resource, READ)),
   ],
 };

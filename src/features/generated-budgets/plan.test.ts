@@ -18,5 +18,5 @@ test("a budget whose pods are still linked to it stays, and says why", () => {
     [PODS, [pod]],
   ]);
   const plan = planGenerated(BUDGET_KINDS[0], "shop/web-deployment", contextOf({ view }));
-  expect(plan).toMatchObject({ actions: [], waits: [{ reason: "Relinking" }] });
+  expect(plan).toMatchObject({ actions: [], waits: [{ reason: { name: "Relinking" } }] });
 });

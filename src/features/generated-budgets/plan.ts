@@ -8,11 +8,23 @@ import { mergeDiff } from "../../kube/patch.ts";
 import { apiVersionOf } from "../../kube/resource.ts";
 import { liveView } from "../../runtime/cache/live-view.ts";
 import type { Context } from "../../runtime/feature.ts";
-import { type Action, create, type Plan, patch, remove, type Wait } from "../../runtime/plan.ts";
+import {
+  type Action,
+  type ActionType,
+  actOn,
+  create,
+  type Plan,
+  patch,
+  remove,
+  type Wait,
+  type WaitReason,
+  waitReason,
+} from "../../runtime/plan.ts";
 import { budgetOf, budgetSource, byLink, isGenerated } from "../../workload/budget/coverage.ts";
 import { budgetsAreOn } from "../../workload/budget/reservation.ts";
 import { sourceOf } from "../../workload/owners/controllers.ts";
 import { isActive, podSource } from "../../workload/pod/pod.ts";
+import { ENDS_BY_ITSELF } from "../../workload/status/wait-reasons.ts";
 import type { BudgetKind } from "./budget-kinds.ts";
 import { coveringBudget, type Requester, requestersIn } from "./requesters.ts";
 import {
@@ -24,6 +36,19 @@ import {
   WORKLOAD_KINDS,
 } from "./workloads.ts";
 
+const NOT_GENERATED = waitReason(
+  "BudgetNotGenerated",
+  "remove that obstacle, or the annotation that asks for the budget",
+);
+const INVALID_ANNOTATION = waitReason("InvalidBudgetAnnotation", "correct that annotation");
+const BLOCKS_DISRUPTION = waitReason("BudgetBlocksDisruption", "raise the annotation's value");
+const CREATE_BUDGET: ActionType = { what: "create", done: "BudgetGenerated", failed: NOT_GENERATED.name };
+const UPDATE_BUDGET: ActionType = { what: "update", failed: NOT_GENERATED.name };
+const ADOPT_BUDGET: ActionType = { what: "adopt", failed: NOT_GENERATED.name };
+const DELETE_BUDGET: ActionType = { what: "delete", done: "BudgetRemoved" };
+const RELEASE_BUDGET: ActionType = { what: "release" };
+const BUDGET_SKIPPED = waitReason("BudgetSkipped", "delete the other budget, if the generated one is wanted");
+const RELINKING = waitReason("Relinking", ENDS_BY_ITSELF);
 const RELINK_POLL = 250;
 
 /** The kind of the budget's controller, if that is the workload that it is named for. */
@@ -34,7 +59,7 @@ function ownerKindOf(budget: Budget): BudgetedKind | undefined {
   );
 }
 
-function warning(reason: string, message: string): Wait {
+function warning(reason: WaitReason, message: string): Wait {
   return { reason, message, event: "Warning" };
 }
 
@@ -50,26 +75,18 @@ function valueFor(
   const value = parseOverride(text);
   if (value === undefined) {
     const message = `annotation ${key} must be an integer of at least 0, or 0% to 100%, not ${JSON.stringify(text.slice(0, 100))}`;
-    return { value: existing?.spec?.maxUnavailable ?? derived, waits: [warning("InvalidBudgetAnnotation", message)] };
+    return { value: existing?.spec?.maxUnavailable ?? derived, waits: [warning(INVALID_ANNOTATION, message)] };
   }
   const blocks = Number.parseInt(text, 10) === 0;
   return {
     value,
-    waits: blocks ? [warning("BudgetBlocksDisruption", `annotation ${key} is ${text}, so no pod can be drained`)] : [],
+    waits: blocks ? [warning(BLOCKS_DISRUPTION, `annotation ${key} is ${text}, so no pod can be drained`)] : [],
   };
 }
 
 function removal({ source: { resource } }: BudgetKind, budget: Budget | undefined, reason: string): Action[] {
   if (!budget || isTerminating(budget)) return [];
-  return [
-    {
-      what: `delete ${resource.kind}`,
-      subject: budget.metadata.name,
-      reason,
-      writes: [remove(resource, budget)],
-      events: { done: "BudgetRemoved" },
-    },
-  ];
+  return [actOn(DELETE_BUDGET, reason, remove(resource, budget))];
 }
 
 function syncBudget(budgetKind: BudgetKind, requester: Requester, existing: Budget | undefined): Plan {
@@ -79,8 +96,7 @@ function syncBudget(budgetKind: BudgetKind, requester: Requester, existing: Budg
   const owned = { ...budgetKind.specFor(kind, workload), maxUnavailable: value, minAvailable: undefined };
   const reference = { ...controllerReference(kind.source.resource, workload), blockOwnerDeletion: false };
   const annotations = { [ANNOTATION.generatedFor]: workload.metadata.uid };
-  const action = { subject: name, reason: `${budgetKind.annotation} asks for it, with maxUnavailable ${value}` };
-  const failed = "BudgetNotGenerated";
+  const reason = `${budgetKind.annotation} asks for it, with maxUnavailable ${value}`;
   if (!existing) {
     const metadata = {
       namespace: workload.metadata.namespace,
@@ -89,13 +105,8 @@ function syncBudget(budgetKind: BudgetKind, requester: Requester, existing: Budg
       annotations,
       ownerReferences: [reference],
     };
-    const writes = [
-      create(resource, { apiVersion: apiVersionOf(resource), kind: resource.kind, metadata, spec: owned }),
-    ];
-    return {
-      waits,
-      actions: [{ ...action, what: `create ${resource.kind}`, writes, events: { done: "BudgetGenerated", failed } }],
-    };
+    const write = create(resource, { apiVersion: apiVersionOf(resource), kind: resource.kind, metadata, spec: owned });
+    return { waits, actions: [actOn(CREATE_BUDGET, reason, write)] };
   }
   const adopted = isControlledBy(existing, workload);
   // A target cannot be edited, and a budget of an earlier workload of this name is about to be collected.
@@ -106,26 +117,18 @@ function syncBudget(budgetKind: BudgetKind, requester: Requester, existing: Budg
   const metadata = adopted
     ? undefined
     : { annotations, ownerReferences: [...(existing.metadata.ownerReferences ?? []), reference] };
-  const writes = [patch(resource, existing, { metadata, spec })];
-  return {
-    waits,
-    actions: [{ ...action, what: `${adopted ? "update" : "adopt"} ${resource.kind}`, writes, events: { failed } }],
-  };
+  const write = patch(resource, existing, { metadata, spec });
+  return { waits, actions: [actOn(adopted ? UPDATE_BUDGET : ADOPT_BUDGET, reason, write)] };
 }
 
 function handOver({ source: { resource } }: BudgetKind, budget: Budget): Action {
-  const { name, ownerReferences = [], annotations } = budget.metadata;
+  const { ownerReferences = [], annotations } = budget.metadata;
   const others = ownerReferences.filter(({ uid }) => uid !== annotations?.[ANNOTATION.generatedFor]);
   const metadata = {
     ownerReferences: others.length > 0 ? others : null,
     annotations: { [ANNOTATION.generatedFor]: null },
   };
-  return {
-    what: `release ${resource.kind}`,
-    subject: name,
-    reason: "its label was removed",
-    writes: [patch(resource, budget, { metadata })],
-  };
+  return actOn(RELEASE_BUDGET, "its label was removed", patch(resource, budget, { metadata }));
 }
 
 function decide(budgetKind: BudgetKind, key: string, context: Context): Plan {
@@ -152,12 +155,11 @@ function decide(budgetKind: BudgetKind, key: string, context: Context): Plan {
     return {
       owner,
       actions: removal(budgetKind, ours, message),
-      waits: [{ reason: "BudgetSkipped", message, event: "Normal" }],
+      waits: [{ reason: BUDGET_SKIPPED, message, event: "Normal" }],
     };
   }
   const obstacle = existing && !ours ? "another object has that name" : budgetKind.obstacle?.(context, requester.kind);
-  if (obstacle)
-    return { owner, waits: [warning("BudgetNotGenerated", `cannot generate ${noun} ${name}: ${obstacle}`)] };
+  if (obstacle) return { owner, waits: [warning(NOT_GENERATED, `cannot generate ${noun} ${name}: ${obstacle}`)] };
   return { owner, ...syncBudget(budgetKind, requester, ours) };
 }
 
@@ -175,7 +177,7 @@ export function planGenerated(budgetKind: BudgetKind, key: string, context: Cont
   if (!plan.actions?.some(({ writes }) => writes[0]?.verb === "delete")) return plan;
   if (awaitsRelinking(budgetKind, key, context)) {
     const message = `budget ${addressOf(key).name} stays until its pods are linked to the one that takes its place`;
-    const waits = [...(plan.waits ?? []), { reason: "Relinking", message }];
+    const waits = [...(plan.waits ?? []), { reason: RELINKING, message }];
     return { ...plan, actions: [], waits, wakeAt: context.now + RELINK_POLL };
   }
   // Taking protection away is never decided from a cache.

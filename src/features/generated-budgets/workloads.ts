@@ -1,10 +1,12 @@
 /** The kinds of workload that can ask for a budget, and the budget that each one's strategy implies. */
 
 import { isBudgetValue } from "../../api/budget/validate.ts";
+import { DEFAULT_MAX_UNAVAILABLE } from "../../api/cloneset/defaults.ts";
 import { strategyBeforeRelease } from "../../api/rollout/saved-strategy.ts";
 import { fnv1 } from "../../kube/hash.ts";
 import { type IntOrPercent, parseInt32, scaled } from "../../kube/int-or-percent.ts";
 import type { Source } from "../../runtime/source.ts";
+import { DEFAULT_PACE } from "../../workload/native/deployment.ts";
 import {
   deploymentSource,
   type Replicated,
@@ -27,9 +29,9 @@ export interface BudgetedKind {
 }
 
 export const WORKLOAD_KINDS: readonly BudgetedKind[] = [
-  { source: deploymentSource, suffix: "deployment", fallback: "25%", unpaced: ["Recreate"] },
+  { source: deploymentSource, suffix: "deployment", fallback: DEFAULT_PACE, unpaced: ["Recreate"] },
   { source: statefulSetSource, suffix: "statefulset", fallback: 1, unpaced: ["OnDelete"] },
-  { source: cloneSetSource, suffix: "cloneset", fallback: "20%", unpaced: [] },
+  { source: cloneSetSource, suffix: "cloneset", fallback: DEFAULT_MAX_UNAVAILABLE, unpaced: [] },
   { source: advancedStatefulSetSource, suffix: "asts", fallback: 1, unpaced: ["OnDelete"] },
   { source: advancedDaemonSetSource, suffix: "ads", fallback: 1, unpaced: ["OnDelete"], unscalable: true },
 ];

@@ -11,7 +11,7 @@ import {
 import { compareText, jsonEqual } from "../../kube/json.ts";
 import { timestamp } from "../../kube/meta.ts";
 import { combinePatches } from "../../kube/patch.ts";
-import { duplicates, ifNegative, invalid, type Problem, required } from "../../kube/problem.ts";
+import { duplicates, ifNegative, invalid, type Problem, problemsOf, required } from "../../kube/problem.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import { type KindRules, type Webhook, webhooksOf } from "../../runtime/admission/webhook.ts";
 import { guarded } from "../../workload/agent/admission.ts";
@@ -29,24 +29,24 @@ function withTagDefaults(tag: Tag, now: number): Tag {
 }
 
 function tagProblems(field: string, { tag, version, pullPolicy }: Tag): Problem[] {
-  return [
-    ...(tag ? [] : [required(`${field}.tag`)]),
-    ...ifNegative(`${field}.version`, version),
-    ...(pullPolicy?.ttlSecondsAfterFinished === undefined
-      ? [required(`${field}.pullPolicy.ttlSecondsAfterFinished`)]
-      : []),
-  ];
+  return problemsOf(
+    !tag && required(`${field}.tag`),
+    ifNegative(`${field}.version`, version),
+    pullPolicy?.ttlSecondsAfterFinished === undefined && required(`${field}.pullPolicy.ttlSecondsAfterFinished`),
+  );
 }
 
 function nodeImageProblems({ spec }: NodeImage): Problem[] {
   const images = Object.entries(spec?.images ?? {});
   if (images.length > MOST_REPOSITORIES)
     return [invalid("spec.images", images.length, `at most ${MOST_REPOSITORIES} repositories`)];
-  return images.flatMap(([key, { tags }]) => [
-    ...(key ? [] : [invalid("spec.images", key, "a repository needs a name")]),
-    ...duplicates(`spec.images[${key}].tags`, tags, ({ tag }) => tag),
-    ...tags.flatMap((tag, i) => tagProblems(`spec.images[${key}].tags[${i}]`, tag)),
-  ]);
+  return images.flatMap(([key, { tags }]) =>
+    problemsOf(
+      !key && invalid("spec.images", key, "a repository needs a name"),
+      duplicates(`spec.images[${key}].tags`, tags, ({ tag }) => tag),
+      tags.flatMap((tag, i) => tagProblems(`spec.images[${key}].tags[${i}]`, tag)),
+    ),
+  );
 }
 
 export const nodeImageRules: KindRules<NodeImage> = {

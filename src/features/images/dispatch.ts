@@ -9,11 +9,13 @@ import { entry, timestamp } from "../../kube/meta.ts";
 import { mergeDiff } from "../../kube/patch.ts";
 import { apiVersionOf } from "../../kube/resource.ts";
 import type { Context, Flag, PlanContext } from "../../runtime/feature.ts";
-import { type Action, type Plan, patch } from "../../runtime/plan.ts";
+import { type Action, type ActionType, act, type Plan, patch } from "../../runtime/plan.ts";
 import { imagePullJobSource } from "../../workload/sources.ts";
 import { mergeReferences, secretReferences, secretWaits } from "./secrets.ts";
 import { isRunning } from "./sources.ts";
 import { hasRoom, stagesOf, tagOn } from "./targets.ts";
+
+const START_PULL: ActionType = { what: "start pulling on node", failed: "FailedStartPull" };
 
 type PullPolicy = NonNullable<Tag["pullPolicy"]>;
 
@@ -92,15 +94,9 @@ function dispatch(node: NodeImage, due: readonly PullRequest[], context: PlanCon
   const [first] = orders;
   if (!first) return [];
   const more = orders.length > 1 ? ` and ${orders.length - 1} more` : "";
-  return [
-    {
-      what: "start pulling on node",
-      subject,
-      reason: `it is its turn to pull ${imageName(first.image)}${more}`,
-      writes: [patch(NODE_IMAGES, node, { spec: mergeDiff(node.spec, next.spec) })],
-      events: { failed: "FailedStartPull", on: { resource: IMAGE_PULL_JOBS, object: first.job } },
-    },
-  ];
+  const write = patch(NODE_IMAGES, node, { spec: mergeDiff(node.spec, next.spec) });
+  const action = act(START_PULL, subject, `it is its turn to pull ${imageName(first.image)}${more}`, write);
+  return [{ ...action, eventsOn: { resource: IMAGE_PULL_JOBS, object: first.job } }];
 }
 
 /** One plan for all jobs: they share each NodeImage's lists, and would otherwise spend their time in conflicts. */

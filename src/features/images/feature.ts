@@ -12,7 +12,18 @@ import { isTerminating, keyOf } from "../../kube/meta.ts";
 import { NODES, PODS, SECRETS } from "../../kube/resource.ts";
 import { matches } from "../../kube/selector.ts";
 import type { KubeObject } from "../../kube/types.ts";
-import { allow, type Controller, type Feature, forObject, on, ownerKeys, READ } from "../../runtime/feature.ts";
+import {
+  allow,
+  type Controller,
+  type Feature,
+  forObject,
+  MANAGE,
+  on,
+  ownerKeys,
+  READ,
+  type Trigger,
+  triggersOf,
+} from "../../runtime/feature.ts";
 import { byOwnerUid, type Index, itself } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
 import { isActive, podSource } from "../../workload/pod/pod.ts";
@@ -41,8 +52,8 @@ function nodesOf(view: View, job: string): string[] {
 const nodeImageController: Controller = {
   name: "nodeimage-controller",
   enabled: ({ gates }) => gates.KruiseDaemon,
+  for: on(nodeImageSource),
   triggers: [
-    on(nodeImageSource, itself),
     on<CachedNode>(nodeSource, itself, {
       matters: (old, next) => old.readySince !== next.readySince || relabelledOrGoing(old, next),
     }),
@@ -60,8 +71,8 @@ const nodeImageController: Controller = {
 const jobController: Controller = {
   name: "imagepulljob-controller",
   enabled,
+  for: on(imagePullJobSource),
   triggers: [
-    on(imagePullJobSource, itself),
     on(nodeImageSource, byJob),
     on(nodeImageSource, (_, view) => view.all(imagePullJobSource).filter(isRunning).flatMap(itself), {
       matters: (old, next) =>
@@ -88,13 +99,19 @@ const jobController: Controller = {
   plan: forObject(imagePullJobSource, planJob),
 };
 
+const [forJobs, ...dispatchTriggers] = triggersOf(jobController).map(
+  (trigger): Trigger => ({
+    ...trigger,
+    keys: (object, view) => (trigger.keys(object, view).length > 0 ? ["nodes"] : []),
+  }),
+);
+
+/** It has one key for all jobs, and wakes whenever any of them does. */
 const dispatchController: Controller = {
   name: "imagepulljob-dispatch-controller",
   enabled,
-  triggers: jobController.triggers.map((trigger) => ({
-    ...trigger,
-    keys: (object, view) => (trigger.keys(object, view).length > 0 ? ["nodes"] : []),
-  })),
+  for: forJobs,
+  triggers: dispatchTriggers,
   plan: (_, context) => planDispatch(context),
 };
 
@@ -111,7 +128,8 @@ const secretController: Controller = {
 const listJobController: Controller = {
   name: "imagelistpulljob-controller",
   enabled,
-  triggers: [on(listJobSource, itself), on(imagePullJobSource, (job) => ownerKeys(IMAGE_LIST_PULL_JOBS, job))],
+  for: on(listJobSource),
+  triggers: [on(imagePullJobSource, (job) => ownerKeys(IMAGE_LIST_PULL_JOBS, job))],
   plan: forObject(listJobSource, planListJob),
 };
 
@@ -125,7 +143,7 @@ export const images: Feature = {
   // The right to write copies is in a Role of the agents' namespace.
   permissions: [
     ...[NODE_IMAGES, IMAGE_PULL_JOBS, IMAGE_LIST_PULL_JOBS].flatMap((resource) => [
-      allow(resource, [...READ, "create", "patch", "delete"]),
+      allow(resource, MANAGE),
       allow(resource, ["patch"], "status"),
     ]),
     allow(IMAGE_LIST_PULL_JOBS, ["update"], "finalizers"),

@@ -62,7 +62,7 @@ test.for([
 );
 
 const DONE = { phase: "Succeeded", completionTime: LONG_AGO };
-const LATE = { completionTime: LONG_AGO, message: "job exceeds activeDeadlineSeconds" };
+const LATE = jobOf({ completionPolicy: { activeDeadlineSeconds: 1 } }, { completionTime: timestamp(NOW), failed: 1 });
 
 test.for([
   ["stays past its TTL while its job runs", DONE, [jobOf()], false],
@@ -73,7 +73,7 @@ test.for([
     [jobOf({ completionPolicy: { type: "Never" } })],
     true,
   ],
-  ["is cancelled at its job's deadline", { phase: "Pulling" }, [jobOf({}, LATE)], true],
+  ["is cancelled at its job's deadline", { phase: "Pulling" }, [LATE], true],
   ["goes with its job", { phase: "Pulling" }, [], true],
 ])("a tag %s", ([, status, jobs, goes]) => {
   const patches = syncNode(nodeWith({}, status), jobs).actions.map(({ writes }) => writes[0].patch);

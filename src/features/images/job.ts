@@ -8,18 +8,21 @@ import { compareText } from "../../kube/json.ts";
 import { addressOf, isTerminating, keyOf, timestamp } from "../../kube/meta.ts";
 import { ownerKeys, type PlanContext } from "../../runtime/feature.ts";
 import { keepFinalizer } from "../../runtime/finalizer.ts";
-import type { Plan, Wait } from "../../runtime/plan.ts";
+import { type Plan, type Wait, waitReason } from "../../runtime/plan.ts";
 import { planExpiry } from "../../workload/lifecycle/expiry.ts";
 import { invalidSpec } from "../../workload/status/invalid-spec.ts";
+import { AWAITING_NODE_AGENT, ENDS_BY_ITSELF, PAUSED, QUEUED } from "../../workload/status/wait-reasons.ts";
 import { JOB_FINALIZER, MOST_REPOSITORIES } from "./admission.ts";
 import { byReference, secretWaits } from "./secrets.ts";
-import { agentSecretSource, JOB_DEADLINE_MESSAGE, listJobSource } from "./sources.ts";
+import { agentSecretSource, deadlineOf, listJobSource } from "./sources.ts";
 import { hasRoom, type NodesByStage, stagesOf } from "./targets.ts";
 
-function deadlineOf({ spec }: ImagePullJob, startTime: string): number | undefined {
-  const { type, activeDeadlineSeconds: seconds } = spec.completionPolicy ?? {};
-  return type === "Never" || seconds === undefined ? undefined : Date.parse(startTime) + seconds * 1000;
-}
+export const PULLING = waitReason("Pulling", `wait, or ${AWAITING_NODE_AGENT.remedy}`);
+const RELEASING_SECRET = waitReason("ReleasingSecret", ENDS_BY_ITSELF);
+const NODE_IMAGE_FULL = waitReason(
+  "NodeImageFull",
+  "wait for a tag to expire, or delete jobs that are no longer needed",
+);
 
 function statusOfJob(job: ImagePullJob, stages: NodesByStage, startTime: string, now: number): PullJobStatus {
   const { undispatched, active, succeeded } = stages;
@@ -28,7 +31,10 @@ function statusOfJob(job: ImagePullJob, stages: NodesByStage, startTime: string,
   const late = open > 0 && now >= (deadlineOf(job, startTime) ?? Number.POSITIVE_INFINITY);
   const done = open === 0 && job.spec.completionPolicy?.type !== "Never";
   const failed = late ? [...stages.failed, ...active, ...undispatched] : stages.failed;
-  const progress = desired === 0 ? "no progress" : `progress ${((100 * (desired - open)) / desired).toFixed(1)}%`;
+  const progress = desired === 0 ? "no node is selected yet" : `${desired - open} of ${desired} nodes have finished`;
+  const ending = late
+    ? "activeDeadlineSeconds has passed, so unfinished nodes count as failed"
+    : "all nodes have finished";
   return {
     startTime,
     completionTime: late || done ? timestamp(now) : undefined,
@@ -37,14 +43,14 @@ function statusOfJob(job: ImagePullJob, stages: NodesByStage, startTime: string,
     succeeded: succeeded.length,
     failed: failed.length,
     failedNodes: failed.length > 0 ? failed.map(({ metadata }) => metadata.name).sort(compareText) : undefined,
-    message: late ? JOB_DEADLINE_MESSAGE : done ? "job has completed" : `job is running, ${progress}`,
+    message: late || done ? ending : progress,
   };
 }
 
 function planEnded(job: ImagePullJob, { view, now }: PlanContext): Plan {
   const subject = view.find(agentSecretSource, byReference, keyOf(job.metadata))[0]?.metadata.name;
   if (subject)
-    return { waits: [{ reason: "ReleasingSecret", subject, message: `Secret ${subject} still lists this job` }] };
+    return { waits: [{ reason: RELEASING_SECRET, subject, message: `Secret ${subject} still lists this job` }] };
   const actions = keepFinalizer(IMAGE_PULL_JOBS, job, JOB_FINALIZER, false);
   if (actions.length > 0) return { actions };
   // A list job would make a child that has expired anew.
@@ -56,17 +62,17 @@ function planEnded(job: ImagePullJob, { view, now }: PlanContext): Plan {
 function nodeWaits(job: ImagePullJob, image: Filed, { active, undispatched }: NodesByStage): Wait[] {
   const full = undispatched.find((node) => !hasRoom(node, image))?.metadata.name;
   const waits = active.map(({ metadata: { name } }): Wait => {
-    return { reason: "Pulling", subject: name, message: `node ${name} is pulling ${imageName(image)}` };
+    return { reason: PULLING, subject: name, message: `node ${name} is pulling ${imageName(image)}` };
   });
   if (full) {
     const message = `NodeImage ${full} has ${MOST_REPOSITORIES} repositories already; one has to expire first`;
-    waits.push({ reason: "NodeImageFull", subject: full, message, event: "Warning" });
+    waits.push({ reason: NODE_IMAGE_FULL, subject: full, message, event: "Warning" });
   }
   const [next] = undispatched;
   if (next && parallelismOf(job.spec) === 0)
-    waits.push({ reason: "Paused", message: "spec.parallelism is 0", passive: true });
+    waits.push({ reason: PAUSED, message: "spec.parallelism is 0", passive: true });
   else if (next)
-    waits.push({ reason: "Queued", subject: next.metadata.name, message: `node ${next.metadata.name} is next` });
+    waits.push({ reason: QUEUED, subject: next.metadata.name, message: `node ${next.metadata.name} is next` });
   return waits;
 }
 

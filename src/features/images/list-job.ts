@@ -6,11 +6,21 @@ import { digest } from "../../kube/hash.ts";
 import { compareText, jsonEqual } from "../../kube/json.ts";
 import { controllerReference, isControlledBy, isTerminating, timestamp } from "../../kube/meta.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
-import { type Action, create, type Plan, patch, remove, type Wait } from "../../runtime/plan.ts";
+import { type Action, type ActionType, act, create, type Plan, patch, remove, type Wait } from "../../runtime/plan.ts";
 import { byOwnerUid } from "../../runtime/source.ts";
 import { planExpiry } from "../../workload/lifecycle/expiry.ts";
 import { imagePullJobSource } from "../../workload/sources.ts";
 import { withJobDefaults } from "./admission.ts";
+import { PULLING } from "./job.ts";
+
+const LABEL_LIST: ActionType = { what: "label" };
+const CREATE_IMAGE_PULL_JOB: ActionType = {
+  what: "create ImagePullJob",
+  done: "Successful create ImagePullJob",
+  failed: "FailedCreate",
+  slowStart: true,
+};
+const DELETE_IMAGE_PULL_JOB: ActionType = { what: "delete ImagePullJob", done: "Successful delete ImagePullJob" };
 
 function isFinished({ status }: ImagePullJob): boolean {
   return !!status?.startTime && (status.succeeded ?? 0) + (status.failed ?? 0) === status.desired;
@@ -56,8 +66,8 @@ export function planListJob(list: ImageListPullJob, { view, now }: PlanContext):
   const hash = digest(settings);
   const labels = { [LABEL.revision]: hash };
   if (list.metadata.labels?.[LABEL.revision] !== hash) {
-    const writes = [patch(IMAGE_LIST_PULL_JOBS, list, { metadata: { labels } })];
-    return { actions: [{ what: "label", subject: name, reason: "its settings are new", writes }] };
+    const write = patch(IMAGE_LIST_PULL_JOBS, list, { metadata: { labels } });
+    return { actions: [act(LABEL_LIST, name, "its settings are new", write)] };
   }
   const images = new Set(listed);
   const children = view.find(imagePullJobSource, byOwnerUid, uid).filter((job) => isControlledBy(job, list));
@@ -72,27 +82,26 @@ export function planListJob(list: ImageListPullJob, { view, now }: PlanContext):
   const removals = present
     .filter((job) => kept.get(job.spec?.image) !== job)
     .map(
-      (job): Action => ({
-        what: "delete ImagePullJob",
-        subject: job.metadata.name,
-        reason: images.has(job.spec?.image) ? "its settings have changed" : "its image is no longer listed",
-        writes: [remove(IMAGE_PULL_JOBS, job)],
-        events: { done: "Successful delete ImagePullJob" },
-      }),
+      (job): Action =>
+        act(
+          DELETE_IMAGE_PULL_JOB,
+          job.metadata.name,
+          images.has(job.spec?.image) ? "its settings have changed" : "its image is no longer listed",
+          remove(IMAGE_PULL_JOBS, job),
+        ),
     );
   const creations = [...images].flatMap((image): Action[] => {
     const subject = childName(list, image, hash);
     if (kept.has(image) || taken.has(subject)) return [];
     const ownerReferences = [controllerReference(IMAGE_LIST_PULL_JOBS, list)];
     const child = { metadata: { name: subject, namespace, labels, ownerReferences }, spec: { ...settings, image } };
-    const events = { done: "Successful create ImagePullJob", failed: "FailedCreate" };
-    const writes = [create(IMAGE_PULL_JOBS, child)];
-    return [{ what: "create ImagePullJob", subject, reason: `${image} is listed`, writes, events, slowStart: true }];
+    return [act(CREATE_IMAGE_PULL_JOB, subject, `${image} is listed`, create(IMAGE_PULL_JOBS, child))];
   });
   const waits = [...kept.values()]
     .filter((job) => !isFinished(job))
     .map(({ metadata: { name: subject }, spec }): Wait => {
-      return { reason: "Pulling", subject, message: `ImagePullJob ${subject} is pulling ${spec.image}` };
+      const heldBy = { resource: IMAGE_PULL_JOBS, namespace, name: subject };
+      return { reason: PULLING, subject, heldBy, message: `ImagePullJob ${subject} is pulling ${spec.image}` };
     });
   const status = statusOf(list, images.size, [...kept.values()], now);
   return { status, actions: [...removals, ...creations], waits };

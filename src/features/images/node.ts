@@ -20,14 +20,17 @@ import { SECRETS } from "../../kube/resource.ts";
 import { parseDuration } from "../../kube/time/duration.ts";
 import type { Effect } from "../../runtime/effects.ts";
 import type { Flag, PlanContext } from "../../runtime/feature.ts";
-import { type Action, create, earliest, type Plan, patch, remove } from "../../runtime/plan.ts";
+import { type ActionType, act, create, earliest, type Plan, patch, remove, type Write } from "../../runtime/plan.ts";
 import { readLive, type View } from "../../runtime/view.ts";
 import { isVirtual } from "../../workload/agent/admission.ts";
 import { type CachedNode, imagePullJobSource, nodeSource } from "../../workload/sources.ts";
 import { pullFailed } from "./events.ts";
 import { mergeReferences, secretReferences } from "./secrets.ts";
-import { agentSecretSource, isRunning, JOB_DEADLINE_MESSAGE, nodeImageSource } from "./sources.ts";
+import { agentSecretSource, isRunning, nodeImageSource, ranOutOfTime } from "./sources.ts";
 
+const CREATE_NODE_IMAGE: ActionType = { what: "create NodeImage" };
+const DELETE_NODE_IMAGE: ActionType = { what: "delete NodeImage" };
+const TIDY_NODE_IMAGE: ActionType = { what: "tidy NodeImage" };
 const FAKE = "apps.kruise.io/fake-nodeimage";
 const AGENT_TIMEOUT = 600_000;
 
@@ -64,7 +67,7 @@ function keptTag(node: NodeImage, key: string, tag: Tag, { view, now }: PlanCont
     !statusOf(node, key, tag)?.completionTime &&
     jobs.length === ownerReferences.length &&
     !jobs.some(isRunning) &&
-    jobs.some(({ status }) => status?.message === JOB_DEADLINE_MESSAGE);
+    jobs.some(ranOutOfTime);
   return ownerReferences.length === 0 || abandoned ? [] : [{ ...tag, ownerReferences }];
 }
 
@@ -129,7 +132,7 @@ function syncNodeImage(stored: NodeImage, node: CachedNode | undefined, context:
   return {
     owner: { resource: NODE_IMAGES, object: stored },
     ...planStatus(stored, now),
-    actions: change ? [{ what: "tidy NodeImage", subject, reason, writes: [patch(NODE_IMAGES, stored, change)] }] : [],
+    actions: change ? [act(TIDY_NODE_IMAGE, subject, reason, patch(NODE_IMAGES, stored, change))] : [],
     wakeAt: earliest(times.filter((time) => time !== undefined && time > now)),
   };
 }
@@ -139,16 +142,16 @@ export function planNodeImage(name: string, context: PlanContext): Plan {
   const found = view.get(nodeSource, { name });
   const node = found && !isTerminating(found) && !isVirtual(found) ? found : undefined;
   const stored = view.get(nodeImageSource, { name });
-  const doing = (what: string, reason: string, ...writes: Action["writes"]): Plan => ({
-    actions: [{ what, subject: name, reason, writes }],
+  const doing = (type: ActionType, reason: string, write: Write): Plan => ({
+    actions: [act(type, name, reason, write)],
   });
   if (stored && isTerminating(stored)) return {};
   if (stored && entry(stored.metadata.labels, FAKE) !== undefined) return syncNodeImage(stored, undefined, context);
   if (stored && node) return syncNodeImage(stored, node, context);
-  if (stored) return doing("delete NodeImage", "there is no such node with an agent", remove(NODE_IMAGES, stored));
+  if (stored) return doing(DELETE_NODE_IMAGE, "there is no such node with an agent", remove(NODE_IMAGES, stored));
   if (node?.readySince === undefined) return {};
   const wakeAt = node.readySince + (parseDuration(String(flags[CREATION_DELAY.name])) ?? 30_000);
   if (now < wakeAt) return { wakeAt };
   const object = { metadata: { name, labels: node.metadata.labels }, spec: {} };
-  return doing("create NodeImage", "the node is ready", create(NODE_IMAGES, object));
+  return doing(CREATE_NODE_IMAGE, "the node is ready", create(NODE_IMAGES, object));
 }

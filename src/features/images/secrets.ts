@@ -9,11 +9,28 @@ import { mergeDiff } from "../../kube/patch.ts";
 import { SECRETS } from "../../kube/resource.ts";
 import type { Secret } from "../../kube/types.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
-import { type Action, create, type Plan, patch, remove, type Wait } from "../../runtime/plan.ts";
+import {
+  type Action,
+  type ActionType,
+  act,
+  create,
+  type Plan,
+  patch,
+  remove,
+  type Wait,
+  waitReason,
+} from "../../runtime/plan.ts";
 import type { Index } from "../../runtime/source.ts";
 import { readLive, type View } from "../../runtime/view.ts";
 import { imagePullJobSource } from "../../workload/sources.ts";
+import { ENDS_BY_ITSELF } from "../../workload/status/wait-reasons.ts";
 import { agentSecretSource, isRunning } from "./sources.ts";
+
+const COPY_SECRET: ActionType = { what: "copy Secret", failed: "FailedCopySecret" };
+const UPDATE_COPY: ActionType = { what: "update the copy of Secret", failed: "FailedCopySecret" };
+const DELETE_COPIED_SECRET: ActionType = { what: "delete copied Secret" };
+const COPYING_SECRET = waitReason("CopyingSecret", ENDS_BY_ITSELF);
+const MISSING_PULL_SECRET = waitReason("MissingPullSecret", "create that Secret");
 
 /** Users' Secrets are read rather than watched, so the manager needs no right to list them. */
 const POLL = 5000;
@@ -67,10 +84,10 @@ export function secretWaits(view: View, job: ImagePullJob): Wait[] {
     if (direct ? view.get(agentSecretSource, { namespace, name }) : copiesFor(view, job, key).length > 0) return [];
     if (readSource(view, key)) {
       const message = `Secret ${name} is not yet in namespace ${AGENT_CONFIG_NAMESPACE}, where node agents read it`;
-      return [{ reason: "CopyingSecret", subject: name, message }];
+      return [{ reason: COPYING_SECRET, subject: name, message }];
     }
     const message = `there is no pull secret ${name}; nodes pull without it`;
-    return [{ reason: "MissingPullSecret", subject: name, message, event: "Warning", passive: true }];
+    return [{ reason: MISSING_PULL_SECRET, subject: name, message, event: "Warning", passive: true }];
   });
 }
 
@@ -85,8 +102,8 @@ function freeName(view: View, key: string): string {
 }
 
 function discard(copy: Secret, reason: string): Action[] {
-  const writes = [remove(SECRETS, copy)];
-  return isTerminating(copy) ? [] : [{ what: "delete copied Secret", subject: copy.metadata.name, reason, writes }];
+  const write = remove(SECRETS, copy);
+  return isTerminating(copy) ? [] : [act(DELETE_COPIED_SECRET, copy.metadata.name, reason, write)];
 }
 
 export function planCopy(key: string, { view, now }: PlanContext): Plan {
@@ -113,15 +130,15 @@ export function planCopy(key: string, { view, now }: PlanContext): Plan {
   const wanted = { metadata: { labels: metadata.labels, annotations }, data };
   const kept = copies.find((copy) => copy.type === type && !isTerminating(copy));
   const actions = copies.flatMap((copy) => (copy === kept ? [] : discard(copy, `Secret ${key} has another copy`)));
-  const about = { subject: key, reason: `jobs ${references} need it`, events: { failed: "FailedCopySecret" } };
+  const reason = `jobs ${references} need it`;
   if (kept) {
     const { labels, annotations: present } = kept.metadata;
     const change = mergeDiff({ metadata: { labels, annotations: present }, data: kept.data }, wanted);
-    if (change) actions.push({ ...about, what: "update the copy of Secret", writes: [patch(SECRETS, kept, change)] });
+    if (change) actions.push(act(UPDATE_COPY, key, reason, patch(SECRETS, kept, change)));
   } else {
     const address = { namespace: AGENT_CONFIG_NAMESPACE, name: freeName(view, key) };
     const copy = { ...wanted, type, metadata: { ...wanted.metadata, ...address } };
-    actions.push({ ...about, what: "copy Secret", writes: [create(SECRETS, copy)] });
+    actions.push(act(COPY_SECRET, key, reason, create(SECRETS, copy)));
   }
   return { owner: { resource: imagePullJobSource.resource, object: job }, actions, wakeAt };
 }

@@ -5,10 +5,17 @@ import { mergeDiff } from "../../kube/patch.ts";
 import { CONFIG_MAPS, PODS } from "../../kube/resource.ts";
 import type { ConfigMap } from "../../kube/types.ts";
 import { type Context, ownerKeys } from "../../runtime/feature.ts";
-import { create, type Plan, patch, type Write } from "../../runtime/plan.ts";
+import { type ActionType, act, create, type Plan, patch, type Write, waitReason } from "../../runtime/plan.ts";
 import { itself, source } from "../../runtime/source.ts";
 import { readLive } from "../../runtime/view.ts";
 import { containerStatus, isActive, type Pod, patchPod } from "../../workload/pod/pod.ts";
+
+const RELEASE_CONTAINERS: ActionType = { what: "release containers of pod", failed: "FailedRelease" };
+const BARRIER_NAME_TAKEN = waitReason("BarrierNameTaken", "rename the pod or the ConfigMap");
+const LAUNCH_PRIORITY = waitReason(
+  "LaunchPriority",
+  "see why the earlier containers are not ready, with `kubectl describe pod NAME`",
+);
 
 const LABELS = { [LABEL.launchBarrier]: "true" };
 
@@ -52,7 +59,7 @@ export function planBarrier(pod: Pod, { view }: Context): Plan {
   const stored = view.get(barrierSource, address) ?? readLive(view, CONFIG_MAPS, address);
   if (stored && !ownerKeys(PODS, stored).includes(itself(pod)[0] ?? "")) {
     const message = `ConfigMap ${address.name} belongs to something else, so no container can start; rename one of the two`;
-    return { waits: [{ reason: "BarrierNameTaken", subject: address.name, message, event: "Warning" }] };
+    return { waits: [{ reason: BARRIER_NAME_TAKEN, subject: address.name, message, event: "Warning" }] };
   }
   const completed = annotations?.[ANNOTATION.launchCompleted] === "true";
   const { keys, all } = released(pod, completed);
@@ -61,10 +68,8 @@ export function planBarrier(pod: Pod, { view }: Context): Plan {
   const reason = "every container of a higher priority is ready";
   if (writes.length > 0)
     return {
-      actions: [
-        { what: "release containers of pod", subject: name, reason, writes, events: { failed: "FailedRelease" } },
-      ],
+      actions: [act(RELEASE_CONTAINERS, name, reason, ...writes)],
     };
   const message = `pod ${name} has containers that wait for those of a higher priority to be ready`;
-  return all ? { owner: undefined } : { waits: [{ reason: "LaunchPriority", subject: name, message, passive: true }] };
+  return all ? { owner: undefined } : { waits: [{ reason: LAUNCH_PRIORITY, subject: name, message, passive: true }] };
 }

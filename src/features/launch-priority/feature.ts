@@ -1,6 +1,6 @@
 import { ANNOTATION } from "../../api/keys.ts";
 import { CONFIG_MAPS, PODS } from "../../kube/resource.ts";
-import { allow, type Feature, forObject, on, ownerKeys, READ } from "../../runtime/feature.ts";
+import { allow, type Feature, forObject, MANAGE, on, ownerKeys, READ } from "../../runtime/feature.ts";
 import { underWay } from "../../runtime/removal.ts";
 import { itself } from "../../runtime/source.ts";
 import { type Pod, podSource } from "../../workload/pod/pod.ts";
@@ -15,14 +15,12 @@ export const launchPriority: Feature = {
   controllers: [
     {
       name: "container-launch-priority-controller",
-      triggers: [
-        on(podSource, (pod) => (hasBarrier(pod) ? itself(pod) : [])),
-        on(barrierSource, (barrier) => ownerKeys(PODS, barrier), { onDemand: true }),
-      ],
+      for: on(podSource, (pod) => (hasBarrier(pod) ? itself(pod) : [])),
+      triggers: [on(barrierSource, (barrier) => ownerKeys(PODS, barrier), { onDemand: true })],
       plan: forObject(podSource, planBarrier),
     },
   ],
   removal: { underWay: [underWay(podSource, launching)] },
   // Changing an owner reference takes the right to delete, on clusters that enforce that.
-  permissions: [allow(PODS, [...READ, "patch"]), allow(CONFIG_MAPS, [...READ, "create", "patch", "delete"])],
+  permissions: [allow(PODS, [...READ, "patch"]), allow(CONFIG_MAPS, MANAGE)],
 };

@@ -68,6 +68,6 @@ test("a lost barrier comes back whole, an earlier pod's loses its keys, and a st
     { metadata: { ownerReferences: [{ uid: "uid-web" }] }, data: { "p_-1": null } },
   ]);
   expect(plan([], { metadata: meta("web-barrier"), data: { mine: "1" } })).toEqual({
-    waits: [expect.objectContaining({ reason: "BarrierNameTaken" })],
+    waits: [expect.objectContaining({ reason: expect.objectContaining({ name: "BarrierNameTaken" }) })],
   });
 });

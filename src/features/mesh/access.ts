@@ -6,11 +6,13 @@ import { controllerReference } from "../../kube/meta.ts";
 import { CONFIG_MAPS, ROLES } from "../../kube/resource.ts";
 import type { DraftMeta } from "../../kube/types.ts";
 import { allow, READ } from "../../runtime/feature.ts";
-import { type Action, create, patch } from "../../runtime/plan.ts";
+import { type Action, type ActionType, actOn, create, patch } from "../../runtime/plan.ts";
 import type { Source } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
 import type { OperatorPod } from "./members.ts";
 import { bindingSource, roleSource } from "./sources.ts";
+
+const GRANT_ACCESS: ActionType = { what: "write", failed: "FailedToGrantAccess" };
 
 export function ownedMetadata(app: VirtualApp, name: string): DraftMeta & { readonly name: string } {
   return {
@@ -30,19 +32,10 @@ export function grantAccess(view: View, app: VirtualApp, pods: readonly Operator
     if (stored && jsonEqual(stored, { ...stored, ...fields })) return [];
     const { resource } = source;
     const cleared = Object.fromEntries(Object.entries(fields).map(([key, value]) => [key, value ?? null]));
-    return [
-      {
-        what: `write ${resource.kind}`,
-        subject: name,
-        reason: "the proxies need their routes",
-        writes: [
-          stored
-            ? patch(resource, stored, cleared)
-            : create(resource, { metadata: ownedMetadata(app, name), ...fields }),
-        ],
-        events: { failed: "FailedToGrantAccess" },
-      },
-    ];
+    const write = stored
+      ? patch(resource, stored, cleared)
+      : create(resource, { metadata: ownedMetadata(app, name), ...fields });
+    return [actOn(GRANT_ACCESS, "the proxies need their routes", write)];
   }
   const rules = [
     { ...allow(CONFIG_MAPS, READ), resourceNames: [routesName(appName)] },

@@ -42,8 +42,8 @@ export const mesh: Feature = {
   controllers: [
     {
       name: "virtualapp-controller",
+      for: on(appSource),
       triggers: [
-        on(appSource, itself),
         on(podSource, (pod, view) =>
           appsBeside(pod, view).flatMap((app) => (app.spec && belongsTo(app, pod) ? itself(app) : [])),
         ),

@@ -14,7 +14,7 @@ function member(name, { stale = "it has seen too much", leaderSince, ready } = {
 function decide(...members) {
   const view = viewOf([[PODS, members.map(({ pod }) => pod)]], () => ({ code: 200, body: SET }));
   const { actions, waits } = restarts(view, members);
-  return actions[0]?.subject ?? waits[0].message.split("; ")[1];
+  return actions?.[0].subject ?? waits[0].message.split("; ")[1];
 }
 
 test("the leader goes last, but a pod that does not serve goes before any that does", () => {

@@ -7,12 +7,16 @@ import { PODS } from "../../kube/resource.ts";
 import { matches } from "../../kube/selector.ts";
 import type { ConfigMap, KubeObject } from "../../kube/types.ts";
 import { liveView } from "../../runtime/cache/live-view.ts";
-import { type Action, remove, type Wait } from "../../runtime/plan.ts";
+import { type ActionType, act, type PlanPart, remove, type Wait, waitReason } from "../../runtime/plan.ts";
 import { byNamespace, byOwnerUid } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
 import { lookUp } from "../../workload/owners/controllers.ts";
 import { isReady } from "../../workload/pod/availability.ts";
 import { isActive, isFinished, type Pod, podSource } from "../../workload/pod/pod.ts";
+
+export const HAND_OVER = waitReason("HandOver", "wait for the proxies to confirm, or replace the pod that does not");
+const RESTART_POD: ActionType = { what: "restart pod", done: "SuccessfullyDeletePod", failed: "FailedToDeletePod" };
+const RESTART = waitReason("Restart", "wait, or do what the message says");
 
 export interface OperatorPod {
   readonly pod: Pod;
@@ -60,7 +64,7 @@ export function unconfirmed(pods: readonly OperatorPod[], table: string, fence: 
   return pods
     .filter(({ pod, report }) => pod.spec.nodeName && !(report?.table === table && report.applied >= fence))
     .map(({ pod: { metadata }, proxied }) => ({
-      reason: "HandOver",
+      reason: HAND_OVER,
       subject: metadata.name,
       message: proxied
         ? `pod ${metadata.name} has not confirmed route ${fence}; if it cannot, delete it`
@@ -84,11 +88,11 @@ function shortfall(view: View, pod: Pod): string | undefined {
 }
 
 /** Replaces one subset's stale pods one at a time: those that serve after those that do not, and the leader last. */
-export function restarts(view: View, pods: readonly OperatorPod[]): { actions: Action[]; waits: Wait[] } {
+export function restarts(view: View, pods: readonly OperatorPod[]): PlanPart {
   const leader = leaderOf(pods);
   const stale = pods.filter((member) => staleness(member) && !isTerminating(member.pod));
   const wait = (member: OperatorPod, why: string): Wait => ({
-    reason: "Restart",
+    reason: RESTART,
     subject: member.pod.metadata.name,
     message: `pod ${member.pod.metadata.name} must be replaced, because ${staleness(member)}; ${why}`,
   });
@@ -103,18 +107,12 @@ export function restarts(view: View, pods: readonly OperatorPod[]): { actions: A
   const [next] = stale
     .filter(({ pod }) => controllerOf(pod))
     .sort((a, b) => Number(serves(a)) - Number(serves(b)) || Number(a === leader) - Number(b === leader));
-  if (!next) return { actions: [], waits };
+  if (!next) return { waits };
   const unsteady = pods.find((member) => !stale.includes(member) && !serves(member));
   const obstacle = unsteady
     ? `first pod ${unsteady.pod.metadata.name} has to be ready or gone`
     : serves(next) && shortfall(view, next.pod);
-  if (obstacle) return { actions: [], waits: [...waits, wait(next, obstacle)] };
-  const action = {
-    what: "restart pod",
-    subject: next.pod.metadata.name,
-    reason: staleness(next) ?? "",
-    writes: [remove(PODS, next.pod)],
-    events: { done: "SuccessfullyDeletePod", failed: "FailedToDeletePod" },
-  };
+  if (obstacle) return { waits: [...waits, wait(next, obstacle)] };
+  const action = act(RESTART_POD, next.pod.metadata.name, staleness(next) ?? "", remove(PODS, next.pod));
   return { actions: [action], waits: [...waits, wait(next, "it is being deleted")] };
 }

@@ -15,16 +15,37 @@ import { isControlledBy, isTerminating } from "../../kube/meta.ts";
 import { CONFIG_MAPS } from "../../kube/resource.ts";
 import type { ConfigMap } from "../../kube/types.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
-import { type Action, create, describeFailure, type Plan, patch, type Wait } from "../../runtime/plan.ts";
+import {
+  type Action,
+  type ActionType,
+  act,
+  create,
+  describeFailure,
+  mergeAll,
+  type Plan,
+  patch,
+  type Wait,
+  waitReason,
+} from "../../runtime/plan.ts";
 import { byNamespace } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
 import { podSource } from "../../workload/pod/pod.ts";
 import { namespaceSource } from "../../workload/sources.ts";
+import { NAME_TAKEN, REFUSED } from "../../workload/status/wait-reasons.ts";
 import { grantAccess, ownedMetadata } from "./access.ts";
-import { type OperatorPod, operatorPods, restarts, serves, subsetOf, unconfirmed } from "./members.ts";
+import { HAND_OVER, type OperatorPod, operatorPods, restarts, serves, subsetOf, unconfirmed } from "./members.ts";
 import { routeOf, settled, towards } from "./route.ts";
 import { mailboxSource, policySource } from "./sources.ts";
 import { statusOf, unserved } from "./status.ts";
+
+const FAILED = waitReason("Failed", REFUSED.remedy);
+const WRITE_REPORTS: ActionType = { what: "write", failed: "FailedToUpdateProto" };
+
+const PUBLISH_ROUTES: ActionType = {
+  what: "publish routes in",
+  done: "SuccessfullyUpdateProto",
+  failed: "FailedToUpdateProto",
+};
 
 function policiesOf(view: View, { metadata }: VirtualApp): Shaping[] {
   return view
@@ -49,15 +70,12 @@ function memberOf(member: OperatorPod): TableMember {
 function publish(app: VirtualApp, routes: ConfigMap | undefined, table: Table): Action {
   const name = routesName(app.metadata.name);
   const data = { [TABLE_KEY]: JSON.stringify(table) };
-  return {
-    what: "publish routes in",
-    subject: name,
-    reason: `route ${table.serial}${isHandingOver(table) ? ", which every proxy has to confirm" : ""}`,
-    writes: [
-      routes ? patch(CONFIG_MAPS, routes, { data }) : create(CONFIG_MAPS, { metadata: ownedMetadata(app, name), data }),
-    ],
-    events: { done: "SuccessfullyUpdateProto", failed: "FailedToUpdateProto" },
-  };
+  return act(
+    PUBLISH_ROUTES,
+    name,
+    `route ${table.serial}${isHandingOver(table) ? ", which every proxy has to confirm" : ""}`,
+    routes ? patch(CONFIG_MAPS, routes, { data }) : create(CONFIG_MAPS, { metadata: ownedMetadata(app, name), data }),
+  );
 }
 
 function syncReports(app: VirtualApp, reports: ConfigMap | undefined, pods: readonly OperatorPod[]): Action[] {
@@ -67,8 +85,7 @@ function syncReports(app: VirtualApp, reports: ConfigMap | undefined, pods: read
   const write = reports
     ? patch(CONFIG_MAPS, reports, { data: Object.fromEntries(gone.map((uid) => [uid, null])) }, { guard: "uid" })
     : create(CONFIG_MAPS, { metadata: ownedMetadata(app, name) });
-  const events = { failed: "FailedToUpdateProto" };
-  return [{ what: "write", subject: name, reason: "it holds one report for each pod", writes: [write], events }];
+  return [act(WRITE_REPORTS, name, "it holds one report for each pod", write)];
 }
 
 export function planVirtualApp(app: VirtualApp, { view, now, failures = [] }: PlanContext): Plan {
@@ -80,7 +97,7 @@ export function planVirtualApp(app: VirtualApp, { view, now, failures = [] }: Pl
   const foreign = [routes, reports].find((mailbox) => mailbox && !isControlledBy(mailbox, app))?.metadata.name;
   if (foreign) {
     const message = `ConfigMap ${foreign} belongs to an earlier VirtualApp; if it does not go by itself, delete it`;
-    return { waits: [{ reason: "NameTaken", subject: foreign, message, event: "Warning" }] };
+    return { waits: [{ reason: NAME_TAKEN, subject: foreign, message, event: "Warning" }] };
   }
   const present = tableIn(routes);
   const confirmations = (): Wait[] =>
@@ -91,7 +108,7 @@ export function planVirtualApp(app: VirtualApp, { view, now, failures = [] }: Pl
   if (present && isHandingOver(present) && confirmations().length === 0) view.relist(podSource, namespace);
   const waiting = confirmations();
   const pods = operatorPods(view, app, reports);
-  const proxied = pods.filter((member) => member.proxied);
+  const [proxied, unproxied] = [pods.filter((member) => member.proxied), pods.filter((member) => !member.proxied)];
   // After an unreadable table, numbers go on from the highest that a proxy has confirmed.
   const serial =
     Math.max(present?.serial ?? 0, ...pods.map(({ report }) => (present ? 0 : (report?.applied ?? 0)))) + 1;
@@ -108,24 +125,14 @@ export function planVirtualApp(app: VirtualApp, { view, now, failures = [] }: Pl
     policies: policiesOf(view, app),
   };
   const table = present && jsonEqual({ ...present, serial }, next) ? present : next;
-  const replacing = [...new Set(proxied.map(subsetOf))].map((subset) =>
-    restarts(
-      view,
-      proxied.filter((member) => subsetOf(member) === subset),
-    ),
-  );
-  const begun = { reason: "HandOver", message: `the proxies have yet to confirm route ${table.fence}` };
+  const podsIn = (subset: string): OperatorPod[] => proxied.filter((member) => subsetOf(member) === subset);
+  const replacing = mergeAll([...new Set(proxied.map(subsetOf))].map((subset) => restarts(view, podsIn(subset))));
+  const begun = { reason: HAND_OVER, message: `the proxies have yet to confirm route ${table.fence}` };
   const Settled = [
-    ...failures.filter(({ refused }) => refused).map((it) => ({ reason: "Failed", message: describeFailure(it) })),
+    ...failures.filter(({ refused }) => refused).map((it) => ({ reason: FAILED, message: describeFailure(it) })),
     ...(waiting.length === 0 && isHandingOver(table) ? [begun] : waiting),
-    ...(isHandingOver(table)
-      ? []
-      : unconfirmed(
-          pods.filter((member) => !member.proxied),
-          "",
-          0,
-        )),
-    ...replacing.flatMap(({ waits }) => waits),
+    ...(isHandingOver(table) ? [] : unconfirmed(unproxied, "", 0)),
+    ...replacing.waits,
   ];
   const Served = unserved(app, pods);
   return {
@@ -134,7 +141,7 @@ export function planVirtualApp(app: VirtualApp, { view, now, failures = [] }: Pl
       ...syncReports(app, reports, pods),
       ...grantAccess(view, app, proxied),
       ...(table === present ? [] : [publish(app, routes, table)]),
-      ...replacing.flatMap(({ actions }) => actions),
+      ...replacing.actions,
     ],
     waits: [...Settled, ...Served],
   };

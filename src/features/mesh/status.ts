@@ -2,9 +2,11 @@ import { namespaceCount } from "../../api/mesh/ownership.ts";
 import { DEFAULT_SUBSET, type Table } from "../../api/mesh/table.ts";
 import type { VirtualApp, VirtualAppStatus } from "../../api/mesh/virtual-app.ts";
 import { withCondition } from "../../kube/conditions.ts";
-import type { Wait } from "../../runtime/plan.ts";
+import { type Wait, waitReason } from "../../runtime/plan.ts";
+import { SYMPTOM } from "../../workload/status/wait-reasons.ts";
 import { leaderOf, type OperatorPod, serves, subsetOf } from "./members.ts";
 
+const NO_READY_POD = waitReason("NoReadyPod", "run a pod with the subset's labels", SYMPTOM);
 const MOST_MESSAGES = 5;
 
 function subsetNames(app: VirtualApp): string[] {
@@ -15,7 +17,7 @@ export function unserved(app: VirtualApp, pods: readonly OperatorPod[]): Wait[] 
   return subsetNames(app)
     .filter((name) => !pods.some((member) => subsetOf(member) === name && serves(member)))
     .map((name) => ({
-      reason: "NoReadyPod",
+      reason: NO_READY_POD,
       message: `${name ? `subset ${name}` : "the default subset"} has no ready pod, so nobody looks after what it owns`,
       passive: true,
     }));
@@ -43,7 +45,7 @@ export function statusOf(
   for (const [type, waits] of Object.entries(obstacles)) {
     const messages = waits.slice(0, MOST_MESSAGES).map(({ message }) => message);
     const state = waits[0]
-      ? { status: "False", reason: waits[0].reason, message: messages.join(". ") }
+      ? { status: "False", reason: waits[0].reason.name, message: messages.join(". ") }
       : { status: "True", reason: type };
     conditions = withCondition(conditions, { type, ...state }, now);
   }

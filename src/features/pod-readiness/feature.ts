@@ -6,9 +6,12 @@ import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/kind.ts";
 import { controllerOf, isTerminating } from "../../kube/meta.ts";
 import { PODS, splitApiVersion } from "../../kube/resource.ts";
 import { allow, type Feature, forObject, on, READ } from "../../runtime/feature.ts";
+import { type ActionType, act } from "../../runtime/plan.ts";
 import { itself } from "../../runtime/source.ts";
 import { type Pod, patchPod, podSource } from "../../workload/pod/pod.ts";
 import { initialisePodReady } from "../../workload/pod/readiness-gates.ts";
+
+const OPEN_GATE: ActionType = { what: "open the readiness gate of pod" };
 
 /** These open the gate in a write that they make anyway. */
 const SELF_SERVING = [CLONESETS, ADVANCED_STATEFUL_SETS, ADVANCED_DAEMON_SETS];
@@ -27,16 +30,14 @@ export const podReadiness: Feature = {
     {
       name: "pod-readiness-controller",
       inDryRun: "always",
-      triggers: [on(podSource, (pod) => (opening(pod, 0) ? itself(pod) : []))],
+      for: on(podSource, (pod) => (opening(pod, 0) ? itself(pod) : [])),
       plan: forObject(podSource, (pod, { now }) => {
         const patch = opening(pod, now);
         // With no owner the runtime forgets the key, instead of remembering every pod.
         if (!patch) return { owner: undefined };
-        const writes = [patchPod(pod, patch, "version", "status")];
+        const write = patchPod(pod, patch, "version", "status");
         return {
-          actions: [
-            { what: "open the readiness gate of pod", subject: pod.metadata.name, reason: "nobody holds it", writes },
-          ],
+          actions: [act(OPEN_GATE, pod.metadata.name, "nobody holds it", write)],
         };
       }),
     },

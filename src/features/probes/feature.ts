@@ -2,10 +2,19 @@ import { MARKERS, markerKind, NODE_PROBES, nodeProbeKind } from "../../api/probe
 import type { PodProbeMarker } from "../../api/probes/schema.ts";
 import { markerProblems, markerWarnings, respelled } from "../../api/probes/validate.ts";
 import { jsonEqual } from "../../kube/json.ts";
-import { forbidden } from "../../kube/problem.ts";
+import { forbidden, problemsOf } from "../../kube/problem.ts";
 import { NODES, PODS } from "../../kube/resource.ts";
 import { type KindRules, webhooksOf } from "../../runtime/admission/webhook.ts";
-import { allow, type Controller, type Feature, forObject, on, READ, type Settings } from "../../runtime/feature.ts";
+import {
+  allow,
+  type Controller,
+  type Feature,
+  forObject,
+  MANAGE,
+  on,
+  READ,
+  type Settings,
+} from "../../runtime/feature.ts";
 import { itself } from "../../runtime/source.ts";
 import { guarded, isVirtual } from "../../workload/agent/admission.ts";
 import { podSource } from "../../workload/pod/pod.ts";
@@ -22,7 +31,7 @@ export const markerRules: KindRules<PodProbeMarker> = {
     if (old && jsonEqual(spec, { ...old.spec, probes: old.spec.probes.map(respelled) })) return { problems: [] };
     const moved = old && !jsonEqual(old.spec.selector, spec.selector);
     return {
-      problems: [...markerProblems(spec), ...(moved ? [forbidden("spec.selector", "it cannot change")] : [])],
+      problems: problemsOf(markerProblems(spec), moved && forbidden("spec.selector", "it cannot change")),
       warnings: markerWarnings(spec),
     };
   },
@@ -33,8 +42,8 @@ const enabled = ({ gates }: Settings): boolean => gates.PodProbeMarkerGate;
 const markerController: Controller = {
   name: "PodProbeMarker-controller",
   enabled,
+  for: on(markerSource),
   triggers: [
-    on(markerSource, itself),
     on(podSource, (pod, view) => markersOf(view, pod.metadata).flatMap(itself), {
       matters: (old, next) =>
         canBeProbed(old) !== canBeProbed(next) || !jsonEqual(old.metadata.labels, next.metadata.labels),
@@ -48,8 +57,8 @@ const markerController: Controller = {
 const nodeController: Controller = {
   name: "NodePodProbe-controller",
   enabled,
+  for: on(nodeProbeSource),
   triggers: [
-    on(nodeProbeSource, itself),
     on<CachedNode>(nodeSource, itself, {
       matters: (old, next) =>
         old.readySince !== next.readySince ||
@@ -77,7 +86,7 @@ export const probes: Feature = {
   permissions: [
     allow(MARKERS, [...READ, "patch"]),
     allow(MARKERS, ["patch"], "status"),
-    allow(NODE_PROBES, [...READ, "create", "patch", "delete"]),
+    allow(NODE_PROBES, MANAGE),
     allow(NODES, READ),
     allow(PODS, READ),
     allow(PODS, ["patch"], "status"),

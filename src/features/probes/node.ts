@@ -4,7 +4,17 @@ import type { MarkerProbe, NodePodProbe, PodProbes } from "../../api/probes/sche
 import { compareText, jsonEqual } from "../../kube/json.ts";
 import { isTerminating, keyOf } from "../../kube/meta.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
-import { type Action, create, type Plan, patch, remove, type Wait } from "../../runtime/plan.ts";
+import {
+  type Action,
+  type ActionType,
+  act,
+  create,
+  type Plan,
+  patch,
+  remove,
+  type Wait,
+  waitReason,
+} from "../../runtime/plan.ts";
 import type { View } from "../../runtime/view.ts";
 import { isVirtual } from "../../workload/agent/admission.ts";
 import { byNode, type Pod, podSource } from "../../workload/pod/pod.ts";
@@ -12,6 +22,10 @@ import { nodeSource } from "../../workload/sources.ts";
 import { canBeProbed, markerSource, markersOf, nodeProbeSource, probesOf, resolved } from "./markers.ts";
 import { markPod, type ProbeResult, resultsInConditions } from "./results.ts";
 
+const ASSIGN_PROBES: ActionType = { what: "assign probes to node", failed: "FailedAssignProbes" };
+const DELETE_NODE_POD_PROBE: ActionType = { what: "delete NodePodProbe" };
+const CREATE_NODE_POD_PROBE: ActionType = { what: "create NodePodProbe" };
+const TOO_MANY_PROBES = waitReason("TooManyProbes", "give the marker fewer probes, or a narrower selector");
 const ROOM = 512 * 1024;
 /** Bytes of a result without its message. */
 const RESULT_SIZE = 200;
@@ -60,7 +74,7 @@ function withinRoom(entries: readonly PodProbes[]): { kept: readonly PodProbes[]
   });
   const waits = left.map((subject): Wait => {
     const message = `the probes of marker ${subject} are not run: the node's probes would take over ${ROOM / 1024} KiB`;
-    return { reason: "TooManyProbes", subject, message, event: "Warning", passive: true };
+    return { reason: TOO_MANY_PROBES, subject, message, event: "Warning", passive: true };
   });
   return { kept, waits };
 }
@@ -83,15 +97,7 @@ function assign(stored: NodePodProbe, podProbes: readonly PodProbes[]): Action[]
     { guard: "uid" },
   );
   const reason = `markers now select ${podProbes.length} of its pods`;
-  return [
-    {
-      what: "assign probes to node",
-      subject: stored.metadata.name,
-      reason,
-      writes: [write],
-      events: { failed: "FailedAssignProbes" },
-    },
-  ];
+  return [act(ASSIGN_PROBES, stored.metadata.name, reason, write)];
 }
 
 export function planNodeProbes(name: string, { view, gates }: PlanContext): Plan {
@@ -103,15 +109,15 @@ export function planNodeProbes(name: string, { view, gates }: PlanContext): Plan
     return {
       actions: [
         ...(stored && !isTerminating(stored)
-          ? [{ what: "delete NodePodProbe", subject: name, reason, writes: [remove(NODE_PROBES, stored)] }]
+          ? [act(DELETE_NODE_POD_PROBE, name, reason, remove(NODE_PROBES, stored))]
           : []),
         ...served.flatMap(({ pod, probes }) => markPod(pod, resultsInConditions(pod, probes))),
       ],
     };
   }
   if (!stored) {
-    const writes = [create(NODE_PROBES, { metadata: { name }, spec: {} })];
-    const action = { what: "create NodePodProbe", subject: name, reason: "the node is ready", writes };
+    const write = create(NODE_PROBES, { metadata: { name }, spec: {} });
+    const action = act(CREATE_NODE_POD_PROBE, name, "the node is ready", write);
     return { actions: node.readySince === undefined ? [] : [action] };
   }
   const probed = probedOn(name, view);

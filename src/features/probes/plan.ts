@@ -6,13 +6,16 @@ import { markerProblems, respelled } from "../../api/probes/validate.ts";
 import { isTerminating, keyOf } from "../../kube/meta.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
 import { keepFinalizer } from "../../runtime/finalizer.ts";
-import type { Plan, Wait } from "../../runtime/plan.ts";
+import { type Plan, type Wait, waitReason } from "../../runtime/plan.ts";
 import { byNamespace, type Index } from "../../runtime/source.ts";
 import { type Pod, podSource } from "../../workload/pod/pod.ts";
 import { nodeSource } from "../../workload/sources.ts";
 import { invalidSpec } from "../../workload/status/invalid-spec.ts";
+import { ENDS_BY_ITSELF } from "../../workload/status/wait-reasons.ts";
 import { canBeProbed, nodeProbeSource, probesOf, resolved, selects } from "./markers.ts";
 
+const UNKNOWN_PORT = waitReason("UnknownPort", "name a port that the container has, or give its number");
+const REMOVING_PROBES = waitReason("RemovingProbes", ENDS_BY_ITSELF);
 export const CLEAN_UP = "kruise.io/node-pod-probe-cleanup";
 
 /** By the key of each marker that has probes on the node. */
@@ -31,7 +34,7 @@ function unusable(marker: PodProbeMarker, pods: readonly Pod[]): Wait[] {
     .filter((probe) => pods.some((pod) => !resolved(probe, pod)))
     .map(
       ({ name, containerName }): Wait => ({
-        reason: "UnknownPort",
+        reason: UNKNOWN_PORT,
         subject: name,
         message: `probe ${name} skips pods whose container ${containerName} has no port of that name`,
         event: "Warning",
@@ -47,7 +50,7 @@ export function planMarker(marker: PodProbeMarker, { view }: PlanContext): Plan 
     const subject = view.find(nodeProbeSource, byMarker, keyOf(marker.metadata))[0]?.metadata.name;
     return subject === undefined
       ? { actions: keepFinalizer(MARKERS, marker, CLEAN_UP, false) }
-      : { waits: [{ reason: "RemovingProbes", subject, message: `node ${subject} still has this marker's probes` }] };
+      : { waits: [{ reason: REMOVING_PROBES, subject, message: `node ${subject} still has this marker's probes` }] };
   }
   if (!marker.spec) return {};
   const pods = view

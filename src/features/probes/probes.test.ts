@@ -95,7 +95,7 @@ test("a marker that is too large for its node does not take the others with it",
   ]);
   const { actions, waits } = planNodeProbes("node-1", contextOf({ view }));
   expect(actions[0].writes[0].patch.spec.podProbes).toMatchObject([{ probes: [{ name: "small#p" }] }]);
-  expect(waits).toMatchObject([{ reason: "TooManyProbes", subject: "shop/huge" }]);
+  expect(waits).toMatchObject([{ reason: { name: "TooManyProbes" }, subject: "shop/huge" }]);
 });
 
 test("a probe's terminationGracePeriodSeconds is accepted with a warning", () => {

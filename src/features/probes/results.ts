@@ -4,9 +4,11 @@ import type { MarkerPolicy, MarkerProbe, ProbeState } from "../../api/probes/sch
 import { findCondition } from "../../kube/conditions.ts";
 import { compact, compareText } from "../../kube/json.ts";
 import { entry } from "../../kube/meta.ts";
-import type { Action } from "../../runtime/plan.ts";
+import { type Action, type ActionType, act } from "../../runtime/plan.ts";
 import { markerCostKey } from "../../workload/pod/deletion-cost.ts";
 import { isKeptAnnotation, type Pod, patchPod } from "../../workload/pod/pod.ts";
+
+const MARK_POD: ActionType = { what: "mark pod" };
 
 export interface ProbeResult {
   readonly probe: MarkerProbe;
@@ -75,13 +77,11 @@ export function markPod(pod: Pod, results: readonly ProbeResult[]): Action[] {
   if (!metadata && conditions.length === 0) return [];
   const body = { metadata, status: conditions.length > 0 ? { conditions } : undefined };
   return [
-    {
-      what: "mark pod",
-      subject: pod.metadata.name,
-      reason: results.map(({ state }) => `probe ${state.name} is ${state.state}`).join(", "),
-      writes: [
-        patchPod(pod, body, metadata?.annotations?.[markerCostKey(pod)] === undefined ? "uid" : "version", "status"),
-      ],
-    },
+    act(
+      MARK_POD,
+      pod.metadata.name,
+      results.map(({ state }) => `probe ${state.name} is ${state.state}`).join(", "),
+      patchPod(pod, body, metadata?.annotations?.[markerCostKey(pod)] === undefined ? "uid" : "version", "status"),
+    ),
   ];
 }

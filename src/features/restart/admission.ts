@@ -24,6 +24,7 @@ import {
   ifNegative,
   invalid,
   type Problem,
+  problemsOf,
   required,
   unlessOneOf,
 } from "../../kube/problem.ts";
@@ -50,18 +51,16 @@ function specProblems({
   activeDeadlineSeconds: deadline,
   ttlSecondsAfterFinished,
 }: RestartSpec): Problem[] {
-  return [
-    ...(isSubdomain(podName) ? [] : [invalid("spec.podName", podName, "not the name of a pod")]),
-    ...(containers.length > 0 ? [] : [required("spec.containers")]),
-    ...duplicates("spec.containers", containers, ({ name }) => name),
-    ...(deadline !== undefined && deadline < 3
-      ? [invalid("spec.activeDeadlineSeconds", deadline, "must be at least 3")]
-      : []),
-    ...ifNegative("spec.ttlSecondsAfterFinished", ttlSecondsAfterFinished),
-    ...ifNegative("spec.strategy.terminationGracePeriodSeconds", strategy.terminationGracePeriodSeconds),
-    ...ifNegative("spec.strategy.unreadyGracePeriodSeconds", strategy.unreadyGracePeriodSeconds),
-    ...unlessOneOf("spec.strategy.failurePolicy", strategy.failurePolicy || undefined, ["Fail", "Ignore"]),
-  ];
+  return problemsOf(
+    !isSubdomain(podName) && invalid("spec.podName", podName, "not the name of a pod"),
+    !(containers.length > 0) && required("spec.containers"),
+    duplicates("spec.containers", containers, ({ name }) => name),
+    deadline !== undefined && deadline < 3 && invalid("spec.activeDeadlineSeconds", deadline, "must be at least 3"),
+    ifNegative("spec.ttlSecondsAfterFinished", ttlSecondsAfterFinished),
+    ifNegative("spec.strategy.terminationGracePeriodSeconds", strategy.terminationGracePeriodSeconds),
+    ifNegative("spec.strategy.unreadyGracePeriodSeconds", strategy.unreadyGracePeriodSeconds),
+    unlessOneOf("spec.strategy.failurePolicy", strategy.failurePolicy || undefined, ["Fail", "Ignore"]),
+  );
 }
 
 function filled(name: string, { spec, status }: WholePod): RestartContainer {

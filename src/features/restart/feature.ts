@@ -2,7 +2,7 @@ import { RESTARTS, restartKind } from "../../api/restart/kind.ts";
 import { isCompleted, type Restart, UNREADY_ACQUIRED } from "../../api/restart/schema.ts";
 import { keyOf } from "../../kube/meta.ts";
 import { NODES, PODS } from "../../kube/resource.ts";
-import { allow, type Controller, type Feature, forObject, on, ownerKeys, READ } from "../../runtime/feature.ts";
+import { allow, type Controller, type Feature, forObject, MANAGE, on, ownerKeys, READ } from "../../runtime/feature.ts";
 import { underWay } from "../../runtime/removal.ts";
 import { type Index, itself } from "../../runtime/source.ts";
 import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
@@ -17,8 +17,8 @@ const byOpenPod: Index<Restart> = (request) =>
 const requestController: Controller = {
   name: "containerrecreaterequest-controller",
   enabled: ({ gates }) => gates.KruiseDaemon,
+  for: on(restartSource),
   triggers: [
-    on(restartSource, itself),
     on(podSource, ({ metadata }, view) => view.find(restartSource, byOpenPod, keyOf(metadata)).flatMap(itself)),
   ],
   plan: forObject(restartSource, planRequest),
@@ -27,10 +27,8 @@ const requestController: Controller = {
 const terminator: Controller = {
   name: "sidecarterminator-controller",
   enabled: ({ gates }) => gates.SidecarTerminator,
-  triggers: [
-    on(podSource, (pod) => (hasJobSidecars(pod) ? itself(pod) : [])),
-    on(restartSource, (request) => ownerKeys(PODS, request), { matters: () => false }),
-  ],
+  for: on(podSource, (pod) => (hasJobSidecars(pod) ? itself(pod) : [])),
+  triggers: [on(restartSource, (request) => ownerKeys(PODS, request), { matters: () => false })],
   plan: forObject(podSource, planTermination),
 };
 
@@ -49,7 +47,7 @@ export const restart: Feature = {
   },
   permissions: [
     ...SPEND_PERMISSIONS,
-    allow(RESTARTS, [...READ, "create", "patch", "delete"]),
+    allow(RESTARTS, MANAGE),
     allow(RESTARTS, ["patch"], "status"),
     allow(NODES, READ),
     allow(PODS, [...READ, "patch"]),

@@ -17,17 +17,31 @@ import { PODS } from "../../kube/resource.ts";
 import type { WholePod } from "../../kube/types.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
 import { keepFinalizer } from "../../runtime/finalizer.ts";
-import { type Action, earliest, type Plan, patch, type Wait } from "../../runtime/plan.ts";
+import {
+  type Action,
+  type ActionType,
+  act,
+  earliest,
+  mergePlans,
+  type Plan,
+  type PlanPart,
+  patch,
+  type Wait,
+} from "../../runtime/plan.ts";
 import { source } from "../../runtime/source.ts";
 import { readLive, type View } from "../../runtime/view.ts";
 import { budgetOf } from "../../workload/budget/coverage.ts";
 import { budgetReservation, guards, maySpend } from "../../workload/budget/reservation.ts";
 import { mapHolding } from "../../workload/budget/tally.ts";
-import { AWAITING_AGENT } from "../../workload/in-place/completion.ts";
 import { planExpiry } from "../../workload/lifecycle/expiry.ts";
 import { type Pod, patchPod, slimPod } from "../../workload/pod/pod.ts";
 import { changeHolders, type Holder } from "../../workload/pod/readiness-gates.ts";
+import { AWAITING_NODE_AGENT, QUEUED, RESTARTING } from "../../workload/status/wait-reasons.ts";
 
+const CLOSE_GATE: ActionType = { what: "close the readiness gate of pod" };
+const RELEASE_GATE: ActionType = { what: "release the readiness gate of pod" };
+const RETIRE_REQUEST: ActionType = { what: "retire request" };
+const RENEW_ENTRY: ActionType = { what: "renew the budget's entry for pod" };
 const AGENT_TIMEOUT = 60_000;
 /** Well within the life of a budget's entry. */
 const RENEWAL = 3000;
@@ -52,11 +66,10 @@ function podOf({ metadata, spec }: Restart, view: View): WholePod | undefined {
 function changeHold(pod: Pod, request: Restart, hold: boolean, now: number): Action[] {
   const holder = holderOf(request);
   const body = changeHolders(pod, hold ? { add: holder } : { drop: [holder] }, now);
-  const [what, state] = hold
-    ? ["close the readiness gate of pod", "is about to restart containers"]
-    : ["release the readiness gate of pod", "has ended"];
-  const reason = `request ${request.metadata.name} ${state}`;
-  return body ? [{ what, subject: pod.metadata.name, reason, writes: [patchPod(pod, body, "version", "status")] }] : [];
+  const reason = `request ${request.metadata.name} ${hold ? "is about to restart containers" : "has ended"}`;
+  return body
+    ? [act(hold ? CLOSE_GATE : RELEASE_GATE, pod.metadata.name, reason, patchPod(pod, body, "version", "status"))]
+    : [];
 }
 
 function planEnded(request: Restart, { view, now }: PlanContext): Plan {
@@ -67,8 +80,8 @@ function planEnded(request: Restart, { view, now }: PlanContext): Plan {
     return { actions: release.length > 0 ? release : keepFinalizer(RESTARTS, request, UNREADY_ACQUIRED, false) };
   }
   if (labels?.[RESTART_LABEL.active] !== undefined && !isTerminating(request)) {
-    const writes = [patch(RESTARTS, request, { metadata: { labels: { [RESTART_LABEL.active]: null } } })];
-    return { actions: [{ what: "retire request", subject: name, reason: "it has ended", writes }] };
+    const write = patch(RESTARTS, request, { metadata: { labels: { [RESTART_LABEL.active]: null } } });
+    return { actions: [act(RETIRE_REQUEST, name, "it has ended", write)] };
   }
   return planExpiry(RESTARTS, request, request.spec?.ttlSecondsAfterFinished, now);
 }
@@ -97,7 +110,7 @@ function stepsToUnready(request: Restart, pod: Pod, now: number): Action[] {
 }
 
 /** A pod can stay ready through a long hook or wait, and its entry in the budget would expire meanwhile. */
-function holdBudget(request: Restart, pod: Pod, { view, gates, now }: PlanContext): Pick<Plan, "actions" | "wakeAt"> {
+function holdBudget(request: Restart, pod: Pod, { view, gates, now }: PlanContext): PlanPart {
   const disruption = { pod, operation: "UPDATE" } as const;
   const budget = maySpend(disruption, gates) ? budgetOf(view, pod) : undefined;
   if (!budget || !guards(budget, disruption, gates) || budget.status?.desiredAvailable === 0) return {};
@@ -108,9 +121,7 @@ function holdBudget(request: Restart, pod: Pod, { view, gates, now }: PlanContex
   const reservation = budgetReservation(budget, disruption, "kruise-manager");
   const due = map ? map === "unavailablePods" && now >= enteredAt + RENEWAL : hasRoom;
   const reason = `request ${request.metadata.name} is not done with it`;
-  const actions = due
-    ? [{ what: "renew the budget's entry for pod", subject, reason, reservations: [reservation], writes: [] }]
-    : [];
+  const actions = due ? [{ ...act(RENEW_ENTRY, subject, reason), reservations: [reservation] }] : [];
   return { actions, wakeAt: now + RENEWAL };
 }
 
@@ -118,17 +129,16 @@ function waitOf({ spec, status }: Restart, pod: Pod): Wait {
   const { nodeName } = pod.spec;
   if (!status?.phase)
     return {
-      reason: AWAITING_AGENT,
+      reason: AWAITING_NODE_AGENT,
       subject: nodeName,
       message: `the node agent on ${nodeName} has not taken up the request`,
     };
   const subject = spec.podName;
-  if (status.phase === "Pending")
-    return { reason: "Queued", subject, message: `pod ${subject} has an earlier request` };
+  if (status.phase === "Pending") return { reason: QUEUED, subject, message: `pod ${subject} has an earlier request` };
   const open = status.containerRecreateStates?.filter(({ phase }) => phase === "Pending" || phase === "Recreating");
   const names = (open ?? spec.containers).map(({ name }) => name).join(", ");
   return {
-    reason: "Restarting",
+    reason: RESTARTING,
     subject,
     message: `container ${names} of pod ${subject} has not restarted and become ready`,
   };
@@ -142,19 +152,23 @@ export function planRequest(request: Restart, context: PlanContext): Plan {
     status: { ...status, phase: "Completed", completionTime: timestamp(now), message },
   });
   const whole = podOf(request, view);
-  if (!whole) return end("pod has gone");
+  if (!whole) return end("the pod was deleted or replaced, so there is nothing to restart");
   const created = Date.parse(metadata.creationTimestamp);
   const silentUntil = status?.phase ? undefined : created + AGENT_TIMEOUT;
   const deadline = spec.activeDeadlineSeconds === undefined ? undefined : created + spec.activeDeadlineSeconds * 1000;
   const silent = silentUntil !== undefined && now >= silentUntil;
   // Nobody asks for a job's sidecars again, so giving up would leave the job running for good.
   if (silent && !metadata.name.startsWith(terminationName(whole.metadata.uid)))
-    return end("daemon has not responded for a long time");
-  if (deadline !== undefined && now >= deadline) return end("recreating has exceeded the activeDeadlineSeconds");
+    return end("no node agent took up the request within a minute; see `trimtab doctor`");
+  if (deadline !== undefined && now >= deadline)
+    return end("the containers were not ready again within activeDeadlineSeconds; check the pod");
   const pod = slimPod(whole);
-  const { actions = [], wakeAt } = holdBudget(request, pod, context);
+
   const wait: Wait = { ...waitOf(request, pod), ...(silent && { event: "Warning", passive: true }) };
-  const waiting = { actions, waits: [wait], wakeAt: earliest([silent ? undefined : silentUntil, deadline, wakeAt]) };
+  const waiting = mergePlans(holdBudget(request, pod, context), {
+    waits: [wait],
+    wakeAt: earliest([silent ? undefined : silentUntil, deadline]),
+  });
   if (status?.phase !== "Recreating") return waiting;
   const drains =
     spec.strategy?.unreadyGracePeriodSeconds !== undefined && !findCondition(status.conditions, GRACE_CONDITION);
@@ -162,8 +176,7 @@ export function planRequest(request: Restart, context: PlanContext): Plan {
   const conditions =
     drains && steps.length === 0 ? [...(status.conditions ?? []), graceCondition(timestamp(now))] : status.conditions;
   return {
-    ...waiting,
-    actions: [...actions, ...steps],
+    ...mergePlans(waiting, { actions: steps }),
     status: { ...status, conditions, containerStatusSnapshot: snapshotOf(request, whole) },
   };
 }

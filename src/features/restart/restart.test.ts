@@ -107,8 +107,8 @@ describe("the agent's progress", () => {
 });
 
 test.for([
-  ["uid-web", "daemon has not responded for a long time"],
-  ["uid-of-an-earlier-pod", "pod has gone"],
+  ["uid-web", "no node agent took up the request within a minute; see `trimtab doctor`"],
+  ["uid-of-an-earlier-pod", "the pod was deleted or replaced, so there is nothing to restart"],
 ])("a request for %s that no agent took ends", ([uid, message]) => {
   const request = {
     metadata: meta("r", { labels: { [RESTART_LABEL.podUid]: uid }, creationTimestamp: LONG_AGO }),
@@ -141,7 +141,7 @@ describe("a job's sidecars", () => {
     const request = { metadata: meta("sidecar-termination-uid-job", { labels }), spec: { podName: "job" } };
     const plan = planRequest(request, contextOf({ view: viewOf([], () => ({ code: 200, body })) }));
     expect([plan.status, plan.wakeAt]).toEqual([undefined, undefined]);
-    expect(plan.waits).toMatchObject([{ reason: "AwaitingNodeAgent", event: "Warning" }]);
+    expect(plan.waits).toMatchObject([{ reason: { name: "AwaitingNodeAgent" }, event: "Warning" }]);
   });
 
   const STOP = { name: "KRUISE_TERMINATE_SIDECAR_WHEN_JOB_EXIT", value: "True" };

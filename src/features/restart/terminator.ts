@@ -5,14 +5,19 @@ import { findCondition } from "../../kube/conditions.ts";
 import { controllerReference, isTerminating, timestamp } from "../../kube/meta.ts";
 import { PODS } from "../../kube/resource.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
-import { type Action, create, type Plan } from "../../runtime/plan.ts";
+import { type Action, type ActionType, act, create, type Plan, waitReason } from "../../runtime/plan.ts";
 import type { View } from "../../runtime/view.ts";
 import { isVirtual } from "../../workload/agent/admission.ts";
 import { containerStatus, isFinished, type Pod, type PodContainer, patchPod } from "../../workload/pod/pod.ts";
 import { nodeSource } from "../../workload/sources.ts";
 import { restartSource, terminationName } from "./plan.ts";
 
-const events = { done: "SidecarTerminator", failed: "FailedSidecarTerminator" };
+const STOPPING_SIDECARS = waitReason("StoppingSidecars", "see `trimtab why` for that ContainerRecreateRequest");
+
+const EVENTS = { done: "SidecarTerminator", failed: "FailedSidecarTerminator" };
+const STOP_SIDECARS: ActionType = { what: "stop sidecars", ...EVENTS };
+const SWAP_IMAGES: ActionType = { what: "change the image of sidecars", ...EVENTS };
+const SET_PHASE: ActionType = { what: "set the phase of pod" };
 const reason = "the pod's main containers have ended";
 
 export function hasJobSidecars({ spec }: Pod): boolean {
@@ -32,7 +37,7 @@ function requestStop(pod: Pod, sidecars: readonly PodContainer[], view: View): P
   const asked = earlier.find(({ spec }) => spec.containers.some(({ name }) => names.includes(name)))?.metadata.name;
   if (asked) {
     const message = `request ${asked} has not ended container ${names.join(", ")}`;
-    return { waits: [{ reason: "StoppingSidecars", subject: asked, message, passive: true }] };
+    return { waits: [{ reason: STOPPING_SIDECARS, subject: asked, message, passive: true }] };
   }
   const name = earlier.some(({ metadata }) => metadata.name === first) ? second : first;
   const request = {
@@ -43,27 +48,22 @@ function requestStop(pod: Pod, sidecars: readonly PodContainer[], view: View): P
       strategy: { forceRecreate: true, failurePolicy: "Ignore" },
     },
   };
-  return {
-    actions: [
-      { what: "stop sidecars", subject: names.join(", "), reason, writes: [create(RESTARTS, request)], events },
-    ],
-  };
+  return { actions: [act(STOP_SIDECARS, names.join(", "), reason, create(RESTARTS, request))] };
 }
 
 function swapImages(pod: Pod, sidecars: readonly PodContainer[]): Action[] {
   const containers = sidecars.flatMap(({ name, image, jobSidecar }) =>
     jobSidecar?.image && jobSidecar.image !== image ? [{ name, image: jobSidecar.image }] : [],
   );
-  const writes = [patchPod(pod, { spec: { containers } }, "version")];
-  const subject = namesOf(containers).join(", ");
-  return containers.length > 0 ? [{ what: "change the image of sidecars", subject, reason, writes, events }] : [];
+  const write = patchPod(pod, { spec: { containers } }, "version");
+  return containers.length > 0 ? [act(SWAP_IMAGES, namesOf(containers).join(", "), reason, write)] : [];
 }
 
 function decidePhase(pod: Pod, succeeded: boolean, now: number): Action {
   const phase = succeeded ? "Succeeded" : "Failed";
   const conditions = [{ type: SIDECAR_TERMINATED, status: "True", lastTransitionTime: timestamp(now) }];
-  const writes = [patchPod(pod, { status: { phase, conditions } }, "version", "status")];
-  return { what: `set the phase ${phase} on pod`, subject: pod.metadata.name, reason, writes };
+  const write = patchPod(pod, { status: { phase, conditions } }, "version", "status");
+  return { ...act(SET_PHASE, pod.metadata.name, reason, write), what: `set the phase ${phase} on pod` };
 }
 
 export function planTermination(pod: Pod, { view, now }: PlanContext): Plan {
@@ -84,13 +84,6 @@ export function planTermination(pod: Pod, { view, now }: PlanContext): Plan {
   // Until the kubelet has taken the phase over, it may write Running back, and would then go by the sidecar's exit code.
   if (isFinished(pod) && findCondition(pod.status.conditions, SIDECAR_TERMINATED))
     return requestStop(pod, stoppable, view);
-  return {
-    actions: [
-      decidePhase(
-        pod,
-        main.every((each) => exitOf(each) === 0),
-        now,
-      ),
-    ],
-  };
+  const succeeded = main.every((each) => exitOf(each) === 0);
+  return { actions: [decidePhase(pod, succeeded, now)] };
 }

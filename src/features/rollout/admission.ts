@@ -9,15 +9,13 @@ import {
   rolloutProblems,
   rolloutWarnings,
 } from "../../api/rollout/validate.ts";
-import { accepted } from "../../kube/client/client.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { isSubdomain } from "../../kube/meta.ts";
-import { describeProblem, forbidden, invalid, newProblems, type Problem } from "../../kube/problem.ts";
-import { DEPLOYMENTS, pathOf } from "../../kube/resource.ts";
-import type { List } from "../../kube/types.ts";
+import { describeProblem, forbidden, invalid, newProblems, type Problem, problemsOf } from "../../kube/problem.ts";
+import { DEPLOYMENTS } from "../../kube/resource.ts";
 import type { KindRules } from "../../runtime/admission/webhook.ts";
 import type { Context, Flag } from "../../runtime/feature.ts";
-import { askOne, readLive } from "../../runtime/view.ts";
+import { listLive, readLive } from "../../runtime/view.ts";
 import { kindFor, WORKLOAD_KINDS, workloadKey } from "./kinds/kinds.ts";
 import { isInRelease } from "./markers.ts";
 import { styleNameOf } from "./styles/styles.ts";
@@ -30,30 +28,22 @@ export const PARTITION_PERCENT_LIMIT: Flag = {
 
 function referenceProblems(ref: WorkloadRef): Problem[] {
   const kinds = WORKLOAD_KINDS.map(({ resource }) => `${resource.kind} in ${resource.group}`).join(", ");
-  return [
-    ...(kindFor(ref)
-      ? []
-      : [invalid("spec.workloadRef.kind", `${ref.apiVersion} ${ref.kind}`, `only these can be released: ${kinds}`)]),
-    ...(isSubdomain(ref.name) ? [] : [invalid("spec.workloadRef.name", ref.name, "not the name of a workload")]),
-  ];
+  return problemsOf(
+    !kindFor(ref) &&
+      invalid("spec.workloadRef.kind", `${ref.apiVersion} ${ref.kind}`, `only these can be released: ${kinds}`),
+    !isSubdomain(ref.name) && invalid("spec.workloadRef.name", ref.name, "not the name of a workload"),
+  );
 }
 
 /** Read live, so that two Rollouts applied in quick succession see each other. */
 function conflictProblems({ metadata: { namespace, name }, spec }: Rollout, { view }: Context): Problem[] {
-  const { items } = accepted(askOne(view, { method: "GET", path: pathOf(ROLLOUTS, { namespace }) })) as List<Rollout>;
-  const competitor = items?.find(
+  const competitor = listLive(view, ROLLOUTS, namespace).find(
     (other) =>
       other.metadata.name !== name &&
       workloadKey(namespace, other.spec?.workloadRef) === workloadKey(namespace, spec.workloadRef),
   );
-  return competitor
-    ? [
-        forbidden(
-          "spec.workloadRef",
-          `this is in conflict with Rollout ${competitor.metadata.name}, which has the same workload`,
-        ),
-      ]
-    : [];
+  const why = `Rollout ${competitor?.metadata.name} releases the same workload; edit that one, or delete it first`;
+  return competitor ? [forbidden("spec.workloadRef", why)] : [];
 }
 
 /** The status lags behind a hold, and no Rollout would be left to lift it. */
@@ -90,13 +80,13 @@ export const rolloutRules: KindRules<Rollout> = {
       version === "v1alpha1"
         ? Number(context.flags[PARTITION_PERCENT_LIMIT.name] ?? PARTITION_PERCENT_LIMIT.default)
         : undefined;
-    const judge = (rollout: Rollout, before: Rollout | undefined): Problem[] => [
-      ...referenceProblems(rollout.spec.workloadRef),
-      ...rolloutProblems(rollout, before, limit),
-      ...(rollout.metadata.annotations?.[ROLLOUT_ANNOTATION.alphaRolloutId]
-        ? [forbidden("spec.rolloutID", "label the workload rollouts.kruise.io/rollout-id instead")]
-        : []),
-    ];
+    const judge = (rollout: Rollout, before: Rollout | undefined): Problem[] =>
+      problemsOf(
+        referenceProblems(rollout.spec.workloadRef),
+        rolloutProblems(rollout, before, limit),
+        rollout.metadata.annotations?.[ROLLOUT_ANNOTATION.alphaRolloutId] &&
+          forbidden("spec.rolloutID", "label the workload rollouts.kruise.io/rollout-id instead"),
+      );
     // What Kruise Rollouts once accepted must not keep anyone from disabling or editing the object.
     const tolerated = new Set(old && judge(old, undefined).map(describeProblem));
     const problems = judge(object, old).filter((problem) => !tolerated.has(describeProblem(problem)));

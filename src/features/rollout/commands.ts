@@ -9,7 +9,7 @@ import { hasCode } from "../../kube/errors.ts";
 import { withEntries } from "../../kube/meta.ts";
 import { askingView } from "../../runtime/cache/live-view.ts";
 import { decideWith } from "../../runtime/view.ts";
-import { templateIdOf } from "../../workload/owners/replica-set.ts";
+import { templateIdOf } from "../../workload/native/replica-set.ts";
 import { hashOf } from "../../workload/revisions/revisions.ts";
 import { rolloutHint } from "./hints.ts";
 import type { PastRevision, ReleaseTarget, WorkloadKind } from "./kinds/kind.ts";

@@ -3,7 +3,7 @@ import { BATCH_RELEASE_FINALIZER, ROLLOUT_FINALIZER } from "../../api/rollout/ke
 import { ROLLOUTS, rolloutKind } from "../../api/rollout/kind.ts";
 import { DEPLOYMENTS, EVENTS, NODES, PODS, REPLICA_SETS, REVISIONS, STATEFUL_SETS } from "../../kube/resource.ts";
 import { webhooksOf } from "../../runtime/admission/webhook.ts";
-import { allow, type Feature, forObject, on, READ } from "../../runtime/feature.ts";
+import { allow, type Feature, forObject, MANAGE, on, READ } from "../../runtime/feature.ts";
 import { underWay } from "../../runtime/removal.ts";
 import { itself } from "../../runtime/source.ts";
 import { rolloutSource } from "../../workload/sources.ts";
@@ -22,17 +22,15 @@ export const rollouts: Feature = {
       name: "rollout-controller",
       inDryRun: "always",
       // A Rollout's BatchRelease has its name.
-      triggers: [
-        on(rolloutSource, itself),
-        on(releaseSource, itself),
-        ...workloadTriggers(rolloutSource, rolloutsByWorkload),
-      ],
+      for: on(rolloutSource),
+      triggers: [on(releaseSource, itself), ...workloadTriggers(rolloutSource, rolloutsByWorkload)],
       plan: forObject(rolloutSource, planRollout),
     },
     {
       name: "batchrelease-controller",
       inDryRun: "always",
-      triggers: [on(releaseSource, itself), ...workloadTriggers(releaseSource, releasesByWorkload)],
+      for: on(releaseSource),
+      triggers: [...workloadTriggers(releaseSource, releasesByWorkload)],
       plan: forObject(releaseSource, planBatchRelease),
     },
     ...WORKLOAD_KINDS.map(holdController),
@@ -42,7 +40,7 @@ export const rollouts: Feature = {
   optionalGates: ["MinReadySecondsStrategy"],
   permissions: [
     allow(ROLLOUTS, [...READ, "patch"]),
-    allow(BATCH_RELEASES, [...READ, "create", "patch", "delete"]),
+    allow(BATCH_RELEASES, MANAGE),
     ...[ROLLOUTS, BATCH_RELEASES].map((resource) => allow(resource, ["patch"], "status")),
     ...[ROLLOUTS, DEPLOYMENTS].map((resource) => allow(resource, ["update"], "finalizers")),
     ...WORKLOAD_KINDS.map(({ resource }) => allow(resource, [...READ, "patch"])),

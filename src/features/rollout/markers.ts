@@ -14,7 +14,7 @@ import { controllerReference, withEntries } from "../../kube/meta.ts";
 import { mergeDiff } from "../../kube/patch.ts";
 import type { Resource } from "../../kube/resource.ts";
 import type { Deployment, KubeObject } from "../../kube/types.ts";
-import { type Action, type Patch, patch } from "../../runtime/plan.ts";
+import { type Action, type ActionType, act, type Patch, patch } from "../../runtime/plan.ts";
 
 export type MetadataChanges = Readonly<Record<string, string | undefined>>;
 
@@ -79,16 +79,18 @@ export function releasePatch(resource: Resource, target: KubeObject, body: objec
   return { ...patch(resource, target, body), fieldManager: RELEASE_FIELD_MANAGER };
 }
 
+export function workloadAction(what: string): ActionType {
+  return { what, failed: "FailedUpdateWorkload" };
+}
+
 /** One patch, guarded by version, or none if nothing differs. */
 export function changeWorkload(
   resource: Resource,
   from: KubeObject,
   to: KubeObject,
-  what: string,
+  type: ActionType,
   reason: string,
 ): Action[] {
   const difference = mergeDiff(from, to);
-  if (!difference) return [];
-  const writes = [releasePatch(resource, from, difference)];
-  return [{ what, subject: from.metadata.name, reason, writes, events: { failed: "FailedUpdateWorkload" } }];
+  return difference ? [act(type, from.metadata.name, reason, releasePatch(resource, from, difference))] : [];
 }

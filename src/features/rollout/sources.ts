@@ -5,7 +5,7 @@ import type { KubeObject } from "../../kube/types.ts";
 import { on, type Trigger } from "../../runtime/feature.ts";
 import { type Index, itself, type Source, source } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
-import { replicaSetSource } from "../../workload/owners/replica-set.ts";
+import { replicaSetSource } from "../../workload/native/replica-set.ts";
 import { podSource } from "../../workload/pod/pod.ts";
 import { revisionSource, rolloutSource } from "../../workload/sources.ts";
 import { WORKLOAD_KINDS, workloadKey } from "./kinds/kinds.ts";

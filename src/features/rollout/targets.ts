@@ -7,7 +7,9 @@ import type { Plan } from "../../runtime/plan.ts";
 import { type Source, source } from "../../runtime/source.ts";
 import { readLive } from "../../runtime/view.ts";
 import type { ReleaseTarget, WorkloadKind } from "./kinds/kind.ts";
-import { changeWorkload, labelled } from "./markers.ts";
+import { changeWorkload, labelled, workloadAction } from "./markers.ts";
+
+const LABEL_WORKLOAD = workloadAction("label");
 
 /** No watch shows an unlabelled workload appear, so a missing one is looked for this often. */
 const LOOK_AGAIN = 2000;
@@ -34,6 +36,6 @@ export function findTarget(
   const found = cached ?? (kind.source.selector && address.name ? readLive(view, kind.resource, address) : undefined);
   const wakeAt = kind.source.selector && now + LOOK_AGAIN;
   if (!found) return { wakeAt };
-  const actions = changeWorkload(kind.resource, found, typed(found, kind), "label", "a release names it");
+  const actions = changeWorkload(kind.resource, found, typed(found, kind), LABEL_WORKLOAD, "a release names it");
   return cached && actions.length === 0 ? { workload: cached } : { first: { actions, wakeAt } };
 }

@@ -114,7 +114,7 @@ test("a new set whose pin does not resolve injects its only revision, and cannot
   const set = { customVersion: "two", injectionStrategy: { customVersion: "one" } };
   expect(bench.apply(set)).toMatchObject({ problems: "", warnings: expect.stringContaining("its only revision") });
   expect(bench.admit().object.spec.containers[0].image).toBe("log:v1");
-  expect(bench.plan().waits).toMatchObject([{ reason: "PinnedRevisionNotFound", event: "Warning" }]);
+  expect(bench.plan().waits).toMatchObject([{ reason: { name: "PinnedRevisionNotFound" }, event: "Warning" }]);
   expect(bench.apply({ ...set, updateStrategy: { partition: 1 } }).problems).toBe("");
   expect(bench.apply({ ...set, sidecar: { image: "log:v2" } }).problems).toContain(
     "spec.injectionStrategy.customVersion",

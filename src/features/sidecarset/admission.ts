@@ -5,7 +5,7 @@ import type { SidecarSet } from "../../api/sidecarset/schema.ts";
 import { baseOf, isCanary, pinOf, plainContainer } from "../../api/sidecarset/settings.ts";
 import { BASE_FIELD, editProblems, setProblems, setWarnings } from "../../api/sidecarset/validate.ts";
 import { isSubdomain } from "../../kube/meta.ts";
-import { describeProblem, invalid, type Problem } from "../../kube/problem.ts";
+import { invalid, newProblems, type Problem } from "../../kube/problem.ts";
 import type { Findings, KindRules, ObjectChange } from "../../runtime/admission/webhook.ts";
 import type { Context } from "../../runtime/feature.ts";
 import { readLive } from "../../runtime/view.ts";
@@ -94,12 +94,10 @@ function validate(change: ObjectChange<SidecarSet>, context: Context): Findings 
   const { object, old } = change;
   const others = context.view.all(sidecarSetSource);
   const judge = (set: SidecarSet): Problem[] => [...setProblems(set), ...conflictProblems(set, others)];
-  // What was already wrong, as in a set that OpenKruise admitted, must not block an unrelated edit.
-  const tolerated = new Set(old && judge(old).map(describeProblem));
-  const own = judge(object);
+
   const pod = sameContent(change) ? NONE : podFindings(object, context);
   const problems = [
-    ...own.filter((problem) => !tolerated.has(describeProblem(problem))),
+    ...newProblems(judge, object, old),
     ...pod.problems,
     ...(old ? editProblems(object, old) : []),
     ...baseProblems(change, context),
@@ -109,7 +107,7 @@ function validate(change: ObjectChange<SidecarSet>, context: Context): Findings 
   const pin = pinFindings(change, context);
   return {
     problems: pin.problems,
-    warnings: [...own, ...setWarnings(object), ...(pod.warnings ?? []), ...(pin.warnings ?? [])],
+    warnings: [...judge(object), ...setWarnings(object), ...(pod.warnings ?? []), ...(pin.warnings ?? [])],
   };
 }
 

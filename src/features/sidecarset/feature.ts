@@ -3,34 +3,31 @@ import { SIDECARSETS, sidecarSetKind } from "../../api/sidecarset/kind.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { CONFIG_MAPS, NAMESPACES, PODS, REVISIONS } from "../../kube/resource.ts";
 import { webhooksOf } from "../../runtime/admission/webhook.ts";
-import { allow, type Controller, type Feature, forObject, on, READ } from "../../runtime/feature.ts";
+import { allow, allowReconciling, type Controller, type Feature, MANAGE, on, READ } from "../../runtime/feature.ts";
 import { underWay } from "../../runtime/removal.ts";
 import { itself } from "../../runtime/source.ts";
 import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
 import { isActive, type Pod, podSource } from "../../workload/pod/pod.ts";
 import { injectedSets, recordsIn, twinVersion } from "../../workload/pod/sidecars.ts";
 import { namespaceSource } from "../../workload/sources.ts";
-import { withGauges } from "../../workload/status/gauges.ts";
+import { forWorkload } from "../../workload/status/gauges.ts";
 import { TEMPLATE_CHECK_PERMISSION } from "../../workload/templates/admission.ts";
 import { sidecarSetRules } from "./admission.ts";
 import { sidecarRevisions } from "./history.ts";
 import { planSidecarSet, planWithoutSet } from "./plan.ts";
 import { setsReadingNamespaceLabels, sidecarSetSource } from "./selection.ts";
 
-const planExisting = forObject(
-  sidecarSetSource,
-  withGauges(SIDECARSETS, planSidecarSet, ({ status }) => ({
-    desired: status?.matchedPods,
-    updated: status?.updatedPods,
-    available: status?.readyPods,
-  })),
-);
+const planExisting = forWorkload(sidecarSetSource, planSidecarSet, ({ status }) => ({
+  desired: status?.matchedPods,
+  updated: status?.updatedPods,
+  available: status?.readyPods,
+}));
 
 const controller: Controller = {
   name: "sidecarset-controller",
   inDryRun: "whole cluster",
+  for: on(sidecarSetSource),
   triggers: [
-    on(sidecarSetSource, itself),
     on(podSource, injectedSets),
     on(sidecarRevisions, ({ metadata }) => [metadata.labels?.[LABEL.sidecarSet] ?? ""]),
     on(namespaceSource, (_, view) => setsReadingNamespaceLabels(view).flatMap(itself), {
@@ -55,12 +52,10 @@ export const sidecarSet: Feature = {
   webhooks: webhooksOf(sidecarSetKind, sidecarSetRules),
   removal: { underWay: [underWay(podSource, handingOver)], dependents: [REVISIONS] },
   permissions: [
-    allow(SIDECARSETS, READ),
-    allow(SIDECARSETS, ["patch"], "status"),
-    allow(SIDECARSETS, ["update"], "finalizers"),
+    ...allowReconciling(SIDECARSETS),
     allow(PODS, [...READ, "patch"]),
     allow(PODS, ["patch"], "status"),
-    allow(REVISIONS, [...READ, "create", "patch", "delete"]),
+    allow(REVISIONS, MANAGE),
     allow(NAMESPACES, READ),
     allow(CONFIG_MAPS, ["get"]),
     TEMPLATE_CHECK_PERMISSION,

@@ -9,10 +9,10 @@ import { controllerOf, controllerReference, keyOf } from "../../kube/meta.ts";
 import { REVISIONS } from "../../kube/resource.ts";
 import type { ControllerRevision, KubeObject } from "../../kube/types.ts";
 import { type Context, ownerKeys } from "../../runtime/feature.ts";
-import { type Action, create, patch } from "../../runtime/plan.ts";
+import { type Action, act, create, patch } from "../../runtime/plan.ts";
 import { type Index, source } from "../../runtime/source.ts";
 import { readLive } from "../../runtime/view.ts";
-import { deleteRevision, hashOf, hashRevision, recording } from "../../workload/revisions/revisions.ts";
+import { deleteRevision, hashOf, hashRevision, RECORD_REVISION } from "../../workload/revisions/revisions.ts";
 import { type Form, formOf, mintHash, type Pair, revisionDataOf } from "./content.ts";
 
 export const HASH_KEYS: Pair = { full: ANNOTATION.sidecarHash, withoutImage: ANNOTATION.sidecarHashWithoutImage };
@@ -141,13 +141,15 @@ export function recordLatest(set: SidecarSet, { latest, earlier }: SidecarHistor
       ownerReferences,
     };
     const object = { metadata, revision: next, data: revisionDataOf(latest) };
-    return recording(name, "the sidecars are new", create(REVISIONS, object));
+    return [act(RECORD_REVISION, name, "the sidecars are new", create(REVISIONS, object))];
   }
   const change = {
     metadata: { labels, ownerReferences: controllerOf(stored)?.uid === set.metadata.uid ? undefined : ownerReferences },
     revision: Math.max(stored.revision, next),
   };
-  return jsonContains(stored, change) ? [] : recording(name, "it is the latest", patch(REVISIONS, stored, change));
+  return jsonContains(stored, change)
+    ? []
+    : [act(RECORD_REVISION, name, "it is the latest", patch(REVISIONS, stored, change))];
 }
 
 export function prune({ spec }: SidecarSet, history: SidecarHistory, inUse: ReadonlySet<string | undefined>): Action[] {

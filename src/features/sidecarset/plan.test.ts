@@ -95,7 +95,7 @@ test("a change of image and CPU limit touches no container and names the field, 
   expect(bench.to("log:v2", { sidecar: { resources: { limits: { cpu: "2" } } } }).settle()).toEqual([]);
   expect(bench.plan().waits).toMatchObject([
     {
-      reason: "NotUpgradablePods",
+      reason: { name: "NotUpgradablePods" },
       message: expect.stringMatching(/^2 pods.*spec.containers\[0\].resources.limits.cpu changed$/),
     },
   ]);

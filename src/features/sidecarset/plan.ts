@@ -6,8 +6,9 @@ import { entry, isTerminating, keyOf } from "../../kube/meta.ts";
 import { describeProblem } from "../../kube/problem.ts";
 import { nonEmptySelectorProblems } from "../../kube/selector.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
-import type { Plan, Wait } from "../../runtime/plan.ts";
+import { mergePlans, type Plan, type Wait, waitReason } from "../../runtime/plan.ts";
 import { recordsIn } from "../../workload/pod/sidecars.ts";
+import { INVALID_SPEC } from "../../workload/status/wait-reasons.ts";
 import {
   describeDangling,
   HASH_KEYS,
@@ -23,6 +24,8 @@ import { recordVerdict } from "./upgrade/condition.ts";
 import { membersOf, type SidecarPod } from "./upgrade/members.ts";
 import { isSelectedForUpdate, planRollout } from "./upgrade/rollout.ts";
 
+const NOT_UPGRADABLE_PODS = waitReason("NotUpgradablePods", "recreate those pods through their workload");
+const PINNED_REVISION_NOT_FOUND = waitReason("PinnedRevisionNotFound", "pin a revision that exists, or remove the pin");
 const MOST_CAUSES = 3;
 
 function statusOf(
@@ -50,9 +53,9 @@ export function describeObstacles(stuck: readonly SidecarPod[]): string {
 function notices({ spec }: SidecarSet, history: SidecarHistory, stuck: readonly SidecarPod[]): Wait[] {
   const pin = pinOf(spec);
   const waits: Wait[] = [];
-  if (stuck.length > 0) waits.push({ reason: "NotUpgradablePods", message: describeObstacles(stuck), event: "Normal" });
+  if (stuck.length > 0) waits.push({ reason: NOT_UPGRADABLE_PODS, message: describeObstacles(stuck), event: "Normal" });
   if (pin && !resolve(pin, history))
-    waits.push({ reason: "PinnedRevisionNotFound", message: describeDangling(pin, history), event: "Warning" });
+    waits.push({ reason: PINNED_REVISION_NOT_FOUND, message: describeDangling(pin, history), event: "Warning" });
   return waits.map((wait) => ({ ...wait, passive: true }));
 }
 
@@ -61,7 +64,7 @@ export function planSidecarSet(set: SidecarSet, context: PlanContext): Plan {
   const { metadata, spec } = set;
   // An object can be stored without passing admission. With no usable selector, no pod can safely be touched.
   const [problem] = nonEmptySelectorProblems("spec.selector", spec?.selector);
-  if (problem) return { waits: [{ reason: "InvalidSpec", message: describeProblem(problem), event: "Warning" }] };
+  if (problem) return { waits: [{ reason: INVALID_SPEC, message: describeProblem(problem), event: "Warning" }] };
   if (isTerminating(set)) return {};
   const history = historyOf(set, context);
   const recording = recordLatest(set, history, namespace);
@@ -96,12 +99,8 @@ export function planSidecarSet(set: SidecarSet, context: PlanContext): Plan {
     ...pods.map((pod) => hashRecord(pod, HASH_KEYS.full, metadata.name).revision),
     ...members.map(({ revision }) => revision?.name),
   ]);
-  return {
-    status: statusOf(set, matched, history),
-    actions: [...(rollout?.actions ?? []), ...conditions, ...prune(set, history, inUse)],
-    waits: [...(rollout?.waits ?? []), ...notices(set, history, stuck)],
-    wakeAt: rollout?.wakeAt,
-  };
+  const rest = { actions: [...conditions, ...prune(set, history, inUse)], waits: notices(set, history, stuck) };
+  return { ...mergePlans(rollout, rest), status: statusOf(set, matched, history) };
 }
 
 /** Pods keep the sidecars of a deleted set, but nothing waits for their upgrade any more. */

@@ -4,11 +4,10 @@ import { betaOnlyPart } from "../../api/statefulset/convert.ts";
 import { withSpecDefaults } from "../../api/statefulset/defaults.ts";
 import type { AdvancedStatefulSet } from "../../api/statefulset/schema.ts";
 import { immutableProblems, ROLLING, specProblems } from "../../api/statefulset/validate.ts";
-import { withClaimDefaults } from "../../api/template-defaults.ts";
 import { lifecycleWarnings } from "../../api/workload.ts";
 import { isList, jsonEqual } from "../../kube/json.ts";
 import { isDnsLabel } from "../../kube/meta.ts";
-import { forbidden, invalid, newProblems, type Problem } from "../../kube/problem.ts";
+import { forbidden, invalid, newProblems, type Problem, problemsOf } from "../../kube/problem.ts";
 import type { ClaimTemplate, PodTemplate } from "../../kube/types.ts";
 import type { Findings, KindRules, ObjectChange } from "../../runtime/admission/webhook.ts";
 import type { Context } from "../../runtime/feature.ts";
@@ -16,7 +15,7 @@ import { preDownloadWarnings } from "../../workload/in-place/pre-download.ts";
 import { compareTemplates } from "../../workload/in-place/verdict.ts";
 import {
   checkTemplate,
-  defaultTemplate,
+  defaultTemplates,
   longRunningProblems,
   type TemplateCheck,
 } from "../../workload/templates/admission.ts";
@@ -34,23 +33,16 @@ function defaults(
   // A v1alpha1 client cannot mean to change what it cannot see, though `kubectl replace` drops the note that carries it.
   const unseen = version === "v1alpha1" && old ? betaOnlyPart(old.spec) : undefined;
   const spec = withSpecDefaults({ ...unseen, ...object.spec }, gates);
-  const claims = spec.volumeClaimTemplates;
-  const keepClaims = !claims || gates.TemplateNoDefaults || jsonEqual(claims, old?.spec.volumeClaimTemplates);
-  const template = defaultTemplate(spec.template, old?.spec.template, gates);
-  return {
-    ...object,
-    spec: { ...spec, template, volumeClaimTemplates: keepClaims ? claims : withClaimDefaults(claims) },
-  };
+  return { ...object, spec: { ...spec, ...defaultTemplates(spec, old?.spec, gates) } };
 }
 
 function ownProblems({ metadata: { name }, spec }: AdvancedStatefulSet): Problem[] {
-  return [
-    ...(isDnsLabel(name)
-      ? []
-      : [invalid("metadata.name", name, "must be a DNS label, because pods take their host names from it")]),
-    ...specProblems(spec),
-    ...longRunningProblems(spec),
-  ];
+  return problemsOf(
+    !isDnsLabel(name) &&
+      invalid("metadata.name", name, "must be a DNS label, because pods take their host names from it"),
+    specProblems(spec),
+    longRunningProblems(spec),
+  );
 }
 
 function inPlaceOnlyProblems({ object: { spec }, old }: ObjectChange<AdvancedStatefulSet>): Problem[] {
@@ -98,30 +90,30 @@ function warningsOf({ metadata, spec }: AdvancedStatefulSet, { gates }: Context)
   const retention = Object.values(spec.persistentVolumeClaimRetentionPolicy ?? {});
   const inPlace = Object.keys(spec.updateStrategy?.rollingUpdate?.inPlaceUpdateStrategy ?? {});
   const long = `it is longer than ${LONGEST_NAME} characters, so pods' revision labels may hold only the hash`;
-  return [
-    ...(metadata.name.length > LONGEST_NAME ? [{ field: "metadata.name", message: long }] : []),
-    ...lifecycleWarnings(spec.lifecycle),
-    ...noEffect(
+  return problemsOf(
+    metadata.name.length > LONGEST_NAME && { field: "metadata.name", message: long },
+    lifecycleWarnings(spec.lifecycle),
+    noEffect(
       "spec.scaleStrategy.maxUnavailable",
       spec.scaleStrategy?.maxUnavailable && spec.podManagementPolicy !== "Parallel",
       "it needs podManagementPolicy Parallel",
     ),
-    ...gated("spec.ordinals.start", spec.ordinals?.start, "StatefulSetStartOrdinal"),
-    ...gated("spec.persistentVolumeClaimRetentionPolicy", retention.includes("Delete"), "StatefulSetAutoDeletePVC"),
-    ...gated(
+    gated("spec.ordinals.start", spec.ordinals?.start, "StatefulSetStartOrdinal"),
+    gated("spec.persistentVolumeClaimRetentionPolicy", retention.includes("Delete"), "StatefulSetAutoDeletePVC"),
+    gated(
       "spec.volumeClaimUpdateStrategy.type",
       spec.volumeClaimUpdateStrategy?.type === "OnPodRollingUpdate",
       "StatefulSetAutoResizePVCGate",
     ),
-    ...inPlace.flatMap((key) =>
+    inPlace.flatMap((key) =>
       gated(
         `${ROLLING}.inPlaceUpdateStrategy.${key}`,
         key.startsWith("imagePreDownload"),
         "PreDownloadImageForInPlaceUpdate",
       ),
     ),
-    ...preDownloadWarnings(metadata, "PreDownloadImageForInPlaceUpdate", gates),
-  ];
+    preDownloadWarnings(metadata, "PreDownloadImageForInPlaceUpdate", gates),
+  );
 }
 
 function validate(change: ObjectChange<AdvancedStatefulSet>, context: Context): Findings {

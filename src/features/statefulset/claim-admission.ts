@@ -1,11 +1,9 @@
 /** What may change in the claim templates of a set that expands its claims. */
 import type { StatefulSetSpec } from "../../api/statefulset/schema.ts";
-import { accepted } from "../../kube/client/client.ts";
 import { compareText } from "../../kube/json.ts";
 import { forbidden, type Problem } from "../../kube/problem.ts";
-import { pathOf } from "../../kube/resource.ts";
-import type { ClaimTemplate, List } from "../../kube/types.ts";
-import { askOne, type View } from "../../runtime/view.ts";
+import type { ClaimTemplate } from "../../kube/types.ts";
+import { listLive, type View } from "../../runtime/view.ts";
 import { fixedDifference, readClass, STORAGE_CLASSES, type StorageClass, sizeOf } from "./expansion.ts";
 
 const FIELD = "spec.volumeClaimTemplates";
@@ -15,8 +13,7 @@ const DEFAULT_MARKS = [
 ];
 
 function defaultClass(view: View): StorageClass | undefined {
-  const { items } = accepted(askOne(view, { method: "GET", path: pathOf(STORAGE_CLASSES) })) as List<StorageClass>;
-  return (items ?? [])
+  return listLive(view, STORAGE_CLASSES)
     .filter(({ metadata }) => DEFAULT_MARKS.some((key) => metadata.annotations?.[key] === "true"))
     .sort((a, b) => compareText(b.metadata.creationTimestamp, a.metadata.creationTimestamp))[0];
 }

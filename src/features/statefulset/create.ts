@@ -4,15 +4,21 @@ import { isLabelValue } from "../../kube/meta.ts";
 import { CLAIMS } from "../../kube/resource.ts";
 import { matches } from "../../kube/selector.ts";
 import type { StringMap } from "../../kube/types.ts";
-import { type Action, type Create, create, type Wait } from "../../runtime/plan.ts";
+import { type Action, act, type Create, create, type PlanPart, type Wait, waitReason } from "../../runtime/plan.ts";
 import { bearsAll, stateMetadata, stateOf } from "../../workload/lifecycle/hooks.ts";
-import { newPod, podCreation } from "../../workload/pod/new-pod.ts";
+import { CREATE_POD, newPod } from "../../workload/pod/new-pod.ts";
 import { podSource } from "../../workload/pod/pod.ts";
 import { withReadinessGates } from "../../workload/pod/readiness-gates.ts";
 import type { Revision } from "../../workload/revisions/revisions.ts";
+import { NAME_TAKEN, SELECTOR_MISMATCH } from "../../workload/status/wait-reasons.ts";
 import { withClaimVolumes } from "../../workload/templates/claim-templates.ts";
 import { doomedClaim, ownersFor, ownerWrites } from "./retention.ts";
 import { type OrdinalSlot, pickedAmong, type Snapshot, type Storage } from "./snapshot.ts";
+
+const WAITING_FOR_CLAIM = waitReason(
+  "WaitingForClaim",
+  "wait for the claim to go, and check its finalizers if it stays",
+);
 
 export function identityLabels({ context }: Snapshot, { name, ordinal }: OrdinalSlot): StringMap {
   return { [LABEL.podName]: name, ...(context.gates.PodIndexLabel && { [LABEL.podIndex]: String(ordinal) }) };
@@ -71,19 +77,19 @@ function obstacleTo(snapshot: Snapshot, place: OrdinalSlot, pod: Create): Wait |
   const subject = place.name;
   if (context.view.get(podSource, { namespace: set.metadata.namespace, name: subject })) {
     const message = `pod ${subject} does not belong to the set, and has to go before the set can use its name`;
-    return { reason: "NameTaken", subject, message, event: "Warning" };
+    return { reason: NAME_TAKEN, subject, message, event: "Warning" };
   }
   if (!matches(set.spec.selector, pod.object.metadata.labels)) {
     const message = `pod ${subject} would not match spec.selector, so it is not created`;
-    return { reason: "SelectorMismatch", subject, message, event: "Warning" };
+    return { reason: SELECTOR_MISMATCH, subject, message, event: "Warning" };
   }
   const doomed = doomedClaim(snapshot, place);
   const message = `pod ${subject} is created once its old claim ${doomed} has been deleted`;
-  return doomed ? { reason: "WaitingForClaim", subject: doomed, message, event: "Normal" } : undefined;
+  return doomed ? { reason: WAITING_FOR_CLAIM, subject: doomed, message, event: "Normal" } : undefined;
 }
 
 /** For each place, its missing claims and then its pod. */
-export function createPods(snapshot: Snapshot, places: readonly OrdinalSlot[]): { actions: Action[]; waits: Wait[] } {
+export function createPods(snapshot: Snapshot, places: readonly OrdinalSlot[]): PlanPart {
   const result = { actions: [] as Action[], waits: [] as Wait[] };
   const revisionOf = revisionsOf(snapshot);
   for (const place of places) {
@@ -92,7 +98,7 @@ export function createPods(snapshot: Snapshot, places: readonly OrdinalSlot[]): 
     const claims = place.storage.filter(({ claim }) => !claim).map((storage) => newClaim(snapshot, place, storage));
     const writes = [...ownerWrites(snapshot, place), ...claims, pod];
     if (obstacle) result.waits.push(obstacle);
-    else result.actions.push(podCreation(place.name, `ordinal ${place.ordinal} has no pod`, writes));
+    else result.actions.push(act(CREATE_POD, place.name, `ordinal ${place.ordinal} has no pod`, ...writes));
   }
   return result;
 }

@@ -7,9 +7,15 @@ import { mergeDiff } from "../../kube/patch.ts";
 import { parseQuantity } from "../../kube/quantity.ts";
 import { CLAIMS, resource } from "../../kube/resource.ts";
 import type { Claim, ClaimTemplate, KubeObject } from "../../kube/types.ts";
-import { type Action, patch, type Wait } from "../../runtime/plan.ts";
+import { type Action, type ActionType, act, patch, type Wait, waitReason } from "../../runtime/plan.ts";
 import { readLive, type View } from "../../runtime/view.ts";
 import type { OrdinalSlot, Snapshot } from "./snapshot.ts";
+
+const EXPAND_CLAIM: ActionType = { what: "expand claim", done: "SuccessfulResize", failed: "FailedResize" };
+const FAILED_UPDATE_PVC = waitReason(
+  "FailedUpdatePVC",
+  "undo the edit of the claim template, or do what the message says",
+);
 
 export interface StorageClass extends KubeObject {
   readonly allowVolumeExpansion?: boolean;
@@ -79,20 +85,19 @@ export function expand(
     const subject = held.claim.metadata.name;
     const why = obstacleTo(held, context.view);
     const message = `claim ${subject} cannot follow its template: ${why}`;
-    if (why) return { actions: [], impossible: { reason: "FailedUpdatePVC", subject, message, event: "Warning" } };
+    if (why) return { actions: [], impossible: { reason: FAILED_UPDATE_PVC, subject, message, event: "Warning" } };
   }
   const metadata = { annotations: { [ANNOTATION.expandedBy]: set.metadata.name } };
-  const actions = small.map(({ claim, template }) => ({
-    what: "expand claim",
-    subject: claim.metadata.name,
-    reason: `its template asks for ${template.spec?.resources?.requests?.storage}`,
-    writes: [
+  const actions = small.map(({ claim, template }) =>
+    act(
+      EXPAND_CLAIM,
+      claim.metadata.name,
+      `its template asks for ${template.spec?.resources?.requests?.storage}`,
       patch(CLAIMS, claim, {
         metadata,
         spec: { resources: mergeDiff(claim.spec?.resources, template.spec?.resources) },
       }),
-    ],
-    events: { done: "SuccessfulResize", failed: "FailedResize" },
-  }));
+    ),
+  );
   return { actions };
 }

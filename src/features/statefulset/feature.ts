@@ -3,18 +3,25 @@ import type { AdvancedStatefulSet } from "../../api/statefulset/schema.ts";
 import { CLAIMS, PODS, REVISIONS } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import { webhooksOf } from "../../runtime/admission/webhook.ts";
-import { allow, type Controller, type Feature, forObject, on, ownerKeys, READ } from "../../runtime/feature.ts";
+import {
+  allow,
+  allowReconciling,
+  type Controller,
+  type Feature,
+  MANAGE,
+  on,
+  ownerKeys,
+} from "../../runtime/feature.ts";
 import { underWay } from "../../runtime/removal.ts";
 import { type Index, itself } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
-import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
-import { PRE_DOWNLOAD_PERMISSIONS, preDownloadTrigger } from "../../workload/in-place/pre-download.ts";
+import { preDownloadTrigger } from "../../workload/in-place/pre-download.ts";
 import { podsAwaitingGates } from "../../workload/lifecycle/sync-pod.ts";
 import { revisionTrigger } from "../../workload/owners/adoption.ts";
+import { POD_OWNER_PERMISSIONS } from "../../workload/owners/permissions.ts";
 import { podSource } from "../../workload/pod/pod.ts";
 import { advancedStatefulSetSource, claimSource } from "../../workload/sources.ts";
-import { withGauges } from "../../workload/status/gauges.ts";
-import { TEMPLATE_CHECK_PERMISSION } from "../../workload/templates/admission.ts";
+import { forWorkload } from "../../workload/status/gauges.ts";
 import { claimName } from "../../workload/templates/claim-templates.ts";
 import { statefulSetRules } from "./admission.ts";
 import { STORAGE_CLASSES } from "./expansion.ts";
@@ -50,21 +57,18 @@ const controller: Controller = {
   name: "statefulset-controller",
   shardable: true,
   inDryRun: "always",
+  for: on(advancedStatefulSetSource),
   triggers: [
-    on(advancedStatefulSetSource, itself),
     on(podSource, setsOf),
     on(claimSource, setsOf),
     revisionTrigger(advancedStatefulSetSource),
     preDownloadTrigger(ADVANCED_STATEFUL_SETS),
   ],
-  plan: forObject(
-    advancedStatefulSetSource,
-    withGauges(ADVANCED_STATEFUL_SETS, planStatefulSet, ({ spec, status }) => ({
-      desired: spec?.replicas ?? 1,
-      updated: status?.updatedReplicas,
-      available: status?.availableReplicas,
-    })),
-  ),
+  plan: forWorkload(advancedStatefulSetSource, planStatefulSet, ({ spec, status }) => ({
+    desired: spec?.replicas ?? 1,
+    updated: status?.updatedReplicas,
+    available: status?.availableReplicas,
+  })),
 };
 
 export const statefulSet: Feature = {
@@ -77,18 +81,11 @@ export const statefulSet: Feature = {
   },
   optionalGates: ["StatefulSetStartOrdinal", "StatefulSetAutoResizePVCGate"],
   permissions: [
-    allow(ADVANCED_STATEFUL_SETS, READ),
-    allow(ADVANCED_STATEFUL_SETS, ["patch"], "status"),
-    allow(ADVANCED_STATEFUL_SETS, ["update"], "finalizers"),
-    allow(PODS, [...READ, "create", "patch", "delete"]),
-    allow(PODS, ["patch"], "status"),
-    allow(PODS, ["patch"], "resize"),
+    ...allowReconciling(ADVANCED_STATEFUL_SETS),
+    ...POD_OWNER_PERMISSIONS,
     // Clusters that enforce owner-reference permissions let only those who may delete an object change its owners.
-    allow(CLAIMS, [...READ, "create", "patch", "delete"]),
-    allow(REVISIONS, [...READ, "create", "patch", "delete"]),
+    allow(CLAIMS, MANAGE),
+
     allow(STORAGE_CLASSES, ["get", "list"]),
-    TEMPLATE_CHECK_PERMISSION,
-    ...SPEND_PERMISSIONS,
-    ...PRE_DOWNLOAD_PERMISSIONS,
   ],
 };

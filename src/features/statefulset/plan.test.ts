@@ -222,7 +222,7 @@ test("a claim grows before its pod is updated, and a class that cannot do it is 
   expect([ordinals(growing, "expand claim"), actionsOf(growing, "delete pod")]).toEqual([[2], []]);
   expect(plan({ ...options, storageClass: {} })).toMatchObject({
     actions: [],
-    waits: [{ reason: "FailedUpdatePVC", message: expect.stringContaining('"fast"') }],
+    waits: [{ reason: { name: "FailedUpdatePVC" }, message: expect.stringContaining('"fast"') }],
   });
 });
 

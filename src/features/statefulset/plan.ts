@@ -5,7 +5,7 @@ import { isTerminating } from "../../kube/meta.ts";
 import { ifNegative } from "../../kube/problem.ts";
 import { nonEmptySelectorProblems } from "../../kube/selector.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
-import { earliest, type Plan } from "../../runtime/plan.ts";
+import { earliest, mergeAll, mergePlans, type Plan } from "../../runtime/plan.ts";
 import { withinBudgets } from "../../workload/budget/spend.ts";
 import {
   type PreDownload,
@@ -59,31 +59,24 @@ function planPods(snapshot: Snapshot): Plan {
   if (halt) return { waits: [halt] };
   const scaling = planScale(snapshot);
   const updating = planUpdate(snapshot);
-  const budgeted = withinBudgets([...scaling.actions, ...updating.actions], context);
+  const budgeted = withinBudgets(mergePlans(scaling, updating), context);
   const busy = new Set(budgeted.actions.map(({ subject }) => subject));
-  const deleted = new Set(budgeted.actions.filter(({ what }) => what === DELETE_POD).map(({ subject }) => subject));
+  const deleted = new Set(budgeted.actions.filter(({ type }) => type === DELETE_POD).map(({ subject }) => subject));
   const syncing = members
     .filter(({ pod, name }) => !isTerminating(pod) && !busy.has(name))
     .map((member) => syncMember(snapshot, member, updating.due));
-  const pulling = planPreDownload(preDownloadOf(snapshot), context);
+
   const inUse = new Set([current.hash, ...ownership.pods.map(revisionHashOf)]);
-  return {
-    actions: [
-      ...history.actions,
-      ...planRetention(snapshot, deleted),
-      ...pulling.actions,
-      ...syncing.flatMap(({ action }) => action ?? []),
-      ...budgeted.actions,
-      ...ownership.releases,
-      ...adoptRevisions(context.view, ADVANCED_STATEFUL_SETS, set, history),
-      ...trimHistory(history, inUse, policy.historyLimit),
-    ],
-    waits: [
-      ...[scaling, updating, budgeted, pulling].flatMap(({ waits }) => waits),
-      ...syncing.flatMap(({ wait }) => wait ?? []),
-    ],
-    wakeAt: earliest([budgeted, ...syncing].map(({ wakeAt }) => wakeAt)),
-  };
+  return mergePlans(
+    history,
+    { actions: planRetention(snapshot, deleted) },
+    planPreDownload(preDownloadOf(snapshot), context),
+    mergeAll(syncing),
+    budgeted,
+    { actions: ownership.releases },
+    { actions: adoptRevisions(context.view, ADVANCED_STATEFUL_SETS, set, history) },
+    { actions: trimHistory(history, inUse, policy.historyLimit) },
+  );
 }
 
 export function planStatefulSet(set: AdvancedStatefulSet, context: PlanContext): Plan {

@@ -4,7 +4,7 @@ import { ordinalIn } from "../../api/statefulset/ordinals.ts";
 import { isTerminating } from "../../kube/meta.ts";
 import { apiVersionOf, CLAIMS, PODS, type Resource, splitApiVersion } from "../../kube/resource.ts";
 import type { Claim, KubeObject, OwnerReference } from "../../kube/types.ts";
-import { type Action, type Patch, patch } from "../../runtime/plan.ts";
+import { type Action, type ActionType, act, type Patch, patch } from "../../runtime/plan.ts";
 import { byOwnerUid } from "../../runtime/source.ts";
 import type { PodAction } from "../../workload/budget/spend.ts";
 import { DELETE_POD, retirePod } from "../../workload/lifecycle/pod-actions.ts";
@@ -12,7 +12,8 @@ import type { Pod } from "../../workload/pod/pod.ts";
 import { claimSource } from "../../workload/sources.ts";
 import type { OrdinalSlot, Snapshot, StatefulPod } from "./snapshot.ts";
 
-export const SET_OWNERS = "set the owners of the claims of pod";
+const RELEASE_CLAIM: ActionType = { what: "release claim" };
+export const SET_OWNERS: ActionType = { what: "set the owners of the claims of pod", failed: "FailedUpdate" };
 
 function referenceTo(resource: Resource, { metadata: { name, uid } }: KubeObject): OwnerReference {
   return { apiVersion: apiVersionOf(resource), kind: resource.kind, name, uid };
@@ -79,7 +80,7 @@ export function retireMember(snapshot: Snapshot, member: StatefulPod, reason: st
   if (isTerminating(member.pod)) return [];
   const retirement = { reason, lifecycle: snapshot.set.spec.lifecycle, down: !member.available };
   return retirePod(member.pod, retirement, snapshot.context.now).map((action) =>
-    action.what === DELETE_POD ? { ...action, writes: [...ownerWrites(snapshot, member), ...action.writes] } : action,
+    action.type === DELETE_POD ? { ...action, writes: [...ownerWrites(snapshot, member), ...action.writes] } : action,
   );
 }
 
@@ -93,7 +94,7 @@ function spareLeftClaims(snapshot: Snapshot): Action[] {
     const { name } = claim.metadata;
     const left = ordinalIn(setName, name.slice(name.lastIndexOf(`-${setName}-`) + 1)) !== undefined && !inUse.has(name);
     const writes = left && claim.metadata.namespace === namespace ? reown(claim, (owner) => owner.uid === uid, []) : [];
-    return writes.length > 0 ? [{ what: "release claim", subject: name, reason: "whenDeleted is Retain", writes }] : [];
+    return writes.length > 0 ? [act(RELEASE_CLAIM, name, "whenDeleted is Retain", ...writes)] : [];
   });
 }
 
@@ -101,10 +102,7 @@ function spareLeftClaims(snapshot: Snapshot): Action[] {
 export function planRetention(snapshot: Snapshot, deleted: ReadonlySet<string>): Action[] {
   const ofMembers = snapshot.members.flatMap((member) => {
     const writes = deleted.has(member.name) ? [] : ownerWrites(snapshot, member);
-    const reason = "they differ from the retention policy";
-    return writes.length > 0
-      ? [{ what: SET_OWNERS, subject: member.name, reason, writes, events: { failed: "FailedUpdate" } }]
-      : [];
+    return writes.length > 0 ? [act(SET_OWNERS, member.name, "they differ from the retention policy", ...writes)] : [];
   });
   return [...ofMembers, ...spareLeftClaims(snapshot)];
 }

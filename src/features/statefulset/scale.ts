@@ -1,23 +1,22 @@
 /** Filling wanted ordinals and removing surplus pods. */
 import { WantedOrdinals } from "../../api/statefulset/ordinals.ts";
 import { isTerminating } from "../../kube/meta.ts";
-import type { Wait } from "../../runtime/plan.ts";
+import { type Action, mergePlans, type PlanPart, type Wait, waitReason } from "../../runtime/plan.ts";
 import type { PodAction } from "../../workload/budget/spend.ts";
 import { stateOf } from "../../workload/lifecycle/hooks.ts";
 import { isReady } from "../../workload/pod/availability.ts";
 import { CREATE_POD } from "../../workload/pod/new-pod.ts";
 import { isFinished } from "../../workload/pod/pod.ts";
+import { SCALE_UP_LIMITED, SYMPTOM } from "../../workload/status/wait-reasons.ts";
 import { createPods } from "./create.ts";
 import { retireMember } from "./retention.ts";
 import type { OrdinalSlot, Snapshot, StatefulPod } from "./snapshot.ts";
 
-export interface Scaling {
-  readonly actions: readonly PodAction[];
-  readonly waits: readonly Wait[];
-}
+const WAITING_IN_ORDER = waitReason("WaitingInOrder", "make that pod available", SYMPTOM);
+const START_ORDINAL_GATE_OFF = waitReason("StartOrdinalGateOff", "turn the gate on, or remove spec.ordinals.start");
 
 function inTurn({ name }: OrdinalSlot, message: string): Wait {
-  return { reason: "WaitingInOrder", subject: name, message: `OrderedReady ${message}`, event: "Normal" };
+  return { reason: WAITING_IN_ORDER, subject: name, message: `OrderedReady ${message}`, event: "Normal" };
 }
 
 /** The wanted ordinals that are missing or unavailable, lowest first. */
@@ -25,7 +24,7 @@ export function placesDown({ wanted, gaps }: Snapshot): (OrdinalSlot | StatefulP
   return [...gaps, ...wanted.filter(({ available }) => !available)].sort((a, b) => a.ordinal - b.ordinal);
 }
 
-function fill(snapshot: Snapshot): Scaling {
+function fill(snapshot: Snapshot): PlanPart<PodAction> {
   const { policy, gaps, wanted } = snapshot;
   const down = placesDown(snapshot);
   const admitted = new Set(down.slice(0, policy.scaleLimit));
@@ -40,11 +39,8 @@ function fill(snapshot: Snapshot): Scaling {
   const limited: Wait =
     policy.ordered && first
       ? inTurn(first, `creates the next pod once pod ${first.name} is available`)
-      : { reason: "ScaleUpLimited", message, event: "Normal" };
-  return {
-    actions: [...created.actions, ...cleared],
-    waits: [...created.waits, ...(due.length < gaps.length ? [limited] : [])],
-  };
+      : { reason: SCALE_UP_LIMITED, message, event: "Normal" };
+  return mergePlans(created, { actions: cleared, waits: due.length < gaps.length ? [limited] : [] });
 }
 
 function removal(snapshot: Snapshot, members: readonly StatefulPod[]): PodAction[] {
@@ -52,11 +48,11 @@ function removal(snapshot: Snapshot, members: readonly StatefulPod[]): PodAction
 }
 
 /** One at a time, from the highest. A pod that is at its hook has had its turn, and goes as soon as the hook lets it. */
-function removeInOrder(snapshot: Snapshot): Scaling {
+function removeInOrder(snapshot: Snapshot): PlanPart<PodAction> {
   const { surplus } = snapshot;
   const begun = surplus.filter(({ leaving, pod }) => leaving || isTerminating(pod));
   const highest = surplus.at(-1);
-  if (begun.length > 0 || !highest) return { actions: removal(snapshot, begun), waits: [] };
+  if (begun.length > 0 || !highest) return { actions: removal(snapshot, begun) };
   const finished = surplus.filter(({ pod }) => isFinished(pod));
   const unsteady = surplus.find(
     ({ pod, ordinal }) => ordinal < highest.ordinal && (!isReady(pod) || (stateOf(pod) ?? "Normal") !== "Normal"),
@@ -65,12 +61,8 @@ function removeInOrder(snapshot: Snapshot): Scaling {
   const superseded = snapshot.allowance !== undefined && !highest.updated;
   const goes = highest.available || finished.length > 0 || superseded;
   const blocker = placesDown(snapshot)[0] ?? (goes ? undefined : unsteady);
-  if (blocker)
-    return {
-      actions: [],
-      waits: [inTurn(blocker, `removes pod ${highest.name} once pod ${blocker.name} is available`)],
-    };
-  return { actions: removal(snapshot, [finished.at(-1) ?? highest]), waits: [] };
+  if (blocker) return { waits: [inTurn(blocker, `removes pod ${highest.name} once pod ${blocker.name} is available`)] };
+  return { actions: removal(snapshot, [finished.at(-1) ?? highest]) };
 }
 
 /**
@@ -83,17 +75,17 @@ export function renumbering({ set, members, surplus, context }: Snapshot): Wait 
   const meant = new WantedOrdinals(set.spec, { StatefulSetStartOrdinal: true });
   const subject = surplus.find(({ active, ordinal }) => active && meant.rankOf(ordinal) !== undefined)?.name;
   const message = `the StatefulSetStartOrdinal gate is off, which would delete pod ${subject}; no pod is touched until the gate is on or spec.ordinals.start is removed`;
-  return subject ? { reason: "StartOrdinalGateOff", subject, message, event: "Warning", passive: true } : undefined;
+  return subject ? { reason: START_ORDINAL_GATE_OFF, subject, message, event: "Warning", passive: true } : undefined;
 }
 
-export function planScale(snapshot: Snapshot): Scaling {
+export function planScale(snapshot: Snapshot): PlanPart<PodAction> {
   const { policy, surplus, context } = snapshot;
   const filling = fill(snapshot);
-  const isCreation = ({ what }: { readonly what: string }): boolean => what === CREATE_POD;
+  const isCreation = ({ type }: Pick<Action, "type">): boolean => type === CREATE_POD;
   // New pods come first, unless they cannot be made: the surplus may hold the quota that they need.
-  const creating = filling.actions.some(isCreation) && !context.failures?.some(isCreation);
-  const removing = policy.ordered
-    ? removeInOrder(snapshot)
-    : { actions: creating ? [] : removal(snapshot, surplus), waits: [] };
-  return { actions: [...filling.actions, ...removing.actions], waits: [...filling.waits, ...removing.waits] };
+  const creating = filling.actions?.some(isCreation) && !context.failures?.some(isCreation);
+  return mergePlans(
+    filling,
+    policy.ordered ? removeInOrder(snapshot) : { actions: creating ? [] : removal(snapshot, surplus) },
+  );
 }

@@ -35,7 +35,7 @@ export function statusOf(snapshot: Snapshot, acting: boolean): StatefulSetStatus
   const conditions = [
     ...(old?.filter(({ type }) => !CONDITIONS.has(type)) ?? []),
     ...[...CONDITIONS].flatMap(([type, actions]) =>
-      failureCondition(old, { type, acting, belongs: ({ what }) => actions.includes(what) }, context),
+      failureCondition(old, { type, acting, belongs: (action) => actions.includes(action) }, context),
     ),
   ];
   const staying = members.filter(({ pod }) => !isTerminating(pod));

@@ -2,7 +2,7 @@
 
 import { LABEL } from "../../api/keys.ts";
 import { combinePatches } from "../../kube/patch.ts";
-import type { Wait } from "../../runtime/plan.ts";
+import { type PlanPart, type Wait, waitReason } from "../../runtime/plan.ts";
 import type { PodAction } from "../../workload/budget/spend.ts";
 import { isInGrace } from "../../workload/in-place/update.ts";
 import type { InPlaceVerdict } from "../../workload/in-place/verdict.ts";
@@ -12,6 +12,7 @@ import { isReady } from "../../workload/pod/availability.ts";
 import type { Pod } from "../../workload/pod/pod.ts";
 import { byPriority } from "../../workload/pod/update-order.ts";
 import { revisionHashOf } from "../../workload/revisions/revisions.ts";
+import { FAILED_UPDATE_POD_IN_PLACE, PAUSED, UPDATE_LIMITED } from "../../workload/status/wait-reasons.ts";
 import { revisionLabel } from "./create.ts";
 import { awaitsMount, expand, heldClaims, isSettled, matchesTemplate, type TemplatedClaim } from "./expansion.ts";
 import { expandsClaims } from "./policy.ts";
@@ -19,9 +20,13 @@ import { retireMember } from "./retention.ts";
 import { placesDown } from "./scale.ts";
 import { pickedAmong, type Snapshot, type StatefulPod } from "./snapshot.ts";
 
-export interface Updating {
-  readonly actions: readonly PodAction[];
-  readonly waits: readonly Wait[];
+const EXPANDING_CLAIM = waitReason("ExpandingClaim", "wait, or see `kubectl describe pvc` for why it does not grow");
+const SPECIFIED_DELETE_IGNORED = waitReason(
+  "SpecifiedDeleteIgnored",
+  "delete the pod yourself, or change the type of updateStrategy",
+);
+
+export interface Updating extends PlanPart<PodAction> {
   /** By name, what is to become of the pods that are due, now or later. Any other pod at a hook goes back. */
   readonly due: ReadonlyMap<string, PodStep["means"]>;
 }
@@ -109,7 +114,7 @@ function storageStep(snapshot: Snapshot, member: StatefulPod): PodStep | undefin
     .metadata.name;
   const message = `pod ${member.name} is updated once claim ${subject} has grown`;
   return subject
-    ? { means: "update", actions: [], harmless: true, wait: { reason: "ExpandingClaim", subject, message } }
+    ? { means: "update", actions: [], harmless: true, wait: { reason: EXPANDING_CLAIM, subject, message } }
     : undefined;
 }
 
@@ -124,7 +129,7 @@ function podStep(snapshot: Snapshot, member: StatefulPod, judge: (pod: Pod) => I
       means: "update",
       actions: [],
       halts: true,
-      wait: { reason: "FailedUpdatePodInPlace", subject, message, event: "Warning" },
+      wait: { reason: FAILED_UPDATE_POD_IN_PLACE, subject, message, event: "Warning" },
     };
   }
   if (!verdict.inPlace) {
@@ -166,11 +171,11 @@ function standstill({ policy, history }: Snapshot, queue: readonly StatefulPod[]
       .filter(({ pod }) => isSpecifiedForDeletion(pod))
       .map(({ name: subject }) => {
         const message = `the label ${LABEL.specifiedDelete} on pod ${subject} has no effect under OnDelete`;
-        return { reason: "SpecifiedDeleteIgnored", subject, message, event: "Warning", passive: true };
+        return { reason: SPECIFIED_DELETE_IGNORED, subject, message, event: "Warning", passive: true };
       });
   }
   const message = `the update to ${history.update.name}, and deletion by label, are paused`;
-  return queue.length > 0 ? [{ reason: "Paused", message, event: "Normal", passive: true }] : [];
+  return queue.length > 0 ? [{ reason: PAUSED, message, event: "Normal", passive: true }] : [];
 }
 
 export function planUpdate(snapshot: Snapshot): Updating {
@@ -178,8 +183,7 @@ export function planUpdate(snapshot: Snapshot): Updating {
   const scope = inScope(snapshot);
   const marked = markedPods(snapshot, scope);
   const queue = [...marked.keys(), ...scope.filter((member) => !marked.has(member))];
-  if (policy.method === "OnDelete" || policy.paused)
-    return { actions: [], waits: standstill(snapshot, queue), due: new Map() };
+  if (policy.method === "OnDelete" || policy.paused) return { waits: standstill(snapshot, queue), due: new Map() };
 
   const blocker = policy.ordered ? (placesDown(snapshot)[0] ?? surplus.at(-1)) : undefined;
   const judge = inPlaceJudge(history, history.update, context);
@@ -208,6 +212,6 @@ export function planUpdate(snapshot: Snapshot): Updating {
   const message = blocker
     ? `OrderedReady updates the next pod once pod ${blocker.name} is ${blocker.rank === undefined ? "gone" : "available"}`
     : `taking more pods for ${history.update.name} would exceed maxUnavailable (${policy.maxUnavailable})`;
-  if (held) result.waits.push({ reason: "UpdateLimited", subject: blocker?.name, message, event: "Normal" });
+  if (held) result.waits.push({ reason: UPDATE_LIMITED, subject: blocker?.name, message, event: "Normal" });
   return result;
 }

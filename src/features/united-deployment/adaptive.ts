@@ -2,10 +2,11 @@
 import { SCHEDULABLE } from "../../api/topology.ts";
 import { type Adaptive, subsetsOf } from "../../api/united-deployment/settings.ts";
 import type { Condition } from "../../kube/conditions.ts";
+import { sum } from "../../kube/lists.ts";
 import { timestamp } from "../../kube/meta.ts";
 import { earliest } from "../../runtime/plan.ts";
 import { isStuck, stuckAt } from "../../workload/placement/placement.ts";
-import { allocateInOrder, boundsOf, type Demand, sum } from "./allocation.ts";
+import { allocateInOrder, boundsOf, type Demand } from "./allocation.ts";
 import type { SubsetState } from "./members.ts";
 import { dueForUpdate, partitionFor, type Snapshot, type SubsetShare, storedCondition } from "./snapshot.ts";
 import { heldBack, unavailableAllowed } from "./workload-kinds.ts";

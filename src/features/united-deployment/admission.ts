@@ -12,7 +12,7 @@ import {
 } from "../../api/united-deployment/validate.ts";
 import { scaled } from "../../kube/int-or-percent.ts";
 import { isObject, jsonEqual } from "../../kube/json.ts";
-import { forbidden, invalid, newProblems, type Problem, required } from "../../kube/problem.ts";
+import { forbidden, invalid, newProblems, type Problem, problemsOf, required } from "../../kube/problem.ts";
 import { apiVersionOf, pathOf } from "../../kube/resource.ts";
 import { matches } from "../../kube/selector.ts";
 import type { Findings, KindRules, ObjectChange } from "../../runtime/admission/webhook.ts";
@@ -61,20 +61,19 @@ function ownTemplateProblems(
   if (!isObject(pod?.spec)) return [required(`${field}.spec.template.spec`)];
   const labelled = { [`${field}.metadata`]: template.metadata, [`${field}.spec.template.metadata`]: pod.metadata };
   const partitioned = updateStrategy?.type === "RollingUpdate" && updateStrategy.rollingUpdate?.partition;
-  return [
-    ...(metadata.name.length > LONGEST_NAME
-      ? [invalid("metadata.name", metadata.name, `at most ${LONGEST_NAME} characters, to fit in a revision's label`)]
-      : []),
-    ...Object.entries(labelled)
+  return problemsOf(
+    metadata.name.length > LONGEST_NAME &&
+      invalid("metadata.name", metadata.name, `at most ${LONGEST_NAME} characters, to fit in a revision's label`),
+    Object.entries(labelled)
       .filter(([, each]) => !matches(selector, each?.labels))
       .map(([at, each]) => invalid(`${at}.labels`, each?.labels, "`selector` does not match template `labels`")),
-    ...(subsetKind !== CLONESET && typeof replicas === "number"
-      ? [forbidden(`${field}.spec.replicas`, `the subsets' sizes come from spec.replicas and ${SUBSETS}`)]
-      : []),
-    ...(subsetKind.mutable && typeof partitioned === "number"
-      ? [forbidden(`${field}.spec.updateStrategy.rollingUpdate.partition`, `set it in ${PARTITIONS}`)]
-      : []),
-  ];
+    subsetKind !== CLONESET &&
+      typeof replicas === "number" &&
+      forbidden(`${field}.spec.replicas`, `the subsets' sizes come from spec.replicas and ${SUBSETS}`),
+    subsetKind.mutable &&
+      typeof partitioned === "number" &&
+      forbidden(`${field}.spec.updateStrategy.rollingUpdate.partition`, `set it in ${PARTITIONS}`),
+  );
 }
 
 function fixedFieldProblems(subsetTemplate: SubsetTemplate, before: SubsetTemplate | undefined): Problem[] {
@@ -157,16 +156,12 @@ function overridden({ selector }: UnitedSpec, subsetTemplate: SubsetTemplate): P
 
 function idleSettings({ spec }: UnitedDeployment, subsetTemplate: SubsetTemplate): Problem[] {
   const partitioned = Object.values(spec.updateStrategy?.manualUpdate?.partitions ?? {}).some(Boolean);
-  return [
-    ...(subsetsOf(spec).length === 0 ? [{ field: SUBSETS, message: "with no subset, no pod will run" }] : []),
-    ...noEffect(ADAPTIVE, spec.topology?.scheduleStrategy?.adaptive && !adaptiveOf(spec), "the type is not Adaptive"),
-    ...noEffect(
-      PARTITIONS,
-      partitioned && !takesPartition(subsetTemplate),
-      "Deployments and OnDelete take no partition",
-    ),
-    ...overridden(spec, subsetTemplate),
-  ];
+  return problemsOf(
+    subsetsOf(spec).length === 0 && { field: SUBSETS, message: "with no subset, no pod will run" },
+    noEffect(ADAPTIVE, spec.topology?.scheduleStrategy?.adaptive && !adaptiveOf(spec), "the type is not Adaptive"),
+    noEffect(PARTITIONS, partitioned && !takesPartition(subsetTemplate), "Deployments and OnDelete take no partition"),
+    overridden(spec, subsetTemplate),
+  );
 }
 
 function validate(change: ObjectChange<UnitedDeployment>, { view }: Context): Findings {

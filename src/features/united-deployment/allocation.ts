@@ -2,6 +2,7 @@
 import type { Subset } from "../../api/united-deployment/schema.ts";
 import { countOf } from "../../api/united-deployment/settings.ts";
 import { compareText } from "../../kube/json.ts";
+import { sum } from "../../kube/lists.ts";
 
 export interface Bounds {
   readonly min: number;
@@ -11,10 +12,6 @@ export interface Bounds {
 export interface Demand extends Bounds {
   /** Of the pods that it gets, at most this many count towards the total. The others get stand-ins. */
   readonly counted?: number;
-}
-
-export function sum(values: readonly number[]): number {
-  return values.reduce((a, b) => a + b, 0);
 }
 
 /** A maximum wins over its minimum. */

@@ -3,12 +3,21 @@ import { DEPLOYMENTS, PODS, REVISIONS, STATEFUL_SETS } from "../../kube/resource
 import { matches } from "../../kube/selector.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import { webhooksOf } from "../../runtime/admission/webhook.ts";
-import { allow, type Controller, type Feature, forObject, on, ownerKeys, READ } from "../../runtime/feature.ts";
+import {
+  allow,
+  allowReconciling,
+  type Controller,
+  type Feature,
+  MANAGE,
+  on,
+  ownerKeys,
+  READ,
+} from "../../runtime/feature.ts";
 import { byNamespace, itself } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
 import { revisionTrigger } from "../../workload/owners/adoption.ts";
 import { podSource } from "../../workload/pod/pod.ts";
-import { withGauges } from "../../workload/status/gauges.ts";
+import { forWorkload } from "../../workload/status/gauges.ts";
 import { TEMPLATE_CHECK_PERMISSION } from "../../workload/templates/admission.ts";
 import { unitedRules } from "./admission.ts";
 import { subsetNameOf } from "./members.ts";
@@ -29,20 +38,17 @@ const controller: Controller = {
   name: "uniteddeployment-controller",
   shardable: true,
   inDryRun: "always",
+  for: on(unitedSource),
   triggers: [
-    on(unitedSource, itself),
     on(podSource, unitedOver),
     revisionTrigger(unitedSource),
     ...SUBSET_KINDS.map(({ source }) => on(source, unitedOver, { onDemand: true })),
   ],
-  plan: forObject(
-    unitedSource,
-    withGauges(UNITED_DEPLOYMENTS, planUnited, ({ spec, status }) => ({
-      desired: spec?.replicas ?? status?.replicas,
-      updated: status?.updatedReplicas,
-      available: status?.readyReplicas,
-    })),
-  ),
+  plan: forWorkload(unitedSource, planUnited, ({ spec, status }) => ({
+    desired: spec?.replicas ?? status?.replicas,
+    updated: status?.updatedReplicas,
+    available: status?.readyReplicas,
+  })),
 };
 
 export const unitedDeployment: Feature = {
@@ -51,12 +57,10 @@ export const unitedDeployment: Feature = {
   webhooks: webhooksOf(unitedDeploymentKind, unitedRules),
   removal: { dependents: [DEPLOYMENTS, STATEFUL_SETS, REVISIONS] },
   permissions: [
-    allow(UNITED_DEPLOYMENTS, READ),
-    allow(UNITED_DEPLOYMENTS, ["patch"], "status"),
-    allow(UNITED_DEPLOYMENTS, ["update"], "finalizers"),
-    ...SUBSET_KINDS.map(({ source }) => allow(source.resource, [...READ, "create", "patch", "delete"])),
+    ...allowReconciling(UNITED_DEPLOYMENTS),
+    ...SUBSET_KINDS.map(({ source }) => allow(source.resource, MANAGE)),
     allow(PODS, [...READ, "patch", "delete"]),
-    allow(REVISIONS, [...READ, "create", "patch", "delete"]),
+    allow(REVISIONS, MANAGE),
     TEMPLATE_CHECK_PERMISSION,
   ],
 };

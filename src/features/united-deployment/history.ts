@@ -9,12 +9,13 @@ import { digest } from "../../kube/hash.ts";
 import { compact, isList, isObject, type JsonObject } from "../../kube/json.ts";
 import { controllerOf } from "../../kube/meta.ts";
 import type { ControllerRevision } from "../../kube/types.ts";
-import type { Action } from "../../runtime/plan.ts";
+import type { Action, ActionType } from "../../runtime/plan.ts";
 import type { View } from "../../runtime/view.ts";
 import { adoptRevisions } from "../../workload/owners/adoption.ts";
 import {
   deleteRevision,
   hashRevision,
+  RECORD_REVISION,
   type Recorder,
   type Revisions,
   recorder,
@@ -23,6 +24,8 @@ import {
 import { revisionSource } from "../../workload/sources.ts";
 import { meaningOf, withoutUnset } from "../../workload/templates/canonical-form.ts";
 import { type SubsetTemplate, subsetTemplateOf } from "./workload-kinds.ts";
+
+const RECORD_UNITED_REVISION: ActionType = { ...RECORD_REVISION, failed: "FailedRevisionProvision" };
 
 export interface UnitedHistory extends Revisions {
   /** Of the present template's revision. */
@@ -105,7 +108,7 @@ export function planHistory(
   const { metadata, status } = united;
   const stored = revisionsOf(view, united);
   const identity = identityOf(subsetTemplate);
-  const record = recorder(UNITED_DEPLOYMENTS, united, stored, "FailedRevisionProvision");
+  const record = recorder(UNITED_DEPLOYMENTS, united, stored, RECORD_UNITED_REVISION);
   const equal = stored.filter((revision) => standsFor(revision, identity));
   // OpenKruise leaves out fields that it does not know, but its status tells which revision this generation has.
   const named = stored.find((revision) => revision.metadata.name === status?.updatedRevision);

@@ -164,7 +164,8 @@ describe("workloads", () => {
   });
 
   test("those of the old kind stay while the server refuses the new ones", () => {
-    const failures = [{ what: "create Deployment", subject: "web-a-x", message: "exceeded quota", refused: true }];
+    const [creation] = planOf([{ name: "a" }], { has: "r", template: templateOf("deployment") }).actions;
+    const failures = [{ ...creation, message: "exceeded quota", refused: true }];
     const plan = planOf([{ name: "a" }], { has: "r", template: templateOf("deployment"), failures });
     expect(plan.actions.map(({ writes: [{ verb, resource }] }) => [verb, resource])).toEqual([["create", DEPLOYMENTS]]);
     expect(plan.waits[0].message).toContain("will delete CloneSet web-a once");
@@ -184,7 +185,7 @@ describe("workloads", () => {
       const { set } = subsetWith("a", "", { name: subject, deletionTimestamp: timestamp(NOW) });
       const live = (path) => (path.endsWith(subject) ? { code: 200, body: set } : undefined);
       const { actions, waits } = planOf([{ name: "a" }], { ...options, live });
-      return [...actions.map(({ what }) => what), ...waits.map(({ reason }) => reason)];
+      return [...actions.map(({ what }) => what), ...waits.map(({ reason }) => reason.name)];
     }
     expect(["statefulSet", "advancedStatefulSet", "deployment"].map(planWith)).toEqual([
       ["WorkloadTerminating"],

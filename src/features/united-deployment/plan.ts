@@ -4,16 +4,24 @@ import { allocationProblems } from "../../api/united-deployment/validate.ts";
 import { isTerminating } from "../../kube/meta.ts";
 import { describeProblem } from "../../kube/problem.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
-import { earliest, type Plan, type Wait } from "../../runtime/plan.ts";
+import { mergeAll, mergePlans, type Plan, type Wait, waitReason } from "../../runtime/plan.ts";
+import { SUBSET_UNSCHEDULABLE } from "../../workload/status/wait-reasons.ts";
 import { shareAdaptively } from "./adaptive.ts";
 import { allocateEvenly, allocateInOrder, boundsOf } from "./allocation.ts";
 import { planHistory, trimHistory } from "./history.ts";
 import { membersOf, unitedRevisionOf } from "./members.ts";
-import { provision, type Steps } from "./provision.ts";
+import { provision } from "./provision.ts";
 import { markPods, shareWithReserves } from "./reserve.ts";
 import type { Snapshot, SubsetShare } from "./snapshot.ts";
 import { progressOf, statusOf, type UpdateSummary } from "./status.ts";
 import { subsetTemplateOf } from "./workload-kinds.ts";
+
+// The space is in OpenKruise's reason too, and alerts match on it.
+const FAILED_SPECIFY_SUBSET_REPLICAS = waitReason(
+  "Failed SpecifySubsetReplicas",
+  "make the subsets' sizes fit spec.replicas",
+);
+const FAILED_FIND_SUBSETS = waitReason("FailedFindSubsets", "leave exactly one template in spec.template");
 
 function sharesOf(snapshot: Snapshot, { condition }: UpdateSummary): SubsetShare[] {
   const { united, total, members } = snapshot;
@@ -31,8 +39,8 @@ function sharesOf(snapshot: Snapshot, { condition }: UpdateSummary): SubsetShare
 function lastingWaits({ united }: Snapshot, shares: readonly SubsetShare[]): Wait[] {
   const impossible = allocationProblems(united.spec).map((problem): Wait => {
     const message = `serving the subsets in list order, as their sizes cannot all be met: ${describeProblem(problem)}`;
-    // The space is in OpenKruise's reason too, and alerts match on it.
-    return { reason: "Failed SpecifySubsetReplicas", message, event: "Warning", passive: true };
+
+    return { reason: FAILED_SPECIFY_SUBSET_REPLICAS, message, event: "Warning", passive: true };
   });
   const closed = shares.flatMap(({ member: { subset, workload }, schedulable, reserved }): Wait[] => {
     if (schedulable?.status !== "False") return [];
@@ -40,7 +48,7 @@ function lastingWaits({ united }: Snapshot, shares: readonly SubsetShare[]): Wai
       ? `subset ${subset.name} has stand-ins until its reserved pods have proved ready`
       : `subset ${subset.name} could not schedule a pod, so later subsets take its share`;
     return [
-      { reason: "SubsetUnschedulable", subject: workload?.metadata.name, message, event: "Normal", passive: true },
+      { reason: SUBSET_UNSCHEDULABLE, subject: workload?.metadata.name, message, event: "Normal", passive: true },
     ];
   });
   return [...impossible, ...closed];
@@ -52,7 +60,7 @@ export function planUnited(united: UnitedDeployment, context: PlanContext): Plan
   const subsetTemplate = subsetTemplateOf(united.spec?.template);
   if (!subsetTemplate) {
     const message = "spec.template must have exactly one kind of template";
-    return { waits: [{ reason: "FailedFindSubsets", message, event: "Warning", passive: true }] };
+    return { waits: [{ reason: FAILED_FIND_SUBSETS, message, event: "Warning", passive: true }] };
   }
   const members = membersOf(view, united, subsetTemplate.subsetKind);
   // A watch that is late would hide a workload that has just been orphaned, or one created a moment ago.
@@ -63,15 +71,13 @@ export function planUnited(united: UnitedDeployment, context: PlanContext): Plan
   const snapshot = { ...subsetTemplate, united, members, total: totalOf(united.spec), revision: history.name, now };
   const progress = progressOf(snapshot);
   const shares = sharesOf(snapshot, progress);
-  const provided: Steps = history.recorded ? provision(view, snapshot, shares) : { actions: [], waits: [] };
+  const provided = history.recorded ? provision(view, snapshot, shares) : undefined;
   const trimming =
     history.actions.length > 0 ? [] : trimHistory(united, history, [progress.currentRevision, ...carried]);
-  const actions = [...history.actions, ...provided.actions, ...shares.flatMap(markPods), ...trimming];
-  const status = statusOf(snapshot, progress, shares, { ...provided, actions }, context);
+  const steps = mergePlans(history, provided, { actions: [...shares.flatMap(markPods), ...trimming] });
+  const status = statusOf(snapshot, progress, shares, steps, context);
   return {
+    ...mergePlans(steps, mergeAll(shares), { waits: lastingWaits(snapshot, shares) }),
     status: { ...status, collisionCount: history.collisionCount || undefined },
-    actions,
-    waits: [...provided.waits, ...lastingWaits(snapshot, shares)],
-    wakeAt: earliest(shares.map(({ wakeAt }) => wakeAt)),
   };
 }

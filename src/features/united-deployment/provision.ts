@@ -6,11 +6,22 @@ import { UNITED_DEPLOYMENTS } from "../../api/united-deployment/kind.ts";
 import type { Subset } from "../../api/united-deployment/schema.ts";
 import { digest } from "../../kube/hash.ts";
 import { controllerOf, controllerReference, isControlledBy, isTerminating } from "../../kube/meta.ts";
-import { PODS, pathOf, type Resource } from "../../kube/resource.ts";
-import { type Action, create, remove, type Wait } from "../../runtime/plan.ts";
-import { readLive, type View } from "../../runtime/view.ts";
+import { PODS, type Resource } from "../../kube/resource.ts";
+import {
+  type Action,
+  type ActionType,
+  act,
+  actOn,
+  create,
+  type PlanPart,
+  removeUnchanged,
+  type Wait,
+  waitReason,
+} from "../../runtime/plan.ts";
+import { askFor, readLive, type View } from "../../runtime/view.ts";
 import { adopting, mayAdopt } from "../../workload/owners/adoption.ts";
 import { isReady } from "../../workload/pod/availability.ts";
+import { ENDS_BY_ITSELF, SYMPTOM } from "../../workload/status/wait-reasons.ts";
 import { BadPatch } from "../../workload/templates/strategic-merge.ts";
 import { ownedWorkloads, type SubsetState, subsetNameOf } from "./members.ts";
 import { render, type SubsetOrder } from "./render.ts";
@@ -18,20 +29,26 @@ import { FAILED, rewrite } from "./rewrite.ts";
 import { partitionFor, type Snapshot, type SubsetShare } from "./snapshot.ts";
 import { NATIVE_STATEFUL_SET, SUBSET_KINDS, type SubsetKind, type SubsetWorkload } from "./workload-kinds.ts";
 
+const DELETE_POD: ActionType = { what: "delete pod", failed: FAILED };
+const WORKLOAD_TERMINATING = waitReason("WorkloadTerminating", ENDS_BY_ITSELF);
+const WORKLOAD_UNSEEN = waitReason("WorkloadUnseen", ENDS_BY_ITSELF);
+const DELETED = waitReason("Deleted", ENDS_BY_ITSELF);
+const REPLACEMENT_PENDING = waitReason("ReplacementPending", "see why the other workloads cannot be written", SYMPTOM);
+
 /** A StatefulSet's name and a hash must fit in a label value together. */
 const LONGEST_PREFIX = 47;
 
-const PROVISIONED = { done: "SuccessfulUpdateSubset", failed: FAILED };
-
-export interface Steps {
-  readonly actions: readonly Action[];
-  readonly waits: readonly Wait[];
-}
+const DONE = "SuccessfulUpdateSubset";
+const CREATE_WORKLOAD: ActionType = { what: "create", done: DONE, failed: FAILED };
+const DELETE_WORKLOAD: ActionType = { what: "delete", done: DONE, failed: FAILED };
+const DELETE_DUPLICATE: ActionType = { what: "delete", done: DONE, failed: "FailedDeleteDuplicatedSubsets" };
+const ADOPT_WORKLOAD: ActionType = { what: "adopt", failed: FAILED };
+const BAD_PATCH = waitReason(FAILED, "correct the subset's patch");
 
 type ActionOrWait = Action | Wait;
 
-export function isProvisioning({ what }: Pick<Action, "what">): boolean {
-  return SUBSET_KINDS.some(({ title }) => what === `create ${title}` || what === `delete ${title}`);
+export function isProvisioning(action: ActionType): boolean {
+  return [CREATE_WORKLOAD, DELETE_WORKLOAD, DELETE_DUPLICATE].includes(action);
 }
 
 /** The same on every try, so that a creation that is sent twice makes one workload. Other nodes mean other claims. */
@@ -54,14 +71,14 @@ function creation(view: View, snapshot: Snapshot, order: SubsetOrder): ActionOrW
     // A StatefulSet's claims are named after it, so under another name its pods would start with empty volumes.
     if (isOurs && isTerminating(taken) && subsetKind.mutable)
       return {
-        reason: "WorkloadTerminating",
+        reason: WORKLOAD_TERMINATING,
         subject: name,
         message: `${subsetKind.title} ${name} is being deleted, and will be created again once it has gone`,
         event: "Normal",
       };
     if (isOurs && !isTerminating(taken) && controllerOf(taken))
       return {
-        reason: "WorkloadUnseen",
+        reason: WORKLOAD_UNSEEN,
         subject: name,
         message: `waiting for the watch to show ${subsetKind.title} ${name}`,
       };
@@ -69,24 +86,24 @@ function creation(view: View, snapshot: Snapshot, order: SubsetOrder): ActionOrW
     const { metadata, spec } = render(united, snapshot, order);
     const identity = { namespace, name, generateName: name.slice(0, -5) };
     const ownerReferences = [controllerReference(UNITED_DEPLOYMENTS, united)];
-    return {
-      what: `create ${subsetKind.title}`,
-      subject: name,
-      reason: `subset ${subset.name} has no workload, and its share is ${replicas}`,
-      writes: [create(resource, { metadata: { ...identity, ...metadata, ownerReferences }, spec })],
-      events: PROVISIONED,
-    };
+    const write = create(resource, { metadata: { ...identity, ...metadata, ownerReferences }, spec });
+    return actOn(
+      CREATE_WORKLOAD,
+      `subset ${subset.name} has no workload, and its share is ${replicas}`,
+      write,
+      subsetKind.title,
+    );
   }
 }
 
 function adoption({ united, subsetKind }: Snapshot, workload: SubsetWorkload): Action {
-  return {
-    what: `adopt ${subsetKind.title}`,
-    subject: workload.metadata.name,
-    reason: `it matches the selector, and subset ${subsetNameOf(workload)} has no workload`,
-    writes: [adopting(UNITED_DEPLOYMENTS, united, subsetKind.source.resource, workload)],
-    events: { failed: FAILED },
-  };
+  const reason = `it matches the selector, and subset ${subsetNameOf(workload)} has no workload`;
+  return actOn(
+    ADOPT_WORKLOAD,
+    reason,
+    adopting(UNITED_DEPLOYMENTS, united, subsetKind.source.resource, workload),
+    subsetKind.title,
+  );
 }
 
 function stepFor(
@@ -101,25 +118,23 @@ function stepFor(
     if (workload && controllerOf(workload)) return rewrite(snapshot, workload, order);
     // Deleting it with its workloads orphaned looks the same as losing them.
     if (!mayAdopt(view, UNITED_DEPLOYMENTS, united))
-      return { reason: "Deleted", message: "the UnitedDeployment is being deleted" };
+      return { reason: DELETED, message: "the UnitedDeployment is being deleted" };
     return workload ? adoption(snapshot, workload) : creation(view, snapshot, order);
   } catch (error) {
     if (!(error instanceof BadPatch)) throw error;
     const message = `cannot apply the patch of subset ${subset.name}: ${error.message}`;
-    return { reason: FAILED, subject: subset.name, message, event: "Warning", passive: true };
+    return { reason: BAD_PATCH, subject: subset.name, message, event: "Warning", passive: true };
   }
 }
 
-function deletion({ title, source }: SubsetKind, workload: SubsetWorkload, reason: string, failed = FAILED): Action {
+function deletion(
+  { title, source }: SubsetKind,
+  workload: SubsetWorkload,
+  reason: string,
+  type = DELETE_WORKLOAD,
+): Action {
   // It may have been orphaned or relabelled since.
-  const writes = [{ ...remove(source.resource, workload), guard: "version" as const }];
-  return {
-    what: `delete ${title}`,
-    subject: workload.metadata.name,
-    reason,
-    writes,
-    events: { ...PROVISIONED, failed },
-  };
+  return actOn(type, reason, removeUnchanged(source.resource, workload), title);
 }
 
 function obsolete(view: View, { united, subsetKind, members }: Snapshot): Action[] {
@@ -143,29 +158,31 @@ function unblock({ workload, pods }: SubsetState): Action[] {
   return pods
     .filter((pod) => !isReady(pod) && pod.metadata.labels?.[LABEL.revision] !== updateRevision)
     .filter(({ metadata }) => (ordinalIn(workload.metadata.name, metadata.name) ?? -1) >= first)
-    .map((pod) => ({
-      what: "delete pod",
-      subject: pod.metadata.name,
-      reason: `it is unready on an old revision, which holds up the update of StatefulSet ${workload.metadata.name}`,
-      writes: [{ ...remove(PODS, pod), guard: "version" }],
-      events: { failed: FAILED },
-    }));
+    .map((pod) =>
+      act(
+        DELETE_POD,
+        pod.metadata.name,
+        `it is unready on an old revision, which holds up the update of StatefulSet ${workload.metadata.name}`,
+        removeUnchanged(PODS, pod),
+      ),
+    );
 }
 
-export function provision(view: View, snapshot: Snapshot, shares: readonly SubsetShare[]): Steps {
+export function provision(view: View, snapshot: Snapshot, shares: readonly SubsetShare[]): PlanPart {
   const { united, subsetKind, members } = snapshot;
   // Fetched together, for `creation` to read one by one.
-  view.ask(
-    members
-      .filter(({ workload }) => !workload)
-      .map(({ subset }) => ({ namespace: united.metadata.namespace, name: nameFor(snapshot, subset, 0) }))
-      .map((address) => ({ method: "GET", path: pathOf(subsetKind.source.resource, address) })),
+  const lacking = members.filter(({ workload }) => !workload);
+  const { namespace } = united.metadata;
+  askFor(
+    view,
+    subsetKind.source.resource,
+    lacking.map(({ subset }) => ({ namespace, name: nameFor(snapshot, subset, 0) })),
   );
   const own = shares.map((share) => stepFor(view, snapshot, share));
   const duplicates = members.flatMap(({ subset, workload, duplicates: extra }) =>
     extra.map((each) => {
       const reason = `subset ${subset.name} has the older ${workload?.metadata.name}`;
-      return deletion(subsetKind, each, reason, "FailedDeleteDuplicatedSubsets");
+      return deletion(subsetKind, each, reason, DELETE_DUPLICATE);
     }),
   );
   // If the server refuses the workloads that are to take the pods over, the old ones must go on serving.
@@ -173,7 +190,7 @@ export function provision(view: View, snapshot: Snapshot, shares: readonly Subse
   const leaving = obsolete(view, snapshot).map((action): ActionOrWait => {
     if (!first) return action;
     const message = `will ${action.what} ${action.subject} once the other workloads are written: ${action.reason}`;
-    return { reason: "ReplacementPending", subject: first.subject, message };
+    return { reason: REPLACEMENT_PENDING, subject: first.subject, message };
   });
   const stuck = subsetKind === NATIVE_STATEFUL_SET ? members.filter((_, at) => !own[at]).flatMap(unblock) : [];
   const steps = [...own.filter((step) => step !== undefined), ...duplicates, ...leaving, ...stuck];

@@ -5,15 +5,18 @@ import { SCHEDULABLE } from "../../api/topology.ts";
 import { type Adaptive, subsetsOf } from "../../api/united-deployment/settings.ts";
 import { transition } from "../../kube/conditions.ts";
 import { compareText } from "../../kube/json.ts";
-import { type Action, earliest } from "../../runtime/plan.ts";
+import { sum } from "../../kube/lists.ts";
+import { type Action, type ActionType, act, earliest } from "../../runtime/plan.ts";
 import { stuckAt } from "../../workload/placement/placement.ts";
 import { isReady, readySince } from "../../workload/pod/availability.ts";
 import { type Pod, patchPod } from "../../workload/pod/pod.ts";
-import { allocateInOrder, boundsOf, type Demand, sum } from "./allocation.ts";
+import { allocateInOrder, boundsOf, type Demand } from "./allocation.ts";
 import type { SubsetState } from "./members.ts";
 import { FAILED } from "./rewrite.ts";
 import { dueForUpdate, type Snapshot, type SubsetShare, storedCondition } from "./snapshot.ts";
 import { unavailableAllowed } from "./workload-kinds.ts";
+
+const MARK_POD: ActionType = { what: "label pod", failed: FAILED };
 
 interface Reservations {
   readonly member: SubsetState;
@@ -114,14 +117,9 @@ export function markPods({ member, reserved }: SubsetShare): Action[] {
     const why = reserved?.get(pod);
     const mark = reserved && String(why !== undefined);
     if (mark === markOf(pod)) return [];
-    return [
-      {
-        what: why ? "reserve pod" : isReserved(pod) ? "release pod" : "label pod",
-        subject: pod.metadata.name,
-        reason: why ?? (reserved ? "it counts towards replicas" : "pods are no longer reserved"),
-        writes: [patchPod(pod, { metadata: { labels: { [LABEL.reservedPod]: mark ?? null } } }, "uid")],
-        events: { failed: FAILED },
-      },
-    ];
+    const reason = why ?? (reserved ? "it counts towards replicas" : "pods are no longer reserved");
+    const write = patchPod(pod, { metadata: { labels: { [LABEL.reservedPod]: mark ?? null } } }, "uid");
+    const what = why ? "reserve pod" : isReserved(pod) ? "release pod" : MARK_POD.what;
+    return [{ ...act(MARK_POD, pod.metadata.name, reason, write), what }];
   });
 }

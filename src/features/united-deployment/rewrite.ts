@@ -7,13 +7,14 @@ import { jsonEqual, parseJson } from "../../kube/json.ts";
 import { withEntries } from "../../kube/meta.ts";
 import { mergeDiff } from "../../kube/patch.ts";
 import type { PodTemplate } from "../../kube/types.ts";
-import { type Action, patch } from "../../runtime/plan.ts";
+import { type Action, type ActionType, actOn, patch } from "../../runtime/plan.ts";
 import { unitedRevisionOf } from "./members.ts";
 import { render, type SubsetOrder } from "./render.ts";
 import type { Snapshot } from "./snapshot.ts";
 import { type SubsetWorkload, takesPartition } from "./workload-kinds.ts";
 
 export const FAILED = "FailedUpdateSubset";
+const UPDATE_WORKLOAD: ActionType = { what: "update", failed: FAILED };
 const RESTARTED_AT = "kubectl.kubernetes.io/restartedAt";
 
 /** Why its pods must change. */
@@ -78,11 +79,10 @@ export function rewrite(snapshot: Snapshot, workload: SubsetWorkload, order: Sub
     }),
   };
   const change = mergeDiff({ metadata: { labels, annotations }, spec: workload.spec }, { metadata, spec });
-  return {
-    what: `update ${subsetKind.title}`,
-    subject: workload.metadata.name,
-    reason: reasons.join("; "),
-    writes: [patch(subsetKind.source.resource, workload, change ?? {})],
-    events: { failed: FAILED },
-  };
+  return actOn(
+    UPDATE_WORKLOAD,
+    reasons.join("; "),
+    patch(subsetKind.source.resource, workload, change ?? {}),
+    subsetKind.title,
+  );
 }

@@ -2,14 +2,14 @@ import { LABEL } from "../../api/keys.ts";
 import type { SubsetStatus, UnitedStatus } from "../../api/united-deployment/schema.ts";
 import { adaptiveOf } from "../../api/united-deployment/settings.ts";
 import { type Condition, findCondition, transition } from "../../kube/conditions.ts";
+import { sum } from "../../kube/lists.ts";
 import { selectorText } from "../../kube/selector.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
-import type { Failure } from "../../runtime/plan.ts";
+import type { ActionType, MergedPart } from "../../runtime/plan.ts";
 import { isReady } from "../../workload/pod/availability.ts";
 import { failureCondition } from "../../workload/status/failure-condition.ts";
-import { sum } from "./allocation.ts";
 import { unitedRevisionOf } from "./members.ts";
-import { isProvisioning, type Steps } from "./provision.ts";
+import { isProvisioning } from "./provision.ts";
 import { partitionFor, type Snapshot, type SubsetShare } from "./snapshot.ts";
 
 export interface UpdateSummary {
@@ -54,10 +54,18 @@ function subsetFailure({ united, subsetKind, members, now }: Snapshot): Conditio
   return message ? [transition(united.status?.conditions, failed, now)] : [];
 }
 
-function writeConditions({ united, members }: Snapshot, { actions, waits }: Steps, context: PlanContext): Condition[] {
+function writeConditions(
+  { united, members }: Snapshot,
+  { actions, waits }: MergedPart,
+  context: PlanContext,
+): Condition[] {
   const old = united.status?.conditions;
-  function outcome(type: string, belongs: (failure: Pick<Failure, "what">) => boolean, obstacle?: string): Condition {
-    const [failed] = failureCondition(old, { type, belongs, acting: actions.some(belongs), obstacle }, context);
+  function outcome(type: string, belongs: (action: ActionType) => boolean, obstacle?: string): Condition {
+    const [failed] = failureCondition(
+      old,
+      { type, belongs, acting: actions.some((action) => belongs(action.type)), obstacle },
+      context,
+    );
     const state = failed ? { status: "False", reason: "Error", message: failed.message } : { status: "True" };
     return transition(old, { type, ...state }, context.now);
   }
@@ -66,7 +74,7 @@ function writeConditions({ united, members }: Snapshot, { actions, waits }: Step
   const obstacle = waits.find(({ event }) => event === "Warning")?.message;
   return [
     ...(begun || provisioned.status === "False" ? [provisioned] : []),
-    outcome("SubsetUpdated", (failure) => !isProvisioning(failure), obstacle),
+    outcome("SubsetUpdated", (action) => !isProvisioning(action), obstacle),
   ];
 }
 
@@ -74,7 +82,7 @@ export function statusOf(
   snapshot: Snapshot,
   { condition, ...progress }: UpdateSummary,
   shares: readonly SubsetShare[],
-  steps: Steps,
+  steps: MergedPart,
   context: PlanContext,
 ): UnitedStatus {
   const { united, revision } = snapshot;

@@ -9,6 +9,7 @@ import { scaled } from "../../kube/int-or-percent.ts";
 import { DEPLOYMENTS, type Resource, STATEFUL_SETS } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import { type Source, source } from "../../runtime/source.ts";
+import { DEFAULT_PACE } from "../../workload/native/deployment.ts";
 import { advancedStatefulSetSource, cloneSetSource } from "../../workload/sources.ts";
 
 export interface SubsetWorkload extends KubeObject {
@@ -64,7 +65,7 @@ export const DEPLOYMENT: SubsetKind = {
   title: "Deployment",
   source: labelled(DEPLOYMENTS),
   strategyField: "strategy",
-  defaultMaxUnavailable: "25%",
+  defaultMaxUnavailable: DEFAULT_PACE,
 };
 
 export const SUBSET_KINDS: readonly SubsetKind[] = [

@@ -4,18 +4,18 @@ import type { Subset, SubsetStatus, WorkloadSpread } from "../../api/workload-sp
 import { RECOVERY_SECONDS } from "../../api/workload-spread/validate.ts";
 import { findCondition, transition } from "../../kube/conditions.ts";
 import { PODS } from "../../kube/resource.ts";
-import { type Action, earliest, remove, type Wait } from "../../runtime/plan.ts";
+import { type Action, type ActionType, act, earliest, type PlanPart, removeUnchanged } from "../../runtime/plan.ts";
 import type { EventNote } from "../../runtime/telemetry/events.ts";
 import { isStuck, stuckAt } from "../../workload/placement/placement.ts";
 import type { Pod } from "../../workload/pod/pod.ts";
+import { SUBSET_UNSCHEDULABLE } from "../../workload/status/wait-reasons.ts";
 import { criticalSecondsOf, isPassedOver } from "./places.ts";
 
-export interface Outlook {
+const DELETE_POD: ActionType = { what: "delete pod", done: "ReschedulePod", failed: "DeletePodFailed" };
+
+export interface Outlook extends PlanPart {
   readonly conditions?: SubsetStatus["conditions"];
-  readonly actions?: readonly Action[];
-  readonly wait?: Wait;
   readonly notice?: EventNote;
-  readonly wakeAt?: number;
 }
 
 export function outlookOf(spread: WorkloadSpread, subset: Subset, pods: readonly Pod[], now: number): Outlook {
@@ -31,16 +31,16 @@ export function outlookOf(spread: WorkloadSpread, subset: Subset, pods: readonly
   const state = closed
     ? { status: "False", reason: "PodUnschedulable", message: `a pod found no node in ${seconds} s` }
     : { status: "True", reason: "Sufficient", message: "" };
-  // Only once the condition is stored: otherwise the replacements would come straight back.
+  // Pods are deleted only once the condition is stored, or their replacements would come straight back.
+  // The version guard spares one for which the scheduler has found a node since.
   const actions = (wasClosed ? stuck : []).map(
-    (pod): Action => ({
-      what: "delete pod",
-      subject: pod.metadata.name,
-      reason: `subset ${name} had no node for it in ${seconds} s, so its replacement goes to another subset`,
-      // The scheduler may have found it a node since.
-      writes: [{ ...remove(PODS, pod), guard: "version" }],
-      events: { done: "ReschedulePod", failed: "DeletePodFailed" },
-    }),
+    (pod): Action =>
+      act(
+        DELETE_POD,
+        pod.metadata.name,
+        `subset ${name} had no node for it in ${seconds} s, so its replacement goes to another subset`,
+        removeUnchanged(PODS, pod),
+      ),
   );
   const message = `subset ${name} could not schedule a pod, and gets no new ones for ${RECOVERY_SECONDS} s`;
   return {
@@ -48,9 +48,7 @@ export function outlookOf(spread: WorkloadSpread, subset: Subset, pods: readonly
       transition(before, { type: SCHEDULABLE, ...state, observedGeneration: spread.metadata.generation }, now),
     ],
     actions,
-    wait: closed
-      ? { reason: "SubsetUnschedulable", subject: name, message, event: "Warning", passive: true }
-      : undefined,
+    waits: closed ? [{ reason: SUBSET_UNSCHEDULABLE, subject: name, message, event: "Warning", passive: true }] : [],
     notice:
       wasClosed && !closed
         ? { type: "Normal", reason: "RecoverSchedulable", message: `subset ${name} takes new pods again` }

@@ -1,11 +1,11 @@
 /** Admission of the WorkloadSpreads themselves. */
 
 import { noEffect } from "../../api/no-effect.ts";
-import { WORKLOAD_SPREADS, workloadSpreadKind } from "../../api/workload-spread/kind.ts";
+import { workloadSpreadKind } from "../../api/workload-spread/kind.ts";
 import type { Subset, WorkloadSpread } from "../../api/workload-spread/schema.ts";
 import { specProblems } from "../../api/workload-spread/validate.ts";
 import { jsonEqual } from "../../kube/json.ts";
-import { forbidden, invalid, newProblems, type Problem } from "../../kube/problem.ts";
+import { forbidden, invalid, newProblems, type Problem, problemsOf } from "../../kube/problem.ts";
 import { matches } from "../../kube/selector.ts";
 import type { ClaimTemplate, KubeObject, LabelSelector, PodTemplate } from "../../kube/types.ts";
 import { type Findings, type ObjectChange, type Webhook, webhooksOf } from "../../runtime/admission/webhook.ts";
@@ -51,7 +51,12 @@ function targetProblems(
     (other) => other.metadata.name !== name && hasSameTarget(other),
   );
   return competitor
-    ? [forbidden(field, `${name} is in conflict with other ${WORKLOAD_SPREADS.kind} ${competitor.metadata.name}`)]
+    ? [
+        forbidden(
+          field,
+          `WorkloadSpread ${competitor.metadata.name} has the same target; edit that one, or delete it first`,
+        ),
+      ]
     : [];
 }
 
@@ -88,29 +93,21 @@ function warningsOf({ spec }: WorkloadSpread, { server }: Context): Problem[] {
   const idle = spec.scheduleStrategy?.type === "Adaptive" && criticalSecondsOf(spec) === undefined;
   const unheeded =
     server.minor < COSTS_SINCE && targetKindOf(spec.targetRef)?.costed && sourceOf(spec.targetRef) !== cloneSetSource;
-  return [
-    ...(idle
-      ? [
-          {
-            field: "spec.scheduleStrategy.type",
-            message: "acts as Fixed until adaptive.rescheduleCriticalSeconds is set",
-          },
-        ]
-      : []),
-    ...noEffect(
+  return problemsOf(
+    idle && {
+      field: "spec.scheduleStrategy.type",
+      message: "acts as Fixed until adaptive.rescheduleCriticalSeconds is set",
+    },
+    noEffect(
       "spec.scheduleStrategy.adaptive.disableSimulationSchedule",
       spec.scheduleStrategy?.adaptive?.disableSimulationSchedule === false,
       "scheduling is never simulated; Adaptive goes by the real scheduler's verdict",
     ),
-    ...(unheeded
-      ? [
-          {
-            field: "spec.targetRef",
-            message: "scale-in follows the subsets only from Kubernetes 1.22, or on 1.21 with its PodDeletionCost gate",
-          },
-        ]
-      : []),
-  ];
+    unheeded && {
+      field: "spec.targetRef",
+      message: "scale-in follows the subsets only from Kubernetes 1.22, or on 1.21 with its PodDeletionCost gate",
+    },
+  );
 }
 
 function validate(change: ObjectChange<WorkloadSpread>, context: Context): Findings {

@@ -2,10 +2,11 @@
 import { ANNOTATION } from "../../api/keys.ts";
 import type { WorkloadSpread } from "../../api/workload-spread/schema.ts";
 import { compareText } from "../../kube/json.ts";
-import { groupBy } from "../../runtime/admission/scope/terms.ts";
+import { groupBy } from "../../kube/lists.ts";
 import type { Context } from "../../runtime/feature.ts";
+import { revisionNumber } from "../../workload/native/deployment.ts";
+import { replicaSetSource } from "../../workload/native/replica-set.ts";
 import { byController, deploymentSource, referenceKey, sourceOf } from "../../workload/owners/controllers.ts";
-import { REPLICA_SET_ANNOTATION, replicaSetSource } from "../../workload/owners/replica-set.ts";
 import { isReady } from "../../workload/pod/availability.ts";
 import { markedOffset } from "../../workload/pod/deletion-cost.ts";
 import { inUpdateOrder } from "../../workload/pod/order.ts";
@@ -34,11 +35,9 @@ function newestVersion(spread: WorkloadSpread, active: readonly SpreadPod[], con
     const created = ({ pod }: SpreadPod): string => pod.metadata.creationTimestamp;
     return active.toSorted((a, b) => compareText(created(a), created(b))).at(-1)?.version;
   }
-  const newest = context.view
-    .find(replicaSetSource, byController, referenceKey(namespace, targetRef))
-    .map((set) => ({ set, revision: Number(set.metadata.annotations?.[REPLICA_SET_ANNOTATION.revision] ?? 0) }))
-    .sort((a, b) => b.revision - a.revision)[0];
-  return newest && versionOf(spread, newest.set.spec.template, context);
+  const sets = context.view.find(replicaSetSource, byController, referenceKey(namespace, targetRef));
+  const [newest] = sets.toSorted((a, b) => revisionNumber(b) - revisionNumber(a));
+  return newest && versionOf(spread, newest.spec.template, context);
 }
 
 /** The pods that are the least loss: as a ReplicaSet sees it, and among the ready ones as a marker does. */

@@ -2,11 +2,13 @@
 import { ANNOTATION } from "../../api/keys.ts";
 import { keyOf } from "../../kube/meta.ts";
 import type { Context } from "../../runtime/feature.ts";
-import type { Action } from "../../runtime/plan.ts";
+import { type Action, type ActionType, act } from "../../runtime/plan.ts";
 import type { Index } from "../../runtime/source.ts";
 import { isActive, type Pod, patchPod, podSource } from "../../workload/pod/pod.ts";
 import { releasePatch } from "./costs.ts";
 import { spreadFinder } from "./membership.ts";
+
+const RESTORE_COST: ActionType = { what: "restore the deletion cost of pod" };
 
 /** The key of the spread that a marker's cost waits for. Other pods are left as they are when their spread goes. */
 export const byAwaitedSpread: Index<Pod> = ({ metadata: { namespace, annotations = {} } }) => {
@@ -19,10 +21,12 @@ export function releaseDepartedPods(key: string, context: Context): Action[] {
   const spreadOf = spreadFinder(pods[0]?.metadata.namespace, context);
   return pods
     .filter((pod) => !spreadOf(pod))
-    .map((pod) => ({
-      what: "restore the deletion cost of pod",
-      subject: pod.metadata.name,
-      reason: `WorkloadSpread ${key} no longer has it, so its marker's cost applies as it is`,
-      writes: [patchPod(pod, releasePatch(pod), "version")],
-    }));
+    .map((pod) =>
+      act(
+        RESTORE_COST,
+        pod.metadata.name,
+        `WorkloadSpread ${key} no longer has it, so its marker's cost applies as it is`,
+        patchPod(pod, releasePatch(pod), "version"),
+      ),
+    );
 }

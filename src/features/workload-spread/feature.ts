@@ -1,13 +1,20 @@
 import { WORKLOAD_SPREADS, workloadSpreadKind } from "../../api/workload-spread/kind.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { controllerOf } from "../../kube/meta.ts";
-import { apiVersionOf, CONFIG_MAPS, NODES, PODS } from "../../kube/resource.ts";
+import { CONFIG_MAPS, NODES, PODS } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import { allow, type Controller, type Feature, forObject, on, READ } from "../../runtime/feature.ts";
+import { mergePlans } from "../../runtime/plan.ts";
 import { itself } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
-import { REPLICATED_SOURCES, type Reference, referenceKey, sourceOf } from "../../workload/owners/controllers.ts";
-import { replicaSetSource } from "../../workload/owners/replica-set.ts";
+import { replicaSetSource } from "../../workload/native/replica-set.ts";
+import {
+  REPLICATED_SOURCES,
+  type Reference,
+  referenceKey,
+  referenceTo,
+  sourceOf,
+} from "../../workload/owners/controllers.ts";
 import { podSource } from "../../workload/pod/pod.ts";
 import { nodeSource, spreadSource } from "../../workload/sources.ts";
 import { TEMPLATE_CHECK_PERMISSION } from "../../workload/templates/admission.ts";
@@ -42,8 +49,8 @@ const controller: Controller = {
   name: "workloadspread-controller",
   inDryRun: "always",
   enabled: spreadIsOn,
+  for: on(spreadSource),
   triggers: [
-    on(spreadSource, itself),
     // One that goes leaves its pods to any other that reaches them.
     on(spreadSource, ({ metadata }, view) => spreadsIn(view, metadata.namespace).flatMap(itself), {
       matters: () => false,
@@ -53,17 +60,16 @@ const controller: Controller = {
       onDemand: true,
       matters: (old, next) => !jsonEqual(old.metadata.labels, next.metadata.labels),
     }),
-    ...REPLICATED_SOURCES.map((source) => {
-      const kind = { apiVersion: apiVersionOf(source.resource), kind: source.resource.kind };
-      return on(source, (workload, view) => spreadsOver(workload, view, { ...kind, name: workload.metadata.name }), {
+    ...REPLICATED_SOURCES.map((source) =>
+      on(source, (workload, view) => spreadsOver(workload, view, referenceTo(source.resource, workload.metadata)), {
         onDemand: true,
         matters: (old, next) => !jsonEqual(shapeOf(old), shapeOf(next)),
-      });
-    }),
+      }),
+    ),
   ],
   plan(key, context) {
     const plan = forObject(spreadSource, planSpread)(key, context);
-    return { ...plan, actions: [...(plan.actions ?? []), ...releaseDepartedPods(key, context)] };
+    return { ...plan, ...mergePlans(plan, { actions: releaseDepartedPods(key, context) }) };
   },
 };
 

@@ -1,9 +1,9 @@
 /** Brings the places that admission recorded into line with the pods that exist. */
 import type { SpreadStatus, SubsetStatus, WorkloadSpread } from "../../api/workload-spread/schema.ts";
 import { jsonEqual } from "../../kube/json.ts";
+import { groupBy } from "../../kube/lists.ts";
 import { entry } from "../../kube/meta.ts";
 import type { StringMap } from "../../kube/types.ts";
-import { groupBy } from "../../runtime/admission/scope/terms.ts";
 import type { Context } from "../../runtime/feature.ts";
 import type { EventNote } from "../../runtime/telemetry/events.ts";
 import { isActive, podSource } from "../../workload/pod/pod.ts";

@@ -9,6 +9,7 @@ import type { DraftMeta } from "../../kube/types.ts";
 import type { Context, Flag, Settings } from "../../runtime/feature.ts";
 import { byNamespace } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
+import { replicaSetSource } from "../../workload/native/replica-set.ts";
 import {
   deploymentSource,
   podsControlledBy,
@@ -16,7 +17,6 @@ import {
   referenceKey,
   sourceOf,
 } from "../../workload/owners/controllers.ts";
-import { replicaSetSource } from "../../workload/owners/replica-set.ts";
 import type { Placement } from "../../workload/placement/placement.ts";
 import { byAge } from "../../workload/pod/age.ts";
 import { type Pod, podSource } from "../../workload/pod/pod.ts";

@@ -4,7 +4,7 @@ import { compact } from "../../kube/json.ts";
 import { isTerminating } from "../../kube/meta.ts";
 import { combinePatches } from "../../kube/patch.ts";
 import type { Context } from "../../runtime/feature.ts";
-import { type Action, earliest, type Plan } from "../../runtime/plan.ts";
+import { type Action, type ActionType, act, earliest, mergeAll, type Plan, waitReason } from "../../runtime/plan.ts";
 import { sourceOf } from "../../workload/owners/controllers.ts";
 import { isActive, patchPod } from "../../workload/pod/pod.ts";
 import { outlookOf } from "./adaptive.ts";
@@ -14,6 +14,13 @@ import { heldUntil, settleLedger } from "./ledger.ts";
 import { membersOf, type SpreadPod } from "./members.ts";
 import { type Tally, taken, withMissing } from "./places.ts";
 import { type Limits, limitsOf, targetKindOf, Unsized } from "./target.ts";
+
+const SET_COST: ActionType = { what: "set the deletion cost of pod", failed: "PatchPodDeletionCostFailed" };
+const ADOPT_POD: ActionType = { what: "adopt pod", failed: "AdoptPodFailed" };
+const TARGET_SIZE_UNKNOWN = waitReason(
+  "TargetSizeUnknown",
+  "use absolute limits, or tell it where the size is with replicasPathList",
+);
 
 /** How often a target that is not watched is read for its size. */
 const POLL = 15_000;
@@ -26,18 +33,11 @@ function podAction(spread: WorkloadSpread, { pod, at, matched }: SpreadPod, cost
   if (subset) {
     const writes = [patchPod(pod, combinePatches(...adoptionPatches(spread, subset), repriced), "uid")];
     const reason = `its node ${pod.spec.nodeName} is in subset ${subset.name}`;
-    return [{ what: "adopt pod", subject, reason, writes, events: { failed: "AdoptPodFailed" } }];
+    return [act(ADOPT_POD, subject, reason, ...writes)];
   }
   if (!repriced) return [];
-  return [
-    {
-      what: cost.value === undefined ? "remove the deletion cost of pod" : `set deletion cost ${cost.value} on pod`,
-      subject,
-      reason: cost.reason,
-      writes: [patchPod(pod, repriced, "uid")],
-      events: { failed: "PatchPodDeletionCostFailed" },
-    },
-  ];
+  const what = cost.value === undefined ? "remove the deletion cost of pod" : `set deletion cost ${cost.value} on pod`;
+  return [{ ...act(SET_COST, subject, cost.reason, patchPod(pod, repriced, "uid")), what }];
 }
 
 function planWithin(spread: WorkloadSpread, limits: Limits, context: Context): Plan {
@@ -70,17 +70,12 @@ function planWithin(spread: WorkloadSpread, limits: Limits, context: Context): P
     versionedSubsetStatuses: compact(Object.fromEntries(versions)),
   };
   const held = adopted.size === 0 && notices.length === 0 ? heldUntil(spread, status, context.now) : undefined;
-  return {
-    status: held ? undefined : status,
-    urgent: true,
+  const own = {
     effects: notices.map((event) => ({ event, on: { resource: WORKLOAD_SPREADS, object: spread } })),
-    actions: [
-      ...outlooks.flatMap(({ actions }) => actions ?? []),
-      ...active.flatMap((member) => podAction(spread, member, costs?.get(member.pod))),
-    ],
-    waits: outlooks.flatMap(({ wait }) => wait ?? []),
-    wakeAt: earliest([wakeAt, held, ...ledger.deadlines, ...outlooks.map((outlook) => outlook.wakeAt)]),
+    actions: active.flatMap((member) => podAction(spread, member, costs?.get(member.pod))),
+    wakeAt: earliest([wakeAt, held, ...ledger.deadlines]),
   };
+  return { ...mergeAll([...outlooks, own]), status: held ? undefined : status, urgent: true };
 }
 
 export function planSpread(spread: WorkloadSpread, context: Context): Plan {
@@ -99,7 +94,7 @@ export function planSpread(spread: WorkloadSpread, context: Context): Plan {
     if (!(error instanceof Unsized)) throw error;
     const message = `cannot work out the percentages: ${error.message}`;
     return {
-      waits: [{ reason: "TargetSizeUnknown", subject: targetRef.name, message, event: "Warning", passive: true }],
+      waits: [{ reason: TARGET_SIZE_UNKNOWN, subject: targetRef.name, message, event: "Warning", passive: true }],
       wakeAt: poll,
     };
   }

@@ -3,14 +3,13 @@
 import { CLONESETS } from "../../api/cloneset/kind.ts";
 import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/kind.ts";
 import type { WorkloadSpread } from "../../api/workload-spread/schema.ts";
-import { accepted } from "../../kube/client/client.ts";
 import { scaled } from "../../kube/int-or-percent.ts";
 import { isList, isObject } from "../../kube/json.ts";
 import { entry } from "../../kube/meta.ts";
-import { DEPLOYMENTS, pathOf, REPLICA_SETS, type Resource, resource, STATEFUL_SETS } from "../../kube/resource.ts";
-import type { KubeObject, List } from "../../kube/types.ts";
+import { DEPLOYMENTS, JOBS, REPLICA_SETS, type Resource, STATEFUL_SETS } from "../../kube/resource.ts";
+import type { KubeObject } from "../../kube/types.ts";
 import type { Context } from "../../runtime/feature.ts";
-import { askOne, readLive, type View } from "../../runtime/view.ts";
+import { listLive, readLive, type View } from "../../runtime/view.ts";
 import { discoverKind, type Reference, throughScale } from "../../workload/owners/controllers.ts";
 import { isOfKind, whitelisted } from "./whitelist.ts";
 
@@ -30,7 +29,7 @@ export const TARGET_KINDS: readonly TargetKind[] = [
   { resource: DEPLOYMENTS, sizePath, costed: true },
   { resource: REPLICA_SETS, sizePath, costed: true },
   { resource: CLONESETS, sizePath, costed: true },
-  { resource: resource("batch/v1", "Job", "jobs"), sizePath: "spec.parallelism" },
+  { resource: JOBS, sizePath: "spec.parallelism" },
   { resource: STATEFUL_SETS, sizePath, byOrdinal: true },
   { resource: ADVANCED_STATEFUL_SETS, sizePath, byOrdinal: true },
 ];
@@ -47,8 +46,7 @@ export function readWorkload(view: View, namespace: string | undefined, referenc
   const found = discoverKind(view, reference);
   if (!found) return undefined;
   const query = { fieldSelector: `metadata.name=${reference.name?.replace(/[\\,=]/g, "\\$&")}` };
-  const reply = askOne(view, { method: "GET", path: pathOf(found.resource, { namespace }), query });
-  return (accepted(reply) as List<KubeObject>).items?.[0];
+  return listLive(view, found.resource as Resource<KubeObject>, namespace, query)[0];
 }
 
 /** The target's size cannot be told, which only its user can mend. */

@@ -1,11 +1,13 @@
 /** Schemas and admission rules, with no cluster. */
 import { fullSchema } from "../../api/full-schema.ts";
 import type { Kind, Version } from "../../api/kind.ts";
+import { type Structure, schemaProblems } from "../../api/schema-check.ts";
+import { didYouMean, nearest } from "../../api/spelling.ts";
 import type { ApiRequest, ApiResponse } from "../../kube/client/transport.ts";
 import { ApiError, messageOf } from "../../kube/errors.ts";
-import { isObject } from "../../kube/json.ts";
-import { isLabelKey, isLabelValue, isSubdomain } from "../../kube/meta.ts";
-import { invalid, type Problem, required } from "../../kube/problem.ts";
+import { isList, isObject } from "../../kube/json.ts";
+import { entry, isLabelKey, isLabelValue, isSubdomain } from "../../kube/meta.ts";
+import { invalid, type Problem, problemsOf, required } from "../../kube/problem.ts";
 import { apiVersionOf, splitApiVersion } from "../../kube/resource.ts";
 import type { DraftMeta, KubeObject } from "../../kube/types.ts";
 import type { Verdict } from "../../runtime/admission/webhook.ts";
@@ -14,8 +16,6 @@ import type { View } from "../../runtime/view.ts";
 import { KINDS, kindNamed } from "../catalog.ts";
 import { requestFor, webhooksFor } from "../cluster/admit.ts";
 import type { Document, Remark } from "../manifests/documents.ts";
-import { decoded, schemaProblems } from "./schema.ts";
-import { didYouMean, nearest } from "./spelling.ts";
 
 const GROUPS = [...new Set(KINDS.map(({ resource }) => resource.group))];
 
@@ -73,18 +73,30 @@ function metadataProblems({
   generateName,
   labels = {},
 }: DraftMeta & { readonly generateName?: string }): Problem[] {
-  return [
-    ...(name || generateName ? [] : [required("metadata.name")]),
-    ...(!name || isSubdomain(name)
-      ? []
-      : [invalid("metadata.name", name, "must be up to 253 lower-case letters, digits, - and .")]),
-    ...Object.entries(labels).flatMap(([key, value]) =>
+  return problemsOf(
+    !(name || generateName) && required("metadata.name"),
+    !(!name || isSubdomain(name)) &&
+      invalid("metadata.name", name, "must be up to 253 lower-case letters, digits, - and ."),
+    Object.entries(labels).flatMap(([key, value]) =>
       isLabelKey(key) && isLabelValue(value) ? [] : [invalid(`metadata.labels.${key}`, value, "not a valid label")],
     ),
-  ];
+  );
 }
 
-/** The field that a message begins with. */
+/** As the server decodes it: a null is an absent field, and absent fields get their defaults. */
+function decoded(schema: Structure, value: unknown): unknown {
+  if (isList(value)) return value.map((item) => decoded(schema.items ?? {}, item));
+  // In a patch, which has no schema, a null means removal.
+  if (!isObject(value) || !(schema.properties ?? schema.additionalProperties)) return value;
+  const defaults = Object.entries(schema.properties ?? {}).flatMap(([key, field]) =>
+    field.default === undefined ? [] : [[key, field.default] as const],
+  );
+  const given = Object.entries(value).filter(([, item]) => item !== null);
+  const inner = (key: string): Structure => entry(schema.properties, key) ?? schema.additionalProperties ?? {};
+  return Object.fromEntries([...defaults, ...given].map(([key, item]) => [key, decoded(inner(key), item)]));
+}
+
+/** Admission's warnings are text, in the API server's form `field: message`. */
 function asProblem(text: string): Problem {
   const [, field = "", message = text] = /^((?:spec|metadata)[^\s:]*): (.*)$/s.exec(text) ?? [];
   return { field, message };
@@ -134,7 +146,7 @@ export function checkDocument({ file, object: given, locate }: Document, setting
   const schema = fullSchema(identity.version);
   // The server ignores a status in a manifest, and exported ones have it.
   const object = decoded(schema, { ...given, status: null }) as KubeObject;
-  const problems = schemaProblems(schema, object);
+  const problems = schemaProblems(schema, object, "", "both");
   if (problems.length > 0 || !settings) return remarks("error", problems);
   const { refusal, warnings = [] } = admissionOffline(identity.kind, identity.version.name, object, settings);
   const causes = refusal?.details?.causes?.map(({ field = "", message = "" }) => ({ field, message }));

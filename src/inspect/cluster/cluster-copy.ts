@@ -10,10 +10,9 @@ import { Store } from "../../runtime/cache/store.ts";
 import type { Context, Settings } from "../../runtime/feature.ts";
 import type { Index, Source } from "../../runtime/source.ts";
 import { decideWith, Missing, type View } from "../../runtime/view.ts";
+import { inspectorOf } from "../catalog.ts";
 
 const EVERYWHERE = "";
-/** With no nodes in view, their controllers would remove all that they have. */
-const PER_NODE = ["BroadcastJob", "DaemonSet", "NodeImage", "NodePodProbe"];
 
 export interface CopyChange {
   readonly resource: Resource;
@@ -67,8 +66,8 @@ export class ClusterCopy implements View {
   ) {}
 
   /** Names a kind that the answer is about, before anything is read for it. */
-  isAbout({ group, kind }: Resource): void {
-    this.needsNodes ||= group !== "apps" && PER_NODE.includes(kind);
+  isAbout(resource: Resource): void {
+    this.needsNodes ||= inspectorOf(resource).perNode ?? false;
   }
 
   decide<T>(decision: (context: Context) => T): Promise<T> {

@@ -1,6 +1,5 @@
 /** The installed manager's settings, as a command finds them. */
 import { parseGates } from "../../api/gates.ts";
-import { PROXY_IMAGE } from "../../features/mesh/inject.ts";
 import type { Client } from "../../kube/client/client.ts";
 import { discoverServer } from "../../kube/client/discovery.ts";
 import { hasCode } from "../../kube/errors.ts";
@@ -13,6 +12,7 @@ import { optionalGates } from "../../manager/install/manifests.ts";
 import { NAMES } from "../../manager/names.ts";
 import { defaultFlags, publishedIn } from "../../manager/process/published.ts";
 import type { Settings } from "../../runtime/feature.ts";
+import { INSPECTORS } from "../catalog.ts";
 
 const USUAL = { namespace: NAMES.namespace, name: NAMES.lease };
 /** Twice a Lease's usual duration, which leaves room for this machine's clock to be off. */
@@ -62,9 +62,10 @@ export async function findInstallation(client: Client): Promise<Installation> {
 
 /** For a command with no cluster. Unless gates are given, no object is faulted for one that is off. */
 export function assumedSettings(gates: string | undefined): Settings {
+  const assumed = INSPECTORS.flatMap(({ assumes }) => assumes ?? []);
   return {
-    gates: parseGates(gates ?? `${optionalGates(FEATURES)},SidecarSetPatchPodMetadataDefaultsAllowed=true`),
-    flags: { ...defaultFlags(FEATURES), [PROXY_IMAGE.name]: "trimtab" },
+    gates: parseGates(gates ?? [optionalGates(FEATURES), ...assumed.flatMap((each) => each.gates ?? [])].join()),
+    flags: assumed.reduce((all, { flags }) => ({ ...all, ...flags }), defaultFlags(FEATURES)),
     namespace: NAMES.namespace,
     server: { minor: Number.POSITIVE_INFINITY, podResize: true },
   };

@@ -22,7 +22,7 @@ async function examine(area: Finding["area"], check: () => Promise<CheckResult[]
   }
 }
 
-/** `namespace` is where the asker may create a CloneSet, as a dry run. */
+/** `namespace` is where the asker may create a workload, as a dry run. */
 export async function diagnose(client: Client, namespace: string): Promise<Diagnosis> {
   const installation = await findInstallation(client);
   const { lease, version, settings } = installation;

@@ -1,5 +1,4 @@
 /** Whether an install of Trimtab works. */
-import { CLONESETS } from "../../api/cloneset/kind.ts";
 import { crdName } from "../../api/kind.ts";
 import type { Client } from "../../kube/client/client.ts";
 import { ApiError } from "../../kube/errors.ts";
@@ -14,7 +13,7 @@ import { isOurs } from "../../manager/process/other-managers.ts";
 import { DAY, expiryOf } from "../../runtime/certificates/certificates.ts";
 import { isReady } from "../../workload/pod/availability.ts";
 import { slimPod } from "../../workload/pod/pod.ts";
-import { KINDS } from "../catalog.ts";
+import { INSPECTORS, KINDS } from "../catalog.ts";
 import { type Installation, isHeld } from "../cluster/installation.ts";
 import { type CheckResult, ok, problem, some, warning } from "./finding.ts";
 
@@ -57,23 +56,25 @@ export async function webhookHealth(client: Client, namespace: string): Promise<
       : problem(live[i] ? `${name} lacks ${some(lacking.map((each) => each.name))}` : `${name} does not exist`);
   });
   if (gaps.length > 0) return gaps;
-  // No selector is valid, so only a webhook that works gives this refusal.
+  const sample = INSPECTORS.find(({ invalidSpec }) => invalidSpec);
+  if (!sample) return [ok("they are registered")];
+  const { resource, invalidSpec: spec } = sample;
   const probe = {
-    apiVersion: apiVersionOf(CLONESETS),
-    kind: CLONESETS.kind,
+    apiVersion: apiVersionOf(resource),
+    kind: resource.kind,
     metadata: { generateName: "doctor-" },
-    spec: { selector: {}, template: {} },
+    spec,
   };
   const { code, body } = await client.send({
     method: "POST",
-    path: pathOf(CLONESETS, { namespace }),
+    path: pathOf(resource, { namespace }),
     query: { dryRun: "All" },
     body: probe,
   });
   const error = new ApiError(code, body);
   if (error.message.includes("denied the request")) return [ok("they are registered, and answer a dry run")];
   if (code === 403) throw error;
-  return [problem(code < 300 ? "they let an invalid CloneSet through" : error.message)];
+  return [problem(code < 300 ? `they let an invalid ${resource.kind} through` : error.message)];
 }
 
 function certificatesIn(base64: string | undefined): string[] {

@@ -2,7 +2,7 @@
 import { fullSchema } from "../../api/full-schema.ts";
 import { parseGates, UNBUILT_GATES } from "../../api/gates.ts";
 import { crdName, type Kind, type Version } from "../../api/kind.ts";
-import type { Structure } from "../../api/schema-check.ts";
+import { type Structure, schemaProblems } from "../../api/schema-check.ts";
 import type { Client } from "../../kube/client/client.ts";
 import { messageOf } from "../../kube/errors.ts";
 import { keyOf } from "../../kube/meta.ts";
@@ -13,7 +13,6 @@ import { NAMES } from "../../manager/names.ts";
 import type { Settings } from "../../runtime/feature.ts";
 import { KINDS } from "../catalog.ts";
 import { admissionOffline } from "../check/check.ts";
-import { strictProblems } from "../check/schema.ts";
 import { assumedSettings } from "../cluster/installation.ts";
 import { type CheckResult, ok, problem, some, warning } from "./finding.ts";
 
@@ -37,9 +36,9 @@ function objectsOf(
 function unservedFields(kind: Kind, version: Version<never>, object: KubeObject, settings: Settings): string[] {
   const { spec } = object as { readonly spec?: unknown };
   const schema: Structure = version.fields.spec ?? fullSchema(version);
-  const dropped = spec === undefined ? [] : strictProblems(schema, spec, "spec");
+  const dropped = spec === undefined ? [] : schemaProblems(schema, spec, "spec", "allowed");
   const refused = admissionOffline(kind, version.name, object, settings).refusal?.details?.causes ?? [];
-  const unbuilt = refused.filter(({ message = "" }) => /Trimtab|not built|not supported/.test(message));
+  const unbuilt = refused.filter((cause) => "unbuilt" in cause);
   return [...dropped, ...unbuilt].map(({ field = "" }) => field.replace(/\[\d+\]/g, "[]"));
 }
 

@@ -2,31 +2,40 @@
 
 import { ANNOTATION, LABEL } from "../../api/keys.ts";
 import type { Lifecycle } from "../../api/workload.ts";
-import { APPROVAL } from "../../features/rollout/commands.ts";
 import { jsonCopy } from "../../kube/json.ts";
 import { keyOf } from "../../kube/meta.ts";
 import { mergePatch } from "../../kube/patch.ts";
 import { CLAIMS, PODS, sameResource } from "../../kube/resource.ts";
 import type { KubeObject, WholePod } from "../../kube/types.ts";
 import { FEATURES } from "../../manager/features.ts";
-import type { Controller } from "../../runtime/feature.ts";
-import { type Action, describeFailure, earliest, type Failure, type Plan, type Wait } from "../../runtime/plan.ts";
+import { type Controller, triggersOf } from "../../runtime/feature.ts";
+import {
+  type Action,
+  describeFailure,
+  earliest,
+  type Failure,
+  type Plan,
+  type Subject,
+  type Wait,
+  type WaitReason,
+} from "../../runtime/plan.ts";
+import { DELETE_POD } from "../../workload/lifecycle/pod-actions.ts";
+import type { Pod } from "../../workload/pod/pod.ts";
+import { BUDGET_EXHAUSTED, GRACE_PERIOD, REFUSED, WAITING_FOR_HOOK } from "../../workload/status/wait-reasons.ts";
+import { inspectorOf, STAGERS } from "../catalog.ts";
 import { commit } from "../cluster/admit.ts";
 import { belongs, type ClusterCopy, type CopyChange } from "../cluster/cluster-copy.ts";
 import { isResizing, pastHook, restartedBy, runIdeally } from "./ideal-node.ts";
-import { surgeReasons } from "./surge.ts";
 import { perform, replace } from "./writes.ts";
 
-const HOLDS = ["BudgetExhausted", "WaitingForHook"];
+const HOLDS = [BUDGET_EXHAUSTED, WAITING_FOR_HOOK];
 /** Time jumps ever further while nothing happens, up to about three days. */
 const MOST_IDLE_JUMPS = 18;
 const MOST_PASSES_IN_A_WAVE = 2000;
 
-export type Owner = NonNullable<Plan["owner"]>;
-
 /** One thing that happens to one pod or claim. */
 export interface PodChange {
-  readonly owner: Owner;
+  readonly owner: Subject;
   readonly wave: number;
   readonly verb: "create" | "update" | "delete" | "delete claim";
   readonly object: KubeObject;
@@ -38,8 +47,10 @@ export interface PodChange {
   readonly restarts: Set<string>;
 }
 
-export interface DryRunWait extends Pick<Wait, "reason" | "message"> {
-  readonly owner: Owner;
+export interface DryRunWait extends Pick<Wait, "reason" | "message" | "forAnyPod"> {
+  /** Waits with the same key are reported once. By default it is the message. */
+  readonly key?: string;
+  readonly owner: Subject;
   readonly wave: number;
 }
 
@@ -68,7 +79,7 @@ export class DryRun {
   private readonly reasons = new Map<string, string>();
   private readonly surged = new Map<string, string>();
   private readonly nameless = new Set<string>();
-  private acting?: { readonly owner: Owner; readonly action: Action; readonly drew: boolean };
+  private acting?: { readonly owner: Subject; readonly action: Action; readonly drew: boolean };
 
   constructor(private readonly cluster: ClusterCopy) {
     this.controllers = FEATURES.flatMap(({ controllers = [] }) => controllers)
@@ -83,10 +94,8 @@ export class DryRun {
   /** What each controller's last plan still waits for, or failed to do. */
   get remaining(): DryRunWait[] {
     return [...this.tasks.values()].flatMap(({ plan: { owner, waits = [] } = {}, failures }) => {
-      const refused = failures.map((failure) => ({ reason: "Refused", message: describeFailure(failure) }));
-      return owner
-        ? [...waits, ...refused].map(({ reason, message }) => ({ owner, wave: this.wave, reason, message }))
-        : [];
+      const refused = failures.map((failure) => ({ reason: REFUSED, message: describeFailure(failure) }));
+      return owner ? [...waits, ...refused].map((wait) => ({ ...wait, owner, wave: this.wave })) : [];
     });
   }
 
@@ -96,7 +105,7 @@ export class DryRun {
       if (!(await this.settle())) return false;
       if ((this.touches.at(-1)?.wave ?? 0) > mostWaves) return false;
       if (this.touches.length > touched) [idle, touched] = [0, this.touches.length];
-      if ((await this.passHooks()) || this.jump(0, "GracePeriod") || this.release() || this.approve()) continue;
+      if ((await this.passHooks()) || this.jump(0, GRACE_PERIOD) || this.release() || this.approve()) continue;
       if (!this.jump(1000 * 2 ** idle++)) break;
     }
     return true;
@@ -152,7 +161,7 @@ export class DryRun {
     if (pod && !pod.metadata.deletionTimestamp && this.touchedByUs(pod))
       this.runPod(pod, old ? restartedBy(old as WholePod, next as WholePod) : [], false);
     for (const controller of this.controllers)
-      for (const trigger of controller.triggers.filter(({ source }) => sameResource(source.resource, resource))) {
+      for (const trigger of triggersOf(controller).filter(({ source }) => sameResource(source.resource, resource))) {
         const seen = [old, next].flatMap((each) =>
           each && belongs(trigger.source, each) ? trigger.source.slimmer()(each) : [],
         );
@@ -183,35 +192,42 @@ export class DryRun {
     );
     const { owner, status, actions = [], waits = [] } = plan;
     const drew = cluster.draws > draws;
-    for (const [uid, why] of await cluster.decide((context) => surgeReasons(plan, context))) this.surged.set(uid, why);
+    for (const {
+      type,
+      writes: [write],
+    } of actions) {
+      if (!owner || type !== DELETE_POD || write?.verb !== "delete") continue;
+      const { whyReplaced } = inspectorOf(owner.resource);
+      const why = await cluster.decide((context) => whyReplaced?.(owner.object, write.target as Pod, context));
+      if (why) this.surged.set(write.target.metadata.uid, why);
+    }
     const stored = owner && cluster.whole(owner.resource, owner.object.metadata);
     if (owner && stored && status) await replace(cluster, owner.resource, stored, jsonCopy({ ...stored, status }));
     const failures: Failure[] = [];
+    const held: Omit<DryRunWait, "owner" | "wave">[] = waits.filter(({ reason }) => HOLDS.includes(reason));
     for (const action of actions) {
       this.acting = owner && { owner, action, drew };
       let refusal = await commit(cluster, action.reservations ?? []);
       for (const write of action.writes) refusal ??= await perform(cluster, write);
-      if (refusal)
-        failures.push({ what: action.what, subject: action.subject, message: refusal.message, refused: true });
+      if (!refusal) continue;
+      const { message, details } = refusal;
+      failures.push({ ...action, message, refused: true });
+      held.push({ reason: REFUSED, message, key: details?.name && `${details.kind} ${details.name}` });
     }
     this.acting = undefined;
-    const held = [
-      ...waits.filter(({ reason }) => HOLDS.includes(reason)),
-      ...failures.map(({ message }) => ({ reason: "Refused", message })),
-    ];
-    if (owner) for (const { reason, message } of held) this.holds.push({ owner, wave: this.wave, reason, message });
+    if (owner) for (const wait of held) this.holds.push({ ...wait, owner, wave: this.wave });
     if (failures.length < actions.length) this.due.add(task);
     Object.assign(task, { plan, failures });
   }
 
-  private waiting(reason: string): { owner: Owner; wait: Wait }[] {
+  private waiting(reason: WaitReason): { owner: Subject; wait: Wait }[] {
     return [...this.tasks.values()].flatMap(({ plan: { owner, waits = [] } = {} }) =>
       waits.flatMap((wait) => (owner && wait.reason === reason ? [{ owner, wait }] : [])),
     );
   }
 
   private async passHooks(): Promise<boolean> {
-    for (const { owner, wait } of this.waiting("WaitingForHook")) {
+    for (const { owner, wait } of this.waiting(WAITING_FOR_HOOK)) {
       const { metadata, spec } = owner.object as KubeObject & { readonly spec?: { readonly lifecycle?: Lifecycle } };
       const pod = this.cluster.whole<WholePod>(PODS, { namespace: metadata.namespace, name: wait.subject });
       if (pod) await replace(this.cluster, PODS, pod, pastHook(pod, spec?.lifecycle ?? {}));
@@ -231,7 +247,7 @@ export class DryRun {
   }
 
   /** A pause holds back the next wave. What the step still did once it had paused, as after a scale, comes before. */
-  private pausesFor(reason: string): Owner[] {
+  private pausesFor(reason: WaitReason): Subject[] {
     const pauses = this.waiting(reason);
     if (pauses.length > 0) this.nextWave();
     for (const { owner, wait } of pauses) this.holds.push({ owner, wave: this.wave, reason, message: wait.message });
@@ -239,19 +255,16 @@ export class DryRun {
   }
 
   private approve(): boolean {
-    for (const { resource, object } of this.pausesFor("AwaitingApproval")) {
-      const approval = { status: { canaryStatus: APPROVAL } };
-      this.cluster.put(
-        resource,
-        object.metadata,
-        mergePatch(this.cluster.whole(resource, object.metadata) ?? object, approval),
-      );
-    }
+    for (const { pauses } of STAGERS)
+      for (const { resource, object } of this.pausesFor(pauses.approval)) {
+        const stored = this.cluster.whole(resource, object.metadata) ?? object;
+        this.cluster.put(resource, object.metadata, mergePatch(stored, pauses.approve));
+      }
     return this.changes.length > 0;
   }
 
   /** Moves time to the next moment at which a controller wants to look again, and by `least` at least. */
-  private jump(least: number, onlyFor?: string): boolean {
+  private jump(least: number, onlyFor?: WaitReason): boolean {
     const tasks = [...this.tasks.values()].filter(
       ({ plan }) => !onlyFor || plan?.waits?.some(({ reason }) => reason === onlyFor),
     );
@@ -261,7 +274,7 @@ export class DryRun {
     if (next === undefined) return false;
     if (!onlyFor) {
       this.nextWave();
-      this.pausesFor("TimedPause");
+      for (const { pauses } of STAGERS) this.pausesFor(pauses.timed);
     }
     this.cluster.now = Math.max(next, this.cluster.now + Math.max(least, 500));
     for (const task of tasks) if (wakeOf(task) !== undefined) this.due.add(task);
@@ -273,5 +286,5 @@ export class DryRun {
   }
 }
 
-export const ownerKey = ({ resource, object }: Owner): string =>
+export const ownerKey = ({ resource, object }: Subject): string =>
   `${resource.group}/${resource.kind}/${keyOf(object.metadata)}`;

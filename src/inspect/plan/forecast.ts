@@ -1,50 +1,36 @@
-/** From manifests to a forecast: ask the server what it would store, then let the controllers loose on a copy. */
+/** From manifests to a forecast: asks the server what it would store, then runs the controllers on a copy of the cluster. */
 import { toStored } from "../../api/kind.ts";
-import { ROLLOUTS } from "../../api/rollout/kind.ts";
-import type { Rollout } from "../../api/rollout/schema.ts";
-import { SIDECARSETS } from "../../api/sidecarset/kind.ts";
-import type { SidecarSet } from "../../api/sidecarset/schema.ts";
-import type { ReleaseTarget } from "../../features/rollout/kinds/kind.ts";
-import { kindFor, WORKLOAD_KINDS } from "../../features/rollout/kinds/kinds.ts";
-import { isInRelease } from "../../features/rollout/markers.ts";
-import { rolloutOf } from "../../features/rollout/sources.ts";
 import type { Client } from "../../kube/client/client.ts";
 import { ApiError } from "../../kube/errors.ts";
 import { differences, jsonEqual } from "../../kube/json.ts";
 import { controllerOf, keyOf } from "../../kube/meta.ts";
-import { type Resource, sameResource, splitApiVersion } from "../../kube/resource.ts";
+import { type Resource, splitApiVersion } from "../../kube/resource.ts";
 import type { KubeObject, Manifest } from "../../kube/types.ts";
-import { KINDS } from "../catalog.ts";
+import type { Context } from "../../runtime/feature.ts";
+import type { Subject } from "../../runtime/plan.ts";
+import { groupOf, type Reference, type Replicated } from "../../workload/owners/controllers.ts";
+import { inspectorOf, isNative, KINDS, NATIVE_WORKLOADS, STAGERS } from "../catalog.ts";
 import { ClusterCopy } from "../cluster/cluster-copy.ts";
 import { findInstallation } from "../cluster/installation.ts";
 import { heldBack, podCounts } from "../why/status-facts.ts";
 import { type Applied, dryApply } from "./apply.ts";
-import { DryRun, type Owner, ownerKey, type PodChange } from "./dry-run.ts";
-import { asWritten, releaseOf, releaseUnder } from "./native.ts";
+import { DryRun, ownerKey, type PodChange } from "./dry-run.ts";
 import { changedFields, type Forecast, type ObjectForecast, obstaclesOf, type Specified, wavesOf } from "./report.ts";
-import { newPodOf, newPodsUnder } from "./sidecars.ts";
-
-const NATIVE = WORKLOAD_KINDS.map(({ resource }): Resource => resource).filter(({ group }) => group === "apps");
-
-/** Other kinds take part only by what they hold back or add to new pods. */
-const ROLLED = ["CloneSet", "DaemonSet", "Deployment", "SidecarSet", "StatefulSet", "UnitedDeployment"];
-
-const POD_OWNERS = ["CloneSet", "DaemonSet", "StatefulSet"];
+import { newPodOf, newPodsLike } from "./sidecars.ts";
 
 const ASSUMPTIONS = [
   "new and updated pods find a node and become ready, each wave together; other pods stay as they are",
   "hooks are released and steps are approved when they are reached, and nothing else changes meanwhile",
 ];
 
-interface AppliedManifest extends Owner, Partial<Applied> {
+interface AppliedManifest extends Subject, Partial<Applied> {
   readonly error?: string;
 }
 
 function resourceOf({ apiVersion, kind }: Manifest): Resource | undefined {
   const { group } = splitApiVersion(apiVersion);
-  return [...KINDS.map(({ resource }) => resource), ...NATIVE].find(
-    (each) => each.group === group && each.kind === kind,
-  );
+  return [...KINDS, ...NATIVE_WORKLOADS].find(({ resource }) => resource.group === group && resource.kind === kind)
+    ?.resource;
 }
 
 async function subjectOf(client: Client, resource: Resource, manifest: Manifest): Promise<AppliedManifest> {
@@ -62,22 +48,24 @@ async function subjectOf(client: Client, resource: Resource, manifest: Manifest)
   }
 }
 
-/** The keys under which an owner's doings are reported: its own, its controller's, and for a Rollout its workload's. */
-function keysOf(owner: Owner): string[] {
-  const { namespace } = owner.object.metadata;
-  const related = sameResource(owner.resource, ROLLOUTS)
-    ? (owner.object as Rollout).spec.workloadRef
-    : controllerOf(owner.object);
-  const key =
-    related &&
-    `${splitApiVersion(related.apiVersion).group}/${related.kind}/${keyOf({ namespace, name: related.name })}`;
-  return [ownerKey(owner), ...(key ? [key] : [])];
+/** The key of the workload that this policy releases in steps, if it is such a policy. */
+function targetKeyOf({ resource, object }: Subject): string | undefined {
+  return keyBeside(object, inspectorOf(resource).staging?.targetOf(object));
+}
+
+function keyBeside({ metadata: { namespace } }: KubeObject, other: Reference | undefined): string | undefined {
+  return other && `${groupOf(other)}/${other.kind}/${keyOf({ namespace, name: other.name })}`;
+}
+
+/** The keys under which an object's actions are reported: its own, and its target's or else its controller's. */
+function keysOf(owner: Subject): (string | undefined)[] {
+  return [ownerKey(owner), targetKeyOf(owner) ?? keyBeside(owner.object, controllerOf(owner.object))];
 }
 
 /** A change to a UnitedDeployment reaches native workloads too, and those always recreate. */
 function nativeRecreations(
   subject: AppliedManifest,
-  edits: readonly (Owner & { readonly old: Specified })[],
+  edits: readonly (Subject & { readonly old: Specified })[],
 ): string[] {
   return edits
     .filter((edit) => keysOf(edit).includes(ownerKey(subject)))
@@ -88,16 +76,8 @@ function nativeRecreations(
     );
 }
 
-/** A UnitedDeployment that takes another kind of template replaces its workloads, whose new pods the dry run may not show. */
-function kindChange({ resource, old, object }: AppliedManifest): string[] {
-  const [before, after] = [old, object].map((each?: Specified) => Object.keys(each?.spec?.template ?? {}).join());
-  return resource.kind === "UnitedDeployment" && before && before !== after
-    ? [`spec.template.${before} gives way to ${after}`]
-    : [];
-}
-
 /** Behind a full partition or under OnDelete no pod takes the new template, so the dry run shows no method. */
-function withheldFrom(cluster: ClusterCopy, workload: Owner, touches: readonly PodChange[]): string[] {
+function withheldFrom(cluster: ClusterCopy, workload: Subject, touches: readonly PodChange[]): string[] {
   const { resource, object } = workload;
   const steps = wavesOf(touches.filter(({ owner }) => ownerKey(owner) === ownerKey(workload))).flat();
   const atEnd: object = cluster.whole(resource, object.metadata) ?? {};
@@ -110,7 +90,8 @@ async function describeNewPods(
   cluster: ClusterCopy,
   { resource, object }: AppliedManifest,
 ): Promise<ObjectForecast["newPods"]> {
-  if (sameResource(resource, SIDECARSETS)) return newPodsUnder(cluster, object as SidecarSet);
+  const selected = await cluster.decide(({ view }) => inspectorOf(resource).injectsInto?.(object, view));
+  if (selected) return newPodsLike(cluster, selected);
   const { metadata, spec } = object as Specified;
   return (
     spec?.template?.spec?.containers &&
@@ -118,9 +99,28 @@ async function describeNewPods(
   );
 }
 
-/** What a Rollout does is reported under its workload, if that changes too. */
-function speakerFor(rollout: AppliedManifest, changed: readonly AppliedManifest[]): AppliedManifest {
-  return changed.find((other) => ownerKey(other) === keysOf(rollout)[1]) ?? rollout;
+/** What a staged release does is reported under its workload, if that changes too. */
+function reportedUnder(policy: AppliedManifest, changed: readonly AppliedManifest[]): AppliedManifest {
+  return changed.find((other) => ownerKey(other) === targetKeyOf(policy)) ?? policy;
+}
+
+function asWritten(resource: Resource, given: KubeObject): KubeObject {
+  return STAGERS.reduce((object, stager) => stager.asWritten({ resource, object }), given);
+}
+
+/** The steps ahead of a native workload, or of the one that an edited policy holds. */
+function stagedForecast(
+  subject: AppliedManifest,
+  changed: readonly AppliedManifest[],
+  context: Context,
+): Partial<ObjectForecast> {
+  const { resource, object } = subject;
+  const [release] = STAGERS.filter((stager) => isNative(resource) && stager.isHeld(object)).map((stager) => {
+    const policy = stager.policyFor(subject, context.view);
+    return policy && stager.stepsAhead(policy, object, context);
+  });
+  const edited = changed.find((each) => targetKeyOf(each) && reportedUnder(each, changed) === subject);
+  return { release, ...(edited && inspectorOf(edited.resource).staging?.afterEdit(edited.object, context)) };
 }
 
 function isChanged({ old, object, error }: AppliedManifest): boolean {
@@ -141,7 +141,7 @@ export async function forecast(
     return { resource, manifest: { ...manifest, metadata: { ...manifest.metadata, namespace: own } } };
   });
   const known = placed.filter(({ resource }) => resource);
-  const everywhere = known.some(({ resource }) => resource && sameResource(resource, SIDECARSETS));
+  const everywhere = known.some(({ resource }) => resource && !resource.namespaced && inspectorOf(resource).updates);
   const namespaces = [...new Set(known.flatMap(({ manifest }) => manifest.metadata.namespace ?? []))];
   // No agent pulls in the cluster, and pulling ahead changes only when a pod is updated.
   const gates = {
@@ -151,27 +151,28 @@ export async function forecast(
   };
   const cluster = new ClusterCopy(client, { ...settings, gates }, everywhere ? undefined : namespaces);
   const dryRun = new DryRun(cluster);
-  const nativeEdits: (Owner & { readonly old: Specified })[] = [];
-  const retemplated = new Map<string, Owner>();
+  const nativeEdits: (Subject & { readonly old: Specified })[] = [];
+  const retemplated = new Map<string, Subject>();
   cluster.listeners.push(({ resource, old, next }) => {
     if (!old || !next) return;
     const edit = { resource, old, object: next };
     const [before, after] = [old, next].map(({ spec }: Specified) => spec?.template);
-    if (NATIVE.some((each) => sameResource(each, resource))) nativeEdits.push(edit);
-    else if (POD_OWNERS.includes(resource.kind) && !jsonEqual(before, after)) retemplated.set(ownerKey(edit), edit);
+    if (isNative(resource)) nativeEdits.push(edit);
+    else if (inspectorOf(resource).updates === "its own pods" && !jsonEqual(before, after))
+      retemplated.set(ownerKey(edit), edit);
   });
 
-  const staged = known.flatMap(({ resource, manifest }) =>
-    resource === ROLLOUTS ? keysOf({ resource, object: manifest as unknown as KubeObject }) : [],
+  const staged = known.map(
+    ({ resource, manifest }) => resource && targetKeyOf({ resource, object: manifest as unknown as KubeObject }),
   );
-  const isStaged = async (owner: Owner): Promise<boolean> =>
+  const isStaged = async (owner: Subject): Promise<boolean> =>
     staged.includes(ownerKey(owner)) ||
-    (await cluster.decide(({ view }) => rolloutOf(owner.resource, owner.object.metadata, view))) !== undefined;
+    cluster.decide(({ view }) => STAGERS.some((stager) => stager.policyFor(owner, view)));
   const subjects: AppliedManifest[] = [];
   const skipped: string[] = [];
   for (const { resource, manifest } of placed) {
     const owner = resource && { resource, object: manifest as unknown as KubeObject };
-    const isOurs = owner && (!NATIVE.includes(resource) || (await isStaged(owner)));
+    const isOurs = owner && (!isNative(resource) || (await isStaged(owner)));
     if (isOurs) subjects.push(await subjectOf(client, resource, manifest));
     else skipped.push(`${manifest.kind} ${manifest.metadata.name}`);
   }
@@ -186,20 +187,11 @@ export async function forecast(
   const early = new Map<AppliedManifest, Partial<ObjectForecast>>();
   for (const subject of changed) {
     const { resource, object } = subject;
-    const release = await cluster.decide((context) => {
-      const rollout =
-        NATIVE.includes(resource) && isInRelease(object)
-          ? rolloutOf(resource, object.metadata, context.view)
-          : undefined;
-      return rollout && releaseOf(rollout, object as ReleaseTarget, context);
-    });
-    const [before, after] = [subject.old, object].map(
-      (each) => (each as ReleaseTarget | undefined)?.spec.replicas ?? 0,
-    );
-    const resize = (NATIVE.includes(resource) && subject.old && (after ?? 0) - (before ?? 0)) || undefined;
-    const edited = changed.find((each) => each.resource === ROLLOUTS && speakerFor(each, changed) === subject);
-    const staging = edited && (await cluster.decide((context) => releaseUnder(edited.object as Rollout, context)));
-    early.set(subject, { release, ...staging, resize, newPods: await describeNewPods(cluster, subject) });
+
+    const [before, after] = [subject.old, object].map((each) => (each as Replicated | undefined)?.spec?.replicas ?? 0);
+    const resize = (isNative(resource) && subject.old && (after ?? 0) - (before ?? 0)) || undefined;
+    const staging = await cluster.decide((context) => stagedForecast(subject, changed, context));
+    early.set(subject, { ...staging, resize, newPods: await describeNewPods(cluster, subject) });
   }
   const complete = await dryRun.run(mostWaves);
 
@@ -208,19 +200,23 @@ export async function forecast(
     const { namespace: where, name } = object.metadata;
     const identity = { kind: resource.kind, namespace: where, name, warnings: subject.warnings };
     if (!changed.includes(subject)) return { ...identity, change: error ? "refused" : "none", error };
-    const target =
-      sameResource(resource, ROLLOUTS) && kindFor((object as Rollout).spec.workloadRef) && keysOf(subject)[1];
-    const wanted = target && speakerFor(subject, changed) === subject ? target : ownerKey(subject);
-    const concerns = ({ owner }: { readonly owner: Owner }): boolean => keysOf(owner).includes(wanted);
+    const target = targetKeyOf(subject);
+    const inspector = inspectorOf(resource);
+    const wanted = target && reportedUnder(subject, changed) === subject ? target : ownerKey(subject);
+    const concerns = ({ owner }: { readonly owner: Subject }): boolean => keysOf(owner).includes(wanted);
     const touches = dryRun.touches.filter(concerns);
     const waves = wavesOf(touches.filter(({ wave }) => wave <= mostWaves));
     const steps = waves.flat();
-    const hasPods = Boolean(target) || ROLLED.includes(resource.kind);
+    const hasPods = Boolean(target) || isNative(resource) || inspector.updates !== undefined;
     const recreated = steps.flatMap(({ action, reason }) => (action === "recreate" ? reason : []));
     const { because: staging = [], ...foreseen } = early.get(subject) ?? {};
-    const own = [...kindChange(subject), ...recreated, ...nativeRecreations(subject, nativeEdits)];
+    const own = [
+      ...((old && inspector.recreates?.(object, old)) ?? []),
+      ...recreated,
+      ...nativeRecreations(subject, nativeEdits),
+    ];
     const because = own.length > 0 ? [...new Set(own)] : staging;
-    const simulated = !NATIVE.includes(resource) && !(target && target.startsWith("apps/"));
+    const simulated = !isNative(resource) && !target?.startsWith("apps/");
     const withheld = [...retemplated.values()]
       .filter((owner) => complete && concerns({ owner }))
       .flatMap((owner) => withheldFrom(cluster, owner, touches));

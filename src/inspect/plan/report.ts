@@ -1,10 +1,12 @@
 /** A forecast as `trimtab plan` reports it. With `-o json` this is the output. */
 import { differences } from "../../kube/json.ts";
+import { count } from "../../kube/lists.ts";
 import { keyOf } from "../../kube/meta.ts";
 import { pinnedNode } from "../../kube/node-fit.ts";
 import type { KubeObject, PodTemplate, WholePod } from "../../kube/types.ts";
+import type { ReleaseForecast } from "../../workload/status/inspector.ts";
+import { inspectorOf } from "../catalog.ts";
 import type { DryRunWait, PodChange } from "./dry-run.ts";
-import type { ReleaseForecast } from "./native.ts";
 import type { NewPod } from "./sidecars.ts";
 
 export interface WaveStep {
@@ -74,16 +76,18 @@ export function isUndecided({ fields = [], method, unfinished = [], withheld = [
 
 /** A pod is recreated if another takes its name or node. Of the rest, the first go for good, as many as the total shrinks. */
 function removals(touches: readonly PodChange[]): Set<PodChange> {
-  const placeOf = ({ object, nameless }: PodChange, kind: string): string | undefined => {
+  const placeOf = ({ object, nameless, owner }: PodChange): string | undefined => {
     const { spec } = object as WholePod;
-    return kind === "DaemonSet" ? (spec.nodeName ?? pinnedNode(spec)) : nameless ? undefined : keyOf(object.metadata);
+    return inspectorOf(owner.resource).perNode
+      ? (spec.nodeName ?? pinnedNode(spec))
+      : nameless
+        ? undefined
+        : keyOf(object.metadata);
   };
   const created = touches.filter(({ verb }) => verb === "create");
-  const places = new Set(created.map((touch) => placeOf(touch, touch.owner.resource.kind)));
-  const unplaced = touches.filter(
-    (touch) => touch.verb === "delete" && !places.has(placeOf(touch, touch.owner.resource.kind) ?? ""),
-  );
-  const substitutes = created.filter((touch) => placeOf(touch, touch.owner.resource.kind) === undefined).length;
+  const places = new Set(created.map(placeOf));
+  const unplaced = touches.filter((touch) => touch.verb === "delete" && !places.has(placeOf(touch) ?? ""));
+  const substitutes = created.filter((touch) => placeOf(touch) === undefined).length;
   return new Set(unplaced.slice(0, Math.max(unplaced.length - substitutes, 0)));
 }
 
@@ -113,11 +117,8 @@ export function wavesOf(touches: readonly PodChange[]): WaveStep[][] {
 export function obstaclesOf(holds: readonly DryRunWait[], touches: readonly PodChange[]): Obstacle[] {
   const waves = [...new Set(touches.map(({ wave }) => wave))];
   const distinct = new Map<string, Obstacle>();
-  for (const { reason, message, wave } of holds) {
-    const general = reason === "WaitingForHook" ? message.replace(/^pod \S+/, "each pod") : message;
-    const key = reason === "Refused" ? (general.split(":")[0] ?? "") : general;
+  for (const { reason, message: own, forAnyPod: message = own, key = message, wave } of holds)
     if (!distinct.has(key))
-      distinct.set(key, { reason, message: general, wave: waves.filter((each) => each < wave).length + 1 });
-  }
+      distinct.set(key, { reason: reason.name, message, wave: count(waves, (each) => each < wave) + 1 });
   return [...distinct.values()];
 }

@@ -1,11 +1,9 @@
 /** The sidecars that admission would add to a new pod. */
 import { INJECTED_VARIABLE } from "../../api/keys.ts";
-import type { SidecarSet } from "../../api/sidecarset/schema.ts";
-import { selects } from "../../features/sidecarset/selection.ts";
 import { controllerOf, keyOf } from "../../kube/meta.ts";
 import { PODS } from "../../kube/resource.ts";
 import type { Container, KubeObject, PodTemplate, Resources, WholePod } from "../../kube/types.ts";
-import { isActive, podSource } from "../../workload/pod/pod.ts";
+import type { Pod } from "../../workload/pod/pod.ts";
 import { admit, requestFor } from "../cluster/admit.ts";
 import type { ClusterCopy } from "../cluster/cluster-copy.ts";
 
@@ -36,11 +34,8 @@ export async function newPodOf(
   return refusal || sidecars.length > 0 ? [{ of, sidecars, refusal: refusal?.message }] : [];
 }
 
-/** For a few of the workloads whose pods the set selects, a pod like those that they have. */
-export async function newPodsUnder(cluster: ClusterCopy, set: SidecarSet): Promise<NewPod[]> {
-  const selected = await cluster.decide(({ view }) =>
-    view.all(podSource).filter((pod) => isActive(pod) && selects(set, pod, view)),
-  );
+/** For a few of the workloads of these pods, a new pod like the ones that they have. */
+export async function newPodsLike(cluster: ClusterCopy, selected: readonly Pod[]): Promise<NewPod[]> {
   const samples = new Map(
     selected.map((pod) => {
       const { kind = PODS.kind, name = pod.metadata.name } = controllerOf(pod) ?? {};

@@ -8,7 +8,7 @@ import type { KubeObject } from "../../kube/types.ts";
 import type { Refusal } from "../../runtime/admission/reservations/reservation.ts";
 import type { Create, Patch, Write } from "../../runtime/plan.ts";
 import { byOwnerUid } from "../../runtime/source.ts";
-import { podsControlledBy } from "../../workload/owners/controllers.ts";
+import { podsControlledBy, referenceTo, sourceOf } from "../../workload/owners/controllers.ts";
 import { claimSource } from "../../workload/sources.ts";
 import { strategicMerge } from "../../workload/templates/strategic-merge.ts";
 import { admit, requestFor } from "../cluster/admit.ts";
@@ -16,14 +16,11 @@ import type { ClusterCopy } from "../cluster/cluster-copy.ts";
 
 type Specified = KubeObject & { readonly spec?: unknown };
 
-/** What a UnitedDeployment deletes, with all their pods, when a subset goes. */
-const SUBSET_KINDS = ["CloneSet", "Deployment", "StatefulSet"];
-
 async function vanish(cluster: ClusterCopy, resource: Resource, { metadata }: KubeObject): Promise<void> {
-  const { namespace, name, uid } = metadata;
-  const reference = { apiVersion: apiVersionOf(resource), kind: resource.kind, name, uid };
-  const pods = SUBSET_KINDS.includes(resource.kind)
-    ? await cluster.decide(({ view }) => [...podsControlledBy(view, namespace, reference)])
+  const reference = referenceTo(resource, metadata);
+  // The garbage collector takes a workload's pods with it.
+  const pods = sourceOf(reference)
+    ? await cluster.decide(({ view }) => podsControlledBy(view, metadata.namespace, reference))
     : [];
   cluster.put(resource, metadata, undefined);
   for (const pod of pods) await vanish(cluster, PODS, pod);

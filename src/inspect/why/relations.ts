@@ -1,94 +1,56 @@
 /** The objects on which another one's progress depends. */
-
-import type { Budget } from "../../api/budget/schema.ts";
-import { type BatchRelease, targetOf } from "../../api/rollout/batch-release.ts";
-import { ROLLOUTS } from "../../api/rollout/kind.ts";
-import type { Rollout } from "../../api/rollout/schema.ts";
-import { JOBS } from "../../features/cron-job/children.ts";
-import { isInRelease } from "../../features/rollout/markers.ts";
-import { rolloutOf } from "../../features/rollout/sources.ts";
-import { podsListing } from "../../features/sidecarset/selection.ts";
-import { controllerOf, entry } from "../../kube/meta.ts";
-import { apiVersionOf, DAEMON_SETS, DEPLOYMENTS, type Resource, STATEFUL_SETS } from "../../kube/resource.ts";
+import { controllerOf } from "../../kube/meta.ts";
+import { JOBS, type Resource } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import type { Refusal } from "../../runtime/admission/reservations/reservation.ts";
-import type { Context } from "../../runtime/feature.ts";
+import type { Subject } from "../../runtime/plan.ts";
 import { byOwnerUid, type Source, source } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
-import { coverageOf } from "../../workload/budget/coverage.ts";
-import { groupOf, podsControlledBy, type Reference } from "../../workload/owners/controllers.ts";
-import { type Pod, podSource } from "../../workload/pod/pod.ts";
-import { KINDS } from "../catalog.ts";
-import type { Subject } from "./cause.ts";
+import { groupOf, podsControlledBy, type Reference, referenceTo } from "../../workload/owners/controllers.ts";
+import type { Pod } from "../../workload/pod/pod.ts";
+import { inspectorOf, KINDS, NATIVE_WORKLOADS, STAGERS } from "../catalog.ts";
 
-const SOURCES: readonly Source[] = [
-  ...KINDS.map(({ resource }) => resource),
-  DEPLOYMENTS,
-  STATEFUL_SETS,
-  DAEMON_SETS,
-  JOBS,
-].map((resource) => source(resource as Resource<KubeObject>));
+/** Whole objects, where the features' own sources may be slim or filtered. */
+const SOURCES: readonly Source[] = [...[...KINDS, ...NATIVE_WORKLOADS].map(({ resource }) => resource), JOBS].map(
+  (resource) => source(resource as Resource<KubeObject>),
+);
 
-const CHILD_KINDS: Readonly<Record<string, readonly string[]>> = {
-  AdvancedCronJob: ["Job", "BroadcastJob", "ImageListPullJob"],
-  ImageListPullJob: ["ImagePullJob"],
-  UnitedDeployment: ["CloneSet", "Deployment", "StatefulSet"],
-};
+function sourceFor(reference: Reference | undefined): Source | undefined {
+  return SOURCES.find(({ resource }) => resource.kind === reference?.kind && resource.group === groupOf(reference));
+}
 
 export function lookUpSubject(view: View, namespace: string | undefined, reference: Reference | undefined): Subject[] {
-  const found = SOURCES.find(
-    ({ resource }) => resource.kind === reference?.kind && resource.group === groupOf(reference),
-  );
+  const found = sourceFor(reference);
   const object =
     found && view.get(found, { namespace: found.resource.namespaced ? namespace : undefined, name: reference?.name });
   return object ? [{ resource: found.resource, object }] : [];
-}
-
-export function subjectNamed(
-  view: View,
-  kind: string,
-  namespace: string | undefined,
-  name: string | undefined,
-): Subject[] {
-  const resource = SOURCES.find((each) => each.resource.kind === kind)?.resource;
-  return resource && name ? lookUpSubject(view, namespace, { apiVersion: apiVersionOf(resource), kind, name }) : [];
 }
 
 export function ownerOf(view: View, object: KubeObject): Subject[] {
   return lookUpSubject(view, object.metadata.namespace, controllerOf(object));
 }
 
-export function dependenciesOf(subject: Subject, context: Context): Subject[] {
-  const { view } = context;
-  const { resource, object } = subject;
-  const { namespace, name, uid } = object.metadata;
-  if (resource.kind === "Rollout")
-    return [
-      ...lookUpSubject(view, namespace, (object as Rollout).spec?.workloadRef),
-      ...subjectNamed(view, "BatchRelease", namespace, name),
-    ];
-  if (resource.kind === "BatchRelease") return lookUpSubject(view, namespace, targetOf(object as BatchRelease));
-  const rollout = isInRelease(object) ? rolloutOf(resource, object.metadata, view) : undefined;
-  const children = SOURCES.filter((each) => entry(CHILD_KINDS, resource.kind)?.includes(each.resource.kind)).flatMap(
-    (each) => view.find(each, byOwnerUid, uid).map((child) => ({ resource: each.resource, object: child })),
-  );
-  return [...(rollout ? [{ resource: ROLLOUTS, object: rollout }] : []), ...children];
+export function dependenciesOf(subject: Subject, view: View): Subject[] {
+  const { namespace, uid } = subject.object.metadata;
+  const releases = STAGERS.filter((stager) => stager.isHeld(subject.object)).flatMap((stager) => {
+    const object = stager.policyFor(subject, view);
+    return object ? [{ resource: stager.resource, object }] : [];
+  });
+  const children = (inspectorOf(subject.resource).children?.(subject.object) ?? []).flatMap((reference) => {
+    const owned = reference?.name === undefined && sourceFor(reference);
+    return owned
+      ? view.find(owned, byOwnerUid, uid).map((object) => ({ resource: owned.resource, object }))
+      : lookUpSubject(view, namespace, reference);
+  });
+  return [...releases, ...children];
 }
 
-export function podsOf({ resource, object }: Subject, { view }: Context): readonly Pod[] {
-  const { namespace, name, uid } = object.metadata;
-  if (resource.kind === "SidecarSet") return podsListing(name, view);
-  if (resource.kind === "PodUnavailableBudget") return coverageOf(view, object as Budget).pods;
-  const { targetRef, podName } =
-    (object as { readonly spec?: { readonly targetRef?: Reference; readonly podName?: string } }).spec ?? {};
-  if (podName) return [view.get(podSource, { namespace, name: podName }) ?? []].flat();
-  return resource.namespaced
-    ? podsControlledBy(
-        view,
-        namespace,
-        targetRef ?? { apiVersion: apiVersionOf(resource), kind: resource.kind, name, uid },
-      )
-    : [];
+export function podsOf({ resource, object }: Subject, view: View): readonly Pod[] {
+  const { metadata } = object;
+  const own = inspectorOf(resource).podsOf?.(object, view);
+  return (
+    own ?? (resource.namespaced ? podsControlledBy(view, metadata.namespace, referenceTo(resource, metadata)) : [])
+  );
 }
 
 /** The policy that a refusal names. `namespace` is that of the refused request. */

@@ -6,7 +6,7 @@ import { RESTARTS } from "../../api/restart/kind.ts";
 import { compareText } from "../../kube/json.ts";
 import { CRDS, EVENTS, LEASES, PODS, SECRETS } from "../../kube/resource.ts";
 import type { Manifest, PolicyRule } from "../../kube/types.ts";
-import { allow, type Feature, READ } from "../../runtime/feature.ts";
+import { allow, type Feature, MANAGE, READ } from "../../runtime/feature.ts";
 import { NAMES } from "../names.ts";
 import { CONFIGURATIONS } from "./webhook-manifests.ts";
 
@@ -104,13 +104,7 @@ export function rbac(features: readonly Feature[], namespace: string): Manifest[
       allow(SECRETS, ["create"]),
       { ...allow(SECRETS, ["get", "patch"]), resourceNames: [NAMES.secret] },
     ]),
-    ...grant(
-      account,
-      "Role",
-      "kruise-pull-secret-role",
-      [allow(SECRETS, [...READ, "create", "patch", "delete"])],
-      AGENT_CONFIG_NAMESPACE,
-    ),
+    ...grant(account, "Role", "kruise-pull-secret-role", [allow(SECRETS, MANAGE)], AGENT_CONFIG_NAMESPACE),
     ...agentRbac(namespace),
     ...aggregatedRoles(features),
   ];

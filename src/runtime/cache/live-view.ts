@@ -1,19 +1,15 @@
-import { accepted, type Client } from "../../kube/client/client.ts";
-import { pathOf, type Resource } from "../../kube/resource.ts";
-import type { KubeObject, List } from "../../kube/types.ts";
+import type { Client } from "../../kube/client/client.ts";
+import type { Resource } from "../../kube/resource.ts";
+import type { KubeObject } from "../../kube/types.ts";
 import type { Source } from "../source.ts";
-import { Answers, askOne, readLive, type View } from "../view.ts";
+import { Answers, listLive, readLive, type View } from "../view.ts";
 
 /** One namespace as the server has it now. It starts no watch, and `find` costs a whole list. */
 export function liveView(view: Pick<View, "ask" | "relist">, namespace: string | undefined): View {
   const lists = new Map<Source, readonly KubeObject[]>();
   function all<T extends KubeObject>(source: Source<T>): readonly T[] {
-    if (!lists.has(source)) {
-      const { items } = accepted(
-        askOne(view, { method: "GET", path: pathOf(source.resource, { namespace }) }),
-      ) as List<KubeObject>;
-      lists.set(source, (items ?? []).map(source.slimmer()));
-    }
+    if (!lists.has(source))
+      lists.set(source, listLive(view, source.resource as Resource<KubeObject>, namespace).map(source.slimmer()));
     return lists.get(source) as readonly T[];
   }
   const get: View["get"] = (source, address) => {

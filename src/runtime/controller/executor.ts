@@ -3,7 +3,17 @@ import { mergeDiff } from "../../kube/patch.ts";
 import type { Clock } from "../../kube/time/clock.ts";
 import type { Committer } from "../admission/reservations/committer.ts";
 import { applyEffects, type EffectSinks } from "../effects.ts";
-import { type Action, describeFailure, type Failure, type Plan, patch, type Wait } from "../plan.ts";
+import {
+  type Action,
+  type ActionType,
+  act,
+  describeFailure,
+  type Failure,
+  type Plan,
+  patch,
+  type Wait,
+  type WaitReason,
+} from "../plan.ts";
 import type { Logger } from "../telemetry/log.ts";
 import type { WriteResult, Writer } from "./writer.ts";
 
@@ -11,6 +21,7 @@ const ACTIONS_AT_ONCE = 16;
 /** No action starts on a plan older than this. The rest of a large plan is decided again, on what is true by then. */
 const PLAN_LIFETIME = 1000;
 const COUNTER_WRITES = { perSecond: 1, burst: 8 };
+const WRITE_STATUS: ActionType = { what: "write the status of" };
 
 export interface ExecutorOptions extends EffectSinks {
   readonly controller: string;
@@ -38,7 +49,7 @@ function onlyCounters(change: object): boolean {
 export class Executor {
   failures?: readonly Failure[];
   /** By reason, since when the plans have had such a wait. */
-  waitingSince = new Map<string, number>();
+  waitingSince = new Map<WaitReason, number>();
   private waits = new Set<string>();
   private gauges: Plan["gauges"];
   private readonly counterWrites: TokenBucket;
@@ -60,14 +71,14 @@ export class Executor {
       const outcome = await this.perform(action, writer, plan);
       if (outcome.result === "stale") stale = true;
       else if (outcome.result !== "done") {
-        const { what, subject } = action;
-        failures.push({ what, subject, message: outcome.message, refused: outcome.result === "refused" });
+        const { type, what, subject } = action;
+        failures.push({ type, what, subject, message: outcome.message, refused: outcome.result === "refused" });
       }
       return outcome.result === "done";
     };
     if (owner && change && held === 0) {
-      const writes = [patch(owner.resource, owner.object, { status: change }, { subresource: "status" })];
-      await run({ what: "write the status of", subject: owner.object.metadata.name, reason: "it changed", writes });
+      const write = patch(owner.resource, owner.object, { status: change }, { subresource: "status" });
+      await run(act(WRITE_STATUS, owner.object.metadata.name, "it changed", write));
       if (stale) return { acted: true, stale };
     }
     if (failures.length === 0) applyEffects(plan.effects, this.options.controller, this.options);
@@ -94,14 +105,15 @@ export class Executor {
       }
     }
     const deadline = clock.elapsed() + PLAN_LIFETIME;
-    const [slow, rest] = [actions.filter((action) => action.slowStart), actions.filter((action) => !action.slowStart)];
+    const slow = actions.filter(({ type }) => type.slowStart);
+    const rest = actions.filter(({ type }) => !type.slowStart);
     await Promise.all([inWaves(slow, deadline), batch(rest, deadline)]);
   }
 
   private async perform(action: Action, writer: Writer, plan: Plan): Promise<WriteResult> {
-    const owner = action.events?.on ?? plan.owner;
+    const owner = action.eventsOn ?? plan.owner;
     const { controller, log, events, signal } = this.options;
-    const { what, subject, reason } = action;
+    const { type, what, subject, reason } = action;
     const { refusal } = action.reservations?.length ? await this.options.committer.commit(action.reservations) : {};
     // The plan thought that there was room, so it was made from an old view.
     let outcome: WriteResult = refusal ? { result: "stale", message: refusal.message } : { result: "done" };
@@ -109,17 +121,16 @@ export class Executor {
     const fields = { controller, key: this.key, what, subject, reason, ...outcome };
     if (outcome.result === "done" || outcome.result === "stale" || signal.aborted) {
       log.debug(fields, "acted");
-      const done = outcome.result === "done" && action.events?.done;
+      const done = outcome.result === "done" && type.done;
       if (owner && done)
         events.emit(controller, owner, { type: "Normal", reason: done, message: `${what} ${subject}: ${reason}` });
       return outcome;
     }
-    const failure = { what, subject, message: outcome.message, refused: outcome.result === "refused" };
+    const failure = { type, what, subject, message: outcome.message, refused: outcome.result === "refused" };
     if (this.failures?.some((old) => describeFailure(old) === describeFailure(failure))) return outcome;
     log.warn(fields, "action failed");
-    const failed = action.events?.failed;
-    if (owner && failed)
-      events.emit(controller, owner, { type: "Warning", reason: failed, message: describeFailure(failure) });
+    if (owner && type.failed)
+      events.emit(controller, owner, { type: "Warning", reason: type.failed, message: describeFailure(failure) });
     return outcome;
   }
 
@@ -136,7 +147,11 @@ export class Executor {
     this.waitingSince = new Map(waits.map(({ reason }) => [reason, this.waitingSince.get(reason) ?? now]));
     const previous = this.waits;
     this.waits = new Set();
-    for (const { reason, message, event } of waits) {
+    for (const {
+      reason: { name: reason },
+      message,
+      event,
+    } of waits) {
       if (!owner || !event) continue;
       const identity = `${reason}: ${message}`;
       this.waits.add(identity);

@@ -5,7 +5,7 @@ import { backoff } from "../../kube/time/clock.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import { Committer } from "../admission/reservations/committer.ts";
 import type { Cache } from "../cache/cache.ts";
-import type { Controller, Settings, Trigger } from "../feature.ts";
+import { type Controller, type Settings, type Trigger, triggersOf } from "../feature.ts";
 import type { Host } from "../host.ts";
 import { earliest, type Plan, PlanError } from "../plan.ts";
 import type { Source } from "../source.ts";
@@ -203,10 +203,12 @@ class Runner {
 
 /** Resolves once the controller has started, which waits for its watches. It then runs until the signal aborts. */
 export async function startController(controller: Controller, runtime: Runtime, signal: AbortSignal): Promise<void> {
-  const sources = controller.triggers.filter(({ onDemand }) => !onDemand).map(({ source }) => source);
+  const sources = triggersOf(controller)
+    .filter(({ onDemand }) => !onDemand)
+    .map(({ source }) => source);
   await runtime.cache.untilSynced(sources, signal);
   if (signal.aborted) return;
   const runner = new Runner(controller, runtime, signal);
-  for (const trigger of controller.triggers) runner.follow(trigger);
+  for (const trigger of triggersOf(controller)) runner.follow(trigger);
   runtime.host.log.info({ controller: controller.name }, "controller started");
 }

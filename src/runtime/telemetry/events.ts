@@ -3,9 +3,9 @@ import { TokenBucket } from "../../kube/client/limits.ts";
 import { messageOf } from "../../kube/errors.ts";
 import { randomSuffix } from "../../kube/hash.ts";
 import { timestamp } from "../../kube/meta.ts";
-import { apiVersionOf, EVENTS, type Resource } from "../../kube/resource.ts";
-import type { KubeObject } from "../../kube/types.ts";
+import { apiVersionOf, EVENTS } from "../../kube/resource.ts";
 import type { Host } from "../host.ts";
+import type { Subject } from "../plan.ts";
 
 const BURST = 25;
 const REFILL_PER_SECOND = 1 / 30;
@@ -15,11 +15,6 @@ const LONGEST_HOLD = 30_000;
 const MOST_OBJECTS = 4096;
 const MOST_UNSENT = 2048;
 const SENDERS = 2;
-
-export interface EventTarget {
-  readonly resource: Resource;
-  readonly object: KubeObject;
-}
 
 export interface EventNote {
   readonly type: "Normal" | "Warning";
@@ -51,7 +46,7 @@ export class EventRecorder {
     });
   }
 
-  emit(component: string, subject: EventTarget, notice: EventNote): void {
+  emit(component: string, subject: Subject, notice: EventNote): void {
     if (this.signal.aborted) return;
     const { clock } = this.host;
     const limiter = this.limiterOf(subject.object.metadata.uid);
@@ -86,7 +81,7 @@ export class EventRecorder {
     return limiter;
   }
 
-  private enqueue(component: string, { resource, object }: EventTarget, notice: EventNote, count: number): void {
+  private enqueue(component: string, { resource, object }: Subject, notice: EventNote, count: number): void {
     const { name, namespace, uid } = object.metadata;
     const now = this.host.clock.now();
     // Names sort in the order of emission, which is how kubectl lists events of one second.

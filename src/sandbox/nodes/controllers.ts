@@ -7,12 +7,15 @@ import { CONFIG_MAPS, LEASES, NODES, PODS } from "../../kube/resource.ts";
 import type { Node, WholePod } from "../../kube/types.ts";
 import { type Controller, forObject, on, ownerKeys, type PlanContext } from "../../runtime/feature.ts";
 import { microTime } from "../../runtime/leader/election.ts";
-import { create, type Plan, patch, remove } from "../../runtime/plan.ts";
+import { type ActionType, act, create, type Plan, patch, remove } from "../../runtime/plan.ts";
 import { type Index, itself, source } from "../../runtime/source.ts";
 import { CAPACITY, type KubeletInput, runPod } from "./kubelet.ts";
 import { SIMULATED } from "./manifests.ts";
 import { byAddress } from "./runtime.ts";
 
+const RENEW_LEASE: ActionType = { what: "renew the lease of" };
+const REMOVE_POD: ActionType = { what: "remove pod" };
+const REPORT_POD: ActionType = { what: "report on pod" };
 const HEARTBEAT = 10_000;
 const LEASE_NAMESPACE = "kube-node-lease";
 
@@ -43,14 +46,15 @@ function planNode(node: Node, { view, now, server }: PlanContext): Plan {
   };
   return {
     status: isTrue(node.status?.conditions, "Ready") ? undefined : ready,
-    actions: now < due ? [] : [{ what: "renew the lease of", subject: name, reason: "it is due", writes: [beat] }],
+    actions: now < due ? [] : [act(RENEW_LEASE, name, "it is due", beat)],
     wakeAt: now < due ? due : undefined,
   };
 }
 
 export const nodeController: Controller = {
   name: "simulated-node",
-  triggers: [on(nodes, itself), on(leases, ({ metadata }) => [metadata.name])],
+  for: on(nodes),
+  triggers: [on(leases, ({ metadata }) => [metadata.name])],
   plan: forObject(nodes, planNode),
 };
 
@@ -74,20 +78,20 @@ export function kubeletController(): Controller {
     // A deletion can be cut off after it has set the grace period to 0, so only a finalizer is a reason not to repeat it.
     if (release && !(pod.metadata.deletionGracePeriodSeconds === 0 && pod.metadata.finalizers)) {
       return {
-        actions: [{ what: "remove pod", subject, reason: "its containers have ended", writes: [remove(PODS, pod, 0)] }],
+        actions: [act(REMOVE_POD, subject, "its containers have ended", remove(PODS, pod, 0))],
       };
     }
     const change = isTerminating(pod) ? undefined : mergeDiff(pod.status, jsonCopy(status));
     const writes = change ? [patch(PODS, pod, { status: change }, { subresource: "status" })] : [];
     return {
-      actions: change ? [{ what: "report on pod", subject, reason: "its containers changed", writes }] : [],
+      actions: change ? [act(REPORT_POD, subject, "its containers changed", ...writes)] : [],
       wakeAt,
     };
   }
   return {
     name: "simulated-kubelet",
+    for: on(pods, (pod) => (pod.spec.nodeName ? itself(pod) : [])),
     triggers: [
-      on(pods, (pod) => (pod.spec.nodeName ? itself(pod) : [])),
       on(configMaps, (barrier) => ownerKeys(PODS, barrier), { onDemand: true }),
       on(nodes, ({ metadata }, view) => view.find(pods, byNode, metadata.name).flatMap(itself), {
         matters: () => false,

@@ -3,16 +3,19 @@ import { sameQuantity } from "../../kube/quantity.ts";
 import { CLAIMS, VOLUMES } from "../../kube/resource.ts";
 import type { Claim, Volume } from "../../kube/types.ts";
 import { type Controller, forObject, on, type PlanContext } from "../../runtime/feature.ts";
-import { create, type Plan, patch, remove, type Write } from "../../runtime/plan.ts";
-import { itself, source } from "../../runtime/source.ts";
+import { type ActionType, act, create, type Plan, patch, remove, type Write } from "../../runtime/plan.ts";
+import { source } from "../../runtime/source.ts";
 import { PROVISIONER } from "./manifests.ts";
 
 const PROVISIONED_BY = "pv.kubernetes.io/provisioned-by";
+const PROVISION: ActionType = { what: "provision volume" };
+const EXPAND: ActionType = { what: "expand volume" };
+const RECLAIM: ActionType = { what: "delete volume" };
 const claims = source(CLAIMS);
 const volumes = source(VOLUMES);
 
-function doing(what: string, subject: string, writes: readonly Write[]): Plan {
-  return { actions: [{ what, subject, reason: "its claim changed", writes }] };
+function doing(type: ActionType, subject: string, writes: readonly Write[]): Plan {
+  return { actions: [act(type, subject, "its claim changed", ...writes)] };
 }
 
 function planClaim(claim: Claim, { view }: PlanContext): Plan {
@@ -28,7 +31,7 @@ function planClaim(claim: Claim, { view }: PlanContext): Plan {
   if (volume) {
     if (status?.phase !== "Bound" || sameQuantity(status.capacity?.storage, capacity.storage)) return {};
     const report = patch(CLAIMS, claim, { status: { capacity } }, { subresource: "status" });
-    return doing("expand volume", name, [patch(VOLUMES, volume, { spec: { capacity } }), report]);
+    return doing(EXPAND, name, [patch(VOLUMES, volume, { spec: { capacity } }), report]);
   }
   const object = {
     metadata: { name, annotations: { [PROVISIONED_BY]: PROVISIONER } },
@@ -49,17 +52,17 @@ function planClaim(claim: Claim, { view }: PlanContext): Plan {
       nfs: { server: "simulated.invalid", path: `/${name}` },
     },
   };
-  return spec?.volumeName ? {} : doing("provision volume", name, [create(VOLUMES, object)]);
+  return spec?.volumeName ? {} : doing(PROVISION, name, [create(VOLUMES, object)]);
 }
 
 function planVolume(volume: Volume): Plan {
   const { metadata, spec, status } = volume;
   const ours = metadata.annotations?.[PROVISIONED_BY] === PROVISIONER && !metadata.deletionTimestamp;
   const reclaim = ours && status?.phase === "Released" && spec?.persistentVolumeReclaimPolicy === "Delete";
-  return reclaim ? doing("delete volume", metadata.name, [remove(VOLUMES, volume)]) : {};
+  return reclaim ? doing(RECLAIM, metadata.name, [remove(VOLUMES, volume)]) : {};
 }
 
 export const volumeControllers: readonly Controller[] = [
-  { name: "simulated-provisioner", triggers: [on(claims, itself)], plan: forObject(claims, planClaim) },
-  { name: "simulated-reclaimer", triggers: [on(volumes, itself)], plan: forObject(volumes, planVolume) },
+  { name: "simulated-provisioner", for: on(claims), plan: forObject(claims, planClaim) },
+  { name: "simulated-reclaimer", for: on(volumes), plan: forObject(volumes, planVolume) },
 ];

@@ -44,7 +44,7 @@ async function overNetwork(
     headers,
     keep: LONGEST_MESSAGE,
   });
-  return code >= 200 && code < 400 ? result(true, body) : result(false, `HTTP probe failed with statuscode: ${code}`);
+  return code >= 200 && code < 400 ? result(true, body) : result(false, `the HTTP request got the status ${code}`);
 }
 
 /** Rejects if the runtime could not run the command at all, which says nothing about the container. */

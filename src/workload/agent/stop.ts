@@ -20,7 +20,7 @@ export interface Stop {
   /** The pod's, if absent. */
   readonly graceSeconds?: number;
   readonly component: string;
-  /** Completes "Stopping container app …". */
+  /** For the event: why the container is stopped. */
   readonly why: string;
   /** An earlier try got past the hook. */
   readonly hookDone?: boolean;
@@ -52,7 +52,7 @@ export async function stopContainer(agent: Agent, stop: Stop): Promise<void> {
     events.emit(component, subject, {
       type: "Normal",
       reason: "Killing",
-      message: `Stopping container ${name} ${stop.why}`,
+      message: `container ${name} is being stopped, because ${stop.why}`,
     });
     const hook = seconds > 0 ? await runHook(agent, stop, { container: id, seconds }) : undefined;
     // A hook that our own shutdown cut short has not been served.

@@ -120,8 +120,7 @@ function refuse(
   username: string,
 ): ReservationResult<Budget> {
   const { name, namespace } = pod.metadata;
-  // Clients look for the ending.
-  const message = `cannot ${VERBS[operation]} pod ${name}: ${why}: ${BUDGETS.plural}.${BUDGETS.group} "${budget.metadata.name}" is forbidden: pub unavailable allowed is negative`;
+  const message = `cannot ${VERBS[operation]} pod ${name}: ${BUDGETS.kind} ${budget.metadata.name} has no room: ${why}; try again when more pods are available`;
   const owner = controllerOf(pod) ?? { kind: "unknown", name };
   // A drain waits and tries again only after a 429.
   const answer = operation === "EVICT" ? tooManyRequests(message) : { code: 403, reason: "Forbidden", message };

@@ -2,7 +2,8 @@
 import { BUDGETS } from "../../api/budget/kind.ts";
 import type { BudgetStatus } from "../../api/budget/schema.ts";
 import { allow, type Context, READ } from "../../runtime/feature.ts";
-import type { Action, Wait } from "../../runtime/plan.ts";
+import { type Action, type MergedPart, mergePlans, type PlanPart, type Wait } from "../../runtime/plan.ts";
+import { BUDGET_EXHAUSTED } from "../status/wait-reasons.ts";
 import { budgetOf } from "./coverage.ts";
 import { budgetReservation, currentStatus, type Disruption, guards, maySpend, spent } from "./reservation.ts";
 
@@ -15,20 +16,14 @@ export interface PodAction extends Action {
   readonly disrupts?: Disruption;
 }
 
-export interface Budgeted {
-  readonly actions: readonly Action[];
-  readonly waits: readonly Wait[];
-  readonly wakeAt?: number;
-}
-
 /**
- * The actions, in order, that the pods' budgets have room for, each with the reservation that must be stored before its first
- * write. Admission alone would not do: it lets an unready pod go free, and our first write often makes the pod unready.
+ * Keeps the actions that the pods' budgets have room for, and gives each the reservation that must be stored before its
+ * first write. Admission alone is not enough: it does not guard an unready pod, and our first write often makes it so.
  */
-export function withinBudgets(actions: readonly PodAction[], { view, gates, now }: Context): Budgeted {
+export function withinBudgets(part: PlanPart<PodAction>, { view, gates, now }: Context): MergedPart {
   const left = new Map<string, BudgetStatus>();
   const waits = new Map<string, Wait>();
-  const allowed = actions.flatMap(({ disrupts, ...action }): Action[] => {
+  const allowed = (part.actions ?? []).flatMap(({ disrupts, ...action }): Action[] => {
     const budget = disrupts && maySpend(disrupts, gates) ? budgetOf(view, disrupts.pod) : undefined;
     if (!disrupts || !budget || !guards(budget, disrupts, gates)) return [action];
     const { uid, name, namespace } = budget.metadata;
@@ -36,8 +31,8 @@ export function withinBudgets(actions: readonly PodAction[], { view, gates, now 
     const after = before && spent(before, disrupts, now);
     if (before && !after) {
       const message = `${BUDGETS.kind} ${namespace}/${name} allows no more pods to be disrupted`;
-      const heldBy = { kind: BUDGETS.kind, namespace, name };
-      waits.set(uid, { reason: "BudgetExhausted", subject: name, heldBy, message, event: "Normal" });
+      const heldBy = { resource: BUDGETS, namespace, name };
+      waits.set(uid, { reason: BUDGET_EXHAUSTED, subject: name, heldBy, message, event: "Normal" });
       return [];
     }
     if (after) left.set(uid, after);
@@ -50,5 +45,6 @@ export function withinBudgets(actions: readonly PodAction[], { view, gates, now 
       },
     ];
   });
-  return { actions: allowed, waits: [...waits.values()], wakeAt: waits.size > 0 ? now + RETRY : undefined };
+  const held = { waits: [...waits.values()], wakeAt: waits.size > 0 ? now + RETRY : undefined };
+  return mergePlans({ ...part, actions: allowed }, held);
 }

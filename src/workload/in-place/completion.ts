@@ -3,11 +3,16 @@ import { GATE_CONDITION } from "../../api/keys.ts";
 import { findCondition } from "../../kube/conditions.ts";
 import { normalizeImage } from "../../kube/image.ts";
 import { sameComputeResources } from "../../kube/pod-resources.ts";
-import type { Wait } from "../../runtime/plan.ts";
+import { type Wait, waitReason } from "../../runtime/plan.ts";
 import { containerStatus, type Pod } from "../pod/pod.ts";
+import { AWAITING_NODE_AGENT, ENDS_BY_ITSELF, RESTARTING } from "../status/wait-reasons.ts";
 import type { LastStatus, UpdateState } from "./state.ts";
 
-export const AWAITING_AGENT = "AwaitingNodeAgent";
+const CANNOT_RESIZE = {
+  Deferred: waitReason("ResizeDeferred", "free resources on the node, or delete the pod"),
+  Infeasible: waitReason("ResizeInfeasible", "ask for less, or delete the pod"),
+};
+const RESIZING = waitReason("Resizing", ENDS_BY_ITSELF);
 
 export function runsSpecImage(pod: Pod, name: string, last: LastStatus): boolean {
   const wanted = pod.spec.containers.find((container) => container.name === name)?.image;
@@ -39,10 +44,10 @@ function resizeWait(pod: Pod): Wait | undefined {
   const pending = findCondition(pod.status.conditions, "PodResizePending");
   const obstacle = pending?.status === "True" ? pending.reason : pod.status.resize;
   if (obstacle !== "Infeasible" && obstacle !== "Deferred") {
-    return { reason: "Resizing", subject, message: `container ${behind.name} of pod ${subject} is being resized` };
+    return { reason: RESIZING, subject, message: `container ${behind.name} of pod ${subject} is being resized` };
   }
   const message = `the node cannot resize pod ${subject}${obstacle === "Deferred" ? " yet" : ""}: ${pending?.message ?? obstacle}`;
-  return { reason: `Resize${obstacle}`, subject, message, event: "Warning" };
+  return { reason: CANNOT_RESIZE[obstacle], subject, message, event: "Warning" };
 }
 
 /** The node agent restarts containers only while the gate is closed, so a later edit by hand is no unfinished update. */
@@ -54,13 +59,13 @@ export function envWait(pod: Pod): Wait | undefined {
   const container = `container ${behind.name} of pod ${subject}`;
   if (behind.waiting || behind.observed?.env === "stale") {
     const message = `${container} has not started with its new env${behind.waiting ? ` (${behind.waiting})` : ""}`;
-    return { reason: "Restarting", subject, message };
+    return { reason: RESTARTING, subject, message };
   }
   const message =
     behind.observed?.env === "unread"
       ? `the node agent has not read the env of ${container}; its image needs env or cat`
       : `the node agent on ${pod.spec.nodeName} has not reported ${container}; is it running there?`;
-  return { reason: AWAITING_AGENT, subject, message };
+  return { reason: AWAITING_NODE_AGENT, subject, message };
 }
 
 /** What the batches applied so far still wait for, or undefined when they are done. */
@@ -72,5 +77,5 @@ export function unfinished(pod: Pod, state: UpdateState): Wait | undefined {
     return (state.updateResources && resizeWait(pod)) || (state.updateEnvFromMetadata && envWait(pod)) || undefined;
   const waiting = containerStatus(pod, name)?.waiting;
   const message = `container ${name} of pod ${subject} has not started with its new image${waiting ? ` (${waiting})` : ""}`;
-  return { reason: "Restarting", subject, message };
+  return { reason: RESTARTING, subject, message };
 }

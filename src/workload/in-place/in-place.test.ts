@@ -52,7 +52,7 @@ test("containers with launch priorities are updated one level at a time", () => 
       containers: [containers[0], { ...containers[1], image: "b:2" }],
       annotations: recorded(stateIn(write)),
     });
-  expect(progressOf(after(false), context).wait.reason).toBe("LaunchOrder");
+  expect(progressOf(after(false), context).waits[0].reason.name).toBe("LaunchOrder");
   expect(progressOf(after(true), context).writes[0].patch.spec.containers).toEqual([{ name: "a", image: "a:2" }]);
 });
 
@@ -73,7 +73,7 @@ test("a container that starts a superseded image has not finished", () => {
   const annotations = recorded(stateIn(start(podOf("p", midway), { images: { app: "web:v3" } })[1]));
   const running = (image) =>
     podOf("p", { containers: [{ name: "app", image: "web:v3" }], statuses: status(image), annotations });
-  expect(progressOf(running("docker.io/library/web:v2"), context).wait.reason).toBe("Restarting");
+  expect(progressOf(running("docker.io/library/web:v2"), context).waits[0].reason.name).toBe("Restarting");
   expect(progressOf(running("docker.io/library/web:v3"), context)).toBeUndefined();
 });
 
@@ -89,8 +89,8 @@ test("a resize that a crash left unsent is sent by the next pass", () => {
 test.for(["{", "[]", '{"revision":"r","nextContainerImages":7}'])(
   "the state %s blocks completion with a warning",
   (text) => {
-    expect(progressOf(podOf("p", { annotations: { [STATE]: text } }), context).wait).toMatchObject({
-      reason: "UnreadableUpdateState",
+    expect(progressOf(podOf("p", { annotations: { [STATE]: text } }), context).waits[0]).toMatchObject({
+      reason: { name: "UnreadableUpdateState" },
       event: "Warning",
     });
   },

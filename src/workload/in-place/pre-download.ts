@@ -14,7 +14,17 @@ import type { Problem } from "../../kube/problem.ts";
 import { REVISIONS, type Resource } from "../../kube/resource.ts";
 import type { Container, ControllerRevision, DraftMeta } from "../../kube/types.ts";
 import { allow, type Context, on, ownerKeys, READ, type Trigger } from "../../runtime/feature.ts";
-import { type Action, create, patch, remove, type Wait } from "../../runtime/plan.ts";
+import {
+  type Action,
+  type ActionType,
+  act,
+  create,
+  mergePlans,
+  type PlanPart,
+  patch,
+  remove,
+  waitReason,
+} from "../../runtime/plan.ts";
 import { byOwnerUid } from "../../runtime/source.ts";
 import type { Pod } from "../pod/pod.ts";
 import {
@@ -26,6 +36,15 @@ import {
 } from "../revisions/revisions.ts";
 import { imagePullJobSource } from "../sources.ts";
 import { compareTemplates } from "./verdict.ts";
+
+const CREATE_IMAGE_PULL_JOB: ActionType = {
+  what: "create image pull job",
+  done: "CreatedImagePullJob",
+  failed: "FailedCreateImagePullJob",
+};
+const MARK_REVISION: ActionType = { what: "settle pre-download for revision" };
+const DELETE_IMAGE_PULL_JOB: ActionType = { what: "delete image pull job" };
+const PRE_DOWNLOAD_HELD = waitReason("PreDownloadHeld", "wait, or lower imagePreDownloadMinUpdatedReadyPods");
 
 export type PreDownloadGate = "PreDownloadImageForInPlaceUpdate" | "PreDownloadImageForDaemonSetUpdate";
 
@@ -125,27 +144,24 @@ function pullAhead({ resource, workload, history: { update }, settings }: PreDow
   };
   const name = jobName(update, container.name);
   const ownerReferences = [controllerReference(resource, workload)];
-  return {
-    what: "create image pull job",
-    subject: name,
-    reason: `revision ${update.name} needs ${container.image}`,
-    writes: [
-      create(IMAGE_PULL_JOBS, {
-        metadata: { name, namespace: workload.metadata.namespace, labels, ownerReferences },
-        spec: job,
-      }),
-    ],
-    events: { done: "CreatedImagePullJob", failed: "FailedCreateImagePullJob" },
-  };
+  return act(
+    CREATE_IMAGE_PULL_JOB,
+    name,
+    `revision ${update.name} needs ${container.image}`,
+    create(IMAGE_PULL_JOBS, {
+      metadata: { name, namespace: workload.metadata.namespace, labels, ownerReferences },
+      spec: job,
+    }),
+  );
 }
 
 function mark(revision: ControllerRevision, label: string, reason: string): Action {
-  const writes = [patch(REVISIONS, revision, { metadata: { labels: { [label]: "true" } } })];
-  return { what: "settle pre-download for revision", subject: revision.metadata.name, reason, writes };
+  const write = patch(REVISIONS, revision, { metadata: { labels: { [label]: "true" } } });
+  return act(MARK_REVISION, revision.metadata.name, reason, write);
 }
 
 /** It is decided once for each revision, and a label on the revision says so. The label comes after the jobs exist. */
-function start(input: PreDownload, existing: ReadonlySet<string>): { actions?: Action[]; waits?: Wait[] } {
+function start(input: PreDownload, existing: ReadonlySet<string>): PlanPart {
   const { history, settings, updatedReady } = input;
   const revision = history.stored.find(({ metadata }) => metadata.name === history.update.name);
   const labels = revision?.metadata.labels;
@@ -159,7 +175,7 @@ function start(input: PreDownload, existing: ReadonlySet<string>): { actions?: A
   const needed = scaled(settings.minUpdatedReady, input.replicas, "up") ?? 0;
   if (updatedReady < needed) {
     const message = `images are pulled ahead once ${needed} updated pods are ready; ${updatedReady} are`;
-    return { waits: [{ reason: "PreDownloadHeld", subject: history.update.name, message, passive: true }] };
+    return { waits: [{ reason: PRE_DOWNLOAD_HELD, subject: history.update.name, message, passive: true }] };
   }
   const missing = containers.filter(({ name }) => !existing.has(jobName(history.update, name)));
   if (missing.length === 0) return { actions: [mark(revision, LABEL.preDownloaded, "its pull jobs exist")] };
@@ -167,9 +183,9 @@ function start(input: PreDownload, existing: ReadonlySet<string>): { actions?: A
 }
 
 /** Nothing here holds up the update itself. */
-export function planPreDownload(input: PreDownload, { view, gates }: Context): { actions: Action[]; waits: Wait[] } {
+export function planPreDownload(input: PreDownload, { view, gates }: Context): PlanPart {
   const { workload, history, outdated } = input;
-  if (!gates[input.gate] || isTerminating(workload)) return { actions: [], waits: [] };
+  if (!gates[input.gate] || isTerminating(workload)) return {};
   const jobs = view
     .find(imagePullJobSource, byOwnerUid, workload.metadata.uid)
     .filter((job) => isControlledBy(job, workload));
@@ -177,13 +193,7 @@ export function planPreDownload(input: PreDownload, { view, gates }: Context): {
   const removals = jobs
     .filter((job) => !isTerminating(job))
     .filter(({ metadata }) => outdated.length === 0 || metadata.labels?.[LABEL.revisionHash] !== history.update.hash)
-    .map((job) => ({
-      what: "delete image pull job",
-      subject: job.metadata.name,
-      reason,
-      writes: [remove(IMAGE_PULL_JOBS, job)],
-    }));
+    .map((job) => act(DELETE_IMAGE_PULL_JOB, job.metadata.name, reason, remove(IMAGE_PULL_JOBS, job)));
   const kept = jobs.filter((job) => !isTerminating(job)).map(({ metadata }) => metadata.name);
-  const { actions = [], waits = [] } = outdated.length > 0 ? start(input, new Set(kept)) : {};
-  return { actions: [...removals, ...actions], waits };
+  return mergePlans({ actions: removals }, outdated.length > 0 ? start(input, new Set(kept)) : undefined);
 }

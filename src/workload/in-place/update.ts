@@ -5,12 +5,13 @@ import { entry, timestamp } from "../../kube/meta.ts";
 import { combinePatches } from "../../kube/patch.ts";
 import type { Resources } from "../../kube/types.ts";
 import type { Settings } from "../../runtime/feature.ts";
-import type { Patch, Wait } from "../../runtime/plan.ts";
+import { type Patch, type PlanPart, waitReason } from "../../runtime/plan.ts";
 import { containerStatus, type Pod, patchPod } from "../pod/pod.ts";
 import { setInPlaceGate } from "../pod/readiness-gates.ts";
 import { hashOf, revisionHashOf } from "../revisions/revisions.ts";
+import { AWAITING_NODE_AGENT, GRACE_PERIOD } from "../status/wait-reasons.ts";
 import { applyBatch, type UpdateContext } from "./batch.ts";
-import { AWAITING_AGENT, envWait, runsSpecImage, unfinished } from "./completion.ts";
+import { envWait, runsSpecImage, unfinished } from "./completion.ts";
 import {
   changesInGrace,
   containersOf,
@@ -23,6 +24,9 @@ import {
   type UpdateState,
 } from "./state.ts";
 import { type InPlaceChanges, resourceChanges } from "./verdict.ts";
+
+const LAUNCH_ORDER = waitReason("LaunchOrder", "see why that container is not ready, with `kubectl describe pod NAME`");
+const UNREADABLE_UPDATE_STATE = waitReason("UnreadableUpdateState", "remove that annotation, or delete the pod");
 
 /** A node agent that is at work reports well within this time. */
 const AGENT_TIMEOUT = 20_000;
@@ -117,12 +121,11 @@ export function startUpdate(pod: Pod, update: Update, moment: UpdateContext): Pa
 }
 
 /** Where a pod's in-place update stands. Undefined from `progressOf` means that none is under way. */
-export type UpdateProgress =
-  { readonly writes: readonly Patch[]; readonly reason: string } | { readonly wait: Wait; readonly wakeAt?: number };
+export type UpdateProgress = { readonly writes: readonly Patch[]; readonly reason: string } | PlanPart;
 
 function unreadable({ metadata: { name } }: Pod, annotation: string): UpdateProgress {
   const message = `annotation ${annotation} of pod ${name} cannot be read; remove it, or delete the pod`;
-  return { wait: { reason: "UnreadableUpdateState", subject: name, message, event: "Warning" } };
+  return { waits: [{ reason: UNREADABLE_UPDATE_STATE, subject: name, message, event: "Warning" }] };
 }
 
 function afterGrace(pod: Pod, grace: Grace, known: UpdateState | undefined, moment: UpdateContext): UpdateProgress {
@@ -137,7 +140,7 @@ function afterGrace(pod: Pod, grace: Grace, known: UpdateState | undefined, mome
   // The timestamp drops the fraction of its second, which must not come out of the grace period.
   const wakeAt = Date.parse(state.updateTimestamp) + ((grace.graceSeconds ?? 0) + 1) * 1000;
   if (moment.now < wakeAt)
-    return { wait: { reason: "GracePeriod", subject, message: `pod ${subject} is draining` }, wakeAt };
+    return { waits: [{ reason: GRACE_PERIOD, subject, message: `pod ${subject} is draining` }], wakeAt };
   return {
     writes: applyBatch(pod, state, outstanding(pod, changesInGrace(grace)), moment),
     reason: "its grace period is over",
@@ -153,16 +156,18 @@ export function progressOf(pod: Pod, moment: UpdateContext): UpdateProgress | un
   // Turning the gate off is the way out for a cluster that has no node agent.
   const tracksEnv = moment.gates?.InPlaceUpdateEnvFromMetadata ?? true;
   const wait = unfinished(pod, tracksEnv ? state : { ...state, updateEnvFromMetadata: undefined });
-  if (wait?.reason === AWAITING_AGENT) {
+  if (wait?.reason === AWAITING_NODE_AGENT) {
     const wakeAt = Date.parse(state.containerBatchesRecord?.at(-1)?.timestamp ?? state.updateTimestamp) + AGENT_TIMEOUT;
-    return moment.now < wakeAt ? { wait, wakeAt } : { wait: { ...wait, event: "Warning" } };
+    return moment.now < wakeAt ? { waits: [wait], wakeAt } : { waits: [{ ...wait, event: "Warning" }] };
   }
-  if (wait) return { wait };
+  if (wait) return { waits: [wait] };
   if (containersOf(laterChanges(state)).length === 0) return undefined;
   const subject = pod.metadata.name;
   const unready = state.preCheckBeforeNext?.containersRequiredReady?.find((name) => !containerStatus(pod, name)?.ready);
   if (unready)
-    return { wait: { reason: "LaunchOrder", subject, message: `container ${unready} of pod ${subject} is not ready` } };
+    return {
+      waits: [{ reason: LAUNCH_ORDER, subject, message: `container ${unready} of pod ${subject} is not ready` }],
+    };
   return {
     writes: applyBatch(pod, state, outstanding(pod, laterChanges(state)), moment),
     reason: "its next containers are due",

@@ -1,7 +1,9 @@
 import { isTerminating } from "../../kube/meta.ts";
 import type { Resource } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
-import { type Plan, remove } from "../../runtime/plan.ts";
+import { type ActionType, actOn, type PlanPart, removeUnchanged } from "../../runtime/plan.ts";
+
+const EXPIRE: ActionType = { what: "delete" };
 
 /** Deletes an object `ttlSecondsAfterFinished` after its `completionTime`, unless it has changed meanwhile. */
 export function planExpiry(
@@ -9,11 +11,9 @@ export function planExpiry(
   object: KubeObject & { readonly status?: { readonly completionTime?: string } },
   ttlSeconds: number | undefined,
   now: number,
-): Pick<Plan, "actions" | "wakeAt"> {
+): PlanPart {
   const wakeAt = Date.parse(object.status?.completionTime ?? "") + (ttlSeconds ?? Number.NaN) * 1000;
   if (Number.isNaN(wakeAt) || isTerminating(object)) return {};
   if (now < wakeAt) return { wakeAt };
-  const reason = `it ended over ${ttlSeconds} s ago`;
-  const writes = [{ ...remove(resource, object), guard: "version" as const }];
-  return { actions: [{ what: `delete ${resource.kind}`, subject: object.metadata.name, reason, writes }] };
+  return { actions: [actOn(EXPIRE, `it ended over ${ttlSeconds} s ago`, removeUnchanged(resource, object))] };
 }

@@ -1,7 +1,7 @@
 /** The two things that a workload does to a running pod: update it in place, or retire it. */
 import type { Lifecycle } from "../../api/workload.ts";
 import type { Context } from "../../runtime/feature.ts";
-import type { Delete } from "../../runtime/plan.ts";
+import { type ActionType, act } from "../../runtime/plan.ts";
 import type { PodAction } from "../budget/spend.ts";
 import { resizeObstacle, restartsContainers, startUpdate, type Update } from "../in-place/update.ts";
 import { compareTemplates, type InPlaceVerdict } from "../in-place/verdict.ts";
@@ -9,9 +9,15 @@ import type { Pod } from "../pod/pod.ts";
 import { type History, type Revision, revisionHashOf, revisionWithHash } from "../revisions/revisions.ts";
 import { beforeInPlaceUpdate, retire } from "./hooks.ts";
 
-export const DELETE_POD = "delete pod";
-export const UPDATE_IN_PLACE = "update pod in place";
-export const PREPARE_UPDATE = "prepare to update pod";
+export const DELETE_POD: ActionType = { what: "delete pod", done: "SuccessfulDelete", failed: "FailedDelete" };
+const PREPARE_DELETE: ActionType = { what: "prepare to delete pod", failed: "FailedDelete" };
+export const KEEP_POD: ActionType = { what: "keep pod" };
+export const UPDATE_IN_PLACE: ActionType = {
+  what: "update pod in place",
+  done: "SuccessfulUpdatePodInPlace",
+  failed: "FailedUpdatePodInPlace",
+};
+export const PREPARE_UPDATE: ActionType = { what: "prepare to update pod", failed: "FailedUpdatePodInPlace" };
 
 /**
  * Whether each pod can reach the target in place. Pods of one revision share a verdict, so each pair of templates is
@@ -45,25 +51,14 @@ export function updateInPlace(
   lifecycle: Lifecycle | undefined,
   context: Context,
 ): PodAction[] {
-  const about = { subject: pod.metadata.name, reason: `it is due for revision ${update.revision}` };
-  const failed = "FailedUpdatePodInPlace";
+  const [subject, reason] = [pod.metadata.name, `it is due for revision ${update.revision}`];
   const toHook = beforeInPlaceUpdate(pod, lifecycle, context.now);
   if (toHook?.length === 0) return [];
-  if (toHook)
-    return [
-      { ...about, what: PREPARE_UPDATE, disrupts: { pod, operation: "UPDATE" }, writes: toHook, events: { failed } },
-    ];
+  if (toHook) return [{ ...act(PREPARE_UPDATE, subject, reason, ...toHook), disrupts: { pod, operation: "UPDATE" } }];
   // New labels and annotations alone disturb nothing, and ask nothing of the pod's budget.
   const operation = restartsContainers(pod, update.changes) ? "UPDATE" : update.changes.resources && "RESIZE";
-  return [
-    {
-      ...about,
-      what: UPDATE_IN_PLACE,
-      disrupts: operation && { pod, operation },
-      writes: startUpdate(pod, update, context),
-      events: { done: "SuccessfulUpdatePodInPlace", failed },
-    },
-  ];
+  const action = act(UPDATE_IN_PLACE, subject, reason, ...startUpdate(pod, update, context));
+  return [{ ...action, disrupts: operation && { pod, operation } }];
 }
 
 export interface PodRemoval {
@@ -77,30 +72,11 @@ export interface PodRemoval {
 export function retirePod(pod: Pod, { reason, lifecycle, down }: PodRemoval, now: number): PodAction[] {
   const write = retire(pod, lifecycle, now);
   if (!write) return [];
-  const about = { subject: pod.metadata.name, reason };
+  const { name } = pod.metadata;
   const disrupts = { pod, operation: "DELETE" } as const;
-  const failed = "FailedDelete";
-  if (write.verb === "delete") {
-    const guard: Delete["guard"] = down ? "version" : "uid";
-    return [
-      {
-        ...about,
-        what: DELETE_POD,
-        disrupts,
-        writes: [{ ...write, guard }],
-        events: { done: "SuccessfulDelete", failed },
-      },
-    ];
-  }
-  // A pod that waits at the hook in service has lost nothing yet.
+  if (write.verb === "delete")
+    return [{ ...act(DELETE_POD, name, reason, { ...write, guard: down ? "version" : "uid" }), disrupts }];
+  // A pod that waits at the hook while it still serves traffic is not disrupted yet.
   const harmless = write.verb === "patch" && write.subresource !== "status";
-  return [
-    {
-      ...about,
-      what: "prepare to delete pod",
-      disrupts: harmless ? undefined : disrupts,
-      writes: [write],
-      events: { failed },
-    },
-  ];
+  return [{ ...act(PREPARE_DELETE, name, reason, write), disrupts: harmless ? undefined : disrupts }];
 }

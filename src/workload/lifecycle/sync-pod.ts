@@ -5,15 +5,17 @@ import type { Hook, Lifecycle } from "../../api/workload.ts";
 import { findCondition, isTrue } from "../../kube/conditions.ts";
 import type { Resource } from "../../kube/resource.ts";
 import { ownerKeys } from "../../runtime/feature.ts";
-import type { Action, Wait } from "../../runtime/plan.ts";
+import { type ActionType, act, type PlanPart, type Wait } from "../../runtime/plan.ts";
 import { type UnderWay, underWay } from "../../runtime/removal.ts";
 import type { UpdateContext } from "../in-place/batch.ts";
 import { isInGrace, progressOf } from "../in-place/update.ts";
 import { isActive, type Pod, patchPod, podSource } from "../pod/pod.ts";
 import { changeHolders, initialisePodReady, setInPlaceGate, together } from "../pod/readiness-gates.ts";
+import { WAITING_FOR_HOOK } from "../status/wait-reasons.ts";
 import { bearsAll, DELETE_HOLDER, enterState, type LifecycleState, stateOf, tokens, UPDATE_HOLDER } from "./hooks.ts";
 
-export const CONTINUE_UPDATE = "continue updating pod";
+const SETTLE_POD: ActionType = { what: "settle pod" };
+export const CONTINUE_UPDATE: ActionType = { what: "continue updating pod", failed: "FailedUpdatePodInPlace" };
 
 export interface SyncRules {
   readonly lifecycle?: Lifecycle;
@@ -23,12 +25,6 @@ export interface SyncRules {
   readonly due?: boolean;
   /** The part of a patch with any labels or annotations that the workload wants repaired. */
   readonly repair?: object;
-}
-
-export interface Upkeep {
-  readonly action?: Action;
-  readonly wait?: Wait;
-  readonly wakeAt?: number;
 }
 
 function nextState(pod: Pod, { lifecycle, normalNeedsNode, due }: SyncRules): LifecycleState | undefined {
@@ -42,23 +38,28 @@ function nextState(pod: Pod, { lifecycle, normalNeedsNode, due }: SyncRules): Li
   return bearsAll(pod, lifecycle?.inPlaceUpdate) ? "Normal" : "Updated";
 }
 
-function hookWait(
-  pod: Pod,
-  name: keyof Lifecycle,
-  hook: Hook | undefined,
-  awaiting: "borne" | "missing",
-): Wait | undefined {
+function hookWait(pod: Pod, name: keyof Lifecycle, hook: Hook | undefined, awaiting: "borne" | "missing"): Wait[] {
   const awaited = tokens(pod, hook)[awaiting].join(", ");
   const subject = pod.metadata.name;
-  const message = `pod ${subject} waits at the ${name} hook for ${awaited} to be ${awaiting === "borne" ? "removed" : "added"}`;
-  return awaited === "" ? undefined : { reason: "WaitingForHook", subject, message, event: "Normal" };
+  const state = `waits at the ${name} hook for ${awaited} to be ${awaiting === "borne" ? "removed" : "added"}`;
+  return awaited === ""
+    ? []
+    : [
+        {
+          reason: WAITING_FOR_HOOK,
+          subject,
+          message: `pod ${subject} ${state}`,
+          forAnyPod: `each pod ${state}`,
+          event: "Normal",
+        },
+      ];
 }
 
-function waitIn(state: LifecycleState | undefined, pod: Pod, lifecycle: Lifecycle = {}): Wait | undefined {
+function waitIn(state: LifecycleState | undefined, pod: Pod, lifecycle: Lifecycle = {}): Wait[] {
   if (state === "PreparingNormal") return hookWait(pod, "preNormal", lifecycle.preNormal, "missing");
   if (state === "PreparingUpdate") return hookWait(pod, "inPlaceUpdate", lifecycle.inPlaceUpdate, "borne");
   if (state === "Updated") return hookWait(pod, "inPlaceUpdate", lifecycle.inPlaceUpdate, "missing");
-  return state === "PreparingDelete" ? hookWait(pod, "preDelete", lifecycle.preDelete, "borne") : undefined;
+  return state === "PreparingDelete" ? hookWait(pod, "preDelete", lifecycle.preDelete, "borne") : [];
 }
 
 /** A pod that the scheduler has not looked at cannot be ready, and waiting lets one write do for gates and state. */
@@ -94,14 +95,13 @@ export function podsAwaitingGates(owner: Resource): UnderWay {
   });
 }
 
-export function syncPod(pod: Pod, rules: SyncRules, moment: UpdateContext): Upkeep {
+export function syncPod(pod: Pod, rules: SyncRules, moment: UpdateContext): PlanPart {
   const subject = pod.metadata.name;
   const { now } = moment;
   const state = stateOf(pod);
   const progress = mayBeUpdating(pod) ? progressOf(pod, moment) : undefined;
-  if (progress && "writes" in progress && state !== "PreparingDelete") {
-    return { action: { what: CONTINUE_UPDATE, subject, ...progress, events: { failed: "FailedUpdatePodInPlace" } } };
-  }
+  if (progress && "writes" in progress && state !== "PreparingDelete")
+    return { actions: [act(CONTINUE_UPDATE, subject, progress.reason, ...progress.writes)] };
   const next = progress ? state : nextState(pod, rules);
   if (next === state && !progress && awaitsScheduler(pod)) return {};
   const drop = [
@@ -114,13 +114,13 @@ export function syncPod(pod: Pod, rules: SyncRules, moment: UpdateContext): Upke
     progress ? undefined : setInPlaceGate(pod, true, now),
   );
   const patch = together(gates, next && enterState(pod, next, now), rules.repair);
-  const waiting = progress && "wait" in progress ? progress : { wait: waitIn(next, pod, rules.lifecycle) };
+  const waiting = progress && !("writes" in progress) ? progress : { waits: waitIn(next, pod, rules.lifecycle) };
   if (!patch) return waiting;
   // The kubelet writes to a starting pod all the time. A version guard is worth its conflicts only where others' tokens or holds matter.
   const guard = release || (rules.lifecycle && next !== state) ? "version" : "uid";
   const reason = next === state ? "its gates or labels are behind" : `it is now ${next}`;
   return {
     ...waiting,
-    action: { what: "settle pod", subject, reason, writes: [patchPod(pod, patch, guard, gates && "status")] },
+    actions: [act(SETTLE_POD, subject, reason, patchPod(pod, patch, guard, gates && "status"))],
   };
 }

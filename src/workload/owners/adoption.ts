@@ -1,14 +1,19 @@
 import { controllerOf, controllerReference, isControlledBy, isTerminating } from "../../kube/meta.ts";
 import { REVISIONS, type Resource } from "../../kube/resource.ts";
-import { matches } from "../../kube/selector.ts";
-import type { KubeObject } from "../../kube/types.ts";
+import { matches, selectorText } from "../../kube/selector.ts";
+import type { KubeObject, LabelSelector } from "../../kube/types.ts";
 import { on, ownerKeys, type Trigger } from "../../runtime/feature.ts";
-import { type Action, type Patch, patch } from "../../runtime/plan.ts";
+import { type Action, type ActionType, act, type Patch, patch } from "../../runtime/plan.ts";
 import { byNamespace, byOwnerUid, type Index, itself, type Source } from "../../runtime/source.ts";
-import { readLive, type View } from "../../runtime/view.ts";
+import { listLive, readLive, type View } from "../../runtime/view.ts";
 import { isActive, type Pod, patchPod, podSource } from "../pod/pod.ts";
 import type { History, Workload } from "../revisions/revisions.ts";
 import { revisionSource } from "../sources.ts";
+
+// A workload does nothing else until its orphans are adopted, so a refusal gets an event.
+const ADOPT_POD: ActionType = { what: "adopt pod", failed: "FailedChangeOwner" };
+const RELEASE_POD: ActionType = { what: "release pod", failed: "FailedChangeOwner" };
+const ADOPT_REVISION: ActionType = { what: "adopt revision" };
 
 export interface Ownership {
   /** The pods that the workload controls and selects, terminating and finished ones included. */
@@ -65,8 +70,8 @@ export function adoptRevisions(
   const orphans = stored.filter((revision) => !controllerOf(revision) && !isTerminating(revision));
   if (orphans.length === 0 || !mayAdopt(view, resource, workload)) return [];
   return orphans.map((revision) => {
-    const writes = [adopting(resource, workload, REVISIONS, revision)];
-    return { what: "adopt revision", subject: revision.metadata.name, reason: "it matches the selector", writes };
+    const write = adopting(resource, workload, REVISIONS, revision);
+    return act(ADOPT_REVISION, revision.metadata.name, "it matches the selector", write);
   });
 }
 
@@ -85,22 +90,36 @@ export function claimPods(
     return { pods, releases: [], adoptions: [] };
 
   const change =
-    (what: string, reason: string, reference: object) =>
-    (pod: Pod): Action => {
-      const writes = [patchPod(pod, { metadata: { ownerReferences: [reference] } }, "version")];
-      // A workload does nothing else until its orphans are adopted, so a refusal must not be only in the log.
-      return { what, subject: pod.metadata.name, reason, writes, events: { failed: "FailedChangeOwner" } };
-    };
+    (type: ActionType, reason: string, reference: object) =>
+    (pod: Pod): Action =>
+      act(type, pod.metadata.name, reason, patchPod(pod, { metadata: { ownerReferences: [reference] } }, "version"));
   const strays = listed.filter((pod) => isControlledBy(pod, workload) && !selected(pod) && isActive(pod));
   const adoptable = [...new Set([...listed.filter(isActive), ...orphans])].filter(
     (pod) => !controllerOf(pod) && selected(pod) && !isTerminating(pod),
   );
   return {
     pods,
-    releases: strays.map(change("release pod", "it no longer matches the selector", { $patch: "delete", uid })),
+    releases: strays.map(change(RELEASE_POD, "it no longer matches the selector", { $patch: "delete", uid })),
     adoptions:
       adoptable.length > 0 && mayAdopt(view, resource, workload)
-        ? adoptable.map(change("adopt pod", "it matches the selector", controllerReference(resource, workload)))
+        ? adoptable.map(change(ADOPT_POD, "it matches the selector", controllerReference(resource, workload)))
         : [],
   };
+}
+
+type Selecting = KubeObject & { readonly spec: { readonly selector: LabelSelector } };
+
+/** What the workload's selector matches, as the server has it now. */
+export function liveSelected<T extends KubeObject>(
+  view: View,
+  resource: Resource<T>,
+  { metadata, spec }: Selecting,
+): readonly T[] {
+  return listLive(view, resource, metadata.namespace, { labelSelector: selectorText(spec.selector) });
+}
+
+/** The workload's ReplicaSets or revisions as the server has them now, with those that it is about to adopt. */
+export function liveChildren<T extends KubeObject>(view: View, resource: Resource<T>, workload: Selecting): T[] {
+  const { uid } = workload.metadata;
+  return liveSelected(view, resource, workload).filter((child) => (controllerOf(child)?.uid ?? uid) === uid);
 }

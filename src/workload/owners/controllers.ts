@@ -5,6 +5,7 @@ import type { IntOrPercent } from "../../kube/int-or-percent.ts";
 import { compact } from "../../kube/json.ts";
 import { controllerOf, isSubdomain, isTerminating } from "../../kube/meta.ts";
 import {
+  apiVersionOf,
   DEPLOYMENTS,
   groupPath,
   REPLICA_SETS,
@@ -17,6 +18,7 @@ import { parseSelector } from "../../kube/selector.ts";
 import type { DraftMeta, KubeObject, LabelSelector, StringMap } from "../../kube/types.ts";
 import type { Index, Source } from "../../runtime/source.ts";
 import { askOne, readLive, type View } from "../../runtime/view.ts";
+import { replicaSetSource } from "../native/replica-set.ts";
 import { type Pod, podSource } from "../pod/pod.ts";
 import {
   advancedDaemonSetSource,
@@ -25,7 +27,6 @@ import {
   cloneSetSource,
   slimMetadata,
 } from "../sources.ts";
-import { replicaSetSource } from "./replica-set.ts";
 
 export interface Strategy {
   readonly type?: string;
@@ -89,6 +90,10 @@ export interface Reference {
   readonly kind?: string;
   readonly name?: string;
   readonly uid?: string;
+}
+
+export function referenceTo(resource: Resource, { name, uid }: Pick<Reference, "name" | "uid"> = {}): Reference {
+  return { apiVersion: apiVersionOf(resource), kind: resource.kind, name, uid };
 }
 
 /** A value with no slash that is not itself a version names the group. */
@@ -215,8 +220,6 @@ export function replicaSetsOf(view: View, namespace: string | undefined, workloa
 
 /** The pods that a workload controls, itself or through ReplicaSets. Terminating and finished ones are included. */
 export function podsControlledBy(view: View, namespace: string | undefined, workload: Reference): Pod[] {
-  const sets = replicaSetsOf(view, namespace, workload).map(({ metadata: { name, uid } }) => {
-    return { apiVersion: REPLICA_SETS.group, kind: REPLICA_SETS.kind, name, uid };
-  });
+  const sets = replicaSetsOf(view, namespace, workload).map(({ metadata }) => referenceTo(REPLICA_SETS, metadata));
   return [workload, ...sets].flatMap((owner) => controlled(view, podSource, namespace, owner));
 }

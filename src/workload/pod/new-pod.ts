@@ -1,9 +1,14 @@
 import { controllerReference } from "../../kube/meta.ts";
 import { PODS, type Resource } from "../../kube/resource.ts";
 import type { DraftMeta, KubeObject, PodTemplate } from "../../kube/types.ts";
-import { type Action, type Create, create, type Write } from "../../runtime/plan.ts";
+import { type ActionType, type Create, create } from "../../runtime/plan.ts";
 
-export const CREATE_POD = "create pod";
+export const CREATE_POD: ActionType = {
+  what: "create pod",
+  done: "SuccessfulCreate",
+  failed: "FailedCreate",
+  slowStart: true,
+};
 
 /** A pod from a template, with the owner's own labels and annotations on top. */
 export function newPod(
@@ -24,16 +29,4 @@ export function newPod(
     },
     spec,
   });
-}
-
-/** `writes` end with the pod. */
-export function podCreation(subject: string, reason: string, writes: readonly Write[]): Action {
-  return {
-    what: CREATE_POD,
-    subject,
-    reason,
-    writes,
-    events: { done: "SuccessfulCreate", failed: "FailedCreate" },
-    slowStart: true,
-  };
 }

@@ -3,11 +3,14 @@
 import { allowanceOf, allowsAll, type Hold, holdOf, toleranceOf } from "../../api/rollout/hold.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import type { Context } from "../../runtime/feature.ts";
-import type { Plan } from "../../runtime/plan.ts";
+import { type Plan, waitReason } from "../../runtime/plan.ts";
 import type { View } from "../../runtime/view.ts";
 import { podSource } from "../pod/pod.ts";
 import { revisionSource, rolloutSource } from "../sources.ts";
+import { ENDS_BY_ITSELF } from "../status/wait-reasons.ts";
 import { type History, hashOf, type Revision, revisionWithHash } from "./revisions.ts";
+
+const RESTORING = waitReason("Restoring", ENDS_BY_ITSELF);
 
 /** A restore creates a workload's pods and revisions a moment before or after the workload itself. */
 const RESTORE_TIME = 5000;
@@ -71,7 +74,7 @@ export function awaitRestore(workload: Reporting, { now, view }: Pick<Context, "
   const { creationTimestamp, namespace } = workload.metadata;
   const wakeAt = Date.parse(creationTimestamp) + RESTORE_TIME;
   const message = "it was restored in mid-release, and gives its pods and revisions a moment to arrive";
-  if (now < wakeAt) return { waits: [{ reason: "Restoring", message }], wakeAt };
+  if (now < wakeAt) return { waits: [{ reason: RESTORING, message }], wakeAt };
   // A late watch would hide them, and a second set of pods would be made.
   if (isArriving(workload)) for (const source of [podSource, revisionSource]) view.relist(source, namespace);
   return undefined;

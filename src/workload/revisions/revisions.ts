@@ -13,7 +13,7 @@ import type {
   PodTemplate,
   StringMap,
 } from "../../kube/types.ts";
-import { type Action, create, patch, remove, type Write } from "../../runtime/plan.ts";
+import { type Action, type ActionType, act, create, patch, remove } from "../../runtime/plan.ts";
 import type { Index } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
 import { byAge } from "../pod/age.ts";
@@ -21,7 +21,8 @@ import type { Pod } from "../pod/pod.ts";
 import { revisionSource } from "../sources.ts";
 import { meaningOf, typedForm } from "../templates/canonical-form.ts";
 
-export const RECORD_REVISION = "record revision";
+const DELETE_REVISION: ActionType = { what: "delete revision" };
+export const RECORD_REVISION: ActionType = { what: "record revision", failed: "FailedCreateRevision" };
 
 /** Any kind that makes pods from a template. */
 export interface Workload extends KubeObject {
@@ -141,10 +142,6 @@ export interface HistoryOptions {
   readonly hashLabel?: string;
 }
 
-export function recording(subject: string, reason: string, write: Write, failed = "FailedCreateRevision"): Action[] {
-  return [{ what: RECORD_REVISION, subject, reason, writes: [write], events: { failed } }];
-}
-
 /** The three ways in which a template gets its revision. */
 export interface Recorder {
   add(metadata: Pick<DraftMeta, "labels" | "annotations"> & { readonly name: string }, data: object): Action[];
@@ -153,16 +150,16 @@ export interface Recorder {
   renumber(revision: ControllerRevision, metadata?: object): Action[];
 }
 
-/** `failed` is the reason of the event for a write that fails. */
 export function recorder(
   resource: Resource,
   owner: KubeObject,
   stored: Revisions["stored"],
-  failed?: string,
+  type = RECORD_REVISION,
 ): Recorder {
   const next = (stored.at(-1)?.revision ?? 0) + 1;
-  const change = (revision: ControllerRevision, reason: string, body: object): Action[] =>
-    recording(revision.metadata.name, reason, patch(REVISIONS, revision, body), failed);
+  const change = (revision: ControllerRevision, reason: string, body: object): Action[] => [
+    act(type, revision.metadata.name, reason, patch(REVISIONS, revision, body)),
+  ];
   return {
     add(own, data) {
       const metadata = {
@@ -170,7 +167,7 @@ export function recorder(
         namespace: owner.metadata.namespace,
         ownerReferences: [controllerReference(resource, owner)],
       };
-      return recording(own.name, "the template is new", create(REVISIONS, { metadata, revision: next, data }), failed);
+      return [act(type, own.name, "the template is new", create(REVISIONS, { metadata, revision: next, data }))];
     },
     alias: (revision, alias) =>
       change(revision, "it was made from this template", {
@@ -239,5 +236,5 @@ export function trimHistory({ stored, update }: History, inUse: ReadonlySet<stri
 }
 
 export function deleteRevision(revision: ControllerRevision, reason: string): Action {
-  return { what: "delete revision", subject: revision.metadata.name, reason, writes: [remove(REVISIONS, revision)] };
+  return act(DELETE_REVISION, revision.metadata.name, reason, remove(REVISIONS, revision));
 }

@@ -1,11 +1,11 @@
 import { type Condition, findCondition, transition } from "../../kube/conditions.ts";
 import type { PlanContext } from "../../runtime/feature.ts";
-import { describeFailure, type Failure } from "../../runtime/plan.ts";
+import { type ActionType, describeFailure } from "../../runtime/plan.ts";
 
 export interface FailureCondition {
   readonly type: string;
   /** Which of the last pass's failures it reports. */
-  belongs(this: void, failure: Failure): boolean;
+  belongs(this: void, action: ActionType): boolean;
   /** Whether this pass acts. A new leader keeps the old condition until it has tried for itself. */
   readonly acting: boolean;
   /** An obstacle that the plan itself sees. It goes before any failure. */
@@ -18,7 +18,10 @@ export function failureCondition(
   { type, belongs, acting, obstacle }: FailureCondition,
   { failures, now }: PlanContext,
 ): Condition[] {
-  const [first] = (failures ?? []).filter(belongs).map(describeFailure).sort();
+  const [first] = (failures ?? [])
+    .filter((failure) => belongs(failure.type))
+    .map(describeFailure)
+    .sort();
   const inherited = failures === undefined && acting ? findCondition(old, type)?.message : undefined;
   const message = obstacle ?? first ?? inherited;
   return message === undefined ? [] : [transition(old, { type, status: "True", message }, now)];

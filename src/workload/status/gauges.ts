@@ -2,8 +2,9 @@
 
 import { apiVersionOf, type Resource } from "../../kube/resource.ts";
 import type { KubeObject } from "../../kube/types.ts";
-import type { PlanContext } from "../../runtime/feature.ts";
+import { type Controller, forObject, type PlanContext } from "../../runtime/feature.ts";
 import type { Plan } from "../../runtime/plan.ts";
+import type { Source } from "../../runtime/source.ts";
 import type { MetricSpec } from "../../runtime/telemetry/metrics.ts";
 
 export type Gauges = NonNullable<Plan["gauges"]>;
@@ -27,15 +28,15 @@ export function replicaGauges(resource: Resource, { metadata }: KubeObject, coun
   }));
 }
 
-/** A controller's plan with its object's gauges, from the status that it is about to have. */
-export function withGauges<T extends KubeObject & { readonly status?: object }>(
-  resource: Resource<T>,
+/** Like `forObject`, and adds the object's gauges, taken from the status that it is about to have. */
+export function forWorkload<T extends KubeObject & { readonly status?: object }>(
+  source: Source<T>,
   plan: (object: T, context: PlanContext) => Plan,
   countsOf: (object: T) => Counts,
-): (object: T, context: PlanContext) => Plan {
-  return (object, context) => {
+): Controller["plan"] {
+  return forObject(source, (object, context) => {
     const planned = plan(object, context);
     const counts = countsOf({ ...object, status: planned.status ?? object.status });
-    return { ...planned, gauges: replicaGauges(resource, object, counts) };
-  };
+    return { ...planned, gauges: replicaGauges(source.resource, object, counts) };
+  });
 }

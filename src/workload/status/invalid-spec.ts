@@ -3,9 +3,10 @@ import { isList } from "../../kube/json.ts";
 import { describeProblem, type Problem, required } from "../../kube/problem.ts";
 import type { PodTemplate } from "../../kube/types.ts";
 import type { Wait } from "../../runtime/plan.ts";
+import { INVALID_SPEC } from "./wait-reasons.ts";
 
 export function invalidSpec(problem: Problem): Wait {
-  return { reason: "InvalidSpec", message: describeProblem(problem), event: "Warning", passive: true };
+  return { reason: INVALID_SPEC, message: describeProblem(problem), event: "Warning", passive: true };
 }
 
 /** The revision of a template with no container cannot be read back, so each pass would record another. */

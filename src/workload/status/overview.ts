@@ -3,6 +3,7 @@ import type { Kind } from "../../api/kind.ts";
 import { findCondition } from "../../kube/conditions.ts";
 import { isTerminating } from "../../kube/meta.ts";
 import type { Address } from "../../kube/resource.ts";
+import type { Source } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
 import { isInGrace } from "../in-place/update.ts";
 import { stateOf } from "../lifecycle/hooks.ts";
@@ -52,6 +53,8 @@ export interface Overview {
 /** How to show one kind. */
 export interface Viewer<Shown extends Overview = Overview> {
   readonly kind: Kind;
+  /** Sources that only add detail. It reads them with `peek`, and does without them for a user who may not list them. */
+  readonly optional?: readonly Source[];
   /** Undefined if there is no such object. */
   overview(address: Address, view: View, now: number): Shown | undefined;
 }

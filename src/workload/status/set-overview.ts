@@ -3,9 +3,13 @@ import type { Condition } from "../../kube/conditions.ts";
 import { isControlledBy } from "../../kube/meta.ts";
 import { byOwnerUid } from "../../runtime/source.ts";
 import type { View } from "../../runtime/view.ts";
+import { isInGrace } from "../in-place/update.ts";
+import { type LifecycleState, stateOf } from "../lifecycle/hooks.ts";
 import { isActive, podSource } from "../pod/pod.ts";
 import { hashOf, readRevision, revisionHashOf, storedRevisions, type Workload } from "../revisions/revisions.ts";
 import { describePod, type Overview, type PodRow, podTrouble, UNSEEN } from "./overview.ts";
+
+const UPDATE_STATES: readonly (LifecycleState | undefined)[] = ["PreparingUpdate", "Updating", "Updated"];
 
 export interface ShownSet extends Workload {
   readonly status?: Workload["status"] & {
@@ -40,7 +44,7 @@ function verdictOf({ metadata, status }: ShownSet, pace: SetPolicy, rows: readon
   if (old > pace.partition && pace.paused) return { text: "The update is paused.", health: "busy" };
   if (steady && pace.method === "OnDelete")
     return { text: "Old pods are updated only when you delete them.", health: "good" };
-  if (old > pace.partition || active.some(({ state }) => /Updat|Draining/.test(state)))
+  if (old > pace.partition || active.some(({ pod }) => isInGrace(pod) || UPDATE_STATES.includes(stateOf(pod))))
     return { text: "Updating.", health: "busy" };
   return {
     text: active.length === pace.replicas ? "Waiting for pods to become available." : "Scaling.",

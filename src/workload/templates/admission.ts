@@ -1,11 +1,11 @@
 /** Admission of pod templates. The API server judges them, through a dry run; we only map its field paths back. */
 
 import type { Gates } from "../../api/gates.ts";
-import { withTemplateDefaults } from "../../api/template-defaults.ts";
+import { withClaimDefaults, withTemplateDefaults } from "../../api/template-defaults.ts";
 import type { ApiResponse } from "../../kube/client/transport.ts";
 import { ApiError } from "../../kube/errors.ts";
-import { isObject, jsonEqual } from "../../kube/json.ts";
-import { forbidden, invalid, type Problem, required, unlessOneOf } from "../../kube/problem.ts";
+import { isList, isObject, jsonEqual } from "../../kube/json.ts";
+import { forbidden, invalid, type Problem, problemsOf, required, unlessOneOf } from "../../kube/problem.ts";
 import { POD_TEMPLATES, pathOf } from "../../kube/resource.ts";
 import { matches, nonEmptySelectorProblems } from "../../kube/selector.ts";
 import type { ClaimTemplate, KubeObject, LabelSelector, PodTemplate } from "../../kube/types.ts";
@@ -25,6 +25,21 @@ export function defaultTemplate(template: PodTemplate, old: PodTemplate | undefi
     hostPorts: gates.DefaultHostNetworkHostPortsInPodTemplates,
   });
   return old && meaningOf(defaulted).text === meaningOf(old).text ? old : defaulted;
+}
+
+type Templates = { readonly template: PodTemplate; readonly volumeClaimTemplates?: readonly ClaimTemplate[] };
+
+/** `defaultTemplate`, and the same for the claim templates. */
+export function defaultTemplates(
+  { template, volumeClaimTemplates: claims }: Templates,
+  old: Templates | undefined,
+  gates: Gates,
+): Templates {
+  const kept = !isList(claims) || gates.TemplateNoDefaults || jsonEqual(claims, old?.volumeClaimTemplates);
+  return {
+    template: defaultTemplate(template, old?.template, gates),
+    volumeClaimTemplates: kept ? claims : withClaimDefaults(claims),
+  };
 }
 
 export interface TemplateCheck {
@@ -110,14 +125,12 @@ export function longRunningProblems({
   const labels = template.metadata?.labels;
   const malformed = nonEmptySelectorProblems("spec.selector", selector);
   const spec: Partial<PodTemplate["spec"]> = template.spec ?? {};
-  return [
-    ...malformed,
-    ...(malformed.length > 0 || matches(selector, labels)
-      ? []
-      : [invalid("spec.template.metadata.labels", labels, "`selector` does not match template `labels`")]),
-    ...unlessOneOf("spec.template.spec.restartPolicy", spec.restartPolicy || undefined, ["Always"]),
-    ...((spec.activeDeadlineSeconds ?? undefined) === undefined
-      ? []
-      : [forbidden("spec.template.spec.activeDeadlineSeconds", "these pods must not end")]),
-  ];
+  return problemsOf(
+    malformed,
+    !(malformed.length > 0 || matches(selector, labels)) &&
+      invalid("spec.template.metadata.labels", labels, "`selector` does not match template `labels`"),
+    unlessOneOf("spec.template.spec.restartPolicy", spec.restartPolicy || undefined, ["Always"]),
+    (spec.activeDeadlineSeconds ?? undefined) !== undefined &&
+      forbidden("spec.template.spec.activeDeadlineSeconds", "these pods must not end"),
+  );
 }

@@ -54,7 +54,7 @@ export class Prober {
     const replaced = this.container ? this.container !== container.id : container.startedAt > recordedAt;
     if (container.state !== "running") {
       this.run = { passed: false, length: 0 };
-      this.publish("Failed", `Container(${containerName}) is Non-running`);
+      this.publish("Failed", `container ${containerName} is not running, so it cannot be probed`);
       return period;
     }
     this.container = container.id;

@@ -71,7 +71,7 @@ class Restarter {
     if (!runtime.knows(like)) {
       await this.requests.write(request, {
         ...request.status,
-        ...completed(`failed to find runtime service for container "${like}"`),
+        ...completed(`the node agent has no socket for the runtime of container "${like}"; set its --cri-socket`),
       });
       return;
     }
@@ -102,7 +102,7 @@ class Restarter {
     };
     note({});
     const graceSeconds = killAt === undefined ? request.spec.strategy?.terminationGracePeriodSeconds : 0;
-    const why = `by ContainerRecreateRequest ${request.metadata.name}`;
+    const why = `request ${request.metadata.name} asks for a restart`;
     try {
       await stopContainer(this.agent, { pod, name, id, graceSeconds, component: COMPONENT, why, hookDone, afterHook });
       note({ outcome: "stopped" });

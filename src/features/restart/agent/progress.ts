@@ -84,7 +84,7 @@ function observed(
   if (!live)
     return isKilled
       ? { name, phase: "Recreating", isKilled }
-      : { name, phase: "Pending", message: "not found container on Node" };
+      : { name, phase: "Pending", message: "the node's runtime has no such container yet" };
   const replaced = live.id !== statusContext?.containerID || live.restartCount > statusContext.restartCount;
   const awaitsStop = !isKilled && (forceRecreate ? live.state === "running" || !replaced : !replaced);
   if (awaitsStop && live.state !== "exited") return { name, phase: "Pending" };
@@ -109,7 +109,9 @@ function resumed(
   if (own?.outcome === "stopped" || live?.id !== id || live.state === "exited")
     return { state: { name, phase: "Recreating", isKilled: true } };
   if (typeof own?.outcome === "object")
-    return { state: { name, phase: "Failed", message: `kill container error: ${own.outcome.error}`.slice(0, 1024) } };
+    return {
+      state: { name, phase: "Failed", message: `the runtime could not stop it: ${own.outcome.error}`.slice(0, 1024) },
+    };
   return { state: stopping(known), stop: now < (known.killAt ?? 0) ? undefined : known };
 }
 

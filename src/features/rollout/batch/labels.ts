@@ -1,16 +1,13 @@
 /** The labels that say which release and batch moved a pod. They outlive the release. */
 import { ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
 import type { StringMap } from "../../../kube/types.ts";
-import type { Action } from "../../../runtime/plan.ts";
+import { type Action, type ActionType, act } from "../../../runtime/plan.ts";
 import { type Pod, patchPod } from "../../../workload/pod/pod.ts";
 
+const LABEL_POD: ActionType = { what: "label pod" };
+
 export function labelPod(pod: Pod, labels: StringMap, reason: string): Action {
-  return {
-    what: "label pod",
-    subject: pod.metadata.name,
-    reason,
-    writes: [patchPod(pod, { metadata: { labels } }, "uid")],
-  };
+  return act(LABEL_POD, pod.metadata.name, reason, patchPod(pod, { metadata: { labels } }, "uid"));
 }
 
 export function carries(pod: Pod, label: string, id: string): boolean {

@@ -6,11 +6,19 @@ import type { Effect, Series } from "../../../runtime/effects.ts";
 import { earliest } from "../../../runtime/plan.ts";
 import type { MetricSpec } from "../../../runtime/telemetry/metrics.ts";
 import { DRIFT_DETECTED, MISSING_ANNOTATIONS } from "../styles/inflation.ts";
-import type { Degradation } from "../styles/style.ts";
 import type { BatchPlan } from "./progress.ts";
 
 const GAUGE_REFRESH = 5000;
-const FIRST_MOVE = "is moving";
+
+type Fault = Required<Pick<Condition, "reason" | "message">>;
+
+/**
+ * A stored format, although people can read it: the status has no other field in which to note that a batch has been
+ * ready before. Earlier releases wrote the same three texts, so they must not change.
+ */
+function batchRecord(batch: number, state: "is moving" | "is moving again" | "is ready"): string {
+  return `batch ${batch + 1} ${state}`;
+}
 
 function metric(name: string, help: string, ...labels: string[]): MetricSpec {
   return { name: `rollout_minready_${name}`, help, labelNames: ["rollout", "namespace", ...labels] };
@@ -24,11 +32,17 @@ const DURATION = {
 const STUCK = metric("stuck_seconds", "How long the current batch has been unready.", "reason");
 const DEGRADED = metric("degraded_total", "Entries into the degraded state.", "reason");
 const CAUSES: Readonly<Record<string, string>> = {
-  [MISSING_ANNOTATIONS]: "missing_annotations",
-  [DRIFT_DETECTED]: "gitops_drift",
+  [MISSING_ANNOTATIONS.name]: "missing_annotations",
+  [DRIFT_DETECTED.name]: "gitops_drift",
 };
 const OTHER_CAUSE = "controller_error";
 
+const INITIALIZED: Condition = {
+  type: "MinReadyInitialized",
+  status: "True",
+  reason: "MinReadyInitialized",
+  message: "the Deployment is under control",
+};
 export const FINALIZED: Condition = {
   type: "MinReadyFinalized",
   status: "True",
@@ -55,28 +69,24 @@ export function isMinReadyCondition({ type }: Condition): boolean {
 }
 
 function batching(old: Condition | undefined, { canaryStatus }: BatchReleaseStatus): Condition {
-  const batch = `batch ${(canaryStatus?.currentBatch ?? 0) + 1} `;
+  const batch = canaryStatus?.currentBatch ?? 0;
   const common = { type: "MinReadyBatching", status: "True" };
   if (canaryStatus?.batchState === "Ready")
-    return { ...common, reason: "MinReadyBatchReady", message: `${batch}is ready` };
-  const again = old?.message?.startsWith(batch) && old.message !== batch + FIRST_MOVE;
-  return { ...common, reason: "MinReadyBatching", message: batch + (again ? "is moving again" : FIRST_MOVE) };
+    return { ...common, reason: "MinReadyBatchReady", message: batchRecord(batch, "is ready") };
+  const again =
+    old?.message === batchRecord(batch, "is ready") || old?.message === batchRecord(batch, "is moving again");
+  return {
+    ...common,
+    reason: "MinReadyBatching",
+    message: batchRecord(batch, again ? "is moving again" : "is moving"),
+  };
 }
 
-function wantedConditions(status: BatchReleaseStatus, degradation: Degradation | undefined): Condition[] {
+function wantedConditions(status: BatchReleaseStatus, degradation: Fault | undefined): Condition[] {
   if (degradation) return [{ type: "MinReadyDegraded", status: "True", ...degradation }];
   if (status.phase === "Completed") return [FINALIZED, HEALTHY];
   return [
-    ...(status.phase === "Progressing"
-      ? [
-          {
-            type: "MinReadyInitialized",
-            status: "True",
-            reason: "MinReadyInitialized",
-            message: "the Deployment is under control",
-          },
-        ]
-      : []),
+    ...(status.phase === "Progressing" ? [INITIALIZED] : []),
     ...(status.phase === "Progressing" && status.canaryStatus?.batchState
       ? [batching(findCondition(status.conditions, "MinReadyBatching"), status)]
       : []),
@@ -103,7 +113,8 @@ function effectsOf(
       { count: series(DEGRADED, release, { reason: CAUSES[reason] ?? OTHER_CAUSE }) },
     ];
   }
-  if (reason !== "MinReadyBatchReady" || !old?.message?.endsWith(FIRST_MOVE)) return [event];
+  const firstMove = batchRecord(release.status?.canaryStatus?.currentBatch ?? 0, "is moving");
+  if (reason !== "MinReadyBatchReady" || old?.message !== firstMove) return [event];
   const value = (now - Date.parse(old.lastUpdateTime ?? "")) / 1000;
   return [
     event,
@@ -115,7 +126,7 @@ function effectsOf(
 export function withMinReadyReport(
   release: BatchRelease,
   step: BatchPlan,
-  degradation: Degradation | undefined,
+  degradation: Fault | undefined,
   now: number,
 ): BatchPlan {
   const status = step.status ?? release.status ?? {};

@@ -7,7 +7,8 @@ import { isTerminating } from "../../../kube/meta.ts";
 import { describeProblem } from "../../../kube/problem.ts";
 import type { PlanContext } from "../../../runtime/feature.ts";
 import { keepFinalizer } from "../../../runtime/finalizer.ts";
-import { describeFailure, type Plan } from "../../../runtime/plan.ts";
+import { describeFailure, type Plan, type WaitReason, waitReason } from "../../../runtime/plan.ts";
+import { INVALID_SPEC } from "../../../workload/status/wait-reasons.ts";
 import { adoptedHold, handedBack, withHold } from "../hold/record.ts";
 import { rollsBackInBatches } from "../kinds/kind.ts";
 import { kindFor } from "../kinds/kinds.ts";
@@ -19,6 +20,7 @@ import {
   controllerOfRelease,
   hasTrueMarkers,
   isInRelease,
+  workloadAction,
 } from "../markers.ts";
 import { releaseSource } from "../sources.ts";
 import type { Degradation } from "../styles/style.ts";
@@ -28,19 +30,23 @@ import { carries, labelPod } from "./labels.ts";
 import { isMinReadyCondition, withMinReadyReport } from "./min-ready-report.ts";
 import { type BatchPlan, type BatchSnapshot, planHash, planProgress, REALISE_BATCH } from "./progress.ts";
 
-const TAKE_CONTROL = "take control of";
-const GIVE_UP_CONTROL = "give up control of";
-const FAILURE_REASONS: Readonly<Record<string, string>> = {
-  [TAKE_CONTROL]: "MinReadyInitializeFailed",
-  [REALISE_BATCH]: "MinReadyBatchingFailed",
-  [GIVE_UP_CONTROL]: "MinReadyFinalizeFailed",
-};
+const TAKE_CONTROL = workloadAction("take control of");
+const GIVE_UP_CONTROL = workloadAction("give up control of");
+const FAILURE_REASONS = new Map([
+  [TAKE_CONTROL, "MinReadyInitializeFailed"],
+  [REALISE_BATCH, "MinReadyBatchingFailed"],
+  [GIVE_UP_CONTROL, "MinReadyFinalizeFailed"],
+]);
+const NOT_ITS_TURN = waitReason("NotItsTurn", "wait for the other release to end, or delete this BatchRelease");
+const UNSUPPORTED = waitReason("UnsupportedWorkload", "create the BatchRelease again, for a kind that can be released");
+const NOT_FOUND = waitReason("WorkloadNotFound", "create the workload");
+export const WORKLOAD_BEHIND = waitReason("WorkloadBehind", "wait, or check the workload's controller");
 
 function inPhase({ status }: BatchRelease, phase: string, message?: string): BatchPlan {
   return { status: { observedWorkloadReplicas: -1, ...status, phase, message } };
 }
 
-function waiting(release: BatchRelease, reason: string, message: string, event?: "Warning"): BatchPlan {
+function waiting(release: BatchRelease, reason: WaitReason, message: string, event?: "Warning"): BatchPlan {
   return { ...inPhase(release, release.status?.phase ?? "Preparing", message), waits: [{ reason, message, event }] };
 }
 
@@ -137,12 +143,12 @@ function advance(subject: BatchSnapshot, ending: boolean, degradation: Degradati
   if (ending) return finalize(subject);
   if (!observed.settled)
     return {
-      waits: [{ reason: "WorkloadBehind", message: "the workload's own controller has not caught up with its spec" }],
+      waits: [{ reason: WORKLOAD_BEHIND, message: "the workload's own controller has not caught up with its spec" }],
     };
   // The Rollout itself makes the record of an older release, and moves the pods that are left after the last step.
   if (isInRelease(workload) && (hold.ending || !holdOf(workload))) return {};
   const why = objection(subject);
-  if (why) return waiting(release, "NotItsTurn", why);
+  if (why) return waiting(release, NOT_ITS_TURN, why);
   return release.status?.phase === "Progressing" ? planProgress(subject) : prepare(subject);
 }
 
@@ -156,13 +162,13 @@ function planPhase(release: BatchRelease, context: PlanContext): BatchPlan {
     : {};
   if (first) return first;
   if (!kind && !isTerminating(release))
-    return waiting(release, "UnsupportedWorkload", `a ${ref.kind} of ${ref.apiVersion} cannot be released`, "Warning");
+    return waiting(release, UNSUPPORTED, `a ${ref.kind} of ${ref.apiVersion} cannot be released`, "Warning");
   if (!kind || !workload)
     return ending || release.status?.updateRevision
       ? inPhase(release, "Completed")
-      : { ...waiting(release, "WorkloadNotFound", "Workload Not Found"), wakeAt };
+      : { ...waiting(release, NOT_FOUND, `${ref.kind} ${ref.name} does not exist; create it`), wakeAt };
   const [problem] = ending ? [] : batchReleaseProblems(release);
-  if (problem) return waiting(release, "InvalidSpec", describeProblem(problem), "Warning");
+  if (problem) return waiting(release, INVALID_SPEC, describeProblem(problem), "Warning");
 
   const observed = kind.observe(workload, context);
   const hold = holdOf(workload) ?? adoptedHold(kind, workload, { stable: observed.stableRevision }, context);
@@ -174,10 +180,11 @@ function planPhase(release: BatchRelease, context: PlanContext): BatchPlan {
   const retired = ending && isInRelease(workload);
   const minReady = release.status?.conditions?.some(isMinReadyCondition) || (!ending && hold.style === "min-ready");
   if (!minReady || retired) return step;
-  const failure = context.failures?.find(({ what, refused }) => refused && Object.hasOwn(FAILURE_REASONS, what));
-  const failed = failure && { reason: FAILURE_REASONS[failure.what] ?? "", message: describeFailure(failure) };
+  const failure = context.failures?.find(({ type, refused }) => refused && FAILURE_REASONS.has(type));
+  const failed = failure && { reason: FAILURE_REASONS.get(failure.type) ?? "", message: describeFailure(failure) };
   const reported = failed && step.status ? { ...step, status: { ...step.status, message: failed.message } } : step;
-  return withMinReadyReport(release, reported, blocked ?? failed, context.now);
+  const fault = blocked ? { reason: blocked.reason.name, message: blocked.message } : failed;
+  return withMinReadyReport(release, reported, fault, context.now);
 }
 
 export function planBatchRelease(release: BatchRelease, context: PlanContext): Plan {

@@ -7,14 +7,20 @@ import { digest } from "../../../kube/hash.ts";
 import { scaled } from "../../../kube/int-or-percent.ts";
 import { jsonEqual } from "../../../kube/json.ts";
 import { timestamp } from "../../../kube/meta.ts";
-import type { Plan } from "../../../runtime/plan.ts";
+import { type Plan, waitReason } from "../../../runtime/plan.ts";
+import { SYMPTOM } from "../../../workload/status/wait-reasons.ts";
 import { granted, withHold } from "../hold/record.ts";
-import { changeWorkload, controlledBy, controllerOfRelease } from "../markers.ts";
+import { changeWorkload, controlledBy, controllerOfRelease, workloadAction } from "../markers.ts";
 import type { HoldSnapshot as Held } from "../styles/style.ts";
 import { podsFor, styleOf } from "../styles/styles.ts";
 import { carries, labelBatches } from "./labels.ts";
 
-export const REALISE_BATCH = "let a batch through in";
+const BATCH_NOT_READY = waitReason(
+  "BatchNotReady",
+  "make the batch's pods ready, or go back to the stable template",
+  SYMPTOM,
+);
+export const REALISE_BATCH = workloadAction("let a batch through in");
 
 export interface BatchSnapshot extends Held {
   readonly release: BatchRelease;
@@ -90,6 +96,7 @@ export function planProgress(subject: BatchSnapshot): BatchPlan {
   const message = overshoot
     ? `the step asks for ${target} pods but ${observed.updated.length} are updated, and pods that were let through stay`
     : undefined;
+  const facts = `${observed.ready.length} of the ${untouched + target} pods of batch ${currentBatch + 1} are ready`;
   return {
     status: {
       ...old,
@@ -101,14 +108,7 @@ export function planProgress(subject: BatchSnapshot): BatchPlan {
       canaryStatus: { ...old?.canaryStatus, currentBatch, batchState, batchReadyTime, ...counts },
     },
     actions,
-    waits: reached
-      ? []
-      : [
-          {
-            reason: "BatchNotReady",
-            message: `${observed.ready.length} of the ${untouched + target} pods of batch ${currentBatch + 1} are ready`,
-          },
-        ],
+    waits: reached ? [] : [{ reason: BATCH_NOT_READY, message: facts }],
     wakeAt: observed.wakeAt,
   };
 }

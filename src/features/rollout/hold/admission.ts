@@ -11,7 +11,8 @@ import { policiesIn, type RequestKind, type ScopedRule } from "../../../runtime/
 import type { AdmissionRequest, Operation, Verdict } from "../../../runtime/admission/webhook.ts";
 import type { Context } from "../../../runtime/feature.ts";
 import { readLive } from "../../../runtime/view.ts";
-import { templateIdOf } from "../../../workload/owners/replica-set.ts";
+import { placementDiffers } from "../../../workload/native/daemonset.ts";
+import { templateIdOf } from "../../../workload/native/replica-set.ts";
 import { isArriving } from "../../../workload/revisions/allowance.ts";
 import { rolloutSource } from "../../../workload/sources.ts";
 import type { ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";
@@ -20,7 +21,7 @@ import { annotated, annotationOf, hasTrueMarkers, isInRelease, withMarkersOf } f
 import { rolloutOf } from "../sources.ts";
 import { valueAt, valuesOf } from "../styles/fields.ts";
 import { brokenOriginals } from "../styles/inflation.ts";
-import { isSurgeOnly, NO_SURGE, placementDiffers } from "../styles/on-delete.ts";
+import { isSurgeOnly, NO_SURGE } from "../styles/on-delete.ts";
 import { UPDATE_PAUSED } from "../styles/partition.ts";
 import { styleOf } from "../styles/styles.ts";
 import { typed } from "../targets.ts";

@@ -12,7 +12,8 @@ import { type Controller, forObject, on, ownerKeys, type PlanContext, type Trigg
 import { type Action, earliest, type Plan } from "../../../runtime/plan.ts";
 import { itself } from "../../../runtime/source.ts";
 import type { View } from "../../../runtime/view.ts";
-import { replicaSetSource } from "../../../workload/owners/replica-set.ts";
+import { familyOf, hashLabel } from "../../../workload/native/deployment.ts";
+import { replicaSetSource } from "../../../workload/native/replica-set.ts";
 import { nodeTrigger } from "../../../workload/placement/node-pods.ts";
 import { podSource } from "../../../workload/pod/pod.ts";
 import { awaitRestore, holdInForce } from "../../../workload/revisions/allowance.ts";
@@ -20,8 +21,7 @@ import { hashOf, storedRevisions } from "../../../workload/revisions/revisions.t
 import { revisionSource, rolloutSource } from "../../../workload/sources.ts";
 import type { ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";
 import { kindFor } from "../kinds/kinds.ts";
-import { familyOf, hashLabel } from "../kinds/replica-sets.ts";
-import { annotated, changeWorkload } from "../markers.ts";
+import { annotated, changeWorkload, workloadAction } from "../markers.ts";
 import { releaseSource } from "../sources.ts";
 import { valueAt, valuesOf } from "../styles/fields.ts";
 import type { HoldException, HoldPlan, HoldSnapshot } from "../styles/style.ts";
@@ -29,7 +29,7 @@ import { styleOf } from "../styles/styles.ts";
 import { guardSource } from "../styles/unguarded.ts";
 import { withHold } from "./record.ts";
 
-const MOVE_HOLD = "move the hold of";
+const MOVE_HOLD = workloadAction("move the hold of");
 
 function hasStable({ kind, workload, hold, context: { view } }: HoldSnapshot): boolean {
   const labels =
@@ -94,7 +94,7 @@ function planHold(kind: WorkloadKind, workload: ReleaseTarget, context: PlanCont
   };
 }
 
-function triggersOf(kind: WorkloadKind): Trigger[] {
+function otherTriggers(kind: WorkloadKind): Trigger[] {
   const onDemand = { onDemand: true };
   const viaOwner = (child: KubeObject | undefined, view: View): string[] => {
     const namespace = child?.metadata.namespace;
@@ -112,11 +112,7 @@ function triggersOf(kind: WorkloadKind): Trigger[] {
       ...view.all(releaseSource),
     ].flatMap(releasing);
   const comesOrGoes = { matters: (): boolean => false };
-  const own = [
-    on(kind.source, (workload) => (workload.metadata.labels?.[HOLD] ? itself(workload) : []), onDemand),
-    on(rolloutSource, releasing, comesOrGoes),
-    on(releaseSource, releasing, comesOrGoes),
-  ];
+  const own = [on(rolloutSource, releasing, comesOrGoes), on(releaseSource, releasing, comesOrGoes)];
   if (kind.resource.group !== "apps")
     return kind.type === "statefulset" ? [...own, on(podSource, viaOwner, onDemand)] : own;
   const nodes = kind.type === "daemonset" ? [{ ...nodeTrigger(kind.source), keys: allHeld }] : [];
@@ -140,7 +136,8 @@ export function holdController(kind: WorkloadKind): Controller {
   return {
     name: kind.type === "deployment" ? "advanced-deployment-controller" : `${prefix}${kind.type}-hold-controller`,
     inDryRun: native ? undefined : "always",
-    triggers: triggersOf(kind),
+    for: on(kind.source, (workload) => (workload.metadata.labels?.[HOLD] ? itself(workload) : []), { onDemand: true }),
+    triggers: otherTriggers(kind),
     plan: forObject(kind.source, (workload, context) => planHold(kind, workload, context)),
   };
 }

@@ -29,15 +29,15 @@ import type { AdmissionRequest, Verdict } from "../../../runtime/admission/webho
 import type { Context } from "../../../runtime/feature.ts";
 import type { Source } from "../../../runtime/source.ts";
 import { readLive, type View } from "../../../runtime/view.ts";
-import { templateIdOf } from "../../../workload/owners/replica-set.ts";
+import { placementDiffers, runsOn } from "../../../workload/native/daemonset.ts";
+import { hashLabel, liveFamilyOf } from "../../../workload/native/deployment.ts";
+import { templateIdOf } from "../../../workload/native/replica-set.ts";
 import { holdInForce } from "../../../workload/revisions/allowance.ts";
 import { type Revision, readRevision } from "../../../workload/revisions/revisions.ts";
 import { slimMetadata } from "../../../workload/sources.ts";
 import { type ReleaseTarget, replicasOf } from "../kinds/kind.ts";
-import { hashLabel, liveFamilyOf } from "../kinds/replica-sets.ts";
 import { labelled } from "../markers.ts";
 import { capOf } from "../styles/min-ready.ts";
-import { placementDiffers, runsOn } from "../styles/on-delete.ts";
 import { rebuildDaemonPod } from "./rebuild.ts";
 
 /** Of a held workload, only what its scope depends on, so that no other change rewrites the webhook's configuration. */

@@ -2,7 +2,7 @@
 import { isList, isObject, type JsonObject, jsonEqual } from "../../../kube/json.ts";
 import { pinnedNode, pinnedTo } from "../../../kube/node-fit.ts";
 import type { PodSpec, PodTemplate, WholePod } from "../../../kube/types.ts";
-import { withDaemonTolerations } from "../../../workload/placement/node-eligibility.ts";
+import { withDaemonTolerations } from "../../../workload/native/daemonset.ts";
 
 /** What identifies an item of a list. One with none of these is identified by all of it. */
 const KEYS = ["mountPath", "devicePath", "containerPort", "name"];

@@ -9,6 +9,7 @@ import { DAEMON_SETS, REVISIONS, STATEFUL_SETS } from "../../../kube/resource.ts
 import type { DaemonSet, PodTemplate, StatefulSet } from "../../../kube/types.ts";
 import type { Context } from "../../../runtime/feature.ts";
 import type { View } from "../../../runtime/view.ts";
+import { liveChildren } from "../../../workload/owners/adoption.ts";
 import { hashOf, readRevision, storedRevisions } from "../../../workload/revisions/revisions.ts";
 import { advancedDaemonSetSource, advancedStatefulSetSource, cloneSetSource } from "../../../workload/sources.ts";
 import { defaultTemplate } from "../../../workload/templates/admission.ts";
@@ -22,7 +23,7 @@ import {
   replicasOf,
   type WorkloadKind,
 } from "./kind.ts";
-import { activePodsOf, CHANGE_CAUSE, countPods, liveChildren, revisionOf } from "./pods.ts";
+import { activePodsOf, CHANGE_CAUSE, countPods, revisionOf } from "./pods.ts";
 
 type Counted = CloneSet | StatefulSet | AdvancedStatefulSet;
 type Daemons = DaemonSet | AdvancedDaemonSet;

@@ -13,7 +13,7 @@ import { isObject, parseJson, sortedJson } from "../../../kube/json.ts";
 import { isSubdomain } from "../../../kube/meta.ts";
 import type { PlanContext } from "../../../runtime/feature.ts";
 import { keepFinalizer } from "../../../runtime/finalizer.ts";
-import { type Action, patch, type Write } from "../../../runtime/plan.ts";
+import { type Action, type ActionType, act, patch, type Write } from "../../../runtime/plan.ts";
 import { readLive } from "../../../runtime/view.ts";
 import { entriesOf, owns } from "../hold/managed-fields.ts";
 import type { ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";
@@ -21,6 +21,9 @@ import { kindFor } from "../kinds/kinds.ts";
 import { annotationOf, releasePatch } from "../markers.ts";
 import { rolloutOf } from "../sources.ts";
 import { rolloutHash, type Snapshot } from "./snapshot.ts";
+
+const FORGET_LAST_RELEASE: ActionType = { what: "forget the last release of" };
+const RECORD_SPEC: ActionType = { what: "record the spec of" };
 
 /** The workload-type label goes with the Rollout, unless the workload's owner wrote it. */
 export function unlabel(kind: WorkloadKind, workload: ReleaseTarget): Write[] {
@@ -55,7 +58,7 @@ export function bookkeeping(rollout: Rollout, snapshot: Snapshot | undefined, co
   const subject = rollout.metadata.name;
   if (rollout.status?.interruptedRevision && outdated.some(([key]) => key === workload)) {
     const forget = patch(ROLLOUTS, rollout, { status: { interruptedRevision: null } }, { subresource: "status" });
-    return [{ what: "forget the last release of", subject, reason: "it names another workload", writes: [forget] }];
+    return [act(FORGET_LAST_RELEASE, subject, "it names another workload", forget)];
   }
   // Format 1 left an entry of ours in the workload's `managedFields`. Admission drops it on any write of ours.
   const disowning = snapshot && annotationOf(rollout, hash) && !annotationOf(rollout, workload);
@@ -64,5 +67,5 @@ export function bookkeeping(rollout: Rollout, snapshot: Snapshot | undefined, co
     ...unlabelFormer(rollout, context),
     patch(ROLLOUTS, rollout, { metadata: { annotations } }),
   ];
-  return [{ what: "record the spec of", subject, reason: "it has changed", writes }];
+  return [act(RECORD_SPEC, subject, "it has changed", ...writes)];
 }

@@ -5,11 +5,12 @@ import { RELEASE_ANNOTATIONS } from "../../../api/rollout/keys.ts";
 import { jsonEqual } from "../../../kube/json.ts";
 import { isTerminating } from "../../../kube/meta.ts";
 import type { Deployment } from "../../../kube/types.ts";
-import type { Action, Wait } from "../../../runtime/plan.ts";
+import { type Action, type PlanPart, waitReason } from "../../../runtime/plan.ts";
+import { familyOf, liveFamilyOf } from "../../../workload/native/deployment.ts";
 import { isArriving } from "../../../workload/revisions/allowance.ts";
+import { ENDS_BY_ITSELF } from "../../../workload/status/wait-reasons.ts";
 import { whyHint } from "../hints.ts";
 import { granted, handedBack, withHold } from "../hold/record.ts";
-import { familyOf, liveFamilyOf } from "../kinds/replica-sets.ts";
 import {
   annotationOf,
   changeWorkload,
@@ -17,13 +18,18 @@ import {
   hasTrueMarkers,
   releasePatch,
   withMarkersOf,
+  workloadAction,
 } from "../markers.ts";
 import { unmarkReplicaSets } from "../styles/replica-set-writes.ts";
 import { styleOf } from "../styles/styles.ts";
 import { deleteRelease, endRelease } from "./release-object.ts";
 import type { Snapshot } from "./snapshot.ts";
-import { waitForPods } from "./waits.ts";
+import { STEP_UPGRADE, waitForPods } from "./waits.ts";
 
+export const CLEANUP = waitReason("Cleanup", ENDS_BY_ITSELF);
+const LET_ALL_THROUGH = workloadAction("let all pods through in");
+const HAND_BACK = workloadAction("hand back");
+const CLEANUP_BLOCKED = waitReason("CleanupBlocked", "remove the obstacle that the message names");
 export const END = "END";
 
 export interface Ending {
@@ -32,31 +38,26 @@ export interface Ending {
   readonly keepHeld?: boolean;
 }
 
-interface Work {
-  readonly actions?: readonly Action[];
-  readonly waits?: readonly Wait[];
-}
-
 interface CleanupStage {
   /** For `finalisingStep`. */
   readonly task: string;
   /** Undefined once it is done. */
-  work(snapshot: Snapshot, ending: Ending): Work | undefined;
+  work(snapshot: Snapshot, ending: Ending): PlanPart | undefined;
 }
 
-function blocked({ kind, workload, hold }: Snapshot): Work | undefined {
+function blocked({ kind, workload, hold }: Snapshot): PlanPart | undefined {
   const fault = hold && styleOf(kind, hold).degradation?.(workload);
   return (
     fault && {
       waits: [
-        { reason: "CleanupBlocked", message: "the clean-up cannot go on", remedy: fault.message, event: "Warning" },
+        { reason: CLEANUP_BLOCKED, message: "the clean-up cannot go on", remedy: fault.message, event: "Warning" },
       ],
     }
   );
 }
 
 /** The hold stays on until the last pod has moved, so that the budget holds and there is still a way back. */
-function movePods(snapshot: Snapshot, { direction }: Ending): Work | undefined {
+function movePods(snapshot: Snapshot, { direction }: Ending): PlanPart | undefined {
   const { kind, workload, hold, observed } = snapshot;
   if (!direction || (!hold && direction === "back")) return undefined;
   const former = observed.ready.length === 0 ? hold?.former : undefined;
@@ -67,7 +68,7 @@ function movePods(snapshot: Snapshot, { direction }: Ending): Work | undefined {
         kind.resource,
         workload,
         withHold(kind, workload, all),
-        "let all pods through in",
+        LET_ALL_THROUGH,
         "its steps are over",
       ),
     };
@@ -80,11 +81,11 @@ function movePods(snapshot: Snapshot, { direction }: Ending): Work | undefined {
   const back = hold?.former ? "on the revision that undo named" : "back on the stable template";
   const state = direction === "back" ? back : "updated and available";
   const facts = done < replicas ? `${done} of ${replicas} pods are ${state}` : `${left} old pods have yet to go`;
-  return { waits: [waitForPods(snapshot, "StepUpgrade", facts)] };
+  return { waits: [waitForPods(snapshot, STEP_UPGRADE, facts)] };
 }
 
 /** One patch restores the workload and removes every marker, so it is never held without being marked, or the reverse. */
-function handBack(snapshot: Snapshot, { keepHeld }: Ending): Work | undefined {
+function handBack(snapshot: Snapshot, { keepHeld }: Ending): PlanPart | undefined {
   const { rollout, kind, workload, hold } = snapshot;
   const strays =
     hasTrueMarkers(workload) && controllerOfRelease(workload)?.name === rollout.metadata.name && snapshot.release;
@@ -92,10 +93,10 @@ function handBack(snapshot: Snapshot, { keepHeld }: Ending): Work | undefined {
   if (kind.type === "cloneset" && isArriving(workload)) return {};
   const first = hold && styleOf(kind, hold).beforeHandBack?.({ ...snapshot, hold });
   const restored = hold ? handedBack(kind, workload, hold, keepHeld) : withMarkersOf(workload);
-  return first ?? { actions: changeWorkload(kind.resource, workload, restored, "hand back", "its release is over") };
+  return first ?? { actions: changeWorkload(kind.resource, workload, restored, HAND_BACK, "its release is over") };
 }
 
-function endBatches({ release }: Snapshot, { direction }: Ending): Work | undefined {
+function endBatches({ release }: Snapshot, { direction }: Ending): PlanPart | undefined {
   if (!release || release.status?.phase === "Completed" || isTerminating(release)) return undefined;
   return {
     actions: release.spec.releasePlan.batchPartition === undefined ? [] : endRelease(release, direction === "forward"),
@@ -103,7 +104,7 @@ function endBatches({ release }: Snapshot, { direction }: Ending): Work | undefi
 }
 
 /** Last, because Kubernetes copies the markers again until it has seen the Deployment without them. */
-function tidy({ rollout, kind, workload, observed, context: { view } }: Snapshot): Work | undefined {
+function tidy({ rollout, kind, workload, observed, context: { view } }: Snapshot): PlanPart | undefined {
   if (kind.type !== "deployment" || hasTrueMarkers(workload)) return undefined;
   // Just after a hand-back, a copy may be under way or not in our cache yet.
   const fresh = ![undefined, "", END].includes(rollout.status?.canaryStatus?.finalisingStep);
@@ -125,13 +126,13 @@ const STAGES: readonly CleanupStage[] = [
   { task: "ReleaseWorkloadControl", work: tidy },
 ];
 
-export function planCleanup(snapshot: Snapshot, ending: Ending): Work & { readonly task: string } {
+export function planCleanup(snapshot: Snapshot, ending: Ending): PlanPart & { readonly task: string } {
   for (const stage of STAGES) {
     const work = stage.work(snapshot, ending);
     const wait = {
-      reason: "Cleanup",
+      reason: CLEANUP,
       message: `the clean-up is at ${stage.task}`,
-      remedy: `if that lasts, see ${whyHint(snapshot.rollout)}`,
+      hint: `if that lasts, see ${whyHint(snapshot.rollout)}`,
     };
     if (work) return { task: stage.task, actions: work.actions, waits: work.waits ?? [wait] };
   }

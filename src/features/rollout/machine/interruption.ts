@@ -2,6 +2,7 @@
 import type { BatchRelease } from "../../../api/rollout/batch-release.ts";
 import { type Rollout, revisionHeldAt } from "../../../api/rollout/schema.ts";
 import { findCondition, withCondition } from "../../../kube/conditions.ts";
+import { waitReason } from "../../../runtime/plan.ts";
 import { hashOf } from "../../../workload/revisions/revisions.ts";
 import { rolloutHint } from "../hints.ts";
 import { kindFor } from "../kinds/kinds.ts";
@@ -9,24 +10,26 @@ import { deleteRelease } from "./release-object.ts";
 import { HEALTHY, notice, type RolloutPlan, type Snapshot } from "./snapshot.ts";
 import { EXCEPTION } from "./waits.ts";
 
-const RECREATED = "WorkloadRecreated";
+const NO_WORKLOAD = waitReason("NoWorkload", "create the workload, or correct workloadRef");
+const RECREATED = waitReason("WorkloadRecreated", "apply the stable manifest, if the new template is not approved");
 
 export function wasRecreated({ status }: Rollout): boolean {
-  return findCondition(status?.conditions, EXCEPTION)?.reason === RECREATED;
+  return findCondition(status?.conditions, EXCEPTION)?.reason === RECREATED.name;
 }
 
 export function withoutWorkload(rollout: Rollout, release: BatchRelease | undefined, wakeAt?: number): RolloutPlan {
   const ref = rollout.spec?.workloadRef;
-  const message = kindFor(ref) ? "Workload Not Found" : `a ${ref?.kind} of ${ref?.apiVersion} cannot be released`;
-  const missing = kindFor(ref) ? `${ref.kind} ${ref.name} does not exist` : message;
+  const message = kindFor(ref)
+    ? `${ref.kind} ${ref.name} does not exist`
+    : `a ${ref?.kind} of ${ref?.apiVersion} cannot be released`;
   const interruptedRevision = revisionHeldAt(rollout);
   const news = `${ref?.kind} ${ref?.name} was deleted in mid-release: the release goes on only if it is created again over its orphaned pods`;
   const fresh = interruptedRevision && rollout.status?.phase === "Progressing";
   return {
-    status: { phase: "Initial", message, interruptedRevision },
+    status: { phase: "Initial", message: `${message}; ${NO_WORKLOAD.remedy}`, interruptedRevision },
     effects: fresh ? notice({ rollout }, news, "Warning", "WorkloadDeleted") : [],
     actions: deleteRelease(release, "its workload is gone"),
-    waits: [{ reason: "NoWorkload", message: missing, passive: true }],
+    waits: [{ reason: NO_WORKLOAD, message, passive: true }],
     wakeAt,
   };
 }
@@ -62,7 +65,7 @@ export function withRecreation(snapshot: Snapshot, idle: RolloutPlan): RolloutPl
   const { kind, name } = rollout.spec.workloadRef;
   const message = `${kind} ${name} was deleted in mid-release and created again with no hold, so every pod gets its template`;
   const remedy = `if that is not approved, apply the stable manifest and run ${rolloutHint("promote", rollout, " --full")}`;
-  const condition = { type: EXCEPTION, status: "True", reason: RECREATED, message: `${message}: ${remedy}` };
+  const condition = { type: EXCEPTION, status: "True", reason: RECREATED.name, message: `${message}: ${remedy}` };
   return {
     ...idle,
     status: {
@@ -72,6 +75,6 @@ export function withRecreation(snapshot: Snapshot, idle: RolloutPlan): RolloutPl
       canaryStatus: progress && { ...progress, stableRevision, workloadUID: workload.metadata.uid },
     },
     waits: [{ reason: RECREATED, message, remedy, passive: true }],
-    effects: wasRecreated(rollout) ? [] : notice(snapshot, condition.message, "Warning", RECREATED),
+    effects: wasRecreated(rollout) ? [] : notice(snapshot, condition.message, "Warning", RECREATED.name),
   };
 }

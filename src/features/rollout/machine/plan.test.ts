@@ -179,7 +179,7 @@ test.for([
     expect.stringContaining("web -n shop --full"),
   ]);
   fixture.workload = mergePatch(fixture.workload, change);
-  expect(advance().status).toMatchObject({ message: "rollout is healthy", conditions: [] });
+  expect(advance().status).toMatchObject({ message: "no release is under way", conditions: [] });
 });
 
 test("an interrupted release is forgotten when its Rollout names another workload", () => {
@@ -205,7 +205,7 @@ function runBatch(fixture, canaryReplicas, annotations = {}) {
 test("a batch grants its size, and a smaller one leaves the pods that were let through", () => {
   const fixture = atStep(["v1", "v1", "v2", "v2"], {});
   expect([runBatch(fixture, "75%").waits, fixture.hold]).toMatchObject([
-    [{ reason: "BatchNotReady" }],
+    [{ reason: { name: "BatchNotReady" } }],
     { size: "75%" },
   ]);
   expect([runBatch(fixture, 1).status.message, fixture.hold]).toMatchObject([
@@ -217,7 +217,7 @@ test("a batch grants its size, and a smaller one leaves the pods that were let t
 test("a BatchRelease of an earlier hold grants nothing", () => {
   const fixture = atStep(["v1", "v1", "v2", "v2"], {});
   expect([runBatch(fixture, "100%", { "trimtab.io/hold": "earlier" }).waits, fixture.hold]).toMatchObject([
-    [{ reason: "NotItsTurn" }],
+    [{ reason: { name: "NotItsTurn" } }],
     { size: "50%" },
   ]);
 });

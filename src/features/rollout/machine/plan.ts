@@ -11,7 +11,7 @@ import { isTerminating } from "../../../kube/meta.ts";
 import { describeProblem } from "../../../kube/problem.ts";
 import type { PlanContext } from "../../../runtime/feature.ts";
 import { keepFinalizer } from "../../../runtime/finalizer.ts";
-import { type Action, earliest, type Plan } from "../../../runtime/plan.ts";
+import { type Action, earliest, type Plan, waitReason } from "../../../runtime/plan.ts";
 import { readLive } from "../../../runtime/view.ts";
 import { forgetMetrics } from "../batch/min-ready-report.ts";
 import { isRollouts } from "../batch/plan.ts";
@@ -19,17 +19,20 @@ import { rolloutGauges } from "../gauges.ts";
 import { adoptedHold, granted, withHold } from "../hold/record.ts";
 import type { ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";
 import { kindFor } from "../kinds/kinds.ts";
-import { changeWorkload, isInRelease } from "../markers.ts";
+import { changeWorkload, isInRelease, workloadAction } from "../markers.ts";
 import { releaseSource } from "../sources.ts";
 import { styleOf } from "../styles/styles.ts";
 import { findTarget } from "../targets.ts";
 import { bookkeeping, unlabel } from "./bookkeeping.ts";
-import { END, planCleanup, sweep } from "./cleanup.ts";
+import { CLEANUP, END, planCleanup, sweep } from "./cleanup.ts";
 import { wasReplaced, withoutWorkload, withRecreation } from "./interruption.ts";
 import { begin, completed, concluded, firstStep, planRelease } from "./release.ts";
 import { deleteRelease } from "./release-object.ts";
 import { enterStep, HEALTHY, type HeldSnapshot, type RolloutPlan, rolloutIdOf, type Snapshot } from "./snapshot.ts";
 import { behind, explained } from "./waits.ts";
+
+const RECORD_HOLD = workloadAction("record the hold of");
+const CANNOT_RELEASE = waitReason("CannotRelease", "correct what the message names");
 
 /** An update that was admitted just before the Rollout's deletion may not be stored yet. */
 const ADMISSION_IN_FLIGHT = 2000;
@@ -50,7 +53,7 @@ function terminate(
   release: BatchRelease | undefined,
   { view, now }: PlanContext,
 ): RolloutPlan {
-  const message = "Rollout is in terminating";
+  const message = "the Rollout is being deleted, and hands its workload back first";
   const withTerminating = (status: string, reason: string): RolloutPlan["status"] => ({
     ...rollout.status,
     phase: "Terminating",
@@ -65,7 +68,7 @@ function terminate(
   if (snapshot && now < wakeAt) return { status, wakeAt };
   const live = snapshot && readLive(view, snapshot.kind.resource, snapshot.workload.metadata);
   if (live && isInRelease(live))
-    return { status, waits: [{ reason: "Cleanup", message: "the workload has just been held" }] };
+    return { status, waits: [{ reason: CLEANUP, message: "the workload has just been held" }] };
   const unlabelling = snapshot && live ? unlabel(snapshot.kind, live) : [];
   return {
     status: withTerminating("False", "Completed"),
@@ -84,7 +87,7 @@ function idle(snapshot: Snapshot): RolloutPlan {
   const counts = {
     canaryReplicas: observed.updated.length,
     canaryReadyReplicas: observed.ready.length,
-    message: "workload deployment is completed",
+    message: "there has been no release yet",
   };
   // In format 1, and when a Rollout was disabled, a step's state stayed as it was.
   const finished = old && old.currentStepState !== "Completed" ? completed(snapshot, old) : old;
@@ -120,17 +123,17 @@ function adopt({ rollout, kind, workload, hold, observed, release }: HeldSnapsho
   const running = !recorded && release?.status?.updateRevision === observed.revision;
   const size = running ? release.spec.releasePlan.batches?.[currentBatch]?.canaryReplicas : undefined;
   const next = withHold(kind, workload, size === undefined ? hold : granted(hold, size, observed));
-  return changeWorkload(kind.resource, workload, next, "record the hold of", "its release began without a record");
+  return changeWorkload(kind.resource, workload, next, RECORD_HOLD, "its release began without a record");
 }
 
 function planPhase(snapshot: Snapshot): RolloutPlan {
   const { rollout, hold, observed, context } = snapshot;
   const { status } = rollout;
   if (rollout.spec.disabled || status?.phase === "Disabling") {
-    const message = "Rollout is disabled";
+    const message = "spec.disabled is true, so changes to the workload roll out with no steps";
     const canaryStatus = status?.canaryStatus && { ...status.canaryStatus, finalisingStep: END };
     return (
-      abandon(snapshot, "Disabling", "Disabling rollout, release resources") ?? {
+      abandon(snapshot, "Disabling", "spec.disabled is true, so the workload is being handed back") ?? {
         status: { ...status, phase: "Disabled", message, canaryStatus, conditions: concluded(snapshot, message) },
       }
     );
@@ -149,7 +152,7 @@ function planPhase(snapshot: Snapshot): RolloutPlan {
   if (obstacle)
     return {
       status: { phase: "Initial", ...status, message: obstacle },
-      waits: [{ reason: "CannotRelease", message: obstacle, event: "Warning" }],
+      waits: [{ reason: CANNOT_RELEASE, message: obstacle, event: "Warning" }],
     };
   if (!observed.settled) return behind(snapshot);
   const adopting = hold ? adopt({ ...snapshot, hold }) : [];

@@ -5,29 +5,24 @@ import { ROLLOUTS } from "../../../api/rollout/kind.ts";
 import { type CanaryStatus, stepsOf } from "../../../api/rollout/schema.ts";
 import { controllerReference, isControlledBy, isTerminating } from "../../../kube/meta.ts";
 import { mergeDiff } from "../../../kube/patch.ts";
-import { type Action, create, patch, remove, type Write } from "../../../runtime/plan.ts";
+import { type Action, type ActionType, actOn, create, patch, remove } from "../../../runtime/plan.ts";
 import { belongsTo } from "../batch/plan.ts";
 import { annotationOf } from "../markers.ts";
 import { type HeldSnapshot, isRollingBackInBatches, type Snapshot } from "./snapshot.ts";
 
-function action(what: string, subject: string, reason: string, write: Write): Action[] {
-  return [{ what: `${what} BatchRelease`, subject, reason, writes: [write], events: { failed: "FailedBatchRelease" } }];
+const [CREATE, UPDATE, END, DELETE] = [typed("create"), typed("update"), typed("end"), typed("delete")];
+
+function typed(what: string): ActionType {
+  return { what, failed: "FailedBatchRelease" };
 }
 
 export function deleteRelease(release: BatchRelease | undefined, reason: string): Action[] {
-  return release && !isTerminating(release)
-    ? action("delete", release.metadata.name, reason, remove(BATCH_RELEASES, release))
-    : [];
+  return release && !isTerminating(release) ? [actOn(DELETE, reason, remove(BATCH_RELEASES, release))] : [];
 }
 
 export function endRelease(release: BatchRelease, succeeded: boolean): Action[] {
   const releasePlan = { batchPartition: null, finalizingPolicy: succeeded ? "WaitResume" : "Immediate" };
-  return action(
-    "end",
-    release.metadata.name,
-    "the release is over",
-    patch(BATCH_RELEASES, release, { spec: { releasePlan } }),
-  );
+  return [actOn(END, "the release is over", patch(BATCH_RELEASES, release, { spec: { releasePlan } }))];
 }
 
 function planFor({ rollout }: Snapshot, progress: CanaryStatus): ReleasePlan {
@@ -67,7 +62,7 @@ export function syncRelease(snapshot: HeldSnapshot, progress: CanaryStatus): Act
       metadata,
       spec: { workloadRef: rollout.spec.workloadRef, releasePlan },
     };
-    return action("create", name, reason, create(BATCH_RELEASES, object));
+    return [actOn(CREATE, reason, create(BATCH_RELEASES, object))];
   }
   const foreign =
     annotationOf(release, ROLLOUT_ANNOTATION.revision) !== progress.canaryRevision ||
@@ -75,7 +70,5 @@ export function syncRelease(snapshot: HeldSnapshot, progress: CanaryStatus): Act
     !isControlledBy(release, rollout);
   if (foreign || release.status?.phase === "Completed") return deleteRelease(release, "it is not this release's");
   const change = isTerminating(release) ? undefined : mergeDiff(release.spec.releasePlan, releasePlan);
-  return change
-    ? action("update", name, reason, patch(BATCH_RELEASES, release, { spec: { releasePlan: change } }))
-    : [];
+  return change ? [actOn(UPDATE, reason, patch(BATCH_RELEASES, release, { spec: { releasePlan: change } }))] : [];
 }

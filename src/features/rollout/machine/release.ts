@@ -3,6 +3,7 @@ import { ADOPTED } from "../../../api/rollout/hold.ts";
 import { ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
 import { type CanaryStatus, type RolloutStatus, stepsOf } from "../../../api/rollout/schema.ts";
 import { type Condition, findCondition, withCondition } from "../../../kube/conditions.ts";
+import { waitReason } from "../../../runtime/plan.ts";
 import { FINALIZED, HEALTHY, isMinReadyCondition } from "../batch/min-ready-report.ts";
 import { rolloutHint } from "../hints.ts";
 import { annotationOf } from "../markers.ts";
@@ -21,13 +22,14 @@ import {
   type Snapshot,
 } from "./snapshot.ts";
 import { FINALISING, planStep } from "./steps.ts";
-import { EXCEPTION } from "./waits.ts";
+import { EXCEPTION, STARTING } from "./waits.ts";
+
+const ROLLOUT_PAUSED = waitReason("RolloutPaused", "resume the Rollout");
 
 /** Long enough for a Rollout that is applied along with its workload to arrive, plus what the timestamp drops. */
 const INITIALIZING = 4000;
-const INITIALIZING_MESSAGE = "Rollout is in Progressing";
-const ROLLED_BACK = "The workload has been rolled back and the rollout process will be cancelled";
-const HANDED_BACK = "The workload was taken out of the release and the rollout process will be cancelled";
+const ROLLED_BACK = "the template is the stable one again, so the release is being cancelled";
+const HANDED_BACK = "the workload is no longer held, so the release is being cancelled";
 
 /** A release whose Rollout has lost its status, as in a restore, goes on from the step that the hold records. */
 export function firstStep(snapshot: Snapshot): CanaryStatus {
@@ -65,7 +67,7 @@ export function begin(snapshot: HeldSnapshot): RolloutPlan {
   if (isBack(snapshot) && !isRollingBackInBatches(snapshot))
     return cancel(snapshot, firstStep(snapshot), ROLLED_BACK, cleared(snapshot));
   return {
-    status: progressing(snapshot, "Initializing", INITIALIZING_MESSAGE, firstStep(snapshot), cleared(snapshot)),
+    status: progressing(snapshot, "Initializing", STARTING, firstStep(snapshot), cleared(snapshot)),
   };
 }
 
@@ -109,15 +111,14 @@ function conclude(snapshot: Snapshot, progress: CanaryStatus, { reason = "", mes
   const ending: Ending = { direction: succeeded ? "forward" : "back" };
   const { task, ...cleanup } = planCleanup(snapshot, ending);
   if (task !== END) {
-    const [text = ""] = message.split("; ");
     const counts = {
       canaryReplicas: snapshot.observed.updated.length,
       canaryReadyReplicas: snapshot.observed.ready.length,
     };
     const next = { ...progress, ...counts, finalisingStep: task, formerRevision: snapshot.hold?.former };
-    return { ...cleanup, status: progressing(snapshot, reason, text, next) };
+    return { ...cleanup, status: progressing(snapshot, reason, message, next) };
   }
-  const last = succeeded ? "Rollout progressing has been completed" : "Rollout progressing has been cancelled";
+  const last = succeeded ? "the release has succeeded" : "the release was cancelled";
   return {
     status: {
       ...snapshot.rollout.status,
@@ -153,10 +154,10 @@ function initialize(snapshot: HeldSnapshot, progress: CanaryStatus, { lastUpdate
   const first = { ...firstStep(snapshot), lastUpdateTime: progress.lastUpdateTime, promoteFull: progress.promoteFull };
   const wakeAt = Date.parse(lastUpdateTime) + INITIALIZING;
   if (!snapshot.release && !(snapshot.context.now < wakeAt))
-    return { status: progressing(snapshot, "InRolling", INITIALIZING_MESSAGE, first) };
+    return { status: progressing(snapshot, "InRolling", STARTING, first) };
   const actions = deleteRelease(snapshot.release, "it belongs to an earlier revision");
   return {
-    status: progressing(snapshot, "Initializing", INITIALIZING_MESSAGE, first),
+    status: progressing(snapshot, "Initializing", STARTING, first),
     actions,
     wakeAt: snapshot.release ? undefined : wakeAt,
   };
@@ -179,7 +180,7 @@ function withReports(
   const fields = revisionFields(snapshot, isRollingBackInBatches(snapshot));
   const state =
     batch?.batchState &&
-    `BatchRelease is at state ${batch.batchState}, rollout-id ${fields.observedRolloutID}, step ${progress.currentStepIndex}`;
+    `the batch of step ${progress.currentStepIndex} is ${batch.batchState}, under the rollout-id ${fields.observedRolloutID}`;
   return {
     snapshot: { ...snapshot, rollout: { ...rollout, status: { ...rollout.status, conditions } } },
     progress: {
@@ -196,8 +197,8 @@ function withReports(
 function paused(snapshot: Snapshot, progress: CanaryStatus): RolloutPlan {
   const remedy = `run ${rolloutHint("resume", snapshot.rollout)}`;
   return {
-    status: progressing(snapshot, "Paused", "Rollout has been paused", progress),
-    waits: [{ reason: "RolloutPaused", message: "no step advances", remedy, passive: true }],
+    status: progressing(snapshot, "Paused", "spec.strategy.paused is true", progress),
+    waits: [{ reason: ROLLOUT_PAUSED, message: "no step advances", remedy, passive: true }],
   };
 }
 
@@ -217,7 +218,7 @@ export function planRelease(whole: Snapshot, progress: CanaryStatus, condition: 
   if (rollout.spec.strategy.paused && !ending) return paused(current.snapshot, current.progress);
   if (same) return planStep(current.snapshot, current.progress);
   const news = isBack(snapshot)
-    ? "workload has been rolled back, and goes back in batches"
-    : "workload is continuous release";
+    ? "the template is the stable one again, and the pods go back step by step"
+    : "the template changed in mid-release, so the release starts over";
   return { ...begin(snapshot), effects: notice(snapshot, news) };
 }

@@ -27,7 +27,7 @@ export interface Snapshot {
   readonly context: PlanContext;
 }
 
-export const HEALTHY = "rollout is healthy";
+export const HEALTHY = "no release is under way";
 
 export type HeldSnapshot = Snapshot & { readonly hold: Hold };
 

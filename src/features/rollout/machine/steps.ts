@@ -7,7 +7,8 @@ import {
   stepsOf,
 } from "../../../api/rollout/schema.ts";
 import { isTerminating } from "../../../kube/meta.ts";
-import type { Wait } from "../../../runtime/plan.ts";
+import { type Wait, waitReason } from "../../../runtime/plan.ts";
+import { ENDS_BY_ITSELF, SYMPTOM } from "../../../workload/status/wait-reasons.ts";
 import { kubectlHint, rolloutHint } from "../hints.ts";
 import { podsFor as podsInStyle, styleOf } from "../styles/styles.ts";
 import { syncRelease } from "./release-object.ts";
@@ -20,7 +21,12 @@ import {
   type RolloutPlan,
   rolloutHash,
 } from "./snapshot.ts";
-import { ailingPods, type Pending, waitForPods } from "./waits.ts";
+import { ailingPods, type Pending, STEP_UPGRADE, waitForPods } from "./waits.ts";
+
+const STEP_UNHEALTHY = waitReason("StepUnhealthy", ENDS_BY_ITSELF, SYMPTOM);
+const NO_REPLICAS = waitReason("NoReplicas", "scale the workload up");
+export const AWAITING_APPROVAL = waitReason("AwaitingApproval", "approve the step");
+export const TIMED_PAUSE = waitReason("TimedPause", "wait, or approve the step");
 
 /** One stage of a step. */
 interface StepStage {
@@ -82,7 +88,7 @@ function stepName({ rollout }: HeldSnapshot, { currentStepIndex = 1 }: CanarySta
 
 function noReplicas({ rollout, kind, workload }: HeldSnapshot, fact: string): Wait {
   const remedy = `scale it up, see ${kubectlHint("describe", kind, workload)}, or go back with ${rolloutHint("undo", rollout)}`;
-  return { reason: "NoReplicas", message: `the workload wants no pods, and ${fact}`, remedy };
+  return { reason: NO_REPLICAS, message: `the workload wants no pods, and ${fact}`, remedy };
 }
 
 /** A timer vouches for pods that stayed well, so it does not run with none. A last step of 100% has nothing to vouch for. */
@@ -99,7 +105,7 @@ function podsPending(snapshot: HeldSnapshot, progress: CanaryStatus): Wait | und
   if (syncRelease(snapshot, progress).length === 0 && isBatchReady(snapshot, currentStepIndex)) return undefined;
   const target = podsFor(snapshot, stepsOf(snapshot.rollout)[currentStepIndex - 1]?.replicas);
   const facts = `${Math.min(snapshot.observed.ready.length, target)} of the ${target} pods of step ${currentStepIndex} are ready`;
-  return waitForPods(snapshot, "StepUpgrade", facts);
+  return waitForPods(snapshot, STEP_UPGRADE, facts);
 }
 
 function pausePending(snapshot: HeldSnapshot, progress: CanaryStatus): Pending | undefined {
@@ -109,7 +115,7 @@ function pausePending(snapshot: HeldSnapshot, progress: CanaryStatus): Pending |
   const [step, approve] = [stepName(snapshot, progress), rolloutHint("approve", rollout)];
   if (duration === undefined)
     return {
-      reason: "AwaitingApproval",
+      reason: AWAITING_APPROVAL,
       message: `${step} waits for approval`,
       remedy: `run ${approve}`,
       passive: true,
@@ -118,7 +124,7 @@ function pausePending(snapshot: HeldSnapshot, progress: CanaryStatus): Pending |
   const wakeAt = duration > 0 ? Date.parse(lastUpdateTime) + (duration + 1) * 1000 : 0;
   const message = `${step} pauses for ${duration} s`;
   return context.now < wakeAt
-    ? { reason: "TimedPause", message, remedy: `wait, or run ${approve}`, passive: true, wakeAt }
+    ? { reason: TIMED_PAUSE, message, remedy: `wait, or run ${approve}`, passive: true, wakeAt }
     : undefined;
 }
 
@@ -144,7 +150,7 @@ function healthPending(snapshot: HeldSnapshot, progress: CanaryStatus): Wait | u
     unready > tolerance ? `${unready} are unready, and failureThreshold allows ${tolerance}` : "some are missing";
   return waitForPods(
     snapshot,
-    "StepUnhealthy",
+    STEP_UNHEALTHY,
     `${stepName(snapshot, progress)} is left once its pods recover: ${fact}`,
   );
 }
@@ -167,16 +173,12 @@ function at(snapshot: HeldSnapshot, progress: CanaryStatus, more: RolloutPlan = 
   const { rollout } = snapshot;
   const { currentStepIndex = 1, currentStepState } = progress;
   const duration = pauseAfter(rollout, currentStepIndex);
-  const pause =
-    duration === undefined
-      ? "you need manually confirm to enter the next step"
-      : `wait duration(${duration} seconds) to enter the next step`;
-  const doing = currentStepState === "StepPaused" ? pause : "upgrade workload to new version";
-  const message = `Rollout is in step(${currentStepIndex}/${stepsOf(rollout).length}), and ${doing}`;
+  const pause = duration === undefined ? "needs approval" : `is in a pause of ${duration} s`;
+  const message = `the release ${currentStepState === "StepPaused" ? pause : "is updating pods"} at ${stepName(snapshot, progress)}`;
   return { ...more, status: progressing(snapshot, "InRolling", message, progress) };
 }
 
-export const FINALISING = "Rollout has been completed and some closing work is being done";
+export const FINALISING = "the steps are over; the last pods are updated, and then the workload is handed back";
 
 function finalise(snapshot: HeldSnapshot, progress: CanaryStatus): RolloutPlan {
   const last = enterStep(snapshot, progress, stepsOf(snapshot.rollout).length, "Completed");
@@ -221,6 +223,8 @@ export function planStep(snapshot: HeldSnapshot, stored: CanaryStatus): RolloutP
       ? at(snapshot, enterStep(snapshot, progress, index + 1, "BeforeStepUpgrade"))
       : finalise(snapshot, progress);
   const effects =
-    state === "StepUpgrade" ? notice(snapshot, `upgrade step(${index}) canary pods with new versions done`) : [];
+    state === "StepUpgrade"
+      ? notice(snapshot, `the pods of ${stepName(snapshot, progress)} are updated and ready`)
+      : [];
   return at(snapshot, enterStep(snapshot, progress, index, next.state), { actions, effects });
 }

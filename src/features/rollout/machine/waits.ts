@@ -1,18 +1,23 @@
-/** What a release waits for, and where Kubernetes has got the better of it, as its status and events say it. */
+/** Puts in a Rollout's status and events what its release waits for, and any promise that Kubernetes keeps it from holding. */
 import { allowanceOf } from "../../../api/rollout/hold.ts";
+import { GUARD_WEBHOOK } from "../../../api/rollout/keys.ts";
 import { findCondition, withCondition } from "../../../kube/conditions.ts";
 import type { Deployment } from "../../../kube/types.ts";
-import { earliest, type Wait } from "../../../runtime/plan.ts";
+import { earliest, type Wait, type WaitReason, waitReason } from "../../../runtime/plan.ts";
+import { familyOf } from "../../../workload/native/deployment.ts";
 import type { Pod } from "../../../workload/pod/pod.ts";
 import { lastEvent } from "../../../workload/status/last-event.ts";
 import { describePod } from "../../../workload/status/overview.ts";
+import { ENDS_BY_ITSELF, SYMPTOM } from "../../../workload/status/wait-reasons.ts";
+import { WORKLOAD_BEHIND } from "../batch/plan.ts";
 import { kubectlHint, rolloutHint, whyHint } from "../hints.ts";
 import { planMovement } from "../hold/controller.ts";
-import { familyOf } from "../kinds/replica-sets.ts";
 import { notice, type RolloutPlan, type Snapshot } from "./snapshot.ts";
 
 export const EXCEPTION = "HoldException";
-const REFUSED = "FailedCreate";
+export const STARTING = "the release is starting";
+export const STEP_UPGRADE = waitReason("StepUpgrade", ENDS_BY_ITSELF, SYMPTOM);
+const REFUSED = waitReason("FailedCreate", "remove that obstacle");
 const TEMPLATE_REFUSED = {
   reason: "TemplateRefused",
   message:
@@ -25,45 +30,47 @@ export function ailingPods({ observed: { updated, ready } }: Snapshot): Pod[] {
   return updated.filter((pod) => !well.has(pod));
 }
 
-/** A wait, and when to look at it again. */
-export type Pending = Wait & { readonly wakeAt?: number };
+export interface Pending extends Wait {
+  /** When to look at it again. */
+  readonly wakeAt?: number;
+  /** The remedy as the status gives it, where that points to `trimtab why` too. */
+  readonly hint?: string;
+}
 
 /** When a wait for this reason counts as lasting. Outside the manager, every wait does. */
-function lastsFrom({ context: { waitingSince, now } }: Snapshot, reason: string): number {
+function lastsFrom({ context: { waitingSince, now } }: Snapshot, reason: WaitReason): number {
   return waitingSince ? (waitingSince.get(reason) ?? now) + LASTING : 0;
 }
 
 /** Why a pod is missing. Only an event says that, and it is read once the wait lasts. */
 function refusalOf(snapshot: Snapshot): string | undefined {
   const { kind, workload, hold, observed, context } = snapshot;
-  const lasting = context.waitingSince?.has(REFUSED) || context.now >= lastsFrom(snapshot, "StepUpgrade");
+  const lasting = context.waitingSince?.has(REFUSED) || context.now >= lastsFrom(snapshot, STEP_UPGRADE);
   const wanted = hold ? allowanceOf(hold, observed.revision, observed.replicas) : 0;
   if (!hold || !lasting || observed.updated.length >= wanted) return undefined;
   const creator = kind.type === "deployment" ? familyOf(context.view, workload as Deployment).newest : workload;
   const created = observed.updated.map(({ metadata }) => metadata.creationTimestamp);
-  const event = creator && lastEvent(context.view, creator, REFUSED);
+  const event = creator && lastEvent(context.view, creator, REFUSED.name);
   const { lastTimestamp = "", message = "" } = event ?? {};
   // A pod that was created since shows that the refusal is over, and our own guard refuses one only for a moment.
   const over = lastTimestamp < hold.since || created.some((time) => time >= lastTimestamp);
-  const current = !over && !message.includes(`Rollout ${hold.rollout} allows`);
+  const current = !over && !message.includes(`"${GUARD_WEBHOOK}"`);
   return current ? message.replaceAll("; ", ", ") : undefined;
 }
 
 /** Names what holds the pods up: the style's own obstacle, a new pod, or another one that uses up the budget. */
-export function waitForPods(snapshot: Snapshot, reason: string, facts: string): Pending {
+export function waitForPods(snapshot: Snapshot, reason: WaitReason, facts: string): Pending {
   const { rollout, hold, observed, context } = snapshot;
   const [obstacle] = (hold && planMovement({ ...snapshot, hold }).waits) ?? [];
   const why = `see ${whyHint(rollout)}`;
-  const elsewhere = hold?.former ? `, or go to another revision from ${rolloutHint("history", rollout)}` : "";
-  const back = hold && hold.ending !== "back" ? `, or go back with ${rolloutHint("undo", rollout)}` : elsewhere;
-  if (obstacle) return { reason: obstacle.reason, message: `${facts}, because ${obstacle.message}`, remedy: why };
+  const elsewhere = hold?.former && `go to another revision from ${rolloutHint("history", rollout)}`;
+  const back = hold && hold.ending !== "back" ? `go back with ${rolloutHint("undo", rollout)}` : elsewhere;
+  const orBack = back ? `, or ${back}` : "";
+  if (obstacle) return { reason: obstacle.reason, message: `${facts}, because ${obstacle.message}`, hint: why };
   const refusal = refusalOf(snapshot);
+  const remedy = REFUSED.remedy + orBack;
   if (refusal)
-    return {
-      reason: REFUSED,
-      message: `${facts}, because ${refusal}`,
-      remedy: `${why} and remove that obstacle${back}`,
-    };
+    return { reason: REFUSED, message: `${facts}, because ${refusal}`, remedy, hint: `${why} and ${remedy}` };
   const rows = [...ailingPods(snapshot), ...observed.pods.filter((pod) => !observed.available.has(pod))].map((pod) => ({
     name: pod.metadata.name,
     ...describePod(pod, 0, context.now),
@@ -75,7 +82,8 @@ export function waitForPods(snapshot: Snapshot, reason: string, facts: string): 
     wakeAt: wakeAt > context.now ? wakeAt : undefined,
     reason,
     message: worst ? `${facts}, and pod ${worst.name} is ${state}` : facts,
-    remedy: why + back,
+    remedy: back,
+    hint: why + orBack,
   };
 }
 
@@ -84,12 +92,12 @@ export function behind(snapshot: Snapshot): RolloutPlan {
   const { rollout, kind, workload, hold, context } = snapshot;
   const { status } = rollout;
   const message = "the workload's own controller has not caught up with its spec";
-  const waits = [{ reason: "WorkloadBehind", message, remedy: `see ${kubectlHint("describe", kind, workload)}` }];
-  const wakeAt = lastsFrom(snapshot, "WorkloadBehind");
+  const waits = [{ reason: WORKLOAD_BEHIND, message, remedy: `see ${kubectlHint("describe", kind, workload)}` }];
+  const wakeAt = lastsFrom(snapshot, WORKLOAD_BEHIND);
   if (!hold || status?.observedGeneration !== rollout.metadata.generation) return { waits };
-  return context.now < wakeAt
-    ? { waits, wakeAt }
-    : { waits, status: { ...status, message: status?.message?.split("; ")[0] } };
+  // `explained` appends the wait to this.
+  const lead = status?.phase === "Progressing" ? findCondition(status.conditions, "Progressing")?.message : STARTING;
+  return context.now < wakeAt ? { waits, wakeAt } : { waits, status: { ...status, message: lead } };
 }
 
 function withException(snapshot: Snapshot, move: RolloutPlan): RolloutPlan {
@@ -125,7 +133,7 @@ export function explained(snapshot: Snapshot, move: RolloutPlan): RolloutPlan {
     ...withException(snapshot, move),
     wakeAt: earliest([move, ...pending].map(({ wakeAt }) => wakeAt)),
   };
-  const { status, waits = [] } = reported;
-  const notes = waits.flatMap(({ message, remedy }) => (remedy ? [`${message}: ${remedy}`] : []));
+  const { status } = reported;
+  const notes = pending.flatMap(({ message, remedy, hint = remedy }) => (hint ? [`${message}: ${hint}`] : []));
   return status ? { ...reported, status: { ...status, message: [status.message, ...notes].join("; ") } } : reported;
 }

@@ -3,14 +3,15 @@ import type { Values } from "../../../api/rollout/hold.ts";
 import { INFLATED, MARKER } from "../../../api/rollout/keys.ts";
 import { type IntOrPercent, parseInt32 } from "../../../kube/int-or-percent.ts";
 import type { Deployment, KubeObject } from "../../../kube/types.ts";
+import { waitReason } from "../../../runtime/plan.ts";
+import { DEFAULT_DEADLINE, DEFAULT_PACE } from "../../../workload/native/deployment.ts";
 import { annotationOf, type MetadataChanges } from "../markers.ts";
 import { numberIn, sizeIn } from "./fields.ts";
-import { DEFAULT_PACE, MAX_UNAVAILABLE } from "./strategy.ts";
+import { MAX_UNAVAILABLE } from "./strategy.ts";
 import type { Degradation } from "./style.ts";
 
 export const MIN_READY = "minReadySeconds";
 export const DEADLINE = "progressDeadlineSeconds";
-export const DEFAULT_DEADLINE = 600;
 
 export const ORIGINAL_KEYS = {
   [MIN_READY]: MARKER.originalMinReady,
@@ -60,8 +61,8 @@ export function brokenOriginals(deployment: KubeObject): string[] {
   );
 }
 
-export const MISSING_ANNOTATIONS = "MinReadyDegradedMissingAnnotations";
-export const DRIFT_DETECTED = "MinReadyDegradedDriftDetected";
+export const MISSING_ANNOTATIONS = waitReason("MinReadyDegradedMissingAnnotations", "set that annotation again");
+export const DRIFT_DETECTED = waitReason("MinReadyDegradedDriftDetected", "set the strategy back to RollingUpdate");
 
 export function inflationFault(deployment: Deployment): Degradation | undefined {
   const { namespace, name } = deployment.metadata;

@@ -4,33 +4,25 @@
  */
 import { allowanceOf, type Hold, predating, toleranceOf, type Values } from "../../../api/rollout/hold.ts";
 import { INFLATED, ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
+import { sum } from "../../../kube/lists.ts";
 import { invalid, type Problem } from "../../../kube/problem.ts";
 import type { Deployment } from "../../../kube/types.ts";
 import type { Action } from "../../../runtime/plan.ts";
-import type { ReplicaSet } from "../../../workload/owners/replica-set.ts";
+import { DEFAULT_DEADLINE, liveFamilyOf, resolvePace } from "../../../workload/native/deployment.ts";
+import type { ReplicaSet } from "../../../workload/native/replica-set.ts";
 import { byAge } from "../../../workload/pod/age.ts";
 import { hasCaughtUp } from "../kinds/kind.ts";
-import { liveFamilyOf } from "../kinds/replica-sets.ts";
 import { countProblems, keptHistory, numberIn } from "./fields.ts";
-import {
-  DEADLINE,
-  DEFAULT_DEADLINE,
-  inflationFault,
-  isInflated,
-  MIN_READY,
-  originalAnnotations,
-  originalsOf,
-} from "./inflation.ts";
+import { DEADLINE, inflationFault, isInflated, MIN_READY, originalAnnotations, originalsOf } from "./inflation.ts";
 import { noteRollback, rollingBack } from "./paused.ts";
 import { deflate, type Sets, scaleReplicaSet, setsOf } from "./replica-set-writes.ts";
-import { freshWanted, type ResizeLimits, resize, sum } from "./resize.ts";
+import { freshWanted, type ResizeLimits, resize } from "./resize.ts";
 import {
   isZero,
   MAX_SURGE,
   MAX_UNAVAILABLE,
-  PAUSED,
   paceIn,
-  resolvePace,
+  SPEC_PAUSED,
   STRATEGY_FIELDS,
   strategyProblems,
   TYPE,
@@ -96,7 +88,7 @@ function move(subject: HoldSnapshot<Deployment>): HoldPlan {
 }
 
 function values({ own, held, window = 0, ending, settling }: Hold): Values {
-  const pause = { [PAUSED]: settling };
+  const pause = { [SPEC_PAUSED]: settling };
   if (ending === "back") return { ...rollingBack(own), ...pause };
   // The owner may have asked for Recreate meanwhile, which has no surge.
   const { maxSurge = paceIn(held).maxSurge } = paceIn(own);
@@ -125,10 +117,10 @@ export const minReadyStyle: Style<Deployment> = {
       [DEADLINE]: undefined,
       ...originalsOf(deployment),
     };
-    return { ...live, ...inflated, [PAUSED]: undefined };
+    return { ...live, ...inflated, [SPEC_PAUSED]: undefined };
   },
   values,
-  frozen: ({ own }) => ({ ...own, [PAUSED]: true }),
+  frozen: ({ own }) => ({ ...own, [SPEC_PAUSED]: true }),
   markers: ({ own, stable }) => ({
     annotations: originalAnnotations(own),
     labels: { [ROLLOUT_LABEL.stableRevision]: stable },

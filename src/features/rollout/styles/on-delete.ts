@@ -3,12 +3,9 @@
 import { ANNOTATION, LABEL } from "../../../api/keys.ts";
 import { allowanceOf, type Hold, shareOf } from "../../../api/rollout/hold.ts";
 import { MARKER } from "../../../api/rollout/keys.ts";
-import { scaled } from "../../../kube/int-or-percent.ts";
-import { jsonEqual } from "../../../kube/json.ts";
-import type { DaemonSet, PodSpec } from "../../../kube/types.ts";
-import type { Action } from "../../../runtime/plan.ts";
-import type { View } from "../../../runtime/view.ts";
-import { eligibilityOf, withDaemonTolerations } from "../../../workload/placement/node-eligibility.ts";
+import type { DaemonSet } from "../../../kube/types.ts";
+import { type Action, type ActionType, act } from "../../../runtime/plan.ts";
+import { daemonsUnavailable, placementDiffers, runsOn } from "../../../workload/native/daemonset.ts";
 import { podsByNode } from "../../../workload/placement/node-pods.ts";
 import { isReady } from "../../../workload/pod/availability.ts";
 import { deletionCost } from "../../../workload/pod/order.ts";
@@ -20,6 +17,8 @@ import { countProblems, HISTORY_LIMIT, keptHistory, typeProblems, UPDATE_TYPE, v
 import { deletePods, MOST_TURNS, stableRevisionOf, takeBack, withinBudget } from "./pod-deletion.ts";
 import type { HoldException, HoldPlan, HoldSnapshot, Style } from "./style.ts";
 
+const RELABEL_POD: ActionType = { what: "relabel pod" };
+
 const PLACEMENT_CHANGED =
   "the new template runs on other nodes than the stable one, and Kubernetes adds and removes the pods of those nodes at once";
 
@@ -30,19 +29,6 @@ function nodeOf({ spec }: Pod): string {
   return spec.nodeName ?? spec.pinnedNode ?? "";
 }
 
-export function runsOn(spec: PodSpec, node: string, view: View): boolean {
-  return eligibilityOf(withDaemonTolerations(spec), view.get(nodeSource, { name: node })).is === "eligible";
-}
-
-export function placementDiffers(a: PodSpec, b: PodSpec): boolean {
-  const placement = ({ nodeSelector, affinity, tolerations }: PodSpec): unknown[] => [
-    nodeSelector ?? {},
-    affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution ?? {},
-    tolerations ?? [],
-  ];
-  return !jsonEqual(placement(a), placement(b));
-}
-
 function leastLossFirst(a: Pod, b: Pod): number {
   const rank = (pod: Pod): number => (pod.status.phase === "Pending" ? 0 : isReady(pod) ? 2 : 1);
   return (
@@ -50,10 +36,6 @@ function leastLossFirst(a: Pod, b: Pod): number {
     deletionCost(a) - deletionCost(b) ||
     Date.parse(b.metadata.creationTimestamp) - Date.parse(a.metadata.creationTimestamp)
   );
-}
-
-function budgetOf({ spec, status }: DaemonSet): number {
-  return scaled(spec.updateStrategy?.rollingUpdate?.maxUnavailable, status?.desiredNumberScheduled ?? 0, "up") ?? 1;
 }
 
 /** Only Kubernetes' own update can surge, and it cannot stop half way. */
@@ -89,12 +71,9 @@ function unnumber({ workload, observed: { pods, updated, settled } }: HoldSnapsh
       (pod) =>
         settled && generation && !current.has(pod) && pod.metadata.labels?.[LABEL.templateGeneration] === generation,
     )
-    .map((pod) => ({
-      what: "relabel pod",
-      subject: pod.metadata.name,
-      reason: "Kubernetes would take it for updated",
-      writes: [patchPod(pod, change, "uid")],
-    }));
+    .map((pod) =>
+      act(RELABEL_POD, pod.metadata.name, "Kubernetes would take it for updated", patchPod(pod, change, "uid")),
+    );
 }
 
 function move(subject: HoldSnapshot<DaemonSet>): HoldPlan {
@@ -107,7 +86,9 @@ function move(subject: HoldSnapshot<DaemonSet>): HoldPlan {
   const byNode = podsByNode(pods);
   const done = new Set(updated.map(nodeOf));
   const serving = new Set([...available].map(nodeOf).filter(isWanted));
-  const spare = Math.max(budgetOf(workload), 1) - (replicas - serving.size);
+  const spare =
+    daemonsUnavailable(workload.spec.updateStrategy?.rollingUpdate?.maxUnavailable, replicas) -
+    (replicas - serving.size);
   const nodes = new Set([...(hold.moving ?? []), ...pods.toSorted(leastLossFirst).map(nodeOf)]);
   const needed = Math.max(
     allowanceOf(hold, revision, replicas) - updated.filter((pod) => isWanted(nodeOf(pod))).length,

@@ -7,7 +7,7 @@ import { scaled } from "../../../kube/int-or-percent.ts";
 import { jsonEqual } from "../../../kube/json.ts";
 import { STATEFUL_SETS } from "../../../kube/resource.ts";
 import type { StatefulSet } from "../../../kube/types.ts";
-import { type Action, patch } from "../../../runtime/plan.ts";
+import { type Action, type ActionType, act, patch } from "../../../runtime/plan.ts";
 import { isReady } from "../../../workload/pod/availability.ts";
 import type { Pod } from "../../../workload/pod/pod.ts";
 import { hashOf } from "../../../workload/revisions/revisions.ts";
@@ -15,6 +15,8 @@ import { revisionOf } from "../kinds/pods.ts";
 import { countProblems, HISTORY_LIMIT, HOLD_ALL, keptHistory, PARTITION, typeProblems, UPDATE_TYPE } from "./fields.ts";
 import { deletePods, MOST_TURNS, stableRevisionOf, takeBack, withinBudget } from "./pod-deletion.ts";
 import type { HoldPlan, HoldSnapshot, Style } from "./style.ts";
+
+const PIN_STABLE_REVISION: ActionType = { what: "pin the stable revision of" };
 
 /** A partition counts from the first ordinal. */
 function indexOf({ spec }: StatefulSet, podName: string): number {
@@ -71,12 +73,8 @@ function repin(subject: HoldSnapshot<StatefulSet>): Action[] {
   const complete = observed.updated.length >= observed.replicas;
   const stable = !complete && hold.rollout ? stableRevisionOf(subject) : undefined;
   if (!stable || workload.status?.currentRevision === stable.name) return [];
-  const writes = [
-    patch(STATEFUL_SETS, workload, { status: { currentRevision: stable.name } }, { subresource: "status" }),
-  ];
-  return [
-    { what: "pin the stable revision of", subject: workload.metadata.name, reason: "its release goes on", writes },
-  ];
+  const write = patch(STATEFUL_SETS, workload, { status: { currentRevision: stable.name } }, { subresource: "status" });
+  return [act(PIN_STABLE_REVISION, workload.metadata.name, "its release goes on", write)];
 }
 
 function move(subject: HoldSnapshot<StatefulSet>): HoldPlan {

@@ -7,6 +7,7 @@ import { earliest, type Wait } from "../../../runtime/plan.ts";
 import { isReady } from "../../../workload/pod/availability.ts";
 import type { Pod } from "../../../workload/pod/pod.ts";
 import { describePod } from "../../../workload/status/overview.ts";
+import { ON_DELETE, PAUSED } from "../../../workload/status/wait-reasons.ts";
 import { kubectlHint } from "../hints.ts";
 import { type ReleaseTarget, replicasOf, type WorkloadKind } from "../kinds/kind.ts";
 import { countProblems, HOLD_ALL, mustBe, PARTITION, sizeIn, UPDATE_TYPE, valueAt } from "./fields.ts";
@@ -36,9 +37,9 @@ function reflection(type: WorkloadKind["type"], { size }: Hold, workload: Releas
 function standstill({ kind, workload, hold }: HoldSnapshot): Wait[] {
   const edit = kubectlHint("edit", kind, workload);
   if (valueAt(workload.spec, UPDATE_TYPE) === "OnDelete")
-    return [{ reason: "OnDelete", message: `its update type is OnDelete; delete old pods, or change it with ${edit}` }];
+    return [{ reason: ON_DELETE, message: `its update type is OnDelete; delete old pods, or change it with ${edit}` }];
   return hold.held[UPDATE_PAUSED] === true
-    ? [{ reason: "Paused", message: `its update is paused; unpause it with ${edit}` }]
+    ? [{ reason: PAUSED, message: `its update is paused; unpause it with ${edit}` }]
     : [];
 }
 

@@ -6,26 +6,28 @@ import { savedStrategy } from "../../../api/rollout/saved-strategy.ts";
 import type { IntOrPercent } from "../../../kube/int-or-percent.ts";
 import { compact } from "../../../kube/json.ts";
 import type { Deployment } from "../../../kube/types.ts";
-import type { Action, Wait } from "../../../runtime/plan.ts";
+import { type Action, type PlanPart, type Wait, waitReason } from "../../../runtime/plan.ts";
 import type { View } from "../../../runtime/view.ts";
-import type { ReplicaSet } from "../../../workload/owners/replica-set.ts";
+import { hashLabel, liveFamilyOf, resolvePace } from "../../../workload/native/deployment.ts";
+import type { ReplicaSet } from "../../../workload/native/replica-set.ts";
 import { hasCaughtUp } from "../kinds/kind.ts";
-import { hashLabel, liveFamilyOf } from "../kinds/replica-sets.ts";
 import { keptHistory } from "./fields.ts";
 import { createReplicaSet, scaleReplicaSet, setsOf } from "./replica-set-writes.ts";
 import { type ResizeLimits, resize } from "./resize.ts";
 import {
   MAX_SURGE,
   MAX_UNAVAILABLE,
-  PAUSED,
   paceIn,
-  resolvePace,
+  SPEC_PAUSED,
   STRATEGY_FIELDS,
   strategyProblems,
   TYPE,
 } from "./strategy.ts";
 import type { HoldPlan, HoldSnapshot, Style } from "./style.ts";
-import { isGuarded, UNGUARDED } from "./unguarded.ts";
+import { isGuarded, WEBHOOKS_GONE } from "./unguarded.ts";
+
+const UNGUARDED = waitReason("Unguarded", "reinstall the chart");
+const GATE_OFF = waitReason("GateOff", "turn the AdvancedDeployment gate on");
 
 /** Old and new pods of a Recreate Deployment overlap as little as steps allow. */
 const RECREATE_PACE = { maxSurge: 0, maxUnavailable: "25%" };
@@ -38,7 +40,7 @@ export function pausedTarget(size: IntOrPercent | undefined, replicas: number): 
 
 /** Kubernetes rolls back by itself, within the owner's strategy. */
 export function rollingBack(own: Values): Values {
-  return { ...own, ...keptHistory(own), [PAUSED]: undefined };
+  return { ...own, ...keptHistory(own), [SPEC_PAUSED]: undefined };
 }
 
 /** A rollback is recognised in admission, so that it never waits for the manager. */
@@ -77,9 +79,9 @@ function resizing(subject: HoldSnapshot<Deployment>, target: number): Action[] {
 }
 
 function standstill({ context: { view, gates } }: HoldSnapshot<Deployment>): Wait | undefined {
-  if (!isGuarded(view)) return { reason: "Unguarded", message: `${UNGUARDED}; reinstall the chart` };
+  if (!isGuarded(view)) return { reason: UNGUARDED, message: `${WEBHOOKS_GONE}; reinstall the chart` };
   const message = "nothing drives the ReplicaSets, because the AdvancedDeployment gate is off; turn it on";
-  return gates.AdvancedDeployment ? undefined : { reason: "GateOff", message };
+  return gates.AdvancedDeployment ? undefined : { reason: GATE_OFF, message };
 }
 
 function move(subject: HoldSnapshot<Deployment>): HoldPlan {
@@ -101,7 +103,7 @@ function move(subject: HoldSnapshot<Deployment>): HoldPlan {
 }
 
 /** Kubernetes would share out a scale that is not on record in proportion, whichever pods are ready. */
-function beforeHandBack(subject: HoldSnapshot<Deployment>): { actions: Action[] } | undefined {
+function beforeHandBack(subject: HoldSnapshot<Deployment>): PlanPart | undefined {
   const {
     hold,
     observed: { replicas },
@@ -119,13 +121,13 @@ export const pausedStyle: Style<Deployment> = {
     const { maxSurge, maxUnavailable } = saved?.rollingUpdate ?? {};
     const type = saved?.recreate ? "Recreate" : "RollingUpdate";
     const strategy = saved && { [TYPE]: type, [MAX_SURGE]: maxSurge, [MAX_UNAVAILABLE]: maxUnavailable };
-    return { ...live, ...strategy, [PAUSED]: undefined };
+    return { ...live, ...strategy, [SPEC_PAUSED]: undefined };
   },
   values({ own, ending, unguarded }) {
     if (ending === "back") return rollingBack(own);
-    return { ...(unguarded ? own : { [TYPE]: "Recreate" }), ...keptHistory(own), [PAUSED]: true };
+    return { ...(unguarded ? own : { [TYPE]: "Recreate" }), ...keptHistory(own), [SPEC_PAUSED]: true };
   },
-  frozen: ({ own }) => ({ ...own, [PAUSED]: true }),
+  frozen: ({ own }) => ({ ...own, [SPEC_PAUSED]: true }),
   markers({ own, size = 0, stable }) {
     const recreate = own[TYPE] === "Recreate" || undefined;
     const strategy = { rollingStyle: "Partition", rollingUpdate: compact(paceIn(own)), partition: size, recreate };

@@ -1,12 +1,14 @@
 /** What the native kinds that own their pods have in common: pods take turns within the budget, and an excess goes back. */
 import { toleranceOf } from "../../../api/rollout/hold.ts";
 import { PODS } from "../../../kube/resource.ts";
-import { type Action, remove } from "../../../runtime/plan.ts";
+import { type Action, type ActionType, act, remove } from "../../../runtime/plan.ts";
 import { isReady } from "../../../workload/pod/availability.ts";
 import type { Pod } from "../../../workload/pod/pod.ts";
 import { hashOf, type Revision, readRevision, storedRevisions } from "../../../workload/revisions/revisions.ts";
 import { releasePatch } from "../markers.ts";
 import type { HoldSnapshot } from "./style.ts";
+
+const DELETE_POD: ActionType = { what: "delete pod", done: "PodDeleted", failed: "FailedDelete" };
 
 /** It bounds the record's size. */
 export const MOST_TURNS = 250;
@@ -20,13 +22,12 @@ export function withinBudget<T>(places: readonly T[], isAvailable: (place: T) =>
 
 /** Each deletion rests on the hold, so it first proves that the hold is as it was seen and that our webhooks answer. */
 export function deletePods({ kind, workload }: HoldSnapshot, pods: readonly Pod[], reason: string): Action[] {
-  return pods.map((pod) => ({
-    what: "delete pod",
-    subject: pod.metadata.name,
-    reason,
-    writes: [releasePatch(kind.resource, workload), { ...remove(PODS, pod), guard: isReady(pod) ? "uid" : "version" }],
-    events: { done: "PodDeleted", failed: "FailedDelete" },
-  }));
+  return pods.map((pod) =>
+    act(DELETE_POD, pod.metadata.name, reason, releasePatch(kind.resource, workload), {
+      ...remove(PODS, pod),
+      guard: isReady(pod) ? "uid" : "version",
+    }),
+  );
 }
 
 export function stableRevisionOf({ workload, hold, context }: HoldSnapshot): Revision | undefined {

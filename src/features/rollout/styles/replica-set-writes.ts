@@ -4,14 +4,26 @@ import { RELEASE_ANNOTATIONS } from "../../../api/rollout/keys.ts";
 import { controllerReference, withEntries } from "../../../kube/meta.ts";
 import { DEPLOYMENTS, REPLICA_SETS } from "../../../kube/resource.ts";
 import type { Deployment } from "../../../kube/types.ts";
-import { type Action, create } from "../../../runtime/plan.ts";
-import { REPLICA_SET_ANNOTATION as KEY, type ReplicaSet, templateIdOf } from "../../../workload/owners/replica-set.ts";
+import { type Action, type ActionType, act, create } from "../../../runtime/plan.ts";
+import { type Family, familyOf, hashLabel, revisionNumber } from "../../../workload/native/deployment.ts";
+import { REPLICA_SET_ANNOTATION as KEY, type ReplicaSet, templateIdOf } from "../../../workload/native/replica-set.ts";
 import { activePodsOf } from "../kinds/pods.ts";
-import { type Family, familyOf, hashLabel, revisionNumber } from "../kinds/replica-sets.ts";
 import { annotationOf, releasePatch } from "../markers.ts";
 import { isInflated } from "./inflation.ts";
 import type { Group, ResizeLimits } from "./resize.ts";
 import type { HoldSnapshot } from "./style.ts";
+
+const CREATE_REPLICA_SET: ActionType = {
+  what: "create replica set",
+  done: "ScalingReplicaSet",
+  failed: "ReplicaSetCreateError",
+};
+const SCALE_REPLICA_SET: ActionType = {
+  what: "scale replica set",
+  done: "ScalingReplicaSet",
+  failed: "FailedScaleReplicaSet",
+};
+const TIDY_REPLICA_SET: ActionType = { what: "tidy replica set" };
 
 export interface Sets extends Family {
   /** It is the last of `old`, unless the Deployment is back on its template. */
@@ -66,13 +78,13 @@ export function createReplicaSet(deployment: Deployment, { all }: Family, size: 
       template: { ...spec.template, metadata: { ...spec.template.metadata, labels } },
     },
   };
-  return {
-    what: "create replica set",
-    subject: name,
-    reason: `it starts with ${size} pods`,
-    writes: [releasePatch(DEPLOYMENTS, deployment), create(REPLICA_SETS, object)],
-    events: { done: "ScalingReplicaSet", failed: "ReplicaSetCreateError" },
-  };
+  return act(
+    CREATE_REPLICA_SET,
+    name,
+    `it starts with ${size} pods`,
+    releasePatch(DEPLOYMENTS, deployment),
+    create(REPLICA_SETS, object),
+  );
 }
 
 export function scaleReplicaSet(
@@ -88,23 +100,18 @@ export function scaleReplicaSet(
   const takesBack = size < replicas && set.templateId === observed.revision;
   const change = { metadata: { annotations: sizeAnnotations(limits) }, spec: { replicas: size } };
   return [
-    {
-      what: "scale replica set",
-      subject: set.metadata.name,
-      reason: `from ${replicas} to ${size}`,
-      writes: [...(takesBack ? [releasePatch(DEPLOYMENTS, workload)] : []), releasePatch(REPLICA_SETS, set, change)],
-      events: { done: "ScalingReplicaSet", failed: "FailedScaleReplicaSet" },
-    },
+    act(
+      SCALE_REPLICA_SET,
+      set.metadata.name,
+      `from ${replicas} to ${size}`,
+      ...(takesBack ? [releasePatch(DEPLOYMENTS, workload)] : []),
+      releasePatch(REPLICA_SETS, set, change),
+    ),
   ];
 }
 
 function tidy(set: ReplicaSet, reason: string, body: object): Action {
-  return {
-    what: "tidy replica set",
-    subject: set.metadata.name,
-    reason,
-    writes: [releasePatch(REPLICA_SETS, set, body)],
-  };
+  return act(TIDY_REPLICA_SET, set.metadata.name, reason, releasePatch(REPLICA_SETS, set, body));
 }
 
 /** Kubernetes keeps only the newest ReplicaSet's `minReadySeconds` in step, and takes an inflated one's pods for lost. */

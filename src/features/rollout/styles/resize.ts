@@ -1,4 +1,5 @@
 /** The size that each of a Deployment's ReplicaSets should have next. */
+import { sum } from "../../../kube/lists.ts";
 
 export interface Group {
   readonly size: number;
@@ -19,10 +20,6 @@ export interface ResizeLimits {
   readonly tolerated: number;
   readonly surge: number;
   readonly unavailable: number;
-}
-
-export function sum(values: readonly number[]): number {
-  return values.reduce((total, value) => total + value, 0);
 }
 
 /** Takes up to `wanted` from the sizes in order, and from each no more than its `room`. */

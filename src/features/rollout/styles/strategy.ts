@@ -3,14 +3,14 @@ import type { Values } from "../../../api/rollout/hold.ts";
 import type { Pace } from "../../../api/rollout/saved-strategy.ts";
 import { type IntOrPercent, scaled } from "../../../kube/int-or-percent.ts";
 import { invalid, type Problem } from "../../../kube/problem.ts";
+import { DEFAULT_PACE } from "../../../workload/native/deployment.ts";
 import { countProblems, HISTORY_LIMIT, mustBe, sizeIn, typeProblems } from "./fields.ts";
 
-export const DEFAULT_PACE = "25%";
-export const PAUSED = "paused";
+export const SPEC_PAUSED = "paused";
 export const TYPE = "strategy.type";
 export const MAX_SURGE = "strategy.rollingUpdate.maxSurge";
 export const MAX_UNAVAILABLE = "strategy.rollingUpdate.maxUnavailable";
-export const STRATEGY_FIELDS = [PAUSED, TYPE, MAX_SURGE, MAX_UNAVAILABLE, HISTORY_LIMIT];
+export const STRATEGY_FIELDS = [SPEC_PAUSED, TYPE, MAX_SURGE, MAX_UNAVAILABLE, HISTORY_LIMIT];
 
 export function paceIn(values: Values): Pace {
   return { maxSurge: sizeIn(values, MAX_SURGE), maxUnavailable: sizeIn(values, MAX_UNAVAILABLE) };
@@ -18,15 +18,6 @@ export function paceIn(values: Values): Pace {
 
 export function isZero(value: IntOrPercent | undefined): boolean {
   return scaled(value ?? DEFAULT_PACE, 100, "up") === 0;
-}
-
-/** In pods, as Kubernetes resolves them: surge up, unavailability down, and never both 0. */
-export function resolvePace(
-  { maxSurge = DEFAULT_PACE, maxUnavailable = DEFAULT_PACE }: Pace,
-  replicas: number,
-): { surge: number; unavailable: number } {
-  const surge = Math.max(scaled(maxSurge, replicas, "up") ?? 0, 0);
-  return { surge, unavailable: Math.max(scaled(maxUnavailable, replicas, "down") ?? 0, surge === 0 ? 1 : 0) };
 }
 
 export function strategyProblems(own: Values): Problem[] {

@@ -3,7 +3,7 @@ import type { Hold, Values } from "../../../api/rollout/hold.ts";
 import type { IntOrPercent } from "../../../kube/int-or-percent.ts";
 import type { Problem } from "../../../kube/problem.ts";
 import type { Context } from "../../../runtime/feature.ts";
-import type { Action, Wait } from "../../../runtime/plan.ts";
+import type { Action, PlanPart, Wait } from "../../../runtime/plan.ts";
 import type { View } from "../../../runtime/view.ts";
 import type { Observed, ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";
 import type { MetadataChanges } from "../markers.ts";
@@ -22,19 +22,16 @@ export interface HoldException {
 }
 
 /** Why a release can neither go on nor let go until a person has acted. */
-export type Degradation = HoldException;
+export type Degradation = Pick<Wait, "reason" | "message">;
 
 /** The part of a plan that takes the pods towards the allowance. */
-export interface HoldPlan {
+export interface HoldPlan extends PlanPart {
   /** Changes to the record, which are stored before any of the actions. */
   readonly hold?: Partial<Hold>;
   readonly annotations?: MetadataChanges;
-  readonly actions?: readonly Action[];
-  /** Each says what would end it. */
-  readonly waits?: readonly Wait[];
+
   /** A promise that Kubernetes does not let us keep just now. */
   readonly exception?: HoldException;
-  readonly wakeAt?: number;
 }
 
 export interface Style<W extends ReleaseTarget = ReleaseTarget> {

@@ -10,7 +10,7 @@ import type { View } from "../../../runtime/view.ts";
 
 export const guardSource = source(MUTATING_WEBHOOKS, { fieldSelector: `metadata.name=${WORKLOAD_WEBHOOKS}` });
 
-export const UNGUARDED = `the webhook configuration ${WORKLOAD_WEBHOOKS} is gone, so nothing drives the ReplicaSets`;
+export const WEBHOOKS_GONE = `the webhook configuration ${WORKLOAD_WEBHOOKS} is gone, so nothing drives the ReplicaSets`;
 
 export function isGuarded(view: View): boolean {
   const configuration = view.get(guardSource, { name: WORKLOAD_WEBHOOKS });

@@ -3,9 +3,10 @@ import type { Hold } from "../../../api/rollout/hold.ts";
 import { findCondition } from "../../../kube/conditions.ts";
 import { type IntOrPercent, scaled } from "../../../kube/int-or-percent.ts";
 import { earliest } from "../../../runtime/plan.ts";
-import type { ReplicaSet } from "../../../workload/owners/replica-set.ts";
+import { resolvePace } from "../../../workload/native/deployment.ts";
+import type { ReplicaSet } from "../../../workload/native/replica-set.ts";
 import type { Observed } from "../kinds/kind.ts";
-import { paceIn, resolvePace } from "./strategy.ts";
+import { paceIn } from "./strategy.ts";
 
 const BLOCKED_AFTER = 60_000;
 

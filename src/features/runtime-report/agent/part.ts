@@ -186,7 +186,7 @@ class Reporter {
       name,
       id,
       component: COMPONENT,
-      why: "to give it its new env",
+      why: "an update has changed its env",
       hookDone: progress.hookDone,
       afterHook,
     };

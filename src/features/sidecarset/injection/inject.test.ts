@@ -122,7 +122,7 @@ test.each([
     "SidecarSet log: annotation k cannot be merged",
   ],
   [{}, { annotations: { "kruise.io/sidecarset-hash": "[" } }, "kruise.io/sidecarset-hash is not a JSON object"],
-  [policy({ limits: { cpu: "1" } }, { targetContainersNameRegex: "^x" }), {}, "no containers match"],
+  [policy({ limits: { cpu: "1" } }, { targetContainersNameRegex: "^x" }), {}, "fits none of the pod's containers"],
   [
     policy({ limits: { cpu: "3-cpu" } }),
     { containers: [sized("app", "4")] },

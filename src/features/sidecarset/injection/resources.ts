@@ -19,7 +19,8 @@ function targetsOf(policy: ResourcesPolicy, containers: readonly Container[]): C
   const matcher = matchers.get(policy) ?? compileRegex(regex);
   matchers.set(policy, matcher);
   const targets = containers.filter(({ name }) => matcher(name));
-  if (targets.length === 0) throw new Unfit(`no containers match targetContainersNameRegex "${regex}"`);
+  if (targets.length === 0)
+    throw new Unfit(`targetContainersNameRegex "${regex}" fits none of the pod's containers; widen it`);
   return targets;
 }
 

@@ -2,11 +2,12 @@
 import { findCondition, transition } from "../../../kube/conditions.ts";
 import { isObject, type JsonObject, parseJson } from "../../../kube/json.ts";
 import { entry, keyOf } from "../../../kube/meta.ts";
-import type { Action } from "../../../runtime/plan.ts";
+import { type Action, type ActionType, act } from "../../../runtime/plan.ts";
 import { type Pod, patchPod } from "../../../workload/pod/pod.ts";
 import { withRecord } from "../records.ts";
 
 const TYPE = "SidecarSetUpgradable";
+const SET_CONDITION: ActionType = { what: `set ${TYPE} on pod` };
 
 function verdictsOf(pod: Pod): JsonObject {
   const verdicts = parseJson(findCondition(pod.status.conditions, TYPE)?.message);
@@ -27,12 +28,5 @@ export function recordVerdict(pod: Pod, set: string, verdict: boolean | undefine
   };
   const body = { status: { conditions: [transition(pod.status.conditions, condition, now)] } };
   const reason = verdict === false ? "only a new pod can have the latest sidecars" : "nothing is in the way";
-  return [
-    {
-      what: `set ${TYPE} on pod`,
-      subject: keyOf(pod.metadata),
-      reason,
-      writes: [patchPod(pod, body, "version", "status")],
-    },
-  ];
+  return [act(SET_CONDITION, keyOf(pod.metadata), reason, patchPod(pod, body, "version", "status"))];
 }

@@ -5,21 +5,43 @@ import { accepted } from "../../../kube/client/client.ts";
 import { partitionOf, scaled } from "../../../kube/int-or-percent.ts";
 import { compareText } from "../../../kube/json.ts";
 import { entry } from "../../../kube/meta.ts";
-import { PODS, pathOf } from "../../../kube/resource.ts";
+import { PODS } from "../../../kube/resource.ts";
 import { matches } from "../../../kube/selector.ts";
 import type { StringMap, WholePod } from "../../../kube/types.ts";
 import type { PlanContext } from "../../../runtime/feature.ts";
-import type { Action, Wait } from "../../../runtime/plan.ts";
-import type { View } from "../../../runtime/view.ts";
-import { type Budgeted, type PodAction, withinBudgets } from "../../../workload/budget/spend.ts";
+import {
+  type Action,
+  type ActionType,
+  act,
+  type MergedPart,
+  mergePlans,
+  type Wait,
+  waitReason,
+} from "../../../runtime/plan.ts";
+import { askFor, type View } from "../../../runtime/view.ts";
+import { type PodAction, withinBudgets } from "../../../workload/budget/spend.ts";
 import { isReady } from "../../../workload/pod/availability.ts";
 import { inUpdateOrder } from "../../../workload/pod/order.ts";
 import { containerStatus, type Pod, type PodContainer } from "../../../workload/pod/pod.ts";
 import { lastSidecarStatuses, twinVersion } from "../../../workload/pod/sidecars.ts";
 import { byPriority, scattered } from "../../../workload/pod/update-order.ts";
+import { RESTARTING, SYMPTOM } from "../../../workload/status/wait-reasons.ts";
 import { patchedAnnotations, Unfit } from "../injection/metadata.ts";
 import type { SidecarPod } from "./members.ts";
 import { type Goal, resetWrite, upgradeOf, upgradeWrite } from "./writes.ts";
+
+const RESET_TWIN: ActionType = {
+  what: "reset the idle twin in pod",
+  done: "ResetContainerSucceed",
+  failed: "ResetContainerFailed",
+};
+const UPGRADE_SIDECARS: ActionType = { what: "upgrade the sidecars of pod", failed: "FailedUpgrade" };
+const MAX_UNAVAILABLE = waitReason(
+  "MaxUnavailable",
+  "wait for the upgraded pods to be ready, or raise maxUnavailable",
+  SYMPTOM,
+);
+const FAILED_UPGRADE = waitReason("FailedUpgrade", "correct that annotation, on the pod or in patchPodMetadata");
 
 /** More could not be written before the plan is made again. */
 const MOST_PER_PASS = 256;
@@ -85,40 +107,33 @@ function canReset({ pod, twins, lagging }: SidecarPod): boolean {
 function annotationsOf(queue: readonly SidecarPod[], at: number, view: View): StringMap | undefined {
   const start = 2 ** Math.floor(Math.log2(at + 1)) - 1;
   const batch = queue.slice(start, 2 * start + 1);
-  const response = view.ask(batch.map(({ pod }) => ({ method: "GET", path: pathOf(PODS, pod.metadata) })))[at - start];
+  const response = askFor(
+    view,
+    PODS,
+    batch.map(({ pod }) => pod.metadata),
+  )[at - start];
   // The write to a pod that is gone fails as stale, which brings the cache up to date.
   return !response || response.code === 404 ? undefined : (accepted(response) as WholePod).metadata.annotations;
 }
 
-function resets(members: readonly SidecarPod[], goal: Goal, context: PlanContext): Budgeted {
+function resets(members: readonly SidecarPod[], goal: Goal, context: PlanContext): MergedPart {
   const actions = members.map(
     (member): PodAction => ({
-      what: "reset the idle twin in pod",
-      subject: member.key,
-      reason: "its partner has taken over",
+      ...act(RESET_TWIN, member.key, "its partner has taken over", resetWrite(member, goal)),
       disrupts: { pod: member.pod, operation: "UPDATE" },
-      writes: [resetWrite(member, goal)],
-      events: {
-        done: "ResetContainerSucceed",
-        failed: "ResetContainerFailed",
-        on: { resource: PODS, object: member.pod },
-      },
+      eventsOn: { resource: PODS, object: member.pod },
     }),
   );
-  return withinBudgets(actions, context);
+  return withinBudgets({ actions }, context);
 }
 
 /** `room` is how many more ready pods may go down. A pod that cannot be upgraded takes none of it. */
-function upgrades(due: readonly SidecarPod[], room: number, goal: Goal, context: PlanContext): Budgeted {
+function upgrades(due: readonly SidecarPod[], room: number, goal: Goal, context: PlanContext): MergedPart {
   const intentOf = (member: SidecarPod): PodAction => ({
-    what: "upgrade the sidecars of pod",
-    subject: member.key,
-    reason: `the latest revision is ${goal.latest.name}`,
+    ...act(UPGRADE_SIDECARS, member.key, `the latest revision is ${goal.latest.name}`),
     disrupts: upgradeOf(member, goal).images && { pod: member.pod, operation: "UPDATE" },
-    writes: [],
-    events: { failed: "FailedUpgrade" },
   });
-  const budgeted = withinBudgets(due.map(intentOf), context);
+  const budgeted = withinBudgets({ actions: due.map(intentOf) }, context);
   const intents = new Map(budgeted.actions.map((action) => [action.subject, action]));
   const queue = due.filter(({ key }) => intents.has(key));
   const [actions, waits]: [Action[], Wait[]] = [[], []];
@@ -129,7 +144,7 @@ function upgrades(due: readonly SidecarPod[], room: number, goal: Goal, context:
       upgradeOf(member, goal).images && isReady(member.pod) && !isDownByUpgrade(member, goal.set.metadata.name);
     if (!intent || (costs && left <= 0) || actions.length >= MOST_PER_PASS) {
       const message = "as many pods as maxUnavailable allows are being upgraded";
-      return { actions, waits: [...waits, { reason: "MaxUnavailable", message }] };
+      return mergePlans({ actions, waits }, { waits: [{ reason: MAX_UNAVAILABLE, message }] });
     }
     const { content } = goal.latest;
     const present = content.patchPodMetadata && annotationsOf(queue, at, context.view);
@@ -139,13 +154,13 @@ function upgrades(due: readonly SidecarPod[], room: number, goal: Goal, context:
     } catch (error) {
       if (!(error instanceof Unfit)) throw error;
       const message = `pod ${member.key}: ${error.message}`;
-      waits.push({ reason: "FailedUpgrade", subject: member.key, message, event: "Warning", passive: true });
+      waits.push({ reason: FAILED_UPGRADE, subject: member.key, message, event: "Warning", passive: true });
     }
   }
-  return { actions, waits: [...waits, ...budgeted.waits], wakeAt: budgeted.wakeAt };
+  return mergePlans({ actions, waits }, { ...budgeted, actions: [] });
 }
 
-export function planRollout(matched: readonly SidecarPod[], goal: Goal, context: PlanContext): Budgeted {
+export function planRollout(matched: readonly SidecarPod[], goal: Goal, context: PlanContext): MergedPart {
   const { metadata, spec } = goal.set;
   const down = matched.filter((member) => isDownByUpgrade(member, metadata.name));
   const room = (scaled(spec.updateStrategy?.maxUnavailable ?? 1, matched.length, "up") ?? 0) - down.length;
@@ -158,13 +173,9 @@ export function planRollout(matched: readonly SidecarPod[], goal: Goal, context:
   const due = dueOf(spec, matched)
     .filter((member) => !finishing.has(member) && !isAboutToRestart(member))
     .sort((a, b) => rank(a) - rank(b));
-  const [resetting, upgrading] = [resets([...finishing], goal, context), upgrades(due, room, goal, context)];
+
   const restarting = down
     .filter(({ lagging, twins }) => lagging.length > 0 || twins.some(({ handingOver }) => handingOver))
-    .map(({ key }): Wait => ({ reason: "Restarting", subject: key, message: `a sidecar of pod ${key} is restarting` }));
-  return {
-    actions: [...resetting.actions, ...upgrading.actions],
-    waits: [...resetting.waits, ...upgrading.waits, ...restarting],
-    wakeAt: resetting.wakeAt ?? upgrading.wakeAt,
-  };
+    .map(({ key }): Wait => ({ reason: RESTARTING, subject: key, message: `a sidecar of pod ${key} is restarting` }));
+  return mergePlans(resets([...finishing], goal, context), upgrades(due, room, goal, context), { waits: restarting });
 }

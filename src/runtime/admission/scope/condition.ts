@@ -1,8 +1,9 @@
 /** Compiles terms to one CEL expression, which the API server evaluates for each request that the selectors let by. */
 import { celList, celRequirement, celText, withLabels } from "../../../kube/cel.ts";
+import { groupBy, sortedSet } from "../../../kube/lists.ts";
 import type { Requirement } from "../../../kube/selector.ts";
 import type { RequestKind } from "./scope.ts";
-import { groupBy, requestKey, type ScopeTerm, sortedSet } from "./terms.ts";
+import { requestKey, type ScopeTerm } from "./terms.ts";
 
 /** The server's limit is 100,000 characters. */
 const LONGEST = 48_000;

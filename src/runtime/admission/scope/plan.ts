@@ -1,5 +1,6 @@
 /** Decides a scoped webhook's configuration. The leader uses it to narrow, and any replica to widen. */
 import { jsonEqual } from "../../../kube/json.ts";
+import { sortedSet } from "../../../kube/lists.ts";
 import { NAMESPACES } from "../../../kube/resource.ts";
 import type { KubeObject } from "../../../kube/types.ts";
 import type { Context } from "../../feature.ts";
@@ -16,7 +17,7 @@ import {
 import { matchesFor } from "./entries.ts";
 import type { PolicyTracker } from "./policy-tracker.ts";
 import { activeRules, type Scope, type ScopedRule, type ScopedWebhook } from "./scope.ts";
-import { NAMESPACE_NAME, namespacesOf, sortedSet } from "./terms.ts";
+import { NAMESPACE_NAME, namespacesOf } from "./terms.ts";
 
 const MATCH_CONDITIONS = { beta: 28, stable: 30 };
 const NAMESPACE_NAME_LABEL_SINCE = 21;

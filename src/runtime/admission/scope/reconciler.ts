@@ -1,10 +1,11 @@
 import { messageOf } from "../../../kube/errors.ts";
+import { sortedSet } from "../../../kube/lists.ts";
 import { isLabelValue } from "../../../kube/meta.ts";
 import { NAMESPACES, POD_TEMPLATES, type Resource, sameResource } from "../../../kube/resource.ts";
 import { matches } from "../../../kube/selector.ts";
 import type { KubeObject, PolicyRule } from "../../../kube/types.ts";
 import { allow, type Context, type Controller, type Flag, on, READ, type Settings } from "../../feature.ts";
-import type { Plan } from "../../plan.ts";
+import { type ActionType, act, type Plan } from "../../plan.ts";
 import { type Source, source } from "../../source.ts";
 import { CacheView } from "../../view.ts";
 import type { BatcherOptions } from "../reservations/batcher.ts";
@@ -14,8 +15,10 @@ import { planScope, scopesOfPolicy } from "./plan.ts";
 import { PolicyTracker, sameRevision, specHash } from "./policy-tracker.ts";
 import { readVersion } from "./policy-version.ts";
 import { activeRules, reviewInOrder, type Scope, type ScopedRule, type ScopedWebhook } from "./scope.ts";
-import { namespacesOf, sortedSet, termsOf } from "./terms.ts";
+import { namespacesOf, termsOf } from "./terms.ts";
 import { probeAnswer, Widener } from "./widener.ts";
+
+const UPDATE_SCOPE: ActionType = { what: "update the scope of" };
 
 /** The API server gives up on a request after 60 s. The rest allows for clocks that differ. */
 const MARK_LIFETIME = 90_000;
@@ -171,7 +174,7 @@ export class ScopeReconciler {
         const quietAt = (stateOf(stored)?.serial ?? 0) + QUIET;
         if (context.now < quietAt && quietAt <= context.now + QUIET) return { wakeAt: quietAt };
         const { writes, wakeAt } = planScope({ webhook, exempt, tracker, installed, stored }, [], context);
-        const action = { what: "update the scope of", subject: name, reason: "its policies changed", writes };
+        const action = act(UPDATE_SCOPE, name, "its policies changed", ...writes);
         return { actions: writes.length > 0 ? [action] : [], wakeAt };
       },
     };

@@ -1,6 +1,7 @@
 /** Scopes in a normal form. Every step here may widen a scope, and none may narrow it. */
 import { LABEL } from "../../../api/keys.ts";
 import { compareText } from "../../../kube/json.ts";
+import { groupBy, sortedSet } from "../../../kube/lists.ts";
 import { isLabelValue } from "../../../kube/meta.ts";
 import { type Requirement, requirementsOf, selectorProblems } from "../../../kube/selector.ts";
 import type { LabelSelector } from "../../../kube/types.ts";
@@ -17,22 +18,6 @@ export interface ScopeTerm {
   readonly labels: readonly Requirement[];
   readonly condition?: string;
   readonly values?: readonly string[];
-}
-
-export function sortedSet(items: Iterable<string>): string[] {
-  return [...new Set(items)].sort(compareText);
-}
-
-/** In the order of their keys, so that every replica writes the same text. */
-export function groupBy<T>(items: readonly T[], keyOf: (item: T) => string): [string, [T, ...T[]]][] {
-  const groups = new Map<string, [T, ...T[]]>();
-  for (const item of items) {
-    const key = keyOf(item);
-    const group = groups.get(key);
-    if (group) group.push(item);
-    else groups.set(key, [item]);
-  }
-  return [...groups].sort(([a], [b]) => compareText(a, b));
 }
 
 export function requestKey({ resource, subresource, operation }: RequestKind): string {

@@ -1,19 +1,33 @@
-/** A Deployment's ReplicaSets. */
-import { LABEL } from "../../../api/keys.ts";
-import { parseInt32 } from "../../../kube/int-or-percent.ts";
-import { isControlledBy } from "../../../kube/meta.ts";
-import { REPLICA_SETS } from "../../../kube/resource.ts";
-import type { Deployment, KubeObject } from "../../../kube/types.ts";
-import { byOwnerUid } from "../../../runtime/source.ts";
-import type { View } from "../../../runtime/view.ts";
+/** The rules of Kubernetes' own Deployment controller: its defaults, its arithmetic, and how it finds its ReplicaSets. */
+import { LABEL } from "../../api/keys.ts";
+import type { Pace } from "../../api/rollout/saved-strategy.ts";
+import { parseInt32, scaled } from "../../kube/int-or-percent.ts";
+import { isControlledBy } from "../../kube/meta.ts";
+import { REPLICA_SETS } from "../../kube/resource.ts";
+import type { Deployment, KubeObject } from "../../kube/types.ts";
+import { byOwnerUid } from "../../runtime/source.ts";
+import type { View } from "../../runtime/view.ts";
+import { liveChildren } from "../owners/adoption.ts";
 import {
   REPLICA_SET_ANNOTATION,
   type ReplicaSet,
   replicaSetSource,
   slimReplicaSet,
   templateIdOf,
-} from "../../../workload/owners/replica-set.ts";
-import { liveChildren } from "./pods.ts";
+} from "./replica-set.ts";
+
+/** Of both `maxSurge` and `maxUnavailable`. */
+export const DEFAULT_PACE = "25%";
+export const DEFAULT_DEADLINE = 600;
+
+/** In pods, as Kubernetes resolves them: surge is rounded up and unavailability down, and they are never both 0. */
+export function resolvePace(
+  { maxSurge = DEFAULT_PACE, maxUnavailable = DEFAULT_PACE }: Pace,
+  replicas: number,
+): { surge: number; unavailable: number } {
+  const surge = Math.max(scaled(maxSurge, replicas, "up") ?? 0, 0);
+  return { surge, unavailable: Math.max(scaled(maxUnavailable, replicas, "down") ?? 0, surge === 0 ? 1 : 0) };
+}
 
 export interface Family {
   /** Lowest revision first. */

@@ -1,45 +1,22 @@
-/** Workloads whose pods Kubernetes' own controllers replace. The dry run leaves those out, so only a Rollout's steps are known. */
+/** The forecast of a release of a native workload. No dry run includes Kubernetes' controllers, so only the steps are known. */
 
-import { holdOf } from "../../api/rollout/hold.ts";
-import { failuresTolerated, pauseAfter, type Rollout, stepsOf } from "../../api/rollout/schema.ts";
-import { isCurrent } from "../../features/rollout/commands.ts";
-import { handedBack } from "../../features/rollout/hold/record.ts";
-import type { Observed, PastRevision, ReleaseTarget } from "../../features/rollout/kinds/kind.ts";
-import { kindFor, WORKLOAD_KINDS } from "../../features/rollout/kinds/kinds.ts";
-import { mayRollBackInBatches } from "../../features/rollout/machine/snapshot.ts";
-import { isInRelease } from "../../features/rollout/markers.ts";
-import { runsOn } from "../../features/rollout/styles/on-delete.ts";
-import { podsFor, styleNameOf, styleOf } from "../../features/rollout/styles/styles.ts";
-import { type Resource, sameResource } from "../../kube/resource.ts";
-import type { KubeObject } from "../../kube/types.ts";
-import type { Context } from "../../runtime/feature.ts";
-import { templateIdOf } from "../../workload/owners/replica-set.ts";
-import { nodeSource } from "../../workload/sources.ts";
-import { describePod } from "../../workload/status/overview.ts";
-import type { ObjectForecast } from "./report.ts";
-
-export interface ReleaseStep {
-  /** How many pods are new by its end. */
-  readonly pods: number;
-  readonly after: string;
-}
-
-export interface ReleaseForecast {
-  readonly rollout: string;
-  /** None for a rollback, or once the steps are over. */
-  readonly steps: readonly ReleaseStep[];
-  /** The step that a release under way is at, from 1. The change does not start it over. */
-  readonly at?: number;
-  /** How many pods are still old at the end of the last step. They follow it with no pause. */
-  readonly rest?: number;
-  /** Why the step under way cannot be left. */
-  readonly unhealthy?: string;
-  readonly rollback?: true;
-  /** The Rollout lets go, and Kubernetes updates the `rest`. */
-  readonly disabled?: true;
-  /** No step advances until the Rollout is resumed. */
-  readonly paused?: true;
-}
+import { holdOf } from "../../../api/rollout/hold.ts";
+import { failuresTolerated, pauseAfter, type Rollout, stepsOf } from "../../../api/rollout/schema.ts";
+import { sameResource } from "../../../kube/resource.ts";
+import type { KubeObject } from "../../../kube/types.ts";
+import type { Context } from "../../../runtime/feature.ts";
+import type { Subject } from "../../../runtime/plan.ts";
+import { eligibleNodeCount } from "../../../workload/native/daemonset.ts";
+import { templateIdOf } from "../../../workload/native/replica-set.ts";
+import type { ReleaseForecast, Staging } from "../../../workload/status/inspector.ts";
+import { describePod } from "../../../workload/status/overview.ts";
+import { isCurrent } from "../commands.ts";
+import { handedBack } from "../hold/record.ts";
+import type { Observed, PastRevision, ReleaseTarget } from "../kinds/kind.ts";
+import { kindFor, WORKLOAD_KINDS } from "../kinds/kinds.ts";
+import { mayRollBackInBatches } from "../machine/snapshot.ts";
+import { isInRelease } from "../markers.ts";
+import { podsFor, styleNameOf, styleOf } from "../styles/styles.ts";
 
 /** Pods that are only starting are taken to become ready, as everywhere in a forecast. */
 function failingPods(rollout: Rollout, { updated }: Observed, now: number): string | undefined {
@@ -55,11 +32,6 @@ function failingPods(rollout: Rollout, { updated }: Observed, now: number): stri
 /** What is observed of a template that has only just arrived may be about the one before. */
 function oldPods(rollout: Rollout, workload: ReleaseTarget, { pods, updated }: Observed): number {
   return pods.length - (isCurrent(rollout, workload) ? updated.length : 0);
-}
-
-/** The size of a DaemonSet that has no status yet. */
-function nodesFor({ spec }: ReleaseTarget, { view }: Context): number {
-  return view.all(nodeSource).filter(({ metadata }) => runsOn(spec.template.spec, metadata.name, view)).length;
 }
 
 export function releaseOf(rollout: Rollout, workload: ReleaseTarget, context: Context): ReleaseForecast | undefined {
@@ -80,7 +52,9 @@ export function releaseOf(rollout: Rollout, workload: ReleaseTarget, context: Co
   if (back || hold?.ending === "back") return { rollout: name, steps: [], rollback: true };
   const style = styleOf(kind, { style: styleNameOf(kind, workload, context.gates) });
   const size =
-    kind.type === "daemonset" && !workload.status?.observedGeneration ? nodesFor(workload, context) : observed.replicas;
+    kind.type === "daemonset" && !workload.status?.observedGeneration
+      ? eligibleNodeCount(workload.spec.template.spec, context.view)
+      : observed.replicas;
   const steps = stepsOf(rollout).map(({ replicas }, i) => {
     const seconds = pauseAfter(rollout, i + 1);
     const after = seconds === undefined ? "waits for approval" : seconds > 0 ? `pauses for ${seconds} s` : "goes on";
@@ -101,7 +75,7 @@ export function releaseOf(rollout: Rollout, workload: ReleaseTarget, context: Co
 }
 
 /** What an edit of a Rollout means for a native workload that is in mid-release. */
-export function releaseUnder(rollout: Rollout, context: Context): Pick<ObjectForecast, "release" | "because"> {
+export function releaseUnder(rollout: Rollout, context: Context): ReturnType<Staging<Rollout>["afterEdit"]> {
   const kind = kindFor(rollout.spec.workloadRef);
   const address = { namespace: rollout.metadata.namespace, name: rollout.spec.workloadRef.name };
   const workload = kind?.resource.group === "apps" ? context.view.get(kind.source, address) : undefined;
@@ -115,9 +89,8 @@ export function releaseUnder(rollout: Rollout, context: Context): Pick<ObjectFor
   };
 }
 
-/** A workload without what a release holds in it, which is no change of its owner's. */
-export function asWritten<T extends KubeObject>(resource: Resource, object: T): T | ReleaseTarget {
+export function asWritten({ resource, object }: Subject): KubeObject {
   const kind = WORKLOAD_KINDS.find((each) => sameResource(each.resource, resource));
   const hold = holdOf(object);
-  return kind && hold ? handedBack(kind, object as KubeObject as ReleaseTarget, hold) : object;
+  return kind && hold ? handedBack(kind, object as ReleaseTarget, hold) : object;
 }

@@ -1,11 +1,14 @@
-import { advancedDaemonSetKind } from "../../api/daemonset/kind.ts";
+import { ADVANCED_DAEMON_SETS, advancedDaemonSetKind } from "../../api/daemonset/kind.ts";
+import type { AdvancedDaemonSet } from "../../api/daemonset/schema.ts";
 import { matches, selectorText } from "../../kube/selector.ts";
+import { hashOf, revisionHashOf } from "../../workload/revisions/revisions.ts";
 import { advancedDaemonSetSource, nodeSource } from "../../workload/sources.ts";
+import type { Inspector } from "../../workload/status/inspector.ts";
 import type { Viewer } from "../../workload/status/overview.ts";
 import { setOverview } from "../../workload/status/set-overview.ts";
 import { policyOf } from "./policy.ts";
 
-export const daemonSetViewer: Viewer = {
+const viewer: Viewer = {
   kind: advancedDaemonSetKind,
   overview(address, view, now) {
     const set = view.get(advancedDaemonSetSource, address);
@@ -29,5 +32,16 @@ export const daemonSetViewer: Viewer = {
     );
     const partition = Math.max(policy.partition, unselected.length);
     return { facts, ...setOverview(set, { ...policy, replicas, partition }, view, now) };
+  },
+};
+
+export const daemonSetInspector: Inspector<AdvancedDaemonSet> = {
+  resource: ADVANCED_DAEMON_SETS,
+  viewer,
+  perNode: true,
+  updates: "its own pods",
+  whyReplaced(set, pod) {
+    const surged = policyOf(set, 1).maxSurge > 0 && revisionHashOf(pod) !== hashOf(set.status?.updateRevision ?? "");
+    return surged ? "the rolling update type is Standard" : undefined;
   },
 };

@@ -1,18 +1,15 @@
-/** Why a pod has each set's sidecars, or lacks them. */
+/** What the commands know about SidecarSets. Most of it is why a pod has each set's sidecars, or lacks them. */
+import { SIDECARSETS } from "../../api/sidecarset/kind.ts";
 import type { SidecarSet } from "../../api/sidecarset/schema.ts";
 import { baseOf } from "../../api/sidecarset/settings.ts";
 import { matches, selectorText } from "../../kube/selector.ts";
 import { exemptNamespaces } from "../../runtime/admission/scope/reconciler.ts";
 import type { Context } from "../../runtime/feature.ts";
-import type { Pod } from "../../workload/pod/pod.ts";
+import { isActive, type Pod, podSource } from "../../workload/pod/pod.ts";
 import { injectedSets } from "../../workload/pod/sidecars.ts";
-import { selects, setsForNewPod, sidecarSetSource } from "./selection.ts";
-
-export interface SidecarAccount {
-  readonly set: string;
-  readonly injected: boolean;
-  readonly why: string;
-}
+import type { Inspector, PodFacts } from "../../workload/status/inspector.ts";
+import { sidecarSetViewer } from "./overview.ts";
+import { podsListing, selects, setsForNewPod, sidecarSetSource } from "./selection.ts";
 
 function absence(set: SidecarSet, pod: Pod, context: Context): string {
   const { metadata, spec } = set;
@@ -33,7 +30,7 @@ function absence(set: SidecarSet, pod: Pod, context: Context): string {
   return `${then}; a new pod would get its sidecars`;
 }
 
-export function explainSidecars(pod: Pod, context: Context): SidecarAccount[] {
+function explainSidecars(pod: Pod, context: Context): PodFacts["sidecars"] {
   const [sets, injected] = [context.view.all(sidecarSetSource).filter(({ spec }) => spec), injectedSets(pod)];
   const present = injected.map((name) => {
     const set = sets.find(({ metadata }) => metadata.name === name);
@@ -51,3 +48,18 @@ export function explainSidecars(pod: Pod, context: Context): SidecarAccount[] {
     ...absent.map((set) => ({ set: set.metadata.name, injected: false, why: absence(set, pod, context) })),
   ];
 }
+
+export const sidecarSetInspector: Inspector<SidecarSet> = {
+  resource: SIDECARSETS,
+  viewer: sidecarSetViewer,
+  podsOf: ({ metadata }, view) => podsListing(metadata.name, view),
+  aboutPod(pod, context, hidden) {
+    const sidecars = explainSidecars(pod, context);
+    // A set that is out of sight would pass for a deleted one.
+    const why = "it selected the pod at creation, and you may not read it";
+    return { sidecars: hidden ? sidecars.map((each) => ({ ...each, why })) : sidecars };
+  },
+  updates: "others' pods",
+  injectsInto: (set, view) => view.all(podSource).filter((pod) => isActive(pod) && selects(set, pod, view)),
+  assumes: { gates: "SidecarSetPatchPodMetadataDefaultsAllowed=true" },
+};

@@ -1,15 +1,19 @@
-import { rolloutKind } from "../../api/rollout/kind.ts";
-import { type CanaryStep, pauseAfter, type Rollout, stepsOf } from "../../api/rollout/schema.ts";
-import { findCondition } from "../../kube/conditions.ts";
-import { hashOf } from "../../workload/revisions/revisions.ts";
-import { rolloutSource } from "../../workload/sources.ts";
-import { describePod, type Overview, type Viewer } from "../../workload/status/overview.ts";
-import { isCurrent } from "./commands.ts";
-import type { Observed, ReleaseTarget } from "./kinds/kind.ts";
-import { kindFor } from "./kinds/kinds.ts";
-import { revisionOf } from "./kinds/pods.ts";
-import { wasRecreated } from "./machine/interruption.ts";
-import { isInRelease } from "./markers.ts";
+import type { BatchRelease } from "../../../api/rollout/batch-release.ts";
+import { rolloutKind } from "../../../api/rollout/kind.ts";
+import { type CanaryStep, pauseAfter, type Rollout, stepsOf } from "../../../api/rollout/schema.ts";
+import { findCondition } from "../../../kube/conditions.ts";
+import { hashOf } from "../../../workload/revisions/revisions.ts";
+import { rolloutSource } from "../../../workload/sources.ts";
+import { describePod, type Overview, type Viewer } from "../../../workload/status/overview.ts";
+import { HEALTHY } from "../batch/min-ready-report.ts";
+import { isCurrent } from "../commands.ts";
+import type { Observed, ReleaseTarget } from "../kinds/kind.ts";
+import { kindFor } from "../kinds/kinds.ts";
+import { revisionOf } from "../kinds/pods.ts";
+import { wasRecreated } from "../machine/interruption.ts";
+import { EXCEPTION } from "../machine/waits.ts";
+import { isInRelease } from "../markers.ts";
+import { releaseSource } from "../sources.ts";
 
 /**
  * `idle`: there has been no release yet. `unstaged`: the template has changed with no release, and all pods have it.
@@ -86,12 +90,15 @@ const ENDINGS: Partial<Record<ReleaseOutcome, Overview["verdict"]>> = {
   unstaged: { text: "The template changed with no release, and every pod has it.", health: "good" },
 };
 
-function verdictOf(rollout: Rollout, outcome: ReleaseOutcome, seen: Seen | undefined): Overview["verdict"] {
+function verdictOf(
+  rollout: Rollout,
+  outcome: ReleaseOutcome,
+  seen: Seen | undefined,
+  release?: BatchRelease,
+): Overview["verdict"] {
   const { metadata, status } = rollout;
   const { conditions, canaryStatus, message = "", phase } = status ?? {};
-  const trouble = conditions?.find(
-    ({ type, status: is }) => /^(MinReadyDegraded|HoldException)$/.test(type) && is === "True",
-  );
+  const trouble = conditions?.find(({ type, status: is }) => [EXCEPTION, HEALTHY.type].includes(type) && is === "True");
   if (trouble && outcome === "failed") return { text: trouble.message ?? "", health: "bad" };
   const ending = ENDINGS[outcome];
   if (ending) return ending;
@@ -100,15 +107,14 @@ function verdictOf(rollout: Rollout, outcome: ReleaseOutcome, seen: Seen | undef
     return { text: "The workload is changing with no release.", health: "busy" };
   const outdated = seen && isInRelease(seen.workload) && !describes(rollout, seen) && !rollout.spec.strategy.paused;
   if (phase !== "Progressing" || outdated) return { text: "The release is starting.", health: "busy" };
-  // The sub-status message ends with whatever the batch has to add.
-  const notes = [/, step \d+, (.*)$/.exec(canaryStatus?.message ?? "")?.[1], trouble?.message];
+  const notes = [release?.status?.message, trouble?.message];
   const unready = (canaryStatus?.canaryReadyReplicas ?? 0) < (canaryStatus?.canaryReplicas ?? 0);
   const plain = outcome === "awaiting approval" && !unready;
   const lead = plain
     ? `Waiting for approval: trimtab rollout approve ${metadata.name} -n ${metadata.namespace}`
     : message;
   const text = notes.reduce<string>((all, note) => (note && !all.includes(note) ? `${all} (${note})` : all), lead);
-  return { text, health: trouble?.type === "MinReadyDegraded" ? "bad" : "busy" };
+  return { text, health: trouble?.type === HEALTHY.type ? "bad" : "busy" };
 }
 
 function reportOf(rollout: Rollout, outcome: ReleaseOutcome, message: string, seen: Seen | undefined): ReleaseReport {
@@ -133,6 +139,7 @@ function stepLabel({ replicas, pause }: CanaryStep, last: boolean): string {
 
 export const rolloutViewer: Viewer<ReleaseOverview> = {
   kind: rolloutKind,
+  optional: [releaseSource],
   overview(address, view, now) {
     const rollout = view.get(rolloutSource, address);
     if (!rollout) return undefined;
@@ -142,7 +149,7 @@ export const rolloutViewer: Viewer<ReleaseOverview> = {
     const seen = workload && { workload, observed: kind.observe(workload, { view, now }) };
     const { pods = [], updated = [], ready = [], replicas = 0 } = seen?.observed ?? {};
     const outcome = outcomeOf(rollout, seen);
-    const verdict = verdictOf(rollout, outcome, seen);
+    const verdict = verdictOf(rollout, outcome, seen, view.peek(releaseSource, address));
     const { currentStepIndex = 0, stableRevision = "" } = rollout.status?.canaryStatus ?? {};
     const at =
       outcome === "succeeded"

@@ -1,6 +1,11 @@
-/** Which nodes should have a pod. */
+/** The rules of Kubernetes' own DaemonSet controller, which the Advanced DaemonSet follows too: which nodes get a pod. */
+import { type IntOrPercent, scaled } from "../../kube/int-or-percent.ts";
+import { jsonEqual } from "../../kube/json.ts";
+import { count } from "../../kube/lists.ts";
 import { selectsNode, type Toleration, untoleratedTaint } from "../../kube/node-fit.ts";
 import type { Node, PodSpec } from "../../kube/types.ts";
+import type { View } from "../../runtime/view.ts";
+import { nodeSource } from "../sources.ts";
 
 /** Only an `eligible` node gets a pod. A `keep-only` one may keep the pod that it has. `why` completes "the node …". */
 export type NodeEligibility =
@@ -39,4 +44,29 @@ export function eligibilityOf(spec: PodSpec, node: Node | undefined): NodeEligib
   const taint = evicting ?? untoleratedTaint(spec.tolerations, node, "NoSchedule");
   if (!taint) return { is: "eligible" };
   return { is: evicting ? "excluded" : "keep-only", why: `has the taint ${taint.key}:${taint.effect}` };
+}
+
+/** `eligibilityOf`, for a template's spec that does not have a daemon's tolerations yet. */
+export function runsOn(spec: PodSpec, node: string, view: View): boolean {
+  return eligibilityOf(withDaemonTolerations(spec), view.get(nodeSource, { name: node })).is === "eligible";
+}
+
+/** The size of a DaemonSet that has no status yet. */
+export function eligibleNodeCount(spec: PodSpec, view: View): number {
+  return count(view.all(nodeSource), ({ metadata }) => runsOn(spec, metadata.name, view));
+}
+
+/** Whether two templates may run on different nodes. */
+export function placementDiffers(a: PodSpec, b: PodSpec): boolean {
+  const placement = ({ nodeSelector, affinity, tolerations }: PodSpec): unknown[] => [
+    nodeSelector ?? {},
+    affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution ?? {},
+    tolerations ?? [],
+  ];
+  return !jsonEqual(placement(a), placement(b));
+}
+
+/** How many nodes an update may take down at once. A percentage is rounded up. */
+export function daemonsUnavailable(maxUnavailable: IntOrPercent | undefined, nodes: number): number {
+  return Math.max(scaled(maxUnavailable, nodes, "up") ?? 1, 1);
 }

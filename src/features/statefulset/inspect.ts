@@ -1,10 +1,11 @@
-import { advancedStatefulSetKind } from "../../api/statefulset/kind.ts";
+import { ADVANCED_STATEFUL_SETS, advancedStatefulSetKind } from "../../api/statefulset/kind.ts";
 import { advancedStatefulSetSource } from "../../workload/sources.ts";
+import type { Inspector } from "../../workload/status/inspector.ts";
 import type { Viewer } from "../../workload/status/overview.ts";
 import { setOverview } from "../../workload/status/set-overview.ts";
 import { policyOf } from "./policy.ts";
 
-export const statefulSetViewer: Viewer = {
+const viewer: Viewer = {
   kind: advancedStatefulSetKind,
   overview(address, view, now) {
     const set = view.get(advancedStatefulSetSource, address);
@@ -22,3 +23,5 @@ export const statefulSetViewer: Viewer = {
     return { facts, ...setOverview(set, policy, view, now) };
   },
 };
+
+export const statefulSetInspector: Inspector = { resource: ADVANCED_STATEFUL_SETS, viewer, updates: "its own pods" };

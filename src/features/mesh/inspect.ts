@@ -1,0 +1,8 @@
+import { VIRTUAL_APPS } from "../../api/mesh/virtual-app.ts";
+import type { Inspector } from "../../workload/status/inspector.ts";
+import { PROXY_IMAGE } from "./inject.ts";
+
+export const meshInspector: Inspector = {
+  resource: VIRTUAL_APPS,
+  assumes: { flags: { [PROXY_IMAGE.name]: "trimtab" } },
+};

@@ -1,0 +1,20 @@
+import { RESTARTS } from "../../api/restart/kind.ts";
+import type { Restart } from "../../api/restart/schema.ts";
+import { waitReason } from "../../runtime/plan.ts";
+import { podSource } from "../../workload/pod/pod.ts";
+import type { Inspector } from "../../workload/status/inspector.ts";
+
+const RESTART_FAILED = waitReason("RestartFailed", "see the agent's log on the pod's node, and make a new request");
+
+export const restartInspector: Inspector<Restart> = {
+  resource: RESTARTS,
+  podsOf: ({ metadata: { namespace }, spec }, view) =>
+    [view.get(podSource, { namespace, name: spec?.podName }) ?? []].flat(),
+  facts: ({ status }) =>
+    (status?.containerRecreateStates ?? [])
+      .filter(({ phase }) => phase === "Failed")
+      .map(({ name, message }) => ({
+        reason: RESTART_FAILED,
+        message: `container ${name} was not restarted: ${message}`,
+      })),
+};

@@ -1,0 +1,26 @@
+/** Small operations on lists that Node.js 20 lacks. */
+import { compareText } from "./json.ts";
+
+export function sum(values: readonly number[]): number {
+  return values.reduce((total, value) => total + value, 0);
+}
+
+export function count<T>(items: readonly T[], test: (item: T) => unknown): number {
+  return items.reduce((total, item) => total + (test(item) ? 1 : 0), 0);
+}
+
+export function sortedSet(items: Iterable<string>): string[] {
+  return [...new Set(items)].sort(compareText);
+}
+
+/** The groups are sorted by key, so that every replica gets the same result. */
+export function groupBy<T>(items: readonly T[], keyOf: (item: T) => string): [string, [T, ...T[]]][] {
+  const groups = new Map<string, [T, ...T[]]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    const group = groups.get(key);
+    if (group) group.push(item);
+    else groups.set(key, [item]);
+  }
+  return [...groups].sort(([a], [b]) => compareText(a, b));
+}

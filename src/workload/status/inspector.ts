@@ -1,0 +1,102 @@
+/** What the commands that only look (`status`, `why`, `plan`, `check`, `doctor`) know about one kind. */
+import { type Condition, findCondition } from "../../kube/conditions.ts";
+import type { Resource } from "../../kube/resource.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import type { Context, Settings } from "../../runtime/feature.ts";
+import { type Subject, type Wait, type WaitReason, waitReason } from "../../runtime/plan.ts";
+import type { View } from "../../runtime/view.ts";
+import type { Reference } from "../owners/controllers.ts";
+import type { Pod } from "../pod/pod.ts";
+import type { Viewer } from "./overview.ts";
+
+/** All parts are optional: `why` works on any kind from its controller's plan alone. */
+export interface Inspector<T extends KubeObject = KubeObject> {
+  readonly resource: Resource<T>;
+  /** For `status`. */
+  readonly viewer?: Viewer;
+  /** Its controller works node by node, so no answer is possible for a user who may not list nodes. */
+  readonly perNode?: true;
+
+  /** For `why`: the pods whose trouble is this object's too. By default, those that it controls. */
+  podsOf?(object: T, view: View): readonly Pod[];
+  /** For `why`: the objects on which its progress depends. One with no name stands for all that it owns of a kind. */
+  children?(object: T): readonly (Reference | undefined)[];
+  /** For `why`: obstacles that stand in a status, and are no wait of its controller. */
+  facts?(object: T, view: View): Fact[];
+  /** For `why`: what lies behind one of its waits, in other objects. */
+  behind?(object: T, wait: Wait, view: View): (Fact & { readonly about: Subject })[];
+  /** For `why` on a pod: what objects of this kind did to it. With `hidden`, the user may not list them. */
+  aboutPod?(pod: Pod, context: Context, hidden: boolean): Partial<PodFacts>;
+
+  /** For `plan`: whose pods a change to it updates. Other kinds only hold pods back, or add to new ones. */
+  readonly updates?: "its own pods" | "others' pods";
+  /** For `plan`: why this edit recreates pods, where the dry run cannot show that. */
+  recreates?(object: T, old: T): string[];
+  /** For `plan`: why a pod that its controller deletes as surplus was not updated in place. */
+  whyReplaced?(this: void, object: T, pod: Pod, context: Context): string | undefined;
+  /** For `plan`: pods whose replacements it would inject containers into. */
+  injectsInto?(object: T, view: View): readonly Pod[];
+  readonly staging?: Staging<T>;
+
+  /** For `check`, which has no manager to ask: settings under which no object is faulted for what a cluster lacks. */
+  readonly assumes?: { readonly gates?: string; readonly flags?: Settings["flags"] };
+  /** For `doctor`: a spec that fits the schema, and that only a working webhook refuses. */
+  readonly invalidSpec?: object;
+}
+
+/** For a kind that releases other workloads in steps. */
+export interface Staging<T extends KubeObject> {
+  /** Undefined if it names no kind that can be released. */
+  targetOf(policy: T): Reference | undefined;
+  policyFor(workload: Subject, view: View): T | undefined;
+  isHeld(workload: KubeObject): boolean;
+  /** The workload without the fields that a release holds, which are no change of its owner's. */
+  asWritten(workload: Subject): KubeObject;
+  /** The steps ahead of a native workload, whose controller no dry run includes. */
+  stepsAhead(policy: T, workload: KubeObject, context: Context): ReleaseForecast | undefined;
+  /** What an edit of the policy means for a native workload that is in mid-release. */
+  afterEdit(policy: T, context: Context): { readonly release?: ReleaseForecast; readonly because?: readonly string[] };
+  /** The two waits between steps. A dry run ends the first with the merge patch `approve`. */
+  readonly pauses: { readonly approval: WaitReason; readonly timed: WaitReason; readonly approve: object };
+}
+
+export interface ReleaseForecast {
+  readonly rollout: string;
+  /** None for a rollback, or once the steps are over. `pods` is how many are new by the end of the step. */
+  readonly steps: readonly { readonly pods: number; readonly after: string }[];
+  /** The step that a release under way is at, from 1. The change does not start it over. */
+  readonly at?: number;
+  /** How many pods are still old at the end of the last step. They follow it with no pause. */
+  readonly rest?: number;
+  /** Why the step under way cannot be left. */
+  readonly unhealthy?: string;
+  readonly rollback?: true;
+  /** The Rollout lets go, and Kubernetes updates the `rest`. */
+  readonly disabled?: true;
+  /** No step advances until the Rollout is resumed. */
+  readonly paused?: true;
+}
+
+export interface Fact extends Pick<Wait, "reason" | "message" | "remedy"> {
+  readonly since?: string;
+}
+
+export interface PodFacts {
+  readonly sidecars: readonly { readonly set: string; readonly injected: boolean; readonly why: string }[];
+  readonly subset?: string;
+}
+
+/** The object's condition of this type as a fact, if it is True. */
+export function alarm(
+  object: KubeObject & { readonly status?: { readonly conditions?: readonly Condition[] } },
+  type: string,
+  remedy: string,
+): Fact[] {
+  const {
+    status,
+    reason = type,
+    message = type,
+    lastTransitionTime,
+  } = findCondition(object.status?.conditions, type) ?? {};
+  return status === "True" ? [{ reason: waitReason(reason, remedy), message, since: lastTransitionTime }] : [];
+}
