@@ -3,11 +3,15 @@ import { sourcesFor, startAgent } from "../../src/daemon/parts.ts";
 import { keyOf } from "../../src/kube/meta.ts";
 import { NODES, PODS } from "../../src/kube/resource.ts";
 import { sleep } from "../../src/kube/time/clock.ts";
+import { NAMES } from "../../src/manager/names.ts";
 import { Store } from "../../src/runtime/cache/store.ts";
 import { EventRecorder } from "../../src/runtime/telemetry/events.ts";
 import { SimulatedContainers, simulatedRuntime } from "../../src/sandbox/nodes/runtime.ts";
 import { RuntimeUnreachable } from "../../src/workload/agent/runtime.ts";
 import { Replica } from "./replica.ts";
+import { accountName } from "./server/authorization.ts";
+
+const ACCOUNT = accountName(NAMES.daemon);
 
 /** Calls take time on the agent's own clock, so a crash can come before one takes effect, or before its reply. */
 function unreliable(world, runtime, clock) {
@@ -45,7 +49,10 @@ export function startAgents(world) {
     const surroundings = {
       ...{ clock, dice, settings },
       ...Object.fromEntries(["trace", "fail", "fault", "touch"].map((name) => [name, world[name].bind(world)])),
-      server: { handle: (request) => server.handle(request, "agent"), watch: server.watch.bind(server) },
+      server: {
+        handle: (request) => server.handle(request, "agent", ACCOUNT),
+        watch: (request, onEvent) => server.watch(request, onEvent, ACCOUNT),
+      },
       afterWrite(_, { method, path }) {
         world.lastWrite = { at: clock.time, what: `the agent's ${method} ${path}` };
         if (world.fault("crash after a write")) kill(node);

@@ -6,9 +6,10 @@ import { NAMES } from "../../src/manager/names.ts";
 import { replicaOf } from "../../src/manager/process/replica.ts";
 import { Cache } from "../../src/runtime/cache/cache.ts";
 import { Metrics } from "../../src/runtime/telemetry/metrics.ts";
+import { accountName } from "./server/authorization.ts";
 
 /** The user name of every replica's requests. */
-export const MANAGER = `system:serviceaccount:${NAMES.namespace}:${NAMES.serviceAccount}`;
+export const MANAGER = accountName(NAMES.serviceAccount);
 
 const ELECTION = {
   namespace: NAMES.namespace,
@@ -153,7 +154,11 @@ export class Replica {
       };
       const schedule = () =>
         this.#after(world.fault("late watch") ? world.dice.between(100, 8000) : world.dice.between(0, 10), deliver);
-      const stop = world.server.watch(request, (event) => this.alive && unsent.push(event) === 1 && schedule());
+      const stop = world.server.watch(
+        request,
+        (event) => this.alive && unsent.push(event) === 1 && schedule(),
+        MANAGER,
+      );
       signal.addEventListener("abort", () => end());
     });
   }

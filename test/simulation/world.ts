@@ -52,6 +52,7 @@ export class World {
       kinds: FEATURES.flatMap(({ kinds }) => kinds ?? []),
     });
     this.server.callWebhook = (path, request, timeoutSeconds) => this.#review(path, request, timeoutSeconds);
+    this.server.onForbidden = (message) => this.fail(message);
     this.store = this.server.store;
     this.store.listeners.add((change) => /^(leases|events)\./.test(change.id) || this.trace(change));
     this.user = this.as("user");

@@ -66,7 +66,7 @@ export class Election {
     while (!signal.aborted) {
       const started = clock.elapsed();
       try {
-        if (await this.within(this.options.renewDeadline / 2, signal, (client) => this.reservation(client)))
+        if (await this.within(this.options.renewDeadline / 2, signal, (client) => this.acquireOrRenew(client)))
           this.extend(started, onTerm, signal);
         else this.endTerm();
       } catch (error) {
@@ -96,7 +96,7 @@ export class Election {
   }
 
   /** Takes or renews the lease. False if someone else holds it. */
-  private async reservation(client: Client): Promise<boolean> {
+  private async acquireOrRenew(client: Client): Promise<boolean> {
     const { namespace, name, identity, leaseDuration, annotations } = this.options;
     const { clock } = this.host;
     const lease = await client.get(LEASES, { namespace, name });

@@ -1,8 +1,10 @@
-/** Calls the webhooks that the stored configurations name. CEL match conditions count as true: a scope may be wider. */
+/** Calls the webhooks that the stored configurations name, if their rules, selectors and match conditions agree. */
+
 import { ApiError } from "../../../src/kube/errors.ts";
 import { PATCH_TYPES } from "../../../src/kube/patch.ts";
 import { MUTATING_WEBHOOKS, NAMESPACES, VALIDATING_WEBHOOKS } from "../../../src/kube/resource.ts";
 import { matches } from "../../../src/kube/selector.ts";
+import { conditionsHold } from "../../support/cel.ts";
 import { applyPatch } from "./patches.ts";
 import { wireCopy } from "./store.ts";
 
@@ -32,7 +34,8 @@ function selects(store, { namespaceSelector = {}, objectSelector = {} }, { names
 export const PHASES = { mutating: MUTATING_WEBHOOKS, validating: VALIDATING_WEBHOOKS };
 
 async function call(server, webhook, request, object) {
-  if (!selects(server.store, webhook, request, object)) return object;
+  if (!selects(server.store, webhook, request, object) || !conditionsHold(webhook, { ...request, object }))
+    return object;
   const { url, service } = webhook.clientConfig;
   const response = await server.callWebhook(
     service?.path ?? new URL(url).pathname,

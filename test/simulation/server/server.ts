@@ -5,6 +5,7 @@ import { randomSuffix } from "../../../src/kube/hash.ts";
 import * as builtin from "../../../src/kube/resource.ts";
 import { selectorText } from "../../../src/kube/selector.ts";
 import { admit, PHASES } from "./admission.ts";
+import { denial } from "./authorization.ts";
 import { applyPatch } from "./patches.ts";
 import { selection } from "./selection.ts";
 import { idOf, Store, wireCopy } from "./store.ts";
@@ -59,9 +60,18 @@ export class MemoryServer {
     };
   }
 
+  /** Throws a 403 unless the account's roles allow the request. */
+  authorize(request, account) {
+    const message = denial({ ...this.#parse(request.path), ...request }, account);
+    if (!message) return;
+    this.onForbidden?.(message);
+    throw refusal(403, "Forbidden", message);
+  }
+
   /** Answers one request as the user `by`. */
-  async handle(request, by) {
+  async handle(request, by, account = by) {
     try {
+      this.authorize(request, account);
       const deadline = request.query?.timeout && this.clock.now() + Number.parseInt(request.query.timeout, 10);
       const call = Object.assign(this.#parse(request.path), request, { body: wireCopy(request.body), by, deadline });
       const body = await this.#route(call);
@@ -210,7 +220,8 @@ export class MemoryServer {
   }
 
   /** Calls back with each event from the requested version on, and returns the function that ends the watch. */
-  watch({ path, query }, onEvent) {
+  watch({ path, query }, onEvent, account) {
+    this.authorize({ method: "GET", path, query }, account);
     const { resource, namespace, shown } = this.#parse(path);
     const [id, selected, from] = [idOf(resource), selection(namespace, query), Number(query.resourceVersion)];
     const listener = (change) => {

@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { conditionsHold } from "../../../../test/support/cel.ts";
 import { PODS } from "../../../kube/resource.ts";
 import { matches } from "../../../kube/selector.ts";
 import { matchesFor } from "./entries.ts";
@@ -22,7 +23,18 @@ const selector = fc.record({ matchExpressions: fc.array(requirement, { maxLength
 const labels = fc.dictionary(key, value);
 const namespace = fc.constantFrom("shop", "bank");
 
-test("the selectors of the entries let by every pod that some scope selects, with or without CEL", () => {
+/** Whether the API server would call the entry for the creation of such a pod. */
+function calls(entry, podLabels, namespaceLabels) {
+  const request = { operation: "CREATE", resource: { group: "", resource: "pods" }, namespace: namespaceLabels[NAME] };
+  const metadata = Object.keys(podLabels).length > 0 ? { labels: podLabels } : {};
+  return (
+    matches(entry.objectSelector, podLabels) &&
+    matches(entry.namespaceSelector, namespaceLabels) &&
+    conditionsHold(entry, { ...request, object: { metadata } })
+  );
+}
+
+test("an entry matches every pod that some scope selects, with or without CEL", () => {
   const scopes = fc.array(
     fc.record({ selector, namespaceSelector: selector, namespaces: fc.array(namespace) }, { requiredKeys: [] }),
     { maxLength: 14 },
@@ -37,12 +49,25 @@ test("the selectors of the entries let by every pod that some scope selects, wit
           (each.namespaces?.includes(name) ?? true),
       );
       const entries = matchesFor(all.map(scope), ["kube-system"], hasCel);
-      const sent = entries.some(
-        (entry) => matches(entry.objectSelector, podLabels) && matches(entry.namespaceSelector, namespaceLabels),
-      );
+      const sent = entries.some((entry) => calls(entry, podLabels, namespaceLabels));
       expect(sent || !selected).toBe(true);
+
       expect(entries.length).toBeLessThanOrEqual(8);
       expect(matchesFor(all.toReversed().map(scope), ["kube-system"], hasCel)).toEqual(entries);
+    }),
+    { seed: 1, numRuns: 400 },
+  );
+});
+
+test("with CEL, a few scopes match exactly the pods that they select", () => {
+  const scopes = fc.array(fc.record({ selector, namespaces: fc.array(namespace) }, { requiredKeys: [] }), {
+    maxLength: 5,
+  });
+  fc.assert(
+    fc.property(scopes, labels, namespace, (all, podLabels, name) => {
+      const selects = (each) => matches(each.selector ?? {}, podLabels) && (each.namespaces?.includes(name) ?? true);
+      const entries = matchesFor(all.map(scope), ["kube-system"], true);
+      expect(entries.some((entry) => calls(entry, podLabels, { [NAME]: name }))).toBe(all.some(selects));
     }),
     { seed: 1, numRuns: 400 },
   );
@@ -64,7 +89,8 @@ test.for([
   ],
   [
     "one list of values",
-    (i) => scope({ condition: "x in VALUES", values: [`web-${i}`], namespaces: [`team-${i}`] }),
+    (i) =>
+      scope({ condition: "object.metadata.labels.app in VALUES", values: [`web-${i}`], namespaces: [`team-${i}`] }),
     '"web-498","web-499"',
   ],
   ["whole namespaces", (i) => labelled({ [`key-${i}`]: "yes" }, { namespaces: [`team-${i}`] }), '"team-499"'],
@@ -73,6 +99,9 @@ test.for([
   const condition = conditionOf(range(500).map(make));
   expect(condition).toContain(kept);
   expect(condition.length).toBeLessThan(12_000);
+  const [entry] = matchesFor(range(500).map(make), ["kube-system"], true);
+  for (const { selector, namespaces = ["shop"] } of [0, 250, 499].map(make))
+    expect(calls(entry, selector?.matchLabels ?? { app: "web-499" }, { [NAME]: namespaces[0] })).toBe(true);
 });
 
 test("exempt namespaces and invalid requirements never reach the configuration", () => {
@@ -97,7 +126,7 @@ test("an eviction is scoped by namespace, and an older server gets the fallback 
   ]);
 });
 
-test("a version survives its path, and too many pendingPolicies make replicas list", () => {
+test("a version survives its path, and too many pending policies make replicas list", () => {
   const pendingPolicy = {
     plural: "budgets",
     namespace: "shop",
