@@ -1,13 +1,13 @@
 import { defineConfig } from "vitest/config";
 
 /** Hundreds of requests at once, each with 10 s for its webhook. They need the machine to themselves. */
-const BURSTS = "test/cluster/*-replicas.test.ts";
+const BURSTS = "test/cluster/*/*-replicas.test.ts";
 /** They kill, freeze and overload the manager and the API server, and wait out Leases and timeouts. */
-const OUTAGES = "test/cluster/{manager,operations,rollout-outages,sidecarset-guarantees,stress}.test.ts";
+const OUTAGES = "test/cluster/*/{manager,operations,rollout-outages,sidecarset-guarantees,stress}.test.ts";
 /** They run twice: under the sandbox's gates, and under the chart's. */
-const RELEASES = "test/cluster/rollout-{kinds,controls,field-cases,outsiders}.test.ts";
+const RELEASES = "test/cluster/*/rollout-{kinds,controls,field-cases,outsiders}.test.ts";
 /** Each has a sandbox of its own, with nodes to spare or with the last release's manager. */
-const OWN_RELEASES = "test/cluster/rollout-{field-cases,outsiders,upgrade}.test.ts";
+const OWN_RELEASES = "test/cluster/*/rollout-{field-cases,outsiders,upgrade}.test.ts";
 const TIMEOUT = { testTimeout: 240_000, hookTimeout: 600_000 };
 
 export default defineConfig({

@@ -6,10 +6,10 @@ import { PODS } from "../src/kube/resource.ts";
 import { runPod } from "../src/sandbox/nodes/kubelet.ts";
 import { launch, recordOf, stop } from "../src/sandbox/processes.ts";
 import { apiProxy } from "../test/support/api-proxy.ts";
-import { cloneSet } from "../test/support/cloneset.ts";
 import { ownSandboxTest } from "../test/support/cluster.ts";
-import { dryRun } from "../test/support/protection.ts";
-import { createSet } from "../test/support/sidecarset.ts";
+import { cloneSet } from "../test/support/kinds/cloneset.ts";
+import { dryRun } from "../test/support/kinds/protection.ts";
+import { createSet } from "../test/support/kinds/sidecarset.ts";
 import { template } from "./support/bed.ts";
 import { cpuSeconds, mebibytes, percentile, report, round } from "./support/process.ts";
 

@@ -3,8 +3,8 @@ import { VIRTUAL_APPS } from "../src/api/mesh/virtual-app.ts";
 import { forEachLimited } from "../src/kube/client/limits.ts";
 import { PODS, pathOf } from "../src/kube/resource.ts";
 import { ownSandboxTest } from "../test/support/cluster.ts";
-import { Operator, routed, tenant, virtualApp } from "../test/support/mesh.ts";
-import { barePod } from "../test/support/protection.ts";
+import { Operator, routed, tenant, virtualApp } from "../test/support/kinds/mesh.ts";
+import { barePod } from "../test/support/kinds/protection.ts";
 
 const test = ownSandboxTest(["--nodes=0"]);
 const UNSCHEDULED = { nodeName: undefined, schedulerName: "none" };

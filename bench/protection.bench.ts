@@ -3,7 +3,7 @@ import { FLOW_CONTROLS } from "../src/api/flow-control/kind.ts";
 import { forEachLimited } from "../src/kube/client/limits.ts";
 import { PODS } from "../src/kube/resource.ts";
 import { ownSandboxTest } from "../test/support/cluster.ts";
-import { barePod, budget, readyPods, tryDelete } from "../test/support/protection.ts";
+import { barePod, budget, readyPods, tryDelete } from "../test/support/kinds/protection.ts";
 import { Replicas } from "../test/support/replicas.ts";
 
 const test = ownSandboxTest();

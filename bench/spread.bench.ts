@@ -3,9 +3,9 @@ import { expect } from "vitest";
 import { WORKLOAD_SPREADS } from "../src/api/workload-spread/kind.ts";
 import { DEPLOYMENTS } from "../src/kube/resource.ts";
 import { eventually, ownSandboxTest } from "../test/support/cluster.ts";
-import { deployment } from "../test/support/protection.ts";
+import { deployment } from "../test/support/kinds/protection.ts";
+import { countBy, inZone, spread, spreadSettles, subsetOf } from "../test/support/kinds/topology.ts";
 import { Replicas } from "../test/support/replicas.ts";
-import { countBy, inZone, spread, spreadSettles, subsetOf } from "../test/support/topology.ts";
 
 const test = ownSandboxTest(["--nodes=6"]);
 const [PODS, ROUNDS] = [500, 3];

@@ -7,12 +7,12 @@ import { ROLLOUTS } from "../../src/api/rollout/kind.ts";
 import { forecast } from "../../src/inspect/plan/forecast.ts";
 import { Client } from "../../src/kube/client/client.ts";
 import { systemClock } from "../../src/kube/time/clock.ts";
-import { claimTemplate } from "../support/advanced.ts";
-import { cloneSet, converged, running } from "../support/cloneset.ts";
 import { eventually, names, clusterTest as test } from "../support/cluster.ts";
-import { budget, budgetReaches, readyPods, target } from "../support/protection.ts";
+import { claimTemplate } from "../support/kinds/advanced.ts";
+import { cloneSet, converged, running } from "../support/kinds/cloneset.ts";
+import { budget, budgetReaches, readyPods, target } from "../support/kinds/protection.ts";
+import { createSet, sidecarSet } from "../support/kinds/sidecarset.ts";
 import { trimtab } from "../support/run.ts";
-import { createSet, sidecarSet } from "../support/sidecarset.ts";
 
 const plan = (ns, object, ...flags) =>
   trimtab(["plan", "-f", "-", `--kubeconfig=${ns.layout.kubeconfig}`, "-n", ns.name, ...flags], {

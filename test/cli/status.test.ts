@@ -1,6 +1,6 @@
 import { expect } from "vitest";
-import { running, setImage, statusReaches } from "../support/cloneset.ts";
 import { clusterTest, eventually } from "../support/cluster.ts";
+import { running, setImage, statusReaches } from "../support/kinds/cloneset.ts";
 import { start, succeeds, TRIMTAB, trimtab } from "../support/run.ts";
 
 const test = clusterTest.concurrent;

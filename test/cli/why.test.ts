@@ -8,12 +8,12 @@ import { SIDECARSETS } from "../../src/api/sidecarset/kind.ts";
 import { ADVANCED_STATEFUL_SETS } from "../../src/api/statefulset/kind.ts";
 import { KINDS } from "../../src/inspect/catalog.ts";
 import { DEPLOYMENTS, PODS, resource } from "../../src/kube/resource.ts";
-import { daemonSet, handle, statefulSet } from "../support/advanced.ts";
-import { cloneSet, editSet, running, setImage, setRolling } from "../support/cloneset.ts";
 import { eventually, isReady, clusterTest as test } from "../support/cluster.ts";
-import { barePod, budget, budgetReaches, deployed, HELD, readyPods, target } from "../support/protection.ts";
+import { daemonSet, handle, statefulSet } from "../support/kinds/advanced.ts";
+import { cloneSet, editSet, running, setImage, setRolling } from "../support/kinds/cloneset.ts";
+import { barePod, budget, budgetReaches, deployed, HELD, readyPods, target } from "../support/kinds/protection.ts";
+import { createSet, setSidecar } from "../support/kinds/sidecarset.ts";
 import { trimtab } from "../support/run.ts";
-import { createSet, setSidecar } from "../support/sidecarset.ts";
 import { ask, chains, explains } from "../support/why.ts";
 
 const QUOTAS = resource("v1", "ResourceQuota", "resourcequotas");

@@ -2,6 +2,7 @@ import { readdir, readFile } from "node:fs/promises";
 import { beforeAll, describe, expect } from "vitest";
 import { MARKERS, NODE_PROBES } from "../../src/api/probes/kind.ts";
 import { PODS } from "../../src/kube/resource.ts";
+import { condition, eventually, isReady } from "../support/cluster.ts";
 import {
   askRestart,
   changeLabelThatEnvReads,
@@ -12,10 +13,9 @@ import {
   restartCounts,
   scaleInIdleServers,
   statusIn,
-} from "../support/agent.ts";
-import { converged, running, setImage } from "../support/cloneset.ts";
-import { condition, eventually, isReady } from "../support/cluster.ts";
-import { ended, nodeImage, pullJob, pullSecret } from "../support/images.ts";
+} from "../support/kinds/agent.ts";
+import { converged, running, setImage } from "../support/kinds/cloneset.ts";
+import { ended, nodeImage, pullJob, pullSecret } from "../support/kinds/images.ts";
 import { IDLE, publishImage } from "./support/images.ts";
 import { PRIVATE_REGISTRY } from "./support/machines.ts";
 import { exec, nodesTest as test } from "./support/nodes.ts";

@@ -1,6 +1,6 @@
 import { expect } from "vitest";
-import { converged, running, setContainer, setImage, statusReaches } from "../support/cloneset.ts";
 import { eventually, fewestReady, imageOf, uids } from "../support/cluster.ts";
+import { converged, running, setContainer, setImage, statusReaches } from "../support/kinds/cloneset.ts";
 import { hammer, managerLease } from "../support/operations.ts";
 import { exec, expose, incarnations, managers, signalPod, nodesTest as test } from "./support/nodes.ts";
 
@@ -57,7 +57,7 @@ test("when the leader is killed in mid-rollout, the other replica finishes withi
   await eventually(() => signalPod(killed, "SIGSTOP"));
   await statusReaches(ns, { updatedAvailableReplicas: 6 });
   expect(await leader()).toBe(replicas.find((name) => name !== killed));
-  expect(fewestReady(states)).toBe(4);
+  expect(fewestReady(await states())).toBe(4);
   expect(uids(await converged(ns))).toEqual(uids(before));
   await signalPod(killed, "SIGCONT");
   await managers(ns);

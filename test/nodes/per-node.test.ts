@@ -3,8 +3,8 @@ import { BROADCAST_JOBS } from "../../src/api/broadcast-job/kind.ts";
 import { ADVANCED_DAEMON_SETS as SETS } from "../../src/api/daemonset/kind.ts";
 import { IMAGE_PULL_JOBS } from "../../src/api/images/kind.ts";
 import { EVENTS } from "../../src/kube/resource.ts";
-import { broadcastJob, daemonSet, handle } from "../support/advanced.ts";
 import { eventually, uids } from "../support/cluster.ts";
+import { broadcastJob, daemonSet, handle } from "../support/kinds/advanced.ts";
 import { publishImage } from "./support/images.ts";
 import { exec, nodesTest as test } from "./support/nodes.ts";
 

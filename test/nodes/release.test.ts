@@ -1,8 +1,8 @@
 import { expect } from "vitest";
 import { CLONESETS } from "../../src/api/cloneset/kind.ts";
 import { CRDS, MUTATING_WEBHOOKS, NAMESPACES, VALIDATING_WEBHOOKS } from "../../src/kube/resource.ts";
-import { converged, editSet, running, setImage } from "../support/cloneset.ts";
 import { eventually, isReady, Namespace, uids } from "../support/cluster.ts";
+import { converged, editSet, running, setImage } from "../support/kinds/cloneset.ts";
 import { CLONESET_CRD, hammer, servedVersions, storeAsV1alpha1, throughEveryWebhook } from "../support/operations.ts";
 import { run, succeeds, trimtab } from "../support/run.ts";
 import { helm, IMAGE, layout, release, VALUES } from "./support/helm.ts";

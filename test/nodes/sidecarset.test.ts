@@ -1,8 +1,8 @@
 import { expect } from "vitest";
 import { DEPLOYMENTS, PODS } from "../../src/kube/resource.ts";
-import { cloneSet, running } from "../support/cloneset.ts";
 import { eventually, isReady, names, uids, withoutBackOff } from "../support/cluster.ts";
-import { createSet, imagesOf, setSidecar, sidecarsReach, statusOf } from "../support/sidecarset.ts";
+import { cloneSet, running } from "../support/kinds/cloneset.ts";
+import { createSet, imagesOf, setSidecar, sidecarsReach, statusOf } from "../support/kinds/sidecarset.ts";
 import { IDLE, publishImage } from "./support/images.ts";
 import { managers, nodesTest, signalPod } from "./support/nodes.ts";
 
@@ -102,11 +102,11 @@ nodesTest(
     for (const name of replicas) await signalPod(name, "SIGSTOP");
     await ns.kubectl(["delete", "pods", "--all", "--wait=false"]);
     for (const name of replicas) await signalPod(name, "SIGKILL");
-    expect(await ns.event("FailedCreate")).toContain("mpod.kb.io");
+    await ns.event("FailedCreate", "mpod.kb.io");
     await withoutBackOff(ns, async () =>
       expect((await ns.pods()).filter((pod) => isReady(pod) && !before.includes(pod.metadata.uid))).toHaveLength(2),
     );
-    expect(new Set(states.flat().map((pod) => imagesOf(pod).log))).toEqual(new Set(["log:v1"]));
+    expect(new Set((await states()).flat().map((pod) => imagesOf(pod).log))).toEqual(new Set(["log:v1"]));
     await managers(ns);
     await ns.kubectl(["delete", "sidecarset", ns.name]);
   },

@@ -1,9 +1,10 @@
 import { randomBytes } from "node:crypto";
-import { afterAll, beforeAll, expect, inject, test, vi } from "vitest";
+import { afterAll, beforeAll, beforeEach, expect, inject, test, vi } from "vitest";
 import { Client } from "../../src/kube/client/client.ts";
 import { discoverServer } from "../../src/kube/client/discovery.ts";
 import { HttpTransport } from "../../src/kube/client/http.ts";
 import { findConnection } from "../../src/kube/config/connection.ts";
+import { versionOf } from "../../src/kube/meta.ts";
 import { EVENTS, NAMESPACES, PODS, REPLICA_SETS } from "../../src/kube/resource.ts";
 import { childController } from "../../src/kube/time/abort.ts";
 import { systemClock } from "../../src/kube/time/clock.ts";
@@ -90,24 +91,41 @@ export class Namespace {
     return (await this.list(PODS, labelSelector)).filter((pod) => !pod.metadata.deletionTimestamp);
   }
 
-  /** Waits for an event with this reason, and resolves with its message. */
-  event(reason) {
+  /** Waits for an event with this reason and, if given, with this text or pattern. Resolves with its message. */
+  event(reason, text = "") {
     return eventually(async () => {
       const events = await this.list(EVENTS);
       expect(events.map((event) => event.reason)).toContain(reason);
-      return events.findLast((event) => event.reason === reason).message;
+      const messages = events.flatMap((event) => (event.reason === reason ? event.message : []));
+      const wanted = text instanceof RegExp ? expect.stringMatching(text) : expect.stringContaining(text);
+      expect(messages).toContainEqual(wanted);
+      return messages.findLast((message) => wanted.asymmetricMatch(message));
     });
   }
 
-  /** From now on, records the whole list of objects after every change. */
+  /**
+   * From now on, records the whole list of objects after every change. The function that it resolves with gives those
+   * lists, once the watch has caught up with the server: a test never judges by a record that lacks its last changes.
+   */
   async record(resource = PODS) {
     const cache = new Cache(this.client, host, this.lifetime.signal, this.name);
     const watched = source(resource);
     await cache.sync(watched);
     const { store } = cache.informer(watched);
     const states = [store.all()];
-    store.listen(() => states.push(store.all()), this.lifetime.signal);
-    return states;
+    const seen = new Map(store.all().map((object) => [object.metadata.uid, versionOf(object)]));
+    store.listen((_, next) => {
+      states.push(store.all());
+      if (next) seen.set(next.metadata.uid, versionOf(next));
+    }, this.lifetime.signal);
+    return async () => {
+      const live = [];
+      const listedAt = await this.client.listPages(resource, { namespace: this.name }, (page) => live.push(...page));
+      const isGone = (object) => versionOf(object) <= Number(listedAt) && !uids(live).includes(object.metadata.uid);
+      const isUnseen = (object) => !(seen.get(object.metadata.uid) >= versionOf(object));
+      await eventually(() => expect(names([...live.filter(isUnseen), ...store.all().filter(isGone)])).toEqual([]));
+      return [...states];
+    };
   }
 }
 
@@ -132,6 +150,16 @@ export function ownSandboxTest(flags) {
     sandbox = await startSandbox(flags);
   });
   afterAll(() => sandbox?.stop());
+  return testIn(() => sandbox.layout);
+}
+
+/** The same, in a new sandbox for each test: for tests that leave the cluster unfit for another. */
+export function freshSandboxTest(flags) {
+  let sandbox;
+  beforeEach(async () => {
+    sandbox = await startSandbox(flags);
+    return sandbox.stop;
+  });
   return testIn(() => sandbox.layout);
 }
 

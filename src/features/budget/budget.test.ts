@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { contextOf, meta, NOW, podOf, viewOf } from "../../../test/support/plans.ts";
+import { contextOf, meta, NOW, podOf, viewOf } from "../../../test/support/unit/plans.ts";
 import { BUDGETS } from "../../api/budget/kind.ts";
 import { budgetProblems } from "../../api/budget/validate.ts";
 import { PODS } from "../../kube/resource.ts";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { meta, podOf } from "../../../test/support/plans.ts";
+import { meta, podOf } from "../../../test/support/unit/plans.ts";
 import { CLONESETS } from "../../api/cloneset/kind.ts";
 import { controllerReference } from "../../kube/meta.ts";
 import { podSource } from "../../workload/pod/pod.ts";

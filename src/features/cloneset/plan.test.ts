@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { contextOf, meta, NOW, podOf, viewOf } from "../../../test/support/plans.ts";
+import { contextOf, meta, NOW, podOf, viewOf } from "../../../test/support/unit/plans.ts";
 import { BUDGETS } from "../../api/budget/kind.ts";
 import { CLONESETS } from "../../api/cloneset/kind.ts";
 import { controllerReference, timestamp } from "../../kube/meta.ts";

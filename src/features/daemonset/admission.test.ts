@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { daemonSet } from "../../../test/support/advanced.ts";
-import { contextOf, viewOf } from "../../../test/support/plans.ts";
+import { daemonSet } from "../../../test/support/kinds/advanced.ts";
+import { contextOf, viewOf } from "../../../test/support/unit/plans.ts";
 import { ANNOTATION } from "../../api/keys.ts";
 import { daemonSetRules } from "./admission.ts";
 

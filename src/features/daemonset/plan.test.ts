@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { daemonSet } from "../../../test/support/advanced.ts";
+import { daemonSet } from "../../../test/support/kinds/advanced.ts";
 import {
   actionsOf,
   cachedPod,
@@ -11,8 +11,8 @@ import {
   revisionsOf,
   subjectsOf,
   tainted,
-} from "../../../test/support/passes.ts";
-import { contextOf, LONG_AGO, meta, NOW, viewOf } from "../../../test/support/plans.ts";
+} from "../../../test/support/unit/passes.ts";
+import { contextOf, LONG_AGO, meta, NOW, viewOf } from "../../../test/support/unit/plans.ts";
 import { timestamp } from "../../kube/meta.ts";
 import { pinnedNode } from "../../kube/node-fit.ts";
 import { NODES, PODS } from "../../kube/resource.ts";

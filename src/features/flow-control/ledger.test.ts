@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { contextOf, meta, NOW, podOf, viewOf } from "../../../test/support/plans.ts";
+import { contextOf, meta, NOW, podOf, viewOf } from "../../../test/support/unit/plans.ts";
 import { flowControlProblems } from "../../api/flow-control/kind.ts";
 import { PODS } from "../../kube/resource.ts";
 import { deletionReservation } from "./guard.ts";

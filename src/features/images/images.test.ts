@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { contextOf, LONG_AGO, meta, NOW, podOf, viewOf } from "../../../test/support/plans.ts";
+import { contextOf, LONG_AGO, meta, NOW, podOf, viewOf } from "../../../test/support/unit/plans.ts";
 import { IMAGE_PULL_JOBS, NODE_IMAGES } from "../../api/images/kind.ts";
 import { fileImage } from "../../api/images/reference.ts";
 import { timestamp } from "../../kube/meta.ts";

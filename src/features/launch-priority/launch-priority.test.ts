@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { contextOf, meta, podOf, viewOf } from "../../../test/support/plans.ts";
+import { contextOf, meta, podOf, viewOf } from "../../../test/support/unit/plans.ts";
 import { jsonCopy } from "../../kube/json.ts";
 import { launchPriorityRule } from "./admission.ts";
 import { planBarrier } from "./barrier.ts";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { meta, podOf, viewOf } from "../../../test/support/plans.ts";
+import { meta, podOf, viewOf } from "../../../test/support/unit/plans.ts";
 import { controllerReference } from "../../kube/meta.ts";
 import { PODS, STATEFUL_SETS } from "../../kube/resource.ts";
 import { restarts } from "./members.ts";

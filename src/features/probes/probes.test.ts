@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { contextOf, meta, NOW, podOf, viewOf } from "../../../test/support/plans.ts";
+import { contextOf, meta, NOW, podOf, viewOf } from "../../../test/support/unit/plans.ts";
 import { ANNOTATION } from "../../api/keys.ts";
 import { MARKERS, NODE_PROBES } from "../../api/probes/kind.ts";
 import { timestamp } from "../../kube/meta.ts";

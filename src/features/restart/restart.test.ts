@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { contextOf, LONG_AGO, meta, NOW, viewOf } from "../../../test/support/plans.ts";
+import { contextOf, LONG_AGO, meta, NOW, viewOf } from "../../../test/support/unit/plans.ts";
 import { RESTARTS } from "../../api/restart/kind.ts";
 import { RESTART_LABEL } from "../../api/restart/schema.ts";
 import { timestamp } from "../../kube/meta.ts";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { contextOf, meta, viewOf } from "../../../test/support/plans.ts";
-import { deployment, rollout } from "../../../test/support/rollout.ts";
+import { deployment, rollout } from "../../../test/support/kinds/rollout.ts";
+import { contextOf, meta, viewOf } from "../../../test/support/unit/plans.ts";
 import { MARKER, ROLLOUT_ANNOTATION } from "../../api/rollout/keys.ts";
 import { batchReleaseRules, rolloutRules } from "./admission.ts";
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { Bench, HOT } from "../../../test/support/sidecar-plans.ts";
+import { HOT, SidecarFixture } from "../../../test/support/unit/sidecar-plans.ts";
 
 const hashesOf = ({ object: { metadata } }) => [
   metadata.annotations["kruise.io/sidecarset-hash"],
@@ -14,21 +14,21 @@ const canary = (base) => ({
 });
 
 test("hashes and revision names are OpenKruise's", () => {
-  expect(hashesOf(new Bench().apply({ containers: [{ image: "tap:2", name: "tap" }] }))).toEqual([
+  expect(hashesOf(new SidecarFixture().apply({ containers: [{ image: "tap:2", name: "tap" }] }))).toEqual([
     "z67x4v84f85942cz8w4wd7548bczf5f64zx6f28dzwz2wzc279vw4c59d4cv8922",
     "94ccz48vwv4884z42x8z4wv2czvzvx5f4776cbwv58dbz96dw54f8d75x94xb9ff",
   ]);
-  const bench = new Bench();
-  const [full] = hashesOf(bench.apply({ sidecar: { command: ["sleep", "1000000"] } }));
-  expect([full, bench.revisions[0].metadata.name]).toEqual([
+  const fixture = new SidecarFixture();
+  const [full] = hashesOf(fixture.apply({ sidecar: { command: ["sleep", "1000000"] } }));
+  expect([full, fixture.revisions[0].metadata.name]).toEqual([
     "46dbx8z78z8788v44cf4wf85zf88z94xb4c29z42bcd242x4z4c48dc28629529z",
     "log-6df8755fcb",
   ]);
 });
 
 test("a tag that moves to latest keeps the pull policy, so only the image has changed", () => {
-  const bench = new Bench();
-  expect(hashesOf(bench.apply())[1]).toBe(hashesOf(bench.apply({ sidecar: { image: "log:latest" } }))[1]);
+  const fixture = new SidecarFixture();
+  expect(hashesOf(fixture.apply())[1]).toBe(hashesOf(fixture.apply({ sidecar: { image: "log:latest" } }))[1]);
 });
 
 test.each([
@@ -68,7 +68,7 @@ test.each([
   [{ metadata: canary("none"), updateStrategy: { type: "NotUpdate" } }, "no such SidecarSet"],
   [{ metadata: canary("log") }, "must be NotUpdate"],
 ])("a new set is refused: %#", (set, message) => {
-  expect(new Bench().apply(set).problems).toContain(message);
+  expect(new SidecarFixture().apply(set).problems).toContain(message);
 });
 
 test.each([
@@ -96,39 +96,39 @@ test.each([
     "",
   ],
 ])("a write after another: %#", (first, second, message) => {
-  const bench = new Bench();
-  expect(bench.apply(first).problems).toBe("");
-  expect(bench.apply(second).problems).toEqual(message && expect.stringContaining(message));
+  const fixture = new SidecarFixture();
+  expect(fixture.apply(first).problems).toBe("");
+  expect(fixture.apply(second).problems).toEqual(message && expect.stringContaining(message));
 });
 
 test("a native sidecar is admitted under RollingUpdate, with a warning", () => {
   const native = { initContainers: [{ name: "proxy", image: "proxy:v1", restartPolicy: "Always", ...policy() }] };
-  expect(new Bench().apply(native)).toMatchObject({
+  expect(new SidecarFixture().apply(native)).toMatchObject({
     problems: "",
     warnings: expect.stringContaining("only in new pods"),
   });
 });
 
 test("a new set whose pin does not resolve injects its only revision, and cannot get a second until it does", () => {
-  const bench = new Bench();
+  const fixture = new SidecarFixture();
   const set = { customVersion: "two", injectionStrategy: { customVersion: "one" } };
-  expect(bench.apply(set)).toMatchObject({ problems: "", warnings: expect.stringContaining("its only revision") });
-  expect(bench.admit().object.spec.containers[0].image).toBe("log:v1");
-  expect(bench.plan().waits).toMatchObject([{ reason: { name: "PinnedRevisionNotFound" }, event: "Warning" }]);
-  expect(bench.apply({ ...set, updateStrategy: { partition: 1 } }).problems).toBe("");
-  expect(bench.apply({ ...set, sidecar: { image: "log:v2" } }).problems).toContain(
+  expect(fixture.apply(set)).toMatchObject({ problems: "", warnings: expect.stringContaining("its only revision") });
+  expect(fixture.admit().object.spec.containers[0].image).toBe("log:v1");
+  expect(fixture.plan().waits).toMatchObject([{ reason: { name: "PinnedRevisionNotFound" }, event: "Warning" }]);
+  expect(fixture.apply({ ...set, updateStrategy: { partition: 1 } }).problems).toBe("");
+  expect(fixture.apply({ ...set, sidecar: { image: "log:v2" } }).problems).toContain(
     "spec.injectionStrategy.customVersion",
   );
 });
 
 test("pods are refused once a pinned revision has been deleted", () => {
-  const bench = new Bench();
-  for (const version of ["v1", "v2"]) bench.apply({ customVersion: version, sidecar: { image: `log:${version}` } });
-  bench.apply({ sidecar: { image: "log:v3" }, injectionStrategy: { customVersion: "v1" } });
-  bench.revisions.shift();
-  expect(bench.admit().refusal.message).toContain('no revision with the customVersion "v1" (it has: v2)');
-  bench.revisions.shift();
-  expect(bench.admit().refusal.message).toContain("are refused");
+  const fixture = new SidecarFixture();
+  for (const version of ["v1", "v2"]) fixture.apply({ customVersion: version, sidecar: { image: `log:${version}` } });
+  fixture.apply({ sidecar: { image: "log:v3" }, injectionStrategy: { customVersion: "v1" } });
+  fixture.revisions.shift();
+  expect(fixture.admit().refusal.message).toContain('no revision with the customVersion "v1" (it has: v2)');
+  fixture.revisions.shift();
+  expect(fixture.admit().refusal.message).toContain("are refused");
 });
 
 test.each([
@@ -148,8 +148,8 @@ test.each([
   ['{"rules":3}', "", "malformed"],
   ["{", "", "malformed"],
 ])("whitelist %s with gates %j", (whitelist, gates, message) => {
-  const bench = new Bench(gates);
-  bench.live["configmaps/kruise-configuration"] = { data: { SidecarSet_PatchPodMetadata_WhiteList: whitelist } };
-  expect(bench.apply(patches("Retain")).problems).toEqual(message && expect.stringContaining(message));
-  expect(bench.apply().problems).toBe("");
+  const fixture = new SidecarFixture(gates);
+  fixture.live["configmaps/kruise-configuration"] = { data: { SidecarSet_PatchPodMetadata_WhiteList: whitelist } };
+  expect(fixture.apply(patches("Retain")).problems).toEqual(message && expect.stringContaining(message));
+  expect(fixture.apply().problems).toBe("");
 });

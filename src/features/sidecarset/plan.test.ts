@@ -1,33 +1,33 @@
 import { expect, test } from "vitest";
-import { Bench, HOT } from "../../../test/support/sidecar-plans.ts";
+import { HOT, SidecarFixture } from "../../../test/support/unit/sidecar-plans.ts";
 import { planWithoutSet } from "./plan.ts";
 
 function running(count, set = {}, pod) {
-  const bench = new Bench();
-  bench.apply(set);
-  bench.run(count, pod);
-  bench.to = (image, more = {}) => {
-    expect(bench.apply({ ...set, ...more, sidecar: { ...set.sidecar, ...more.sidecar, image } }).problems).toBe("");
-    return bench;
+  const fixture = new SidecarFixture();
+  fixture.apply(set);
+  fixture.run(count, pod);
+  fixture.to = (image, more = {}) => {
+    expect(fixture.apply({ ...set, ...more, sidecar: { ...set.sidecar, ...more.sidecar, image } }).problems).toBe("");
+    return fixture;
   };
-  return bench;
+  return fixture;
 }
 
 const upgradable = (pod) => pod.status.conditions.find(({ type }) => type === "SidecarSetUpgradable");
 const restarts = (pod) => pod.status.containerStatuses.map(({ restartCount }) => restartCount);
 
 test("an upgrade keeps to maxUnavailable and the partition, and restarts the sidecar alone", () => {
-  const bench = running(10).to("log:v2", { updateStrategy: { maxUnavailable: "25%", partition: "35%" } });
-  expect(bench.step()).toHaveLength(3);
-  expect(bench.step()).toEqual([]);
-  bench.kubelet();
-  expect(bench.settle()).toHaveLength(3);
-  expect(bench.plan().status).toMatchObject({ matchedPods: 10, updatedPods: 6, readyPods: 10, updatedReadyPods: 6 });
-  expect([restarts(bench.pods[0]), upgradable(bench.pods[0])]).toMatchObject([
+  const fixture = running(10).to("log:v2", { updateStrategy: { maxUnavailable: "25%", partition: "35%" } });
+  expect(fixture.step()).toHaveLength(3);
+  expect(fixture.step()).toEqual([]);
+  fixture.kubelet();
+  expect(fixture.settle()).toHaveLength(3);
+  expect(fixture.plan().status).toMatchObject({ matchedPods: 10, updatedPods: 6, readyPods: 10, updatedReadyPods: 6 });
+  expect([restarts(fixture.pods[0]), upgradable(fixture.pods[0])]).toMatchObject([
     [0, 1],
     { status: "True", message: '{"log":true}' },
   ]);
-  expect([restarts(bench.pods[9]), upgradable(bench.pods[9])]).toEqual([[0, 0], undefined]);
+  expect([restarts(fixture.pods[9]), upgradable(fixture.pods[9])]).toEqual([[0, 0], undefined]);
 });
 
 test.each([
@@ -44,36 +44,36 @@ test.each([
 });
 
 test("a broken image stops at maxUnavailable, and its repair takes down no further pod", () => {
-  const bench = running(4);
-  expect(bench.to("log:broken").settle()).toEqual(["web-0"]);
-  expect(bench.to("log:v3").step()).toEqual(["web-0"]);
-  bench.kubelet();
-  expect(bench.settle()).toHaveLength(3);
+  const fixture = running(4);
+  expect(fixture.to("log:broken").settle()).toEqual(["web-0"]);
+  expect(fixture.to("log:v3").step()).toEqual(["web-0"]);
+  fixture.kubelet();
+  expect(fixture.settle()).toHaveLength(3);
 });
 
 test("a broken pod is repaired even when the order puts ready pods before it", () => {
   const updateStrategy = { priorityStrategy: { orderPriority: [{ orderedKey: "rank" }] } };
-  const bench = running(3, { updateStrategy }, (i) => ({ labels: { rank: `r-${i}` } }));
-  expect(bench.to("log:broken").step()).toEqual(["web-2"]);
-  bench.kubelet();
-  bench.pods[2].metadata.labels.rank = "r-0";
-  expect(bench.to("log:v3").step()).toEqual(["web-2"]);
-  bench.kubelet();
-  bench.settle();
-  expect(bench.plan().status.updatedReadyPods).toBe(3);
+  const fixture = running(3, { updateStrategy }, (i) => ({ labels: { rank: `r-${i}` } }));
+  expect(fixture.to("log:broken").step()).toEqual(["web-2"]);
+  fixture.kubelet();
+  fixture.pods[2].metadata.labels.rank = "r-0";
+  expect(fixture.to("log:v3").step()).toEqual(["web-2"]);
+  fixture.kubelet();
+  fixture.settle();
+  expect(fixture.plan().status.updatedReadyPods).toBe(3);
 });
 
 test("an edit before the kubelet has acted waits for that pod, which still counts as unavailable", () => {
-  const bench = running(3);
-  expect(bench.to("log:v2").step()).toEqual(["web-0"]);
-  expect(bench.to("log:v3").step()).toEqual([]);
+  const fixture = running(3);
+  expect(fixture.to("log:v2").step()).toEqual(["web-0"]);
+  expect(fixture.to("log:v3").step()).toEqual([]);
 });
 
 test("the update goes on when a pod in mid-update disappears", () => {
-  const bench = running(3);
-  bench.to("log:v2").step();
-  bench.pods.shift();
-  expect(bench.settle()).toEqual(["web-1", "web-2"]);
+  const fixture = running(3);
+  fixture.to("log:v2").step();
+  fixture.pods.shift();
+  expect(fixture.settle()).toEqual(["web-1", "web-2"]);
 });
 
 test("a pod that cannot be written does not hold up the others", () => {
@@ -81,74 +81,74 @@ test("a pod that cannot be written does not hold up the others", () => {
     { patchPolicy: "MergePatchJson", annotations: { k: '{"b":2}' } },
     { annotations: { new: "x" } },
   ];
-  const bench = running(3, {}, (i) => ({ annotations: { k: i === 0 ? "{" : '{"a":1}' } })).to("log:v2", {
+  const fixture = running(3, {}, (i) => ({ annotations: { k: i === 0 ? "{" : '{"a":1}' } })).to("log:v2", {
     patchPodMetadata,
   });
-  expect(bench.plan([{ subject: "shop/web-1", refused: true }]).actions).toMatchObject([{ subject: "shop/web-2" }]);
-  expect(bench.settle()).toEqual(["web-1", "web-2"]);
-  expect(bench.pods[1].metadata.annotations).toMatchObject({ k: '{"a":1,"b":2}', new: "x" });
-  expect(bench.plan().waits).toMatchObject([{ event: "Warning", message: expect.stringContaining("shop/web-0") }]);
+  expect(fixture.plan([{ subject: "shop/web-1", refused: true }]).actions).toMatchObject([{ subject: "shop/web-2" }]);
+  expect(fixture.settle()).toEqual(["web-1", "web-2"]);
+  expect(fixture.pods[1].metadata.annotations).toMatchObject({ k: '{"a":1,"b":2}', new: "x" });
+  expect(fixture.plan().waits).toMatchObject([{ event: "Warning", message: expect.stringContaining("shop/web-0") }]);
 });
 
 test("a change of image and CPU limit touches no container and names the field, until it is reverted", () => {
-  const bench = running(2, { sidecar: { resources: { limits: { cpu: "1" } } } });
-  expect(bench.to("log:v2", { sidecar: { resources: { limits: { cpu: "2" } } } }).settle()).toEqual([]);
-  expect(bench.plan().waits).toMatchObject([
+  const fixture = running(2, { sidecar: { resources: { limits: { cpu: "1" } } } });
+  expect(fixture.to("log:v2", { sidecar: { resources: { limits: { cpu: "2" } } } }).settle()).toEqual([]);
+  expect(fixture.plan().waits).toMatchObject([
     {
       reason: { name: "NotUpgradablePods" },
       message: expect.stringMatching(/^2 pods.*spec.containers\[0\].resources.limits.cpu changed$/),
     },
   ]);
-  expect(upgradable(bench.pods[0])).toMatchObject({ status: "False", reason: "UpdateImmutableField" });
-  expect(planWithoutSet("log", bench.context).actions).toHaveLength(2);
-  bench.to("log:v1").settle();
-  expect(upgradable(bench.pods[0])).toMatchObject({ status: "True", message: "{}" });
+  expect(upgradable(fixture.pods[0])).toMatchObject({ status: "False", reason: "UpdateImmutableField" });
+  expect(planWithoutSet("log", fixture.context).actions).toHaveLength(2);
+  fixture.to("log:v1").settle();
+  expect(upgradable(fixture.pods[0])).toMatchObject({ status: "True", message: "{}" });
 });
 
 test("a native sidecar's image changes only in new pods", () => {
   const native = (image) => ({ initContainers: [{ name: "proxy", image, restartPolicy: "Always" }] });
-  const bench = running(1, native("proxy:v1"));
-  expect(bench.to("log:v2").settle()).toEqual(["web-0"]);
-  expect(bench.to("log:v2", native("proxy:v2")).settle()).toEqual([]);
-  expect(bench.plan()).toMatchObject({
+  const fixture = running(1, native("proxy:v1"));
+  expect(fixture.to("log:v2").settle()).toEqual(["web-0"]);
+  expect(fixture.to("log:v2", native("proxy:v2")).settle()).toEqual([]);
+  expect(fixture.plan()).toMatchObject({
     status: { updatedPods: 0 },
     waits: [{ message: expect.stringContaining("initContainers[0].image") }],
   });
 });
 
 test("pods of a cold set are reported as not upgradable by a hot set of the same name", () => {
-  const bench = running(2);
-  Object.assign(bench, { sets: [], revisions: [] });
-  bench.apply({ sidecar: HOT });
-  expect(bench.to("log:v2", { sidecar: HOT }).settle()).toEqual([]);
-  expect(bench.plan().waits[0].message).toMatch(/^2 pods are not upgradable.*not in the pod as HotUpgrade/);
-  expect(upgradable(bench.pods[0]).status).toBe("False");
+  const fixture = running(2);
+  Object.assign(fixture, { sets: [], revisions: [] });
+  fixture.apply({ sidecar: HOT });
+  expect(fixture.to("log:v2", { sidecar: HOT }).settle()).toEqual([]);
+  expect(fixture.plan().waits[0].message).toMatch(/^2 pods are not upgradable.*not in the pod as HotUpgrade/);
+  expect(upgradable(fixture.pods[0]).status).toBe("False");
 });
 
 test("pods whose hashes another implementation minted are current, upgradable, and current again after a rollback", () => {
-  const bench = running(2);
-  const { annotations } = bench.sets[0].metadata;
+  const fixture = running(2);
+  const { annotations } = fixture.sets[0].metadata;
   for (const list of ["sets", "revisions", "pods"]) {
     const foreign = Object.values(annotations).reduce(
       (text, hash, i) => text.replaceAll(hash, `theirs${i}`),
-      JSON.stringify(bench[list]),
+      JSON.stringify(fixture[list]),
     );
-    bench[list] = JSON.parse(foreign);
+    fixture[list] = JSON.parse(foreign);
   }
-  expect(bench.plan()).toMatchObject({ actions: [], status: { updatedReadyPods: 2 } });
-  expect(bench.to("log:v2", { updateStrategy: { partition: 1 } }).settle()).toEqual(["web-0"]);
-  expect(bench.to("log:v1").settle()).toEqual(["web-0"]);
+  expect(fixture.plan()).toMatchObject({ actions: [], status: { updatedReadyPods: 2 } });
+  expect(fixture.to("log:v2", { updateStrategy: { partition: 1 } }).settle()).toEqual(["web-0"]);
+  expect(fixture.to("log:v1").settle()).toEqual(["web-0"]);
   // A restored set has our hashes. Its pods' records are corrected, and nothing restarts.
-  Object.assign(bench.sets[0].metadata, { annotations });
-  expect(bench.settle()).toEqual([]);
-  expect(bench.plan().status.updatedReadyPods).toBe(2);
+  Object.assign(fixture.sets[0].metadata, { annotations });
+  expect(fixture.settle()).toEqual([]);
+  expect(fixture.plan().status.updatedReadyPods).toBe(2);
 });
 
 test("history is renumbered on return, and pruned except for the latest, the pinned and those in use", () => {
-  const bench = running(1, { updateStrategy: { paused: true }, revisionHistoryLimit: 4 });
+  const fixture = running(1, { updateStrategy: { paused: true }, revisionHistoryLimit: 4 });
   for (const version of ["v2", "v3", "v4", "v5", "v3"])
-    bench.to(`log:${version}`, { customVersion: version, injectionStrategy: { customVersion: "v2" } }).settle();
-  const kept = bench.revisions.map(({ revision, data }) => [data.spec.containers[0].image, revision]);
+    fixture.to(`log:${version}`, { customVersion: version, injectionStrategy: { customVersion: "v2" } }).settle();
+  const kept = fixture.revisions.map(({ revision, data }) => [data.spec.containers[0].image, revision]);
   expect(kept).toEqual([
     ["log:v1", 1],
     ["log:v2", 2],
@@ -158,11 +158,11 @@ test("history is renumbered on return, and pruned except for the latest, the pin
 });
 
 test("a revision's name that other data has taken raises collisionCount", () => {
-  const bench = new Bench();
-  bench.live[`controllerrevisions/${running(0).revisions[0].metadata.name}`] = { metadata: {}, data: {} };
-  bench.apply();
-  expect(bench.revisions.pop().metadata.name).not.toBe(running(0).revisions[0].metadata.name);
-  expect(bench.plan().status.collisionCount).toBe(1);
+  const fixture = new SidecarFixture();
+  fixture.live[`controllerrevisions/${running(0).revisions[0].metadata.name}`] = { metadata: {}, data: {} };
+  fixture.apply();
+  expect(fixture.revisions.pop().metadata.name).not.toBe(running(0).revisions[0].metadata.name);
+  expect(fixture.plan().status.collisionCount).toBe(1);
 });
 
 /** Image, version and partner's version of each twin, and the working one. */
@@ -187,57 +187,57 @@ function twins({
 }
 
 test("a hot upgrade starts the idle twin, and resets the other only once that is ready", () => {
-  const bench = running(2, { sidecar: HOT });
-  expect(twins(bench)).toEqual(["log:v1 1 0", "empty:v1 0 1", "log-1"]);
-  bench.to("log:v2").step();
-  expect(bench.step()).toEqual([]);
-  expect(twins(bench)).toEqual(["log:v1 1 3", "log:v2 3 1", "log-2"]);
-  bench.kubelet();
-  expect(bench.step()).toEqual(["web-0"]);
-  expect(twins(bench)).toEqual(["empty:v1 0 3", "log:v2 3 0", "log-2"]);
-  expect(bench.step()).toEqual([]);
-  bench.kubelet();
-  bench.settle();
-  bench.to("log:v3").step();
-  expect(twins(bench)).toEqual(["log:v3 4 3", "log:v2 3 4", "log-1"]);
+  const fixture = running(2, { sidecar: HOT });
+  expect(twins(fixture)).toEqual(["log:v1 1 0", "empty:v1 0 1", "log-1"]);
+  fixture.to("log:v2").step();
+  expect(fixture.step()).toEqual([]);
+  expect(twins(fixture)).toEqual(["log:v1 1 3", "log:v2 3 1", "log-2"]);
+  fixture.kubelet();
+  expect(fixture.step()).toEqual(["web-0"]);
+  expect(twins(fixture)).toEqual(["empty:v1 0 3", "log:v2 3 0", "log-2"]);
+  expect(fixture.step()).toEqual([]);
+  fixture.kubelet();
+  fixture.settle();
+  fixture.to("log:v3").step();
+  expect(twins(fixture)).toEqual(["log:v3 4 3", "log:v2 3 4", "log-1"]);
 });
 
 test.each([
   ["log:v3", ["empty:v1 0 4", "log:v3 4 0", "log-2"]],
   ["log:v1", ["log:v1 1 0", "empty:v1 0 1", "log-1"]],
 ])("after a failed hot upgrade, going to %s leaves the serving twin alone meanwhile", (image, wanted) => {
-  const bench = running(1, { sidecar: HOT });
-  bench.to("log:broken").settle();
-  bench.to(image).step();
-  expect(twins(bench)[0]).toMatch(/^log:v1 1 /);
-  bench.kubelet();
-  bench.settle();
-  expect([twins(bench), bench.plan().status.updatedReadyPods]).toEqual([wanted, 1]);
+  const fixture = running(1, { sidecar: HOT });
+  fixture.to("log:broken").settle();
+  fixture.to(image).step();
+  expect(twins(fixture)[0]).toMatch(/^log:v1 1 /);
+  fixture.kubelet();
+  fixture.settle();
+  expect([twins(fixture), fixture.plan().status.updatedReadyPods]).toEqual([wanted, 1]);
 });
 
 test("a broken idle twin is reset even while the application waits for it under launch priority", () => {
-  const bench = running(1, { sidecar: HOT });
-  bench.to("log:broken").settle();
-  const [{ spec, status }] = bench.pods;
+  const fixture = running(1, { sidecar: HOT });
+  fixture.to("log:broken").settle();
+  const [{ spec, status }] = fixture.pods;
   spec.containers[2].env = [{ name: "KRUISE_CONTAINER_BARRIER", valueFrom: { configMapKeyRef: { key: "p_-2" } } }];
   status.containerStatuses = status.containerStatuses.filter(({ name }) => name !== "app");
-  bench.to("log:v1").settle();
-  expect(twins(bench)).toEqual(["log:v1 1 0", "empty:v1 0 1", "log-1"]);
+  fixture.to("log:v1").settle();
+  expect(twins(fixture)).toEqual(["log:v1 1 0", "empty:v1 0 1", "log-1"]);
 });
 
 test("going back stops a new twin that is ready itself but keeps the application unready", () => {
-  const bench = running(1, { sidecar: HOT });
-  bench.to("log:v2").step();
-  bench.kubelet();
-  bench.pods[0].status.containerStatuses.find(({ name }) => name === "app").ready = false;
-  expect(bench.step()).toEqual([]);
-  bench.to("log:v1").step();
-  expect(bench.step()).toEqual(["web-0"]);
-  expect(twins(bench)).toEqual(["log:v1 1 0", "empty:v1 0 1", "log-1"]);
+  const fixture = running(1, { sidecar: HOT });
+  fixture.to("log:v2").step();
+  fixture.kubelet();
+  fixture.pods[0].status.containerStatuses.find(({ name }) => name === "app").ready = false;
+  expect(fixture.step()).toEqual([]);
+  fixture.to("log:v1").step();
+  expect(fixture.step()).toEqual(["web-0"]);
+  expect(twins(fixture)).toEqual(["log:v1 1 0", "empty:v1 0 1", "log-1"]);
 });
 
 test("a new empty image restarts nothing", () => {
   const sidecar = { upgradeStrategy: { ...HOT.upgradeStrategy, hotUpgradeEmptyImage: "empty:v2" } };
-  const bench = running(2, { sidecar: HOT }).to("log:v1", { sidecar });
-  expect([bench.settle(), bench.plan().status.readyPods]).toEqual([[], 2]);
+  const fixture = running(2, { sidecar: HOT }).to("log:v1", { sidecar });
+  expect([fixture.settle(), fixture.plan().status.readyPods]).toEqual([[], 2]);
 });

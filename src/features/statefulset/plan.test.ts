@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { claimTemplate, IN_PLACE_GATE, statefulSet } from "../../../test/support/advanced.ts";
+import { claimTemplate, IN_PLACE_GATE, statefulSet } from "../../../test/support/kinds/advanced.ts";
 import {
   actionsOf,
   cachedPod,
@@ -9,8 +9,8 @@ import {
   reasonsOf,
   revisionsOf,
   subjectsOf,
-} from "../../../test/support/passes.ts";
-import { contextOf, LONG_AGO, meta, viewOf } from "../../../test/support/plans.ts";
+} from "../../../test/support/unit/passes.ts";
+import { contextOf, LONG_AGO, meta, viewOf } from "../../../test/support/unit/plans.ts";
 import { CLAIMS, PODS, REVISIONS } from "../../kube/resource.ts";
 import { planStatefulSet } from "./plan.ts";
 

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { contextOf, viewOf } from "../../../test/support/plans.ts";
-import { templateOf, united } from "../../../test/support/united.ts";
+import { templateOf, united } from "../../../test/support/kinds/united.ts";
+import { contextOf, viewOf } from "../../../test/support/unit/plans.ts";
 import { unitedRules } from "./admission.ts";
 
 const held = (partition) => ({ updateStrategy: { rollingUpdate: { partition } } });

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { contextOf, LONG_AGO, meta, NOW, podOf, viewOf } from "../../../test/support/plans.ts";
-import { RESERVED, REVISION, SUBSET, templateOf, united } from "../../../test/support/united.ts";
+import { RESERVED, REVISION, SUBSET, templateOf, united } from "../../../test/support/kinds/united.ts";
+import { contextOf, LONG_AGO, meta, NOW, podOf, viewOf } from "../../../test/support/unit/plans.ts";
 import { CLONESETS } from "../../api/cloneset/kind.ts";
 import { fromV1alpha1, toV1alpha1 } from "../../api/united-deployment/convert.ts";
 import { UNITED_DEPLOYMENTS } from "../../api/united-deployment/kind.ts";

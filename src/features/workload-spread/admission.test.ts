@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { contextOf, meta, viewOf } from "../../../test/support/plans.ts";
+import { contextOf, meta, viewOf } from "../../../test/support/unit/plans.ts";
 import { SPREAD_WEBHOOKS } from "./admission.ts";
 
 const template = { metadata: { labels: { app: "web" } }, spec: { containers: [{ name: "app", image: "web:v1" }] } };

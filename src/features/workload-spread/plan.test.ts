@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { contextOf, LONG_AGO, meta, NOW, podOf, viewOf } from "../../../test/support/plans.ts";
+import { contextOf, LONG_AGO, meta, NOW, podOf, viewOf } from "../../../test/support/unit/plans.ts";
 import { CLONESETS } from "../../api/cloneset/kind.ts";
 import { ANNOTATION } from "../../api/keys.ts";
 import { WORKLOAD_SPREADS } from "../../api/workload-spread/kind.ts";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { meta } from "../../../test/support/plans.ts";
+import { meta } from "../../../test/support/unit/plans.ts";
 import { CLONESETS } from "../../api/cloneset/kind.ts";
 import { ANNOTATION } from "../../api/keys.ts";
 import { SIDECARSETS } from "../../api/sidecarset/kind.ts";

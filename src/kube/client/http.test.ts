@@ -1,6 +1,6 @@
 import { createServer } from "node:http";
 import { expect, test } from "vitest";
-import { meta } from "../../../test/support/plans.ts";
+import { meta } from "../../../test/support/unit/plans.ts";
 import { PODS } from "../resource.ts";
 import { systemClock } from "../time/clock.ts";
 import { Client } from "./client.ts";

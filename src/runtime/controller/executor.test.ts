@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { fakeHost } from "../../../test/support/fake-clock.ts";
-import { meta } from "../../../test/support/plans.ts";
+import { fakeHost } from "../../../test/support/unit/fake-clock.ts";
+import { meta } from "../../../test/support/unit/plans.ts";
 import { PODS } from "../../kube/resource.ts";
 import { act, remove, waitReason } from "../plan.ts";
 import { Metrics } from "../telemetry/metrics.ts";

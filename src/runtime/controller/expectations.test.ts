@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { MemoryServer } from "../../../test/simulation/server/server.ts";
-import { fakeHost } from "../../../test/support/fake-clock.ts";
+import { fakeHost } from "../../../test/support/unit/fake-clock.ts";
 import { Client } from "../../kube/client/client.ts";
 import { CONFIG_MAPS } from "../../kube/resource.ts";
 import { Cache } from "../cache/cache.ts";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { fakeHost } from "../../../test/support/fake-clock.ts";
+import { fakeHost } from "../../../test/support/unit/fake-clock.ts";
 import { WorkQueue } from "./queue.ts";
 
 /** Each run takes 100 ms and ends with the next of `requeues`. `runs` has `key@time` for each start. */

@@ -1,5 +1,5 @@
 import { expect, test, vi } from "vitest";
-import { meta } from "../../../test/support/plans.ts";
+import { meta } from "../../../test/support/unit/plans.ts";
 import { Client } from "../../kube/client/client.ts";
 import { PODS } from "../../kube/resource.ts";
 import { systemClock } from "../../kube/time/clock.ts";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { MemoryServer } from "../../../test/simulation/server/server.ts";
-import { fakeHost } from "../../../test/support/fake-clock.ts";
+import { fakeHost } from "../../../test/support/unit/fake-clock.ts";
 import { Client } from "../../kube/client/client.ts";
 import { LEASES } from "../../kube/resource.ts";
 import { Election, fenced } from "./election.ts";

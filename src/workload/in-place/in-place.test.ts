@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { contextOf, podOf } from "../../../test/support/plans.ts";
+import { contextOf, podOf } from "../../../test/support/unit/plans.ts";
 import { progressOf, startUpdate } from "./update.ts";
 import { compareTemplates } from "./verdict.ts";
 

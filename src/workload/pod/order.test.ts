@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { podOf } from "../../../test/support/plans.ts";
+import { podOf } from "../../../test/support/unit/plans.ts";
 import { inDeletionOrder } from "./order.ts";
 import { byPriority, scattered } from "./update-order.ts";
 

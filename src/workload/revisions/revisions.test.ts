@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { meta, viewOf } from "../../../test/support/plans.ts";
+import { meta, viewOf } from "../../../test/support/unit/plans.ts";
 import { CLONESETS } from "../../api/cloneset/kind.ts";
 import { withTemplateDefaults } from "../../api/template-defaults.ts";
 import { kubeletHash } from "../../kube/hash.ts";

@@ -7,7 +7,7 @@ import { accepted } from "../../../src/kube/client/client.ts";
 import { isControlledBy } from "../../../src/kube/meta.ts";
 import { DEPLOYMENTS, NODES, PODS, pathOf, REPLICA_SETS, REVISIONS } from "../../../src/kube/resource.ts";
 import { nodeManifests } from "../../../src/sandbox/nodes/manifests.ts";
-import { tagOf, workloadOf } from "../../support/release-workloads.ts";
+import { tagOf, workloadOf } from "../../support/kinds/release-workloads.ts";
 import { accident, isActive, isReady } from "../scenarios/pods.ts";
 import { NAMESPACE } from "../world.ts";
 

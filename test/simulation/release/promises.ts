@@ -3,7 +3,7 @@ import { BATCH_RELEASES } from "../../../src/api/rollout/batch-release.ts";
 import { ROLLOUTS } from "../../../src/api/rollout/kind.ts";
 import { jsonContains } from "../../../src/kube/json.ts";
 import { NODES, PODS, REPLICA_SETS } from "../../../src/kube/resource.ts";
-import { limitsOf, shareOf, tagOf } from "../../support/release-workloads.ts";
+import { limitsOf, shareOf, tagOf } from "../../support/kinds/release-workloads.ts";
 import { isActive, isAvailable, isReady, NEWS_DELAY } from "../scenarios/pods.ts";
 import { WEB } from "./outsiders.ts";
 

@@ -24,7 +24,7 @@ export function isAvailable(world, pod, minReadySeconds = 0) {
 export const wasPlainlyAvailable = (world, pod, minReadySeconds) =>
   isAvailable(world, pod, minReadySeconds && minReadySeconds + 3);
 
-export { percentOf } from "../../support/release-workloads.ts";
+export { percentOf } from "../../support/kinds/release-workloads.ts";
 
 /** Counts pods that went down by other hands so recently that the manager may not know. */
 export function recentAccidents(world) {

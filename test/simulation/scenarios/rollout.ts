@@ -1,7 +1,7 @@
 /** A staged release of every kind and style, among outsiders and under every fault. */
 import { ROLLOUTS } from "../../../src/api/rollout/kind.ts";
 import { apiVersionOf, NODES, PODS } from "../../../src/kube/resource.ts";
-import { tagOf, WORKLOADS } from "../../support/release-workloads.ts";
+import { tagOf, WORKLOADS } from "../../support/kinds/release-workloads.ts";
 import { runDaemonSets } from "../native/daemonsets.ts";
 import { runDeployments } from "../native/deployments.ts";
 import { runStatefulSets } from "../native/statefulsets.ts";

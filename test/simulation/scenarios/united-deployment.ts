@@ -4,7 +4,7 @@ import { ADVANCED_STATEFUL_SETS } from "../../../src/api/statefulset/kind.ts";
 import { UNITED_DEPLOYMENTS } from "../../../src/api/united-deployment/kind.ts";
 import { jsonCopy, jsonEqual } from "../../../src/kube/json.ts";
 import { PODS, REVISIONS } from "../../../src/kube/resource.ts";
-import { RESERVED, REVISION, SUBSET, templateOf, united } from "../../support/united.ts";
+import { RESERVED, REVISION, SUBSET, templateOf, united } from "../../support/kinds/united.ts";
 import { WEB } from "./cloneset.ts";
 import { isReady } from "./pods.ts";
 

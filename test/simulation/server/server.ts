@@ -1,4 +1,4 @@
-/** An API server in memory. `test/cluster/conformance.test.ts` holds it to the behaviour of the real one. */
+/** An API server in memory. `test/cluster/manager/conformance.test.ts` holds it to the behaviour of the real one. */
 import { fromStored, toStored } from "../../../src/api/kind.ts";
 import { ApiError } from "../../../src/kube/errors.ts";
 import { randomSuffix } from "../../../src/kube/hash.ts";

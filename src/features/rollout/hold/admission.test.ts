@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { meta } from "../../../../test/support/plans.ts";
-import { ReleaseFixture } from "../../../../test/support/release-plans.ts";
-import { WORKLOADS } from "../../../../test/support/release-workloads.ts";
+import { WORKLOADS } from "../../../../test/support/kinds/release-workloads.ts";
+import { meta } from "../../../../test/support/unit/plans.ts";
+import { ReleaseFixture } from "../../../../test/support/unit/release-plans.ts";
 import { holdOf } from "../../../api/rollout/hold.ts";
 import { jsonCopy } from "../../../kube/json.ts";
 import { controllerReference } from "../../../kube/meta.ts";

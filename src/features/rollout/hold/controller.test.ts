@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { ReleaseFixture } from "../../../../test/support/release-plans.ts";
+import { ReleaseFixture } from "../../../../test/support/unit/release-plans.ts";
 import { INFLATED } from "../../../api/rollout/keys.ts";
 import { holdController } from "./controller.ts";
 

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { LONG_AGO, meta } from "../../../../test/support/plans.ts";
-import { ReleaseFixture } from "../../../../test/support/release-plans.ts";
+import { LONG_AGO, meta } from "../../../../test/support/unit/plans.ts";
+import { ReleaseFixture } from "../../../../test/support/unit/release-plans.ts";
 import { BATCH_RELEASES } from "../../../api/rollout/batch-release.ts";
 import { findCondition } from "../../../kube/conditions.ts";
 import { sortedJson } from "../../../kube/json.ts";

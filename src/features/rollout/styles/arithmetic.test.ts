@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { NOW } from "../../../../test/support/plans.ts";
+import { NOW } from "../../../../test/support/unit/plans.ts";
 import { resize } from "./resize.ts";
 import { MAX_SURGE, MAX_UNAVAILABLE } from "./strategy.ts";
 import { slideWindow } from "./window.ts";

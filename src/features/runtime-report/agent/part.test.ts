@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { meta, NOW } from "../../../../test/support/plans.ts";
+import { meta, NOW } from "../../../../test/support/unit/plans.ts";
 import { ANNOTATION } from "../../../api/keys.ts";
 import { timestamp } from "../../../kube/meta.ts";
 import { envHash, impliedEnvHash, plainHashes } from "../../../workload/in-place/runtime-report.ts";

@@ -1,15 +1,15 @@
 import { expect, test } from "vitest";
-import { meta } from "../../../../test/support/plans.ts";
-import { Bench, HOT } from "../../../../test/support/sidecar-plans.ts";
+import { meta } from "../../../../test/support/unit/plans.ts";
+import { HOT, SidecarFixture } from "../../../../test/support/unit/sidecar-plans.ts";
 
 function injected(sets, pod, gates) {
-  const bench = new Bench(gates);
+  const fixture = new SidecarFixture(gates);
   for (const set of sets) {
-    const { object, problems } = bench.apply(set);
+    const { object, problems } = fixture.apply(set);
     expect(problems).toBe("");
-    bench.live[`sidecarsets/${object.metadata.name}`] = object;
+    fixture.live[`sidecarsets/${object.metadata.name}`] = object;
   }
-  return bench.admit(pod);
+  return fixture.admit(pod);
 }
 
 const names = (list) => list.map(({ name }) => name);
@@ -155,11 +155,11 @@ test("a target without a limit drops a computed limit but not a constant one, an
 });
 
 test("a malformed literal that OpenKruise admitted counts as 0, with a warning, and blocks no other edit", () => {
-  const bench = new Bench();
+  const fixture = new SidecarFixture();
   const set = policy({ limits: { memory: "memory/2+64MB" } });
-  bench.sets.push(bench.apply(set).object);
-  expect(bench.apply({ ...set, revisionHistoryLimit: 3 }).problems).toBe("");
-  const { object, warnings } = bench.admit({ containers: [sized("app", "1", "1Gi")] });
+  fixture.sets.push(fixture.apply(set).object);
+  expect(fixture.apply({ ...set, revisionHistoryLimit: 3 }).problems).toBe("");
+  const { object, warnings } = fixture.admit({ containers: [sized("app", "1", "1Gi")] });
   expect([object.spec.containers[0].resources.limits.memory, warnings.join()]).toEqual([
     "512Mi",
     expect.stringContaining("64MB"),
@@ -167,15 +167,15 @@ test("a malformed literal that OpenKruise admitted counts as 0, with a warning, 
 });
 
 test("injecting a pod again changes nothing, and keeps the records of other sets", () => {
-  const bench = new Bench();
+  const fixture = new SidecarFixture();
   const sidecar = { ...HOT, ...policy({ limits: { cpu: "cpu/2" } }).sidecar, shareVolumePolicy: { type: "enabled" } };
-  bench.apply({
+  fixture.apply({
     sidecar,
     initContainers: [box("init")],
     patchPodMetadata: [{ patchPolicy: "MergePatchJson", annotations: { k: '{"a":1}' } }],
   });
   const annotations = { "kruise.io/sidecarset-hash": '{"gone":"abc"}', "kruise.io/sidecarset-injected-list": "gone" };
-  const once = bench.admit({ annotations, containers: [sized("app", "2")] }).object;
+  const once = fixture.admit({ annotations, containers: [sized("app", "2")] }).object;
   expect(once.spec.containers.map(({ name, image, resources }) => [name, image, resources.limits.cpu])).toEqual([
     ["log-1", "log:v1", "1"],
     ["log-2", "empty:v1", "1"],
@@ -183,10 +183,10 @@ test("injecting a pod again changes nothing, and keeps the records of other sets
   ]);
   expect(JSON.parse(once.metadata.annotations["kruise.io/sidecarset-hash"])).toMatchObject({
     gone: { hash: "abc" },
-    log: { sidecarList: ["log"], controllerRevision: bench.revisions[0].metadata.name },
+    log: { sidecarList: ["log"], controllerRevision: fixture.revisions[0].metadata.name },
   });
-  bench.base.now += 60_000;
-  expect(bench.admit({ ...once.spec, annotations: once.metadata.annotations }).object).toEqual(once);
+  fixture.base.now += 60_000;
+  expect(fixture.admit({ ...once.spec, annotations: once.metadata.annotations }).object).toEqual(once);
 });
 
 test("a paused set leaves pods untouched, and a canary stands in for its base", () => {
@@ -206,14 +206,14 @@ test("a paused set leaves pods untouched, and a canary stands in for its base", 
 });
 
 test("a namespace that the cache has not seen labelled is read from the server", () => {
-  const bench = new Bench();
-  bench.apply({ namespaceSelector: { matchLabels: { mesh: "on" } } });
-  expect(() => bench.admit()).toThrow("namespace shop is not found");
-  bench.namespaces.push({ metadata: meta("shop", { namespace: undefined }) });
-  bench.live["namespaces/shop"] = bench.namespaces[0];
-  expect(bench.admit().object.spec.containers).toHaveLength(1);
-  bench.live["namespaces/shop"] = { metadata: { labels: { mesh: "on" } } };
-  expect(bench.admit().object.spec.containers).toHaveLength(2);
+  const fixture = new SidecarFixture();
+  fixture.apply({ namespaceSelector: { matchLabels: { mesh: "on" } } });
+  expect(() => fixture.admit()).toThrow("namespace shop is not found");
+  fixture.namespaces.push({ metadata: meta("shop", { namespace: undefined }) });
+  fixture.live["namespaces/shop"] = fixture.namespaces[0];
+  expect(fixture.admit().object.spec.containers).toHaveLength(1);
+  fixture.live["namespaces/shop"] = { metadata: { labels: { mesh: "on" } } };
+  expect(fixture.admit().object.spec.containers).toHaveLength(2);
 });
 
 test.each([
@@ -223,11 +223,11 @@ test.each([
   [{ policy: "Partial" }, { partition: 5 }, 0, 0],
   [{ policy: "Partial" }, { partition: "75%" }, 130, 170],
 ])("pin %j under %j gives the pinned revision to %i-%i of 200 pods", (pin, updateStrategy, least, most) => {
-  const bench = new Bench();
-  bench.apply({ customVersion: "one" });
+  const fixture = new SidecarFixture();
+  fixture.apply({ customVersion: "one" });
   const injectionStrategy = { revision: { customVersion: "one", ...pin } };
-  bench.apply({ customVersion: "two", sidecar: { image: "log:v2" }, injectionStrategy, updateStrategy });
-  const pinned = Array.from({ length: 200 }, () => bench.admit().object.spec.containers[0].image).filter(
+  fixture.apply({ customVersion: "two", sidecar: { image: "log:v2" }, injectionStrategy, updateStrategy });
+  const pinned = Array.from({ length: 200 }, () => fixture.admit().object.spec.containers[0].image).filter(
     (image) => image === "log:v1",
   );
   expect(pinned.length >= least && pinned.length <= most).toBe(true);

@@ -1,0 +1,162 @@
+/** The manager of the last release starts releases and updates, and this one takes over in mid-step. */
+
+import { mkdtemp, rm, symlink } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { ROLLOUTS } from "../../../src/api/rollout/kind.ts";
+import { PODS, REPLICA_SETS, REVISIONS } from "../../../src/kube/resource.ts";
+import { FEATURES } from "../../../src/manager/features.ts";
+import { manifests } from "../../../src/manager/install/manifests.ts";
+import { NAMES } from "../../../src/manager/names.ts";
+import { Layout } from "../../../src/sandbox/layout.ts";
+import { launch, recordOf, stop } from "../../../src/sandbox/processes.ts";
+import { eventually, Namespace, names } from "../../support/cluster.ts";
+import { active, KINDS, Release } from "../../support/kinds/release.ts";
+import { tagOf } from "../../support/kinds/release-workloads.ts";
+import { approve, outcome, pausedAt, podsAre, rolloutReaches } from "../../support/kinds/rollout.ts";
+import { ROOT, run, succeeds, TRIMTAB, trimtab } from "../../support/run.ts";
+
+/** Format 1. */
+const RELEASED = "5b49bc251cb66562eed4752e61d0d88530f79aad";
+let folder;
+let layout;
+const namespaces = [];
+
+beforeAll(async () => {
+  folder = await mkdtemp(join(tmpdir(), "trimtab-upgrade-"));
+  layout = new Layout(join(folder, "sandbox"));
+  await succeeds(run("git", ["archive", `--output=${folder}/source.tar`, RELEASED]));
+  await succeeds(run("tar", ["-xf", "source.tar"], { cwd: folder }));
+  await symlink(join(ROOT, "node_modules"), join(folder, "node_modules"));
+  await succeeds(run(process.execPath, ["scripts/build.js"], { cwd: folder }));
+  await succeeds(
+    run(process.execPath, [`${folder}/dist/trimtab.js`, "sandbox", "up", `--dir=${layout.dir}`, "--nodes=6"]),
+  );
+});
+
+afterAll(async () => {
+  await Promise.all(namespaces.map((ns) => ns.close()));
+  await succeeds(trimtab(["sandbox", "down", `--dir=${layout.dir}`]));
+  if (!process.env.TEST_KEEP_LOGS) await rm(folder, { recursive: true });
+});
+
+async function restartManager(executable, ...flags) {
+  const { args, command } = recordOf(layout, "manager");
+  await stop(layout, "manager", 10_000);
+  await launch(layout, "manager", { command, args: [executable ?? args[0], ...args.slice(1), ...flags] });
+  const { health } = await layout.ports();
+  await eventually(async () => expect((await fetch(`http://127.0.0.1:${health}/readyz`)).status).toBe(200));
+}
+
+/** As `helm upgrade` would: the CRDs and roles, and then the manager. */
+async function upgrade(ns) {
+  const url = `https://127.0.0.1:${(await layout.ports()).webhook}`;
+  const items = manifests(FEATURES, NAMES.namespace, { url }).filter(({ kind }) =>
+    /^(ClusterRole|CustomResourceDefinition)$/.test(kind),
+  );
+  await ns.kubectl(["apply", "--server-side", "--force-conflicts", "-f", "-"], {
+    apiVersion: "v1",
+    kind: "List",
+    items,
+  });
+  await restartManager(TRIMTAB);
+}
+
+async function start(kind, options) {
+  const ns = await Namespace.create(layout);
+  namespaces.push(ns);
+  const release = await Release.start(ns, kind, { podManagementPolicy: "Parallel", ...options });
+  return Object.assign(release, { written: (await release.get()).spec });
+}
+
+/** With `exceed`, a scale-up lets the old manager put more pods on the new version than the step allows. */
+async function midStep(kind, exceed) {
+  const release = await start(kind, { steps: [1, "100%"] });
+  await release.write("apply", { tag: "v2" });
+  await pausedAt(release.ns, 1);
+  if (exceed && kind === "Deployment") await release.scale(0).then(() => podsAre(release.ns, {}));
+  if (exceed) await release.scale(6);
+  await eventually(async () => {
+    const pods = await release.ns.pods();
+    const fresh = pods.filter((pod) => tagOf(pod) === "v2" && pod.status.phase === "Running").length;
+    const wanted = !exceed ? 1 : kind === "Deployment" ? 6 : 3;
+    expect([fresh, pods.length >= release.options.replicas]).toEqual([wanted, true]);
+  });
+  return release;
+}
+
+/** An update with no Rollout, which its partition holds. */
+async function midUpdate(kind) {
+  const release = await start(kind);
+  await release.ns.kubectl(["delete", "rollout.rollouts.kruise.io/web"]);
+  const { template } = release.manifest({ tag: "v2" }).spec;
+  await release.ns.patch(release.resource, "web", {
+    spec: { template, updateStrategy: { rollingUpdate: { partition: 2 } } },
+  });
+  await podsAre(release.ns, { v1: 2, v2: 2 });
+  return release;
+}
+
+async function finished(kind) {
+  const release = await midStep(kind, false);
+  await approve(release.ns, 1);
+  await outcome(release.ns, release.resource);
+  await podsAre(release.ns, { v2: 4 });
+  return release;
+}
+
+async function fingerprint({ ns }) {
+  const pods = active(await ns.list(PODS)).map((pod) => [
+    pod.metadata.uid,
+    tagOf(pod),
+    pod.status.containerStatuses?.[0].restartCount ?? 0,
+  ]);
+  return [ns.name, pods, names([...(await ns.list(REVISIONS)), ...(await ns.list(REPLICA_SETS))])];
+}
+
+test("the swap restarts and reverts no pod and adds no revision, and after approval everything finishes", {
+  timeout: 600_000,
+}, async () => {
+  const both = (kind) => [midStep(kind, false), midStep(kind, true)];
+  const [done, ...releases] = await Promise.all([finished("Deployment"), ...KINDS.flatMap(both)]);
+  await restartManager(undefined, "--feature-gates=MinReadySecondsStrategy=false");
+  const updating = Promise.all(["CloneSet", "Advanced StatefulSet", "Advanced DaemonSet"].map(midUpdate));
+  releases.push(...(await Promise.all(both("Deployment"))));
+  const updates = await updating;
+  const all = [done, ...releases, ...updates];
+  const before = await Promise.all(all.map(fingerprint));
+
+  await upgrade(done.ns);
+  for (const release of releases) {
+    await eventually(async () => expect((await release.get()).metadata.labels["trimtab.io/hold"]).toBeDefined());
+    await rolloutReaches(release.ns, { currentStepIndex: 1, message: expect.stringContaining("waits for approval") });
+    await release.write("apply");
+  }
+  await eventually(async () =>
+    expect((await done.ns.get(ROLLOUTS, "web")).metadata.annotations["trimtab.io/workload"]).toBeDefined(),
+  );
+  // The old manager owned the fields that it had restored.
+  await done.write("apply", { maxUnavailable: 2 });
+  expect(await Promise.all(all.map(fingerprint))).toEqual(before);
+
+  await Promise.all([
+    ...releases.map(async (release) => {
+      const { ns, options, written } = release;
+      await approve(ns, 1);
+      expect(await outcome(ns, release.resource)).toBe(true);
+      await podsAre(ns, { v2: options.replicas });
+      const rest = { template: 0, replicas: 0 };
+      expect({ ...(await release.get()).spec, ...rest }).toEqual({ ...written, ...rest });
+      // No pod that was new has ever been taken back.
+      const counts = (await release.states()).map((pods) => active(pods).filter((pod) => tagOf(pod) === "v2").length);
+      expect(counts.slice(counts.lastIndexOf(0))).toEqual(
+        counts.slice(counts.lastIndexOf(0)).toSorted((a, b) => a - b),
+      );
+    }),
+    ...updates.map(async (release) => {
+      await release.write("force", { tag: "v2" });
+      await podsAre(release.ns, { v2: 4 });
+    }),
+  ]);
+});
