@@ -1,7 +1,8 @@
 /** The real manager with a large cluster's pods in its cache. They come from a stand-in, since etcd could not hold them. */
+
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, vi } from "vitest";
-import { CLONESETS } from "../src/api/cloneset/kind.ts";
+import { CLONESETS } from "../src/api/cloneset/schema.ts";
 import { PODS } from "../src/kube/resource.ts";
 import { runPod } from "../src/sandbox/nodes/kubelet.ts";
 import { launch, recordOf, stop } from "../src/sandbox/processes.ts";

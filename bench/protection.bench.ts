@@ -1,4 +1,4 @@
-import { BUDGETS } from "../src/api/budget/kind.ts";
+import { BUDGETS } from "../src/api/budget/schema.ts";
 import { FLOW_CONTROLS } from "../src/api/flow-control/kind.ts";
 import { forEachLimited } from "../src/kube/client/limits.ts";
 import { PODS } from "../src/kube/resource.ts";

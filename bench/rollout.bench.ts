@@ -1,6 +1,6 @@
 import { writeFile } from "node:fs/promises";
 import { test } from "vitest";
-import { SIDECARSETS } from "../src/api/sidecarset/kind.ts";
+import { SIDECARSETS } from "../src/api/sidecarset/schema.ts";
 import { forEachLimited } from "../src/kube/client/limits.ts";
 import { PODS } from "../src/kube/resource.ts";
 import { dryRun } from "../test/support/kinds/protection.ts";

@@ -1,6 +1,6 @@
 import { loadavg } from "node:os";
 import { expect } from "vitest";
-import { WORKLOAD_SPREADS } from "../src/api/workload-spread/kind.ts";
+import { WORKLOAD_SPREADS } from "../src/api/workload-spread/schema.ts";
 import { DEPLOYMENTS } from "../src/kube/resource.ts";
 import { eventually, ownSandboxTest } from "../test/support/cluster.ts";
 import { deployment } from "../test/support/kinds/protection.ts";

@@ -1,10 +1,11 @@
 /** A namespace, a node that runs pods at once, and meters. It knows the cluster only through its API. */
+
 import { setTimeout as sleep } from "node:timers/promises";
 import { jsonCopy } from "../../src/kube/json.ts";
 import { mergeDiff } from "../../src/kube/patch.ts";
 import { NAMESPACES, NODES, PODS } from "../../src/kube/resource.ts";
 import { Cache } from "../../src/runtime/cache/cache.ts";
-import { source } from "../../src/runtime/source.ts";
+import { source } from "../../src/runtime/view.ts";
 import { runPod } from "../../src/sandbox/nodes/kubelet.ts";
 import { recordOf } from "../../src/sandbox/processes.ts";
 import { host, isReady, Namespace } from "../../test/support/cluster.ts";

@@ -1,4 +1,4 @@
-import { CLONESETS } from "../../src/api/cloneset/kind.ts";
+import { CLONESETS } from "../../src/api/cloneset/schema.ts";
 import { DEPLOYMENTS } from "../../src/kube/resource.ts";
 import { template } from "./bed.ts";
 

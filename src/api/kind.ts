@@ -1,7 +1,6 @@
 import { jsonCopy } from "../kube/json.ts";
-import { withEntries } from "../kube/meta.ts";
+import { type KubeObject, type Manifest, type ObjectMeta, withEntries } from "../kube/objects.ts";
 import { apiVersionOf, type Resource } from "../kube/resource.ts";
-import type { KubeObject, Manifest, ObjectMeta } from "../kube/types.ts";
 
 export interface Column {
   readonly name: string;
@@ -46,20 +45,28 @@ export interface Kind<T extends KubeObject = KubeObject> {
   };
 }
 
-export const AGE_COLUMN: Column = {
-  name: "AGE",
-  type: "date",
-  jsonPath: ".metadata.creationTimestamp",
-  description: "Time since the object was created.",
-};
+export function version<T>(
+  name: string,
+  spec: object,
+  status?: object,
+  conversion?: Version<T>["conversion"],
+): Version<T> {
+  return { name, fields: status ? { spec, status } : { spec }, conversion };
+}
+
+export function column(name: string, jsonPath: string, description: string, type: Column["type"] = "string"): Column {
+  return { name, type, jsonPath, description };
+}
 
 export function countColumn(name: string, jsonPath: string, description: string): Column {
-  return { name, type: "integer", jsonPath, description };
+  return column(name, jsonPath, description, "integer");
 }
 
 export function wideColumn(name: string, jsonPath: string, description: string): Column {
-  return { name, type: "string", jsonPath, description, priority: 1 };
+  return { ...column(name, jsonPath, description), priority: 1 };
 }
+
+export const AGE_COLUMN = column("AGE", ".metadata.creationTimestamp", "Time since the object was created.", "date");
 
 export const TEMPLATE_COLUMNS: readonly Column[] = [
   wideColumn("CONTAINERS", ".spec.template.spec.containers[*].name", "The template's containers."),

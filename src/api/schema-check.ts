@@ -1,5 +1,5 @@
 import { isList, isObject } from "../kube/json.ts";
-import { entry } from "../kube/meta.ts";
+import { entry } from "../kube/objects.ts";
 import { invalid, type Problem, problemsOf, required, unlessOneOf } from "../kube/problem.ts";
 import { parseQuantity } from "../kube/quantity.ts";
 import { didYouMean, nearest } from "./spelling.ts";

@@ -1,10 +1,11 @@
 /** Builders for schemas that are both TypeScript types and structural OpenAPI, as CRDs require. */
 import * as Type from "typebox";
 import type { IntOrPercent } from "../kube/int-or-percent.ts";
-import type { ClaimTemplate, LabelSelector, PodTemplate, StringMap, Wire } from "../kube/types.ts";
+import type { ClaimTemplate, KubeObject, LabelSelector, PodTemplate, StringMap, Wire } from "../kube/objects.ts";
 
 export type Schema<T = unknown> = Type.TUnsafe<T>;
 export type TypeOf<S extends Type.TSchema> = Wire<Type.Static<S>>;
+export type CustomResource<Spec, Status> = KubeObject & { readonly spec: Spec; readonly status?: Status };
 type Keywords = Readonly<Record<string, unknown>>;
 
 export const optional = Type.Optional;

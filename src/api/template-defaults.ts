@@ -4,8 +4,8 @@
  */
 import { parseImage } from "../kube/image.ts";
 import { isList, isObject, type JsonObject, jsonCopy } from "../kube/json.ts";
+import type { ClaimTemplate, PodTemplate } from "../kube/objects.ts";
 import { formatQuantity, parseQuantity, roundUpToMilli } from "../kube/quantity.ts";
-import type { ClaimTemplate, PodTemplate } from "../kube/types.ts";
 
 export interface TemplateDefaults {
   /** Set `imagePullPolicy`. Without it the API server chooses by tag when it creates the pod. */

@@ -1,8 +1,16 @@
 /** Spec fragments that several workload kinds share, with their validation. */
 
-import { duplicates, forbidden, ifNegative, invalid, type Problem, problemsOf, required } from "../kube/problem.ts";
+import {
+  duplicates,
+  forbidden,
+  ifNegative,
+  invalid,
+  noEffect,
+  type Problem,
+  problemsOf,
+  required,
+} from "../kube/problem.ts";
 import { nonEmptySelectorProblems } from "../kube/selector.ts";
-import { noEffect } from "./no-effect.ts";
 import {
   flag,
   integer,

@@ -3,7 +3,7 @@ import { basename } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Command } from "commander";
 import { messageOf } from "../kube/errors.ts";
-import { childController } from "../kube/time/abort.ts";
+import { childController } from "../kube/time.ts";
 import { VERSION } from "../kube/version.ts";
 import type { Declare, Invocation } from "./invocation.ts";
 import { printable } from "./render/printable.ts";

@@ -4,7 +4,7 @@ import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { systemClock } from "../kube/time/clock.ts";
+import { systemClock } from "../kube/time.ts";
 import { jsonLogger } from "../runtime/telemetry/log.ts";
 import { podNetwork } from "./network.ts";
 import { nodeLogins } from "./node-logins.ts";

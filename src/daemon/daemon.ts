@@ -5,15 +5,14 @@ import { Client } from "../kube/client/client.ts";
 import { HttpTransport } from "../kube/client/http.ts";
 import { withConcurrency, withRate } from "../kube/client/limits.ts";
 import { type ConnectionOptions, type Environment, findConnection } from "../kube/config/connection.ts";
-import { childController } from "../kube/time/abort.ts";
-import { sleep, systemClock } from "../kube/time/clock.ts";
+import { childController, sleep, systemClock } from "../kube/time.ts";
 import { VERSION } from "../kube/version.ts";
 import { Cache } from "../runtime/cache/cache.ts";
-import type { Host } from "../runtime/host.ts";
+import type { Host } from "../runtime/context.ts";
 import { type ListenAddress, listen } from "../runtime/http/listen.ts";
 import { EventRecorder } from "../runtime/telemetry/events.ts";
 import { jsonLogger, type LogLevel } from "../runtime/telemetry/log.ts";
-import { Metrics } from "../runtime/telemetry/metrics.ts";
+import { Metrics, metricSpec } from "../runtime/telemetry/metrics.ts";
 import { metricsServer } from "../runtime/telemetry/servers.ts";
 import { CriRuntime } from "./cri/runtime.ts";
 import { Sockets } from "./cri/sockets.ts";
@@ -52,7 +51,7 @@ async function watchRuntime(
   metrics: Metrics,
   stop: AbortSignal,
 ): Promise<void> {
-  const up = metrics.gauge({ name: "trimtab_daemon_runtime_up", help: "1 while the container runtime answers." });
+  const up = metrics.gauge(metricSpec("trimtab_daemon_runtime_up", "1 while the container runtime answers."));
   for (let wasUp = true; !stop.aborted; await sockets.check()) {
     const error = sockets.trouble();
     if (error && wasUp) log.error({ error }, "the container runtime is unreachable");

@@ -3,8 +3,7 @@ import { once } from "node:events";
 import { get as httpGet, type IncomingMessage } from "node:http";
 import { get as httpsGet } from "node:https";
 import { createConnection, isIPv6 } from "node:net";
-import { childController } from "../kube/time/abort.ts";
-import type { Clock } from "../kube/time/clock.ts";
+import { type Clock, childController } from "../kube/time.ts";
 import type { HttpGet, PodNetwork } from "../workload/agent/runtime.ts";
 
 const MOST_REDIRECTS = 10;

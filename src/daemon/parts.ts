@@ -1,13 +1,12 @@
-import { NODE_IMAGES } from "../api/images/kind.ts";
-import { NODE_PROBES } from "../api/probes/kind.ts";
-import { RESTARTS } from "../api/restart/kind.ts";
-import { nodeLabel, RESTART_LABEL } from "../api/restart/schema.ts";
+import { NODE_IMAGES } from "../api/images/node-image.ts";
+import { NODE_PROBES } from "../api/probes/schema.ts";
+import { nodeLabel, RESTART_LABEL, RESTARTS } from "../api/restart/schema.ts";
 import { imagePuller } from "../features/images/agent/part.ts";
 import { podProber } from "../features/probes/agent/part.ts";
 import { restarter } from "../features/restart/agent/part.ts";
 import { runtimeReporter } from "../features/runtime-report/agent/part.ts";
 import { PODS } from "../kube/resource.ts";
-import { source } from "../runtime/source.ts";
+import { source } from "../runtime/view.ts";
 import type { Agent, AgentPart, AgentSources } from "../workload/agent/agent.ts";
 
 /** Everything that the node agent does. */

@@ -1,4 +1,4 @@
-import { timestamp } from "./meta.ts";
+import { timestamp } from "./objects.ts";
 
 export interface Condition {
   readonly type: string;

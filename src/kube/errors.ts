@@ -1,5 +1,5 @@
 import { isObject } from "./json.ts";
-import type { Status } from "./types.ts";
+import type { Status } from "./objects.ts";
 
 /** The server answered, and the answer was no. */
 export class ApiError extends Error {

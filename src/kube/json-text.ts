@@ -1,5 +1,6 @@
 /** Merges JSON that users keep in annotations. */
-import { isObject, nestsDeeperThan, parseJson, sortedJson } from "./json.ts";
+import { nestsDeeperThan, parseJson, sortedJson } from "./json.ts";
+import { mergePatch } from "./patch.ts";
 
 const DEEPEST = 100;
 const SCALAR = /"(?:[^"\\]|\\.)*"|-?\d[\d.eE+-]*/g;
@@ -14,16 +15,8 @@ function write(value: unknown): string {
   return sortedJson(value).replace(SCALAR, (token) => (token[1] === "s" ? `"${token.slice(2)}` : token.slice(2, -1)));
 }
 
-function merge(target: unknown, patch: unknown): unknown {
-  if (!isObject(patch)) return patch;
-  const merged = isObject(target) ? { ...target } : {};
-  for (const [key, value] of Object.entries(patch))
-    merged[key] = value === null ? undefined : merge(merged[key], value);
-  return merged;
-}
-
 /** Applies a merge patch (RFC 7386), giving compact text with sorted keys. Undefined if either side is not JSON. */
 export function mergeJsonText(target: string, patch: string): string | undefined {
   const [before, change] = [read(target), read(patch)];
-  return before === undefined || change === undefined ? undefined : write(merge(before, change));
+  return before === undefined || change === undefined ? undefined : write(mergePatch(before, change));
 }

@@ -1,7 +1,6 @@
 /** The scheduler's tests of a node that need nothing but the node and the pod. */
-import { entry } from "./meta.ts";
+import { entry, type KubeObject, type Node, type PodSpec, type StringMap } from "./objects.ts";
 import { matches, type Requirement } from "./selector.ts";
-import type { KubeObject, Node, PodSpec, StringMap } from "./types.ts";
 
 export type Taint = NonNullable<NonNullable<Node["spec"]>["taints"]>[number];
 export type Toleration = NonNullable<PodSpec["tolerations"]>[number];

@@ -1,5 +1,5 @@
 import { isList, isObject, type JsonObject, jsonEqual } from "./json.ts";
-import { entry } from "./meta.ts";
+import { entry } from "./objects.ts";
 
 export const PATCH_TYPES = {
   merge: "application/merge-patch+json",

@@ -1,6 +1,5 @@
-import { entry } from "./meta.ts";
+import { type Container, entry, type PodSpec, type Resources, type StringMap } from "./objects.ts";
 import { parseQuantity, sameQuantity } from "./quantity.ts";
-import type { Container, PodSpec, Resources, StringMap } from "./types.ts";
 
 /** The resources that decide a pod's QoS class, and the only ones that can change in place. */
 export const COMPUTE_RESOURCES = ["cpu", "memory"] as const;

@@ -66,3 +66,8 @@ export function newProblems<T>(check: (object: T) => Problem[], object: T, old: 
   const tolerated = new Set(old && check(old).map(describeProblem));
   return check(object).filter((problem) => !tolerated.has(describeProblem(problem)));
 }
+
+/** The warning, if it `applies`, for a setting that has to be accepted but will do nothing. */
+export function noEffect(field: string, applies: unknown, why: string): Problem[] {
+  return applies ? [{ field, message: `has no effect: ${why}` }] : [];
+}

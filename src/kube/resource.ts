@@ -1,5 +1,5 @@
-import type * as kube from "./types.ts";
-import type { KubeObject } from "./types.ts";
+import type * as kube from "./objects.ts";
+import type { Address, KubeObject, OwnerReference } from "./objects.ts";
 
 /** Where a kind lives in the API. `T` is what the server returns for it. */
 export interface Resource<T = unknown> {
@@ -10,12 +10,6 @@ export interface Resource<T = unknown> {
   readonly namespaced: boolean;
   /** Never set: it carries the type. */
   readonly object?: T;
-}
-
-/** Names an object, or with no name a collection. */
-export interface Address {
-  readonly namespace?: string;
-  readonly name?: string;
 }
 
 export function resource<T = kube.KubeObject>(
@@ -95,3 +89,7 @@ export const VALIDATING_WEBHOOKS = resource(
   "validatingwebhookconfigurations",
   "Cluster",
 );
+
+export function controllerReference(of: Resource, { metadata: { name, uid } }: KubeObject): OwnerReference {
+  return { apiVersion: apiVersionOf(of), kind: of.kind, name, uid, controller: true, blockOwnerDeletion: true };
+}

@@ -1,7 +1,6 @@
 import { compareText } from "./json.ts";
-import { entry, isLabelKey, isLabelValue } from "./meta.ts";
+import { entry, isLabelKey, isLabelValue, type LabelSelector, type StringMap } from "./objects.ts";
 import { invalid, type Problem, problemsOf, required, unlessOneOf } from "./problem.ts";
-import type { LabelSelector, StringMap } from "./types.ts";
 
 export type Requirement = NonNullable<LabelSelector["matchExpressions"]>[number];
 

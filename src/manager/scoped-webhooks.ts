@@ -12,7 +12,8 @@ import { sidecarRule } from "../features/sidecarset/injection/pod-rule.ts";
 import { spreadDeletionRule, spreadRule } from "../features/workload-spread/pod-rules.ts";
 import { EXEMPT_NAMESPACES, scopePermissions } from "../runtime/admission/scope/reconciler.ts";
 import type { ScopedRule, ScopedWebhook } from "../runtime/admission/scope/scope.ts";
-import type { Feature, Settings } from "../runtime/feature.ts";
+import type { Settings } from "../runtime/context.ts";
+import type { Feature } from "../runtime/feature.ts";
 import { NAMES } from "./names.ts";
 import { PROTECTION_LOG_PATH } from "./process/protection-log.ts";
 

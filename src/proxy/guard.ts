@@ -4,7 +4,7 @@ import { dependsOnLabels, knows } from "../api/mesh/ownership.ts";
 import { DEFAULT_SUBSET, reportsName, routesName } from "../api/mesh/table.ts";
 import { ApiError } from "../kube/errors.ts";
 import { parseJson } from "../kube/json.ts";
-import type { StringMap } from "../kube/types.ts";
+import type { StringMap } from "../kube/objects.ts";
 import { type Body, parseBody } from "./body.ts";
 import { describe, pathTo, type Request, type RequestTarget, readBody, refusal } from "./request.ts";
 import type { Shard } from "./shard.ts";

@@ -3,11 +3,10 @@ import { type Report, reportsName, routesName, type Table, tableIn } from "../ap
 import type { Client } from "../kube/client/client.ts";
 import { messageOf } from "../kube/errors.ts";
 import { CONFIG_MAPS } from "../kube/resource.ts";
-import { childController } from "../kube/time/abort.ts";
-import { backoff, sleep } from "../kube/time/clock.ts";
+import { backoff, childController, sleep } from "../kube/time.ts";
 import { Cache } from "../runtime/cache/cache.ts";
-import type { Host } from "../runtime/host.ts";
-import { source } from "../runtime/source.ts";
+import type { Host } from "../runtime/context.ts";
+import { source } from "../runtime/view.ts";
 import type { Home } from "./guard.ts";
 import { Shard } from "./shard.ts";
 

@@ -2,7 +2,7 @@
  * Keeps an operator from writing to a namespace that it has just gained. Its caches list again one by one, and with
  * owners in one cache but no pods yet in another, it would create every pod a second time.
  */
-import type { Clock } from "../kube/time/clock.ts";
+import type { Clock } from "../kube/time.ts";
 
 /** For the operator to take in its last list, and for writes that it decided on earlier to be refused. */
 const SETTLE = 3000;

@@ -3,7 +3,7 @@ import { isListed } from "../api/mesh/ownership.ts";
 import type { Shaping } from "../api/mesh/table.ts";
 import type { AdmissionRule, RatePolicy, RequestRules } from "../api/mesh/traffic-policy.ts";
 import { TokenBucket } from "../kube/client/limits.ts";
-import { backoff, type Clock } from "../kube/time/clock.ts";
+import { backoff, type Clock } from "../kube/time.ts";
 import type { AdmissionRequest } from "../runtime/admission/webhook.ts";
 import { type Request, refusal } from "./request.ts";
 

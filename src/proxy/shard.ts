@@ -9,9 +9,8 @@ import {
   shareOf,
 } from "../api/mesh/ownership.ts";
 import { isHandingOver, type Report, type Table } from "../api/mesh/table.ts";
-import { childController } from "../kube/time/abort.ts";
-import { type Clock, sleep } from "../kube/time/clock.ts";
-import type { StringMap } from "../kube/types.ts";
+import type { StringMap } from "../kube/objects.ts";
+import { type Clock, childController, sleep } from "../kube/time.ts";
 import { RelistBarrier } from "./relist-barrier.ts";
 import { describe } from "./request.ts";
 import { VisibilityTracker } from "./visibility.ts";

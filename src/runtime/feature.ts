@@ -1,50 +1,14 @@
-import type { GateName, Gates } from "../api/gates.ts";
+import type { GateName } from "../api/gates.ts";
 import type { Kind } from "../api/kind.ts";
-import type { Server } from "../kube/client/discovery.ts";
 import { ApiError } from "../kube/errors.ts";
-import { addressOf, keyOf } from "../kube/meta.ts";
+import { addressOf, type KubeObject, keyOf, type PolicyRule } from "../kube/objects.ts";
 import type { Resource } from "../kube/resource.ts";
-import type { KubeObject, PolicyRule } from "../kube/types.ts";
 import type { ScopedWebhook } from "./admission/scope/scope.ts";
 import type { Webhook } from "./admission/webhook.ts";
-import { type Failure, type Plan, PlanError, type WaitReason } from "./plan.ts";
-import type { Removal } from "./removal.ts";
-import { itself, type Source } from "./source.ts";
+import type { Flag, Settings } from "./context.ts";
+import { type Plan, type PlanContext, PlanError } from "./plan.ts";
 import type { MetricSpec } from "./telemetry/metrics.ts";
-import { Missing, type View } from "./view.ts";
-
-/** A command-line flag that changes what a feature decides. */
-export interface Flag {
-  readonly name: string;
-  readonly description: string;
-  readonly default: boolean | number | string;
-}
-
-/** What decisions depend on besides the cluster's objects. */
-export interface Settings {
-  readonly gates: Gates;
-  readonly server: Server;
-  /** The manager's own. */
-  readonly namespace: string;
-  /** Values of features' flags by name, each of the type of its default. */
-  readonly flags: Readonly<Record<string, Flag["default"]>>;
-}
-
-/** Everything that a plan or an admission rule may read. */
-export interface Context extends Settings {
-  readonly view: View;
-  readonly now: number;
-  readonly random: () => number;
-  /** In a second review of a request: what its reservations were awarded, where that is not what they assumed. */
-  readonly awards?: Readonly<Record<string, string>>;
-}
-
-export interface PlanContext extends Context {
-  /** What went wrong in the previous pass for this key. Undefined in this process's first pass. */
-  readonly failures?: readonly Failure[];
-  /** By reason, since when this process's plans for this key have had such a wait. */
-  readonly waitingSince?: ReadonlyMap<WaitReason, number>;
-}
+import { itself, Missing, type Source, type View } from "./view.ts";
 
 /** Which keys to plan again when an object changes. */
 export interface Trigger<T extends KubeObject = KubeObject> {
@@ -140,4 +104,26 @@ export interface Feature {
   readonly removal?: Removal;
   /** Gates, off by default, that turn on something this feature has built. Those that only change a default are left out. */
   readonly optionalGates?: readonly GateName[];
+}
+
+/** Work that would be left half done if the manager went away now. */
+export interface UnderWay<T extends KubeObject = KubeObject> {
+  readonly source: Source<T>;
+  /** Completes a sentence about the object, such as "is being updated in place". Undefined if it is at rest. */
+  describe(object: T): string | undefined;
+}
+
+/** Keeps the type of `describe` tied to its source inside a list. */
+export function underWay<T extends KubeObject>(source: Source<T>, describe: UnderWay<T>["describe"]): UnderWay {
+  return { source, describe };
+}
+
+/** What `trimtab uninstall` has to know about a feature. The uninstall hook's role is generated from it. */
+export interface Removal {
+  /** Uninstalling is refused while any of these describes an object. */
+  readonly underWay?: readonly UnderWay[];
+  /** Finalizers that only the manager would remove. */
+  readonly finalizers?: readonly { readonly resource: Resource; readonly name: string }[];
+  /** Built-in kinds whose objects the feature's kinds own. */
+  readonly dependents?: readonly Resource[];
 }

@@ -1,9 +1,11 @@
 /** What a controller decides. A plan is plain data: making one changes nothing. */
+import { type DraftMeta, isTerminating, type KubeObject } from "../kube/objects.ts";
 import type { PatchType } from "../kube/patch.ts";
 import type { Resource } from "../kube/resource.ts";
-import type { DraftMeta, KubeObject } from "../kube/types.ts";
 import type { Reservation } from "./admission/reservations/reservation.ts";
-import type { Effect, Series } from "./effects.ts";
+import type { Context } from "./context.ts";
+import type { Effect, Series } from "./telemetry/effects.ts";
+import type { Subject } from "./telemetry/events.ts";
 
 export interface Create {
   readonly verb: "create";
@@ -134,12 +136,6 @@ export interface Failure extends Pick<Action, "type" | "what" | "subject"> {
   readonly refused: boolean;
 }
 
-/** An object with its kind. */
-export interface Subject<T extends KubeObject = KubeObject> {
-  readonly resource: Resource;
-  readonly object: T;
-}
-
 /** What one step of a controller adds to its plan. */
 export interface PlanPart<A extends Action = Action> {
   readonly actions?: readonly A[];
@@ -201,4 +197,27 @@ export function earliest(times: readonly (number | undefined)[]): number | undef
 
 export function describeFailure({ what, subject, message }: Failure): string {
   return `failed to ${what} ${subject}: ${message}`;
+}
+
+export interface PlanContext extends Context {
+  /** What went wrong in the previous pass for this key. Undefined in this process's first pass. */
+  readonly failures?: readonly Failure[];
+  /** By reason, since when this process's plans for this key have had such a wait. */
+  readonly waitingSince?: ReadonlyMap<WaitReason, number>;
+}
+
+const ADD_FINALIZER: ActionType = { what: "add a finalizer to" };
+const REMOVE_FINALIZER: ActionType = { what: "remove the finalizer of" };
+
+/** The action that adds or removes a finalizer, if one is needed. None can be added to an object that is being deleted. */
+export function keepFinalizer(resource: Resource, object: KubeObject, finalizer: string, wanted: boolean): Action[] {
+  const { name, finalizers: present = [] } = object.metadata;
+  if (present.includes(finalizer) === wanted || (wanted && isTerminating(object))) return [];
+  const finalizers = wanted ? [...present, finalizer] : present.filter((each) => each !== finalizer);
+  const write = patch(resource, object, { metadata: { finalizers } });
+  return [
+    wanted
+      ? act(ADD_FINALIZER, name, "it will need cleaning up", write)
+      : act(REMOVE_FINALIZER, name, "its clean-up is done", write),
+  ];
 }

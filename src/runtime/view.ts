@@ -1,11 +1,51 @@
-import { accepted, type Client } from "../kube/client/client.ts";
+import { accepted } from "../kube/client/client.ts";
 import type { ApiRequest, ApiResponse } from "../kube/client/transport.ts";
-import { keyOf } from "../kube/meta.ts";
-import { type Address, pathOf, type Resource } from "../kube/resource.ts";
-import type { KubeObject, List } from "../kube/types.ts";
-import type { Cache } from "./cache/cache.ts";
-import type { Store } from "./cache/store.ts";
-import type { Index, Source } from "./source.ts";
+import {
+  type Address,
+  type KubeObject,
+  keyOf,
+  type LabelSelector,
+  type List,
+  type ObjectMeta,
+} from "../kube/objects.ts";
+import { pathOf, type Resource } from "../kube/resource.ts";
+
+/** Something to watch, and the form in which to cache it. Everyone who uses the same value shares one watch. */
+export interface Source<T extends KubeObject = KubeObject> {
+  readonly resource: Resource;
+  readonly namespace?: string;
+  readonly selector?: LabelSelector;
+  readonly fieldSelector?: string;
+  /** Cuts from the server's JSON what the slimmer would drop anyway. */
+  readonly trim?: (text: string) => string;
+  /** Called once for each store, so that the function it returns can share repeated values among objects. */
+  readonly slimmer: () => (whole: KubeObject) => T;
+}
+
+function withoutManagedFields<T extends KubeObject>(whole: T): T {
+  const { managedFields: _, ...metadata }: ObjectMeta & { readonly managedFields?: unknown } = whole.metadata;
+  return { ...whole, metadata };
+}
+
+/** Caches whole objects, less `managedFields`. */
+export function source<T extends KubeObject>(
+  resource: Resource<T>,
+  filter: Pick<Source, "namespace" | "selector" | "fieldSelector"> = {},
+): Source<T> {
+  return { resource, ...filter, slimmer: () => (whole) => withoutManagedFields(whole as T) };
+}
+
+/** The keys under which an object can be looked up. A store builds an index on first use, so keep it in a constant. */
+export type Index<T> = (object: T) => readonly string[];
+
+export const byNamespace: Index<KubeObject> = ({ metadata }) => [metadata.namespace ?? ""];
+
+export const byOwnerUid: Index<KubeObject> = ({ metadata }) => metadata.ownerReferences?.map(({ uid }) => uid) ?? [];
+
+/** The object's own key: a trigger for the kind that a controller is about. */
+export function itself({ metadata }: KubeObject): string[] {
+  return [keyOf(metadata)];
+}
 
 /**
  * The cluster as a plan or rule sees it. When one needs something that is not at hand, the view throws; the runtime
@@ -62,103 +102,5 @@ export function listLive<T>(
 export class Missing extends Error {
   constructor(readonly fetch: () => Promise<unknown>) {
     super("the view lacks something; the runtime fetches it");
-  }
-}
-
-const MOST_ROUNDS = 200;
-
-/** Calls a pure function until its view has everything that it asks for. */
-export async function decideWith<T>(decision: () => T): Promise<T> {
-  for (let round = 1; round <= MOST_ROUNDS; round++) {
-    try {
-      return decision();
-    } catch (error) {
-      if (!(error instanceof Missing)) throw error;
-      await error.fetch();
-    }
-  }
-  throw new Error(`a decision still needed more after ${MOST_ROUNDS} rounds of reads`);
-}
-
-/** What the server has said during one decision. */
-export class Answers {
-  private readonly known = new Map<string, ApiResponse>();
-
-  constructor(private readonly client: Client) {}
-
-  to(requests: readonly ApiRequest[]): ApiResponse[] {
-    const unknown = requests.filter((request) => !this.known.has(JSON.stringify(request)));
-    if (unknown.length > 0) throw new Missing(() => Promise.all(unknown.map((request) => this.fetch(request))));
-    return requests.flatMap((request) => this.known.get(JSON.stringify(request)) ?? []);
-  }
-
-  private async fetch(request: ApiRequest): Promise<void> {
-    if (request.method !== "GET" && request.query?.dryRun !== "All") throw new Error("a view cannot write");
-    this.known.set(JSON.stringify(request), await this.client.send(request));
-  }
-}
-
-/** A view of the cache for one decision. */
-export class CacheView implements View {
-  /** The sources that the decision depended on. */
-  readonly sources = new Set<Source>();
-  /** How many objects it looked at: a measure of its cost that does not depend on the machine. */
-  objectsRead = 0;
-  private readonly relists = new Map<Source, Map<string | undefined, number>>();
-  private readonly answers: Answers;
-
-  constructor(
-    private readonly cache: Cache,
-    client: Client,
-  ) {
-    this.answers = new Answers(client);
-  }
-
-  decide<T>(decision: () => T): Promise<T> {
-    return decideWith(() => {
-      this.objectsRead = 0;
-      return decision();
-    });
-  }
-
-  get<T extends KubeObject>(source: Source<T>, address: Address): T | undefined {
-    return this.store(source).get(keyOf(address));
-  }
-
-  find<T extends KubeObject>(source: Source<T>, index: Index<T>, term: string): readonly T[] {
-    return this.counted(this.store(source).find(index, term));
-  }
-
-  all<T extends KubeObject>(source: Source<T>): readonly T[] {
-    return this.counted(this.store(source).all());
-  }
-
-  peek<T extends KubeObject>(source: Source<T>, address: Address): T | undefined {
-    return this.cache.informer(source).store.get(keyOf(address));
-  }
-
-  relist(source: Source, namespace?: string): number {
-    this.store(source);
-    const times = this.relists.get(source) ?? new Map<string | undefined, number>();
-    this.relists.set(source, times);
-    const time = times.get(namespace);
-    if (time !== undefined) return time;
-    throw new Missing(async () => times.set(namespace, await this.cache.relist(source, namespace)));
-  }
-
-  ask(requests: readonly ApiRequest[]): ApiResponse[] {
-    return this.answers.to(requests);
-  }
-
-  private counted<T>(objects: readonly T[]): readonly T[] {
-    this.objectsRead += objects.length;
-    return objects;
-  }
-
-  private store<T extends KubeObject>(source: Source<T>): Store<T> {
-    const informer = this.cache.informer(source);
-    this.sources.add(source);
-    if (!informer.synced) throw new Missing(() => this.cache.sync(source));
-    return informer.store;
   }
 }

@@ -1,4 +1,4 @@
-import type { Manifest } from "../kube/types.ts";
+import type { Manifest } from "../kube/objects.ts";
 import { NAMES } from "../manager/names.ts";
 
 const RBAC = "rbac.authorization.k8s.io";

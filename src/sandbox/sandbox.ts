@@ -1,7 +1,7 @@
 import { symlink } from "node:fs/promises";
 import { request } from "undici";
 import { parseGates } from "../api/gates.ts";
-import { NODE_IMAGES } from "../api/images/kind.ts";
+import { NODE_IMAGES } from "../api/images/node-image.ts";
 import { apply } from "../kube/client/apply.ts";
 import { Client } from "../kube/client/client.ts";
 import { discoverServer } from "../kube/client/discovery.ts";
@@ -10,7 +10,7 @@ import { isTrue } from "../kube/conditions.ts";
 import { findConnection } from "../kube/config/connection.ts";
 import { messageOf } from "../kube/errors.ts";
 import { LEASES, NODES, pathOf, SERVICE_ACCOUNTS } from "../kube/resource.ts";
-import { sleep, systemClock } from "../kube/time/clock.ts";
+import { sleep, systemClock } from "../kube/time.ts";
 import { FEATURES } from "../manager/features.ts";
 import { manifests, optionalGates } from "../manager/install/manifests.ts";
 import { NAMES } from "../manager/names.ts";

@@ -1,17 +1,17 @@
 /** Watches of kinds that several features share. */
 
-import { BROADCAST_JOBS } from "../api/broadcast-job/kind.ts";
-import { CLONESETS } from "../api/cloneset/kind.ts";
-import { ADVANCED_DAEMON_SETS } from "../api/daemonset/kind.ts";
-import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS } from "../api/images/kind.ts";
-import { ROLLOUTS } from "../api/rollout/kind.ts";
-import { ADVANCED_STATEFUL_SETS } from "../api/statefulset/kind.ts";
-import { WORKLOAD_SPREADS } from "../api/workload-spread/kind.ts";
+import { BROADCAST_JOBS } from "../api/broadcast-job/schema.ts";
+import { CLONESETS } from "../api/cloneset/schema.ts";
+import { ADVANCED_DAEMON_SETS } from "../api/daemonset/schema.ts";
+import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS } from "../api/images/schema.ts";
+import { ROLLOUTS } from "../api/rollout/schema.ts";
+import { ADVANCED_STATEFUL_SETS } from "../api/statefulset/schema.ts";
+import { WORKLOAD_SPREADS } from "../api/workload-spread/schema.ts";
 import { findCondition } from "../kube/conditions.ts";
 import { compact } from "../kube/json.ts";
+import type { Claim, KubeObject, Node, ObjectMeta, StringMap } from "../kube/objects.ts";
 import { CLAIMS, NAMESPACES, NODES, REVISIONS } from "../kube/resource.ts";
-import type { Claim, KubeObject, Node, ObjectMeta, StringMap } from "../kube/types.ts";
-import { type Source, source } from "../runtime/source.ts";
+import { type Source, source } from "../runtime/view.ts";
 
 /** The identity and owners, which every cached object has, and what else its kind `keeps`. */
 export function slimMetadata(

@@ -1,12 +1,12 @@
 import { readFile } from "node:fs/promises";
 import { describe, expect } from "vitest";
 import { parseAllDocuments } from "yaml";
-import { BUDGETS } from "../../src/api/budget/kind.ts";
-import { CLONESETS } from "../../src/api/cloneset/kind.ts";
-import { ROLLOUTS } from "../../src/api/rollout/kind.ts";
+import { BUDGETS } from "../../src/api/budget/schema.ts";
+import { CLONESETS } from "../../src/api/cloneset/schema.ts";
+import { ROLLOUTS } from "../../src/api/rollout/schema.ts";
 import { forecast } from "../../src/inspect/plan/forecast.ts";
 import { Client } from "../../src/kube/client/client.ts";
-import { systemClock } from "../../src/kube/time/clock.ts";
+import { systemClock } from "../../src/kube/time.ts";
 import { eventually, names, clusterTest as test } from "../support/cluster.ts";
 import { claimTemplate } from "../support/kinds/advanced.ts";
 import { cloneSet, converged, running } from "../support/kinds/cloneset.ts";

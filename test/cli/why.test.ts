@@ -1,11 +1,11 @@
 import { describe, expect } from "vitest";
-import { BUDGETS } from "../../src/api/budget/kind.ts";
-import { CLONESETS } from "../../src/api/cloneset/kind.ts";
-import { ADVANCED_DAEMON_SETS } from "../../src/api/daemonset/kind.ts";
-import { IMAGE_PULL_JOBS } from "../../src/api/images/kind.ts";
-import { ROLLOUTS } from "../../src/api/rollout/kind.ts";
-import { SIDECARSETS } from "../../src/api/sidecarset/kind.ts";
-import { ADVANCED_STATEFUL_SETS } from "../../src/api/statefulset/kind.ts";
+import { BUDGETS } from "../../src/api/budget/schema.ts";
+import { CLONESETS } from "../../src/api/cloneset/schema.ts";
+import { ADVANCED_DAEMON_SETS } from "../../src/api/daemonset/schema.ts";
+import { IMAGE_PULL_JOBS } from "../../src/api/images/schema.ts";
+import { ROLLOUTS } from "../../src/api/rollout/schema.ts";
+import { SIDECARSETS } from "../../src/api/sidecarset/schema.ts";
+import { ADVANCED_STATEFUL_SETS } from "../../src/api/statefulset/schema.ts";
 import { KINDS } from "../../src/inspect/catalog.ts";
 import { DEPLOYMENTS, PODS, resource } from "../../src/kube/resource.ts";
 import { eventually, isReady, clusterTest as test } from "../support/cluster.ts";

@@ -1,6 +1,6 @@
 import { readdir, readFile } from "node:fs/promises";
 import { beforeAll, describe, expect } from "vitest";
-import { MARKERS, NODE_PROBES } from "../../src/api/probes/kind.ts";
+import { MARKERS, NODE_PROBES } from "../../src/api/probes/schema.ts";
 import { PODS } from "../../src/kube/resource.ts";
 import { condition, eventually, isReady } from "../support/cluster.ts";
 import {

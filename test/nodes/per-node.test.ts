@@ -1,7 +1,7 @@
 import { expect } from "vitest";
-import { BROADCAST_JOBS } from "../../src/api/broadcast-job/kind.ts";
-import { ADVANCED_DAEMON_SETS as SETS } from "../../src/api/daemonset/kind.ts";
-import { IMAGE_PULL_JOBS } from "../../src/api/images/kind.ts";
+import { BROADCAST_JOBS } from "../../src/api/broadcast-job/schema.ts";
+import { ADVANCED_DAEMON_SETS } from "../../src/api/daemonset/schema.ts";
+import { IMAGE_PULL_JOBS } from "../../src/api/images/schema.ts";
 import { EVENTS } from "../../src/kube/resource.ts";
 import { eventually, uids } from "../support/cluster.ts";
 import { broadcastJob, daemonSet, handle } from "../support/kinds/advanced.ts";

@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { CLONESETS } from "../../src/api/cloneset/kind.ts";
+import { CLONESETS } from "../../src/api/cloneset/schema.ts";
 import { CRDS, MUTATING_WEBHOOKS, NAMESPACES, VALIDATING_WEBHOOKS } from "../../src/kube/resource.ts";
 import { eventually, isReady, Namespace, uids } from "../support/cluster.ts";
 import { converged, editSet, running, setImage } from "../support/kinds/cloneset.ts";

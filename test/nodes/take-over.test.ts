@@ -1,9 +1,8 @@
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { expect } from "vitest";
 import { parseAllDocuments } from "yaml";
-import { CLONESETS } from "../../src/api/cloneset/kind.ts";
-import { controllerReference } from "../../src/kube/meta.ts";
-import { CRDS, LEASES, PODS, resource } from "../../src/kube/resource.ts";
+import { CLONESETS } from "../../src/api/cloneset/schema.ts";
+import { CRDS, controllerReference, LEASES, PODS, resource } from "../../src/kube/resource.ts";
 import { microTime } from "../../src/runtime/leader/election.ts";
 import { eventually, uids } from "../support/cluster.ts";
 import { cloneSet, converged, editSet, running } from "../support/kinds/cloneset.ts";

@@ -1,8 +1,9 @@
 /** The real node agent on each node, behind the same faulty network as a manager, over a runtime that has outages. */
+
 import { sourcesFor, startAgent } from "../../src/daemon/parts.ts";
-import { keyOf } from "../../src/kube/meta.ts";
+import { keyOf } from "../../src/kube/objects.ts";
 import { NODES, PODS } from "../../src/kube/resource.ts";
-import { sleep } from "../../src/kube/time/clock.ts";
+import { sleep } from "../../src/kube/time.ts";
 import { NAMES } from "../../src/manager/names.ts";
 import { Store } from "../../src/runtime/cache/store.ts";
 import { EventRecorder } from "../../src/runtime/telemetry/events.ts";

@@ -1,8 +1,8 @@
 /** The rest of Kubernetes: scheduler, kubelets and garbage collector. They act on the store, after random delays. */
 
 import { jsonCopy, jsonEqual } from "../../src/kube/json.ts";
-import { timestamp } from "../../src/kube/meta.ts";
 import { pinnedNode } from "../../src/kube/node-fit.ts";
+import { timestamp } from "../../src/kube/objects.ts";
 import { CONFIG_MAPS, NODES, PODS } from "../../src/kube/resource.ts";
 import { runPod } from "../../src/sandbox/nodes/kubelet.ts";
 import { nodeManifests } from "../../src/sandbox/nodes/manifests.ts";

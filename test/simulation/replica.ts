@@ -1,7 +1,7 @@
 /** One manager process: the real replica code behind a network that misbehaves. It can crash, and it can freeze. */
 
 import { Client } from "../../src/kube/client/client.ts";
-import { childController } from "../../src/kube/time/abort.ts";
+import { childController } from "../../src/kube/time.ts";
 import { NAMES } from "../../src/manager/names.ts";
 import { replicaOf } from "../../src/manager/process/replica.ts";
 import { Cache } from "../../src/runtime/cache/cache.ts";

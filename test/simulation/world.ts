@@ -1,7 +1,8 @@
 /** One simulated cluster, as a scenario sees it. */
+
 import { parseGates } from "../../src/api/gates.ts";
 import { Client } from "../../src/kube/client/client.ts";
-import { keyOf } from "../../src/kube/meta.ts";
+import { keyOf } from "../../src/kube/objects.ts";
 import { mergeDiff, PATCH_TYPES } from "../../src/kube/patch.ts";
 import { LEASES, NAMESPACES } from "../../src/kube/resource.ts";
 import { FEATURES } from "../../src/manager/features.ts";

@@ -2,7 +2,7 @@ import { writeFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { request } from "node:https";
 import { findConnection } from "../../src/kube/config/connection.ts";
-import { systemClock } from "../../src/kube/time/clock.ts";
+import { systemClock } from "../../src/kube/time.ts";
 import { listen } from "../../src/runtime/http/listen.ts";
 
 export async function writeKubeconfig(file, cluster, user = {}) {

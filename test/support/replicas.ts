@@ -7,7 +7,7 @@ import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { HttpTransport } from "../../src/kube/client/http.ts";
 import { findConnection } from "../../src/kube/config/connection.ts";
-import { systemClock } from "../../src/kube/time/clock.ts";
+import { systemClock } from "../../src/kube/time.ts";
 import { freePort } from "../../src/sandbox/ports.ts";
 import { launch, recordOf, signalProcess, stop } from "../../src/sandbox/processes.ts";
 

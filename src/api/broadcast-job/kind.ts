@@ -1,17 +1,11 @@
-import { resource } from "../../kube/resource.ts";
-import { AGE_COLUMN, countColumn, type Kind } from "../kind.ts";
-import { type BroadcastJob, broadcastSpecSchema, broadcastStatusSchema } from "./schema.ts";
-
-export const BROADCAST_JOBS = resource<BroadcastJob>("apps.kruise.io/v1beta1", "BroadcastJob", "broadcastjobs");
+import { AGE_COLUMN, countColumn, type Kind, version } from "../kind.ts";
+import { BROADCAST_JOBS, type BroadcastJob, broadcastSpecSchema, broadcastStatusSchema } from "./schema.ts";
 
 export const broadcastJobKind: Kind<BroadcastJob> = {
   resource: BROADCAST_JOBS,
   description: "A BroadcastJob runs one pod to its end on each node.",
   shortNames: ["bcj"],
-  versions: ["v1alpha1", "v1beta1"].map((name) => ({
-    name,
-    fields: { spec: broadcastSpecSchema, status: broadcastStatusSchema },
-  })),
+  versions: ["v1alpha1", "v1beta1"].map((name) => version(name, broadcastSpecSchema, broadcastStatusSchema)),
   columns: [
     countColumn("Desired", ".status.desired", "Nodes that the pod fits."),
     countColumn("Active", ".status.active", "Pods that are pending or running."),

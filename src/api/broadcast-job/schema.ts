@@ -1,5 +1,6 @@
-import type { KubeObject } from "../../kube/types.ts";
+import { resource } from "../../kube/resource.ts";
 import {
+  type CustomResource,
   flag,
   integer,
   intOrPercent,
@@ -64,8 +65,6 @@ export const broadcastStatusSchema = object("How far the job has come.", {
 
 export type BroadcastSpec = TypeOf<typeof broadcastSpecSchema>;
 export type BroadcastStatus = TypeOf<typeof broadcastStatusSchema>;
+export type BroadcastJob = CustomResource<BroadcastSpec, BroadcastStatus>;
 
-export interface BroadcastJob extends KubeObject {
-  readonly spec: BroadcastSpec;
-  readonly status?: BroadcastStatus;
-}
+export const BROADCAST_JOBS = resource<BroadcastJob>("apps.kruise.io/v1beta1", "BroadcastJob", "broadcastjobs");

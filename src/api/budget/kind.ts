@@ -1,19 +1,13 @@
-import { resource } from "../../kube/resource.ts";
-import type { Column, Kind } from "../kind.ts";
+import { countColumn, type Kind, version } from "../kind.ts";
 import { fromV1alpha1, toV1alpha1, v1alpha1Path } from "./convert.ts";
-import { alphaSpecSchema, type Budget, specSchema, statusSchema } from "./schema.ts";
-
-const KIND = "PodUnavailableBudget";
-
-export const BUDGETS = resource<Budget>("policy.kruise.io/v1beta1", KIND, "podunavailablebudgets");
-export const BUDGET_ALIASES = resource<Budget>("apps.kruise.io/v1alpha1", KIND, "podunavailablebudgetaliases");
+import { alphaSpecSchema, BUDGET_ALIASES, BUDGETS, type Budget, specSchema, statusSchema } from "./schema.ts";
 
 const columns = [
-  { name: "Allowed", jsonPath: ".status.unavailableAllowed", description: "Pods that may be disrupted now." },
-  { name: "Current", jsonPath: ".status.currentAvailable", description: "Available pods." },
-  { name: "Desired", jsonPath: ".status.desiredAvailable", description: "Pods that must stay available." },
-  { name: "Total", jsonPath: ".status.totalReplicas", description: "Pods that there should be." },
-].map((column): Column => ({ ...column, type: "integer" }));
+  countColumn("Allowed", ".status.unavailableAllowed", "Pods that may be disrupted now."),
+  countColumn("Current", ".status.currentAvailable", "Available pods."),
+  countColumn("Desired", ".status.desiredAvailable", "Pods that must stay available."),
+  countColumn("Total", ".status.totalReplicas", "Pods that there should be."),
+];
 
 export const budgetKind: Kind<Budget> = {
   resource: BUDGETS,
@@ -21,12 +15,12 @@ export const budgetKind: Kind<Budget> = {
     "A PodUnavailableBudget limits how many pods may be down through deletion, eviction and update together.",
   shortNames: ["pub"],
   versions: [
-    {
-      name: "v1alpha1",
-      fields: { spec: alphaSpecSchema, status: statusSchema },
-      conversion: { toStored: fromV1alpha1, fromStored: toV1alpha1, fieldPath: v1alpha1Path },
-    },
-    { name: "v1beta1", fields: { spec: specSchema, status: statusSchema } },
+    version("v1alpha1", alphaSpecSchema, statusSchema, {
+      toStored: fromV1alpha1,
+      fromStored: toV1alpha1,
+      fieldPath: v1alpha1Path,
+    }),
+    version("v1beta1", specSchema, statusSchema),
   ],
   columns,
 };
@@ -37,6 +31,6 @@ export const budgetAliasKind: Kind<Budget> = {
   singular: "podunavailablebudgetalias",
   description:
     "An older spelling. It owns a policy.kruise.io PodUnavailableBudget of the same name and shows its status.",
-  versions: [{ name: "v1alpha1", fields: { spec: alphaSpecSchema, status: statusSchema } }],
+  versions: [version("v1alpha1", alphaSpecSchema, statusSchema)],
   columns,
 };

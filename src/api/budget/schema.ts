@@ -1,4 +1,5 @@
-import type { KubeObject } from "../../kube/types.ts";
+import type { KubeObject } from "../../kube/objects.ts";
+import { resource } from "../../kube/resource.ts";
 import {
   integer,
   intOrPercent,
@@ -60,3 +61,10 @@ export interface Budget extends KubeObject {
   readonly spec?: BudgetSpec;
   readonly status?: BudgetStatus;
 }
+
+export const BUDGETS = resource<Budget>("policy.kruise.io/v1beta1", "PodUnavailableBudget", "podunavailablebudgets");
+export const BUDGET_ALIASES = resource<Budget>(
+  "apps.kruise.io/v1alpha1",
+  "PodUnavailableBudget",
+  "podunavailablebudgetaliases",
+);

@@ -1,21 +1,18 @@
-import { resource } from "../../kube/resource.ts";
-import { AGE_COLUMN, countColumn, type Kind, REPLICAS_SCALE, TEMPLATE_COLUMNS, wideColumn } from "../kind.ts";
+import { AGE_COLUMN, countColumn, type Kind, REPLICAS_SCALE, TEMPLATE_COLUMNS, version, wideColumn } from "../kind.ts";
 import { fromV1alpha1, toV1alpha1, v1alpha1Path } from "./convert.ts";
-import { alphaSpecSchema, type CloneSet, specSchema, statusSchema } from "./schema.ts";
-
-export const CLONESETS = resource<CloneSet>("apps.kruise.io/v1beta1", "CloneSet", "clonesets");
+import { alphaSpecSchema, CLONESETS, type CloneSet, specSchema, statusSchema } from "./schema.ts";
 
 export const cloneSetKind: Kind<CloneSet> = {
   resource: CLONESETS,
   description: "A CloneSet runs interchangeable pods, like a Deployment, and can update them in place.",
   shortNames: ["clone"],
   versions: [
-    {
-      name: "v1alpha1",
-      fields: { spec: alphaSpecSchema, status: statusSchema },
-      conversion: { toStored: fromV1alpha1, fromStored: toV1alpha1, fieldPath: v1alpha1Path },
-    },
-    { name: "v1beta1", fields: { spec: specSchema, status: statusSchema } },
+    version("v1alpha1", alphaSpecSchema, statusSchema, {
+      toStored: fromV1alpha1,
+      fromStored: toV1alpha1,
+      fieldPath: v1alpha1Path,
+    }),
+    version("v1beta1", specSchema, statusSchema),
   ],
   scale: REPLICAS_SCALE,
   columns: [

@@ -1,7 +1,7 @@
 /** Settings that v1beta1 has as fields and v1alpha1 as a label or annotation. Either spelling works in either version. */
 import { parseInt32 } from "../../kube/int-or-percent.ts";
 import { compact } from "../../kube/json.ts";
-import { withEntries } from "../../kube/meta.ts";
+import { withEntries } from "../../kube/objects.ts";
 import { ANNOTATION, LABEL } from "../keys.ts";
 import type { CloneSet } from "./schema.ts";
 

@@ -1,5 +1,6 @@
-import type { KubeObject } from "../../kube/types.ts";
+import { resource } from "../../kube/resource.ts";
 import {
+  type CustomResource,
   claimTemplates,
   condition,
   flag,
@@ -118,13 +119,7 @@ export const statusSchema = object("What the controller last saw. Terminating an
 export type CloneSetSpec = TypeOf<typeof specSchema>;
 export type CloneSetStatus = TypeOf<typeof statusSchema>;
 export type RollingUpdate = NonNullable<NonNullable<CloneSetSpec["updateStrategy"]>["rollingUpdate"]>;
+export type CloneSet = CustomResource<CloneSetSpec, CloneSetStatus>;
+export type CloneSetV1alpha1 = CustomResource<TypeOf<typeof alphaSpecSchema>, CloneSetStatus>;
 
-export interface CloneSet extends KubeObject {
-  readonly spec: CloneSetSpec;
-  readonly status?: CloneSetStatus;
-}
-
-export interface CloneSetV1alpha1 extends KubeObject {
-  readonly spec: TypeOf<typeof alphaSpecSchema>;
-  readonly status?: CloneSetStatus;
-}
+export const CLONESETS = resource<CloneSet>("apps.kruise.io/v1beta1", "CloneSet", "clonesets");

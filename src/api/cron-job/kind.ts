@@ -1,30 +1,15 @@
-import { resource } from "../../kube/resource.ts";
-import { AGE_COLUMN, type Kind } from "../kind.ts";
-import { type AdvancedCronJob, alphaSpecSchema, specSchema, statusSchema } from "./schema.ts";
-
-export const ADVANCED_CRON_JOBS = resource<AdvancedCronJob>(
-  "apps.kruise.io/v1beta1",
-  "AdvancedCronJob",
-  "advancedcronjobs",
-);
+import { AGE_COLUMN, column, type Kind, version } from "../kind.ts";
+import { ADVANCED_CRON_JOBS, type AdvancedCronJob, alphaSpecSchema, specSchema, statusSchema } from "./schema.ts";
 
 export const advancedCronJobKind: Kind<AdvancedCronJob> = {
   resource: ADVANCED_CRON_JOBS,
   description: "An AdvancedCronJob creates a Job, a BroadcastJob or an ImageListPullJob on a schedule.",
   shortNames: ["acj"],
-  versions: [
-    { name: "v1alpha1", fields: { spec: alphaSpecSchema, status: statusSchema } },
-    { name: "v1beta1", fields: { spec: specSchema, status: statusSchema } },
-  ],
+  versions: [version("v1alpha1", alphaSpecSchema, statusSchema), version("v1beta1", specSchema, statusSchema)],
   columns: [
-    { name: "Schedule", type: "string", jsonPath: ".spec.schedule", description: "When it runs." },
-    { name: "Type", type: "string", jsonPath: ".status.type", description: "The kind of its children." },
-    {
-      name: "LastScheduleTime",
-      type: "date",
-      jsonPath: ".status.lastScheduleTime",
-      description: "Time since its latest run.",
-    },
+    column("Schedule", ".spec.schedule", "When it runs."),
+    column("Type", ".status.type", "The kind of its children."),
+    column("LastScheduleTime", ".status.lastScheduleTime", "Time since its latest run.", "date"),
     AGE_COLUMN,
   ],
 };

@@ -1,7 +1,20 @@
-import type { DraftMeta, KubeObject, PodTemplate } from "../../kube/types.ts";
+import type { DraftMeta, PodTemplate } from "../../kube/objects.ts";
+import { resource } from "../../kube/resource.ts";
 import { broadcastSpecSchema } from "../broadcast-job/schema.ts";
 import { listJobSpecSchema } from "../images/schema.ts";
-import { flag, integer, list, object, open, optional, type Schema, type TypeOf, text, time } from "../schema.ts";
+import {
+  type CustomResource,
+  flag,
+  integer,
+  list,
+  object,
+  open,
+  optional,
+  type Schema,
+  type TypeOf,
+  text,
+  time,
+} from "../schema.ts";
 
 type ChildMeta = Pick<DraftMeta, "labels" | "annotations">;
 
@@ -85,8 +98,10 @@ export const statusSchema = object("What the controller last saw.", {
 export type CronSpec = TypeOf<typeof specSchema>;
 export type CronStatus = TypeOf<typeof statusSchema>;
 export type CronTemplate = CronSpec["template"];
+export type AdvancedCronJob = CustomResource<CronSpec, CronStatus>;
 
-export interface AdvancedCronJob extends KubeObject {
-  readonly spec: CronSpec;
-  readonly status?: CronStatus;
-}
+export const ADVANCED_CRON_JOBS = resource<AdvancedCronJob>(
+  "apps.kruise.io/v1beta1",
+  "AdvancedCronJob",
+  "advancedcronjobs",
+);

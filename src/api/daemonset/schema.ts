@@ -1,5 +1,6 @@
-import type { KubeObject } from "../../kube/types.ts";
+import { resource } from "../../kube/resource.ts";
 import {
+  type CustomResource,
   condition,
   flag,
   integer,
@@ -87,13 +88,7 @@ export const statusSchema = object(STATUS, { ...counts, updateRevision: hash });
 export type DaemonSetSpec = TypeOf<typeof specSchema>;
 export type DaemonSetStatus = TypeOf<typeof statusSchema>;
 export type RollingUpdate = TypeOf<typeof rollingUpdate>;
+export type AdvancedDaemonSet = CustomResource<DaemonSetSpec, DaemonSetStatus>;
+export type AlphaDaemonSet = CustomResource<TypeOf<typeof alphaSpecSchema>, TypeOf<typeof alphaStatusSchema>>;
 
-export interface AdvancedDaemonSet extends KubeObject {
-  readonly spec: DaemonSetSpec;
-  readonly status?: DaemonSetStatus;
-}
-
-export interface AlphaDaemonSet extends KubeObject {
-  readonly spec: TypeOf<typeof alphaSpecSchema>;
-  readonly status?: TypeOf<typeof alphaStatusSchema>;
-}
+export const ADVANCED_DAEMON_SETS = resource<AdvancedDaemonSet>("apps.kruise.io/v1beta1", "DaemonSet", "daemonsets");

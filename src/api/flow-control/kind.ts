@@ -1,9 +1,9 @@
+import type { KubeObject } from "../../kube/objects.ts";
 import { duplicates, ifNegative, invalid, type Problem, problemsOf } from "../../kube/problem.ts";
 import { resource } from "../../kube/resource.ts";
 import { nonEmptySelectorProblems } from "../../kube/selector.ts";
-import { parseDuration } from "../../kube/time/duration.ts";
-import type { KubeObject } from "../../kube/types.ts";
-import { AGE_COLUMN, type Kind } from "../kind.ts";
+import { parseDuration } from "../../kube/time.ts";
+import { AGE_COLUMN, column, type Kind, version } from "../kind.ts";
 import {
   condition,
   integer,
@@ -83,15 +83,10 @@ export const flowControlKind: Kind<FlowControl> = {
   description:
     "A PodDeletionFlowControl limits how many pods may be deleted in the whole cluster within sliding windows.",
   shortNames: ["pdfc"],
-  versions: [{ name: "v1alpha1", fields: { spec: specSchema, status: statusSchema } }],
+  versions: [version("v1alpha1", specSchema, statusSchema)],
   columns: [
-    {
-      name: "TRIPPED",
-      type: "string",
-      jsonPath: '.status.conditions[?(@.type=="Tripped")].status',
-      description: "Whether a rule is full.",
-    },
-    { name: "REOPENS", type: "string", jsonPath: ".status.reopenTime", description: "When every rule will have room." },
+    column("TRIPPED", '.status.conditions[?(@.type=="Tripped")].status', "Whether a rule is full."),
+    column("REOPENS", ".status.reopenTime", "When every rule will have room."),
     AGE_COLUMN,
   ],
 };

@@ -1,7 +1,14 @@
-import { resource } from "../../kube/resource.ts";
-import { AGE_COLUMN, countColumn, type Kind } from "../kind.ts";
-import { alphaNodeImageSpecSchema, type NodeImage, nodeImageSpecSchema, nodeImageStatusSchema } from "./node-image.ts";
+import { AGE_COLUMN, column, countColumn, type Kind, version } from "../kind.ts";
 import {
+  alphaNodeImageSpecSchema,
+  NODE_IMAGES,
+  type NodeImage,
+  nodeImageSpecSchema,
+  nodeImageStatusSchema,
+} from "./node-image.ts";
+import {
+  IMAGE_LIST_PULL_JOBS,
+  IMAGE_PULL_JOBS,
   type ImageListPullJob,
   type ImagePullJob,
   listJobSpecSchema,
@@ -10,19 +17,14 @@ import {
   pullJobStatusSchema,
 } from "./schema.ts";
 
-const VERSION = "apps.kruise.io/v1beta1";
 const SERVED = ["v1alpha1", "v1beta1"];
-
-export const NODE_IMAGES = resource<NodeImage>(VERSION, "NodeImage", "nodeimages", "Cluster");
-export const IMAGE_PULL_JOBS = resource<ImagePullJob>(VERSION, "ImagePullJob", "imagepulljobs");
-export const IMAGE_LIST_PULL_JOBS = resource<ImageListPullJob>(VERSION, "ImageListPullJob", "imagelistpulljobs");
 
 export const nodeImageKind: Kind<NodeImage> = {
   resource: NODE_IMAGES,
   description: "A NodeImage lists the images that the node of its name should pull, and how each pull went.",
   versions: [
-    { name: "v1alpha1", fields: { spec: alphaNodeImageSpecSchema, status: nodeImageStatusSchema } },
-    { name: "v1beta1", fields: { spec: nodeImageSpecSchema, status: nodeImageStatusSchema } },
+    version("v1alpha1", alphaNodeImageSpecSchema, nodeImageStatusSchema),
+    version("v1beta1", nodeImageSpecSchema, nodeImageStatusSchema),
   ],
   columns: [
     countColumn("DESIRED", ".status.desired", "Tags to pull."),
@@ -36,21 +38,21 @@ export const nodeImageKind: Kind<NodeImage> = {
 export const imagePullJobKind: Kind<ImagePullJob> = {
   resource: IMAGE_PULL_JOBS,
   description: "An ImagePullJob pulls one image onto nodes before any pod needs it.",
-  versions: SERVED.map((name) => ({ name, fields: { spec: pullJobSpecSchema, status: pullJobStatusSchema } })),
+  versions: SERVED.map((name) => version(name, pullJobSpecSchema, pullJobStatusSchema)),
   columns: [
     countColumn("TOTAL", ".status.desired", "Nodes that should pull."),
     countColumn("ACTIVE", ".status.active", "Nodes that are pulling."),
     countColumn("SUCCEED", ".status.succeeded", "Nodes that have the image."),
     countColumn("FAILED", ".status.failed", "Nodes that gave up."),
     AGE_COLUMN,
-    { name: "MESSAGE", type: "string", jsonPath: ".status.message", description: "The state, in words." },
+    column("MESSAGE", ".status.message", "The state, in words."),
   ],
 };
 
 export const imageListPullJobKind: Kind<ImageListPullJob> = {
   resource: IMAGE_LIST_PULL_JOBS,
   description: "An ImageListPullJob pulls several images onto nodes, through one ImagePullJob for each.",
-  versions: SERVED.map((name) => ({ name, fields: { spec: listJobSpecSchema, status: listJobStatusSchema } })),
+  versions: SERVED.map((name) => version(name, listJobSpecSchema, listJobStatusSchema)),
   columns: [
     countColumn("TOTAL", ".status.desired", "Images to pull."),
     countColumn("SUCCEEDED", ".status.succeeded", "Images that every node has."),

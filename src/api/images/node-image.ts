@@ -1,5 +1,5 @@
-import { entry } from "../../kube/meta.ts";
-import type { KubeObject } from "../../kube/types.ts";
+import { entry, type KubeObject } from "../../kube/objects.ts";
+import { resource } from "../../kube/resource.ts";
 import { integer, list, mapOf, object, optional, type TypeOf, text, time } from "../schema.ts";
 import { attemptFields, sandboxConfigSchema } from "./schema.ts";
 
@@ -134,3 +134,5 @@ export function summarize(
     imageStatuses: reported.length > 0 ? Object.fromEntries(reported) : undefined,
   };
 }
+
+export const NODE_IMAGES = resource<NodeImage>("apps.kruise.io/v1beta1", "NodeImage", "nodeimages", "Cluster");

@@ -1,5 +1,6 @@
-import type { KubeObject } from "../../kube/types.ts";
+import { resource } from "../../kube/resource.ts";
 import {
+  type CustomResource,
   integer,
   intOrPercent,
   labelSelector,
@@ -103,13 +104,12 @@ export type ListJobSpec = TypeOf<typeof listJobSpecSchema>;
 export type ListJobStatus = TypeOf<typeof listJobStatusSchema>;
 /** What the two kinds of job have in common. */
 export type PullSettings = Omit<PullJobSpec, "image">;
+export type ImagePullJob = CustomResource<PullJobSpec, PullJobStatus>;
+export type ImageListPullJob = CustomResource<ListJobSpec, ListJobStatus>;
 
-export interface ImagePullJob extends KubeObject {
-  readonly spec: PullJobSpec;
-  readonly status?: PullJobStatus;
-}
-
-export interface ImageListPullJob extends KubeObject {
-  readonly spec: ListJobSpec;
-  readonly status?: ListJobStatus;
-}
+export const IMAGE_PULL_JOBS = resource<ImagePullJob>("apps.kruise.io/v1beta1", "ImagePullJob", "imagepulljobs");
+export const IMAGE_LIST_PULL_JOBS = resource<ImageListPullJob>(
+  "apps.kruise.io/v1beta1",
+  "ImageListPullJob",
+  "imagelistpulljobs",
+);

@@ -1,6 +1,5 @@
 /** Node agents can read Secrets in one namespace only, so the manager keeps copies of jobs' pull secrets there. */
-import { keyOf } from "../../kube/meta.ts";
-import type { KubeObject } from "../../kube/types.ts";
+import { type KubeObject, keyOf } from "../../kube/objects.ts";
 import type { Tag } from "./node-image.ts";
 
 export const AGENT_CONFIG_NAMESPACE = "kruise-daemon-config";

@@ -1,6 +1,6 @@
 /** Defaults and rules of the two kinds of pull job. `path` is where the spec sits, since a template can hold one too. */
 import { parseInt32 } from "../../kube/int-or-percent.ts";
-import { isSubdomain } from "../../kube/meta.ts";
+import { isSubdomain } from "../../kube/objects.ts";
 import {
   duplicates,
   forbidden,

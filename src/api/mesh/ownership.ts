@@ -1,7 +1,7 @@
 /** Which objects a route gives to a subset. */
 import { jsonEqual } from "../../kube/json.ts";
+import type { LabelSelector, StringMap } from "../../kube/objects.ts";
 import { matches } from "../../kube/selector.ts";
-import type { LabelSelector, StringMap } from "../../kube/types.ts";
 import { DEFAULT_SUBSET, type Ownership, type Route, type Rule } from "./table.ts";
 import type { GroupResources } from "./virtual-app.ts";
 

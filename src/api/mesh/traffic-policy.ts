@@ -1,5 +1,5 @@
+import type { KubeObject } from "../../kube/objects.ts";
 import { resource } from "../../kube/resource.ts";
-import type { KubeObject } from "../../kube/types.ts";
 import { AGE_COLUMN, type Kind } from "../kind.ts";
 import { flag, integer, list, object, optional, type TypeOf, text } from "../schema.ts";
 

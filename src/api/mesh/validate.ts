@@ -1,6 +1,6 @@
 import { messageOf } from "../../kube/errors.ts";
 import { jsonEqual } from "../../kube/json.ts";
-import { isLabelValue, isSubdomain } from "../../kube/meta.ts";
+import { isLabelValue, isSubdomain } from "../../kube/objects.ts";
 import {
   duplicates,
   forbidden,

@@ -1,7 +1,17 @@
 import { resource } from "../../kube/resource.ts";
-import type { KubeObject } from "../../kube/types.ts";
-import { AGE_COLUMN, type Kind } from "../kind.ts";
-import { condition, integer, labelSelector, list, object, optional, stringMap, type TypeOf, text } from "../schema.ts";
+import { AGE_COLUMN, column, countColumn, type Kind, version } from "../kind.ts";
+import {
+  type CustomResource,
+  condition,
+  integer,
+  labelSelector,
+  list,
+  object,
+  optional,
+  stringMap,
+  type TypeOf,
+  text,
+} from "../schema.ts";
 
 const groupResources = object("Some resources. A subresource follows its parent.", {
   apiGroups: list('API groups; "" is the core group. "*" alone means all.', text()),
@@ -81,11 +91,7 @@ export type GroupResources = TypeOf<typeof groupResources>;
 export type Match = TypeOf<typeof match>;
 export type VirtualAppSpec = TypeOf<typeof specSchema>;
 export type VirtualAppStatus = TypeOf<typeof statusSchema>;
-
-export interface VirtualApp extends KubeObject {
-  readonly spec: VirtualAppSpec;
-  readonly status?: VirtualAppStatus;
-}
+export type VirtualApp = CustomResource<VirtualAppSpec, VirtualAppStatus>;
 
 export const VIRTUAL_APPS = resource<VirtualApp>("ctrlmesh.kruise.io/v1alpha1", "VirtualApp", "virtualapps");
 
@@ -93,21 +99,11 @@ export const virtualAppKind: Kind<VirtualApp> = {
   resource: VIRTUAL_APPS,
   description: "A VirtualApp runs an unmodified operator as several subsets, each with its own part of the cluster.",
   shortNames: ["vapp"],
-  versions: [{ name: "v1alpha1", fields: { spec: specSchema, status: statusSchema } }],
+  versions: [version("v1alpha1", specSchema, statusSchema)],
   columns: [
-    { name: "ROUTE", type: "integer", jsonPath: ".status.route", description: "The number of the newest route." },
-    {
-      name: "SETTLED",
-      type: "string",
-      jsonPath: '.status.conditions[?(@.type=="Settled")].status',
-      description: "Whether every hand-over has ended.",
-    },
-    {
-      name: "SERVED",
-      type: "string",
-      jsonPath: '.status.conditions[?(@.type=="Served")].status',
-      description: "Whether every subset has a ready pod.",
-    },
+    countColumn("ROUTE", ".status.route", "The number of the newest route."),
+    column("SETTLED", '.status.conditions[?(@.type=="Settled")].status', "Whether every hand-over has ended."),
+    column("SERVED", '.status.conditions[?(@.type=="Served")].status', "Whether every subset has a ready pod."),
     AGE_COLUMN,
   ],
 };

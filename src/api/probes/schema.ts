@@ -1,6 +1,18 @@
-import type { KubeObject } from "../../kube/types.ts";
+import type { KubeObject } from "../../kube/objects.ts";
+import { resource } from "../../kube/resource.ts";
 import { execSchema, handlerSchema } from "../handlers.ts";
-import { integer, labelSelector, list, object, optional, stringMap, type TypeOf, text, time } from "../schema.ts";
+import {
+  type CustomResource,
+  integer,
+  labelSelector,
+  list,
+  object,
+  optional,
+  stringMap,
+  type TypeOf,
+  text,
+  time,
+} from "../schema.ts";
 
 const PROBE = "What to check, and how often. Set one of exec, httpGet and tcpSocket.";
 
@@ -90,13 +102,17 @@ export type MarkerSpec = TypeOf<typeof markerSpecSchema>;
 export type PodProbes = TypeOf<typeof podProbesSchema>;
 export type ProbeState = TypeOf<typeof probeStateSchema>;
 export type NodeProbeStatus = TypeOf<typeof nodeProbeStatusSchema>;
-
-export interface PodProbeMarker extends KubeObject {
-  readonly spec: MarkerSpec;
-  readonly status?: TypeOf<typeof markerStatusSchema>;
-}
+export type PodProbeMarker = CustomResource<MarkerSpec, TypeOf<typeof markerStatusSchema>>;
 
 export interface NodePodProbe extends KubeObject {
   readonly spec?: TypeOf<typeof nodeProbeSpecSchema>;
   readonly status?: NodeProbeStatus;
 }
+
+export const MARKERS = resource<PodProbeMarker>("apps.kruise.io/v1alpha1", "PodProbeMarker", "podprobemarkers");
+export const NODE_PROBES = resource<NodePodProbe>(
+  "apps.kruise.io/v1alpha1",
+  "NodePodProbe",
+  "nodepodprobes",
+  "Cluster",
+);

@@ -1,12 +1,13 @@
 /** Defaults and rules of a PodProbeMarker. */
 
 import { compact } from "../../kube/json.ts";
-import { isLabelKey, isLabelValue, withEntries } from "../../kube/meta.ts";
+import { isLabelKey, isLabelValue, withEntries } from "../../kube/objects.ts";
 import {
   duplicates,
   forbidden,
   ifNegative,
   invalid,
+  noEffect,
   type Problem,
   problemsOf,
   required,
@@ -16,7 +17,6 @@ import {
 import { nonEmptySelectorProblems } from "../../kube/selector.ts";
 import { execSchema } from "../handlers.ts";
 import { GATE_CONDITION } from "../keys.ts";
-import { noEffect } from "../no-effect.ts";
 import { shapeProblems } from "../schema-check.ts";
 import type { MarkerPolicy, MarkerProbe, MarkerSpec, Probe } from "./schema.ts";
 

@@ -1,7 +1,7 @@
 /** v1alpha1 has annotations where v1beta1 has the snapshot and the grace condition in status. */
 import { findCondition } from "../../kube/conditions.ts";
 import { parseJson } from "../../kube/json.ts";
-import { timestamp, withEntries } from "../../kube/meta.ts";
+import { timestamp, withEntries } from "../../kube/objects.ts";
 import { shapeProblems } from "../schema-check.ts";
 import {
   GRACE_CONDITION,

@@ -1,7 +1,7 @@
 import { digest } from "../../kube/hash.ts";
-import type { KubeObject } from "../../kube/types.ts";
+import { resource } from "../../kube/resource.ts";
 import { handlerSchema } from "../handlers.ts";
-import { flag, integer, list, object, optional, type TypeOf, text, time } from "../schema.ts";
+import { type CustomResource, flag, integer, list, object, optional, type TypeOf, text, time } from "../schema.ts";
 
 const containerSchema = object("One container. Give only its name: admission fills in the rest.", {
   name: text("The container's name."),
@@ -93,10 +93,7 @@ export type RestartContainer = TypeOf<typeof containerSchema>;
 export type RestartState = TypeOf<typeof stateSchema>;
 
 /** A ContainerRecreateRequest. */
-export interface Restart extends KubeObject {
-  readonly spec: RestartSpec;
-  readonly status?: RestartStatus;
-}
+export type Restart = CustomResource<RestartSpec, RestartStatus>;
 
 export const RESTART_LABEL = {
   podUid: "crr.apps.kruise.io/pod-uid",
@@ -123,3 +120,9 @@ export function graceCondition(lastTransitionTime: string): NonNullable<RestartS
 export function isCompleted({ status }: Restart): boolean {
   return status?.completionTime !== undefined || status?.phase === "Completed";
 }
+
+export const RESTARTS = resource<Restart>(
+  "apps.kruise.io/v1beta1",
+  "ContainerRecreateRequest",
+  "containerrecreaterequests",
+);

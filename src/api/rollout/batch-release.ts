@@ -1,8 +1,8 @@
-import { withEntries } from "../../kube/meta.ts";
+import { type KubeObject, withEntries } from "../../kube/objects.ts";
 import { resource } from "../../kube/resource.ts";
-import type { KubeObject } from "../../kube/types.ts";
-import { AGE_COLUMN, type Kind } from "../kind.ts";
+import { AGE_COLUMN, column, countColumn, type Kind, version } from "../kind.ts";
 import {
+  type CustomResource,
   condition,
   flag,
   integer,
@@ -76,11 +76,7 @@ const statusSchema = object("Where the release stands.", {
 
 export type ReleasePlan = TypeOf<typeof releasePlan>;
 export type BatchReleaseStatus = TypeOf<typeof statusSchema>;
-
-export interface BatchRelease extends KubeObject {
-  readonly spec: TypeOf<typeof specSchema>;
-  readonly status?: BatchReleaseStatus;
-}
+export type BatchRelease = CustomResource<TypeOf<typeof specSchema>, BatchReleaseStatus>;
 
 interface BatchReleaseV1alpha1 extends KubeObject {
   readonly spec: TypeOf<typeof alphaSpecSchema>;
@@ -128,32 +124,18 @@ export const batchReleaseKind: Kind<BatchRelease> = {
   description:
     "A BatchRelease moves a workload's pods to its new template, batch by batch. A Rollout makes one for each release.",
   versions: [
-    {
-      name: "v1alpha1",
-      fields: { spec: alphaSpecSchema, status: statusSchema },
-      conversion: {
-        toStored: fromV1alpha1,
-        fromStored: toV1alpha1,
-        fieldPath: (path) => path.replace("spec.workloadRef", "spec.targetReference.workloadRef"),
-      },
-    },
-    { name: "v1beta1", fields: { spec: specSchema, status: statusSchema } },
+    version("v1alpha1", alphaSpecSchema, statusSchema, {
+      toStored: fromV1alpha1,
+      fromStored: toV1alpha1,
+      fieldPath: (path) => path.replace("spec.workloadRef", "spec.targetReference.workloadRef"),
+    }),
+    version("v1beta1", specSchema, statusSchema),
   ],
   columns: [
-    { name: "KIND", type: "string", jsonPath: ".spec..workloadRef.kind", description: "The workload's kind." },
-    { name: "PHASE", type: "string", jsonPath: ".status.phase", description: "The phase." },
-    {
-      name: "BATCH",
-      type: "integer",
-      jsonPath: ".status.canaryStatus.currentBatch",
-      description: "The batch under way, from 0.",
-    },
-    {
-      name: "BATCH-STATE",
-      type: "string",
-      jsonPath: ".status.canaryStatus.batchState",
-      description: "Where that batch stands.",
-    },
+    column("KIND", ".spec..workloadRef.kind", "The workload's kind."),
+    column("PHASE", ".status.phase", "The phase."),
+    countColumn("BATCH", ".status.canaryStatus.currentBatch", "The batch under way, from 0."),
+    column("BATCH-STATE", ".status.canaryStatus.batchState", "Where that batch stands."),
     AGE_COLUMN,
   ],
 };

@@ -1,5 +1,5 @@
 import { compact, isObject, parseJson } from "../../kube/json.ts";
-import { withEntries } from "../../kube/meta.ts";
+import { withEntries } from "../../kube/objects.ts";
 import { mapOf, object, optional } from "../schema.ts";
 import { shapeProblems } from "../schema-check.ts";
 import { ROLLOUT_ANNOTATION as KEY } from "./keys.ts";

@@ -4,7 +4,7 @@
  */
 import { type IntOrPercent, scaled } from "../../kube/int-or-percent.ts";
 import { isObject, parseJson } from "../../kube/json.ts";
-import type { KubeObject } from "../../kube/types.ts";
+import type { KubeObject } from "../../kube/objects.ts";
 import { HOLD } from "./keys.ts";
 
 /** Fields by their path below `spec`. One that is absent is unset. */

@@ -1,7 +1,8 @@
 import { findCondition } from "../../kube/conditions.ts";
 import { scaled } from "../../kube/int-or-percent.ts";
-import type { KubeObject } from "../../kube/types.ts";
+import { resource } from "../../kube/resource.ts";
 import {
+  type CustomResource,
   condition,
   flag,
   integer,
@@ -175,16 +176,8 @@ export type RolloutStatus = TypeOf<typeof statusSchema>;
 export type CanaryStatus = TypeOf<typeof canaryStatus>;
 export type WorkloadRef = TypeOf<typeof workloadRef>;
 export type CanaryStep = NonNullable<NonNullable<RolloutSpec["strategy"]["canary"]>["steps"]>[number];
-
-export interface Rollout extends KubeObject {
-  readonly spec: RolloutSpec;
-  readonly status?: RolloutStatus;
-}
-
-export interface RolloutV1alpha1 extends KubeObject {
-  readonly spec: TypeOf<typeof alphaSpecSchema>;
-  readonly status?: TypeOf<typeof alphaStatusSchema>;
-}
+export type Rollout = CustomResource<RolloutSpec, RolloutStatus>;
+export type RolloutV1alpha1 = CustomResource<TypeOf<typeof alphaSpecSchema>, TypeOf<typeof alphaStatusSchema>>;
 
 export function stepsOf({ spec }: Rollout): readonly CanaryStep[] {
   return spec?.strategy?.canary?.steps ?? [];
@@ -219,3 +212,5 @@ export function wasRolledBack({ status }: Rollout): boolean {
     (canaryStatus?.observedRolloutID?.startsWith("rollback-") ?? false)
   );
 }
+
+export const ROLLOUTS = resource<Rollout>("rollouts.kruise.io/v1beta1", "Rollout", "rollouts");

@@ -1,18 +1,18 @@
 /** The rules that need only the objects. Which kinds can be released is for the feature's admission to say. */
 import { type IntOrPercent, intOrPercentProblems, scaled } from "../../kube/int-or-percent.ts";
 import { jsonEqual } from "../../kube/json.ts";
-import { controllerOf, isLabelValue } from "../../kube/meta.ts";
+import { controllerOf, isLabelValue } from "../../kube/objects.ts";
 import {
   forbidden,
   ifNegative,
   invalid,
+  noEffect,
   type Problem,
   problemsOf,
   required,
   unbuilt,
   unlessOneOf,
 } from "../../kube/problem.ts";
-import { noEffect } from "../no-effect.ts";
 import { type BatchRelease, targetOf } from "./batch-release.ts";
 import { ROLLOUT_ANNOTATION } from "./keys.ts";
 import { type CanaryStep, type Rollout, stepsOf } from "./schema.ts";

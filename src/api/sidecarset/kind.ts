@@ -1,10 +1,14 @@
-import { withEntries } from "../../kube/meta.ts";
-import { resource } from "../../kube/resource.ts";
+import { withEntries } from "../../kube/objects.ts";
 import { LABEL } from "../keys.ts";
-import { AGE_COLUMN, countColumn, type Kind } from "../kind.ts";
-import { alphaSpecSchema, type SidecarSet, type SidecarSetV1alpha1, specSchema, statusSchema } from "./schema.ts";
-
-export const SIDECARSETS = resource<SidecarSet>("apps.kruise.io/v1beta1", "SidecarSet", "sidecarsets", "Cluster");
+import { AGE_COLUMN, countColumn, type Kind, version } from "../kind.ts";
+import {
+  alphaSpecSchema,
+  SIDECARSETS,
+  type SidecarSet,
+  type SidecarSetV1alpha1,
+  specSchema,
+  statusSchema,
+} from "./schema.ts";
 
 function fromV1alpha1(alpha: SidecarSetV1alpha1): SidecarSet {
   // The schema lets an object have no spec.
@@ -38,12 +42,8 @@ export const sidecarSetKind: Kind<SidecarSet> = {
   resource: SIDECARSETS,
   description: "A SidecarSet adds containers to the pods that it selects, and upgrades them in place.",
   versions: [
-    {
-      name: "v1alpha1",
-      fields: { spec: alphaSpecSchema, status: statusSchema },
-      conversion: { toStored: fromV1alpha1, fromStored: toV1alpha1 },
-    },
-    { name: "v1beta1", fields: { spec: specSchema, status: statusSchema } },
+    version("v1alpha1", alphaSpecSchema, statusSchema, { toStored: fromV1alpha1, fromStored: toV1alpha1 }),
+    version("v1beta1", specSchema, statusSchema),
   ],
   columns: [
     countColumn("MATCHED", ".status.matchedPods", "Pods with the sidecars."),

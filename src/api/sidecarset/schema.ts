@@ -1,5 +1,7 @@
-import type { Container, KubeObject, PodSpec } from "../../kube/types.ts";
+import type { Container, KubeObject, PodSpec } from "../../kube/objects.ts";
+import { resource } from "../../kube/resource.ts";
 import {
+  type CustomResource,
   flag,
   integer,
   intOrPercent,
@@ -165,11 +167,7 @@ export type SidecarSetSpec = TypeOf<typeof specSchema>;
 export type SidecarSetStatus = TypeOf<typeof statusSchema>;
 export type ResourcesPolicy = TypeOf<typeof resourcesPolicy>;
 export type Transfer = TypeOf<typeof transfer>;
-
-export interface SidecarSet extends KubeObject {
-  readonly spec: SidecarSetSpec;
-  readonly status?: SidecarSetStatus;
-}
+export type SidecarSet = CustomResource<SidecarSetSpec, SidecarSetStatus>;
 
 export interface SidecarSetV1alpha1 extends KubeObject {
   readonly spec: TypeOf<typeof alphaSpecSchema>;
@@ -177,3 +175,5 @@ export interface SidecarSetV1alpha1 extends KubeObject {
 
 /** The fields of a sidecar that a pod's container does not have. */
 export const SIDECAR_FIELDS: readonly string[] = Object.keys(sidecarFields);
+
+export const SIDECARSETS = resource<SidecarSet>("apps.kruise.io/v1beta1", "SidecarSet", "sidecarsets", "Cluster");

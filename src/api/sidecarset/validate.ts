@@ -1,7 +1,7 @@
 /** The rules that need only the object. Those that need the cluster are in the feature's admission. */
 import { intOrPercentProblems, scaled } from "../../kube/int-or-percent.ts";
 import { mergeJsonText } from "../../kube/json-text.ts";
-import { isLabelKey, isLabelValue } from "../../kube/meta.ts";
+import { isLabelKey, isLabelValue } from "../../kube/objects.ts";
 import { forbidden, invalid, type Problem, problemsOf, required, unlessOneOf } from "../../kube/problem.ts";
 import { nonEmptySelectorProblems } from "../../kube/selector.ts";
 import { ANNOTATION, LABEL } from "../keys.ts";

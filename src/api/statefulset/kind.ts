@@ -1,13 +1,12 @@
-import { resource } from "../../kube/resource.ts";
-import { AGE_COLUMN, countColumn, type Kind, REPLICAS_SCALE, TEMPLATE_COLUMNS } from "../kind.ts";
+import { AGE_COLUMN, countColumn, type Kind, REPLICAS_SCALE, TEMPLATE_COLUMNS, version } from "../kind.ts";
 import { fromV1alpha1, toV1alpha1 } from "./convert.ts";
-import { type AdvancedStatefulSet, alphaSpecSchema, specSchema, statusSchema } from "./schema.ts";
-
-export const ADVANCED_STATEFUL_SETS = resource<AdvancedStatefulSet>(
-  "apps.kruise.io/v1beta1",
-  "StatefulSet",
-  "statefulsets",
-);
+import {
+  ADVANCED_STATEFUL_SETS,
+  type AdvancedStatefulSet,
+  alphaSpecSchema,
+  specSchema,
+  statusSchema,
+} from "./schema.ts";
 
 export const advancedStatefulSetKind: Kind<AdvancedStatefulSet> = {
   resource: ADVANCED_STATEFUL_SETS,
@@ -15,12 +14,8 @@ export const advancedStatefulSetKind: Kind<AdvancedStatefulSet> = {
     "An Advanced StatefulSet runs numbered pods with claims of their own, and can update them in place and several at a time.",
   shortNames: ["sts", "asts"],
   versions: [
-    {
-      name: "v1alpha1",
-      fields: { spec: alphaSpecSchema, status: statusSchema },
-      conversion: { toStored: fromV1alpha1, fromStored: toV1alpha1 },
-    },
-    { name: "v1beta1", fields: { spec: specSchema, status: statusSchema } },
+    version("v1alpha1", alphaSpecSchema, statusSchema, { toStored: fromV1alpha1, fromStored: toV1alpha1 }),
+    version("v1beta1", specSchema, statusSchema),
   ],
   scale: REPLICAS_SCALE,
   columns: [

@@ -1,5 +1,6 @@
-import type { KubeObject } from "../../kube/types.ts";
+import { resource } from "../../kube/resource.ts";
 import {
+  type CustomResource,
   claimTemplates,
   condition,
   flag,
@@ -134,8 +135,10 @@ export const statusSchema = object("What the controller last saw.", {
 export type StatefulSetSpec = TypeOf<typeof specSchema>;
 export type StatefulSetStatus = TypeOf<typeof statusSchema>;
 export type RollingUpdate = TypeOf<typeof rollingUpdate>;
+export type AdvancedStatefulSet = CustomResource<StatefulSetSpec, StatefulSetStatus>;
 
-export interface AdvancedStatefulSet extends KubeObject {
-  readonly spec: StatefulSetSpec;
-  readonly status?: StatefulSetStatus;
-}
+export const ADVANCED_STATEFUL_SETS = resource<AdvancedStatefulSet>(
+  "apps.kruise.io/v1beta1",
+  "StatefulSet",
+  "statefulsets",
+);

@@ -1,25 +1,21 @@
-import { resource } from "../../kube/resource.ts";
-import { AGE_COLUMN, countColumn, type Kind, REPLICAS_SCALE } from "../kind.ts";
+import { AGE_COLUMN, countColumn, type Kind, REPLICAS_SCALE, version } from "../kind.ts";
 import { fromV1alpha1, toV1alpha1 } from "./convert.ts";
-import { alphaSpecSchema, alphaStatusSchema, specSchema, statusSchema, type UnitedDeployment } from "./schema.ts";
-
-export const UNITED_DEPLOYMENTS = resource<UnitedDeployment>(
-  "apps.kruise.io/v1beta1",
-  "UnitedDeployment",
-  "uniteddeployments",
-);
+import {
+  alphaSpecSchema,
+  alphaStatusSchema,
+  specSchema,
+  statusSchema,
+  UNITED_DEPLOYMENTS,
+  type UnitedDeployment,
+} from "./schema.ts";
 
 export const unitedDeploymentKind: Kind<UnitedDeployment> = {
   resource: UNITED_DEPLOYMENTS,
   description: "A UnitedDeployment runs one workload in each subset of nodes, and divides its replicas among them.",
   shortNames: ["ud"],
   versions: [
-    {
-      name: "v1alpha1",
-      fields: { spec: alphaSpecSchema, status: alphaStatusSchema },
-      conversion: { toStored: fromV1alpha1, fromStored: toV1alpha1 },
-    },
-    { name: "v1beta1", fields: { spec: specSchema, status: statusSchema } },
+    version("v1alpha1", alphaSpecSchema, alphaStatusSchema, { toStored: fromV1alpha1, fromStored: toV1alpha1 }),
+    version("v1beta1", specSchema, statusSchema),
   ],
   scale: REPLICAS_SCALE,
   columns: [

@@ -1,7 +1,9 @@
 import type { IntOrPercent } from "../../kube/int-or-percent.ts";
-import type { ClaimTemplate, DraftMeta, KubeObject, LabelSelector, PodTemplate } from "../../kube/types.ts";
+import type { ClaimTemplate, DraftMeta, LabelSelector, PodTemplate } from "../../kube/objects.ts";
+import { resource } from "../../kube/resource.ts";
 import * as cloneSet from "../cloneset/schema.ts";
 import {
+  type CustomResource,
   flag,
   integer,
   intOrPercent,
@@ -192,13 +194,11 @@ export type Subset = TypeOf<typeof subset>;
 export type SubsetStatus = TypeOf<typeof subsetStatus>;
 export type TemplateKey = keyof typeof templates;
 export type Templates = Readonly<Partial<Record<TemplateKey, WorkloadTemplate>>>;
+export type UnitedDeployment = CustomResource<UnitedSpec, UnitedStatus>;
+export type UnitedDeploymentV1alpha1 = CustomResource<UnitedSpec, TypeOf<typeof alphaStatusSchema>>;
 
-export interface UnitedDeployment extends KubeObject {
-  readonly spec: UnitedSpec;
-  readonly status?: UnitedStatus;
-}
-
-export interface UnitedDeploymentV1alpha1 extends KubeObject {
-  readonly spec: UnitedSpec;
-  readonly status?: TypeOf<typeof alphaStatusSchema>;
-}
+export const UNITED_DEPLOYMENTS = resource<UnitedDeployment>(
+  "apps.kruise.io/v1beta1",
+  "UnitedDeployment",
+  "uniteddeployments",
+);

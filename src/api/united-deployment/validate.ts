@@ -1,7 +1,7 @@
 /** The rules that need only the object. Those of the template are in the feature's admission. */
 import type { IntOrPercent } from "../../kube/int-or-percent.ts";
 import { jsonEqual } from "../../kube/json.ts";
-import { isDnsLabel } from "../../kube/meta.ts";
+import { isDnsLabel } from "../../kube/objects.ts";
 import { duplicates, forbidden, ifNegative, invalid, type Problem, problemsOf } from "../../kube/problem.ts";
 import { nonEmptySelectorProblems } from "../../kube/selector.ts";
 import type { Subset, UnitedSpec } from "./schema.ts";

@@ -1,14 +1,12 @@
-import { resource } from "../../kube/resource.ts";
-import { AGE_COLUMN, type Kind } from "../kind.ts";
+import { AGE_COLUMN, column, type Kind, version } from "../kind.ts";
 import {
   alphaSpecSchema,
   specSchema,
   statusSchema,
+  WORKLOAD_SPREADS,
   type WorkloadSpread,
   type WorkloadSpreadV1alpha1,
 } from "./schema.ts";
-
-export const WORKLOAD_SPREADS = resource<WorkloadSpread>("apps.kruise.io/v1beta1", "WorkloadSpread", "workloadspreads");
 
 function fromV1alpha1(alpha: WorkloadSpreadV1alpha1): WorkloadSpread {
   // The schema lets an object have no spec.
@@ -44,22 +42,18 @@ export const workloadSpreadKind: Kind<WorkloadSpread> = {
   description: "A WorkloadSpread steers the new pods of a workload into ordered subsets of nodes, each with a limit.",
   shortNames: ["ws"],
   versions: [
-    {
-      name: "v1alpha1",
-      fields: { spec: alphaSpecSchema, status: statusSchema },
-      conversion: { toStored: fromV1alpha1, fromStored: toV1alpha1, fieldPath },
-    },
-    { name: "v1beta1", fields: { spec: specSchema, status: statusSchema } },
+    version("v1alpha1", alphaSpecSchema, statusSchema, { toStored: fromV1alpha1, fromStored: toV1alpha1, fieldPath }),
+    version("v1beta1", specSchema, statusSchema),
   ],
   columns: [
-    { name: "WorkloadName", type: "string", jsonPath: ".spec.targetRef.name", description: "The target's name." },
-    { name: "WorkloadKind", type: "string", jsonPath: ".spec.targetRef.kind", description: "The target's kind." },
-    {
-      name: "Adaptive",
-      type: "boolean",
-      jsonPath: '.spec.scheduleStrategy.type[?(@ == "Adaptive")]',
-      description: "Whether the strategy is Adaptive.",
-    },
+    column("WorkloadName", ".spec.targetRef.name", "The target's name."),
+    column("WorkloadKind", ".spec.targetRef.kind", "The target's kind."),
+    column(
+      "Adaptive",
+      '.spec.scheduleStrategy.type[?(@ == "Adaptive")]',
+      "Whether the strategy is Adaptive.",
+      "boolean",
+    ),
     { ...AGE_COLUMN, name: "Age" },
   ],
 };

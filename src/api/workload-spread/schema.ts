@@ -1,5 +1,6 @@
-import type { KubeObject } from "../../kube/types.ts";
+import { resource } from "../../kube/resource.ts";
 import {
+  type CustomResource,
   flag,
   integer,
   intOrPercent,
@@ -125,13 +126,7 @@ export const statusSchema = object("How full the subsets are.", {
 export type Subset = TypeOf<typeof subsetSchema>;
 export type SpreadSpec = TypeOf<typeof specSchema>;
 export type SpreadStatus = TypeOf<typeof statusSchema>;
+export type WorkloadSpread = CustomResource<SpreadSpec, SpreadStatus>;
+export type WorkloadSpreadV1alpha1 = CustomResource<TypeOf<typeof alphaSpecSchema>, SpreadStatus>;
 
-export interface WorkloadSpread extends KubeObject {
-  readonly spec: SpreadSpec;
-  readonly status?: SpreadStatus;
-}
-
-export interface WorkloadSpreadV1alpha1 extends KubeObject {
-  readonly spec: TypeOf<typeof alphaSpecSchema>;
-  readonly status?: SpreadStatus;
-}
+export const WORKLOAD_SPREADS = resource<WorkloadSpread>("apps.kruise.io/v1beta1", "WorkloadSpread", "workloadspreads");

@@ -1,6 +1,6 @@
 /** The rules that need only the object. Those that need the cluster are in the feature's admission. */
 import { intOrPercentProblems, scaled } from "../../kube/int-or-percent.ts";
-import { isSubdomain } from "../../kube/meta.ts";
+import { isSubdomain } from "../../kube/objects.ts";
 import { duplicates, forbidden, ifNegative, invalid, type Problem, problemsOf, required } from "../../kube/problem.ts";
 import { selectorProblems } from "../../kube/selector.ts";
 import type { SpreadSpec, Subset } from "./schema.ts";

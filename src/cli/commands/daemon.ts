@@ -4,7 +4,7 @@ import { parseGates } from "../../api/gates.ts";
 import { HOST_SOCKETS, usualSockets } from "../../daemon/cri/sockets.ts";
 import type { DaemonOptions } from "../../daemon/daemon.ts";
 import type { Environment } from "../../kube/config/connection.ts";
-import { isSubdomain } from "../../kube/meta.ts";
+import { isSubdomain } from "../../kube/objects.ts";
 import {
   type CommonFlags,
   commonOptions,

@@ -1,5 +1,5 @@
 import { parseGates } from "../../api/gates.ts";
-import type { Manifest } from "../../kube/types.ts";
+import type { Manifest } from "../../kube/objects.ts";
 import { FEATURES } from "../../manager/features.ts";
 import { daemonSet } from "../../manager/install/daemon-set.ts";
 import { type Deployed, deployment } from "../../manager/install/deployment.ts";

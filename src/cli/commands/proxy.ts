@@ -1,6 +1,6 @@
 import { InvalidArgumentError, Option } from "commander";
 import { PROXY_PORTS } from "../../api/mesh/table.ts";
-import { sleep, systemClock } from "../../kube/time/clock.ts";
+import { sleep, systemClock } from "../../kube/time.ts";
 import type { ProxyOptions } from "../../proxy/proxy.ts";
 import { type ListenAddress, parseListenAddress } from "../../runtime/http/listen.ts";
 import type { Declare } from "../invocation.ts";

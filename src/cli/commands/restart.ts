@@ -1,9 +1,7 @@
 import { InvalidArgumentError } from "commander";
-import { RESTARTS } from "../../api/restart/kind.ts";
-import { isCompleted, type Restart } from "../../api/restart/schema.ts";
+import { isCompleted, RESTARTS, type Restart } from "../../api/restart/schema.ts";
 import { PODS } from "../../kube/resource.ts";
-import { sleep, systemClock } from "../../kube/time/clock.ts";
-import { parseDuration } from "../../kube/time/duration.ts";
+import { parseDuration, sleep, systemClock } from "../../kube/time.ts";
 import { type Cluster, type ClusterOptions, withCluster, withClusterOptions } from "../cluster.ts";
 import type { Declare } from "../invocation.ts";
 

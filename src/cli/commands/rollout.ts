@@ -1,5 +1,6 @@
 import { type Command, InvalidArgumentError } from "commander";
-import { ROLLOUTS, rolloutKind } from "../../api/rollout/kind.ts";
+import { rolloutKind } from "../../api/rollout/kind.ts";
+import { ROLLOUTS } from "../../api/rollout/schema.ts";
 import {
   approve,
   type Expected,
@@ -10,7 +11,7 @@ import {
   undo,
 } from "../../features/rollout/commands.ts";
 import { type ReleaseOutcome, type ReleaseOverview, rolloutViewer } from "../../features/rollout/inspect/overview.ts";
-import { systemClock } from "../../kube/time/clock.ts";
+import { systemClock } from "../../kube/time.ts";
 import { duration } from "../../manager/process/flags.ts";
 import { type Cluster, type ClusterOptions, nameIn, withCluster, withClusterOptions } from "../cluster.ts";
 import type { Declare, Invocation } from "../invocation.ts";

@@ -1,4 +1,4 @@
-import { systemClock } from "../../kube/time/clock.ts";
+import { systemClock } from "../../kube/time.ts";
 import { FEATURES } from "../../manager/features.ts";
 import { NAMES } from "../../manager/names.ts";
 import { installedNamespace, uninstall } from "../../manager/uninstall/uninstall.ts";

@@ -1,8 +1,8 @@
 import { LABEL } from "../../api/keys.ts";
 import { hasCode } from "../../kube/errors.ts";
-import { keyOf } from "../../kube/meta.ts";
-import { sleep, systemClock } from "../../kube/time/clock.ts";
-import { CacheView } from "../../runtime/view.ts";
+import { keyOf } from "../../kube/objects.ts";
+import { sleep, systemClock } from "../../kube/time.ts";
+import { CacheView } from "../../runtime/cache/cache-view.ts";
 import { nodeSource } from "../../workload/sources.ts";
 import type { Overview, Viewer } from "../../workload/status/overview.ts";
 import type { Cluster } from "../cluster.ts";

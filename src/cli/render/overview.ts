@@ -1,6 +1,6 @@
 /** Turns an overview into text. */
 import { compareText } from "../../kube/json.ts";
-import { keyOf } from "../../kube/meta.ts";
+import { keyOf } from "../../kube/objects.ts";
 import type { Health, Overview, PodRow } from "../../workload/status/overview.ts";
 import { printable } from "./printable.ts";
 import { type Frame, type Paint, type Style, table } from "./terminal.ts";

@@ -1,7 +1,7 @@
-import { CLONESETS } from "../../api/cloneset/kind.ts";
+import { CLONESETS } from "../../api/cloneset/schema.ts";
 import { cloneSetViewer } from "../../features/cloneset/inspect.ts";
 import { apiVersionOf } from "../../kube/resource.ts";
-import { systemClock } from "../../kube/time/clock.ts";
+import { systemClock } from "../../kube/time.ts";
 import type { Overview } from "../../workload/status/overview.ts";
 import type { TourStage } from "./stage.ts";
 

@@ -1,4 +1,4 @@
-import { ROLLOUTS } from "../../api/rollout/kind.ts";
+import { ROLLOUTS } from "../../api/rollout/schema.ts";
 import { approve } from "../../features/rollout/commands.ts";
 import { type ReleaseOutcome, type ReleaseOverview, rolloutViewer } from "../../features/rollout/inspect/overview.ts";
 import { jsonEqual } from "../../kube/json.ts";

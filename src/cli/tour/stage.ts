@@ -1,4 +1,4 @@
-import { systemClock } from "../../kube/time/clock.ts";
+import { systemClock } from "../../kube/time.ts";
 import type { Overview, Viewer } from "../../workload/status/overview.ts";
 import type { Cluster } from "../cluster.ts";
 import type { Invocation } from "../invocation.ts";

@@ -1,7 +1,7 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
-import { sleep, systemClock } from "../../kube/time/clock.ts";
+import { sleep, systemClock } from "../../kube/time.ts";
 import { Layout } from "../../sandbox/layout.ts";
 import { sandboxDown } from "../../sandbox/sandbox.ts";
 import { withCluster } from "../cluster.ts";

@@ -11,7 +11,7 @@ import {
   type MessageShape,
   toBinary,
 } from "@bufbuild/protobuf";
-import type { Clock } from "../../kube/time/clock.ts";
+import type { Clock } from "../../kube/time.ts";
 import { RuntimeUnreachable } from "../../workload/agent/runtime.ts";
 import { ClippedMessage } from "./clipped-message.ts";
 

@@ -7,7 +7,7 @@ import { fromBinary } from "@bufbuild/protobuf";
 import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import { systemClock } from "../../kube/time/clock.ts";
+import { systemClock } from "../../kube/time.ts";
 import { RuntimeUnreachable } from "../../workload/agent/runtime.ts";
 import { ClippedMessage } from "./clipped-message.ts";
 import { ExecSyncResponseSchema } from "./generated/cri_pb.ts";

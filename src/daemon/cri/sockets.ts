@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../../kube/errors.ts";
-import type { Clock } from "../../kube/time/clock.ts";
+import type { Clock } from "../../kube/time.ts";
 import { RuntimeUnreachable } from "../../workload/agent/runtime.ts";
 import { Channel, GRPC, hasStatus } from "./channel.ts";
 import { ImageService, RuntimeService } from "./generated/cri_pb.ts";

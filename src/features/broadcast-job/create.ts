@@ -1,9 +1,9 @@
-import { BROADCAST_JOBS } from "../../api/broadcast-job/kind.ts";
+import { BROADCAST_JOBS } from "../../api/broadcast-job/schema.ts";
 import { NO_LIMIT } from "../../api/broadcast-job/validate.ts";
 import { GATE_CONDITION, LABEL } from "../../api/keys.ts";
 import { digest } from "../../kube/hash.ts";
 import { scaled } from "../../kube/int-or-percent.ts";
-import type { Flag } from "../../runtime/feature.ts";
+import type { Flag } from "../../runtime/context.ts";
 import { type Action, act, type PlanPart, type Wait, waitReason } from "../../runtime/plan.ts";
 import { nameBase, placedOn } from "../../workload/placement/node-pods.ts";
 import { CREATE_POD, newPod } from "../../workload/pod/new-pod.ts";

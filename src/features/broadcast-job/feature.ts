@@ -1,4 +1,5 @@
-import { BROADCAST_JOBS, broadcastJobKind } from "../../api/broadcast-job/kind.ts";
+import { broadcastJobKind } from "../../api/broadcast-job/kind.ts";
+import { BROADCAST_JOBS } from "../../api/broadcast-job/schema.ts";
 import { NODES, PODS } from "../../kube/resource.ts";
 import { webhooksOf } from "../../runtime/admission/webhook.ts";
 import {
@@ -10,8 +11,8 @@ import {
   on,
   ownerKeys,
   READ,
+  underWay,
 } from "../../runtime/feature.ts";
-import { underWay } from "../../runtime/removal.ts";
 import { nodeTrigger } from "../../workload/placement/node-pods.ts";
 import { podSource } from "../../workload/pod/pod.ts";
 import { broadcastJobSource } from "../../workload/sources.ts";

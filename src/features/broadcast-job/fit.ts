@@ -1,12 +1,11 @@
 /** Which nodes a job's pod fits. */
 
 import { accepted } from "../../kube/client/client.ts";
-import { entry } from "../../kube/meta.ts";
 import { selectsNode, tolerates, untoleratedTaint } from "../../kube/node-fit.ts";
+import { entry, type Node, type PodSpec, type WholePod } from "../../kube/objects.ts";
 import { podRequests } from "../../kube/pod-resources.ts";
 import { parseQuantity } from "../../kube/quantity.ts";
 import { PODS } from "../../kube/resource.ts";
-import type { Node, PodSpec, WholePod } from "../../kube/types.ts";
 import { askFor, type View } from "../../runtime/view.ts";
 import type { Pod } from "../../workload/pod/pod.ts";
 

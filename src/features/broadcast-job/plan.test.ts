@@ -10,8 +10,8 @@ import {
   tainted,
 } from "../../../test/support/unit/passes.ts";
 import { contextOf, LONG_AGO, meta, NOW, viewOf } from "../../../test/support/unit/plans.ts";
-import { timestamp } from "../../kube/meta.ts";
 import { pinnedNode } from "../../kube/node-fit.ts";
+import { timestamp } from "../../kube/objects.ts";
 import { NODES, PODS } from "../../kube/resource.ts";
 import { planBroadcastJob } from "./plan.ts";
 

@@ -1,14 +1,20 @@
-import { BROADCAST_JOBS } from "../../api/broadcast-job/kind.ts";
-import type { BroadcastJob } from "../../api/broadcast-job/schema.ts";
-import { isTerminating } from "../../kube/meta.ts";
+import { BROADCAST_JOBS, type BroadcastJob } from "../../api/broadcast-job/schema.ts";
+import { isTerminating } from "../../kube/objects.ts";
 import { PODS } from "../../kube/resource.ts";
-import type { PlanContext } from "../../runtime/feature.ts";
-import { type Action, act, mergePlans, type Plan, removeUnchanged, type Wait, waitReason } from "../../runtime/plan.ts";
+import {
+  type Action,
+  act,
+  mergePlans,
+  type Plan,
+  type PlanContext,
+  removeUnchanged,
+  type Wait,
+  waitReason,
+} from "../../runtime/plan.ts";
 import { planExpiry } from "../../workload/lifecycle/expiry.ts";
 import { DELETE_POD } from "../../workload/lifecycle/pod-actions.ts";
 import { isActive, type Pod } from "../../workload/pod/pod.ts";
-import { containerProblems, invalidSpec } from "../../workload/status/invalid-spec.ts";
-import { PAUSED, WAITING_FOR_POD } from "../../workload/status/wait-reasons.ts";
+import { containerProblems, invalidSpec, PAUSED, WAITING_FOR_POD } from "../../workload/status/wait-reasons.ts";
 import { fillNodes } from "./create.ts";
 import { podsOf, type Snapshot, takeSnapshot } from "./snapshot.ts";
 import { countsOf, deadlineOf, hasEnded, hasFailed, judge, statusOf, staysOpen } from "./status.ts";

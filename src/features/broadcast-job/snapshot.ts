@@ -1,10 +1,9 @@
 import type { BroadcastJob } from "../../api/broadcast-job/schema.ts";
 import { LABEL } from "../../api/keys.ts";
 import { compareText } from "../../kube/json.ts";
-import { isControlledBy, isTerminating } from "../../kube/meta.ts";
-import type { PlanContext } from "../../runtime/feature.ts";
-import { byOwnerUid } from "../../runtime/source.ts";
-import type { View } from "../../runtime/view.ts";
+import { isControlledBy, isTerminating } from "../../kube/objects.ts";
+import type { PlanContext } from "../../runtime/plan.ts";
+import { byOwnerUid, type View } from "../../runtime/view.ts";
 import { podsByNode } from "../../workload/placement/node-pods.ts";
 import { isFinished, type Pod, podSource } from "../../workload/pod/pod.ts";
 import { nodeSource } from "../../workload/sources.ts";

@@ -1,7 +1,7 @@
 /** The job's phase, and the event of each change to it. */
 import type { BroadcastJob, BroadcastStatus } from "../../api/broadcast-job/schema.ts";
 import { isTrue } from "../../kube/conditions.ts";
-import { timestamp } from "../../kube/meta.ts";
+import { timestamp } from "../../kube/objects.ts";
 import type { EventNote } from "../../runtime/telemetry/events.ts";
 import { outcomeOf, type Snapshot } from "./snapshot.ts";
 

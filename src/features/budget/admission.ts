@@ -1,18 +1,16 @@
 /** Admission of the budgets themselves. */
 
 import { fromV1alpha1, v1alpha1Path } from "../../api/budget/convert.ts";
-import { BUDGETS } from "../../api/budget/kind.ts";
-import { type Budget, OPERATIONS } from "../../api/budget/schema.ts";
+import { BUDGETS, type Budget, OPERATIONS } from "../../api/budget/schema.ts";
 import { budgetProblems } from "../../api/budget/validate.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { sortedSet } from "../../kube/lists.ts";
-import { controllerOf } from "../../kube/meta.ts";
+import { controllerOf, type LabelSelector } from "../../kube/objects.ts";
 import { describeProblem, forbidden, type Problem, problemsOf } from "../../kube/problem.ts";
 import { requirementsOf, selectorsOverlap } from "../../kube/selector.ts";
-import type { LabelSelector } from "../../kube/types.ts";
 import type { Findings, KindRules, ObjectChange } from "../../runtime/admission/webhook.ts";
 import { liveView } from "../../runtime/cache/live-view.ts";
-import type { Context } from "../../runtime/feature.ts";
+import type { Context } from "../../runtime/context.ts";
 import { readLive } from "../../runtime/view.ts";
 import { budgetSource, isGenerated } from "../../workload/budget/coverage.ts";
 import { budgetsAreOn, isGated } from "../../workload/budget/reservation.ts";

@@ -1,13 +1,13 @@
 /** A budget written under `apps.kruise.io` owns a real one of the same name. */
 import { fromV1alpha1 } from "../../api/budget/convert.ts";
-import { BUDGET_ALIASES, BUDGETS } from "../../api/budget/kind.ts";
-import type { Budget } from "../../api/budget/schema.ts";
-import { controllerReference, isControlledBy, isTerminating } from "../../kube/meta.ts";
+import { BUDGET_ALIASES, BUDGETS, type Budget } from "../../api/budget/schema.ts";
+import { isControlledBy, isTerminating } from "../../kube/objects.ts";
 import { mergeDiff } from "../../kube/patch.ts";
-import { apiVersionOf } from "../../kube/resource.ts";
-import { type Context, type Controller, forObject, on } from "../../runtime/feature.ts";
+import { apiVersionOf, controllerReference } from "../../kube/resource.ts";
+import type { Context } from "../../runtime/context.ts";
+import { type Controller, forObject, on } from "../../runtime/feature.ts";
 import { type ActionType, act, create, type Plan, patch, type Write } from "../../runtime/plan.ts";
-import { itself, source } from "../../runtime/source.ts";
+import { itself, source } from "../../runtime/view.ts";
 import { budgetSource } from "../../workload/budget/coverage.ts";
 import { budgetsAreOn } from "../../workload/budget/reservation.ts";
 import { NAME_TAKEN } from "../../workload/status/wait-reasons.ts";

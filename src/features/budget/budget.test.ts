@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { contextOf, meta, NOW, podOf, viewOf } from "../../../test/support/unit/plans.ts";
-import { BUDGETS } from "../../api/budget/kind.ts";
+import { BUDGETS } from "../../api/budget/schema.ts";
 import { budgetProblems } from "../../api/budget/validate.ts";
 import { PODS } from "../../kube/resource.ts";
 import { budgetOf } from "../../workload/budget/coverage.ts";

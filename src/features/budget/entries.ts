@@ -1,12 +1,11 @@
 /** When an admitted disruption leaves the status. Dropping an entry on an old view would count its pod as available. */
 import type { Budget } from "../../api/budget/schema.ts";
 import { compact } from "../../kube/json.ts";
-import { versionOf } from "../../kube/meta.ts";
+import { type KubeObject, versionOf } from "../../kube/objects.ts";
 import { PODS } from "../../kube/resource.ts";
-import type { KubeObject } from "../../kube/types.ts";
-import type { Effect } from "../../runtime/effects.ts";
-import type { Context } from "../../runtime/feature.ts";
+import type { Context } from "../../runtime/context.ts";
 import { earliest } from "../../runtime/plan.ts";
+import type { Effect } from "../../runtime/telemetry/effects.ts";
 import { askFor, type View } from "../../runtime/view.ts";
 import { type DisruptionEntries, ENTRY_MAPS, isAbout } from "../../workload/budget/tally.ts";
 import { type Pod, podSource } from "../../workload/pod/pod.ts";

@@ -1,4 +1,5 @@
-import { BUDGET_ALIASES, BUDGETS, budgetAliasKind, budgetKind } from "../../api/budget/kind.ts";
+import { budgetAliasKind, budgetKind } from "../../api/budget/kind.ts";
+import { BUDGET_ALIASES, BUDGETS } from "../../api/budget/schema.ts";
 import { PODS } from "../../kube/resource.ts";
 import { webhooksOf } from "../../runtime/admission/webhook.ts";
 import { allow, type Feature, on, READ } from "../../runtime/feature.ts";

@@ -1,21 +1,26 @@
 /** Admission of requests that disrupt a pod. */
 import { type Budget, type GuardedOperation, OPERATIONS } from "../../api/budget/schema.ts";
 import { jsonEqual } from "../../kube/json.ts";
-import { isSubdomain } from "../../kube/meta.ts";
+import { isSubdomain, type PodSpec, type StringMap, type WholePod } from "../../kube/objects.ts";
 import { COMPUTE_RESOURCES, qosClass, restartsOnResize } from "../../kube/pod-resources.ts";
-import type { PodSpec, StringMap, WholePod } from "../../kube/types.ts";
 import { policiesIn, type RequestKind, type Scope, type ScopedRule } from "../../runtime/admission/scope/scope.ts";
 import type { AdmissionRequest } from "../../runtime/admission/webhook.ts";
 import { liveView } from "../../runtime/cache/live-view.ts";
-import type { Context } from "../../runtime/feature.ts";
-import { byNamespace } from "../../runtime/source.ts";
+import type { Context } from "../../runtime/context.ts";
+import { byNamespace } from "../../runtime/view.ts";
 import { budgetOf, budgetSource } from "../../workload/budget/coverage.ts";
 import { budgetReservation, budgetsAreOn, isGated, isListed, maySpend } from "../../workload/budget/reservation.ts";
 import { hasUnavailableLabel } from "../../workload/budget/tally.ts";
 import { deploymentSource, sourceOf } from "../../workload/owners/controllers.ts";
 import { isMirror, slimPod } from "../../workload/pod/pod.ts";
-import { POD_DELETE, POD_DISRUPTIVE_UPDATE, POD_EVICT, POD_RESIZE, storedPod } from "../../workload/pod/requests.ts";
-import { podsOfWorkload } from "../../workload/pod/scope.ts";
+import {
+  POD_DELETE,
+  POD_DISRUPTIVE_UPDATE,
+  POD_EVICT,
+  POD_RESIZE,
+  podsOfWorkload,
+  storedPod,
+} from "../../workload/pod/requests.ts";
 
 /** A resize that restarts a container is an `UPDATE`, and before Kubernetes 1.32 a `RESIZE` is a plain update. */
 const REQUESTS: Readonly<Record<GuardedOperation, readonly RequestKind[]>> = {

@@ -1,5 +1,4 @@
-import { BUDGET_ALIASES, BUDGETS } from "../../api/budget/kind.ts";
-import type { Budget } from "../../api/budget/schema.ts";
+import { BUDGET_ALIASES, BUDGETS, type Budget } from "../../api/budget/schema.ts";
 import { waitReason } from "../../runtime/plan.ts";
 import { coverageOf } from "../../workload/budget/coverage.ts";
 import type { Fact, Inspector } from "../../workload/status/inspector.ts";

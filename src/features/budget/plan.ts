@@ -1,10 +1,19 @@
 import { type Budget, type BudgetStatus, OPERATIONS } from "../../api/budget/schema.ts";
 import { ANNOTATION } from "../../api/keys.ts";
-import { addressOf } from "../../kube/meta.ts";
-import { type Context, forObject, type PlanContext } from "../../runtime/feature.ts";
-import { type Action, type ActionType, act, earliest, type Plan, type Wait, waitReason } from "../../runtime/plan.ts";
-import { itself } from "../../runtime/source.ts";
-import type { View } from "../../runtime/view.ts";
+import { addressOf } from "../../kube/objects.ts";
+import type { Context } from "../../runtime/context.ts";
+import { forObject } from "../../runtime/feature.ts";
+import {
+  type Action,
+  type ActionType,
+  act,
+  earliest,
+  type Plan,
+  type PlanContext,
+  type Wait,
+  waitReason,
+} from "../../runtime/plan.ts";
+import { itself, type View } from "../../runtime/view.ts";
 import {
   budgetOf,
   budgetSource,

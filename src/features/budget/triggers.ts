@@ -1,13 +1,11 @@
 import type { Budget } from "../../api/budget/schema.ts";
 import { jsonEqual } from "../../kube/json.ts";
-import { controllerOf } from "../../kube/meta.ts";
+import { controllerOf, type KubeObject } from "../../kube/objects.ts";
 import { matches } from "../../kube/selector.ts";
-import type { KubeObject } from "../../kube/types.ts";
 import { on, type Trigger } from "../../runtime/feature.ts";
-import { byNamespace, itself } from "../../runtime/source.ts";
-import type { View } from "../../runtime/view.ts";
+import { byNamespace, itself, type View } from "../../runtime/view.ts";
 import { budgetSource, byLink } from "../../workload/budget/coverage.ts";
-import { replicaSetSource } from "../../workload/native/replica-set.ts";
+import { replicaSetSource } from "../../workload/native/deployment.ts";
 import {
   REPLICATED_SOURCES,
   type Reference,

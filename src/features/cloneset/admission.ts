@@ -8,14 +8,20 @@ import {
   specProblems,
   specWarnings,
 } from "../../api/cloneset/validate.ts";
-import { noEffect } from "../../api/no-effect.ts";
 import { jsonEqual } from "../../kube/json.ts";
-import { isControlledBy, isSubdomain, isTerminating } from "../../kube/meta.ts";
-import { describeProblem, forbidden, invalid, type Problem, problemsOf, required } from "../../kube/problem.ts";
+import { isControlledBy, isSubdomain, isTerminating, type KubeObject } from "../../kube/objects.ts";
+import {
+  describeProblem,
+  forbidden,
+  invalid,
+  noEffect,
+  type Problem,
+  problemsOf,
+  required,
+} from "../../kube/problem.ts";
 import { PODS } from "../../kube/resource.ts";
-import type { KubeObject } from "../../kube/types.ts";
 import type { Findings, KindRules, ObjectChange } from "../../runtime/admission/webhook.ts";
-import type { Context } from "../../runtime/feature.ts";
+import type { Context } from "../../runtime/context.ts";
 import { askFor } from "../../runtime/view.ts";
 import { resizeObstacle } from "../../workload/in-place/update.ts";
 import { compareTemplates } from "../../workload/in-place/verdict.ts";

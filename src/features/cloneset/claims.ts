@@ -1,12 +1,10 @@
 /** The claims of a set's pods, and what becomes of them when their pod is gone. */
 import type { CloneSet } from "../../api/cloneset/schema.ts";
 import { LABEL } from "../../api/keys.ts";
-import { controllerReference, isControlledBy, isTerminating, keyOf } from "../../kube/meta.ts";
-import { CLAIMS, PODS } from "../../kube/resource.ts";
-import type { KubeObject } from "../../kube/types.ts";
+import { isControlledBy, isTerminating, type KubeObject, keyOf } from "../../kube/objects.ts";
+import { CLAIMS, controllerReference, PODS } from "../../kube/resource.ts";
 import { type Action, type ActionType, act, patch, remove } from "../../runtime/plan.ts";
-import { byOwnerUid } from "../../runtime/source.ts";
-import type { View } from "../../runtime/view.ts";
+import { byOwnerUid, type View } from "../../runtime/view.ts";
 import { byClaim, isActive, type Pod, podSource } from "../../workload/pod/pod.ts";
 import { claimSource } from "../../workload/sources.ts";
 import type { Snapshot } from "./snapshot.ts";

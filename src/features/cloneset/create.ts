@@ -1,11 +1,10 @@
-import { CLONESETS } from "../../api/cloneset/kind.ts";
+import { CLONESETS } from "../../api/cloneset/schema.ts";
 import type { Gates } from "../../api/gates.ts";
 import { GATE_CONDITION, LABEL } from "../../api/keys.ts";
 import { randomSuffix } from "../../kube/hash.ts";
-import { controllerReference, isControlledBy, isLabelValue, isTerminating } from "../../kube/meta.ts";
-import { CLAIMS, PODS } from "../../kube/resource.ts";
+import { isControlledBy, isLabelValue, isTerminating, type StringMap } from "../../kube/objects.ts";
+import { CLAIMS, controllerReference, PODS } from "../../kube/resource.ts";
 import { matches } from "../../kube/selector.ts";
-import type { StringMap } from "../../kube/types.ts";
 import {
   type Action,
   type ActionType,

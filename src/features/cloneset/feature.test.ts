@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { meta, podOf } from "../../../test/support/unit/plans.ts";
-import { CLONESETS } from "../../api/cloneset/kind.ts";
-import { controllerReference } from "../../kube/meta.ts";
+import { CLONESETS } from "../../api/cloneset/schema.ts";
+import { controllerReference } from "../../kube/resource.ts";
 import { podSource } from "../../workload/pod/pod.ts";
 import { cloneSet } from "./feature.ts";
 

@@ -1,8 +1,8 @@
-import { CLONESETS, cloneSetKind } from "../../api/cloneset/kind.ts";
-import type { CloneSet } from "../../api/cloneset/schema.ts";
+import { cloneSetKind } from "../../api/cloneset/kind.ts";
+import { CLONESETS, type CloneSet } from "../../api/cloneset/schema.ts";
 import { jsonEqual } from "../../kube/json.ts";
+import type { KubeObject } from "../../kube/objects.ts";
 import { CLAIMS, NODES, PODS, REVISIONS } from "../../kube/resource.ts";
-import type { KubeObject } from "../../kube/types.ts";
 import { webhooksOf } from "../../runtime/admission/webhook.ts";
 import {
   allow,
@@ -13,10 +13,10 @@ import {
   on,
   ownerKeys,
   READ,
+  underWay,
 } from "../../runtime/feature.ts";
-import { underWay } from "../../runtime/removal.ts";
-import { itself } from "../../runtime/source.ts";
-import type { View } from "../../runtime/view.ts";
+import { metricSpec } from "../../runtime/telemetry/metrics.ts";
+import { itself, type View } from "../../runtime/view.ts";
 import { preDownloadTrigger } from "../../workload/in-place/pre-download.ts";
 import { IN_PLACE_UPDATES } from "../../workload/in-place/under-way.ts";
 import { podsAwaitingGates } from "../../workload/lifecycle/sync-pod.ts";
@@ -74,11 +74,11 @@ const controller: Controller = {
     updated: status?.updatedReplicas,
     available: status?.availableReplicas,
   })),
-  missedWrites: {
-    name: "cloneset_scale_expectation_leakage",
-    help: "Writes for a CloneSet that the watch did not deliver in time.",
-    labelNames: ["namespace", "name"],
-  },
+  missedWrites: metricSpec(
+    "cloneset_scale_expectation_leakage",
+    "Writes for a CloneSet that the watch did not deliver in time.",
+    ["namespace", "name"],
+  ),
 };
 
 export const cloneSet: Feature = {

@@ -1,14 +1,13 @@
-import { CLONESETS, cloneSetKind } from "../../api/cloneset/kind.ts";
-import type { CloneSet } from "../../api/cloneset/schema.ts";
-import type { Context } from "../../runtime/feature.ts";
+import { cloneSetKind } from "../../api/cloneset/kind.ts";
+import { CLONESETS, type CloneSet } from "../../api/cloneset/schema.ts";
+import type { Context } from "../../runtime/context.ts";
 import { isSpecifiedForDeletion } from "../../workload/lifecycle/hooks.ts";
 import { inPlaceJudge } from "../../workload/lifecycle/pod-actions.ts";
 import type { Pod } from "../../workload/pod/pod.ts";
 import { planHistory, revisionHashOf } from "../../workload/revisions/revisions.ts";
 import { cloneSetSource } from "../../workload/sources.ts";
 import type { Inspector } from "../../workload/status/inspector.ts";
-import type { Viewer } from "../../workload/status/overview.ts";
-import { setOverview } from "../../workload/status/set-overview.ts";
+import { setOverview, type Viewer } from "../../workload/status/overview.ts";
 import { policyOf } from "./policy.ts";
 
 export const cloneSetViewer: Viewer = {

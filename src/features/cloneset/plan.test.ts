@@ -1,10 +1,10 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { contextOf, meta, NOW, podOf, viewOf } from "../../../test/support/unit/plans.ts";
-import { BUDGETS } from "../../api/budget/kind.ts";
-import { CLONESETS } from "../../api/cloneset/kind.ts";
-import { controllerReference, timestamp } from "../../kube/meta.ts";
-import { PODS, REVISIONS } from "../../kube/resource.ts";
+import { BUDGETS } from "../../api/budget/schema.ts";
+import { CLONESETS } from "../../api/cloneset/schema.ts";
+import { timestamp } from "../../kube/objects.ts";
+import { controllerReference, PODS, REVISIONS } from "../../kube/resource.ts";
 import { DELETE_POD } from "../../workload/lifecycle/pod-actions.ts";
 import { revisionData } from "../../workload/revisions/revisions.ts";
 import { planCloneSet } from "./plan.ts";

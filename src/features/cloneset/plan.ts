@@ -1,10 +1,11 @@
-import { CLONESETS } from "../../api/cloneset/kind.ts";
-import type { CloneSet } from "../../api/cloneset/schema.ts";
+import { DEFAULT_MAX_UNAVAILABLE } from "../../api/cloneset/defaults.ts";
+import { CLONESETS, type CloneSet } from "../../api/cloneset/schema.ts";
 import { LABEL } from "../../api/keys.ts";
-import { isTerminating } from "../../kube/meta.ts";
+import { scaled } from "../../kube/int-or-percent.ts";
+import { count } from "../../kube/lists.ts";
+import { isTerminating } from "../../kube/objects.ts";
 import { describeProblem } from "../../kube/problem.ts";
 import { nonEmptySelectorProblems } from "../../kube/selector.ts";
-import type { PlanContext } from "../../runtime/feature.ts";
 import {
   type Action,
   type ActionType,
@@ -14,22 +15,44 @@ import {
   mergeAll,
   mergePlans,
   type Plan,
+  type PlanContext,
   patch,
 } from "../../runtime/plan.ts";
 import { withinBudgets } from "../../workload/budget/spend.ts";
-import { planPreDownload } from "../../workload/in-place/pre-download.ts";
+import { type PreDownload, planPreDownload, tooQuickToGain } from "../../workload/in-place/pre-download.ts";
 import { syncPod } from "../../workload/lifecycle/sync-pod.ts";
-import { availableAt } from "../../workload/pod/availability.ts";
+import { availableAt, isReady } from "../../workload/pod/pod.ts";
 import { awaitRestore, isArriving } from "../../workload/revisions/allowance.ts";
 import { revisionHashOf, trimHistory } from "../../workload/revisions/revisions.ts";
-import { containerProblems } from "../../workload/status/invalid-spec.ts";
-import { INVALID_SPEC } from "../../workload/status/wait-reasons.ts";
+import { containerProblems, INVALID_SPEC } from "../../workload/status/wait-reasons.ts";
 import { claimsOf, releaseClaims } from "./claims.ts";
-import { preDownloadOf } from "./pre-download.ts";
 import { planScale, type Scaling } from "./scale.ts";
 import { type Snapshot, takeSnapshot } from "./snapshot.ts";
 import { planStatus } from "./status.ts";
 import { planUpdate } from "./update.ts";
+
+export function preDownloadOf({ set, policy, members, history, current }: Snapshot): PreDownload {
+  const { replicas, partition, rolling, method } = policy;
+  const fields = rolling.inPlaceUpdateStrategy;
+  const maxUnavailable = scaled(rolling.maxUnavailable ?? DEFAULT_MAX_UNAVAILABLE, replicas, "down") ?? 0;
+  const recreates = method === "ReCreate" || method === "OnDelete";
+  return {
+    gate: "PreDownloadImageForInPlaceUpdate",
+    resource: CLONESETS,
+    workload: set,
+    history,
+    outdated: current.hash === history.update.hash ? [] : members.flatMap(({ pod, updated }) => (updated ? [] : [pod])),
+    replicas,
+    updatedReady: count(members, ({ pod, updated }) => updated && isReady(pod)),
+    settings: {
+      parallelism: fields?.imagePreDownloadParallelism,
+      timeoutSeconds: fields?.imagePreDownloadTimeoutSeconds,
+      minUpdatedReady: fields?.imagePreDownloadMinUpdatedReadyPods,
+    },
+    skip: recreates ? `the update policy is ${method}` : tooQuickToGain({ replicas, partition, maxUnavailable }),
+    inPlaceOnly: true,
+  };
+}
 
 const PRUNE_PODS_TO_DELETE: ActionType = { what: "prune podsToDelete of" };
 

@@ -3,7 +3,7 @@ import type { CloneSet, RollingUpdate } from "../../api/cloneset/schema.ts";
 import { LABEL } from "../../api/keys.ts";
 import { DEFAULT_HISTORY_LIMIT, POD_UPDATE_POLICIES, type PodUpdatePolicy } from "../../api/workload.ts";
 import { partitionOf, scaled } from "../../kube/int-or-percent.ts";
-import type { Flag, Settings } from "../../runtime/feature.ts";
+import type { Flag, Settings } from "../../runtime/context.ts";
 
 export const EXCLUDE_PREPARING_DELETE: Flag = {
   name: "cloneset-scaling-exclude-preparing-delete",

@@ -1,6 +1,6 @@
 import { LABEL } from "../../api/keys.ts";
 import { count } from "../../kube/lists.ts";
-import { entry } from "../../kube/meta.ts";
+import { entry } from "../../kube/objects.ts";
 import { CLAIMS } from "../../kube/resource.ts";
 import { type Action, act, mergePlans, type PlanPart, remove, type Wait, waitReason } from "../../runtime/plan.ts";
 import type { PodAction } from "../../workload/budget/spend.ts";

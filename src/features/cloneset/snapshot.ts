@@ -1,13 +1,11 @@
-import { CLONESETS } from "../../api/cloneset/kind.ts";
-import type { CloneSet } from "../../api/cloneset/schema.ts";
+import { CLONESETS, type CloneSet } from "../../api/cloneset/schema.ts";
 import { ANNOTATION, LABEL } from "../../api/keys.ts";
 import { count } from "../../kube/lists.ts";
-import type { PlanContext } from "../../runtime/feature.ts";
+import type { PlanContext } from "../../runtime/plan.ts";
 import type { View } from "../../runtime/view.ts";
 import { isSpecifiedForDeletion, stateOf } from "../../workload/lifecycle/hooks.ts";
 import { claimPods, type Ownership, orphansFor } from "../../workload/owners/adoption.ts";
-import { isAvailable } from "../../workload/pod/availability.ts";
-import { isActive, type Pod } from "../../workload/pod/pod.ts";
+import { isActive, isAvailable, type Pod } from "../../workload/pod/pod.ts";
 import { allowanceFor, isRestored, stableRevisionOf } from "../../workload/revisions/allowance.ts";
 import {
   type History,

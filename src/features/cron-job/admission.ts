@@ -7,6 +7,7 @@ import {
 import type { AdvancedCronJob, CronSpec, CronTemplate } from "../../api/cron-job/schema.ts";
 import { listJobProblems, withPullDefaults } from "../../api/images/validate.ts";
 import { compact, isObject, jsonEqual } from "../../kube/json.ts";
+import type { PodTemplate } from "../../kube/objects.ts";
 import {
   forbidden,
   ifNegative,
@@ -17,9 +18,8 @@ import {
   required,
   unlessOneOf,
 } from "../../kube/problem.ts";
-import type { PodTemplate } from "../../kube/types.ts";
 import type { Findings, KindRules, ObjectChange } from "../../runtime/admission/webhook.ts";
-import type { Context } from "../../runtime/feature.ts";
+import type { Context } from "../../runtime/context.ts";
 import { checkTemplate, defaultTemplate } from "../../workload/templates/admission.ts";
 import { meaningOf } from "../../workload/templates/canonical-form.ts";
 import { kindsIn } from "./children.ts";

@@ -1,13 +1,11 @@
 /** The three kinds that a cron job can create, and all in which they differ. */
-import { ADVANCED_CRON_JOBS } from "../../api/cron-job/kind.ts";
-import type { AdvancedCronJob, CronTemplate } from "../../api/cron-job/schema.ts";
+import { ADVANCED_CRON_JOBS, type AdvancedCronJob, type CronTemplate } from "../../api/cron-job/schema.ts";
 import { ANNOTATION, FINALIZER } from "../../api/keys.ts";
 import { type Condition, isTrue } from "../../kube/conditions.ts";
-import { controllerReference, timestamp } from "../../kube/meta.ts";
-import { JOBS } from "../../kube/resource.ts";
-import type { KubeObject } from "../../kube/types.ts";
+import { type KubeObject, timestamp } from "../../kube/objects.ts";
+import { controllerReference, JOBS } from "../../kube/resource.ts";
 import { type Create, create } from "../../runtime/plan.ts";
-import type { Source } from "../../runtime/source.ts";
+import type { Source } from "../../runtime/view.ts";
 import { annotationsWhere, broadcastJobSource, imageListPullJobSource, slimMetadata } from "../../workload/sources.ts";
 
 export interface Child extends KubeObject {

@@ -1,4 +1,5 @@
-import { ADVANCED_CRON_JOBS, advancedCronJobKind } from "../../api/cron-job/kind.ts";
+import { advancedCronJobKind } from "../../api/cron-job/kind.ts";
+import { ADVANCED_CRON_JOBS } from "../../api/cron-job/schema.ts";
 import { FINALIZER } from "../../api/keys.ts";
 import { JOBS } from "../../kube/resource.ts";
 import { webhooksOf } from "../../runtime/admission/webhook.ts";

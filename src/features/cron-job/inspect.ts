@@ -1,4 +1,4 @@
-import { ADVANCED_CRON_JOBS } from "../../api/cron-job/kind.ts";
+import { ADVANCED_CRON_JOBS } from "../../api/cron-job/schema.ts";
 import { referenceTo } from "../../workload/owners/controllers.ts";
 import type { Inspector } from "../../workload/status/inspector.ts";
 import { CHILD_KINDS } from "./children.ts";

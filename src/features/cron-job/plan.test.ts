@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { cronJob } from "../../../test/support/kinds/advanced.ts";
 import { actionsOf, createdBy, ownedBy, reasonsOf, subjectsOf } from "../../../test/support/unit/passes.ts";
 import { contextOf, meta, viewOf } from "../../../test/support/unit/plans.ts";
-import { ADVANCED_CRON_JOBS } from "../../api/cron-job/kind.ts";
+import { ADVANCED_CRON_JOBS } from "../../api/cron-job/schema.ts";
 import { JOBS } from "../../kube/resource.ts";
 import { planCronJob } from "./plan.ts";
 

@@ -1,16 +1,22 @@
-import { ADVANCED_CRON_JOBS } from "../../api/cron-job/kind.ts";
-import type { AdvancedCronJob, CronStatus } from "../../api/cron-job/schema.ts";
+import { ADVANCED_CRON_JOBS, type AdvancedCronJob, type CronStatus } from "../../api/cron-job/schema.ts";
 import { FINALIZER } from "../../api/keys.ts";
 import { compareText } from "../../kube/json.ts";
-import { addressOf, isControlledBy, isTerminating, keyOf, timestamp } from "../../kube/meta.ts";
+import { addressOf, isControlledBy, isTerminating, type KubeObject, keyOf, timestamp } from "../../kube/objects.ts";
 import { required } from "../../kube/problem.ts";
 import { apiVersionOf } from "../../kube/resource.ts";
-import type { KubeObject } from "../../kube/types.ts";
-import { forObject, type PlanContext } from "../../runtime/feature.ts";
-import { keepFinalizer } from "../../runtime/finalizer.ts";
-import { type Action, type ActionType, actOn, mergePlans, type Plan, remove } from "../../runtime/plan.ts";
-import { byOwnerUid, type Index, source } from "../../runtime/source.ts";
-import { invalidSpec } from "../../workload/status/invalid-spec.ts";
+import { forObject } from "../../runtime/feature.ts";
+import {
+  type Action,
+  type ActionType,
+  actOn,
+  keepFinalizer,
+  mergePlans,
+  type Plan,
+  type PlanContext,
+  remove,
+} from "../../runtime/plan.ts";
+import { byOwnerUid, type Index, source } from "../../runtime/view.ts";
+import { invalidSpec } from "../../workload/status/wait-reasons.ts";
 import { CHILD_KINDS, type Child, type ChildKind, kindsIn, scheduledAt } from "./children.ts";
 import { planRun } from "./run.ts";
 

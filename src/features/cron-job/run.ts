@@ -1,11 +1,10 @@
 /** Whether a run starts now. */
 
 import type { AdvancedCronJob } from "../../api/cron-job/schema.ts";
-import { isTerminating, timestamp } from "../../kube/meta.ts";
-import type { Context } from "../../runtime/feature.ts";
+import { isTerminating, timestamp } from "../../kube/objects.ts";
+import type { Context } from "../../runtime/context.ts";
 import { type Action, type ActionType, act, type PlanPart, remove, type Wait, waitReason } from "../../runtime/plan.ts";
-import { invalidSpec } from "../../workload/status/invalid-spec.ts";
-import { ENDS_BY_ITSELF, PAUSED, SYMPTOM } from "../../workload/status/wait-reasons.ts";
+import { ENDS_BY_ITSELF, invalidSpec, PAUSED, SYMPTOM } from "../../workload/status/wait-reasons.ts";
 import { type Child, type ChildKind, childName, newChild } from "./children.ts";
 import { latestDue, parseSchedule, type Schedule } from "./schedule.ts";
 

@@ -1,8 +1,8 @@
 /** A schedule as instants. */
 import type { CronSpec } from "../../api/cron-job/schema.ts";
-import { entry } from "../../kube/meta.ts";
+import { entry } from "../../kube/objects.ts";
 import { forbidden, invalid, type Problem, required } from "../../kube/problem.ts";
-import { parseDuration } from "../../kube/time/duration.ts";
+import { parseDuration } from "../../kube/time.ts";
 import { DAY, type Fields, parseFields, wallTimes } from "./fields.ts";
 import { type Zone, zoneNamed } from "./zone.ts";
 

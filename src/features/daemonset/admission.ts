@@ -1,12 +1,11 @@
 import type { AdvancedDaemonSet } from "../../api/daemonset/schema.ts";
 import { specProblems, withSpecDefaults } from "../../api/daemonset/validate.ts";
 import { ANNOTATION } from "../../api/keys.ts";
-import { noEffect } from "../../api/no-effect.ts";
 import { lifecycleWarnings } from "../../api/workload.ts";
 import { jsonEqual } from "../../kube/json.ts";
-import { forbidden, newProblems, type Problem, problemsOf } from "../../kube/problem.ts";
+import { forbidden, newProblems, noEffect, type Problem, problemsOf } from "../../kube/problem.ts";
 import type { Findings, KindRules, ObjectChange } from "../../runtime/admission/webhook.ts";
-import type { Context } from "../../runtime/feature.ts";
+import type { Context } from "../../runtime/context.ts";
 import { preDownloadWarnings } from "../../workload/in-place/pre-download.ts";
 import { checkChangedTemplate, longRunningProblems } from "../../workload/templates/admission.ts";
 

@@ -1,7 +1,6 @@
 /** A pod that keeps failing is replaced ever more slowly. Each pod carries the count, so a new leader keeps the pace. */
 import { ANNOTATION } from "../../api/keys.ts";
-import { isTerminating } from "../../kube/meta.ts";
-import type { StringMap } from "../../kube/types.ts";
+import { isTerminating, type StringMap } from "../../kube/objects.ts";
 import { isFinished, type Pod } from "../../workload/pod/pod.ts";
 import type { NodePods, Snapshot } from "./snapshot.ts";
 

@@ -1,10 +1,9 @@
-import { ADVANCED_DAEMON_SETS } from "../../api/daemonset/kind.ts";
+import { ADVANCED_DAEMON_SETS } from "../../api/daemonset/schema.ts";
 import { ANNOTATION, GATE_CONDITION, LABEL } from "../../api/keys.ts";
 import { randomSuffix } from "../../kube/hash.ts";
-import { isTerminating } from "../../kube/meta.ts";
+import { isTerminating, type StringMap } from "../../kube/objects.ts";
 import { matches } from "../../kube/selector.ts";
-import type { StringMap } from "../../kube/types.ts";
-import type { Flag } from "../../runtime/feature.ts";
+import type { Flag } from "../../runtime/context.ts";
 import { type Action, act, type PlanPart, type Wait, waitReason } from "../../runtime/plan.ts";
 import { bearsAny } from "../../workload/lifecycle/hooks.ts";
 import { runsOn, withDaemonTolerations } from "../../workload/native/daemonset.ts";

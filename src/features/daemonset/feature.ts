@@ -1,9 +1,8 @@
-import { ADVANCED_DAEMON_SETS, advancedDaemonSetKind } from "../../api/daemonset/kind.ts";
-import type { AdvancedDaemonSet } from "../../api/daemonset/schema.ts";
+import { advancedDaemonSetKind } from "../../api/daemonset/kind.ts";
+import { ADVANCED_DAEMON_SETS, type AdvancedDaemonSet } from "../../api/daemonset/schema.ts";
 import { NODES, PODS, REVISIONS } from "../../kube/resource.ts";
 import { webhooksOf } from "../../runtime/admission/webhook.ts";
-import { allow, allowReconciling, type Controller, type Feature, on, READ } from "../../runtime/feature.ts";
-import { underWay } from "../../runtime/removal.ts";
+import { allow, allowReconciling, type Controller, type Feature, on, READ, underWay } from "../../runtime/feature.ts";
 import { preDownloadTrigger } from "../../workload/in-place/pre-download.ts";
 import { podsAwaitingGates } from "../../workload/lifecycle/sync-pod.ts";
 import { adopterKeys, revisionTrigger } from "../../workload/owners/adoption.ts";

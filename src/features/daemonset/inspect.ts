@@ -1,11 +1,10 @@
-import { ADVANCED_DAEMON_SETS, advancedDaemonSetKind } from "../../api/daemonset/kind.ts";
-import type { AdvancedDaemonSet } from "../../api/daemonset/schema.ts";
+import { advancedDaemonSetKind } from "../../api/daemonset/kind.ts";
+import { ADVANCED_DAEMON_SETS, type AdvancedDaemonSet } from "../../api/daemonset/schema.ts";
 import { matches, selectorText } from "../../kube/selector.ts";
 import { hashOf, revisionHashOf } from "../../workload/revisions/revisions.ts";
 import { advancedDaemonSetSource, nodeSource } from "../../workload/sources.ts";
 import type { Inspector } from "../../workload/status/inspector.ts";
-import type { Viewer } from "../../workload/status/overview.ts";
-import { setOverview } from "../../workload/status/set-overview.ts";
+import { setOverview, type Viewer } from "../../workload/status/overview.ts";
 import { policyOf } from "./policy.ts";
 
 const viewer: Viewer = {

@@ -1,9 +1,7 @@
-import { ADVANCED_DAEMON_SETS } from "../../api/daemonset/kind.ts";
-import type { AdvancedDaemonSet } from "../../api/daemonset/schema.ts";
+import { ADVANCED_DAEMON_SETS, type AdvancedDaemonSet } from "../../api/daemonset/schema.ts";
 import { LABEL } from "../../api/keys.ts";
-import { isTerminating } from "../../kube/meta.ts";
+import { isTerminating } from "../../kube/objects.ts";
 import { isEmptySelector, selectorProblems } from "../../kube/selector.ts";
-import type { PlanContext } from "../../runtime/feature.ts";
 import {
   type Action,
   type ActionType,
@@ -11,6 +9,7 @@ import {
   mergeAll,
   mergePlans,
   type Plan,
+  type PlanContext,
   type PlanPart,
   type Wait,
   waitReason,
@@ -24,11 +23,10 @@ import {
 } from "../../workload/in-place/pre-download.ts";
 import { syncPod } from "../../workload/lifecycle/sync-pod.ts";
 import { adoptRevisions } from "../../workload/owners/adoption.ts";
-import { nextAvailableAt } from "../../workload/pod/availability.ts";
-import { isActive } from "../../workload/pod/pod.ts";
+import { isActive, nextAvailableAt } from "../../workload/pod/pod.ts";
 import { awaitRestore } from "../../workload/revisions/allowance.ts";
 import { hashOf, revisionHashOf, trimHistory } from "../../workload/revisions/revisions.ts";
-import { containerProblems, invalidSpec } from "../../workload/status/invalid-spec.ts";
+import { containerProblems, invalidSpec } from "../../workload/status/wait-reasons.ts";
 import { fillNodes, selectorMismatch } from "./create.ts";
 import { removePods } from "./remove.ts";
 import { type DaemonPod, isEligible, type Snapshot, takeSnapshot } from "./snapshot.ts";

@@ -2,7 +2,7 @@ import type { AdvancedDaemonSet } from "../../api/daemonset/schema.ts";
 import { DEFAULT_BURST } from "../../api/daemonset/validate.ts";
 import { DEFAULT_HISTORY_LIMIT } from "../../api/workload.ts";
 import { scaled } from "../../kube/int-or-percent.ts";
-import type { LabelSelector } from "../../kube/types.ts";
+import type { LabelSelector } from "../../kube/objects.ts";
 import { daemonsUnavailable } from "../../workload/native/daemonset.ts";
 
 /** A set's spec as numbers of nodes. An object can be stored without admission, so nothing here assumes a valid spec. */

@@ -1,10 +1,9 @@
 /** The deletions that are due under every strategy, and while paused. */
-import { isTerminating } from "../../kube/meta.ts";
+import { isTerminating } from "../../kube/objects.ts";
 import { earliest, type PlanPart, type Wait, waitReason } from "../../runtime/plan.ts";
 import type { PodAction } from "../../workload/budget/spend.ts";
 import { retirePod } from "../../workload/lifecycle/pod-actions.ts";
-import { isReady } from "../../workload/pod/availability.ts";
-import { isFinished } from "../../workload/pod/pod.ts";
+import { isFinished, isReady } from "../../workload/pod/pod.ts";
 import { failedPods, replaceableAt } from "./back-off.ts";
 import type { DaemonPod, NodePods, Snapshot } from "./snapshot.ts";
 

@@ -1,18 +1,15 @@
-import { ADVANCED_DAEMON_SETS } from "../../api/daemonset/kind.ts";
-import type { AdvancedDaemonSet } from "../../api/daemonset/schema.ts";
+import { ADVANCED_DAEMON_SETS, type AdvancedDaemonSet } from "../../api/daemonset/schema.ts";
 import { LABEL } from "../../api/keys.ts";
 import { holdOf } from "../../api/rollout/hold.ts";
 import { compareText } from "../../kube/json.ts";
-import type { PodSpec } from "../../kube/types.ts";
-import type { PlanContext } from "../../runtime/feature.ts";
+import { byAge, type PodSpec } from "../../kube/objects.ts";
+import type { PlanContext } from "../../runtime/plan.ts";
 import { stateOf } from "../../workload/lifecycle/hooks.ts";
 import { isUpdating } from "../../workload/lifecycle/sync-pod.ts";
 import { eligibilityOf, type NodeEligibility, withDaemonTolerations } from "../../workload/native/daemonset.ts";
 import { claimPods, type Ownership, orphansFor } from "../../workload/owners/adoption.ts";
 import { podsByNode } from "../../workload/placement/node-pods.ts";
-import { byAge } from "../../workload/pod/age.ts";
-import { isAvailable } from "../../workload/pod/availability.ts";
-import { isActive, type Pod } from "../../workload/pod/pod.ts";
+import { isActive, isAvailable, type Pod } from "../../workload/pod/pod.ts";
 import { type Allowance, allowanceFor, stableRevisionOf } from "../../workload/revisions/allowance.ts";
 import {
   type History,

@@ -1,6 +1,6 @@
 import type { DaemonSetStatus } from "../../api/daemonset/schema.ts";
-import { isAvailable, isReady } from "../../workload/pod/availability.ts";
 import { CREATE_POD } from "../../workload/pod/new-pod.ts";
+import { isAvailable, isReady } from "../../workload/pod/pod.ts";
 import { failureCondition } from "../../workload/status/failure-condition.ts";
 import { isEligible, type Snapshot } from "./snapshot.ts";
 

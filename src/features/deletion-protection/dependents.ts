@@ -2,9 +2,8 @@
 
 import type { ApiRequest } from "../../kube/client/transport.ts";
 import { ApiError } from "../../kube/errors.ts";
-import { isTerminating } from "../../kube/meta.ts";
+import { type Claim, isTerminating, type KubeObject, type List } from "../../kube/objects.ts";
 import { CLAIMS, PODS, pathOf, type Resource } from "../../kube/resource.ts";
-import type { Claim, KubeObject, List } from "../../kube/types.ts";
 import { liveView } from "../../runtime/cache/live-view.ts";
 import { askOne, type View } from "../../runtime/view.ts";
 import { podsControlledBy, referenceTo, replicasOf } from "../../workload/owners/controllers.ts";

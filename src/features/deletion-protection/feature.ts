@@ -1,11 +1,11 @@
 /** Refuses to delete labelled objects: always, or while something depends on them. */
 
-import { CLONESETS } from "../../api/cloneset/kind.ts";
-import { ADVANCED_DAEMON_SETS } from "../../api/daemonset/kind.ts";
+import { CLONESETS } from "../../api/cloneset/schema.ts";
+import { ADVANCED_DAEMON_SETS } from "../../api/daemonset/schema.ts";
 import { LABEL } from "../../api/keys.ts";
-import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/kind.ts";
-import { UNITED_DEPLOYMENTS } from "../../api/united-deployment/kind.ts";
-import { isTerminating } from "../../kube/meta.ts";
+import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/schema.ts";
+import { UNITED_DEPLOYMENTS } from "../../api/united-deployment/schema.ts";
+import { isTerminating, type KubeObject } from "../../kube/objects.ts";
 import {
   CLAIMS,
   CRDS,
@@ -17,10 +17,10 @@ import {
   type Resource,
   STATEFUL_SETS,
 } from "../../kube/resource.ts";
-import type { KubeObject } from "../../kube/types.ts";
 import type { AdmissionRequest, Verdict, Webhook } from "../../runtime/admission/webhook.ts";
-import type { Effect } from "../../runtime/effects.ts";
-import { allow, type Context, type Feature } from "../../runtime/feature.ts";
+import type { Context } from "../../runtime/context.ts";
+import { allow, type Feature } from "../../runtime/feature.ts";
+import type { Effect } from "../../runtime/telemetry/effects.ts";
 import { type Dependents, ofDefinition, ofNamespace, ofWorkload } from "./dependents.ts";
 
 interface Protected {

@@ -1,16 +1,14 @@
 import { FLOW_CONTROLS, type FlowControl } from "../../api/flow-control/kind.ts";
 import { celRequirement, withLabels } from "../../kube/cel.ts";
 import { compareText } from "../../kube/json.ts";
-import { entry } from "../../kube/meta.ts";
+import { entry, type KubeObject, type LabelSelector } from "../../kube/objects.ts";
 import { isEmptySelector, matches, requirementsOf } from "../../kube/selector.ts";
-import type { KubeObject, LabelSelector } from "../../kube/types.ts";
 import { type Reservation, refusedBy, tooManyRequests } from "../../runtime/admission/reservations/reservation.ts";
 import { policiesIn, type Scope, type ScopedRule } from "../../runtime/admission/scope/scope.ts";
-import { source } from "../../runtime/source.ts";
+import { source } from "../../runtime/view.ts";
 import { isActive, isMirror, slimPod } from "../../workload/pod/pod.ts";
 import { POD_DELETE, POD_EVICT, storedPod } from "../../workload/pod/requests.ts";
-import { blockageOf, charge, openLedger, refund, statusOf } from "./ledger.ts";
-import { counted, resetNotice } from "./signals.ts";
+import { blockageOf, charge, counted, openLedger, refund, resetNotice, statusOf } from "./ledger.ts";
 
 /** Clients sleep this long inside the call, up to ten times, so the true wait could hang them for hours. */
 const LONGEST_RETRY_SECONDS = 10;

@@ -1,13 +1,17 @@
 /** A flow control's sliding windows. The status is the only record, and every rounding errs towards refusing. */
 import {
+  FLOW_CONTROLS,
   type FlowControl,
   type FlowControlStatus,
   flowControlProblems,
   parseInterval,
 } from "../../api/flow-control/kind.ts";
 import { ANNOTATION } from "../../api/keys.ts";
-import { entry, timestamp, withEntries } from "../../kube/meta.ts";
+import { entry, timestamp, withEntries } from "../../kube/objects.ts";
 import { describeProblem } from "../../kube/problem.ts";
+import type { Effect } from "../../runtime/telemetry/effects.ts";
+import type { EventNote } from "../../runtime/telemetry/events.ts";
+import { metricSpec } from "../../runtime/telemetry/metrics.ts";
 
 const BUCKETS = 60;
 const MOST_PENDING = 256;
@@ -142,4 +146,30 @@ export function statusOf(
     };
   });
   return { ...old, rules, pending, observedReset, lastChargeTime };
+}
+
+const DELETIONS = metricSpec(
+  "pod_deletion_flow_control",
+  "Pod deletions that a flow control charged, refused or refunded.",
+  ["name", "result"],
+);
+
+export const USED = metricSpec("pod_deletion_flow_control_used", "Deletions that count against a rule's limit.", [
+  "name",
+  "interval",
+]);
+
+export function counted({ metadata: { name } }: FlowControl, result: "charged" | "refused" | "refunded"): Effect {
+  return { count: { metric: DELETIONS, labels: { name, result } } };
+}
+
+export function announced(object: FlowControl, event: EventNote): Effect {
+  return { event, on: { resource: FLOW_CONTROLS, object } };
+}
+
+/** For whichever write is the first to record a reset. */
+export function resetNotice(control: FlowControl, { observedReset }: Ledger): Effect[] {
+  if (observedReset === control.status?.observedReset) return [];
+  const message = `the record of deletions was emptied for ${JSON.stringify(observedReset)}`;
+  return [announced(control, { type: "Normal", reason: "FlowControlReset", message })];
 }

@@ -1,19 +1,29 @@
 import { type FlowControl, flowControlProblems } from "../../api/flow-control/kind.ts";
 import { findCondition, transition } from "../../kube/conditions.ts";
 import { jsonEqual } from "../../kube/json.ts";
-import { isTerminating, timestamp } from "../../kube/meta.ts";
+import { isTerminating, type KubeObject, timestamp } from "../../kube/objects.ts";
 import { describeProblem } from "../../kube/problem.ts";
 import { PODS } from "../../kube/resource.ts";
-import type { KubeObject } from "../../kube/types.ts";
-import type { Effect } from "../../runtime/effects.ts";
-import type { Context } from "../../runtime/feature.ts";
+import type { Context } from "../../runtime/context.ts";
 import { earliest, type Plan } from "../../runtime/plan.ts";
-import type { Index } from "../../runtime/source.ts";
-import { askFor, type View } from "../../runtime/view.ts";
+import type { Effect } from "../../runtime/telemetry/effects.ts";
+import { askFor, type Index, type View } from "../../runtime/view.ts";
 import { podSource } from "../../workload/pod/pod.ts";
 import { INVALID_SPEC } from "../../workload/status/wait-reasons.ts";
-import { type Blockage, blockageOf, type Ledger, openLedger, refund, settle, statusOf, usedOf } from "./ledger.ts";
-import { announced, counted, resetNotice, USED } from "./signals.ts";
+import {
+  announced,
+  type Blockage,
+  blockageOf,
+  counted,
+  type Ledger,
+  openLedger,
+  refund,
+  resetNotice,
+  settle,
+  statusOf,
+  USED,
+  usedOf,
+} from "./ledger.ts";
 
 /** Longer than the API server lets a request run, so by then the deletion has happened or never will. */
 const REFUND_AFTER = 90_000;

@@ -2,8 +2,8 @@
 import type { Budget } from "../../api/budget/schema.ts";
 import { ANNOTATION } from "../../api/keys.ts";
 import { apiVersionOf, resource } from "../../kube/resource.ts";
-import type { Settings } from "../../runtime/feature.ts";
-import { type Source, source } from "../../runtime/source.ts";
+import type { Settings } from "../../runtime/context.ts";
+import { type Source, source } from "../../runtime/view.ts";
 import { budgetSource } from "../../workload/budget/coverage.ts";
 import { budgetsAreOn } from "../../workload/budget/reservation.ts";
 import type { Replicated } from "../../workload/owners/controllers.ts";

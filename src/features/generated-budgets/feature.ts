@@ -2,11 +2,9 @@
 import type { Budget } from "../../api/budget/schema.ts";
 import { ANNOTATION } from "../../api/keys.ts";
 import { jsonEqual } from "../../kube/json.ts";
-import { keyOf } from "../../kube/meta.ts";
-import type { KubeObject } from "../../kube/types.ts";
+import { type KubeObject, keyOf } from "../../kube/objects.ts";
 import { allow, type Controller, type Feature, MANAGE, on, READ } from "../../runtime/feature.ts";
-import { itself } from "../../runtime/source.ts";
-import type { View } from "../../runtime/view.ts";
+import { itself, type View } from "../../runtime/view.ts";
 import { isGenerated } from "../../workload/budget/coverage.ts";
 import { BUDGET_KINDS, type BudgetKind } from "./budget-kinds.ts";
 import { planGenerated } from "./plan.ts";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { contextOf, meta, podOf, viewOf } from "../../../test/support/unit/plans.ts";
-import { BUDGETS } from "../../api/budget/kind.ts";
+import { BUDGETS } from "../../api/budget/schema.ts";
 import { ANNOTATION, LABEL } from "../../api/keys.ts";
 import { PODS } from "../../kube/resource.ts";
 import { BUDGET_KINDS } from "./budget-kinds.ts";

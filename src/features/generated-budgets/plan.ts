@@ -3,11 +3,11 @@ import type { Budget } from "../../api/budget/schema.ts";
 import { ANNOTATION, LABEL } from "../../api/keys.ts";
 import type { IntOrPercent } from "../../kube/int-or-percent.ts";
 import { jsonEqual } from "../../kube/json.ts";
-import { addressOf, controllerOf, controllerReference, isControlledBy, isTerminating } from "../../kube/meta.ts";
+import { addressOf, controllerOf, isControlledBy, isTerminating } from "../../kube/objects.ts";
 import { mergeDiff } from "../../kube/patch.ts";
-import { apiVersionOf } from "../../kube/resource.ts";
+import { apiVersionOf, controllerReference } from "../../kube/resource.ts";
 import { liveView } from "../../runtime/cache/live-view.ts";
-import type { Context } from "../../runtime/feature.ts";
+import type { Context } from "../../runtime/context.ts";
 import {
   type Action,
   type ActionType,

@@ -1,11 +1,9 @@
 /** The workloads that ask for a budget, and the budgets that go before theirs. */
 import type { Budget } from "../../api/budget/schema.ts";
 import { compareText } from "../../kube/json.ts";
-import { isTerminating } from "../../kube/meta.ts";
+import { isTerminating, type KubeObject } from "../../kube/objects.ts";
 import { matches } from "../../kube/selector.ts";
-import type { KubeObject } from "../../kube/types.ts";
-import { byNamespace, type Index } from "../../runtime/source.ts";
-import type { View } from "../../runtime/view.ts";
+import { byNamespace, type Index, type View } from "../../runtime/view.ts";
 import { isGenerated } from "../../workload/budget/coverage.ts";
 import { type Replicated, referenceKey } from "../../workload/owners/controllers.ts";
 import { BUDGET_KINDS, type BudgetKind } from "./budget-kinds.ts";

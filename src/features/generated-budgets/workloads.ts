@@ -5,7 +5,7 @@ import { DEFAULT_MAX_UNAVAILABLE } from "../../api/cloneset/defaults.ts";
 import { strategyBeforeRelease } from "../../api/rollout/saved-strategy.ts";
 import { fnv1 } from "../../kube/hash.ts";
 import { type IntOrPercent, parseInt32, scaled } from "../../kube/int-or-percent.ts";
-import type { Source } from "../../runtime/source.ts";
+import type { Source } from "../../runtime/view.ts";
 import { DEFAULT_PACE } from "../../workload/native/deployment.ts";
 import {
   deploymentSource,

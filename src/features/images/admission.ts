@@ -9,10 +9,9 @@ import {
   withPullDefaults,
 } from "../../api/images/validate.ts";
 import { compareText, jsonEqual } from "../../kube/json.ts";
-import { timestamp } from "../../kube/meta.ts";
+import { type KubeObject, timestamp } from "../../kube/objects.ts";
 import { combinePatches } from "../../kube/patch.ts";
 import { duplicates, ifNegative, invalid, type Problem, problemsOf, required } from "../../kube/problem.ts";
-import type { KubeObject } from "../../kube/types.ts";
 import { type KindRules, type Webhook, webhooksOf } from "../../runtime/admission/webhook.ts";
 import { guarded } from "../../workload/agent/admission.ts";
 

@@ -1,15 +1,21 @@
 /** Hands jobs' images to the nodes whose turn it is. */
-import { IMAGE_PULL_JOBS, NODE_IMAGES } from "../../api/images/kind.ts";
-import { anyStatusOf, type NodeImage, type SecretReference, statusOf, type Tag } from "../../api/images/node-image.ts";
+import {
+  anyStatusOf,
+  NODE_IMAGES,
+  type NodeImage,
+  type SecretReference,
+  statusOf,
+  type Tag,
+} from "../../api/images/node-image.ts";
 import { type Filed, fileImage, imageName } from "../../api/images/reference.ts";
-import type { ImagePullJob } from "../../api/images/schema.ts";
+import { IMAGE_PULL_JOBS, type ImagePullJob } from "../../api/images/schema.ts";
 import { DEFAULT_BACKOFF_LIMIT, DEFAULT_PULL_TIMEOUT, parallelismOf } from "../../api/images/validate.ts";
 import { compareText } from "../../kube/json.ts";
-import { entry, timestamp } from "../../kube/meta.ts";
+import { entry, timestamp } from "../../kube/objects.ts";
 import { mergeDiff } from "../../kube/patch.ts";
 import { apiVersionOf } from "../../kube/resource.ts";
-import type { Context, Flag, PlanContext } from "../../runtime/feature.ts";
-import { type Action, type ActionType, act, type Plan, patch } from "../../runtime/plan.ts";
+import type { Context, Flag } from "../../runtime/context.ts";
+import { type Action, type ActionType, act, type Plan, type PlanContext, patch } from "../../runtime/plan.ts";
 import { imagePullJobSource } from "../../workload/sources.ts";
 import { mergeReferences, secretReferences, secretWaits } from "./secrets.ts";
 import { isRunning } from "./sources.ts";

@@ -1,17 +1,10 @@
-import {
-  IMAGE_LIST_PULL_JOBS,
-  IMAGE_PULL_JOBS,
-  imageListPullJobKind,
-  imagePullJobKind,
-  NODE_IMAGES,
-  nodeImageKind,
-} from "../../api/images/kind.ts";
-import type { ImagePullJob } from "../../api/images/schema.ts";
+import { imageListPullJobKind, imagePullJobKind, nodeImageKind } from "../../api/images/kind.ts";
+import { NODE_IMAGES } from "../../api/images/node-image.ts";
+import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS, type ImagePullJob } from "../../api/images/schema.ts";
 import { jsonEqual } from "../../kube/json.ts";
-import { isTerminating, keyOf } from "../../kube/meta.ts";
+import { isTerminating, type KubeObject, keyOf } from "../../kube/objects.ts";
 import { NODES, PODS, SECRETS } from "../../kube/resource.ts";
 import { matches } from "../../kube/selector.ts";
-import type { KubeObject } from "../../kube/types.ts";
 import {
   allow,
   type Controller,
@@ -24,8 +17,7 @@ import {
   type Trigger,
   triggersOf,
 } from "../../runtime/feature.ts";
-import { byOwnerUid, type Index, itself } from "../../runtime/source.ts";
-import type { View } from "../../runtime/view.ts";
+import { byOwnerUid, type Index, itself, type View } from "../../runtime/view.ts";
 import { isActive, podSource } from "../../workload/pod/pod.ts";
 import { type CachedNode, imagePullJobSource, nodeSource } from "../../workload/sources.ts";
 import { JOB_FINALIZER, WEBHOOKS } from "./admission.ts";

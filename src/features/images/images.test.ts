@@ -1,8 +1,9 @@
 import { expect, test } from "vitest";
 import { contextOf, LONG_AGO, meta, NOW, podOf, viewOf } from "../../../test/support/unit/plans.ts";
-import { IMAGE_PULL_JOBS, NODE_IMAGES } from "../../api/images/kind.ts";
+import { NODE_IMAGES } from "../../api/images/node-image.ts";
 import { fileImage } from "../../api/images/reference.ts";
-import { timestamp } from "../../kube/meta.ts";
+import { IMAGE_PULL_JOBS } from "../../api/images/schema.ts";
+import { timestamp } from "../../kube/objects.ts";
 import { NODES, PODS } from "../../kube/resource.ts";
 import { registryMatches } from "./agent/logins.ts";
 import { planDispatch } from "./dispatch.ts";

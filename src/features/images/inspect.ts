@@ -1,8 +1,8 @@
-import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS, NODE_IMAGES } from "../../api/images/kind.ts";
-import type { NodeImage } from "../../api/images/node-image.ts";
+import { NODE_IMAGES, type NodeImage } from "../../api/images/node-image.ts";
 import { fileImage, imageName } from "../../api/images/reference.ts";
-import type { ImagePullJob } from "../../api/images/schema.ts";
-import { type Subject, type WaitReason, waitReason } from "../../runtime/plan.ts";
+import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS, type ImagePullJob } from "../../api/images/schema.ts";
+import { type WaitReason, waitReason } from "../../runtime/plan.ts";
+import type { Subject } from "../../runtime/telemetry/events.ts";
 import type { View } from "../../runtime/view.ts";
 import { referenceTo } from "../../workload/owners/controllers.ts";
 import type { Fact, Inspector } from "../../workload/status/inspector.ts";

@@ -1,17 +1,25 @@
 /** An ImagePullJob: its status, its deadline and its end. `dispatch.ts` hands its image to the nodes. */
 
-import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS } from "../../api/images/kind.ts";
 import { type Filed, fileImage, imageName } from "../../api/images/reference.ts";
-import type { ImagePullJob, PullJobStatus } from "../../api/images/schema.ts";
+import {
+  IMAGE_LIST_PULL_JOBS,
+  IMAGE_PULL_JOBS,
+  type ImagePullJob,
+  type PullJobStatus,
+} from "../../api/images/schema.ts";
 import { parallelismOf, pullJobProblems } from "../../api/images/validate.ts";
 import { compareText } from "../../kube/json.ts";
-import { addressOf, isTerminating, keyOf, timestamp } from "../../kube/meta.ts";
-import { ownerKeys, type PlanContext } from "../../runtime/feature.ts";
-import { keepFinalizer } from "../../runtime/finalizer.ts";
-import { type Plan, type Wait, waitReason } from "../../runtime/plan.ts";
+import { addressOf, isTerminating, keyOf, timestamp } from "../../kube/objects.ts";
+import { ownerKeys } from "../../runtime/feature.ts";
+import { keepFinalizer, type Plan, type PlanContext, type Wait, waitReason } from "../../runtime/plan.ts";
 import { planExpiry } from "../../workload/lifecycle/expiry.ts";
-import { invalidSpec } from "../../workload/status/invalid-spec.ts";
-import { AWAITING_NODE_AGENT, ENDS_BY_ITSELF, PAUSED, QUEUED } from "../../workload/status/wait-reasons.ts";
+import {
+  AWAITING_NODE_AGENT,
+  ENDS_BY_ITSELF,
+  invalidSpec,
+  PAUSED,
+  QUEUED,
+} from "../../workload/status/wait-reasons.ts";
 import { JOB_FINALIZER, MOST_REPOSITORIES } from "./admission.ts";
 import { byReference, secretWaits } from "./secrets.ts";
 import { agentSecretSource, deadlineOf, listJobSource } from "./sources.ts";

@@ -1,13 +1,28 @@
 /** An ImageListPullJob keeps one ImagePullJob for each of its images. */
-import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS } from "../../api/images/kind.ts";
-import type { ImageListPullJob, ImagePullJob, ListJobStatus } from "../../api/images/schema.ts";
+import {
+  IMAGE_LIST_PULL_JOBS,
+  IMAGE_PULL_JOBS,
+  type ImageListPullJob,
+  type ImagePullJob,
+  type ListJobStatus,
+} from "../../api/images/schema.ts";
 import { LABEL } from "../../api/keys.ts";
 import { digest } from "../../kube/hash.ts";
 import { compareText, jsonEqual } from "../../kube/json.ts";
-import { controllerReference, isControlledBy, isTerminating, timestamp } from "../../kube/meta.ts";
-import type { PlanContext } from "../../runtime/feature.ts";
-import { type Action, type ActionType, act, create, type Plan, patch, remove, type Wait } from "../../runtime/plan.ts";
-import { byOwnerUid } from "../../runtime/source.ts";
+import { isControlledBy, isTerminating, timestamp } from "../../kube/objects.ts";
+import { controllerReference } from "../../kube/resource.ts";
+import {
+  type Action,
+  type ActionType,
+  act,
+  create,
+  type Plan,
+  type PlanContext,
+  patch,
+  remove,
+  type Wait,
+} from "../../runtime/plan.ts";
+import { byOwnerUid } from "../../runtime/view.ts";
 import { planExpiry } from "../../workload/lifecycle/expiry.ts";
 import { imagePullJobSource } from "../../workload/sources.ts";
 import { withJobDefaults } from "./admission.ts";

@@ -1,9 +1,9 @@
 /** A node's NodeImage: its existence, its labels, and the removal of what nobody needs any more. */
-import { NODE_IMAGES } from "../../api/images/kind.ts";
 import {
   anyStatusOf,
   DEADLINE_MESSAGE,
   type ImageEntry,
+  NODE_IMAGES,
   type NodeImage,
   type SecretReference,
   statusOf,
@@ -14,13 +14,23 @@ import { imageName } from "../../api/images/reference.ts";
 import type { ImagePullJob } from "../../api/images/schema.ts";
 import { BATCH, jobOwners } from "../../api/images/secrets.ts";
 import { compact } from "../../kube/json.ts";
-import { entry, isSubdomain, isTerminating, keyOf, timestamp } from "../../kube/meta.ts";
+import { entry, isSubdomain, isTerminating, keyOf, timestamp } from "../../kube/objects.ts";
 import { mergeDiff } from "../../kube/patch.ts";
 import { SECRETS } from "../../kube/resource.ts";
-import { parseDuration } from "../../kube/time/duration.ts";
-import type { Effect } from "../../runtime/effects.ts";
-import type { Flag, PlanContext } from "../../runtime/feature.ts";
-import { type ActionType, act, create, earliest, type Plan, patch, remove, type Write } from "../../runtime/plan.ts";
+import { parseDuration } from "../../kube/time.ts";
+import type { Flag } from "../../runtime/context.ts";
+import {
+  type ActionType,
+  act,
+  create,
+  earliest,
+  type Plan,
+  type PlanContext,
+  patch,
+  remove,
+  type Write,
+} from "../../runtime/plan.ts";
+import type { Effect } from "../../runtime/telemetry/effects.ts";
 import { readLive, type View } from "../../runtime/view.ts";
 import { isVirtual } from "../../workload/agent/admission.ts";
 import { type CachedNode, imagePullJobSource, nodeSource } from "../../workload/sources.ts";

@@ -4,24 +4,22 @@ import type { SecretReference } from "../../api/images/node-image.ts";
 import type { ImagePullJob } from "../../api/images/schema.ts";
 import { AGENT_CONFIG_NAMESPACE, BATCH, COPY, referencesOf } from "../../api/images/secrets.ts";
 import { compareText } from "../../kube/json.ts";
-import { addressOf, isSubdomain, isTerminating, keyOf } from "../../kube/meta.ts";
+import { addressOf, isSubdomain, isTerminating, keyOf, type Secret } from "../../kube/objects.ts";
 import { mergeDiff } from "../../kube/patch.ts";
 import { SECRETS } from "../../kube/resource.ts";
-import type { Secret } from "../../kube/types.ts";
-import type { PlanContext } from "../../runtime/feature.ts";
 import {
   type Action,
   type ActionType,
   act,
   create,
   type Plan,
+  type PlanContext,
   patch,
   remove,
   type Wait,
   waitReason,
 } from "../../runtime/plan.ts";
-import type { Index } from "../../runtime/source.ts";
-import { readLive, type View } from "../../runtime/view.ts";
+import { type Index, readLive, type View } from "../../runtime/view.ts";
 import { imagePullJobSource } from "../../workload/sources.ts";
 import { ENDS_BY_ITSELF } from "../../workload/status/wait-reasons.ts";
 import { agentSecretSource, isRunning } from "./sources.ts";

@@ -1,10 +1,9 @@
-import { NODE_IMAGES } from "../../api/images/kind.ts";
-import type { NodeImage } from "../../api/images/node-image.ts";
+import { NODE_IMAGES, type NodeImage } from "../../api/images/node-image.ts";
 import type { ImagePullJob } from "../../api/images/schema.ts";
 import { AGENT_CONFIG_NAMESPACE, jobOwners } from "../../api/images/secrets.ts";
-import { isTerminating, keyOf } from "../../kube/meta.ts";
+import { isTerminating, keyOf } from "../../kube/objects.ts";
 import { SECRETS } from "../../kube/resource.ts";
-import { type Index, source } from "../../runtime/source.ts";
+import { type Index, source } from "../../runtime/view.ts";
 
 export { imageListPullJobSource as listJobSource } from "../../workload/sources.ts";
 

@@ -3,10 +3,9 @@ import { type NodeImage, statusOf, type Tag } from "../../api/images/node-image.
 import type { Filed } from "../../api/images/reference.ts";
 import type { ImagePullJob } from "../../api/images/schema.ts";
 import { compareText } from "../../kube/json.ts";
-import { controllerOf, entry, isTerminating } from "../../kube/meta.ts";
+import { controllerOf, entry, isTerminating } from "../../kube/objects.ts";
 import { matches } from "../../kube/selector.ts";
-import { byNamespace } from "../../runtime/source.ts";
-import type { View } from "../../runtime/view.ts";
+import { byNamespace, type View } from "../../runtime/view.ts";
 import { inUpdateOrder } from "../../workload/pod/order.ts";
 import { isActive, type Pod, podSource } from "../../workload/pod/pod.ts";
 import { byPriority, scattered } from "../../workload/pod/update-order.ts";

@@ -3,12 +3,11 @@ import { ANNOTATION, BARRIER_VARIABLE, LABEL } from "../../api/keys.ts";
 import { celText } from "../../kube/cel.ts";
 import { randomSuffix } from "../../kube/hash.ts";
 import { parseInt32 } from "../../kube/int-or-percent.ts";
-import { withEntries } from "../../kube/meta.ts";
+import { type Container, type PodTemplate, withEntries } from "../../kube/objects.ts";
 import { describeProblem, invalid } from "../../kube/problem.ts";
-import type { Container, PodTemplate } from "../../kube/types.ts";
 import type { ScopedRule } from "../../runtime/admission/scope/scope.ts";
 import type { AdmissionRequest, Verdict } from "../../runtime/admission/webhook.ts";
-import type { Context } from "../../runtime/feature.ts";
+import type { Context } from "../../runtime/context.ts";
 import { POD_CREATE } from "../../workload/pod/requests.ts";
 import { barrierKey, barrierName } from "./barrier.ts";
 

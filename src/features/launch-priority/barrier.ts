@@ -1,13 +1,13 @@
 /** Lets a pod's containers start, one priority at a time. */
 import { ANNOTATION, LABEL } from "../../api/keys.ts";
 import { jsonContains } from "../../kube/json.ts";
+import type { ConfigMap } from "../../kube/objects.ts";
 import { mergeDiff } from "../../kube/patch.ts";
 import { CONFIG_MAPS, PODS } from "../../kube/resource.ts";
-import type { ConfigMap } from "../../kube/types.ts";
-import { type Context, ownerKeys } from "../../runtime/feature.ts";
+import type { Context } from "../../runtime/context.ts";
+import { ownerKeys } from "../../runtime/feature.ts";
 import { type ActionType, act, create, type Plan, patch, type Write, waitReason } from "../../runtime/plan.ts";
-import { itself, source } from "../../runtime/source.ts";
-import { readLive } from "../../runtime/view.ts";
+import { itself, readLive, source } from "../../runtime/view.ts";
 import { containerStatus, isActive, type Pod, patchPod } from "../../workload/pod/pod.ts";
 
 const RELEASE_CONTAINERS: ActionType = { what: "release containers of pod", failed: "FailedRelease" };

@@ -1,8 +1,7 @@
 import { ANNOTATION } from "../../api/keys.ts";
 import { CONFIG_MAPS, PODS } from "../../kube/resource.ts";
-import { allow, type Feature, forObject, MANAGE, on, ownerKeys, READ } from "../../runtime/feature.ts";
-import { underWay } from "../../runtime/removal.ts";
-import { itself } from "../../runtime/source.ts";
+import { allow, type Feature, forObject, MANAGE, on, ownerKeys, READ, underWay } from "../../runtime/feature.ts";
+import { itself } from "../../runtime/view.ts";
 import { type Pod, podSource } from "../../workload/pod/pod.ts";
 import { barrierSource, hasBarrier, planBarrier } from "./barrier.ts";
 

@@ -2,15 +2,12 @@
 import { MESH_KEY, reportsName, routesName } from "../../api/mesh/table.ts";
 import { VIRTUAL_APPS, type VirtualApp } from "../../api/mesh/virtual-app.ts";
 import { compareText, jsonEqual } from "../../kube/json.ts";
-import { controllerReference } from "../../kube/meta.ts";
-import { CONFIG_MAPS, ROLES } from "../../kube/resource.ts";
-import type { DraftMeta } from "../../kube/types.ts";
+import type { DraftMeta } from "../../kube/objects.ts";
+import { CONFIG_MAPS, controllerReference, ROLES } from "../../kube/resource.ts";
 import { allow, READ } from "../../runtime/feature.ts";
 import { type Action, type ActionType, actOn, create, patch } from "../../runtime/plan.ts";
-import type { Source } from "../../runtime/source.ts";
-import type { View } from "../../runtime/view.ts";
-import type { OperatorPod } from "./members.ts";
-import { bindingSource, roleSource } from "./sources.ts";
+import type { Source, View } from "../../runtime/view.ts";
+import { bindingSource, type OperatorPod, roleSource } from "./members.ts";
 
 const GRANT_ACCESS: ActionType = { what: "write", failed: "FailedToGrantAccess" };
 

@@ -2,22 +2,20 @@ import { TRAFFIC_POLICIES, trafficPolicyKind } from "../../api/mesh/traffic-poli
 import { trafficPolicyProblems, virtualAppProblems } from "../../api/mesh/validate.ts";
 import { VIRTUAL_APPS, type VirtualApp, virtualAppKind } from "../../api/mesh/virtual-app.ts";
 import { jsonEqual } from "../../kube/json.ts";
+import type { KubeObject } from "../../kube/objects.ts";
 import type { Problem } from "../../kube/problem.ts";
 import { CONFIG_MAPS, NAMESPACES, PODS, ROLE_BINDINGS, ROLES } from "../../kube/resource.ts";
 import { selectorsOverlap } from "../../kube/selector.ts";
-import type { KubeObject } from "../../kube/types.ts";
 import { webhooksOf } from "../../runtime/admission/webhook.ts";
-import { allow, type Context, type Feature, forObject, on, ownerKeys, READ } from "../../runtime/feature.ts";
-import { underWay } from "../../runtime/removal.ts";
-import { byNamespace, itself } from "../../runtime/source.ts";
-import type { View } from "../../runtime/view.ts";
+import type { Context } from "../../runtime/context.ts";
+import { allow, type Feature, forObject, on, ownerKeys, READ, underWay } from "../../runtime/feature.ts";
+import { byNamespace, itself, type View } from "../../runtime/view.ts";
 import { REPLICATED_SOURCES } from "../../workload/owners/controllers.ts";
 import { podSource } from "../../workload/pod/pod.ts";
 import { namespaceSource } from "../../workload/sources.ts";
 import { PROXY_IMAGE } from "./inject.ts";
-import { belongsTo } from "./members.ts";
+import { appSource, belongsTo, bindingSource, mailboxSource, policySource, roleSource } from "./members.ts";
 import { planVirtualApp } from "./plan.ts";
-import { appSource, bindingSource, mailboxSource, policySource, roleSource } from "./sources.ts";
 
 function appsBeside({ metadata }: KubeObject, view: View): readonly VirtualApp[] {
   return view.find(appSource, byNamespace, metadata.namespace ?? "");

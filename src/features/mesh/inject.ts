@@ -4,16 +4,15 @@ import { MESH_KEY, PROXY_PORTS } from "../../api/mesh/table.ts";
 import type { VirtualApp } from "../../api/mesh/virtual-app.ts";
 import { SERVICE_ACCOUNT } from "../../kube/config/connection.ts";
 import { jsonEqual } from "../../kube/json.ts";
-import { isTerminating, withEntries } from "../../kube/meta.ts";
+import { type Container, isTerminating, type WholePod, withEntries } from "../../kube/objects.ts";
 import { matches } from "../../kube/selector.ts";
-import type { Container, WholePod } from "../../kube/types.ts";
 import { policiesIn, type ScopedRule } from "../../runtime/admission/scope/scope.ts";
 import type { AdmissionRequest, Verdict } from "../../runtime/admission/webhook.ts";
-import type { Context, Flag } from "../../runtime/feature.ts";
-import { byNamespace } from "../../runtime/source.ts";
+import type { Context, Flag } from "../../runtime/context.ts";
+import { byNamespace } from "../../runtime/view.ts";
 import { isMirror } from "../../workload/pod/pod.ts";
 import { POD_CREATE } from "../../workload/pod/requests.ts";
-import { appSource } from "./sources.ts";
+import { appSource } from "./members.ts";
 
 export const PROXY_IMAGE: Flag = {
   name: "mesh-proxy-image",

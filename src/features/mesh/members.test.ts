@@ -1,7 +1,6 @@
 import { expect, test } from "vitest";
 import { meta, podOf, viewOf } from "../../../test/support/unit/plans.ts";
-import { controllerReference } from "../../kube/meta.ts";
-import { PODS, STATEFUL_SETS } from "../../kube/resource.ts";
+import { controllerReference, PODS, STATEFUL_SETS } from "../../kube/resource.ts";
 import { restarts } from "./members.ts";
 
 const SET = { metadata: meta("operator"), spec: { replicas: 2 } };

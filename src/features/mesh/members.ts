@@ -1,18 +1,24 @@
 /** A VirtualApp's pods, with what their proxies report. */
 import { DEFAULT_SUBSET, MESH_KEY, type Report, reportIn } from "../../api/mesh/table.ts";
-import type { VirtualApp } from "../../api/mesh/virtual-app.ts";
+import { TRAFFIC_POLICIES } from "../../api/mesh/traffic-policy.ts";
+import { VIRTUAL_APPS, type VirtualApp } from "../../api/mesh/virtual-app.ts";
 import { compareText } from "../../kube/json.ts";
-import { controllerOf, isTerminating } from "../../kube/meta.ts";
-import { PODS } from "../../kube/resource.ts";
+import { type ConfigMap, controllerOf, isTerminating, type KubeObject } from "../../kube/objects.ts";
+import { CONFIG_MAPS, PODS, ROLE_BINDINGS, ROLES } from "../../kube/resource.ts";
 import { matches } from "../../kube/selector.ts";
-import type { ConfigMap, KubeObject } from "../../kube/types.ts";
 import { liveView } from "../../runtime/cache/live-view.ts";
 import { type ActionType, act, type PlanPart, remove, type Wait, waitReason } from "../../runtime/plan.ts";
-import { byNamespace, byOwnerUid } from "../../runtime/source.ts";
-import type { View } from "../../runtime/view.ts";
+import { byNamespace, byOwnerUid, source, type View } from "../../runtime/view.ts";
 import { lookUp } from "../../workload/owners/controllers.ts";
-import { isReady } from "../../workload/pod/availability.ts";
-import { isActive, isFinished, type Pod, podSource } from "../../workload/pod/pod.ts";
+import { isActive, isFinished, isReady, type Pod, podSource } from "../../workload/pod/pod.ts";
+
+const OURS = { selector: { matchExpressions: [{ key: MESH_KEY.app, operator: "Exists" }] } };
+
+export const appSource = source(VIRTUAL_APPS);
+export const policySource = source(TRAFFIC_POLICIES);
+export const mailboxSource = source(CONFIG_MAPS, OURS);
+export const roleSource = source(ROLES, OURS);
+export const bindingSource = source(ROLE_BINDINGS, OURS);
 
 export const HAND_OVER = waitReason("HandOver", "wait for the proxies to confirm, or replace the pod that does not");
 const RESTART_POD: ActionType = { what: "restart pod", done: "SuccessfullyDeletePod", failed: "FailedToDeletePod" };

@@ -11,10 +11,8 @@ import {
 } from "../../api/mesh/table.ts";
 import type { VirtualApp } from "../../api/mesh/virtual-app.ts";
 import { compareText, jsonEqual } from "../../kube/json.ts";
-import { isControlledBy, isTerminating } from "../../kube/meta.ts";
+import { type ConfigMap, isControlledBy, isTerminating } from "../../kube/objects.ts";
 import { CONFIG_MAPS } from "../../kube/resource.ts";
-import type { ConfigMap } from "../../kube/types.ts";
-import type { PlanContext } from "../../runtime/feature.ts";
 import {
   type Action,
   type ActionType,
@@ -23,19 +21,28 @@ import {
   describeFailure,
   mergeAll,
   type Plan,
+  type PlanContext,
   patch,
   type Wait,
   waitReason,
 } from "../../runtime/plan.ts";
-import { byNamespace } from "../../runtime/source.ts";
-import type { View } from "../../runtime/view.ts";
+import { byNamespace, type View } from "../../runtime/view.ts";
 import { podSource } from "../../workload/pod/pod.ts";
 import { namespaceSource } from "../../workload/sources.ts";
 import { NAME_TAKEN, REFUSED } from "../../workload/status/wait-reasons.ts";
 import { grantAccess, ownedMetadata } from "./access.ts";
-import { HAND_OVER, type OperatorPod, operatorPods, restarts, serves, subsetOf, unconfirmed } from "./members.ts";
+import {
+  HAND_OVER,
+  mailboxSource,
+  type OperatorPod,
+  operatorPods,
+  policySource,
+  restarts,
+  serves,
+  subsetOf,
+  unconfirmed,
+} from "./members.ts";
 import { routeOf, settled, towards } from "./route.ts";
-import { mailboxSource, policySource } from "./sources.ts";
 import { statusOf, unserved } from "./status.ts";
 
 const FAILED = waitReason("Failed", REFUSED.remedy);

@@ -3,9 +3,9 @@ import { namespacesIn } from "../../api/mesh/ownership.ts";
 import type { Ownership, Route, Rule } from "../../api/mesh/table.ts";
 import type { Match, VirtualAppSpec } from "../../api/mesh/virtual-app.ts";
 import { compareText, jsonEqual } from "../../kube/json.ts";
+import type { KubeObject } from "../../kube/objects.ts";
 import { compileRegex } from "../../kube/regex.ts";
 import { matches } from "../../kube/selector.ts";
-import type { KubeObject } from "../../kube/types.ts";
 
 /** Further changes wait while this many are unconfirmed, which bounds the table. */
 const MOST_ROUTES = 4;

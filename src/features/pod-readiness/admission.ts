@@ -1,6 +1,5 @@
 import { GATE_CONDITION } from "../../api/keys.ts";
-import { controllerOf } from "../../kube/meta.ts";
-import type { WholePod } from "../../kube/types.ts";
+import { controllerOf, type WholePod } from "../../kube/objects.ts";
 import type { ScopedRule } from "../../runtime/admission/scope/scope.ts";
 import { withReadinessGates } from "../../workload/pod/readiness-gates.ts";
 import { POD_CREATE } from "../../workload/pod/requests.ts";

@@ -1,13 +1,13 @@
 /** Opens the `KruisePodReady` gate of pods that ask for it and have no workload of ours to do so. */
 
-import { CLONESETS } from "../../api/cloneset/kind.ts";
-import { ADVANCED_DAEMON_SETS } from "../../api/daemonset/kind.ts";
-import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/kind.ts";
-import { controllerOf, isTerminating } from "../../kube/meta.ts";
+import { CLONESETS } from "../../api/cloneset/schema.ts";
+import { ADVANCED_DAEMON_SETS } from "../../api/daemonset/schema.ts";
+import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/schema.ts";
+import { controllerOf, isTerminating } from "../../kube/objects.ts";
 import { PODS, splitApiVersion } from "../../kube/resource.ts";
 import { allow, type Feature, forObject, on, READ } from "../../runtime/feature.ts";
 import { type ActionType, act } from "../../runtime/plan.ts";
-import { itself } from "../../runtime/source.ts";
+import { itself } from "../../runtime/view.ts";
 import { type Pod, patchPod, podSource } from "../../workload/pod/pod.ts";
 import { initialisePodReady } from "../../workload/pod/readiness-gates.ts";
 

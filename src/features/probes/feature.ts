@@ -1,21 +1,13 @@
-import { MARKERS, markerKind, NODE_PROBES, nodeProbeKind } from "../../api/probes/kind.ts";
-import type { PodProbeMarker } from "../../api/probes/schema.ts";
+import { markerKind, nodeProbeKind } from "../../api/probes/kind.ts";
+import { MARKERS, NODE_PROBES, type PodProbeMarker } from "../../api/probes/schema.ts";
 import { markerProblems, markerWarnings, respelled } from "../../api/probes/validate.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { forbidden, problemsOf } from "../../kube/problem.ts";
 import { NODES, PODS } from "../../kube/resource.ts";
 import { type KindRules, webhooksOf } from "../../runtime/admission/webhook.ts";
-import {
-  allow,
-  type Controller,
-  type Feature,
-  forObject,
-  MANAGE,
-  on,
-  READ,
-  type Settings,
-} from "../../runtime/feature.ts";
-import { itself } from "../../runtime/source.ts";
+import type { Settings } from "../../runtime/context.ts";
+import { allow, type Controller, type Feature, forObject, MANAGE, on, READ } from "../../runtime/feature.ts";
+import { itself } from "../../runtime/view.ts";
 import { guarded, isVirtual } from "../../workload/agent/admission.ts";
 import { podSource } from "../../workload/pod/pod.ts";
 import { type CachedNode, nodeSource } from "../../workload/sources.ts";

@@ -1,14 +1,11 @@
 /** Which markers apply to a pod, and which probes they imply for it. */
 import { portNumber } from "../../api/handlers.ts";
-import { MARKERS, NODE_PROBES } from "../../api/probes/kind.ts";
-import type { MarkerProbe, PodProbeMarker, Probe } from "../../api/probes/schema.ts";
+import { MARKERS, type MarkerProbe, NODE_PROBES, type PodProbeMarker, type Probe } from "../../api/probes/schema.ts";
 import { probeProblems, respelled } from "../../api/probes/validate.ts";
 import { compareText } from "../../kube/json.ts";
-import { isTerminating } from "../../kube/meta.ts";
+import { type DraftMeta, isTerminating } from "../../kube/objects.ts";
 import { isEmptySelector, matches } from "../../kube/selector.ts";
-import type { DraftMeta } from "../../kube/types.ts";
-import { byNamespace, source } from "../../runtime/source.ts";
-import type { View } from "../../runtime/view.ts";
+import { byNamespace, source, type View } from "../../runtime/view.ts";
 import { isActive, type Pod } from "../../workload/pod/pod.ts";
 
 export const markerSource = source(MARKERS);

@@ -1,15 +1,14 @@
 /** One node's probes: its NodePodProbe is kept equal to what the markers imply, and the results go to the pods. */
-import { NODE_PROBES } from "../../api/probes/kind.ts";
-import type { MarkerProbe, NodePodProbe, PodProbes } from "../../api/probes/schema.ts";
+import { type MarkerProbe, NODE_PROBES, type NodePodProbe, type PodProbes } from "../../api/probes/schema.ts";
 import { compareText, jsonEqual } from "../../kube/json.ts";
-import { isTerminating, keyOf } from "../../kube/meta.ts";
-import type { PlanContext } from "../../runtime/feature.ts";
+import { isTerminating, keyOf } from "../../kube/objects.ts";
 import {
   type Action,
   type ActionType,
   act,
   create,
   type Plan,
+  type PlanContext,
   patch,
   remove,
   type Wait,

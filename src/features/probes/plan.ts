@@ -1,17 +1,13 @@
 /** A marker's own status and finalizer. */
 
-import { MARKERS } from "../../api/probes/kind.ts";
-import type { NodePodProbe, PodProbeMarker } from "../../api/probes/schema.ts";
+import { MARKERS, type NodePodProbe, type PodProbeMarker } from "../../api/probes/schema.ts";
 import { markerProblems, respelled } from "../../api/probes/validate.ts";
-import { isTerminating, keyOf } from "../../kube/meta.ts";
-import type { PlanContext } from "../../runtime/feature.ts";
-import { keepFinalizer } from "../../runtime/finalizer.ts";
-import { type Plan, type Wait, waitReason } from "../../runtime/plan.ts";
-import { byNamespace, type Index } from "../../runtime/source.ts";
+import { isTerminating, keyOf } from "../../kube/objects.ts";
+import { keepFinalizer, type Plan, type PlanContext, type Wait, waitReason } from "../../runtime/plan.ts";
+import { byNamespace, type Index } from "../../runtime/view.ts";
 import { type Pod, podSource } from "../../workload/pod/pod.ts";
 import { nodeSource } from "../../workload/sources.ts";
-import { invalidSpec } from "../../workload/status/invalid-spec.ts";
-import { ENDS_BY_ITSELF } from "../../workload/status/wait-reasons.ts";
+import { ENDS_BY_ITSELF, invalidSpec } from "../../workload/status/wait-reasons.ts";
 import { canBeProbed, nodeProbeSource, probesOf, resolved, selects } from "./markers.ts";
 
 const UNKNOWN_PORT = waitReason("UnknownPort", "name a port that the container has, or give its number");

@@ -1,7 +1,6 @@
 /** Tells the provider of a virtual node which probes to run. It is not known yet where the pod will land. */
 import { ANNOTATION } from "../../api/keys.ts";
-import { withEntries } from "../../kube/meta.ts";
-import type { WholePod } from "../../kube/types.ts";
+import { type WholePod, withEntries } from "../../kube/objects.ts";
 import { policiesIn, type ScopedRule } from "../../runtime/admission/scope/scope.ts";
 import { POD_CREATE } from "../../workload/pod/requests.ts";
 import { markerSource, markersOf, probesOf } from "./markers.ts";

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { contextOf, meta, NOW, podOf, viewOf } from "../../../test/support/unit/plans.ts";
 import { ANNOTATION } from "../../api/keys.ts";
-import { MARKERS, NODE_PROBES } from "../../api/probes/kind.ts";
-import { timestamp } from "../../kube/meta.ts";
+import { MARKERS, NODE_PROBES } from "../../api/probes/schema.ts";
+import { timestamp } from "../../kube/objects.ts";
 import { NODES, PODS } from "../../kube/resource.ts";
 import { Prober } from "./agent/prober.ts";
 import { markerRules } from "./feature.ts";

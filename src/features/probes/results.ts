@@ -3,7 +3,7 @@ import { ANNOTATION } from "../../api/keys.ts";
 import type { MarkerPolicy, MarkerProbe, ProbeState } from "../../api/probes/schema.ts";
 import { findCondition } from "../../kube/conditions.ts";
 import { compact, compareText } from "../../kube/json.ts";
-import { entry } from "../../kube/meta.ts";
+import { entry } from "../../kube/objects.ts";
 import { type Action, type ActionType, act } from "../../runtime/plan.ts";
 import { markerCostKey } from "../../workload/pod/deletion-cost.ts";
 import { isKeptAnnotation, type Pod, patchPod } from "../../workload/pod/pod.ts";

@@ -16,7 +16,7 @@ import {
 import { shapeProblems } from "../../api/schema-check.ts";
 import { findCondition } from "../../kube/conditions.ts";
 import { compact, jsonEqual } from "../../kube/json.ts";
-import { isSubdomain } from "../../kube/meta.ts";
+import { isSubdomain, type KubeObject, type WholePod } from "../../kube/objects.ts";
 import {
   describeProblem,
   duplicates,
@@ -29,11 +29,10 @@ import {
   unlessOneOf,
 } from "../../kube/problem.ts";
 import { NODES, PODS } from "../../kube/resource.ts";
-import type { KubeObject, WholePod } from "../../kube/types.ts";
 import type { Reservation } from "../../runtime/admission/reservations/reservation.ts";
 import { type AdmissionRequest, type Verdict, type Webhook, webhooksOf } from "../../runtime/admission/webhook.ts";
 import { liveView } from "../../runtime/cache/live-view.ts";
-import type { Context } from "../../runtime/feature.ts";
+import type { Context } from "../../runtime/context.ts";
 import { readLive } from "../../runtime/view.ts";
 import { guarded, isVirtual, VIRTUAL_NODE } from "../../workload/agent/admission.ts";
 import { budgetOf } from "../../workload/budget/coverage.ts";

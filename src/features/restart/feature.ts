@@ -1,10 +1,19 @@
-import { RESTARTS, restartKind } from "../../api/restart/kind.ts";
-import { isCompleted, type Restart, UNREADY_ACQUIRED } from "../../api/restart/schema.ts";
-import { keyOf } from "../../kube/meta.ts";
+import { restartKind } from "../../api/restart/kind.ts";
+import { isCompleted, RESTARTS, type Restart, UNREADY_ACQUIRED } from "../../api/restart/schema.ts";
+import { keyOf } from "../../kube/objects.ts";
 import { NODES, PODS } from "../../kube/resource.ts";
-import { allow, type Controller, type Feature, forObject, MANAGE, on, ownerKeys, READ } from "../../runtime/feature.ts";
-import { underWay } from "../../runtime/removal.ts";
-import { type Index, itself } from "../../runtime/source.ts";
+import {
+  allow,
+  type Controller,
+  type Feature,
+  forObject,
+  MANAGE,
+  on,
+  ownerKeys,
+  READ,
+  underWay,
+} from "../../runtime/feature.ts";
+import { type Index, itself } from "../../runtime/view.ts";
 import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
 import { podSource } from "../../workload/pod/pod.ts";
 import { WEBHOOKS } from "./admission.ts";

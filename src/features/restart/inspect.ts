@@ -1,5 +1,4 @@
-import { RESTARTS } from "../../api/restart/kind.ts";
-import type { Restart } from "../../api/restart/schema.ts";
+import { RESTARTS, type Restart } from "../../api/restart/schema.ts";
 import { waitReason } from "../../runtime/plan.ts";
 import { podSource } from "../../workload/pod/pod.ts";
 import type { Inspector } from "../../workload/status/inspector.ts";

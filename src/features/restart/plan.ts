@@ -1,35 +1,33 @@
 /** The manager's side of a request: deadlines, the pod's readiness and budget, and clean-up. The agent does the rest. */
 
 import { GATE_CONDITION } from "../../api/keys.ts";
-import { RESTARTS } from "../../api/restart/kind.ts";
 import {
   GRACE_CONDITION,
   graceCondition,
   isCompleted,
   RESTART_LABEL,
+  RESTARTS,
   type Restart,
   type RestartStatus,
   UNREADY_ACQUIRED,
 } from "../../api/restart/schema.ts";
 import { findCondition } from "../../kube/conditions.ts";
-import { entry, isTerminating, keyOf, timestamp } from "../../kube/meta.ts";
+import { entry, isTerminating, keyOf, timestamp, type WholePod } from "../../kube/objects.ts";
 import { PODS } from "../../kube/resource.ts";
-import type { WholePod } from "../../kube/types.ts";
-import type { PlanContext } from "../../runtime/feature.ts";
-import { keepFinalizer } from "../../runtime/finalizer.ts";
 import {
   type Action,
   type ActionType,
   act,
   earliest,
+  keepFinalizer,
   mergePlans,
   type Plan,
+  type PlanContext,
   type PlanPart,
   patch,
   type Wait,
 } from "../../runtime/plan.ts";
-import { source } from "../../runtime/source.ts";
-import { readLive, type View } from "../../runtime/view.ts";
+import { readLive, source, type View } from "../../runtime/view.ts";
 import { budgetOf } from "../../workload/budget/coverage.ts";
 import { budgetReservation, guards, maySpend } from "../../workload/budget/reservation.ts";
 import { mapHolding } from "../../workload/budget/tally.ts";

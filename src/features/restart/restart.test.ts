@@ -1,8 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { contextOf, LONG_AGO, meta, NOW, viewOf } from "../../../test/support/unit/plans.ts";
-import { RESTARTS } from "../../api/restart/kind.ts";
-import { RESTART_LABEL } from "../../api/restart/schema.ts";
-import { timestamp } from "../../kube/meta.ts";
+import { RESTART_LABEL, RESTARTS } from "../../api/restart/schema.ts";
+import { timestamp } from "../../kube/objects.ts";
 import { NODES } from "../../kube/resource.ts";
 import { slimPod } from "../../workload/pod/pod.ts";
 import { WEBHOOKS } from "./admission.ts";

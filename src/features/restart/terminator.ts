@@ -1,11 +1,17 @@
 /** Ends a job's sidecars once its main containers are done. */
-import { RESTARTS } from "../../api/restart/kind.ts";
-import { SIDECAR_TERMINATED } from "../../api/restart/schema.ts";
+import { RESTARTS, SIDECAR_TERMINATED } from "../../api/restart/schema.ts";
 import { findCondition } from "../../kube/conditions.ts";
-import { controllerReference, isTerminating, timestamp } from "../../kube/meta.ts";
-import { PODS } from "../../kube/resource.ts";
-import type { PlanContext } from "../../runtime/feature.ts";
-import { type Action, type ActionType, act, create, type Plan, waitReason } from "../../runtime/plan.ts";
+import { isTerminating, timestamp } from "../../kube/objects.ts";
+import { controllerReference, PODS } from "../../kube/resource.ts";
+import {
+  type Action,
+  type ActionType,
+  act,
+  create,
+  type Plan,
+  type PlanContext,
+  waitReason,
+} from "../../runtime/plan.ts";
 import type { View } from "../../runtime/view.ts";
 import { isVirtual } from "../../workload/agent/admission.ts";
 import { containerStatus, isFinished, type Pod, type PodContainer, patchPod } from "../../workload/pod/pod.ts";

@@ -1,8 +1,7 @@
 /** Admission of Rollouts and BatchReleases themselves. */
 import { type BatchRelease, targetOf } from "../../api/rollout/batch-release.ts";
 import { ROLLOUT_ANNOTATION, ROLLOUT_FINALIZER } from "../../api/rollout/keys.ts";
-import { ROLLOUTS } from "../../api/rollout/kind.ts";
-import type { Rollout, WorkloadRef } from "../../api/rollout/schema.ts";
+import { ROLLOUTS, type Rollout, type WorkloadRef } from "../../api/rollout/schema.ts";
 import {
   batchReleaseProblems,
   batchReleaseWarnings,
@@ -10,11 +9,11 @@ import {
   rolloutWarnings,
 } from "../../api/rollout/validate.ts";
 import { jsonEqual } from "../../kube/json.ts";
-import { isSubdomain } from "../../kube/meta.ts";
+import { isSubdomain } from "../../kube/objects.ts";
 import { describeProblem, forbidden, invalid, newProblems, type Problem, problemsOf } from "../../kube/problem.ts";
 import { DEPLOYMENTS } from "../../kube/resource.ts";
 import type { KindRules } from "../../runtime/admission/webhook.ts";
-import type { Context, Flag } from "../../runtime/feature.ts";
+import type { Context, Flag } from "../../runtime/context.ts";
 import { listLive, readLive } from "../../runtime/view.ts";
 import { kindFor, WORKLOAD_KINDS, workloadKey } from "./kinds/kinds.ts";
 import { isInRelease } from "./markers.ts";

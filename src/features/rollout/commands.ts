@@ -1,15 +1,14 @@
 /** The commands that steer a release, for the CLI and for anything else that steers. Each says what it did. */
 import { ADOPTED, holdOf } from "../../api/rollout/hold.ts";
 import { RETURN_TO, ROLLOUT_LABEL, UNDO_FIELD_MANAGER } from "../../api/rollout/keys.ts";
-import { ROLLOUTS } from "../../api/rollout/kind.ts";
-import { type CanaryStatus, type Rollout, wasRolledBack } from "../../api/rollout/schema.ts";
+import { type CanaryStatus, ROLLOUTS, type Rollout, wasRolledBack } from "../../api/rollout/schema.ts";
 import type { Client } from "../../kube/client/client.ts";
 import { findCondition } from "../../kube/conditions.ts";
 import { hasCode } from "../../kube/errors.ts";
-import { withEntries } from "../../kube/meta.ts";
+import { withEntries } from "../../kube/objects.ts";
+import { decideWith } from "../../runtime/cache/cache-view.ts";
 import { askingView } from "../../runtime/cache/live-view.ts";
-import { decideWith } from "../../runtime/view.ts";
-import { templateIdOf } from "../../workload/native/replica-set.ts";
+import { templateIdOf } from "../../workload/native/deployment.ts";
 import { hashOf } from "../../workload/revisions/revisions.ts";
 import { rolloutHint } from "./hints.ts";
 import type { PastRevision, ReleaseTarget, WorkloadKind } from "./kinds/kind.ts";

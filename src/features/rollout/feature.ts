@@ -1,11 +1,11 @@
 import { BATCH_RELEASES, batchReleaseKind } from "../../api/rollout/batch-release.ts";
 import { BATCH_RELEASE_FINALIZER, ROLLOUT_FINALIZER } from "../../api/rollout/keys.ts";
-import { ROLLOUTS, rolloutKind } from "../../api/rollout/kind.ts";
+import { rolloutKind } from "../../api/rollout/kind.ts";
+import { ROLLOUTS } from "../../api/rollout/schema.ts";
 import { DEPLOYMENTS, EVENTS, NODES, PODS, REPLICA_SETS, REVISIONS, STATEFUL_SETS } from "../../kube/resource.ts";
 import { webhooksOf } from "../../runtime/admission/webhook.ts";
-import { allow, type Feature, forObject, MANAGE, on, READ } from "../../runtime/feature.ts";
-import { underWay } from "../../runtime/removal.ts";
-import { itself } from "../../runtime/source.ts";
+import { allow, type Feature, forObject, MANAGE, on, READ, underWay } from "../../runtime/feature.ts";
+import { itself } from "../../runtime/view.ts";
 import { rolloutSource } from "../../workload/sources.ts";
 import { batchReleaseRules, PARTITION_PERCENT_LIMIT, rolloutRules } from "./admission.ts";
 import { planBatchRelease } from "./batch/plan.ts";

@@ -1,6 +1,5 @@
 /** A Rollout's metrics. */
-import { ROLLOUTS } from "../../api/rollout/kind.ts";
-import { type RolloutStatus, stepsOf } from "../../api/rollout/schema.ts";
+import { ROLLOUTS, type RolloutStatus, stepsOf } from "../../api/rollout/schema.ts";
 import { findCondition } from "../../kube/conditions.ts";
 import type { MetricSpec } from "../../runtime/telemetry/metrics.ts";
 import { type Gauges, replicaGauges } from "../../workload/status/gauges.ts";

@@ -1,6 +1,5 @@
 import { BATCH_RELEASES, type BatchRelease, targetOf } from "../../api/rollout/batch-release.ts";
-import { ROLLOUTS } from "../../api/rollout/kind.ts";
-import type { Rollout } from "../../api/rollout/schema.ts";
+import { ROLLOUTS, type Rollout } from "../../api/rollout/schema.ts";
 import { referenceTo } from "../../workload/owners/controllers.ts";
 import { alarm, type Fact, type Inspector } from "../../workload/status/inspector.ts";
 import { HEALTHY } from "./batch/min-ready-report.ts";

@@ -10,10 +10,9 @@ import {
   RELEASE_LABELS,
 } from "../../api/rollout/keys.ts";
 import { isObject, parseJson } from "../../kube/json.ts";
-import { controllerReference, withEntries } from "../../kube/meta.ts";
+import { type Deployment, type KubeObject, withEntries } from "../../kube/objects.ts";
 import { mergeDiff } from "../../kube/patch.ts";
-import type { Resource } from "../../kube/resource.ts";
-import type { Deployment, KubeObject } from "../../kube/types.ts";
+import { controllerReference, type Resource } from "../../kube/resource.ts";
 import { type Action, type ActionType, act, type Patch, patch } from "../../runtime/plan.ts";
 
 export type MetadataChanges = Readonly<Record<string, string | undefined>>;

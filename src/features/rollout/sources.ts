@@ -1,11 +1,10 @@
 import { BATCH_RELEASES, type BatchRelease, targetOf } from "../../api/rollout/batch-release.ts";
 import type { Rollout } from "../../api/rollout/schema.ts";
+import type { KubeObject } from "../../kube/objects.ts";
 import { apiVersionOf, REPLICA_SETS, type Resource } from "../../kube/resource.ts";
-import type { KubeObject } from "../../kube/types.ts";
 import { on, type Trigger } from "../../runtime/feature.ts";
-import { type Index, itself, type Source, source } from "../../runtime/source.ts";
-import type { View } from "../../runtime/view.ts";
-import { replicaSetSource } from "../../workload/native/replica-set.ts";
+import { type Index, itself, type Source, source, type View } from "../../runtime/view.ts";
+import { replicaSetSource } from "../../workload/native/deployment.ts";
 import { podSource } from "../../workload/pod/pod.ts";
 import { revisionSource, rolloutSource } from "../../workload/sources.ts";
 import { WORKLOAD_KINDS, workloadKey } from "./kinds/kinds.ts";

@@ -1,11 +1,10 @@
 /** Only workloads that bear the workload-type label are cached whole, so each is labelled when it is first named. */
 import { ROLLOUT_LABEL } from "../../api/rollout/keys.ts";
-import type { Address, Resource } from "../../kube/resource.ts";
-import type { KubeObject } from "../../kube/types.ts";
-import type { Context } from "../../runtime/feature.ts";
+import type { Address, KubeObject } from "../../kube/objects.ts";
+import type { Resource } from "../../kube/resource.ts";
+import type { Context } from "../../runtime/context.ts";
 import type { Plan } from "../../runtime/plan.ts";
-import { type Source, source } from "../../runtime/source.ts";
-import { readLive } from "../../runtime/view.ts";
+import { readLive, type Source, source } from "../../runtime/view.ts";
 import type { ReleaseTarget, WorkloadKind } from "./kinds/kind.ts";
 import { changeWorkload, labelled, workloadAction } from "./markers.ts";
 

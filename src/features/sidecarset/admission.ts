@@ -1,13 +1,12 @@
 /** Admission of SidecarSets themselves. */
 import { withSpecDefaults } from "../../api/sidecarset/defaults.ts";
-import { SIDECARSETS } from "../../api/sidecarset/kind.ts";
-import type { SidecarSet } from "../../api/sidecarset/schema.ts";
+import { SIDECARSETS, type SidecarSet } from "../../api/sidecarset/schema.ts";
 import { baseOf, isCanary, pinOf, plainContainer } from "../../api/sidecarset/settings.ts";
 import { BASE_FIELD, editProblems, setProblems, setWarnings } from "../../api/sidecarset/validate.ts";
-import { isSubdomain } from "../../kube/meta.ts";
+import { isSubdomain } from "../../kube/objects.ts";
 import { invalid, newProblems, type Problem } from "../../kube/problem.ts";
 import type { Findings, KindRules, ObjectChange } from "../../runtime/admission/webhook.ts";
-import type { Context } from "../../runtime/feature.ts";
+import type { Context } from "../../runtime/context.ts";
 import { readLive } from "../../runtime/view.ts";
 import { checkTemplate } from "../../workload/templates/admission.ts";
 import { conflictProblems } from "./conflicts.ts";

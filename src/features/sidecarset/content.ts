@@ -5,7 +5,7 @@ import type { Sidecar } from "../../api/sidecarset/schema.ts";
 import { isNative } from "../../api/sidecarset/settings.ts";
 import { encodeForName } from "../../kube/hash.ts";
 import { compareText, goJson, isList, isObject, sortedJson } from "../../kube/json.ts";
-import { entry } from "../../kube/meta.ts";
+import { entry } from "../../kube/objects.ts";
 import { typedForm } from "../../workload/templates/canonical-form.ts";
 
 /** One value for the sidecars as they are, and one for them without their images. */

@@ -1,11 +1,20 @@
 import { ANNOTATION, LABEL } from "../../api/keys.ts";
-import { SIDECARSETS, sidecarSetKind } from "../../api/sidecarset/kind.ts";
+import { sidecarSetKind } from "../../api/sidecarset/kind.ts";
+import { SIDECARSETS } from "../../api/sidecarset/schema.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { CONFIG_MAPS, NAMESPACES, PODS, REVISIONS } from "../../kube/resource.ts";
 import { webhooksOf } from "../../runtime/admission/webhook.ts";
-import { allow, allowReconciling, type Controller, type Feature, MANAGE, on, READ } from "../../runtime/feature.ts";
-import { underWay } from "../../runtime/removal.ts";
-import { itself } from "../../runtime/source.ts";
+import {
+  allow,
+  allowReconciling,
+  type Controller,
+  type Feature,
+  MANAGE,
+  on,
+  READ,
+  underWay,
+} from "../../runtime/feature.ts";
+import { itself } from "../../runtime/view.ts";
 import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
 import { isActive, type Pod, podSource } from "../../workload/pod/pod.ts";
 import { injectedSets, recordsIn, twinVersion } from "../../workload/pod/sidecars.ts";

@@ -1,17 +1,15 @@
 /** A set's ControllerRevisions, and what its pin means among them. */
 import { ANNOTATION, LABEL } from "../../api/keys.ts";
-import { SIDECARSETS } from "../../api/sidecarset/kind.ts";
-import type { SidecarSet } from "../../api/sidecarset/schema.ts";
+import { SIDECARSETS, type SidecarSet } from "../../api/sidecarset/schema.ts";
 import { customVersionOf, type Pin, pinOf } from "../../api/sidecarset/settings.ts";
 import { DEFAULT_HISTORY_LIMIT } from "../../api/workload.ts";
 import { compareText, isObject, jsonContains } from "../../kube/json.ts";
-import { controllerOf, controllerReference, keyOf } from "../../kube/meta.ts";
-import { REVISIONS } from "../../kube/resource.ts";
-import type { ControllerRevision, KubeObject } from "../../kube/types.ts";
-import { type Context, ownerKeys } from "../../runtime/feature.ts";
+import { type ControllerRevision, controllerOf, type KubeObject, keyOf } from "../../kube/objects.ts";
+import { controllerReference, REVISIONS } from "../../kube/resource.ts";
+import type { Context } from "../../runtime/context.ts";
+import { ownerKeys } from "../../runtime/feature.ts";
 import { type Action, act, create, patch } from "../../runtime/plan.ts";
-import { type Index, source } from "../../runtime/source.ts";
-import { readLive } from "../../runtime/view.ts";
+import { type Index, readLive, source } from "../../runtime/view.ts";
 import { deleteRevision, hashOf, hashRevision, RECORD_REVISION } from "../../workload/revisions/revisions.ts";
 import { type Form, formOf, mintHash, type Pair, revisionDataOf } from "./content.ts";
 

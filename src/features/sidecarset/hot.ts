@@ -2,8 +2,7 @@
 import { ANNOTATION, SIDECAR_VERSION } from "../../api/keys.ts";
 import type { Sidecar } from "../../api/sidecarset/schema.ts";
 import { twinsOf } from "../../api/sidecarset/settings.ts";
-import { entry } from "../../kube/meta.ts";
-import type { Container, StringMap } from "../../kube/types.ts";
+import { type Container, entry, type StringMap } from "../../kube/objects.ts";
 import { containerStatus, type Pod } from "../../workload/pod/pod.ts";
 import { recordsIn, twinVersion } from "../../workload/pod/sidecars.ts";
 

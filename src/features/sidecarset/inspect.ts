@@ -1,10 +1,9 @@
 /** What the commands know about SidecarSets. Most of it is why a pod has each set's sidecars, or lacks them. */
-import { SIDECARSETS } from "../../api/sidecarset/kind.ts";
-import type { SidecarSet } from "../../api/sidecarset/schema.ts";
+import { SIDECARSETS, type SidecarSet } from "../../api/sidecarset/schema.ts";
 import { baseOf } from "../../api/sidecarset/settings.ts";
 import { matches, selectorText } from "../../kube/selector.ts";
 import { exemptNamespaces } from "../../runtime/admission/scope/reconciler.ts";
-import type { Context } from "../../runtime/feature.ts";
+import type { Context } from "../../runtime/context.ts";
 import { isActive, type Pod, podSource } from "../../workload/pod/pod.ts";
 import { injectedSets } from "../../workload/pod/sidecars.ts";
 import type { Inspector, PodFacts } from "../../workload/status/inspector.ts";

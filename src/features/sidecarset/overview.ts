@@ -1,7 +1,7 @@
 import { sidecarSetKind } from "../../api/sidecarset/kind.ts";
 import type { SidecarSet } from "../../api/sidecarset/schema.ts";
 import { isRolling, LISTS, pinOf } from "../../api/sidecarset/settings.ts";
-import { isControlledBy } from "../../kube/meta.ts";
+import { isControlledBy } from "../../kube/objects.ts";
 import { describePod, type Overview, type PodRow, UNSEEN, type Viewer } from "../../workload/status/overview.ts";
 import { describeDangling, resolve, type SidecarHistory, sidecarRevisions, storedRevisions } from "./history.ts";
 import { describeObstacles } from "./plan.ts";

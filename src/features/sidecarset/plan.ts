@@ -2,11 +2,10 @@ import { ANNOTATION } from "../../api/keys.ts";
 import type { SidecarSet, SidecarSetStatus } from "../../api/sidecarset/schema.ts";
 import { isRolling, pinOf } from "../../api/sidecarset/settings.ts";
 import { compareText } from "../../kube/json.ts";
-import { entry, isTerminating, keyOf } from "../../kube/meta.ts";
+import { entry, isTerminating, keyOf } from "../../kube/objects.ts";
 import { describeProblem } from "../../kube/problem.ts";
 import { nonEmptySelectorProblems } from "../../kube/selector.ts";
-import type { PlanContext } from "../../runtime/feature.ts";
-import { mergePlans, type Plan, type Wait, waitReason } from "../../runtime/plan.ts";
+import { mergePlans, type Plan, type PlanContext, type Wait, waitReason } from "../../runtime/plan.ts";
 import { recordsIn } from "../../workload/pod/sidecars.ts";
 import { INVALID_SPEC } from "../../workload/status/wait-reasons.ts";
 import {

@@ -1,8 +1,7 @@
 /** The hash annotations of a pod: for each set, which sidecars the pod has. */
 import { isNative } from "../../api/sidecarset/settings.ts";
 import { compareText, isObject, type JsonObject } from "../../kube/json.ts";
-import { entry, timestamp } from "../../kube/meta.ts";
-import type { DraftMeta } from "../../kube/types.ts";
+import { type DraftMeta, entry, timestamp } from "../../kube/objects.ts";
 import { recordsIn } from "../../workload/pod/sidecars.ts";
 import { HASH_KEYS, type SidecarRevision } from "./history.ts";
 

@@ -1,14 +1,12 @@
 /** Which sets select which pods. */
 import { LABEL } from "../../api/keys.ts";
-import { SIDECARSETS } from "../../api/sidecarset/kind.ts";
-import type { SidecarSet } from "../../api/sidecarset/schema.ts";
+import { SIDECARSETS, type SidecarSet } from "../../api/sidecarset/schema.ts";
 import { baseOf } from "../../api/sidecarset/settings.ts";
 import { compareText } from "../../kube/json.ts";
+import type { KubeObject, StringMap } from "../../kube/objects.ts";
 import { NAMESPACES } from "../../kube/resource.ts";
 import { matches, requirementsOf } from "../../kube/selector.ts";
-import type { KubeObject, StringMap } from "../../kube/types.ts";
-import { type Index, source } from "../../runtime/source.ts";
-import { readLive, type View } from "../../runtime/view.ts";
+import { type Index, readLive, source, type View } from "../../runtime/view.ts";
 import { isActive, type Pod, podSource } from "../../workload/pod/pod.ts";
 import { injectedSets } from "../../workload/pod/sidecars.ts";
 import { namespaceSource } from "../../workload/sources.ts";

@@ -8,7 +8,7 @@ import { describeProblem, forbidden, type Problem } from "../../kube/problem.ts"
 import { compileRegex } from "../../kube/regex.ts";
 import { CONFIG_MAPS } from "../../kube/resource.ts";
 import { matches, selectorProblems } from "../../kube/selector.ts";
-import type { Context } from "../../runtime/feature.ts";
+import type { Context } from "../../runtime/context.ts";
 import { readLive } from "../../runtime/view.ts";
 
 const CONFIGURATION = "kruise-configuration";

@@ -1,16 +1,14 @@
 import type { GateName } from "../../api/gates.ts";
-import { noEffect } from "../../api/no-effect.ts";
 import { betaOnlyPart } from "../../api/statefulset/convert.ts";
 import { withSpecDefaults } from "../../api/statefulset/defaults.ts";
 import type { AdvancedStatefulSet } from "../../api/statefulset/schema.ts";
 import { immutableProblems, ROLLING, specProblems } from "../../api/statefulset/validate.ts";
 import { lifecycleWarnings } from "../../api/workload.ts";
 import { isList, jsonEqual } from "../../kube/json.ts";
-import { isDnsLabel } from "../../kube/meta.ts";
-import { forbidden, invalid, newProblems, type Problem, problemsOf } from "../../kube/problem.ts";
-import type { ClaimTemplate, PodTemplate } from "../../kube/types.ts";
+import { type ClaimTemplate, isDnsLabel, type PodTemplate } from "../../kube/objects.ts";
+import { forbidden, invalid, newProblems, noEffect, type Problem, problemsOf } from "../../kube/problem.ts";
 import type { Findings, KindRules, ObjectChange } from "../../runtime/admission/webhook.ts";
-import type { Context } from "../../runtime/feature.ts";
+import type { Context } from "../../runtime/context.ts";
 import { preDownloadWarnings } from "../../workload/in-place/pre-download.ts";
 import { compareTemplates } from "../../workload/in-place/verdict.ts";
 import {

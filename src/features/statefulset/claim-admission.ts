@@ -1,8 +1,8 @@
 /** What may change in the claim templates of a set that expands its claims. */
 import type { StatefulSetSpec } from "../../api/statefulset/schema.ts";
 import { compareText } from "../../kube/json.ts";
+import type { ClaimTemplate } from "../../kube/objects.ts";
 import { forbidden, type Problem } from "../../kube/problem.ts";
-import type { ClaimTemplate } from "../../kube/types.ts";
 import { listLive, type View } from "../../runtime/view.ts";
 import { fixedDifference, readClass, STORAGE_CLASSES, type StorageClass, sizeOf } from "./expansion.ts";
 

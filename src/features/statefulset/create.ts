@@ -1,9 +1,8 @@
 import { GATE_CONDITION, LABEL } from "../../api/keys.ts";
-import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/kind.ts";
-import { isLabelValue } from "../../kube/meta.ts";
+import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/schema.ts";
+import { isLabelValue, type StringMap } from "../../kube/objects.ts";
 import { CLAIMS } from "../../kube/resource.ts";
 import { matches } from "../../kube/selector.ts";
-import type { StringMap } from "../../kube/types.ts";
 import { type Action, act, type Create, create, type PlanPart, type Wait, waitReason } from "../../runtime/plan.ts";
 import { bearsAll, stateMetadata, stateOf } from "../../workload/lifecycle/hooks.ts";
 import { CREATE_POD, newPod } from "../../workload/pod/new-pod.ts";

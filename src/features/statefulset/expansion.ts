@@ -2,11 +2,10 @@
 import { ANNOTATION } from "../../api/keys.ts";
 import { isTrue } from "../../kube/conditions.ts";
 import { jsonEqual } from "../../kube/json.ts";
-import { isSubdomain, isTerminating } from "../../kube/meta.ts";
+import { type Claim, type ClaimTemplate, isSubdomain, isTerminating, type KubeObject } from "../../kube/objects.ts";
 import { mergeDiff } from "../../kube/patch.ts";
 import { parseQuantity } from "../../kube/quantity.ts";
 import { CLAIMS, resource } from "../../kube/resource.ts";
-import type { Claim, ClaimTemplate, KubeObject } from "../../kube/types.ts";
 import { type Action, type ActionType, act, patch, type Wait, waitReason } from "../../runtime/plan.ts";
 import { readLive, type View } from "../../runtime/view.ts";
 import type { OrdinalSlot, Snapshot } from "./snapshot.ts";

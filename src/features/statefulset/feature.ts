@@ -1,7 +1,7 @@
-import { ADVANCED_STATEFUL_SETS, advancedStatefulSetKind } from "../../api/statefulset/kind.ts";
-import type { AdvancedStatefulSet } from "../../api/statefulset/schema.ts";
+import { advancedStatefulSetKind } from "../../api/statefulset/kind.ts";
+import { ADVANCED_STATEFUL_SETS, type AdvancedStatefulSet } from "../../api/statefulset/schema.ts";
+import type { KubeObject } from "../../kube/objects.ts";
 import { CLAIMS, PODS, REVISIONS } from "../../kube/resource.ts";
-import type { KubeObject } from "../../kube/types.ts";
 import { webhooksOf } from "../../runtime/admission/webhook.ts";
 import {
   allow,
@@ -11,10 +11,9 @@ import {
   MANAGE,
   on,
   ownerKeys,
+  underWay,
 } from "../../runtime/feature.ts";
-import { underWay } from "../../runtime/removal.ts";
-import { type Index, itself } from "../../runtime/source.ts";
-import type { View } from "../../runtime/view.ts";
+import { type Index, itself, type View } from "../../runtime/view.ts";
 import { preDownloadTrigger } from "../../workload/in-place/pre-download.ts";
 import { podsAwaitingGates } from "../../workload/lifecycle/sync-pod.ts";
 import { revisionTrigger } from "../../workload/owners/adoption.ts";

@@ -1,8 +1,8 @@
-import { ADVANCED_STATEFUL_SETS, advancedStatefulSetKind } from "../../api/statefulset/kind.ts";
+import { advancedStatefulSetKind } from "../../api/statefulset/kind.ts";
+import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/schema.ts";
 import { advancedStatefulSetSource } from "../../workload/sources.ts";
 import type { Inspector } from "../../workload/status/inspector.ts";
-import type { Viewer } from "../../workload/status/overview.ts";
-import { setOverview } from "../../workload/status/set-overview.ts";
+import { setOverview, type Viewer } from "../../workload/status/overview.ts";
 import { policyOf } from "./policy.ts";
 
 const viewer: Viewer = {

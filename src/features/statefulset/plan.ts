@@ -1,11 +1,9 @@
-import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/kind.ts";
-import type { AdvancedStatefulSet } from "../../api/statefulset/schema.ts";
+import { ADVANCED_STATEFUL_SETS, type AdvancedStatefulSet } from "../../api/statefulset/schema.ts";
 import { reservationProblems } from "../../api/statefulset/validate.ts";
-import { isTerminating } from "../../kube/meta.ts";
+import { isTerminating } from "../../kube/objects.ts";
 import { ifNegative } from "../../kube/problem.ts";
 import { nonEmptySelectorProblems } from "../../kube/selector.ts";
-import type { PlanContext } from "../../runtime/feature.ts";
-import { earliest, mergeAll, mergePlans, type Plan } from "../../runtime/plan.ts";
+import { earliest, mergeAll, mergePlans, type Plan, type PlanContext } from "../../runtime/plan.ts";
 import { withinBudgets } from "../../workload/budget/spend.ts";
 import {
   type PreDownload,
@@ -15,10 +13,10 @@ import {
 } from "../../workload/in-place/pre-download.ts";
 import { DELETE_POD } from "../../workload/lifecycle/pod-actions.ts";
 import { adoptRevisions } from "../../workload/owners/adoption.ts";
-import { isReady, nextAvailableAt } from "../../workload/pod/availability.ts";
+import { isReady, nextAvailableAt } from "../../workload/pod/pod.ts";
 import { awaitRestore } from "../../workload/revisions/allowance.ts";
 import { revisionHashOf, trimHistory } from "../../workload/revisions/revisions.ts";
-import { containerProblems, invalidSpec } from "../../workload/status/invalid-spec.ts";
+import { containerProblems, invalidSpec } from "../../workload/status/wait-reasons.ts";
 import { claimTemplateProblems } from "../../workload/templates/claim-templates.ts";
 import { syncMember } from "./repair.ts";
 import { planRetention } from "./retention.ts";

@@ -1,11 +1,10 @@
 /** Claims are never deleted here. The retention policy only sets their owners, and the garbage collector does the rest. */
-import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/kind.ts";
 import { ordinalIn } from "../../api/statefulset/ordinals.ts";
-import { isTerminating } from "../../kube/meta.ts";
+import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/schema.ts";
+import { type Claim, isTerminating, type KubeObject, type OwnerReference } from "../../kube/objects.ts";
 import { apiVersionOf, CLAIMS, PODS, type Resource, splitApiVersion } from "../../kube/resource.ts";
-import type { Claim, KubeObject, OwnerReference } from "../../kube/types.ts";
 import { type Action, type ActionType, act, type Patch, patch } from "../../runtime/plan.ts";
-import { byOwnerUid } from "../../runtime/source.ts";
+import { byOwnerUid } from "../../runtime/view.ts";
 import type { PodAction } from "../../workload/budget/spend.ts";
 import { DELETE_POD, retirePod } from "../../workload/lifecycle/pod-actions.ts";
 import type { Pod } from "../../workload/pod/pod.ts";

@@ -1,12 +1,11 @@
 /** Filling wanted ordinals and removing surplus pods. */
 import { WantedOrdinals } from "../../api/statefulset/ordinals.ts";
-import { isTerminating } from "../../kube/meta.ts";
+import { isTerminating } from "../../kube/objects.ts";
 import { type Action, mergePlans, type PlanPart, type Wait, waitReason } from "../../runtime/plan.ts";
 import type { PodAction } from "../../workload/budget/spend.ts";
 import { stateOf } from "../../workload/lifecycle/hooks.ts";
-import { isReady } from "../../workload/pod/availability.ts";
 import { CREATE_POD } from "../../workload/pod/new-pod.ts";
-import { isFinished } from "../../workload/pod/pod.ts";
+import { isFinished, isReady } from "../../workload/pod/pod.ts";
 import { SCALE_UP_LIMITED, SYMPTOM } from "../../workload/status/wait-reasons.ts";
 import { createPods } from "./create.ts";
 import { retireMember } from "./retention.ts";

@@ -1,14 +1,11 @@
-import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/kind.ts";
 import { ordinalIn, WantedOrdinals } from "../../api/statefulset/ordinals.ts";
-import type { AdvancedStatefulSet } from "../../api/statefulset/schema.ts";
-import { isTerminating } from "../../kube/meta.ts";
-import type { Claim, ClaimTemplate } from "../../kube/types.ts";
-import type { PlanContext } from "../../runtime/feature.ts";
+import { ADVANCED_STATEFUL_SETS, type AdvancedStatefulSet } from "../../api/statefulset/schema.ts";
+import { type Claim, type ClaimTemplate, isTerminating } from "../../kube/objects.ts";
+import type { PlanContext } from "../../runtime/plan.ts";
 import { stateOf } from "../../workload/lifecycle/hooks.ts";
 import { isUpdating } from "../../workload/lifecycle/sync-pod.ts";
 import { claimPods, type Ownership, orphansFor } from "../../workload/owners/adoption.ts";
-import { isAvailable, isReady } from "../../workload/pod/availability.ts";
-import { isActive, type Pod } from "../../workload/pod/pod.ts";
+import { isActive, isAvailable, isReady, type Pod } from "../../workload/pod/pod.ts";
 import { type Allowance, allowanceFor, stableRevisionOf } from "../../workload/revisions/allowance.ts";
 import {
   type History,

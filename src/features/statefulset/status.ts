@@ -1,8 +1,8 @@
 import type { StatefulSetStatus } from "../../api/statefulset/schema.ts";
-import { isTerminating } from "../../kube/meta.ts";
+import { isTerminating } from "../../kube/objects.ts";
 import { selectorText } from "../../kube/selector.ts";
-import { isAvailable, isReady } from "../../workload/pod/availability.ts";
 import { CREATE_POD } from "../../workload/pod/new-pod.ts";
+import { isAvailable, isReady } from "../../workload/pod/pod.ts";
 import { revisionHashOf } from "../../workload/revisions/revisions.ts";
 import { failureCondition } from "../../workload/status/failure-condition.ts";
 import { heldClaims, isSettled, matchesTemplate } from "./expansion.ts";

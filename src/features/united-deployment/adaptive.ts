@@ -3,12 +3,18 @@ import { SCHEDULABLE } from "../../api/topology.ts";
 import { type Adaptive, subsetsOf } from "../../api/united-deployment/settings.ts";
 import type { Condition } from "../../kube/conditions.ts";
 import { sum } from "../../kube/lists.ts";
-import { timestamp } from "../../kube/meta.ts";
+import { timestamp } from "../../kube/objects.ts";
 import { earliest } from "../../runtime/plan.ts";
 import { isStuck, stuckAt } from "../../workload/placement/placement.ts";
 import { allocateInOrder, boundsOf, type Demand } from "./allocation.ts";
-import type { SubsetState } from "./members.ts";
-import { dueForUpdate, partitionFor, type Snapshot, type SubsetShare, storedCondition } from "./snapshot.ts";
+import {
+  dueForUpdate,
+  partitionFor,
+  type Snapshot,
+  type SubsetShare,
+  type SubsetState,
+  storedCondition,
+} from "./members.ts";
 import { heldBack, unavailableAllowed } from "./workload-kinds.ts";
 
 function outlookOf({ united, now }: Snapshot, member: SubsetState, settings: Adaptive): Omit<SubsetShare, "replicas"> {

@@ -1,5 +1,4 @@
 import { LABEL } from "../../api/keys.ts";
-import { noEffect } from "../../api/no-effect.ts";
 import { withClaimDefaults } from "../../api/template-defaults.ts";
 import type { Subset, UnitedDeployment, UnitedSpec } from "../../api/united-deployment/schema.ts";
 import { adaptiveOf, subsetsOf, withSpecDefaults } from "../../api/united-deployment/settings.ts";
@@ -12,11 +11,11 @@ import {
 } from "../../api/united-deployment/validate.ts";
 import { scaled } from "../../kube/int-or-percent.ts";
 import { isObject, jsonEqual } from "../../kube/json.ts";
-import { forbidden, invalid, newProblems, type Problem, problemsOf, required } from "../../kube/problem.ts";
+import { forbidden, invalid, newProblems, noEffect, type Problem, problemsOf, required } from "../../kube/problem.ts";
 import { apiVersionOf, pathOf } from "../../kube/resource.ts";
 import { matches } from "../../kube/selector.ts";
 import type { Findings, KindRules, ObjectChange } from "../../runtime/admission/webhook.ts";
-import type { Context } from "../../runtime/feature.ts";
+import type { Context } from "../../runtime/context.ts";
 import { askOne, type View } from "../../runtime/view.ts";
 import { type PlacementAt, patchProblems, termProblems } from "../../workload/placement/admission.ts";
 import { defaultTemplate, dryRunRefusal } from "../../workload/templates/admission.ts";

@@ -1,7 +1,8 @@
-import { UNITED_DEPLOYMENTS, unitedDeploymentKind } from "../../api/united-deployment/kind.ts";
+import { unitedDeploymentKind } from "../../api/united-deployment/kind.ts";
+import { UNITED_DEPLOYMENTS } from "../../api/united-deployment/schema.ts";
+import type { KubeObject } from "../../kube/objects.ts";
 import { DEPLOYMENTS, PODS, REVISIONS, STATEFUL_SETS } from "../../kube/resource.ts";
 import { matches } from "../../kube/selector.ts";
-import type { KubeObject } from "../../kube/types.ts";
 import { webhooksOf } from "../../runtime/admission/webhook.ts";
 import {
   allow,
@@ -13,8 +14,7 @@ import {
   ownerKeys,
   READ,
 } from "../../runtime/feature.ts";
-import { byNamespace, itself } from "../../runtime/source.ts";
-import type { View } from "../../runtime/view.ts";
+import { byNamespace, itself, type View } from "../../runtime/view.ts";
 import { revisionTrigger } from "../../workload/owners/adoption.ts";
 import { podSource } from "../../workload/pod/pod.ts";
 import { forWorkload } from "../../workload/status/gauges.ts";

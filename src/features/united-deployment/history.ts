@@ -2,13 +2,15 @@
 import { ANNOTATION, LABEL } from "../../api/keys.ts";
 import { withClaimDefaults } from "../../api/template-defaults.ts";
 import { withNestedStrategy } from "../../api/united-deployment/convert.ts";
-import { UNITED_DEPLOYMENTS } from "../../api/united-deployment/kind.ts";
-import type { UnitedDeployment, WorkloadTemplate } from "../../api/united-deployment/schema.ts";
+import {
+  UNITED_DEPLOYMENTS,
+  type UnitedDeployment,
+  type WorkloadTemplate,
+} from "../../api/united-deployment/schema.ts";
 import { DEFAULT_HISTORY_LIMIT } from "../../api/workload.ts";
 import { digest } from "../../kube/hash.ts";
 import { compact, isList, isObject, type JsonObject } from "../../kube/json.ts";
-import { controllerOf } from "../../kube/meta.ts";
-import type { ControllerRevision } from "../../kube/types.ts";
+import { type ControllerRevision, controllerOf } from "../../kube/objects.ts";
 import type { Action, ActionType } from "../../runtime/plan.ts";
 import type { View } from "../../runtime/view.ts";
 import { adoptRevisions } from "../../workload/owners/adoption.ts";

@@ -1,5 +1,4 @@
-import { UNITED_DEPLOYMENTS } from "../../api/united-deployment/kind.ts";
-import type { UnitedDeployment } from "../../api/united-deployment/schema.ts";
+import { UNITED_DEPLOYMENTS, type UnitedDeployment } from "../../api/united-deployment/schema.ts";
 import { referenceTo } from "../../workload/owners/controllers.ts";
 import type { Inspector } from "../../workload/status/inspector.ts";
 import { subsetNameOf } from "./members.ts";

@@ -1,18 +1,15 @@
 /** A UnitedDeployment's workloads and pods, sorted into its subsets. */
-
 import { LABEL } from "../../api/keys.ts";
+import { SCHEDULABLE } from "../../api/topology.ts";
 import type { Subset, UnitedDeployment } from "../../api/united-deployment/schema.ts";
 import { subsetsOf } from "../../api/united-deployment/settings.ts";
-import { controllerOf, isControlledBy, isTerminating } from "../../kube/meta.ts";
+import { type Condition, findCondition } from "../../kube/conditions.ts";
+import { byAge, controllerOf, entry, isControlledBy, isTerminating, type KubeObject } from "../../kube/objects.ts";
 import { REPLICA_SETS } from "../../kube/resource.ts";
 import { matches } from "../../kube/selector.ts";
-import type { KubeObject } from "../../kube/types.ts";
-import { byOwnerUid, type Index } from "../../runtime/source.ts";
-import type { View } from "../../runtime/view.ts";
-import { byAge } from "../../workload/pod/age.ts";
-import { isReady } from "../../workload/pod/availability.ts";
-import { isActive, type Pod, podSource } from "../../workload/pod/pod.ts";
-import { DEPLOYMENT, type SubsetKind, type SubsetWorkload } from "./workload-kinds.ts";
+import { byOwnerUid, type Index, type View } from "../../runtime/view.ts";
+import { isActive, isReady, type Pod, podSource } from "../../workload/pod/pod.ts";
+import { DEPLOYMENT, heldBack, type SubsetKind, type SubsetTemplate, type SubsetWorkload } from "./workload-kinds.ts";
 
 export interface SubsetState {
   readonly subset: Subset;
@@ -75,4 +72,41 @@ export function membersOf(view: View, united: UnitedDeployment, subsetKind: Subs
     const size = workload ? (workload.spec.replicas ?? 1) : 0;
     return { subset, workload, duplicates, size, pods, ready: pods.filter(isReady).length };
   });
+}
+
+export interface Snapshot extends SubsetTemplate {
+  readonly united: UnitedDeployment;
+  readonly total: number;
+  readonly members: readonly SubsetState[];
+  /** The name of the present template's revision. */
+  readonly revision: string;
+  readonly now: number;
+}
+
+/** What the schedule strategy gives one subset. */
+export interface SubsetShare {
+  readonly member: SubsetState;
+  readonly replicas: number;
+  readonly schedulable?: Condition;
+  /** Only with `reserveUnschedulablePods`: why each reserved pod is reserved. */
+  readonly reserved?: ReadonlyMap<Pod, string>;
+  /** To be used instead of the template's. */
+  readonly maxUnavailable?: number;
+  /** When the share may change through time alone. */
+  readonly wakeAt?: number;
+}
+
+export function partitionFor({ spec }: UnitedDeployment, { subset }: SubsetState, replicas: number): number {
+  return Math.min(Math.max(entry(spec.updateStrategy?.manualUpdate?.partitions, subset.name) ?? 0, 0), replicas);
+}
+
+export function storedCondition({ status }: UnitedDeployment, { subset }: SubsetState): Condition | undefined {
+  return findCondition(status?.subsetStatuses?.find(({ name }) => name === subset.name)?.conditions, SCHEDULABLE);
+}
+
+/** The pods on old revisions that are to be updated. Those that are held back are taken from the end of `pods`. */
+export function dueForUpdate(snapshot: Snapshot, member: SubsetState, pods = member.pods): Pod[] {
+  const old = pods.filter((pod) => unitedRevisionOf(pod) !== snapshot.revision);
+  const held = heldBack(snapshot, partitionFor(snapshot.united, member, member.size));
+  return old.slice(0, Math.max(old.length - held, 0));
 }

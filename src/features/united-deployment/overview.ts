@@ -3,8 +3,7 @@ import type { Subset, UnitedDeployment } from "../../api/united-deployment/schem
 import { adaptiveOf, countOf, totalOf } from "../../api/united-deployment/settings.ts";
 import { allocationProblems } from "../../api/united-deployment/validate.ts";
 import { describeProblem } from "../../kube/problem.ts";
-import { isReady } from "../../workload/pod/availability.ts";
-import { isActive } from "../../workload/pod/pod.ts";
+import { isActive, isReady } from "../../workload/pod/pod.ts";
 import { hashOf } from "../../workload/revisions/revisions.ts";
 import {
   describePod,
@@ -15,9 +14,8 @@ import {
   type Viewer,
 } from "../../workload/status/overview.ts";
 import { readSubsetTemplate, revisionsOf } from "./history.ts";
-import { membersOf, podsOf, type SubsetState, unitedRevisionOf } from "./members.ts";
+import { membersOf, partitionFor, podsOf, type SubsetState, storedCondition, unitedRevisionOf } from "./members.ts";
 import { isReserved } from "./reserve.ts";
-import { partitionFor, storedCondition } from "./snapshot.ts";
 import { heldBack, type SubsetTemplate, subsetTemplateOf, unitedSource } from "./workload-kinds.ts";
 
 type SubsetRow = NonNullable<Overview["subsets"]>[number];

@@ -1,18 +1,16 @@
 import type { UnitedDeployment } from "../../api/united-deployment/schema.ts";
 import { adaptiveOf, isBounded, subsetsOf, totalOf } from "../../api/united-deployment/settings.ts";
 import { allocationProblems } from "../../api/united-deployment/validate.ts";
-import { isTerminating } from "../../kube/meta.ts";
+import { isTerminating } from "../../kube/objects.ts";
 import { describeProblem } from "../../kube/problem.ts";
-import type { PlanContext } from "../../runtime/feature.ts";
-import { mergeAll, mergePlans, type Plan, type Wait, waitReason } from "../../runtime/plan.ts";
+import { mergeAll, mergePlans, type Plan, type PlanContext, type Wait, waitReason } from "../../runtime/plan.ts";
 import { SUBSET_UNSCHEDULABLE } from "../../workload/status/wait-reasons.ts";
 import { shareAdaptively } from "./adaptive.ts";
 import { allocateEvenly, allocateInOrder, boundsOf } from "./allocation.ts";
 import { planHistory, trimHistory } from "./history.ts";
-import { membersOf, unitedRevisionOf } from "./members.ts";
+import { membersOf, type Snapshot, type SubsetShare, unitedRevisionOf } from "./members.ts";
 import { provision } from "./provision.ts";
 import { markPods, shareWithReserves } from "./reserve.ts";
-import type { Snapshot, SubsetShare } from "./snapshot.ts";
 import { progressOf, statusOf, type UpdateSummary } from "./status.ts";
 import { subsetTemplateOf } from "./workload-kinds.ts";
 

@@ -2,11 +2,10 @@
 
 import { LABEL } from "../../api/keys.ts";
 import { ordinalIn } from "../../api/statefulset/ordinals.ts";
-import { UNITED_DEPLOYMENTS } from "../../api/united-deployment/kind.ts";
-import type { Subset } from "../../api/united-deployment/schema.ts";
+import { type Subset, UNITED_DEPLOYMENTS } from "../../api/united-deployment/schema.ts";
 import { digest } from "../../kube/hash.ts";
-import { controllerOf, controllerReference, isControlledBy, isTerminating } from "../../kube/meta.ts";
-import { PODS, type Resource } from "../../kube/resource.ts";
+import { controllerOf, isControlledBy, isTerminating } from "../../kube/objects.ts";
+import { controllerReference, PODS, type Resource } from "../../kube/resource.ts";
 import {
   type Action,
   type ActionType,
@@ -20,13 +19,19 @@ import {
 } from "../../runtime/plan.ts";
 import { askFor, readLive, type View } from "../../runtime/view.ts";
 import { adopting, mayAdopt } from "../../workload/owners/adoption.ts";
-import { isReady } from "../../workload/pod/availability.ts";
+import { isReady } from "../../workload/pod/pod.ts";
 import { ENDS_BY_ITSELF, SYMPTOM } from "../../workload/status/wait-reasons.ts";
 import { BadPatch } from "../../workload/templates/strategic-merge.ts";
-import { ownedWorkloads, type SubsetState, subsetNameOf } from "./members.ts";
+import {
+  ownedWorkloads,
+  partitionFor,
+  type Snapshot,
+  type SubsetShare,
+  type SubsetState,
+  subsetNameOf,
+} from "./members.ts";
 import { render, type SubsetOrder } from "./render.ts";
 import { FAILED, rewrite } from "./rewrite.ts";
-import { partitionFor, type Snapshot, type SubsetShare } from "./snapshot.ts";
 import { NATIVE_STATEFUL_SET, SUBSET_KINDS, type SubsetKind, type SubsetWorkload } from "./workload-kinds.ts";
 
 const DELETE_POD: ActionType = { what: "delete pod", failed: FAILED };

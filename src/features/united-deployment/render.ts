@@ -3,7 +3,7 @@ import { ANNOTATION, LABEL } from "../../api/keys.ts";
 import type { Subset, UnitedDeployment, WorkloadSpec } from "../../api/united-deployment/schema.ts";
 import type { IntOrPercent } from "../../kube/int-or-percent.ts";
 import { compact } from "../../kube/json.ts";
-import type { StringMap } from "../../kube/types.ts";
+import type { StringMap } from "../../kube/objects.ts";
 import { type Placement, placed } from "../../workload/placement/placement.ts";
 import { type SubsetTemplate, takesPartition } from "./workload-kinds.ts";
 

@@ -8,12 +8,10 @@ import { compareText } from "../../kube/json.ts";
 import { sum } from "../../kube/lists.ts";
 import { type Action, type ActionType, act, earliest } from "../../runtime/plan.ts";
 import { stuckAt } from "../../workload/placement/placement.ts";
-import { isReady, readySince } from "../../workload/pod/availability.ts";
-import { type Pod, patchPod } from "../../workload/pod/pod.ts";
+import { isReady, type Pod, patchPod, readySince } from "../../workload/pod/pod.ts";
 import { allocateInOrder, boundsOf, type Demand } from "./allocation.ts";
-import type { SubsetState } from "./members.ts";
+import { dueForUpdate, type Snapshot, type SubsetShare, type SubsetState, storedCondition } from "./members.ts";
 import { FAILED } from "./rewrite.ts";
-import { dueForUpdate, type Snapshot, type SubsetShare, storedCondition } from "./snapshot.ts";
 import { unavailableAllowed } from "./workload-kinds.ts";
 
 const MARK_POD: ActionType = { what: "label pod", failed: FAILED };

@@ -4,13 +4,11 @@ import { ANNOTATION } from "../../api/keys.ts";
 import { holdOf } from "../../api/rollout/hold.ts";
 import type { WorkloadSpec } from "../../api/united-deployment/schema.ts";
 import { jsonEqual, parseJson } from "../../kube/json.ts";
-import { withEntries } from "../../kube/meta.ts";
+import { type PodTemplate, withEntries } from "../../kube/objects.ts";
 import { mergeDiff } from "../../kube/patch.ts";
-import type { PodTemplate } from "../../kube/types.ts";
 import { type Action, type ActionType, actOn, patch } from "../../runtime/plan.ts";
-import { unitedRevisionOf } from "./members.ts";
+import { type Snapshot, unitedRevisionOf } from "./members.ts";
 import { render, type SubsetOrder } from "./render.ts";
-import type { Snapshot } from "./snapshot.ts";
 import { type SubsetWorkload, takesPartition } from "./workload-kinds.ts";
 
 export const FAILED = "FailedUpdateSubset";

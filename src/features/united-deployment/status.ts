@@ -4,13 +4,11 @@ import { adaptiveOf } from "../../api/united-deployment/settings.ts";
 import { type Condition, findCondition, transition } from "../../kube/conditions.ts";
 import { sum } from "../../kube/lists.ts";
 import { selectorText } from "../../kube/selector.ts";
-import type { PlanContext } from "../../runtime/feature.ts";
-import type { ActionType, MergedPart } from "../../runtime/plan.ts";
-import { isReady } from "../../workload/pod/availability.ts";
+import type { ActionType, MergedPart, PlanContext } from "../../runtime/plan.ts";
+import { isReady } from "../../workload/pod/pod.ts";
 import { failureCondition } from "../../workload/status/failure-condition.ts";
-import { unitedRevisionOf } from "./members.ts";
+import { partitionFor, type Snapshot, type SubsetShare, unitedRevisionOf } from "./members.ts";
 import { isProvisioning } from "./provision.ts";
-import { partitionFor, type Snapshot, type SubsetShare } from "./snapshot.ts";
 
 export interface UpdateSummary {
   readonly updatedReplicas: number;

@@ -2,13 +2,18 @@
 
 import { DEFAULT_MAX_UNAVAILABLE } from "../../api/cloneset/defaults.ts";
 import { LABEL } from "../../api/keys.ts";
-import { UNITED_DEPLOYMENTS } from "../../api/united-deployment/kind.ts";
-import type { TemplateKey, Templates, WorkloadSpec, WorkloadTemplate } from "../../api/united-deployment/schema.ts";
+import {
+  type TemplateKey,
+  type Templates,
+  UNITED_DEPLOYMENTS,
+  type WorkloadSpec,
+  type WorkloadTemplate,
+} from "../../api/united-deployment/schema.ts";
 import type { Condition } from "../../kube/conditions.ts";
 import { scaled } from "../../kube/int-or-percent.ts";
+import type { KubeObject } from "../../kube/objects.ts";
 import { DEPLOYMENTS, type Resource, STATEFUL_SETS } from "../../kube/resource.ts";
-import type { KubeObject } from "../../kube/types.ts";
-import { type Source, source } from "../../runtime/source.ts";
+import { type Source, source } from "../../runtime/view.ts";
 import { DEFAULT_PACE } from "../../workload/native/deployment.ts";
 import { advancedStatefulSetSource, cloneSetSource } from "../../workload/sources.ts";
 

@@ -1,16 +1,15 @@
 /** Admission of the WorkloadSpreads themselves. */
 
-import { noEffect } from "../../api/no-effect.ts";
 import { workloadSpreadKind } from "../../api/workload-spread/kind.ts";
 import type { Subset, WorkloadSpread } from "../../api/workload-spread/schema.ts";
 import { specProblems } from "../../api/workload-spread/validate.ts";
 import { jsonEqual } from "../../kube/json.ts";
-import { forbidden, invalid, newProblems, type Problem, problemsOf } from "../../kube/problem.ts";
+import type { ClaimTemplate, KubeObject, LabelSelector, PodTemplate } from "../../kube/objects.ts";
+import { forbidden, invalid, newProblems, noEffect, type Problem, problemsOf } from "../../kube/problem.ts";
 import { matches } from "../../kube/selector.ts";
-import type { ClaimTemplate, KubeObject, LabelSelector, PodTemplate } from "../../kube/types.ts";
 import { type Findings, type ObjectChange, type Webhook, webhooksOf } from "../../runtime/admission/webhook.ts";
 import { liveView } from "../../runtime/cache/live-view.ts";
-import type { Context } from "../../runtime/feature.ts";
+import type { Context } from "../../runtime/context.ts";
 import { referenceKey, sourceOf } from "../../workload/owners/controllers.ts";
 import { type PlacementAt, patchProblems, termProblems } from "../../workload/placement/admission.ts";
 import { cloneSetSource } from "../../workload/sources.ts";

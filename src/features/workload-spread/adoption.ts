@@ -3,14 +3,13 @@ import { ANNOTATION } from "../../api/keys.ts";
 import type { Subset, WorkloadSpread } from "../../api/workload-spread/schema.ts";
 import { isObject, jsonEqual } from "../../kube/json.ts";
 import { matchesNodeTerm, untoleratedTaint } from "../../kube/node-fit.ts";
+import type { Node, WholePod } from "../../kube/objects.ts";
 import { NODES, PODS, pathOf } from "../../kube/resource.ts";
-import type { Node, WholePod } from "../../kube/types.ts";
-import type { Context } from "../../runtime/feature.ts";
+import type { Context } from "../../runtime/context.ts";
 import { isEmptyTerm, requiredTerms } from "../../workload/placement/placement.ts";
 import { nodeSource } from "../../workload/sources.ts";
 import { BadPatch, strategicMerge } from "../../workload/templates/strategic-merge.ts";
-import type { SpreadPod } from "./members.ts";
-import { isOverflow } from "./membership.ts";
+import { isOverflow, type SpreadPod } from "./membership.ts";
 
 /** Each is read whole from the server. */
 const MOST_IN_ONE_PASS = 200;

@@ -1,13 +1,12 @@
-import { WORKLOAD_SPREADS, workloadSpreadKind } from "../../api/workload-spread/kind.ts";
+import { workloadSpreadKind } from "../../api/workload-spread/kind.ts";
+import { WORKLOAD_SPREADS } from "../../api/workload-spread/schema.ts";
 import { jsonEqual } from "../../kube/json.ts";
-import { controllerOf } from "../../kube/meta.ts";
+import { controllerOf, type KubeObject } from "../../kube/objects.ts";
 import { CONFIG_MAPS, NODES, PODS } from "../../kube/resource.ts";
-import type { KubeObject } from "../../kube/types.ts";
 import { allow, type Controller, type Feature, forObject, on, READ } from "../../runtime/feature.ts";
 import { mergePlans } from "../../runtime/plan.ts";
-import { itself } from "../../runtime/source.ts";
-import type { View } from "../../runtime/view.ts";
-import { replicaSetSource } from "../../workload/native/replica-set.ts";
+import { itself, type View } from "../../runtime/view.ts";
+import { replicaSetSource } from "../../workload/native/deployment.ts";
 import {
   REPLICATED_SOURCES,
   type Reference,

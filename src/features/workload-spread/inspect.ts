@@ -1,6 +1,5 @@
 import { LABEL } from "../../api/keys.ts";
-import { WORKLOAD_SPREADS } from "../../api/workload-spread/kind.ts";
-import type { WorkloadSpread } from "../../api/workload-spread/schema.ts";
+import { WORKLOAD_SPREADS, type WorkloadSpread } from "../../api/workload-spread/schema.ts";
 import type { View } from "../../runtime/view.ts";
 import { controllersOf, podsControlledBy, referenceKey } from "../../workload/owners/controllers.ts";
 import type { Pod } from "../../workload/pod/pod.ts";

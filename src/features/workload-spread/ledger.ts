@@ -2,12 +2,11 @@
 import type { SpreadStatus, SubsetStatus, WorkloadSpread } from "../../api/workload-spread/schema.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { groupBy } from "../../kube/lists.ts";
-import { entry } from "../../kube/meta.ts";
-import type { StringMap } from "../../kube/types.ts";
-import type { Context } from "../../runtime/feature.ts";
+import { entry, type StringMap } from "../../kube/objects.ts";
+import type { Context } from "../../runtime/context.ts";
 import type { EventNote } from "../../runtime/telemetry/events.ts";
 import { isActive, podSource } from "../../workload/pod/pod.ts";
-import type { SpreadPod } from "./members.ts";
+import type { SpreadPod } from "./membership.ts";
 import { type Tally, taken, talliesOf } from "./places.ts";
 
 const CREATION_TIMEOUT = 30_000;

@@ -1,15 +1,12 @@
 /** Which WorkloadSpread a pod belongs to, in which subset, and of which version. */
-
 import { ANNOTATION, LABEL } from "../../api/keys.ts";
 import type { Subset, WorkloadSpread } from "../../api/workload-spread/schema.ts";
 import { isObject, parseJson } from "../../kube/json.ts";
-import { controllerOf } from "../../kube/meta.ts";
+import { byAge, controllerOf, type DraftMeta } from "../../kube/objects.ts";
 import { matches } from "../../kube/selector.ts";
-import type { DraftMeta } from "../../kube/types.ts";
-import type { Context, Flag, Settings } from "../../runtime/feature.ts";
-import { byNamespace } from "../../runtime/source.ts";
-import type { View } from "../../runtime/view.ts";
-import { replicaSetSource } from "../../workload/native/replica-set.ts";
+import type { Context, Flag, Settings } from "../../runtime/context.ts";
+import { byNamespace, type View } from "../../runtime/view.ts";
+import { replicaSetSource } from "../../workload/native/deployment.ts";
 import {
   deploymentSource,
   podsControlledBy,
@@ -18,7 +15,6 @@ import {
   sourceOf,
 } from "../../workload/owners/controllers.ts";
 import type { Placement } from "../../workload/placement/placement.ts";
-import { byAge } from "../../workload/pod/age.ts";
 import { type Pod, podSource } from "../../workload/pod/pod.ts";
 import { hashOf } from "../../workload/revisions/revisions.ts";
 import { spreadSource } from "../../workload/sources.ts";
@@ -141,4 +137,32 @@ export function podsOf(spread: WorkloadSpread, context: Context): Pod[] {
     : context.view.find(podSource, byNamespace, namespace ?? "");
   const spreadOf = spreadFinder(namespace, context);
   return candidates.filter((pod) => spreadOf(pod)?.metadata.uid === uid);
+}
+
+/** The position of a pod that is in no subset. */
+export const UNASSIGNED = -1;
+
+export interface SpreadPod {
+  readonly pod: Pod;
+  readonly version: string;
+  /** Its subset's position in the spec. */
+  readonly at: number;
+  /** Admission or adoption has given it a subset, which may have been removed since. */
+  readonly matched: boolean;
+  /** What stood for it in `creatingPods`. */
+  readonly key: string;
+}
+
+export function membersOf(spread: WorkloadSpread, context: Context): SpreadPod[] {
+  return podsOf(spread, context).map((pod) => {
+    const found = matchOf(pod);
+    const match = found?.name === spread.metadata.name ? found : undefined;
+    return {
+      pod,
+      version: versionOf(spread, pod, context),
+      at: spread.spec.subsets.findIndex(({ name }) => name === match?.subset),
+      matched: match !== undefined,
+      key: match?.uid ?? pod.metadata.name,
+    };
+  });
 }

@@ -3,11 +3,9 @@ import { workloadSpreadKind } from "../../api/workload-spread/kind.ts";
 import type { Subset, WorkloadSpread } from "../../api/workload-spread/schema.ts";
 import { scaled } from "../../kube/int-or-percent.ts";
 import { matches } from "../../kube/selector.ts";
-import { byNamespace } from "../../runtime/source.ts";
-import type { View } from "../../runtime/view.ts";
+import { byNamespace, type View } from "../../runtime/view.ts";
 import { lookUp, podsControlledBy, sourceOf } from "../../workload/owners/controllers.ts";
-import { isReady } from "../../workload/pod/availability.ts";
-import { isActive, type Pod, podSource } from "../../workload/pod/pod.ts";
+import { isActive, isReady, type Pod, podSource } from "../../workload/pod/pod.ts";
 import { hashOf } from "../../workload/revisions/revisions.ts";
 import { spreadSource } from "../../workload/sources.ts";
 import {

@@ -8,9 +8,8 @@ import type {
   WorkloadSpread,
 } from "../../api/workload-spread/schema.ts";
 import { findCondition } from "../../kube/conditions.ts";
-import { entry, isTerminating, timestamp, withEntries } from "../../kube/meta.ts";
+import { entry, isTerminating, type KubeObject, timestamp, withEntries } from "../../kube/objects.ts";
 import { PODS, pathOf } from "../../kube/resource.ts";
-import type { KubeObject } from "../../kube/types.ts";
 import type { Reservation } from "../../runtime/admission/reservations/reservation.ts";
 import { readLive } from "../../runtime/view.ts";
 import { spreadSource } from "../../workload/sources.ts";

@@ -1,11 +1,11 @@
 import { expect, test } from "vitest";
 import { contextOf, LONG_AGO, meta, NOW, podOf, viewOf } from "../../../test/support/unit/plans.ts";
-import { CLONESETS } from "../../api/cloneset/kind.ts";
+import { CLONESETS } from "../../api/cloneset/schema.ts";
 import { ANNOTATION } from "../../api/keys.ts";
-import { WORKLOAD_SPREADS } from "../../api/workload-spread/kind.ts";
+import { WORKLOAD_SPREADS } from "../../api/workload-spread/schema.ts";
 import { specProblems } from "../../api/workload-spread/validate.ts";
-import { controllerReference, timestamp } from "../../kube/meta.ts";
-import { PODS } from "../../kube/resource.ts";
+import { timestamp } from "../../kube/objects.ts";
+import { controllerReference, PODS } from "../../kube/resource.ts";
 import { releaseDepartedPods } from "./departed-pods.ts";
 import { subsetForOrdinal } from "./places.ts";
 import { planSpread } from "./plan.ts";

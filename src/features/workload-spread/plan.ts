@@ -1,9 +1,8 @@
-import { WORKLOAD_SPREADS } from "../../api/workload-spread/kind.ts";
-import type { SubsetStatus, WorkloadSpread } from "../../api/workload-spread/schema.ts";
+import { type SubsetStatus, WORKLOAD_SPREADS, type WorkloadSpread } from "../../api/workload-spread/schema.ts";
 import { compact } from "../../kube/json.ts";
-import { isTerminating } from "../../kube/meta.ts";
+import { isTerminating } from "../../kube/objects.ts";
 import { combinePatches } from "../../kube/patch.ts";
-import type { Context } from "../../runtime/feature.ts";
+import type { Context } from "../../runtime/context.ts";
 import { type Action, type ActionType, act, earliest, mergeAll, type Plan, waitReason } from "../../runtime/plan.ts";
 import { sourceOf } from "../../workload/owners/controllers.ts";
 import { isActive, patchPod } from "../../workload/pod/pod.ts";
@@ -11,7 +10,7 @@ import { outlookOf } from "./adaptive.ts";
 import { adoptionPatches, chooseAdoptions } from "./adoption.ts";
 import { type Cost, costPatch, costsOf } from "./costs.ts";
 import { heldUntil, settleLedger } from "./ledger.ts";
-import { membersOf, type SpreadPod } from "./members.ts";
+import { membersOf, type SpreadPod } from "./membership.ts";
 import { type Tally, taken, withMissing } from "./places.ts";
 import { type Limits, limitsOf, targetKindOf, Unsized } from "./target.ts";
 

@@ -1,17 +1,15 @@
 /** Admission of the pods that a WorkloadSpread steers. */
 import { ANNOTATION } from "../../api/keys.ts";
 import type { WorkloadSpread } from "../../api/workload-spread/schema.ts";
-import { controllerOf, isSubdomain, withEntries } from "../../kube/meta.ts";
-import type { WholePod } from "../../kube/types.ts";
+import { controllerOf, isSubdomain, type WholePod, withEntries } from "../../kube/objects.ts";
 import type { Reservation } from "../../runtime/admission/reservations/reservation.ts";
 import { policiesIn, type Scope, type ScopedRule } from "../../runtime/admission/scope/scope.ts";
 import type { AdmissionRequest, Verdict } from "../../runtime/admission/webhook.ts";
-import type { Context, Settings } from "../../runtime/feature.ts";
+import type { Context, Settings } from "../../runtime/context.ts";
 import { deploymentSource } from "../../workload/owners/controllers.ts";
 import { placed } from "../../workload/placement/placement.ts";
 import { isActive, slimPod } from "../../workload/pod/pod.ts";
-import { POD_CREATE, POD_DELETE, POD_EVICT, storedPod } from "../../workload/pod/requests.ts";
-import { podsOfWorkload } from "../../workload/pod/scope.ts";
+import { POD_CREATE, POD_DELETE, POD_EVICT, podsOfWorkload, storedPod } from "../../workload/pod/requests.ts";
 import { spreadSource } from "../../workload/sources.ts";
 import { BadPatch } from "../../workload/templates/strategic-merge.ts";
 import { costWithin } from "./costs.ts";

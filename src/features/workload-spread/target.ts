@@ -1,14 +1,13 @@
 /** The workload that a WorkloadSpread names: its kind, and its size. */
 
-import { CLONESETS } from "../../api/cloneset/kind.ts";
-import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/kind.ts";
+import { CLONESETS } from "../../api/cloneset/schema.ts";
+import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/schema.ts";
 import type { WorkloadSpread } from "../../api/workload-spread/schema.ts";
 import { scaled } from "../../kube/int-or-percent.ts";
 import { isList, isObject } from "../../kube/json.ts";
-import { entry } from "../../kube/meta.ts";
+import { entry, type KubeObject } from "../../kube/objects.ts";
 import { DEPLOYMENTS, JOBS, REPLICA_SETS, type Resource, STATEFUL_SETS } from "../../kube/resource.ts";
-import type { KubeObject } from "../../kube/types.ts";
-import type { Context } from "../../runtime/feature.ts";
+import type { Context } from "../../runtime/context.ts";
 import { listLive, readLive, type View } from "../../runtime/view.ts";
 import { discoverKind, type Reference, throughScale } from "../../workload/owners/controllers.ts";
 import { isOfKind, whitelisted } from "./whitelist.ts";

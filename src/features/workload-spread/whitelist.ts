@@ -4,7 +4,7 @@ import { shapeProblems } from "../../api/schema-check.ts";
 import { isList, isObject, parseJson } from "../../kube/json.ts";
 import { describeProblem } from "../../kube/problem.ts";
 import { CONFIG_MAPS } from "../../kube/resource.ts";
-import type { Context } from "../../runtime/feature.ts";
+import type { Context } from "../../runtime/context.ts";
 import { readLive } from "../../runtime/view.ts";
 import { groupOf, type Reference } from "../../workload/owners/controllers.ts";
 

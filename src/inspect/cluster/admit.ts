@@ -1,7 +1,6 @@
 /** The manager's own admission, run on a cluster. */
-import { keyOf } from "../../kube/meta.ts";
+import { type KubeObject, keyOf } from "../../kube/objects.ts";
 import type { Resource } from "../../kube/resource.ts";
-import type { KubeObject } from "../../kube/types.ts";
 import { FEATURES } from "../../manager/features.ts";
 import { decideReservation } from "../../runtime/admission/reservations/batcher.ts";
 import type { Refusal, Reservation } from "../../runtime/admission/reservations/reservation.ts";

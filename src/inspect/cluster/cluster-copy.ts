@@ -2,14 +2,13 @@
 import type { Client } from "../../kube/client/client.ts";
 import type { ApiRequest, ApiResponse } from "../../kube/client/transport.ts";
 import { hasCode } from "../../kube/errors.ts";
-import { keyOf } from "../../kube/meta.ts";
-import { type Address, NODES, PODS, pathOf, REVISIONS, type Resource, sameResource } from "../../kube/resource.ts";
+import { type Address, type KubeObject, keyOf, type List } from "../../kube/objects.ts";
+import { NODES, PODS, pathOf, REVISIONS, type Resource, sameResource } from "../../kube/resource.ts";
 import { matches, parseSelector, selectorText } from "../../kube/selector.ts";
-import type { KubeObject, List } from "../../kube/types.ts";
+import { decideWith } from "../../runtime/cache/cache-view.ts";
 import { Store } from "../../runtime/cache/store.ts";
-import type { Context, Settings } from "../../runtime/feature.ts";
-import type { Index, Source } from "../../runtime/source.ts";
-import { decideWith, Missing, type View } from "../../runtime/view.ts";
+import type { Context, Settings } from "../../runtime/context.ts";
+import { type Index, Missing, type Source, type View } from "../../runtime/view.ts";
 import { inspectorOf } from "../catalog.ts";
 
 const EVERYWHERE = "";

@@ -3,15 +3,14 @@ import { parseGates } from "../../api/gates.ts";
 import type { Client } from "../../kube/client/client.ts";
 import { discoverServer } from "../../kube/client/discovery.ts";
 import { hasCode } from "../../kube/errors.ts";
-import { keyOf } from "../../kube/meta.ts";
+import { keyOf, type Lease } from "../../kube/objects.ts";
 import { LEASES } from "../../kube/resource.ts";
-import type { Lease } from "../../kube/types.ts";
 import { VERSION } from "../../kube/version.ts";
 import { FEATURES } from "../../manager/features.ts";
 import { optionalGates } from "../../manager/install/manifests.ts";
 import { NAMES } from "../../manager/names.ts";
 import { defaultFlags, publishedIn } from "../../manager/process/published.ts";
-import type { Settings } from "../../runtime/feature.ts";
+import type { Settings } from "../../runtime/context.ts";
 import { INSPECTORS } from "../catalog.ts";
 
 const USUAL = { namespace: NAMES.namespace, name: NAMES.lease };

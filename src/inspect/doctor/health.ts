@@ -2,7 +2,7 @@
 import { crdName } from "../../api/kind.ts";
 import type { Client } from "../../kube/client/client.ts";
 import { ApiError } from "../../kube/errors.ts";
-import { keyOf, timestamp } from "../../kube/meta.ts";
+import { keyOf, timestamp } from "../../kube/objects.ts";
 import { apiVersionOf, DAEMON_SETS, PODS, pathOf, type Resource, SECRETS } from "../../kube/resource.ts";
 import { selectorText } from "../../kube/selector.ts";
 import { FEATURES } from "../../manager/features.ts";
@@ -11,8 +11,7 @@ import { CONFIGURATIONS, webhooksIn } from "../../manager/install/webhook-manife
 import { NAMES } from "../../manager/names.ts";
 import { isOurs } from "../../manager/process/other-managers.ts";
 import { DAY, expiryOf } from "../../runtime/certificates/certificates.ts";
-import { isReady } from "../../workload/pod/availability.ts";
-import { slimPod } from "../../workload/pod/pod.ts";
+import { isReady, slimPod } from "../../workload/pod/pod.ts";
 import { INSPECTORS, KINDS } from "../catalog.ts";
 import { type Installation, isHeld } from "../cluster/installation.ts";
 import { type CheckResult, ok, problem, some, warning } from "./finding.ts";

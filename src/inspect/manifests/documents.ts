@@ -4,7 +4,7 @@ import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { compareText, isList, isObject, type JsonObject } from "../../kube/json.ts";
-import type { Manifest } from "../../kube/types.ts";
+import type { Manifest } from "../../kube/objects.ts";
 import { type Parsed, type Position, parseDocuments, Unreadable } from "./yaml.ts";
 
 const LARGEST_FILE = 16 * 1024 * 1024;

@@ -3,10 +3,9 @@
 import { ANNOTATION, LABEL } from "../../api/keys.ts";
 import type { Lifecycle } from "../../api/workload.ts";
 import { jsonCopy } from "../../kube/json.ts";
-import { keyOf } from "../../kube/meta.ts";
+import { type KubeObject, keyOf, type WholePod } from "../../kube/objects.ts";
 import { mergePatch } from "../../kube/patch.ts";
 import { CLAIMS, PODS, sameResource } from "../../kube/resource.ts";
-import type { KubeObject, WholePod } from "../../kube/types.ts";
 import { FEATURES } from "../../manager/features.ts";
 import { type Controller, triggersOf } from "../../runtime/feature.ts";
 import {
@@ -15,10 +14,10 @@ import {
   earliest,
   type Failure,
   type Plan,
-  type Subject,
   type Wait,
   type WaitReason,
 } from "../../runtime/plan.ts";
+import type { Subject } from "../../runtime/telemetry/events.ts";
 import { DELETE_POD } from "../../workload/lifecycle/pod-actions.ts";
 import type { Pod } from "../../workload/pod/pod.ts";
 import { BUDGET_EXHAUSTED, GRACE_PERIOD, REFUSED, WAITING_FOR_HOOK } from "../../workload/status/wait-reasons.ts";

@@ -1,13 +1,13 @@
 import { expect, test } from "vitest";
 import { meta } from "../../../test/support/unit/plans.ts";
-import { CLONESETS } from "../../api/cloneset/kind.ts";
+import { CLONESETS } from "../../api/cloneset/schema.ts";
 import { ANNOTATION } from "../../api/keys.ts";
-import { SIDECARSETS } from "../../api/sidecarset/kind.ts";
+import { SIDECARSETS } from "../../api/sidecarset/schema.ts";
 import { Client } from "../../kube/client/client.ts";
-import { keyOf } from "../../kube/meta.ts";
+import { keyOf } from "../../kube/objects.ts";
 import { mergePatch } from "../../kube/patch.ts";
 import { NODES, PODS, pathOf } from "../../kube/resource.ts";
-import { systemClock } from "../../kube/time/clock.ts";
+import { systemClock } from "../../kube/time.ts";
 import { publication } from "../../manager/process/published.ts";
 import { KINDS } from "../catalog.ts";
 import { ClusterCopy } from "../cluster/cluster-copy.ts";

@@ -1,9 +1,8 @@
 /** A forecast as `trimtab plan` reports it. With `-o json` this is the output. */
 import { differences } from "../../kube/json.ts";
 import { count } from "../../kube/lists.ts";
-import { keyOf } from "../../kube/meta.ts";
 import { pinnedNode } from "../../kube/node-fit.ts";
-import type { KubeObject, PodTemplate, WholePod } from "../../kube/types.ts";
+import { type KubeObject, keyOf, type PodTemplate, type WholePod } from "../../kube/objects.ts";
 import type { ReleaseForecast } from "../../workload/status/inspector.ts";
 import { inspectorOf } from "../catalog.ts";
 import type { DryRunWait, PodChange } from "./dry-run.ts";

@@ -1,8 +1,15 @@
 /** The sidecars that admission would add to a new pod. */
 import { INJECTED_VARIABLE } from "../../api/keys.ts";
-import { controllerOf, keyOf } from "../../kube/meta.ts";
+import {
+  type Container,
+  controllerOf,
+  type KubeObject,
+  keyOf,
+  type PodTemplate,
+  type Resources,
+  type WholePod,
+} from "../../kube/objects.ts";
 import { PODS } from "../../kube/resource.ts";
-import type { Container, KubeObject, PodTemplate, Resources, WholePod } from "../../kube/types.ts";
 import type { Pod } from "../../workload/pod/pod.ts";
 import { admit, requestFor } from "../cluster/admit.ts";
 import type { ClusterCopy } from "../cluster/cluster-copy.ts";

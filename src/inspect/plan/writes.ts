@@ -1,13 +1,12 @@
 /** What the API server and the garbage collector would make of a controller's write, in a cluster. */
 import { randomUUID } from "node:crypto";
 import { jsonCopy, jsonEqual } from "../../kube/json.ts";
-import { timestamp } from "../../kube/meta.ts";
+import { type KubeObject, timestamp } from "../../kube/objects.ts";
 import { mergePatch } from "../../kube/patch.ts";
 import { apiVersionOf, CLAIMS, PODS, type Resource, sameResource } from "../../kube/resource.ts";
-import type { KubeObject } from "../../kube/types.ts";
 import type { Refusal } from "../../runtime/admission/reservations/reservation.ts";
 import type { Create, Patch, Write } from "../../runtime/plan.ts";
-import { byOwnerUid } from "../../runtime/source.ts";
+import { byOwnerUid } from "../../runtime/view.ts";
 import { podsControlledBy, referenceTo, sourceOf } from "../../workload/owners/controllers.ts";
 import { claimSource } from "../../workload/sources.ts";
 import { strategicMerge } from "../../workload/templates/strategic-merge.ts";

@@ -1,5 +1,5 @@
-import { keyOf } from "../../kube/meta.ts";
-import type { Subject } from "../../runtime/plan.ts";
+import { keyOf } from "../../kube/objects.ts";
+import type { Subject } from "../../runtime/telemetry/events.ts";
 import type { Fact } from "../../workload/status/inspector.ts";
 
 /** One link in the chain from what was asked about to a root cause. */

@@ -2,15 +2,14 @@
 
 import { ANNOTATION } from "../../api/keys.ts";
 import { compareText } from "../../kube/json.ts";
-import { keyOf, timestamp } from "../../kube/meta.ts";
+import { type Event, type KubeObject, keyOf, timestamp, type WholePod } from "../../kube/objects.ts";
 import { NODES, PODS, sameResource } from "../../kube/resource.ts";
-import type { Event, KubeObject, WholePod } from "../../kube/types.ts";
 import { FEATURES } from "../../manager/features.ts";
-import { type Action, mergeAll, type Plan, type Subject, type Wait, waitReason } from "../../runtime/plan.ts";
-import { source } from "../../runtime/source.ts";
+import { type Action, mergeAll, type Plan, type Wait, waitReason } from "../../runtime/plan.ts";
+import type { Subject } from "../../runtime/telemetry/events.ts";
+import { source } from "../../runtime/view.ts";
 import { referenceTo } from "../../workload/owners/controllers.ts";
-import { availableAt, readySince } from "../../workload/pod/availability.ts";
-import { type Pod, slimPod } from "../../workload/pod/pod.ts";
+import { availableAt, type Pod, readySince, slimPod } from "../../workload/pod/pod.ts";
 import type { Fact } from "../../workload/status/inspector.ts";
 import { lastEvent } from "../../workload/status/last-event.ts";
 import { ENDS_BY_ITSELF, REFUSED, WAITING_FOR_HOOK } from "../../workload/status/wait-reasons.ts";

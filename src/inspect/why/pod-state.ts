@@ -1,8 +1,7 @@
 /** What a pod's own status says is wrong with it. */
 import { GATE_CONDITION } from "../../api/keys.ts";
 import { findCondition, isTrue } from "../../kube/conditions.ts";
-import { timestamp } from "../../kube/meta.ts";
-import type { ContainerStatus, Node, WholePod } from "../../kube/types.ts";
+import { type ContainerStatus, type Node, timestamp, type WholePod } from "../../kube/objects.ts";
 import { waitReason } from "../../runtime/plan.ts";
 import type { Fact } from "../../workload/status/inspector.ts";
 import { ENDS_BY_ITSELF, FIX_IMAGE } from "../../workload/status/wait-reasons.ts";

@@ -1,11 +1,9 @@
 /** The objects on which another one's progress depends. */
-import { controllerOf } from "../../kube/meta.ts";
+import { controllerOf, type KubeObject } from "../../kube/objects.ts";
 import { JOBS, type Resource } from "../../kube/resource.ts";
-import type { KubeObject } from "../../kube/types.ts";
 import type { Refusal } from "../../runtime/admission/reservations/reservation.ts";
-import type { Subject } from "../../runtime/plan.ts";
-import { byOwnerUid, type Source, source } from "../../runtime/source.ts";
-import type { View } from "../../runtime/view.ts";
+import type { Subject } from "../../runtime/telemetry/events.ts";
+import { byOwnerUid, type Source, source, type View } from "../../runtime/view.ts";
 import { groupOf, podsControlledBy, type Reference, referenceTo } from "../../workload/owners/controllers.ts";
 import type { Pod } from "../../workload/pod/pod.ts";
 import { inspectorOf, KINDS, NATIVE_WORKLOADS, STAGERS } from "../catalog.ts";

@@ -1,6 +1,7 @@
 /** Obstacles that are no controller's wait: they stand in a status, or were asked for. */
 import { type IntOrPercent, partitionOf } from "../../kube/int-or-percent.ts";
-import { type Subject, waitReason } from "../../runtime/plan.ts";
+import { waitReason } from "../../runtime/plan.ts";
+import type { Subject } from "../../runtime/telemetry/events.ts";
 import type { View } from "../../runtime/view.ts";
 import { alarm, type Fact } from "../../workload/status/inspector.ts";
 import { ON_DELETE, PAUSED } from "../../workload/status/wait-reasons.ts";

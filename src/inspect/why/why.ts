@@ -1,8 +1,7 @@
 /** The whole answer of `trimtab why`. With `-o json` this is the output. */
 import type { Client } from "../../kube/client/client.ts";
-import { keyOf } from "../../kube/meta.ts";
-import { type Address, LEASES, PODS, type Resource, sameResource } from "../../kube/resource.ts";
-import type { KubeObject, WholePod } from "../../kube/types.ts";
+import { type Address, type KubeObject, keyOf, type WholePod } from "../../kube/objects.ts";
+import { LEASES, PODS, type Resource, sameResource } from "../../kube/resource.ts";
 import { waitReason } from "../../runtime/plan.ts";
 import { slimPod } from "../../workload/pod/pod.ts";
 import type { PodFacts } from "../../workload/status/inspector.ts";

@@ -1,6 +1,6 @@
 import { hasCode } from "../errors.ts";
 import { jsonContains } from "../json.ts";
-import type { Manifest } from "../types.ts";
+import type { Manifest } from "../objects.ts";
 import type { Client } from "./client.ts";
 import { discoverResource } from "./discovery.ts";
 

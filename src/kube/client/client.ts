@@ -1,9 +1,9 @@
 import { ApiError, hasCode } from "../errors.ts";
 import { isObject } from "../json.ts";
+import type { Address, DraftMeta, KubeObject, List } from "../objects.ts";
 import { PATCH_TYPES, type PatchType } from "../patch.ts";
-import { type Address, apiVersionOf, pathOf, type Resource } from "../resource.ts";
-import { type Clock, sleep } from "../time/clock.ts";
-import type { DraftMeta, KubeObject, List } from "../types.ts";
+import { apiVersionOf, pathOf, type Resource } from "../resource.ts";
+import { type Clock, sleep } from "../time.ts";
 import type { ApiRequest, ApiResponse, Transport } from "./transport.ts";
 
 export const FIELD_MANAGER = "trimtab";

@@ -2,7 +2,7 @@ import { createServer } from "node:http";
 import { expect, test } from "vitest";
 import { meta } from "../../../test/support/unit/plans.ts";
 import { PODS } from "../resource.ts";
-import { systemClock } from "../time/clock.ts";
+import { systemClock } from "../time.ts";
 import { Client } from "./client.ts";
 import { HttpTransport } from "./http.ts";
 

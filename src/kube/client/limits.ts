@@ -1,4 +1,4 @@
-import { type Clock, sleep } from "../time/clock.ts";
+import { type Clock, sleep } from "../time.ts";
 import type { Transport } from "./transport.ts";
 
 /** Runs `work` on the items, at most `limit` at once, in order. */

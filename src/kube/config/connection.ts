@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { isIPv6 } from "node:net";
 import { delimiter, join } from "node:path";
-import type { Clock } from "../time/clock.ts";
+import type { Clock } from "../time.ts";
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 

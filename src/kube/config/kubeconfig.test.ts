@@ -2,7 +2,7 @@ import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
-import { systemClock } from "../time/clock.ts";
+import { systemClock } from "../time.ts";
 import { findConnection } from "./connection.ts";
 
 const dir = await mkdtemp(join(tmpdir(), "trimtab-kubeconfig-"));

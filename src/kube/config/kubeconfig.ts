@@ -6,7 +6,7 @@ import { text } from "node:stream/consumers";
 import { parse } from "yaml";
 import { messageOf } from "../errors.ts";
 import { isObject, parseJson } from "../json.ts";
-import type { Clock } from "../time/clock.ts";
+import type { Clock } from "../time.ts";
 import {
   bearerFromFile,
   type Connection,

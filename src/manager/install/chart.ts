@@ -1,5 +1,5 @@
 /** The parts of the Helm chart that follow from the list of features. `npm run generate` writes them. */
-import type { Manifest } from "../../kube/types.ts";
+import type { Manifest } from "../../kube/objects.ts";
 import type { Feature } from "../../runtime/feature.ts";
 import { FEATURES } from "../features.ts";
 import { asYaml, optionalGates } from "./manifests.ts";

@@ -1,6 +1,6 @@
 /** The DaemonSet that runs the node agent. A test holds it equal to the chart's with its default values. */
 import { parseGates } from "../../api/gates.ts";
-import type { Manifest } from "../../kube/types.ts";
+import type { Manifest } from "../../kube/objects.ts";
 import { VIRTUAL_NODE } from "../../workload/agent/admission.ts";
 import { NAMES } from "../names.ts";
 import type { Deployed } from "./deployment.ts";

@@ -1,5 +1,5 @@
 import { stringify } from "yaml";
-import type { Manifest } from "../../kube/types.ts";
+import type { Manifest } from "../../kube/objects.ts";
 import type { Feature } from "../../runtime/feature.ts";
 import { AGENT_NAMESPACE, namespaceManifest } from "./publish.ts";
 import { rbac } from "./rbac.ts";

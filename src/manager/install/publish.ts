@@ -3,9 +3,9 @@ import { AGENT_CONFIG_NAMESPACE } from "../../api/images/secrets.ts";
 import { crdName, crdOf, type Kind } from "../../api/kind.ts";
 import { apply } from "../../kube/client/apply.ts";
 import { type Client, FIELD_MANAGER } from "../../kube/client/client.ts";
+import type { KubeObject, Manifest } from "../../kube/objects.ts";
 import { mergeDiff } from "../../kube/patch.ts";
 import { CRDS, type Resource } from "../../kube/resource.ts";
-import type { KubeObject, Manifest } from "../../kube/types.ts";
 import { CONVERSION_PATH } from "../../runtime/admission/reviews.ts";
 import type { Feature } from "../../runtime/feature.ts";
 import {

@@ -1,11 +1,11 @@
-import { NODE_IMAGES } from "../../api/images/kind.ts";
+import { NODE_IMAGES } from "../../api/images/node-image.ts";
 import { AGENT_CONFIG_NAMESPACE } from "../../api/images/secrets.ts";
 import { crdName } from "../../api/kind.ts";
-import { NODE_PROBES } from "../../api/probes/kind.ts";
-import { RESTARTS } from "../../api/restart/kind.ts";
+import { NODE_PROBES } from "../../api/probes/schema.ts";
+import { RESTARTS } from "../../api/restart/schema.ts";
 import { compareText } from "../../kube/json.ts";
+import type { Manifest, PolicyRule } from "../../kube/objects.ts";
 import { CRDS, EVENTS, LEASES, PODS, SECRETS } from "../../kube/resource.ts";
-import type { Manifest, PolicyRule } from "../../kube/types.ts";
 import { allow, type Feature, MANAGE, READ } from "../../runtime/feature.ts";
 import { NAMES } from "../names.ts";
 import { CONFIGURATIONS } from "./webhook-manifests.ts";

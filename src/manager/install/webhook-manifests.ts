@@ -1,7 +1,7 @@
 /** The objects that tell the API server to call us: CRDs and webhook configurations. */
 import { crdOf } from "../../api/kind.ts";
+import type { Manifest } from "../../kube/objects.ts";
 import { apiVersionOf, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS } from "../../kube/resource.ts";
-import type { Manifest } from "../../kube/types.ts";
 import { CONVERSION_PATH } from "../../runtime/admission/reviews.ts";
 import type { Webhook } from "../../runtime/admission/webhook.ts";
 import type { Feature } from "../../runtime/feature.ts";

@@ -1,5 +1,5 @@
 import type { Client } from "../../kube/client/client.ts";
-import type { Clock } from "../../kube/time/clock.ts";
+import type { Clock } from "../../kube/time.ts";
 import { type CertRotator, externalCertRotator, issuingRotator } from "../../runtime/certificates/rotators.ts";
 import { folderStore, secretStore } from "../../runtime/certificates/stores.ts";
 import type { Feature } from "../../runtime/feature.ts";

@@ -1,8 +1,7 @@
 import { messageOf } from "../../kube/errors.ts";
-import { childController } from "../../kube/time/abort.ts";
-import { sleep } from "../../kube/time/clock.ts";
-import type { Host } from "../../runtime/host.ts";
-import type { Metrics } from "../../runtime/telemetry/metrics.ts";
+import { childController, sleep } from "../../kube/time.ts";
+import type { Host } from "../../runtime/context.ts";
+import { type Metrics, metricSpec } from "../../runtime/telemetry/metrics.ts";
 import type { OtherManager } from "./other-managers.ts";
 
 export interface Duties {
@@ -24,10 +23,12 @@ export class ConflictGuard {
     private readonly host: Host,
     metrics: Metrics,
   ) {
-    const gauge = metrics.gauge({
-      name: "trimtab_standing_down",
-      help: "1 while this replica runs no controller because of another manager or an uninstall.",
-    });
+    const gauge = metrics.gauge(
+      metricSpec(
+        "trimtab_standing_down",
+        "1 while this replica runs no controller because of another manager or an uninstall.",
+      ),
+    );
     this.report = (down) => gauge.set(Number(down));
   }
 

@@ -1,7 +1,7 @@
 /** Readers of flags' values, and the flags that the manager and the node agent both take. */
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { ConnectionOptions } from "../../kube/config/connection.ts";
-import { parseDuration } from "../../kube/time/duration.ts";
+import { parseDuration } from "../../kube/time.ts";
 import type { LogLevel } from "../../runtime/telemetry/log.ts";
 
 export function parsed<T>(parse: (text: string) => T | undefined, expected: string): (text: string) => T {

@@ -6,19 +6,18 @@ import { HttpTransport } from "../../kube/client/http.ts";
 import { withRate } from "../../kube/client/limits.ts";
 import { type Environment, findConnection } from "../../kube/config/connection.ts";
 import { hasCode, messageOf } from "../../kube/errors.ts";
-import { childController } from "../../kube/time/abort.ts";
-import { backoff, sleep, systemClock } from "../../kube/time/clock.ts";
+import { backoff, childController, sleep, systemClock } from "../../kube/time.ts";
 import { VERSION } from "../../kube/version.ts";
 import type { Route } from "../../runtime/admission/reviews.ts";
 import { webhookServer } from "../../runtime/admission/server.ts";
 import { Cache } from "../../runtime/cache/cache.ts";
 import { expiryOf } from "../../runtime/certificates/certificates.ts";
+import type { Host } from "../../runtime/context.ts";
 import type { Feature } from "../../runtime/feature.ts";
-import type { Host } from "../../runtime/host.ts";
 import { type Listening, listen } from "../../runtime/http/listen.ts";
 import type { ElectionOptions } from "../../runtime/leader/election.ts";
 import { jsonLogger } from "../../runtime/telemetry/log.ts";
-import { Metrics } from "../../runtime/telemetry/metrics.ts";
+import { Metrics, metricSpec } from "../../runtime/telemetry/metrics.ts";
 import { healthServer, metricsServer } from "../../runtime/telemetry/servers.ts";
 import { AGENT_NAMESPACE, namespaceManifest } from "../install/publish.ts";
 import { certRotatorFor } from "./cert-rotator.ts";
@@ -123,11 +122,7 @@ class Manager {
     const { election, sharding } = this.options;
     if (!election) return undefined;
     const missed = this.metrics
-      .counter({
-        name: "leader_election_slowpath_total",
-        help: "Renewals of the Lease that failed.",
-        labelNames: ["name"],
-      })
+      .counter(metricSpec("leader_election_slowpath_total", "Renewals of the Lease that failed.", ["name"]))
       .labels(election.name);
     missed.inc(0);
     return {
@@ -147,10 +142,12 @@ class Manager {
       clock: host.clock,
       port,
     });
-    const expiry = metrics.gauge({
-      name: "trimtab_webhook_certificate_expiry_timestamp_seconds",
-      help: "When the certificate that this replica presents ends.",
-    });
+    const expiry = metrics.gauge(
+      metricSpec(
+        "trimtab_webhook_certificate_expiry_timestamp_seconds",
+        "When the certificate that this replica presents ends.",
+      ),
+    );
     let presented = await this.persist("load the webhook certificate", () => rotator.load());
     const server = webhookServer(routes, presented, host, metrics);
     this.webhooks = await listen(server, options.webhookAddress);

@@ -2,10 +2,9 @@
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 import type { Client } from "../../kube/client/client.ts";
-import { keyOf } from "../../kube/meta.ts";
+import { keyOf, type Lease } from "../../kube/objects.ts";
 import { LEASES } from "../../kube/resource.ts";
-import type { Clock } from "../../kube/time/clock.ts";
-import type { Lease } from "../../kube/types.ts";
+import type { Clock } from "../../kube/time.ts";
 import { NAMES } from "../names.ts";
 import type { ManagerOptions } from "./options.ts";
 import { undelegated } from "./shards.ts";

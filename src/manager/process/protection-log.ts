@@ -1,7 +1,7 @@
 import { createWriteStream, existsSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../../kube/errors.ts";
-import type { Flag, Settings } from "../../runtime/feature.ts";
+import type { Flag, Settings } from "../../runtime/context.ts";
 import type { Logger } from "../../runtime/telemetry/log.ts";
 
 /** A disk that has stopped taking lines must not fill the memory. */

@@ -1,9 +1,10 @@
 /** What the leader says of itself on its Lease, so that commands decide as it does. */
 import { enabledGates, type Gates, parseGates } from "../../api/gates.ts";
 import { isList, isObject, parseJson } from "../../kube/json.ts";
-import type { Lease, StringMap } from "../../kube/types.ts";
+import type { Lease, StringMap } from "../../kube/objects.ts";
 import { VERSION } from "../../kube/version.ts";
-import type { Feature, Settings } from "../../runtime/feature.ts";
+import type { Settings } from "../../runtime/context.ts";
+import type { Feature } from "../../runtime/feature.ts";
 
 const KEY = "trimtab.io/manager";
 

@@ -1,12 +1,13 @@
-import { untilAborted } from "../../kube/time/abort.ts";
+import { untilAborted } from "../../kube/time.ts";
 import { Admitter } from "../../runtime/admission/admitter.ts";
 import { type Route, routesOf } from "../../runtime/admission/reviews.ts";
 import { ScopeReconciler } from "../../runtime/admission/scope/reconciler.ts";
-import type { Runtime } from "../../runtime/controller/runner.ts";
+import type { Runtime } from "../../runtime/cache/cache-view.ts";
 import type { Feature } from "../../runtime/feature.ts";
 import { Election, type ElectionOptions, type Term } from "../../runtime/leader/election.ts";
 import { lead } from "../../runtime/leader/leader.ts";
 import { EventRecorder } from "../../runtime/telemetry/events.ts";
+import { metricSpec } from "../../runtime/telemetry/metrics.ts";
 
 /** All that one replica of the manager does. It opens no socket and reads no file, so it also runs in a simulation. */
 export interface Replica {
@@ -37,10 +38,9 @@ export async function runControllers(
   const controllers = features
     .flatMap((feature) => feature.controllers ?? [])
     .filter((controller) => controller.enabled?.(runtime.settings) ?? true);
-  const isLeader = runtime.metrics.gauge({
-    name: "kruise_manager_is_leader",
-    help: "1 on the replica that runs the controllers.",
-  });
+  const isLeader = runtime.metrics.gauge(
+    metricSpec("kruise_manager_is_leader", "1 on the replica that runs the controllers."),
+  );
   function onTerm(term: Term): void {
     isLeader.set(1);
     term.signal.addEventListener("abort", () => isLeader.set(0));

@@ -1,7 +1,6 @@
 /** Extra managers that each run some controllers for some namespaces, behind the mesh's proxy. */
 import { compareText } from "../../kube/json.ts";
-import { keyOf } from "../../kube/meta.ts";
-import type { Lease, StringMap } from "../../kube/types.ts";
+import { keyOf, type Lease, type StringMap } from "../../kube/objects.ts";
 import type { Feature } from "../../runtime/feature.ts";
 
 /** On the installed manager's Lease. It outlasts the holder, so shards work on while no manager leads. */

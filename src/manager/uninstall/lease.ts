@@ -2,10 +2,9 @@
 
 import type { Client } from "../../kube/client/client.ts";
 import { hasCode } from "../../kube/errors.ts";
-import { keyOf } from "../../kube/meta.ts";
+import { keyOf } from "../../kube/objects.ts";
 import { LEASES } from "../../kube/resource.ts";
-import { childController } from "../../kube/time/abort.ts";
-import { type Clock, sleep } from "../../kube/time/clock.ts";
+import { type Clock, childController, sleep } from "../../kube/time.ts";
 import { microTime } from "../../runtime/leader/election.ts";
 import { NAMES } from "../names.ts";
 import { isAbandoned, isOurs } from "../process/other-managers.ts";

@@ -2,10 +2,9 @@
 import { crdName, type Kind } from "../../api/kind.ts";
 import type { Client } from "../../kube/client/client.ts";
 import { hasCode } from "../../kube/errors.ts";
-import { keyOf } from "../../kube/meta.ts";
+import { type KubeObject, keyOf } from "../../kube/objects.ts";
 import { apiVersionOf, type Resource, sameResource, splitApiVersion } from "../../kube/resource.ts";
-import type { Clock } from "../../kube/time/clock.ts";
-import type { KubeObject } from "../../kube/types.ts";
+import type { Clock } from "../../kube/time.ts";
 import type { Feature } from "../../runtime/feature.ts";
 import { type Configuration, DEFINITIONS, editDefinition } from "../install/publish.ts";
 import { CONFIGURATIONS } from "../install/webhook-manifests.ts";

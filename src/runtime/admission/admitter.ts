@@ -2,10 +2,10 @@
 import { type Kind, toStored } from "../../api/kind.ts";
 import { messageOf } from "../../kube/errors.ts";
 import { isList, isObject } from "../../kube/json.ts";
-import type { KubeObject } from "../../kube/types.ts";
-import { applyEffects, type EffectSinks } from "../effects.ts";
-import type { Context } from "../feature.ts";
-import { CacheView } from "../view.ts";
+import type { KubeObject } from "../../kube/objects.ts";
+import { CacheView } from "../cache/cache-view.ts";
+import type { Context } from "../context.ts";
+import { applyEffects, type EffectSinks } from "../telemetry/effects.ts";
 import type { BatcherOptions } from "./reservations/batcher.ts";
 import { Committer } from "./reservations/committer.ts";
 import { sameRevision } from "./scope/policy-tracker.ts";

@@ -2,9 +2,9 @@
 import { fromStored, type Kind, toStored } from "../../api/kind.ts";
 import { messageOf } from "../../kube/errors.ts";
 import { isList, isObject, type JsonObject } from "../../kube/json.ts";
+import type { KubeObject } from "../../kube/objects.ts";
 import { jsonDiff } from "../../kube/patch.ts";
 import { splitApiVersion } from "../../kube/resource.ts";
-import type { KubeObject } from "../../kube/types.ts";
 import type { Feature } from "../feature.ts";
 import type { Admitter } from "./admitter.ts";
 import type { AdmissionRequest, Verdict } from "./webhook.ts";

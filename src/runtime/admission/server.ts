@@ -3,9 +3,9 @@ import { createServer, type Server } from "node:https";
 import { messageOf } from "../../kube/errors.ts";
 import { isObject, nestsDeeperThan, parseJson } from "../../kube/json.ts";
 import type { KeyPair } from "../certificates/certificates.ts";
-import type { Host } from "../host.ts";
+import type { Host } from "../context.ts";
 import { bodyWithin } from "../http/body.ts";
-import type { Metrics } from "../telemetry/metrics.ts";
+import { type Metrics, metricSpec } from "../telemetry/metrics.ts";
 import { CONVERSION_PATH, type Route, routeAt } from "./reviews.ts";
 
 const MIB = 1024 * 1024;
@@ -44,16 +44,12 @@ export function webhookServer(
   { clock, log }: Host,
   metrics: Metrics,
 ): Server {
-  const requests = metrics.counter({
-    name: "controller_runtime_webhook_requests_total",
-    help: "Reviews, by path and HTTP status.",
-    labelNames: ["webhook", "code"],
-  });
-  const latency = metrics.histogram({
-    name: "controller_runtime_webhook_latency_seconds",
-    help: "Time taken to answer a review.",
-    labelNames: ["webhook"],
-  });
+  const requests = metrics.counter(
+    metricSpec("controller_runtime_webhook_requests_total", "Reviews, by path and HTTP status.", ["webhook", "code"]),
+  );
+  const latency = metrics.histogram(
+    metricSpec("controller_runtime_webhook_latency_seconds", "Time taken to answer a review.", ["webhook"]),
+  );
 
   async function handle(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const started = clock.elapsed();

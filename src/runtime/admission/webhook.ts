@@ -1,9 +1,9 @@
 import { fromStored, type Kind, toStored, versionNamed } from "../../api/kind.ts";
 import { shapeProblems } from "../../api/schema-check.ts";
+import type { KubeObject, LabelSelector } from "../../kube/objects.ts";
 import { describeProblem, type Problem } from "../../kube/problem.ts";
-import type { KubeObject, LabelSelector } from "../../kube/types.ts";
-import type { Effect } from "../effects.ts";
-import type { Context } from "../feature.ts";
+import type { Context } from "../context.ts";
+import type { Effect } from "../telemetry/effects.ts";
 import type { Refusal, Reservation } from "./reservations/reservation.ts";
 
 export type Operation = "CREATE" | "UPDATE" | "DELETE" | "CONNECT";

@@ -1,9 +1,9 @@
 import type { Client } from "../../kube/client/client.ts";
+import type { KubeObject } from "../../kube/objects.ts";
 import { type Resource, sameResource } from "../../kube/resource.ts";
-import { backoff, sleep } from "../../kube/time/clock.ts";
-import type { KubeObject } from "../../kube/types.ts";
-import type { Host } from "../host.ts";
-import type { Source } from "../source.ts";
+import { backoff, sleep } from "../../kube/time.ts";
+import type { Host } from "../context.ts";
+import type { Source } from "../view.ts";
 import { Informer } from "./informer.ts";
 
 /** One program's watches. Each starts when something first needs it, and runs until the signal aborts. */

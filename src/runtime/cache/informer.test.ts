@@ -2,10 +2,10 @@ import { expect, test, vi } from "vitest";
 import { meta } from "../../../test/support/unit/plans.ts";
 import { Client } from "../../kube/client/client.ts";
 import { PODS } from "../../kube/resource.ts";
-import { systemClock } from "../../kube/time/clock.ts";
+import { systemClock } from "../../kube/time.ts";
 import { Expectations } from "../controller/expectations.ts";
-import { source } from "../source.ts";
 import { jsonLogger } from "../telemetry/log.ts";
+import { source } from "../view.ts";
 import { Cache } from "./cache.ts";
 
 const pod = (name, version) => ({ metadata: meta(name, { resourceVersion: String(version) }) });

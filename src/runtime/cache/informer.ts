@@ -1,11 +1,10 @@
 import type { Client, Selection, WatchEvent } from "../../kube/client/client.ts";
 import { hasCode, messageOf } from "../../kube/errors.ts";
-import { keyOf, versionOf } from "../../kube/meta.ts";
+import { type KubeObject, keyOf, versionOf } from "../../kube/objects.ts";
 import type { Resource } from "../../kube/resource.ts";
 import { selectorText } from "../../kube/selector.ts";
-import type { KubeObject } from "../../kube/types.ts";
-import type { Host } from "../host.ts";
-import { byNamespace, type Source } from "../source.ts";
+import type { Host } from "../context.ts";
+import { byNamespace, type Source } from "../view.ts";
 import { Store } from "./store.ts";
 import { listAndWatch } from "./watch.ts";
 

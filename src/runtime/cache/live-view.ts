@@ -1,8 +1,8 @@
 import type { Client } from "../../kube/client/client.ts";
+import type { KubeObject } from "../../kube/objects.ts";
 import type { Resource } from "../../kube/resource.ts";
-import type { KubeObject } from "../../kube/types.ts";
-import type { Source } from "../source.ts";
-import { Answers, listLive, readLive, type View } from "../view.ts";
+import { listLive, readLive, type Source, type View } from "../view.ts";
+import { Answers } from "./cache-view.ts";
 
 /** One namespace as the server has it now. It starts no watch, and `find` costs a whole list. */
 export function liveView(view: Pick<View, "ask" | "relist">, namespace: string | undefined): View {

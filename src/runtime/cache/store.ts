@@ -1,6 +1,5 @@
-import { keyOf } from "../../kube/meta.ts";
-import type { KubeObject } from "../../kube/types.ts";
-import type { Index } from "../source.ts";
+import { type KubeObject, keyOf } from "../../kube/objects.ts";
+import type { Index } from "../view.ts";
 
 /** `next` is absent for a deletion, and `old` for an addition. */
 export type Listener<T> = (old: T | undefined, next: T | undefined) => void;

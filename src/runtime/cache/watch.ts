@@ -1,10 +1,9 @@
 import type { Client, Selection, WatchEvent } from "../../kube/client/client.ts";
 import { hasCode, messageOf } from "../../kube/errors.ts";
+import type { KubeObject } from "../../kube/objects.ts";
 import type { Resource } from "../../kube/resource.ts";
-import { childController } from "../../kube/time/abort.ts";
-import { backoff, sleep } from "../../kube/time/clock.ts";
-import type { KubeObject } from "../../kube/types.ts";
-import type { Host } from "../host.ts";
+import { backoff, childController, sleep } from "../../kube/time.ts";
+import type { Host } from "../context.ts";
 
 // Servers send a bookmark about once a minute, so a longer silence suggests a dead connection.
 const IDLE_DEADLINE = 90_000;

@@ -1,8 +1,7 @@
 import { forEachLimited, TokenBucket } from "../../kube/client/limits.ts";
 import { mergeDiff } from "../../kube/patch.ts";
-import type { Clock } from "../../kube/time/clock.ts";
+import type { Clock } from "../../kube/time.ts";
 import type { Committer } from "../admission/reservations/committer.ts";
-import { applyEffects, type EffectSinks } from "../effects.ts";
 import {
   type Action,
   type ActionType,
@@ -14,6 +13,7 @@ import {
   type Wait,
   type WaitReason,
 } from "../plan.ts";
+import { applyEffects, type EffectSinks } from "../telemetry/effects.ts";
 import type { Logger } from "../telemetry/log.ts";
 import type { WriteResult, Writer } from "./writer.ts";
 

@@ -6,8 +6,8 @@ import { CONFIG_MAPS } from "../../kube/resource.ts";
 import { Cache } from "../cache/cache.ts";
 import { on } from "../feature.ts";
 import { act, create, patch, remove } from "../plan.ts";
-import { source } from "../source.ts";
 import { Metrics } from "../telemetry/metrics.ts";
+import { source } from "../view.ts";
 import { startController } from "./runner.ts";
 
 const MAPS = source(CONFIG_MAPS);

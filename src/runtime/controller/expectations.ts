@@ -1,8 +1,7 @@
 /** The stale-read guard: a plan never runs on a view older than its controller's own last writes. */
-import { isTerminating, keyOf, versionOf } from "../../kube/meta.ts";
-import type { Address, Resource } from "../../kube/resource.ts";
+import { type Address, isTerminating, type KubeObject, keyOf, versionOf } from "../../kube/objects.ts";
+import type { Resource } from "../../kube/resource.ts";
 import { matches } from "../../kube/selector.ts";
-import type { KubeObject } from "../../kube/types.ts";
 import type { Cache } from "../cache/cache.ts";
 import type { Informer } from "../cache/informer.ts";
 

@@ -1,4 +1,4 @@
-import type { Clock } from "../../kube/time/clock.ts";
+import type { Clock } from "../../kube/time.ts";
 
 /** When a key is to be worked on next, in milliseconds from the end of this run. */
 export interface Requeue {

@@ -2,12 +2,12 @@ import { expect, test, vi } from "vitest";
 import { meta } from "../../../test/support/unit/plans.ts";
 import { Client } from "../../kube/client/client.ts";
 import { PODS } from "../../kube/resource.ts";
-import { systemClock } from "../../kube/time/clock.ts";
+import { systemClock } from "../../kube/time.ts";
 import { Cache } from "../cache/cache.ts";
 import { forObject, on } from "../feature.ts";
-import { itself, source } from "../source.ts";
 import { jsonLogger } from "../telemetry/log.ts";
 import { Metrics } from "../telemetry/metrics.ts";
+import { itself, source } from "../view.ts";
 import { startController } from "./runner.ts";
 
 test("a plan's gauges go when the term of leadership ends", async () => {

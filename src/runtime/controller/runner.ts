@@ -1,17 +1,13 @@
 import type { Client } from "../../kube/client/client.ts";
 import { messageOf } from "../../kube/errors.ts";
-import { addressOf } from "../../kube/meta.ts";
-import { backoff } from "../../kube/time/clock.ts";
-import type { KubeObject } from "../../kube/types.ts";
+import { addressOf, type KubeObject } from "../../kube/objects.ts";
+import { backoff } from "../../kube/time.ts";
 import { Committer } from "../admission/reservations/committer.ts";
-import type { Cache } from "../cache/cache.ts";
-import { type Controller, type Settings, type Trigger, triggersOf } from "../feature.ts";
-import type { Host } from "../host.ts";
+import { CacheView, type Runtime } from "../cache/cache-view.ts";
+import { type Controller, type Trigger, triggersOf } from "../feature.ts";
 import { earliest, type Plan, PlanError } from "../plan.ts";
-import type { Source } from "../source.ts";
-import type { EventRecorder } from "../telemetry/events.ts";
-import type { Metrics } from "../telemetry/metrics.ts";
-import { CacheView } from "../view.ts";
+import { metricSpec } from "../telemetry/metrics.ts";
+import type { Source } from "../view.ts";
 import { Executor } from "./executor.ts";
 import { Expectations } from "./expectations.ts";
 import { type Requeue, WorkQueue } from "./queue.ts";
@@ -23,16 +19,6 @@ const WATCH_TIMEOUT = 5000;
 /** A plan that keeps waiting has its inputs read again after this long, then ever more rarely. */
 const RECHECK = { first: 15_000, longest: 600_000 };
 const RETRY = { first: 50, longest: 30_000 };
-
-/** What the controllers of one program share. */
-export interface Runtime {
-  readonly host: Host;
-  readonly client: Client;
-  readonly cache: Cache;
-  readonly events: EventRecorder;
-  readonly metrics: Metrics;
-  readonly settings: Settings;
-}
 
 /** What is remembered about one key between passes. Losing it is safe: a new leader starts without. */
 interface KeyState {
@@ -183,20 +169,16 @@ class Runner {
     const controller = this.controller.name;
     const labelNames = ["controller"];
     metrics
-      .counter({ name: "controller_runtime_reconcile_total", help: "Passes.", labelNames: ["controller", "result"] })
+      .counter(metricSpec("controller_runtime_reconcile_total", "Passes.", ["controller", "result"]))
       .inc({ controller, result });
     metrics
-      .counter({
-        name: "controller_runtime_reconcile_errors_total",
-        help: "Passes in which something failed.",
-        labelNames,
-      })
+      .counter(metricSpec("controller_runtime_reconcile_errors_total", "Passes in which something failed.", labelNames))
       .inc({ controller }, result === "error" ? 1 : 0);
     metrics
-      .histogram({ name: "controller_runtime_reconcile_time_seconds", help: "Duration of a pass.", labelNames })
+      .histogram(metricSpec("controller_runtime_reconcile_time_seconds", "Duration of a pass.", labelNames))
       .observe({ controller }, (host.clock.elapsed() - started) / 1000);
     metrics
-      .gauge({ name: "workqueue_depth", help: "Keys waiting for a worker.", labelNames: ["name"] })
+      .gauge(metricSpec("workqueue_depth", "Keys waiting for a worker.", ["name"]))
       .set({ name: controller }, this.queue.depth);
   }
 }

@@ -1,8 +1,8 @@
 import { type Client, METADATA_ONLY } from "../../kube/client/client.ts";
 import { ApiError, hasCode, messageOf } from "../../kube/errors.ts";
+import type { KubeObject } from "../../kube/objects.ts";
 import { combinePatches } from "../../kube/patch.ts";
 import type { Resource } from "../../kube/resource.ts";
-import type { KubeObject } from "../../kube/types.ts";
 import type { Patch, Write } from "../plan.ts";
 import type { Evidence } from "./expectations.ts";
 

@@ -1,11 +1,10 @@
 import type { Client } from "../../kube/client/client.ts";
 import type { Transport } from "../../kube/client/transport.ts";
 import { hasCode, messageOf } from "../../kube/errors.ts";
+import type { Lease, StringMap } from "../../kube/objects.ts";
 import { LEASES } from "../../kube/resource.ts";
-import { childController } from "../../kube/time/abort.ts";
-import { sleep } from "../../kube/time/clock.ts";
-import type { Lease, StringMap } from "../../kube/types.ts";
-import type { Host } from "../host.ts";
+import { childController, sleep } from "../../kube/time.ts";
+import type { Host } from "../context.ts";
 
 /** Times are in milliseconds, with `retryPeriod` < `renewDeadline` < `leaseDuration`. */
 export interface ElectionOptions {

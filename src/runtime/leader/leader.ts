@@ -1,8 +1,9 @@
 import { Client } from "../../kube/client/client.ts";
 import { withConcurrency } from "../../kube/client/limits.ts";
 import { messageOf } from "../../kube/errors.ts";
-import { backoff, sleep } from "../../kube/time/clock.ts";
-import { type Runtime, startController } from "../controller/runner.ts";
+import { backoff, sleep } from "../../kube/time.ts";
+import type { Runtime } from "../cache/cache-view.ts";
+import { startController } from "../controller/runner.ts";
 import type { Controller } from "../feature.ts";
 import { EventRecorder } from "../telemetry/events.ts";
 import { fenced, type Term } from "./election.ts";

@@ -2,10 +2,15 @@ import type { Client } from "../../kube/client/client.ts";
 import { TokenBucket } from "../../kube/client/limits.ts";
 import { messageOf } from "../../kube/errors.ts";
 import { randomSuffix } from "../../kube/hash.ts";
-import { timestamp } from "../../kube/meta.ts";
-import { apiVersionOf, EVENTS } from "../../kube/resource.ts";
-import type { Host } from "../host.ts";
-import type { Subject } from "../plan.ts";
+import { type KubeObject, timestamp } from "../../kube/objects.ts";
+import { apiVersionOf, EVENTS, type Resource } from "../../kube/resource.ts";
+import type { Host } from "../context.ts";
+
+/** An object with its kind. */
+export interface Subject<T extends KubeObject = KubeObject> {
+  readonly resource: Resource;
+  readonly object: T;
+}
 
 const BURST = 25;
 const REFILL_PER_SECOND = 1 / 30;

@@ -8,6 +8,10 @@ export interface MetricSpec {
   readonly buckets?: number[];
 }
 
+export function metricSpec(name: string, help: string, labelNames?: readonly string[]): MetricSpec {
+  return { name, help, labelNames };
+}
+
 /** One program's metrics. Asking twice for a name gives the same metric. */
 export class Metrics {
   readonly registry = new Registry();

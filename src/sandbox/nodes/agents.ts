@@ -1,14 +1,13 @@
 /** Runs the node agent on each simulated node. They share their watches, so a node costs no connection. */
-import { NODE_IMAGES } from "../../api/images/kind.ts";
-import { NODE_PROBES } from "../../api/probes/kind.ts";
-import { RESTARTS } from "../../api/restart/kind.ts";
-import { RESTART_LABEL } from "../../api/restart/schema.ts";
+import { NODE_IMAGES } from "../../api/images/node-image.ts";
+import { NODE_PROBES } from "../../api/probes/schema.ts";
+import { RESTART_LABEL, RESTARTS } from "../../api/restart/schema.ts";
 import { startAgent } from "../../daemon/parts.ts";
-import { childController } from "../../kube/time/abort.ts";
-import type { KubeObject } from "../../kube/types.ts";
-import type { Runtime } from "../../runtime/controller/runner.ts";
-import { source } from "../../runtime/source.ts";
+import type { KubeObject } from "../../kube/objects.ts";
+import { childController } from "../../kube/time.ts";
+import type { Runtime } from "../../runtime/cache/cache-view.ts";
 import { EventRecorder } from "../../runtime/telemetry/events.ts";
+import { source } from "../../runtime/view.ts";
 import { isVirtual } from "../../workload/agent/admission.ts";
 import type { AgentSources } from "../../workload/agent/agent.ts";
 import { nodes, pods } from "./controllers.ts";

@@ -1,9 +1,8 @@
 /** What a simulated container does next. Nothing runs: a container is only the status that a kubelet would report for it. */
 import { createHash } from "node:crypto";
 import { normalizeImage, parseImage } from "../../kube/image.ts";
-import { timestamp } from "../../kube/meta.ts";
+import { type Container, type ContainerStatus, timestamp, type WholePod } from "../../kube/objects.ts";
 import { restartsOnResize } from "../../kube/pod-resources.ts";
-import type { Container, ContainerStatus, WholePod } from "../../kube/types.ts";
 
 const CRASH_BACK_OFF = 10_000;
 /** How long a container that is expected to end runs for, unless its command is a `sleep`. */

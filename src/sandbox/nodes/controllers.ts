@@ -1,14 +1,13 @@
 /** The simulated nodes, as controllers on the same runtime as the manager's. */
 import { isTrue } from "../../kube/conditions.ts";
 import { jsonCopy } from "../../kube/json.ts";
-import { isTerminating, timestamp } from "../../kube/meta.ts";
+import { isTerminating, type Node, timestamp, type WholePod } from "../../kube/objects.ts";
 import { mergeDiff } from "../../kube/patch.ts";
 import { CONFIG_MAPS, LEASES, NODES, PODS } from "../../kube/resource.ts";
-import type { Node, WholePod } from "../../kube/types.ts";
-import { type Controller, forObject, on, ownerKeys, type PlanContext } from "../../runtime/feature.ts";
+import { type Controller, forObject, on, ownerKeys } from "../../runtime/feature.ts";
 import { microTime } from "../../runtime/leader/election.ts";
-import { type ActionType, act, create, type Plan, patch, remove } from "../../runtime/plan.ts";
-import { type Index, itself, source } from "../../runtime/source.ts";
+import { type ActionType, act, create, type Plan, type PlanContext, patch, remove } from "../../runtime/plan.ts";
+import { type Index, itself, source } from "../../runtime/view.ts";
 import { CAPACITY, type KubeletInput, runPod } from "./kubelet.ts";
 import { SIMULATED } from "./manifests.ts";
 import { byAddress } from "./runtime.ts";

@@ -2,10 +2,17 @@
 import { BARRIER_VARIABLE } from "../../api/keys.ts";
 import type { Server } from "../../kube/client/discovery.ts";
 import { type Condition, findCondition, isTrue, transition } from "../../kube/conditions.ts";
-import { entry, timestamp } from "../../kube/meta.ts";
+import {
+  type Container,
+  type ContainerStatus,
+  entry,
+  type PodStatus,
+  type StringMap,
+  timestamp,
+  type WholePod,
+} from "../../kube/objects.ts";
 import { COMPUTE_RESOURCES, sameComputeResources } from "../../kube/pod-resources.ts";
 import { parseQuantity } from "../../kube/quantity.ts";
-import type { Container, ContainerStatus, PodStatus, StringMap, WholePod } from "../../kube/types.ts";
 import { earliest } from "../../runtime/plan.ts";
 import { type ContainerStep, ended, sleepSeconds, stepContainer } from "./containers.ts";
 

@@ -3,7 +3,7 @@ import { Client } from "../../kube/client/client.ts";
 import { discoverServer } from "../../kube/client/discovery.ts";
 import { HttpTransport } from "../../kube/client/http.ts";
 import { findConnection } from "../../kube/config/connection.ts";
-import { systemClock } from "../../kube/time/clock.ts";
+import { systemClock } from "../../kube/time.ts";
 import { runControllers } from "../../manager/process/replica.ts";
 import { Cache } from "../../runtime/cache/cache.ts";
 import { jsonLogger } from "../../runtime/telemetry/log.ts";

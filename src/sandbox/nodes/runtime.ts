@@ -3,13 +3,11 @@
 import type { Client } from "../../kube/client/client.ts";
 import { hasCode } from "../../kube/errors.ts";
 import { normalizeImage, parseImage } from "../../kube/image.ts";
-import { entry } from "../../kube/meta.ts";
+import { type ContainerStatus, entry, type WholePod } from "../../kube/objects.ts";
 import { PODS } from "../../kube/resource.ts";
-import { untilAborted } from "../../kube/time/abort.ts";
-import { type Clock, sleep } from "../../kube/time/clock.ts";
-import type { ContainerStatus, WholePod } from "../../kube/types.ts";
+import { type Clock, sleep, untilAborted } from "../../kube/time.ts";
 import type { Store } from "../../runtime/cache/store.ts";
-import type { Index } from "../../runtime/source.ts";
+import type { Index } from "../../runtime/view.ts";
 import {
   type ContainerRuntime,
   type Endpoint,

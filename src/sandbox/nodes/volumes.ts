@@ -1,10 +1,19 @@
 /** Provisions, expands and deletes volumes that hold no data. The real controller manager binds them. */
+import type { Claim, Volume } from "../../kube/objects.ts";
 import { sameQuantity } from "../../kube/quantity.ts";
 import { CLAIMS, VOLUMES } from "../../kube/resource.ts";
-import type { Claim, Volume } from "../../kube/types.ts";
-import { type Controller, forObject, on, type PlanContext } from "../../runtime/feature.ts";
-import { type ActionType, act, create, type Plan, patch, remove, type Write } from "../../runtime/plan.ts";
-import { source } from "../../runtime/source.ts";
+import { type Controller, forObject, on } from "../../runtime/feature.ts";
+import {
+  type ActionType,
+  act,
+  create,
+  type Plan,
+  type PlanContext,
+  patch,
+  remove,
+  type Write,
+} from "../../runtime/plan.ts";
+import { source } from "../../runtime/view.ts";
 import { PROVISIONER } from "./manifests.ts";
 
 const PROVISIONED_BY = "pv.kubernetes.io/provisioned-by";

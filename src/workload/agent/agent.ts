@@ -5,17 +5,16 @@ import type { NodePodProbe } from "../../api/probes/schema.ts";
 import type { Restart } from "../../api/restart/schema.ts";
 import type { Client } from "../../kube/client/client.ts";
 import { hasCode, messageOf } from "../../kube/errors.ts";
-import { keyOf, versionOf } from "../../kube/meta.ts";
+import { type KubeObject, keyOf, versionOf, type WholePod } from "../../kube/objects.ts";
 import { mergeDiff } from "../../kube/patch.ts";
 import type { Resource } from "../../kube/resource.ts";
-import { backoff } from "../../kube/time/clock.ts";
-import type { KubeObject, WholePod } from "../../kube/types.ts";
+import { backoff } from "../../kube/time.ts";
 import type { Cache } from "../../runtime/cache/cache.ts";
+import type { Host } from "../../runtime/context.ts";
 import { type Requeue, WorkQueue } from "../../runtime/controller/queue.ts";
-import type { Host } from "../../runtime/host.ts";
-import type { Source } from "../../runtime/source.ts";
 import type { EventRecorder } from "../../runtime/telemetry/events.ts";
 import type { Metrics } from "../../runtime/telemetry/metrics.ts";
+import type { Source } from "../../runtime/view.ts";
 import { type ContainerRuntime, type Login, type PodNetwork, RuntimeUnreachable } from "./runtime.ts";
 
 /** Each holds at least this node's objects. Simulated nodes share wider ones. */

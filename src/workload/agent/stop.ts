@@ -1,16 +1,17 @@
 /** Stops one container as the kubelet would. The kubelet then starts its replacement. */
 import type { Handler } from "../../api/handlers.ts";
 import { messageOf } from "../../kube/errors.ts";
+import type { WholePod } from "../../kube/objects.ts";
 import { PODS } from "../../kube/resource.ts";
-import { sleep } from "../../kube/time/clock.ts";
-import type { WholePod } from "../../kube/types.ts";
+import { sleep } from "../../kube/time.ts";
+import { metricSpec } from "../../runtime/telemetry/metrics.ts";
 import type { Agent } from "./agent.ts";
 import { type HandlerResult, type HandlerTarget, runHandler } from "./handlers.ts";
 import { RuntimeUnreachable } from "./runtime.ts";
 
 const DEFAULT_GRACE = 30;
 const LEAST_GRACE = 2;
-const STOPS = { name: "trimtab_daemon_stops_total", help: "Containers that were stopped.", labelNames: ["source"] };
+const STOPS = metricSpec("trimtab_daemon_stops_total", "Containers that were stopped.", ["source"]);
 
 export interface Stop {
   readonly pod: WholePod;

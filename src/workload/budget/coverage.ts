@@ -1,13 +1,10 @@
 /** Which pods a PodUnavailableBudget covers, and which budget guards a pod. */
-import { BUDGETS } from "../../api/budget/kind.ts";
-import type { Budget, TargetRef } from "../../api/budget/schema.ts";
+import { BUDGETS, type Budget, type TargetRef } from "../../api/budget/schema.ts";
 import { ANNOTATION, LABEL } from "../../api/keys.ts";
 import { compareText } from "../../kube/json.ts";
-import { controllerOf, keyOf } from "../../kube/meta.ts";
+import { controllerOf, type KubeObject, keyOf } from "../../kube/objects.ts";
 import { matches } from "../../kube/selector.ts";
-import type { KubeObject } from "../../kube/types.ts";
-import { byNamespace, type Index, source } from "../../runtime/source.ts";
-import { Missing, type View } from "../../runtime/view.ts";
+import { byNamespace, type Index, Missing, source, type View } from "../../runtime/view.ts";
 import {
   controllersOf,
   deploymentSource,

@@ -1,11 +1,10 @@
 /** Spending one pod of a budget: the reservation that admission and controllers share. */
 import { parseOperations } from "../../api/budget/convert.ts";
-import { BUDGETS } from "../../api/budget/kind.ts";
-import type { Budget, BudgetStatus, GuardedOperation } from "../../api/budget/schema.ts";
+import { BUDGETS, type Budget, type BudgetStatus, type GuardedOperation } from "../../api/budget/schema.ts";
 import type { Gates } from "../../api/gates.ts";
 import { ANNOTATION } from "../../api/keys.ts";
 import { compareText } from "../../kube/json.ts";
-import { controllerOf, entry, withEntries } from "../../kube/meta.ts";
+import { controllerOf, entry, withEntries } from "../../kube/objects.ts";
 import { PODS } from "../../kube/resource.ts";
 import { matches } from "../../kube/selector.ts";
 import {
@@ -15,20 +14,19 @@ import {
   tooManyRequests,
 } from "../../runtime/admission/reservations/reservation.ts";
 import { liveView } from "../../runtime/cache/live-view.ts";
-import type { Context } from "../../runtime/feature.ts";
-import { isReady } from "../pod/availability.ts";
-import type { Pod } from "../pod/pod.ts";
+import type { Context } from "../../runtime/context.ts";
+import { metricSpec } from "../../runtime/telemetry/metrics.ts";
+import { isReady, type Pod } from "../pod/pod.ts";
 import { budgetSource, coverageOf } from "./coverage.ts";
 import { ENTRY_MAPS, isServing, mapHolding, tally } from "./tally.ts";
 
 const MOST_ENTRIES = 2000;
 const MOST_NAMED = 10;
 const VERBS = { DELETE: "delete", EVICT: "evict", UPDATE: "update", RESIZE: "resize" } as const;
-const REFUSALS = {
-  name: "pod_unavailable_budget",
-  help: "Requests that a PodUnavailableBudget refused.",
-  labelNames: ["kind_namespace_name", "username"],
-};
+const REFUSALS = metricSpec("pod_unavailable_budget", "Requests that a PodUnavailableBudget refused.", [
+  "kind_namespace_name",
+  "username",
+]);
 
 export interface Disruption {
   readonly pod: Pod;

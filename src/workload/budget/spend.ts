@@ -1,7 +1,7 @@
 /** The one way for a controller to disrupt a pod within its PodUnavailableBudget. */
-import { BUDGETS } from "../../api/budget/kind.ts";
-import type { BudgetStatus } from "../../api/budget/schema.ts";
-import { allow, type Context, READ } from "../../runtime/feature.ts";
+import { BUDGETS, type BudgetStatus } from "../../api/budget/schema.ts";
+import type { Context } from "../../runtime/context.ts";
+import { allow, READ } from "../../runtime/feature.ts";
 import { type Action, type MergedPart, mergePlans, type PlanPart, type Wait } from "../../runtime/plan.ts";
 import { BUDGET_EXHAUSTED } from "../status/wait-reasons.ts";
 import { budgetOf } from "./coverage.ts";

@@ -2,12 +2,10 @@
 import type { Budget, BudgetSpec, BudgetStatus } from "../../api/budget/schema.ts";
 import { UNAVAILABLE_LABEL_PREFIX } from "../../api/keys.ts";
 import { scaled } from "../../kube/int-or-percent.ts";
-import { entry } from "../../kube/meta.ts";
-import type { KubeObject } from "../../kube/types.ts";
+import { entry, type KubeObject } from "../../kube/objects.ts";
 import { unfinished } from "../in-place/completion.ts";
 import { containersOf, laterChanges, readGrace, readState } from "../in-place/state.ts";
-import { isReady } from "../pod/availability.ts";
-import { isActive, type Pod } from "../pod/pod.ts";
+import { isActive, isReady, type Pod } from "../pod/pod.ts";
 import { laggingSidecars } from "../pod/sidecars.ts";
 import type { Coverage } from "./coverage.ts";
 

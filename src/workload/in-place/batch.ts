@@ -1,8 +1,8 @@
 /** Applies an update's changes to the pod, one launch priority at a time. */
 import { compact } from "../../kube/json.ts";
-import { entry, timestamp } from "../../kube/meta.ts";
+import { entry, timestamp } from "../../kube/objects.ts";
 import { combinePatches } from "../../kube/patch.ts";
-import type { Context } from "../../runtime/feature.ts";
+import type { Context } from "../../runtime/context.ts";
 import type { Patch } from "../../runtime/plan.ts";
 import { containerStatus, type Pod, patchPod } from "../pod/pod.ts";
 import { containersOf, type LastStatus, record, type UpdateState } from "./state.ts";

@@ -1,19 +1,25 @@
 /** Pulls a new revision's images onto the nodes of the pods that are yet to take it. */
 
 import type { Gates } from "../../api/gates.ts";
-import { IMAGE_PULL_JOBS } from "../../api/images/kind.ts";
 import { fileImage } from "../../api/images/reference.ts";
-import type { PullJobSpec } from "../../api/images/schema.ts";
+import { IMAGE_PULL_JOBS, type PullJobSpec } from "../../api/images/schema.ts";
 import { ANNOTATION, LABEL } from "../../api/keys.ts";
-import { noEffect } from "../../api/no-effect.ts";
 import { digest } from "../../kube/hash.ts";
 import { type IntOrPercent, parseInt32, scaled } from "../../kube/int-or-percent.ts";
 import { compact } from "../../kube/json.ts";
-import { controllerReference, isControlledBy, isLabelValue, isSubdomain, isTerminating } from "../../kube/meta.ts";
-import type { Problem } from "../../kube/problem.ts";
-import { REVISIONS, type Resource } from "../../kube/resource.ts";
-import type { Container, ControllerRevision, DraftMeta } from "../../kube/types.ts";
-import { allow, type Context, on, ownerKeys, READ, type Trigger } from "../../runtime/feature.ts";
+import {
+  type Container,
+  type ControllerRevision,
+  type DraftMeta,
+  isControlledBy,
+  isLabelValue,
+  isSubdomain,
+  isTerminating,
+} from "../../kube/objects.ts";
+import { noEffect, type Problem } from "../../kube/problem.ts";
+import { controllerReference, REVISIONS, type Resource } from "../../kube/resource.ts";
+import type { Context } from "../../runtime/context.ts";
+import { allow, on, ownerKeys, READ, type Trigger } from "../../runtime/feature.ts";
 import {
   type Action,
   type ActionType,
@@ -25,7 +31,7 @@ import {
   remove,
   waitReason,
 } from "../../runtime/plan.ts";
-import { byOwnerUid } from "../../runtime/source.ts";
+import { byOwnerUid } from "../../runtime/view.ts";
 import type { Pod } from "../pod/pod.ts";
 import {
   type History,

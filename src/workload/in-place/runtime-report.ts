@@ -4,8 +4,7 @@ import { integer, list, object, optional, type TypeOf, text } from "../../api/sc
 import { shapeProblems } from "../../api/schema-check.ts";
 import { kubeletHash } from "../../kube/hash.ts";
 import { compareText, goJson, parseJson } from "../../kube/json.ts";
-import { entry } from "../../kube/meta.ts";
-import type { Container, DraftMeta, WholePod } from "../../kube/types.ts";
+import { type Container, type DraftMeta, entry, type WholePod } from "../../kube/objects.ts";
 
 const ENTRY = object("", {
   name: text(),

@@ -1,7 +1,7 @@
 import { GATE_CONDITION } from "../../api/keys.ts";
 import { findCondition } from "../../kube/conditions.ts";
-import { controllerOf } from "../../kube/meta.ts";
-import { underWay } from "../../runtime/removal.ts";
+import { controllerOf } from "../../kube/objects.ts";
+import { underWay } from "../../runtime/feature.ts";
 import { stateOf, UPDATE_HOLDER } from "../lifecycle/hooks.ts";
 import { isActive, type Pod, podSource } from "../pod/pod.ts";
 import { holdersOf, sameHolder } from "../pod/readiness-gates.ts";

@@ -1,10 +1,9 @@
 /** The in-place protocol: starting an update, and carrying one on from whatever the pod records. */
 import { ANNOTATION } from "../../api/keys.ts";
 import { compact } from "../../kube/json.ts";
-import { entry, timestamp } from "../../kube/meta.ts";
+import { entry, type Resources, timestamp } from "../../kube/objects.ts";
 import { combinePatches } from "../../kube/patch.ts";
-import type { Resources } from "../../kube/types.ts";
-import type { Settings } from "../../runtime/feature.ts";
+import type { Settings } from "../../runtime/context.ts";
 import { type Patch, type PlanPart, waitReason } from "../../runtime/plan.ts";
 import { containerStatus, type Pod, patchPod } from "../pod/pod.ts";
 import { setInPlaceGate } from "../pod/readiness-gates.ts";

@@ -1,11 +1,18 @@
 /** In place or recreate. Two templates are compared, never the live pod, so injected sidecars and foreign labels survive. */
 
 import { compact, firstDifference } from "../../kube/json.ts";
-import { entry } from "../../kube/meta.ts";
+import {
+  type Container,
+  type DraftMeta,
+  entry,
+  type PodSpec,
+  type PodTemplate,
+  type Resources,
+  type StringMap,
+} from "../../kube/objects.ts";
 import { mergeDiff } from "../../kube/patch.ts";
 import { COMPUTE_RESOURCES, effectiveResources, qosClass } from "../../kube/pod-resources.ts";
 import { sameQuantity } from "../../kube/quantity.ts";
-import type { Container, DraftMeta, PodSpec, PodTemplate, Resources, StringMap } from "../../kube/types.ts";
 import { meaningOf } from "../templates/canonical-form.ts";
 import { type MetadataVariable, metadataVariables } from "./runtime-report.ts";
 

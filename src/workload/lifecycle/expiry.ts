@@ -1,6 +1,5 @@
-import { isTerminating } from "../../kube/meta.ts";
+import { isTerminating, type KubeObject } from "../../kube/objects.ts";
 import type { Resource } from "../../kube/resource.ts";
-import type { KubeObject } from "../../kube/types.ts";
 import { type ActionType, actOn, type PlanPart, removeUnchanged } from "../../runtime/plan.ts";
 
 const EXPIRE: ActionType = { what: "delete" };

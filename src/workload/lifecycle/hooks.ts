@@ -1,9 +1,8 @@
 import { ANNOTATION, LABEL } from "../../api/keys.ts";
 import type { Hook, Lifecycle } from "../../api/workload.ts";
-import { timestamp } from "../../kube/meta.ts";
+import { type DraftMeta, type StringMap, timestamp } from "../../kube/objects.ts";
 import { combinePatches } from "../../kube/patch.ts";
 import { PODS } from "../../kube/resource.ts";
-import type { DraftMeta, StringMap } from "../../kube/types.ts";
 import { remove, type Write } from "../../runtime/plan.ts";
 import { type Pod, patchPod } from "../pod/pod.ts";
 import { changeHolders, type Holder } from "../pod/readiness-gates.ts";

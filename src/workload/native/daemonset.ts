@@ -3,7 +3,7 @@ import { type IntOrPercent, scaled } from "../../kube/int-or-percent.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { count } from "../../kube/lists.ts";
 import { selectsNode, type Toleration, untoleratedTaint } from "../../kube/node-fit.ts";
-import type { Node, PodSpec } from "../../kube/types.ts";
+import type { Node, PodSpec } from "../../kube/objects.ts";
 import type { View } from "../../runtime/view.ts";
 import { nodeSource } from "../sources.ts";
 

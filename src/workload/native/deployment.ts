@@ -1,20 +1,90 @@
 /** The rules of Kubernetes' own Deployment controller: its defaults, its arithmetic, and how it finds its ReplicaSets. */
 import { LABEL } from "../../api/keys.ts";
+import { RELEASE_ANNOTATIONS } from "../../api/rollout/keys.ts";
 import type { Pace } from "../../api/rollout/saved-strategy.ts";
+import type { Condition } from "../../kube/conditions.ts";
+import { digest } from "../../kube/hash.ts";
 import { parseInt32, scaled } from "../../kube/int-or-percent.ts";
-import { isControlledBy } from "../../kube/meta.ts";
-import { REPLICA_SETS } from "../../kube/resource.ts";
-import type { Deployment, KubeObject } from "../../kube/types.ts";
-import { byOwnerUid } from "../../runtime/source.ts";
-import type { View } from "../../runtime/view.ts";
-import { liveChildren } from "../owners/adoption.ts";
 import {
-  REPLICA_SET_ANNOTATION,
-  type ReplicaSet,
-  replicaSetSource,
-  slimReplicaSet,
-  templateIdOf,
-} from "./replica-set.ts";
+  type Deployment,
+  isControlledBy,
+  type KubeObject,
+  type LabelSelector,
+  type PodTemplate,
+  type StringMap,
+  type WholeReplicaSet,
+  withEntries,
+} from "../../kube/objects.ts";
+import { REPLICA_SETS } from "../../kube/resource.ts";
+import { byOwnerUid, type Source, type View } from "../../runtime/view.ts";
+import { liveChildren } from "../owners/adoption.ts";
+import { annotationsWhere, slimMetadata } from "../sources.ts";
+import { meaningOf } from "../templates/canonical-form.ts";
+
+export const REPLICA_SET_ANNOTATION = {
+  revision: "deployment.kubernetes.io/revision",
+  desiredReplicas: "deployment.kubernetes.io/desired-replicas",
+  maxReplicas: "deployment.kubernetes.io/max-replicas",
+} as const;
+
+/** The ReplicaSet as it is cached. Clusters keep ten for each Deployment, so a template is only kept as its identity. */
+export interface ReplicaSet extends KubeObject {
+  readonly templateId: string;
+  /** Kubernetes has copied a release's annotations to it from the Deployment. */
+  readonly marked?: true;
+  readonly spec: {
+    readonly replicas: number;
+    readonly minReadySeconds?: number;
+    readonly selector: LabelSelector;
+    readonly template: { readonly metadata: { readonly labels?: StringMap } };
+  };
+  readonly status: {
+    readonly observedGeneration?: number;
+    readonly readyReplicas?: number;
+    readonly conditions?: readonly Condition[];
+  };
+}
+
+/** A Deployment's template, from that of one of its ReplicaSets. */
+export function withoutHashLabel(template: PodTemplate): PodTemplate {
+  const labels = template.metadata?.labels;
+  if (labels?.[LABEL.templateHash] === undefined) return template;
+  return {
+    ...template,
+    metadata: { ...template.metadata, labels: withEntries(labels, { [LABEL.templateHash]: undefined }) },
+  };
+}
+
+/** Equal for a Deployment's template and that of its ReplicaSet. It fits in a name and in a label. */
+export function templateIdOf(template: PodTemplate): string {
+  return digest(meaningOf(withoutHashLabel(template)).text);
+}
+
+export function slimReplicaSet({ metadata, spec, status }: WholeReplicaSet): ReplicaSet {
+  const { generation, labels } = metadata;
+  const annotations = annotationsWhere(metadata, (key) => key.startsWith("deployment.kubernetes.io/"));
+  return {
+    metadata: slimMetadata(metadata, { generation, labels, annotations }),
+    templateId: templateIdOf(spec.template),
+    marked: RELEASE_ANNOTATIONS.some((key) => metadata.annotations?.[key] !== undefined) || undefined,
+    spec: {
+      replicas: spec.replicas ?? 1,
+      minReadySeconds: spec.minReadySeconds,
+      selector: spec.selector,
+      template: { metadata: { labels: spec.template.metadata?.labels } },
+    },
+    status: {
+      observedGeneration: status?.observedGeneration,
+      readyReplicas: status?.readyReplicas,
+      conditions: status?.conditions,
+    },
+  };
+}
+
+export const replicaSetSource: Source<ReplicaSet> = {
+  resource: REPLICA_SETS,
+  slimmer: () => (whole) => slimReplicaSet(whole as WholeReplicaSet),
+};
 
 /** Of both `maxSurge` and `maxUnavailable`. */
 export const DEFAULT_PACE = "25%";

@@ -1,11 +1,24 @@
-import { controllerOf, controllerReference, isControlledBy, isTerminating } from "../../kube/meta.ts";
-import { REVISIONS, type Resource } from "../../kube/resource.ts";
+import {
+  controllerOf,
+  isControlledBy,
+  isTerminating,
+  type KubeObject,
+  type LabelSelector,
+} from "../../kube/objects.ts";
+import { controllerReference, REVISIONS, type Resource } from "../../kube/resource.ts";
 import { matches, selectorText } from "../../kube/selector.ts";
-import type { KubeObject, LabelSelector } from "../../kube/types.ts";
 import { on, ownerKeys, type Trigger } from "../../runtime/feature.ts";
 import { type Action, type ActionType, act, type Patch, patch } from "../../runtime/plan.ts";
-import { byNamespace, byOwnerUid, type Index, itself, type Source } from "../../runtime/source.ts";
-import { listLive, readLive, type View } from "../../runtime/view.ts";
+import {
+  byNamespace,
+  byOwnerUid,
+  type Index,
+  itself,
+  listLive,
+  readLive,
+  type Source,
+  type View,
+} from "../../runtime/view.ts";
 import { isActive, type Pod, patchPod, podSource } from "../pod/pod.ts";
 import type { History, Workload } from "../revisions/revisions.ts";
 import { revisionSource } from "../sources.ts";

@@ -3,7 +3,15 @@ import { RELEASE_LABELS } from "../../api/rollout/keys.ts";
 import { accepted } from "../../kube/client/client.ts";
 import type { IntOrPercent } from "../../kube/int-or-percent.ts";
 import { compact } from "../../kube/json.ts";
-import { controllerOf, isSubdomain, isTerminating } from "../../kube/meta.ts";
+import {
+  controllerOf,
+  type DraftMeta,
+  isSubdomain,
+  isTerminating,
+  type KubeObject,
+  type LabelSelector,
+  type StringMap,
+} from "../../kube/objects.ts";
 import {
   apiVersionOf,
   DEPLOYMENTS,
@@ -15,10 +23,8 @@ import {
   splitApiVersion,
 } from "../../kube/resource.ts";
 import { parseSelector } from "../../kube/selector.ts";
-import type { DraftMeta, KubeObject, LabelSelector, StringMap } from "../../kube/types.ts";
-import type { Index, Source } from "../../runtime/source.ts";
-import { askOne, readLive, type View } from "../../runtime/view.ts";
-import { replicaSetSource } from "../native/replica-set.ts";
+import { askOne, type Index, readLive, type Source, type View } from "../../runtime/view.ts";
+import { replicaSetSource } from "../native/deployment.ts";
 import { type Pod, podSource } from "../pod/pod.ts";
 import {
   advancedDaemonSetSource,

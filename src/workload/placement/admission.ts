@@ -1,7 +1,7 @@
 /** Admission of subsets' node terms, tolerations and patches. The API server judges them, as parts of a pod. */
 import { jsonEqual, sortedJson } from "../../kube/json.ts";
+import type { PodTemplate } from "../../kube/objects.ts";
 import { describeProblem, type Problem } from "../../kube/problem.ts";
-import type { PodTemplate } from "../../kube/types.ts";
 import type { View } from "../../runtime/view.ts";
 import { checkTemplate, type TemplateCheck } from "../templates/admission.ts";
 import { BadPatch, strategicMerge } from "../templates/strategic-merge.ts";

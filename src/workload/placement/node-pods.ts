@@ -1,9 +1,9 @@
 /** What the kinds that run one pod on each node share. */
 import { jsonEqual } from "../../kube/json.ts";
 import { pinnedTo } from "../../kube/node-fit.ts";
-import type { KubeObject, PodSpec } from "../../kube/types.ts";
+import type { KubeObject, PodSpec } from "../../kube/objects.ts";
 import { on, type Trigger } from "../../runtime/feature.ts";
-import { itself, type Source } from "../../runtime/source.ts";
+import { itself, type Source } from "../../runtime/view.ts";
 import type { Pod } from "../pod/pod.ts";
 import { type CachedNode, nodeSource } from "../sources.ts";
 

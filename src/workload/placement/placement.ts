@@ -2,8 +2,7 @@
 import type { NodeTerm, PreferredTerm, Toleration } from "../../api/topology.ts";
 import { findCondition } from "../../kube/conditions.ts";
 import { compact } from "../../kube/json.ts";
-import { isTerminating } from "../../kube/meta.ts";
-import type { PodSpec, PodTemplate } from "../../kube/types.ts";
+import { isTerminating, type PodSpec, type PodTemplate } from "../../kube/objects.ts";
 import type { Pod } from "../pod/pod.ts";
 import { strategicMerge } from "../templates/strategic-merge.ts";
 

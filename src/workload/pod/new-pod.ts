@@ -1,6 +1,5 @@
-import { controllerReference } from "../../kube/meta.ts";
-import { PODS, type Resource } from "../../kube/resource.ts";
-import type { DraftMeta, KubeObject, PodTemplate } from "../../kube/types.ts";
+import type { DraftMeta, KubeObject, PodTemplate } from "../../kube/objects.ts";
+import { controllerReference, PODS, type Resource } from "../../kube/resource.ts";
 import { type ActionType, type Create, create } from "../../runtime/plan.ts";
 
 export const CREATE_POD: ActionType = {

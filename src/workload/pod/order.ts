@@ -2,8 +2,7 @@
 import { ANNOTATION, LABEL } from "../../api/keys.ts";
 import { parseInt32 } from "../../kube/int-or-percent.ts";
 import { compareText } from "../../kube/json.ts";
-import { readySince } from "./availability.ts";
-import type { Pod } from "./pod.ts";
+import { type Pod, readySince } from "./pod.ts";
 
 const PHASES = ["Pending", "Unknown", "Running"];
 

@@ -1,16 +1,24 @@
 /** The pod as the manager caches it: only what some plan reads, so reading anything else does not compile. */
 import type { NamedPort } from "../../api/handlers.ts";
-import { ANNOTATION, BARRIER_VARIABLE, TERMINATOR_VARIABLE } from "../../api/keys.ts";
+import { ANNOTATION, BARRIER_VARIABLE, GATE_CONDITION, LABEL, TERMINATOR_VARIABLE } from "../../api/keys.ts";
 import { cutManagedFields } from "../../kube/client/managed-fields.ts";
-import { isTrue } from "../../kube/conditions.ts";
+import { findCondition, isTrue } from "../../kube/conditions.ts";
 import { parseInt32 } from "../../kube/int-or-percent.ts";
-import { isTerminating, keyOf } from "../../kube/meta.ts";
 import { pinnedNode } from "../../kube/node-fit.ts";
+import {
+  type Container,
+  type ContainerStatus,
+  isTerminating,
+  type KubeObject,
+  keyOf,
+  type PodCondition,
+  type StringMap,
+  type WholePod,
+} from "../../kube/objects.ts";
 import { PODS } from "../../kube/resource.ts";
-import type { Container, ContainerStatus, KubeObject, PodCondition, StringMap, WholePod } from "../../kube/types.ts";
 import { interner } from "../../runtime/cache/interner.ts";
-import { type Patch, patch } from "../../runtime/plan.ts";
-import type { Index, Source } from "../../runtime/source.ts";
+import { earliest, type Patch, patch } from "../../runtime/plan.ts";
+import type { Index, Source } from "../../runtime/view.ts";
 import { type Observation, observe } from "../in-place/runtime-report.ts";
 
 export interface PodContainer extends Pick<Container, "name" | "image" | "resources" | "resizePolicy"> {
@@ -195,4 +203,36 @@ export function containerStatus(pod: Pod, name: string): PodContainerStatus | un
 /** A strategic merge patch. One to `status` may carry labels and annotations too, which saves a write. */
 export function patchPod(pod: Pod, body: object, guard: Patch["guard"], subresource?: "status" | "resize"): Patch {
   return patch(PODS, pod, body, { type: "strategic", guard, subresource });
+}
+
+/** When the pod's `Ready` condition became true, or undefined if it is not. */
+export function readySince(pod: Pod): number | undefined {
+  const ready = findCondition(pod.status.conditions, "Ready");
+  return ready?.status === "True" ? Date.parse(ready.lastTransitionTime ?? pod.metadata.creationTimestamp) : undefined;
+}
+
+/** The gate is checked too, because the kubelet takes a moment to turn a closed gate into `Ready=False`. */
+export function isReady({ status }: Pod): boolean {
+  const gate = findCondition(status.conditions, GATE_CONDITION.inPlaceUpdate);
+  return (
+    status.phase === "Running" &&
+    findCondition(status.conditions, "Ready")?.status === "True" &&
+    (gate?.status ?? "True") === "True"
+  );
+}
+
+/** The time from which the pod counts as available if nothing changes, or undefined if waiting alone will not do. */
+export function availableAt(pod: Pod, minReadySeconds: number): number | undefined {
+  const state = pod.metadata.labels?.[LABEL.lifecycleState];
+  if (!isReady(pod) || (state && state !== "Normal")) return undefined;
+  return minReadySeconds > 0 ? (readySince(pod) ?? 0) + minReadySeconds * 1000 : 0;
+}
+
+export function isAvailable(pod: Pod, minReadySeconds: number, now: number): boolean {
+  return (availableAt(pod, minReadySeconds) ?? Number.POSITIVE_INFINITY) <= now;
+}
+
+/** When the next of the pods becomes available through waiting alone. */
+export function nextAvailableAt(pods: readonly Pod[], minReadySeconds: number, now: number): number | undefined {
+  return earliest(pods.map((pod) => availableAt(pod, minReadySeconds)).filter((time = 0) => time > now));
 }

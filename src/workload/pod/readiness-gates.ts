@@ -2,9 +2,8 @@
 import { GATE_CONDITION } from "../../api/keys.ts";
 import { findCondition, isTrue } from "../../kube/conditions.ts";
 import { compareText, isList, isObject, parseJson } from "../../kube/json.ts";
-import { timestamp } from "../../kube/meta.ts";
+import { type PodSpec, timestamp } from "../../kube/objects.ts";
 import { combinePatches } from "../../kube/patch.ts";
-import type { PodSpec } from "../../kube/types.ts";
 import type { Pod } from "./pod.ts";
 
 /** Someone who keeps a pod unready through the shared `KruisePodReady` gate. */

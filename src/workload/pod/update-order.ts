@@ -1,8 +1,7 @@
 /** The user's ordering strategies for pods that wait for an update. Both keep the incoming order among equals. */
 import type { PriorityStrategy, ScatterStrategy } from "../../api/workload.ts";
-import { entry } from "../../kube/meta.ts";
+import { entry, type KubeObject } from "../../kube/objects.ts";
 import { matches } from "../../kube/selector.ts";
-import type { KubeObject } from "../../kube/types.ts";
 
 export function byPriority<P extends KubeObject>(
   pods: readonly P[],

@@ -1,8 +1,8 @@
 /** How a Rollout's hold binds our own workload controllers. They obey it directly; the partition only reflects it. */
 
 import { allowanceOf, allowsAll, type Hold, holdOf, toleranceOf } from "../../api/rollout/hold.ts";
-import type { KubeObject } from "../../kube/types.ts";
-import type { Context } from "../../runtime/feature.ts";
+import type { KubeObject } from "../../kube/objects.ts";
+import type { Context } from "../../runtime/context.ts";
 import { type Plan, waitReason } from "../../runtime/plan.ts";
 import type { View } from "../../runtime/view.ts";
 import { podSource } from "../pod/pod.ts";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { meta, viewOf } from "../../../test/support/unit/plans.ts";
-import { CLONESETS } from "../../api/cloneset/kind.ts";
+import { CLONESETS } from "../../api/cloneset/schema.ts";
 import { withTemplateDefaults } from "../../api/template-defaults.ts";
 import { kubeletHash } from "../../kube/hash.ts";
 import { REVISIONS } from "../../kube/resource.ts";

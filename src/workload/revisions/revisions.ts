@@ -2,21 +2,20 @@ import { createHash } from "node:crypto";
 import { ANNOTATION, LABEL } from "../../api/keys.ts";
 import { encodeForName, fnv1 } from "../../kube/hash.ts";
 import { compact, isList, isObject, jsonContains, sortedJson } from "../../kube/json.ts";
-import { controllerOf, controllerReference } from "../../kube/meta.ts";
-import { REVISIONS, type Resource } from "../../kube/resource.ts";
+import {
+  byAge,
+  type ControllerRevision,
+  controllerOf,
+  type DraftMeta,
+  type KubeObject,
+  type LabelSelector,
+  type PodTemplate,
+  type StringMap,
+} from "../../kube/objects.ts";
+import { controllerReference, REVISIONS, type Resource } from "../../kube/resource.ts";
 import { matches } from "../../kube/selector.ts";
-import type {
-  ControllerRevision,
-  DraftMeta,
-  KubeObject,
-  LabelSelector,
-  PodTemplate,
-  StringMap,
-} from "../../kube/types.ts";
 import { type Action, type ActionType, act, create, patch, remove } from "../../runtime/plan.ts";
-import type { Index } from "../../runtime/source.ts";
-import type { View } from "../../runtime/view.ts";
-import { byAge } from "../pod/age.ts";
+import type { Index, View } from "../../runtime/view.ts";
 import type { Pod } from "../pod/pod.ts";
 import { revisionSource } from "../sources.ts";
 import { meaningOf, typedForm } from "../templates/canonical-form.ts";

@@ -1,6 +1,5 @@
 import { type Condition, findCondition, transition } from "../../kube/conditions.ts";
-import type { PlanContext } from "../../runtime/feature.ts";
-import { type ActionType, describeFailure } from "../../runtime/plan.ts";
+import { type ActionType, describeFailure, type PlanContext } from "../../runtime/plan.ts";
 
 export interface FailureCondition {
   readonly type: string;

@@ -1,19 +1,19 @@
 /** The metrics that every kind of workload, and a Rollout, has under the same names. */
 
+import type { KubeObject } from "../../kube/objects.ts";
 import { apiVersionOf, type Resource } from "../../kube/resource.ts";
-import type { KubeObject } from "../../kube/types.ts";
-import { type Controller, forObject, type PlanContext } from "../../runtime/feature.ts";
-import type { Plan } from "../../runtime/plan.ts";
-import type { Source } from "../../runtime/source.ts";
-import type { MetricSpec } from "../../runtime/telemetry/metrics.ts";
+import { type Controller, forObject } from "../../runtime/feature.ts";
+import type { Plan, PlanContext } from "../../runtime/plan.ts";
+import { type MetricSpec, metricSpec } from "../../runtime/telemetry/metrics.ts";
+import type { Source } from "../../runtime/view.ts";
 
 export type Gauges = NonNullable<Plan["gauges"]>;
 
 const labelNames = ["api_version", "kind", "namespace", "name"];
 const METRICS = {
-  desired: { name: "trimtab_replicas_desired", help: "Pods that there should be.", labelNames },
-  updated: { name: "trimtab_replicas_updated", help: "Pods that have the present template.", labelNames },
-  available: { name: "trimtab_replicas_available", help: "Available pods, of any template.", labelNames },
+  desired: metricSpec("trimtab_replicas_desired", "Pods that there should be.", labelNames),
+  updated: metricSpec("trimtab_replicas_updated", "Pods that have the present template.", labelNames),
+  available: metricSpec("trimtab_replicas_available", "Available pods, of any template.", labelNames),
 } satisfies Record<string, MetricSpec>;
 
 type Counts = { readonly [count in keyof typeof METRICS]: number | undefined };

@@ -1,7 +1,7 @@
 import { accepted } from "../../kube/client/client.ts";
 import { compareText } from "../../kube/json.ts";
+import type { Event, KubeObject, List } from "../../kube/objects.ts";
 import { EVENTS, pathOf } from "../../kube/resource.ts";
-import type { Event, KubeObject, List } from "../../kube/types.ts";
 import { askOne, type View } from "../../runtime/view.ts";
 
 /** The object's latest event with this reason, read live. Without the right to list events there is none. */

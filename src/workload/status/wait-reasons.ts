@@ -1,5 +1,8 @@
 /** The reasons to wait that several features have. One that a single feature has is declared where it is used. */
-import { waitReason } from "../../runtime/plan.ts";
+import { isList } from "../../kube/json.ts";
+import type { PodTemplate } from "../../kube/objects.ts";
+import { describeProblem, type Problem, required } from "../../kube/problem.ts";
+import { type Wait, waitReason } from "../../runtime/plan.ts";
 
 export const ENDS_BY_ITSELF = "wait; it ends by itself";
 export const FIX_IMAGE = "correct the image's name, push the image, or give the pod a pull secret";
@@ -45,3 +48,14 @@ export const WAITING_FOR_POD = waitReason(
   "WaitingForPod",
   "wait for that pod to go, and check its node and finalizers if it stays",
 );
+
+/** An object can be stored without passing admission. Its plan then touches nothing, and says why. */
+export function invalidSpec(problem: Problem): Wait {
+  return { reason: INVALID_SPEC, message: describeProblem(problem), event: "Warning", passive: true };
+}
+
+/** The revision of a template with no container cannot be read back, so each pass would record another. */
+export function containerProblems(template: PodTemplate | undefined): Problem[] {
+  const containers = template?.spec?.containers;
+  return isList(containers) && containers.length > 0 ? [] : [required("spec.template.spec.containers")];
+}

@@ -5,10 +5,10 @@ import { withClaimDefaults, withTemplateDefaults } from "../../api/template-defa
 import type { ApiResponse } from "../../kube/client/transport.ts";
 import { ApiError } from "../../kube/errors.ts";
 import { isList, isObject, jsonEqual } from "../../kube/json.ts";
+import type { ClaimTemplate, KubeObject, LabelSelector, PodTemplate } from "../../kube/objects.ts";
 import { forbidden, invalid, type Problem, problemsOf, required, unlessOneOf } from "../../kube/problem.ts";
 import { POD_TEMPLATES, pathOf } from "../../kube/resource.ts";
 import { matches, nonEmptySelectorProblems } from "../../kube/selector.ts";
-import type { ClaimTemplate, KubeObject, LabelSelector, PodTemplate } from "../../kube/types.ts";
 import type { Findings, ObjectChange } from "../../runtime/admission/webhook.ts";
 import { allow } from "../../runtime/feature.ts";
 import { askOne, type View } from "../../runtime/view.ts";

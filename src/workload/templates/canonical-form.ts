@@ -4,8 +4,8 @@
  */
 import { objectsAt, withTemplateDefaults } from "../../api/template-defaults.ts";
 import { isList, isObject, type JsonObject, sortedJson } from "../../kube/json.ts";
+import type { PodTemplate } from "../../kube/objects.ts";
 import { formatQuantity, parseQuantity } from "../../kube/quantity.ts";
-import type { PodTemplate } from "../../kube/types.ts";
 
 const QUANTITY_MAPS = new Set(["limits", "requests", "overhead"]);
 /** Their keys are users' text, and an empty value in them means something. */

@@ -2,8 +2,8 @@
 
 import { kubeletHash } from "../../kube/hash.ts";
 import { compareText, goJson, isObject, sortedJson } from "../../kube/json.ts";
+import type { ClaimTemplate, PodSpec } from "../../kube/objects.ts";
 import { duplicates, type Problem, required } from "../../kube/problem.ts";
-import type { ClaimTemplate, PodSpec } from "../../kube/types.ts";
 import { withoutUnset } from "./canonical-form.ts";
 
 export function claimName(template: ClaimTemplate, podName: string): string {

@@ -1,6 +1,6 @@
 /** Kubernetes' strategic merge patch, for pods and pod templates. */
 import { isList, isObject, type JsonObject } from "../../kube/json.ts";
-import { entry } from "../../kube/meta.ts";
+import { entry } from "../../kube/objects.ts";
 
 const BY_NAME =
   "containers initContainers ephemeralContainers env volumes imagePullSecrets schedulingGates resourceClaims";

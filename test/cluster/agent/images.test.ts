@@ -1,5 +1,5 @@
 import { describe, expect } from "vitest";
-import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS } from "../../../src/api/images/kind.ts";
+import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS } from "../../../src/api/images/schema.ts";
 import { AGENT_CONFIG_NAMESPACE, COPY } from "../../../src/api/images/secrets.ts";
 import { SECRETS } from "../../../src/kube/resource.ts";
 import { eventually, Namespace, ownSandboxTest } from "../../support/cluster.ts";

@@ -1,7 +1,7 @@
 import { describe, expect } from "vitest";
-import { BUDGETS } from "../../../src/api/budget/kind.ts";
-import { MARKERS, NODE_PROBES } from "../../../src/api/probes/kind.ts";
-import { RESTARTS } from "../../../src/api/restart/kind.ts";
+import { BUDGETS } from "../../../src/api/budget/schema.ts";
+import { MARKERS, NODE_PROBES } from "../../../src/api/probes/schema.ts";
+import { RESTARTS } from "../../../src/api/restart/schema.ts";
 import { PODS } from "../../../src/kube/resource.ts";
 import { condition, eventually, isReady, Namespace, clusterTest as test } from "../../support/cluster.ts";
 import {

@@ -1,13 +1,14 @@
 /** Examples in the spellings of OpenKruise's early releases, under the gates that the chart installs. */
+
 import { readFileSync } from "node:fs";
 import { expect } from "vitest";
 import { parse } from "yaml";
-import { BUDGET_ALIASES, BUDGETS } from "../../../src/api/budget/kind.ts";
-import { CLONESETS } from "../../../src/api/cloneset/kind.ts";
-import { ADVANCED_DAEMON_SETS } from "../../../src/api/daemonset/kind.ts";
+import { BUDGET_ALIASES, BUDGETS } from "../../../src/api/budget/schema.ts";
+import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
+import { ADVANCED_DAEMON_SETS } from "../../../src/api/daemonset/schema.ts";
 import { parseGates } from "../../../src/api/gates.ts";
-import { IMAGE_PULL_JOBS } from "../../../src/api/images/kind.ts";
-import { SIDECARSETS } from "../../../src/api/sidecarset/kind.ts";
+import { IMAGE_PULL_JOBS } from "../../../src/api/images/schema.ts";
+import { SIDECARSETS } from "../../../src/api/sidecarset/schema.ts";
 import { CONFIG_MAPS, CRDS, DEPLOYMENTS, NAMESPACES, PODS, resource } from "../../../src/kube/resource.ts";
 import { condition, eventually, imageOf, isReady, ownSandboxTest, stateOf } from "../../support/cluster.ts";
 import { handle } from "../../support/kinds/advanced.ts";

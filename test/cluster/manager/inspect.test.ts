@@ -1,9 +1,9 @@
 import { afterAll, beforeAll, describe, expect } from "vitest";
-import { CLONESETS } from "../../../src/api/cloneset/kind.ts";
-import { ADVANCED_DAEMON_SETS } from "../../../src/api/daemonset/kind.ts";
+import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
+import { ADVANCED_DAEMON_SETS } from "../../../src/api/daemonset/schema.ts";
 import { FLOW_CONTROLS } from "../../../src/api/flow-control/kind.ts";
-import { SIDECARSETS } from "../../../src/api/sidecarset/kind.ts";
-import { ADVANCED_STATEFUL_SETS } from "../../../src/api/statefulset/kind.ts";
+import { SIDECARSETS } from "../../../src/api/sidecarset/schema.ts";
+import { ADVANCED_STATEFUL_SETS } from "../../../src/api/statefulset/schema.ts";
 import { findInstallation } from "../../../src/inspect/cluster/installation.ts";
 import { diagnose } from "../../../src/inspect/doctor/doctor.ts";
 import { forecast } from "../../../src/inspect/plan/forecast.ts";

@@ -1,6 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { expect } from "vitest";
-import { CLONESETS } from "../../../src/api/cloneset/kind.ts";
+import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
 import { parseGates } from "../../../src/api/gates.ts";
 import { Client } from "../../../src/kube/client/client.ts";
 import { LEASES, PODS, REVISIONS } from "../../../src/kube/resource.ts";

@@ -1,5 +1,5 @@
 import { beforeEach, expect } from "vitest";
-import { CLONESETS } from "../../../src/api/cloneset/kind.ts";
+import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
 import { CRDS, LEASES, MUTATING_WEBHOOKS, PODS, SECRETS, VALIDATING_WEBHOOKS } from "../../../src/kube/resource.ts";
 import { FEATURES } from "../../../src/manager/features.ts";
 import { uninstall } from "../../../src/manager/uninstall/uninstall.ts";

@@ -1,6 +1,6 @@
 import { expect } from "vitest";
-import { BUDGETS } from "../../../src/api/budget/kind.ts";
-import { CLONESETS } from "../../../src/api/cloneset/kind.ts";
+import { BUDGETS } from "../../../src/api/budget/schema.ts";
+import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
 import { CRDS, DEPLOYMENTS, EVENTS, PODS, REPLICA_SETS, resource } from "../../../src/kube/resource.ts";
 import { clusterTest, eventually, fewestReady, imageOf, uids } from "../../support/cluster.ts";
 import { converged, editSet, running, setImage, statusReaches } from "../../support/kinds/cloneset.ts";

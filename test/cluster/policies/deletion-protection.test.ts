@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { CLONESETS } from "../../../src/api/cloneset/kind.ts";
+import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
 import {
   CLAIMS,
   CRDS,

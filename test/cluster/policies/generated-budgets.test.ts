@@ -1,6 +1,6 @@
 import { expect } from "vitest";
-import { BUDGETS } from "../../../src/api/budget/kind.ts";
-import { CLONESETS } from "../../../src/api/cloneset/kind.ts";
+import { BUDGETS } from "../../../src/api/budget/schema.ts";
+import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
 import { DEPLOYMENTS, resource, STATEFUL_SETS } from "../../../src/kube/resource.ts";
 import { clusterTest, eventually, names } from "../../support/cluster.ts";
 import { cloneSet } from "../../support/kinds/cloneset.ts";

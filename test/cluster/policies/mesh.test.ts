@@ -3,8 +3,8 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { createServer } from "node:https";
 import { json } from "node:stream/consumers";
 import { afterAll, beforeAll, describe, expect } from "vitest";
-import { BUDGETS } from "../../../src/api/budget/kind.ts";
-import { CLONESETS } from "../../../src/api/cloneset/kind.ts";
+import { BUDGETS } from "../../../src/api/budget/schema.ts";
+import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
 import { TRAFFIC_POLICIES } from "../../../src/api/mesh/traffic-policy.ts";
 import { VIRTUAL_APPS } from "../../../src/api/mesh/virtual-app.ts";
 import {

@@ -1,7 +1,8 @@
 /** The guarantees that must hold with two replicas serving admission. */
+
 import { readFile } from "node:fs/promises";
 import { afterAll, beforeEach, expect } from "vitest";
-import { BUDGETS } from "../../../src/api/budget/kind.ts";
+import { BUDGETS } from "../../../src/api/budget/schema.ts";
 import { FLOW_CONTROLS } from "../../../src/api/flow-control/kind.ts";
 import { forEachLimited } from "../../../src/kube/client/limits.ts";
 import { CRDS, DEPLOYMENTS, EVENTS, MUTATING_WEBHOOKS, PODS, VALIDATING_WEBHOOKS } from "../../../src/kube/resource.ts";

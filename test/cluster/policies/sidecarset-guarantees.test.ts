@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { expect, onTestFinished } from "vitest";
-import { BUDGETS } from "../../../src/api/budget/kind.ts";
+import { BUDGETS } from "../../../src/api/budget/schema.ts";
 import { PODS } from "../../../src/kube/resource.ts";
 import { eventually, isReady, ownSandboxTest } from "../../support/cluster.ts";
 import { converged, running, setImage } from "../../support/kinds/cloneset.ts";

@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { SIDECARSETS } from "../../../src/api/sidecarset/kind.ts";
+import { SIDECARSETS } from "../../../src/api/sidecarset/schema.ts";
 import { CONFIG_MAPS, EVENTS, NAMESPACES, PODS } from "../../../src/kube/resource.ts";
 import { clusterTest, condition, eventually, fewestReady, isReady, uids } from "../../support/cluster.ts";
 import { running } from "../../support/kinds/cloneset.ts";

@@ -1,8 +1,9 @@
 /** Spreading with the real scheduler and controller manager, while two replicas serve admission. */
+
 import { afterAll, beforeEach, expect } from "vitest";
-import { BUDGETS } from "../../../src/api/budget/kind.ts";
+import { BUDGETS } from "../../../src/api/budget/schema.ts";
 import { FLOW_CONTROLS } from "../../../src/api/flow-control/kind.ts";
-import { WORKLOAD_SPREADS } from "../../../src/api/workload-spread/kind.ts";
+import { WORKLOAD_SPREADS } from "../../../src/api/workload-spread/schema.ts";
 import { CONFIG_MAPS, CRDS, DEPLOYMENTS, PODS, REPLICA_SETS, resource } from "../../../src/kube/resource.ts";
 import { condition, eventually, ownSandboxTest } from "../../support/cluster.ts";
 import {

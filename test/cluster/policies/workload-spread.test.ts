@@ -1,7 +1,7 @@
 import { expect } from "vitest";
-import { CLONESETS } from "../../../src/api/cloneset/kind.ts";
-import { ADVANCED_STATEFUL_SETS } from "../../../src/api/statefulset/kind.ts";
-import { WORKLOAD_SPREADS } from "../../../src/api/workload-spread/kind.ts";
+import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
+import { ADVANCED_STATEFUL_SETS } from "../../../src/api/statefulset/schema.ts";
+import { WORKLOAD_SPREADS } from "../../../src/api/workload-spread/schema.ts";
 import { DEPLOYMENTS, PODS, REPLICA_SETS, resource, STATEFUL_SETS } from "../../../src/kube/resource.ts";
 import { strategicMerge } from "../../../src/workload/templates/strategic-merge.ts";
 import { imageOf, clusterTest as test } from "../../support/cluster.ts";

@@ -1,8 +1,9 @@
 /** Health, and the commands that steer a release. */
+
 import { readFile, writeFile } from "node:fs/promises";
 import { expect } from "vitest";
 import { parse } from "yaml";
-import { ROLLOUTS } from "../../../src/api/rollout/kind.ts";
+import { ROLLOUTS } from "../../../src/api/rollout/schema.ts";
 import { PODS } from "../../../src/kube/resource.ts";
 import { condition, eventually, isReady } from "../../support/cluster.ts";
 import { countOf, Release } from "../../support/kinds/release.ts";

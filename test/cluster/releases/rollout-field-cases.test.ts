@@ -1,7 +1,8 @@
 /** Situations in which others write to a workload in mid-release. Unless one says otherwise: 4 pods, 25% and 100%. */
+
 import { expect } from "vitest";
 import { BATCH_RELEASES } from "../../../src/api/rollout/batch-release.ts";
-import { ROLLOUTS } from "../../../src/api/rollout/kind.ts";
+import { ROLLOUTS } from "../../../src/api/rollout/schema.ts";
 import {
   DEPLOYMENTS,
   EVENTS,

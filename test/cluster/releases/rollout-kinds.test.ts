@@ -1,9 +1,9 @@
 import { expect } from "vitest";
-import { CLONESETS } from "../../../src/api/cloneset/kind.ts";
-import { ADVANCED_DAEMON_SETS } from "../../../src/api/daemonset/kind.ts";
+import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
+import { ADVANCED_DAEMON_SETS } from "../../../src/api/daemonset/schema.ts";
 import { BATCH_RELEASES } from "../../../src/api/rollout/batch-release.ts";
-import { ROLLOUTS } from "../../../src/api/rollout/kind.ts";
-import { ADVANCED_STATEFUL_SETS } from "../../../src/api/statefulset/kind.ts";
+import { ROLLOUTS } from "../../../src/api/rollout/schema.ts";
+import { ADVANCED_STATEFUL_SETS } from "../../../src/api/statefulset/schema.ts";
 import { DAEMON_SETS, DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS } from "../../../src/kube/resource.ts";
 import { eventually, fewestReady } from "../../support/cluster.ts";
 import { daemonSet, statefulSet } from "../../support/kinds/advanced.ts";

@@ -1,6 +1,6 @@
 import { expect } from "vitest";
 import { BATCH_RELEASES } from "../../../src/api/rollout/batch-release.ts";
-import { ROLLOUTS } from "../../../src/api/rollout/kind.ts";
+import { ROLLOUTS } from "../../../src/api/rollout/schema.ts";
 import { DEPLOYMENTS } from "../../../src/kube/resource.ts";
 import {
   clusterTest,

@@ -1,5 +1,5 @@
 import { beforeEach, expect } from "vitest";
-import { ROLLOUTS } from "../../../src/api/rollout/kind.ts";
+import { ROLLOUTS } from "../../../src/api/rollout/schema.ts";
 import { DEPLOYMENTS, MUTATING_WEBHOOKS, pathOf } from "../../../src/kube/resource.ts";
 import { stop } from "../../../src/sandbox/processes.ts";
 import { apiProxy } from "../../support/api-proxy.ts";

@@ -2,8 +2,9 @@
  * Seeded outsiders against the real API server and controller manager. The verdict comes from a watch on the pods and
  * from what the test itself has approved, never from Trimtab's status. `TEST_SEEDS=3,4` picks other seeds.
  */
+
 import { expect } from "vitest";
-import { ROLLOUTS } from "../../../src/api/rollout/kind.ts";
+import { ROLLOUTS } from "../../../src/api/rollout/schema.ts";
 import { approve } from "../../../src/features/rollout/commands.ts";
 import { PODS } from "../../../src/kube/resource.ts";
 import { dice } from "../../simulation/time.ts";

@@ -4,7 +4,7 @@ import { mkdtemp, rm, symlink } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { ROLLOUTS } from "../../../src/api/rollout/kind.ts";
+import { ROLLOUTS } from "../../../src/api/rollout/schema.ts";
 import { PODS, REPLICA_SETS, REVISIONS } from "../../../src/kube/resource.ts";
 import { FEATURES } from "../../../src/manager/features.ts";
 import { manifests } from "../../../src/manager/install/manifests.ts";

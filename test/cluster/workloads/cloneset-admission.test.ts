@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { CLONESETS } from "../../../src/api/cloneset/kind.ts";
+import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
 import { pathOf } from "../../../src/kube/resource.ts";
 import { clusterTest, eventually } from "../../support/cluster.ts";
 import { cloneSet, editSet, statusReaches } from "../../support/kinds/cloneset.ts";

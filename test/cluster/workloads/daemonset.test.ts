@@ -1,7 +1,7 @@
 import { expect } from "vitest";
-import { BUDGETS } from "../../../src/api/budget/kind.ts";
-import { ADVANCED_DAEMON_SETS as SETS } from "../../../src/api/daemonset/kind.ts";
-import { ADVANCED_STATEFUL_SETS } from "../../../src/api/statefulset/kind.ts";
+import { BUDGETS } from "../../../src/api/budget/schema.ts";
+import { ADVANCED_DAEMON_SETS } from "../../../src/api/daemonset/schema.ts";
+import { ADVANCED_STATEFUL_SETS } from "../../../src/api/statefulset/schema.ts";
 import { PODS, REVISIONS } from "../../../src/kube/resource.ts";
 import { clusterTest, eventually, fewestReady, imageOf, stateOf, uids } from "../../support/cluster.ts";
 import { daemonSet, handle, nodePool, statefulSet } from "../../support/kinds/advanced.ts";

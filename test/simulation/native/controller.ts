@@ -1,8 +1,9 @@
 /** What the models of Kubernetes' own controllers share. Their writes pass through admission, as the real ones do. */
+
 import { fnv1 } from "../../../src/kube/hash.ts";
 import { sortedJson } from "../../../src/kube/json.ts";
-import { controllerOf, controllerReference } from "../../../src/kube/meta.ts";
-import { PODS, REVISIONS } from "../../../src/kube/resource.ts";
+import { controllerOf } from "../../../src/kube/objects.ts";
+import { controllerReference, PODS, REVISIONS } from "../../../src/kube/resource.ts";
 import { matches } from "../../../src/kube/selector.ts";
 
 export const HASH = "controller-revision-hash";

@@ -1,7 +1,8 @@
 /** Kubernetes' Deployment and ReplicaSet controllers, as far as a release depends on them. */
+
 import { jsonEqual } from "../../../src/kube/json.ts";
-import { controllerOf, controllerReference } from "../../../src/kube/meta.ts";
-import { DEPLOYMENTS, PODS, REPLICA_SETS } from "../../../src/kube/resource.ts";
+import { controllerOf } from "../../../src/kube/objects.ts";
+import { controllerReference, DEPLOYMENTS, PODS, REPLICA_SETS } from "../../../src/kube/resource.ts";
 import { isActive, isAvailable, isReady, percentOf } from "../scenarios/pods.ts";
 import { claim, createPod, hashOf, runController } from "./controller.ts";
 

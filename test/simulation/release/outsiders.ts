@@ -1,10 +1,10 @@
 /** Everyone else who writes to a workload in mid-release. `story` is what they mean it to be. */
+
 import { BATCH_RELEASES } from "../../../src/api/rollout/batch-release.ts";
-import { ROLLOUTS } from "../../../src/api/rollout/kind.ts";
-import { revisionHeldAt } from "../../../src/api/rollout/schema.ts";
+import { ROLLOUTS, revisionHeldAt } from "../../../src/api/rollout/schema.ts";
 import { approve, promote, undo } from "../../../src/features/rollout/commands.ts";
 import { accepted } from "../../../src/kube/client/client.ts";
-import { isControlledBy } from "../../../src/kube/meta.ts";
+import { isControlledBy } from "../../../src/kube/objects.ts";
 import { DEPLOYMENTS, NODES, PODS, pathOf, REPLICA_SETS, REVISIONS } from "../../../src/kube/resource.ts";
 import { nodeManifests } from "../../../src/sandbox/nodes/manifests.ts";
 import { tagOf, workloadOf } from "../../support/kinds/release-workloads.ts";

@@ -1,6 +1,7 @@
 /** The five promises of docs/rollout.md as rules, judged from the store alone. */
+
 import { BATCH_RELEASES } from "../../../src/api/rollout/batch-release.ts";
-import { ROLLOUTS } from "../../../src/api/rollout/kind.ts";
+import { ROLLOUTS } from "../../../src/api/rollout/schema.ts";
 import { jsonContains } from "../../../src/kube/json.ts";
 import { NODES, PODS, REPLICA_SETS } from "../../../src/kube/resource.ts";
 import { limitsOf, shareOf, tagOf } from "../../support/kinds/release-workloads.ts";

@@ -1,5 +1,5 @@
 /** The safety rules of a CloneSet named `web`, checked at the instant of each write by the manager. */
-import { CLONESETS } from "../../../src/api/cloneset/kind.ts";
+import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
 import { CLAIMS, PODS } from "../../../src/kube/resource.ts";
 import { isActive, isAvailable, isReady, percentOf, recentAccidents, STATE, wasPlainlyAvailable } from "./pods.ts";
 

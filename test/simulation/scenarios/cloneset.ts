@@ -1,5 +1,5 @@
 /** A random CloneSet, edited in mid-update, under every fault. */
-import { CLONESETS } from "../../../src/api/cloneset/kind.ts";
+import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
 import { PODS } from "../../../src/kube/resource.ts";
 import { NAMESPACE } from "../world.ts";
 import { checkCloneSet, limitsOf, MARK, runsTemplate } from "./cloneset-rules.ts";

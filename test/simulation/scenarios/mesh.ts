@@ -1,9 +1,10 @@
 /** Namespaces move between subsets, while the real proxies' logic writes wherever it believes that it may. */
+
 import { reportsName } from "../../../src/api/mesh/table.ts";
 import { VIRTUAL_APPS } from "../../../src/api/mesh/virtual-app.ts";
 import { Client } from "../../../src/kube/client/client.ts";
 import { CONFIG_MAPS, MUTATING_WEBHOOKS, NAMESPACES, PODS } from "../../../src/kube/resource.ts";
-import { childController } from "../../../src/kube/time/abort.ts";
+import { childController } from "../../../src/kube/time.ts";
 import { Link } from "../../../src/proxy/link.ts";
 import { NAMESPACE } from "../world.ts";
 import { isActive } from "./pods.ts";

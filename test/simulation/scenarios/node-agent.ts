@@ -1,9 +1,11 @@
 /** Pulls, probes, restarts and env updates all at once, while managers and node agents crash. */
-import { CLONESETS } from "../../../src/api/cloneset/kind.ts";
-import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS, NODE_IMAGES } from "../../../src/api/images/kind.ts";
+
+import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
+import { NODE_IMAGES } from "../../../src/api/images/node-image.ts";
+import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS } from "../../../src/api/images/schema.ts";
 import { AGENT_CONFIG_NAMESPACE } from "../../../src/api/images/secrets.ts";
-import { MARKERS } from "../../../src/api/probes/kind.ts";
-import { RESTARTS } from "../../../src/api/restart/kind.ts";
+import { MARKERS } from "../../../src/api/probes/schema.ts";
+import { RESTARTS } from "../../../src/api/restart/schema.ts";
 import { NAMESPACES, PODS, SECRETS } from "../../../src/kube/resource.ts";
 import { startAgents } from "../agents.ts";
 import { NAMESPACE } from "../world.ts";

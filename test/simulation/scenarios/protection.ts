@@ -1,6 +1,7 @@
 /** Budgets and flow control, with clients racing to disrupt pods from the instant that a policy exists. */
-import { BUDGETS } from "../../../src/api/budget/kind.ts";
-import { CLONESETS } from "../../../src/api/cloneset/kind.ts";
+
+import { BUDGETS } from "../../../src/api/budget/schema.ts";
+import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
 import { FLOW_CONTROLS } from "../../../src/api/flow-control/kind.ts";
 import { PODS, pathOf, VALIDATING_WEBHOOKS } from "../../../src/kube/resource.ts";
 import { NAMESPACE } from "../world.ts";

@@ -1,5 +1,5 @@
 /** A staged release of every kind and style, among outsiders and under every fault. */
-import { ROLLOUTS } from "../../../src/api/rollout/kind.ts";
+import { ROLLOUTS } from "../../../src/api/rollout/schema.ts";
 import { apiVersionOf, NODES, PODS } from "../../../src/kube/resource.ts";
 import { tagOf, WORKLOADS } from "../../support/kinds/release-workloads.ts";
 import { runDaemonSets } from "../native/daemonsets.ts";

@@ -1,7 +1,8 @@
 /** A SidecarSet edited in mid-upgrade, alone and beside a CloneSet with which it shares a budget, under every fault. */
-import { BUDGETS } from "../../../src/api/budget/kind.ts";
-import { CLONESETS } from "../../../src/api/cloneset/kind.ts";
-import { SIDECARSETS } from "../../../src/api/sidecarset/kind.ts";
+
+import { BUDGETS } from "../../../src/api/budget/schema.ts";
+import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
+import { SIDECARSETS } from "../../../src/api/sidecarset/schema.ts";
 import { MUTATING_WEBHOOKS, PODS } from "../../../src/kube/resource.ts";
 import { stateOf } from "../../../src/runtime/admission/scope/configuration.ts";
 import { NAMESPACE } from "../world.ts";

@@ -1,7 +1,8 @@
 /** A UnitedDeployment under each strategy, whose size, template and subsets are edited under every fault. */
-import { CLONESETS } from "../../../src/api/cloneset/kind.ts";
-import { ADVANCED_STATEFUL_SETS } from "../../../src/api/statefulset/kind.ts";
-import { UNITED_DEPLOYMENTS } from "../../../src/api/united-deployment/kind.ts";
+
+import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
+import { ADVANCED_STATEFUL_SETS } from "../../../src/api/statefulset/schema.ts";
+import { UNITED_DEPLOYMENTS } from "../../../src/api/united-deployment/schema.ts";
 import { jsonCopy, jsonEqual } from "../../../src/kube/json.ts";
 import { PODS, REVISIONS } from "../../../src/kube/resource.ts";
 import { RESERVED, REVISION, SUBSET, templateOf, united } from "../../support/kinds/united.ts";

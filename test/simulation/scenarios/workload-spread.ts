@@ -1,6 +1,7 @@
 /** A WorkloadSpread over a CloneSet or Deployment that is scaled, updated and robbed of pods, under every fault. */
-import { CLONESETS } from "../../../src/api/cloneset/kind.ts";
-import { WORKLOAD_SPREADS } from "../../../src/api/workload-spread/kind.ts";
+
+import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
+import { WORKLOAD_SPREADS } from "../../../src/api/workload-spread/schema.ts";
 import { DEPLOYMENTS, PODS } from "../../../src/kube/resource.ts";
 import { runDeployments } from "../native/deployments.ts";
 import { WEB } from "./cloneset.ts";

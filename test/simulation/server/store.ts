@@ -1,6 +1,7 @@
 /** The in-memory server's etcd: versioned, frozen objects and a log of their changes. */
+
 import { jsonEqual } from "../../../src/kube/json.ts";
-import { keyOf } from "../../../src/kube/meta.ts";
+import { keyOf } from "../../../src/kube/objects.ts";
 
 /** Readers share the stored objects, so code that changes one in place throws. */
 function frozen(value) {

@@ -1,7 +1,8 @@
 /** What the API server does to an object on its way into the store. */
+
 import { ApiError } from "../../../src/kube/errors.ts";
 import { compact, jsonEqual } from "../../../src/kube/json.ts";
-import { timestamp } from "../../../src/kube/meta.ts";
+import { timestamp } from "../../../src/kube/objects.ts";
 import { apiVersionOf, NAMESPACES, PODS } from "../../../src/kube/resource.ts";
 
 export function refusal(code, reason, message, name) {

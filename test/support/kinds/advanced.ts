@@ -1,7 +1,7 @@
 /** The Advanced workloads, in cluster tests. */
 
 import { expect } from "vitest";
-import { ADVANCED_STATEFUL_SETS } from "../../../src/api/statefulset/kind.ts";
+import { ADVANCED_STATEFUL_SETS } from "../../../src/api/statefulset/schema.ts";
 import { NODES } from "../../../src/kube/resource.ts";
 import { eventually } from "../cluster.ts";
 

@@ -1,7 +1,8 @@
 /** Scenes that the node agent must get right on simulated and on real nodes alike. */
+
 import { expect } from "vitest";
-import { CLONESETS } from "../../../src/api/cloneset/kind.ts";
-import { RESTARTS } from "../../../src/api/restart/kind.ts";
+import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
+import { RESTARTS } from "../../../src/api/restart/schema.ts";
 import { PODS } from "../../../src/kube/resource.ts";
 import { condition, eventually, isReady, names } from "../cluster.ts";
 import { trimtab } from "../run.ts";

@@ -1,5 +1,6 @@
 import { expect } from "vitest";
-import { IMAGE_PULL_JOBS, NODE_IMAGES } from "../../../src/api/images/kind.ts";
+import { NODE_IMAGES } from "../../../src/api/images/node-image.ts";
+import { IMAGE_PULL_JOBS } from "../../../src/api/images/schema.ts";
 import { SECRETS } from "../../../src/kube/resource.ts";
 import { eventually } from "../cluster.ts";
 

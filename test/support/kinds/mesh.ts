@@ -8,7 +8,7 @@ import { Client } from "../../../src/kube/client/client.ts";
 import { HttpTransport } from "../../../src/kube/client/http.ts";
 import { findConnection } from "../../../src/kube/config/connection.ts";
 import { NAMESPACES, PODS } from "../../../src/kube/resource.ts";
-import { systemClock } from "../../../src/kube/time/clock.ts";
+import { systemClock } from "../../../src/kube/time.ts";
 import { launch, recordOf, stop } from "../../../src/sandbox/processes.ts";
 import { condition, eventually, Namespace } from "../cluster.ts";
 import { run, start, TRIMTAB } from "../run.ts";

@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { BUDGETS } from "../../../src/api/budget/kind.ts";
+import { BUDGETS } from "../../../src/api/budget/schema.ts";
 import { DEPLOYMENTS, PODS, pathOf } from "../../../src/kube/resource.ts";
 import { eventually, isReady } from "../cluster.ts";
 

@@ -1,7 +1,8 @@
 /** A workload for each kind and style of release, as its owner would write it. The simulation uses these too. */
-import { CLONESETS } from "../../../src/api/cloneset/kind.ts";
-import { ADVANCED_DAEMON_SETS } from "../../../src/api/daemonset/kind.ts";
-import { ADVANCED_STATEFUL_SETS } from "../../../src/api/statefulset/kind.ts";
+
+import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
+import { ADVANCED_DAEMON_SETS } from "../../../src/api/daemonset/schema.ts";
+import { ADVANCED_STATEFUL_SETS } from "../../../src/api/statefulset/schema.ts";
 import { apiVersionOf, DAEMON_SETS, DEPLOYMENTS, STATEFUL_SETS } from "../../../src/kube/resource.ts";
 
 const rolling = (rollingUpdate) => ({ type: "RollingUpdate", rollingUpdate });

@@ -1,6 +1,7 @@
 /** One release on a real cluster, for any kind: the writes of its owner and of outsiders, and a watch on its pods. */
+
 import { expect, inject } from "vitest";
-import { ROLLOUTS } from "../../../src/api/rollout/kind.ts";
+import { ROLLOUTS } from "../../../src/api/rollout/schema.ts";
 import { forecast } from "../../../src/inspect/plan/forecast.ts";
 import { accepted } from "../../../src/kube/client/client.ts";
 import { PATCH_TYPES } from "../../../src/kube/patch.ts";

@@ -1,6 +1,6 @@
 import { expect, inject } from "vitest";
 import { BATCH_RELEASES } from "../../../src/api/rollout/batch-release.ts";
-import { ROLLOUTS } from "../../../src/api/rollout/kind.ts";
+import { ROLLOUTS } from "../../../src/api/rollout/schema.ts";
 import { apiVersionOf, DEPLOYMENTS, REPLICA_SETS } from "../../../src/kube/resource.ts";
 import { clusterTest, condition, eventually, imageOf, isReady, ownSandboxTest } from "../cluster.ts";
 import { trimtab } from "../run.ts";

@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { WORKLOAD_SPREADS } from "../../../src/api/workload-spread/kind.ts";
+import { WORKLOAD_SPREADS } from "../../../src/api/workload-spread/schema.ts";
 import { NODES } from "../../../src/kube/resource.ts";
 import { SIMULATED } from "../../../src/sandbox/nodes/manifests.ts";
 import { eventually } from "../cluster.ts";

@@ -1,6 +1,7 @@
 /** Plain objects for testing plans and rules, which need no cluster and no mocks. */
+
 import { parseGates } from "../../../src/api/gates.ts";
-import { keyOf } from "../../../src/kube/meta.ts";
+import { keyOf } from "../../../src/kube/objects.ts";
 import { sameResource } from "../../../src/kube/resource.ts";
 import { slimPod } from "../../../src/workload/pod/pod.ts";
 

@@ -1,14 +1,22 @@
 /** A release as plain objects, for testing its plans and rules with no cluster. */
+
 import { holdOf } from "../../../src/api/rollout/hold.ts";
-import { ROLLOUTS } from "../../../src/api/rollout/kind.ts";
+import { ROLLOUTS } from "../../../src/api/rollout/schema.ts";
 import { workloadHoldRule } from "../../../src/features/rollout/hold/admission.ts";
 import { withHold } from "../../../src/features/rollout/hold/record.ts";
 import { kindFor } from "../../../src/features/rollout/kinds/kinds.ts";
 import { jsonCopy } from "../../../src/kube/json.ts";
-import { controllerReference } from "../../../src/kube/meta.ts";
 import { mergePatch } from "../../../src/kube/patch.ts";
-import { MUTATING_WEBHOOKS, NODES, PODS, pathOf, REPLICA_SETS, REVISIONS } from "../../../src/kube/resource.ts";
-import { slimReplicaSet, templateIdOf } from "../../../src/workload/native/replica-set.ts";
+import {
+  controllerReference,
+  MUTATING_WEBHOOKS,
+  NODES,
+  PODS,
+  pathOf,
+  REPLICA_SETS,
+  REVISIONS,
+} from "../../../src/kube/resource.ts";
+import { slimReplicaSet, templateIdOf } from "../../../src/workload/native/deployment.ts";
 import { WORKLOADS, workloadOf } from "../kinds/release-workloads.ts";
 import { contextOf, meta, podOf, viewOf } from "./plans.ts";
 

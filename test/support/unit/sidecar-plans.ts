@@ -1,5 +1,5 @@
 /** A SidecarSet's rules and plan over plain objects. */
-import { SIDECARSETS } from "../../../src/api/sidecarset/kind.ts";
+import { SIDECARSETS } from "../../../src/api/sidecarset/schema.ts";
 import { sidecarSetRules } from "../../../src/features/sidecarset/admission.ts";
 import { sidecarRule } from "../../../src/features/sidecarset/injection/pod-rule.ts";
 import { planSidecarSet } from "../../../src/features/sidecarset/plan.ts";
@@ -24,7 +24,7 @@ export function setOf({ name = "log", sidecar, metadata, ...spec } = {}) {
   };
 }
 
-export class Bench {
+export class SidecarFixture {
   sets = [];
   revisions = [];
   pods = [];

@@ -1,19 +1,26 @@
 /** Pulls what the node's NodeImage lists, and reports in its status. */
-import { NODE_IMAGES } from "../../../api/images/kind.ts";
-import { type NodeImage, statusOf, summarize, type Tag, type TagStatus } from "../../../api/images/node-image.ts";
+import {
+  NODE_IMAGES,
+  type NodeImage,
+  statusOf,
+  summarize,
+  type Tag,
+  type TagStatus,
+} from "../../../api/images/node-image.ts";
 import { imageName } from "../../../api/images/reference.ts";
 import { TokenBucket } from "../../../kube/client/limits.ts";
 import { jsonEqual } from "../../../kube/json.ts";
-import { timestamp } from "../../../kube/meta.ts";
-import { childController } from "../../../kube/time/abort.ts";
+import { timestamp } from "../../../kube/objects.ts";
+import { childController } from "../../../kube/time.ts";
 import type { Requeue, WorkQueue } from "../../../runtime/controller/queue.ts";
-import { applyEffects } from "../../../runtime/effects.ts";
+import { applyEffects } from "../../../runtime/telemetry/effects.ts";
+import { metricSpec } from "../../../runtime/telemetry/metrics.ts";
 import { type Agent, type AgentPart, follow, StatusWriter, workQueue } from "../../../workload/agent/agent.ts";
 import { pullFailed } from "../events.ts";
 import { pullTag, type Wanted } from "./pull.ts";
 
 const COMPONENT = "kruise-daemon-imagepuller";
-const PULLS = { name: "trimtab_daemon_pulls_total", help: "Pulls that have ended.", labelNames: ["result"] };
+const PULLS = metricSpec("trimtab_daemon_pulls_total", "Pulls that have ended.", ["result"]);
 
 interface PullTask {
   readonly key: string;

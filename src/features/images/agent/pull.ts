@@ -3,10 +3,9 @@ import { DEADLINE_MESSAGE, type ImageEntry, type Tag } from "../../../api/images
 import { mayUse } from "../../../api/images/secrets.ts";
 import { DEFAULT_BACKOFF_LIMIT, DEFAULT_PULL_TIMEOUT } from "../../../api/images/validate.ts";
 import { hasCode, messageOf } from "../../../kube/errors.ts";
-import { isSubdomain } from "../../../kube/meta.ts";
+import { isSubdomain } from "../../../kube/objects.ts";
 import { SECRETS } from "../../../kube/resource.ts";
-import { childController } from "../../../kube/time/abort.ts";
-import { backoff, sleep } from "../../../kube/time/clock.ts";
+import { backoff, childController, sleep } from "../../../kube/time.ts";
 import type { Agent } from "../../../workload/agent/agent.ts";
 import { type Login, RuntimeUnreachable } from "../../../workload/agent/runtime.ts";
 import { loginsInSecret } from "./logins.ts";

@@ -2,7 +2,7 @@
 import type { PodProbes, Probe, ProbeState } from "../../../api/probes/schema.ts";
 import { messageOf } from "../../../kube/errors.ts";
 import { jsonEqual } from "../../../kube/json.ts";
-import { timestamp } from "../../../kube/meta.ts";
+import { timestamp } from "../../../kube/objects.ts";
 import type { Agent } from "../../../workload/agent/agent.ts";
 import { type HandlerResult, runHandler } from "../../../workload/agent/handlers.ts";
 import { RuntimeUnreachable } from "../../../workload/agent/runtime.ts";

@@ -2,10 +2,9 @@
 import { isCompleted, nodeLabel, RESTART_LABEL, type Restart } from "../../../api/restart/schema.ts";
 import { messageOf } from "../../../kube/errors.ts";
 import { compareText } from "../../../kube/json.ts";
-import { isTerminating, keyOf, timestamp } from "../../../kube/meta.ts";
-import type { WholePod } from "../../../kube/types.ts";
+import { isTerminating, keyOf, timestamp, type WholePod } from "../../../kube/objects.ts";
 import type { Requeue, WorkQueue } from "../../../runtime/controller/queue.ts";
-import type { Index } from "../../../runtime/source.ts";
+import type { Index } from "../../../runtime/view.ts";
 import { type Agent, type AgentPart, follow, StatusWriter, workQueue } from "../../../workload/agent/agent.ts";
 import { RuntimeUnreachable } from "../../../workload/agent/runtime.ts";
 import { stopContainer } from "../../../workload/agent/stop.ts";

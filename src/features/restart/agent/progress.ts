@@ -6,8 +6,7 @@ import {
   type RestartState,
 } from "../../../api/restart/schema.ts";
 import { findCondition } from "../../../kube/conditions.ts";
-import { timestamp } from "../../../kube/meta.ts";
-import type { WholePod } from "../../../kube/types.ts";
+import { timestamp, type WholePod } from "../../../kube/objects.ts";
 import type { RuntimeContainer } from "../../../workload/agent/runtime.ts";
 
 /** A stop that this process has begun. */

@@ -1,9 +1,9 @@
 /** The conditions, events and metrics of the MinReadySeconds strategy. Each follows from a change of status, so none repeats. */
 import { BATCH_RELEASES, type BatchRelease, type BatchReleaseStatus } from "../../../api/rollout/batch-release.ts";
 import { type Condition, findCondition, withCondition } from "../../../kube/conditions.ts";
-import type { KubeObject } from "../../../kube/types.ts";
-import type { Effect, Series } from "../../../runtime/effects.ts";
+import type { KubeObject } from "../../../kube/objects.ts";
 import { earliest } from "../../../runtime/plan.ts";
+import type { Effect, Series } from "../../../runtime/telemetry/effects.ts";
 import type { MetricSpec } from "../../../runtime/telemetry/metrics.ts";
 import { DRIFT_DETECTED, MISSING_ANNOTATIONS } from "../styles/inflation.ts";
 import type { BatchPlan } from "./progress.ts";

@@ -3,11 +3,16 @@ import { BATCH_RELEASES, type BatchRelease, targetOf } from "../../../api/rollou
 import { ADOPTED, type Hold, holdOf } from "../../../api/rollout/hold.ts";
 import { BATCH_RELEASE_FINALIZER, HOLD, MARKER, ROLLOUT_ANNOTATION, ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
 import { batchReleaseProblems } from "../../../api/rollout/validate.ts";
-import { isTerminating } from "../../../kube/meta.ts";
+import { isTerminating } from "../../../kube/objects.ts";
 import { describeProblem } from "../../../kube/problem.ts";
-import type { PlanContext } from "../../../runtime/feature.ts";
-import { keepFinalizer } from "../../../runtime/finalizer.ts";
-import { describeFailure, type Plan, type WaitReason, waitReason } from "../../../runtime/plan.ts";
+import {
+  describeFailure,
+  keepFinalizer,
+  type Plan,
+  type PlanContext,
+  type WaitReason,
+  waitReason,
+} from "../../../runtime/plan.ts";
 import { INVALID_SPEC } from "../../../workload/status/wait-reasons.ts";
 import { adoptedHold, handedBack, withHold } from "../hold/record.ts";
 import { rollsBackInBatches } from "../kinds/kind.ts";

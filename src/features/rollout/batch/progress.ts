@@ -6,7 +6,7 @@ import { ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
 import { digest } from "../../../kube/hash.ts";
 import { scaled } from "../../../kube/int-or-percent.ts";
 import { jsonEqual } from "../../../kube/json.ts";
-import { timestamp } from "../../../kube/meta.ts";
+import { timestamp } from "../../../kube/objects.ts";
 import { type Plan, waitReason } from "../../../runtime/plan.ts";
 import { SYMPTOM } from "../../../workload/status/wait-reasons.ts";
 import { granted, withHold } from "../hold/record.ts";

@@ -1,18 +1,17 @@
 /** The rule that holds a change to a workload back. Only workloads that a Rollout names reach it. */
 import { type Hold, holdOf } from "../../../api/rollout/hold.ts";
 import { RELEASE_FIELD_MANAGER, RETURN_TO, ROLLOUT_LABEL, UNDO_FIELD_MANAGER } from "../../../api/rollout/keys.ts";
-import { ROLLOUTS } from "../../../api/rollout/kind.ts";
-import { type Rollout, wasRolledBack } from "../../../api/rollout/schema.ts";
+import { ROLLOUTS, type Rollout, wasRolledBack } from "../../../api/rollout/schema.ts";
 import { digest } from "../../../kube/hash.ts";
 import { isList, jsonEqual } from "../../../kube/json.ts";
-import { isTerminating, timestamp } from "../../../kube/meta.ts";
+import { isTerminating, timestamp } from "../../../kube/objects.ts";
 import { describeProblem } from "../../../kube/problem.ts";
 import { policiesIn, type RequestKind, type ScopedRule } from "../../../runtime/admission/scope/scope.ts";
 import type { AdmissionRequest, Operation, Verdict } from "../../../runtime/admission/webhook.ts";
-import type { Context } from "../../../runtime/feature.ts";
+import type { Context } from "../../../runtime/context.ts";
 import { readLive } from "../../../runtime/view.ts";
 import { placementDiffers } from "../../../workload/native/daemonset.ts";
-import { templateIdOf } from "../../../workload/native/replica-set.ts";
+import { templateIdOf } from "../../../workload/native/deployment.ts";
 import { isArriving } from "../../../workload/revisions/allowance.ts";
 import { rolloutSource } from "../../../workload/sources.ts";
 import type { ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";

@@ -5,8 +5,16 @@
 import { LABEL } from "../../../api/keys.ts";
 import type { Hold } from "../../../api/rollout/hold.ts";
 import { HOLD, RELEASE_FIELD_MANAGER } from "../../../api/rollout/keys.ts";
-import { controllerOf } from "../../../kube/meta.ts";
 import { pinnedNode } from "../../../kube/node-fit.ts";
+import {
+  controllerOf,
+  type Deployment,
+  type KubeObject,
+  type LabelSelector,
+  type StatefulSet,
+  type WholePod,
+  type WholeReplicaSet,
+} from "../../../kube/objects.ts";
 import {
   DAEMON_SETS,
   DEPLOYMENTS,
@@ -16,22 +24,12 @@ import {
   type Resource,
   STATEFUL_SETS,
 } from "../../../kube/resource.ts";
-import type {
-  Deployment,
-  KubeObject,
-  LabelSelector,
-  StatefulSet,
-  WholePod,
-  WholeReplicaSet,
-} from "../../../kube/types.ts";
 import { policiesIn, type RequestKind, type Scope, type ScopedRule } from "../../../runtime/admission/scope/scope.ts";
 import type { AdmissionRequest, Verdict } from "../../../runtime/admission/webhook.ts";
-import type { Context } from "../../../runtime/feature.ts";
-import type { Source } from "../../../runtime/source.ts";
-import { readLive, type View } from "../../../runtime/view.ts";
+import type { Context } from "../../../runtime/context.ts";
+import { readLive, type Source, type View } from "../../../runtime/view.ts";
 import { placementDiffers, runsOn } from "../../../workload/native/daemonset.ts";
-import { hashLabel, liveFamilyOf } from "../../../workload/native/deployment.ts";
-import { templateIdOf } from "../../../workload/native/replica-set.ts";
+import { hashLabel, liveFamilyOf, templateIdOf } from "../../../workload/native/deployment.ts";
 import { holdInForce } from "../../../workload/revisions/allowance.ts";
 import { type Revision, readRevision } from "../../../workload/revisions/revisions.ts";
 import { slimMetadata } from "../../../workload/sources.ts";

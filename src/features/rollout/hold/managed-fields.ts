@@ -11,8 +11,8 @@ import {
   UNDO_FIELD_MANAGER,
 } from "../../../api/rollout/keys.ts";
 import { compareText, isObject, type JsonObject } from "../../../kube/json.ts";
+import type { KubeObject } from "../../../kube/objects.ts";
 import { combinePatches } from "../../../kube/patch.ts";
-import type { KubeObject } from "../../../kube/types.ts";
 
 export interface ManagedFieldsEntry extends Omit<FieldOwner, "paths"> {
   readonly subresource?: string;

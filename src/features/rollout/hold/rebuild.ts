@@ -1,7 +1,7 @@
 /** Turns a pod that was made from one template into one of another. Whatever other admission added to it stays. */
 import { isList, isObject, type JsonObject, jsonEqual } from "../../../kube/json.ts";
 import { pinnedNode, pinnedTo } from "../../../kube/node-fit.ts";
-import type { PodSpec, PodTemplate, WholePod } from "../../../kube/types.ts";
+import type { PodSpec, PodTemplate, WholePod } from "../../../kube/objects.ts";
 import { withDaemonTolerations } from "../../../workload/native/daemonset.ts";
 
 /** What identifies an item of a list. One with none of these is identified by all of it. */

@@ -1,20 +1,18 @@
 /** Holds a workload that is created again over its orphaned pods: in mid-release, or with a template that they lack. */
 import { type Hold, holdOf } from "../../../api/rollout/hold.ts";
-import { ROLLOUTS } from "../../../api/rollout/kind.ts";
-import { revisionHeldAt } from "../../../api/rollout/schema.ts";
+import { ROLLOUTS, revisionHeldAt } from "../../../api/rollout/schema.ts";
 import { digest } from "../../../kube/hash.ts";
 import { isList } from "../../../kube/json.ts";
-import { controllerOf, isTerminating, timestamp } from "../../../kube/meta.ts";
+import { controllerOf, isTerminating, timestamp } from "../../../kube/objects.ts";
 import { PODS } from "../../../kube/resource.ts";
 import type { AdmissionRequest, Verdict } from "../../../runtime/admission/webhook.ts";
-import type { Context } from "../../../runtime/feature.ts";
+import type { Context } from "../../../runtime/context.ts";
 import { readLive } from "../../../runtime/view.ts";
-import { templateIdOf } from "../../../workload/native/replica-set.ts";
+import { templateIdOf } from "../../../workload/native/deployment.ts";
 import { liveSelected } from "../../../workload/owners/adoption.ts";
 import { isActive, slimPod } from "../../../workload/pod/pod.ts";
 import { hashOf } from "../../../workload/revisions/revisions.ts";
-import type { PastRevision, ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";
-import { revisionOf } from "../kinds/pods.ts";
+import { type PastRevision, type ReleaseTarget, revisionOf, type WorkloadKind } from "../kinds/kind.ts";
 import { rolloutOf } from "../sources.ts";
 import { valuesOf } from "../styles/fields.ts";
 import { styleOf } from "../styles/styles.ts";

@@ -2,12 +2,12 @@
 
 import { holdOf } from "../../../api/rollout/hold.ts";
 import { failuresTolerated, pauseAfter, type Rollout, stepsOf } from "../../../api/rollout/schema.ts";
+import type { KubeObject } from "../../../kube/objects.ts";
 import { sameResource } from "../../../kube/resource.ts";
-import type { KubeObject } from "../../../kube/types.ts";
-import type { Context } from "../../../runtime/feature.ts";
-import type { Subject } from "../../../runtime/plan.ts";
+import type { Context } from "../../../runtime/context.ts";
+import type { Subject } from "../../../runtime/telemetry/events.ts";
 import { eligibleNodeCount } from "../../../workload/native/daemonset.ts";
-import { templateIdOf } from "../../../workload/native/replica-set.ts";
+import { templateIdOf } from "../../../workload/native/deployment.ts";
 import type { ReleaseForecast, Staging } from "../../../workload/status/inspector.ts";
 import { describePod } from "../../../workload/status/overview.ts";
 import { isCurrent } from "../commands.ts";

@@ -1,19 +1,20 @@
 import { ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
+import type { Deployment } from "../../../kube/objects.ts";
 import { DEPLOYMENTS, REPLICA_SETS } from "../../../kube/resource.ts";
-import type { Deployment } from "../../../kube/types.ts";
 import {
   familyOf,
   hashLabel,
   liveFamilyOf,
   lowestWithPods,
   revisionNumber,
+  slimReplicaSet,
+  templateIdOf,
+  withoutHashLabel,
 } from "../../../workload/native/deployment.ts";
-import { slimReplicaSet, templateIdOf, withoutHashLabel } from "../../../workload/native/replica-set.ts";
 import { liveChildren } from "../../../workload/owners/adoption.ts";
 import { isInflated, originalsOf } from "../styles/inflation.ts";
 import { targetSource } from "../targets.ts";
-import { hasCaughtUp, replicasOf, type WorkloadKind } from "./kind.ts";
-import { activePodsOf, CHANGE_CAUSE, countPods } from "./pods.ts";
+import { activePodsOf, CHANGE_CAUSE, countPods, hasCaughtUp, replicasOf, type WorkloadKind } from "./kind.ts";
 
 export const deploymentKind: WorkloadKind<Deployment> = {
   resource: DEPLOYMENTS,

@@ -1,11 +1,12 @@
 /** A kind says how to read a workload and its pods. How it is held and moved is a matter of its style. */
 import type { Gates } from "../../../api/gates.ts";
+import { LABEL } from "../../../api/keys.ts";
+import { isControlledBy, type KubeObject, type LabelSelector, type PodTemplate } from "../../../kube/objects.ts";
 import type { Resource } from "../../../kube/resource.ts";
-import type { KubeObject, LabelSelector, PodTemplate } from "../../../kube/types.ts";
-import type { Context } from "../../../runtime/feature.ts";
-import type { Source } from "../../../runtime/source.ts";
-import type { View } from "../../../runtime/view.ts";
-import type { Pod } from "../../../workload/pod/pod.ts";
+import type { Context } from "../../../runtime/context.ts";
+import { byOwnerUid, type Source, type View } from "../../../runtime/view.ts";
+import { isActive, isAvailable, isReady, nextAvailableAt, type Pod, podSource } from "../../../workload/pod/pod.ts";
+import { hashOf } from "../../../workload/revisions/revisions.ts";
 
 export interface ReleaseTarget extends KubeObject {
   readonly spec: { readonly replicas?: number; readonly selector: LabelSelector; readonly template: PodTemplate };
@@ -73,4 +74,33 @@ export function replicasOf({ spec }: ReleaseTarget): number {
 
 export function rollsBackInBatches({ type }: WorkloadKind): boolean {
   return type === "cloneset" || type === "statefulset";
+}
+
+export const CHANGE_CAUSE = "kubernetes.io/change-cause";
+
+export function activePodsOf(view: View, owner: KubeObject | undefined): Pod[] {
+  if (!owner) return [];
+  return view
+    .find(podSource, byOwnerUid, owner.metadata.uid)
+    .filter((pod) => isControlledBy(pod, owner) && isActive(pod));
+}
+
+/** Comparable with `hashOf` of any revision label. */
+export function revisionOf({ metadata: { labels } }: Pod): string {
+  return hashOf(labels?.[LABEL.revision] ?? labels?.[LABEL.templateHash] ?? "");
+}
+
+export function countPods(
+  pods: readonly Pod[],
+  updated: readonly Pod[],
+  minReadySeconds: number,
+  now: number,
+): Pick<Observed, "pods" | "updated" | "available" | "ready" | "wakeAt"> {
+  return {
+    pods,
+    updated,
+    available: new Set(pods.filter((pod) => isAvailable(pod, minReadySeconds, now))),
+    ready: updated.filter(isReady),
+    wakeAt: nextAvailableAt(pods, minReadySeconds, now),
+  };
 }

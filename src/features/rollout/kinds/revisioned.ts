@@ -1,13 +1,10 @@
 /** The kinds that keep ControllerRevisions, and own their pods directly. */
-import { CLONESETS } from "../../../api/cloneset/kind.ts";
-import type { CloneSet } from "../../../api/cloneset/schema.ts";
-import { ADVANCED_DAEMON_SETS } from "../../../api/daemonset/kind.ts";
-import type { AdvancedDaemonSet } from "../../../api/daemonset/schema.ts";
-import { ADVANCED_STATEFUL_SETS } from "../../../api/statefulset/kind.ts";
-import type { AdvancedStatefulSet } from "../../../api/statefulset/schema.ts";
+import { CLONESETS, type CloneSet } from "../../../api/cloneset/schema.ts";
+import { ADVANCED_DAEMON_SETS, type AdvancedDaemonSet } from "../../../api/daemonset/schema.ts";
+import { ADVANCED_STATEFUL_SETS, type AdvancedStatefulSet } from "../../../api/statefulset/schema.ts";
+import type { DaemonSet, PodTemplate, StatefulSet } from "../../../kube/objects.ts";
 import { DAEMON_SETS, REVISIONS, STATEFUL_SETS } from "../../../kube/resource.ts";
-import type { DaemonSet, PodTemplate, StatefulSet } from "../../../kube/types.ts";
-import type { Context } from "../../../runtime/feature.ts";
+import type { Context } from "../../../runtime/context.ts";
 import type { View } from "../../../runtime/view.ts";
 import { liveChildren } from "../../../workload/owners/adoption.ts";
 import { hashOf, readRevision, storedRevisions } from "../../../workload/revisions/revisions.ts";
@@ -16,14 +13,17 @@ import { defaultTemplate } from "../../../workload/templates/admission.ts";
 import { meaningOf } from "../../../workload/templates/canonical-form.ts";
 import { targetSource } from "../targets.ts";
 import {
+  activePodsOf,
+  CHANGE_CAUSE,
+  countPods,
   hasCaughtUp,
   type Observed,
   type PastRevision,
   type ReleaseTarget,
   replicasOf,
+  revisionOf,
   type WorkloadKind,
 } from "./kind.ts";
-import { activePodsOf, CHANGE_CAUSE, countPods, revisionOf } from "./pods.ts";
 
 type Counted = CloneSet | StatefulSet | AdvancedStatefulSet;
 type Daemons = DaemonSet | AdvancedDaemonSet;

@@ -7,13 +7,18 @@ import {
   ROLLOUT_FINALIZER,
   ROLLOUT_LABEL,
 } from "../../../api/rollout/keys.ts";
-import { ROLLOUTS } from "../../../api/rollout/kind.ts";
-import type { Rollout, WorkloadRef } from "../../../api/rollout/schema.ts";
+import { ROLLOUTS, type Rollout, type WorkloadRef } from "../../../api/rollout/schema.ts";
 import { isObject, parseJson, sortedJson } from "../../../kube/json.ts";
-import { isSubdomain } from "../../../kube/meta.ts";
-import type { PlanContext } from "../../../runtime/feature.ts";
-import { keepFinalizer } from "../../../runtime/finalizer.ts";
-import { type Action, type ActionType, act, patch, type Write } from "../../../runtime/plan.ts";
+import { isSubdomain } from "../../../kube/objects.ts";
+import {
+  type Action,
+  type ActionType,
+  act,
+  keepFinalizer,
+  type PlanContext,
+  patch,
+  type Write,
+} from "../../../runtime/plan.ts";
 import { readLive } from "../../../runtime/view.ts";
 import { entriesOf, owns } from "../hold/managed-fields.ts";
 import type { ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";

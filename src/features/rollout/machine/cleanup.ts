@@ -3,8 +3,7 @@
 import type { Hold } from "../../../api/rollout/hold.ts";
 import { RELEASE_ANNOTATIONS } from "../../../api/rollout/keys.ts";
 import { jsonEqual } from "../../../kube/json.ts";
-import { isTerminating } from "../../../kube/meta.ts";
-import type { Deployment } from "../../../kube/types.ts";
+import { type Deployment, isTerminating } from "../../../kube/objects.ts";
 import { type Action, type PlanPart, waitReason } from "../../../runtime/plan.ts";
 import { familyOf, liveFamilyOf } from "../../../workload/native/deployment.ts";
 import { isArriving } from "../../../workload/revisions/allowance.ts";

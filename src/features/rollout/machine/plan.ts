@@ -3,15 +3,19 @@
 import type { BatchRelease } from "../../../api/rollout/batch-release.ts";
 import { holdOf } from "../../../api/rollout/hold.ts";
 import { ROLLOUT_FINALIZER } from "../../../api/rollout/keys.ts";
-import { ROLLOUTS } from "../../../api/rollout/kind.ts";
-import { type Rollout, stepsOf } from "../../../api/rollout/schema.ts";
+import { ROLLOUTS, type Rollout, stepsOf } from "../../../api/rollout/schema.ts";
 import { unbuiltProblems } from "../../../api/rollout/validate.ts";
 import { findCondition, withCondition } from "../../../kube/conditions.ts";
-import { isTerminating } from "../../../kube/meta.ts";
+import { isTerminating } from "../../../kube/objects.ts";
 import { describeProblem } from "../../../kube/problem.ts";
-import type { PlanContext } from "../../../runtime/feature.ts";
-import { keepFinalizer } from "../../../runtime/finalizer.ts";
-import { type Action, earliest, type Plan, waitReason } from "../../../runtime/plan.ts";
+import {
+  type Action,
+  earliest,
+  keepFinalizer,
+  type Plan,
+  type PlanContext,
+  waitReason,
+} from "../../../runtime/plan.ts";
 import { readLive } from "../../../runtime/view.ts";
 import { forgetMetrics } from "../batch/min-ready-report.ts";
 import { isRollouts } from "../batch/plan.ts";

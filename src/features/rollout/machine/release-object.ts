@@ -1,10 +1,10 @@
 /** A Rollout's BatchRelease: keeping it in step, and retiring it. */
 import { BATCH_RELEASES, type BatchRelease, type ReleasePlan } from "../../../api/rollout/batch-release.ts";
 import { BATCH_RELEASE_FINALIZER, HOLD, ROLLOUT_ANNOTATION } from "../../../api/rollout/keys.ts";
-import { ROLLOUTS } from "../../../api/rollout/kind.ts";
-import { type CanaryStatus, stepsOf } from "../../../api/rollout/schema.ts";
-import { controllerReference, isControlledBy, isTerminating } from "../../../kube/meta.ts";
+import { type CanaryStatus, ROLLOUTS, stepsOf } from "../../../api/rollout/schema.ts";
+import { isControlledBy, isTerminating } from "../../../kube/objects.ts";
 import { mergeDiff } from "../../../kube/patch.ts";
+import { controllerReference } from "../../../kube/resource.ts";
 import { type Action, type ActionType, actOn, create, patch, remove } from "../../../runtime/plan.ts";
 import { belongsTo } from "../batch/plan.ts";
 import { annotationOf } from "../markers.ts";

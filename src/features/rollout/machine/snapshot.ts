@@ -3,14 +3,12 @@
 import type { BatchRelease } from "../../../api/rollout/batch-release.ts";
 import type { Hold } from "../../../api/rollout/hold.ts";
 import { ROLLOUT_ANNOTATION, ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
-import { ROLLOUTS } from "../../../api/rollout/kind.ts";
-import { type CanaryStatus, type Rollout, type RolloutStatus, stepsOf } from "../../../api/rollout/schema.ts";
+import { type CanaryStatus, ROLLOUTS, type Rollout, type RolloutStatus, stepsOf } from "../../../api/rollout/schema.ts";
 import { withCondition } from "../../../kube/conditions.ts";
 import { digest } from "../../../kube/hash.ts";
-import { isLabelValue, timestamp } from "../../../kube/meta.ts";
-import type { Effect } from "../../../runtime/effects.ts";
-import type { PlanContext } from "../../../runtime/feature.ts";
-import type { Plan } from "../../../runtime/plan.ts";
+import { isLabelValue, timestamp } from "../../../kube/objects.ts";
+import type { Plan, PlanContext } from "../../../runtime/plan.ts";
+import type { Effect } from "../../../runtime/telemetry/effects.ts";
 import type { EventNote } from "../../../runtime/telemetry/events.ts";
 import { type Observed, type ReleaseTarget, rollsBackInBatches, type WorkloadKind } from "../kinds/kind.ts";
 import { annotationOf } from "../markers.ts";

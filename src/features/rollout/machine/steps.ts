@@ -6,7 +6,7 @@ import {
   pauseAfter,
   stepsOf,
 } from "../../../api/rollout/schema.ts";
-import { isTerminating } from "../../../kube/meta.ts";
+import { isTerminating } from "../../../kube/objects.ts";
 import { type Wait, waitReason } from "../../../runtime/plan.ts";
 import { ENDS_BY_ITSELF, SYMPTOM } from "../../../workload/status/wait-reasons.ts";
 import { kubectlHint, rolloutHint } from "../hints.ts";

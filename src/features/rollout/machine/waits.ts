@@ -2,7 +2,7 @@
 import { allowanceOf } from "../../../api/rollout/hold.ts";
 import { GUARD_WEBHOOK } from "../../../api/rollout/keys.ts";
 import { findCondition, withCondition } from "../../../kube/conditions.ts";
-import type { Deployment } from "../../../kube/types.ts";
+import type { Deployment } from "../../../kube/objects.ts";
 import { earliest, type Wait, type WaitReason, waitReason } from "../../../runtime/plan.ts";
 import { familyOf } from "../../../workload/native/deployment.ts";
 import type { Pod } from "../../../workload/pod/pod.ts";

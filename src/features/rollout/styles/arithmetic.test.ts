@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { NOW } from "../../../../test/support/unit/plans.ts";
+import { MAX_SURGE, MAX_UNAVAILABLE } from "./fields.ts";
 import { resize } from "./resize.ts";
-import { MAX_SURGE, MAX_UNAVAILABLE } from "./strategy.ts";
 import { slideWindow } from "./window.ts";
 
 function windowFor({ replicas, maxSurge, maxUnavailable }, window, target, available, size = available) {

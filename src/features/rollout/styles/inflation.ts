@@ -2,12 +2,11 @@
 import type { Values } from "../../../api/rollout/hold.ts";
 import { INFLATED, MARKER } from "../../../api/rollout/keys.ts";
 import { type IntOrPercent, parseInt32 } from "../../../kube/int-or-percent.ts";
-import type { Deployment, KubeObject } from "../../../kube/types.ts";
+import type { Deployment, KubeObject } from "../../../kube/objects.ts";
 import { waitReason } from "../../../runtime/plan.ts";
 import { DEFAULT_DEADLINE, DEFAULT_PACE } from "../../../workload/native/deployment.ts";
 import { annotationOf, type MetadataChanges } from "../markers.ts";
-import { numberIn, sizeIn } from "./fields.ts";
-import { MAX_UNAVAILABLE } from "./strategy.ts";
+import { MAX_UNAVAILABLE, numberIn, sizeIn } from "./fields.ts";
 import type { Degradation } from "./style.ts";
 
 export const MIN_READY = "minReadySeconds";

@@ -5,28 +5,28 @@
 import { allowanceOf, type Hold, predating, toleranceOf, type Values } from "../../../api/rollout/hold.ts";
 import { INFLATED, ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
 import { sum } from "../../../kube/lists.ts";
+import { byAge, type Deployment } from "../../../kube/objects.ts";
 import { invalid, type Problem } from "../../../kube/problem.ts";
-import type { Deployment } from "../../../kube/types.ts";
 import type { Action } from "../../../runtime/plan.ts";
-import { DEFAULT_DEADLINE, liveFamilyOf, resolvePace } from "../../../workload/native/deployment.ts";
-import type { ReplicaSet } from "../../../workload/native/replica-set.ts";
-import { byAge } from "../../../workload/pod/age.ts";
+import { DEFAULT_DEADLINE, liveFamilyOf, type ReplicaSet, resolvePace } from "../../../workload/native/deployment.ts";
 import { hasCaughtUp } from "../kinds/kind.ts";
-import { countProblems, keptHistory, numberIn } from "./fields.ts";
-import { DEADLINE, inflationFault, isInflated, MIN_READY, originalAnnotations, originalsOf } from "./inflation.ts";
-import { noteRollback, rollingBack } from "./paused.ts";
-import { deflate, type Sets, scaleReplicaSet, setsOf } from "./replica-set-writes.ts";
-import { freshWanted, type ResizeLimits, resize } from "./resize.ts";
 import {
+  countProblems,
   isZero,
+  keptHistory,
   MAX_SURGE,
   MAX_UNAVAILABLE,
+  numberIn,
   paceIn,
   SPEC_PAUSED,
   STRATEGY_FIELDS,
   strategyProblems,
   TYPE,
-} from "./strategy.ts";
+} from "./fields.ts";
+import { DEADLINE, inflationFault, isInflated, MIN_READY, originalAnnotations, originalsOf } from "./inflation.ts";
+import { noteRollback, rollingBack } from "./paused.ts";
+import { deflate, type Sets, scaleReplicaSet, setsOf } from "./replica-set-writes.ts";
+import { freshWanted, type ResizeLimits, resize } from "./resize.ts";
 import type { HoldPlan, HoldSnapshot, Style } from "./style.ts";
 import { slideWindow } from "./window.ts";
 

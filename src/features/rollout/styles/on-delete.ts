@@ -3,13 +3,12 @@
 import { ANNOTATION, LABEL } from "../../../api/keys.ts";
 import { allowanceOf, type Hold, shareOf } from "../../../api/rollout/hold.ts";
 import { MARKER } from "../../../api/rollout/keys.ts";
-import type { DaemonSet } from "../../../kube/types.ts";
+import type { DaemonSet } from "../../../kube/objects.ts";
 import { type Action, type ActionType, act } from "../../../runtime/plan.ts";
 import { daemonsUnavailable, placementDiffers, runsOn } from "../../../workload/native/daemonset.ts";
 import { podsByNode } from "../../../workload/placement/node-pods.ts";
-import { isReady } from "../../../workload/pod/availability.ts";
 import { deletionCost } from "../../../workload/pod/order.ts";
-import { type Pod, patchPod } from "../../../workload/pod/pod.ts";
+import { isReady, type Pod, patchPod } from "../../../workload/pod/pod.ts";
 import { nodeSource } from "../../../workload/sources.ts";
 import type { ReleaseTarget } from "../kinds/kind.ts";
 import { annotationOf } from "../markers.ts";

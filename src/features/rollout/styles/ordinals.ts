@@ -5,13 +5,12 @@
 import { allowanceOf, allowsAll, type Hold, type Values } from "../../../api/rollout/hold.ts";
 import { scaled } from "../../../kube/int-or-percent.ts";
 import { jsonEqual } from "../../../kube/json.ts";
+import type { StatefulSet } from "../../../kube/objects.ts";
 import { STATEFUL_SETS } from "../../../kube/resource.ts";
-import type { StatefulSet } from "../../../kube/types.ts";
 import { type Action, type ActionType, act, patch } from "../../../runtime/plan.ts";
-import { isReady } from "../../../workload/pod/availability.ts";
-import type { Pod } from "../../../workload/pod/pod.ts";
+import { isReady, type Pod } from "../../../workload/pod/pod.ts";
 import { hashOf } from "../../../workload/revisions/revisions.ts";
-import { revisionOf } from "../kinds/pods.ts";
+import { revisionOf } from "../kinds/kind.ts";
 import { countProblems, HISTORY_LIMIT, HOLD_ALL, keptHistory, PARTITION, typeProblems, UPDATE_TYPE } from "./fields.ts";
 import { deletePods, MOST_TURNS, stableRevisionOf, takeBack, withinBudget } from "./pod-deletion.ts";
 import type { HoldPlan, HoldSnapshot, Style } from "./style.ts";

@@ -1,20 +1,17 @@
 /** The paused style: the Deployment is paused and set to Recreate, which stops Kubernetes, and we size its ReplicaSets. */
-
 import { type Hold, shareOf, toleranceOf, type Values } from "../../../api/rollout/hold.ts";
-import { MARKER, ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
+import { MARKER, ROLLOUT_LABEL, WORKLOAD_WEBHOOKS } from "../../../api/rollout/keys.ts";
 import { savedStrategy } from "../../../api/rollout/saved-strategy.ts";
 import type { IntOrPercent } from "../../../kube/int-or-percent.ts";
 import { compact } from "../../../kube/json.ts";
-import type { Deployment } from "../../../kube/types.ts";
+import { type Deployment, isTerminating } from "../../../kube/objects.ts";
+import { MUTATING_WEBHOOKS } from "../../../kube/resource.ts";
 import { type Action, type PlanPart, type Wait, waitReason } from "../../../runtime/plan.ts";
-import type { View } from "../../../runtime/view.ts";
-import { hashLabel, liveFamilyOf, resolvePace } from "../../../workload/native/deployment.ts";
-import type { ReplicaSet } from "../../../workload/native/replica-set.ts";
+import { source, type View } from "../../../runtime/view.ts";
+import { hashLabel, liveFamilyOf, type ReplicaSet, resolvePace } from "../../../workload/native/deployment.ts";
 import { hasCaughtUp } from "../kinds/kind.ts";
-import { keptHistory } from "./fields.ts";
-import { createReplicaSet, scaleReplicaSet, setsOf } from "./replica-set-writes.ts";
-import { type ResizeLimits, resize } from "./resize.ts";
 import {
+  keptHistory,
   MAX_SURGE,
   MAX_UNAVAILABLE,
   paceIn,
@@ -22,9 +19,20 @@ import {
   STRATEGY_FIELDS,
   strategyProblems,
   TYPE,
-} from "./strategy.ts";
+} from "./fields.ts";
+import { createReplicaSet, scaleReplicaSet, setsOf } from "./replica-set-writes.ts";
+import { type ResizeLimits, resize } from "./resize.ts";
 import type { HoldPlan, HoldSnapshot, Style } from "./style.ts";
-import { isGuarded, WEBHOOKS_GONE } from "./unguarded.ts";
+
+/** Only the webhook keeps the Deployment paused. Without it, a resume under Recreate would take all old pods down. */
+export const guardSource = source(MUTATING_WEBHOOKS, { fieldSelector: `metadata.name=${WORKLOAD_WEBHOOKS}` });
+
+export const WEBHOOKS_GONE = `the webhook configuration ${WORKLOAD_WEBHOOKS} is gone, so nothing drives the ReplicaSets`;
+
+export function isGuarded(view: View): boolean {
+  const configuration = view.get(guardSource, { name: WORKLOAD_WEBHOOKS });
+  return configuration !== undefined && !isTerminating(configuration);
+}
 
 const UNGUARDED = waitReason("Unguarded", "reinstall the chart");
 const GATE_OFF = waitReason("GateOff", "turn the AdvancedDeployment gate on");

@@ -2,8 +2,7 @@
 import { toleranceOf } from "../../../api/rollout/hold.ts";
 import { PODS } from "../../../kube/resource.ts";
 import { type Action, type ActionType, act, remove } from "../../../runtime/plan.ts";
-import { isReady } from "../../../workload/pod/availability.ts";
-import type { Pod } from "../../../workload/pod/pod.ts";
+import { isReady, type Pod } from "../../../workload/pod/pod.ts";
 import { hashOf, type Revision, readRevision, storedRevisions } from "../../../workload/revisions/revisions.ts";
 import { releasePatch } from "../markers.ts";
 import type { HoldSnapshot } from "./style.ts";

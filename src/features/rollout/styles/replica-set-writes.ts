@@ -1,13 +1,19 @@
 /** What both styles of Deployment do to its ReplicaSets. */
 import { LABEL } from "../../../api/keys.ts";
 import { RELEASE_ANNOTATIONS } from "../../../api/rollout/keys.ts";
-import { controllerReference, withEntries } from "../../../kube/meta.ts";
-import { DEPLOYMENTS, REPLICA_SETS } from "../../../kube/resource.ts";
-import type { Deployment } from "../../../kube/types.ts";
+import { type Deployment, withEntries } from "../../../kube/objects.ts";
+import { controllerReference, DEPLOYMENTS, REPLICA_SETS } from "../../../kube/resource.ts";
 import { type Action, type ActionType, act, create } from "../../../runtime/plan.ts";
-import { type Family, familyOf, hashLabel, revisionNumber } from "../../../workload/native/deployment.ts";
-import { REPLICA_SET_ANNOTATION as KEY, type ReplicaSet, templateIdOf } from "../../../workload/native/replica-set.ts";
-import { activePodsOf } from "../kinds/pods.ts";
+import {
+  type Family,
+  familyOf,
+  hashLabel,
+  REPLICA_SET_ANNOTATION as KEY,
+  type ReplicaSet,
+  revisionNumber,
+  templateIdOf,
+} from "../../../workload/native/deployment.ts";
+import { activePodsOf } from "../kinds/kind.ts";
 import { annotationOf, releasePatch } from "../markers.ts";
 import { isInflated } from "./inflation.ts";
 import type { Group, ResizeLimits } from "./resize.ts";

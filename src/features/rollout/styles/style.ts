@@ -2,7 +2,7 @@
 import type { Hold, Values } from "../../../api/rollout/hold.ts";
 import type { IntOrPercent } from "../../../kube/int-or-percent.ts";
 import type { Problem } from "../../../kube/problem.ts";
-import type { Context } from "../../../runtime/feature.ts";
+import type { Context } from "../../../runtime/context.ts";
 import type { Action, PlanPart, Wait } from "../../../runtime/plan.ts";
 import type { View } from "../../../runtime/view.ts";
 import type { Observed, ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";

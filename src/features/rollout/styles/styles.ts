@@ -2,7 +2,7 @@ import type { Gates } from "../../../api/gates.ts";
 import { holdOf, shareOf } from "../../../api/rollout/hold.ts";
 import { MARKER } from "../../../api/rollout/keys.ts";
 import type { IntOrPercent } from "../../../kube/int-or-percent.ts";
-import type { Deployment } from "../../../kube/types.ts";
+import type { Deployment } from "../../../kube/objects.ts";
 import type { ReleaseTarget, StyleName, WorkloadKind } from "../kinds/kind.ts";
 import { annotationOf, hasTrueMarkers } from "../markers.ts";
 import { isInflated } from "./inflation.ts";

@@ -3,10 +3,9 @@ import type { Hold } from "../../../api/rollout/hold.ts";
 import { findCondition } from "../../../kube/conditions.ts";
 import { type IntOrPercent, scaled } from "../../../kube/int-or-percent.ts";
 import { earliest } from "../../../runtime/plan.ts";
-import { resolvePace } from "../../../workload/native/deployment.ts";
-import type { ReplicaSet } from "../../../workload/native/replica-set.ts";
+import { type ReplicaSet, resolvePace } from "../../../workload/native/deployment.ts";
 import type { Observed } from "../kinds/kind.ts";
-import { paceIn } from "./strategy.ts";
+import { paceIn } from "./fields.ts";
 
 const BLOCKED_AFTER = 60_000;
 

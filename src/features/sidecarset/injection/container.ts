@@ -3,8 +3,7 @@ import { INJECTED_VARIABLE } from "../../../api/keys.ts";
 import type { Sidecar, Transfer } from "../../../api/sidecarset/schema.ts";
 import { metadataPath, plainContainer } from "../../../api/sidecarset/settings.ts";
 import { compareText } from "../../../kube/json.ts";
-import { entry } from "../../../kube/meta.ts";
-import type { Container, PodTemplate } from "../../../kube/types.ts";
+import { type Container, entry, type PodTemplate } from "../../../kube/objects.ts";
 
 type Variable = NonNullable<Container["env"]>[number];
 

@@ -2,8 +2,7 @@
 import type { Content } from "../../../api/sidecarset/defaults.ts";
 import { patchesIn } from "../../../api/sidecarset/validate.ts";
 import { mergeJsonText } from "../../../kube/json-text.ts";
-import { entry } from "../../../kube/meta.ts";
-import type { StringMap } from "../../../kube/types.ts";
+import { entry, type StringMap } from "../../../kube/objects.ts";
 
 /** A pod cannot take a set's sidecars as it is. The message is for the pod's owner. */
 export class Unfit extends Error {}

@@ -4,10 +4,10 @@ import { ExpressionError, parseExpression } from "../../../api/sidecarset/expres
 import type { ResourcesPolicy } from "../../../api/sidecarset/schema.ts";
 import { SIDES } from "../../../api/sidecarset/validate-sidecar.ts";
 import { compact } from "../../../kube/json.ts";
+import type { Container, Resources } from "../../../kube/objects.ts";
 import { COMPUTE_RESOURCES, effectiveResources } from "../../../kube/pod-resources.ts";
 import { formatQuantity, parseQuantity, type Quantity } from "../../../kube/quantity.ts";
 import { compileRegex } from "../../../kube/regex.ts";
-import type { Container, Resources } from "../../../kube/types.ts";
 import { Unfit } from "./metadata.ts";
 
 type Warn = (message: string) => void;

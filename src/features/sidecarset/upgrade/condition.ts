@@ -1,7 +1,7 @@
 /** The pod condition that says, for each set, whether the pod can take its upgrade. */
 import { findCondition, transition } from "../../../kube/conditions.ts";
 import { isObject, type JsonObject, parseJson } from "../../../kube/json.ts";
-import { entry, keyOf } from "../../../kube/meta.ts";
+import { entry, keyOf } from "../../../kube/objects.ts";
 import { type Action, type ActionType, act } from "../../../runtime/plan.ts";
 import { type Pod, patchPod } from "../../../workload/pod/pod.ts";
 import { withRecord } from "../records.ts";

@@ -2,9 +2,8 @@
 import type { SidecarSet } from "../../../api/sidecarset/schema.ts";
 import { isHot, isNative } from "../../../api/sidecarset/settings.ts";
 import { firstDifference } from "../../../kube/json.ts";
-import { keyOf } from "../../../kube/meta.ts";
-import { isReady } from "../../../workload/pod/availability.ts";
-import { containerStatus, type Pod } from "../../../workload/pod/pod.ts";
+import { keyOf } from "../../../kube/objects.ts";
+import { containerStatus, isReady, type Pod } from "../../../workload/pod/pod.ts";
 import { laggingSidecars } from "../../../workload/pod/sidecars.ts";
 import { coveredBy } from "../content.ts";
 import { HASH_KEYS, type SidecarHistory, type SidecarRevision } from "../history.ts";

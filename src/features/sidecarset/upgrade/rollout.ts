@@ -4,25 +4,23 @@ import type { ScatterStrategy } from "../../../api/workload.ts";
 import { accepted } from "../../../kube/client/client.ts";
 import { partitionOf, scaled } from "../../../kube/int-or-percent.ts";
 import { compareText } from "../../../kube/json.ts";
-import { entry } from "../../../kube/meta.ts";
+import { entry, type StringMap, type WholePod } from "../../../kube/objects.ts";
 import { PODS } from "../../../kube/resource.ts";
 import { matches } from "../../../kube/selector.ts";
-import type { StringMap, WholePod } from "../../../kube/types.ts";
-import type { PlanContext } from "../../../runtime/feature.ts";
 import {
   type Action,
   type ActionType,
   act,
   type MergedPart,
   mergePlans,
+  type PlanContext,
   type Wait,
   waitReason,
 } from "../../../runtime/plan.ts";
 import { askFor, type View } from "../../../runtime/view.ts";
 import { type PodAction, withinBudgets } from "../../../workload/budget/spend.ts";
-import { isReady } from "../../../workload/pod/availability.ts";
 import { inUpdateOrder } from "../../../workload/pod/order.ts";
-import { containerStatus, type Pod, type PodContainer } from "../../../workload/pod/pod.ts";
+import { containerStatus, isReady, type Pod, type PodContainer } from "../../../workload/pod/pod.ts";
 import { lastSidecarStatuses, twinVersion } from "../../../workload/pod/sidecars.ts";
 import { byPriority, scattered } from "../../../workload/pod/update-order.ts";
 import { RESTARTING, SYMPTOM } from "../../../workload/status/wait-reasons.ts";

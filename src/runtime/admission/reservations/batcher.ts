@@ -1,14 +1,12 @@
 import type { Client } from "../../../kube/client/client.ts";
 import { hasCode, messageOf } from "../../../kube/errors.ts";
-import { keyOf, versionOf } from "../../../kube/meta.ts";
+import { type KubeObject, keyOf, versionOf } from "../../../kube/objects.ts";
 import { mergeDiff } from "../../../kube/patch.ts";
 import type { Resource } from "../../../kube/resource.ts";
-import { childController } from "../../../kube/time/abort.ts";
-import { backoff, sleep } from "../../../kube/time/clock.ts";
-import type { KubeObject } from "../../../kube/types.ts";
-import type { Runtime } from "../../controller/runner.ts";
-import type { Context } from "../../feature.ts";
-import { CacheView, Missing } from "../../view.ts";
+import { backoff, childController, sleep } from "../../../kube/time.ts";
+import { CacheView, type Runtime } from "../../cache/cache-view.ts";
+import type { Context } from "../../context.ts";
+import { Missing } from "../../view.ts";
 import { type Reservation, type ReservationResult, reversal, tooManyRequests } from "./reservation.ts";
 
 /** How long a request may wait for its reservations to be stored. */

@@ -1,7 +1,6 @@
-import { keyOf } from "../../../kube/meta.ts";
+import { type KubeObject, keyOf } from "../../../kube/objects.ts";
 import { pathOf } from "../../../kube/resource.ts";
-import type { KubeObject } from "../../../kube/types.ts";
-import { CacheView } from "../../view.ts";
+import { CacheView } from "../../cache/cache-view.ts";
 import { type BatcherOptions, decideReservation, RESERVATION_TIMEOUT, ReservationBatcher } from "./batcher.ts";
 import { type Reservation, type ReservationResult, reversal } from "./reservation.ts";
 

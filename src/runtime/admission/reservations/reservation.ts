@@ -1,9 +1,9 @@
 import type { ApiRequest } from "../../../kube/client/transport.ts";
+import type { KubeObject, Status } from "../../../kube/objects.ts";
 import type { Resource } from "../../../kube/resource.ts";
-import type { KubeObject, Status } from "../../../kube/types.ts";
-import type { Effect } from "../../effects.ts";
-import type { Context } from "../../feature.ts";
-import type { Source } from "../../source.ts";
+import type { Context } from "../../context.ts";
+import type { Effect } from "../../telemetry/effects.ts";
+import type { Source } from "../../view.ts";
 
 export type Refusal = Status & { readonly code: number; readonly message: string };
 

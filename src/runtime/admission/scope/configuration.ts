@@ -1,5 +1,6 @@
 /** The webhook configuration that the manager keeps for one scoped webhook. */
 import { isList, isObject, jsonEqual, parseJson } from "../../../kube/json.ts";
+import type { DraftMeta, KubeObject } from "../../../kube/objects.ts";
 import {
   apiVersionOf,
   MUTATING_WEBHOOKS,
@@ -7,7 +8,6 @@ import {
   type Resource,
   VALIDATING_WEBHOOKS,
 } from "../../../kube/resource.ts";
-import type { DraftMeta, KubeObject } from "../../../kube/types.ts";
 import type { EntryMatch } from "./entries.ts";
 import { type PendingPolicy, versionPath } from "./policy-version.ts";
 import type { Scope, ScopedWebhook } from "./scope.ts";

@@ -1,7 +1,7 @@
 /** From scopes to the parts of webhook entries that say which requests they match. */
 import { groupBy, sortedSet } from "../../../kube/lists.ts";
+import type { LabelSelector } from "../../../kube/objects.ts";
 import type { Requirement } from "../../../kube/selector.ts";
-import type { LabelSelector } from "../../../kube/types.ts";
 import { conditionFor } from "./condition.ts";
 import type { Scope } from "./scope.ts";
 import { hull, NAMESPACE_NAME, requestKey, type ScopeTerm, termsOf, withoutRedundant } from "./terms.ts";

@@ -1,9 +1,9 @@
 /** Decides a scoped webhook's configuration. The leader uses it to narrow, and any replica to widen. */
 import { jsonEqual } from "../../../kube/json.ts";
 import { sortedSet } from "../../../kube/lists.ts";
+import type { KubeObject } from "../../../kube/objects.ts";
 import { NAMESPACES } from "../../../kube/resource.ts";
-import type { KubeObject } from "../../../kube/types.ts";
-import type { Context } from "../../feature.ts";
+import type { Context } from "../../context.ts";
 import { create, earliest, patch, type Write } from "../../plan.ts";
 import { Missing, readLive } from "../../view.ts";
 import {

@@ -1,11 +1,10 @@
 import { createHash } from "node:crypto";
 import type { Client } from "../../../kube/client/client.ts";
 import { jsonEqual, sortedJson } from "../../../kube/json.ts";
-import { keyOf } from "../../../kube/meta.ts";
+import { type KubeObject, keyOf } from "../../../kube/objects.ts";
 import type { Resource } from "../../../kube/resource.ts";
-import type { KubeObject } from "../../../kube/types.ts";
 import type { Cache } from "../../cache/cache.ts";
-import type { Source } from "../../source.ts";
+import type { Source } from "../../view.ts";
 import { type PendingPolicy, type PolicyVersion, UNKNOWABLE } from "./policy-version.ts";
 
 const MODULUS = 2 ** 48;

@@ -1,13 +1,13 @@
 import { messageOf } from "../../../kube/errors.ts";
 import { sortedSet } from "../../../kube/lists.ts";
-import { isLabelValue } from "../../../kube/meta.ts";
+import { isLabelValue, type KubeObject, type PolicyRule } from "../../../kube/objects.ts";
 import { NAMESPACES, POD_TEMPLATES, type Resource, sameResource } from "../../../kube/resource.ts";
 import { matches } from "../../../kube/selector.ts";
-import type { KubeObject, PolicyRule } from "../../../kube/types.ts";
-import { allow, type Context, type Controller, type Flag, on, READ, type Settings } from "../../feature.ts";
+import { CacheView } from "../../cache/cache-view.ts";
+import type { Context, Flag, Settings } from "../../context.ts";
+import { allow, type Controller, on, READ } from "../../feature.ts";
 import { type ActionType, act, type Plan } from "../../plan.ts";
-import { type Source, source } from "../../source.ts";
-import { CacheView } from "../../view.ts";
+import { type Source, source } from "../../view.ts";
 import type { BatcherOptions } from "../reservations/batcher.ts";
 import type { AdmissionRequest, Verdict } from "../webhook.ts";
 import { PROBE_SEGMENT, resourceOf, type ScopedConfiguration, stateOf } from "./configuration.ts";

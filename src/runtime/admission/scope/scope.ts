@@ -1,8 +1,8 @@
 /** Webhooks that the API server calls only for the objects that some policy selects. */
+import type { KubeObject, LabelSelector } from "../../../kube/objects.ts";
 import type { Resource } from "../../../kube/resource.ts";
-import type { KubeObject, LabelSelector } from "../../../kube/types.ts";
-import type { Context, Settings } from "../../feature.ts";
-import type { Source } from "../../source.ts";
+import type { Context, Settings } from "../../context.ts";
+import type { Source } from "../../view.ts";
 import type { AdmissionRequest, Operation, Verdict, Webhook } from "../webhook.ts";
 
 /** One sort of request, such as the deletion of a pod. */

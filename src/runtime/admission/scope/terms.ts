@@ -2,9 +2,8 @@
 import { LABEL } from "../../../api/keys.ts";
 import { compareText } from "../../../kube/json.ts";
 import { groupBy, sortedSet } from "../../../kube/lists.ts";
-import { isLabelValue } from "../../../kube/meta.ts";
+import { isLabelValue, type LabelSelector } from "../../../kube/objects.ts";
 import { type Requirement, requirementsOf, selectorProblems } from "../../../kube/selector.ts";
-import type { LabelSelector } from "../../../kube/types.ts";
 import type { RequestKind, Scope } from "./scope.ts";
 
 export const NAMESPACE_NAME = LABEL.namespaceName;

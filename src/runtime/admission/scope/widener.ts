@@ -1,8 +1,9 @@
 import { ApiError, messageOf } from "../../../kube/errors.ts";
 import { POD_TEMPLATES, pathOf } from "../../../kube/resource.ts";
-import { backoff, sleep } from "../../../kube/time/clock.ts";
+import { backoff, sleep } from "../../../kube/time.ts";
+import { CacheView } from "../../cache/cache-view.ts";
 import { Writer } from "../../controller/writer.ts";
-import { CacheView, readLive } from "../../view.ts";
+import { readLive } from "../../view.ts";
 import type { BatcherOptions } from "../reservations/batcher.ts";
 import { type PendingScopes, PROBE_LABEL, resourceOf } from "./configuration.ts";
 import { planScope, type ScopeInput } from "./plan.ts";

@@ -1,6 +1,5 @@
-import type { Subject } from "./plan.ts";
-import type { EventNote, EventRecorder } from "./telemetry/events.ts";
-import type { MetricSpec, Metrics } from "./telemetry/metrics.ts";
+import type { EventNote, EventRecorder, Subject } from "./events.ts";
+import type { MetricSpec, Metrics } from "./metrics.ts";
 
 export interface Series {
   readonly metric: MetricSpec;

@@ -1,3 +1,5 @@
+import { setMaxListeners } from "node:events";
+
 /** All time comes from here, so that a simulation can replace it. */
 export interface Clock {
   /** Milliseconds since the epoch. */
@@ -37,4 +39,38 @@ export function sleep(clock: Clock, milliseconds: number, signal?: AbortSignal):
 /** Doubles from `first` with each attempt, counted from 0, up to `longest`. */
 export function backoff(attempt: number, first: number, longest: number): number {
   return Math.min(longest, first * 2 ** Math.min(attempt, 30));
+}
+
+/**
+ * A controller that also aborts with its parent. Abort it when its work ends: that is what releases the parent's
+ * listener. (`AbortSignal.any` leaks on a long-lived parent.)
+ */
+export function childController(parent?: AbortSignal): AbortController {
+  const child = new AbortController();
+  setMaxListeners(0, child.signal);
+  const follow = (): void => child.abort(parent?.reason);
+  if (parent?.aborted) follow();
+  else if (parent) {
+    parent.addEventListener("abort", follow);
+    child.signal.addEventListener("abort", () => parent.removeEventListener("abort", follow));
+  }
+  return child;
+}
+
+export function untilAborted(signal: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    if (signal.aborted) resolve();
+    else signal.addEventListener("abort", () => resolve(), { once: true });
+  });
+}
+
+const UNITS: Readonly<Record<string, number>> = { ns: 1e-6, us: 1e-3, ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
+
+/** Milliseconds of a duration in Go's notation, such as `1h30m`, or undefined. */
+export function parseDuration(text: string): number | undefined {
+  if (!/^(0|(\d{1,12}(\.\d{1,9})?(ns|us|ms|s|m|h)){1,6})$/.test(text)) return undefined;
+  return [...text.matchAll(/([\d.]+)([a-z]+)/g)].reduce(
+    (sum, [, amount, unit = ""]) => sum + Number(amount) * (UNITS[unit] ?? 0),
+    0,
+  );
 }

@@ -1,0 +1,41 @@
+import type { Gates } from "../api/gates.ts";
+import type { Server } from "../kube/client/discovery.ts";
+import type { Clock } from "../kube/time.ts";
+import type { Logger } from "./telemetry/log.ts";
+import type { View } from "./view.ts";
+
+/** What a decision may read, and what a program takes from its surroundings. */
+
+/** A command-line flag that changes what a feature decides. */
+export interface Flag {
+  readonly name: string;
+  readonly description: string;
+  readonly default: boolean | number | string;
+}
+
+/** What decisions depend on besides the cluster's objects. */
+export interface Settings {
+  readonly gates: Gates;
+  readonly server: Server;
+  /** The manager's own. */
+  readonly namespace: string;
+  /** Values of features' flags by name, each of the type of its default. */
+  readonly flags: Readonly<Record<string, Flag["default"]>>;
+}
+
+/** Everything that a plan or an admission rule may read. */
+export interface Context extends Settings {
+  readonly view: View;
+  readonly now: number;
+  readonly random: () => number;
+  /** In a second review of a request: what its reservations were awarded, where that is not what they assumed. */
+  readonly awards?: Readonly<Record<string, string>>;
+}
+
+/** What a program takes from its surroundings. A simulation supplies its own, so that one seed decides a run. */
+export interface Host {
+  readonly clock: Clock;
+  /** Uniform in [0, 1). */
+  readonly random: () => number;
+  readonly log: Logger;
+}
