@@ -1,3 +1,5 @@
+import { noEffect, type Problem } from "../kube/problem.ts";
+
 interface GateSpec {
   readonly on: boolean;
   readonly beta?: true;
@@ -124,4 +126,9 @@ export function parseGates(text: string): Gates {
 
 export function enabledGates(gates: Gates): GateName[] {
   return NAMES.filter((name) => gates[name]);
+}
+
+/** The warning for a field that is set, but does nothing while its gate is off. */
+export function ifGateOff(field: string, isSet: unknown, gate: GateName, gates: Gates): Problem[] {
+  return noEffect(field, isSet && !gates[gate], `the ${gate} gate is off`);
 }

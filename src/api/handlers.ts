@@ -1,5 +1,6 @@
 /** The three ways in which a probe or a hook reaches into a container. */
-import { intOrPercent, list, object, optional, type TypeOf, text } from "./schema.ts";
+import type { TypeOf } from "./fields.ts";
+import { intOrPercent, list, object, optional, text } from "./schema.ts";
 
 const port = intOrPercent("A port's number, or its name in the container.");
 
@@ -7,7 +8,7 @@ export const execSchema = object("Runs a command in the container. Exit code 0 i
   command: optional(list("The program and its arguments. No shell reads them.", text())),
 });
 
-export const httpGetSchema = object("Sends a GET request to the pod. A status from 200 to 399 is success.", {
+const httpGetSchema = object("Sends a GET request to the pod. A status from 200 to 399 is success.", {
   host: optional(text("Where to connect, instead of the pod's address.")),
   port,
   path: optional(text("The path, with any query.")),
@@ -17,7 +18,7 @@ export const httpGetSchema = object("Sends a GET request to the pod. A status fr
   ),
 });
 
-export const tcpSocketSchema = object("Opens a TCP connection to the pod.", {
+const tcpSocketSchema = object("Opens a TCP connection to the pod.", {
   host: optional(text("Where to connect, instead of the pod's address.")),
   port,
 });

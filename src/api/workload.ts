@@ -11,19 +11,8 @@ import {
   required,
 } from "../kube/problem.ts";
 import { nonEmptySelectorProblems } from "../kube/selector.ts";
-import {
-  flag,
-  integer,
-  intOrPercent,
-  labelSelector,
-  list,
-  object,
-  optional,
-  podTemplate,
-  stringMap,
-  type TypeOf,
-  text,
-} from "./schema.ts";
+import { labelSelector, podTemplate, type TypeOf } from "./fields.ts";
+import { flag, integer, intOrPercent, list, object, optional, stringMap, text } from "./schema.ts";
 
 /** Fields of spec and status that mean the same in each kind that has them. */
 export const setFields = {

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { get as httpGet, type IncomingMessage } from "node:http";
 import { get as httpsGet } from "node:https";
 import { createConnection, isIPv6 } from "node:net";
-import { type Clock, childController } from "../kube/time.ts";
+import { type Clock, withTimeout } from "../kube/time.ts";
 import type { HttpGet, PodNetwork } from "../workload/agent/runtime.ts";
 
 const MOST_REDIRECTS = 10;
@@ -48,18 +48,12 @@ async function fetchFromPod(request: HttpGet, signal: AbortSignal): ReturnType<P
 }
 
 export function podNetwork(clock: Clock, stop: AbortSignal): PodNetwork {
-  async function within<T>(seconds: number, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
-    const timed = childController(stop);
-    const cancel = clock.after(seconds * 1000, () => timed.abort());
-    try {
-      return await work(timed.signal);
-    } catch (error) {
-      throw timed.signal.aborted ? new Error(`no answer within ${seconds} s`) : error;
-    } finally {
-      cancel();
-      timed.abort();
-    }
-  }
+  const within = <T>(seconds: number, work: (signal: AbortSignal) => Promise<T>): Promise<T> =>
+    withTimeout(clock, seconds * 1000, stop, (signal) =>
+      work(signal).catch((error: unknown) => {
+        throw signal.aborted ? new Error(`no answer within ${seconds} s`) : error;
+      }),
+    );
   return {
     connect: ({ host, port, seconds }) =>
       within(seconds, async (signal) => {

@@ -2,7 +2,8 @@
 import { execFile } from "node:child_process";
 import { readFile } from "node:fs/promises";
 import { basename, join } from "node:path";
-import { list, object, optional, type TypeOf, text } from "../api/schema.ts";
+import type { TypeOf } from "../api/fields.ts";
+import { list, object, optional, text } from "../api/schema.ts";
 import { shapeProblems } from "../api/schema-check.ts";
 import { loginsIn, loginsInConfig, registryMatches } from "../features/images/agent/logins.ts";
 import type { Environment } from "../kube/config/connection.ts";

@@ -16,6 +16,7 @@ import { unitedDeploymentInspector } from "../features/united-deployment/inspect
 import { workloadSpreadInspector } from "../features/workload-spread/inspect.ts";
 import { DAEMON_SETS, DEPLOYMENTS, type Resource, STATEFUL_SETS, sameResource } from "../kube/resource.ts";
 import { FEATURES } from "../manager/features.ts";
+import { kindsIn } from "../runtime/feature.ts";
 import type { Inspector } from "../workload/status/inspector.ts";
 
 /** They are listed here and not in their features, so that the manager's bundle does not carry them. */
@@ -46,7 +47,7 @@ export const NATIVE_WORKLOADS = [
   { resource: DAEMON_SETS, shortNames: ["ds"] },
 ];
 
-export const KINDS: readonly Kind[] = FEATURES.flatMap(({ kinds = [] }) => kinds);
+export const KINDS: readonly Kind[] = kindsIn(FEATURES);
 
 export function kindNamed(group: string, name: string): Kind | undefined {
   return KINDS.find(({ resource }) => resource.group === group && resource.kind === name);

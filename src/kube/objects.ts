@@ -193,3 +193,16 @@ export function isLabelKey(key: string): boolean {
 export function byAge({ metadata: a }: KubeObject, { metadata: b }: KubeObject): number {
   return compareText(a.creationTimestamp, b.creationTimestamp) || compareText(a.name, b.name);
 }
+
+export type MetadataChanges = Readonly<Record<string, string | undefined>>;
+
+export function labelled<T extends KubeObject>(object: T, changes: MetadataChanges): T {
+  return { ...object, metadata: { ...object.metadata, labels: withEntries(object.metadata.labels, changes) } };
+}
+
+export function annotated<T extends KubeObject>(object: T, changes: MetadataChanges): T {
+  return {
+    ...object,
+    metadata: { ...object.metadata, annotations: withEntries(object.metadata.annotations, changes) },
+  };
+}

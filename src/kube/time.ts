@@ -74,3 +74,20 @@ export function parseDuration(text: string): number | undefined {
     0,
   );
 }
+
+/** Runs `work` with a signal that aborts after the time, with the parent, and once the work has ended. */
+export async function withTimeout<T>(
+  clock: Clock,
+  milliseconds: number,
+  parent: AbortSignal | undefined,
+  work: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const timed = childController(parent);
+  const cancel = clock.after(milliseconds, () => timed.abort());
+  try {
+    return await work(timed.signal);
+  } finally {
+    cancel();
+    timed.abort();
+  }
+}

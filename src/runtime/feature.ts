@@ -81,18 +81,6 @@ export function forObject<T extends KubeObject>(
   };
 }
 
-export function allow({ group, plural }: Resource, verbs: readonly string[], subresource?: string): PolicyRule {
-  return { apiGroups: [group], resources: [subresource ? `${plural}/${subresource}` : plural], verbs };
-}
-
-export const READ = ["get", "list", "watch"] as const;
-export const MANAGE = [...READ, "create", "patch", "delete"] as const;
-
-/** What a controller needs on its own kind. Some clusters require `finalizers` of whoever sets blockOwnerDeletion. */
-export function allowReconciling(resource: Resource): PolicyRule[] {
-  return [allow(resource, READ), allow(resource, ["patch"], "status"), allow(resource, ["update"], "finalizers")];
-}
-
 /** All of one capability. The manager is a list of these, and its CRDs, role and webhook entries come from that list. */
 export interface Feature {
   readonly kinds?: readonly Kind[];
@@ -126,4 +114,8 @@ export interface Removal {
   readonly finalizers?: readonly { readonly resource: Resource; readonly name: string }[];
   /** Built-in kinds whose objects the feature's kinds own. */
   readonly dependents?: readonly Resource[];
+}
+
+export function kindsIn(features: readonly Feature[]): Kind[] {
+  return features.flatMap(({ kinds }) => kinds ?? []);
 }

@@ -84,21 +84,8 @@ async function fromConda(
     10_000,
   );
   try {
-    await run(
-      tool,
-      [
-        "create",
-        "--yes",
-        "--quiet",
-        "--prefix",
-        prefix,
-        "--override-channels",
-        "--channel",
-        "conda-forge",
-        ...packages,
-      ],
-      { env, signal },
-    );
+    const channel = ["--override-channels", "--channel", "conda-forge"];
+    await run(tool, ["create", "--yes", "--quiet", "--prefix", prefix, ...channel, ...packages], { env, signal });
   } catch (error) {
     throw new Error(messageOf(error).trim().split("\n").slice(1, 6).join(" ").replace(/\s+/g, " ") || messageOf(error));
   } finally {

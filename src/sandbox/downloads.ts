@@ -83,15 +83,8 @@ export async function downloadReleases(folder: string, version: string, options:
     const release = `etcd-${ETCD}-linux-${architecture}`;
     const archive = join(folder, "etcd.tar.gz");
     await download(`${etcd}/${release}.tar.gz`, `${etcd}/SHA256SUMS`, archive, session);
-    await promisify(execFile)("tar", [
-      "-xzf",
-      archive,
-      "-C",
-      folder,
-      "--no-same-owner",
-      "--strip-components=1",
-      `${release}/etcd`,
-    ]);
+    const onlyEtcd = ["--no-same-owner", "--strip-components=1", `${release}/etcd`];
+    await promisify(execFile)("tar", ["-xzf", archive, "-C", folder, ...onlyEtcd]);
     await rm(archive);
   } finally {
     await agent.destroy();

@@ -1,6 +1,9 @@
+import { randomInt } from "node:crypto";
 import { existsSync } from "node:fs";
 import { mkdir, readFile, rm, writeFile } from "node:fs/promises";
+import { createServer } from "node:http";
 import { join, resolve } from "node:path";
+import { listen } from "../runtime/http/listen.ts";
 
 export interface Ports {
   readonly etcd: number;
@@ -70,4 +73,18 @@ export class Layout {
     if (!this.used) return;
     for (const path of [this.state(), this.kubeconfig, this.kubectl]) await rm(path, { recursive: true, force: true });
   }
+}
+
+/** A free loopback port from below the ephemeral range, where no outgoing connection can take it before it is used. */
+export async function freePort(taken: readonly number[] = []): Promise<number> {
+  for (let tries = 0; tries < 200; tries++) {
+    const port = randomInt(12_000, 30_000);
+    const probe = taken.includes(port)
+      ? undefined
+      : await listen(createServer(), { host: "127.0.0.1", port }).catch(() => undefined);
+    if (!probe) continue;
+    await probe.close();
+    return port;
+  }
+  throw new Error("cannot find a free port on 127.0.0.1");
 }

@@ -9,19 +9,39 @@ import { HttpTransport } from "../kube/client/http.ts";
 import { isTrue } from "../kube/conditions.ts";
 import { findConnection } from "../kube/config/connection.ts";
 import { messageOf } from "../kube/errors.ts";
+import type { Manifest } from "../kube/objects.ts";
 import { LEASES, NODES, pathOf, SERVICE_ACCOUNTS } from "../kube/resource.ts";
 import { sleep, systemClock } from "../kube/time.ts";
 import { FEATURES } from "../manager/features.ts";
 import { manifests, optionalGates } from "../manager/install/manifests.ts";
 import { NAMES } from "../manager/names.ts";
+import { kindsIn } from "../runtime/feature.ts";
 import { type BinaryOptions, findBinaries } from "./binaries.ts";
 import { controlPlane } from "./control-plane.ts";
 import { writeCredentials } from "./credentials.ts";
-import type { Layout, Ports } from "./layout.ts";
+import { freePort, type Layout, type Ports } from "./layout.ts";
 import { nodeManifests, STORAGE_CLASS } from "./nodes/manifests.ts";
-import { LIST_ANY_KIND } from "./permissions.ts";
-import { freePort } from "./ports.ts";
 import { isRunning, launch, logTail, processNames, stop } from "./processes.ts";
+
+const RBAC = "rbac.authorization.k8s.io";
+const metadata = { name: "kruise-sandbox-list" };
+
+/** Protecting a CRD from cascading deletion means listing its instances. A real install names the groups instead. */
+export const LIST_ANY_KIND: readonly Manifest[] = [
+  {
+    apiVersion: `${RBAC}/v1`,
+    kind: "ClusterRole",
+    metadata,
+    rules: [{ apiGroups: ["*"], resources: ["*"], verbs: ["list"] }],
+  },
+  {
+    apiVersion: `${RBAC}/v1`,
+    kind: "ClusterRoleBinding",
+    metadata,
+    roleRef: { apiGroup: RBAC, kind: "ClusterRole", ...metadata },
+    subjects: [{ kind: "ServiceAccount", name: NAMES.serviceAccount, namespace: NAMES.namespace }],
+  },
+];
 
 const STEP_LIMIT = 180_000;
 
@@ -78,6 +98,10 @@ async function until(layout: Layout, what: string, check: () => Promise<unknown>
   }
 }
 
+function answers(client: Client, path: string): () => Promise<boolean> {
+  return async () => (await client.send({ method: "GET", path })).code === 200;
+}
+
 /** A new namespace refuses pods until it has its default service account and, before 1.21, that account's token. */
 export async function admitsPods(client: Client, namespace: string, minor: number): Promise<boolean> {
   const account = await client.get(SERVICE_ACCOUNTS, { namespace, name: "default" });
@@ -86,8 +110,7 @@ export async function admitsPods(client: Client, namespace: string, minor: numbe
 
 async function populate(layout: Layout, ports: Ports, client: Client, options: SandboxOptions): Promise<void> {
   const { signal, nodes, executable } = options;
-  const answers = (path: string) => async (): Promise<boolean> =>
-    (await client.send({ method: "GET", path })).code === 200;
+
   const gates = `${options.chartDefaults ? "" : optionalGates(FEATURES)},${options.featureGates ?? ""}`;
   const endpoint = `127.0.0.1:${ports.webhook}`;
   for (const manifest of [
@@ -123,14 +146,10 @@ async function populate(layout: Layout, ports: Ports, client: Client, options: S
     return statusCode === 200;
   };
   await until(layout, "the manager", managerReady, signal);
-  await until(
-    layout,
-    "the manager's lease",
-    answers(pathOf(LEASES, { namespace: NAMES.namespace, name: NAMES.lease })),
-    signal,
-  );
-  for (const { resource } of FEATURES.flatMap(({ kinds }) => kinds ?? []))
-    await until(layout, resource.plural, answers(pathOf(resource)), signal);
+  const lease = pathOf(LEASES, { namespace: NAMES.namespace, name: NAMES.lease });
+  await until(layout, "the manager's lease", answers(client, lease), signal);
+  for (const { resource } of kindsIn(FEATURES))
+    await until(layout, resource.plural, answers(client, pathOf(resource)), signal);
   const { minor } = await discoverServer(client);
   await until(layout, "the default service account", () => admitsPods(client, "default", minor), signal);
   const nodesReady = async (): Promise<boolean> =>
@@ -168,12 +187,7 @@ export async function sandboxUp(layout: Layout, options: SandboxOptions): Promis
       "trimtab-sandbox",
     );
     const client = new Client(http, systemClock, signal);
-    await until(
-      layout,
-      "kube-apiserver",
-      async () => (await client.send({ method: "GET", path: "/readyz" })).code === 200,
-      signal,
-    );
+    await until(layout, "kube-apiserver", answers(client, "/readyz"), signal);
     progress(`Starting the scheduler, the controller manager, ${options.nodes} simulated nodes and Trimtab`);
     await launch(layout, "kube-controller-manager", programs.controllers);
     await launch(layout, "kube-scheduler", programs.scheduler);

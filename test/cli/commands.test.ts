@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, describe, expect } from "vitest";
 import { KINDS } from "../../src/inspect/catalog.ts";
-import { freePort } from "../../src/sandbox/ports.ts";
+import { freePort } from "../../src/sandbox/layout.ts";
 import { clusterTest as test } from "../support/cluster.ts";
 import { ROOT, run, succeeds, TRIMTAB, trimtab } from "../support/run.ts";
 

@@ -1,6 +1,6 @@
 import { expect } from "vitest";
 import { BROADCAST_JOBS } from "../../src/api/broadcast-job/schema.ts";
-import { ADVANCED_DAEMON_SETS } from "../../src/api/daemonset/schema.ts";
+import { ADVANCED_DAEMON_SETS as SETS } from "../../src/api/daemonset/schema.ts";
 import { IMAGE_PULL_JOBS } from "../../src/api/images/schema.ts";
 import { EVENTS } from "../../src/kube/resource.ts";
 import { eventually, uids } from "../support/cluster.ts";

@@ -1,4 +1,5 @@
 /** A sandbox's manager as two replicas behind one address. The second one's watches can be held back. */
+
 import { once } from "node:events";
 import { writeFile } from "node:fs/promises";
 import { createServer as httpServer } from "node:http";
@@ -8,7 +9,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { HttpTransport } from "../../src/kube/client/http.ts";
 import { findConnection } from "../../src/kube/config/connection.ts";
 import { systemClock } from "../../src/kube/time.ts";
-import { freePort } from "../../src/sandbox/ports.ts";
+import { freePort } from "../../src/sandbox/layout.ts";
 import { launch, recordOf, signalProcess, stop } from "../../src/sandbox/processes.ts";
 
 const LOOPBACK = "127.0.0.1";

@@ -6868,21 +6868,21 @@ spec:
         status: {}
       additionalPrinterColumns:
         - name: Allowed
+          type: integer
           jsonPath: .status.unavailableAllowed
           description: Pods that may be disrupted now.
-          type: integer
         - name: Current
+          type: integer
           jsonPath: .status.currentAvailable
           description: Available pods.
-          type: integer
         - name: Desired
+          type: integer
           jsonPath: .status.desiredAvailable
           description: Pods that must stay available.
-          type: integer
         - name: Total
+          type: integer
           jsonPath: .status.totalReplicas
           description: Pods that there should be.
-          type: integer
     - name: v1beta1
       served: true
       storage: true
@@ -7051,21 +7051,21 @@ spec:
         status: {}
       additionalPrinterColumns:
         - name: Allowed
+          type: integer
           jsonPath: .status.unavailableAllowed
           description: Pods that may be disrupted now.
-          type: integer
         - name: Current
+          type: integer
           jsonPath: .status.currentAvailable
           description: Available pods.
-          type: integer
         - name: Desired
+          type: integer
           jsonPath: .status.desiredAvailable
           description: Pods that must stay available.
-          type: integer
         - name: Total
+          type: integer
           jsonPath: .status.totalReplicas
           description: Pods that there should be.
-          type: integer
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -7207,21 +7207,21 @@ spec:
         status: {}
       additionalPrinterColumns:
         - name: Allowed
+          type: integer
           jsonPath: .status.unavailableAllowed
           description: Pods that may be disrupted now.
-          type: integer
         - name: Current
+          type: integer
           jsonPath: .status.currentAvailable
           description: Available pods.
-          type: integer
         - name: Desired
+          type: integer
           jsonPath: .status.desiredAvailable
           description: Pods that must stay available.
-          type: integer
         - name: Total
+          type: integer
           jsonPath: .status.totalReplicas
           description: Pods that there should be.
-          type: integer
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

@@ -1,17 +1,6 @@
 import { resource } from "../../kube/resource.ts";
-import {
-  type CustomResource,
-  flag,
-  integer,
-  intOrPercent,
-  list,
-  object,
-  optional,
-  podTemplate,
-  type TypeOf,
-  text,
-  time,
-} from "../schema.ts";
+import { type CustomResource, podTemplate, type TypeOf } from "../fields.ts";
+import { flag, integer, intOrPercent, list, object, optional, text, time } from "../schema.ts";
 
 export const broadcastSpecSchema = object("What to run on each node, and when the job ends.", {
   template: podTemplate("The pod to run on each node that it fits. Its restartPolicy must be Never or OnFailure."),

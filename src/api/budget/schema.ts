@@ -1,17 +1,7 @@
 import type { KubeObject } from "../../kube/objects.ts";
 import { resource } from "../../kube/resource.ts";
-import {
-  integer,
-  intOrPercent,
-  labelSelector,
-  list,
-  mapOf,
-  object,
-  optional,
-  type TypeOf,
-  text,
-  time,
-} from "../schema.ts";
+import { labelSelector, type TypeOf } from "../fields.ts";
+import { integer, intOrPercent, list, mapOf, object, optional, text, time } from "../schema.ts";
 
 export const OPERATIONS = ["DELETE", "UPDATE", "EVICT", "RESIZE"] as const;
 export type GuardedOperation = (typeof OPERATIONS)[number];

@@ -1,18 +1,6 @@
 import { resource } from "../../kube/resource.ts";
-import {
-  type CustomResource,
-  claimTemplates,
-  condition,
-  flag,
-  integer,
-  intOrPercent,
-  list,
-  object,
-  observedGeneration,
-  optional,
-  type TypeOf,
-  text,
-} from "../schema.ts";
+import { type CustomResource, claimTemplates, condition, observedGeneration, type TypeOf } from "../fields.ts";
+import { flag, integer, intOrPercent, list, object, optional, text } from "../schema.ts";
 import { inPlaceStrategySchema, lifecycleSchema, prioritySchema, scatterSchema, setFields } from "../workload.ts";
 
 const POLICIES =

@@ -1,20 +1,9 @@
 import type { DraftMeta, PodTemplate } from "../../kube/objects.ts";
 import { resource } from "../../kube/resource.ts";
 import { broadcastSpecSchema } from "../broadcast-job/schema.ts";
+import type { CustomResource, TypeOf } from "../fields.ts";
 import { listJobSpecSchema } from "../images/schema.ts";
-import {
-  type CustomResource,
-  flag,
-  integer,
-  list,
-  object,
-  open,
-  optional,
-  type Schema,
-  type TypeOf,
-  text,
-  time,
-} from "../schema.ts";
+import { flag, integer, list, object, open, optional, type Schema, text, time } from "../schema.ts";
 
 type ChildMeta = Pick<DraftMeta, "labels" | "annotations">;
 

@@ -2,18 +2,12 @@ import { resource } from "../../kube/resource.ts";
 import {
   type CustomResource,
   condition,
-  flag,
-  integer,
-  intOrPercent,
   labelSelector,
-  list,
-  object,
   observedGeneration,
-  optional,
   podTemplate,
   type TypeOf,
-  text,
-} from "../schema.ts";
+} from "../fields.ts";
+import { flag, integer, intOrPercent, list, object, optional, text } from "../schema.ts";
 import { lifecycleSchema, setFields } from "../workload.ts";
 
 const rollingUpdate = object("The scope, pace and method of an update.", {

@@ -3,19 +3,9 @@ import { duplicates, ifNegative, invalid, type Problem, problemsOf } from "../..
 import { resource } from "../../kube/resource.ts";
 import { nonEmptySelectorProblems } from "../../kube/selector.ts";
 import { parseDuration } from "../../kube/time.ts";
+import { condition, labelSelector, type TypeOf } from "../fields.ts";
 import { AGE_COLUMN, column, type Kind, version } from "../kind.ts";
-import {
-  condition,
-  integer,
-  labelSelector,
-  list,
-  mapOf,
-  object,
-  optional,
-  type TypeOf,
-  text,
-  time,
-} from "../schema.ts";
+import { integer, list, mapOf, object, optional, text, time } from "../schema.ts";
 
 const MOST_RULES = 8;
 const LONGEST_INTERVAL = 168 * 3_600_000;

@@ -1,6 +1,7 @@
 import { entry, type KubeObject } from "../../kube/objects.ts";
 import { resource } from "../../kube/resource.ts";
-import { integer, list, mapOf, object, optional, type TypeOf, text, time } from "../schema.ts";
+import type { TypeOf } from "../fields.ts";
+import { integer, list, mapOf, object, optional, text, time } from "../schema.ts";
 import { attemptFields, sandboxConfigSchema } from "./schema.ts";
 
 const tagSchema = object("One tag or digest to pull.", {

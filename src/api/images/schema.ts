@@ -1,17 +1,6 @@
 import { resource } from "../../kube/resource.ts";
-import {
-  type CustomResource,
-  integer,
-  intOrPercent,
-  labelSelector,
-  list,
-  object,
-  optional,
-  stringMap,
-  type TypeOf,
-  text,
-  time,
-} from "../schema.ts";
+import { type CustomResource, labelSelector, type TypeOf } from "../fields.ts";
+import { integer, intOrPercent, list, object, optional, stringMap, text, time } from "../schema.ts";
 
 export const sandboxConfigSchema = object("Passed to the container runtime with the pull.", {
   labels: optional(stringMap("Labels for the runtime.")),

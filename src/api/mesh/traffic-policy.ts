@@ -1,7 +1,8 @@
 import type { KubeObject } from "../../kube/objects.ts";
 import { resource } from "../../kube/resource.ts";
+import type { TypeOf } from "../fields.ts";
 import { AGE_COLUMN, type Kind } from "../kind.ts";
-import { flag, integer, list, object, optional, type TypeOf, text } from "../schema.ts";
+import { flag, integer, list, object, optional, text } from "../schema.ts";
 
 const verbs = list('Such as get, list, watch or patch. "*" means all.', text());
 

@@ -1,17 +1,7 @@
 import { resource } from "../../kube/resource.ts";
+import { type CustomResource, condition, labelSelector, type TypeOf } from "../fields.ts";
 import { AGE_COLUMN, column, countColumn, type Kind, version } from "../kind.ts";
-import {
-  type CustomResource,
-  condition,
-  integer,
-  labelSelector,
-  list,
-  object,
-  optional,
-  stringMap,
-  type TypeOf,
-  text,
-} from "../schema.ts";
+import { integer, list, object, optional, stringMap, text } from "../schema.ts";
 
 const groupResources = object("Some resources. A subresource follows its parent.", {
   apiGroups: list('API groups; "" is the core group. "*" alone means all.', text()),

@@ -1,18 +1,8 @@
 import type { KubeObject } from "../../kube/objects.ts";
 import { resource } from "../../kube/resource.ts";
+import { type CustomResource, labelSelector, type TypeOf } from "../fields.ts";
 import { execSchema, handlerSchema } from "../handlers.ts";
-import {
-  type CustomResource,
-  integer,
-  labelSelector,
-  list,
-  object,
-  optional,
-  stringMap,
-  type TypeOf,
-  text,
-  time,
-} from "../schema.ts";
+import { integer, list, object, optional, stringMap, text, time } from "../schema.ts";
 
 const PROBE = "What to check, and how often. Set one of exec, httpGet and tcpSocket.";
 

@@ -1,7 +1,8 @@
 import { digest } from "../../kube/hash.ts";
 import { resource } from "../../kube/resource.ts";
+import type { CustomResource, TypeOf } from "../fields.ts";
 import { handlerSchema } from "../handlers.ts";
-import { type CustomResource, flag, integer, list, object, optional, type TypeOf, text, time } from "../schema.ts";
+import { flag, integer, list, object, optional, text, time } from "../schema.ts";
 
 const containerSchema = object("One container. Give only its name: admission fills in the rest.", {
   name: text("The container's name."),

@@ -1,20 +1,8 @@
 import { type KubeObject, withEntries } from "../../kube/objects.ts";
 import { resource } from "../../kube/resource.ts";
+import { type CustomResource, condition, observedGeneration, type TypeOf } from "../fields.ts";
 import { AGE_COLUMN, column, countColumn, type Kind, version } from "../kind.ts";
-import {
-  type CustomResource,
-  condition,
-  flag,
-  integer,
-  intOrPercent,
-  list,
-  object,
-  observedGeneration,
-  optional,
-  type TypeOf,
-  text,
-  time,
-} from "../schema.ts";
+import { flag, integer, intOrPercent, list, object, optional, text, time } from "../schema.ts";
 import { NO_WORKLOAD } from "./convert.ts";
 import { ROLLOUT_ANNOTATION } from "./keys.ts";
 import { failureThreshold, workloadRef } from "./schema.ts";

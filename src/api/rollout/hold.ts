@@ -105,7 +105,7 @@ export function allowsAll(hold: Hold, revision: string | undefined): boolean {
 /** More new pods than this are taken back. Before the first step nothing is. */
 export function toleranceOf(hold: Hold, revision: string | undefined, replicas: number): number {
   const tolerated = hold.revision === revision && !hold.ending;
-  return tolerated ? Math.max(shareOf(hold.size, replicas), shareOf(hold.kept, replicas)) : Number.POSITIVE_INFINITY;
+  return tolerated ? Math.max(shareOf(hold.size, replicas), shareOf(hold.kept, replicas)) : Infinity;
 }
 
 /** How many of these pods were let through before the hold began. */

@@ -1,20 +1,8 @@
 import { findCondition } from "../../kube/conditions.ts";
 import { scaled } from "../../kube/int-or-percent.ts";
 import { resource } from "../../kube/resource.ts";
-import {
-  type CustomResource,
-  condition,
-  flag,
-  integer,
-  intOrPercent,
-  list,
-  object,
-  observedGeneration,
-  optional,
-  type TypeOf,
-  text,
-  time,
-} from "../schema.ts";
+import { type CustomResource, condition, observedGeneration, type TypeOf } from "../fields.ts";
+import { flag, integer, intOrPercent, list, object, optional, text, time } from "../schema.ts";
 import {
   alphaMatches,
   matches,

@@ -1,20 +1,7 @@
 import type { Container, KubeObject, PodSpec } from "../../kube/objects.ts";
 import { resource } from "../../kube/resource.ts";
-import {
-  type CustomResource,
-  flag,
-  integer,
-  intOrPercent,
-  labelSelector,
-  list,
-  object,
-  open,
-  optional,
-  type Schema,
-  stringMap,
-  type TypeOf,
-  text,
-} from "../schema.ts";
+import { type CustomResource, labelSelector, type TypeOf } from "../fields.ts";
+import { flag, integer, intOrPercent, list, object, open, optional, type Schema, stringMap, text } from "../schema.ts";
 import { prioritySchema, scatterSchema } from "../workload.ts";
 
 export type Volume = NonNullable<PodSpec["volumes"]>[number];

@@ -30,7 +30,7 @@ export class WantedOrdinals {
     gates: Pick<Gates, "StatefulSetStartOrdinal">,
   ) {
     const reserved = reserveOrdinals.map(parseReservation).filter((interval) => interval !== undefined);
-    const end: Interval = [Number.POSITIVE_INFINITY, Number.POSITIVE_INFINITY];
+    const end: Interval = [Infinity, Infinity];
     let next = gates.StatefulSetStartOrdinal ? Math.max(ordinals?.start ?? 0, 0) : 0;
     let rank = 0;
     for (const [first, last] of [...reserved.sort((a, b) => a[0] - b[0]), end]) {

@@ -2,21 +2,18 @@ import type { IntOrPercent } from "../../kube/int-or-percent.ts";
 import type { ClaimTemplate, DraftMeta, LabelSelector, PodTemplate } from "../../kube/objects.ts";
 import { resource } from "../../kube/resource.ts";
 import * as cloneSet from "../cloneset/schema.ts";
+import { type CustomResource, labelSelector, observedGeneration, type TypeOf } from "../fields.ts";
 import {
-  type CustomResource,
   flag,
   integer,
   intOrPercent,
-  labelSelector,
   leaf,
   list,
   mapOf,
   object,
-  observedGeneration,
   open,
   optional,
   type Schema,
-  type TypeOf,
   text,
   time,
 } from "../schema.ts";

@@ -11,25 +11,21 @@ import {
 function fromV1alpha1(alpha: WorkloadSpreadV1alpha1): WorkloadSpread {
   // The schema lets an object have no spec.
   if (!alpha.spec?.subsets) return alpha;
-  const subsets = alpha.spec.subsets.map(({ requiredNodeSelectorTerm, preferredNodeSelectorTerms, ...subset }) => {
-    return {
-      ...subset,
-      requiredNodeSelector: requiredNodeSelectorTerm,
-      preferredNodeSelector: preferredNodeSelectorTerms,
-    };
-  });
+  const subsets = alpha.spec.subsets.map(({ requiredNodeSelectorTerm, preferredNodeSelectorTerms, ...subset }) => ({
+    ...subset,
+    requiredNodeSelector: requiredNodeSelectorTerm,
+    preferredNodeSelector: preferredNodeSelectorTerms,
+  }));
   return { ...alpha, spec: { ...alpha.spec, subsets } };
 }
 
 function toV1alpha1(stored: WorkloadSpread): WorkloadSpreadV1alpha1 {
   if (!stored.spec?.subsets) return stored;
-  const subsets = stored.spec.subsets.map(({ requiredNodeSelector, preferredNodeSelector, ...subset }) => {
-    return {
-      ...subset,
-      requiredNodeSelectorTerm: requiredNodeSelector,
-      preferredNodeSelectorTerms: preferredNodeSelector,
-    };
-  });
+  const subsets = stored.spec.subsets.map(({ requiredNodeSelector, preferredNodeSelector, ...subset }) => ({
+    ...subset,
+    requiredNodeSelectorTerm: requiredNodeSelector,
+    preferredNodeSelectorTerms: preferredNodeSelector,
+  }));
   return { ...stored, spec: { ...stored.spec, subsets } };
 }
 

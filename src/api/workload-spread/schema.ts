@@ -1,20 +1,6 @@
 import { resource } from "../../kube/resource.ts";
-import {
-  type CustomResource,
-  flag,
-  integer,
-  intOrPercent,
-  labelSelector,
-  leaf,
-  list,
-  mapOf,
-  object,
-  observedGeneration,
-  optional,
-  type TypeOf,
-  text,
-  time,
-} from "../schema.ts";
+import { type CustomResource, labelSelector, observedGeneration, type TypeOf } from "../fields.ts";
+import { flag, integer, intOrPercent, leaf, list, mapOf, object, optional, text, time } from "../schema.ts";
 import { nodeTermSchema, patchSchema, strategyTypeSchema, tolerationsSchema } from "../topology.ts";
 
 const requiredNodes = optional(nodeTermSchema("The nodes that the subset's pods must run on."));

@@ -25,7 +25,7 @@ function programs(deployed: Deployed): Manifest[] {
 }
 
 function minorOf(version: string | undefined): number {
-  if (version === undefined) return Number.POSITIVE_INFINITY;
+  if (version === undefined) return Infinity;
   const minor = /^v?1\.(\d+)\b/.exec(version)?.[1];
   if (!minor) throw new Error(`--kubernetes-version: "${version}" is not a release such as 1.20`);
   return Number(minor);

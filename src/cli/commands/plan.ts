@@ -1,4 +1,5 @@
-import { InvalidArgumentError, Option } from "commander";
+import { Option } from "commander";
+import { wholeNumber } from "../../manager/process/flags.ts";
 import { type ClusterOptions, withCluster, withClusterOptions } from "../cluster.ts";
 import type { Declare } from "../invocation.ts";
 import { type FileOptions, FOUND, type OutputOptions, print, withFiles, withOutput } from "../render/output.ts";
@@ -6,11 +7,6 @@ import { type FileOptions, FOUND, type OutputOptions, print, withFiles, withOutp
 interface Options extends ClusterOptions, OutputOptions, FileOptions {
   readonly failOn?: "recreate";
   readonly maxWaves: number;
-}
-
-function count(text: string): number {
-  if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError("Expected a positive whole number.");
-  return Number(text);
 }
 
 const HELP = `
@@ -24,7 +20,7 @@ Examples:
 export const declare: Declare = (command, invocation) => {
   withOutput(withClusterOptions(withFiles(command)))
     .addOption(new Option("--fail-on <what>", "exit with 2 if any pod would be recreated").choices(["recreate"]))
-    .option("--max-waves <count>", "where to cut the forecast off", count, 500)
+    .option("--max-waves <count>", "where to cut the forecast off", wholeNumber, 500)
     .addHelpText("after", HELP)
     .action(async (options: Options) => {
       const [{ readManifests }, { forecast }, { checkDocument }, { planLines }, { isUndecided }] = await Promise.all([

@@ -1,15 +1,12 @@
-import { InvalidArgumentError, Option } from "commander";
+import { Option } from "commander";
 import { PROXY_PORTS } from "../../api/mesh/table.ts";
 import { sleep, systemClock } from "../../kube/time.ts";
+import { parsed } from "../../manager/process/flags.ts";
 import type { ProxyOptions } from "../../proxy/proxy.ts";
 import { type ListenAddress, parseListenAddress } from "../../runtime/http/listen.ts";
 import type { Declare } from "../invocation.ts";
 
-function address(text: string): ListenAddress {
-  const parsed = parseListenAddress(text);
-  if (!parsed) throw new InvalidArgumentError("Expected HOST:PORT or :PORT.");
-  return parsed;
-}
+const address = parsed(parseListenAddress, "HOST:PORT or :PORT");
 
 function listening(flag: string, description: string, port: number): Option {
   return new Option(`--${flag} <address>`, description).argParser(address).default({ port }, `:${port}`);

@@ -1,4 +1,4 @@
-import { type Command, InvalidArgumentError } from "commander";
+import type { Command } from "commander";
 import { rolloutKind } from "../../api/rollout/kind.ts";
 import { ROLLOUTS } from "../../api/rollout/schema.ts";
 import {
@@ -12,7 +12,7 @@ import {
 } from "../../features/rollout/commands.ts";
 import { type ReleaseOutcome, type ReleaseOverview, rolloutViewer } from "../../features/rollout/inspect/overview.ts";
 import { systemClock } from "../../kube/time.ts";
-import { duration } from "../../manager/process/flags.ts";
+import { duration, wholeNumber } from "../../manager/process/flags.ts";
 import { type Cluster, type ClusterOptions, nameIn, withCluster, withClusterOptions } from "../cluster.ts";
 import type { Declare, Invocation } from "../invocation.ts";
 import { showLive } from "../render/live.ts";
@@ -27,7 +27,7 @@ interface StatusOptions extends OutputOptions {
 }
 
 async function follow(cluster: Cluster, name: string, options: StatusOptions, invocation: Invocation): Promise<void> {
-  const deadline = systemClock.elapsed() + (options.timeout || Number.POSITIVE_INFINITY);
+  const deadline = systemClock.elapsed() + (options.timeout || Infinity);
   const isFinal = (outcome: ReleaseOutcome): boolean =>
     outcome !== "running" && (outcome !== "awaiting approval" || !!options.untilApproval);
   const until = ({ outcome }: ReleaseOverview): boolean =>
@@ -43,11 +43,6 @@ async function follow(cluster: Cluster, name: string, options: StatusOptions, in
   if (outcome === "failed" || outcome === "unmanaged") throw new Error(`${ROLLOUTS.kind} ${name}: ${verdict.text}`);
   if (options.watch && !isFinal(outcome))
     throw new Error(`timed out waiting for ${ROLLOUTS.kind} ${name}: ${verdict.text}`);
-}
-
-function wholeNumber(text: string): number {
-  if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError("Expected a whole number, from 1.");
-  return Number(text);
 }
 
 async function showHistory(

@@ -23,7 +23,7 @@ export const declare: Declare = (command, invocation) => {
           return;
         }
         const frame = draw(await takePicture(cluster, viewer, name), painter(invocation));
-        invocation.out.write(`${frame.lines(Number.POSITIVE_INFINITY).join("\n")}\n`);
+        invocation.out.write(`${frame.lines(Infinity).join("\n")}\n`);
       });
     });
 };

@@ -28,7 +28,7 @@ interface Sample {
 }
 
 /** Even samples and every corner between them, in order. Throws for the first input that fails. */
-export function trace(expression: Expression, min: Quantity, max: Quantity): [bigint, bigint][] {
+function trace(expression: Expression, min: Quantity, max: Quantity): [bigint, bigint][] {
   const grain = grainOf(expression.variable);
   const traced: [bigint, bigint][] = [];
   function sample(input: bigint): Sample {

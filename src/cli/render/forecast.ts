@@ -56,10 +56,8 @@ function waveRows({ waves = [], namespace }: ObjectForecast): string[] {
     const groups = new Map<string, WaveStep[]>();
     for (const step of steps) {
       const key = `${step.action} ${step.restarts?.join()}`;
-      groups
-        .set(key, groups.get(key) ?? [])
-        .get(key)
-        ?.push(step);
+      if (!groups.has(key)) groups.set(key, []);
+      groups.get(key)?.push(step);
     }
     return [...groups.values()].map((group, row) => {
       const named = group.flatMap(({ name, node, namespace: own }) =>
@@ -90,17 +88,8 @@ function newPodLines({ of, sidecars, refusal }: NewPod): string[] {
 }
 
 function outcomeLines(outcome: ObjectForecast): string[] {
-  const {
-    kind,
-    fields = [],
-    because = [],
-    release,
-    newPods = [],
-    holds = [],
-    unfinished = [],
-    withheld = [],
-    warnings = [],
-  } = outcome;
+  const { kind, fields = [], because = [], release, newPods = [] } = outcome;
+  const { holds = [], unfinished = [], withheld = [], warnings = [] } = outcome;
   const more = fields.length > MOST_FIELDS ? `, and ${fields.length - MOST_FIELDS} more` : "";
   const details = [
     ...(fields.length > 0 ? [`Changes ${fields.slice(0, MOST_FIELDS).join(", ")}${more}`] : []),

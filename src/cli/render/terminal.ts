@@ -63,7 +63,7 @@ export function liveScreen(invocation: Invocation): Screen {
   let shown: Set<string> | undefined;
   return {
     show(frame) {
-      const lines = shown ? frame.facts.filter((fact) => !shown?.has(fact)) : frame.lines(Number.POSITIVE_INFINITY);
+      const lines = shown ? frame.facts.filter((fact) => !shown?.has(fact)) : frame.lines(Infinity);
       shown = new Set(frame.facts);
       for (const line of lines) out.write(`${line}\n`);
     },

@@ -23,7 +23,7 @@ const CALLS_PER_CONNECTION = 2 ** 24;
 const LARGEST_REPLY = 16 * 2 ** 20;
 
 /** The runtime's own verdict on a call. */
-export class GrpcError extends Error {
+class GrpcError extends Error {
   constructor(
     readonly code: number,
     message: string,

@@ -11,7 +11,7 @@ export class ClippedMessage {
   private left = 0;
   private room = 0;
 
-  constructor(private readonly keep = Number.POSITIVE_INFINITY) {}
+  constructor(private readonly keep = Infinity) {}
 
   /** False while a field is cut off. */
   get complete(): boolean {

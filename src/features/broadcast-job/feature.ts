@@ -1,25 +1,37 @@
 import { broadcastJobKind } from "../../api/broadcast-job/kind.ts";
-import { BROADCAST_JOBS } from "../../api/broadcast-job/schema.ts";
+import { BROADCAST_JOBS, type BroadcastJob } from "../../api/broadcast-job/schema.ts";
+import { broadcastProblems, jobNameProblems, withBroadcastDefaults } from "../../api/broadcast-job/validate.ts";
+import { newProblems } from "../../kube/problem.ts";
 import { NODES, PODS } from "../../kube/resource.ts";
-import { webhooksOf } from "../../runtime/admission/webhook.ts";
-import {
-  allow,
-  allowReconciling,
-  type Controller,
-  type Feature,
-  forObject,
-  on,
-  ownerKeys,
-  READ,
-  underWay,
-} from "../../runtime/feature.ts";
+import { type KindRules, webhooksOf } from "../../runtime/admission/webhook.ts";
+import { type Controller, type Feature, forObject, on, ownerKeys, underWay } from "../../runtime/feature.ts";
+import { allow, allowReconciling, READ } from "../../runtime/permissions.ts";
 import { nodeTrigger } from "../../workload/placement/node-pods.ts";
 import { podSource } from "../../workload/pod/pod.ts";
 import { broadcastJobSource } from "../../workload/sources.ts";
-import { TEMPLATE_CHECK_PERMISSION } from "../../workload/templates/admission.ts";
-import { broadcastJobRules } from "./admission.ts";
+import {
+  checkChangedTemplate,
+  defaultTemplate,
+  TEMPLATE_CHECK_PERMISSION,
+} from "../../workload/templates/admission.ts";
 import { BY_SCHEDULER } from "./create.ts";
 import { planBroadcastJob } from "./plan.ts";
+
+export const broadcastJobRules: KindRules<BroadcastJob> = {
+  defaults({ object, old }, { gates }) {
+    const template = defaultTemplate(object.spec.template, old?.spec.template, gates);
+    return { ...object, spec: { ...withBroadcastDefaults(object.spec), template } };
+  },
+  validate(change, { view }) {
+    const checked = checkChangedTemplate(view, change);
+    const own = newProblems(
+      ({ metadata, spec }) => [...jobNameProblems(metadata.name), ...broadcastProblems(spec)],
+      change.object,
+      change.old,
+    );
+    return { ...checked, problems: [...own, ...checked.problems] };
+  },
+};
 
 const controller: Controller = {
   name: "broadcastjob-controller",

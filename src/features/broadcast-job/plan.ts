@@ -1,16 +1,8 @@
 import { BROADCAST_JOBS, type BroadcastJob } from "../../api/broadcast-job/schema.ts";
 import { isTerminating } from "../../kube/objects.ts";
 import { PODS } from "../../kube/resource.ts";
-import {
-  type Action,
-  act,
-  mergePlans,
-  type Plan,
-  type PlanContext,
-  removeUnchanged,
-  type Wait,
-  waitReason,
-} from "../../runtime/plan.ts";
+import { type Action, act, removeUnchanged } from "../../runtime/actions.ts";
+import { mergePlans, type Plan, type PlanContext, type Wait, waitReason } from "../../runtime/plan.ts";
 import { planExpiry } from "../../workload/lifecycle/expiry.ts";
 import { DELETE_POD } from "../../workload/lifecycle/pod-actions.ts";
 import { isActive, type Pod } from "../../workload/pod/pod.ts";

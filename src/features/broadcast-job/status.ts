@@ -40,7 +40,7 @@ export function judge({ job, pods, desired, strays, context }: Snapshot): JobPha
     return { phase: "paused", notice: warn("Paused", `${failure}; delete it to run its node again`) };
   if (failure && (failurePolicy?.type || "FailFast") === "FailFast")
     return { phase: "failed", notice: warn("failed pod is found", `${failure}, and the failure policy is FailFast`) };
-  if ((deadlineOf(job) ?? Number.POSITIVE_INFINITY) <= context.now) {
+  if ((deadlineOf(job) ?? Infinity) <= context.now) {
     const message = `the job was active for longer than its deadline of ${completionPolicy?.activeDeadlineSeconds} seconds`;
     return { phase: "failed", notice: warn("DeadlineExceeded", message) };
   }

@@ -4,9 +4,10 @@ import { BUDGET_ALIASES, BUDGETS, type Budget } from "../../api/budget/schema.ts
 import { isControlledBy, isTerminating } from "../../kube/objects.ts";
 import { mergeDiff } from "../../kube/patch.ts";
 import { apiVersionOf, controllerReference } from "../../kube/resource.ts";
+import { type ActionType, act, create, patch, type Write } from "../../runtime/actions.ts";
 import type { Context } from "../../runtime/context.ts";
 import { type Controller, forObject, on } from "../../runtime/feature.ts";
-import { type ActionType, act, create, type Plan, patch, type Write } from "../../runtime/plan.ts";
+import type { Plan } from "../../runtime/plan.ts";
 import { itself, source } from "../../runtime/view.ts";
 import { budgetSource } from "../../workload/budget/coverage.ts";
 import { budgetsAreOn } from "../../workload/budget/reservation.ts";

@@ -1,18 +1,10 @@
 import { type Budget, type BudgetStatus, OPERATIONS } from "../../api/budget/schema.ts";
 import { ANNOTATION } from "../../api/keys.ts";
 import { addressOf } from "../../kube/objects.ts";
+import { type Action, type ActionType, act } from "../../runtime/actions.ts";
 import type { Context } from "../../runtime/context.ts";
 import { forObject } from "../../runtime/feature.ts";
-import {
-  type Action,
-  type ActionType,
-  act,
-  earliest,
-  type Plan,
-  type PlanContext,
-  type Wait,
-  waitReason,
-} from "../../runtime/plan.ts";
+import { earliest, type Plan, type PlanContext, type Wait, waitReason } from "../../runtime/plan.ts";
 import { itself, type View } from "../../runtime/view.ts";
 import {
   budgetOf,

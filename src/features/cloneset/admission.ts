@@ -8,24 +8,21 @@ import {
   specProblems,
   specWarnings,
 } from "../../api/cloneset/validate.ts";
+import { ifGateOff } from "../../api/gates.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { isControlledBy, isSubdomain, isTerminating, type KubeObject } from "../../kube/objects.ts";
-import {
-  describeProblem,
-  forbidden,
-  invalid,
-  noEffect,
-  type Problem,
-  problemsOf,
-  required,
-} from "../../kube/problem.ts";
+import { describeProblem, invalid, type Problem, problemsOf, required } from "../../kube/problem.ts";
 import { PODS } from "../../kube/resource.ts";
 import type { Findings, KindRules, ObjectChange } from "../../runtime/admission/webhook.ts";
 import type { Context } from "../../runtime/context.ts";
 import { askFor } from "../../runtime/view.ts";
 import { resizeObstacle } from "../../workload/in-place/update.ts";
-import { compareTemplates } from "../../workload/in-place/verdict.ts";
-import { checkTemplate, defaultTemplates, longRunningProblems } from "../../workload/templates/admission.ts";
+import {
+  checkTemplate,
+  defaultTemplates,
+  longRunningProblems,
+  unlessInPlace,
+} from "../../workload/templates/admission.ts";
 import { claimTemplateProblems } from "../../workload/templates/claim-templates.ts";
 
 const MOST_PODS_CHECKED = 100;
@@ -37,16 +34,12 @@ function defaults({ object, old, version }: ObjectChange<CloneSet>, { gates }: C
   const { updateStrategy } = spec;
   // v1alpha1 has no block to leave out, so under OnDelete its stray settings get the partition that v1beta1 requires.
   const rolling = version === "v1alpha1" && updateStrategy?.rollingUpdate;
-  return {
-    ...set,
-    spec: {
-      ...spec,
-      updateStrategy: rolling
-        ? { ...updateStrategy, rollingUpdate: { ...rolling, partition: rolling.partition ?? 0 } }
-        : updateStrategy,
-      ...defaultTemplates(spec, old?.spec, gates),
-    },
+  const partitioned = rolling && {
+    ...updateStrategy,
+    rollingUpdate: { ...rolling, partition: rolling.partition ?? 0 },
   };
+  const templates = defaultTemplates(spec, old?.spec, gates);
+  return { ...set, spec: { ...spec, updateStrategy: partitioned || updateStrategy, ...templates } };
 }
 
 function templateFindings({ object: { metadata, spec }, old }: ObjectChange<CloneSet>, { view }: Context): Findings {
@@ -61,8 +54,7 @@ function inPlaceOnlyProblems({ object: { spec }, old }: ObjectChange<CloneSet>, 
   const { type, rollingUpdate } = spec.updateStrategy ?? {};
   if (!old?.spec.template.spec?.containers || type === "OnDelete" || rollingUpdate?.podUpdatePolicy !== "InPlaceOnly")
     return [];
-  const verdict = compareTemplates(old.spec.template, spec.template, resizeObstacle(context));
-  return verdict.inPlace ? [] : [forbidden("spec.template.spec", `InPlaceOnly cannot update the pods: ${verdict.why}`)];
+  return unlessInPlace(old.spec.template, spec.template, resizeObstacle(context));
 }
 
 function podsToDeleteProblems({ object, old }: ObjectChange<CloneSet>, { view }: Context): Problem[] {
@@ -93,11 +85,7 @@ function gateWarnings({ spec }: CloneSet, { gates }: Context): Problem[] {
     ([key, value]) => key.startsWith("imagePreDownload") && value !== undefined,
   );
   const field = `${ROLLING}.inPlaceUpdateStrategy.${asked?.[0]}`;
-  return noEffect(
-    field,
-    asked && !gates.PreDownloadImageForInPlaceUpdate,
-    "the PreDownloadImageForInPlaceUpdate gate is off",
-  );
+  return ifGateOff(field, asked, "PreDownloadImageForInPlaceUpdate", gates);
 }
 
 /** Rules on the object alone. OpenKruise applies some to one version only; in the other they are warnings. */

@@ -3,7 +3,7 @@ import type { CloneSet } from "../../api/cloneset/schema.ts";
 import { LABEL } from "../../api/keys.ts";
 import { isControlledBy, isTerminating, type KubeObject, keyOf } from "../../kube/objects.ts";
 import { CLAIMS, controllerReference, PODS } from "../../kube/resource.ts";
-import { type Action, type ActionType, act, patch, remove } from "../../runtime/plan.ts";
+import { type Action, type ActionType, act, patch, remove } from "../../runtime/actions.ts";
 import { byOwnerUid, type View } from "../../runtime/view.ts";
 import { byClaim, isActive, type Pod, podSource } from "../../workload/pod/pod.ts";
 import { claimSource } from "../../workload/sources.ts";

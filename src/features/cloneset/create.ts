@@ -5,17 +5,8 @@ import { randomSuffix } from "../../kube/hash.ts";
 import { isControlledBy, isLabelValue, isTerminating, type StringMap } from "../../kube/objects.ts";
 import { CLAIMS, controllerReference, PODS } from "../../kube/resource.ts";
 import { matches } from "../../kube/selector.ts";
-import {
-  type Action,
-  type ActionType,
-  act,
-  type Create,
-  create,
-  type PlanPart,
-  remove,
-  type Wait,
-  waitReason,
-} from "../../runtime/plan.ts";
+import { type Action, type ActionType, act, type Create, create, remove } from "../../runtime/actions.ts";
+import { type PlanPart, type Wait, waitReason } from "../../runtime/plan.ts";
 import { stateMetadata } from "../../workload/lifecycle/hooks.ts";
 import { CREATE_POD, newPod } from "../../workload/pod/new-pod.ts";
 import { isActive, type Pod } from "../../workload/pod/pod.ts";

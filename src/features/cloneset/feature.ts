@@ -4,17 +4,8 @@ import { jsonEqual } from "../../kube/json.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import { CLAIMS, NODES, PODS, REVISIONS } from "../../kube/resource.ts";
 import { webhooksOf } from "../../runtime/admission/webhook.ts";
-import {
-  allow,
-  allowReconciling,
-  type Controller,
-  type Feature,
-  MANAGE,
-  on,
-  ownerKeys,
-  READ,
-  underWay,
-} from "../../runtime/feature.ts";
+import { type Controller, type Feature, on, ownerKeys, underWay } from "../../runtime/feature.ts";
+import { allow, allowReconciling, MANAGE, READ } from "../../runtime/permissions.ts";
 import { metricSpec } from "../../runtime/telemetry/metrics.ts";
 import { itself, type View } from "../../runtime/view.ts";
 import { preDownloadTrigger } from "../../workload/in-place/pre-download.ts";
@@ -69,11 +60,7 @@ const controller: Controller = {
     revisionTrigger(cloneSetSource),
     preDownloadTrigger(CLONESETS),
   ],
-  plan: forWorkload(cloneSetSource, planCloneSet, ({ spec, status }) => ({
-    desired: spec?.replicas ?? 1,
-    updated: status?.updatedReplicas,
-    available: status?.availableReplicas,
-  })),
+  plan: forWorkload(cloneSetSource, planCloneSet),
   missedWrites: metricSpec(
     "cloneset_scale_expectation_leakage",
     "Writes for a CloneSet that the watch did not deliver in time.",

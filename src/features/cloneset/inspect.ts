@@ -7,25 +7,20 @@ import type { Pod } from "../../workload/pod/pod.ts";
 import { planHistory, revisionHashOf } from "../../workload/revisions/revisions.ts";
 import { cloneSetSource } from "../../workload/sources.ts";
 import type { Inspector } from "../../workload/status/inspector.ts";
-import { setOverview, type Viewer } from "../../workload/status/overview.ts";
+import { setOverview, viewerOf } from "../../workload/status/overview.ts";
 import { policyOf } from "./policy.ts";
 
-export const cloneSetViewer: Viewer = {
-  kind: cloneSetKind,
-  overview(address, view, now) {
-    const set = view.get(cloneSetSource, address);
-    if (!set) return undefined;
-    const policy = policyOf(set);
-    const facts = [
-      policy.method,
-      `replicas ${policy.replicas}`,
-      `partition ${policy.partition}`,
-      `maxUnavailable ${policy.maxUnavailable}`,
-      ...(policy.maxSurge > 0 ? [`maxSurge ${policy.maxSurge}`] : []),
-    ];
-    return { facts, ...setOverview(set, policy, view, now) };
-  },
-};
+export const cloneSetViewer = viewerOf(cloneSetKind, cloneSetSource, (set, view, now) => {
+  const policy = policyOf(set);
+  const facts = [
+    policy.method,
+    `replicas ${policy.replicas}`,
+    `partition ${policy.partition}`,
+    `maxUnavailable ${policy.maxUnavailable}`,
+    ...(policy.maxSurge > 0 ? [`maxSurge ${policy.maxSurge}`] : []),
+  ];
+  return { facts, ...setOverview(set, policy, view, now) };
+});
 
 const SURGE = "spec.updateStrategy.rollingUpdate.maxSurge adds new pods, which take the place of old ones";
 

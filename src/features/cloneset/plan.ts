@@ -6,18 +6,8 @@ import { count } from "../../kube/lists.ts";
 import { isTerminating } from "../../kube/objects.ts";
 import { describeProblem } from "../../kube/problem.ts";
 import { nonEmptySelectorProblems } from "../../kube/selector.ts";
-import {
-  type Action,
-  type ActionType,
-  act,
-  earliest,
-  type MergedPart,
-  mergeAll,
-  mergePlans,
-  type Plan,
-  type PlanContext,
-  patch,
-} from "../../runtime/plan.ts";
+import { type Action, type ActionType, act, patch } from "../../runtime/actions.ts";
+import { earliest, type MergedPart, mergeAll, mergePlans, type Plan, type PlanContext } from "../../runtime/plan.ts";
 import { withinBudgets } from "../../workload/budget/spend.ts";
 import { type PreDownload, planPreDownload, tooQuickToGain } from "../../workload/in-place/pre-download.ts";
 import { syncPod } from "../../workload/lifecycle/sync-pod.ts";
@@ -31,7 +21,7 @@ import { type Snapshot, takeSnapshot } from "./snapshot.ts";
 import { planStatus } from "./status.ts";
 import { planUpdate } from "./update.ts";
 
-export function preDownloadOf({ set, policy, members, history, current }: Snapshot): PreDownload {
+function preDownloadOf({ set, policy, members, history, current }: Snapshot): PreDownload {
   const { replicas, partition, rolling, method } = policy;
   const fields = rolling.inPlaceUpdateStrategy;
   const maxUnavailable = scaled(rolling.maxUnavailable ?? DEFAULT_MAX_UNAVAILABLE, replicas, "down") ?? 0;

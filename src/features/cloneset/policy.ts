@@ -1,9 +1,10 @@
 import { DEFAULT_MAX_UNAVAILABLE } from "../../api/cloneset/defaults.ts";
 import type { CloneSet, RollingUpdate } from "../../api/cloneset/schema.ts";
 import { LABEL } from "../../api/keys.ts";
-import { DEFAULT_HISTORY_LIMIT, POD_UPDATE_POLICIES, type PodUpdatePolicy } from "../../api/workload.ts";
+import { DEFAULT_HISTORY_LIMIT, type PodUpdatePolicy } from "../../api/workload.ts";
 import { partitionOf, scaled } from "../../kube/int-or-percent.ts";
 import type { Flag, Settings } from "../../runtime/context.ts";
+import { methodOf, type SetPolicy } from "../../workload/revisions/policy.ts";
 
 export const EXCLUDE_PREPARING_DELETE: Flag = {
   name: "cloneset-scaling-exclude-preparing-delete",
@@ -11,20 +12,11 @@ export const EXCLUDE_PREPARING_DELETE: Flag = {
   default: false,
 };
 
-/** A set's spec as numbers of pods. Writes through `/scale` skip admission, so nothing here assumes a valid spec. */
-export interface CloneSetPolicy {
-  readonly replicas: number;
-  /** How many pods stay on old revisions. */
-  readonly partition: number;
+export interface CloneSetPolicy extends SetPolicy<PodUpdatePolicy> {
   readonly maxSurge: number;
-  readonly maxUnavailable: number;
   /** Pods are created only while fewer than this many are down. */
   readonly scaleLimit: number;
-  readonly method: PodUpdatePolicy | "OnDelete";
-  readonly paused: boolean;
-  readonly minReadySeconds: number;
   readonly graceSeconds: number;
-  readonly historyLimit: number;
   readonly reuseClaims: boolean;
   readonly excludeLeaving: boolean;
   readonly rolling: RollingUpdate;
@@ -46,10 +38,8 @@ export function policyOf({ metadata, spec }: CloneSet, flags: Settings["flags"] 
     maxSurge,
     // With neither surge nor budget, no ready pod could ever be touched.
     maxUnavailable: Math.max(unavailable, surge === 0 ? 1 : 0),
-    scaleLimit: limit === undefined ? Number.POSITIVE_INFINITY : (scaled(limit, replicas, "up") ?? 0),
-    method: onDelete
-      ? "OnDelete"
-      : (POD_UPDATE_POLICIES.find((name) => name === rolling.podUpdatePolicy) ?? "ReCreate"),
+    scaleLimit: limit === undefined ? Infinity : (scaled(limit, replicas, "up") ?? 0),
+    method: methodOf(onDelete, rolling.podUpdatePolicy),
     paused,
     minReadySeconds: spec.minReadySeconds ?? 0,
     graceSeconds: rolling.inPlaceUpdateStrategy?.gracePeriodSeconds ?? 0,

@@ -4,7 +4,7 @@ import { type Condition, findCondition, transition } from "../../kube/conditions
 import { count } from "../../kube/lists.ts";
 import { timestamp } from "../../kube/objects.ts";
 import { selectorText } from "../../kube/selector.ts";
-import type { ActionType } from "../../runtime/plan.ts";
+import type { ActionType } from "../../runtime/actions.ts";
 import { PREPARE_UPDATE, UPDATE_IN_PLACE } from "../../workload/lifecycle/pod-actions.ts";
 import { CONTINUE_UPDATE } from "../../workload/lifecycle/sync-pod.ts";
 import { isReady } from "../../workload/pod/pod.ts";

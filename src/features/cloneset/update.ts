@@ -1,7 +1,8 @@
 import { ANNOTATION, LABEL } from "../../api/keys.ts";
 import { count } from "../../kube/lists.ts";
 import { combinePatches } from "../../kube/patch.ts";
-import { type ActionType, act, type PlanPart } from "../../runtime/plan.ts";
+import { type ActionType, act } from "../../runtime/actions.ts";
+import type { PlanPart } from "../../runtime/plan.ts";
 import type { PodAction } from "../../workload/budget/spend.ts";
 import { isInGrace } from "../../workload/in-place/update.ts";
 import type { InPlaceVerdict } from "../../workload/in-place/verdict.ts";

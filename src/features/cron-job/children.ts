@@ -4,7 +4,7 @@ import { ANNOTATION, FINALIZER } from "../../api/keys.ts";
 import { type Condition, isTrue } from "../../kube/conditions.ts";
 import { type KubeObject, timestamp } from "../../kube/objects.ts";
 import { controllerReference, JOBS } from "../../kube/resource.ts";
-import { type Create, create } from "../../runtime/plan.ts";
+import { type Create, create } from "../../runtime/actions.ts";
 import type { Source } from "../../runtime/view.ts";
 import { annotationsWhere, broadcastJobSource, imageListPullJobSource, slimMetadata } from "../../workload/sources.ts";
 

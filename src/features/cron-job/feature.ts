@@ -3,15 +3,8 @@ import { ADVANCED_CRON_JOBS } from "../../api/cron-job/schema.ts";
 import { FINALIZER } from "../../api/keys.ts";
 import { JOBS } from "../../kube/resource.ts";
 import { webhooksOf } from "../../runtime/admission/webhook.ts";
-import {
-  allow,
-  allowReconciling,
-  type Controller,
-  type Feature,
-  MANAGE,
-  on,
-  ownerKeys,
-} from "../../runtime/feature.ts";
+import { type Controller, type Feature, on, ownerKeys } from "../../runtime/feature.ts";
+import { allow, allowReconciling, MANAGE } from "../../runtime/permissions.ts";
 import { TEMPLATE_CHECK_PERMISSION } from "../../workload/templates/admission.ts";
 import { cronJobRules } from "./admission.ts";
 import { CHILD_KINDS } from "./children.ts";

@@ -4,17 +4,9 @@ import { compareText } from "../../kube/json.ts";
 import { addressOf, isControlledBy, isTerminating, type KubeObject, keyOf, timestamp } from "../../kube/objects.ts";
 import { required } from "../../kube/problem.ts";
 import { apiVersionOf } from "../../kube/resource.ts";
+import { type Action, type ActionType, actOn, keepFinalizer, remove } from "../../runtime/actions.ts";
 import { forObject } from "../../runtime/feature.ts";
-import {
-  type Action,
-  type ActionType,
-  actOn,
-  keepFinalizer,
-  mergePlans,
-  type Plan,
-  type PlanContext,
-  remove,
-} from "../../runtime/plan.ts";
+import { mergePlans, type Plan, type PlanContext } from "../../runtime/plan.ts";
 import { byOwnerUid, type Index, source } from "../../runtime/view.ts";
 import { invalidSpec } from "../../workload/status/wait-reasons.ts";
 import { CHILD_KINDS, type Child, type ChildKind, kindsIn, scheduledAt } from "./children.ts";

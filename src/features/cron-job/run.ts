@@ -2,8 +2,9 @@
 
 import type { AdvancedCronJob } from "../../api/cron-job/schema.ts";
 import { isTerminating, timestamp } from "../../kube/objects.ts";
+import { type Action, type ActionType, act, remove } from "../../runtime/actions.ts";
 import type { Context } from "../../runtime/context.ts";
-import { type Action, type ActionType, act, type PlanPart, remove, type Wait, waitReason } from "../../runtime/plan.ts";
+import { type PlanPart, type Wait, waitReason } from "../../runtime/plan.ts";
 import { ENDS_BY_ITSELF, invalidSpec, PAUSED, SYMPTOM } from "../../workload/status/wait-reasons.ts";
 import { type Child, type ChildKind, childName, newChild } from "./children.ts";
 import { latestDue, parseSchedule, type Schedule } from "./schedule.ts";
@@ -49,7 +50,7 @@ export function planRun(cron: AdvancedCronJob, kind: ChildKind, active: readonly
   const schedule = parseSchedule(spec);
   if (typeof schedule !== "function") return { waits: [invalidSpec(schedule)] };
   const anchor = Date.parse(status?.lastScheduleTime ?? metadata.creationTimestamp);
-  const after = Math.max(anchor, now - (spec.startingDeadlineSeconds ?? Number.POSITIVE_INFINITY) * 1000);
+  const after = Math.max(anchor, now - (spec.startingDeadlineSeconds ?? Infinity) * 1000);
   const due = latestDue(schedule, anchor, after, now);
   const next = schedule(Math.max(now, anchor), anchor);
   const wakeAt = next && Math.min(next, now + LONGEST_SLEEP);

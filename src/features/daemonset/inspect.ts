@@ -4,35 +4,30 @@ import { matches, selectorText } from "../../kube/selector.ts";
 import { hashOf, revisionHashOf } from "../../workload/revisions/revisions.ts";
 import { advancedDaemonSetSource, nodeSource } from "../../workload/sources.ts";
 import type { Inspector } from "../../workload/status/inspector.ts";
-import { setOverview, type Viewer } from "../../workload/status/overview.ts";
+import { setOverview, viewerOf } from "../../workload/status/overview.ts";
 import { policyOf } from "./policy.ts";
 
-const viewer: Viewer = {
-  kind: advancedDaemonSetKind,
-  overview(address, view, now) {
-    const set = view.get(advancedDaemonSetSource, address);
-    if (!set) return undefined;
-    const policy = policyOf(set, set.status?.desiredNumberScheduled ?? 0);
-    const facts = [
-      policy.method,
-      `nodes ${policy.replicas}`,
-      `partition ${policy.partition}`,
-      policy.maxSurge > 0 ? `maxSurge ${policy.maxSurge}` : `maxUnavailable ${policy.maxUnavailable}`,
-      ...(policy.selector ? [`updates only ${selectorText(policy.selector)}`] : []),
-    ];
-    // Pods on keep-only nodes, and old ones on nodes that the update leaves out, are no sign of work under way.
-    const replicas = policy.replicas + (set.status?.numberMisscheduled ?? 0);
-    const { pods } = setOverview(set, policy, view, now);
-    const unselected = pods.filter(
-      ({ pod, updated }) =>
-        !updated &&
-        policy.selector &&
-        !matches(policy.selector, view.get(nodeSource, { name: pod.spec.nodeName })?.metadata.labels),
-    );
-    const partition = Math.max(policy.partition, unselected.length);
-    return { facts, ...setOverview(set, { ...policy, replicas, partition }, view, now) };
-  },
-};
+const viewer = viewerOf(advancedDaemonSetKind, advancedDaemonSetSource, (set, view, now) => {
+  const policy = policyOf(set, set.status?.desiredNumberScheduled ?? 0);
+  const facts = [
+    policy.method,
+    `nodes ${policy.replicas}`,
+    `partition ${policy.partition}`,
+    policy.maxSurge > 0 ? `maxSurge ${policy.maxSurge}` : `maxUnavailable ${policy.maxUnavailable}`,
+    ...(policy.selector ? [`updates only ${selectorText(policy.selector)}`] : []),
+  ];
+  // Pods on keep-only nodes, and old ones on nodes that the update leaves out, are no sign of work under way.
+  const replicas = policy.replicas + (set.status?.numberMisscheduled ?? 0);
+  const { pods } = setOverview(set, policy, view, now);
+  const unselected = pods.filter(
+    ({ pod, updated }) =>
+      !updated &&
+      policy.selector &&
+      !matches(policy.selector, view.get(nodeSource, { name: pod.spec.nodeName })?.metadata.labels),
+  );
+  const partition = Math.max(policy.partition, unselected.length);
+  return { facts, ...setOverview(set, { ...policy, replicas, partition }, view, now) };
+});
 
 export const daemonSetInspector: Inspector<AdvancedDaemonSet> = {
   resource: ADVANCED_DAEMON_SETS,

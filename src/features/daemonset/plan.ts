@@ -2,9 +2,8 @@ import { ADVANCED_DAEMON_SETS, type AdvancedDaemonSet } from "../../api/daemonse
 import { LABEL } from "../../api/keys.ts";
 import { isTerminating } from "../../kube/objects.ts";
 import { isEmptySelector, selectorProblems } from "../../kube/selector.ts";
+import type { Action, ActionType } from "../../runtime/actions.ts";
 import {
-  type Action,
-  type ActionType,
   earliest,
   mergeAll,
   mergePlans,

@@ -4,24 +4,16 @@ import { DEFAULT_HISTORY_LIMIT } from "../../api/workload.ts";
 import { scaled } from "../../kube/int-or-percent.ts";
 import type { LabelSelector } from "../../kube/objects.ts";
 import { daemonsUnavailable } from "../../workload/native/daemonset.ts";
+import type { SetPolicy } from "../../workload/revisions/policy.ts";
 
-/** A set's spec as numbers of nodes. An object can be stored without admission, so nothing here assumes a valid spec. */
-export interface DaemonSetPolicy {
-  /** How many nodes should have a pod. */
-  readonly replicas: number;
-  readonly method: "Standard" | "InPlaceIfPossible" | "OnDelete";
-  /** How many nodes keep their old pod. */
-  readonly partition: number;
-  readonly maxUnavailable: number;
+/** `replicas` and `partition` count nodes: those that should have a pod, and those that keep their old one. */
+export interface DaemonSetPolicy extends SetPolicy<"Standard" | "InPlaceIfPossible"> {
   /** Above 0, a new pod starts beside the old one. */
   readonly maxSurge: number;
   readonly selector?: LabelSelector;
-  readonly paused: boolean;
   /** The partition holds back new pods too. */
   readonly progressive: boolean;
   readonly burst: number;
-  readonly minReadySeconds: number;
-  readonly historyLimit: number;
 }
 
 export function policyOf({ spec }: AdvancedDaemonSet, replicas: number): DaemonSetPolicy {
@@ -30,7 +22,7 @@ export function policyOf({ spec }: AdvancedDaemonSet, replicas: number): DaemonS
   const inPlace = rolling.rollingUpdateType === "InPlaceIfPossible";
   const maxSurge = inPlace ? 0 : Math.max(scaled(rolling.maxSurge, Math.max(replicas, 1), "up") ?? 0, 0);
   // A malformed partition holds every pod back, which is the safe way to be wrong.
-  const partition = Math.max(scaled(rolling.partition ?? 0, replicas, "down") ?? Number.POSITIVE_INFINITY, 0);
+  const partition = Math.max(scaled(rolling.partition ?? 0, replicas, "down") ?? Infinity, 0);
   const burst = scaled(spec.burstReplicas, replicas, "down") ?? DEFAULT_BURST;
   return {
     replicas,

@@ -19,7 +19,8 @@ import {
 } from "../../kube/resource.ts";
 import type { AdmissionRequest, Verdict, Webhook } from "../../runtime/admission/webhook.ts";
 import type { Context } from "../../runtime/context.ts";
-import { allow, type Feature } from "../../runtime/feature.ts";
+import type { Feature } from "../../runtime/feature.ts";
+import { allow } from "../../runtime/permissions.ts";
 import type { Effect } from "../../runtime/telemetry/effects.ts";
 import { type Dependents, ofDefinition, ofNamespace, ofWorkload } from "./dependents.ts";
 

@@ -1,7 +1,9 @@
 import { FLOW_CONTROLS, flowControlKind, flowControlProblems } from "../../api/flow-control/kind.ts";
+import { ifGateOff } from "../../api/gates.ts";
 import { PODS } from "../../kube/resource.ts";
 import { webhooksOf } from "../../runtime/admission/webhook.ts";
-import { allow, type Feature, forObject, on, READ } from "../../runtime/feature.ts";
+import { type Feature, forObject, on } from "../../runtime/feature.ts";
+import { allow, READ } from "../../runtime/permissions.ts";
 import { flowControlSource } from "./guard.ts";
 import { planFlowControl } from "./plan.ts";
 
@@ -18,7 +20,7 @@ export const flowControl: Feature = {
   webhooks: webhooksOf(flowControlKind, {
     validate: ({ object }, { gates }) => ({
       problems: flowControlProblems(object.spec),
-      warnings: gates.PodWebhook ? [] : [{ field: "spec", message: "has no effect: the PodWebhook gate is off" }],
+      warnings: ifGateOff("spec", true, "PodWebhook", gates),
     }),
   }),
   permissions: [allow(FLOW_CONTROLS, READ), allow(FLOW_CONTROLS, ["patch"], "status"), allow(PODS, READ)],

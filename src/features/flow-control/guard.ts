@@ -29,7 +29,7 @@ export function deletionReservation(name: string, { metadata: { uid, labels } }:
       const ledger = refund(opened, uid);
       const blockage = blockageOf(ledger);
       if (blockage) {
-        const wait = Math.ceil(((blockage.reopensAt ?? Number.POSITIVE_INFINITY) - now) / 1000);
+        const wait = Math.ceil(((blockage.reopensAt ?? Infinity) - now) / 1000);
         const message = `forbidden by ${FLOW_CONTROLS.kind} ${name}: ${blockage.message}`;
         const answer = tooManyRequests(message, Math.min(Math.max(wait, 1), LONGEST_RETRY_SECONDS));
         return { refusal: refusedBy(FLOW_CONTROLS, name, answer), effects: [counted(control, "refused")] };

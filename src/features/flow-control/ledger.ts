@@ -112,7 +112,7 @@ function reopening(window: Window): number {
     used -= count;
     if (used < window.limit) return end + window.length;
   }
-  return Number.POSITIVE_INFINITY;
+  return Infinity;
 }
 
 export interface Blockage {

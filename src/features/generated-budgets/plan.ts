@@ -6,20 +6,10 @@ import { jsonEqual } from "../../kube/json.ts";
 import { addressOf, controllerOf, isControlledBy, isTerminating } from "../../kube/objects.ts";
 import { mergeDiff } from "../../kube/patch.ts";
 import { apiVersionOf, controllerReference } from "../../kube/resource.ts";
+import { type Action, type ActionType, actOn, create, patch, remove } from "../../runtime/actions.ts";
 import { liveView } from "../../runtime/cache/live-view.ts";
 import type { Context } from "../../runtime/context.ts";
-import {
-  type Action,
-  type ActionType,
-  actOn,
-  create,
-  type Plan,
-  patch,
-  remove,
-  type Wait,
-  type WaitReason,
-  waitReason,
-} from "../../runtime/plan.ts";
+import { type Plan, type Wait, type WaitReason, waitReason } from "../../runtime/plan.ts";
 import { budgetOf, budgetSource, byLink, isGenerated } from "../../workload/budget/coverage.ts";
 import { budgetsAreOn } from "../../workload/budget/reservation.ts";
 import { sourceOf } from "../../workload/owners/controllers.ts";

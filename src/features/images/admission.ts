@@ -48,7 +48,7 @@ function nodeImageProblems({ spec }: NodeImage): Problem[] {
   );
 }
 
-export const nodeImageRules: KindRules<NodeImage> = {
+const nodeImageRules: KindRules<NodeImage> = {
   refusesAsBadRequest: true,
   defaults({ object }, { now }) {
     if (!object.spec?.images) return object;

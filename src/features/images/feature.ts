@@ -6,17 +6,15 @@ import { isTerminating, type KubeObject, keyOf } from "../../kube/objects.ts";
 import { NODES, PODS, SECRETS } from "../../kube/resource.ts";
 import { matches } from "../../kube/selector.ts";
 import {
-  allow,
   type Controller,
   type Feature,
   forObject,
-  MANAGE,
   on,
   ownerKeys,
-  READ,
   type Trigger,
   triggersOf,
 } from "../../runtime/feature.ts";
+import { allow, MANAGE, READ } from "../../runtime/permissions.ts";
 import { byOwnerUid, type Index, itself, type View } from "../../runtime/view.ts";
 import { isActive, podSource } from "../../workload/pod/pod.ts";
 import { type CachedNode, imagePullJobSource, nodeSource } from "../../workload/sources.ts";

@@ -10,8 +10,9 @@ import {
 import { parallelismOf, pullJobProblems } from "../../api/images/validate.ts";
 import { compareText } from "../../kube/json.ts";
 import { addressOf, isTerminating, keyOf, timestamp } from "../../kube/objects.ts";
+import { keepFinalizer } from "../../runtime/actions.ts";
 import { ownerKeys } from "../../runtime/feature.ts";
-import { keepFinalizer, type Plan, type PlanContext, type Wait, waitReason } from "../../runtime/plan.ts";
+import { type Plan, type PlanContext, type Wait, waitReason } from "../../runtime/plan.ts";
 import { planExpiry } from "../../workload/lifecycle/expiry.ts";
 import {
   AWAITING_NODE_AGENT,
@@ -36,7 +37,7 @@ function statusOfJob(job: ImagePullJob, stages: NodesByStage, startTime: string,
   const { undispatched, active, succeeded } = stages;
   const open = undispatched.length + active.length;
   const desired = open + succeeded.length + stages.failed.length;
-  const late = open > 0 && now >= (deadlineOf(job, startTime) ?? Number.POSITIVE_INFINITY);
+  const late = open > 0 && now >= (deadlineOf(job, startTime) ?? Infinity);
   const done = open === 0 && job.spec.completionPolicy?.type !== "Never";
   const failed = late ? [...stages.failed, ...active, ...undispatched] : stages.failed;
   const progress = desired === 0 ? "no node is selected yet" : `${desired - open} of ${desired} nodes have finished`;

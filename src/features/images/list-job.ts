@@ -11,17 +11,8 @@ import { digest } from "../../kube/hash.ts";
 import { compareText, jsonEqual } from "../../kube/json.ts";
 import { isControlledBy, isTerminating, timestamp } from "../../kube/objects.ts";
 import { controllerReference } from "../../kube/resource.ts";
-import {
-  type Action,
-  type ActionType,
-  act,
-  create,
-  type Plan,
-  type PlanContext,
-  patch,
-  remove,
-  type Wait,
-} from "../../runtime/plan.ts";
+import { type Action, type ActionType, act, create, patch, remove } from "../../runtime/actions.ts";
+import type { Plan, PlanContext, Wait } from "../../runtime/plan.ts";
 import { byOwnerUid } from "../../runtime/view.ts";
 import { planExpiry } from "../../workload/lifecycle/expiry.ts";
 import { imagePullJobSource } from "../../workload/sources.ts";

@@ -18,18 +18,9 @@ import { entry, isSubdomain, isTerminating, keyOf, timestamp } from "../../kube/
 import { mergeDiff } from "../../kube/patch.ts";
 import { SECRETS } from "../../kube/resource.ts";
 import { parseDuration } from "../../kube/time.ts";
+import { type ActionType, act, create, patch, remove, type Write } from "../../runtime/actions.ts";
 import type { Flag } from "../../runtime/context.ts";
-import {
-  type ActionType,
-  act,
-  create,
-  earliest,
-  type Plan,
-  type PlanContext,
-  patch,
-  remove,
-  type Write,
-} from "../../runtime/plan.ts";
+import { earliest, type Plan, type PlanContext } from "../../runtime/plan.ts";
 import type { Effect } from "../../runtime/telemetry/effects.ts";
 import { readLive, type View } from "../../runtime/view.ts";
 import { isVirtual } from "../../workload/agent/admission.ts";
@@ -68,7 +59,7 @@ function expiryOf(view: View, node: NodeImage, key: string, tag: Tag): number | 
 }
 
 function keptTag(node: NodeImage, key: string, tag: Tag, { view, now }: PlanContext): Tag[] {
-  if (now >= (expiryOf(view, node, key, tag) ?? Number.POSITIVE_INFINITY)) return [];
+  if (now >= (expiryOf(view, node, key, tag) ?? Infinity)) return [];
   if (!tag.ownerReferences?.length) return [tag];
   const gone = jobOwners(tag).filter((owner) => !jobOf(view, owner));
   const ownerReferences = tag.ownerReferences.filter((owner) => !gone.includes(owner));

@@ -7,18 +7,8 @@ import { compareText } from "../../kube/json.ts";
 import { addressOf, isSubdomain, isTerminating, keyOf, type Secret } from "../../kube/objects.ts";
 import { mergeDiff } from "../../kube/patch.ts";
 import { SECRETS } from "../../kube/resource.ts";
-import {
-  type Action,
-  type ActionType,
-  act,
-  create,
-  type Plan,
-  type PlanContext,
-  patch,
-  remove,
-  type Wait,
-  waitReason,
-} from "../../runtime/plan.ts";
+import { type Action, type ActionType, act, create, patch, remove } from "../../runtime/actions.ts";
+import { type Plan, type PlanContext, type Wait, waitReason } from "../../runtime/plan.ts";
 import { type Index, readLive, type View } from "../../runtime/view.ts";
 import { imagePullJobSource } from "../../workload/sources.ts";
 import { ENDS_BY_ITSELF } from "../../workload/status/wait-reasons.ts";

@@ -27,5 +27,5 @@ export function deadlineOf({ spec }: ImagePullJob, startTime = ""): number | und
 /** Whether the job ended because its deadline passed with pulls still open. */
 export function ranOutOfTime(job: ImagePullJob): boolean {
   const { startTime, completionTime = "", failed = 0 } = job.status ?? {};
-  return failed > 0 && Date.parse(completionTime) >= (deadlineOf(job, startTime) ?? Number.POSITIVE_INFINITY);
+  return failed > 0 && Date.parse(completionTime) >= (deadlineOf(job, startTime) ?? Infinity);
 }

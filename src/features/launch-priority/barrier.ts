@@ -4,9 +4,10 @@ import { jsonContains } from "../../kube/json.ts";
 import type { ConfigMap } from "../../kube/objects.ts";
 import { mergeDiff } from "../../kube/patch.ts";
 import { CONFIG_MAPS, PODS } from "../../kube/resource.ts";
+import { type ActionType, act, create, patch, type Write } from "../../runtime/actions.ts";
 import type { Context } from "../../runtime/context.ts";
 import { ownerKeys } from "../../runtime/feature.ts";
-import { type ActionType, act, create, type Plan, patch, type Write, waitReason } from "../../runtime/plan.ts";
+import { type Plan, waitReason } from "../../runtime/plan.ts";
 import { itself, readLive, source } from "../../runtime/view.ts";
 import { containerStatus, isActive, type Pod, patchPod } from "../../workload/pod/pod.ts";
 

@@ -1,6 +1,7 @@
 import { ANNOTATION } from "../../api/keys.ts";
 import { CONFIG_MAPS, PODS } from "../../kube/resource.ts";
-import { allow, type Feature, forObject, MANAGE, on, ownerKeys, READ, underWay } from "../../runtime/feature.ts";
+import { type Feature, forObject, on, ownerKeys, underWay } from "../../runtime/feature.ts";
+import { allow, MANAGE, READ } from "../../runtime/permissions.ts";
 import { itself } from "../../runtime/view.ts";
 import { type Pod, podSource } from "../../workload/pod/pod.ts";
 import { barrierSource, hasBarrier, planBarrier } from "./barrier.ts";

@@ -4,8 +4,8 @@ import { VIRTUAL_APPS, type VirtualApp } from "../../api/mesh/virtual-app.ts";
 import { compareText, jsonEqual } from "../../kube/json.ts";
 import type { DraftMeta } from "../../kube/objects.ts";
 import { CONFIG_MAPS, controllerReference, ROLES } from "../../kube/resource.ts";
-import { allow, READ } from "../../runtime/feature.ts";
-import { type Action, type ActionType, actOn, create, patch } from "../../runtime/plan.ts";
+import { type Action, type ActionType, actOn, create, patch } from "../../runtime/actions.ts";
+import { allow, READ } from "../../runtime/permissions.ts";
 import type { Source, View } from "../../runtime/view.ts";
 import { bindingSource, type OperatorPod, roleSource } from "./members.ts";
 

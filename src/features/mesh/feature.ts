@@ -8,7 +8,8 @@ import { CONFIG_MAPS, NAMESPACES, PODS, ROLE_BINDINGS, ROLES } from "../../kube/
 import { selectorsOverlap } from "../../kube/selector.ts";
 import { webhooksOf } from "../../runtime/admission/webhook.ts";
 import type { Context } from "../../runtime/context.ts";
-import { allow, type Feature, forObject, on, ownerKeys, READ, underWay } from "../../runtime/feature.ts";
+import { type Feature, forObject, on, ownerKeys, underWay } from "../../runtime/feature.ts";
+import { allow, READ } from "../../runtime/permissions.ts";
 import { byNamespace, itself, type View } from "../../runtime/view.ts";
 import { REPLICATED_SOURCES } from "../../workload/owners/controllers.ts";
 import { podSource } from "../../workload/pod/pod.ts";

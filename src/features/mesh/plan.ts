@@ -13,19 +13,8 @@ import type { VirtualApp } from "../../api/mesh/virtual-app.ts";
 import { compareText, jsonEqual } from "../../kube/json.ts";
 import { type ConfigMap, isControlledBy, isTerminating } from "../../kube/objects.ts";
 import { CONFIG_MAPS } from "../../kube/resource.ts";
-import {
-  type Action,
-  type ActionType,
-  act,
-  create,
-  describeFailure,
-  mergeAll,
-  type Plan,
-  type PlanContext,
-  patch,
-  type Wait,
-  waitReason,
-} from "../../runtime/plan.ts";
+import { type Action, type ActionType, act, create, describeFailure, patch } from "../../runtime/actions.ts";
+import { mergeAll, type Plan, type PlanContext, type Wait, waitReason } from "../../runtime/plan.ts";
 import { byNamespace, type View } from "../../runtime/view.ts";
 import { podSource } from "../../workload/pod/pod.ts";
 import { namespaceSource } from "../../workload/sources.ts";

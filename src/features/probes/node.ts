@@ -2,18 +2,8 @@
 import { type MarkerProbe, NODE_PROBES, type NodePodProbe, type PodProbes } from "../../api/probes/schema.ts";
 import { compareText, jsonEqual } from "../../kube/json.ts";
 import { isTerminating, keyOf } from "../../kube/objects.ts";
-import {
-  type Action,
-  type ActionType,
-  act,
-  create,
-  type Plan,
-  type PlanContext,
-  patch,
-  remove,
-  type Wait,
-  waitReason,
-} from "../../runtime/plan.ts";
+import { type Action, type ActionType, act, create, patch, remove } from "../../runtime/actions.ts";
+import { type Plan, type PlanContext, type Wait, waitReason } from "../../runtime/plan.ts";
 import type { View } from "../../runtime/view.ts";
 import { isVirtual } from "../../workload/agent/admission.ts";
 import { byNode, type Pod, podSource } from "../../workload/pod/pod.ts";

@@ -3,7 +3,8 @@
 import { MARKERS, type NodePodProbe, type PodProbeMarker } from "../../api/probes/schema.ts";
 import { markerProblems, respelled } from "../../api/probes/validate.ts";
 import { isTerminating, keyOf } from "../../kube/objects.ts";
-import { keepFinalizer, type Plan, type PlanContext, type Wait, waitReason } from "../../runtime/plan.ts";
+import { keepFinalizer } from "../../runtime/actions.ts";
+import { type Plan, type PlanContext, type Wait, waitReason } from "../../runtime/plan.ts";
 import { byNamespace, type Index } from "../../runtime/view.ts";
 import { type Pod, podSource } from "../../workload/pod/pod.ts";
 import { nodeSource } from "../../workload/sources.ts";

@@ -4,7 +4,7 @@ import type { MarkerPolicy, MarkerProbe, ProbeState } from "../../api/probes/sch
 import { findCondition } from "../../kube/conditions.ts";
 import { compact, compareText } from "../../kube/json.ts";
 import { entry } from "../../kube/objects.ts";
-import { type Action, type ActionType, act } from "../../runtime/plan.ts";
+import { type Action, type ActionType, act } from "../../runtime/actions.ts";
 import { markerCostKey } from "../../workload/pod/deletion-cost.ts";
 import { isKeptAnnotation, type Pod, patchPod } from "../../workload/pod/pod.ts";
 

@@ -2,17 +2,8 @@ import { restartKind } from "../../api/restart/kind.ts";
 import { isCompleted, RESTARTS, type Restart, UNREADY_ACQUIRED } from "../../api/restart/schema.ts";
 import { keyOf } from "../../kube/objects.ts";
 import { NODES, PODS } from "../../kube/resource.ts";
-import {
-  allow,
-  type Controller,
-  type Feature,
-  forObject,
-  MANAGE,
-  on,
-  ownerKeys,
-  READ,
-  underWay,
-} from "../../runtime/feature.ts";
+import { type Controller, type Feature, forObject, on, ownerKeys, underWay } from "../../runtime/feature.ts";
+import { allow, MANAGE, READ } from "../../runtime/permissions.ts";
 import { type Index, itself } from "../../runtime/view.ts";
 import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
 import { podSource } from "../../workload/pod/pod.ts";

@@ -14,19 +14,8 @@ import {
 import { findCondition } from "../../kube/conditions.ts";
 import { entry, isTerminating, keyOf, timestamp, type WholePod } from "../../kube/objects.ts";
 import { PODS } from "../../kube/resource.ts";
-import {
-  type Action,
-  type ActionType,
-  act,
-  earliest,
-  keepFinalizer,
-  mergePlans,
-  type Plan,
-  type PlanContext,
-  type PlanPart,
-  patch,
-  type Wait,
-} from "../../runtime/plan.ts";
+import { type Action, type ActionType, act, keepFinalizer, patch } from "../../runtime/actions.ts";
+import { earliest, mergePlans, type Plan, type PlanContext, type PlanPart, type Wait } from "../../runtime/plan.ts";
 import { readLive, source, type View } from "../../runtime/view.ts";
 import { budgetOf } from "../../workload/budget/coverage.ts";
 import { budgetReservation, guards, maySpend } from "../../workload/budget/reservation.ts";

@@ -3,15 +3,8 @@ import { RESTARTS, SIDECAR_TERMINATED } from "../../api/restart/schema.ts";
 import { findCondition } from "../../kube/conditions.ts";
 import { isTerminating, timestamp } from "../../kube/objects.ts";
 import { controllerReference, PODS } from "../../kube/resource.ts";
-import {
-  type Action,
-  type ActionType,
-  act,
-  create,
-  type Plan,
-  type PlanContext,
-  waitReason,
-} from "../../runtime/plan.ts";
+import { type Action, type ActionType, act, create } from "../../runtime/actions.ts";
+import { type Plan, type PlanContext, waitReason } from "../../runtime/plan.ts";
 import type { View } from "../../runtime/view.ts";
 import { isVirtual } from "../../workload/agent/admission.ts";
 import { containerStatus, isFinished, type Pod, type PodContainer, patchPod } from "../../workload/pod/pod.ts";

@@ -1,5 +1,4 @@
 /** The labels and annotations by which a release marks its workload. */
-
 import { BATCH_RELEASES, type BatchRelease } from "../../api/rollout/batch-release.ts";
 import { holdOf } from "../../api/rollout/hold.ts";
 import {
@@ -10,23 +9,10 @@ import {
   RELEASE_LABELS,
 } from "../../api/rollout/keys.ts";
 import { isObject, parseJson } from "../../kube/json.ts";
-import { type Deployment, type KubeObject, withEntries } from "../../kube/objects.ts";
+import { annotated, type Deployment, type KubeObject, labelled } from "../../kube/objects.ts";
 import { mergeDiff } from "../../kube/patch.ts";
 import { controllerReference, type Resource } from "../../kube/resource.ts";
-import { type Action, type ActionType, act, type Patch, patch } from "../../runtime/plan.ts";
-
-export type MetadataChanges = Readonly<Record<string, string | undefined>>;
-
-export function annotated<T extends KubeObject>(object: T, changes: MetadataChanges): T {
-  return {
-    ...object,
-    metadata: { ...object.metadata, annotations: withEntries(object.metadata.annotations, changes) },
-  };
-}
-
-export function labelled<T extends KubeObject>(object: T, changes: MetadataChanges): T {
-  return { ...object, metadata: { ...object.metadata, labels: withEntries(object.metadata.labels, changes) } };
-}
+import { type Action, type ActionType, act, type Patch, patch } from "../../runtime/actions.ts";
 
 export function annotationOf({ metadata }: KubeObject, key: string): string | undefined {
   return metadata.annotations?.[key];

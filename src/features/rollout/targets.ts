@@ -1,12 +1,12 @@
 /** Only workloads that bear the workload-type label are cached whole, so each is labelled when it is first named. */
 import { ROLLOUT_LABEL } from "../../api/rollout/keys.ts";
-import type { Address, KubeObject } from "../../kube/objects.ts";
+import { type Address, type KubeObject, labelled } from "../../kube/objects.ts";
 import type { Resource } from "../../kube/resource.ts";
 import type { Context } from "../../runtime/context.ts";
 import type { Plan } from "../../runtime/plan.ts";
 import { readLive, type Source, source } from "../../runtime/view.ts";
 import type { ReleaseTarget, WorkloadKind } from "./kinds/kind.ts";
-import { changeWorkload, labelled, workloadAction } from "./markers.ts";
+import { changeWorkload, workloadAction } from "./markers.ts";
 
 const LABEL_WORKLOAD = workloadAction("label");
 

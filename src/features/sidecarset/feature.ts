@@ -4,16 +4,8 @@ import { SIDECARSETS } from "../../api/sidecarset/schema.ts";
 import { jsonEqual } from "../../kube/json.ts";
 import { CONFIG_MAPS, NAMESPACES, PODS, REVISIONS } from "../../kube/resource.ts";
 import { webhooksOf } from "../../runtime/admission/webhook.ts";
-import {
-  allow,
-  allowReconciling,
-  type Controller,
-  type Feature,
-  MANAGE,
-  on,
-  READ,
-  underWay,
-} from "../../runtime/feature.ts";
+import { type Controller, type Feature, on, underWay } from "../../runtime/feature.ts";
+import { allow, allowReconciling, MANAGE, READ } from "../../runtime/permissions.ts";
 import { itself } from "../../runtime/view.ts";
 import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
 import { isActive, type Pod, podSource } from "../../workload/pod/pod.ts";

@@ -2,7 +2,16 @@ import { sidecarSetKind } from "../../api/sidecarset/kind.ts";
 import type { SidecarSet } from "../../api/sidecarset/schema.ts";
 import { isRolling, LISTS, pinOf } from "../../api/sidecarset/settings.ts";
 import { isControlledBy } from "../../kube/objects.ts";
-import { describePod, type Overview, type PodRow, UNSEEN, type Viewer } from "../../workload/status/overview.ts";
+import {
+  bad,
+  busy,
+  describePod,
+  good,
+  type PodRow,
+  type Summary,
+  UNSEEN,
+  viewerOf,
+} from "../../workload/status/overview.ts";
 import { describeDangling, resolve, type SidecarHistory, sidecarRevisions, storedRevisions } from "./history.ts";
 import { describeObstacles } from "./plan.ts";
 import { podsListing, selects, sidecarSetSource } from "./selection.ts";
@@ -22,64 +31,58 @@ function verdictOf(
   history: SidecarHistory,
   members: readonly SidecarPod[],
   rows: readonly PodRow[],
-): Overview["verdict"] {
+): Summary {
   const pin = pinOf(spec);
-  if (pin && !resolve(pin, history))
-    return { text: `The pin is wrong: ${describeDangling(pin, history)}.`, health: "bad" };
+  if (pin && !resolve(pin, history)) return bad(`The pin is wrong: ${describeDangling(pin, history)}.`);
   const troubled = rows.find(({ health }) => health === "bad");
-  if (troubled) return { text: `Pod ${troubled.pod.metadata.name} is in ${troubled.state}.`, health: "bad" };
+  if (troubled) return bad(`Pod ${troubled.pod.metadata.name} is in ${troubled.state}.`);
   const old = members.filter(({ updated }) => !updated);
   const stuck = old.filter(({ obstacle }) => obstacle);
   const steady = members.every(({ ready }) => ready);
-  if (members.length === 0) return { text: "No pod has these sidecars. Pods get them when created.", health: "good" };
-  if (old.length === 0 && steady) return { text: "Every pod is up to date and ready.", health: "good" };
-  if (old.length === 0) return { text: "Waiting for pods to become ready.", health: "busy" };
-  if (!isRolling(spec)) return { text: "Only new pods get the latest sidecars.", health: "good" };
-  if (spec.updateStrategy?.paused) return { text: "The upgrade is paused.", health: "busy" };
-  if (stuck.length > 0) return { text: `${describeObstacles(stuck)}.`, health: "busy" };
+  if (members.length === 0) return good("No pod has these sidecars. Pods get them when created.");
+  if (old.length === 0 && steady) return good("Every pod is up to date and ready.");
+  if (old.length === 0) return busy("Waiting for pods to become ready.");
+  if (!isRolling(spec)) return good("Only new pods get the latest sidecars.");
+  if (spec.updateStrategy?.paused) return busy("The upgrade is paused.");
+  if (stuck.length > 0) return busy(`${describeObstacles(stuck)}.`);
   return steady && dueOf(spec, members).length === 0
-    ? { text: `Holding as the strategy says: ${old.length} on old revisions.`, health: "good" }
-    : { text: "Upgrading.", health: "busy" };
+    ? good(`Holding as the strategy says: ${old.length} on old revisions.`)
+    : busy("Upgrading.");
 }
 
-export const sidecarSetViewer: Viewer = {
-  kind: sidecarSetKind,
-  overview(address, view, now) {
-    const set = view.get(sidecarSetSource, address);
-    if (!set) return undefined;
-    const { metadata, status } = set;
-    const spec = set.spec ?? {};
-    const { type = "RollingUpdate", partition = 0, maxUnavailable = 1 } = spec.updateStrategy ?? {};
-    const pin = pinOf(spec);
-    const facts = [
-      ...[type, `partition ${partition}`, `maxUnavailable ${maxUnavailable}`],
-      ...(pin ? [`pinned to ${pin.value}`] : []),
-      ...(spec.injectionStrategy?.paused ? ["injection paused"] : []),
-    ];
-    // Revisions are in the manager's namespace, wherever that is.
-    const namespace = view.all(sidecarRevisions).find((revision) => isControlledBy(revision, set))?.metadata.namespace;
-    const stored = storedRevisions(set, { view, namespace: namespace ?? "" });
-    const latest = stored.find(({ name }) => name === status?.latestRevision);
-    const label = "updated and ready";
-    if (!latest) return { facts, progress: { done: 0, total: 0, label }, verdict: UNSEEN, revisions: [], pods: [] };
-    const history = { latest, earlier: stored.filter((revision) => revision !== latest), collisionCount: 0 };
-    const selected = podsListing(metadata.name, view).filter((pod) => selects(set, pod, view));
-    const members = membersOf(set, selected, history);
-    const pods = members.map((member) => rowOf(member, now));
-    const pinned = pin && resolve(pin, history);
-    return {
-      facts,
-      progress: { done: members.filter(({ updated, ready }) => updated && ready).length, total: members.length, label },
-      verdict: status?.observedGeneration === metadata.generation ? verdictOf(set, history, members, pods) : UNSEEN,
-      revisions: stored.toReversed().map((revision) => ({
-        hash: revision.name,
-        role: `${revision === latest ? "update" : "old"}${revision === pinned ? ", pinned" : ""}`,
-        version: revision.customVersion,
-        summary: LISTS.flatMap((list) => revision.content[list] ?? [])
-          .map(({ image }) => image)
-          .join(", "),
-      })),
-      pods,
-    };
-  },
-};
+export const sidecarSetViewer = viewerOf(sidecarSetKind, sidecarSetSource, (set, view, now) => {
+  const { metadata, status } = set;
+  const spec = set.spec ?? {};
+  const { type = "RollingUpdate", partition = 0, maxUnavailable = 1 } = spec.updateStrategy ?? {};
+  const pin = pinOf(spec);
+  const facts = [
+    ...[type, `partition ${partition}`, `maxUnavailable ${maxUnavailable}`],
+    ...(pin ? [`pinned to ${pin.value}`] : []),
+    ...(spec.injectionStrategy?.paused ? ["injection paused"] : []),
+  ];
+  // Revisions are in the manager's namespace, wherever that is.
+  const namespace = view.all(sidecarRevisions).find((revision) => isControlledBy(revision, set))?.metadata.namespace;
+  const stored = storedRevisions(set, { view, namespace: namespace ?? "" });
+  const latest = stored.find(({ name }) => name === status?.latestRevision);
+  const label = "updated and ready";
+  if (!latest) return { facts, progress: { done: 0, total: 0, label }, verdict: UNSEEN, revisions: [], pods: [] };
+  const history = { latest, earlier: stored.filter((revision) => revision !== latest), collisionCount: 0 };
+  const selected = podsListing(metadata.name, view).filter((pod) => selects(set, pod, view));
+  const members = membersOf(set, selected, history);
+  const pods = members.map((member) => rowOf(member, now));
+  const pinned = pin && resolve(pin, history);
+  return {
+    facts,
+    progress: { done: members.filter(({ updated, ready }) => updated && ready).length, total: members.length, label },
+    verdict: status?.observedGeneration === metadata.generation ? verdictOf(set, history, members, pods) : UNSEEN,
+    revisions: stored.toReversed().map((revision) => ({
+      hash: revision.name,
+      role: `${revision === latest ? "update" : "old"}${revision === pinned ? ", pinned" : ""}`,
+      version: revision.customVersion,
+      summary: LISTS.flatMap((list) => revision.content[list] ?? [])
+        .map(({ image }) => image)
+        .join(", "),
+    })),
+    pods,
+  };
+});

@@ -1,5 +1,6 @@
 /** An administrator's limit on the annotations that sets may patch. With none configured, all are allowed. */
-import { labelSelector, list, object, optional, type TypeOf, text } from "../../api/schema.ts";
+import { labelSelector, type TypeOf } from "../../api/fields.ts";
+import { list, object, optional, text } from "../../api/schema.ts";
 import { shapeProblems } from "../../api/schema-check.ts";
 import type { SidecarSet } from "../../api/sidecarset/schema.ts";
 import { patchesIn } from "../../api/sidecarset/validate.ts";

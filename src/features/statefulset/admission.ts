@@ -1,4 +1,4 @@
-import type { GateName } from "../../api/gates.ts";
+import { type GateName, ifGateOff } from "../../api/gates.ts";
 import { betaOnlyPart } from "../../api/statefulset/convert.ts";
 import { withSpecDefaults } from "../../api/statefulset/defaults.ts";
 import type { AdvancedStatefulSet } from "../../api/statefulset/schema.ts";
@@ -6,16 +6,16 @@ import { immutableProblems, ROLLING, specProblems } from "../../api/statefulset/
 import { lifecycleWarnings } from "../../api/workload.ts";
 import { isList, jsonEqual } from "../../kube/json.ts";
 import { type ClaimTemplate, isDnsLabel, type PodTemplate } from "../../kube/objects.ts";
-import { forbidden, invalid, newProblems, noEffect, type Problem, problemsOf } from "../../kube/problem.ts";
+import { invalid, newProblems, noEffect, type Problem, problemsOf } from "../../kube/problem.ts";
 import type { Findings, KindRules, ObjectChange } from "../../runtime/admission/webhook.ts";
 import type { Context } from "../../runtime/context.ts";
 import { preDownloadWarnings } from "../../workload/in-place/pre-download.ts";
-import { compareTemplates } from "../../workload/in-place/verdict.ts";
 import {
   checkTemplate,
   defaultTemplates,
   longRunningProblems,
   type TemplateCheck,
+  unlessInPlace,
 } from "../../workload/templates/admission.ts";
 import { claimTemplateProblems, claimVolumes } from "../../workload/templates/claim-templates.ts";
 import { expansionProblems } from "./claim-admission.ts";
@@ -46,8 +46,7 @@ function ownProblems({ metadata: { name }, spec }: AdvancedStatefulSet): Problem
 function inPlaceOnlyProblems({ object: { spec }, old }: ObjectChange<AdvancedStatefulSet>): Problem[] {
   if (!old?.spec.template.spec?.containers || spec.updateStrategy?.rollingUpdate?.podUpdatePolicy !== "InPlaceOnly")
     return [];
-  const verdict = compareTemplates(old.spec.template, spec.template, "only images and metadata may change");
-  return verdict.inPlace ? [] : [forbidden("spec.template.spec", `InPlaceOnly cannot update the pods: ${verdict.why}`)];
+  return unlessInPlace(old.spec.template, spec.template, "only images and metadata may change");
 }
 
 /** A claim displaces a volume of its name. It takes that volume's index, so that messages keep the user's indexes. */
@@ -83,10 +82,10 @@ function templateFindings(change: ObjectChange<AdvancedStatefulSet>, { view, gat
 
 /** Values that are accepted, but will not do what they seem to. */
 function warningsOf({ metadata, spec }: AdvancedStatefulSet, { gates }: Context): Problem[] {
-  const gated = (field: string, set: unknown, gate: GateName): Problem[] =>
-    noEffect(field, set && !gates[gate], `the ${gate} gate is off`);
+  const gated = (field: string, isSet: unknown, gate: GateName): Problem[] => ifGateOff(field, isSet, gate, gates);
   const retention = Object.values(spec.persistentVolumeClaimRetentionPolicy ?? {});
   const inPlace = Object.keys(spec.updateStrategy?.rollingUpdate?.inPlaceUpdateStrategy ?? {});
+  const pulls = "PreDownloadImageForInPlaceUpdate";
   const long = `it is longer than ${LONGEST_NAME} characters, so pods' revision labels may hold only the hash`;
   return problemsOf(
     metadata.name.length > LONGEST_NAME && { field: "metadata.name", message: long },
@@ -104,13 +103,9 @@ function warningsOf({ metadata, spec }: AdvancedStatefulSet, { gates }: Context)
       "StatefulSetAutoResizePVCGate",
     ),
     inPlace.flatMap((key) =>
-      gated(
-        `${ROLLING}.inPlaceUpdateStrategy.${key}`,
-        key.startsWith("imagePreDownload"),
-        "PreDownloadImageForInPlaceUpdate",
-      ),
+      gated(`${ROLLING}.inPlaceUpdateStrategy.${key}`, key.startsWith("imagePreDownload"), pulls),
     ),
-    preDownloadWarnings(metadata, "PreDownloadImageForInPlaceUpdate", gates),
+    preDownloadWarnings(metadata, pulls, gates),
   );
 }
 

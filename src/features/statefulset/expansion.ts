@@ -6,7 +6,8 @@ import { type Claim, type ClaimTemplate, isSubdomain, isTerminating, type KubeOb
 import { mergeDiff } from "../../kube/patch.ts";
 import { parseQuantity } from "../../kube/quantity.ts";
 import { CLAIMS, resource } from "../../kube/resource.ts";
-import { type Action, type ActionType, act, patch, type Wait, waitReason } from "../../runtime/plan.ts";
+import { type Action, type ActionType, act, patch } from "../../runtime/actions.ts";
+import { type Wait, waitReason } from "../../runtime/plan.ts";
 import { readLive, type View } from "../../runtime/view.ts";
 import type { OrdinalSlot, Snapshot } from "./snapshot.ts";
 

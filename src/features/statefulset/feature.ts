@@ -3,16 +3,8 @@ import { ADVANCED_STATEFUL_SETS, type AdvancedStatefulSet } from "../../api/stat
 import type { KubeObject } from "../../kube/objects.ts";
 import { CLAIMS, PODS, REVISIONS } from "../../kube/resource.ts";
 import { webhooksOf } from "../../runtime/admission/webhook.ts";
-import {
-  allow,
-  allowReconciling,
-  type Controller,
-  type Feature,
-  MANAGE,
-  on,
-  ownerKeys,
-  underWay,
-} from "../../runtime/feature.ts";
+import { type Controller, type Feature, on, ownerKeys, underWay } from "../../runtime/feature.ts";
+import { allow, allowReconciling, MANAGE } from "../../runtime/permissions.ts";
 import { type Index, itself, type View } from "../../runtime/view.ts";
 import { preDownloadTrigger } from "../../workload/in-place/pre-download.ts";
 import { podsAwaitingGates } from "../../workload/lifecycle/sync-pod.ts";
@@ -63,11 +55,7 @@ const controller: Controller = {
     revisionTrigger(advancedStatefulSetSource),
     preDownloadTrigger(ADVANCED_STATEFUL_SETS),
   ],
-  plan: forWorkload(advancedStatefulSetSource, planStatefulSet, ({ spec, status }) => ({
-    desired: spec?.replicas ?? 1,
-    updated: status?.updatedReplicas,
-    available: status?.availableReplicas,
-  })),
+  plan: forWorkload(advancedStatefulSetSource, planStatefulSet),
 };
 
 export const statefulSet: Feature = {

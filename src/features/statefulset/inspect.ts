@@ -2,26 +2,21 @@ import { advancedStatefulSetKind } from "../../api/statefulset/kind.ts";
 import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/schema.ts";
 import { advancedStatefulSetSource } from "../../workload/sources.ts";
 import type { Inspector } from "../../workload/status/inspector.ts";
-import { setOverview, type Viewer } from "../../workload/status/overview.ts";
+import { setOverview, viewerOf } from "../../workload/status/overview.ts";
 import { policyOf } from "./policy.ts";
 
-const viewer: Viewer = {
-  kind: advancedStatefulSetKind,
-  overview(address, view, now) {
-    const set = view.get(advancedStatefulSetSource, address);
-    if (!set) return undefined;
-    const policy = policyOf(set);
-    const reserved = set.spec.reserveOrdinals ?? [];
-    const facts = [
-      policy.ordered ? "OrderedReady" : "Parallel",
-      policy.method,
-      `replicas ${policy.replicas}`,
-      `partition ${policy.partition}`,
-      `maxUnavailable ${policy.maxUnavailable}`,
-      ...(reserved.length > 0 ? [`reserved ${reserved.join(",")}`] : []),
-    ];
-    return { facts, ...setOverview(set, policy, view, now) };
-  },
-};
+const viewer = viewerOf(advancedStatefulSetKind, advancedStatefulSetSource, (set, view, now) => {
+  const policy = policyOf(set);
+  const reserved = set.spec.reserveOrdinals ?? [];
+  const facts = [
+    policy.ordered ? "OrderedReady" : "Parallel",
+    policy.method,
+    `replicas ${policy.replicas}`,
+    `partition ${policy.partition}`,
+    `maxUnavailable ${policy.maxUnavailable}`,
+    ...(reserved.length > 0 ? [`reserved ${reserved.join(",")}`] : []),
+  ];
+  return { facts, ...setOverview(set, policy, view, now) };
+});
 
 export const statefulSetInspector: Inspector = { resource: ADVANCED_STATEFUL_SETS, viewer, updates: "its own pods" };

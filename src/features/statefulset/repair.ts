@@ -1,6 +1,7 @@
 /** Keeps a pod in order that needs no update or deletion: its labels, its claims, its gates and its lifecycle state. */
 import { LABEL } from "../../api/keys.ts";
-import { type Action, type ActionType, act, type PlanPart } from "../../runtime/plan.ts";
+import { type Action, type ActionType, act } from "../../runtime/actions.ts";
+import type { PlanPart } from "../../runtime/plan.ts";
 import { bearsAll, enterState, type LifecycleState } from "../../workload/lifecycle/hooks.ts";
 import { KEEP_POD } from "../../workload/lifecycle/pod-actions.ts";
 import { isUpdating, syncPod } from "../../workload/lifecycle/sync-pod.ts";

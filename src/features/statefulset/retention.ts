@@ -3,7 +3,7 @@ import { ordinalIn } from "../../api/statefulset/ordinals.ts";
 import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/schema.ts";
 import { type Claim, isTerminating, type KubeObject, type OwnerReference } from "../../kube/objects.ts";
 import { apiVersionOf, CLAIMS, PODS, type Resource, splitApiVersion } from "../../kube/resource.ts";
-import { type Action, type ActionType, act, type Patch, patch } from "../../runtime/plan.ts";
+import { type Action, type ActionType, act, type Patch, patch } from "../../runtime/actions.ts";
 import { byOwnerUid } from "../../runtime/view.ts";
 import type { PodAction } from "../../workload/budget/spend.ts";
 import { DELETE_POD, retirePod } from "../../workload/lifecycle/pod-actions.ts";

@@ -1,7 +1,8 @@
 /** Filling wanted ordinals and removing surplus pods. */
 import { WantedOrdinals } from "../../api/statefulset/ordinals.ts";
 import { isTerminating } from "../../kube/objects.ts";
-import { type Action, mergePlans, type PlanPart, type Wait, waitReason } from "../../runtime/plan.ts";
+import type { Action } from "../../runtime/actions.ts";
+import { mergePlans, type PlanPart, type Wait, waitReason } from "../../runtime/plan.ts";
 import type { PodAction } from "../../workload/budget/spend.ts";
 import { stateOf } from "../../workload/lifecycle/hooks.ts";
 import { CREATE_POD } from "../../workload/pod/new-pod.ts";

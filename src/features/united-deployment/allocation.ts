@@ -16,7 +16,7 @@ export interface Demand extends Bounds {
 
 /** A maximum wins over its minimum. */
 export function boundsOf({ minReplicas, maxReplicas }: Subset, total: number): Bounds {
-  const max = countOf(maxReplicas, total) ?? Number.POSITIVE_INFINITY;
+  const max = countOf(maxReplicas, total) ?? Infinity;
   return { min: Math.min(countOf(minReplicas, total) ?? 0, max), max };
 }
 
@@ -48,7 +48,7 @@ export function allocateInOrder(total: number, subsets: readonly Subset[], deman
   for (const bound of ["min", "max"] as const) {
     for (const [at, demand] of demands.entries()) {
       if (left <= 0) break;
-      const counted = (): number => Math.min(sizes[at] ?? 0, demand.counted ?? Number.POSITIVE_INFINITY);
+      const counted = (): number => Math.min(sizes[at] ?? 0, demand.counted ?? Infinity);
       left += counted();
       sizes[at] = Math.max(sizes[at] ?? 0, Math.min(demand[bound], left));
       left -= counted();

@@ -4,16 +4,8 @@ import type { KubeObject } from "../../kube/objects.ts";
 import { DEPLOYMENTS, PODS, REVISIONS, STATEFUL_SETS } from "../../kube/resource.ts";
 import { matches } from "../../kube/selector.ts";
 import { webhooksOf } from "../../runtime/admission/webhook.ts";
-import {
-  allow,
-  allowReconciling,
-  type Controller,
-  type Feature,
-  MANAGE,
-  on,
-  ownerKeys,
-  READ,
-} from "../../runtime/feature.ts";
+import { type Controller, type Feature, on, ownerKeys } from "../../runtime/feature.ts";
+import { allow, allowReconciling, MANAGE, READ } from "../../runtime/permissions.ts";
 import { byNamespace, itself, type View } from "../../runtime/view.ts";
 import { revisionTrigger } from "../../workload/owners/adoption.ts";
 import { podSource } from "../../workload/pod/pod.ts";

@@ -11,7 +11,7 @@ import { DEFAULT_HISTORY_LIMIT } from "../../api/workload.ts";
 import { digest } from "../../kube/hash.ts";
 import { compact, isList, isObject, type JsonObject } from "../../kube/json.ts";
 import { type ControllerRevision, controllerOf } from "../../kube/objects.ts";
-import type { Action, ActionType } from "../../runtime/plan.ts";
+import type { Action, ActionType } from "../../runtime/actions.ts";
 import type { View } from "../../runtime/view.ts";
 import { adoptRevisions } from "../../workload/owners/adoption.ts";
 import {

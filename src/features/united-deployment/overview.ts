@@ -6,12 +6,16 @@ import { describeProblem } from "../../kube/problem.ts";
 import { isActive, isReady } from "../../workload/pod/pod.ts";
 import { hashOf } from "../../workload/revisions/revisions.ts";
 import {
+  bad,
+  busy,
   describePod,
+  good,
   type Overview,
   type PodRow,
   podTrouble,
+  type Summary,
   UNSEEN,
-  type Viewer,
+  viewerOf,
 } from "../../workload/status/overview.ts";
 import { readSubsetTemplate, revisionsOf } from "./history.ts";
 import { membersOf, partitionFor, podsOf, type SubsetState, storedCondition, unitedRevisionOf } from "./members.ts";
@@ -42,66 +46,58 @@ function rowOf(united: UnitedDeployment, subsetTemplate: SubsetTemplate, member:
   return { ...row, state: old > 0 ? `Holding ${old} old` : "Ready", health: "good" };
 }
 
-function verdictOf(
-  united: UnitedDeployment,
-  subsets: readonly SubsetRow[],
-  pods: readonly PodRow[],
-): Overview["verdict"] {
+function verdictOf(united: UnitedDeployment, subsets: readonly SubsetRow[], pods: readonly PodRow[]): Summary {
   const { metadata, spec, status } = united;
   if (status?.observedGeneration !== metadata.generation) return UNSEEN;
   const failure = status?.conditions?.find(({ reason }) => reason === "Error");
-  if (failure) return { text: `${failure.type}: ${failure.message}`, health: "bad" };
+  if (failure) return bad(`${failure.type}: ${failure.message}`);
   const [impossible] = allocationProblems(spec);
-  if (impossible) return { text: `The sizes cannot all be met: ${describeProblem(impossible)}`, health: "bad" };
+  if (impossible) return bad(`The sizes cannot all be met: ${describeProblem(impossible)}`);
   const closed = subsets.find(({ health }) => health === "bad");
-  if (closed) return { text: `Subset ${closed.name} could not schedule a pod, and is passed over.`, health: "bad" };
+  if (closed) return bad(`Subset ${closed.name} could not schedule a pod, and is passed over.`);
   const trouble = podTrouble(pods);
   if (trouble) return trouble;
-  const busy = subsets.find(({ health }) => health === "busy");
-  return busy
-    ? { text: `Subset ${busy.name}: ${busy.state.toLowerCase()}.`, health: "busy" }
-    : { text: "Every subset has its share of ready pods.", health: "good" };
+  const working = subsets.find(({ health }) => health === "busy");
+  return working
+    ? busy(`Subset ${working.name}: ${working.state.toLowerCase()}.`)
+    : good("Every subset has its share of ready pods.");
 }
 
-export const unitedDeploymentViewer: Viewer = {
-  kind: unitedDeploymentKind,
-  overview(address, view, now) {
-    const united = view.get(unitedSource, address);
-    const subsetTemplate = subsetTemplateOf(united?.spec?.template);
-    if (!united || !subsetTemplate) return undefined;
-    const { updatedRevision, currentRevision } = united.status ?? {};
-    const members = membersOf(view, united, subsetTemplate.subsetKind);
-    const pods = members.flatMap(({ subset, workload }) =>
-      (workload ? podsOf(view, subsetTemplate.subsetKind, workload) : []).map((pod): PodRow => {
-        const revision = unitedRevisionOf(pod) ?? "";
-        const place = { subset: subset.name, revision: hashOf(revision), updated: revision === updatedRevision };
-        return { pod, ...place, ...describePod(pod, 0, now) };
-      }),
-    );
-    const revisions = revisionsOf(view, united)
-      .map((stored) => ({ stored, name: stored.metadata.name }))
-      .filter(({ name }) => name === updatedRevision || pods.some(({ pod }) => unitedRevisionOf(pod) === name))
-      .map(({ stored, name }) => ({
-        hash: hashOf(name),
-        role: name === updatedRevision ? "update" : name === currentRevision ? "current" : "old",
-        summary: (readSubsetTemplate(stored)?.template.spec.template.spec.containers ?? [])
-          .map((c) => c.image)
-          .join(", "),
-      }));
-    const subsets = members.map((member) => rowOf(united, subsetTemplate, member));
-    const adaptive = adaptiveOf(united.spec);
-    const done = pods.filter(({ pod, updated }) => updated && isActive(pod) && isReady(pod) && !isReserved(pod)).length;
-    return {
-      facts: [
-        subsetTemplate.subsetKind.title,
-        adaptive ? "Adaptive" : "Fixed",
-        ...(adaptive?.reserves ? ["reserves pods"] : []),
-      ],
-      progress: { done, total: totalOf(united.spec), label: "updated and ready" },
-      verdict: verdictOf(united, subsets, pods),
-      subsets,
-      revisions: revisions.reverse(),
-      pods,
-    };
-  },
-};
+export const unitedDeploymentViewer = viewerOf(unitedDeploymentKind, unitedSource, (united, view, now) => {
+  const subsetTemplate = subsetTemplateOf(united.spec?.template);
+  if (!subsetTemplate) return undefined;
+  const { updatedRevision, currentRevision } = united.status ?? {};
+  const members = membersOf(view, united, subsetTemplate.subsetKind);
+  const pods = members.flatMap(({ subset, workload }) =>
+    (workload ? podsOf(view, subsetTemplate.subsetKind, workload) : []).map((pod): PodRow => {
+      const revision = unitedRevisionOf(pod) ?? "";
+      const place = { subset: subset.name, revision: hashOf(revision), updated: revision === updatedRevision };
+      return { pod, ...place, ...describePod(pod, 0, now) };
+    }),
+  );
+  const revisions = revisionsOf(view, united)
+    .map((stored) => ({ stored, name: stored.metadata.name }))
+    .filter(({ name }) => name === updatedRevision || pods.some(({ pod }) => unitedRevisionOf(pod) === name))
+    .map(({ stored, name }) => ({
+      hash: hashOf(name),
+      role: name === updatedRevision ? "update" : name === currentRevision ? "current" : "old",
+      summary: (readSubsetTemplate(stored)?.template.spec.template.spec.containers ?? [])
+        .map((c) => c.image)
+        .join(", "),
+    }));
+  const subsets = members.map((member) => rowOf(united, subsetTemplate, member));
+  const adaptive = adaptiveOf(united.spec);
+  const done = pods.filter(({ pod, updated }) => updated && isActive(pod) && isReady(pod) && !isReserved(pod)).length;
+  return {
+    facts: [
+      subsetTemplate.subsetKind.title,
+      adaptive ? "Adaptive" : "Fixed",
+      ...(adaptive?.reserves ? ["reserves pods"] : []),
+    ],
+    progress: { done, total: totalOf(united.spec), label: "updated and ready" },
+    verdict: verdictOf(united, subsets, pods),
+    subsets,
+    revisions: revisions.reverse(),
+    pods,
+  };
+});

@@ -6,17 +6,8 @@ import { type Subset, UNITED_DEPLOYMENTS } from "../../api/united-deployment/sch
 import { digest } from "../../kube/hash.ts";
 import { controllerOf, isControlledBy, isTerminating } from "../../kube/objects.ts";
 import { controllerReference, PODS, type Resource } from "../../kube/resource.ts";
-import {
-  type Action,
-  type ActionType,
-  act,
-  actOn,
-  create,
-  type PlanPart,
-  removeUnchanged,
-  type Wait,
-  waitReason,
-} from "../../runtime/plan.ts";
+import { type Action, type ActionType, act, actOn, create, removeUnchanged } from "../../runtime/actions.ts";
+import { type PlanPart, type Wait, waitReason } from "../../runtime/plan.ts";
 import { askFor, readLive, type View } from "../../runtime/view.ts";
 import { adopting, mayAdopt } from "../../workload/owners/adoption.ts";
 import { isReady } from "../../workload/pod/pod.ts";

@@ -6,7 +6,8 @@ import { type Adaptive, subsetsOf } from "../../api/united-deployment/settings.t
 import { transition } from "../../kube/conditions.ts";
 import { compareText } from "../../kube/json.ts";
 import { sum } from "../../kube/lists.ts";
-import { type Action, type ActionType, act, earliest } from "../../runtime/plan.ts";
+import { type Action, type ActionType, act } from "../../runtime/actions.ts";
+import { earliest } from "../../runtime/plan.ts";
 import { stuckAt } from "../../workload/placement/placement.ts";
 import { isReady, type Pod, patchPod, readySince } from "../../workload/pod/pod.ts";
 import { allocateInOrder, boundsOf, type Demand } from "./allocation.ts";

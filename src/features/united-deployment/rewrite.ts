@@ -6,7 +6,7 @@ import type { WorkloadSpec } from "../../api/united-deployment/schema.ts";
 import { jsonEqual, parseJson } from "../../kube/json.ts";
 import { type PodTemplate, withEntries } from "../../kube/objects.ts";
 import { mergeDiff } from "../../kube/patch.ts";
-import { type Action, type ActionType, actOn, patch } from "../../runtime/plan.ts";
+import { type Action, type ActionType, actOn, patch } from "../../runtime/actions.ts";
 import { type Snapshot, unitedRevisionOf } from "./members.ts";
 import { render, type SubsetOrder } from "./render.ts";
 import { type SubsetWorkload, takesPartition } from "./workload-kinds.ts";

@@ -114,7 +114,6 @@ export function unavailableAllowed({ subsetKind, template }: SubsetTemplate, siz
 /** How many old pods the workload itself leaves alone. */
 export function heldBack(subsetTemplate: SubsetTemplate, partition: number): number {
   const { paused, updateStrategy } = subsetTemplate.template.spec;
-  if (paused || updateStrategy?.type === "OnDelete" || updateStrategy?.rollingUpdate?.paused)
-    return Number.POSITIVE_INFINITY;
+  if (paused || updateStrategy?.type === "OnDelete" || updateStrategy?.rollingUpdate?.paused) return Infinity;
   return takesPartition(subsetTemplate) ? partition : 0;
 }

@@ -4,7 +4,8 @@ import type { Subset, SubsetStatus, WorkloadSpread } from "../../api/workload-sp
 import { RECOVERY_SECONDS } from "../../api/workload-spread/validate.ts";
 import { findCondition, transition } from "../../kube/conditions.ts";
 import { PODS } from "../../kube/resource.ts";
-import { type Action, type ActionType, act, earliest, type PlanPart, removeUnchanged } from "../../runtime/plan.ts";
+import { type Action, type ActionType, act, removeUnchanged } from "../../runtime/actions.ts";
+import { earliest, type PlanPart } from "../../runtime/plan.ts";
 import type { EventNote } from "../../runtime/telemetry/events.ts";
 import { isStuck, stuckAt } from "../../workload/placement/placement.ts";
 import type { Pod } from "../../workload/pod/pod.ts";

@@ -1,8 +1,8 @@
 /** Gives the deletion cost back to a PodProbeMarker once a pod's WorkloadSpread has gone, or no longer reaches it. */
 import { ANNOTATION } from "../../api/keys.ts";
 import { keyOf } from "../../kube/objects.ts";
+import { type Action, type ActionType, act } from "../../runtime/actions.ts";
 import type { Context } from "../../runtime/context.ts";
-import { type Action, type ActionType, act } from "../../runtime/plan.ts";
 import type { Index } from "../../runtime/view.ts";
 import { isActive, type Pod, patchPod, podSource } from "../../workload/pod/pod.ts";
 import { releasePatch } from "./costs.ts";

@@ -129,7 +129,7 @@ export function spreadFinder(
 }
 
 /** Terminating and finished ones are included. */
-export function podsOf(spread: WorkloadSpread, context: Context): Pod[] {
+function podsOf(spread: WorkloadSpread, context: Context): Pod[] {
   const { namespace, uid } = spread.metadata;
   const { targetRef } = spread.spec;
   const candidates = targetKindOf(targetRef)

@@ -9,12 +9,16 @@ import { isActive, isReady, type Pod, podSource } from "../../workload/pod/pod.t
 import { hashOf } from "../../workload/revisions/revisions.ts";
 import { spreadSource } from "../../workload/sources.ts";
 import {
+  bad,
+  busy,
   describePod,
+  good,
   type Overview,
   type PodRow,
   podTrouble,
+  type Summary,
   UNSEEN,
-  type Viewer,
+  viewerOf,
 } from "../../workload/status/overview.ts";
 import { matchOf } from "./membership.ts";
 import { criticalSecondsOf, isPassedOver } from "./places.ts";
@@ -55,54 +59,45 @@ function verdictOf(
   { metadata, status }: WorkloadSpread,
   subsets: readonly SubsetRow[],
   pods: readonly PodRow[],
-): Overview["verdict"] {
+): Summary {
   if (status?.observedGeneration !== metadata.generation) return UNSEEN;
   const closed = subsets.find(({ health }) => health === "bad");
-  if (closed)
-    return { text: `Subset ${closed.name} could not schedule a pod, so new pods pass it over.`, health: "bad" };
+  if (closed) return bad(`Subset ${closed.name} could not schedule a pod, so new pods pass it over.`);
   const trouble = podTrouble(pods);
   if (trouble) return trouble;
   const over = subsets.find(({ health }) => health === "busy");
-  if (over)
-    return {
-      text: `Subset ${over.name} is over its limit until a rollout ends or the workload scales in.`,
-      health: "busy",
-    };
+  if (over) return busy(`Subset ${over.name} is over its limit until a rollout ends or the workload scales in.`);
   const outside = pods.filter(({ subset }) => !subset).length;
   return outside > 0
-    ? { text: `${outside} of the pods ${outside === 1 ? "is" : "are"} in no subset.`, health: "busy" }
-    : { text: "Every pod is in a subset, within its limit.", health: "good" };
+    ? busy(`${outside} of the pods ${outside === 1 ? "is" : "are"} in no subset.`)
+    : good("Every pod is in a subset, within its limit.");
 }
 
-export const workloadSpreadViewer: Viewer = {
-  kind: workloadSpreadKind,
-  overview(address, view, now) {
-    const spread = view.get(spreadSource, address);
-    if (!spread?.spec) return undefined;
-    const { targetRef, targetFilter, subsets, scheduleStrategy } = spread.spec;
-    const pods = podsIn(view, spread).map((pod): PodRow => {
-      const { labels = {} } = pod.metadata;
-      const match = matchOf(pod);
-      const subset = subsets.find(({ name }) => name === match?.subset && match.name === spread.metadata.name)?.name;
-      const revision = labels[LABEL.templateHash] ?? hashOf(labels[LABEL.revision] ?? "");
-      return { pod, revision, updated: false, subset, ...describePod(pod, 0, now) };
-    });
-    const active = pods.filter(({ pod }) => isActive(pod));
-    const watched = sourceOf(targetRef) && !targetFilter?.replicasPathList?.length;
-    const size = watched ? lookUp(view, address.namespace, targetRef)?.replicas : undefined;
-    const rows = subsets.map((subset) => rowOf(spread, subset, active, size));
-    const seconds = criticalSecondsOf(spread.spec);
-    return {
-      facts: [
-        `${targetRef.kind} ${targetRef.name}`,
-        scheduleStrategy?.type || "Fixed",
-        ...(seconds ? [`moves on after ${seconds} s`] : []),
-      ],
-      progress: { done: active.filter(({ subset }) => subset).length, total: active.length, label: "in a subset" },
-      verdict: verdictOf(spread, rows, active),
-      subsets: rows,
-      revisions: [],
-      pods,
-    };
-  },
-};
+export const workloadSpreadViewer = viewerOf(workloadSpreadKind, spreadSource, (spread, view, now) => {
+  if (!spread.spec) return undefined;
+  const { targetRef, targetFilter, subsets, scheduleStrategy } = spread.spec;
+  const pods = podsIn(view, spread).map((pod): PodRow => {
+    const { labels = {} } = pod.metadata;
+    const match = matchOf(pod);
+    const subset = subsets.find(({ name }) => name === match?.subset && match.name === spread.metadata.name)?.name;
+    const revision = labels[LABEL.templateHash] ?? hashOf(labels[LABEL.revision] ?? "");
+    return { pod, revision, updated: false, subset, ...describePod(pod, 0, now) };
+  });
+  const active = pods.filter(({ pod }) => isActive(pod));
+  const watched = sourceOf(targetRef) && !targetFilter?.replicasPathList?.length;
+  const size = watched ? lookUp(view, spread.metadata.namespace, targetRef)?.replicas : undefined;
+  const rows = subsets.map((subset) => rowOf(spread, subset, active, size));
+  const seconds = criticalSecondsOf(spread.spec);
+  return {
+    facts: [
+      `${targetRef.kind} ${targetRef.name}`,
+      scheduleStrategy?.type || "Fixed",
+      ...(seconds ? [`moves on after ${seconds} s`] : []),
+    ],
+    progress: { done: active.filter(({ subset }) => subset).length, total: active.length, label: "in a subset" },
+    verdict: verdictOf(spread, rows, active),
+    subsets: rows,
+    revisions: [],
+    pods,
+  };
+});

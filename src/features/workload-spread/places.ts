@@ -17,7 +17,7 @@ import type { SubsetMatch } from "./membership.ts";
 import { type Limits, limitsOf } from "./target.ts";
 
 /** The award when no subset has room. A subset's name is never empty. */
-export const NO_SUBSET = "";
+const NO_SUBSET = "";
 
 export type Tally = Omit<SubsetStatus, "missingReplicas">;
 
@@ -59,7 +59,7 @@ export function subsetForOrdinal(spread: WorkloadSpread, ordinal: number): strin
   let end = 0;
   const found = spread.spec.subsets.find((subset) => {
     if (isPassedOver(spread, subset)) return false;
-    end += Number(subset.maxReplicas ?? Number.POSITIVE_INFINITY);
+    end += Number(subset.maxReplicas ?? Infinity);
     return ordinal < end;
   });
   return found?.name ?? NO_SUBSET;
@@ -85,9 +85,7 @@ export function takePlace(version: string, key: string): Reservation<WorkloadSpr
     const held = tallies.find(({ creatingPods }, i) => open[i] && entry(creatingPods, key));
     if (held) return { award: held.name };
     const limits = limitsOf(spread, context);
-    const at = tallies.findIndex(
-      (tally, i) => open[i] && taken(tally) < (limits[i] ?? Number.POSITIVE_INFINITY) && limits[i] !== 0,
-    );
+    const at = tallies.findIndex((tally, i) => open[i] && taken(tally) < (limits[i] ?? Infinity) && limits[i] !== 0);
     const tally = tallies[at];
     if (!tally || limits[at] === undefined) return { award: tally?.name ?? NO_SUBSET };
     const marked = (of: Tally, time: string | undefined): Tally => ({

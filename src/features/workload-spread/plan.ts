@@ -2,8 +2,9 @@ import { type SubsetStatus, WORKLOAD_SPREADS, type WorkloadSpread } from "../../
 import { compact } from "../../kube/json.ts";
 import { isTerminating } from "../../kube/objects.ts";
 import { combinePatches } from "../../kube/patch.ts";
+import { type Action, type ActionType, act } from "../../runtime/actions.ts";
 import type { Context } from "../../runtime/context.ts";
-import { type Action, type ActionType, act, earliest, mergeAll, type Plan, waitReason } from "../../runtime/plan.ts";
+import { earliest, mergeAll, type Plan, waitReason } from "../../runtime/plan.ts";
 import { sourceOf } from "../../workload/owners/controllers.ts";
 import { isActive, patchPod } from "../../workload/pod/pod.ts";
 import { outlookOf } from "./adaptive.ts";
@@ -45,7 +46,7 @@ function planWithin(spread: WorkloadSpread, limits: Limits, context: Context): P
   const ledger = settleLedger(spread, members, context);
   const room = (version: string, at: number): number => {
     const tally = ledger.versions.get(version)?.[at];
-    return (limits[at] ?? Number.POSITIVE_INFINITY) - (tally ? taken(tally) : 0);
+    return (limits[at] ?? Infinity) - (tally ? taken(tally) : 0);
   };
   const living = members.filter(({ pod }) => isActive(pod));
   const { adopted, wakeAt } = chooseAdoptions(spread, living, room, context);

@@ -1,7 +1,7 @@
 /** Admission of the pods that a WorkloadSpread steers. */
 import { ANNOTATION } from "../../api/keys.ts";
 import type { WorkloadSpread } from "../../api/workload-spread/schema.ts";
-import { controllerOf, isSubdomain, type WholePod, withEntries } from "../../kube/objects.ts";
+import { annotated, controllerOf, isSubdomain, type WholePod } from "../../kube/objects.ts";
 import type { Reservation } from "../../runtime/admission/reservations/reservation.ts";
 import { policiesIn, type Scope, type ScopedRule } from "../../runtime/admission/scope/scope.ts";
 import type { AdmissionRequest, Verdict } from "../../runtime/admission/webhook.ts";
@@ -28,10 +28,6 @@ import { targetKindOf } from "./target.ts";
 const AWARD = "subset";
 
 export const spreadIsOn = ({ gates }: Settings): boolean => gates.WorkloadSpread;
-
-function annotated(pod: WholePod, annotations: Readonly<Record<string, string | undefined>>): WholePod {
-  return { ...pod, metadata: { ...pod.metadata, annotations: withEntries(pod.metadata.annotations, annotations) } };
-}
 
 function injected(pod: WholePod, { spec }: WorkloadSpread, match: SubsetMatch): WholePod {
   const at = spec.subsets.findIndex(({ name }) => name === match.subset);

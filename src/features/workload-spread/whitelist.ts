@@ -1,5 +1,6 @@
 /** The custom kinds of workload that an administrator lets a WorkloadSpread target. */
-import { list, object, optional, type TypeOf, text } from "../../api/schema.ts";
+import type { TypeOf } from "../../api/fields.ts";
+import { list, object, optional, text } from "../../api/schema.ts";
 import { shapeProblems } from "../../api/schema-check.ts";
 import { isList, isObject, parseJson } from "../../kube/json.ts";
 import { describeProblem } from "../../kube/problem.ts";

@@ -30,7 +30,7 @@ const NO_CLUSTER: View = {
   peek: () => undefined,
   find: () => [],
   all: () => [],
-  relist: () => Number.POSITIVE_INFINITY,
+  relist: () => Infinity,
   ask: (requests) => requests.map(offline),
 };
 

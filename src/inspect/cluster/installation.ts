@@ -66,6 +66,6 @@ export function assumedSettings(gates: string | undefined): Settings {
     gates: parseGates(gates ?? [optionalGates(FEATURES), ...assumed.flatMap((each) => each.gates ?? [])].join()),
     flags: assumed.reduce((all, { flags }) => ({ ...all, ...flags }), defaultFlags(FEATURES)),
     namespace: NAMES.namespace,
-    server: { minor: Number.POSITIVE_INFINITY, podResize: true },
+    server: { minor: Infinity, podResize: true },
   };
 }

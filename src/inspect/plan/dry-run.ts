@@ -7,16 +7,9 @@ import { type KubeObject, keyOf, type WholePod } from "../../kube/objects.ts";
 import { mergePatch } from "../../kube/patch.ts";
 import { CLAIMS, PODS, sameResource } from "../../kube/resource.ts";
 import { FEATURES } from "../../manager/features.ts";
+import { type Action, describeFailure, type Failure } from "../../runtime/actions.ts";
 import { type Controller, triggersOf } from "../../runtime/feature.ts";
-import {
-  type Action,
-  describeFailure,
-  earliest,
-  type Failure,
-  type Plan,
-  type Wait,
-  type WaitReason,
-} from "../../runtime/plan.ts";
+import { earliest, type Plan, type Wait, type WaitReason } from "../../runtime/plan.ts";
 import type { Subject } from "../../runtime/telemetry/events.ts";
 import { DELETE_POD } from "../../workload/lifecycle/pod-actions.ts";
 import type { Pod } from "../../workload/pod/pod.ts";

@@ -3,8 +3,8 @@
 import { ApiError } from "../../kube/errors.ts";
 import { PATCH_TYPES } from "../../kube/patch.ts";
 import { apiVersionOf, pathOf } from "../../kube/resource.ts";
+import type { Write } from "../../runtime/actions.ts";
 import type { Refusal } from "../../runtime/admission/reservations/reservation.ts";
-import type { Write } from "../../runtime/plan.ts";
 import { askOne } from "../../runtime/view.ts";
 import { admit, requestFor } from "../cluster/admit.ts";
 import type { ClusterCopy } from "../cluster/cluster-copy.ts";

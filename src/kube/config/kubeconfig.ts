@@ -157,7 +157,7 @@ export async function loadKubeconfig(
       const headers = { ...own.headers, ...(got.token && { authorization: `Bearer ${got.token}` }) };
       return {
         credentials: { headers, cert: got.clientCertificateData ?? own.cert, key: got.clientKeyData ?? own.key },
-        expires: got.expirationTimestamp ? Date.parse(got.expirationTimestamp) : Number.POSITIVE_INFINITY,
+        expires: got.expirationTimestamp ? Date.parse(got.expirationTimestamp) : Infinity,
       };
     }),
   };

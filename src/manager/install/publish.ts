@@ -7,7 +7,7 @@ import type { KubeObject, Manifest } from "../../kube/objects.ts";
 import { mergeDiff } from "../../kube/patch.ts";
 import { CRDS, type Resource } from "../../kube/resource.ts";
 import { CONVERSION_PATH } from "../../runtime/admission/reviews.ts";
-import type { Feature } from "../../runtime/feature.ts";
+import { type Feature, kindsIn } from "../../runtime/feature.ts";
 import {
   CONFIGURATIONS,
   clientConfig,
@@ -76,7 +76,7 @@ async function conversions(
   endpoint: Endpoint,
 ): Promise<Map<string, ClientConfig>> {
   const found = new Map<string, ClientConfig>();
-  for (const kind of features.flatMap(({ kinds }) => kinds ?? []).filter(({ versions }) => versions.length > 1)) {
+  for (const kind of kindsIn(features).filter(({ versions }) => versions.length > 1)) {
     const stored = await client.get(DEFINITIONS, { name: crdName(kind) });
     const crd = stored?.metadata.annotations?.[UNINSTALLED] ? await restore(client, kind, stored, endpoint) : stored;
     if (crd?.spec.conversion?.webhook) found.set(crd.metadata.name, crd.spec.conversion.webhook.clientConfig);

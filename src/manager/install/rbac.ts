@@ -6,7 +6,8 @@ import { RESTARTS } from "../../api/restart/schema.ts";
 import { compareText } from "../../kube/json.ts";
 import type { Manifest, PolicyRule } from "../../kube/objects.ts";
 import { CRDS, EVENTS, LEASES, PODS, SECRETS } from "../../kube/resource.ts";
-import { allow, type Feature, MANAGE, READ } from "../../runtime/feature.ts";
+import { type Feature, kindsIn } from "../../runtime/feature.ts";
+import { allow, MANAGE, READ } from "../../runtime/permissions.ts";
 import { NAMES } from "../names.ts";
 import { CONFIGURATIONS } from "./webhook-manifests.ts";
 
@@ -14,7 +15,7 @@ const RBAC = "rbac.authorization.k8s.io";
 const WRITE = ["create", "update", "patch", "delete", "deletecollection"];
 
 /** One rule for each resource, in a fixed order, however many features ask for it. */
-export function mergeRules(rules: readonly PolicyRule[]): PolicyRule[] {
+function mergeRules(rules: readonly PolicyRule[]): PolicyRule[] {
   const merged = new Map<string, PolicyRule>();
   for (const rule of rules) {
     const key = JSON.stringify([rule.apiGroups, rule.resources, rule.resourceNames]);
@@ -27,7 +28,7 @@ export function mergeRules(rules: readonly PolicyRule[]): PolicyRule[] {
 }
 
 function managerRules(features: readonly Feature[]): PolicyRule[] {
-  const kinds = features.flatMap((feature) => feature.kinds ?? []);
+  const kinds = kindsIn(features);
   return mergeRules([
     ...features.flatMap(({ permissions }) => permissions),
     allow(EVENTS, ["create"]),
@@ -41,7 +42,7 @@ function managerRules(features: readonly Feature[]): PolicyRule[] {
 
 /** Extends the built-in view, edit and admin roles to our namespaced kinds. */
 function aggregatedRoles(features: readonly Feature[]): Manifest[] {
-  const kinds = features.flatMap((feature) => feature.kinds ?? []).filter(({ resource }) => resource.namespaced);
+  const kinds = kindsIn(features).filter(({ resource }) => resource.namespaced);
   return ["view", "edit", "admin"].map((role) => {
     const verbs = role === "view" ? READ : [...READ, ...WRITE];
     const subresourceVerbs = role === "view" ? ["get"] : ["get", "update", "patch"];
@@ -113,7 +114,7 @@ export function rbac(features: readonly Feature[], namespace: string): Manifest[
 /** What `trimtab uninstall` needs. The chart grants it only while its pre-delete hook runs. */
 export function uninstallerRbac(features: readonly Feature[], namespace: string): Manifest[] {
   const account = { name: NAMES.uninstaller, namespace };
-  const kinds = features.flatMap((feature) => feature.kinds ?? []);
+  const kinds = kindsIn(features);
   const resourceNames = kinds.map(crdName);
   const rules = mergeRules([
     { ...allow(CRDS, ["get", "patch"]), resourceNames },

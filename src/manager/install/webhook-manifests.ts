@@ -4,7 +4,7 @@ import type { Manifest } from "../../kube/objects.ts";
 import { apiVersionOf, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS } from "../../kube/resource.ts";
 import { CONVERSION_PATH } from "../../runtime/admission/reviews.ts";
 import type { Webhook } from "../../runtime/admission/webhook.ts";
-import type { Feature } from "../../runtime/feature.ts";
+import { type Feature, kindsIn } from "../../runtime/feature.ts";
 import { NAMES } from "../names.ts";
 
 /** Where the API server finds the webhook server: at a URL, or through the Service in a namespace. */
@@ -27,9 +27,7 @@ export function clientConfig(endpoint: Endpoint, path: string): object {
 }
 
 export function crds(features: readonly Feature[], endpoint: Endpoint): Manifest[] {
-  return features.flatMap(({ kinds = [] }) =>
-    kinds.map((kind) => crdOf(kind, clientConfig(endpoint, CONVERSION_PATH))),
-  );
+  return kindsIn(features).map((kind) => crdOf(kind, clientConfig(endpoint, CONVERSION_PATH)));
 }
 
 export function webhooksIn(features: readonly Feature[], phase: Webhook["phase"]): Webhook[] {

@@ -15,6 +15,11 @@ export function parsed<T>(parse: (text: string) => T | undefined, expected: stri
 export const duration = parsed(parseDuration, "a duration such as 15s");
 export const signedNumber = parsed((text) => (/^-?\d+(\.\d+)?$/.test(text) ? Number(text) : undefined), "a number");
 
+export const wholeNumber = parsed(
+  (text) => (/^[1-9]\d{0,8}$/.test(text) ? Number(text) : undefined),
+  "a whole number, from 1",
+);
+
 /** One of OpenKruise's flags that is accepted and has no effect. */
 export function inertOption(name: string): Option {
   return new Option(`--${name} [value]`).hideHelp();
@@ -66,3 +71,17 @@ export function commonOptions({
     rateLimit: perSecond > 0 ? { perSecond, burst: Math.max(restConfigBurst, 1) } : undefined,
   };
 }
+
+const WORKERS = `cloneset statefulset daemonset sidecarset uniteddeployment workloadspread broadcastjob advancedcronjob
+  persistentpodstate podunavailablebudget resourcedistribution sidecarterminator imagepulljob nodeimage crr
+  podprobemarker nodepodprobe`;
+
+const OTHERS = `logtostderr logging-format enable-pprof pprof-addr leader-election-resource-lock sync-period
+  controller-cache-sync-timeout expectation-timeout rate-limiter-base-delay rate-limiter-max-delay rate-limiter-qps
+  rate-limiter-bucket-size disable-no-deepcopy allow-privileged protection-log-path`;
+
+/** OpenKruise's flags that are accepted and have no effect, unless a feature declares one of the same name. */
+export const INERT_FLAGS: readonly string[] = [
+  ...WORKERS.split(/\s+/).map((name) => `${name}-workers`),
+  ...OTHERS.split(/\s+/),
+];

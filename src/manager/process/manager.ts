@@ -65,13 +65,8 @@ class Manager {
   async run(): Promise<void> {
     const { features, options, host, client, metrics, conflictGuard, stop } = this;
     const { gates, flags, namespace, healthAddress, metricsAddress } = options;
-    if (healthAddress)
-      this.probes.push(
-        await listen(
-          healthServer(() => this.unready()),
-          healthAddress,
-        ),
-      );
+    const health = healthServer(() => this.unready());
+    if (healthAddress) this.probes.push(await listen(health, healthAddress));
     if (metricsAddress) this.probes.push(await listen(metricsServer(metrics), metricsAddress));
     const server = await this.persist("reach the API server", () => discoverServer(client.until(stop)));
     await this.persist("look for other managers", () => conflictGuard.look());

@@ -16,11 +16,11 @@ import {
   type CommonOptions,
   commonOptions,
   duration,
+  INERT_FLAGS,
   inertOption,
   parsed,
   withCommonFlags,
 } from "./flags.ts";
-import { INERT_FLAGS } from "./inert-flags.ts";
 import { type Sharding, shardingOf } from "./shards.ts";
 
 export interface ManagerOptions extends CommonOptions {

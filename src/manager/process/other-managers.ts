@@ -48,11 +48,7 @@ function otherManagerIn({ metadata, spec }: Lease, takeOver: boolean): OtherMana
 export function otherManagerFinder(
   client: Client,
   clock: Clock,
-  {
-    sharding,
-    takeOver,
-    otherManagerNamespaces,
-  }: Pick<ManagerOptions, "sharding" | "takeOver" | "otherManagerNamespaces">,
+  { sharding, takeOver, otherManagerNamespaces }: ManagerOptions,
 ): () => Promise<OtherManager | undefined> {
   let seen = new Map<string, { readonly version: string; readonly until: number }>();
   return async () => {

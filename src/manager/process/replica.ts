@@ -3,7 +3,7 @@ import { Admitter } from "../../runtime/admission/admitter.ts";
 import { type Route, routesOf } from "../../runtime/admission/reviews.ts";
 import { ScopeReconciler } from "../../runtime/admission/scope/reconciler.ts";
 import type { Runtime } from "../../runtime/cache/cache-view.ts";
-import type { Feature } from "../../runtime/feature.ts";
+import { type Feature, kindsIn } from "../../runtime/feature.ts";
 import { Election, type ElectionOptions, type Term } from "../../runtime/leader/election.ts";
 import { lead } from "../../runtime/leader/leader.ts";
 import { EventRecorder } from "../../runtime/telemetry/events.ts";
@@ -60,7 +60,7 @@ export function replicaOf(
   const reconcilers = scoped.map((webhook) => new ScopeReconciler(webhook, runtime, placement));
   const scopes: Feature = { controllers: reconcilers.map((reconciler) => reconciler.controller()), permissions: [] };
   const events = new EventRecorder(runtime.client, runtime.host, placement.signal);
-  const kinds = features.flatMap((feature) => feature.kinds ?? []);
+  const kinds = kindsIn(features);
   return {
     routes: routesOf(features, new Admitter({ ...runtime, events, journal: placement.journal }, kinds, reconcilers)),
     async prepare(signal) {

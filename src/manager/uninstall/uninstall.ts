@@ -5,7 +5,7 @@ import { hasCode } from "../../kube/errors.ts";
 import { type KubeObject, keyOf } from "../../kube/objects.ts";
 import { apiVersionOf, type Resource, sameResource, splitApiVersion } from "../../kube/resource.ts";
 import type { Clock } from "../../kube/time.ts";
-import type { Feature } from "../../runtime/feature.ts";
+import { type Feature, kindsIn } from "../../runtime/feature.ts";
 import { type Configuration, DEFINITIONS, editDefinition } from "../install/publish.ts";
 import { CONFIGURATIONS } from "../install/webhook-manifests.ts";
 import { NAMES } from "../names.ts";
@@ -159,7 +159,7 @@ export async function installedNamespace(client: Client): Promise<string> {
 
 /** Every step can be repeated, so an uninstall that was cut short is finished by running it again. */
 export async function uninstall(uninstalling: Uninstalling, lease: LeaseAddress): Promise<void> {
-  const kinds = uninstalling.features.flatMap((feature) => feature.kinds ?? []);
+  const kinds = kindsIn(uninstalling.features);
   await refuseIfUnderWay(uninstalling);
   const hold = await seizeLease(uninstalling, lease);
   const held = { ...uninstalling, client: uninstalling.client.until(hold.signal) };

@@ -5,7 +5,7 @@ import { isList, isObject, type JsonObject } from "../../kube/json.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import { jsonDiff } from "../../kube/patch.ts";
 import { splitApiVersion } from "../../kube/resource.ts";
-import type { Feature } from "../feature.ts";
+import { type Feature, kindsIn } from "../feature.ts";
 import type { Admitter } from "./admitter.ts";
 import type { AdmissionRequest, Verdict } from "./webhook.ts";
 
@@ -61,7 +61,7 @@ function conversionRoute(kinds: readonly Kind[]): Route {
 
 /** Every path that the API server may call. */
 export function routesOf(features: readonly Feature[], admitter: Admitter): ReadonlyMap<string, Route> {
-  const routes = new Map([[CONVERSION_PATH, conversionRoute(features.flatMap(({ kinds }) => kinds ?? []))]]);
+  const routes = new Map([[CONVERSION_PATH, conversionRoute(kindsIn(features))]]);
   for (const webhook of features.flatMap(({ webhooks }) => webhooks ?? [])) {
     const route = admissionRoute((request) => admitter.judge(webhook, request));
     for (const path of [webhook.path, ...(webhook.aliases ?? [])]) routes.set(path, route);

@@ -29,5 +29,5 @@ export function liveView(view: Pick<View, "ask" | "relist">, namespace: string |
 /** The same for one decision of a command, which has no cache at all. */
 export function askingView(client: Client, namespace: string | undefined): View {
   const answers = new Answers(client);
-  return liveView({ ask: (requests) => answers.to(requests), relist: () => Number.POSITIVE_INFINITY }, namespace);
+  return liveView({ ask: (requests) => answers.to(requests), relist: () => Infinity }, namespace);
 }

@@ -2,7 +2,8 @@ import { expect, test } from "vitest";
 import { fakeHost } from "../../../test/support/unit/fake-clock.ts";
 import { meta } from "../../../test/support/unit/plans.ts";
 import { PODS } from "../../kube/resource.ts";
-import { act, remove, waitReason } from "../plan.ts";
+import { act, remove } from "../actions.ts";
+import { waitReason } from "../plan.ts";
 import { Metrics } from "../telemetry/metrics.ts";
 import { Executor } from "./executor.ts";
 

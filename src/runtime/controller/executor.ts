@@ -1,18 +1,9 @@
 import { forEachLimited, TokenBucket } from "../../kube/client/limits.ts";
 import { mergeDiff } from "../../kube/patch.ts";
 import type { Clock } from "../../kube/time.ts";
+import { type Action, type ActionType, act, describeFailure, type Failure, patch } from "../actions.ts";
 import type { Committer } from "../admission/reservations/committer.ts";
-import {
-  type Action,
-  type ActionType,
-  act,
-  describeFailure,
-  type Failure,
-  type Plan,
-  patch,
-  type Wait,
-  type WaitReason,
-} from "../plan.ts";
+import type { Plan, Wait, WaitReason } from "../plan.ts";
 import { applyEffects, type EffectSinks } from "../telemetry/effects.ts";
 import type { Logger } from "../telemetry/log.ts";
 import type { WriteResult, Writer } from "./writer.ts";

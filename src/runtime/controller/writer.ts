@@ -3,7 +3,7 @@ import { ApiError, hasCode, messageOf } from "../../kube/errors.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import { combinePatches } from "../../kube/patch.ts";
 import type { Resource } from "../../kube/resource.ts";
-import type { Patch, Write } from "../plan.ts";
+import type { Patch, Write } from "../actions.ts";
 import type { Evidence } from "./expectations.ts";
 
 /** `stale`: the plan was made from an old view, which is nobody's fault. `unknown`: the write may have happened. */

@@ -3,7 +3,7 @@ import type { Transport } from "../../kube/client/transport.ts";
 import { hasCode, messageOf } from "../../kube/errors.ts";
 import type { Lease, StringMap } from "../../kube/objects.ts";
 import { LEASES } from "../../kube/resource.ts";
-import { childController, sleep } from "../../kube/time.ts";
+import { childController, sleep, withTimeout } from "../../kube/time.ts";
 import type { Host } from "../context.ts";
 
 /** Times are in milliseconds, with `retryPeriod` < `renewDeadline` < `leaseDuration`. */
@@ -65,7 +65,7 @@ export class Election {
     while (!signal.aborted) {
       const started = clock.elapsed();
       try {
-        if (await this.within(this.options.renewDeadline / 2, signal, (client) => this.acquireOrRenew(client)))
+        if (await withTimeout(clock, this.options.renewDeadline / 2, signal, (timed) => this.acquireOrRenew(timed)))
           this.extend(started, onTerm, signal);
         else this.endTerm();
       } catch (error) {
@@ -79,23 +79,9 @@ export class Election {
     if (led) await this.release();
   }
 
-  private async within<T>(
-    limit: number,
-    signal: AbortSignal | undefined,
-    work: (client: Client) => Promise<T>,
-  ): Promise<T> {
-    const attempt = childController(signal);
-    const cancel = this.host.clock.after(limit, () => attempt.abort());
-    try {
-      return await work(this.client.until(attempt.signal));
-    } finally {
-      cancel();
-      attempt.abort();
-    }
-  }
-
   /** Takes or renews the lease. False if someone else holds it. */
-  private async acquireOrRenew(client: Client): Promise<boolean> {
+  private async acquireOrRenew(signal: AbortSignal): Promise<boolean> {
+    const client = this.client.until(signal);
     const { namespace, name, identity, leaseDuration, annotations } = this.options;
     const { clock } = this.host;
     const lease = await client.get(LEASES, { namespace, name });
@@ -156,7 +142,8 @@ export class Election {
   /** Lets the next leader start at once instead of waiting the lease out. */
   private async release(): Promise<void> {
     const { namespace, name, identity, retryPeriod } = this.options;
-    await this.within(retryPeriod, undefined, async (client) => {
+    await withTimeout(this.host.clock, retryPeriod, undefined, async (signal) => {
+      const client = this.client.until(signal);
       const lease = await client.get(LEASES, { namespace, name });
       if (lease?.spec?.holderIdentity !== identity) return;
       const { resourceVersion } = lease.metadata;

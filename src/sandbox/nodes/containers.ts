@@ -102,7 +102,7 @@ function whileRunning(container: Container, status: ContainerStatus, around: Con
   }
   const startedAt = Date.parse(status.state?.running?.startedAt ?? "");
   const runTime = (sleepSeconds([...(container.command ?? []), ...(container.args ?? [])]) ?? RUN_TIME / 1000) * 1000;
-  const endsAt = restartPolicy === "Always" ? Number.POSITIVE_INFINITY : startedAt + runTime;
+  const endsAt = restartPolicy === "Always" ? Infinity : startedAt + runTime;
   if (now >= endsAt) return { status: ended(status, 0, now) };
   const delay = (container.readinessProbe?.initialDelaySeconds ?? 0) * 1000;
   const ready = delay === 0 || now >= startedAt + delay;

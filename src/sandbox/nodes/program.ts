@@ -6,6 +6,7 @@ import { findConnection } from "../../kube/config/connection.ts";
 import { systemClock } from "../../kube/time.ts";
 import { runControllers } from "../../manager/process/replica.ts";
 import { Cache } from "../../runtime/cache/cache.ts";
+import type { Host } from "../../runtime/context.ts";
 import { jsonLogger } from "../../runtime/telemetry/log.ts";
 import { Metrics } from "../../runtime/telemetry/metrics.ts";
 import type { Layout } from "../layout.ts";
@@ -15,7 +16,7 @@ import { volumeControllers } from "./volumes.ts";
 
 /** Plays every simulated node of a sandbox, with its agent, and the volume provisioner, until the signal aborts. */
 export async function runNodes(layout: Layout, featureGates: string, signal: AbortSignal): Promise<void> {
-  const host = { clock: systemClock, random: Math.random, log: jsonLogger("info") };
+  const host: Host = { clock: systemClock, random: Math.random, log: jsonLogger("info") };
   const http = new HttpTransport(
     await findConnection({ kubeconfig: layout.state("system.kubeconfig") }, {}, host.clock),
     "trimtab-simulated-node",

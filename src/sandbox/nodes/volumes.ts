@@ -2,17 +2,9 @@
 import type { Claim, Volume } from "../../kube/objects.ts";
 import { sameQuantity } from "../../kube/quantity.ts";
 import { CLAIMS, VOLUMES } from "../../kube/resource.ts";
+import { type ActionType, act, create, patch, remove, type Write } from "../../runtime/actions.ts";
 import { type Controller, forObject, on } from "../../runtime/feature.ts";
-import {
-  type ActionType,
-  act,
-  create,
-  type Plan,
-  type PlanContext,
-  patch,
-  remove,
-  type Write,
-} from "../../runtime/plan.ts";
+import type { Plan, PlanContext } from "../../runtime/plan.ts";
 import { source } from "../../runtime/view.ts";
 import { PROVISIONER } from "./manifests.ts";
 

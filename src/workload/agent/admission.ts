@@ -11,7 +11,7 @@ export function isVirtual(node: KubeObject | undefined): boolean {
   return node?.metadata.labels?.type === VIRTUAL_NODE.type;
 }
 
-export function forbid(message: string): Verdict {
+function forbid(message: string): Verdict {
   return { refusal: { code: 403, reason: "Forbidden", message } };
 }
 

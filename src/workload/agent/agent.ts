@@ -66,7 +66,7 @@ export function workQueue({ host, signal }: Agent, part: string, pass: (key: str
       return { again: backoff(count, 100, 10_000) };
     }
   }
-  return new WorkQueue(host.clock, Number.POSITIVE_INFINITY, work, signal);
+  return new WorkQueue(host.clock, Infinity, work, signal);
 }
 
 /** Calls back for what the source holds now, and for each change. `next` is absent for a deletion. */

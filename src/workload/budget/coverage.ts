@@ -112,7 +112,7 @@ function selectingTarget(view: View, namespace: string | undefined, targetRef: T
 }
 
 /** The same answer as `coverageOf` gives for an active pod, with far fewer reads. */
-export function covers(view: View, { spec }: Budget, pod: Pod): boolean {
+function covers(view: View, { spec }: Budget, pod: Pod): boolean {
   const { namespace, labels, uid } = pod.metadata;
   if (!spec?.targetRef) return matches(spec?.selector, labels);
   const { targetRef } = spec;

@@ -1,8 +1,9 @@
 /** The one way for a controller to disrupt a pod within its PodUnavailableBudget. */
 import { BUDGETS, type BudgetStatus } from "../../api/budget/schema.ts";
+import type { Action } from "../../runtime/actions.ts";
 import type { Context } from "../../runtime/context.ts";
-import { allow, READ } from "../../runtime/feature.ts";
-import { type Action, type MergedPart, mergePlans, type PlanPart, type Wait } from "../../runtime/plan.ts";
+import { allow, READ } from "../../runtime/permissions.ts";
+import { type MergedPart, mergePlans, type PlanPart, type Wait } from "../../runtime/plan.ts";
 import { BUDGET_EXHAUSTED } from "../status/wait-reasons.ts";
 import { budgetOf } from "./coverage.ts";
 import { budgetReservation, currentStatus, type Disruption, guards, maySpend, spent } from "./reservation.ts";

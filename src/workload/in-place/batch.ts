@@ -2,8 +2,8 @@
 import { compact } from "../../kube/json.ts";
 import { entry, timestamp } from "../../kube/objects.ts";
 import { combinePatches } from "../../kube/patch.ts";
+import type { Patch } from "../../runtime/actions.ts";
 import type { Context } from "../../runtime/context.ts";
-import type { Patch } from "../../runtime/plan.ts";
 import { containerStatus, type Pod, patchPod } from "../pod/pod.ts";
 import { containersOf, type LastStatus, record, type UpdateState } from "./state.ts";
 import type { InPlaceChanges } from "./verdict.ts";

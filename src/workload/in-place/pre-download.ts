@@ -1,6 +1,6 @@
 /** Pulls a new revision's images onto the nodes of the pods that are yet to take it. */
 
-import type { Gates } from "../../api/gates.ts";
+import { type Gates, ifGateOff } from "../../api/gates.ts";
 import { fileImage } from "../../api/images/reference.ts";
 import { IMAGE_PULL_JOBS, type PullJobSpec } from "../../api/images/schema.ts";
 import { ANNOTATION, LABEL } from "../../api/keys.ts";
@@ -16,21 +16,13 @@ import {
   isSubdomain,
   isTerminating,
 } from "../../kube/objects.ts";
-import { noEffect, type Problem } from "../../kube/problem.ts";
+import type { Problem } from "../../kube/problem.ts";
 import { controllerReference, REVISIONS, type Resource } from "../../kube/resource.ts";
+import { type Action, type ActionType, act, create, patch, remove } from "../../runtime/actions.ts";
 import type { Context } from "../../runtime/context.ts";
-import { allow, on, ownerKeys, READ, type Trigger } from "../../runtime/feature.ts";
-import {
-  type Action,
-  type ActionType,
-  act,
-  create,
-  mergePlans,
-  type PlanPart,
-  patch,
-  remove,
-  waitReason,
-} from "../../runtime/plan.ts";
+import { on, ownerKeys, type Trigger } from "../../runtime/feature.ts";
+import { allow, READ } from "../../runtime/permissions.ts";
+import { mergePlans, type PlanPart, waitReason } from "../../runtime/plan.ts";
 import { byOwnerUid } from "../../runtime/view.ts";
 import type { Pod } from "../pod/pod.ts";
 import {
@@ -97,12 +89,7 @@ export function settingsInAnnotations({ annotations = {} }: DraftMeta): PreDownl
 /** For admission: pre-download annotations that will do nothing. */
 export function preDownloadWarnings({ annotations = {} }: DraftMeta, gate: PreDownloadGate, gates: Gates): Problem[] {
   return [ANNOTATION.preDownloadParallelism, ANNOTATION.preDownloadTimeout, ANNOTATION.preDownloadMinReady].flatMap(
-    (key) =>
-      noEffect(
-        `metadata.annotations[${key}]`,
-        !gates[gate] && annotations[key] !== undefined,
-        `the ${gate} gate is off`,
-      ),
+    (key) => ifGateOff(`metadata.annotations[${key}]`, annotations[key] !== undefined, gate, gates),
   );
 }
 

@@ -1,6 +1,7 @@
 /** The node agent's report on what a pod's containers really run. Its format and hashes are OpenKruise's. */
+import type { TypeOf } from "../../api/fields.ts";
 import { ANNOTATION } from "../../api/keys.ts";
-import { integer, list, object, optional, type TypeOf, text } from "../../api/schema.ts";
+import { integer, list, object, optional, text } from "../../api/schema.ts";
 import { shapeProblems } from "../../api/schema-check.ts";
 import { kubeletHash } from "../../kube/hash.ts";
 import { compareText, goJson, parseJson } from "../../kube/json.ts";

@@ -1,6 +1,7 @@
 import { isTerminating, type KubeObject } from "../../kube/objects.ts";
 import type { Resource } from "../../kube/resource.ts";
-import { type ActionType, actOn, type PlanPart, removeUnchanged } from "../../runtime/plan.ts";
+import { type ActionType, actOn, removeUnchanged } from "../../runtime/actions.ts";
+import type { PlanPart } from "../../runtime/plan.ts";
 
 const EXPIRE: ActionType = { what: "delete" };
 

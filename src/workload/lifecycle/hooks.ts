@@ -3,7 +3,7 @@ import type { Hook, Lifecycle } from "../../api/workload.ts";
 import { type DraftMeta, type StringMap, timestamp } from "../../kube/objects.ts";
 import { combinePatches } from "../../kube/patch.ts";
 import { PODS } from "../../kube/resource.ts";
-import { remove, type Write } from "../../runtime/plan.ts";
+import { remove, type Write } from "../../runtime/actions.ts";
 import { type Pod, patchPod } from "../pod/pod.ts";
 import { changeHolders, type Holder } from "../pod/readiness-gates.ts";
 

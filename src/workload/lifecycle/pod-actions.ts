@@ -1,7 +1,7 @@
 /** The two things that a workload does to a running pod: update it in place, or retire it. */
 import type { Lifecycle } from "../../api/workload.ts";
+import { type ActionType, act } from "../../runtime/actions.ts";
 import type { Context } from "../../runtime/context.ts";
-import { type ActionType, act } from "../../runtime/plan.ts";
 import type { PodAction } from "../budget/spend.ts";
 import { resizeObstacle, restartsContainers, startUpdate, type Update } from "../in-place/update.ts";
 import { compareTemplates, type InPlaceVerdict } from "../in-place/verdict.ts";

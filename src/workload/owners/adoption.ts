@@ -7,8 +7,8 @@ import {
 } from "../../kube/objects.ts";
 import { controllerReference, REVISIONS, type Resource } from "../../kube/resource.ts";
 import { matches, selectorText } from "../../kube/selector.ts";
+import { type Action, type ActionType, act, type Patch, patch } from "../../runtime/actions.ts";
 import { on, ownerKeys, type Trigger } from "../../runtime/feature.ts";
-import { type Action, type ActionType, act, type Patch, patch } from "../../runtime/plan.ts";
 import {
   byNamespace,
   byOwnerUid,

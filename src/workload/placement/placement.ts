@@ -62,5 +62,5 @@ export function stuckAt(pod: Pod, criticalSeconds: number): number | undefined {
 }
 
 export function isStuck(pod: Pod, criticalSeconds: number, now: number): boolean {
-  return (stuckAt(pod, criticalSeconds) ?? Number.POSITIVE_INFINITY) <= now;
+  return (stuckAt(pod, criticalSeconds) ?? Infinity) <= now;
 }

@@ -1,6 +1,6 @@
 import type { DraftMeta, KubeObject, PodTemplate } from "../../kube/objects.ts";
 import { controllerReference, PODS, type Resource } from "../../kube/resource.ts";
-import { type ActionType, type Create, create } from "../../runtime/plan.ts";
+import { type ActionType, type Create, create } from "../../runtime/actions.ts";
 
 export const CREATE_POD: ActionType = {
   what: "create pod",

@@ -16,8 +16,9 @@ import {
   type WholePod,
 } from "../../kube/objects.ts";
 import { PODS } from "../../kube/resource.ts";
+import { type Patch, patch } from "../../runtime/actions.ts";
 import { interner } from "../../runtime/cache/interner.ts";
-import { earliest, type Patch, patch } from "../../runtime/plan.ts";
+import { earliest } from "../../runtime/plan.ts";
 import type { Index, Source } from "../../runtime/view.ts";
 import { type Observation, observe } from "../in-place/runtime-report.ts";
 
@@ -229,7 +230,7 @@ export function availableAt(pod: Pod, minReadySeconds: number): number | undefin
 }
 
 export function isAvailable(pod: Pod, minReadySeconds: number, now: number): boolean {
-  return (availableAt(pod, minReadySeconds) ?? Number.POSITIVE_INFINITY) <= now;
+  return (availableAt(pod, minReadySeconds) ?? Infinity) <= now;
 }
 
 /** When the next of the pods becomes available through waiting alone. */

@@ -14,7 +14,7 @@ import {
 } from "../../kube/objects.ts";
 import { controllerReference, REVISIONS, type Resource } from "../../kube/resource.ts";
 import { matches } from "../../kube/selector.ts";
-import { type Action, type ActionType, act, create, patch, remove } from "../../runtime/plan.ts";
+import { type Action, type ActionType, act, create, patch, remove } from "../../runtime/actions.ts";
 import type { Index, View } from "../../runtime/view.ts";
 import type { Pod } from "../pod/pod.ts";
 import { revisionSource } from "../sources.ts";

@@ -1,5 +1,6 @@
 import { type Condition, findCondition, transition } from "../../kube/conditions.ts";
-import { type ActionType, describeFailure, type PlanContext } from "../../runtime/plan.ts";
+import { type ActionType, describeFailure } from "../../runtime/actions.ts";
+import type { PlanContext } from "../../runtime/plan.ts";
 
 export interface FailureCondition {
   readonly type: string;

@@ -1,6 +1,6 @@
 /** The metrics that every kind of workload, and a Rollout, has under the same names. */
 
-import type { KubeObject } from "../../kube/objects.ts";
+import type { Deployment, KubeObject } from "../../kube/objects.ts";
 import { apiVersionOf, type Resource } from "../../kube/resource.ts";
 import { type Controller, forObject } from "../../runtime/feature.ts";
 import type { Plan, PlanContext } from "../../runtime/plan.ts";
@@ -28,11 +28,16 @@ export function replicaGauges(resource: Resource, { metadata }: KubeObject, coun
   }));
 }
 
+function replicaCounts(object: KubeObject): Counts {
+  const { spec, status } = object as Deployment;
+  return { desired: spec?.replicas ?? 1, updated: status?.updatedReplicas, available: status?.availableReplicas };
+}
+
 /** Like `forObject`, and adds the object's gauges, taken from the status that it is about to have. */
-export function forWorkload<T extends KubeObject & { readonly status?: object }>(
+export function forWorkload<T extends KubeObject & { readonly spec?: object; readonly status?: object }>(
   source: Source<T>,
   plan: (object: T, context: PlanContext) => Plan,
-  countsOf: (object: T) => Counts,
+  countsOf: (object: T) => Counts = replicaCounts,
 ): Controller["plan"] {
   return forObject(source, (object, context) => {
     const planned = plan(object, context);

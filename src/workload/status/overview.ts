@@ -1,14 +1,25 @@
 /** What `trimtab status` shows of a workload. Features fill it in; the command only draws it. */
 import type { Kind } from "../../api/kind.ts";
 import { type Condition, findCondition } from "../../kube/conditions.ts";
-import { type Address, isControlledBy, isTerminating } from "../../kube/objects.ts";
+import { type Address, isControlledBy, isTerminating, type KubeObject } from "../../kube/objects.ts";
 import { byOwnerUid, type Source, type View } from "../../runtime/view.ts";
 import { isInGrace } from "../in-place/update.ts";
 import { type LifecycleState, stateOf } from "../lifecycle/hooks.ts";
 import { isActive, isAvailable, isFinished, isReady, type Pod, podSource } from "../pod/pod.ts";
+import type { SetPolicy } from "../revisions/policy.ts";
 import { hashOf, readRevision, revisionHashOf, storedRevisions, type Workload } from "../revisions/revisions.ts";
 
 export type Health = "good" | "busy" | "bad";
+
+/** Where things stand, in a sentence. */
+export interface Summary {
+  readonly text: string;
+  readonly health: Health;
+}
+
+export const good = (text: string): Summary => ({ text, health: "good" });
+export const busy = (text: string): Summary => ({ text, health: "busy" });
+export const bad = (text: string): Summary => ({ text, health: "bad" });
 
 export interface PodRow {
   readonly pod: Pod;
@@ -23,8 +34,7 @@ export interface Overview {
   /** Settings worth seeing at a glance, such as `partition 2`. */
   readonly facts: readonly string[];
   readonly progress: { readonly done: number; readonly total: number; readonly label: string };
-  /** Where things stand, in a sentence. */
-  readonly verdict: { readonly text: string; readonly health: Health };
+  readonly verdict: Summary;
   /** The stages of a release, if the object has any. */
   readonly steps?: readonly { readonly label: string; readonly state: "done" | "current" | "ahead" }[];
   /** The parts of a topology, in the order in which they fill. */
@@ -57,6 +67,18 @@ export interface Viewer<Shown extends Overview = Overview> {
   overview(address: Address, view: View, now: number): Shown | undefined;
 }
 
+export function viewerOf<T extends KubeObject>(
+  kind: Kind,
+  source: Source<T>,
+  show: (object: T, view: View, now: number) => Overview | undefined,
+): Viewer {
+  const overview: Viewer["overview"] = (address, view, now) => {
+    const object = view.get(source, address);
+    return object && show(object, view, now);
+  };
+  return { kind, overview };
+}
+
 /** The most telling word for a pod's condition. */
 export function describePod(pod: Pod, minReadySeconds: number, now: number): Pick<PodRow, "state" | "health"> {
   const lifecycle = stateOf(pod);
@@ -77,15 +99,12 @@ export function describePod(pod: Pod, minReadySeconds: number, now: number): Pic
   };
 }
 
-export const UNSEEN: Overview["verdict"] = {
-  text: "The controller has not seen the latest change yet.",
-  health: "busy",
-};
+export const UNSEEN: Summary = busy("The controller has not seen the latest change yet.");
 
 /** The verdict if an active pod is in trouble. */
-export function podTrouble(rows: readonly PodRow[]): Overview["verdict"] | undefined {
+export function podTrouble(rows: readonly PodRow[]): Summary | undefined {
   const troubled = rows.find(({ pod, health }) => health === "bad" && isActive(pod));
-  return troubled && { text: `Pod ${troubled.pod.metadata.name} is in ${troubled.state}.`, health: "bad" };
+  return troubled && bad(`Pod ${troubled.pod.metadata.name} is in ${troubled.state}.`);
 }
 
 const UPDATE_STATES: readonly (LifecycleState | undefined)[] = ["PreparingUpdate", "Updating", "Updated"];
@@ -97,38 +116,24 @@ export interface ShownSet extends Workload {
   };
 }
 
-/** A set's spec as numbers of pods. */
-export interface SetPolicy {
-  readonly replicas: number;
-  readonly partition: number;
-  readonly paused: boolean;
-  readonly method: string;
-  readonly minReadySeconds: number;
-}
-
-function verdictOf({ metadata, status }: ShownSet, pace: SetPolicy, rows: readonly PodRow[]): Overview["verdict"] {
+function verdictOf({ metadata, status }: ShownSet, pace: SetPolicy, rows: readonly PodRow[]): Summary {
   if (status?.observedGeneration !== metadata.generation) return UNSEEN;
   const failure =
     status?.conditions?.find(({ type }) => type.startsWith("Failed")) ??
     status?.conditions?.find((each) => each.type === "Progressing" && each.status === "False");
-  if (failure) return { text: `${failure.reason ?? failure.type}: ${failure.message}`, health: "bad" };
+  if (failure) return bad(`${failure.reason ?? failure.type}: ${failure.message}`);
   const active = rows.filter(({ pod }) => isActive(pod));
   const trouble = podTrouble(rows);
   if (trouble) return trouble;
   const old = active.filter(({ updated }) => !updated).length;
   const steady = active.length === pace.replicas && active.every(({ health }) => health === "good");
-  if (steady && old === 0) return { text: "Every pod is up to date and available.", health: "good" };
-  if (steady && old <= pace.partition)
-    return { text: `Holding at the partition: ${old} on old revisions.`, health: "good" };
-  if (old > pace.partition && pace.paused) return { text: "The update is paused.", health: "busy" };
-  if (steady && pace.method === "OnDelete")
-    return { text: "Old pods are updated only when you delete them.", health: "good" };
+  if (steady && old === 0) return good("Every pod is up to date and available.");
+  if (steady && old <= pace.partition) return good(`Holding at the partition: ${old} on old revisions.`);
+  if (old > pace.partition && pace.paused) return busy("The update is paused.");
+  if (steady && pace.method === "OnDelete") return good("Old pods are updated only when you delete them.");
   if (old > pace.partition || active.some(({ pod }) => isInGrace(pod) || UPDATE_STATES.includes(stateOf(pod))))
-    return { text: "Updating.", health: "busy" };
-  return {
-    text: active.length === pace.replicas ? "Waiting for pods to become available." : "Scaling.",
-    health: "busy",
-  };
+    return busy("Updating.");
+  return busy(active.length === pace.replicas ? "Waiting for pods to become available." : "Scaling.");
 }
 
 export function setOverview(set: ShownSet, pace: SetPolicy, view: View, now: number): Omit<Overview, "facts"> {

@@ -10,8 +10,9 @@ import { forbidden, invalid, type Problem, problemsOf, required, unlessOneOf } f
 import { POD_TEMPLATES, pathOf } from "../../kube/resource.ts";
 import { matches, nonEmptySelectorProblems } from "../../kube/selector.ts";
 import type { Findings, ObjectChange } from "../../runtime/admission/webhook.ts";
-import { allow } from "../../runtime/feature.ts";
+import { allow } from "../../runtime/permissions.ts";
 import { askOne, type View } from "../../runtime/view.ts";
+import { compareTemplates } from "../in-place/verdict.ts";
 import { meaningOf } from "./canonical-form.ts";
 import { claimVolumes } from "./claim-templates.ts";
 
@@ -133,4 +134,10 @@ export function longRunningProblems({
     (spec.activeDeadlineSeconds ?? undefined) !== undefined &&
       forbidden("spec.template.spec.activeDeadlineSeconds", "these pods must not end"),
   );
+}
+
+/** For a workload under InPlaceOnly. `noResize` says why resources cannot change in place, if they cannot. */
+export function unlessInPlace(from: PodTemplate, to: PodTemplate, noResize: string | undefined): Problem[] {
+  const verdict = compareTemplates(from, to, noResize);
+  return verdict.inPlace ? [] : [forbidden("spec.template.spec", `InPlaceOnly cannot update the pods: ${verdict.why}`)];
 }

@@ -39,7 +39,7 @@ test("the example guards its pods, and a refusal names the budget and the pods t
   expect([deletion.code, eviction.code, eviction.retryAfterSeconds]).toEqual([403, 429, undefined]);
   expect(deletion.body.message).toMatch(REFUSED);
   expect(deletion.body.details).toEqual({ group: BUDGETS.group, kind: BUDGETS.kind, name: "web" });
-  expect(deletion.body.message).toContain(`held by ${pods[2].metadata.name}:`);
+  expect(deletion.body.message).toContain(`held by ${pods[2].metadata.name};`);
   await ns.event("PubPreventPodDeletion", REFUSED);
   expect((await ns.tryKubectl(["set", "image", `pod/${pods[0].metadata.name}`, "*=web:v2"])).stderr).toContain(
     "cannot update pod",

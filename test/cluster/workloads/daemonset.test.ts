@@ -1,6 +1,6 @@
 import { expect } from "vitest";
 import { BUDGETS } from "../../../src/api/budget/schema.ts";
-import { ADVANCED_DAEMON_SETS } from "../../../src/api/daemonset/schema.ts";
+import { ADVANCED_DAEMON_SETS as SETS } from "../../../src/api/daemonset/schema.ts";
 import { ADVANCED_STATEFUL_SETS } from "../../../src/api/statefulset/schema.ts";
 import { PODS, REVISIONS } from "../../../src/kube/resource.ts";
 import { clusterTest, eventually, fewestReady, imageOf, stateOf, uids } from "../../support/cluster.ts";

@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { expect } from "vitest";
 import { BROADCAST_JOBS } from "../../../src/api/broadcast-job/schema.ts";
-import { ADVANCED_CRON_JOBS } from "../../../src/api/cron-job/schema.ts";
+import { ADVANCED_CRON_JOBS as CRONS } from "../../../src/api/cron-job/schema.ts";
 import { IMAGE_LIST_PULL_JOBS } from "../../../src/api/images/schema.ts";
 import { JOBS } from "../../../src/kube/resource.ts";
 import { clusterTest, eventually, names } from "../../support/cluster.ts";

@@ -1,6 +1,6 @@
 import { expect } from "vitest";
 import { IMAGE_PULL_JOBS } from "../../../src/api/images/schema.ts";
-import { ADVANCED_STATEFUL_SETS } from "../../../src/api/statefulset/schema.ts";
+import { ADVANCED_STATEFUL_SETS as SETS } from "../../../src/api/statefulset/schema.ts";
 import { CLAIMS, PODS, REVISIONS } from "../../../src/kube/resource.ts";
 import { clusterTest, eventually, fewestReady, imageOf, isReady, names, stateOf, uids } from "../../support/cluster.ts";
 import {

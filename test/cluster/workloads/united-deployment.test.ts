@@ -1,6 +1,6 @@
 import { expect } from "vitest";
 import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
-import { UNITED_DEPLOYMENTS } from "../../../src/api/united-deployment/schema.ts";
+import { UNITED_DEPLOYMENTS as UNITED } from "../../../src/api/united-deployment/schema.ts";
 import { DEPLOYMENTS, REVISIONS, STATEFUL_SETS } from "../../../src/kube/resource.ts";
 import { condition, eventually, imageOf, isReady, clusterTest as test, uids } from "../../support/cluster.ts";
 import { dryRun, readyPods, tryDelete } from "../../support/kinds/protection.ts";

@@ -12,7 +12,7 @@ function randomPace({ pick }) {
   return { maxSurge, maxUnavailable: pick(maxSurge === 0 ? [1, 2, "25%"] : [0, 1, "25%"]) };
 }
 
-export function randomCloneSet(dice) {
+function randomCloneSet(dice) {
   const { pick, chance, between } = dice;
   const hook = () => (chance(0.25) ? { labelsHandler: { hooked: "true" }, markPodNotReady: chance(0.5) } : undefined);
   const container = {

@@ -1,5 +1,5 @@
 /** A random Advanced DaemonSet, edited in mid-update while nodes join and leave, under every fault. */
-import { ADVANCED_DAEMON_SETS } from "../../../src/api/daemonset/schema.ts";
+import { ADVANCED_DAEMON_SETS as SETS } from "../../../src/api/daemonset/schema.ts";
 import { PODS } from "../../../src/kube/resource.ts";
 import { answerHooks, WEB } from "./cloneset.ts";
 import { accident, isActive, isAvailable, percentOf, recentAccidents, STATE, wasPlainlyAvailable } from "./pods.ts";

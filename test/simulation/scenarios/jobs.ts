@@ -1,7 +1,7 @@
 /** A BroadcastJob while nodes join and leave, and a cron job through an outage, under every fault. */
 
 import { BROADCAST_JOBS } from "../../../src/api/broadcast-job/schema.ts";
-import { ADVANCED_CRON_JOBS } from "../../../src/api/cron-job/schema.ts";
+import { ADVANCED_CRON_JOBS as CRONS } from "../../../src/api/cron-job/schema.ts";
 import { LEASES, PODS } from "../../../src/kube/resource.ts";
 import { NAMES } from "../../../src/manager/names.ts";
 import { WEB } from "./cloneset.ts";

@@ -1,5 +1,5 @@
 /** A random Advanced StatefulSet with claims, scaled and edited in mid-update, under every fault. */
-import { ADVANCED_STATEFUL_SETS } from "../../../src/api/statefulset/schema.ts";
+import { ADVANCED_STATEFUL_SETS as SETS } from "../../../src/api/statefulset/schema.ts";
 import { CLAIMS, PODS } from "../../../src/kube/resource.ts";
 import { NAMESPACE } from "../world.ts";
 import { answerHooks, WEB } from "./cloneset.ts";

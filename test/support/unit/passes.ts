@@ -7,7 +7,7 @@ import { LONG_AGO, meta } from "./plans.ts";
 export const ownedBy = ({ apiVersion, kind, metadata: { name, uid } }) => [
   { apiVersion, kind, name, uid, controller: true },
 ];
-export const withImage = (template, image) => ({
+const withImage = (template, image) => ({
   ...template,
   spec: { ...template.spec, containers: [{ ...template.spec.containers[0], image }] },
 });

@@ -13,7 +13,7 @@ import { contextOf, meta, NOW, viewOf } from "./plans.ts";
 
 export const HOT = { upgradeStrategy: { upgradeType: "HotUpgrade", hotUpgradeEmptyImage: "empty:v1" } };
 
-export function setOf({ name = "log", sidecar, metadata, ...spec } = {}) {
+function setOf({ name = "log", sidecar, metadata, ...spec } = {}) {
   return {
     metadata: meta(name, { namespace: undefined, ...metadata }),
     spec: {

@@ -2,7 +2,7 @@
 import { parseQuantity, type Quantity } from "../../../kube/quantity.ts";
 import { type Fraction, fraction } from "./fraction.ts";
 
-export const LONGEST_EXPRESSION = 8192;
+const LONGEST_EXPRESSION = 8192;
 export const DEEPEST_EXPRESSION = 64;
 const LARGEST_EXPONENT = 40;
 

@@ -5,7 +5,7 @@ import { DEFAULT_BACKOFF_LIMIT, DEFAULT_PULL_TIMEOUT } from "../../../api/images
 import { hasCode, messageOf } from "../../../kube/errors.ts";
 import { isSubdomain } from "../../../kube/objects.ts";
 import { SECRETS } from "../../../kube/resource.ts";
-import { backoff, childController, sleep } from "../../../kube/time.ts";
+import { backoff, sleep, withTimeout } from "../../../kube/time.ts";
 import type { Agent } from "../../../workload/agent/agent.ts";
 import { type Login, RuntimeUnreachable } from "../../../workload/agent/runtime.ts";
 import { loginsInSecret } from "./logins.ts";
@@ -70,26 +70,20 @@ async function pullOnce(agent: Agent, wanted: Wanted, signal: AbortSignal): Prom
 }
 
 /** Waits out a runtime that is restarting, within the attempt's time. */
-async function attempt(agent: Agent, wanted: () => Wanted, limit: number, cancel: AbortSignal): Promise<PullResult> {
-  const { clock } = agent.host;
-  const timed = childController(cancel);
-  const stopTimer = clock.after(limit, () => timed.abort());
-  let error = `the pull took longer than ${Math.round(limit / 1000)} s`;
-  try {
-    for (; !timed.signal.aborted; await sleep(clock, PAUSE, timed.signal)) {
+function attempt(agent: Agent, wanted: () => Wanted, limit: number, cancel: AbortSignal): Promise<PullResult> {
+  return withTimeout(agent.host.clock, limit, cancel, async (signal) => {
+    let error = `the pull took longer than ${Math.round(limit / 1000)} s`;
+    for (; !signal.aborted; await sleep(agent.host.clock, PAUSE, signal)) {
       try {
-        return await pullOnce(agent, wanted(), timed.signal);
+        return await pullOnce(agent, wanted(), signal);
       } catch (cause) {
-        if (timed.signal.aborted) break;
+        if (signal.aborted) break;
         error = messageOf(cause);
         if (!(cause instanceof RuntimeUnreachable)) break;
       }
     }
     return { error };
-  } finally {
-    stopTimer();
-    timed.abort();
-  }
+  });
 }
 
 export async function pullTag(
@@ -102,7 +96,7 @@ export async function pullTag(
   const { timeoutSeconds = 0, backoffLimit = -1, activeDeadlineSeconds } = wanted().tag.pullPolicy ?? {};
   const timeout = (timeoutSeconds > 0 ? timeoutSeconds : DEFAULT_PULL_TIMEOUT) * 1000;
   const retries = backoffLimit < 0 ? DEFAULT_BACKOFF_LIMIT : backoffLimit;
-  const deadline = since + (activeDeadlineSeconds ?? Number.POSITIVE_INFINITY) * 1000;
+  const deadline = since + (activeDeadlineSeconds ?? Infinity) * 1000;
   for (let tried = 0; clock.now() < deadline && !cancel.aborted; tried++) {
     const outcome = await attempt(agent, wanted, Math.min(timeout, deadline - clock.now()), cancel);
     if ("id" in outcome) return outcome;

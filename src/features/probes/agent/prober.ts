@@ -24,7 +24,7 @@ function checkOf({ containerName, probe: { exec, httpGet, tcpSocket } }: Assignm
 
 export class Prober {
   private container?: string;
-  private checkedAt = Number.NEGATIVE_INFINITY;
+  private checkedAt = -Infinity;
   private run = { passed: false, length: 0 };
   /** Why the runtime could not run the last check, if it could not. */
   error?: string;
@@ -99,7 +99,7 @@ export class Prober {
 
   private reset(): void {
     this.run = { passed: false, length: 0 };
-    this.checkedAt = Number.NEGATIVE_INFINITY;
+    this.checkedAt = -Infinity;
     this.publish("Unknown");
   }
 

@@ -1,7 +1,7 @@
 /** The labels that say which release and batch moved a pod. They outlive the release. */
 import { ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
 import type { StringMap } from "../../../kube/objects.ts";
-import { type Action, type ActionType, act } from "../../../runtime/plan.ts";
+import { type Action, type ActionType, act } from "../../../runtime/actions.ts";
 import { type Pod, patchPod } from "../../../workload/pod/pod.ts";
 
 const LABEL_POD: ActionType = { what: "label pod" };

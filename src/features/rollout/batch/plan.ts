@@ -3,22 +3,15 @@ import { BATCH_RELEASES, type BatchRelease, targetOf } from "../../../api/rollou
 import { ADOPTED, type Hold, holdOf } from "../../../api/rollout/hold.ts";
 import { BATCH_RELEASE_FINALIZER, HOLD, MARKER, ROLLOUT_ANNOTATION, ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
 import { batchReleaseProblems } from "../../../api/rollout/validate.ts";
-import { isTerminating } from "../../../kube/objects.ts";
+import { annotated, isTerminating } from "../../../kube/objects.ts";
 import { describeProblem } from "../../../kube/problem.ts";
-import {
-  describeFailure,
-  keepFinalizer,
-  type Plan,
-  type PlanContext,
-  type WaitReason,
-  waitReason,
-} from "../../../runtime/plan.ts";
+import { describeFailure, keepFinalizer } from "../../../runtime/actions.ts";
+import { type Plan, type PlanContext, type WaitReason, waitReason } from "../../../runtime/plan.ts";
 import { INVALID_SPEC } from "../../../workload/status/wait-reasons.ts";
 import { adoptedHold, handedBack, withHold } from "../hold/record.ts";
 import { rollsBackInBatches } from "../kinds/kind.ts";
 import { kindFor } from "../kinds/kinds.ts";
 import {
-  annotated,
   annotationOf,
   changeWorkload,
   controlledBy,

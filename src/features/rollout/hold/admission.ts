@@ -4,7 +4,7 @@ import { RELEASE_FIELD_MANAGER, RETURN_TO, ROLLOUT_LABEL, UNDO_FIELD_MANAGER } f
 import { ROLLOUTS, type Rollout, wasRolledBack } from "../../../api/rollout/schema.ts";
 import { digest } from "../../../kube/hash.ts";
 import { isList, jsonEqual } from "../../../kube/json.ts";
-import { isTerminating, timestamp } from "../../../kube/objects.ts";
+import { annotated, isTerminating, timestamp } from "../../../kube/objects.ts";
 import { describeProblem } from "../../../kube/problem.ts";
 import { policiesIn, type RequestKind, type ScopedRule } from "../../../runtime/admission/scope/scope.ts";
 import type { AdmissionRequest, Operation, Verdict } from "../../../runtime/admission/webhook.ts";
@@ -16,7 +16,7 @@ import { isArriving } from "../../../workload/revisions/allowance.ts";
 import { rolloutSource } from "../../../workload/sources.ts";
 import type { ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";
 import { kindFor, WORKLOAD_KINDS } from "../kinds/kinds.ts";
-import { annotated, annotationOf, hasTrueMarkers, isInRelease, withMarkersOf } from "../markers.ts";
+import { annotationOf, hasTrueMarkers, isInRelease, withMarkersOf } from "../markers.ts";
 import { rolloutOf } from "../sources.ts";
 import { valueAt, valuesOf } from "../styles/fields.ts";
 import { brokenOriginals } from "../styles/inflation.ts";

@@ -11,6 +11,7 @@ import {
   type Deployment,
   type KubeObject,
   type LabelSelector,
+  labelled,
   type StatefulSet,
   type WholePod,
   type WholeReplicaSet,
@@ -34,7 +35,6 @@ import { holdInForce } from "../../../workload/revisions/allowance.ts";
 import { type Revision, readRevision } from "../../../workload/revisions/revisions.ts";
 import { slimMetadata } from "../../../workload/sources.ts";
 import { type ReleaseTarget, replicasOf } from "../kinds/kind.ts";
-import { labelled } from "../markers.ts";
 import { capOf } from "../styles/min-ready.ts";
 import { rebuildDaemonPod } from "./rebuild.ts";
 

@@ -4,9 +4,9 @@ import { ADOPTED, allowanceOf, type Hold, holdOf, predating, shareOf } from "../
 import { HOLD, MARKER } from "../../../api/rollout/keys.ts";
 import type { IntOrPercent } from "../../../kube/int-or-percent.ts";
 import { sortedJson } from "../../../kube/json.ts";
-import { timestamp } from "../../../kube/objects.ts";
+import { annotated, labelled, timestamp } from "../../../kube/objects.ts";
 import type { Observed, ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";
-import { annotated, labelled, withMarkersOf } from "../markers.ts";
+import { withMarkersOf } from "../markers.ts";
 import { valuesOf, withValues } from "../styles/fields.ts";
 import { styleNameOf, styleOf } from "../styles/styles.ts";
 

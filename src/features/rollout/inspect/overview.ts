@@ -4,7 +4,15 @@ import { type CanaryStep, pauseAfter, type Rollout, stepsOf } from "../../../api
 import { findCondition } from "../../../kube/conditions.ts";
 import { hashOf } from "../../../workload/revisions/revisions.ts";
 import { rolloutSource } from "../../../workload/sources.ts";
-import { describePod, type Overview, type Viewer } from "../../../workload/status/overview.ts";
+import {
+  bad,
+  busy,
+  describePod,
+  good,
+  type Overview,
+  type Summary,
+  type Viewer,
+} from "../../../workload/status/overview.ts";
 import { HEALTHY } from "../batch/min-ready-report.ts";
 import { isCurrent } from "../commands.ts";
 import { type Observed, type ReleaseTarget, revisionOf } from "../kinds/kind.ts";
@@ -82,30 +90,25 @@ function outcomeOf(rollout: Rollout, seen: Seen | undefined): ReleaseOutcome {
   return waiting && seen && describes(rollout, seen) ? "awaiting approval" : "running";
 }
 
-const ENDINGS: Partial<Record<ReleaseOutcome, Overview["verdict"]>> = {
-  succeeded: { text: "The release has succeeded.", health: "good" },
-  failed: { text: "The release was cancelled or rolled back.", health: "bad" },
-  idle: { text: "No release is under way.", health: "good" },
-  unstaged: { text: "The template changed with no release, and every pod has it.", health: "good" },
+const ENDINGS: Partial<Record<ReleaseOutcome, Summary>> = {
+  succeeded: good("The release has succeeded."),
+  failed: bad("The release was cancelled or rolled back."),
+  idle: good("No release is under way."),
+  unstaged: good("The template changed with no release, and every pod has it."),
 };
 
-function verdictOf(
-  rollout: Rollout,
-  outcome: ReleaseOutcome,
-  seen: Seen | undefined,
-  release?: BatchRelease,
-): Overview["verdict"] {
+function verdictOf(rollout: Rollout, outcome: ReleaseOutcome, seen: Seen | undefined, release?: BatchRelease): Summary {
   const { metadata, status } = rollout;
   const { conditions, canaryStatus, message = "", phase } = status ?? {};
   const trouble = conditions?.find(({ type, status: is }) => [EXCEPTION, HEALTHY.type].includes(type) && is === "True");
-  if (trouble && outcome === "failed") return { text: trouble.message ?? "", health: "bad" };
+  if (trouble && outcome === "failed") return bad(trouble.message ?? "");
   const ending = ENDINGS[outcome];
   if (ending) return ending;
-  if (outcome === "unmanaged") return { text: message, health: "bad" };
+  if (outcome === "unmanaged") return bad(message);
   if (seen && phase === "Healthy" && !isInRelease(seen.workload))
-    return { text: "The workload is changing with no release.", health: "busy" };
+    return busy("The workload is changing with no release.");
   const outdated = seen && isInRelease(seen.workload) && !describes(rollout, seen) && !rollout.spec.strategy.paused;
-  if (phase !== "Progressing" || outdated) return { text: "The release is starting.", health: "busy" };
+  if (phase !== "Progressing" || outdated) return busy("The release is starting.");
   const notes = [release?.status?.message, trouble?.message];
   const unready = (canaryStatus?.canaryReadyReplicas ?? 0) < (canaryStatus?.canaryReplicas ?? 0);
   const plain = outcome === "awaiting approval" && !unready;
@@ -152,7 +155,7 @@ export const rolloutViewer: Viewer<ReleaseOverview> = {
     const { currentStepIndex = 0, stableRevision = "" } = rollout.status?.canaryStatus ?? {};
     const at =
       outcome === "succeeded"
-        ? Number.POSITIVE_INFINITY
+        ? Infinity
         : rollout.status?.phase === "Progressing" && seen && describes(rollout, seen)
           ? currentStepIndex
           : 0;

@@ -10,15 +10,8 @@ import {
 import { ROLLOUTS, type Rollout, type WorkloadRef } from "../../../api/rollout/schema.ts";
 import { isObject, parseJson, sortedJson } from "../../../kube/json.ts";
 import { isSubdomain } from "../../../kube/objects.ts";
-import {
-  type Action,
-  type ActionType,
-  act,
-  keepFinalizer,
-  type PlanContext,
-  patch,
-  type Write,
-} from "../../../runtime/plan.ts";
+import { type Action, type ActionType, act, keepFinalizer, patch, type Write } from "../../../runtime/actions.ts";
+import type { PlanContext } from "../../../runtime/plan.ts";
 import { readLive } from "../../../runtime/view.ts";
 import { entriesOf, owns } from "../hold/managed-fields.ts";
 import type { ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";

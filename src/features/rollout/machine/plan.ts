@@ -8,14 +8,8 @@ import { unbuiltProblems } from "../../../api/rollout/validate.ts";
 import { findCondition, withCondition } from "../../../kube/conditions.ts";
 import { isTerminating } from "../../../kube/objects.ts";
 import { describeProblem } from "../../../kube/problem.ts";
-import {
-  type Action,
-  earliest,
-  keepFinalizer,
-  type Plan,
-  type PlanContext,
-  waitReason,
-} from "../../../runtime/plan.ts";
+import { type Action, keepFinalizer } from "../../../runtime/actions.ts";
+import { earliest, type Plan, type PlanContext, waitReason } from "../../../runtime/plan.ts";
 import { readLive } from "../../../runtime/view.ts";
 import { forgetMetrics } from "../batch/min-ready-report.ts";
 import { isRollouts } from "../batch/plan.ts";

@@ -5,7 +5,7 @@ import { type CanaryStatus, ROLLOUTS, stepsOf } from "../../../api/rollout/schem
 import { isControlledBy, isTerminating } from "../../../kube/objects.ts";
 import { mergeDiff } from "../../../kube/patch.ts";
 import { controllerReference } from "../../../kube/resource.ts";
-import { type Action, type ActionType, actOn, create, patch, remove } from "../../../runtime/plan.ts";
+import { type Action, type ActionType, actOn, create, patch, remove } from "../../../runtime/actions.ts";
 import { belongsTo } from "../batch/plan.ts";
 import { annotationOf } from "../markers.ts";
 import { type HeldSnapshot, isRollingBackInBatches, type Snapshot } from "./snapshot.ts";

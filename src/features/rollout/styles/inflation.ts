@@ -2,17 +2,17 @@
 import type { Values } from "../../../api/rollout/hold.ts";
 import { INFLATED, MARKER } from "../../../api/rollout/keys.ts";
 import { type IntOrPercent, parseInt32 } from "../../../kube/int-or-percent.ts";
-import type { Deployment, KubeObject } from "../../../kube/objects.ts";
+import type { Deployment, KubeObject, MetadataChanges } from "../../../kube/objects.ts";
 import { waitReason } from "../../../runtime/plan.ts";
 import { DEFAULT_DEADLINE, DEFAULT_PACE } from "../../../workload/native/deployment.ts";
-import { annotationOf, type MetadataChanges } from "../markers.ts";
+import { annotationOf } from "../markers.ts";
 import { MAX_UNAVAILABLE, numberIn, sizeIn } from "./fields.ts";
 import type { Degradation } from "./style.ts";
 
 export const MIN_READY = "minReadySeconds";
 export const DEADLINE = "progressDeadlineSeconds";
 
-export const ORIGINAL_KEYS = {
+const ORIGINAL_KEYS = {
   [MIN_READY]: MARKER.originalMinReady,
   [DEADLINE]: MARKER.originalDeadline,
   [MAX_UNAVAILABLE]: MARKER.originalMaxUnavailable,

@@ -7,7 +7,7 @@ import { INFLATED, ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
 import { sum } from "../../../kube/lists.ts";
 import { byAge, type Deployment } from "../../../kube/objects.ts";
 import { invalid, type Problem } from "../../../kube/problem.ts";
-import type { Action } from "../../../runtime/plan.ts";
+import type { Action } from "../../../runtime/actions.ts";
 import { DEFAULT_DEADLINE, liveFamilyOf, type ReplicaSet, resolvePace } from "../../../workload/native/deployment.ts";
 import { hasCaughtUp } from "../kinds/kind.ts";
 import {

@@ -4,7 +4,7 @@ import { ANNOTATION, LABEL } from "../../../api/keys.ts";
 import { allowanceOf, type Hold, shareOf } from "../../../api/rollout/hold.ts";
 import { MARKER } from "../../../api/rollout/keys.ts";
 import type { DaemonSet } from "../../../kube/objects.ts";
-import { type Action, type ActionType, act } from "../../../runtime/plan.ts";
+import { type Action, type ActionType, act } from "../../../runtime/actions.ts";
 import { daemonsUnavailable, placementDiffers, runsOn } from "../../../workload/native/daemonset.ts";
 import { podsByNode } from "../../../workload/placement/node-pods.ts";
 import { deletionCost } from "../../../workload/pod/order.ts";

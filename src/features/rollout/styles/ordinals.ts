@@ -7,7 +7,7 @@ import { scaled } from "../../../kube/int-or-percent.ts";
 import { jsonEqual } from "../../../kube/json.ts";
 import type { StatefulSet } from "../../../kube/objects.ts";
 import { STATEFUL_SETS } from "../../../kube/resource.ts";
-import { type Action, type ActionType, act, patch } from "../../../runtime/plan.ts";
+import { type Action, type ActionType, act, patch } from "../../../runtime/actions.ts";
 import { isReady, type Pod } from "../../../workload/pod/pod.ts";
 import { hashOf } from "../../../workload/revisions/revisions.ts";
 import { revisionOf } from "../kinds/kind.ts";

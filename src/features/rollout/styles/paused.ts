@@ -6,7 +6,8 @@ import type { IntOrPercent } from "../../../kube/int-or-percent.ts";
 import { compact } from "../../../kube/json.ts";
 import { type Deployment, isTerminating } from "../../../kube/objects.ts";
 import { MUTATING_WEBHOOKS } from "../../../kube/resource.ts";
-import { type Action, type PlanPart, type Wait, waitReason } from "../../../runtime/plan.ts";
+import type { Action } from "../../../runtime/actions.ts";
+import { type PlanPart, type Wait, waitReason } from "../../../runtime/plan.ts";
 import { source, type View } from "../../../runtime/view.ts";
 import { hashLabel, liveFamilyOf, type ReplicaSet, resolvePace } from "../../../workload/native/deployment.ts";
 import { hasCaughtUp } from "../kinds/kind.ts";
@@ -27,9 +28,9 @@ import type { HoldPlan, HoldSnapshot, Style } from "./style.ts";
 /** Only the webhook keeps the Deployment paused. Without it, a resume under Recreate would take all old pods down. */
 export const guardSource = source(MUTATING_WEBHOOKS, { fieldSelector: `metadata.name=${WORKLOAD_WEBHOOKS}` });
 
-export const WEBHOOKS_GONE = `the webhook configuration ${WORKLOAD_WEBHOOKS} is gone, so nothing drives the ReplicaSets`;
+const WEBHOOKS_GONE = `the webhook configuration ${WORKLOAD_WEBHOOKS} is gone, so nothing drives the ReplicaSets`;
 
-export function isGuarded(view: View): boolean {
+function isGuarded(view: View): boolean {
   const configuration = view.get(guardSource, { name: WORKLOAD_WEBHOOKS });
   return configuration !== undefined && !isTerminating(configuration);
 }
@@ -41,7 +42,7 @@ const GATE_OFF = waitReason("GateOff", "turn the AdvancedDeployment gate on");
 const RECREATE_PACE = { maxSurge: 0, maxUnavailable: "25%" };
 
 /** Kubernetes scales a Deployment's only non-empty ReplicaSet to full size, so only 100% may empty the old one. */
-export function pausedTarget(size: IntOrPercent | undefined, replicas: number): number {
+function pausedTarget(size: IntOrPercent | undefined, replicas: number): number {
   const partial = typeof size === "string" && shareOf(size, 100) < 100 && replicas > 1;
   return Math.min(shareOf(size, replicas), partial ? replicas - 1 : replicas);
 }

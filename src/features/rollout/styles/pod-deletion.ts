@@ -1,7 +1,7 @@
 /** What the native kinds that own their pods have in common: pods take turns within the budget, and an excess goes back. */
 import { toleranceOf } from "../../../api/rollout/hold.ts";
 import { PODS } from "../../../kube/resource.ts";
-import { type Action, type ActionType, act, remove } from "../../../runtime/plan.ts";
+import { type Action, type ActionType, act, remove } from "../../../runtime/actions.ts";
 import { isReady, type Pod } from "../../../workload/pod/pod.ts";
 import { hashOf, type Revision, readRevision, storedRevisions } from "../../../workload/revisions/revisions.ts";
 import { releasePatch } from "../markers.ts";

@@ -3,7 +3,7 @@ import { LABEL } from "../../../api/keys.ts";
 import { RELEASE_ANNOTATIONS } from "../../../api/rollout/keys.ts";
 import { type Deployment, withEntries } from "../../../kube/objects.ts";
 import { controllerReference, DEPLOYMENTS, REPLICA_SETS } from "../../../kube/resource.ts";
-import { type Action, type ActionType, act, create } from "../../../runtime/plan.ts";
+import { type Action, type ActionType, act, create } from "../../../runtime/actions.ts";
 import {
   type Family,
   familyOf,

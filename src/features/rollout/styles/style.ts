@@ -1,12 +1,13 @@
 /** A style says how a workload is held, moved and handed back. All of it is pure. */
 import type { Hold, Values } from "../../../api/rollout/hold.ts";
 import type { IntOrPercent } from "../../../kube/int-or-percent.ts";
+import type { MetadataChanges } from "../../../kube/objects.ts";
 import type { Problem } from "../../../kube/problem.ts";
+import type { Action } from "../../../runtime/actions.ts";
 import type { Context } from "../../../runtime/context.ts";
-import type { Action, PlanPart, Wait } from "../../../runtime/plan.ts";
+import type { PlanPart, Wait } from "../../../runtime/plan.ts";
 import type { View } from "../../../runtime/view.ts";
 import type { Observed, ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";
-import type { MetadataChanges } from "../markers.ts";
 
 export interface HoldSnapshot<W extends ReleaseTarget = ReleaseTarget> {
   readonly kind: WorkloadKind<W>;

@@ -26,7 +26,7 @@ function blockedPods(newest: ReplicaSet | undefined, { updated }: Observed): { c
 }
 
 /** A percentage follows a scale at once. Where none is exact, a step at rest takes the next lower one. */
-export function written(pods: number, replicas: number, atRest: boolean): IntOrPercent {
+function written(pods: number, replicas: number, atRest: boolean): IntOrPercent {
   const percent = Math.ceil((100 * pods) / replicas);
   if (pods === 0) return 0;
   if (scaled(`${percent}%`, replicas, "down") === pods) return `${percent}%`;

@@ -2,7 +2,7 @@
 import { findCondition, transition } from "../../../kube/conditions.ts";
 import { isObject, type JsonObject, parseJson } from "../../../kube/json.ts";
 import { entry, keyOf } from "../../../kube/objects.ts";
-import { type Action, type ActionType, act } from "../../../runtime/plan.ts";
+import { type Action, type ActionType, act } from "../../../runtime/actions.ts";
 import { type Pod, patchPod } from "../../../workload/pod/pod.ts";
 import { withRecord } from "../records.ts";
 

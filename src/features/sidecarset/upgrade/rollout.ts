@@ -7,16 +7,8 @@ import { compareText } from "../../../kube/json.ts";
 import { entry, type StringMap, type WholePod } from "../../../kube/objects.ts";
 import { PODS } from "../../../kube/resource.ts";
 import { matches } from "../../../kube/selector.ts";
-import {
-  type Action,
-  type ActionType,
-  act,
-  type MergedPart,
-  mergePlans,
-  type PlanContext,
-  type Wait,
-  waitReason,
-} from "../../../runtime/plan.ts";
+import { type Action, type ActionType, act } from "../../../runtime/actions.ts";
+import { type MergedPart, mergePlans, type PlanContext, type Wait, waitReason } from "../../../runtime/plan.ts";
 import { askFor, type View } from "../../../runtime/view.ts";
 import { type PodAction, withinBudgets } from "../../../workload/budget/spend.ts";
 import { inUpdateOrder } from "../../../workload/pod/order.ts";

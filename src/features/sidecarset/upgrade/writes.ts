@@ -4,7 +4,7 @@ import type { SidecarSet } from "../../../api/sidecarset/schema.ts";
 import { isHot } from "../../../api/sidecarset/settings.ts";
 import { compact, sortedJson } from "../../../kube/json.ts";
 import { type StringMap, timestamp } from "../../../kube/objects.ts";
-import type { Patch } from "../../../runtime/plan.ts";
+import type { Patch } from "../../../runtime/actions.ts";
 import { statusesBefore } from "../../../workload/in-place/batch.ts";
 import { patchPod } from "../../../workload/pod/pod.ts";
 import { lastSidecarStatuses, recordsIn } from "../../../workload/pod/sidecars.ts";

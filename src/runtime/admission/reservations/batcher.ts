@@ -24,16 +24,12 @@ interface Waiter {
   /** False to learn the result and store nothing. */
   readonly record: boolean;
   /** Its result in the last write that was sent, which may have been stored. */
-  sent?: ReservationResult<KubeObject>;
-  settle(result: ReservationResult<KubeObject>): void;
+  sent?: ReservationResult;
+  settle(result: ReservationResult): void;
 }
 
 /** A reservation that throws is refused alone, and the others in its write go on. */
-export function decideReservation(
-  reservation: Reservation,
-  object: KubeObject,
-  context: Context,
-): ReservationResult<KubeObject> {
+export function decideReservation(reservation: Reservation, object: KubeObject, context: Context): ReservationResult {
   try {
     return reservation.decide(object, context);
   } catch (error) {
@@ -59,10 +55,10 @@ export class ReservationBatcher {
     private readonly onIdle: () => void,
   ) {}
 
-  submit(reservation: Reservation, record: boolean, deadline: number): Promise<ReservationResult<KubeObject>> {
+  submit(reservation: Reservation, record: boolean, deadline: number): Promise<ReservationResult> {
     const { clock } = this.options.host;
     return new Promise((resolve) => {
-      const settle = (result: ReservationResult<KubeObject>): void => {
+      const settle = (result: ReservationResult): void => {
         cancel();
         this.waiting.delete(waiter);
         resolve(result);

@@ -1,10 +1,10 @@
-import { type KubeObject, keyOf } from "../../../kube/objects.ts";
+import { keyOf } from "../../../kube/objects.ts";
 import { pathOf } from "../../../kube/resource.ts";
 import { CacheView } from "../../cache/cache-view.ts";
 import { type BatcherOptions, decideReservation, RESERVATION_TIMEOUT, ReservationBatcher } from "./batcher.ts";
 import { type Reservation, type ReservationResult, reversal } from "./reservation.ts";
 
-export interface CommitResult extends Pick<ReservationResult<KubeObject>, "refusal" | "effects"> {
+export interface CommitResult extends Pick<ReservationResult, "refusal" | "effects"> {
   /** Set if some reservation was awarded something else than it assumed. */
   readonly awards?: Readonly<Record<string, string>>;
   /** Takes the granted reservations back. */
@@ -13,7 +13,7 @@ export interface CommitResult extends Pick<ReservationResult<KubeObject>, "refus
 
 interface Granted {
   readonly reservation: Reservation;
-  readonly result: ReservationResult<KubeObject>;
+  readonly result: ReservationResult;
 }
 
 function surprises(granted: readonly Granted[]): CommitResult["awards"] {
@@ -67,12 +67,12 @@ export class Committer {
   }
 
   /** If this fails too, the record stays until its controller finds that nothing came of it. */
-  private async undo(reservation: Reservation, result: ReservationResult<KubeObject>): Promise<void> {
+  private async undo(reservation: Reservation, result: ReservationResult): Promise<void> {
     if (!result.undo) return;
     await this.submit(reversal(reservation, result), true, this.options.host.clock.elapsed() + RESERVATION_TIMEOUT / 2);
   }
 
-  private submit(reservation: Reservation, record: boolean, deadline: number): Promise<ReservationResult<KubeObject>> {
+  private submit(reservation: Reservation, record: boolean, deadline: number): Promise<ReservationResult> {
     const key = pathOf(reservation.source.resource, reservation.address);
     const batcher =
       this.batchers.get(key) ?? new ReservationBatcher(reservation, this.options, () => this.batchers.delete(key));

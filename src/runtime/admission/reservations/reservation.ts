@@ -8,7 +8,7 @@ import type { Source } from "../../view.ts";
 export type Refusal = Status & { readonly code: number; readonly message: string };
 
 /** With neither `status` nor `refusal`, the reservation is granted for free. */
-export interface ReservationResult<T> {
+export interface ReservationResult<T = KubeObject> {
   /** The object's whole status with the reservation recorded in it. */
   readonly status?: object;
   readonly refusal?: Refusal;
@@ -39,7 +39,7 @@ export interface Reservation<T extends KubeObject = KubeObject> {
   decide(object: T, context: Context): ReservationResult<T>;
 }
 
-export function reversal(reservation: Reservation, result: ReservationResult<KubeObject>): Reservation {
+export function reversal(reservation: Reservation, result: ReservationResult): Reservation {
   return { ...reservation, decide: (object) => ({ status: result.undo?.(object) }) };
 }
 

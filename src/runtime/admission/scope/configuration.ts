@@ -65,10 +65,7 @@ export function stateOf(configuration: ScopedConfiguration | undefined): ScopeSt
     isObject(state) &&
     typeof state.serial === "number" &&
     isList(state.pending) &&
-    state.pending.every(
-      (pendingPolicy) =>
-        isObject(pendingPolicy) && isList(pendingPolicy.scopes) && typeof pendingPolicy.deadline === "number",
-    );
+    state.pending.every((policy) => isObject(policy) && isList(policy.scopes) && typeof policy.deadline === "number");
   return readable ? (state as unknown as ScopeState) : undefined;
 }
 

@@ -3,8 +3,9 @@ import { jsonEqual } from "../../../kube/json.ts";
 import { sortedSet } from "../../../kube/lists.ts";
 import type { KubeObject } from "../../../kube/objects.ts";
 import { NAMESPACES } from "../../../kube/resource.ts";
+import { create, patch, type Write } from "../../actions.ts";
 import type { Context } from "../../context.ts";
-import { create, earliest, patch, type Write } from "../../plan.ts";
+import { earliest } from "../../plan.ts";
 import { Missing, readLive } from "../../view.ts";
 import {
   draftOf,
@@ -56,10 +57,10 @@ function storedScopes(webhook: ScopedWebhook, context: Context): Scope[] {
 function stillPending({ tracker, stored }: ScopeInput, { view, now }: Context): PendingScopes[] {
   const state = stateOf(stored);
   if (!tracker.knows(state?.digest)) for (const source of tracker.sources) view.relist(source);
-  return (state?.pending ?? []).filter((pendingPolicy) => {
-    if (tracker.hasSeen(pendingPolicy)) return false;
-    const source = tracker.sourceOf(pendingPolicy);
-    return now < pendingPolicy.deadline || (source !== undefined && view.relist(source) < pendingPolicy.deadline);
+  return (state?.pending ?? []).filter((policy) => {
+    if (tracker.hasSeen(policy)) return false;
+    const source = tracker.sourceOf(policy);
+    return now < policy.deadline || (source !== undefined && view.relist(source) < policy.deadline);
   });
 }
 
@@ -81,8 +82,8 @@ export function planScope(
   const { webhook, exempt, tracker, installed, stored } = input;
   const { minor } = context.server;
   const kept = stillPending(input, context);
-  const pending = [...kept, ...added.filter((pendingPolicy) => !kept.some((other) => jsonEqual(other, pendingPolicy)))];
-  const scopes = [...storedScopes(webhook, context), ...pending.flatMap((pendingPolicy) => pendingPolicy.scopes)];
+  const pending = [...kept, ...added.filter((policy) => !kept.some((other) => jsonEqual(other, policy)))];
+  const scopes = [...storedScopes(webhook, context), ...pending.flatMap((policy) => policy.scopes)];
   const matches = matchesFor(scopes, exempt, minor >= MATCH_CONDITIONS.beta);
   const labelling = labelNamespaces([...exempt, ...scopes.flatMap((scope) => namespacesOf(scope) ?? [])], context);
   const wakeAt = earliest(pending.map(({ deadline }) => deadline));

@@ -32,12 +32,10 @@ function weigh(policy: Policy | undefined): number {
   return policy ? hash(`${policy.metadata.uid} ${policy.metadata.generation} ${specHash(policy)}`) : 0;
 }
 
-function fulfils(policy: Policy | undefined, pendingPolicy: PendingPolicy): boolean {
+function fulfils(policy: Policy | undefined, pending: PendingPolicy): boolean {
   const { uid, generation = 1 } = policy?.metadata ?? {};
-  if (!policy || uid !== pendingPolicy.uid) return false;
-  return generation === pendingPolicy.generation
-    ? specHash(policy) === pendingPolicy.spec
-    : generation > pendingPolicy.generation;
+  if (!policy || uid !== pending.uid) return false;
+  return generation === pending.generation ? specHash(policy) === pending.spec : generation > pending.generation;
 }
 
 /** Which policies this replica's cache has seen, and how it catches up with a version that is ahead of it. */
@@ -78,12 +76,12 @@ export class PolicyTracker {
     return this.sources.find(({ resource }) => resource.plural === plural);
   }
 
-  hasSeen(pendingPolicy: PendingPolicy): boolean {
-    const source = this.sourceOf(pendingPolicy);
+  hasSeen(pending: PendingPolicy): boolean {
+    const source = this.sourceOf(pending);
     const informer = source && this.cache.informer(source);
     // To a watch with a selector, an object that stopped matching looks deleted, and it may match again.
-    const deleted = !source?.selector && informer?.sawDeletion(pendingPolicy.uid) === true;
-    return deleted || fulfils(informer?.store.get(keyOf(pendingPolicy)), pendingPolicy);
+    const deleted = !source?.selector && informer?.sawDeletion(pending.uid) === true;
+    return deleted || fulfils(informer?.store.get(keyOf(pending)), pending);
   }
 
   /** Afterwards the cache has each stored policy that the version covers. Usually that takes no request. */
@@ -93,18 +91,17 @@ export class PolicyTracker {
       if (digest !== UNKNOWABLE) this.remember(digest);
     }
     const unseen = pendingPolicies.filter(
-      (pendingPolicy) =>
-        (!pendingPolicy.namespace || pendingPolicy.namespace === namespace) && !this.hasSeen(pendingPolicy),
+      (pending) => (!pending.namespace || pending.namespace === namespace) && !this.hasSeen(pending),
     );
-    await Promise.all(unseen.map((pendingPolicy) => this.fetch(pendingPolicy)));
+    await Promise.all(unseen.map((pending) => this.fetch(pending)));
   }
 
-  private async fetch(pendingPolicy: PendingPolicy): Promise<void> {
-    const source = this.sourceOf(pendingPolicy);
+  private async fetch(pending: PendingPolicy): Promise<void> {
+    const source = this.sourceOf(pending);
     if (!source) return;
-    const live = await this.client.get(source.resource as Resource<KubeObject>, pendingPolicy);
-    const cached = this.cache.informer(source).store.get(keyOf(pendingPolicy));
-    if (live && !sameRevision(source.slimmer()(live), cached)) await this.cache.relist(source, pendingPolicy.namespace);
+    const live = await this.client.get(source.resource as Resource<KubeObject>, pending);
+    const cached = this.cache.informer(source).store.get(keyOf(pending));
+    if (live && !sameRevision(source.slimmer()(live), cached)) await this.cache.relist(source, pending.namespace);
   }
 
   private remember(digest: string): void {

@@ -81,7 +81,7 @@ export function policiesIn<T extends KubeObject>(
   return { source, scopes, inputs };
 }
 
-export function isRequest(request: AdmissionRequest, { resource, operation, subresource }: RequestKind): boolean {
+function isRequest(request: AdmissionRequest, { resource, operation, subresource }: RequestKind): boolean {
   return (
     request.operation === operation &&
     request.resource.resource === resource.plural &&

@@ -28,7 +28,7 @@ export class Widener {
   ) {}
 
   /** Policies that arrive during a write share the next one, and its probe. */
-  widen(pendingPolicy: PendingScopes): Promise<void> {
+  widen(pending: PendingScopes): Promise<void> {
     if (!this.next) {
       const deadline = this.options.host.clock.elapsed() + TIMEOUT;
       const pendingPolicies: PendingScopes[] = [];
@@ -43,7 +43,7 @@ export class Widener {
       // Writing again before the server has loaded this version would only keep it compiling.
       this.previous = this.next.inUse.catch(() => undefined);
     }
-    this.next.pendingPolicies.push(pendingPolicy);
+    this.next.pendingPolicies.push(pending);
     return this.next.inUse;
   }
 
