@@ -27,7 +27,7 @@ export default defineConfig({
       {
         test: {
           name: "unit",
-          include: ["src/**/*.test.ts"],
+          include: ["src/**/*.test.ts", "test/project/*.test.ts"],
           isolate: false,
           testTimeout: 60_000,
           sequence: { groupOrder: 0 },

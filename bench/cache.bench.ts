@@ -2,10 +2,10 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, vi } from "vitest";
-import { CLONESETS } from "../src/api/cloneset/schema.ts";
-import { PODS } from "../src/kube/resource.ts";
-import { runPod } from "../src/sandbox/nodes/kubelet.ts";
-import { launch, recordOf, stop } from "../src/sandbox/processes.ts";
+import { CLONESETS } from "#api/cloneset/schema";
+import { PODS } from "#kube/resource";
+import { runPod } from "#sandbox/nodes/kubelet";
+import { launch, recordOf, stop } from "#sandbox/processes";
 import { apiProxy } from "../test/support/api-proxy.ts";
 import { ownSandboxTest } from "../test/support/cluster.ts";
 import { cloneSet } from "../test/support/kinds/cloneset.ts";

@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
-import { VIRTUAL_APPS } from "../src/api/mesh/virtual-app.ts";
-import { forEachLimited } from "../src/kube/client/limits.ts";
-import { PODS, pathOf } from "../src/kube/resource.ts";
+import { VIRTUAL_APPS } from "#api/mesh/virtual-app";
+import { forEachLimited } from "#kube/client/limits";
+import { PODS, pathOf } from "#kube/resource";
 import { ownSandboxTest } from "../test/support/cluster.ts";
 import { Operator, routed, tenant, virtualApp } from "../test/support/kinds/mesh.ts";
 import { barePod } from "../test/support/kinds/protection.ts";

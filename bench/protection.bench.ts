@@ -1,7 +1,7 @@
-import { BUDGETS } from "../src/api/budget/schema.ts";
-import { FLOW_CONTROLS } from "../src/api/flow-control/kind.ts";
-import { forEachLimited } from "../src/kube/client/limits.ts";
-import { PODS } from "../src/kube/resource.ts";
+import { BUDGETS } from "#api/budget/schema";
+import { FLOW_CONTROLS } from "#api/flow-control/kind";
+import { forEachLimited } from "#kube/client/limits";
+import { PODS } from "#kube/resource";
 import { ownSandboxTest } from "../test/support/cluster.ts";
 import { barePod, budget, readyPods, tryDelete } from "../test/support/kinds/protection.ts";
 import { Replicas } from "../test/support/replicas.ts";

@@ -1,8 +1,8 @@
 import { writeFile } from "node:fs/promises";
 import { test } from "vitest";
-import { SIDECARSETS } from "../src/api/sidecarset/schema.ts";
-import { forEachLimited } from "../src/kube/client/limits.ts";
-import { PODS } from "../src/kube/resource.ts";
+import { SIDECARSETS } from "#api/sidecarset/schema";
+import { forEachLimited } from "#kube/client/limits";
+import { PODS } from "#kube/resource";
 import { dryRun } from "../test/support/kinds/protection.ts";
 import { createSet, sidecarsReach } from "../test/support/kinds/sidecarset.ts";
 import { onBed, template } from "./support/bed.ts";

@@ -1,5 +1,5 @@
 import { test } from "vitest";
-import { forEachLimited } from "../src/kube/client/limits.ts";
+import { forEachLimited } from "#kube/client/limits";
 import { onBed } from "./support/bed.ts";
 import { report } from "./support/process.ts";
 import { CLONE_SET, create, serving } from "./support/workloads.ts";

@@ -1,7 +1,7 @@
 import { loadavg } from "node:os";
 import { expect } from "vitest";
-import { WORKLOAD_SPREADS } from "../src/api/workload-spread/schema.ts";
-import { DEPLOYMENTS } from "../src/kube/resource.ts";
+import { WORKLOAD_SPREADS } from "#api/workload-spread/schema";
+import { DEPLOYMENTS } from "#kube/resource";
 import { eventually, ownSandboxTest } from "../test/support/cluster.ts";
 import { deployment } from "../test/support/kinds/protection.ts";
 import { countBy, inZone, spread, spreadSettles, subsetOf } from "../test/support/kinds/topology.ts";

@@ -1,13 +1,13 @@
 /** A namespace, a node that runs pods at once, and meters. It knows the cluster only through its API. */
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { jsonCopy } from "../../src/kube/json.ts";
-import { mergeDiff } from "../../src/kube/patch.ts";
-import { NAMESPACES, NODES, PODS } from "../../src/kube/resource.ts";
-import { Cache } from "../../src/runtime/cache/cache.ts";
-import { source } from "../../src/runtime/view.ts";
-import { runPod } from "../../src/sandbox/nodes/kubelet.ts";
-import { recordOf } from "../../src/sandbox/processes.ts";
+import { jsonCopy } from "#kube/json";
+import { mergeDiff } from "#kube/patch";
+import { NAMESPACES, NODES, PODS } from "#kube/resource";
+import { Cache } from "#runtime/cache/cache";
+import { source } from "#runtime/view";
+import { runPod } from "#sandbox/nodes/kubelet";
+import { recordOf } from "#sandbox/processes";
 import { host, isReady, Namespace } from "../../test/support/cluster.ts";
 import { startSandbox } from "../../test/support/sandbox.ts";
 import { cpuSeconds, mebibytes, round } from "./process.ts";

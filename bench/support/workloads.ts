@@ -1,5 +1,5 @@
-import { CLONESETS } from "../../src/api/cloneset/schema.ts";
-import { DEPLOYMENTS } from "../../src/kube/resource.ts";
+import { CLONESETS } from "#api/cloneset/schema";
+import { DEPLOYMENTS } from "#kube/resource";
 import { template } from "./bed.ts";
 
 /** In v1alpha1, which every implementation of the API serves. */

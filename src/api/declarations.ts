@@ -1,5 +1,5 @@
 /** The text of `trimtab/api`: a type for each version of each kind, which depends on no other package. */
-import { apiVersionOf } from "../kube/resource.ts";
+import { apiVersionOf } from "#kube/resource";
 import { fullSchema } from "./full-schema.ts";
 import type { Kind, Version } from "./kind.ts";
 import type { Structure } from "./schema-check.ts";

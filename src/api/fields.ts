@@ -1,8 +1,7 @@
-import * as Type from "typebox";
-import type { ClaimTemplate, KubeObject, LabelSelector, PodTemplate, Wire } from "../kube/objects.ts";
-import { integer, leaf, list, object, open, optional, type Schema, stringMap, text, time } from "./schema.ts";
-
 /** Fields and types that many kinds have. */
+import * as Type from "typebox";
+import type { ClaimTemplate, KubeObject, LabelSelector, PodTemplate, Wire } from "#kube/objects";
+import { integer, leaf, list, object, open, optional, type Schema, stringMap, text, time } from "./schema.ts";
 
 export type TypeOf<S extends Type.TSchema> = Wire<Type.Static<S>>;
 

@@ -1,5 +1,5 @@
 /** A kind's schema with Kubernetes' own types filled in where the CRD leaves them open. */
-import { entry } from "../kube/objects.ts";
+import { entry } from "#kube/objects";
 import builtins from "./builtin.generated.json" with { type: "json" };
 import type { Version } from "./kind.ts";
 import type { Structure } from "./schema-check.ts";

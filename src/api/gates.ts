@@ -1,4 +1,4 @@
-import { noEffect, type Problem } from "../kube/problem.ts";
+import { noEffect, type Problem } from "#kube/problem";
 
 interface GateSpec {
   readonly on: boolean;

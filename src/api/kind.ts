@@ -1,6 +1,6 @@
-import { jsonCopy } from "../kube/json.ts";
-import { type KubeObject, type Manifest, type ObjectMeta, withEntries } from "../kube/objects.ts";
-import { apiVersionOf, type Resource } from "../kube/resource.ts";
+import { jsonCopy } from "#kube/json";
+import { type KubeObject, type Manifest, type ObjectMeta, withEntries } from "#kube/objects";
+import { apiVersionOf, type Resource } from "#kube/resource";
 
 export interface Column {
   readonly name: string;

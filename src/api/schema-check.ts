@@ -1,7 +1,7 @@
-import { isList, isObject } from "../kube/json.ts";
-import { entry } from "../kube/objects.ts";
-import { invalid, type Problem, problemsOf, required, unlessOneOf } from "../kube/problem.ts";
-import { parseQuantity } from "../kube/quantity.ts";
+import { isList, isObject } from "#kube/json";
+import { entry } from "#kube/objects";
+import { invalid, type Problem, problemsOf, required, unlessOneOf } from "#kube/problem";
+import { parseQuantity } from "#kube/quantity";
 import { didYouMean, nearest } from "./spelling.ts";
 
 /** The keywords that our builders produce. */

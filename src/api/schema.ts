@@ -1,7 +1,7 @@
 /** Builders for schemas that are both TypeScript types and structural OpenAPI, as CRDs require. */
 import * as Type from "typebox";
-import type { IntOrPercent } from "../kube/int-or-percent.ts";
-import type { StringMap } from "../kube/objects.ts";
+import type { IntOrPercent } from "#kube/int-or-percent";
+import type { StringMap } from "#kube/objects";
 
 export type Schema<T = unknown> = Type.TUnsafe<T>;
 type Keywords = Readonly<Record<string, unknown>>;

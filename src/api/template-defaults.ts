@@ -2,10 +2,10 @@
  * The defaults that admission writes into pod and claim templates. Templates are stored unchecked, so everything here
  * steps over a value of the wrong type and leaves it for validation to name.
  */
-import { parseImage } from "../kube/image.ts";
-import { isList, isObject, type JsonObject, jsonCopy } from "../kube/json.ts";
-import type { ClaimTemplate, PodTemplate } from "../kube/objects.ts";
-import { formatQuantity, parseQuantity, roundUpToMilli } from "../kube/quantity.ts";
+import { parseImage } from "#kube/image";
+import { isList, isObject, type JsonObject, jsonCopy } from "#kube/json";
+import type { ClaimTemplate, PodTemplate } from "#kube/objects";
+import { formatQuantity, parseQuantity, roundUpToMilli } from "#kube/quantity";
 
 export interface TemplateDefaults {
   /** Set `imagePullPolicy`. Without it the API server chooses by tag when it creates the pod. */

@@ -1,7 +1,7 @@
 /** Spec fragments that WorkloadSpread and UnitedDeployment share. */
 import type * as k8s from "@kubernetes/client-node";
-import type { JsonObject } from "../kube/json.ts";
-import type { Wire } from "../kube/objects.ts";
+import type { JsonObject } from "#kube/json";
+import type { Wire } from "#kube/objects";
 import { integer, leaf, list, object, open, optional, type Schema, text } from "./schema.ts";
 
 export type NodeTerm = Wire<k8s.V1NodeSelectorTerm>;

@@ -1,16 +1,8 @@
 /** Spec fragments that several workload kinds share, with their validation. */
 
-import {
-  duplicates,
-  forbidden,
-  ifNegative,
-  invalid,
-  noEffect,
-  type Problem,
-  problemsOf,
-  required,
-} from "../kube/problem.ts";
-import { nonEmptySelectorProblems } from "../kube/selector.ts";
+import type { Problem } from "#kube/problem";
+import { duplicates, forbidden, ifNegative, invalid, noEffect, problemsOf, required } from "#kube/problem";
+import { nonEmptySelectorProblems } from "#kube/selector";
 import { labelSelector, podTemplate, type TypeOf } from "./fields.ts";
 import { flag, integer, intOrPercent, list, object, optional, stringMap, text } from "./schema.ts";
 

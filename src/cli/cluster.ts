@@ -1,12 +1,12 @@
 /** What every command that talks to a cluster shares: kubectl's flags, and a view of one namespace. */
 import type { Command } from "commander";
-import type { Kind } from "../api/kind.ts";
-import { Client } from "../kube/client/client.ts";
-import { type ConnectionOptions, findConnection } from "../kube/config/connection.ts";
-import { childController, systemClock } from "../kube/time.ts";
-import { VERSION } from "../kube/version.ts";
-import { Cache } from "../runtime/cache/cache.ts";
-import type { Logger } from "../runtime/telemetry/log.ts";
+import type { Kind } from "#api/kind";
+import { Client } from "#kube/client/client";
+import { type ConnectionOptions, findConnection } from "#kube/config/connection";
+import { childController, systemClock } from "#kube/time";
+import { VERSION } from "#kube/version";
+import { Cache } from "#runtime/cache/cache";
+import type { Logger } from "#runtime/telemetry/log";
 import type { Invocation } from "./invocation.ts";
 
 export interface ClusterOptions extends ConnectionOptions {
@@ -37,7 +37,7 @@ export async function withCluster<T>(
 ): Promise<T> {
   const connection = await findConnection(options, invocation.env, systemClock);
   // Loaded here, so that --help does not wait for it.
-  const { HttpTransport } = await import("../kube/client/http.ts");
+  const { HttpTransport } = await import("#kube/client/http");
   const http = new HttpTransport(connection, `trimtab/${VERSION}`);
   const session = childController(invocation.signal);
   const { signal } = session;

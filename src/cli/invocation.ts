@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { Environment } from "../kube/config/connection.ts";
+import type { Environment } from "#kube/config/connection";
 
 /** What a command gets from the process. `main.ts` is the only file that reads it directly. */
 export interface Invocation {

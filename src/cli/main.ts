@@ -2,9 +2,9 @@
 import { basename } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Command } from "commander";
-import { messageOf } from "../kube/errors.ts";
-import { childController } from "../kube/time.ts";
-import { VERSION } from "../kube/version.ts";
+import { messageOf } from "#kube/errors";
+import { childController } from "#kube/time";
+import { VERSION } from "#kube/version";
 import type { Declare, Invocation } from "./invocation.ts";
 import { printable } from "./render/printable.ts";
 

@@ -4,8 +4,8 @@ import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { systemClock } from "../kube/time.ts";
-import { jsonLogger } from "../runtime/telemetry/log.ts";
+import { systemClock } from "#kube/time";
+import { jsonLogger } from "#runtime/telemetry/log";
 import { podNetwork } from "./network.ts";
 import { nodeLogins } from "./node-logins.ts";
 

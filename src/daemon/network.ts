@@ -3,8 +3,8 @@ import { once } from "node:events";
 import { get as httpGet, type IncomingMessage } from "node:http";
 import { get as httpsGet } from "node:https";
 import { createConnection, isIPv6 } from "node:net";
-import { type Clock, withTimeout } from "../kube/time.ts";
-import type { HttpGet, PodNetwork } from "../workload/agent/runtime.ts";
+import { type Clock, withTimeout } from "#kube/time";
+import type { HttpGet, PodNetwork } from "#workload/agent/runtime";
 
 const MOST_REDIRECTS = 10;
 

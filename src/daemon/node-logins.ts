@@ -2,15 +2,15 @@
 import { execFile } from "node:child_process";
 import { readFile } from "node:fs/promises";
 import { basename, join } from "node:path";
-import type { TypeOf } from "../api/fields.ts";
-import { list, object, optional, text } from "../api/schema.ts";
-import { shapeProblems } from "../api/schema-check.ts";
-import { loginsIn, loginsInConfig, registryMatches } from "../features/images/agent/logins.ts";
-import type { Environment } from "../kube/config/connection.ts";
-import { isObject, parseJson } from "../kube/json.ts";
-import { describeProblem } from "../kube/problem.ts";
-import type { Logger } from "../runtime/telemetry/log.ts";
-import type { Login } from "../workload/agent/runtime.ts";
+import type { TypeOf } from "#api/fields";
+import { list, object, optional, text } from "#api/schema";
+import { shapeProblems } from "#api/schema-check";
+import { loginsIn, loginsInConfig, registryMatches } from "#features/images/agent/logins";
+import type { Environment } from "#kube/config/connection";
+import { isObject, parseJson } from "#kube/json";
+import { describeProblem } from "#kube/problem";
+import type { Logger } from "#runtime/telemetry/log";
+import type { Login } from "#workload/agent/runtime";
 
 const PROVIDER = object("", {
   name: text(),

@@ -1,13 +1,13 @@
-import { NODE_IMAGES } from "../api/images/node-image.ts";
-import { NODE_PROBES } from "../api/probes/schema.ts";
-import { nodeLabel, RESTART_LABEL, RESTARTS } from "../api/restart/schema.ts";
-import { imagePuller } from "../features/images/agent/part.ts";
-import { podProber } from "../features/probes/agent/part.ts";
-import { restarter } from "../features/restart/agent/part.ts";
-import { runtimeReporter } from "../features/runtime-report/agent/part.ts";
-import { PODS } from "../kube/resource.ts";
-import { source } from "../runtime/view.ts";
-import type { Agent, AgentPart, AgentSources } from "../workload/agent/agent.ts";
+import { NODE_IMAGES } from "#api/images/node-image";
+import { NODE_PROBES } from "#api/probes/schema";
+import { nodeLabel, RESTART_LABEL, RESTARTS } from "#api/restart/schema";
+import { imagePuller } from "#features/images/agent/part";
+import { podProber } from "#features/probes/agent/part";
+import { restarter } from "#features/restart/agent/part";
+import { runtimeReporter } from "#features/runtime-report/agent/part";
+import { PODS } from "#kube/resource";
+import { source } from "#runtime/view";
+import type { Agent, AgentPart, AgentSources } from "#workload/agent/agent";
 
 /** Everything that the node agent does. */
 const PARTS: readonly AgentPart[] = [imagePuller, podProber, restarter, runtimeReporter];

@@ -1,23 +1,23 @@
-import type { Kind } from "../api/kind.ts";
-import { broadcastJobInspector } from "../features/broadcast-job/inspect.ts";
-import { budgetInspectors } from "../features/budget/inspect.ts";
-import { cloneSetInspector } from "../features/cloneset/inspect.ts";
-import { cronJobInspector } from "../features/cron-job/inspect.ts";
-import { daemonSetInspector } from "../features/daemonset/inspect.ts";
-import { flowControlInspector } from "../features/flow-control/inspect.ts";
-import { imageInspectors } from "../features/images/inspect.ts";
-import { meshInspector } from "../features/mesh/inspect.ts";
-import { nodeProbeInspector } from "../features/probes/inspect.ts";
-import { restartInspector } from "../features/restart/inspect.ts";
-import { rolloutInspectors } from "../features/rollout/inspect.ts";
-import { sidecarSetInspector } from "../features/sidecarset/inspect.ts";
-import { statefulSetInspector } from "../features/statefulset/inspect.ts";
-import { unitedDeploymentInspector } from "../features/united-deployment/inspect.ts";
-import { workloadSpreadInspector } from "../features/workload-spread/inspect.ts";
-import { DAEMON_SETS, DEPLOYMENTS, type Resource, STATEFUL_SETS, sameResource } from "../kube/resource.ts";
-import { FEATURES } from "../manager/features.ts";
-import { kindsIn } from "../runtime/feature.ts";
-import type { Inspector } from "../workload/status/inspector.ts";
+import type { Kind } from "#api/kind";
+import { broadcastJobInspector } from "#features/broadcast-job/inspect";
+import { budgetInspectors } from "#features/budget/inspect";
+import { cloneSetInspector } from "#features/cloneset/inspect";
+import { cronJobInspector } from "#features/cron-job/inspect";
+import { daemonSetInspector } from "#features/daemonset/inspect";
+import { flowControlInspector } from "#features/flow-control/inspect";
+import { imageInspectors } from "#features/images/inspect";
+import { meshInspector } from "#features/mesh/inspect";
+import { nodeProbeInspector } from "#features/probes/inspect";
+import { restartInspector } from "#features/restart/inspect";
+import { rolloutInspectors } from "#features/rollout/inspect";
+import { sidecarSetInspector } from "#features/sidecarset/inspect";
+import { statefulSetInspector } from "#features/statefulset/inspect";
+import { unitedDeploymentInspector } from "#features/united-deployment/inspect";
+import { workloadSpreadInspector } from "#features/workload-spread/inspect";
+import { DAEMON_SETS, DEPLOYMENTS, type Resource, STATEFUL_SETS, sameResource } from "#kube/resource";
+import { FEATURES } from "#manager/features";
+import { kindsIn } from "#runtime/feature";
+import type { Inspector } from "#workload/status/inspector";
 
 /** They are listed here and not in their features, so that the manager's bundle does not carry them. */
 export const INSPECTORS: readonly Inspector[] = [

@@ -1,3 +1,4 @@
+/** Kubernetes' API types, and reading and changing the metadata that every object has. */
 import type * as k8s from "@kubernetes/client-node";
 import { compareText } from "./json.ts";
 
@@ -49,7 +50,7 @@ export interface Manifest {
 }
 
 /** One of the generated API types, as the server returns it. */
-export type Stored<T> = Omit<Wire<T>, "metadata"> & KubeObject;
+type Stored<T> = Omit<Wire<T>, "metadata"> & KubeObject;
 
 export type Container = Wire<k8s.V1Container>;
 export type ContainerStatus = Wire<k8s.V1ContainerStatus>;
@@ -187,6 +188,10 @@ export function isLabelKey(key: string): boolean {
   const slash = key.indexOf("/");
   const name = key.slice(slash + 1);
   return name !== "" && isLabelValue(name) && (slash < 0 || isSubdomain(key.slice(0, slash)));
+}
+
+export function byName<T extends { readonly metadata: { readonly name: string } }>(a: T, b: T): number {
+  return compareText(a.metadata.name, b.metadata.name);
 }
 
 /** Oldest first. Timestamps are in whole seconds, so names break the ties. */

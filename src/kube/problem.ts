@@ -62,9 +62,13 @@ export function describeProblem({ field, message }: Problem): string {
 }
 
 /** What was already wrong, as after a write through `/scale`, must not block an unrelated edit. */
-export function newProblems<T>(check: (object: T) => Problem[], object: T, old: T | undefined): Problem[] {
+export function newProblems<T>(
+  check: (object: T, old?: T) => readonly Problem[],
+  object: T,
+  old: T | undefined,
+): Problem[] {
   const tolerated = new Set(old && check(old).map(describeProblem));
-  return check(object).filter((problem) => !tolerated.has(describeProblem(problem)));
+  return check(object, old).filter((problem) => !tolerated.has(describeProblem(problem)));
 }
 
 /** The warning, if it `applies`, for a setting that has to be accepted but will do nothing. */

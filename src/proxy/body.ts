@@ -1,6 +1,6 @@
 /** Reads and renames the object in a request's body, in JSON or Kubernetes' protobuf, and keeps all else as it is. */
-import { isObject, parseJson } from "../kube/json.ts";
-import type { StringMap } from "../kube/objects.ts";
+import { isObject, parseJson } from "#kube/json";
+import type { StringMap } from "#kube/objects";
 import { refusal } from "./request.ts";
 
 const MAGIC = Buffer.from("k8s\0");

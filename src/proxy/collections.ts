@@ -3,7 +3,7 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import { pipeline as chain } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { createGunzip } from "node:zlib";
-import { knows } from "../api/mesh/ownership.ts";
+import { knows } from "#api/mesh/ownership";
 import { acceptingJson, eventLine, filterList, filterWatch, type Judge } from "./filter.ts";
 import type { Call } from "./guard.ts";
 import type { Counters } from "./metrics.ts";
@@ -34,7 +34,7 @@ function resumes({ request: { verb, query } }: Query): boolean {
 /** The server's tokens are base64, so a mark cannot be mistaken for a part of one. */
 const PAGE_MARK = /^gain\d+\./;
 
-/** Goes on a list's token. Its earlier pages lack whatever was gained since, even if another client has listed afresh. */
+/** Marks a list's continue token, to expire it if the subset gains objects: its earlier pages would lack them. */
 function pageMark(gains: number): string {
   return gains > 0 ? `gain${gains}.` : "";
 }
@@ -98,7 +98,7 @@ export async function relayCollection(
     return shown;
   };
   function listMetadata(text: string): string {
-    // A gain may come before the watch that goes on from this version.
+    // The subset may gain objects before the watch that resumes from this version begins.
     visibility.reach(/"resourceVersion":\s*"(\d+)"/.exec(text)?.[1]);
     return text.replace(/"continue":\s*"(?!")/, `$&${mark}`);
   }
@@ -120,7 +120,7 @@ export async function relayCollection(
 
   try {
     const from = watches && resumes(query) ? request.query.get("resourceVersion") : undefined;
-    // Two clients may make the same query, and one's new list does nothing for the other. Their versions tell them apart.
+    // Two clients may send the same query, and only one may have listed again. Their resource versions tell them apart.
     const outdated = shard.relistBarrier.isRecent ? visibility.gainedAt : 0;
     const isBehind = !visibility.catchUp(identityOf(query)) && resumes(query);
     if (isBehind || Number(from) <= outdated || skipsGain(query, mark)) {

@@ -1,6 +1,6 @@
 /** Takes what a subset may not see out of lists and watches as they stream by. */
-import { isList, isObject, type JsonObject } from "../kube/json.ts";
-import type { DraftMeta } from "../kube/objects.ts";
+import { isList, isObject, type JsonObject } from "#kube/json";
+import type { DraftMeta } from "#kube/objects";
 import { piecesOf } from "./json-stream.ts";
 
 export interface Sighted extends DraftMeta {

@@ -3,9 +3,9 @@ import { type IncomingMessage, type OutgoingHttpHeaders, ServerResponse } from "
 import { createServer, type Server } from "node:https";
 import type { Socket } from "node:net";
 import { pipeline } from "node:stream/promises";
-import { ApiError, messageOf } from "../kube/errors.ts";
-import type { StringMap } from "../kube/objects.ts";
-import type { Host } from "../runtime/context.ts";
+import { ApiError, messageOf } from "#kube/errors";
+import type { StringMap } from "#kube/objects";
+import type { Host } from "#runtime/context";
 import { parseBody } from "./body.ts";
 import { relayCollection } from "./collections.ts";
 import { type Call, decidingLabels, type Home, isReview, isWrite, lockCall, notOurs } from "./guard.ts";
@@ -89,7 +89,7 @@ class Exchange {
     // The whole body first, so that a slow client cannot hold up a hand-over.
     if (!this.upgrades && target.subresource !== "proxy") await this.body();
     const outgoing = await this.outgoing();
-    // Not a 429, on which clients send the same write again without deciding afresh.
+    // A 403 and not a 429, which would make clients resend the same write without deciding again.
     if (shard.relistBarrier.bars(target.namespace))
       throw refusal(
         403,
@@ -109,7 +109,7 @@ class Exchange {
         return this.deliver(reply);
       }, name);
     } finally {
-      // With no reply, the server may be at work on it for as long as its own limit.
+      // With no reply, the server may still apply the write until its own timeout, so count it as open until then.
       if (unanswered) host.clock.after(REPLY_LIMIT, end);
       else end();
     }

@@ -1,10 +1,10 @@
 /** Decides whether a request for single objects is the subset's to make. */
 import type { OutgoingHttpHeaders } from "node:http";
-import { dependsOnLabels, knows } from "../api/mesh/ownership.ts";
-import { DEFAULT_SUBSET, reportsName, routesName } from "../api/mesh/table.ts";
-import { ApiError } from "../kube/errors.ts";
-import { parseJson } from "../kube/json.ts";
-import type { StringMap } from "../kube/objects.ts";
+import { dependsOnLabels, knows } from "#api/mesh/ownership";
+import { DEFAULT_SUBSET, reportsName, routesName } from "#api/mesh/table";
+import { ApiError } from "#kube/errors";
+import { parseJson } from "#kube/json";
+import type { StringMap } from "#kube/objects";
 import { type Body, parseBody } from "./body.ts";
 import { describe, pathTo, type Request, type RequestTarget, readBody, refusal } from "./request.ts";
 import type { Shard } from "./shard.ts";

@@ -2,10 +2,10 @@
 import { createHash, randomBytes } from "node:crypto";
 import { readFile, rename, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import type { Connection } from "../kube/config/connection.ts";
-import { parseJson } from "../kube/json.ts";
-import { DAY, type KeyPair } from "../runtime/certificates/certificates.ts";
-import { writePrivate } from "../runtime/certificates/stores.ts";
+import type { Connection } from "#kube/config/connection";
+import { parseJson } from "#kube/json";
+import { DAY, type KeyPair } from "#runtime/certificates/certificates";
+import { writePrivate } from "#runtime/certificates/stores";
 
 interface Secrets {
   readonly authority: string;
@@ -21,7 +21,7 @@ export interface Folders {
 }
 
 async function newSecrets(now: number): Promise<Secrets> {
-  const { issueAuthority, issueCertificate } = await import("../runtime/certificates/issue.ts");
+  const { issueAuthority, issueCertificate } = await import("#runtime/certificates/issue");
   const validity = { from: now, until: now + 3650 * DAY };
   const authority = await issueAuthority("ctrlmesh-proxy-ca", validity);
   const subject = { commonName: "ctrlmesh-proxy", hosts: ["127.0.0.1", "localhost"] };

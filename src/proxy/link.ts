@@ -1,12 +1,12 @@
 /** A proxy's line to the manager: it follows the table, and answers with a report. Both go through the API server. */
-import { type Report, reportsName, routesName, type Table, tableIn } from "../api/mesh/table.ts";
-import type { Client } from "../kube/client/client.ts";
-import { messageOf } from "../kube/errors.ts";
-import { CONFIG_MAPS } from "../kube/resource.ts";
-import { backoff, childController, sleep } from "../kube/time.ts";
-import { Cache } from "../runtime/cache/cache.ts";
-import type { Host } from "../runtime/context.ts";
-import { source } from "../runtime/view.ts";
+import { type Report, reportsName, routesName, type Table, tableIn } from "#api/mesh/table";
+import type { Client } from "#kube/client/client";
+import { messageOf } from "#kube/errors";
+import { CONFIG_MAPS } from "#kube/resource";
+import { backoff, childController, sleep } from "#kube/time";
+import { Cache } from "#runtime/cache/cache";
+import type { Host } from "#runtime/context";
+import { source } from "#runtime/view";
 import type { Home } from "./guard.ts";
 import { Shard } from "./shard.ts";
 

@@ -1,4 +1,4 @@
-import type { Metrics } from "../runtime/telemetry/metrics.ts";
+import type { Metrics } from "#runtime/telemetry/metrics";
 
 const OUTCOMES: Readonly<Record<number, string>> = {
   403: "forbidden",

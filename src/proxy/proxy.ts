@@ -1,16 +1,16 @@
 /** One run of the proxy as a process: its sockets, its start-up and its shutdown. */
 
-import { Client } from "../kube/client/client.ts";
-import { HttpTransport } from "../kube/client/http.ts";
-import { type ConnectionOptions, type Environment, findConnection } from "../kube/config/connection.ts";
-import { messageOf } from "../kube/errors.ts";
-import { childController, sleep, systemClock } from "../kube/time.ts";
-import { VERSION } from "../kube/version.ts";
-import type { Host } from "../runtime/context.ts";
-import { type ListenAddress, type Listening, listen } from "../runtime/http/listen.ts";
-import { jsonLogger } from "../runtime/telemetry/log.ts";
-import { Metrics } from "../runtime/telemetry/metrics.ts";
-import { healthServer } from "../runtime/telemetry/servers.ts";
+import { Client } from "#kube/client/client";
+import { HttpTransport } from "#kube/client/http";
+import { type ConnectionOptions, type Environment, findConnection } from "#kube/config/connection";
+import { messageOf } from "#kube/errors";
+import { childController, sleep, systemClock } from "#kube/time";
+import { VERSION } from "#kube/version";
+import type { Host } from "#runtime/context";
+import { type ListenAddress, type Listening, listen } from "#runtime/http/listen";
+import { jsonLogger } from "#runtime/telemetry/log";
+import { Metrics } from "#runtime/telemetry/metrics";
+import { healthServer } from "#runtime/telemetry/servers";
 import { gateway } from "./gateway.ts";
 import { type Folders, Identity } from "./identity.ts";
 import { Link } from "./link.ts";

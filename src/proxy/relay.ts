@@ -1,7 +1,7 @@
 /** Replies to the proxy's clients. */
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { pipeline } from "node:stream/promises";
-import type { ApiError } from "../kube/errors.ts";
+import type { ApiError } from "#kube/errors";
 import { endToEnd } from "./upstream.ts";
 
 /** Passes a reply on as it is, at the client's pace. If either side breaks off, so does the other. */

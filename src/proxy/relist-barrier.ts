@@ -2,18 +2,18 @@
  * Keeps an operator from writing to a namespace that it has just gained. Its caches list again one by one, and with
  * owners in one cache but no pods yet in another, it would create every pod a second time.
  */
-import type { Clock } from "../kube/time.ts";
+import type { Clock } from "#kube/time";
 
 /** For the operator to take in its last list, and for writes that it decided on earlier to be refused. */
 const SETTLE = 3000;
-/** A watch that is not back by then was no cache's. Go's clients back off for 60 s at most. */
+/** A watch that has not come back by then did not belong to an informer. Go's clients back off for 60 s at most. */
 const LIMIT = 90_000;
 
 export class RelistBarrier {
   private readonly gained = new Set<string | undefined>();
   /** How many watches of each query were ended and have not come back. */
   private readonly owed = new Map<string, number>();
-  /** When each query's watch last broke off, oldest first. Its client may be backing off, and is owed all the same. */
+  /** When each query's watch last broke off, oldest first. Its client may be backing off, and must still list again. */
   private readonly away = new Map<string, number>();
   private settledAt = 0;
   private deadline = 0;
@@ -45,7 +45,7 @@ export class RelistBarrier {
     this.away.set(query, now);
   }
 
-  /** One that was not back yet may be owed already. */
+  /** Notes a watch that a gain ended. One that had not come back from an earlier gain may be counted already. */
   watchEnded(query: string, wasBack: boolean): void {
     const count = this.owed.get(query) ?? 0;
     if (this.isRecent) this.owed.set(query, wasBack ? count + 1 : Math.max(count, 1));

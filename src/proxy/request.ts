@@ -1,8 +1,8 @@
 /** What a request to the API server asks for, read as the server itself reads it. */
 import type { IncomingMessage } from "node:http";
-import type { Place } from "../api/mesh/ownership.ts";
-import { ApiError } from "../kube/errors.ts";
-import { bodyWithin } from "../runtime/http/body.ts";
+import type { Place } from "#api/mesh/ownership";
+import { ApiError } from "#kube/errors";
+import { bodyWithin } from "#runtime/http/body";
 
 export interface RequestTarget extends Place {
   readonly version: string;

@@ -1,10 +1,10 @@
-/** TrafficPolicies at work in one proxy: block, then cap, then bucket, then back-off. */
-import { isListed } from "../api/mesh/ownership.ts";
-import type { Shaping } from "../api/mesh/table.ts";
-import type { AdmissionRule, RatePolicy, RequestRules } from "../api/mesh/traffic-policy.ts";
-import { TokenBucket } from "../kube/client/limits.ts";
-import { backoff, type Clock } from "../kube/time.ts";
-import type { AdmissionRequest } from "../runtime/admission/webhook.ts";
+/** Applies TrafficPolicies in one proxy, in this order: circuit breaking, in-flight limit, token bucket, back-off. */
+import { isListed } from "#api/mesh/ownership";
+import type { Shaping } from "#api/mesh/table";
+import type { AdmissionRule, RatePolicy, RequestRules } from "#api/mesh/traffic-policy";
+import { TokenBucket } from "#kube/client/limits";
+import { backoff, type Clock } from "#kube/time";
+import type { AdmissionRequest } from "#runtime/admission/webhook";
 import { type Request, refusal } from "./request.ts";
 
 const MOST_FAILING = 10_000;

@@ -1,16 +1,9 @@
 /** One proxy's part of the cluster, as the tables go by. It does no I/O, so the simulation runs it too. */
-import {
-  dependsOnLabels,
-  includes,
-  knows,
-  namespacesIn,
-  type Place,
-  type SubsetOwnership,
-  shareOf,
-} from "../api/mesh/ownership.ts";
-import { isHandingOver, type Report, type Table } from "../api/mesh/table.ts";
-import type { StringMap } from "../kube/objects.ts";
-import { type Clock, childController, sleep } from "../kube/time.ts";
+import type { Place, SubsetOwnership } from "#api/mesh/ownership";
+import { dependsOnLabels, includes, knows, namespacesIn, shareOf } from "#api/mesh/ownership";
+import { isHandingOver, type Report, type Table } from "#api/mesh/table";
+import type { StringMap } from "#kube/objects";
+import { type Clock, childController, sleep } from "#kube/time";
 import { RelistBarrier } from "./relist-barrier.ts";
 import { describe } from "./request.ts";
 import { VisibilityTracker } from "./visibility.ts";
@@ -143,7 +136,7 @@ export class Shard {
 
   private trackAbsences(before: readonly string[], exists: (namespace: string) => boolean): void {
     const now = this.around.clock.elapsed();
-    // A hand-over that is held up keeps new namespaces out of the table. What was hidden there is still owed.
+    // A stalled hand-over keeps new namespaces out of the table. Objects hidden in them must be shown later.
     const isComplete = !isHandingOver(this.table);
     for (const [namespace, { last }] of this.absent) {
       const forgotten = isComplete && !exists(namespace) && now > last + AFTERMATH;

@@ -3,7 +3,7 @@ import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders } from "
 import { Agent, request } from "node:https";
 import type { Duplex, Readable } from "node:stream";
 import { urlToHttpOptions } from "node:url";
-import type { Connection } from "../kube/config/connection.ts";
+import type { Connection } from "#kube/config/connection";
 
 export interface Outgoing {
   readonly method: string;

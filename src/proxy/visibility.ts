@@ -1,5 +1,5 @@
 /** What the operator has been shown of one resource, and what has been kept from it. */
-import { contains, dependsOnLabels, includes, type SubsetOwnership } from "../api/mesh/ownership.ts";
+import { contains, dependsOnLabels, includes, type SubsetOwnership } from "#api/mesh/ownership";
 import type { EventType, Sighted } from "./filter.ts";
 
 /** Beyond this, a forgotten entry costs at most a needless list or a missed event on a second watch. */
@@ -39,7 +39,7 @@ export class VisibilityTracker {
     const earlier = this.shown.get(namespace) ?? false;
     const sees = includes(share, labels) || includes(earlier, labels);
     if (sees && earlier === false) this.shown.set(namespace, share);
-    // The latest share is the narrowest, since a wider one is a gain and clears the entry.
+    // The latest share is always the narrowest, since a wider one counts as a gain and clears this entry.
     if (!sees) this.hidden.set(namespace, share);
     return sees;
   }

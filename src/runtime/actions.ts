@@ -1,10 +1,9 @@
-import { type DraftMeta, isTerminating, type KubeObject } from "../kube/objects.ts";
-import type { PatchType } from "../kube/patch.ts";
-import type { Resource } from "../kube/resource.ts";
+/** The writes that a plan asks for, and the actions that group them and give them a reason. */
+import { type DraftMeta, isTerminating, type KubeObject } from "#kube/objects";
+import type { PatchType } from "#kube/patch";
+import type { Resource } from "#kube/resource";
 import type { Reservation } from "./admission/reservations/reservation.ts";
 import type { Subject } from "./telemetry/events.ts";
-
-/** The writes that a plan asks for, and the actions that group them and give them a reason. */
 
 export interface Create {
   readonly verb: "create";

@@ -1,10 +1,9 @@
-import type { Gates } from "../api/gates.ts";
-import type { Server } from "../kube/client/discovery.ts";
-import type { Clock } from "../kube/time.ts";
+/** What a decision may read, and what a program takes from its surroundings. */
+import type { Gates } from "#api/gates";
+import type { Server } from "#kube/client/discovery";
+import type { Clock } from "#kube/time";
 import type { Logger } from "./telemetry/log.ts";
 import type { View } from "./view.ts";
-
-/** What a decision may read, and what a program takes from its surroundings. */
 
 /** A command-line flag that changes what a feature decides. */
 export interface Flag {

@@ -1,8 +1,9 @@
-import type { GateName } from "../api/gates.ts";
-import type { Kind } from "../api/kind.ts";
-import { ApiError } from "../kube/errors.ts";
-import { addressOf, type KubeObject, keyOf, type PolicyRule } from "../kube/objects.ts";
-import type { Resource } from "../kube/resource.ts";
+import type { GateName } from "#api/gates";
+import type { Kind } from "#api/kind";
+import { ApiError } from "#kube/errors";
+import { jsonEqual } from "#kube/json";
+import { addressOf, type KubeObject, keyOf, type PolicyRule } from "#kube/objects";
+import type { Resource } from "#kube/resource";
 import type { ScopedWebhook } from "./admission/scope/scope.ts";
 import type { Webhook } from "./admission/webhook.ts";
 import type { Flag, Settings } from "./context.ts";
@@ -28,6 +29,11 @@ export function on<T extends KubeObject>(
   options: Pick<Trigger<T>, "matters" | "onDemand"> = {},
 ): Trigger {
   return { source, keys, ...options };
+}
+
+/** For `matters`. */
+export function labelsChanged(old: KubeObject, next: KubeObject): boolean {
+  return !jsonEqual(old.metadata.labels, next.metadata.labels);
 }
 
 /** Keys of the owners of this kind, controlling or not, in any API version. */
@@ -107,7 +113,7 @@ export function underWay<T extends KubeObject>(source: Source<T>, describe: Unde
 }
 
 /** What `trimtab uninstall` has to know about a feature. The uninstall hook's role is generated from it. */
-export interface Removal {
+interface Removal {
   /** Uninstalling is refused while any of these describes an object. */
   readonly underWay?: readonly UnderWay[];
   /** Finalizers that only the manager would remove. */

@@ -1,7 +1,6 @@
-import type { PolicyRule } from "../kube/objects.ts";
-import type { Resource } from "../kube/resource.ts";
-
 /** The RBAC rules with which a feature states what it needs. */
+import type { PolicyRule } from "#kube/objects";
+import type { Resource } from "#kube/resource";
 
 export function allow({ group, plural }: Resource, verbs: readonly string[], subresource?: string): PolicyRule {
   return { apiGroups: [group], resources: [subresource ? `${plural}/${subresource}` : plural], verbs };

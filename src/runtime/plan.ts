@@ -1,6 +1,6 @@
 /** What a controller decides. A plan is plain data: making one changes nothing. */
-import type { KubeObject } from "../kube/objects.ts";
-import type { Resource } from "../kube/resource.ts";
+import type { KubeObject } from "#kube/objects";
+import type { Resource } from "#kube/resource";
 import type { Action, Failure } from "./actions.ts";
 import type { Context } from "./context.ts";
 import type { Effect, Series } from "./telemetry/effects.ts";

@@ -1,14 +1,7 @@
-import { accepted } from "../kube/client/client.ts";
-import type { ApiRequest, ApiResponse } from "../kube/client/transport.ts";
-import {
-  type Address,
-  type KubeObject,
-  keyOf,
-  type LabelSelector,
-  type List,
-  type ObjectMeta,
-} from "../kube/objects.ts";
-import { pathOf, type Resource } from "../kube/resource.ts";
+import { accepted } from "#kube/client/client";
+import type { ApiRequest, ApiResponse } from "#kube/client/transport";
+import { type Address, type KubeObject, keyOf, type LabelSelector, type List, type ObjectMeta } from "#kube/objects";
+import { pathOf, type Resource } from "#kube/resource";
 
 /** Something to watch, and the form in which to cache it. Everyone who uses the same value shares one watch. */
 export interface Source<T extends KubeObject = KubeObject> {
@@ -82,7 +75,8 @@ export function readLive<T>(
 }
 
 /** The server's replies to a GET of each object, fetched together. */
-export function askFor(view: View, resource: Resource, addresses: readonly Address[]): ApiResponse[] {
+export function askFor(view: View, resource: Resource, objects: readonly (Address | KubeObject)[]): ApiResponse[] {
+  const addresses = objects.map((each) => ("metadata" in each ? each.metadata : each));
   return view.ask(addresses.map((address) => ({ method: "GET", path: pathOf(resource, address) })));
 }
 

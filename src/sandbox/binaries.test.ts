@@ -5,7 +5,7 @@ import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { test as base, expect } from "vitest";
-import { listen } from "../runtime/http/listen.ts";
+import { listen } from "#runtime/http/listen";
 import { findBinaries } from "./binaries.ts";
 
 const PROGRAM = "#!/bin/sh\necho Kubernetes v1.30.2\n";

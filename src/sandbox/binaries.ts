@@ -5,8 +5,8 @@ import { mkdir, mkdtemp, rename, rm } from "node:fs/promises";
 import { homedir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
 import { promisify } from "node:util";
-import type { Environment } from "../kube/config/connection.ts";
-import { messageOf } from "../kube/errors.ts";
+import type { Environment } from "#kube/config/connection";
+import { messageOf } from "#kube/errors";
 import { downloadReleases } from "./downloads.ts";
 
 export const DEFAULT_KUBERNETES = "1.34.3";

@@ -1,9 +1,9 @@
 import { generateKeyPairSync } from "node:crypto";
 import { stringify } from "yaml";
-import { NAMES } from "../manager/names.ts";
-import type { KeyPair } from "../runtime/certificates/certificates.ts";
-import { type CertificateSubject, issueAuthority, issueCertificate } from "../runtime/certificates/issue.ts";
-import { writePrivate } from "../runtime/certificates/stores.ts";
+import { NAMES } from "#manager/names";
+import type { KeyPair } from "#runtime/certificates/certificates";
+import { type CertificateSubject, issueAuthority, issueCertificate } from "#runtime/certificates/issue";
+import { writePrivate } from "#runtime/certificates/stores";
 import type { Layout, Ports } from "./layout.ts";
 
 const YEAR = 365 * 86_400_000;

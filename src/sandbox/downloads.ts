@@ -7,7 +7,7 @@ import { basename, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { promisify } from "node:util";
 import { type Dispatcher, EnvHttpProxyAgent, interceptors, request } from "undici";
-import type { Environment } from "../kube/config/connection.ts";
+import type { Environment } from "#kube/config/connection";
 
 const ETCD = "v3.5.21";
 const ARCHITECTURES: Partial<Record<NodeJS.Architecture, string>> = {

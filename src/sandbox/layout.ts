@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { mkdir, readFile, rm, writeFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { join, resolve } from "node:path";
-import { listen } from "../runtime/http/listen.ts";
+import { listen } from "#runtime/http/listen";
 
 export interface Ports {
   readonly etcd: number;

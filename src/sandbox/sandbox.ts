@@ -1,21 +1,21 @@
 import { symlink } from "node:fs/promises";
 import { request } from "undici";
-import { parseGates } from "../api/gates.ts";
-import { NODE_IMAGES } from "../api/images/node-image.ts";
-import { apply } from "../kube/client/apply.ts";
-import { Client } from "../kube/client/client.ts";
-import { discoverServer } from "../kube/client/discovery.ts";
-import { HttpTransport } from "../kube/client/http.ts";
-import { isTrue } from "../kube/conditions.ts";
-import { findConnection } from "../kube/config/connection.ts";
-import { messageOf } from "../kube/errors.ts";
-import type { Manifest } from "../kube/objects.ts";
-import { LEASES, NODES, pathOf, SERVICE_ACCOUNTS } from "../kube/resource.ts";
-import { sleep, systemClock } from "../kube/time.ts";
-import { FEATURES } from "../manager/features.ts";
-import { manifests, optionalGates } from "../manager/install/manifests.ts";
-import { NAMES } from "../manager/names.ts";
-import { kindsIn } from "../runtime/feature.ts";
+import { parseGates } from "#api/gates";
+import { NODE_IMAGES } from "#api/images/node-image";
+import { apply } from "#kube/client/apply";
+import { Client } from "#kube/client/client";
+import { discoverServer } from "#kube/client/discovery";
+import { HttpTransport } from "#kube/client/http";
+import { isTrue } from "#kube/conditions";
+import { findConnection } from "#kube/config/connection";
+import { messageOf } from "#kube/errors";
+import type { Manifest } from "#kube/objects";
+import { LEASES, NODES, pathOf, SERVICE_ACCOUNTS } from "#kube/resource";
+import { sleep, systemClock } from "#kube/time";
+import { FEATURES } from "#manager/features";
+import { manifests, optionalGates } from "#manager/install/manifests";
+import { NAMES } from "#manager/names";
+import { kindsIn } from "#runtime/feature";
 import { type BinaryOptions, findBinaries } from "./binaries.ts";
 import { controlPlane } from "./control-plane.ts";
 import { writeCredentials } from "./credentials.ts";
@@ -27,7 +27,7 @@ const RBAC = "rbac.authorization.k8s.io";
 const metadata = { name: "kruise-sandbox-list" };
 
 /** Protecting a CRD from cascading deletion means listing its instances. A real install names the groups instead. */
-export const LIST_ANY_KIND: readonly Manifest[] = [
+const LIST_ANY_KIND: readonly Manifest[] = [
   {
     apiVersion: `${RBAC}/v1`,
     kind: "ClusterRole",

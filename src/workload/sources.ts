@@ -1,17 +1,17 @@
 /** Watches of kinds that several features share. */
 
-import { BROADCAST_JOBS } from "../api/broadcast-job/schema.ts";
-import { CLONESETS } from "../api/cloneset/schema.ts";
-import { ADVANCED_DAEMON_SETS } from "../api/daemonset/schema.ts";
-import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS } from "../api/images/schema.ts";
-import { ROLLOUTS } from "../api/rollout/schema.ts";
-import { ADVANCED_STATEFUL_SETS } from "../api/statefulset/schema.ts";
-import { WORKLOAD_SPREADS } from "../api/workload-spread/schema.ts";
-import { findCondition } from "../kube/conditions.ts";
-import { compact } from "../kube/json.ts";
-import type { Claim, KubeObject, Node, ObjectMeta, StringMap } from "../kube/objects.ts";
-import { CLAIMS, NAMESPACES, NODES, REVISIONS } from "../kube/resource.ts";
-import { type Source, source } from "../runtime/view.ts";
+import { BROADCAST_JOBS } from "#api/broadcast-job/schema";
+import { CLONESETS } from "#api/cloneset/schema";
+import { ADVANCED_DAEMON_SETS } from "#api/daemonset/schema";
+import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS } from "#api/images/schema";
+import { ROLLOUTS } from "#api/rollout/schema";
+import { ADVANCED_STATEFUL_SETS } from "#api/statefulset/schema";
+import { WORKLOAD_SPREADS } from "#api/workload-spread/schema";
+import { findCondition } from "#kube/conditions";
+import { compact } from "#kube/json";
+import type { Claim, KubeObject, Node, ObjectMeta, StringMap } from "#kube/objects";
+import { CLAIMS, NAMESPACES, NODES, REVISIONS } from "#kube/resource";
+import { type Source, source } from "#runtime/view";
 
 /** The identity and owners, which every cached object has, and what else its kind `keeps`. */
 export function slimMetadata(

@@ -2,8 +2,8 @@ import { mkdir, mkdtemp, rm, symlink, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, describe, expect } from "vitest";
-import { KINDS } from "../../src/inspect/catalog.ts";
-import { freePort } from "../../src/sandbox/layout.ts";
+import { KINDS } from "#inspect/catalog";
+import { freePort } from "#sandbox/layout";
 import { clusterTest as test } from "../support/cluster.ts";
 import { ROOT, run, succeeds, TRIMTAB, trimtab } from "../support/run.ts";
 

@@ -3,8 +3,8 @@ import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { listen } from "#runtime/http/listen";
 import { push } from "../../scripts/image/registry.js";
-import { listen } from "../../src/runtime/http/listen.ts";
 import { run } from "../support/run.ts";
 
 test("a push trades the stored login for a token, and says how to log in without one", async () => {

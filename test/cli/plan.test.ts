@@ -1,12 +1,12 @@
 import { readFile } from "node:fs/promises";
 import { describe, expect } from "vitest";
 import { parseAllDocuments } from "yaml";
-import { BUDGETS } from "../../src/api/budget/schema.ts";
-import { CLONESETS } from "../../src/api/cloneset/schema.ts";
-import { ROLLOUTS } from "../../src/api/rollout/schema.ts";
-import { forecast } from "../../src/inspect/plan/forecast.ts";
-import { Client } from "../../src/kube/client/client.ts";
-import { systemClock } from "../../src/kube/time.ts";
+import { BUDGETS } from "#api/budget/schema";
+import { CLONESETS } from "#api/cloneset/schema";
+import { ROLLOUTS } from "#api/rollout/schema";
+import { forecast } from "#inspect/plan/forecast";
+import { Client } from "#kube/client/client";
+import { systemClock } from "#kube/time";
 import { eventually, names, clusterTest as test } from "../support/cluster.ts";
 import { claimTemplate } from "../support/kinds/advanced.ts";
 import { cloneSet, converged, running } from "../support/kinds/cloneset.ts";

@@ -3,8 +3,8 @@ import { mkdir, mkdtemp, readFile, rm, symlink, writeFile } from "node:fs/promis
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test as base, expect, inject } from "vitest";
-import { Layout } from "../../src/sandbox/layout.ts";
-import { recordOf } from "../../src/sandbox/processes.ts";
+import { Layout } from "#sandbox/layout";
+import { recordOf } from "#sandbox/processes";
 import { eventually } from "../support/cluster.ts";
 import { ROOT, run, start, succeeds, TRIMTAB, trimtab } from "../support/run.ts";
 

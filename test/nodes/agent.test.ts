@@ -1,7 +1,7 @@
 import { readdir, readFile } from "node:fs/promises";
 import { beforeAll, describe, expect } from "vitest";
-import { MARKERS, NODE_PROBES } from "../../src/api/probes/schema.ts";
-import { PODS } from "../../src/kube/resource.ts";
+import { MARKERS, NODE_PROBES } from "#api/probes/schema";
+import { PODS } from "#kube/resource";
 import { condition, eventually, isReady } from "../support/cluster.ts";
 import {
   askRestart,

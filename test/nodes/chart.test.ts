@@ -1,8 +1,8 @@
 import { readFile } from "node:fs/promises";
 import { expect } from "vitest";
 import { parseAllDocuments } from "yaml";
-import { CLONESETS } from "../../src/api/cloneset/schema.ts";
-import { ROLLOUTS } from "../../src/api/rollout/schema.ts";
+import { CLONESETS } from "#api/cloneset/schema";
+import { ROLLOUTS } from "#api/rollout/schema";
 import { running } from "../support/kinds/cloneset.ts";
 import { rollout, rolloutReaches } from "../support/kinds/rollout.ts";
 import { ROOT, run, succeeds, trimtab } from "../support/run.ts";

@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { expect } from "vitest";
-import { VIRTUAL_APPS } from "../../src/api/mesh/virtual-app.ts";
-import { LEASES, PODS } from "../../src/kube/resource.ts";
+import { VIRTUAL_APPS } from "#api/mesh/virtual-app";
+import { LEASES, PODS } from "#kube/resource";
 import { condition, eventually, isReady, uids } from "../support/cluster.ts";
 import { converged, editSet, running } from "../support/kinds/cloneset.ts";
 import { assign, Operator, routed, tenant, virtualApp } from "../support/kinds/mesh.ts";

@@ -1,6 +1,6 @@
 /** The simulated nodes report what real kubelets report: each case runs on both, and the two must agree. */
 import { afterAll, beforeAll, expect } from "vitest";
-import { PODS } from "../../src/kube/resource.ts";
+import { PODS } from "#kube/resource";
 import { condition, eventually, Namespace } from "../support/cluster.ts";
 import { startSandbox } from "../support/sandbox.ts";
 import { nodesTest } from "./support/nodes.ts";

@@ -1,8 +1,8 @@
 import { expect } from "vitest";
-import { BROADCAST_JOBS } from "../../src/api/broadcast-job/schema.ts";
-import { ADVANCED_DAEMON_SETS as SETS } from "../../src/api/daemonset/schema.ts";
-import { IMAGE_PULL_JOBS } from "../../src/api/images/schema.ts";
-import { EVENTS } from "../../src/kube/resource.ts";
+import { BROADCAST_JOBS } from "#api/broadcast-job/schema";
+import { ADVANCED_DAEMON_SETS as SETS } from "#api/daemonset/schema";
+import { IMAGE_PULL_JOBS } from "#api/images/schema";
+import { EVENTS } from "#kube/resource";
 import { eventually, uids } from "../support/cluster.ts";
 import { broadcastJob, daemonSet, handle } from "../support/kinds/advanced.ts";
 import { publishImage } from "./support/images.ts";

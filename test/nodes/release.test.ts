@@ -1,6 +1,6 @@
 import { expect } from "vitest";
-import { CLONESETS } from "../../src/api/cloneset/schema.ts";
-import { CRDS, MUTATING_WEBHOOKS, NAMESPACES, VALIDATING_WEBHOOKS } from "../../src/kube/resource.ts";
+import { CLONESETS } from "#api/cloneset/schema";
+import { CRDS, MUTATING_WEBHOOKS, NAMESPACES, VALIDATING_WEBHOOKS } from "#kube/resource";
 import { eventually, isReady, Namespace, uids } from "../support/cluster.ts";
 import { converged, editSet, running, setImage } from "../support/kinds/cloneset.ts";
 import { CLONESET_CRD, hammer, servedVersions, storeAsV1alpha1, throughEveryWebhook } from "../support/operations.ts";

@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { DEPLOYMENTS, PODS } from "../../src/kube/resource.ts";
+import { DEPLOYMENTS, PODS } from "#kube/resource";
 import { eventually, isReady, names, uids, withoutBackOff } from "../support/cluster.ts";
 import { cloneSet, running } from "../support/kinds/cloneset.ts";
 import { createSet, imagesOf, setSidecar, sidecarsReach, statusOf } from "../support/kinds/sidecarset.ts";

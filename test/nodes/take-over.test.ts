@@ -1,9 +1,9 @@
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { expect } from "vitest";
 import { parseAllDocuments } from "yaml";
-import { CLONESETS } from "../../src/api/cloneset/schema.ts";
-import { CRDS, controllerReference, LEASES, PODS, resource } from "../../src/kube/resource.ts";
-import { microTime } from "../../src/runtime/leader/election.ts";
+import { CLONESETS } from "#api/cloneset/schema";
+import { CRDS, controllerReference, LEASES, PODS, resource } from "#kube/resource";
+import { microTime } from "#runtime/leader/election";
 import { eventually, uids } from "../support/cluster.ts";
 import { cloneSet, converged, editSet, running } from "../support/kinds/cloneset.ts";
 import { hammer, managerLease, throughEveryWebhook } from "../support/operations.ts";

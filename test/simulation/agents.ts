@@ -1,14 +1,14 @@
 /** The real node agent on each node, behind the same faulty network as a manager, over a runtime that has outages. */
 
-import { sourcesFor, startAgent } from "../../src/daemon/parts.ts";
-import { keyOf } from "../../src/kube/objects.ts";
-import { NODES, PODS } from "../../src/kube/resource.ts";
-import { sleep } from "../../src/kube/time.ts";
-import { NAMES } from "../../src/manager/names.ts";
-import { Store } from "../../src/runtime/cache/store.ts";
-import { EventRecorder } from "../../src/runtime/telemetry/events.ts";
-import { SimulatedContainers, simulatedRuntime } from "../../src/sandbox/nodes/runtime.ts";
-import { RuntimeUnreachable } from "../../src/workload/agent/runtime.ts";
+import { sourcesFor, startAgent } from "#daemon/parts";
+import { keyOf } from "#kube/objects";
+import { NODES, PODS } from "#kube/resource";
+import { sleep } from "#kube/time";
+import { NAMES } from "#manager/names";
+import { Store } from "#runtime/cache/store";
+import { EventRecorder } from "#runtime/telemetry/events";
+import { SimulatedContainers, simulatedRuntime } from "#sandbox/nodes/runtime";
+import { RuntimeUnreachable } from "#workload/agent/runtime";
 import { Replica } from "./replica.ts";
 import { accountName } from "./server/authorization.ts";
 

@@ -1,11 +1,11 @@
 /** The rest of Kubernetes: scheduler, kubelets and garbage collector. They act on the store, after random delays. */
 
-import { jsonCopy, jsonEqual } from "../../src/kube/json.ts";
-import { pinnedNode } from "../../src/kube/node-fit.ts";
-import { timestamp } from "../../src/kube/objects.ts";
-import { CONFIG_MAPS, NODES, PODS } from "../../src/kube/resource.ts";
-import { runPod } from "../../src/sandbox/nodes/kubelet.ts";
-import { nodeManifests } from "../../src/sandbox/nodes/manifests.ts";
+import { jsonCopy, jsonEqual } from "#kube/json";
+import { pinnedNode } from "#kube/node-fit";
+import { timestamp } from "#kube/objects";
+import { CONFIG_MAPS, NODES, PODS } from "#kube/resource";
+import { runPod } from "#sandbox/nodes/kubelet";
+import { nodeManifests } from "#sandbox/nodes/manifests";
 
 function crashed(status, now) {
   const down = (condition) =>

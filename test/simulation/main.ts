@@ -1,5 +1,5 @@
 /** Runs seeds of scenarios. `scripts/simulate.js` bundles this file and passes on its arguments. */
-import { FEATURES } from "../../src/manager/features.ts";
+import { FEATURES } from "#manager/features";
 import { SCENARIOS } from "./scenarios.ts";
 import { World } from "./world.ts";
 

@@ -1,11 +1,11 @@
 /** One manager process: the real replica code behind a network that misbehaves. It can crash, and it can freeze. */
 
-import { Client } from "../../src/kube/client/client.ts";
-import { childController } from "../../src/kube/time.ts";
-import { NAMES } from "../../src/manager/names.ts";
-import { replicaOf } from "../../src/manager/process/replica.ts";
-import { Cache } from "../../src/runtime/cache/cache.ts";
-import { Metrics } from "../../src/runtime/telemetry/metrics.ts";
+import { Client } from "#kube/client/client";
+import { childController } from "#kube/time";
+import { NAMES } from "#manager/names";
+import { replicaOf } from "#manager/process/replica";
+import { Cache } from "#runtime/cache/cache";
+import { Metrics } from "#runtime/telemetry/metrics";
 import { accountName } from "./server/authorization.ts";
 
 /** The user name of every replica's requests. */

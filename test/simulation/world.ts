@@ -1,15 +1,15 @@
 /** One simulated cluster, as a scenario sees it. */
 
-import { parseGates } from "../../src/api/gates.ts";
-import { Client } from "../../src/kube/client/client.ts";
-import { keyOf } from "../../src/kube/objects.ts";
-import { mergeDiff, PATCH_TYPES } from "../../src/kube/patch.ts";
-import { LEASES, NAMESPACES } from "../../src/kube/resource.ts";
-import { FEATURES } from "../../src/manager/features.ts";
-import { webhookConfigurations } from "../../src/manager/install/webhook-manifests.ts";
-import { NAMES } from "../../src/manager/names.ts";
-import { routeAt } from "../../src/runtime/admission/reviews.ts";
-import { stateOf } from "../../src/runtime/admission/scope/configuration.ts";
+import { parseGates } from "#api/gates";
+import { Client } from "#kube/client/client";
+import { keyOf } from "#kube/objects";
+import { mergeDiff, PATCH_TYPES } from "#kube/patch";
+import { LEASES, NAMESPACES } from "#kube/resource";
+import { FEATURES } from "#manager/features";
+import { webhookConfigurations } from "#manager/install/webhook-manifests";
+import { NAMES } from "#manager/names";
+import { routeAt } from "#runtime/admission/reviews";
+import { stateOf } from "#runtime/admission/scope/configuration";
 import { startKubernetes } from "./kubernetes.ts";
 import { MANAGER, Replica } from "./replica.ts";
 import { PHASES } from "./server/admission.ts";

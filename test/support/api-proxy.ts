@@ -1,9 +1,9 @@
 import { writeFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { request } from "node:https";
-import { findConnection } from "../../src/kube/config/connection.ts";
-import { systemClock } from "../../src/kube/time.ts";
-import { listen } from "../../src/runtime/http/listen.ts";
+import { findConnection } from "#kube/config/connection";
+import { systemClock } from "#kube/time";
+import { listen } from "#runtime/http/listen";
 
 export async function writeKubeconfig(file, cluster, user = {}) {
   const contexts = [{ name: "test", context: { cluster: "test", user: "test" } }];

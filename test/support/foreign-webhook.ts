@@ -3,9 +3,9 @@ import { once } from "node:events";
 import { createServer } from "node:https";
 import { json } from "node:stream/consumers";
 import { expect } from "vitest";
-import { jsonDiff } from "../../src/kube/patch.ts";
-import { MUTATING_WEBHOOKS } from "../../src/kube/resource.ts";
-import { issueAuthority, issueCertificate } from "../../src/runtime/certificates/issue.ts";
+import { jsonDiff } from "#kube/patch";
+import { MUTATING_WEBHOOKS } from "#kube/resource";
+import { issueAuthority, issueCertificate } from "#runtime/certificates/issue";
 import { eventually } from "./cluster.ts";
 
 /** `mutate` changes a copy of the object. Resolves once `probe` has caused a call, with the function that removes it. */

@@ -1,8 +1,8 @@
 /** Nodes whose kubelet is the test's, so that containers become ready only when it says so. */
-import { jsonCopy } from "../../src/kube/json.ts";
-import { mergeDiff } from "../../src/kube/patch.ts";
-import { NODES, PODS } from "../../src/kube/resource.ts";
-import { CAPACITY, runPod } from "../../src/sandbox/nodes/kubelet.ts";
+import { jsonCopy } from "#kube/json";
+import { mergeDiff } from "#kube/patch";
+import { NODES, PODS } from "#kube/resource";
+import { CAPACITY, runPod } from "#sandbox/nodes/kubelet";
 
 const POOL = "example.com/held";
 

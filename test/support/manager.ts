@@ -1,6 +1,6 @@
 /** A sandbox's manager process: its endpoints, and starting it again. */
 import { expect } from "vitest";
-import { launch, recordOf, stop } from "../../src/sandbox/processes.ts";
+import { launch, recordOf, stop } from "#sandbox/processes";
 import { eventually } from "./cluster.ts";
 
 /** The text at a path of its `health` or `metrics` port. */

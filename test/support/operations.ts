@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { setTimeout } from "node:timers/promises";
 import { expect } from "vitest";
-import { CRDS, LEASES } from "../../src/kube/resource.ts";
+import { CRDS, LEASES } from "#kube/resource";
 import { eventually } from "./cluster.ts";
 
 export const CLONESET_CRD = { name: "clonesets.apps.kruise.io" };

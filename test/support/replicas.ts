@@ -6,11 +6,11 @@ import { createServer as httpServer } from "node:http";
 import { connect, createServer as tcpServer } from "node:net";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
-import { HttpTransport } from "../../src/kube/client/http.ts";
-import { findConnection } from "../../src/kube/config/connection.ts";
-import { systemClock } from "../../src/kube/time.ts";
-import { freePort } from "../../src/sandbox/layout.ts";
-import { launch, recordOf, signalProcess, stop } from "../../src/sandbox/processes.ts";
+import { HttpTransport } from "#kube/client/http";
+import { findConnection } from "#kube/config/connection";
+import { systemClock } from "#kube/time";
+import { freePort } from "#sandbox/layout";
+import { launch, recordOf, signalProcess, stop } from "#sandbox/processes";
 
 const LOOPBACK = "127.0.0.1";
 const NAMES = ["manager", "manager-2"];

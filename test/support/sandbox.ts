@@ -1,7 +1,7 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { Layout } from "../../src/sandbox/layout.ts";
+import { Layout } from "#sandbox/layout";
 import { succeeds, trimtab } from "./run.ts";
 
 /** Starts a sandbox through the built executable. `TEST_KUBERNETES_VERSION` picks the release. */

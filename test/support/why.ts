@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { why } from "../../src/inspect/why/why.ts";
+import { why } from "#inspect/why/why";
 import { eventually } from "./cluster.ts";
 
 /** Each path from the top to a root cause, as `Kind:Reason > Kind:Reason`, with that root. */

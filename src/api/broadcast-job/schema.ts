@@ -1,4 +1,4 @@
-import { resource } from "../../kube/resource.ts";
+import { resource } from "#kube/resource";
 import { type CustomResource, podTemplate, type TypeOf } from "../fields.ts";
 import { flag, integer, intOrPercent, list, object, optional, text, time } from "../schema.ts";
 

@@ -1,7 +1,7 @@
 /** Defaults and rules of a BroadcastJob. `path` is where the spec sits, since a cron job's template holds one too. */
-import { intOrPercentProblems } from "../../kube/int-or-percent.ts";
-import { entry, isDnsLabel, type PodTemplate } from "../../kube/objects.ts";
-import { forbidden, ifNegative, invalid, type Problem, unlessOneOf } from "../../kube/problem.ts";
+import { intOrPercentProblems } from "#kube/int-or-percent";
+import { entry, isDnsLabel, type PodTemplate } from "#kube/objects";
+import { forbidden, ifNegative, invalid, type Problem, unlessOneOf } from "#kube/problem";
 import { LABEL } from "../keys.ts";
 import type { BroadcastSpec } from "./schema.ts";
 

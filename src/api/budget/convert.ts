@@ -1,7 +1,7 @@
 /** v1alpha1 has annotations where v1beta1 has three more fields. */
-import { parseInt32 } from "../../kube/int-or-percent.ts";
-import { jsonEqual, parseJson } from "../../kube/json.ts";
-import { withEntries } from "../../kube/objects.ts";
+import { parseInt32 } from "#kube/int-or-percent";
+import { jsonEqual, parseJson } from "#kube/json";
+import { withEntries } from "#kube/objects";
 import { ANNOTATION } from "../keys.ts";
 import { shapeProblems } from "../schema-check.ts";
 import { type Budget, type BudgetSpec, specSchema } from "./schema.ts";

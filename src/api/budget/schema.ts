@@ -1,5 +1,5 @@
-import type { KubeObject } from "../../kube/objects.ts";
-import { resource } from "../../kube/resource.ts";
+import type { KubeObject } from "#kube/objects";
+import { resource } from "#kube/resource";
 import { labelSelector, type TypeOf } from "../fields.ts";
 import { integer, intOrPercent, list, mapOf, object, optional, text, time } from "../schema.ts";
 

@@ -1,7 +1,7 @@
-import { type IntOrPercent, parseInt32 } from "../../kube/int-or-percent.ts";
-import { jsonEqual } from "../../kube/json.ts";
-import { forbidden, invalid, type Problem, problemsOf, required, unlessOneOf } from "../../kube/problem.ts";
-import { nonEmptySelectorProblems } from "../../kube/selector.ts";
+import { type IntOrPercent, parseInt32 } from "#kube/int-or-percent";
+import { jsonEqual } from "#kube/json";
+import { forbidden, invalid, type Problem, problemsOf, required, unlessOneOf } from "#kube/problem";
+import { nonEmptySelectorProblems } from "#kube/selector";
 import { ANNOTATION } from "../keys.ts";
 import { parseOperations } from "./convert.ts";
 import { type Budget, type BudgetSpec, OPERATIONS } from "./schema.ts";

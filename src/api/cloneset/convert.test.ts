@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { jsonCopy } from "../../kube/json.ts";
+import { jsonCopy } from "#kube/json";
 import { fromV1alpha1, toV1alpha1 } from "./convert.ts";
 import { withSpecDefaults } from "./defaults.ts";
 import { reconcileMirrors } from "./mirrored.ts";

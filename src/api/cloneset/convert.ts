@@ -1,4 +1,4 @@
-import { compact } from "../../kube/json.ts";
+import { compact } from "#kube/json";
 import { ANNOTATION } from "../keys.ts";
 import { withNote } from "../kind.ts";
 import { fieldsToMetadata, metadataToFields } from "./mirrored.ts";

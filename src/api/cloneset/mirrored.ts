@@ -1,7 +1,7 @@
 /** Settings that v1beta1 has as fields and v1alpha1 as a label or annotation. Either spelling works in either version. */
-import { parseInt32 } from "../../kube/int-or-percent.ts";
-import { compact } from "../../kube/json.ts";
-import { withEntries } from "../../kube/objects.ts";
+import { parseInt32 } from "#kube/int-or-percent";
+import { compact } from "#kube/json";
+import { withEntries } from "#kube/objects";
 import { ANNOTATION, LABEL } from "../keys.ts";
 import type { CloneSet } from "./schema.ts";
 
@@ -81,8 +81,8 @@ function textFromField(set: CloneSet, mirror: MirroredSetting): CloneSet {
 }
 
 /**
- * Makes the two spellings agree. The one that this write changed wins, and otherwise a set field. A field that is
- * merely left out, as by `kubectl replace`, never takes the label or annotation with it.
+ * Makes the field and its label or annotation agree. The one that this write changed wins, and otherwise a set field.
+ * Leaving the field out, as `kubectl replace` does, never removes the label or annotation.
  */
 export function reconcileMirrors(written: CloneSet, old?: CloneSet): CloneSet {
   return MIRRORS.reduce((set, mirror) => {
@@ -98,7 +98,7 @@ export function reconcileMirrors(written: CloneSet, old?: CloneSet): CloneSet {
 
 const SHOWN = { map: "annotations", key: ANNOTATION.shownFromFields } as const;
 
-/** Moves the settings out of their fields, for a version that has none. A note lists the keys that this added. */
+/** Moves the settings from their fields to metadata, for v1alpha1. An annotation lists the keys that were added. */
 export function fieldsToMetadata(stored: CloneSet): CloneSet {
   const inUse = MIRRORS.filter((mirror) => mirror.read(stored) !== undefined);
   const added = inUse.filter((mirror) => textOf(stored, mirror) === undefined).map(({ key }) => key);

@@ -1,15 +1,7 @@
 /** The rules that need only the object. Those that need the cluster are in the feature's admission. */
-import { intOrPercentProblems, scaled } from "../../kube/int-or-percent.ts";
-import { jsonEqual } from "../../kube/json.ts";
-import {
-  duplicates,
-  forbidden,
-  ifNegative,
-  invalid,
-  type Problem,
-  problemsOf,
-  unlessOneOf,
-} from "../../kube/problem.ts";
+import { intOrPercentProblems, scaled } from "#kube/int-or-percent";
+import { jsonEqual } from "#kube/json";
+import { duplicates, forbidden, ifNegative, invalid, type Problem, problemsOf, unlessOneOf } from "#kube/problem";
 import {
   inPlaceStrategyProblems,
   lifecycleProblems,

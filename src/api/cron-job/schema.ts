@@ -1,5 +1,5 @@
-import type { DraftMeta, PodTemplate } from "../../kube/objects.ts";
-import { resource } from "../../kube/resource.ts";
+import type { DraftMeta, PodTemplate } from "#kube/objects";
+import { resource } from "#kube/resource";
 import { broadcastSpecSchema } from "../broadcast-job/schema.ts";
 import type { CustomResource, TypeOf } from "../fields.ts";
 import { listJobSpecSchema } from "../images/schema.ts";

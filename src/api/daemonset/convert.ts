@@ -1,4 +1,4 @@
-import { withEntries } from "../../kube/objects.ts";
+import { withEntries } from "#kube/objects";
 import { ANNOTATION } from "../keys.ts";
 import type { AdvancedDaemonSet, AlphaDaemonSet, DaemonSetSpec } from "./schema.ts";
 

@@ -1,13 +1,7 @@
 import { AGE_COLUMN, countColumn, type Kind, TEMPLATE_COLUMNS, version } from "../kind.ts";
 import { fromV1alpha1, toV1alpha1 } from "./convert.ts";
-import {
-  ADVANCED_DAEMON_SETS,
-  type AdvancedDaemonSet,
-  alphaSpecSchema,
-  alphaStatusSchema,
-  specSchema,
-  statusSchema,
-} from "./schema.ts";
+import type { AdvancedDaemonSet } from "./schema.ts";
+import { ADVANCED_DAEMON_SETS, alphaSpecSchema, alphaStatusSchema, specSchema, statusSchema } from "./schema.ts";
 
 export const advancedDaemonSetKind: Kind<AdvancedDaemonSet> = {
   resource: ADVANCED_DAEMON_SETS,

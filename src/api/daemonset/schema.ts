@@ -1,12 +1,6 @@
-import { resource } from "../../kube/resource.ts";
-import {
-  type CustomResource,
-  condition,
-  labelSelector,
-  observedGeneration,
-  podTemplate,
-  type TypeOf,
-} from "../fields.ts";
+import { resource } from "#kube/resource";
+import type { CustomResource, TypeOf } from "../fields.ts";
+import { condition, labelSelector, observedGeneration, podTemplate } from "../fields.ts";
 import { flag, integer, intOrPercent, list, object, optional, text } from "../schema.ts";
 import { lifecycleSchema, setFields } from "../workload.ts";
 

@@ -1,7 +1,7 @@
 /** Defaults, and the rules that need only the object. */
-import { type IntOrPercent, intOrPercentProblems, scaled } from "../../kube/int-or-percent.ts";
-import { forbidden, ifNegative, invalid, type Problem, problemsOf, required, unlessOneOf } from "../../kube/problem.ts";
-import { selectorProblems } from "../../kube/selector.ts";
+import { type IntOrPercent, intOrPercentProblems, scaled } from "#kube/int-or-percent";
+import { forbidden, ifNegative, invalid, type Problem, problemsOf, required, unlessOneOf } from "#kube/problem";
+import { selectorProblems } from "#kube/selector";
 import { DEFAULT_HISTORY_LIMIT } from "../workload.ts";
 import type { DaemonSetSpec, RollingUpdate } from "./schema.ts";
 

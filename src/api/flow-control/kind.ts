@@ -1,8 +1,8 @@
-import type { KubeObject } from "../../kube/objects.ts";
-import { duplicates, ifNegative, invalid, type Problem, problemsOf } from "../../kube/problem.ts";
-import { resource } from "../../kube/resource.ts";
-import { nonEmptySelectorProblems } from "../../kube/selector.ts";
-import { parseDuration } from "../../kube/time.ts";
+import type { KubeObject } from "#kube/objects";
+import { duplicates, ifNegative, invalid, type Problem, problemsOf } from "#kube/problem";
+import { resource } from "#kube/resource";
+import { nonEmptySelectorProblems } from "#kube/selector";
+import { parseDuration } from "#kube/time";
 import { condition, labelSelector, type TypeOf } from "../fields.ts";
 import { AGE_COLUMN, column, type Kind, version } from "../kind.ts";
 import { integer, list, mapOf, object, optional, text, time } from "../schema.ts";

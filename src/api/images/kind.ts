@@ -1,11 +1,6 @@
 import { AGE_COLUMN, column, countColumn, type Kind, version } from "../kind.ts";
-import {
-  alphaNodeImageSpecSchema,
-  NODE_IMAGES,
-  type NodeImage,
-  nodeImageSpecSchema,
-  nodeImageStatusSchema,
-} from "./node-image.ts";
+import type { NodeImage } from "./node-image.ts";
+import { alphaNodeImageSpecSchema, NODE_IMAGES, nodeImageSpecSchema, nodeImageStatusSchema } from "./node-image.ts";
 import {
   IMAGE_LIST_PULL_JOBS,
   IMAGE_PULL_JOBS,

@@ -1,5 +1,5 @@
-import { entry, type KubeObject } from "../../kube/objects.ts";
-import { resource } from "../../kube/resource.ts";
+import { entry, type KubeObject } from "#kube/objects";
+import { resource } from "#kube/resource";
 import type { TypeOf } from "../fields.ts";
 import { integer, list, mapOf, object, optional, text, time } from "../schema.ts";
 import { attemptFields, sandboxConfigSchema } from "./schema.ts";

@@ -1,5 +1,5 @@
 /** How an image's name is filed in a NodeImage. */
-import { parseImage } from "../../kube/image.ts";
+import { parseImage } from "#kube/image";
 
 export interface Filed {
   /** The repository in its short form: `nginx`, `team/app`, `example.com/app`. */
@@ -21,7 +21,7 @@ export function fileImage(image: string): Filed | undefined {
   const named = repository.length <= 255 && HOST.test(host) && path.every((part) => PATH_PART.test(part));
   if (!named || !TAG.test(tag) || (digest !== undefined && !DIGEST.test(digest))) return undefined;
   const short = repository.replace(/^docker\.io\/(library\/(?=[^/]+$))?/, "");
-  // Without its registry, docker.io/a.b/c would name another one.
+  // Keep the registry if dropping it changes the meaning: docker.io/a.b/c is not a.b/c.
   return { key: parseImage(short).repository === repository ? short : repository, tag: digest ?? tag };
 }
 

@@ -1,4 +1,4 @@
-import { resource } from "../../kube/resource.ts";
+import { resource } from "#kube/resource";
 import { type CustomResource, labelSelector, type TypeOf } from "../fields.ts";
 import { integer, intOrPercent, list, object, optional, stringMap, text, time } from "../schema.ts";
 

@@ -1,5 +1,5 @@
 /** Node agents can read Secrets in one namespace only, so the manager keeps copies of jobs' pull secrets there. */
-import { type KubeObject, keyOf } from "../../kube/objects.ts";
+import { type KubeObject, keyOf } from "#kube/objects";
 import type { Tag } from "./node-image.ts";
 
 export const AGENT_CONFIG_NAMESPACE = "kruise-daemon-config";
@@ -21,7 +21,7 @@ export function jobOwners({ ownerReferences = [] }: Tag): NonNullable<Tag["owner
   return ownerReferences.filter(({ kind }) => kind === "ImagePullJob");
 }
 
-/** A NodeImage lists Secrets by repository, for all its tags. This keeps one job's from serving another's tag. */
+/** A NodeImage lists Secrets by repository, not by tag. This keeps one job's Secret from serving another job's tag. */
 export function mayUse(tag: Tag, secret: KubeObject): boolean {
   const jobs = jobOwners(tag);
   const { annotations, namespace } = secret.metadata;

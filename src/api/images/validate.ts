@@ -1,17 +1,9 @@
 /** Defaults and rules of the two kinds of pull job. `path` is where the spec sits, since a template can hold one too. */
-import { parseInt32 } from "../../kube/int-or-percent.ts";
-import { isSubdomain } from "../../kube/objects.ts";
-import {
-  duplicates,
-  forbidden,
-  ifNegative,
-  invalid,
-  type Problem,
-  problemsOf,
-  required,
-  unlessOneOf,
-} from "../../kube/problem.ts";
-import { isEmptySelector, selectorProblems } from "../../kube/selector.ts";
+import { parseInt32 } from "#kube/int-or-percent";
+import { isSubdomain } from "#kube/objects";
+import type { Problem } from "#kube/problem";
+import { duplicates, forbidden, ifNegative, invalid, problemsOf, required, unlessOneOf } from "#kube/problem";
+import { isEmptySelector, selectorProblems } from "#kube/selector";
 import { fileImage } from "./reference.ts";
 import type { ListJobSpec, PullJobSpec, PullSettings } from "./schema.ts";
 

@@ -1,7 +1,7 @@
 /** Which objects a route gives to a subset. */
-import { jsonEqual } from "../../kube/json.ts";
-import type { LabelSelector, StringMap } from "../../kube/objects.ts";
-import { matches } from "../../kube/selector.ts";
+import { jsonEqual } from "#kube/json";
+import type { LabelSelector, StringMap } from "#kube/objects";
+import { matches } from "#kube/selector";
 import { DEFAULT_SUBSET, type Ownership, type Route, type Rule } from "./table.ts";
 import type { GroupResources } from "./virtual-app.ts";
 
@@ -48,7 +48,7 @@ function covers(resources: readonly GroupResources[] | undefined, { group, resou
   return resources?.some((some) => isListed(some.apiGroups, group) && isListed(some.resources, resource)) ?? false;
 }
 
-/** Undefined where nothing has an owner. */
+/** Who owns which objects of a place, or undefined if nobody owns any. */
 function divide(route: Route, place: Place): RouteSharding<string | typeof EVERYBODY> | undefined {
   if (place.namespace === undefined) return { within: [], parts: [], rest: DEFAULT_SUBSET };
   const holding = namespacesIn(route).get(place.namespace);
@@ -82,13 +82,13 @@ function shareByRoute(route: Route, { subset, agent }: Asker, place: Place, use:
   const isMine = (owner: string | typeof EVERYBODY): boolean => owner === subset || owner === EVERYBODY;
   const rest = isMine(sharding.rest);
   const all = sharding.parts.map(({ selector, owner }) => ({ selector, owner: isMine(owner) }));
-  // Last parts that say the same as the rest are dropped, so that another subset's rule is no change for this one.
+  // Drop trailing parts that change no owner, so that editing another subset's rule is no change for this subset.
   const parts = all.slice(0, all.findLastIndex(({ owner }) => owner !== rest) + 1);
   if (parts.length === 0 && !rest) return false;
   return parts.length === 0 && sharding.within.length === 0 ? [] : [{ within: sharding.within, parts, rest }];
 }
 
-/** A namespace that came during a hand-over had no owner by the older routes. */
+/** A namespace that was created during a hand-over has no owner under the older routes. */
 function routesFor({ routes }: Ownership, { namespace }: Place): readonly Route[] {
   const first = namespace === undefined ? 0 : routes.findIndex((route) => namespacesIn(route).has(namespace));
   return first < 0 ? [] : routes.slice(first);

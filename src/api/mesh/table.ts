@@ -1,6 +1,6 @@
 /** What the manager and a VirtualApp's proxies tell each other, through two ConfigMaps. */
-import { isList, isObject, parseJson } from "../../kube/json.ts";
-import type { ConfigMap, LabelSelector } from "../../kube/objects.ts";
+import { isList, isObject, parseJson } from "#kube/json";
+import type { ConfigMap, LabelSelector } from "#kube/objects";
 import type { TrafficPolicySpec } from "./traffic-policy.ts";
 import type { GroupResources, VirtualAppSpec } from "./virtual-app.ts";
 

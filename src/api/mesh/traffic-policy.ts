@@ -1,5 +1,5 @@
-import type { KubeObject } from "../../kube/objects.ts";
-import { resource } from "../../kube/resource.ts";
+import type { KubeObject } from "#kube/objects";
+import { resource } from "#kube/resource";
 import type { TypeOf } from "../fields.ts";
 import { AGE_COLUMN, type Kind } from "../kind.ts";
 import { flag, integer, list, object, optional, text } from "../schema.ts";

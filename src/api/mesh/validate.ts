@@ -1,18 +1,10 @@
-import { messageOf } from "../../kube/errors.ts";
-import { jsonEqual } from "../../kube/json.ts";
-import { isLabelValue, isSubdomain } from "../../kube/objects.ts";
-import {
-  duplicates,
-  forbidden,
-  ifNegative,
-  invalid,
-  type Problem,
-  problemsOf,
-  required,
-  unlessOneOf,
-} from "../../kube/problem.ts";
-import { compileRegex } from "../../kube/regex.ts";
-import { nonEmptySelectorProblems, selectorProblems } from "../../kube/selector.ts";
+import { messageOf } from "#kube/errors";
+import { jsonEqual } from "#kube/json";
+import { isLabelValue, isSubdomain } from "#kube/objects";
+import type { Problem } from "#kube/problem";
+import { duplicates, forbidden, ifNegative, invalid, problemsOf, required, unlessOneOf } from "#kube/problem";
+import { compileRegex } from "#kube/regex";
+import { nonEmptySelectorProblems, selectorProblems } from "#kube/selector";
 import { PROXY_PORTS } from "./table.ts";
 import type { RatePolicy, RequestRules, TrafficPolicySpec } from "./traffic-policy.ts";
 import type { GroupResources, Match, VirtualApp, VirtualAppSpec } from "./virtual-app.ts";

@@ -1,4 +1,4 @@
-import { resource } from "../../kube/resource.ts";
+import { resource } from "#kube/resource";
 import { type CustomResource, condition, labelSelector, type TypeOf } from "../fields.ts";
 import { AGE_COLUMN, column, countColumn, type Kind, version } from "../kind.ts";
 import { integer, list, object, optional, stringMap, text } from "../schema.ts";

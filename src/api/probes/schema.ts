@@ -1,5 +1,5 @@
-import type { KubeObject } from "../../kube/objects.ts";
-import { resource } from "../../kube/resource.ts";
+import type { KubeObject } from "#kube/objects";
+import { resource } from "#kube/resource";
 import { type CustomResource, labelSelector, type TypeOf } from "../fields.ts";
 import { execSchema, handlerSchema } from "../handlers.ts";
 import { integer, list, object, optional, stringMap, text, time } from "../schema.ts";

@@ -1,7 +1,7 @@
 /** Defaults and rules of a PodProbeMarker. */
 
-import { compact } from "../../kube/json.ts";
-import { isLabelKey, isLabelValue, withEntries } from "../../kube/objects.ts";
+import { compact } from "#kube/json";
+import { isLabelKey, isLabelValue, withEntries } from "#kube/objects";
 import {
   duplicates,
   forbidden,
@@ -13,8 +13,8 @@ import {
   required,
   unbuilt,
   unlessOneOf,
-} from "../../kube/problem.ts";
-import { nonEmptySelectorProblems } from "../../kube/selector.ts";
+} from "#kube/problem";
+import { nonEmptySelectorProblems } from "#kube/selector";
 import { execSchema } from "../handlers.ts";
 import { GATE_CONDITION } from "../keys.ts";
 import { shapeProblems } from "../schema-check.ts";

@@ -1,16 +1,10 @@
 /** v1alpha1 has annotations where v1beta1 has the snapshot and the grace condition in status. */
-import { findCondition } from "../../kube/conditions.ts";
-import { parseJson } from "../../kube/json.ts";
-import { timestamp, withEntries } from "../../kube/objects.ts";
+import { findCondition } from "#kube/conditions";
+import { parseJson } from "#kube/json";
+import { timestamp, withEntries } from "#kube/objects";
 import { shapeProblems } from "../schema-check.ts";
-import {
-  GRACE_CONDITION,
-  graceCondition,
-  type Restart,
-  type RestartStatus,
-  snapshotSchema,
-  UNREADY_ACQUIRED,
-} from "./schema.ts";
+import type { Restart, RestartStatus } from "./schema.ts";
+import { GRACE_CONDITION, graceCondition, snapshotSchema, UNREADY_ACQUIRED } from "./schema.ts";
 
 const SNAPSHOT = "crr.apps.kruise.io/sync-container-statuses";
 

@@ -1,5 +1,5 @@
-import { digest } from "../../kube/hash.ts";
-import { resource } from "../../kube/resource.ts";
+import { digest } from "#kube/hash";
+import { resource } from "#kube/resource";
 import type { CustomResource, TypeOf } from "../fields.ts";
 import { handlerSchema } from "../handlers.ts";
 import { flag, integer, list, object, optional, text, time } from "../schema.ts";

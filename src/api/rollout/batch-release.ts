@@ -1,5 +1,5 @@
-import { type KubeObject, withEntries } from "../../kube/objects.ts";
-import { resource } from "../../kube/resource.ts";
+import { type KubeObject, withEntries } from "#kube/objects";
+import { resource } from "#kube/resource";
 import { type CustomResource, condition, observedGeneration, type TypeOf } from "../fields.ts";
 import { AGE_COLUMN, column, countColumn, type Kind, version } from "../kind.ts";
 import { flag, integer, intOrPercent, list, object, optional, text, time } from "../schema.ts";

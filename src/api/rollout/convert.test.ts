@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { jsonCopy } from "../../kube/json.ts";
+import { jsonCopy } from "#kube/json";
 import { fromV1alpha1, toV1alpha1 } from "./convert.ts";
 
 const workloadRef = { apiVersion: "apps/v1", kind: "Deployment", name: "web" };

@@ -1,16 +1,10 @@
-import { compact, isObject, parseJson } from "../../kube/json.ts";
-import { withEntries } from "../../kube/objects.ts";
+import { compact, isObject, parseJson } from "#kube/json";
+import { withEntries } from "#kube/objects";
 import { mapOf, object, optional } from "../schema.ts";
 import { shapeProblems } from "../schema-check.ts";
 import { ROLLOUT_ANNOTATION as KEY } from "./keys.ts";
-import {
-  type CanaryStep,
-  type Rollout,
-  type RolloutSpec,
-  type RolloutV1alpha1,
-  specSchema,
-  type WorkloadRef,
-} from "./schema.ts";
+import type { CanaryStep, Rollout, RolloutSpec, RolloutV1alpha1, WorkloadRef } from "./schema.ts";
+import { specSchema } from "./schema.ts";
 import { matches as matchesSchema } from "./traffic-schema.ts";
 
 export const NO_WORKLOAD: WorkloadRef = { apiVersion: "", kind: "", name: "" };

@@ -2,9 +2,9 @@
  * The record of a release on its workload. It says how many pods may be new; every field that a release changes is
  * derived from it. It counts only beside a label with its id, because tools copy annotations and bring old ones back.
  */
-import { type IntOrPercent, scaled } from "../../kube/int-or-percent.ts";
-import { isObject, parseJson } from "../../kube/json.ts";
-import type { KubeObject } from "../../kube/objects.ts";
+import { type IntOrPercent, scaled } from "#kube/int-or-percent";
+import { isObject, parseJson } from "#kube/json";
+import type { KubeObject } from "#kube/objects";
 import { HOLD } from "./keys.ts";
 
 /** Fields by their path below `spec`. One that is absent is unset. */
@@ -31,13 +31,13 @@ export interface Hold {
   readonly since: string;
   /** The revision label of the pods to go back to. */
   readonly stable?: string;
-  /** What was stable before `undo --now` named another revision. It counts until a pod of that one is ready. */
+  /** The stable revision before `undo --now` named another. It stays stable until a pod of that other one is ready. */
   readonly former?: string;
   /** Only the rollout-id is new, so being on the stable template is no rollback. */
   readonly unchanged?: boolean;
   /** `trimtab rollout undo` wrote the template, so another undo has nothing to go back from. */
   readonly undone?: boolean;
-  /** The owner had paused the workload when the release began, which does not stop the release. */
+  /** The owner had paused the workload when the release began. The release runs anyway. */
   readonly unpaused?: boolean;
 
   /** `size` is granted to this revision and no other. */
@@ -58,7 +58,7 @@ export interface Hold {
   /** The pods of a StatefulSet, or nodes of a DaemonSet, whose turn it is. Any other pod is created stable. */
   readonly moving?: readonly string[];
 
-  /** The held fields as their owner wrote them, and as we last did. */
+  /** The values of the held fields: as their owner wrote them, and as we last wrote them. */
   readonly own: Values;
   readonly held: Values;
   readonly owners?: readonly FieldOwner[];
@@ -102,7 +102,7 @@ export function allowsAll(hold: Hold, revision: string | undefined): boolean {
   return hold.revision === revision && hold.size === "100%";
 }
 
-/** More new pods than this are taken back. Before the first step nothing is. */
+/** The most new pods that may exist before we take some back. Before the first step there is no limit. */
 export function toleranceOf(hold: Hold, revision: string | undefined, replicas: number): number {
   const tolerated = hold.revision === revision && !hold.ending;
   return tolerated ? Math.max(shareOf(hold.size, replicas), shareOf(hold.kept, replicas)) : Infinity;

@@ -16,7 +16,7 @@ export const HOLD = "trimtab.io/hold";
 /** On a write that goes back with no steps: the revision label of its template. Admission removes it. */
 export const RETURN_TO = "trimtab.io/return-to";
 
-/** What a release shows on its workload besides. */
+/** The further annotations that a release puts on its workload. */
 export const MARKER = {
   inProgressing: "rollouts.kruise.io/in-progressing",
   controlInfo: "batchrelease.rollouts.kruise.io/control-info",

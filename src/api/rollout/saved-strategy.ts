@@ -1,7 +1,7 @@
 /** Where a Deployment's own strategy waits while a release drives the live one. */
-import { type IntOrPercent, parseInt32 } from "../../kube/int-or-percent.ts";
-import { isObject, parseJson } from "../../kube/json.ts";
-import type { KubeObject } from "../../kube/objects.ts";
+import { type IntOrPercent, parseInt32 } from "#kube/int-or-percent";
+import { isObject, parseJson } from "#kube/json";
+import type { KubeObject } from "#kube/objects";
 import { MARKER, RELEASE_LABELS } from "./keys.ts";
 
 export interface Pace {

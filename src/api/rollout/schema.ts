@@ -1,6 +1,6 @@
-import { findCondition } from "../../kube/conditions.ts";
-import { scaled } from "../../kube/int-or-percent.ts";
-import { resource } from "../../kube/resource.ts";
+import { findCondition } from "#kube/conditions";
+import { scaled } from "#kube/int-or-percent";
+import { resource } from "#kube/resource";
 import { type CustomResource, condition, observedGeneration, type TypeOf } from "../fields.ts";
 import { flag, integer, intOrPercent, list, object, optional, text, time } from "../schema.ts";
 import {

@@ -1,18 +1,9 @@
 /** The rules that need only the objects. Which kinds can be released is for the feature's admission to say. */
-import { type IntOrPercent, intOrPercentProblems, scaled } from "../../kube/int-or-percent.ts";
-import { jsonEqual } from "../../kube/json.ts";
-import { controllerOf, isLabelValue } from "../../kube/objects.ts";
-import {
-  forbidden,
-  ifNegative,
-  invalid,
-  noEffect,
-  type Problem,
-  problemsOf,
-  required,
-  unbuilt,
-  unlessOneOf,
-} from "../../kube/problem.ts";
+import { type IntOrPercent, intOrPercentProblems, scaled } from "#kube/int-or-percent";
+import { jsonEqual } from "#kube/json";
+import { controllerOf, isLabelValue } from "#kube/objects";
+import type { Problem } from "#kube/problem";
+import { forbidden, ifNegative, invalid, noEffect, problemsOf, required, unbuilt, unlessOneOf } from "#kube/problem";
 import { type BatchRelease, targetOf } from "./batch-release.ts";
 import { ROLLOUT_ANNOTATION } from "./keys.ts";
 import { type CanaryStep, type Rollout, stepsOf } from "./schema.ts";
@@ -119,7 +110,7 @@ export function rolloutProblems(rollout: Rollout, old: Rollout | undefined, part
   );
 }
 
-/** v1alpha1 is spared: there the canary style is the default, so the user may never have asked for it. */
+/** No warning in v1alpha1: the canary style is its default, so the user may never have asked for it. */
 export function rolloutWarnings({ spec }: Rollout, version: string): Problem[] {
   const asked = version !== "v1alpha1" && spec.strategy.canary?.enableExtraWorkloadForCanary;
   return noEffect(`${CANARY}.enableExtraWorkloadForCanary`, asked, PARTITION_ONLY);
@@ -159,7 +150,7 @@ export function batchReleaseProblems(release: BatchRelease): Problem[] {
   );
 }
 
-/** For a BatchRelease that has no problems. One that a Rollout writes has no reader to warn. */
+/** For a BatchRelease that has no problems. One that a Rollout wrote gets none, since nobody would read them. */
 export function batchReleaseWarnings(release: BatchRelease): Problem[] {
   if (controllerOf(release)) return [];
   const { rollingStyle, enableExtraWorkloadForCanary, finalizingPolicy } = release.spec.releasePlan;

@@ -1,6 +1,6 @@
 /** Exactly OpenKruise's defaults: one more in a container would change its hashes. */
 
-import { jsonCopy } from "../../kube/json.ts";
+import { jsonCopy } from "#kube/json";
 import { defaultContainers, defaultVolumes, fill, objectsAt, pullPolicyByTag } from "../template-defaults.ts";
 import { DEFAULT_HISTORY_LIMIT } from "../workload.ts";
 import type { SidecarSetSpec } from "./schema.ts";

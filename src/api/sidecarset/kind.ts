@@ -1,14 +1,8 @@
-import { withEntries } from "../../kube/objects.ts";
+import { withEntries } from "#kube/objects";
 import { LABEL } from "../keys.ts";
 import { AGE_COLUMN, countColumn, type Kind, version } from "../kind.ts";
-import {
-  alphaSpecSchema,
-  SIDECARSETS,
-  type SidecarSet,
-  type SidecarSetV1alpha1,
-  specSchema,
-  statusSchema,
-} from "./schema.ts";
+import type { SidecarSet, SidecarSetV1alpha1 } from "./schema.ts";
+import { alphaSpecSchema, SIDECARSETS, specSchema, statusSchema } from "./schema.ts";
 
 function fromV1alpha1(alpha: SidecarSetV1alpha1): SidecarSet {
   // The schema lets an object have no spec.

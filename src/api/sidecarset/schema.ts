@@ -1,10 +1,10 @@
-import type { Container, KubeObject, PodSpec } from "../../kube/objects.ts";
-import { resource } from "../../kube/resource.ts";
+import type { Container, KubeObject, PodSpec } from "#kube/objects";
+import { resource } from "#kube/resource";
 import { type CustomResource, labelSelector, type TypeOf } from "../fields.ts";
 import { flag, integer, intOrPercent, list, object, open, optional, type Schema, stringMap, text } from "../schema.ts";
 import { prioritySchema, scatterSchema } from "../workload.ts";
 
-export type Volume = NonNullable<PodSpec["volumes"]>[number];
+type Volume = NonNullable<PodSpec["volumes"]>[number];
 
 /** It has no type, because YAML reads `0.5` as a number and int-or-string takes no fractions. Admission stores text. */
 function expression(resource: string): Schema<string> {

@@ -1,5 +1,5 @@
 /** Reads the parts of a SidecarSet that have several spellings, or a meaning that needs a name. */
-import type { Container } from "../../kube/objects.ts";
+import type { Container } from "#kube/objects";
 import { ANNOTATION, LABEL } from "../keys.ts";
 import { SIDECAR_FIELDS, type Sidecar, type SidecarSet, type SidecarSetSpec } from "./schema.ts";
 

@@ -1,8 +1,8 @@
 /** The rules for the fields that a sidecar has beyond a container's. The API server judges the rest. */
-import { messageOf } from "../../kube/errors.ts";
-import { COMPUTE_RESOURCES } from "../../kube/pod-resources.ts";
-import { forbidden, invalid, type Problem, problemsOf, required, unlessOneOf } from "../../kube/problem.ts";
-import { compileRegex } from "../../kube/regex.ts";
+import { messageOf } from "#kube/errors";
+import { COMPUTE_RESOURCES } from "#kube/pod-resources";
+import { forbidden, invalid, type Problem, problemsOf, required, unlessOneOf } from "#kube/problem";
+import { compileRegex } from "#kube/regex";
 import { compile } from "./expression/evaluate.ts";
 import type { ResourcesPolicy, Sidecar, Transfer } from "./schema.ts";
 import { isHot, isNative, metadataPath } from "./settings.ts";

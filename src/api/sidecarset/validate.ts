@@ -1,9 +1,9 @@
 /** The rules that need only the object. Those that need the cluster are in the feature's admission. */
-import { intOrPercentProblems, scaled } from "../../kube/int-or-percent.ts";
-import { mergeJsonText } from "../../kube/json-text.ts";
-import { isLabelKey, isLabelValue } from "../../kube/objects.ts";
-import { forbidden, invalid, type Problem, problemsOf, required, unlessOneOf } from "../../kube/problem.ts";
-import { nonEmptySelectorProblems } from "../../kube/selector.ts";
+import { intOrPercentProblems, scaled } from "#kube/int-or-percent";
+import { mergeJsonText } from "#kube/json-text";
+import { isLabelKey, isLabelValue } from "#kube/objects";
+import { forbidden, invalid, type Problem, problemsOf, required, unlessOneOf } from "#kube/problem";
+import { nonEmptySelectorProblems } from "#kube/selector";
 import { ANNOTATION, LABEL } from "../keys.ts";
 import { priorityProblems, scatterProblems } from "../workload.ts";
 import type { Sidecar, SidecarSet, SidecarSetSpec } from "./schema.ts";

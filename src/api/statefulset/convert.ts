@@ -1,6 +1,6 @@
 /** v1alpha1 lacks some fields. They travel in an annotation, because dropping a reservation or a hook deletes pods. */
 
-import { compact, isObject, parseJson, sortedJson } from "../../kube/json.ts";
+import { compact, isObject, parseJson, sortedJson } from "#kube/json";
 import { ANNOTATION } from "../keys.ts";
 import { withNote } from "../kind.ts";
 import { shapeProblems } from "../schema-check.ts";

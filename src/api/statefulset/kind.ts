@@ -1,12 +1,7 @@
 import { AGE_COLUMN, countColumn, type Kind, REPLICAS_SCALE, TEMPLATE_COLUMNS, version } from "../kind.ts";
 import { fromV1alpha1, toV1alpha1 } from "./convert.ts";
-import {
-  ADVANCED_STATEFUL_SETS,
-  type AdvancedStatefulSet,
-  alphaSpecSchema,
-  specSchema,
-  statusSchema,
-} from "./schema.ts";
+import type { AdvancedStatefulSet } from "./schema.ts";
+import { ADVANCED_STATEFUL_SETS, alphaSpecSchema, specSchema, statusSchema } from "./schema.ts";
 
 export const advancedStatefulSetKind: Kind<AdvancedStatefulSet> = {
   resource: ADVANCED_STATEFUL_SETS,

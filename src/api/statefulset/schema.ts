@@ -1,4 +1,4 @@
-import { resource } from "../../kube/resource.ts";
+import { resource } from "#kube/resource";
 import { type CustomResource, claimTemplates, condition, observedGeneration, type TypeOf } from "../fields.ts";
 import { flag, integer, intOrPercent, list, object, optional, text } from "../schema.ts";
 import { inPlaceStrategySchema, lifecycleSchema, prioritySchema, setFields } from "../workload.ts";

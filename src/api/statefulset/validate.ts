@@ -1,7 +1,7 @@
 /** The rules that need only the object. Those that need the cluster are in the feature's admission. */
-import { type IntOrPercent, scaled } from "../../kube/int-or-percent.ts";
-import { isList, jsonEqual } from "../../kube/json.ts";
-import { forbidden, ifNegative, invalid, type Problem, problemsOf, required, unlessOneOf } from "../../kube/problem.ts";
+import { type IntOrPercent, scaled } from "#kube/int-or-percent";
+import { isList, jsonEqual } from "#kube/json";
+import { forbidden, ifNegative, invalid, type Problem, problemsOf, required, unlessOneOf } from "#kube/problem";
 import { GATE_CONDITION } from "../keys.ts";
 import { inPlaceStrategyProblems, lifecycleProblems, POD_UPDATE_POLICIES, priorityProblems } from "../workload.ts";
 import { parseReservation } from "./ordinals.ts";

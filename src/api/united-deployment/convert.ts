@@ -1,5 +1,5 @@
-import { compact, isObject } from "../../kube/json.ts";
-import { entry } from "../../kube/objects.ts";
+import { compact, isObject } from "#kube/json";
+import { entry } from "#kube/objects";
 import { POD_UPDATE_POLICIES } from "../workload.ts";
 import type { Templates, UnitedDeployment, UnitedDeploymentV1alpha1, UnitedStatus } from "./schema.ts";
 

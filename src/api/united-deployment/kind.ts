@@ -1,13 +1,7 @@
 import { AGE_COLUMN, countColumn, type Kind, REPLICAS_SCALE, version } from "../kind.ts";
 import { fromV1alpha1, toV1alpha1 } from "./convert.ts";
-import {
-  alphaSpecSchema,
-  alphaStatusSchema,
-  specSchema,
-  statusSchema,
-  UNITED_DEPLOYMENTS,
-  type UnitedDeployment,
-} from "./schema.ts";
+import type { UnitedDeployment } from "./schema.ts";
+import { alphaSpecSchema, alphaStatusSchema, specSchema, statusSchema, UNITED_DEPLOYMENTS } from "./schema.ts";
 
 export const unitedDeploymentKind: Kind<UnitedDeployment> = {
   resource: UNITED_DEPLOYMENTS,

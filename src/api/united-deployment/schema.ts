@@ -1,27 +1,15 @@
-import type { IntOrPercent } from "../../kube/int-or-percent.ts";
-import type { ClaimTemplate, DraftMeta, LabelSelector, PodTemplate } from "../../kube/objects.ts";
-import { resource } from "../../kube/resource.ts";
+import type { IntOrPercent } from "#kube/int-or-percent";
+import type { ClaimTemplate, DraftMeta, LabelSelector, PodTemplate } from "#kube/objects";
+import { resource } from "#kube/resource";
 import * as cloneSet from "../cloneset/schema.ts";
 import { type CustomResource, labelSelector, observedGeneration, type TypeOf } from "../fields.ts";
-import {
-  flag,
-  integer,
-  intOrPercent,
-  leaf,
-  list,
-  mapOf,
-  object,
-  open,
-  optional,
-  type Schema,
-  text,
-  time,
-} from "../schema.ts";
+import type { Schema } from "../schema.ts";
+import { flag, integer, intOrPercent, leaf, list, mapOf, object, open, optional, text, time } from "../schema.ts";
 import * as statefulSet from "../statefulset/schema.ts";
 import { nodeTermSchema, patchSchema, strategyTypeSchema, tolerationsSchema } from "../topology.ts";
 import { setFields } from "../workload.ts";
 
-export interface Strategy {
+interface Strategy {
   readonly type?: string;
   readonly rollingUpdate?: {
     readonly partition?: IntOrPercent;

@@ -1,5 +1,5 @@
 /** Defaults, written and implied, and the spec's sizes as numbers of pods. */
-import { type IntOrPercent, scaled } from "../../kube/int-or-percent.ts";
+import { type IntOrPercent, scaled } from "#kube/int-or-percent";
 import { DEFAULT_HISTORY_LIMIT } from "../workload.ts";
 import type { Subset, UnitedSpec } from "./schema.ts";
 

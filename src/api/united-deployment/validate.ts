@@ -1,9 +1,9 @@
 /** The rules that need only the object. Those of the template are in the feature's admission. */
-import type { IntOrPercent } from "../../kube/int-or-percent.ts";
-import { jsonEqual } from "../../kube/json.ts";
-import { isDnsLabel } from "../../kube/objects.ts";
-import { duplicates, forbidden, ifNegative, invalid, type Problem, problemsOf } from "../../kube/problem.ts";
-import { nonEmptySelectorProblems } from "../../kube/selector.ts";
+import type { IntOrPercent } from "#kube/int-or-percent";
+import { jsonEqual } from "#kube/json";
+import { isDnsLabel } from "#kube/objects";
+import { duplicates, forbidden, ifNegative, invalid, type Problem, problemsOf } from "#kube/problem";
+import { nonEmptySelectorProblems } from "#kube/selector";
 import type { Subset, UnitedSpec } from "./schema.ts";
 import { adaptiveOf, countOf, isBounded, subsetsOf, totalOf } from "./settings.ts";
 

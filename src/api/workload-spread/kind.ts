@@ -1,12 +1,6 @@
 import { AGE_COLUMN, column, type Kind, version } from "../kind.ts";
-import {
-  alphaSpecSchema,
-  specSchema,
-  statusSchema,
-  WORKLOAD_SPREADS,
-  type WorkloadSpread,
-  type WorkloadSpreadV1alpha1,
-} from "./schema.ts";
+import type { WorkloadSpread, WorkloadSpreadV1alpha1 } from "./schema.ts";
+import { alphaSpecSchema, specSchema, statusSchema, WORKLOAD_SPREADS } from "./schema.ts";
 
 function fromV1alpha1(alpha: WorkloadSpreadV1alpha1): WorkloadSpread {
   // The schema lets an object have no spec.

@@ -1,4 +1,4 @@
-import { resource } from "../../kube/resource.ts";
+import { resource } from "#kube/resource";
 import { type CustomResource, labelSelector, observedGeneration, type TypeOf } from "../fields.ts";
 import { flag, integer, intOrPercent, leaf, list, mapOf, object, optional, text, time } from "../schema.ts";
 import { nodeTermSchema, patchSchema, strategyTypeSchema, tolerationsSchema } from "../topology.ts";

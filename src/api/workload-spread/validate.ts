@@ -1,8 +1,8 @@
 /** The rules that need only the object. Those that need the cluster are in the feature's admission. */
-import { intOrPercentProblems, scaled } from "../../kube/int-or-percent.ts";
-import { isSubdomain } from "../../kube/objects.ts";
-import { duplicates, forbidden, ifNegative, invalid, type Problem, problemsOf, required } from "../../kube/problem.ts";
-import { selectorProblems } from "../../kube/selector.ts";
+import { intOrPercentProblems, scaled } from "#kube/int-or-percent";
+import { isSubdomain } from "#kube/objects";
+import { duplicates, forbidden, ifNegative, invalid, type Problem, problemsOf, required } from "#kube/problem";
+import { selectorProblems } from "#kube/selector";
 import type { SpreadSpec, Subset } from "./schema.ts";
 
 /** How long a subset that could not schedule is passed over. */

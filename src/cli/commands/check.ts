@@ -1,13 +1,6 @@
 import type { Declare } from "../invocation.ts";
-import {
-  counted,
-  type FileOptions,
-  FOUND,
-  type OutputOptions,
-  print,
-  withFiles,
-  withOutput,
-} from "../render/output.ts";
+import type { FileOptions, OutputOptions } from "../render/output.ts";
+import { counted, FOUND, print, withFiles, withOutput } from "../render/output.ts";
 
 const HELP = `
 It needs no cluster. Kinds of other projects pass untouched.
@@ -25,9 +18,9 @@ export const declare: Declare = (command, invocation) => {
     .addHelpText("after", HELP)
     .action(async (options: OutputOptions & FileOptions & { readonly featureGates?: string }) => {
       const [{ readDocuments, describeRemark }, { checkDocument }, { assumedSettings }] = await Promise.all([
-        import("../../inspect/manifests/documents.ts"),
-        import("../../inspect/check/check.ts"),
-        import("../../inspect/cluster/installation.ts"),
+        import("#inspect/manifests/documents"),
+        import("#inspect/check/check"),
+        import("#inspect/cluster/installation"),
       ]);
       const settings = assumedSettings(options.featureGates);
       const { documents, remarks } = await readDocuments(options, invocation.in);

@@ -31,7 +31,7 @@ export async function completions(program: Command, words: readonly string[]): P
   if (option) all = option.argChoices ?? [];
   else if (typed.startsWith("-")) all = help.visibleOptions(command).flatMap(({ long }) => long ?? []);
   else if (argument?.name().startsWith("KIND/")) {
-    const { TARGETS } = await import("../../inspect/why/why.ts");
+    const { TARGETS } = await import("#inspect/why/why");
     all = [...new Set(TARGETS.map(({ kind }) => `${kind.resource.kind.toLowerCase()}/`))];
   }
   const found = all.filter((candidate) => candidate.startsWith(typed));

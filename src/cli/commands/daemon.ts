@@ -1,18 +1,12 @@
 import { join } from "node:path";
 import { setFlagsFromString } from "node:v8";
-import { parseGates } from "../../api/gates.ts";
-import { HOST_SOCKETS, usualSockets } from "../../daemon/cri/sockets.ts";
-import type { DaemonOptions } from "../../daemon/daemon.ts";
-import type { Environment } from "../../kube/config/connection.ts";
-import { isSubdomain } from "../../kube/objects.ts";
-import {
-  type CommonFlags,
-  commonOptions,
-  inertOption,
-  signedNumber,
-  withCommonFlags,
-} from "../../manager/process/flags.ts";
-import { parseListenAddress } from "../../runtime/http/listen.ts";
+import { parseGates } from "#api/gates";
+import { HOST_SOCKETS, usualSockets } from "#daemon/cri/sockets";
+import type { DaemonOptions } from "#daemon/daemon";
+import type { Environment } from "#kube/config/connection";
+import { isSubdomain } from "#kube/objects";
+import { type CommonFlags, commonOptions, inertOption, signedNumber, withCommonFlags } from "#manager/process/flags";
+import { parseListenAddress } from "#runtime/http/listen";
 import type { Declare } from "../invocation.ts";
 
 /** It runs on every node and mostly waits, so it trades speed for memory: no optimising compilers, a small nursery. */
@@ -67,7 +61,7 @@ export const declare: Declare = (command, { env, signal }) => {
     .action(async (given: Given) => {
       const options = optionsOf(given, env);
       for (const flag of SMALL) setFlagsFromString(flag);
-      await (await import("../../daemon/daemon.ts")).runDaemon(options, env, signal);
+      await (await import("#daemon/daemon")).runDaemon(options, env, signal);
     });
   for (const name of ["logtostderr", "enable-pprof", "pprof-addr"]) command.addOption(inertOption(name));
 };

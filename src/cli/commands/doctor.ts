@@ -14,7 +14,7 @@ export const declare: Declare = (command, invocation) => {
   withOutput(withClusterOptions(command))
     .addHelpText("after", HELP)
     .action(async (options: ClusterOptions & OutputOptions) => {
-      const { diagnose } = await import("../../inspect/doctor/doctor.ts");
+      const { diagnose } = await import("#inspect/doctor/doctor");
       const result = await withCluster(options, invocation, ({ client, namespace }) => diagnose(client, namespace));
       print(invocation, options, result, () => [
         ...(result.installed === "OpenKruise" ? ["OpenKruise runs this cluster."] : []),

@@ -1,7 +1,7 @@
 import { setFlagsFromString } from "node:v8";
-import { FEATURES } from "../../manager/features.ts";
-import { runManager } from "../../manager/process/manager.ts";
-import { declareOptions, readOptions } from "../../manager/process/options.ts";
+import { FEATURES } from "#manager/features";
+import { runManager } from "#manager/process/manager";
+import { declareOptions, readOptions } from "#manager/process/options";
 import type { Declare } from "../invocation.ts";
 
 /**

@@ -1,11 +1,11 @@
-import { parseGates } from "../../api/gates.ts";
-import type { Manifest } from "../../kube/objects.ts";
-import { FEATURES } from "../../manager/features.ts";
-import { daemonSet } from "../../manager/install/daemon-set.ts";
-import { type Deployed, deployment } from "../../manager/install/deployment.ts";
-import { asYaml, manifests } from "../../manager/install/manifests.ts";
-import { crds } from "../../manager/install/webhook-manifests.ts";
-import { NAMES } from "../../manager/names.ts";
+import { parseGates } from "#api/gates";
+import type { Manifest } from "#kube/objects";
+import { FEATURES } from "#manager/features";
+import { daemonSet } from "#manager/install/daemon-set";
+import { type Deployed, deployment } from "#manager/install/deployment";
+import { asYaml, manifests } from "#manager/install/manifests";
+import { crds } from "#manager/install/webhook-manifests";
+import { NAMES } from "#manager/names";
 import type { Declare } from "../invocation.ts";
 
 interface Options {

@@ -1,5 +1,5 @@
 import { Option } from "commander";
-import { wholeNumber } from "../../manager/process/flags.ts";
+import { wholeNumber } from "#manager/process/flags";
 import { type ClusterOptions, withCluster, withClusterOptions } from "../cluster.ts";
 import type { Declare } from "../invocation.ts";
 import { type FileOptions, FOUND, type OutputOptions, print, withFiles, withOutput } from "../render/output.ts";
@@ -24,11 +24,11 @@ export const declare: Declare = (command, invocation) => {
     .addHelpText("after", HELP)
     .action(async (options: Options) => {
       const [{ readManifests }, { forecast }, { checkDocument }, { planLines }, { isUndecided }] = await Promise.all([
-        import("../../inspect/manifests/documents.ts"),
-        import("../../inspect/plan/forecast.ts"),
-        import("../../inspect/check/check.ts"),
+        import("#inspect/manifests/documents"),
+        import("#inspect/plan/forecast"),
+        import("#inspect/check/check"),
         import("../render/forecast.ts"),
-        import("../../inspect/plan/report.ts"),
+        import("#inspect/plan/report"),
       ]);
       // A misspelt kind would otherwise pass for someone else's, and a misspelt field for no change.
       const manifests = await readManifests(options, invocation.in, (document) => checkDocument(document) ?? []);

@@ -1,9 +1,9 @@
 import { Option } from "commander";
-import { PROXY_PORTS } from "../../api/mesh/table.ts";
-import { sleep, systemClock } from "../../kube/time.ts";
-import { parsed } from "../../manager/process/flags.ts";
-import type { ProxyOptions } from "../../proxy/proxy.ts";
-import { type ListenAddress, parseListenAddress } from "../../runtime/http/listen.ts";
+import { PROXY_PORTS } from "#api/mesh/table";
+import { sleep, systemClock } from "#kube/time";
+import { parsed } from "#manager/process/flags";
+import type { ProxyOptions } from "#proxy/proxy";
+import { type ListenAddress, parseListenAddress } from "#runtime/http/listen";
 import type { Declare } from "../invocation.ts";
 
 const address = parsed(parseListenAddress, "HOST:PORT or :PORT");
@@ -46,7 +46,7 @@ export const declare: Declare = (command, { env, signal }) => {
         const podUid = env.POD_UID;
         if (!virtualApp || !sharedDir || !privateDir || !podUid)
           throw new Error("--virtual-app, --shared-dir, --private-dir and the variable POD_UID are all needed");
-        const { runProxy } = await import("../../proxy/proxy.ts");
+        const { runProxy } = await import("#proxy/proxy");
         await runProxy({ ...given, virtualApp, sharedDir, privateDir, podUid }, env, signal);
       },
     );

@@ -1,7 +1,7 @@
 import { InvalidArgumentError } from "commander";
-import { isCompleted, RESTARTS, type Restart } from "../../api/restart/schema.ts";
-import { PODS } from "../../kube/resource.ts";
-import { parseDuration, sleep, systemClock } from "../../kube/time.ts";
+import { isCompleted, RESTARTS, type Restart } from "#api/restart/schema";
+import { PODS } from "#kube/resource";
+import { parseDuration, sleep, systemClock } from "#kube/time";
 import { type Cluster, type ClusterOptions, withCluster, withClusterOptions } from "../cluster.ts";
 import type { Declare } from "../invocation.ts";
 

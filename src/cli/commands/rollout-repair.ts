@@ -1,24 +1,24 @@
 /** Hands a Deployment back while no manager answers the webhook that guards it. */
 
-import { parseGates } from "../../api/gates.ts";
-import { holdOf } from "../../api/rollout/hold.ts";
-import { RELEASE_FIELD_MANAGER, ROLLOUT_LABEL, WORKLOAD_WEBHOOKS } from "../../api/rollout/keys.ts";
-import { retryingConflicts, revisionsOf } from "../../features/rollout/commands.ts";
-import { entriesOf, unpark, withManagedFields } from "../../features/rollout/hold/managed-fields.ts";
-import { adoptedHold, handedBack } from "../../features/rollout/hold/record.ts";
-import { deploymentKind } from "../../features/rollout/kinds/deployment.ts";
-import type { ReleaseTarget } from "../../features/rollout/kinds/kind.ts";
-import { hasTrueMarkers } from "../../features/rollout/markers.ts";
-import { valueAt } from "../../features/rollout/styles/fields.ts";
-import { brokenOriginals, inflationFault, originalsOf } from "../../features/rollout/styles/inflation.ts";
-import { celText } from "../../kube/cel.ts";
-import { hasCode } from "../../kube/errors.ts";
-import type { Deployment } from "../../kube/objects.ts";
-import { mergeDiff } from "../../kube/patch.ts";
-import { DEPLOYMENTS, MUTATING_WEBHOOKS, type Resource } from "../../kube/resource.ts";
-import { sleep, systemClock } from "../../kube/time.ts";
-import type { ScopedConfiguration } from "../../runtime/admission/scope/configuration.ts";
-import { NAMESPACE_NAME } from "../../runtime/admission/scope/terms.ts";
+import { parseGates } from "#api/gates";
+import { holdOf } from "#api/rollout/hold";
+import { RELEASE_FIELD_MANAGER, ROLLOUT_LABEL, WORKLOAD_WEBHOOKS } from "#api/rollout/keys";
+import { retryingConflicts, revisionsOf } from "#features/rollout/commands";
+import { entriesOf, unpark, withManagedFields } from "#features/rollout/hold/managed-fields";
+import { adoptedHold, handedBack } from "#features/rollout/hold/record";
+import { deploymentKind } from "#features/rollout/kinds/deployment";
+import type { ReleaseTarget } from "#features/rollout/kinds/kind";
+import { hasTrueMarkers } from "#features/rollout/markers";
+import { valueAt } from "#features/rollout/styles/fields";
+import { brokenOriginals, inflationFault, originalsOf } from "#features/rollout/styles/inflation";
+import { celText } from "#kube/cel";
+import { hasCode } from "#kube/errors";
+import type { Deployment } from "#kube/objects";
+import { mergeDiff } from "#kube/patch";
+import { DEPLOYMENTS, MUTATING_WEBHOOKS, type Resource } from "#kube/resource";
+import { sleep, systemClock } from "#kube/time";
+import type { ScopedConfiguration } from "#runtime/admission/scope/configuration";
+import { NAMESPACE_NAME } from "#runtime/admission/scope/terms";
 import { type Cluster, nameIn } from "../cluster.ts";
 
 /** The API server takes a moment to pick up a changed webhook configuration. */

@@ -1,18 +1,11 @@
 import type { Command } from "commander";
-import { rolloutKind } from "../../api/rollout/kind.ts";
-import { ROLLOUTS } from "../../api/rollout/schema.ts";
-import {
-  approve,
-  type Expected,
-  history,
-  promote,
-  setPaused,
-  type UndoOptions,
-  undo,
-} from "../../features/rollout/commands.ts";
-import { type ReleaseOutcome, type ReleaseOverview, rolloutViewer } from "../../features/rollout/inspect/overview.ts";
-import { systemClock } from "../../kube/time.ts";
-import { duration, wholeNumber } from "../../manager/process/flags.ts";
+import { rolloutKind } from "#api/rollout/kind";
+import { ROLLOUTS } from "#api/rollout/schema";
+import type { Expected, UndoOptions } from "#features/rollout/commands";
+import { approve, history, promote, setPaused, undo } from "#features/rollout/commands";
+import { type ReleaseOutcome, type ReleaseOverview, rolloutViewer } from "#features/rollout/inspect/overview";
+import { systemClock } from "#kube/time";
+import { duration, wholeNumber } from "#manager/process/flags";
 import { type Cluster, type ClusterOptions, nameIn, withCluster, withClusterOptions } from "../cluster.ts";
 import type { Declare, Invocation } from "../invocation.ts";
 import { showLive } from "../render/live.ts";

@@ -1,8 +1,8 @@
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { type Command, InvalidArgumentError } from "commander";
-import { DEFAULT_KUBERNETES } from "../../sandbox/binaries.ts";
-import { Layout } from "../../sandbox/layout.ts";
+import { DEFAULT_KUBERNETES } from "#sandbox/binaries";
+import { Layout } from "#sandbox/layout";
 import type { Declare, Invocation } from "../invocation.ts";
 
 const MOST_NODES = 500;
@@ -43,7 +43,7 @@ export async function startSandbox(
   { env, signal, executable, err }: Invocation,
 ): Promise<void> {
   const started = performance.now();
-  const { sandboxUp } = await import("../../sandbox/sandbox.ts");
+  const { sandboxUp } = await import("#sandbox/sandbox");
   const version = await sandboxUp(layout, {
     ...options,
     env,
@@ -77,7 +77,7 @@ export const declare: Declare = (command, invocation) => {
 
   inFolder("down", "stop the sandbox and remove its data; the logs stay").action(async ({ dir }: { dir: string }) => {
     const layout = new Layout(dir);
-    const { sandboxDown } = await import("../../sandbox/sandbox.ts");
+    const { sandboxDown } = await import("#sandbox/sandbox");
     err.write((await sandboxDown(layout)) ? "The sandbox has stopped.\n" : `No sandbox is running in ${layout.dir}.\n`);
   });
 
@@ -90,6 +90,6 @@ export const declare: Declare = (command, invocation) => {
   inFolder("nodes", "play the simulated nodes; `up` starts this", true)
     .option("--feature-gates <gates>", "the node agents' gates", "")
     .action(async ({ dir, featureGates }: { dir: string; featureGates: string }) =>
-      (await import("../../sandbox/nodes/program.ts")).runNodes(new Layout(dir), featureGates, signal),
+      (await import("#sandbox/nodes/program")).runNodes(new Layout(dir), featureGates, signal),
     );
 };

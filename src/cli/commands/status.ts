@@ -10,7 +10,7 @@ export const declare: Declare = (command, invocation) => {
     .option("-w, --watch", "keep showing changes until Ctrl-C")
     .addHelpText("after", "\nExample:\n  trimtab status cloneset/web -n shop --watch")
     .action(async (words: string[], options: ClusterOptions & { watch?: boolean }) => {
-      const { INSPECTORS } = await import("../../inspect/catalog.ts");
+      const { INSPECTORS } = await import("#inspect/catalog");
       const { target: viewer, name } = parseTarget(
         words,
         INSPECTORS.flatMap((each) => each.viewer ?? []),

@@ -1,7 +1,7 @@
-import { systemClock } from "../../kube/time.ts";
-import { FEATURES } from "../../manager/features.ts";
-import { NAMES } from "../../manager/names.ts";
-import { installedNamespace, uninstall } from "../../manager/uninstall/uninstall.ts";
+import { systemClock } from "#kube/time";
+import { FEATURES } from "#manager/features";
+import { NAMES } from "#manager/names";
+import { installedNamespace, uninstall } from "#manager/uninstall/uninstall";
 import { type ClusterOptions, withCluster } from "../cluster.ts";
 import type { Declare } from "../invocation.ts";
 

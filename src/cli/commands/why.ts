@@ -1,5 +1,5 @@
-import type { Cause } from "../../inspect/why/cause.ts";
-import type { Explanation, PodAccount } from "../../inspect/why/why.ts";
+import type { Cause } from "#inspect/why/cause";
+import type { Explanation, PodAccount } from "#inspect/why/why";
 import { type ClusterOptions, parseTarget, withCluster, withClusterOptions } from "../cluster.ts";
 import type { Declare } from "../invocation.ts";
 import { FOUND, type OutputOptions, print, withOutput } from "../render/output.ts";
@@ -56,7 +56,7 @@ export const declare: Declare = (command, invocation) => {
     .argument("<KIND/NAME...>", "any kind that Trimtab serves, a native workload or a pod")
     .addHelpText("after", HELP)
     .action(async (words: string[], options: ClusterOptions & OutputOptions) => {
-      const { why, TARGETS } = await import("../../inspect/why/why.ts");
+      const { why, TARGETS } = await import("#inspect/why/why");
       const { target, namesakes, name } = parseTarget(words, TARGETS);
       const result = await withCluster(options, invocation, async ({ client, namespace }) => {
         const address = { namespace, name };

@@ -1,10 +1,10 @@
 import { writeFile } from "node:fs/promises";
 import { dirname, extname, join } from "node:path";
 import { type Command, Option } from "commander";
-import { compile, evaluate, ZERO } from "../../api/sidecarset/expression/evaluate.ts";
-import { ExpressionError } from "../../api/sidecarset/expression/parse.ts";
-import { messageOf } from "../../kube/errors.ts";
-import { formatQuantity, parseQuantity, type Quantity } from "../../kube/quantity.ts";
+import { compile, evaluate, ZERO } from "#api/sidecarset/expression/evaluate";
+import { ExpressionError } from "#api/sidecarset/expression/parse";
+import { messageOf } from "#kube/errors";
+import { formatQuantity, parseQuantity, type Quantity } from "#kube/quantity";
 import type { Declare, Invocation } from "../invocation.ts";
 import { printable } from "../render/printable.ts";
 import { painter } from "../render/terminal.ts";

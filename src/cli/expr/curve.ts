@@ -1,7 +1,7 @@
 /** An expression over a range of inputs, ready to draw. */
-import { evaluate, grainOf, UNIT } from "../../api/sidecarset/expression/evaluate.ts";
-import { type Expression, ExpressionError } from "../../api/sidecarset/expression/parse.ts";
-import { formatQuantity, type Quantity } from "../../kube/quantity.ts";
+import { evaluate, grainOf, UNIT } from "#api/sidecarset/expression/evaluate";
+import { type Expression, ExpressionError } from "#api/sidecarset/expression/parse";
+import { formatQuantity, type Quantity } from "#kube/quantity";
 
 const SAMPLES = 1000n;
 

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { compute } from "../../api/sidecarset/expression/evaluate.ts";
-import { parseExpression } from "../../api/sidecarset/expression/parse.ts";
+import { compute } from "#api/sidecarset/expression/evaluate";
+import { parseExpression } from "#api/sidecarset/expression/parse";
 import { fit, readPoints, verify } from "./fit.ts";
 
 test.each([

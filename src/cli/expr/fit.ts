@@ -1,17 +1,9 @@
 /** Writes the expression for a polyline. */
-import { compute, MILLI, UNIT } from "../../api/sidecarset/expression/evaluate.ts";
-import {
-  compare,
-  type Fraction,
-  fraction,
-  minus,
-  over,
-  plus,
-  times,
-} from "../../api/sidecarset/expression/fraction.ts";
-import { DEEPEST_EXPRESSION, parseExpression } from "../../api/sidecarset/expression/parse.ts";
-import { isList, parseJson } from "../../kube/json.ts";
-import { parseQuantity } from "../../kube/quantity.ts";
+import { compute, MILLI, UNIT } from "#api/sidecarset/expression/evaluate";
+import { compare, type Fraction, fraction, minus, over, plus, times } from "#api/sidecarset/expression/fraction";
+import { DEEPEST_EXPRESSION, parseExpression } from "#api/sidecarset/expression/parse";
+import { isList, parseJson } from "#kube/json";
+import { parseQuantity } from "#kube/quantity";
 
 export interface Point {
   readonly x: Fraction;

@@ -1,7 +1,7 @@
-import { STAGERS } from "../../inspect/catalog.ts";
-import type { Forecast, ObjectForecast, WaveStep } from "../../inspect/plan/report.ts";
-import type { NewPod } from "../../inspect/plan/sidecars.ts";
-import { keyOf } from "../../kube/objects.ts";
+import { STAGERS } from "#inspect/catalog";
+import type { Forecast, ObjectForecast, WaveStep } from "#inspect/plan/report";
+import type { NewPod } from "#inspect/plan/sidecars";
+import { keyOf } from "#kube/objects";
 import { counted } from "./output.ts";
 import { table } from "./terminal.ts";
 

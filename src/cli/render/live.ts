@@ -1,10 +1,10 @@
-import { LABEL } from "../../api/keys.ts";
-import { hasCode } from "../../kube/errors.ts";
-import { keyOf } from "../../kube/objects.ts";
-import { sleep, systemClock } from "../../kube/time.ts";
-import { CacheView } from "../../runtime/cache/cache-view.ts";
-import { nodeSource } from "../../workload/sources.ts";
-import type { Overview, Viewer } from "../../workload/status/overview.ts";
+import { LABEL } from "#api/keys";
+import { hasCode } from "#kube/errors";
+import { keyOf } from "#kube/objects";
+import { sleep, systemClock } from "#kube/time";
+import { CacheView } from "#runtime/cache/cache-view";
+import { nodeSource } from "#workload/sources";
+import type { Overview, Viewer } from "#workload/status/overview";
 import type { Cluster } from "../cluster.ts";
 import type { Invocation } from "../invocation.ts";
 import { draw, type Picture } from "./overview.ts";

@@ -1,7 +1,7 @@
 /** Turns an overview into text. */
-import { compareText } from "../../kube/json.ts";
-import { keyOf } from "../../kube/objects.ts";
-import type { Health, Overview, PodRow } from "../../workload/status/overview.ts";
+import { compareText } from "#kube/json";
+import { keyOf } from "#kube/objects";
+import type { Health, Overview, PodRow } from "#workload/status/overview";
 import { printable } from "./printable.ts";
 import { type Frame, type Paint, type Style, table } from "./terminal.ts";
 

@@ -1,8 +1,8 @@
-import { CLONESETS } from "../../api/cloneset/schema.ts";
-import { cloneSetViewer } from "../../features/cloneset/inspect.ts";
-import { apiVersionOf } from "../../kube/resource.ts";
-import { systemClock } from "../../kube/time.ts";
-import type { Overview } from "../../workload/status/overview.ts";
+import { CLONESETS } from "#api/cloneset/schema";
+import { cloneSetViewer } from "#features/cloneset/inspect";
+import { apiVersionOf } from "#kube/resource";
+import { systemClock } from "#kube/time";
+import type { Overview } from "#workload/status/overview";
 import type { TourStage } from "./stage.ts";
 
 const NAME = "web";

@@ -1,8 +1,8 @@
-import { ROLLOUTS } from "../../api/rollout/schema.ts";
-import { approve } from "../../features/rollout/commands.ts";
-import { type ReleaseOutcome, type ReleaseOverview, rolloutViewer } from "../../features/rollout/inspect/overview.ts";
-import { jsonEqual } from "../../kube/json.ts";
-import { apiVersionOf, DEPLOYMENTS } from "../../kube/resource.ts";
+import { ROLLOUTS } from "#api/rollout/schema";
+import { approve } from "#features/rollout/commands";
+import { type ReleaseOutcome, type ReleaseOverview, rolloutViewer } from "#features/rollout/inspect/overview";
+import { jsonEqual } from "#kube/json";
+import { apiVersionOf, DEPLOYMENTS } from "#kube/resource";
 import type { TourStage } from "./stage.ts";
 
 const NAME = "shop";

@@ -1,5 +1,5 @@
-import { systemClock } from "../../kube/time.ts";
-import type { Overview, Viewer } from "../../workload/status/overview.ts";
+import { systemClock } from "#kube/time";
+import type { Overview, Viewer } from "#workload/status/overview";
 import type { Cluster } from "../cluster.ts";
 import type { Invocation } from "../invocation.ts";
 import { showLive } from "../render/live.ts";

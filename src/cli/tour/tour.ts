@@ -1,9 +1,9 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
-import { sleep, systemClock } from "../../kube/time.ts";
-import { Layout } from "../../sandbox/layout.ts";
-import { sandboxDown } from "../../sandbox/sandbox.ts";
+import { sleep, systemClock } from "#kube/time";
+import { Layout } from "#sandbox/layout";
+import { sandboxDown } from "#sandbox/sandbox";
 import { withCluster } from "../cluster.ts";
 import { exportLines, type StartOptions, startSandbox } from "../commands/sandbox.ts";
 import type { Invocation } from "../invocation.ts";

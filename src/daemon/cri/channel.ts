@@ -2,17 +2,10 @@
 import { type ClientHttp2Session, connect, constants, type IncomingHttpHeaders } from "node:http2";
 import { createConnection } from "node:net";
 import { unescape } from "node:querystring";
-import {
-  create,
-  type DescMessage,
-  type DescMethodUnary,
-  fromBinary,
-  type MessageInitShape,
-  type MessageShape,
-  toBinary,
-} from "@bufbuild/protobuf";
-import type { Clock } from "../../kube/time.ts";
-import { RuntimeUnreachable } from "../../workload/agent/runtime.ts";
+import type { DescMessage, DescMethodUnary, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
+import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
+import type { Clock } from "#kube/time";
+import { RuntimeUnreachable } from "#workload/agent/runtime";
 import { ClippedMessage } from "./clipped-message.ts";
 
 export const GRPC = { deadlineExceeded: 4, notFound: 5, unimplemented: 12, unavailable: 14 } as const;

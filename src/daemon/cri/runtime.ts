@@ -1,6 +1,6 @@
 /** The container runtime, over CRI v1. */
 
-import type { ContainerRuntime, Execution, Output, Pull, RuntimeContainer } from "../../workload/agent/runtime.ts";
+import type { ContainerRuntime, Execution, Output, Pull, RuntimeContainer } from "#workload/agent/runtime";
 import { type Channel, GRPC, hasStatus, Silence } from "./channel.ts";
 import { type ContainerStatus, ImageService, RuntimeService } from "./generated/cri_pb.ts";
 import type { Sockets } from "./sockets.ts";

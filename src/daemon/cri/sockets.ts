@@ -1,9 +1,9 @@
 /** Finds the node's container runtimes, and keeps track of whether they answer. */
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { messageOf } from "../../kube/errors.ts";
-import type { Clock } from "../../kube/time.ts";
-import { RuntimeUnreachable } from "../../workload/agent/runtime.ts";
+import { messageOf } from "#kube/errors";
+import type { Clock } from "#kube/time";
+import { RuntimeUnreachable } from "#workload/agent/runtime";
 import { Channel, GRPC, hasStatus } from "./channel.ts";
 import { ImageService, RuntimeService } from "./generated/cri_pb.ts";
 

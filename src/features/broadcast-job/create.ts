@@ -1,16 +1,16 @@
-import { BROADCAST_JOBS } from "../../api/broadcast-job/schema.ts";
-import { NO_LIMIT } from "../../api/broadcast-job/validate.ts";
-import { GATE_CONDITION, LABEL } from "../../api/keys.ts";
-import { digest } from "../../kube/hash.ts";
-import { scaled } from "../../kube/int-or-percent.ts";
-import { type Action, act } from "../../runtime/actions.ts";
-import type { Flag } from "../../runtime/context.ts";
-import { type PlanPart, type Wait, waitReason } from "../../runtime/plan.ts";
-import { nameBase, placedOn } from "../../workload/placement/node-pods.ts";
-import { CREATE_POD, newPod } from "../../workload/pod/new-pod.ts";
-import { podSource } from "../../workload/pod/pod.ts";
-import { withReadinessGates } from "../../workload/pod/readiness-gates.ts";
-import { SYMPTOM } from "../../workload/status/wait-reasons.ts";
+import { BROADCAST_JOBS } from "#api/broadcast-job/schema";
+import { NO_LIMIT } from "#api/broadcast-job/validate";
+import { GATE_CONDITION, LABEL } from "#api/keys";
+import { digest } from "#kube/hash";
+import { scaled } from "#kube/int-or-percent";
+import { type Action, act } from "#runtime/actions";
+import type { Flag } from "#runtime/context";
+import { type PlanPart, type Wait, waitReason } from "#runtime/plan";
+import { nameBase, placedOn } from "#workload/placement/node-pods";
+import { CREATE_POD, newPod } from "#workload/pod/new-pod";
+import { podSource } from "#workload/pod/pod";
+import { withReadinessGates } from "#workload/pod/readiness-gates";
+import { SYMPTOM } from "#workload/status/wait-reasons";
 import type { Snapshot } from "./snapshot.ts";
 
 const PARALLELISM_LIMITED = waitReason(

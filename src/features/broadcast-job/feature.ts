@@ -1,23 +1,19 @@
-import { broadcastJobKind } from "../../api/broadcast-job/kind.ts";
-import { BROADCAST_JOBS, type BroadcastJob } from "../../api/broadcast-job/schema.ts";
-import { broadcastProblems, jobNameProblems, withBroadcastDefaults } from "../../api/broadcast-job/validate.ts";
-import { newProblems } from "../../kube/problem.ts";
-import { NODES, PODS } from "../../kube/resource.ts";
-import { type KindRules, webhooksOf } from "../../runtime/admission/webhook.ts";
-import { type Controller, type Feature, forObject, on, ownerKeys, underWay } from "../../runtime/feature.ts";
-import { allow, allowReconciling, READ } from "../../runtime/permissions.ts";
-import { nodeTrigger } from "../../workload/placement/node-pods.ts";
-import { podSource } from "../../workload/pod/pod.ts";
-import { broadcastJobSource } from "../../workload/sources.ts";
-import {
-  checkChangedTemplate,
-  defaultTemplate,
-  TEMPLATE_CHECK_PERMISSION,
-} from "../../workload/templates/admission.ts";
+import { broadcastJobKind } from "#api/broadcast-job/kind";
+import { BROADCAST_JOBS, type BroadcastJob } from "#api/broadcast-job/schema";
+import { broadcastProblems, jobNameProblems, withBroadcastDefaults } from "#api/broadcast-job/validate";
+import { newProblems } from "#kube/problem";
+import { NODES, PODS } from "#kube/resource";
+import { type KindRules, webhooksOf } from "#runtime/admission/webhook";
+import { type Controller, type Feature, forObject, on, ownerKeys, underWay } from "#runtime/feature";
+import { allow, allowReconciling, READ } from "#runtime/permissions";
+import { nodeTrigger } from "#workload/placement/node-pods";
+import { podSource } from "#workload/pod/pod";
+import { broadcastJobSource } from "#workload/sources";
+import { checkChangedTemplate, defaultTemplate, TEMPLATE_CHECK_PERMISSION } from "#workload/templates/admission";
 import { BY_SCHEDULER } from "./create.ts";
 import { planBroadcastJob } from "./plan.ts";
 
-export const broadcastJobRules: KindRules<BroadcastJob> = {
+const broadcastJobRules: KindRules<BroadcastJob> = {
   defaults({ object, old }, { gates }) {
     const template = defaultTemplate(object.spec.template, old?.spec.template, gates);
     return { ...object, spec: { ...withBroadcastDefaults(object.spec), template } };

@@ -1,18 +1,18 @@
 /** Which nodes a job's pod fits. */
 
-import { accepted } from "../../kube/client/client.ts";
-import { selectsNode, tolerates, untoleratedTaint } from "../../kube/node-fit.ts";
-import { entry, type Node, type PodSpec, type WholePod } from "../../kube/objects.ts";
-import { podRequests } from "../../kube/pod-resources.ts";
-import { parseQuantity } from "../../kube/quantity.ts";
-import { PODS } from "../../kube/resource.ts";
-import { askFor, type View } from "../../runtime/view.ts";
-import type { Pod } from "../../workload/pod/pod.ts";
+import { accepted } from "#kube/client/client";
+import { selectsNode, tolerates, untoleratedTaint } from "#kube/node-fit";
+import { entry, type Node, type PodSpec, type WholePod } from "#kube/objects";
+import { podRequests } from "#kube/pod-resources";
+import { parseQuantity } from "#kube/quantity";
+import { PODS } from "#kube/resource";
+import { askFor, type View } from "#runtime/view";
+import type { Pod } from "#workload/pod/pod";
 
 const CORDON = { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" };
 const ONE_POD = 10n ** 9n;
 
-/** The result completes "the node …", and is undefined for a node that fits. One that is merely full does. */
+/** Why the pod does not fit the node, as the end of the sentence "the node …". A node that is only full still fits. */
 export function misfitOf(spec: PodSpec): (node: Node) => string | undefined {
   const needs = [...podRequests(spec).set("pods", ONE_POD)];
   return (node) => {
@@ -30,10 +30,8 @@ export function misfitOf(spec: PodSpec): (node: Node) => string | undefined {
 
 /** The pods' own specs, by UID. Admission may have added tolerations, and the template may have changed since. */
 export function ownSpecs(view: View, pods: readonly Pod[]): Map<string, PodSpec> {
-  const found = askFor(
-    view,
-    PODS,
-    pods.map(({ metadata }) => metadata),
-  ).flatMap((response) => (response.code === 404 ? [] : [accepted(response) as WholePod]));
+  const found = askFor(view, PODS, pods).flatMap((response) =>
+    response.code === 404 ? [] : [accepted(response) as WholePod],
+  );
   return new Map(found.map(({ metadata, spec }) => [metadata.uid, spec]));
 }

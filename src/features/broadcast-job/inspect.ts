@@ -1,4 +1,4 @@
-import { BROADCAST_JOBS } from "../../api/broadcast-job/schema.ts";
-import type { Inspector } from "../../workload/status/inspector.ts";
+import { BROADCAST_JOBS } from "#api/broadcast-job/schema";
+import type { Inspector } from "#workload/status/inspector";
 
 export const broadcastJobInspector: Inspector = { resource: BROADCAST_JOBS, perNode: true };

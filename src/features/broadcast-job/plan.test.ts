@@ -1,4 +1,7 @@
 import { expect, test } from "vitest";
+import { pinnedNode } from "#kube/node-fit";
+import { timestamp } from "#kube/objects";
+import { NODES, PODS } from "#kube/resource";
 import { broadcastJob } from "../../../test/support/kinds/advanced.ts";
 import {
   cachedPod,
@@ -10,9 +13,6 @@ import {
   tainted,
 } from "../../../test/support/unit/passes.ts";
 import { contextOf, LONG_AGO, meta, NOW, viewOf } from "../../../test/support/unit/plans.ts";
-import { pinnedNode } from "../../kube/node-fit.ts";
-import { timestamp } from "../../kube/objects.ts";
-import { NODES, PODS } from "../../kube/resource.ts";
 import { planBroadcastJob } from "./plan.ts";
 
 const [DONE, FAILED] = [{ phase: "Succeeded" }, { phase: "Failed" }];

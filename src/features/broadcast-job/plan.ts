@@ -1,12 +1,12 @@
-import { BROADCAST_JOBS, type BroadcastJob } from "../../api/broadcast-job/schema.ts";
-import { isTerminating } from "../../kube/objects.ts";
-import { PODS } from "../../kube/resource.ts";
-import { type Action, act, removeUnchanged } from "../../runtime/actions.ts";
-import { mergePlans, type Plan, type PlanContext, type Wait, waitReason } from "../../runtime/plan.ts";
-import { planExpiry } from "../../workload/lifecycle/expiry.ts";
-import { DELETE_POD } from "../../workload/lifecycle/pod-actions.ts";
-import { isActive, type Pod } from "../../workload/pod/pod.ts";
-import { containerProblems, invalidSpec, PAUSED, WAITING_FOR_POD } from "../../workload/status/wait-reasons.ts";
+import { BROADCAST_JOBS, type BroadcastJob } from "#api/broadcast-job/schema";
+import { isTerminating } from "#kube/objects";
+import { PODS } from "#kube/resource";
+import { type Action, act, removeUnchanged } from "#runtime/actions";
+import { mergePlans, type Plan, type PlanContext, type Wait, waitReason } from "#runtime/plan";
+import { planExpiry } from "#workload/lifecycle/expiry";
+import { DELETE_POD } from "#workload/lifecycle/pod-actions";
+import { isActive, type Pod } from "#workload/pod/pod";
+import { containerProblems, invalidSpec, PAUSED, WAITING_FOR_POD } from "#workload/status/wait-reasons";
 import { fillNodes } from "./create.ts";
 import { podsOf, type Snapshot, takeSnapshot } from "./snapshot.ts";
 import { countsOf, deadlineOf, hasEnded, hasFailed, judge, statusOf, staysOpen } from "./status.ts";
@@ -31,7 +31,7 @@ function planEnded(job: BroadcastJob, context: PlanContext): Plan {
     : [];
   if (staysOpen(job)) return { actions, status: countsOf(takeSnapshot(job, context)) };
   const ttl = job.spec.completionPolicy?.ttlSecondsAfterFinished;
-  // The timestamp drops the fraction of its second, which must not come out of the time to live.
+  // Timestamps are in whole seconds. One more second keeps the job from expiring early.
   return mergePlans({ actions }, planExpiry(BROADCAST_JOBS, job, ttl === undefined ? undefined : ttl + 1, context.now));
 }
 

@@ -1,12 +1,12 @@
-import type { BroadcastJob } from "../../api/broadcast-job/schema.ts";
-import { LABEL } from "../../api/keys.ts";
-import { compareText } from "../../kube/json.ts";
-import { isControlledBy, isTerminating } from "../../kube/objects.ts";
-import type { PlanContext } from "../../runtime/plan.ts";
-import { byOwnerUid, type View } from "../../runtime/view.ts";
-import { podsByNode } from "../../workload/placement/node-pods.ts";
-import { isFinished, type Pod, podSource } from "../../workload/pod/pod.ts";
-import { nodeSource } from "../../workload/sources.ts";
+import type { BroadcastJob } from "#api/broadcast-job/schema";
+import { LABEL } from "#api/keys";
+import { compareText } from "#kube/json";
+import { isControlledBy, isTerminating } from "#kube/objects";
+import type { PlanContext } from "#runtime/plan";
+import { byOwnerUid, type View } from "#runtime/view";
+import { podsByNode } from "#workload/placement/node-pods";
+import { isFinished, type Pod, podSource } from "#workload/pod/pod";
+import { nodeSource } from "#workload/sources";
 import { misfitOf, ownSpecs } from "./fit.ts";
 
 export type PodOutcome = "active" | "succeeded" | "failed" | "leaving";

@@ -1,8 +1,8 @@
 /** The job's phase, and the event of each change to it. */
-import type { BroadcastJob, BroadcastStatus } from "../../api/broadcast-job/schema.ts";
-import { isTrue } from "../../kube/conditions.ts";
-import { timestamp } from "../../kube/objects.ts";
-import type { EventNote } from "../../runtime/telemetry/events.ts";
+import type { BroadcastJob, BroadcastStatus } from "#api/broadcast-job/schema";
+import { isTrue } from "#kube/conditions";
+import { timestamp } from "#kube/objects";
+import type { EventNote } from "#runtime/telemetry/events";
 import { outcomeOf, type Snapshot } from "./snapshot.ts";
 
 export interface JobPhase {
@@ -25,7 +25,7 @@ export function staysOpen({ spec }: BroadcastJob): boolean {
 export function deadlineOf(job: BroadcastJob): number | undefined {
   const seconds = job.spec.completionPolicy?.activeDeadlineSeconds;
   const start = job.status?.startTime;
-  // The timestamp drops the fraction of its second, which must not come out of the time allowed.
+  // Timestamps are in whole seconds. One more second keeps the deadline from passing early.
   return seconds === undefined || !start || staysOpen(job) ? undefined : Date.parse(start) + (seconds + 1) * 1000;
 }
 
@@ -45,7 +45,7 @@ export function judge({ job, pods, desired, strays, context }: Snapshot): JobPha
     return { phase: "failed", notice: warn("DeadlineExceeded", message) };
   }
   const done = desired.every((node) => node.pods.some((pod) => ["succeeded", "failed"].includes(outcomeOf(job, pod))));
-  // A job that has completed stops no pod, so strays have to go first.
+  // Once a job is complete we stop none of its pods, so pods on nodes that no longer fit must be stopped first.
   if (done && desired.length > 0 && strays.length === 0 && !staysOpen(job)) {
     const message = `every node has run: ${pods.succeeded.length} pods succeeded and ${pods.failed.length} failed`;
     return { phase: "completed", notice: { type: "Normal", reason: "JobComplete", message } };

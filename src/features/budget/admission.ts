@@ -1,22 +1,22 @@
 /** Admission of the budgets themselves. */
 
-import { fromV1alpha1, v1alpha1Path } from "../../api/budget/convert.ts";
-import { BUDGETS, type Budget, OPERATIONS } from "../../api/budget/schema.ts";
-import { budgetProblems } from "../../api/budget/validate.ts";
-import { jsonEqual } from "../../kube/json.ts";
-import { sortedSet } from "../../kube/lists.ts";
-import { controllerOf, type LabelSelector } from "../../kube/objects.ts";
-import { describeProblem, forbidden, type Problem, problemsOf } from "../../kube/problem.ts";
-import { requirementsOf, selectorsOverlap } from "../../kube/selector.ts";
-import type { Findings, KindRules, ObjectChange } from "../../runtime/admission/webhook.ts";
-import { liveView } from "../../runtime/cache/live-view.ts";
-import type { Context } from "../../runtime/context.ts";
-import { readLive } from "../../runtime/view.ts";
-import { budgetSource, isGenerated } from "../../workload/budget/coverage.ts";
-import { budgetsAreOn, isGated } from "../../workload/budget/reservation.ts";
-import { referenceKey } from "../../workload/owners/controllers.ts";
+import { fromV1alpha1, v1alpha1Path } from "#api/budget/convert";
+import { BUDGETS, type Budget, OPERATIONS } from "#api/budget/schema";
+import { budgetProblems } from "#api/budget/validate";
+import { jsonEqual } from "#kube/json";
+import { sortedSet } from "#kube/lists";
+import { controllerOf, type LabelSelector } from "#kube/objects";
+import { forbidden, newProblems, type Problem, problemsOf } from "#kube/problem";
+import { requirementsOf, selectorsOverlap } from "#kube/selector";
+import type { Findings, KindRules, ObjectChange } from "#runtime/admission/webhook";
+import { liveView } from "#runtime/cache/live-view";
+import type { Context } from "#runtime/context";
+import { readLive } from "#runtime/view";
+import { budgetSource, isGenerated } from "#workload/budget/coverage";
+import { budgetsAreOn, isGated } from "#workload/budget/reservation";
+import { referenceKey } from "#workload/owners/controllers";
 
-/** Both use the same keys, and for each key some value, or its absence, satisfies both. */
+/** Two selectors overlap if they use the same keys, and for each key some value, or its absence, satisfies both. */
 export function overlap(a: LabelSelector, b: LabelSelector): boolean {
   const keysOf = (selector: LabelSelector): string[] => sortedSet(requirementsOf(selector).map(({ key }) => key));
   return jsonEqual(keysOf(a), keysOf(b)) && selectorsOverlap(a, b);
@@ -50,8 +50,7 @@ function validate({ object, old, version }: ObjectChange<Budget>, context: Conte
     return {
       problems: [forbidden("spec", "PodUnavailableBudgetDeleteGate and PodUnavailableBudgetUpdateGate are both off")],
     };
-  const tolerated = new Set(old && budgetProblems(old, undefined, version).map(describeProblem));
-  const problems = budgetProblems(object, old, version).filter((problem) => !tolerated.has(describeProblem(problem)));
+  const problems = newProblems((budget, before) => budgetProblems(budget, before, version), object, old);
   return {
     problems: old || problems.length > 0 ? problems : conflicts(object, context),
     warnings: gateWarnings(object, context),

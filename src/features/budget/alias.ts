@@ -1,17 +1,17 @@
 /** A budget written under `apps.kruise.io` owns a real one of the same name. */
-import { fromV1alpha1 } from "../../api/budget/convert.ts";
-import { BUDGET_ALIASES, BUDGETS, type Budget } from "../../api/budget/schema.ts";
-import { isControlledBy, isTerminating } from "../../kube/objects.ts";
-import { mergeDiff } from "../../kube/patch.ts";
-import { apiVersionOf, controllerReference } from "../../kube/resource.ts";
-import { type ActionType, act, create, patch, type Write } from "../../runtime/actions.ts";
-import type { Context } from "../../runtime/context.ts";
-import { type Controller, forObject, on } from "../../runtime/feature.ts";
-import type { Plan } from "../../runtime/plan.ts";
-import { itself, source } from "../../runtime/view.ts";
-import { budgetSource } from "../../workload/budget/coverage.ts";
-import { budgetsAreOn } from "../../workload/budget/reservation.ts";
-import { NAME_TAKEN } from "../../workload/status/wait-reasons.ts";
+import { fromV1alpha1 } from "#api/budget/convert";
+import { BUDGET_ALIASES, BUDGETS, type Budget } from "#api/budget/schema";
+import { isControlledBy, isTerminating } from "#kube/objects";
+import { mergeDiff } from "#kube/patch";
+import { apiVersionOf, controllerReference } from "#kube/resource";
+import { type ActionType, act, create, patch, type Write } from "#runtime/actions";
+import type { Context } from "#runtime/context";
+import { type Controller, forObject, on } from "#runtime/feature";
+import type { Plan } from "#runtime/plan";
+import { itself, source } from "#runtime/view";
+import { budgetSource } from "#workload/budget/coverage";
+import { budgetsAreOn } from "#workload/budget/reservation";
+import { NAME_TAKEN } from "#workload/status/wait-reasons";
 
 const CREATE_BUDGET: ActionType = { what: "create budget", failed: "FailedSync" };
 const UPDATE_BUDGET: ActionType = { what: "update budget", failed: "FailedSync" };

@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
+import { BUDGETS } from "#api/budget/schema";
+import { budgetProblems } from "#api/budget/validate";
+import { PODS } from "#kube/resource";
+import { budgetOf } from "#workload/budget/coverage";
+import { budgetReservation } from "#workload/budget/reservation";
 import { contextOf, meta, NOW, podOf, viewOf } from "../../../test/support/unit/plans.ts";
-import { BUDGETS } from "../../api/budget/schema.ts";
-import { budgetProblems } from "../../api/budget/validate.ts";
-import { PODS } from "../../kube/resource.ts";
-import { budgetOf } from "../../workload/budget/coverage.ts";
-import { budgetReservation } from "../../workload/budget/reservation.ts";
 import { overlap } from "./admission.ts";
 import { classifyUpdate } from "./guard.ts";
 import { planBudget } from "./plan.ts";

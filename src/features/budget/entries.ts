@@ -1,14 +1,14 @@
-/** When an admitted disruption leaves the status. Dropping an entry on an old view would count its pod as available. */
-import type { Budget } from "../../api/budget/schema.ts";
-import { compact } from "../../kube/json.ts";
-import { type KubeObject, versionOf } from "../../kube/objects.ts";
-import { PODS } from "../../kube/resource.ts";
-import type { Context } from "../../runtime/context.ts";
-import { earliest } from "../../runtime/plan.ts";
-import type { Effect } from "../../runtime/telemetry/effects.ts";
-import { askFor, type View } from "../../runtime/view.ts";
-import { type DisruptionEntries, ENTRY_MAPS, isAbout } from "../../workload/budget/tally.ts";
-import { type Pod, podSource } from "../../workload/pod/pod.ts";
+/** Decides when a disruption's entry leaves the status. Dropped too early, its pod would count as available. */
+import type { Budget } from "#api/budget/schema";
+import { compact } from "#kube/json";
+import { type KubeObject, versionOf } from "#kube/objects";
+import { PODS } from "#kube/resource";
+import type { Context } from "#runtime/context";
+import { earliest } from "#runtime/plan";
+import type { Effect } from "#runtime/telemetry/effects";
+import { askFor, type View } from "#runtime/view";
+import { type DisruptionEntries, ENTRY_MAPS, isAbout } from "#workload/budget/tally";
+import { type Pod, podSource } from "#workload/pod/pod";
 
 const LIFETIME = { disruptedPods: 20_000, unavailablePods: 10_000 };
 const SECOND = 1000;
@@ -42,16 +42,12 @@ function entriesOf({ metadata: { namespace }, status }: Budget, covered: readonl
 function cacheIsCurrentFor(entries: readonly Entry[], view: View): boolean {
   const pods = entries.flatMap(({ pod }) => pod ?? []);
   if (pods.length < entries.length) return false;
-  const replies = askFor(
-    view,
-    PODS,
-    pods.map(({ metadata }) => metadata),
-  );
+  const replies = askFor(view, PODS, pods);
   return pods.every((pod, i) => replies[i]?.code === 200 && versionOf(replies[i].body as KubeObject) <= versionOf(pod));
 }
 
 function notDeleted({ metadata }: Budget, { map, time, pod }: Entry): Effect[] {
-  // A pod made within the entry's second may be the replacement.
+  // A pod that was created in the same second as the entry may be the replacement of the disrupted one.
   if (map !== "disruptedPods" || !pod || Date.parse(time) < Date.parse(pod.metadata.creationTimestamp) + SECOND)
     return [];
   const message = `PodUnavailableBudget ${metadata.name} admitted the pod's deletion at ${time}, but it was not deleted`;

@@ -1,18 +1,18 @@
 /** Admission of requests that disrupt a pod. */
-import { type Budget, type GuardedOperation, OPERATIONS } from "../../api/budget/schema.ts";
-import { jsonEqual } from "../../kube/json.ts";
-import { isSubdomain, type PodSpec, type StringMap, type WholePod } from "../../kube/objects.ts";
-import { COMPUTE_RESOURCES, qosClass, restartsOnResize } from "../../kube/pod-resources.ts";
-import { policiesIn, type RequestKind, type Scope, type ScopedRule } from "../../runtime/admission/scope/scope.ts";
-import type { AdmissionRequest } from "../../runtime/admission/webhook.ts";
-import { liveView } from "../../runtime/cache/live-view.ts";
-import type { Context } from "../../runtime/context.ts";
-import { byNamespace } from "../../runtime/view.ts";
-import { budgetOf, budgetSource } from "../../workload/budget/coverage.ts";
-import { budgetReservation, budgetsAreOn, isGated, isListed, maySpend } from "../../workload/budget/reservation.ts";
-import { hasUnavailableLabel } from "../../workload/budget/tally.ts";
-import { deploymentSource, sourceOf } from "../../workload/owners/controllers.ts";
-import { isMirror, slimPod } from "../../workload/pod/pod.ts";
+import { type Budget, type GuardedOperation, OPERATIONS } from "#api/budget/schema";
+import { jsonEqual } from "#kube/json";
+import { isSubdomain, type PodSpec, type StringMap, type WholePod } from "#kube/objects";
+import { COMPUTE_RESOURCES, qosClass, restartsOnResize } from "#kube/pod-resources";
+import { policiesIn, type RequestKind, type Scope, type ScopedRule } from "#runtime/admission/scope/scope";
+import type { AdmissionRequest } from "#runtime/admission/webhook";
+import { liveView } from "#runtime/cache/live-view";
+import type { Context } from "#runtime/context";
+import { byNamespace } from "#runtime/view";
+import { budgetOf, budgetSource } from "#workload/budget/coverage";
+import { budgetReservation, budgetsAreOn, isGated, isListed, maySpend } from "#workload/budget/reservation";
+import { hasUnavailableLabel } from "#workload/budget/tally";
+import { deploymentSource, sourceOf } from "#workload/owners/controllers";
+import { isMirror, slimPod } from "#workload/pod/pod";
 import {
   POD_DELETE,
   POD_DISRUPTIVE_UPDATE,
@@ -20,7 +20,7 @@ import {
   POD_RESIZE,
   podsOfWorkload,
   storedPod,
-} from "../../workload/pod/requests.ts";
+} from "#workload/pod/requests";
 
 /** A resize that restarts a container is an `UPDATE`, and before Kubernetes 1.32 a `RESIZE` is a plain update. */
 const REQUESTS: Readonly<Record<GuardedOperation, readonly RequestKind[]>> = {
@@ -71,7 +71,7 @@ function podsOf({ metadata: { namespace }, spec = {} }: Budget, { view }: Contex
 
 function scopesOf(budget: Budget, context: Context): Scope[] {
   const { gates } = context;
-  // With the field empty, an annotation may choose any of them.
+  // If `spec.protectOperations` is empty, an annotation may turn on any operation, so all are in scope.
   const listed = budget.spec?.protectOperations?.length ? budget.spec.protectOperations : OPERATIONS;
   const requests = requestsFor(OPERATIONS.filter((name) => isGated(name, gates) && isListed(name, listed, gates)));
   return podsOf(budget, context).map((scope) => ({
@@ -92,7 +92,7 @@ export const budgetRule: ScopedRule = {
     const whole = storedPod(request, view);
     const disruption = whole && { pod: slimPod(whole), operation };
     if (!disruption || !maySpend(disruption, gates)) return {};
-    // A cache that still shows the target missing, or scaled to 0, would let the pod go free.
+    // If the cache shows the target as missing or scaled to 0, it may be behind, and the pod would go unguarded.
     const budget = budgetOf(view, disruption.pod, liveView(view, namespace));
     return budget ? { reservations: [budgetReservation(budget, disruption, userInfo?.username ?? "")] } : {};
   },

@@ -1,7 +1,7 @@
-import { BUDGET_ALIASES, BUDGETS, type Budget } from "../../api/budget/schema.ts";
-import { waitReason } from "../../runtime/plan.ts";
-import { coverageOf } from "../../workload/budget/coverage.ts";
-import type { Fact, Inspector } from "../../workload/status/inspector.ts";
+import { BUDGET_ALIASES, BUDGETS, type Budget } from "#api/budget/schema";
+import { waitReason } from "#runtime/plan";
+import { coverageOf } from "#workload/budget/coverage";
+import type { Fact, Inspector } from "#workload/status/inspector";
 
 const NO_ROOM = waitReason("NoRoom", "raise maxUnavailable, lower minAvailable, or add replicas");
 

@@ -1,24 +1,17 @@
-import { type Budget, type BudgetStatus, OPERATIONS } from "../../api/budget/schema.ts";
-import { ANNOTATION } from "../../api/keys.ts";
-import { addressOf } from "../../kube/objects.ts";
-import { type Action, type ActionType, act } from "../../runtime/actions.ts";
-import type { Context } from "../../runtime/context.ts";
-import { forObject } from "../../runtime/feature.ts";
-import { earliest, type Plan, type PlanContext, type Wait, waitReason } from "../../runtime/plan.ts";
-import { itself, type View } from "../../runtime/view.ts";
-import {
-  budgetOf,
-  budgetSource,
-  byLink,
-  type Coverage,
-  coverageOf,
-  isGenerated,
-  linkOf,
-} from "../../workload/budget/coverage.ts";
-import { isGated, isListed, operationsOf } from "../../workload/budget/reservation.ts";
-import { tally } from "../../workload/budget/tally.ts";
-import { isActive, type Pod, patchPod, podSource } from "../../workload/pod/pod.ts";
-import { SYMPTOM } from "../../workload/status/wait-reasons.ts";
+import { type Budget, type BudgetStatus, OPERATIONS } from "#api/budget/schema";
+import { ANNOTATION } from "#api/keys";
+import { addressOf } from "#kube/objects";
+import { type Action, type ActionType, act } from "#runtime/actions";
+import type { Context } from "#runtime/context";
+import { forObject } from "#runtime/feature";
+import { earliest, type Plan, type PlanContext, type Wait, waitReason } from "#runtime/plan";
+import { itself, type View } from "#runtime/view";
+import type { Coverage } from "#workload/budget/coverage";
+import { budgetOf, budgetSource, byLink, coverageOf, isGenerated, linkOf } from "#workload/budget/coverage";
+import { isGated, isListed, operationsOf } from "#workload/budget/reservation";
+import { tally } from "#workload/budget/tally";
+import { isActive, type Pod, patchPod, podSource } from "#workload/pod/pod";
+import { SYMPTOM } from "#workload/status/wait-reasons";
 import { expireEntries } from "./entries.ts";
 
 const LINK_POD: ActionType = { what: "link pod" };
@@ -32,7 +25,7 @@ const CALCULATE_EXPECTED_POD_COUNT_FAILED = waitReason("CalculateExpectedPodCoun
 const EXHAUSTED = waitReason("Exhausted", "make more of its pods available, or loosen the budget", SYMPTOM);
 const POLL = 5000;
 
-/** Admission works from the specs. Links keep a pod with one budget when several cover it, and show people which. */
+/** Annotates each pod with its budget. That keeps it with one budget when several cover it, and shows people which. */
 function relink(view: View, pod: Pod, wanted = budgetOf(view, pod)?.metadata.name): Action[] {
   const { relatedBudget, legacyRelatedBudget } = ANNOTATION;
   const { annotations = {}, name: subject } = pod.metadata;

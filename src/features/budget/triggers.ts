@@ -1,21 +1,14 @@
-import type { Budget } from "../../api/budget/schema.ts";
-import { jsonEqual } from "../../kube/json.ts";
-import { controllerOf, type KubeObject } from "../../kube/objects.ts";
-import { matches } from "../../kube/selector.ts";
-import { on, type Trigger } from "../../runtime/feature.ts";
-import { byNamespace, itself, type View } from "../../runtime/view.ts";
-import { budgetSource, byLink } from "../../workload/budget/coverage.ts";
-import { replicaSetSource } from "../../workload/native/deployment.ts";
-import {
-  REPLICATED_SOURCES,
-  type Reference,
-  type Replicated,
-  referenceKey,
-  referenceTo,
-  replicasOf,
-  sourceOf,
-} from "../../workload/owners/controllers.ts";
-import { type Pod, podSource } from "../../workload/pod/pod.ts";
+import type { Budget } from "#api/budget/schema";
+import { jsonEqual } from "#kube/json";
+import { controllerOf, type KubeObject } from "#kube/objects";
+import { matches } from "#kube/selector";
+import { on, type Trigger } from "#runtime/feature";
+import { byNamespace, itself, type View } from "#runtime/view";
+import { budgetSource, byLink } from "#workload/budget/coverage";
+import { replicaSetSource } from "#workload/native/deployment";
+import type { Reference, Replicated } from "#workload/owners/controllers";
+import { REPLICATED_SOURCES, referenceKey, referenceTo, replicasOf, sourceOf } from "#workload/owners/controllers";
+import { type Pod, podSource } from "#workload/pod/pod";
 
 /** The keys of the budgets beside an object that target one of the workloads, or whose spec passes the test. */
 function budgetsFor(

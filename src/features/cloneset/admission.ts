@@ -1,29 +1,18 @@
-import { withSpecDefaults } from "../../api/cloneset/defaults.ts";
-import { reconcileMirrors } from "../../api/cloneset/mirrored.ts";
-import type { CloneSet } from "../../api/cloneset/schema.ts";
-import {
-  deadlineProblems,
-  preDownloadProblems,
-  ROLLING,
-  specProblems,
-  specWarnings,
-} from "../../api/cloneset/validate.ts";
-import { ifGateOff } from "../../api/gates.ts";
-import { jsonEqual } from "../../kube/json.ts";
-import { isControlledBy, isSubdomain, isTerminating, type KubeObject } from "../../kube/objects.ts";
-import { describeProblem, invalid, type Problem, problemsOf, required } from "../../kube/problem.ts";
-import { PODS } from "../../kube/resource.ts";
-import type { Findings, KindRules, ObjectChange } from "../../runtime/admission/webhook.ts";
-import type { Context } from "../../runtime/context.ts";
-import { askFor } from "../../runtime/view.ts";
-import { resizeObstacle } from "../../workload/in-place/update.ts";
-import {
-  checkTemplate,
-  defaultTemplates,
-  longRunningProblems,
-  unlessInPlace,
-} from "../../workload/templates/admission.ts";
-import { claimTemplateProblems } from "../../workload/templates/claim-templates.ts";
+import { withSpecDefaults } from "#api/cloneset/defaults";
+import { reconcileMirrors } from "#api/cloneset/mirrored";
+import type { CloneSet } from "#api/cloneset/schema";
+import { deadlineProblems, preDownloadProblems, ROLLING, specProblems, specWarnings } from "#api/cloneset/validate";
+import { ifGateOff } from "#api/gates";
+import { jsonEqual } from "#kube/json";
+import { isControlledBy, isSubdomain, isTerminating, type KubeObject } from "#kube/objects";
+import { invalid, newProblems, type Problem, problemsOf, required } from "#kube/problem";
+import { PODS } from "#kube/resource";
+import type { Findings, KindRules, ObjectChange } from "#runtime/admission/webhook";
+import type { Context } from "#runtime/context";
+import { askFor } from "#runtime/view";
+import { resizeObstacle } from "#workload/in-place/update";
+import { checkTemplate, defaultTemplates, longRunningProblems, unlessInPlace } from "#workload/templates/admission";
+import { claimTemplateProblems } from "#workload/templates/claim-templates";
 
 const MOST_PODS_CHECKED = 100;
 
@@ -32,7 +21,7 @@ function defaults({ object, old, version }: ObjectChange<CloneSet>, { gates }: C
   const set = version === "v1alpha1" ? object : reconcileMirrors(object, old);
   const spec = withSpecDefaults(set.spec);
   const { updateStrategy } = spec;
-  // v1alpha1 has no block to leave out, so under OnDelete its stray settings get the partition that v1beta1 requires.
+  // v1alpha1 has no `rollingUpdate` block to omit. Under OnDelete, add the partition that v1beta1 requires in it.
   const rolling = version === "v1alpha1" && updateStrategy?.rollingUpdate;
   const partitioned = rolling && {
     ...updateStrategy,
@@ -105,19 +94,18 @@ function ownFindings({ spec }: CloneSet, old: CloneSet | undefined, version: str
 
 function validate(change: ObjectChange<CloneSet>, context: Context): Findings {
   const { object, old, version } = change;
-  const own = ownFindings(object, old, version);
-  // What was already wrong, as after a write through /scale, must not block an unrelated edit.
-  const tolerated = new Set(old && ownFindings(old, undefined, version).problems.map(describeProblem));
+  const own = (set: CloneSet, before?: CloneSet): readonly Problem[] => ownFindings(set, before, version).problems;
   const template = templateFindings(change, context);
   const alphaOnly = [
     ...(template.problems.length > 0 ? [] : inPlaceOnlyProblems(change, context)),
     ...podsToDeleteProblems(change, context),
   ];
-  const problems = [
-    ...own.problems.filter((problem) => !tolerated.has(describeProblem(problem))),
-    ...template.problems,
+  const problems = [...newProblems(own, object, old), ...template.problems];
+  const warnings = [
+    ...ownFindings(object, old, version).warnings,
+    ...(template.warnings ?? []),
+    ...gateWarnings(object, context),
   ];
-  const warnings = [...own.warnings, ...(template.warnings ?? []), ...gateWarnings(object, context)];
   return version === "v1alpha1"
     ? { problems: [...problems, ...alphaOnly], warnings }
     : { problems, warnings: [...warnings, ...alphaOnly] };

@@ -1,12 +1,12 @@
 /** The claims of a set's pods, and what becomes of them when their pod is gone. */
-import type { CloneSet } from "../../api/cloneset/schema.ts";
-import { LABEL } from "../../api/keys.ts";
-import { isControlledBy, isTerminating, type KubeObject, keyOf } from "../../kube/objects.ts";
-import { CLAIMS, controllerReference, PODS } from "../../kube/resource.ts";
-import { type Action, type ActionType, act, patch, remove } from "../../runtime/actions.ts";
-import { byOwnerUid, type View } from "../../runtime/view.ts";
-import { byClaim, isActive, type Pod, podSource } from "../../workload/pod/pod.ts";
-import { claimSource } from "../../workload/sources.ts";
+import type { CloneSet } from "#api/cloneset/schema";
+import { LABEL } from "#api/keys";
+import { isControlledBy, isTerminating, type KubeObject, keyOf } from "#kube/objects";
+import { CLAIMS, controllerReference, PODS } from "#kube/resource";
+import { type Action, type ActionType, act, patch, remove } from "#runtime/actions";
+import { byOwnerUid, type View } from "#runtime/view";
+import { byClaim, isActive, type Pod, podSource } from "#workload/pod/pod";
+import { claimSource } from "#workload/sources";
 import type { Snapshot } from "./snapshot.ts";
 
 const DELETE_CLAIM: ActionType = { what: "delete claim", failed: "FailedDelete" };
@@ -23,7 +23,7 @@ export function podNameFor(set: CloneSet, id: string): string {
   return `${set.metadata.name}-${id}`;
 }
 
-/** Whichever pod has the id's name, even one that the set has released. */
+/** The pod whose name has this instance id, even if the set has released it. */
 export function podWithId(view: View, set: CloneSet, id: string): Pod | undefined {
   return view.get(podSource, { namespace: set.metadata.namespace, name: podNameFor(set, id) });
 }

@@ -1,20 +1,20 @@
-import { CLONESETS } from "../../api/cloneset/schema.ts";
-import type { Gates } from "../../api/gates.ts";
-import { GATE_CONDITION, LABEL } from "../../api/keys.ts";
-import { randomSuffix } from "../../kube/hash.ts";
-import { isControlledBy, isLabelValue, isTerminating, type StringMap } from "../../kube/objects.ts";
-import { CLAIMS, controllerReference, PODS } from "../../kube/resource.ts";
-import { matches } from "../../kube/selector.ts";
-import { type Action, type ActionType, act, type Create, create, remove } from "../../runtime/actions.ts";
-import { type PlanPart, type Wait, waitReason } from "../../runtime/plan.ts";
-import { stateMetadata } from "../../workload/lifecycle/hooks.ts";
-import { CREATE_POD, newPod } from "../../workload/pod/new-pod.ts";
-import { isActive, type Pod } from "../../workload/pod/pod.ts";
-import { withReadinessGates } from "../../workload/pod/readiness-gates.ts";
-import type { Revision } from "../../workload/revisions/revisions.ts";
-import { claimSource } from "../../workload/sources.ts";
-import { SELECTOR_MISMATCH } from "../../workload/status/wait-reasons.ts";
-import { claimName, withClaimVolumes } from "../../workload/templates/claim-templates.ts";
+import { CLONESETS } from "#api/cloneset/schema";
+import type { Gates } from "#api/gates";
+import { GATE_CONDITION, LABEL } from "#api/keys";
+import { randomSuffix } from "#kube/hash";
+import { isControlledBy, isLabelValue, isTerminating, type StringMap } from "#kube/objects";
+import { CLAIMS, controllerReference, PODS } from "#kube/resource";
+import { matches } from "#kube/selector";
+import { type Action, type ActionType, act, type Create, create, remove } from "#runtime/actions";
+import { type PlanPart, type Wait, waitReason } from "#runtime/plan";
+import { stateMetadata } from "#workload/lifecycle/hooks";
+import { CREATE_POD, newPod } from "#workload/pod/new-pod";
+import { isActive, type Pod } from "#workload/pod/pod";
+import { withReadinessGates } from "#workload/pod/readiness-gates";
+import type { Revision } from "#workload/revisions/revisions";
+import { claimSource } from "#workload/sources";
+import { SELECTOR_MISMATCH } from "#workload/status/wait-reasons";
+import { claimName, withClaimVolumes } from "#workload/templates/claim-templates";
 import { type Claims, podNameFor, podWithId } from "./claims.ts";
 import type { Snapshot } from "./snapshot.ts";
 
@@ -25,7 +25,7 @@ const WAITING_FOR_TERMINATION = waitReason(
 );
 
 export function revisionLabels({ name, hash }: Revision, gates: Gates): StringMap {
-  // The short form is also the way out for a set whose name leaves no room in a label.
+  // Use the bare hash if the gate asks for it, or if the set's name and the hash do not fit in a label.
   return { [LABEL.revision]: gates.CloneSetShortHash || !isLabelValue(name) ? hash : name, [LABEL.templateHash]: hash };
 }
 
@@ -39,7 +39,7 @@ function podLabels({ context }: Snapshot, revision: Revision, id: string): Strin
   };
 }
 
-/** The claims that are missing, then the pod. */
+/** Creates one instance: its missing claims first, and then its pod. */
 function instance(snapshot: Snapshot, revision: Revision, id: string): Create[] {
   const { set, context } = snapshot;
   const { namespace } = set.metadata;

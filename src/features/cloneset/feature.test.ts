@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
+import { CLONESETS } from "#api/cloneset/schema";
+import { controllerReference } from "#kube/resource";
+import { podSource } from "#workload/pod/pod";
 import { meta, podOf } from "../../../test/support/unit/plans.ts";
-import { CLONESETS } from "../../api/cloneset/schema.ts";
-import { controllerReference } from "../../kube/resource.ts";
-import { podSource } from "../../workload/pod/pod.ts";
 import { cloneSet } from "./feature.ts";
 
 const objections = (pod) =>

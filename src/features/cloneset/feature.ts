@@ -1,21 +1,21 @@
-import { cloneSetKind } from "../../api/cloneset/kind.ts";
-import { CLONESETS, type CloneSet } from "../../api/cloneset/schema.ts";
-import { jsonEqual } from "../../kube/json.ts";
-import type { KubeObject } from "../../kube/objects.ts";
-import { CLAIMS, NODES, PODS, REVISIONS } from "../../kube/resource.ts";
-import { webhooksOf } from "../../runtime/admission/webhook.ts";
-import { type Controller, type Feature, on, ownerKeys, underWay } from "../../runtime/feature.ts";
-import { allow, allowReconciling, MANAGE, READ } from "../../runtime/permissions.ts";
-import { metricSpec } from "../../runtime/telemetry/metrics.ts";
-import { itself, type View } from "../../runtime/view.ts";
-import { preDownloadTrigger } from "../../workload/in-place/pre-download.ts";
-import { IN_PLACE_UPDATES } from "../../workload/in-place/under-way.ts";
-import { podsAwaitingGates } from "../../workload/lifecycle/sync-pod.ts";
-import { revisionTrigger } from "../../workload/owners/adoption.ts";
-import { POD_OWNER_PERMISSIONS } from "../../workload/owners/permissions.ts";
-import { type Pod, podSource } from "../../workload/pod/pod.ts";
-import { claimSource, cloneSetSource } from "../../workload/sources.ts";
-import { forWorkload } from "../../workload/status/gauges.ts";
+import { cloneSetKind } from "#api/cloneset/kind";
+import { CLONESETS, type CloneSet } from "#api/cloneset/schema";
+import { jsonEqual } from "#kube/json";
+import type { KubeObject } from "#kube/objects";
+import { CLAIMS, NODES, PODS, REVISIONS } from "#kube/resource";
+import { webhooksOf } from "#runtime/admission/webhook";
+import { type Controller, type Feature, on, ownerKeys, underWay } from "#runtime/feature";
+import { allow, allowReconciling, MANAGE, READ } from "#runtime/permissions";
+import { metricSpec } from "#runtime/telemetry/metrics";
+import { itself, type View } from "#runtime/view";
+import { preDownloadTrigger } from "#workload/in-place/pre-download";
+import { IN_PLACE_UPDATES } from "#workload/in-place/under-way";
+import { podsAwaitingGates } from "#workload/lifecycle/sync-pod";
+import { revisionTrigger } from "#workload/owners/adoption";
+import { POD_OWNER_PERMISSIONS } from "#workload/owners/permissions";
+import { type Pod, podSource } from "#workload/pod/pod";
+import { claimSource, cloneSetSource } from "#workload/sources";
+import { forWorkload } from "#workload/status/gauges";
 import { cloneSetRules } from "./admission.ts";
 import { planCloneSet } from "./plan.ts";
 import { EXCLUDE_PREPARING_DELETE } from "./policy.ts";
@@ -30,7 +30,7 @@ function setsOfPod(pod: Pod, view: View): string[] {
   return [pod, ...claims].flatMap(owners);
 }
 
-/** Our own status writes need no new pass, but a status that someone else changed the meaning of does. */
+/** Our own status writes need no new pass. Changes to the spec or metadata do, and so does an outdated status. */
 function isNews({ metadata: old }: CloneSet, { metadata, status }: CloneSet): boolean {
   return (
     metadata.generation !== old.generation ||
@@ -40,7 +40,7 @@ function isNews({ metadata: old }: CloneSet, { metadata, status }: CloneSet): bo
   );
 }
 
-/** One that is paused, or has reached its partition, is at rest. */
+/** Describes an update that is under way. A set that is paused, or has reached its partition, has none. */
 function rollingOut({ spec: { updateStrategy }, status }: CloneSet): string | undefined {
   const { updatedReplicas = 0, expectedUpdatedReplicas = 0, currentRevision, updateRevision } = status ?? {};
   const held = updateStrategy?.type === "OnDelete" || updateStrategy?.rollingUpdate?.paused;

@@ -1,13 +1,13 @@
-import { cloneSetKind } from "../../api/cloneset/kind.ts";
-import { CLONESETS, type CloneSet } from "../../api/cloneset/schema.ts";
-import type { Context } from "../../runtime/context.ts";
-import { isSpecifiedForDeletion } from "../../workload/lifecycle/hooks.ts";
-import { inPlaceJudge } from "../../workload/lifecycle/pod-actions.ts";
-import type { Pod } from "../../workload/pod/pod.ts";
-import { planHistory, revisionHashOf } from "../../workload/revisions/revisions.ts";
-import { cloneSetSource } from "../../workload/sources.ts";
-import type { Inspector } from "../../workload/status/inspector.ts";
-import { setOverview, viewerOf } from "../../workload/status/overview.ts";
+import { cloneSetKind } from "#api/cloneset/kind";
+import { CLONESETS, type CloneSet } from "#api/cloneset/schema";
+import type { Context } from "#runtime/context";
+import { isSpecifiedForDeletion } from "#workload/lifecycle/hooks";
+import { inPlaceJudge } from "#workload/lifecycle/pod-actions";
+import type { Pod } from "#workload/pod/pod";
+import { planHistory, revisionHashOf } from "#workload/revisions/revisions";
+import { cloneSetSource } from "#workload/sources";
+import type { Inspector } from "#workload/status/inspector";
+import { setOverview, viewerOf } from "#workload/status/overview";
 import { policyOf } from "./policy.ts";
 
 export const cloneSetViewer = viewerOf(cloneSetKind, cloneSetSource, (set, view, now) => {

@@ -1,12 +1,12 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { BUDGETS } from "#api/budget/schema";
+import { CLONESETS } from "#api/cloneset/schema";
+import { timestamp } from "#kube/objects";
+import { controllerReference, PODS, REVISIONS } from "#kube/resource";
+import { DELETE_POD } from "#workload/lifecycle/pod-actions";
+import { revisionData } from "#workload/revisions/revisions";
 import { contextOf, meta, NOW, podOf, viewOf } from "../../../test/support/unit/plans.ts";
-import { BUDGETS } from "../../api/budget/schema.ts";
-import { CLONESETS } from "../../api/cloneset/schema.ts";
-import { timestamp } from "../../kube/objects.ts";
-import { controllerReference, PODS, REVISIONS } from "../../kube/resource.ts";
-import { DELETE_POD } from "../../workload/lifecycle/pod-actions.ts";
-import { revisionData } from "../../workload/revisions/revisions.ts";
 import { planCloneSet } from "./plan.ts";
 import { policyOf } from "./policy.ts";
 

@@ -1,20 +1,20 @@
-import { DEFAULT_MAX_UNAVAILABLE } from "../../api/cloneset/defaults.ts";
-import { CLONESETS, type CloneSet } from "../../api/cloneset/schema.ts";
-import { LABEL } from "../../api/keys.ts";
-import { scaled } from "../../kube/int-or-percent.ts";
-import { count } from "../../kube/lists.ts";
-import { isTerminating } from "../../kube/objects.ts";
-import { describeProblem } from "../../kube/problem.ts";
-import { nonEmptySelectorProblems } from "../../kube/selector.ts";
-import { type Action, type ActionType, act, patch } from "../../runtime/actions.ts";
-import { earliest, type MergedPart, mergeAll, mergePlans, type Plan, type PlanContext } from "../../runtime/plan.ts";
-import { withinBudgets } from "../../workload/budget/spend.ts";
-import { type PreDownload, planPreDownload, tooQuickToGain } from "../../workload/in-place/pre-download.ts";
-import { syncPod } from "../../workload/lifecycle/sync-pod.ts";
-import { availableAt, isReady } from "../../workload/pod/pod.ts";
-import { awaitRestore, isArriving } from "../../workload/revisions/allowance.ts";
-import { revisionHashOf, trimHistory } from "../../workload/revisions/revisions.ts";
-import { containerProblems, INVALID_SPEC } from "../../workload/status/wait-reasons.ts";
+import { DEFAULT_MAX_UNAVAILABLE } from "#api/cloneset/defaults";
+import { CLONESETS, type CloneSet } from "#api/cloneset/schema";
+import { LABEL } from "#api/keys";
+import { scaled } from "#kube/int-or-percent";
+import { count } from "#kube/lists";
+import { isTerminating } from "#kube/objects";
+import { describeProblem } from "#kube/problem";
+import { nonEmptySelectorProblems } from "#kube/selector";
+import { type Action, type ActionType, act, patch } from "#runtime/actions";
+import { earliest, type MergedPart, mergeAll, mergePlans, type Plan, type PlanContext } from "#runtime/plan";
+import { withinBudgets } from "#workload/budget/spend";
+import { type PreDownload, planPreDownload, tooQuickToGain } from "#workload/in-place/pre-download";
+import { syncPod } from "#workload/lifecycle/sync-pod";
+import { availableAt, isReady } from "#workload/pod/pod";
+import { awaitRestore, isArriving } from "#workload/revisions/allowance";
+import { revisionHashOf, trimHistory } from "#workload/revisions/revisions";
+import { containerProblems, INVALID_SPEC } from "#workload/status/wait-reasons";
 import { claimsOf, releaseClaims } from "./claims.ts";
 import { planScale, type Scaling } from "./scale.ts";
 import { type Snapshot, takeSnapshot } from "./snapshot.ts";
@@ -75,7 +75,7 @@ function prunePodsToDelete({ set, members }: Snapshot): Action[] {
   return [act(PRUNE_PODS_TO_DELETE, set.metadata.name, "some of its pods are gone", write)];
 }
 
-/** Every step of scaling is held by a pod's budget, or was just refused. A broken pod may be why, so repairs must go on. */
+/** Whether all scaling is held by a budget or was just refused. Updates then go on: a broken pod may be the cause. */
 function isBlocked({ context }: Snapshot, scaling: Scaling): boolean {
   const refused = context.failures?.filter((failure) => failure.refused) ?? [];
   const wasRefused = ({ type, subject }: Action): boolean =>

@@ -1,10 +1,10 @@
-import { DEFAULT_MAX_UNAVAILABLE } from "../../api/cloneset/defaults.ts";
-import type { CloneSet, RollingUpdate } from "../../api/cloneset/schema.ts";
-import { LABEL } from "../../api/keys.ts";
-import { DEFAULT_HISTORY_LIMIT, type PodUpdatePolicy } from "../../api/workload.ts";
-import { partitionOf, scaled } from "../../kube/int-or-percent.ts";
-import type { Flag, Settings } from "../../runtime/context.ts";
-import { methodOf, type SetPolicy } from "../../workload/revisions/policy.ts";
+import { DEFAULT_MAX_UNAVAILABLE } from "#api/cloneset/defaults";
+import type { CloneSet, RollingUpdate } from "#api/cloneset/schema";
+import { LABEL } from "#api/keys";
+import { DEFAULT_HISTORY_LIMIT, type PodUpdatePolicy } from "#api/workload";
+import { partitionOf, scaled } from "#kube/int-or-percent";
+import type { Flag, Settings } from "#runtime/context";
+import { methodOf, type SetPolicy } from "#workload/revisions/policy";
 
 export const EXCLUDE_PREPARING_DELETE: Flag = {
   name: "cloneset-scaling-exclude-preparing-delete",

@@ -1,17 +1,17 @@
-import { LABEL } from "../../api/keys.ts";
-import { count } from "../../kube/lists.ts";
-import { entry } from "../../kube/objects.ts";
-import { CLAIMS } from "../../kube/resource.ts";
-import { type Action, act, remove } from "../../runtime/actions.ts";
-import { mergePlans, type PlanPart, type Wait, waitReason } from "../../runtime/plan.ts";
-import type { PodAction } from "../../workload/budget/spend.ts";
-import { enterState, stateOf } from "../../workload/lifecycle/hooks.ts";
-import { DELETE_POD, KEEP_POD, retirePod } from "../../workload/lifecycle/pod-actions.ts";
-import { CREATE_POD } from "../../workload/pod/new-pod.ts";
-import { inDeletionOrder } from "../../workload/pod/order.ts";
-import { type Pod, patchPod } from "../../workload/pod/pod.ts";
-import { nodeSource } from "../../workload/sources.ts";
-import { SCALE_UP_LIMITED, SYMPTOM } from "../../workload/status/wait-reasons.ts";
+import { LABEL } from "#api/keys";
+import { count } from "#kube/lists";
+import { entry } from "#kube/objects";
+import { CLAIMS } from "#kube/resource";
+import { type Action, act, remove } from "#runtime/actions";
+import { mergePlans, type PlanPart, type Wait, waitReason } from "#runtime/plan";
+import type { PodAction } from "#workload/budget/spend";
+import { enterState, stateOf } from "#workload/lifecycle/hooks";
+import { DELETE_POD, KEEP_POD, retirePod } from "#workload/lifecycle/pod-actions";
+import { CREATE_POD } from "#workload/pod/new-pod";
+import { inDeletionOrder } from "#workload/pod/order";
+import { type Pod, patchPod } from "#workload/pod/pod";
+import { nodeSource } from "#workload/sources";
+import { SCALE_UP_LIMITED, SYMPTOM } from "#workload/status/wait-reasons";
 import { type Claims, instanceIdOf } from "./claims.ts";
 import { createPods } from "./create.ts";
 import { backlogOf, type CloneSetPod, disruptionBudget, type Snapshot } from "./snapshot.ts";
@@ -22,7 +22,7 @@ const DELETION_LIMITED = waitReason(
   SYMPTOM,
 );
 
-/** Eight slow-start waves. A plan rarely lives to start more, and the next one decides the rest. */
+/** Enough for eight slow-start waves. A plan expires before more could start, and the next plan does the rest. */
 const MOST_CREATIONS = 255;
 
 export interface Scaling extends PlanPart<PodAction> {
@@ -34,7 +34,7 @@ export interface Scaling extends PlanPart<PodAction> {
 interface DesiredSize {
   readonly size: number;
   readonly oldQuota: number;
-  /** The pods that count against it. */
+  /** The pods that count towards that size. */
   readonly counted: readonly CloneSetPod[];
   readonly down: number;
   isUpdated(this: void, member: CloneSetPod): boolean;
@@ -49,7 +49,7 @@ function targetOf(snapshot: Snapshot): DesiredSize {
   const down = count(members, (member) => !member.available && !member.marked);
   const forMarked = Math.min(Math.max(down + marked.length - policy.maxUnavailable, 0), marked.length);
   const surge = Math.min(policy.maxSurge, Math.max(backlog.count, forMarked));
-  // A surge pod is new, unless it stands in for an old pod or the set is rolling back.
+  // Surge pods are on the new revision, unless one replaces an old pod that was marked, or the set is rolling back.
   const oldSurge =
     forMarked >= backlog.count ? Math.max(0, surge - count(marked, isUpdated)) : backlog.rollback ? surge : 0;
   const counted = policy.excludeLeaving ? members.filter(({ leaving }) => !leaving) : members;
@@ -90,7 +90,7 @@ function retireMember(
   );
 }
 
-/** Pods that are down go freely. Available ones go only as far as the budget allows. */
+/** Deletes surplus pods: unavailable ones at once, and available ones only as far as maxUnavailable allows. */
 function shrink(snapshot: Snapshot, claims: Claims, surplus: readonly CloneSetPod[], budget: number): Scaling {
   const { members, policy } = snapshot;
   const wanted = [
@@ -148,7 +148,7 @@ function grow(snapshot: Snapshot, claims: Claims, { size, oldQuota, counted, dow
   const message = `scaleStrategy.maxUnavailable lets only ${policy.scaleLimit} pods be unavailable at a time`;
   const limited: Wait[] = allowed < missing ? [{ reason: SCALE_UP_LIMITED, message, event: "Warning" }] : [];
   const stalled = !created.actions?.length || (context.failures?.some(({ type }) => type === CREATE_POD) ?? false);
-  // Below the target size nothing is deleted, except pods that are down when they may be what blocks creation.
+  // With too few pods nothing is deleted, except unavailable pods that may be blocking the creation of new ones.
   const cleared = stalled ? shrink(snapshot, claims, [], 0).actions : [];
   return { ...mergePlans(created, { actions: cleared, waits: limited }), stalled };
 }

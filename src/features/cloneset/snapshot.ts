@@ -1,21 +1,15 @@
-import { CLONESETS, type CloneSet } from "../../api/cloneset/schema.ts";
-import { ANNOTATION, LABEL } from "../../api/keys.ts";
-import { count } from "../../kube/lists.ts";
-import type { PlanContext } from "../../runtime/plan.ts";
-import type { View } from "../../runtime/view.ts";
-import { isSpecifiedForDeletion, stateOf } from "../../workload/lifecycle/hooks.ts";
-import { claimPods, type Ownership, orphansFor } from "../../workload/owners/adoption.ts";
-import { isActive, isAvailable, type Pod } from "../../workload/pod/pod.ts";
-import { allowanceFor, isRestored, stableRevisionOf } from "../../workload/revisions/allowance.ts";
-import {
-  type History,
-  hashOf,
-  planHistory,
-  type Revision,
-  revisionHashOf,
-  revisionWithHash,
-} from "../../workload/revisions/revisions.ts";
-import { hashClaimTemplates } from "../../workload/templates/claim-templates.ts";
+import { CLONESETS, type CloneSet } from "#api/cloneset/schema";
+import { ANNOTATION, LABEL } from "#api/keys";
+import { count } from "#kube/lists";
+import type { PlanContext } from "#runtime/plan";
+import type { View } from "#runtime/view";
+import { isSpecifiedForDeletion, stateOf } from "#workload/lifecycle/hooks";
+import { claimPods, type Ownership, orphansFor } from "#workload/owners/adoption";
+import { isActive, isAvailable, type Pod } from "#workload/pod/pod";
+import { allowanceFor, isRestored, stableRevisionOf } from "#workload/revisions/allowance";
+import type { History, Revision } from "#workload/revisions/revisions";
+import { hashOf, planHistory, revisionHashOf, revisionWithHash } from "#workload/revisions/revisions";
+import { hashClaimTemplates } from "#workload/templates/claim-templates";
 import { type CloneSetPolicy, policyOf } from "./policy.ts";
 
 /** An active pod of the set, with the facts that decisions turn on. */
@@ -29,9 +23,9 @@ export interface CloneSetPod {
   readonly available: boolean;
   /** Someone asked for its deletion, by label or in `podsToDelete`. */
   readonly specified: boolean;
-  /** At the preDelete hook. */
+  /** It waits at the preDelete hook. */
   readonly leaving: boolean;
-  /** Specified, and not yet leaving. */
+  /** Its deletion was asked for, and it has not reached the preDelete hook yet. */
   readonly marked: boolean;
 }
 
@@ -49,7 +43,7 @@ export interface Snapshot {
   readonly held: boolean;
 }
 
-/** A CloneSet adopts no strays, only its own pods after a restore in mid-release: beside them, new ones would exceed the step. */
+/** A CloneSet adopts only its own pods, after a restore in mid-release. New pods beside them would exceed the step. */
 function restoredPods(set: CloneSet, view: View): Pod[] {
   const isOwn = ({ metadata }: Pod): boolean => metadata.labels?.[LABEL.instanceId] !== undefined;
   return isRestored(set) ? orphansFor(view, set).filter(isActive).filter(isOwn) : [];
@@ -92,7 +86,7 @@ export interface Backlog {
   readonly rollback: boolean;
 }
 
-/** How many pods should change revision. Pods move only while one side is over its quota and the other under. */
+/** How many pods should change revision: only while one revision has more than its share and the other fewer. */
 export function backlogOf(snapshot: Snapshot, isUpdated: (member: CloneSetPod) => boolean): Backlog {
   const { members, policy, context, current, history } = snapshot;
   if (policy.method === "OnDelete") return { count: 0, rollback: false };

@@ -1,15 +1,15 @@
-import { NO_DEADLINE } from "../../api/cloneset/defaults.ts";
-import type { CloneSetStatus } from "../../api/cloneset/schema.ts";
-import { type Condition, findCondition, transition } from "../../kube/conditions.ts";
-import { count } from "../../kube/lists.ts";
-import { timestamp } from "../../kube/objects.ts";
-import { selectorText } from "../../kube/selector.ts";
-import type { ActionType } from "../../runtime/actions.ts";
-import { PREPARE_UPDATE, UPDATE_IN_PLACE } from "../../workload/lifecycle/pod-actions.ts";
-import { CONTINUE_UPDATE } from "../../workload/lifecycle/sync-pod.ts";
-import { isReady } from "../../workload/pod/pod.ts";
-import { RECORD_REVISION } from "../../workload/revisions/revisions.ts";
-import { failureCondition } from "../../workload/status/failure-condition.ts";
+import { NO_DEADLINE } from "#api/cloneset/defaults";
+import type { CloneSetStatus } from "#api/cloneset/schema";
+import { type Condition, findCondition, transition } from "#kube/conditions";
+import { count } from "#kube/lists";
+import { timestamp } from "#kube/objects";
+import { selectorText } from "#kube/selector";
+import type { ActionType } from "#runtime/actions";
+import { PREPARE_UPDATE, UPDATE_IN_PLACE } from "#workload/lifecycle/pod-actions";
+import { CONTINUE_UPDATE } from "#workload/lifecycle/sync-pod";
+import { isReady } from "#workload/pod/pod";
+import { RECORD_REVISION } from "#workload/revisions/revisions";
+import { failureCondition } from "#workload/status/failure-condition";
 import type { Snapshot } from "./snapshot.ts";
 import { UPDATE_BY_RECREATION } from "./update.ts";
 
@@ -64,7 +64,7 @@ function progressing(snapshot: Snapshot, status: CloneSetStatus): { condition?: 
     ongoing?.reason === "CloneSetUpdated" && ongoing.lastUpdateTime
       ? ongoing
       : write("True", { reason: "CloneSetUpdated", message: "pods are being created or updated" });
-  // One more second makes up for the fraction that the timestamp dropped.
+  // Timestamps are in whole seconds, so add one to be sure that the deadline has passed.
   const wakeAt = Date.parse(condition.lastUpdateTime ?? "") + (deadline + 1) * 1000;
   if (context.now < wakeAt) return { condition, wakeAt };
   const message = `the update to ${status.updateRevision} took longer than progressDeadlineSeconds; \`trimtab why\` shows what holds it up`;

@@ -1,18 +1,18 @@
-import { ANNOTATION, LABEL } from "../../api/keys.ts";
-import { count } from "../../kube/lists.ts";
-import { combinePatches } from "../../kube/patch.ts";
-import { type ActionType, act } from "../../runtime/actions.ts";
-import type { PlanPart } from "../../runtime/plan.ts";
-import type { PodAction } from "../../workload/budget/spend.ts";
-import { isInGrace } from "../../workload/in-place/update.ts";
-import type { InPlaceVerdict } from "../../workload/in-place/verdict.ts";
-import { enterState, stateOf } from "../../workload/lifecycle/hooks.ts";
-import { inPlaceJudge, updateInPlace } from "../../workload/lifecycle/pod-actions.ts";
-import { inUpdateOrder } from "../../workload/pod/order.ts";
-import { patchPod } from "../../workload/pod/pod.ts";
-import { byPriority, scattered } from "../../workload/pod/update-order.ts";
-import type { Revision } from "../../workload/revisions/revisions.ts";
-import { FAILED_UPDATE_POD_IN_PLACE, PAUSED, UPDATE_LIMITED } from "../../workload/status/wait-reasons.ts";
+import { ANNOTATION, LABEL } from "#api/keys";
+import { count } from "#kube/lists";
+import { combinePatches } from "#kube/patch";
+import { type ActionType, act } from "#runtime/actions";
+import type { PlanPart } from "#runtime/plan";
+import type { PodAction } from "#workload/budget/spend";
+import { isInGrace } from "#workload/in-place/update";
+import type { InPlaceVerdict } from "#workload/in-place/verdict";
+import { enterState, stateOf } from "#workload/lifecycle/hooks";
+import { inPlaceJudge, updateInPlace } from "#workload/lifecycle/pod-actions";
+import { inUpdateOrder } from "#workload/pod/order";
+import { patchPod } from "#workload/pod/pod";
+import { byPriority, scattered } from "#workload/pod/update-order";
+import type { Revision } from "#workload/revisions/revisions";
+import { FAILED_UPDATE_POD_IN_PLACE, PAUSED, UPDATE_LIMITED } from "#workload/status/wait-reasons";
 import { revisionLabels } from "./create.ts";
 import type { Scaling } from "./scale.ts";
 import { backlogOf, type CloneSetPod, disruptionBudget, type Snapshot } from "./snapshot.ts";
@@ -50,7 +50,7 @@ function inOrder({ policy, members }: Snapshot, waiting: readonly CloneSetPod[])
   const byPod = new Map(waiting.map((member) => [member.pod, member]));
   const all = members.map(({ pod }) => pod);
   const pods = scattered(byPriority(inUpdateOrder([...byPod.keys()]), priorityStrategy), all, scatterStrategy);
-  // A marked pod may be waiting for the budget that broken pods hold, so their repair must not wait for it.
+  // Broken pods are repaired first: a pod marked for deletion may be waiting for the budget that they use up.
   const repairsFirst = members.some(({ marked, available }) => marked && available);
   const stage = ({ marked, available, pod }: CloneSetPod): number => {
     if (marked) return 2;
@@ -72,13 +72,13 @@ function paced(
   const { members, policy } = snapshot;
   const allowance = policy.maxUnavailable + members.length - policy.replicas;
   const unproven = count(members, ({ hash, available }) => hash === target.hash && !available);
-  // Missing pods narrow the allowance. If they are missing because of a broken pod, that must not block its repair.
+  // Missing pods count against maxUnavailable. If a broken pod is why they are missing, it must still be repaired.
   if (stalled)
     return due
       .filter(({ available }) => !available)
       .slice(0, Math.max(0, Math.max(allowance, policy.maxUnavailable, 1) - unproven));
   let budget = disruptionBudget(snapshot);
-  // PreparingUpdateAsUpdate ends the surge while a hook holds the last pod. It is down already, so it may go on.
+  // Under PreparingUpdateAsUpdate the surge ends while a hook holds the last pod. That pod is down, so it may go on.
   const limitFor = ({ available, pod }: CloneSetPod): number =>
     !available && stateOf(pod) === "PreparingUpdate" ? Math.max(allowance, 1) : allowance;
   const stop = due.findIndex(

@@ -3,25 +3,17 @@ import {
   jobNameProblems,
   restartPolicyProblems,
   withBroadcastDefaults,
-} from "../../api/broadcast-job/validate.ts";
-import type { AdvancedCronJob, CronSpec, CronTemplate } from "../../api/cron-job/schema.ts";
-import { listJobProblems, withPullDefaults } from "../../api/images/validate.ts";
-import { compact, isObject, jsonEqual } from "../../kube/json.ts";
-import type { PodTemplate } from "../../kube/objects.ts";
-import {
-  forbidden,
-  ifNegative,
-  invalid,
-  newProblems,
-  type Problem,
-  problemsOf,
-  required,
-  unlessOneOf,
-} from "../../kube/problem.ts";
-import type { Findings, KindRules, ObjectChange } from "../../runtime/admission/webhook.ts";
-import type { Context } from "../../runtime/context.ts";
-import { checkTemplate, defaultTemplate } from "../../workload/templates/admission.ts";
-import { meaningOf } from "../../workload/templates/canonical-form.ts";
+} from "#api/broadcast-job/validate";
+import type { AdvancedCronJob, CronSpec, CronTemplate } from "#api/cron-job/schema";
+import { listJobProblems, withPullDefaults } from "#api/images/validate";
+import { compact, isObject, jsonEqual } from "#kube/json";
+import type { PodTemplate } from "#kube/objects";
+import type { Problem } from "#kube/problem";
+import { forbidden, ifNegative, invalid, newProblems, problemsOf, required, unlessOneOf } from "#kube/problem";
+import type { Findings, KindRules, ObjectChange } from "#runtime/admission/webhook";
+import type { Context } from "#runtime/context";
+import { checkTemplate, defaultTemplate } from "#workload/templates/admission";
+import { meaningOf } from "#workload/templates/canonical-form";
 import { kindsIn } from "./children.ts";
 import { HISTORY_LIMITS } from "./plan.ts";
 import { parseSchedule } from "./schedule.ts";
@@ -86,7 +78,7 @@ function imageProblems(
   );
 }
 
-/** Never tolerated: to a v1alpha1 client an image template looks like none, and its write would erase it. */
+/** Refused even if the stored object has the fault: v1alpha1 shows no image template, so its write would erase one. */
 function choiceProblems(template: CronTemplate): Problem[] {
   const one = "exactly one of jobTemplate, broadcastJobTemplate and, in v1beta1, imageListPullJobTemplate";
   const count = kindsIn(template).length;
@@ -118,7 +110,7 @@ function immutableProblems(template: CronTemplate, old: CronTemplate): Problem[]
   const [now, before] = [template, old].map((each) => {
     const { field, pod } = podRunner(each) ?? {};
     const { metadata, spec } = (field && each[field]) ?? {};
-    // OpenKruise stores no metadata of a broadcast template, so the manifest that made one differs from it there.
+    // OpenKruise drops the metadata of a broadcast template, so a difference there is no change of the template.
     const fixed = field === "jobTemplate" || pruned(old.broadcastJobTemplate?.metadata) ? metadata : undefined;
     return pruned({ metadata: fixed, spec: { ...spec, template: pod && meaningOf(pod).text } });
   });

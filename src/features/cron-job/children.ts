@@ -1,12 +1,12 @@
 /** The three kinds that a cron job can create, and all in which they differ. */
-import { ADVANCED_CRON_JOBS, type AdvancedCronJob, type CronTemplate } from "../../api/cron-job/schema.ts";
-import { ANNOTATION, FINALIZER } from "../../api/keys.ts";
-import { type Condition, isTrue } from "../../kube/conditions.ts";
-import { type KubeObject, timestamp } from "../../kube/objects.ts";
-import { controllerReference, JOBS } from "../../kube/resource.ts";
-import { type Create, create } from "../../runtime/actions.ts";
-import type { Source } from "../../runtime/view.ts";
-import { annotationsWhere, broadcastJobSource, imageListPullJobSource, slimMetadata } from "../../workload/sources.ts";
+import { ADVANCED_CRON_JOBS, type AdvancedCronJob, type CronTemplate } from "#api/cron-job/schema";
+import { ANNOTATION, FINALIZER } from "#api/keys";
+import { type Condition, isTrue } from "#kube/conditions";
+import { type KubeObject, timestamp } from "#kube/objects";
+import { controllerReference, JOBS } from "#kube/resource";
+import { type Create, create } from "#runtime/actions";
+import type { Source } from "#runtime/view";
+import { annotationsWhere, broadcastJobSource, imageListPullJobSource, slimMetadata } from "#workload/sources";
 
 export interface Child extends KubeObject {
   readonly status?: {
@@ -18,7 +18,7 @@ export interface Child extends KubeObject {
   };
 }
 
-export type RunOutcome = "active" | "successful" | "failed";
+type RunOutcome = "active" | "successful" | "failed";
 
 export interface ChildKind {
   readonly field: keyof CronTemplate;

@@ -1,7 +1,7 @@
 /** The five fields of a cron line, as Kubernetes reads them. Times here are wall-clock times, written as if in UTC. */
 const MINUTE = 60_000;
 export const DAY = 24 * 60 * MINUTE;
-/** The longest wait for a date that exists is for 29 February, across a century. */
+/** How far ahead to search. The rarest date that exists is 29 February across a century, eight years apart. */
 const HORIZON = 9 * 366 * DAY;
 
 interface FieldBounds {
@@ -40,7 +40,7 @@ function valueOf(text: string, { min, max, words }: FieldBounds): number | undef
   return value >= min && value <= max ? value : undefined;
 }
 
-/** A string is the reason that it cannot be read. */
+/** Returns a string, the reason, if the item cannot be read. */
 function parseItem(item: string, bounds: FieldBounds): CronField | string {
   const { name, min, max, words } = bounds;
   const [whole, star, from = "", to, every] = /^(?:([*?])|(\w+)(?:-(\w+))?)(?:\/(\d+))?$/.exec(item) ?? [];

@@ -1,6 +1,6 @@
-import { ADVANCED_CRON_JOBS } from "../../api/cron-job/schema.ts";
-import { referenceTo } from "../../workload/owners/controllers.ts";
-import type { Inspector } from "../../workload/status/inspector.ts";
+import { ADVANCED_CRON_JOBS } from "#api/cron-job/schema";
+import { referenceTo } from "#workload/owners/controllers";
+import type { Inspector } from "#workload/status/inspector";
 import { CHILD_KINDS } from "./children.ts";
 
 export const cronJobInspector: Inspector = {

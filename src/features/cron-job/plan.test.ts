@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
+import { ADVANCED_CRON_JOBS } from "#api/cron-job/schema";
+import { JOBS } from "#kube/resource";
 import { cronJob } from "../../../test/support/kinds/advanced.ts";
 import { actionsOf, createdBy, ownedBy, reasonsOf, subjectsOf } from "../../../test/support/unit/passes.ts";
 import { contextOf, meta, viewOf } from "../../../test/support/unit/plans.ts";
-import { ADVANCED_CRON_JOBS } from "../../api/cron-job/schema.ts";
-import { JOBS } from "../../kube/resource.ts";
 import { planCronJob } from "./plan.ts";
 
 const at = (clock) => `2026-01-01T${clock}:00Z`;

@@ -1,14 +1,14 @@
-import { ADVANCED_CRON_JOBS, type AdvancedCronJob, type CronStatus } from "../../api/cron-job/schema.ts";
-import { FINALIZER } from "../../api/keys.ts";
-import { compareText } from "../../kube/json.ts";
-import { addressOf, isControlledBy, isTerminating, type KubeObject, keyOf, timestamp } from "../../kube/objects.ts";
-import { required } from "../../kube/problem.ts";
-import { apiVersionOf } from "../../kube/resource.ts";
-import { type Action, type ActionType, actOn, keepFinalizer, remove } from "../../runtime/actions.ts";
-import { forObject } from "../../runtime/feature.ts";
-import { mergePlans, type Plan, type PlanContext } from "../../runtime/plan.ts";
-import { byOwnerUid, type Index, source } from "../../runtime/view.ts";
-import { invalidSpec } from "../../workload/status/wait-reasons.ts";
+import { ADVANCED_CRON_JOBS, type AdvancedCronJob, type CronStatus } from "#api/cron-job/schema";
+import { FINALIZER } from "#api/keys";
+import { compareText } from "#kube/json";
+import { addressOf, byName, isControlledBy, isTerminating, type KubeObject, keyOf, timestamp } from "#kube/objects";
+import { required } from "#kube/problem";
+import { apiVersionOf } from "#kube/resource";
+import { type Action, type ActionType, actOn, keepFinalizer, remove } from "#runtime/actions";
+import { forObject } from "#runtime/feature";
+import { mergePlans, type Plan, type PlanContext } from "#runtime/plan";
+import { byOwnerUid, type Index, source } from "#runtime/view";
+import { invalidSpec } from "#workload/status/wait-reasons";
 import { CHILD_KINDS, type Child, type ChildKind, kindsIn, scheduledAt } from "./children.ts";
 import { planRun } from "./run.ts";
 
@@ -17,7 +17,7 @@ export const HISTORY_LIMITS = { successful: 3, failed: 1 } as const;
 
 export const cronJobSource = source(ADVANCED_CRON_JOBS);
 
-/** The key of the cron job whose finalizer a child bears. The name tells, even once the child is orphaned. */
+/** Indexes a child by its cron job's key while it has our finalizer. It goes by name, so it works for orphans too. */
 export const byHolder: Index<KubeObject> = ({ metadata: { namespace, name, finalizers } }) =>
   finalizers?.includes(FINALIZER.unrecordedRun)
     ? [keyOf({ namespace, name: name.slice(0, name.lastIndexOf("-")) })]
@@ -59,7 +59,7 @@ function planChildren(cron: AdvancedCronJob, context: PlanContext): Plan {
   const children = context.view
     .find(kind.source, byOwnerUid, cron.metadata.uid)
     .filter((child) => isControlledBy(child, cron) && child.metadata.namespace === cron.metadata.namespace)
-    .sort((a, b) => compareText(a.metadata.name, b.metadata.name));
+    .sort(byName);
   const active = children.filter((child) => kind.outcome(child) === "active");
   const last = children.reduce((latest, child) => Math.max(latest, scheduledAt(child)), recordedTime(cron));
   // Nothing is created or deleted until every run is on record.
@@ -74,7 +74,7 @@ function planChildren(cron: AdvancedCronJob, context: PlanContext): Plan {
 /** Lets go of the children whose run is on record, or whose cron job has gone. */
 function release(key: string, { view }: PlanContext): Action[] {
   const cron = view.get(cronJobSource, addressOf(key));
-  // A look at a kind starts its watch. With the cron job gone, nothing says which kind it made.
+  // Reading a kind starts its watch, so read only the template's. If the cron job is gone, any kind may be its child.
   return (cron ? kindsIn(cron.spec?.template) : CHILD_KINDS).flatMap(({ source: children }) =>
     view
       .find(children, byHolder, key)

@@ -1,11 +1,11 @@
 /** Whether a run starts now. */
 
-import type { AdvancedCronJob } from "../../api/cron-job/schema.ts";
-import { isTerminating, timestamp } from "../../kube/objects.ts";
-import { type Action, type ActionType, act, remove } from "../../runtime/actions.ts";
-import type { Context } from "../../runtime/context.ts";
-import { type PlanPart, type Wait, waitReason } from "../../runtime/plan.ts";
-import { ENDS_BY_ITSELF, invalidSpec, PAUSED, SYMPTOM } from "../../workload/status/wait-reasons.ts";
+import type { AdvancedCronJob } from "#api/cron-job/schema";
+import { isTerminating, timestamp } from "#kube/objects";
+import { type Action, type ActionType, act, remove } from "#runtime/actions";
+import type { Context } from "#runtime/context";
+import { type PlanPart, type Wait, waitReason } from "#runtime/plan";
+import { ENDS_BY_ITSELF, invalidSpec, PAUSED, SYMPTOM } from "#workload/status/wait-reasons";
 import { type Child, type ChildKind, childName, newChild } from "./children.ts";
 import { latestDue, parseSchedule, type Schedule } from "./schedule.ts";
 

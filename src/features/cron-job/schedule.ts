@@ -1,14 +1,14 @@
 /** A schedule as instants. */
-import type { CronSpec } from "../../api/cron-job/schema.ts";
-import { entry } from "../../kube/objects.ts";
-import { forbidden, invalid, type Problem, required } from "../../kube/problem.ts";
-import { parseDuration } from "../../kube/time.ts";
+import type { CronSpec } from "#api/cron-job/schema";
+import { entry } from "#kube/objects";
+import { forbidden, invalid, type Problem, required } from "#kube/problem";
+import { parseDuration } from "#kube/time";
 import { DAY, type Fields, parseFields, wallTimes } from "./fields.ts";
 import { type Zone, zoneNamed } from "./zone.ts";
 
 const FIELD = "spec.schedule";
 const LONGEST = 1024;
-/** No change of a zone's offset moves its clocks this far. */
+/** A span of time that is longer than any jump in a zone's offset. */
 const NEARBY = 1.5 * DAY;
 
 const SHORTHANDS = {

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
+import { ANNOTATION } from "#api/keys";
 import { daemonSet } from "../../../test/support/kinds/advanced.ts";
 import { contextOf, viewOf } from "../../../test/support/unit/plans.ts";
-import { ANNOTATION } from "../../api/keys.ts";
 import { daemonSetRules } from "./admission.ts";
 
 const metadata = { annotations: { [ANNOTATION.progressiveCreation]: "true" } };

@@ -1,13 +1,13 @@
-import type { AdvancedDaemonSet } from "../../api/daemonset/schema.ts";
-import { specProblems, withSpecDefaults } from "../../api/daemonset/validate.ts";
-import { ANNOTATION } from "../../api/keys.ts";
-import { lifecycleWarnings } from "../../api/workload.ts";
-import { jsonEqual } from "../../kube/json.ts";
-import { forbidden, newProblems, noEffect, type Problem, problemsOf } from "../../kube/problem.ts";
-import type { Findings, KindRules, ObjectChange } from "../../runtime/admission/webhook.ts";
-import type { Context } from "../../runtime/context.ts";
-import { preDownloadWarnings } from "../../workload/in-place/pre-download.ts";
-import { checkChangedTemplate, longRunningProblems } from "../../workload/templates/admission.ts";
+import type { AdvancedDaemonSet } from "#api/daemonset/schema";
+import { specProblems, withSpecDefaults } from "#api/daemonset/validate";
+import { ANNOTATION } from "#api/keys";
+import { lifecycleWarnings } from "#api/workload";
+import { jsonEqual } from "#kube/json";
+import { forbidden, newProblems, noEffect, type Problem, problemsOf } from "#kube/problem";
+import type { Findings, KindRules, ObjectChange } from "#runtime/admission/webhook";
+import type { Context } from "#runtime/context";
+import { preDownloadWarnings } from "#workload/in-place/pre-download";
+import { checkChangedTemplate, longRunningProblems } from "#workload/templates/admission";
 
 /** Values that are accepted, but will not do what they seem to. */
 function warningsOf({ metadata, spec }: AdvancedDaemonSet, { gates }: Context): Problem[] {

@@ -1,7 +1,7 @@
 /** A pod that keeps failing is replaced ever more slowly. Each pod carries the count, so a new leader keeps the pace. */
-import { ANNOTATION } from "../../api/keys.ts";
-import { isTerminating, type StringMap } from "../../kube/objects.ts";
-import { isFinished, type Pod } from "../../workload/pod/pod.ts";
+import { ANNOTATION } from "#api/keys";
+import { isTerminating, type StringMap } from "#kube/objects";
+import { isFinished, type Pod } from "#workload/pod/pod";
 import type { NodePods, Snapshot } from "./snapshot.ts";
 
 const LONGEST = 15 * 60_000;
@@ -21,7 +21,7 @@ export function failedPods({ members }: NodePods): Pod[] {
 
 export function replaceableAt(snapshot: Snapshot, pod: Pod): number {
   const count = earlierFailures(snapshot, pod);
-  // The timestamp drops the fraction of its second, which must not come out of the gap.
+  // Timestamps are in whole seconds. One more second keeps the back-off from ending early.
   return count === 0
     ? 0
     : Date.parse(pod.metadata.creationTimestamp) + 1000 + Math.min(1000 * 2 ** (count - 1), LONGEST);

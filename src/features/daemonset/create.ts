@@ -1,19 +1,19 @@
-import { ADVANCED_DAEMON_SETS } from "../../api/daemonset/schema.ts";
-import { ANNOTATION, GATE_CONDITION, LABEL } from "../../api/keys.ts";
-import { randomSuffix } from "../../kube/hash.ts";
-import { isTerminating, type StringMap } from "../../kube/objects.ts";
-import { matches } from "../../kube/selector.ts";
-import { type Action, act } from "../../runtime/actions.ts";
-import type { Flag } from "../../runtime/context.ts";
-import { type PlanPart, type Wait, waitReason } from "../../runtime/plan.ts";
-import { bearsAny } from "../../workload/lifecycle/hooks.ts";
-import { runsOn, withDaemonTolerations } from "../../workload/native/daemonset.ts";
-import { nameBase, placedOn } from "../../workload/placement/node-pods.ts";
-import { CREATE_POD, newPod } from "../../workload/pod/new-pod.ts";
-import { isFinished, type Pod } from "../../workload/pod/pod.ts";
-import { withReadinessGates } from "../../workload/pod/readiness-gates.ts";
-import type { Revision } from "../../workload/revisions/revisions.ts";
-import { SELECTOR_MISMATCH, WAITING_FOR_POD } from "../../workload/status/wait-reasons.ts";
+import { ADVANCED_DAEMON_SETS } from "#api/daemonset/schema";
+import { ANNOTATION, GATE_CONDITION, LABEL } from "#api/keys";
+import { randomSuffix } from "#kube/hash";
+import { isTerminating, type StringMap } from "#kube/objects";
+import { matches } from "#kube/selector";
+import { type Action, act } from "#runtime/actions";
+import type { Flag } from "#runtime/context";
+import { type PlanPart, type Wait, waitReason } from "#runtime/plan";
+import { bearsAny } from "#workload/lifecycle/hooks";
+import { runsOn, withDaemonTolerations } from "#workload/native/daemonset";
+import { nameBase, placedOn } from "#workload/placement/node-pods";
+import { CREATE_POD, newPod } from "#workload/pod/new-pod";
+import { isFinished, type Pod } from "#workload/pod/pod";
+import { withReadinessGates } from "#workload/pod/readiness-gates";
+import type { Revision } from "#workload/revisions/revisions";
+import { SELECTOR_MISMATCH, WAITING_FOR_POD } from "#workload/status/wait-reasons";
 import { failedPods, failureCount, replaceableAt } from "./back-off.ts";
 import { isEligible, type NodePods, type Snapshot } from "./snapshot.ts";
 
@@ -58,7 +58,7 @@ export function createPod(snapshot: Snapshot, site: NodePods, reason: string, st
   const name = nameBase(set) + randomSuffix(context.random);
   const own = { name, labels: ownLabels(snapshot, stable), annotations: failureCount(snapshot, site) };
   const pod = newPod(ADVANCED_DAEMON_SETS, set, { metadata: (stable ?? set.spec).template.metadata, spec }, own);
-  // The name is new in each pass, so a failure that repeats is known by its node.
+  // The pod's name differs in each pass, so the subject is its node: a repeated failure is then reported once.
   return act(CREATE_POD, `on node ${site.name}`, `${reason}, and gets ${name}`, pod);
 }
 
@@ -70,7 +70,7 @@ export function failureInTheWay(snapshot: Snapshot, site: NodePods): Pod | undef
   );
 }
 
-/** Of the empty nodes, those beyond a release's allowance. The highest names come first, as in an update. */
+/** The nodes with no pod that a release does not let have a new one yet. As in an update, high names go first. */
 function heldBack({ allowance, stable, history, sites }: Snapshot, empty: readonly NodePods[]): Set<NodePods> {
   if (!allowance || !stable || stable.hash === history.update.hash) return new Set();
   const room = Math.max(allowance.pods - sites.filter((site) => isEligible(site) && site.fresh).length, 0);

@@ -1,23 +1,23 @@
-import { advancedDaemonSetKind } from "../../api/daemonset/kind.ts";
-import { ADVANCED_DAEMON_SETS, type AdvancedDaemonSet } from "../../api/daemonset/schema.ts";
-import { NODES, PODS, REVISIONS } from "../../kube/resource.ts";
-import { webhooksOf } from "../../runtime/admission/webhook.ts";
-import { type Controller, type Feature, on, underWay } from "../../runtime/feature.ts";
-import { allow, allowReconciling, READ } from "../../runtime/permissions.ts";
-import { preDownloadTrigger } from "../../workload/in-place/pre-download.ts";
-import { podsAwaitingGates } from "../../workload/lifecycle/sync-pod.ts";
-import { adopterKeys, revisionTrigger } from "../../workload/owners/adoption.ts";
-import { POD_OWNER_PERMISSIONS } from "../../workload/owners/permissions.ts";
-import { nodeTrigger } from "../../workload/placement/node-pods.ts";
-import { podSource } from "../../workload/pod/pod.ts";
-import { advancedDaemonSetSource } from "../../workload/sources.ts";
-import { forWorkload } from "../../workload/status/gauges.ts";
+import { advancedDaemonSetKind } from "#api/daemonset/kind";
+import { ADVANCED_DAEMON_SETS, type AdvancedDaemonSet } from "#api/daemonset/schema";
+import { NODES, PODS, REVISIONS } from "#kube/resource";
+import { webhooksOf } from "#runtime/admission/webhook";
+import { type Controller, type Feature, on, underWay } from "#runtime/feature";
+import { allow, allowReconciling, READ } from "#runtime/permissions";
+import { preDownloadTrigger } from "#workload/in-place/pre-download";
+import { podsAwaitingGates } from "#workload/lifecycle/sync-pod";
+import { adopterKeys, revisionTrigger } from "#workload/owners/adoption";
+import { POD_OWNER_PERMISSIONS } from "#workload/owners/permissions";
+import { nodeTrigger } from "#workload/placement/node-pods";
+import { podSource } from "#workload/pod/pod";
+import { advancedDaemonSetSource } from "#workload/sources";
+import { forWorkload } from "#workload/status/gauges";
 import { daemonSetRules } from "./admission.ts";
 import { BY_SCHEDULER } from "./create.ts";
 import { planDaemonSet } from "./plan.ts";
 import { policyOf } from "./policy.ts";
 
-/** One that is paused, has reached its partition or updates only chosen nodes is at rest. */
+/** Describes an update that is under way. A set that is paused, at its partition or limited by a selector has none. */
 function rollingOut(set: AdvancedDaemonSet): string | undefined {
   const { updatedNumberScheduled: updated = 0, desiredNumberScheduled = 0 } = set.status ?? {};
   if (desiredNumberScheduled === 0) return undefined;

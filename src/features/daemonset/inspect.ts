@@ -1,10 +1,10 @@
-import { advancedDaemonSetKind } from "../../api/daemonset/kind.ts";
-import { ADVANCED_DAEMON_SETS, type AdvancedDaemonSet } from "../../api/daemonset/schema.ts";
-import { matches, selectorText } from "../../kube/selector.ts";
-import { hashOf, revisionHashOf } from "../../workload/revisions/revisions.ts";
-import { advancedDaemonSetSource, nodeSource } from "../../workload/sources.ts";
-import type { Inspector } from "../../workload/status/inspector.ts";
-import { setOverview, viewerOf } from "../../workload/status/overview.ts";
+import { advancedDaemonSetKind } from "#api/daemonset/kind";
+import { ADVANCED_DAEMON_SETS, type AdvancedDaemonSet } from "#api/daemonset/schema";
+import { matches, selectorText } from "#kube/selector";
+import { hashOf, revisionHashOf } from "#workload/revisions/revisions";
+import { advancedDaemonSetSource, nodeSource } from "#workload/sources";
+import type { Inspector } from "#workload/status/inspector";
+import { setOverview, viewerOf } from "#workload/status/overview";
 import { policyOf } from "./policy.ts";
 
 const viewer = viewerOf(advancedDaemonSetKind, advancedDaemonSetSource, (set, view, now) => {
@@ -16,7 +16,7 @@ const viewer = viewerOf(advancedDaemonSetKind, advancedDaemonSetSource, (set, vi
     policy.maxSurge > 0 ? `maxSurge ${policy.maxSurge}` : `maxUnavailable ${policy.maxUnavailable}`,
     ...(policy.selector ? [`updates only ${selectorText(policy.selector)}`] : []),
   ];
-  // Pods on keep-only nodes, and old ones on nodes that the update leaves out, are no sign of work under way.
+  // Do not show as unfinished the pods on nodes that may only keep theirs, or that the update's selector leaves out.
   const replicas = policy.replicas + (set.status?.numberMisscheduled ?? 0);
   const { pods } = setOverview(set, policy, view, now);
   const unselected = pods.filter(

@@ -1,4 +1,7 @@
 import { expect, test } from "vitest";
+import { pinnedNode } from "#kube/node-fit";
+import { timestamp } from "#kube/objects";
+import { NODES, PODS } from "#kube/resource";
 import { daemonSet } from "../../../test/support/kinds/advanced.ts";
 import {
   actionsOf,
@@ -13,9 +16,6 @@ import {
   tainted,
 } from "../../../test/support/unit/passes.ts";
 import { contextOf, LONG_AGO, meta, NOW, viewOf } from "../../../test/support/unit/plans.ts";
-import { pinnedNode } from "../../kube/node-fit.ts";
-import { timestamp } from "../../kube/objects.ts";
-import { NODES, PODS } from "../../kube/resource.ts";
 import { planDaemonSet } from "./plan.ts";
 
 const [OLD, NEW] = ["web:v1", "web:v2"];

@@ -1,31 +1,19 @@
-import { ADVANCED_DAEMON_SETS, type AdvancedDaemonSet } from "../../api/daemonset/schema.ts";
-import { LABEL } from "../../api/keys.ts";
-import { isTerminating } from "../../kube/objects.ts";
-import { isEmptySelector, selectorProblems } from "../../kube/selector.ts";
-import type { Action, ActionType } from "../../runtime/actions.ts";
-import {
-  earliest,
-  mergeAll,
-  mergePlans,
-  type Plan,
-  type PlanContext,
-  type PlanPart,
-  type Wait,
-  waitReason,
-} from "../../runtime/plan.ts";
-import { withinBudgets } from "../../workload/budget/spend.ts";
-import {
-  type PreDownload,
-  planPreDownload,
-  settingsInAnnotations,
-  tooQuickToGain,
-} from "../../workload/in-place/pre-download.ts";
-import { syncPod } from "../../workload/lifecycle/sync-pod.ts";
-import { adoptRevisions } from "../../workload/owners/adoption.ts";
-import { isActive, nextAvailableAt } from "../../workload/pod/pod.ts";
-import { awaitRestore } from "../../workload/revisions/allowance.ts";
-import { hashOf, revisionHashOf, trimHistory } from "../../workload/revisions/revisions.ts";
-import { containerProblems, invalidSpec } from "../../workload/status/wait-reasons.ts";
+import { ADVANCED_DAEMON_SETS, type AdvancedDaemonSet } from "#api/daemonset/schema";
+import { LABEL } from "#api/keys";
+import { isTerminating } from "#kube/objects";
+import { isEmptySelector, selectorProblems } from "#kube/selector";
+import type { Action, ActionType } from "#runtime/actions";
+import type { Plan, PlanContext, PlanPart, Wait } from "#runtime/plan";
+import { earliest, mergeAll, mergePlans, waitReason } from "#runtime/plan";
+import { withinBudgets } from "#workload/budget/spend";
+import type { PreDownload } from "#workload/in-place/pre-download";
+import { planPreDownload, settingsInAnnotations, tooQuickToGain } from "#workload/in-place/pre-download";
+import { syncPod } from "#workload/lifecycle/sync-pod";
+import { adoptRevisions } from "#workload/owners/adoption";
+import { isActive, nextAvailableAt } from "#workload/pod/pod";
+import { awaitRestore } from "#workload/revisions/allowance";
+import { hashOf, revisionHashOf, trimHistory } from "#workload/revisions/revisions";
+import { containerProblems, invalidSpec } from "#workload/status/wait-reasons";
 import { fillNodes, selectorMismatch } from "./create.ts";
 import { removePods } from "./remove.ts";
 import { type DaemonPod, isEligible, type Snapshot, takeSnapshot } from "./snapshot.ts";

@@ -1,10 +1,10 @@
-import type { AdvancedDaemonSet } from "../../api/daemonset/schema.ts";
-import { DEFAULT_BURST } from "../../api/daemonset/validate.ts";
-import { DEFAULT_HISTORY_LIMIT } from "../../api/workload.ts";
-import { scaled } from "../../kube/int-or-percent.ts";
-import type { LabelSelector } from "../../kube/objects.ts";
-import { daemonsUnavailable } from "../../workload/native/daemonset.ts";
-import type { SetPolicy } from "../../workload/revisions/policy.ts";
+import type { AdvancedDaemonSet } from "#api/daemonset/schema";
+import { DEFAULT_BURST } from "#api/daemonset/validate";
+import { DEFAULT_HISTORY_LIMIT } from "#api/workload";
+import { scaled } from "#kube/int-or-percent";
+import type { LabelSelector } from "#kube/objects";
+import { daemonsUnavailable } from "#workload/native/daemonset";
+import type { SetPolicy } from "#workload/revisions/policy";
 
 /** `replicas` and `partition` count nodes: those that should have a pod, and those that keep their old one. */
 export interface DaemonSetPolicy extends SetPolicy<"Standard" | "InPlaceIfPossible"> {

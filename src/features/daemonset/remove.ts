@@ -1,9 +1,9 @@
 /** The deletions that are due under every strategy, and while paused. */
-import { isTerminating } from "../../kube/objects.ts";
-import { earliest, type PlanPart, type Wait, waitReason } from "../../runtime/plan.ts";
-import type { PodAction } from "../../workload/budget/spend.ts";
-import { retirePod } from "../../workload/lifecycle/pod-actions.ts";
-import { isFinished, isReady } from "../../workload/pod/pod.ts";
+import { isTerminating } from "#kube/objects";
+import { earliest, type PlanPart, type Wait, waitReason } from "#runtime/plan";
+import type { PodAction } from "#workload/budget/spend";
+import { retirePod } from "#workload/lifecycle/pod-actions";
+import { isFinished, isReady } from "#workload/pod/pod";
 import { failedPods, replaceableAt } from "./back-off.ts";
 import type { DaemonPod, NodePods, Snapshot } from "./snapshot.ts";
 

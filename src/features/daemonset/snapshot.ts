@@ -1,30 +1,24 @@
-import { ADVANCED_DAEMON_SETS, type AdvancedDaemonSet } from "../../api/daemonset/schema.ts";
-import { LABEL } from "../../api/keys.ts";
-import { holdOf } from "../../api/rollout/hold.ts";
-import { compareText } from "../../kube/json.ts";
-import { byAge, type PodSpec } from "../../kube/objects.ts";
-import type { PlanContext } from "../../runtime/plan.ts";
-import { stateOf } from "../../workload/lifecycle/hooks.ts";
-import { isUpdating } from "../../workload/lifecycle/sync-pod.ts";
-import { eligibilityOf, type NodeEligibility, withDaemonTolerations } from "../../workload/native/daemonset.ts";
-import { claimPods, type Ownership, orphansFor } from "../../workload/owners/adoption.ts";
-import { podsByNode } from "../../workload/placement/node-pods.ts";
-import { isActive, isAvailable, type Pod } from "../../workload/pod/pod.ts";
-import { type Allowance, allowanceFor, stableRevisionOf } from "../../workload/revisions/allowance.ts";
-import {
-  type History,
-  planHistory,
-  type Revision,
-  readRevision,
-  revisionHashOf,
-} from "../../workload/revisions/revisions.ts";
-import { type CachedNode, nodeSource } from "../../workload/sources.ts";
-import { meaningOf } from "../../workload/templates/canonical-form.ts";
+import { ADVANCED_DAEMON_SETS, type AdvancedDaemonSet } from "#api/daemonset/schema";
+import { LABEL } from "#api/keys";
+import { holdOf } from "#api/rollout/hold";
+import { compareText } from "#kube/json";
+import { byAge, type PodSpec } from "#kube/objects";
+import type { PlanContext } from "#runtime/plan";
+import { stateOf } from "#workload/lifecycle/hooks";
+import { isUpdating } from "#workload/lifecycle/sync-pod";
+import { eligibilityOf, type NodeEligibility, withDaemonTolerations } from "#workload/native/daemonset";
+import { claimPods, type Ownership, orphansFor } from "#workload/owners/adoption";
+import { podsByNode } from "#workload/placement/node-pods";
+import { isActive, isAvailable, type Pod } from "#workload/pod/pod";
+import { type Allowance, allowanceFor, stableRevisionOf } from "#workload/revisions/allowance";
+import { type History, planHistory, type Revision, readRevision, revisionHashOf } from "#workload/revisions/revisions";
+import { type CachedNode, nodeSource } from "#workload/sources";
+import { meaningOf } from "#workload/templates/canonical-form";
 import { type DaemonSetPolicy, policyOf } from "./policy.ts";
 
 export interface DaemonPod {
   readonly pod: Pod;
-  /** Neither terminating, finished nor at the preDelete hook, from which there is no way back. */
+  /** It is not terminating, finished or at the preDelete hook. A DaemonSet never takes a pod back from that hook. */
   readonly live: boolean;
   /** It has the present template. */
   readonly updated: boolean;
@@ -37,9 +31,9 @@ export interface NodePods {
   readonly name: string;
   readonly node?: CachedNode;
   readonly eligibility: NodeEligibility;
-  /** The best first: bound, then oldest. */
+  /** In order of preference: pods that are bound to the node, and then the oldest. */
   readonly members: readonly DaemonPod[];
-  /** The live pods that may stay. Only a surge has both. */
+  /** The node's live pod on an old revision, and the one on the new. It has both only during a surge. */
   readonly old?: DaemonPod;
   readonly fresh?: DaemonPod;
 }
@@ -55,10 +49,10 @@ export interface Snapshot {
   readonly podSpec: PodSpec;
   /** The nodes that are eligible or have a pod, by ascending name. */
   readonly sites: readonly NodePods[];
-  /** While a Rollout holds the set: what has set the partition, and the revision of the pods beyond it. */
+  /** Set while a Rollout holds the set: its allowance, and the stable revision that the other nodes keep. */
   readonly allowance?: Allowance;
   readonly stable?: Revision;
-  /** The nodes whose new pod is beyond the allowance, as after others have left. They go back to the stable revision. */
+  /** Nodes with a new pod beyond the allowance, as after other nodes have left. They go back to the stable revision. */
   readonly returning: ReadonlySet<NodePods>;
 }
 
@@ -81,7 +75,7 @@ function presentHashes({ stored, update }: History): Set<string> {
   return new Set([update, ...equal].map(({ hash }) => hash));
 }
 
-/** Those that still have an old pod come first, and then those whose new pod is down. */
+/** First to go back are nodes that still have an old pod, and then those whose new pod is down. */
 function beyond(sites: readonly NodePods[], tolerated: number, stableSpec: PodSpec): NodePods[] {
   const updated = sites.filter((site) => isEligible(site) && site.fresh);
   const cost = ({ old, fresh }: NodePods): number => (old ? 0 : fresh?.available ? 2 : 1);
@@ -117,11 +111,11 @@ export function takeSnapshot(set: AdvancedDaemonSet, context: PlanContext): Snap
 
   const sites = places.map((place): NodePods => {
     const members = (pods.get(place.name) ?? []).toSorted(bestFirst).map(memberOf);
-    // Of duplicates, one that serves never gives way to one that does not.
+    // If a node has several pods, one that is available is never deleted in favour of one that is not.
     const live = members.filter((member) => member.live).sort((a, b) => Number(b.available) - Number(a.available));
     const staying = policy.maxSurge > 0 ? live : live.slice(0, 1);
     const old = staying.find(({ updated }) => !updated);
-    // A template that leaves nodes out takes their pods only once the release's steps are over.
+    // If the new template no longer fits some nodes, their pods stay until the release's last step is over.
     const spared = old && stableSpec && place.eligibility.is === "excluded" && eligibilityOf(stableSpec, place.node);
     return {
       ...place,

@@ -1,7 +1,7 @@
-import type { DaemonSetStatus } from "../../api/daemonset/schema.ts";
-import { CREATE_POD } from "../../workload/pod/new-pod.ts";
-import { isAvailable, isReady } from "../../workload/pod/pod.ts";
-import { failureCondition } from "../../workload/status/failure-condition.ts";
+import type { DaemonSetStatus } from "#api/daemonset/schema";
+import { CREATE_POD } from "#workload/pod/new-pod";
+import { isAvailable, isReady } from "#workload/pod/pod";
+import { failureCondition } from "#workload/status/failure-condition";
 import { isEligible, type Snapshot } from "./snapshot.ts";
 
 const FAILED_CREATE = "FailedCreatePod";
@@ -11,7 +11,7 @@ export function statusOf({ set, policy, sites, history, context }: Snapshot, act
   const best = sites.filter(isEligible).flatMap(({ members }) => members.slice(0, 1));
   const available = best.filter(({ pod }) => isAvailable(pod, policy.minReadySeconds, context.now)).length;
   const old = set.status?.conditions;
-  // Every attempt has a new pod name, which the message must not follow.
+  // Each attempt has a new pod name. Leave it out, or the condition's message would change in every pass.
   const failures = context.failures?.map((failure) => ({
     ...failure,
     message: failure.message.replace(/^pods? "[^"]*"/i, "it"),

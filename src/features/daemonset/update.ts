@@ -1,12 +1,12 @@
 /** The rolling update: which nodes it covers, and how many of them it takes at a time. */
-import { GATE_CONDITION, LABEL } from "../../api/keys.ts";
-import { matches } from "../../kube/selector.ts";
-import type { PlanPart } from "../../runtime/plan.ts";
-import type { PodAction } from "../../workload/budget/spend.ts";
-import type { InPlaceVerdict } from "../../workload/in-place/verdict.ts";
-import { inPlaceJudge, updateInPlace } from "../../workload/lifecycle/pod-actions.ts";
-import type { Pod } from "../../workload/pod/pod.ts";
-import { PAUSED, UPDATE_LIMITED } from "../../workload/status/wait-reasons.ts";
+import { GATE_CONDITION, LABEL } from "#api/keys";
+import { matches } from "#kube/selector";
+import type { PlanPart } from "#runtime/plan";
+import type { PodAction } from "#workload/budget/spend";
+import type { InPlaceVerdict } from "#workload/in-place/verdict";
+import { inPlaceJudge, updateInPlace } from "#workload/lifecycle/pod-actions";
+import type { Pod } from "#workload/pod/pod";
+import { PAUSED, UPDATE_LIMITED } from "#workload/status/wait-reasons";
 import { failedPods } from "./back-off.ts";
 import { createPod, failureInTheWay } from "./create.ts";
 import { retireMember } from "./remove.ts";
@@ -20,7 +20,7 @@ interface Due extends NodePods {
 }
 
 interface Pacing {
-  /** The nodes that use up the limit already. */
+  /** The nodes that already count against maxUnavailable or maxSurge. */
   readonly charged: readonly NodePods[];
   readonly limit: number;
   readonly field: string;
@@ -38,21 +38,21 @@ function judgeOf({ policy, history, context }: Snapshot): Judge {
   return (pod) => (pod.spec.readinessGates.includes(GATE_CONDITION.inPlaceUpdate) ? judge(pod) : ungated);
 }
 
-/** A keep-only node gets no new pod, so it is updated in place or not at all. One that is down must not halt the rest. */
+/** A node that may only keep its pod is updated in place or not at all. If that pod is down, it must not halt others. */
 function takesPart({ context }: Snapshot, site: NodePods, judge: Judge): boolean {
   if (site.eligibility.is !== "keep-only") return isEligible(site);
   if (context.gates.DaemonSetPruneIneligibleNodes || site.node?.readySince === undefined) return false;
   return site.fresh !== undefined || (site.old !== undefined && judge(site.old.pod).inPlace);
 }
 
-/** Nodes that are past their old pod use up the places first. The rest go by descending name. */
+/** The nodes that the partition lets through: those already updated or updating, then the rest by descending name. */
 function scopeOf(snapshot: Snapshot, judge: Judge): NodePods[] {
   const { partition, selector } = snapshot.policy;
   const sites = snapshot.sites.filter((site) => takesPart(snapshot, site, judge)).reverse();
   const due = sites.filter(
     ({ fresh, old, node }) => !fresh && old && (!selector || matches(selector, node?.metadata.labels)),
   );
-  // In a release a node that is down uses up the budget wherever it is, so it has its turn first.
+  // In a release, a node whose pod is down counts against maxUnavailable in any step, so it is updated first.
   const isUp = (site: NodePods): number => Number(!snapshot.allowance || !isDown(site));
   return [
     ...sites.filter(({ fresh }) => fresh),
@@ -69,7 +69,7 @@ function isDown(site: NodePods): boolean {
   return livePods(site) !== 1 || !(site.fresh ?? site.old)?.available;
 }
 
-/** Within the set's own pace: with a surge, the stable pod starts beside the new one. */
+/** Returns nodes to the stable revision, at the set's own pace. With a surge, the stable pod starts first. */
 function takeBack(snapshot: Snapshot): PodAction[] {
   const { returning, stable, sites, policy } = snapshot;
   const reason = "more pods are new than the release allows";
@@ -91,7 +91,7 @@ function replacing(snapshot: Snapshot, scope: readonly NodePods[], judge: Judge)
   const { policy, history, context } = snapshot;
   const { hash, name } = history.update;
   return {
-    // A release promises the budget for the whole set, and not only for the nodes of its step.
+    // In a release, maxUnavailable holds for the whole set, and not only for the nodes of the present step.
     charged: (snapshot.allowance ? snapshot.sites.filter(isEligible) : scope).filter(isDown),
     limit: policy.maxUnavailable,
     field: "maxUnavailable",
@@ -112,7 +112,7 @@ function replacing(snapshot: Snapshot, scope: readonly NodePods[], judge: Judge)
 function surging(snapshot: Snapshot, scope: readonly NodePods[]): Pacing {
   const { policy, history } = snapshot;
   return {
-    // A new pod that fails holds its place, or a bad template would spread to every node.
+    // A new pod that fails still counts against the limit. Otherwise a bad template would spread to every node.
     charged: scope.filter((site) => livePods(site) > 1 || (site.old && failedPods(site).length > 0)),
     limit: policy.maxSurge,
     field: "maxSurge",

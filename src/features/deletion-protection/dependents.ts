@@ -1,13 +1,13 @@
 /** What would go with an object. Everything is read from the server: a cache could lack the one dependent that matters. */
 
-import type { ApiRequest } from "../../kube/client/transport.ts";
-import { ApiError } from "../../kube/errors.ts";
-import { type Claim, isTerminating, type KubeObject, type List } from "../../kube/objects.ts";
-import { CLAIMS, PODS, pathOf, type Resource } from "../../kube/resource.ts";
-import { liveView } from "../../runtime/cache/live-view.ts";
-import { askOne, type View } from "../../runtime/view.ts";
-import { podsControlledBy, referenceTo, replicasOf } from "../../workload/owners/controllers.ts";
-import { isActive } from "../../workload/pod/pod.ts";
+import type { ApiRequest } from "#kube/client/transport";
+import { ApiError } from "#kube/errors";
+import { type Claim, isTerminating, type KubeObject, type List } from "#kube/objects";
+import { CLAIMS, PODS, pathOf, type Resource } from "#kube/resource";
+import { liveView } from "#runtime/cache/live-view";
+import { askOne, type View } from "#runtime/view";
+import { podsControlledBy, referenceTo, replicasOf } from "#workload/owners/controllers";
+import { isActive } from "#workload/pod/pod";
 
 /** Says what depends on the object, or returns undefined if nothing does. */
 export type Dependents = (object: KubeObject, view: View, resource: Resource) => string | undefined;
@@ -26,7 +26,7 @@ function quantity(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-/** Pages through a list, and stops at the first page with a live item. A list that cannot be read protects too. */
+/** Whether any listed object is live. It stops at the first page with one. A list that cannot be read counts as yes. */
 function holds(
   view: View,
   noun: string,

@@ -1,11 +1,11 @@
 /** Refuses to delete labelled objects: always, or while something depends on them. */
 
-import { CLONESETS } from "../../api/cloneset/schema.ts";
-import { ADVANCED_DAEMON_SETS } from "../../api/daemonset/schema.ts";
-import { LABEL } from "../../api/keys.ts";
-import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/schema.ts";
-import { UNITED_DEPLOYMENTS } from "../../api/united-deployment/schema.ts";
-import { isTerminating, type KubeObject } from "../../kube/objects.ts";
+import { CLONESETS } from "#api/cloneset/schema";
+import { ADVANCED_DAEMON_SETS } from "#api/daemonset/schema";
+import { LABEL } from "#api/keys";
+import { ADVANCED_STATEFUL_SETS } from "#api/statefulset/schema";
+import { UNITED_DEPLOYMENTS } from "#api/united-deployment/schema";
+import { isTerminating, type KubeObject } from "#kube/objects";
 import {
   CLAIMS,
   CRDS,
@@ -16,20 +16,20 @@ import {
   REPLICA_SETS,
   type Resource,
   STATEFUL_SETS,
-} from "../../kube/resource.ts";
-import type { AdmissionRequest, Verdict, Webhook } from "../../runtime/admission/webhook.ts";
-import type { Context } from "../../runtime/context.ts";
-import type { Feature } from "../../runtime/feature.ts";
-import { allow } from "../../runtime/permissions.ts";
-import type { Effect } from "../../runtime/telemetry/effects.ts";
+} from "#kube/resource";
+import type { AdmissionRequest, Verdict, Webhook } from "#runtime/admission/webhook";
+import type { Context } from "#runtime/context";
+import type { Feature } from "#runtime/feature";
+import { allow } from "#runtime/permissions";
+import type { Effect } from "#runtime/telemetry/effects";
 import { type Dependents, ofDefinition, ofNamespace, ofWorkload } from "./dependents.ts";
 
 interface Protected {
   readonly resource: Resource;
-  /** In the name of its webhook entry. */
+  /** The word for this kind in the name of its webhook entry. */
   readonly entry: string;
   readonly path: string;
-  /** Without this, only `Always` applies. */
+  /** What `Cascading` protection looks for. A kind without it has only `Always`. */
   readonly dependents?: Dependents;
   /** The first word of its metric. */
   readonly metric?: "workload" | "namespace" | "crd";

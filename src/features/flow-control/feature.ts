@@ -1,9 +1,9 @@
-import { FLOW_CONTROLS, flowControlKind, flowControlProblems } from "../../api/flow-control/kind.ts";
-import { ifGateOff } from "../../api/gates.ts";
-import { PODS } from "../../kube/resource.ts";
-import { webhooksOf } from "../../runtime/admission/webhook.ts";
-import { type Feature, forObject, on } from "../../runtime/feature.ts";
-import { allow, READ } from "../../runtime/permissions.ts";
+import { FLOW_CONTROLS, flowControlKind, flowControlProblems } from "#api/flow-control/kind";
+import { ifGateOff } from "#api/gates";
+import { PODS } from "#kube/resource";
+import { webhooksOf } from "#runtime/admission/webhook";
+import { type Feature, forObject, on } from "#runtime/feature";
+import { allow, READ } from "#runtime/permissions";
 import { flowControlSource } from "./guard.ts";
 import { planFlowControl } from "./plan.ts";
 

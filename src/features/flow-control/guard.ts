@@ -1,16 +1,16 @@
-import { FLOW_CONTROLS, type FlowControl } from "../../api/flow-control/kind.ts";
-import { celRequirement, withLabels } from "../../kube/cel.ts";
-import { compareText } from "../../kube/json.ts";
-import { entry, type KubeObject, type LabelSelector } from "../../kube/objects.ts";
-import { isEmptySelector, matches, requirementsOf } from "../../kube/selector.ts";
-import { type Reservation, refusedBy, tooManyRequests } from "../../runtime/admission/reservations/reservation.ts";
-import { policiesIn, type Scope, type ScopedRule } from "../../runtime/admission/scope/scope.ts";
-import { source } from "../../runtime/view.ts";
-import { isActive, isMirror, slimPod } from "../../workload/pod/pod.ts";
-import { POD_DELETE, POD_EVICT, storedPod } from "../../workload/pod/requests.ts";
+import { FLOW_CONTROLS, type FlowControl } from "#api/flow-control/kind";
+import { celRequirement, withLabels } from "#kube/cel";
+import { compareText } from "#kube/json";
+import { entry, type KubeObject, type LabelSelector } from "#kube/objects";
+import { isEmptySelector, matches, requirementsOf } from "#kube/selector";
+import { type Reservation, refusedBy, tooManyRequests } from "#runtime/admission/reservations/reservation";
+import { policiesIn, type Scope, type ScopedRule } from "#runtime/admission/scope/scope";
+import { source } from "#runtime/view";
+import { isActive, isMirror, slimPod } from "#workload/pod/pod";
+import { POD_DELETE, POD_EVICT, storedPod } from "#workload/pod/requests";
 import { blockageOf, charge, counted, openLedger, refund, resetNotice, statusOf } from "./ledger.ts";
 
-/** Clients sleep this long inside the call, up to ten times, so the true wait could hang them for hours. */
+/** The largest Retry-After that we send. Clients sleep for it up to ten times, so the true wait could hang them. */
 const LONGEST_RETRY_SECONDS = 10;
 
 export const flowControlSource = source(FLOW_CONTROLS);
@@ -35,7 +35,8 @@ export function deletionReservation(name: string, { metadata: { uid, labels } }:
         return { refusal: refusedBy(FLOW_CONTROLS, name, answer), effects: [counted(control, "refused")] };
       }
       const earlier = entry(opened.pending, uid);
-      // A repeat always changes the time, so that the first request cannot undo a charge that this one relies on.
+      // A repeated request gets a new time, so that undoing the first request cannot remove a charge that this one
+      // needs.
       const charged = charge(ledger, uid, Math.max(ledger.now, earlier ? Date.parse(earlier) + 1 : 0));
       const status = statusOf(charged, control.status);
       if (earlier) return { status };

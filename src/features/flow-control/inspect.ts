@@ -1,6 +1,6 @@
-import { FLOW_CONTROLS, type FlowControl } from "../../api/flow-control/kind.ts";
-import { ANNOTATION } from "../../api/keys.ts";
-import { alarm, type Inspector } from "../../workload/status/inspector.ts";
+import { FLOW_CONTROLS, type FlowControl } from "#api/flow-control/kind";
+import { ANNOTATION } from "#api/keys";
+import { alarm, type Inspector } from "#workload/status/inspector";
 import { TRIPPED } from "./plan.ts";
 
 const REMEDY = `wait for the window to pass, raise the limit, or reset it with the annotation ${ANNOTATION.flowControlReset}`;

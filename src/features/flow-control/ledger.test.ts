@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { flowControlProblems } from "#api/flow-control/kind";
+import { PODS } from "#kube/resource";
 import { contextOf, meta, NOW, podOf, viewOf } from "../../../test/support/unit/plans.ts";
-import { flowControlProblems } from "../../api/flow-control/kind.ts";
-import { PODS } from "../../kube/resource.ts";
 import { deletionReservation } from "./guard.ts";
 import { planFlowControl } from "./plan.ts";
 

@@ -1,17 +1,12 @@
 /** A flow control's sliding windows. The status is the only record, and every rounding errs towards refusing. */
-import {
-  FLOW_CONTROLS,
-  type FlowControl,
-  type FlowControlStatus,
-  flowControlProblems,
-  parseInterval,
-} from "../../api/flow-control/kind.ts";
-import { ANNOTATION } from "../../api/keys.ts";
-import { entry, timestamp, withEntries } from "../../kube/objects.ts";
-import { describeProblem } from "../../kube/problem.ts";
-import type { Effect } from "../../runtime/telemetry/effects.ts";
-import type { EventNote } from "../../runtime/telemetry/events.ts";
-import { metricSpec } from "../../runtime/telemetry/metrics.ts";
+import type { FlowControl, FlowControlStatus } from "#api/flow-control/kind";
+import { FLOW_CONTROLS, flowControlProblems, parseInterval } from "#api/flow-control/kind";
+import { ANNOTATION } from "#api/keys";
+import { entry, timestamp, withEntries } from "#kube/objects";
+import { describeProblem } from "#kube/problem";
+import type { Effect } from "#runtime/telemetry/effects";
+import type { EventNote } from "#runtime/telemetry/events";
+import { metricSpec } from "#runtime/telemetry/metrics";
 
 const BUCKETS = 60;
 const MOST_PENDING = 256;
@@ -60,7 +55,7 @@ export function openLedger({ metadata, spec, status = {} }: FlowControl, clock: 
     );
     return withBuckets({ interval, length, limit }, counts, now);
   });
-  // In inherited buckets a charge can no longer be found by its time, so it cannot be taken back.
+  // Buckets taken over from another rule no longer show when a charge was made, so it cannot be refunded there.
   const unchanged = windows.every(({ length }) => stored.some((rule) => rule.length === length));
   return {
     now,
@@ -82,7 +77,7 @@ function adding(ledger: Ledger, time: number, count: number): Window[] {
   });
 }
 
-/** The charge stays, but can no longer be refunded or moved. */
+/** Makes a pending charge final: it still counts, but can no longer be refunded or moved. */
 export function settle(ledger: Ledger, uid: string): Ledger {
   return { ...ledger, pending: withEntries(ledger.pending, { [uid]: undefined }) };
 }
@@ -95,7 +90,7 @@ export function refund(ledger: Ledger, uid: string): Ledger {
 
 export function charge(ledger: Ledger, uid: string, time: number): Ledger {
   const lastChargeTime = new Date(time).toISOString();
-  // This runs for each deletion between the read and the write, where time means conflicts: so no sorting.
+  // This runs between the read and the write of each deletion, where any delay causes conflicts, so it does not sort.
   const pending: Record<string, string> = { [uid]: lastChargeTime };
   const earlier = ledger.pending ?? {};
   const uids = Object.keys(earlier);
@@ -167,7 +162,7 @@ export function announced(object: FlowControl, event: EventNote): Effect {
   return { event, on: { resource: FLOW_CONTROLS, object } };
 }
 
-/** For whichever write is the first to record a reset. */
+/** The event for a reset of the record. Admission or the controller emits it, whichever writes the reset first. */
 export function resetNotice(control: FlowControl, { observedReset }: Ledger): Effect[] {
   if (observedReset === control.status?.observedReset) return [];
   const message = `the record of deletions was emptied for ${JSON.stringify(observedReset)}`;

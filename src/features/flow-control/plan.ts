@@ -1,15 +1,15 @@
-import { type FlowControl, flowControlProblems } from "../../api/flow-control/kind.ts";
-import { findCondition, transition } from "../../kube/conditions.ts";
-import { jsonEqual } from "../../kube/json.ts";
-import { isTerminating, type KubeObject, timestamp } from "../../kube/objects.ts";
-import { describeProblem } from "../../kube/problem.ts";
-import { PODS } from "../../kube/resource.ts";
-import type { Context } from "../../runtime/context.ts";
-import { earliest, type Plan } from "../../runtime/plan.ts";
-import type { Effect } from "../../runtime/telemetry/effects.ts";
-import { askFor, type Index, type View } from "../../runtime/view.ts";
-import { podSource } from "../../workload/pod/pod.ts";
-import { INVALID_SPEC } from "../../workload/status/wait-reasons.ts";
+import { type FlowControl, flowControlProblems } from "#api/flow-control/kind";
+import { findCondition, transition } from "#kube/conditions";
+import { jsonEqual } from "#kube/json";
+import { isTerminating, type KubeObject, timestamp } from "#kube/objects";
+import { describeProblem } from "#kube/problem";
+import { PODS } from "#kube/resource";
+import type { Context } from "#runtime/context";
+import { earliest, type Plan } from "#runtime/plan";
+import type { Effect } from "#runtime/telemetry/effects";
+import { askFor, type Index, type View } from "#runtime/view";
+import { podSource } from "#workload/pod/pod";
+import { INVALID_SPEC } from "#workload/status/wait-reasons";
 import {
   announced,
   type Blockage,
@@ -27,7 +27,7 @@ import {
 
 /** Longer than the API server lets a request run, so by then the deletion has happened or never will. */
 const REFUND_AFTER = 90_000;
-/** Each write of ours makes one of admission's conflict. */
+/** How often we refresh the status. It is rare, because each of our writes makes one of admission's conflict. */
 const REFRESH = 5000;
 export const TRIPPED = "Tripped";
 
@@ -36,11 +36,7 @@ const byUid: Index<KubeObject> = ({ metadata }) => [metadata.uid];
 /** Those of the pods that the server shows to be still there, and not terminating. */
 function survivors(view: View, uids: readonly string[]): Set<string> {
   const pods = uids.flatMap((uid) => view.find(podSource, byUid, uid)).filter((pod) => !isTerminating(pod));
-  const replies = askFor(
-    view,
-    PODS,
-    pods.map(({ metadata }) => metadata),
-  );
+  const replies = askFor(view, PODS, pods);
   const live = replies.flatMap(({ code, body }) => (code === 200 ? [body as KubeObject] : []));
   return new Set(live.filter((pod) => !isTerminating(pod)).map(({ metadata }) => metadata.uid));
 }

@@ -1,12 +1,12 @@
 /** The two kinds of budget that can be generated, and all in which they differ. */
-import type { Budget } from "../../api/budget/schema.ts";
-import { ANNOTATION } from "../../api/keys.ts";
-import { apiVersionOf, resource } from "../../kube/resource.ts";
-import type { Settings } from "../../runtime/context.ts";
-import { type Source, source } from "../../runtime/view.ts";
-import { budgetSource } from "../../workload/budget/coverage.ts";
-import { budgetsAreOn } from "../../workload/budget/reservation.ts";
-import type { Replicated } from "../../workload/owners/controllers.ts";
+import type { Budget } from "#api/budget/schema";
+import { ANNOTATION } from "#api/keys";
+import { apiVersionOf, resource } from "#kube/resource";
+import type { Settings } from "#runtime/context";
+import { type Source, source } from "#runtime/view";
+import { budgetSource } from "#workload/budget/coverage";
+import { budgetsAreOn } from "#workload/budget/reservation";
+import type { Replicated } from "#workload/owners/controllers";
 import { type BudgetedKind, effectiveStrategy } from "./workloads.ts";
 
 const POLICY_V1_SINCE = 21;
@@ -14,7 +14,7 @@ const POLICY_V1_SINCE = 21;
 export interface BudgetKind {
   readonly controller: string;
   readonly annotation: string;
-  /** Of what is read here, a PodDisruptionBudget has the same fields. */
+  /** Typed as our budget: a PodDisruptionBudget has the same fields, as far as they are read here. */
   readonly source: Source<Budget>;
   /** Whether the server has this resource. */
   served(this: void, settings: Settings): boolean;

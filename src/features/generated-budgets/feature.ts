@@ -1,12 +1,12 @@
 /** Keeps a budget beside each workload whose annotations ask for one. */
-import type { Budget } from "../../api/budget/schema.ts";
-import { ANNOTATION } from "../../api/keys.ts";
-import { jsonEqual } from "../../kube/json.ts";
-import { type KubeObject, keyOf } from "../../kube/objects.ts";
-import { type Controller, type Feature, on } from "../../runtime/feature.ts";
-import { allow, MANAGE, READ } from "../../runtime/permissions.ts";
-import { itself, type View } from "../../runtime/view.ts";
-import { isGenerated } from "../../workload/budget/coverage.ts";
+import type { Budget } from "#api/budget/schema";
+import { ANNOTATION } from "#api/keys";
+import { jsonEqual } from "#kube/json";
+import { type KubeObject, keyOf } from "#kube/objects";
+import { type Controller, type Feature, on } from "#runtime/feature";
+import { allow, MANAGE, READ } from "#runtime/permissions";
+import { itself, type View } from "#runtime/view";
+import { isGenerated } from "#workload/budget/coverage";
 import { BUDGET_KINDS, type BudgetKind } from "./budget-kinds.ts";
 import { planGenerated } from "./plan.ts";
 import { asks, requestersIn } from "./requesters.ts";
@@ -21,7 +21,7 @@ function matters(
 }
 
 function controllerFor(budgetKind: BudgetKind): Controller {
-  // Any budget or asking workload may be the competitor of any other in its namespace.
+  // A change to any budget or annotated workload can affect the other generated budgets in its namespace.
   const neighbours = ({ metadata: { namespace } }: KubeObject, view: View): string[] =>
     requestersIn(view, budgetKind, namespace).map(({ name }) => keyOf({ namespace, name }));
   const ofBudget = (budget: Budget, view: View): string[] => {

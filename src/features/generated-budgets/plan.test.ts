@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
+import { BUDGETS } from "#api/budget/schema";
+import { ANNOTATION, LABEL } from "#api/keys";
+import { PODS } from "#kube/resource";
 import { contextOf, meta, podOf, viewOf } from "../../../test/support/unit/plans.ts";
-import { BUDGETS } from "../../api/budget/schema.ts";
-import { ANNOTATION, LABEL } from "../../api/keys.ts";
-import { PODS } from "../../kube/resource.ts";
 import { BUDGET_KINDS } from "./budget-kinds.ts";
 import { planGenerated } from "./plan.ts";
 

@@ -1,30 +1,24 @@
 /** Decides one generated budget. The key is the budget's own, whether or not it exists. */
-import type { Budget } from "../../api/budget/schema.ts";
-import { ANNOTATION, LABEL } from "../../api/keys.ts";
-import type { IntOrPercent } from "../../kube/int-or-percent.ts";
-import { jsonEqual } from "../../kube/json.ts";
-import { addressOf, controllerOf, isControlledBy, isTerminating } from "../../kube/objects.ts";
-import { mergeDiff } from "../../kube/patch.ts";
-import { apiVersionOf, controllerReference } from "../../kube/resource.ts";
-import { type Action, type ActionType, actOn, create, patch, remove } from "../../runtime/actions.ts";
-import { liveView } from "../../runtime/cache/live-view.ts";
-import type { Context } from "../../runtime/context.ts";
-import { type Plan, type Wait, type WaitReason, waitReason } from "../../runtime/plan.ts";
-import { budgetOf, budgetSource, byLink, isGenerated } from "../../workload/budget/coverage.ts";
-import { budgetsAreOn } from "../../workload/budget/reservation.ts";
-import { sourceOf } from "../../workload/owners/controllers.ts";
-import { isActive, podSource } from "../../workload/pod/pod.ts";
-import { ENDS_BY_ITSELF } from "../../workload/status/wait-reasons.ts";
+import type { Budget } from "#api/budget/schema";
+import { ANNOTATION, LABEL } from "#api/keys";
+import type { IntOrPercent } from "#kube/int-or-percent";
+import { jsonEqual } from "#kube/json";
+import { addressOf, controllerOf, isControlledBy, isTerminating } from "#kube/objects";
+import { mergeDiff } from "#kube/patch";
+import { apiVersionOf, controllerReference } from "#kube/resource";
+import { type Action, type ActionType, actOn, create, patch, remove } from "#runtime/actions";
+import { liveView } from "#runtime/cache/live-view";
+import type { Context } from "#runtime/context";
+import { type Plan, type Wait, type WaitReason, waitReason } from "#runtime/plan";
+import { budgetOf, budgetSource, byLink, isGenerated } from "#workload/budget/coverage";
+import { budgetsAreOn } from "#workload/budget/reservation";
+import { sourceOf } from "#workload/owners/controllers";
+import { isActive, podSource } from "#workload/pod/pod";
+import { ENDS_BY_ITSELF } from "#workload/status/wait-reasons";
 import type { BudgetKind } from "./budget-kinds.ts";
 import { coveringBudget, type Requester, requestersIn } from "./requesters.ts";
-import {
-  type BudgetedKind,
-  budgetName,
-  derivedValue,
-  effectiveStrategy,
-  parseOverride,
-  WORKLOAD_KINDS,
-} from "./workloads.ts";
+import type { BudgetedKind } from "./workloads.ts";
+import { budgetName, derivedValue, effectiveStrategy, parseOverride, WORKLOAD_KINDS } from "./workloads.ts";
 
 const NOT_GENERATED = waitReason(
   "BudgetNotGenerated",
@@ -99,7 +93,7 @@ function syncBudget(budgetKind: BudgetKind, requester: Requester, existing: Budg
     return { waits, actions: [actOn(CREATE_BUDGET, reason, write)] };
   }
   const adopted = isControlledBy(existing, workload);
-  // A target cannot be edited, and a budget of an earlier workload of this name is about to be collected.
+  // Delete it: a budget's target cannot be edited, and one of an earlier workload of this name will be collected.
   if (!jsonEqual(existing.spec?.targetRef, owned.targetRef) || (!adopted && controllerOf(existing)))
     return { waits, actions: removal(budgetKind, existing, "it was made for another workload") };
   const spec = mergeDiff(existing.spec, { ...existing.spec, ...owned });

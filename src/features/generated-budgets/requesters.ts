@@ -1,11 +1,11 @@
-/** The workloads that ask for a budget, and the budgets that go before theirs. */
-import type { Budget } from "../../api/budget/schema.ts";
-import { compareText } from "../../kube/json.ts";
-import { isTerminating, type KubeObject } from "../../kube/objects.ts";
-import { matches } from "../../kube/selector.ts";
-import { byNamespace, type Index, type View } from "../../runtime/view.ts";
-import { isGenerated } from "../../workload/budget/coverage.ts";
-import { type Replicated, referenceKey } from "../../workload/owners/controllers.ts";
+/** The workloads that ask for a generated budget, and the other budgets that take precedence over it. */
+import type { Budget } from "#api/budget/schema";
+import { compareText } from "#kube/json";
+import { isTerminating, type KubeObject } from "#kube/objects";
+import { matches } from "#kube/selector";
+import { byNamespace, type Index, type View } from "#runtime/view";
+import { isGenerated } from "#workload/budget/coverage";
+import { type Replicated, referenceKey } from "#workload/owners/controllers";
 import { BUDGET_KINDS, type BudgetKind } from "./budget-kinds.ts";
 import { type BudgetedKind, budgetName, WORKLOAD_KINDS } from "./workloads.ts";
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { isSubdomain } from "../../kube/objects.ts";
+import { isSubdomain } from "#kube/objects";
 import { budgetName, derivedValue, WORKLOAD_KINDS } from "./workloads.ts";
 
 const kind = (name) => WORKLOAD_KINDS.find(({ suffix }) => suffix === name);

@@ -1,19 +1,14 @@
 /** The kinds of workload that can ask for a budget, and the budget that each one's strategy implies. */
 
-import { isBudgetValue } from "../../api/budget/validate.ts";
-import { DEFAULT_MAX_UNAVAILABLE } from "../../api/cloneset/defaults.ts";
-import { strategyBeforeRelease } from "../../api/rollout/saved-strategy.ts";
-import { fnv1 } from "../../kube/hash.ts";
-import { type IntOrPercent, parseInt32, scaled } from "../../kube/int-or-percent.ts";
-import type { Source } from "../../runtime/view.ts";
-import { DEFAULT_PACE } from "../../workload/native/deployment.ts";
-import {
-  deploymentSource,
-  type Replicated,
-  type Strategy,
-  statefulSetSource,
-} from "../../workload/owners/controllers.ts";
-import { advancedDaemonSetSource, advancedStatefulSetSource, cloneSetSource } from "../../workload/sources.ts";
+import { isBudgetValue } from "#api/budget/validate";
+import { DEFAULT_MAX_UNAVAILABLE } from "#api/cloneset/defaults";
+import { strategyBeforeRelease } from "#api/rollout/saved-strategy";
+import { fnv1 } from "#kube/hash";
+import { type IntOrPercent, parseInt32, scaled } from "#kube/int-or-percent";
+import type { Source } from "#runtime/view";
+import { DEFAULT_PACE } from "#workload/native/deployment";
+import { deploymentSource, type Replicated, type Strategy, statefulSetSource } from "#workload/owners/controllers";
+import { advancedDaemonSetSource, advancedStatefulSetSource, cloneSetSource } from "#workload/sources";
 
 const LONGEST_NAME = 253;
 

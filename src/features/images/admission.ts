@@ -1,19 +1,19 @@
-import { imageListPullJobKind, imagePullJobKind, nodeImageKind } from "../../api/images/kind.ts";
-import type { NodeImage, Tag } from "../../api/images/node-image.ts";
-import type { ImageListPullJob, ImagePullJob } from "../../api/images/schema.ts";
+import { imageListPullJobKind, imagePullJobKind, nodeImageKind } from "#api/images/kind";
+import type { NodeImage, Tag } from "#api/images/node-image";
+import type { ImageListPullJob, ImagePullJob } from "#api/images/schema";
 import {
   DEFAULT_BACKOFF_LIMIT,
   DEFAULT_PULL_TIMEOUT,
   listJobProblems,
   pullJobProblems,
   withPullDefaults,
-} from "../../api/images/validate.ts";
-import { compareText, jsonEqual } from "../../kube/json.ts";
-import { type KubeObject, timestamp } from "../../kube/objects.ts";
-import { combinePatches } from "../../kube/patch.ts";
-import { duplicates, ifNegative, invalid, type Problem, problemsOf, required } from "../../kube/problem.ts";
-import { type KindRules, type Webhook, webhooksOf } from "../../runtime/admission/webhook.ts";
-import { guarded } from "../../workload/agent/admission.ts";
+} from "#api/images/validate";
+import { compareText, jsonEqual } from "#kube/json";
+import { type KubeObject, timestamp } from "#kube/objects";
+import { combinePatches } from "#kube/patch";
+import { duplicates, ifNegative, invalid, type Problem, problemsOf, required } from "#kube/problem";
+import { type KindRules, type Webhook, webhooksOf } from "#runtime/admission/webhook";
+import { guarded } from "#workload/agent/admission";
 
 export const MOST_REPOSITORIES = 256;
 export const JOB_FINALIZER = "apps.kruise.io/deletion-protection";
@@ -92,7 +92,7 @@ function changedSecrets(old: KubeObject, next: KubeObject): string | undefined {
   return jsonEqual(before, after) ? undefined : "spec.pullSecrets: Forbidden: it cannot change";
 }
 
-/** Rules see only objects that fit the schema, and users may leave out these parts of it. */
+/** Fill in the required parts of the schema that users may leave out, because rules see only objects that fit it. */
 function filling(spec: object, webhooks: readonly Webhook[]): Webhook[] {
   return webhooks.map((webhook) => ({
     ...webhook,

@@ -1,23 +1,17 @@
-/** Hands jobs' images to the nodes whose turn it is. */
-import {
-  anyStatusOf,
-  NODE_IMAGES,
-  type NodeImage,
-  type SecretReference,
-  statusOf,
-  type Tag,
-} from "../../api/images/node-image.ts";
-import { type Filed, fileImage, imageName } from "../../api/images/reference.ts";
-import { IMAGE_PULL_JOBS, type ImagePullJob } from "../../api/images/schema.ts";
-import { DEFAULT_BACKOFF_LIMIT, DEFAULT_PULL_TIMEOUT, parallelismOf } from "../../api/images/validate.ts";
-import { compareText } from "../../kube/json.ts";
-import { entry, timestamp } from "../../kube/objects.ts";
-import { mergeDiff } from "../../kube/patch.ts";
-import { apiVersionOf } from "../../kube/resource.ts";
-import { type Action, type ActionType, act, patch } from "../../runtime/actions.ts";
-import type { Context, Flag } from "../../runtime/context.ts";
-import type { Plan, PlanContext } from "../../runtime/plan.ts";
-import { imagePullJobSource } from "../../workload/sources.ts";
+/** Adds each job's image to the NodeImages of its next nodes, within the job's parallelism. */
+import type { NodeImage, SecretReference, Tag } from "#api/images/node-image";
+import { anyStatusOf, NODE_IMAGES, statusOf } from "#api/images/node-image";
+import { type Filed, fileImage, imageName } from "#api/images/reference";
+import { IMAGE_PULL_JOBS, type ImagePullJob } from "#api/images/schema";
+import { DEFAULT_BACKOFF_LIMIT, DEFAULT_PULL_TIMEOUT, parallelismOf } from "#api/images/validate";
+import { compareText } from "#kube/json";
+import { entry, timestamp } from "#kube/objects";
+import { mergeDiff } from "#kube/patch";
+import { apiVersionOf } from "#kube/resource";
+import { type Action, type ActionType, act, patch } from "#runtime/actions";
+import type { Context, Flag } from "#runtime/context";
+import type { Plan, PlanContext } from "#runtime/plan";
+import { imagePullJobSource } from "#workload/sources";
 import { mergeReferences, secretReferences, secretWaits } from "./secrets.ts";
 import { isRunning } from "./sources.ts";
 import { hasRoom, stagesOf, tagOn } from "./targets.ts";
@@ -38,7 +32,7 @@ function policyOf({ spec }: ImagePullJob, { flags, random }: Context): PullPolic
   const { timeoutSeconds = DEFAULT_PULL_TIMEOUT, backoffLimit = DEFAULT_BACKOFF_LIMIT } = spec.pullPolicy ?? {};
   const { type, activeDeadlineSeconds, ttlSecondsAfterFinished } = spec.completionPolicy ?? {};
   const attempts = { timeoutSeconds, backoffLimit };
-  // The tag's expiry is what makes a job that never ends pull again. The spread keeps nodes from doing so together.
+  // A job of type Never pulls again when its tag expires. The jitter keeps nodes from all pulling at once.
   if (type === "Never") {
     const day = 86_400 - 600 + Math.floor(random() * 1200);
     return { ...attempts, ttlSecondsAfterFinished: day, activeDeadlineSeconds: Math.max(1800, timeoutSeconds) };
@@ -71,7 +65,7 @@ function withOrder(node: NodeImage, { job, image, secrets }: PullRequest, contex
   const previous = old ?? anyStatusOf(node, image.key, image.tag);
   const owner = { apiVersion: apiVersionOf(IMAGE_PULL_JOBS), kind: IMAGE_PULL_JOBS.kind, namespace, name, uid };
   const policy = policyOf(job, context);
-  // The new version cancels a pull under way, whose job would then be told of success on finding the outdated image.
+  // A new version cancels the running pull. That pull's job would then find the outdated image and report success.
   const refreshing = old?.imagePullPolicy === "Always" && !statusOf(node, image.key, old)?.completionTime;
   const tag: Tag = {
     tag: image.tag,
@@ -112,7 +106,7 @@ export function planDispatch(context: PlanContext): Plan {
   const due = new Map<NodeImage, PullRequest[]>();
   let wakeAt: number | undefined;
   for (const job of view.all(imagePullJobSource)) {
-    // A job has its finalizer by the time that it has started.
+    // A job that has started has its finalizer already.
     const image = isRunning(job) && job.status?.startTime ? fileImage(job.spec.image) : undefined;
     if (!image) continue;
     const { active, undispatched } = stagesOf(view, job, image);

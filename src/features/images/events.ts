@@ -1,6 +1,6 @@
-import { NODE_IMAGES, type NodeImage, type Tag } from "../../api/images/node-image.ts";
-import { resource } from "../../kube/resource.ts";
-import type { Effect } from "../../runtime/telemetry/effects.ts";
+import { NODE_IMAGES, type NodeImage, type Tag } from "#api/images/node-image";
+import { resource } from "#kube/resource";
+import type { Effect } from "#runtime/telemetry/effects";
 
 /** A Warning on the NodeImage, and on each owner of the tag. */
 export function pullFailed(node: NodeImage, tag: Tag, image: string, error: string): Effect[] {

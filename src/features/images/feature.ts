@@ -1,23 +1,15 @@
-import { imageListPullJobKind, imagePullJobKind, nodeImageKind } from "../../api/images/kind.ts";
-import { NODE_IMAGES } from "../../api/images/node-image.ts";
-import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS, type ImagePullJob } from "../../api/images/schema.ts";
-import { jsonEqual } from "../../kube/json.ts";
-import { isTerminating, type KubeObject, keyOf } from "../../kube/objects.ts";
-import { NODES, PODS, SECRETS } from "../../kube/resource.ts";
-import { matches } from "../../kube/selector.ts";
-import {
-  type Controller,
-  type Feature,
-  forObject,
-  on,
-  ownerKeys,
-  type Trigger,
-  triggersOf,
-} from "../../runtime/feature.ts";
-import { allow, MANAGE, READ } from "../../runtime/permissions.ts";
-import { byOwnerUid, type Index, itself, type View } from "../../runtime/view.ts";
-import { isActive, podSource } from "../../workload/pod/pod.ts";
-import { type CachedNode, imagePullJobSource, nodeSource } from "../../workload/sources.ts";
+import { imageListPullJobKind, imagePullJobKind, nodeImageKind } from "#api/images/kind";
+import { NODE_IMAGES } from "#api/images/node-image";
+import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS, type ImagePullJob } from "#api/images/schema";
+import { jsonEqual } from "#kube/json";
+import { isTerminating, type KubeObject, keyOf } from "#kube/objects";
+import { NODES, PODS, SECRETS } from "#kube/resource";
+import { matches } from "#kube/selector";
+import { type Controller, type Feature, forObject, on, ownerKeys, type Trigger, triggersOf } from "#runtime/feature";
+import { allow, MANAGE, READ } from "#runtime/permissions";
+import { byOwnerUid, type Index, itself, type View } from "#runtime/view";
+import { isActive, podSource } from "#workload/pod/pod";
+import { type CachedNode, imagePullJobSource, nodeSource } from "#workload/sources";
 import { JOB_FINALIZER, WEBHOOKS } from "./admission.ts";
 import { planDispatch, TAG_TTL } from "./dispatch.ts";
 import { planJob } from "./job.ts";

@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
+import { NODE_IMAGES } from "#api/images/node-image";
+import { fileImage } from "#api/images/reference";
+import { IMAGE_PULL_JOBS } from "#api/images/schema";
+import { timestamp } from "#kube/objects";
+import { NODES, PODS } from "#kube/resource";
 import { contextOf, LONG_AGO, meta, NOW, podOf, viewOf } from "../../../test/support/unit/plans.ts";
-import { NODE_IMAGES } from "../../api/images/node-image.ts";
-import { fileImage } from "../../api/images/reference.ts";
-import { IMAGE_PULL_JOBS } from "../../api/images/schema.ts";
-import { timestamp } from "../../kube/objects.ts";
-import { NODES, PODS } from "../../kube/resource.ts";
 import { registryMatches } from "./agent/logins.ts";
 import { planDispatch } from "./dispatch.ts";
 import { planNodeImage } from "./node.ts";

@@ -1,12 +1,12 @@
-import { NODE_IMAGES, type NodeImage } from "../../api/images/node-image.ts";
-import { fileImage, imageName } from "../../api/images/reference.ts";
-import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS, type ImagePullJob } from "../../api/images/schema.ts";
-import { type WaitReason, waitReason } from "../../runtime/plan.ts";
-import type { Subject } from "../../runtime/telemetry/events.ts";
-import type { View } from "../../runtime/view.ts";
-import { referenceTo } from "../../workload/owners/controllers.ts";
-import type { Fact, Inspector } from "../../workload/status/inspector.ts";
-import { AWAITING_NODE_AGENT, FIX_IMAGE } from "../../workload/status/wait-reasons.ts";
+import { NODE_IMAGES, type NodeImage } from "#api/images/node-image";
+import { fileImage, imageName } from "#api/images/reference";
+import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS, type ImagePullJob } from "#api/images/schema";
+import { type WaitReason, waitReason } from "#runtime/plan";
+import type { Subject } from "#runtime/telemetry/events";
+import type { View } from "#runtime/view";
+import { referenceTo } from "#workload/owners/controllers";
+import type { Fact, Inspector } from "#workload/status/inspector";
+import { AWAITING_NODE_AGENT, FIX_IMAGE } from "#workload/status/wait-reasons";
 import { PULLING } from "./job.ts";
 import { nodeImageSource } from "./sources.ts";
 
@@ -42,7 +42,7 @@ const jobInspector: Inspector<ImagePullJob> = {
   facts(job, view) {
     const { failedNodes = [], message, completionTime: since } = job.status ?? {};
     const details = pullsOn(failedNodes, job, view);
-    // The nodes' own records expire.
+    // Fall back on the job's own summary, because the nodes' records expire.
     const summary = {
       reason: PULL_FAILED,
       message: `the pull failed on ${failedNodes.length} nodes: ${message}`,

@@ -1,26 +1,15 @@
 /** An ImagePullJob: its status, its deadline and its end. `dispatch.ts` hands its image to the nodes. */
 
-import { type Filed, fileImage, imageName } from "../../api/images/reference.ts";
-import {
-  IMAGE_LIST_PULL_JOBS,
-  IMAGE_PULL_JOBS,
-  type ImagePullJob,
-  type PullJobStatus,
-} from "../../api/images/schema.ts";
-import { parallelismOf, pullJobProblems } from "../../api/images/validate.ts";
-import { compareText } from "../../kube/json.ts";
-import { addressOf, isTerminating, keyOf, timestamp } from "../../kube/objects.ts";
-import { keepFinalizer } from "../../runtime/actions.ts";
-import { ownerKeys } from "../../runtime/feature.ts";
-import { type Plan, type PlanContext, type Wait, waitReason } from "../../runtime/plan.ts";
-import { planExpiry } from "../../workload/lifecycle/expiry.ts";
-import {
-  AWAITING_NODE_AGENT,
-  ENDS_BY_ITSELF,
-  invalidSpec,
-  PAUSED,
-  QUEUED,
-} from "../../workload/status/wait-reasons.ts";
+import { type Filed, fileImage, imageName } from "#api/images/reference";
+import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS, type ImagePullJob, type PullJobStatus } from "#api/images/schema";
+import { parallelismOf, pullJobProblems } from "#api/images/validate";
+import { compareText } from "#kube/json";
+import { addressOf, isTerminating, keyOf, timestamp } from "#kube/objects";
+import { keepFinalizer } from "#runtime/actions";
+import { ownerKeys } from "#runtime/feature";
+import { type Plan, type PlanContext, type Wait, waitReason } from "#runtime/plan";
+import { planExpiry } from "#workload/lifecycle/expiry";
+import { AWAITING_NODE_AGENT, ENDS_BY_ITSELF, invalidSpec, PAUSED, QUEUED } from "#workload/status/wait-reasons";
 import { JOB_FINALIZER, MOST_REPOSITORIES } from "./admission.ts";
 import { byReference, secretWaits } from "./secrets.ts";
 import { agentSecretSource, deadlineOf, listJobSource } from "./sources.ts";
@@ -62,7 +51,7 @@ function planEnded(job: ImagePullJob, { view, now }: PlanContext): Plan {
     return { waits: [{ reason: RELEASING_SECRET, subject, message: `Secret ${subject} still lists this job` }] };
   const actions = keepFinalizer(IMAGE_PULL_JOBS, job, JOB_FINALIZER, false);
   if (actions.length > 0) return { actions };
-  // A list job would make a child that has expired anew.
+  // Keep it while its list job runs, or the list job would create it again.
   const parents = ownerKeys(IMAGE_LIST_PULL_JOBS, job).flatMap((key) => view.get(listJobSource, addressOf(key)) ?? []);
   if (parents.some(({ status }) => !status?.completionTime)) return {};
   return planExpiry(IMAGE_PULL_JOBS, job, job.spec?.completionPolicy?.ttlSecondsAfterFinished, now);

@@ -1,21 +1,16 @@
 /** An ImageListPullJob keeps one ImagePullJob for each of its images. */
-import {
-  IMAGE_LIST_PULL_JOBS,
-  IMAGE_PULL_JOBS,
-  type ImageListPullJob,
-  type ImagePullJob,
-  type ListJobStatus,
-} from "../../api/images/schema.ts";
-import { LABEL } from "../../api/keys.ts";
-import { digest } from "../../kube/hash.ts";
-import { compareText, jsonEqual } from "../../kube/json.ts";
-import { isControlledBy, isTerminating, timestamp } from "../../kube/objects.ts";
-import { controllerReference } from "../../kube/resource.ts";
-import { type Action, type ActionType, act, create, patch, remove } from "../../runtime/actions.ts";
-import type { Plan, PlanContext, Wait } from "../../runtime/plan.ts";
-import { byOwnerUid } from "../../runtime/view.ts";
-import { planExpiry } from "../../workload/lifecycle/expiry.ts";
-import { imagePullJobSource } from "../../workload/sources.ts";
+import type { ImageListPullJob, ImagePullJob, ListJobStatus } from "#api/images/schema";
+import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS } from "#api/images/schema";
+import { LABEL } from "#api/keys";
+import { digest } from "#kube/hash";
+import { compareText, jsonEqual } from "#kube/json";
+import { isControlledBy, isTerminating, timestamp } from "#kube/objects";
+import { controllerReference } from "#kube/resource";
+import { type Action, type ActionType, act, create, patch, remove } from "#runtime/actions";
+import type { Plan, PlanContext, Wait } from "#runtime/plan";
+import { byOwnerUid } from "#runtime/view";
+import { planExpiry } from "#workload/lifecycle/expiry";
+import { imagePullJobSource } from "#workload/sources";
 import { withJobDefaults } from "./admission.ts";
 import { PULLING } from "./job.ts";
 

@@ -1,30 +1,21 @@
 /** A node's NodeImage: its existence, its labels, and the removal of what nobody needs any more. */
-import {
-  anyStatusOf,
-  DEADLINE_MESSAGE,
-  type ImageEntry,
-  NODE_IMAGES,
-  type NodeImage,
-  type SecretReference,
-  statusOf,
-  summarize,
-  type Tag,
-} from "../../api/images/node-image.ts";
-import { imageName } from "../../api/images/reference.ts";
-import type { ImagePullJob } from "../../api/images/schema.ts";
-import { BATCH, jobOwners } from "../../api/images/secrets.ts";
-import { compact } from "../../kube/json.ts";
-import { entry, isSubdomain, isTerminating, keyOf, timestamp } from "../../kube/objects.ts";
-import { mergeDiff } from "../../kube/patch.ts";
-import { SECRETS } from "../../kube/resource.ts";
-import { parseDuration } from "../../kube/time.ts";
-import { type ActionType, act, create, patch, remove, type Write } from "../../runtime/actions.ts";
-import type { Flag } from "../../runtime/context.ts";
-import { earliest, type Plan, type PlanContext } from "../../runtime/plan.ts";
-import type { Effect } from "../../runtime/telemetry/effects.ts";
-import { readLive, type View } from "../../runtime/view.ts";
-import { isVirtual } from "../../workload/agent/admission.ts";
-import { type CachedNode, imagePullJobSource, nodeSource } from "../../workload/sources.ts";
+import type { ImageEntry, NodeImage, SecretReference, Tag } from "#api/images/node-image";
+import { anyStatusOf, DEADLINE_MESSAGE, NODE_IMAGES, statusOf, summarize } from "#api/images/node-image";
+import { imageName } from "#api/images/reference";
+import type { ImagePullJob } from "#api/images/schema";
+import { BATCH, jobOwners } from "#api/images/secrets";
+import { compact } from "#kube/json";
+import { entry, isSubdomain, isTerminating, keyOf, timestamp } from "#kube/objects";
+import { mergeDiff } from "#kube/patch";
+import { SECRETS } from "#kube/resource";
+import { parseDuration } from "#kube/time";
+import { type ActionType, act, create, patch, remove, type Write } from "#runtime/actions";
+import type { Flag } from "#runtime/context";
+import { earliest, type Plan, type PlanContext } from "#runtime/plan";
+import type { Effect } from "#runtime/telemetry/effects";
+import { readLive, type View } from "#runtime/view";
+import { isVirtual } from "#workload/agent/admission";
+import { type CachedNode, imagePullJobSource, nodeSource } from "#workload/sources";
 import { pullFailed } from "./events.ts";
 import { mergeReferences, secretReferences } from "./secrets.ts";
 import { agentSecretSource, isRunning, nodeImageSource, ranOutOfTime } from "./sources.ts";
@@ -50,7 +41,7 @@ function jobsOf(view: View, tag: Tag): ImagePullJob[] {
   return jobOwners(tag).flatMap((owner) => jobOf(view, owner) ?? []);
 }
 
-/** A job that is to end counts on its tags until then. */
+/** When the tag expires. A job that will complete counts its tags, so they stay until it has. */
 function expiryOf(view: View, node: NodeImage, key: string, tag: Tag): number | undefined {
   const completed = statusOf(node, key, tag)?.completionTime;
   const ttl = tag.pullPolicy?.ttlSecondsAfterFinished;

@@ -1,17 +1,17 @@
 /** The one writer of pull secrets' copies. Its keys are the source Secrets. */
 import { createHash } from "node:crypto";
-import type { SecretReference } from "../../api/images/node-image.ts";
-import type { ImagePullJob } from "../../api/images/schema.ts";
-import { AGENT_CONFIG_NAMESPACE, BATCH, COPY, referencesOf } from "../../api/images/secrets.ts";
-import { compareText } from "../../kube/json.ts";
-import { addressOf, isSubdomain, isTerminating, keyOf, type Secret } from "../../kube/objects.ts";
-import { mergeDiff } from "../../kube/patch.ts";
-import { SECRETS } from "../../kube/resource.ts";
-import { type Action, type ActionType, act, create, patch, remove } from "../../runtime/actions.ts";
-import { type Plan, type PlanContext, type Wait, waitReason } from "../../runtime/plan.ts";
-import { type Index, readLive, type View } from "../../runtime/view.ts";
-import { imagePullJobSource } from "../../workload/sources.ts";
-import { ENDS_BY_ITSELF } from "../../workload/status/wait-reasons.ts";
+import type { SecretReference } from "#api/images/node-image";
+import type { ImagePullJob } from "#api/images/schema";
+import { AGENT_CONFIG_NAMESPACE, BATCH, COPY, referencesOf } from "#api/images/secrets";
+import { compareText } from "#kube/json";
+import { addressOf, byName, isSubdomain, isTerminating, keyOf, type Secret } from "#kube/objects";
+import { mergeDiff } from "#kube/patch";
+import { SECRETS } from "#kube/resource";
+import { type Action, type ActionType, act, create, patch, remove } from "#runtime/actions";
+import { type Plan, type PlanContext, type Wait, waitReason } from "#runtime/plan";
+import { type Index, readLive, type View } from "#runtime/view";
+import { imagePullJobSource } from "#workload/sources";
+import { ENDS_BY_ITSELF } from "#workload/status/wait-reasons";
 import { agentSecretSource, isRunning } from "./sources.ts";
 
 const COPY_SECRET: ActionType = { what: "copy Secret", failed: "FailedCopySecret" };
@@ -63,7 +63,7 @@ export function mergeReferences(...lists: readonly (readonly SecretReference[] |
   return [...new Map(lists.flatMap((list) => list ?? []).map((each) => [keyOf(each), each])).values()];
 }
 
-/** A Secret that does not exist is only warned of. One that is yet to be copied holds the job up. */
+/** A missing Secret only gets a warning. One that exists and has not been copied yet holds the job up. */
 export function secretWaits(view: View, job: ImagePullJob): Wait[] {
   const { namespace } = job.metadata;
   return (job.spec.pullSecrets ?? []).filter(isSubdomain).flatMap((name): Wait[] => {
@@ -96,9 +96,7 @@ function discard(copy: Secret, reason: string): Action[] {
 
 export function planCopy(key: string, { view, now }: PlanContext): Plan {
   const jobs = view.find(imagePullJobSource, byNeededSecret, key);
-  const copies = view
-    .find(agentSecretSource, bySource, key)
-    .toSorted((a, b) => compareText(a.metadata.name, b.metadata.name));
+  const copies = view.find(agentSecretSource, bySource, key).toSorted(byName);
   const [job] = jobs;
   if (!job) return { actions: copies.flatMap((copy) => discard(copy, "no running job uses it")) };
   const original = readSource(view, key);

@@ -1,11 +1,11 @@
-import { NODE_IMAGES, type NodeImage } from "../../api/images/node-image.ts";
-import type { ImagePullJob } from "../../api/images/schema.ts";
-import { AGENT_CONFIG_NAMESPACE, jobOwners } from "../../api/images/secrets.ts";
-import { isTerminating, keyOf } from "../../kube/objects.ts";
-import { SECRETS } from "../../kube/resource.ts";
-import { type Index, source } from "../../runtime/view.ts";
+import { NODE_IMAGES, type NodeImage } from "#api/images/node-image";
+import type { ImagePullJob } from "#api/images/schema";
+import { AGENT_CONFIG_NAMESPACE, jobOwners } from "#api/images/secrets";
+import { isTerminating, keyOf } from "#kube/objects";
+import { SECRETS } from "#kube/resource";
+import { type Index, source } from "#runtime/view";
 
-export { imageListPullJobSource as listJobSource } from "../../workload/sources.ts";
+export { imageListPullJobSource as listJobSource } from "#workload/sources";
 
 export const nodeImageSource = source(NODE_IMAGES);
 export const agentSecretSource = source(SECRETS, { namespace: AGENT_CONFIG_NAMESPACE });

@@ -1,15 +1,15 @@
 /** Which nodes a job pulls on, in the order in which they get their turn, and how far each has come. */
-import { type NodeImage, statusOf, type Tag } from "../../api/images/node-image.ts";
-import type { Filed } from "../../api/images/reference.ts";
-import type { ImagePullJob } from "../../api/images/schema.ts";
-import { compareText } from "../../kube/json.ts";
-import { controllerOf, entry, isTerminating } from "../../kube/objects.ts";
-import { matches } from "../../kube/selector.ts";
-import { byNamespace, type View } from "../../runtime/view.ts";
-import { inUpdateOrder } from "../../workload/pod/order.ts";
-import { isActive, type Pod, podSource } from "../../workload/pod/pod.ts";
-import { byPriority, scattered } from "../../workload/pod/update-order.ts";
-import { cloneSetSource } from "../../workload/sources.ts";
+import { type NodeImage, statusOf, type Tag } from "#api/images/node-image";
+import type { Filed } from "#api/images/reference";
+import type { ImagePullJob } from "#api/images/schema";
+import { compareText } from "#kube/json";
+import { controllerOf, entry, isTerminating } from "#kube/objects";
+import { matches } from "#kube/selector";
+import { byNamespace, type View } from "#runtime/view";
+import { inUpdateOrder } from "#workload/pod/order";
+import { isActive, type Pod, podSource } from "#workload/pod/pod";
+import { byPriority, scattered } from "#workload/pod/update-order";
+import { cloneSetSource } from "#workload/sources";
 import { MOST_REPOSITORIES } from "./admission.ts";
 import { nodeImageSource } from "./sources.ts";
 
@@ -17,7 +17,7 @@ function ordinal({ metadata }: Pod): number {
   return Number(/\d*$/.exec(metadata.name)?.[0]);
 }
 
-/** As their workload would update them, so that each pull is as far ahead of its pod as it can be. */
+/** In the order in which their workload would update the pods, so that each pull gets the most time before its pod. */
 function ordered(view: View, pods: readonly Pod[]): readonly Pod[] {
   const [first] = pods;
   const owner = first && controllerOf(first);

@@ -1,14 +1,14 @@
 /** Makes each container depend on a key of the pod's barrier ConfigMap, which the controller adds when its turn comes. */
-import { ANNOTATION, BARRIER_VARIABLE, LABEL } from "../../api/keys.ts";
-import { celText } from "../../kube/cel.ts";
-import { randomSuffix } from "../../kube/hash.ts";
-import { parseInt32 } from "../../kube/int-or-percent.ts";
-import { type Container, type PodTemplate, withEntries } from "../../kube/objects.ts";
-import { describeProblem, invalid } from "../../kube/problem.ts";
-import type { ScopedRule } from "../../runtime/admission/scope/scope.ts";
-import type { AdmissionRequest, Verdict } from "../../runtime/admission/webhook.ts";
-import type { Context } from "../../runtime/context.ts";
-import { POD_CREATE } from "../../workload/pod/requests.ts";
+import { ANNOTATION, BARRIER_VARIABLE, LABEL } from "#api/keys";
+import { celText } from "#kube/cel";
+import { randomSuffix } from "#kube/hash";
+import { parseInt32 } from "#kube/int-or-percent";
+import { type Container, type PodTemplate, withEntries } from "#kube/objects";
+import { describeProblem, invalid } from "#kube/problem";
+import type { ScopedRule } from "#runtime/admission/scope/scope";
+import type { AdmissionRequest, Verdict } from "#runtime/admission/webhook";
+import type { Context } from "#runtime/context";
+import { POD_CREATE } from "#workload/pod/requests";
 import { barrierKey, barrierName } from "./barrier.ts";
 
 const PRIORITY_VARIABLE = "KRUISE_CONTAINER_PRIORITY";

@@ -1,15 +1,15 @@
 /** Lets a pod's containers start, one priority at a time. */
-import { ANNOTATION, LABEL } from "../../api/keys.ts";
-import { jsonContains } from "../../kube/json.ts";
-import type { ConfigMap } from "../../kube/objects.ts";
-import { mergeDiff } from "../../kube/patch.ts";
-import { CONFIG_MAPS, PODS } from "../../kube/resource.ts";
-import { type ActionType, act, create, patch, type Write } from "../../runtime/actions.ts";
-import type { Context } from "../../runtime/context.ts";
-import { ownerKeys } from "../../runtime/feature.ts";
-import { type Plan, waitReason } from "../../runtime/plan.ts";
-import { itself, readLive, source } from "../../runtime/view.ts";
-import { containerStatus, isActive, type Pod, patchPod } from "../../workload/pod/pod.ts";
+import { ANNOTATION, LABEL } from "#api/keys";
+import { jsonContains } from "#kube/json";
+import type { ConfigMap } from "#kube/objects";
+import { mergeDiff } from "#kube/patch";
+import { CONFIG_MAPS, PODS } from "#kube/resource";
+import { type ActionType, act, create, patch, type Write } from "#runtime/actions";
+import type { Context } from "#runtime/context";
+import { ownerKeys } from "#runtime/feature";
+import { type Plan, waitReason } from "#runtime/plan";
+import { itself, readLive, source } from "#runtime/view";
+import { containerStatus, isActive, type Pod, patchPod } from "#workload/pod/pod";
 
 const RELEASE_CONTAINERS: ActionType = { what: "release containers of pod", failed: "FailedRelease" };
 const BARRIER_NAME_TAKEN = waitReason("BarrierNameTaken", "rename the pod or the ConfigMap");
@@ -29,7 +29,7 @@ export function hasBarrier(pod: Pod): boolean {
   return isActive(pod) && pod.spec.containers.some(({ launchPriority }) => launchPriority !== undefined);
 }
 
-/** The priorities whose turn has come: all down to the highest that has a container which is not ready. */
+/** The priorities that may start: from the top, down to the first that has a container which is not ready. */
 function released(pod: Pod, completed: boolean): { keys: string[]; all: boolean } {
   const levels = pod.spec.containers.flatMap(({ name, launchPriority: priority }) =>
     priority === undefined ? [] : [{ priority, ready: completed || containerStatus(pod, name)?.ready }],
@@ -52,7 +52,7 @@ function barrierWrites(pod: Pod, stored: ConfigMap | undefined, keys: readonly s
 }
 
 export function planBarrier(pod: Pod, { view }: Context): Plan {
-  // With no owner the runtime forgets the key, instead of remembering every pod.
+  // A plan with no owner lets the runtime forget the key. Otherwise it would keep state for every pod.
   if (!hasBarrier(pod)) return { owner: undefined };
   const { name, namespace, annotations } = pod.metadata;
   const address = { namespace, name: barrierName(name) };

@@ -1,9 +1,9 @@
-import { ANNOTATION } from "../../api/keys.ts";
-import { CONFIG_MAPS, PODS } from "../../kube/resource.ts";
-import { type Feature, forObject, on, ownerKeys, underWay } from "../../runtime/feature.ts";
-import { allow, MANAGE, READ } from "../../runtime/permissions.ts";
-import { itself } from "../../runtime/view.ts";
-import { type Pod, podSource } from "../../workload/pod/pod.ts";
+import { ANNOTATION } from "#api/keys";
+import { CONFIG_MAPS, PODS } from "#kube/resource";
+import { type Feature, forObject, on, ownerKeys, underWay } from "#runtime/feature";
+import { allow, MANAGE, READ } from "#runtime/permissions";
+import { itself } from "#runtime/view";
+import { type Pod, podSource } from "#workload/pod/pod";
 import { barrierSource, hasBarrier, planBarrier } from "./barrier.ts";
 
 function launching(pod: Pod): string | undefined {

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import { jsonCopy } from "#kube/json";
 import { contextOf, meta, podOf, viewOf } from "../../../test/support/unit/plans.ts";
-import { jsonCopy } from "../../kube/json.ts";
 import { launchPriorityRule } from "./admission.ts";
 import { planBarrier } from "./barrier.ts";
 

@@ -1,12 +1,12 @@
 /** The objects through which a VirtualApp's proxies get their table and answer. */
-import { MESH_KEY, reportsName, routesName } from "../../api/mesh/table.ts";
-import { VIRTUAL_APPS, type VirtualApp } from "../../api/mesh/virtual-app.ts";
-import { compareText, jsonEqual } from "../../kube/json.ts";
-import type { DraftMeta } from "../../kube/objects.ts";
-import { CONFIG_MAPS, controllerReference, ROLES } from "../../kube/resource.ts";
-import { type Action, type ActionType, actOn, create, patch } from "../../runtime/actions.ts";
-import { allow, READ } from "../../runtime/permissions.ts";
-import type { Source, View } from "../../runtime/view.ts";
+import { MESH_KEY, reportsName, routesName } from "#api/mesh/table";
+import { VIRTUAL_APPS, type VirtualApp } from "#api/mesh/virtual-app";
+import { compareText, jsonEqual } from "#kube/json";
+import type { DraftMeta } from "#kube/objects";
+import { CONFIG_MAPS, controllerReference, ROLES } from "#kube/resource";
+import { type Action, type ActionType, actOn, create, patch } from "#runtime/actions";
+import { allow, READ } from "#runtime/permissions";
+import type { Source, View } from "#runtime/view";
 import { bindingSource, type OperatorPod, roleSource } from "./members.ts";
 
 const GRANT_ACCESS: ActionType = { what: "write", failed: "FailedToGrantAccess" };

@@ -1,19 +1,18 @@
-import { TRAFFIC_POLICIES, trafficPolicyKind } from "../../api/mesh/traffic-policy.ts";
-import { trafficPolicyProblems, virtualAppProblems } from "../../api/mesh/validate.ts";
-import { VIRTUAL_APPS, type VirtualApp, virtualAppKind } from "../../api/mesh/virtual-app.ts";
-import { jsonEqual } from "../../kube/json.ts";
-import type { KubeObject } from "../../kube/objects.ts";
-import type { Problem } from "../../kube/problem.ts";
-import { CONFIG_MAPS, NAMESPACES, PODS, ROLE_BINDINGS, ROLES } from "../../kube/resource.ts";
-import { selectorsOverlap } from "../../kube/selector.ts";
-import { webhooksOf } from "../../runtime/admission/webhook.ts";
-import type { Context } from "../../runtime/context.ts";
-import { type Feature, forObject, on, ownerKeys, underWay } from "../../runtime/feature.ts";
-import { allow, READ } from "../../runtime/permissions.ts";
-import { byNamespace, itself, type View } from "../../runtime/view.ts";
-import { REPLICATED_SOURCES } from "../../workload/owners/controllers.ts";
-import { podSource } from "../../workload/pod/pod.ts";
-import { namespaceSource } from "../../workload/sources.ts";
+import { TRAFFIC_POLICIES, trafficPolicyKind } from "#api/mesh/traffic-policy";
+import { trafficPolicyProblems, virtualAppProblems } from "#api/mesh/validate";
+import { VIRTUAL_APPS, type VirtualApp, virtualAppKind } from "#api/mesh/virtual-app";
+import type { KubeObject } from "#kube/objects";
+import type { Problem } from "#kube/problem";
+import { CONFIG_MAPS, NAMESPACES, PODS, ROLE_BINDINGS, ROLES } from "#kube/resource";
+import { selectorsOverlap } from "#kube/selector";
+import { webhooksOf } from "#runtime/admission/webhook";
+import type { Context } from "#runtime/context";
+import { type Feature, forObject, labelsChanged, on, ownerKeys, underWay } from "#runtime/feature";
+import { allow, READ } from "#runtime/permissions";
+import { byNamespace, itself, type View } from "#runtime/view";
+import { REPLICATED_SOURCES } from "#workload/owners/controllers";
+import { podSource } from "#workload/pod/pod";
+import { namespaceSource } from "#workload/sources";
 import { PROXY_IMAGE } from "./inject.ts";
 import { appSource, belongsTo, bindingSource, mailboxSource, policySource, roleSource } from "./members.ts";
 import { planVirtualApp } from "./plan.ts";
@@ -49,7 +48,7 @@ export const mesh: Feature = {
         on(policySource, (policy, view) => appsBeside(policy, view).flatMap(itself), onDemand),
         on(namespaceSource, (_, view) => view.all(appSource).flatMap(itself), {
           ...onDemand,
-          matters: (old, next) => !jsonEqual(old.metadata.labels, next.metadata.labels),
+          matters: labelsChanged,
         }),
         on(mailboxSource, (mailbox) => ownerKeys(VIRTUAL_APPS, mailbox), onDemand),
         on(roleSource, (role) => ownerKeys(VIRTUAL_APPS, role), onDemand),
@@ -75,7 +74,7 @@ export const mesh: Feature = {
     allow(PODS, [...READ, "delete"]),
     ...REPLICATED_SOURCES.map(({ resource }) => allow(resource, ["get"])),
     { apiGroups: ["*"], resources: ["*/scale"], verbs: ["get"] },
-    // The server lets it grant only what it may do itself.
+    // RBAC lets the manager grant the proxies only rights that it has itself.
     ...[CONFIG_MAPS, ROLES, ROLE_BINDINGS].map((resource) => allow(resource, [...READ, "create", "patch"])),
   ],
   removal: {

@@ -1,17 +1,17 @@
 /** Puts the proxy between a new pod's containers and the API server. */
 import { posix } from "node:path";
-import { MESH_KEY, PROXY_PORTS } from "../../api/mesh/table.ts";
-import type { VirtualApp } from "../../api/mesh/virtual-app.ts";
-import { SERVICE_ACCOUNT } from "../../kube/config/connection.ts";
-import { jsonEqual } from "../../kube/json.ts";
-import { type Container, isTerminating, type WholePod, withEntries } from "../../kube/objects.ts";
-import { matches } from "../../kube/selector.ts";
-import { policiesIn, type ScopedRule } from "../../runtime/admission/scope/scope.ts";
-import type { AdmissionRequest, Verdict } from "../../runtime/admission/webhook.ts";
-import type { Context, Flag } from "../../runtime/context.ts";
-import { byNamespace } from "../../runtime/view.ts";
-import { isMirror } from "../../workload/pod/pod.ts";
-import { POD_CREATE } from "../../workload/pod/requests.ts";
+import { MESH_KEY, PROXY_PORTS } from "#api/mesh/table";
+import type { VirtualApp } from "#api/mesh/virtual-app";
+import { SERVICE_ACCOUNT } from "#kube/config/connection";
+import { jsonEqual } from "#kube/json";
+import { type Container, isTerminating, type WholePod, withEntries } from "#kube/objects";
+import { matches } from "#kube/selector";
+import { policiesIn, type ScopedRule } from "#runtime/admission/scope/scope";
+import type { AdmissionRequest, Verdict } from "#runtime/admission/webhook";
+import type { Context, Flag } from "#runtime/context";
+import { byNamespace } from "#runtime/view";
+import { isMirror } from "#workload/pod/pod";
+import { POD_CREATE } from "#workload/pod/requests";
 import { appSource } from "./members.ts";
 
 export const PROXY_IMAGE: Flag = {

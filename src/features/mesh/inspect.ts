@@ -1,5 +1,5 @@
-import { VIRTUAL_APPS } from "../../api/mesh/virtual-app.ts";
-import type { Inspector } from "../../workload/status/inspector.ts";
+import { VIRTUAL_APPS } from "#api/mesh/virtual-app";
+import type { Inspector } from "#workload/status/inspector";
 import { PROXY_IMAGE } from "./inject.ts";
 
 export const meshInspector: Inspector = {

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import { controllerReference, PODS, STATEFUL_SETS } from "#kube/resource";
 import { meta, podOf, viewOf } from "../../../test/support/unit/plans.ts";
-import { controllerReference, PODS, STATEFUL_SETS } from "../../kube/resource.ts";
 import { restarts } from "./members.ts";
 
 const SET = { metadata: meta("operator"), spec: { replicas: 2 } };

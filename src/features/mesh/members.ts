@@ -1,17 +1,16 @@
 /** A VirtualApp's pods, with what their proxies report. */
-import { DEFAULT_SUBSET, MESH_KEY, type Report, reportIn } from "../../api/mesh/table.ts";
-import { TRAFFIC_POLICIES } from "../../api/mesh/traffic-policy.ts";
-import { VIRTUAL_APPS, type VirtualApp } from "../../api/mesh/virtual-app.ts";
-import { compareText } from "../../kube/json.ts";
-import { type ConfigMap, controllerOf, isTerminating, type KubeObject } from "../../kube/objects.ts";
-import { CONFIG_MAPS, PODS, ROLE_BINDINGS, ROLES } from "../../kube/resource.ts";
-import { matches } from "../../kube/selector.ts";
-import { type ActionType, act, remove } from "../../runtime/actions.ts";
-import { liveView } from "../../runtime/cache/live-view.ts";
-import { type PlanPart, type Wait, waitReason } from "../../runtime/plan.ts";
-import { byNamespace, byOwnerUid, source, type View } from "../../runtime/view.ts";
-import { lookUp } from "../../workload/owners/controllers.ts";
-import { isActive, isFinished, isReady, type Pod, podSource } from "../../workload/pod/pod.ts";
+import { DEFAULT_SUBSET, MESH_KEY, type Report, reportIn } from "#api/mesh/table";
+import { TRAFFIC_POLICIES } from "#api/mesh/traffic-policy";
+import { VIRTUAL_APPS, type VirtualApp } from "#api/mesh/virtual-app";
+import { byName, type ConfigMap, controllerOf, isTerminating, type KubeObject } from "#kube/objects";
+import { CONFIG_MAPS, PODS, ROLE_BINDINGS, ROLES } from "#kube/resource";
+import { matches } from "#kube/selector";
+import { type ActionType, act, remove } from "#runtime/actions";
+import { liveView } from "#runtime/cache/live-view";
+import { type PlanPart, type Wait, waitReason } from "#runtime/plan";
+import { byNamespace, byOwnerUid, source, type View } from "#runtime/view";
+import { lookUp } from "#workload/owners/controllers";
+import { isActive, isFinished, isReady, type Pod, podSource } from "#workload/pod/pod";
 
 const OURS = { selector: { matchExpressions: [{ key: MESH_KEY.app, operator: "Exists" }] } };
 
@@ -28,7 +27,7 @@ const RESTART = waitReason("Restart", "wait, or do what the message says");
 export interface OperatorPod {
   readonly pod: Pod;
   readonly proxied: boolean;
-  /** By its labels. Its proxy stays with the subset that it began in. */
+  /** The subset that its labels ask for. Its proxy keeps the subset that it started in, which may be another. */
   readonly assigned: string;
   readonly report?: Report;
 }
@@ -42,7 +41,7 @@ export function operatorPods(view: View, app: VirtualApp, reports: ConfigMap | u
   return view
     .find(podSource, byNamespace, app.metadata.namespace ?? "")
     .filter((pod) => belongsTo(app, pod) && !isFinished(pod))
-    .sort((a, b) => compareText(a.metadata.name, b.metadata.name))
+    .sort(byName)
     .map((pod) => ({
       pod,
       proxied: pod.metadata.labels?.[MESH_KEY.injected] === app.metadata.name,
@@ -84,7 +83,7 @@ function staleness(member: OperatorPod): string | undefined {
   return subsetOf(member) === member.assigned ? member.report?.stale : "its labels put it in another subset";
 }
 
-/** An earlier pod may have gone with no replacement in sight: a StatefulSet makes one only then, and a quota may refuse it. */
+/** A pod may be gone and not replaced yet: a StatefulSet creates the next one only then, and a quota may refuse it. */
 function shortfall(view: View, pod: Pod): string | undefined {
   const { namespace } = pod.metadata;
   const owner = controllerOf(pod);

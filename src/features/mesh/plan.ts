@@ -1,24 +1,16 @@
-/** Publishes a VirtualApp's table, ends hand-overs, and replaces pods that have seen what is no longer theirs. */
-import {
-  isHandingOver,
-  reportsName,
-  routesName,
-  type Shaping,
-  TABLE_KEY,
-  type Table,
-  type TableMember,
-  tableIn,
-} from "../../api/mesh/table.ts";
-import type { VirtualApp } from "../../api/mesh/virtual-app.ts";
-import { compareText, jsonEqual } from "../../kube/json.ts";
-import { type ConfigMap, isControlledBy, isTerminating } from "../../kube/objects.ts";
-import { CONFIG_MAPS } from "../../kube/resource.ts";
-import { type Action, type ActionType, act, create, describeFailure, patch } from "../../runtime/actions.ts";
-import { mergeAll, type Plan, type PlanContext, type Wait, waitReason } from "../../runtime/plan.ts";
-import { byNamespace, type View } from "../../runtime/view.ts";
-import { podSource } from "../../workload/pod/pod.ts";
-import { namespaceSource } from "../../workload/sources.ts";
-import { NAME_TAKEN, REFUSED } from "../../workload/status/wait-reasons.ts";
+/** Publishes a VirtualApp's table, ends hand-overs, and replaces pods that have cached objects which they have lost. */
+import type { Shaping, Table, TableMember } from "#api/mesh/table";
+import { isHandingOver, reportsName, routesName, TABLE_KEY, tableIn } from "#api/mesh/table";
+import type { VirtualApp } from "#api/mesh/virtual-app";
+import { compareText, jsonEqual } from "#kube/json";
+import { type ConfigMap, isControlledBy, isTerminating } from "#kube/objects";
+import { CONFIG_MAPS } from "#kube/resource";
+import { type Action, type ActionType, act, create, describeFailure, patch } from "#runtime/actions";
+import { mergeAll, type Plan, type PlanContext, type Wait, waitReason } from "#runtime/plan";
+import { byNamespace, type View } from "#runtime/view";
+import { podSource } from "#workload/pod/pod";
+import { namespaceSource } from "#workload/sources";
+import { NAME_TAKEN, REFUSED } from "#workload/status/wait-reasons";
 import { grantAccess, ownedMetadata } from "./access.ts";
 import {
   HAND_OVER,

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { includes, shareOf } from "../../api/mesh/ownership.ts";
+import { includes, shareOf } from "#api/mesh/ownership";
 import { routeOf, settled, towards } from "./route.ts";
 
 const only = (...resources) => [{ apiGroups: [""], resources }];

@@ -1,11 +1,11 @@
 /** Turns a VirtualApp's rules into a route, and moves from one route to the next in two steps. */
-import { namespacesIn } from "../../api/mesh/ownership.ts";
-import type { Ownership, Route, Rule } from "../../api/mesh/table.ts";
-import type { Match, VirtualAppSpec } from "../../api/mesh/virtual-app.ts";
-import { compareText, jsonEqual } from "../../kube/json.ts";
-import type { KubeObject } from "../../kube/objects.ts";
-import { compileRegex } from "../../kube/regex.ts";
-import { matches } from "../../kube/selector.ts";
+import { namespacesIn } from "#api/mesh/ownership";
+import type { Ownership, Route, Rule } from "#api/mesh/table";
+import type { Match, VirtualAppSpec } from "#api/mesh/virtual-app";
+import { jsonEqual } from "#kube/json";
+import { byName, type KubeObject } from "#kube/objects";
+import { compileRegex } from "#kube/regex";
+import { matches } from "#kube/selector";
 
 /** Further changes wait while this many are unconfirmed, which bounds the table. */
 const MOST_ROUTES = 4;
@@ -32,7 +32,7 @@ export function routeOf({ route = {}, subsets = [] }: VirtualAppSpec, namespaces
   );
   const tests = all.map(testOf);
   const groups = new Map<string, { rules: number[]; names: string[] }>();
-  for (const namespace of namespaces.toSorted((a, b) => compareText(a.metadata.name, b.metadata.name))) {
+  for (const namespace of namespaces.toSorted(byName)) {
     const rules = tests.flatMap((test, id) => (test(namespace) ? id : []));
     const group = groups.get(String(rules)) ?? { rules, names: [] };
     groups.set(String(rules), group);
@@ -55,7 +55,7 @@ function movesAnything(from: Route, to: Route): boolean {
   );
 }
 
-/** The first step: whatever the wanted route moves loses its writer. `serial` is the number of the table in the making. */
+/** Step 1 of a hand-over: no subset may write to what changes owner. `serial` numbers the table being made. */
 export function towards(present: Ownership | undefined, wanted: Route, serial: number): Ownership {
   const last = present?.routes.at(-1);
   if (!present || !last) return { routes: [wanted], retired: [], closed: true, fence: serial };
@@ -71,7 +71,7 @@ export function towards(present: Ownership | undefined, wanted: Route, serial: n
   };
 }
 
-/** The second step, once every proxy has confirmed the first. */
+/** Step 2, once every proxy has confirmed step 1: the new owners may write. */
 export function settled({ routes, fence }: Ownership): Ownership {
   return { routes: routes.slice(-1), retired: [], closed: undefined, fence };
 }

@@ -1,9 +1,9 @@
-import { namespaceCount } from "../../api/mesh/ownership.ts";
-import { DEFAULT_SUBSET, type Table } from "../../api/mesh/table.ts";
-import type { VirtualApp, VirtualAppStatus } from "../../api/mesh/virtual-app.ts";
-import { withCondition } from "../../kube/conditions.ts";
-import { type Wait, waitReason } from "../../runtime/plan.ts";
-import { SYMPTOM } from "../../workload/status/wait-reasons.ts";
+import { namespaceCount } from "#api/mesh/ownership";
+import { DEFAULT_SUBSET, type Table } from "#api/mesh/table";
+import type { VirtualApp, VirtualAppStatus } from "#api/mesh/virtual-app";
+import { withCondition } from "#kube/conditions";
+import { type Wait, waitReason } from "#runtime/plan";
+import { SYMPTOM } from "#workload/status/wait-reasons";
 import { leaderOf, type OperatorPod, serves, subsetOf } from "./members.ts";
 
 const NO_READY_POD = waitReason("NoReadyPod", "run a pod with the subset's labels", SYMPTOM);

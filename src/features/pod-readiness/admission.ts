@@ -1,8 +1,8 @@
-import { GATE_CONDITION } from "../../api/keys.ts";
-import { controllerOf, type WholePod } from "../../kube/objects.ts";
-import type { ScopedRule } from "../../runtime/admission/scope/scope.ts";
-import { withReadinessGates } from "../../workload/pod/readiness-gates.ts";
-import { POD_CREATE } from "../../workload/pod/requests.ts";
+import { GATE_CONDITION } from "#api/keys";
+import { controllerOf, type WholePod } from "#kube/objects";
+import type { ScopedRule } from "#runtime/admission/scope/scope";
+import { withReadinessGates } from "#workload/pod/readiness-gates";
+import { POD_CREATE } from "#workload/pod/requests";
 
 /** Our workloads give their own pods the gate, so only `KruisePodReadinessGate` brings pods into scope for it. */
 export const readinessGateRule: ScopedRule = {

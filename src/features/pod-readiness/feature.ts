@@ -1,20 +1,20 @@
 /** Opens the `KruisePodReady` gate of pods that ask for it and have no workload of ours to do so. */
 
-import { CLONESETS } from "../../api/cloneset/schema.ts";
-import { ADVANCED_DAEMON_SETS } from "../../api/daemonset/schema.ts";
-import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/schema.ts";
-import { controllerOf, isTerminating } from "../../kube/objects.ts";
-import { PODS, splitApiVersion } from "../../kube/resource.ts";
-import { type ActionType, act } from "../../runtime/actions.ts";
-import { type Feature, forObject, on } from "../../runtime/feature.ts";
-import { allow, READ } from "../../runtime/permissions.ts";
-import { itself } from "../../runtime/view.ts";
-import { type Pod, patchPod, podSource } from "../../workload/pod/pod.ts";
-import { initialisePodReady } from "../../workload/pod/readiness-gates.ts";
+import { CLONESETS } from "#api/cloneset/schema";
+import { ADVANCED_DAEMON_SETS } from "#api/daemonset/schema";
+import { ADVANCED_STATEFUL_SETS } from "#api/statefulset/schema";
+import { controllerOf, isTerminating } from "#kube/objects";
+import { PODS, splitApiVersion } from "#kube/resource";
+import { type ActionType, act } from "#runtime/actions";
+import { type Feature, forObject, on } from "#runtime/feature";
+import { allow, READ } from "#runtime/permissions";
+import { itself } from "#runtime/view";
+import { type Pod, patchPod, podSource } from "#workload/pod/pod";
+import { initialisePodReady } from "#workload/pod/readiness-gates";
 
 const OPEN_GATE: ActionType = { what: "open the readiness gate of pod" };
 
-/** These open the gate in a write that they make anyway. */
+/** Controllers of these kinds open their pods' gate themselves, in a write that they make anyway. */
 const SELF_SERVING = [CLONESETS, ADVANCED_STATEFUL_SETS, ADVANCED_DAEMON_SETS];
 
 function opening(pod: Pod, now: number): object | undefined {
@@ -34,7 +34,7 @@ export const podReadiness: Feature = {
       for: on(podSource, (pod) => (opening(pod, 0) ? itself(pod) : [])),
       plan: forObject(podSource, (pod, { now }) => {
         const patch = opening(pod, now);
-        // With no owner the runtime forgets the key, instead of remembering every pod.
+        // A plan with no owner lets the runtime forget the key. Otherwise it would keep state for every pod.
         if (!patch) return { owner: undefined };
         const write = patchPod(pod, patch, "version", "status");
         return {

@@ -1,4 +1,4 @@
-import { NODE_PROBES } from "../../api/probes/schema.ts";
-import type { Inspector } from "../../workload/status/inspector.ts";
+import { NODE_PROBES } from "#api/probes/schema";
+import type { Inspector } from "#workload/status/inspector";
 
 export const nodeProbeInspector: Inspector = { resource: NODE_PROBES, perNode: true };

@@ -1,12 +1,11 @@
 /** Which markers apply to a pod, and which probes they imply for it. */
-import { portNumber } from "../../api/handlers.ts";
-import { MARKERS, type MarkerProbe, NODE_PROBES, type PodProbeMarker, type Probe } from "../../api/probes/schema.ts";
-import { probeProblems, respelled } from "../../api/probes/validate.ts";
-import { compareText } from "../../kube/json.ts";
-import { type DraftMeta, isTerminating } from "../../kube/objects.ts";
-import { isEmptySelector, matches } from "../../kube/selector.ts";
-import { byNamespace, source, type View } from "../../runtime/view.ts";
-import { isActive, type Pod } from "../../workload/pod/pod.ts";
+import { portNumber } from "#api/handlers";
+import { MARKERS, type MarkerProbe, NODE_PROBES, type PodProbeMarker, type Probe } from "#api/probes/schema";
+import { probeProblems, respelled } from "#api/probes/validate";
+import { byName, type DraftMeta, isTerminating } from "#kube/objects";
+import { isEmptySelector, matches } from "#kube/selector";
+import { byNamespace, source, type View } from "#runtime/view";
+import { isActive, type Pod } from "#workload/pod/pod";
 
 export const markerSource = source(MARKERS);
 export const nodeProbeSource = source(NODE_PROBES);
@@ -34,7 +33,7 @@ export function markersOf(view: View, pod: DraftMeta): PodProbeMarker[] {
   return view
     .find(markerSource, byNamespace, pod.namespace ?? "")
     .filter((marker) => !isTerminating(marker) && selects(marker, pod))
-    .sort((a, b) => compareText(a.metadata.name, b.metadata.name));
+    .sort(byName);
 }
 
 export function canBeProbed(pod: Pod): boolean {

@@ -1,13 +1,13 @@
 /** One node's probes: its NodePodProbe is kept equal to what the markers imply, and the results go to the pods. */
-import { type MarkerProbe, NODE_PROBES, type NodePodProbe, type PodProbes } from "../../api/probes/schema.ts";
-import { compareText, jsonEqual } from "../../kube/json.ts";
-import { isTerminating, keyOf } from "../../kube/objects.ts";
-import { type Action, type ActionType, act, create, patch, remove } from "../../runtime/actions.ts";
-import { type Plan, type PlanContext, type Wait, waitReason } from "../../runtime/plan.ts";
-import type { View } from "../../runtime/view.ts";
-import { isVirtual } from "../../workload/agent/admission.ts";
-import { byNode, type Pod, podSource } from "../../workload/pod/pod.ts";
-import { nodeSource } from "../../workload/sources.ts";
+import { type MarkerProbe, NODE_PROBES, type NodePodProbe, type PodProbes } from "#api/probes/schema";
+import { compareText, jsonEqual } from "#kube/json";
+import { isTerminating, keyOf } from "#kube/objects";
+import { type Action, type ActionType, act, create, patch, remove } from "#runtime/actions";
+import { type Plan, type PlanContext, type Wait, waitReason } from "#runtime/plan";
+import type { View } from "#runtime/view";
+import { isVirtual } from "#workload/agent/admission";
+import { byNode, type Pod, podSource } from "#workload/pod/pod";
+import { nodeSource } from "#workload/sources";
 import { canBeProbed, markerSource, markersOf, nodeProbeSource, probesOf, resolved } from "./markers.ts";
 import { markPod, type ProbeResult, resultsInConditions } from "./results.ts";
 

@@ -1,14 +1,14 @@
 /** A marker's own status and finalizer. */
 
-import { MARKERS, type NodePodProbe, type PodProbeMarker } from "../../api/probes/schema.ts";
-import { markerProblems, respelled } from "../../api/probes/validate.ts";
-import { isTerminating, keyOf } from "../../kube/objects.ts";
-import { keepFinalizer } from "../../runtime/actions.ts";
-import { type Plan, type PlanContext, type Wait, waitReason } from "../../runtime/plan.ts";
-import { byNamespace, type Index } from "../../runtime/view.ts";
-import { type Pod, podSource } from "../../workload/pod/pod.ts";
-import { nodeSource } from "../../workload/sources.ts";
-import { ENDS_BY_ITSELF, invalidSpec } from "../../workload/status/wait-reasons.ts";
+import { MARKERS, type NodePodProbe, type PodProbeMarker } from "#api/probes/schema";
+import { markerProblems, respelled } from "#api/probes/validate";
+import { isTerminating, keyOf } from "#kube/objects";
+import { keepFinalizer } from "#runtime/actions";
+import { type Plan, type PlanContext, type Wait, waitReason } from "#runtime/plan";
+import { byNamespace, type Index } from "#runtime/view";
+import { type Pod, podSource } from "#workload/pod/pod";
+import { nodeSource } from "#workload/sources";
+import { ENDS_BY_ITSELF, invalidSpec } from "#workload/status/wait-reasons";
 import { canBeProbed, nodeProbeSource, probesOf, resolved, selects } from "./markers.ts";
 
 const UNKNOWN_PORT = waitReason("UnknownPort", "name a port that the container has, or give its number");

@@ -1,8 +1,8 @@
 /** Tells the provider of a virtual node which probes to run. It is not known yet where the pod will land. */
-import { ANNOTATION } from "../../api/keys.ts";
-import { type WholePod, withEntries } from "../../kube/objects.ts";
-import { policiesIn, type ScopedRule } from "../../runtime/admission/scope/scope.ts";
-import { POD_CREATE } from "../../workload/pod/requests.ts";
+import { ANNOTATION } from "#api/keys";
+import { type WholePod, withEntries } from "#kube/objects";
+import { policiesIn, type ScopedRule } from "#runtime/admission/scope/scope";
+import { POD_CREATE } from "#workload/pod/requests";
 import { markerSource, markersOf, probesOf } from "./markers.ts";
 
 export const serverlessProbeRule: ScopedRule = {

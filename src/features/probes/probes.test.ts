@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
+import { ANNOTATION } from "#api/keys";
+import { MARKERS, NODE_PROBES } from "#api/probes/schema";
+import { timestamp } from "#kube/objects";
+import { NODES, PODS } from "#kube/resource";
 import { contextOf, meta, NOW, podOf, viewOf } from "../../../test/support/unit/plans.ts";
-import { ANNOTATION } from "../../api/keys.ts";
-import { MARKERS, NODE_PROBES } from "../../api/probes/schema.ts";
-import { timestamp } from "../../kube/objects.ts";
-import { NODES, PODS } from "../../kube/resource.ts";
 import { Prober } from "./agent/prober.ts";
 import { markerRules } from "./feature.ts";
 import { planNodeProbes } from "./node.ts";

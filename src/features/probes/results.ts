@@ -1,12 +1,12 @@
 /** What probes' results do to a pod. */
-import { ANNOTATION } from "../../api/keys.ts";
-import type { MarkerPolicy, MarkerProbe, ProbeState } from "../../api/probes/schema.ts";
-import { findCondition } from "../../kube/conditions.ts";
-import { compact, compareText } from "../../kube/json.ts";
-import { entry } from "../../kube/objects.ts";
-import { type Action, type ActionType, act } from "../../runtime/actions.ts";
-import { markerCostKey } from "../../workload/pod/deletion-cost.ts";
-import { isKeptAnnotation, type Pod, patchPod } from "../../workload/pod/pod.ts";
+import { ANNOTATION } from "#api/keys";
+import type { MarkerPolicy, MarkerProbe, ProbeState } from "#api/probes/schema";
+import { findCondition } from "#kube/conditions";
+import { compact, compareText } from "#kube/json";
+import { entry } from "#kube/objects";
+import { type Action, type ActionType, act } from "#runtime/actions";
+import { markerCostKey } from "#workload/pod/deletion-cost";
+import { isKeptAnnotation, type Pod, patchPod } from "#workload/pod/pod";
 
 const MARK_POD: ActionType = { what: "mark pod" };
 
@@ -17,7 +17,7 @@ export interface ProbeResult {
 
 type Side = "labels" | "annotations";
 
-/** Null removes a key. Setting beats removing and the first probe beats the later, so that two never take turns. */
+/** Null removes a key. Setting wins over removing, and the first probe over later ones, so two probes never flip it. */
 function wanted(results: readonly ProbeResult[], side: Side): Map<string, string | null> {
   const values = new Map<string, string | null>();
   for (const { probe, state } of results) {
@@ -34,7 +34,7 @@ function changes(pod: Pod, side: Side, values: Iterable<[string, string | null]>
   return Object.fromEntries([...values].filter(([key, value]) => (entry(pod.metadata[side], key) ?? null) !== value));
 }
 
-/** The cache drops annotations that it does not know, so the pod lists the ones to keep. Until then they are written blind. */
+/** The cache drops unknown annotations, so the pod lists those that probes set. Until then we cannot compare them. */
 function annotationChanges(pod: Pod, results: readonly ProbeResult[]): Record<string, string | null> {
   const keyFor = (key: string): string => (key === ANNOTATION.deletionCost ? markerCostKey(pod) : key);
   const values = new Map([...wanted(results, "annotations")].map(([key, value]) => [keyFor(key), value]));

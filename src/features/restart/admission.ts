@@ -1,22 +1,14 @@
 /** Checks a request against its pod, fills in what the agent needs, and spends the pod's budget. */
 
-import type { Handler } from "../../api/handlers.ts";
-import { GATE_CONDITION } from "../../api/keys.ts";
-import { restartKind } from "../../api/restart/kind.ts";
-import {
-  nodeLabel,
-  RESTART_LABEL,
-  type Restart,
-  type RestartContainer,
-  type RestartSpec,
-  SIDECAR_TERMINATED,
-  specSchema,
-  UNREADY_ACQUIRED,
-} from "../../api/restart/schema.ts";
-import { shapeProblems } from "../../api/schema-check.ts";
-import { findCondition } from "../../kube/conditions.ts";
-import { compact, jsonEqual } from "../../kube/json.ts";
-import { isSubdomain, type KubeObject, type WholePod } from "../../kube/objects.ts";
+import type { Handler } from "#api/handlers";
+import { GATE_CONDITION } from "#api/keys";
+import { restartKind } from "#api/restart/kind";
+import type { Restart, RestartContainer, RestartSpec } from "#api/restart/schema";
+import { nodeLabel, RESTART_LABEL, SIDECAR_TERMINATED, specSchema, UNREADY_ACQUIRED } from "#api/restart/schema";
+import { shapeProblems } from "#api/schema-check";
+import { findCondition } from "#kube/conditions";
+import { compact, jsonEqual } from "#kube/json";
+import { isSubdomain, type KubeObject, type WholePod } from "#kube/objects";
 import {
   describeProblem,
   duplicates,
@@ -27,17 +19,17 @@ import {
   problemsOf,
   required,
   unlessOneOf,
-} from "../../kube/problem.ts";
-import { NODES, PODS } from "../../kube/resource.ts";
-import type { Reservation } from "../../runtime/admission/reservations/reservation.ts";
-import { type AdmissionRequest, type Verdict, type Webhook, webhooksOf } from "../../runtime/admission/webhook.ts";
-import { liveView } from "../../runtime/cache/live-view.ts";
-import type { Context } from "../../runtime/context.ts";
-import { readLive } from "../../runtime/view.ts";
-import { guarded, isVirtual, VIRTUAL_NODE } from "../../workload/agent/admission.ts";
-import { budgetOf } from "../../workload/budget/coverage.ts";
-import { budgetReservation, maySpend } from "../../workload/budget/reservation.ts";
-import { isActive, slimPod } from "../../workload/pod/pod.ts";
+} from "#kube/problem";
+import { NODES, PODS } from "#kube/resource";
+import type { Reservation } from "#runtime/admission/reservations/reservation";
+import { type AdmissionRequest, type Verdict, type Webhook, webhooksOf } from "#runtime/admission/webhook";
+import { liveView } from "#runtime/cache/live-view";
+import type { Context } from "#runtime/context";
+import { readLive } from "#runtime/view";
+import { guarded, isVirtual, VIRTUAL_NODE } from "#workload/agent/admission";
+import { budgetOf } from "#workload/budget/coverage";
+import { budgetReservation, maySpend } from "#workload/budget/reservation";
+import { isActive, slimPod } from "#workload/pod/pod";
 
 const NO_DEADLINE =
   "spec.activeDeadlineSeconds: with no deadline, a container that never gets ready again blocks later requests for this pod";

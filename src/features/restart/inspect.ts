@@ -1,7 +1,7 @@
-import { RESTARTS, type Restart } from "../../api/restart/schema.ts";
-import { waitReason } from "../../runtime/plan.ts";
-import { podSource } from "../../workload/pod/pod.ts";
-import type { Inspector } from "../../workload/status/inspector.ts";
+import { RESTARTS, type Restart } from "#api/restart/schema";
+import { waitReason } from "#runtime/plan";
+import { podSource } from "#workload/pod/pod";
+import type { Inspector } from "#workload/status/inspector";
 
 const RESTART_FAILED = waitReason("RestartFailed", "see the agent's log on the pod's node, and make a new request");
 

@@ -1,6 +1,6 @@
 /** The manager's side of a request: deadlines, the pod's readiness and budget, and clean-up. The agent does the rest. */
 
-import { GATE_CONDITION } from "../../api/keys.ts";
+import { GATE_CONDITION } from "#api/keys";
 import {
   GRACE_CONDITION,
   graceCondition,
@@ -10,27 +10,27 @@ import {
   type Restart,
   type RestartStatus,
   UNREADY_ACQUIRED,
-} from "../../api/restart/schema.ts";
-import { findCondition } from "../../kube/conditions.ts";
-import { entry, isTerminating, keyOf, timestamp, type WholePod } from "../../kube/objects.ts";
-import { PODS } from "../../kube/resource.ts";
-import { type Action, type ActionType, act, keepFinalizer, patch } from "../../runtime/actions.ts";
-import { earliest, mergePlans, type Plan, type PlanContext, type PlanPart, type Wait } from "../../runtime/plan.ts";
-import { readLive, source, type View } from "../../runtime/view.ts";
-import { budgetOf } from "../../workload/budget/coverage.ts";
-import { budgetReservation, guards, maySpend } from "../../workload/budget/reservation.ts";
-import { mapHolding } from "../../workload/budget/tally.ts";
-import { planExpiry } from "../../workload/lifecycle/expiry.ts";
-import { type Pod, patchPod, slimPod } from "../../workload/pod/pod.ts";
-import { changeHolders, type Holder } from "../../workload/pod/readiness-gates.ts";
-import { AWAITING_NODE_AGENT, QUEUED, RESTARTING } from "../../workload/status/wait-reasons.ts";
+} from "#api/restart/schema";
+import { findCondition } from "#kube/conditions";
+import { entry, isTerminating, keyOf, timestamp, type WholePod } from "#kube/objects";
+import { PODS } from "#kube/resource";
+import { type Action, type ActionType, act, keepFinalizer, patch } from "#runtime/actions";
+import { earliest, mergePlans, type Plan, type PlanContext, type PlanPart, type Wait } from "#runtime/plan";
+import { readLive, source, type View } from "#runtime/view";
+import { budgetOf } from "#workload/budget/coverage";
+import { budgetReservation, guards, maySpend } from "#workload/budget/reservation";
+import { mapHolding } from "#workload/budget/tally";
+import { planExpiry } from "#workload/lifecycle/expiry";
+import { type Pod, patchPod, slimPod } from "#workload/pod/pod";
+import { changeHolders, type Holder } from "#workload/pod/readiness-gates";
+import { AWAITING_NODE_AGENT, QUEUED, RESTARTING } from "#workload/status/wait-reasons";
 
 const CLOSE_GATE: ActionType = { what: "close the readiness gate of pod" };
 const RELEASE_GATE: ActionType = { what: "release the readiness gate of pod" };
 const RETIRE_REQUEST: ActionType = { what: "retire request" };
 const RENEW_ENTRY: ActionType = { what: "renew the budget's entry for pod" };
 const AGENT_TIMEOUT = 60_000;
-/** Well within the life of a budget's entry. */
+/** How often the pod's entry in its budget is renewed: well before the entry would expire. */
 const RENEWAL = 3000;
 
 export const restartSource = source(RESTARTS);
@@ -89,7 +89,7 @@ function snapshotOf({ metadata, spec, status }: Restart, pod: WholePod): Restart
   return snapshot.length > 0 ? snapshot : status?.containerStatusSnapshot;
 }
 
-/** The finalizer comes before the hold, and the hold before the grace period. Empty once all are in place. */
+/** The next step towards making the pod unready: finalizer, readiness gate, grace period. Empty once all are done. */
 function stepsToUnready(request: Restart, pod: Pod, now: number): Action[] {
   if (!pod.spec.readinessGates.includes(GATE_CONDITION.podReady)) return [];
   const protection = keepFinalizer(RESTARTS, request, UNREADY_ACQUIRED, true);
@@ -144,7 +144,7 @@ export function planRequest(request: Restart, context: PlanContext): Plan {
   const silentUntil = status?.phase ? undefined : created + AGENT_TIMEOUT;
   const deadline = spec.activeDeadlineSeconds === undefined ? undefined : created + spec.activeDeadlineSeconds * 1000;
   const silent = silentUntil !== undefined && now >= silentUntil;
-  // Nobody asks for a job's sidecars again, so giving up would leave the job running for good.
+  // A request to stop a job's sidecars is made only once, so giving up would leave the job running for ever.
   if (silent && !metadata.name.startsWith(terminationName(whole.metadata.uid)))
     return end("no node agent took up the request within a minute; see `trimtab doctor`");
   if (deadline !== undefined && now >= deadline)

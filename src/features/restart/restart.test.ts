@@ -1,9 +1,9 @@
 import { describe, expect, test } from "vitest";
+import { RESTART_LABEL, RESTARTS } from "#api/restart/schema";
+import { timestamp } from "#kube/objects";
+import { NODES } from "#kube/resource";
+import { slimPod } from "#workload/pod/pod";
 import { contextOf, LONG_AGO, meta, NOW, viewOf } from "../../../test/support/unit/plans.ts";
-import { RESTART_LABEL, RESTARTS } from "../../api/restart/schema.ts";
-import { timestamp } from "../../kube/objects.ts";
-import { NODES } from "../../kube/resource.ts";
-import { slimPod } from "../../workload/pod/pod.ts";
 import { WEBHOOKS } from "./admission.ts";
 import { progressOf } from "./agent/progress.ts";
 import { planRequest } from "./plan.ts";

@@ -1,14 +1,14 @@
 /** Ends a job's sidecars once its main containers are done. */
-import { RESTARTS, SIDECAR_TERMINATED } from "../../api/restart/schema.ts";
-import { findCondition } from "../../kube/conditions.ts";
-import { isTerminating, timestamp } from "../../kube/objects.ts";
-import { controllerReference, PODS } from "../../kube/resource.ts";
-import { type Action, type ActionType, act, create } from "../../runtime/actions.ts";
-import { type Plan, type PlanContext, waitReason } from "../../runtime/plan.ts";
-import type { View } from "../../runtime/view.ts";
-import { isVirtual } from "../../workload/agent/admission.ts";
-import { containerStatus, isFinished, type Pod, type PodContainer, patchPod } from "../../workload/pod/pod.ts";
-import { nodeSource } from "../../workload/sources.ts";
+import { RESTARTS, SIDECAR_TERMINATED } from "#api/restart/schema";
+import { findCondition } from "#kube/conditions";
+import { isTerminating, timestamp } from "#kube/objects";
+import { controllerReference, PODS } from "#kube/resource";
+import { type Action, type ActionType, act, create } from "#runtime/actions";
+import { type Plan, type PlanContext, waitReason } from "#runtime/plan";
+import type { View } from "#runtime/view";
+import { isVirtual } from "#workload/agent/admission";
+import { containerStatus, isFinished, type Pod, type PodContainer, patchPod } from "#workload/pod/pod";
+import { nodeSource } from "#workload/sources";
 import { restartSource, terminationName } from "./plan.ts";
 
 const STOPPING_SIDECARS = waitReason("StoppingSidecars", "see `trimtab why` for that ContainerRecreateRequest");

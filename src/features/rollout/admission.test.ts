@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
+import { MARKER, ROLLOUT_ANNOTATION } from "#api/rollout/keys";
 import { deployment, rollout } from "../../../test/support/kinds/rollout.ts";
 import { contextOf, meta, viewOf } from "../../../test/support/unit/plans.ts";
-import { MARKER, ROLLOUT_ANNOTATION } from "../../api/rollout/keys.ts";
 import { batchReleaseRules, rolloutRules } from "./admission.ts";
 
 test.for([

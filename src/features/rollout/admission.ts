@@ -1,20 +1,15 @@
 /** Admission of Rollouts and BatchReleases themselves. */
-import { type BatchRelease, targetOf } from "../../api/rollout/batch-release.ts";
-import { ROLLOUT_ANNOTATION, ROLLOUT_FINALIZER } from "../../api/rollout/keys.ts";
-import { ROLLOUTS, type Rollout, type WorkloadRef } from "../../api/rollout/schema.ts";
-import {
-  batchReleaseProblems,
-  batchReleaseWarnings,
-  rolloutProblems,
-  rolloutWarnings,
-} from "../../api/rollout/validate.ts";
-import { jsonEqual } from "../../kube/json.ts";
-import { isSubdomain } from "../../kube/objects.ts";
-import { describeProblem, forbidden, invalid, newProblems, type Problem, problemsOf } from "../../kube/problem.ts";
-import { DEPLOYMENTS } from "../../kube/resource.ts";
-import type { KindRules } from "../../runtime/admission/webhook.ts";
-import type { Context, Flag } from "../../runtime/context.ts";
-import { listLive, readLive } from "../../runtime/view.ts";
+import { type BatchRelease, targetOf } from "#api/rollout/batch-release";
+import { ROLLOUT_ANNOTATION, ROLLOUT_FINALIZER } from "#api/rollout/keys";
+import { ROLLOUTS, type Rollout, type WorkloadRef } from "#api/rollout/schema";
+import { batchReleaseProblems, batchReleaseWarnings, rolloutProblems, rolloutWarnings } from "#api/rollout/validate";
+import { jsonEqual } from "#kube/json";
+import { isSubdomain } from "#kube/objects";
+import { forbidden, invalid, newProblems, type Problem, problemsOf } from "#kube/problem";
+import { DEPLOYMENTS } from "#kube/resource";
+import type { KindRules } from "#runtime/admission/webhook";
+import type { Context, Flag } from "#runtime/context";
+import { listLive, readLive } from "#runtime/view";
 import { kindFor, WORKLOAD_KINDS, workloadKey } from "./kinds/kinds.ts";
 import { isInRelease } from "./markers.ts";
 import { styleNameOf } from "./styles/styles.ts";
@@ -45,7 +40,7 @@ function conflictProblems({ metadata: { namespace, name }, spec }: Rollout, { vi
   return competitor ? [forbidden("spec.workloadRef", why)] : [];
 }
 
-/** The status lags behind a hold, and no Rollout would be left to lift it. */
+/** `workloadRef` cannot change while the workload is held: no Rollout would be left to lift the hold. */
 function retargetProblems({ spec }: Rollout, old: Rollout | undefined, { view }: Context): Problem[] {
   const ref = old?.spec?.workloadRef;
   const kind = kindFor(ref);
@@ -69,7 +64,7 @@ function deploymentWarnings(rollout: Rollout, context: Context): Problem[] {
 }
 
 export const rolloutRules: KindRules<Rollout> = {
-  // From the very start, or a Rollout deleted at once could leave its workload held.
+  // Add the finalizer at creation. Otherwise a Rollout that is deleted at once could leave its workload held.
   defaults({ object, old }) {
     const finalizers = [...new Set([...(object.metadata.finalizers ?? []), ROLLOUT_FINALIZER])];
     return old ? object : { ...object, metadata: { ...object.metadata, finalizers } };
@@ -87,8 +82,7 @@ export const rolloutRules: KindRules<Rollout> = {
           forbidden("spec.rolloutID", "label the workload rollouts.kruise.io/rollout-id instead"),
       );
     // What Kruise Rollouts once accepted must not keep anyone from disabling or editing the object.
-    const tolerated = new Set(old && judge(old, undefined).map(describeProblem));
-    const problems = judge(object, old).filter((problem) => !tolerated.has(describeProblem(problem)));
+    const problems = newProblems(judge, object, old);
     if (problems.length > 0 || jsonEqual(object.spec, old?.spec)) return { problems };
     return {
       problems: jsonEqual(object.spec.workloadRef, old?.spec.workloadRef)

@@ -1,15 +1,15 @@
 /** The commands that steer a release, for the CLI and for anything else that steers. Each says what it did. */
-import { ADOPTED, holdOf } from "../../api/rollout/hold.ts";
-import { RETURN_TO, ROLLOUT_LABEL, UNDO_FIELD_MANAGER } from "../../api/rollout/keys.ts";
-import { type CanaryStatus, ROLLOUTS, type Rollout, wasRolledBack } from "../../api/rollout/schema.ts";
-import type { Client } from "../../kube/client/client.ts";
-import { findCondition } from "../../kube/conditions.ts";
-import { hasCode } from "../../kube/errors.ts";
-import { withEntries } from "../../kube/objects.ts";
-import { decideWith } from "../../runtime/cache/cache-view.ts";
-import { askingView } from "../../runtime/cache/live-view.ts";
-import { templateIdOf } from "../../workload/native/deployment.ts";
-import { hashOf } from "../../workload/revisions/revisions.ts";
+import { ADOPTED, holdOf } from "#api/rollout/hold";
+import { RETURN_TO, ROLLOUT_LABEL, UNDO_FIELD_MANAGER } from "#api/rollout/keys";
+import { type CanaryStatus, ROLLOUTS, type Rollout, wasRolledBack } from "#api/rollout/schema";
+import type { Client } from "#kube/client/client";
+import { findCondition } from "#kube/conditions";
+import { hasCode } from "#kube/errors";
+import { withEntries } from "#kube/objects";
+import { decideWith } from "#runtime/cache/cache-view";
+import { askingView } from "#runtime/cache/live-view";
+import { templateIdOf } from "#workload/native/deployment";
+import { hashOf } from "#workload/revisions/revisions";
 import { rolloutHint } from "./hints.ts";
 import type { PastRevision, ReleaseTarget, WorkloadKind } from "./kinds/kind.ts";
 import { kindFor } from "./kinds/kinds.ts";
@@ -165,7 +165,7 @@ export interface UndoOptions {
   readonly now?: boolean;
 }
 
-/** Where to go back to. After going back that is where the workload is: the revision before it is the rejected one. */
+/** The revision to go back to. After an undo it is the present one: the revision before that is the rejected one. */
 function destination(
   { rollout, workload }: Release,
   all: readonly HistoryEntry[],
@@ -205,7 +205,7 @@ export function undo(access: Access, name: string, { toRevision, now }: UndoOpti
     if (!to) throw new Error(`${subject} has no ${missing}; see ${rolloutHint("history", rollout)}`);
     const hurries = now && isInRelease(workload) && holdOf(workload)?.ending !== "back";
     if (to.current && !hurries) return alreadyThere(release, to, toRevision !== undefined);
-    // Under a rollout-id, which undo leaves alone, a change of the template has no steps.
+    // If the workload has a rollout-id, only a new id starts a release. Undo keeps the id, so it runs with no steps.
     const atOnce = now || (!isInRelease(workload) && annotationOf(workload, ROLLOUT_LABEL.rolloutId) !== undefined);
     const managed = !rollout.spec.disabled && atOnce;
     const annotations = withEntries(metadata.annotations, { [RETURN_TO]: to.label });

@@ -1,8 +1,8 @@
 /** A Rollout's metrics. */
-import { ROLLOUTS, type RolloutStatus, stepsOf } from "../../api/rollout/schema.ts";
-import { findCondition } from "../../kube/conditions.ts";
-import type { MetricSpec } from "../../runtime/telemetry/metrics.ts";
-import { type Gauges, replicaGauges } from "../../workload/status/gauges.ts";
+import { ROLLOUTS, type RolloutStatus, stepsOf } from "#api/rollout/schema";
+import { findCondition } from "#kube/conditions";
+import type { MetricSpec } from "#runtime/telemetry/metrics";
+import { type Gauges, replicaGauges } from "#workload/status/gauges";
 import type { Snapshot } from "./machine/snapshot.ts";
 
 function metric(name: string, help: string, ...labels: string[]): MetricSpec {
@@ -22,7 +22,7 @@ function stateOf({ phase = "Initial", conditions, canaryStatus }: RolloutStatus)
   if (progressing?.reason !== "InRolling")
     return { state: progressing?.reason ?? phase, since: progressing?.lastUpdateTime };
   const { currentStepState = "", currentStepIndex = 0, nextStepIndex = 0, promoteFull } = canaryStatus ?? {};
-  // A promotion or a jump that is kept until the pods recover is like an approval that is.
+  // A promotion or jump that waits for pods to recover is reported like an approval that waits.
   const told = currentStepState === "StepPaused" && (promoteFull || nextStepIndex > currentStepIndex + 1);
   return { state: told ? "StepReady" : currentStepState, since: canaryStatus?.lastUpdateTime };
 }
@@ -38,7 +38,7 @@ export function rolloutGauges(
   const counts = { desired: observed.replicas, updated: observed.updated.length, available: observed.available.size };
   return [
     ...replicaGauges(ROLLOUTS, rollout, counts),
-    // Our own kinds report for themselves.
+    // Only for native workloads: the controllers of our own kinds export these gauges themselves.
     ...(kind.resource.group === "apps" ? replicaGauges(kind.resource, workload, counts) : []),
     { metric: STEP, labels, value: status.phase === "Progressing" ? (status.canaryStatus?.currentStepIndex ?? 0) : 0 },
     { metric: STEPS, labels, value: stepsOf(rollout).length },

@@ -1,5 +1,5 @@
 /** Commands to paste, for messages. */
-import type { KubeObject } from "../../kube/objects.ts";
+import type { KubeObject } from "#kube/objects";
 import type { WorkloadKind } from "./kinds/kind.ts";
 
 export function rolloutHint(verb: string, { metadata }: KubeObject, flags = ""): string {

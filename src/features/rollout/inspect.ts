@@ -1,7 +1,7 @@
-import { BATCH_RELEASES, type BatchRelease, targetOf } from "../../api/rollout/batch-release.ts";
-import { ROLLOUTS, type Rollout } from "../../api/rollout/schema.ts";
-import { referenceTo } from "../../workload/owners/controllers.ts";
-import { alarm, type Fact, type Inspector } from "../../workload/status/inspector.ts";
+import { BATCH_RELEASES, type BatchRelease, targetOf } from "#api/rollout/batch-release";
+import { ROLLOUTS, type Rollout } from "#api/rollout/schema";
+import { referenceTo } from "#workload/owners/controllers";
+import { alarm, type Fact, type Inspector } from "#workload/status/inspector";
 import { HEALTHY } from "./batch/min-ready-report.ts";
 import { APPROVAL } from "./commands.ts";
 import { asWritten, releaseOf, releaseUnder } from "./inspect/forecast.ts";

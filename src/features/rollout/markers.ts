@@ -1,18 +1,12 @@
 /** The labels and annotations by which a release marks its workload. */
-import { BATCH_RELEASES, type BatchRelease } from "../../api/rollout/batch-release.ts";
-import { holdOf } from "../../api/rollout/hold.ts";
-import {
-  INFLATED,
-  MARKER,
-  RELEASE_ANNOTATIONS,
-  RELEASE_FIELD_MANAGER,
-  RELEASE_LABELS,
-} from "../../api/rollout/keys.ts";
-import { isObject, parseJson } from "../../kube/json.ts";
-import { annotated, type Deployment, type KubeObject, labelled } from "../../kube/objects.ts";
-import { mergeDiff } from "../../kube/patch.ts";
-import { controllerReference, type Resource } from "../../kube/resource.ts";
-import { type Action, type ActionType, act, type Patch, patch } from "../../runtime/actions.ts";
+import { BATCH_RELEASES, type BatchRelease } from "#api/rollout/batch-release";
+import { holdOf } from "#api/rollout/hold";
+import { INFLATED, MARKER, RELEASE_ANNOTATIONS, RELEASE_FIELD_MANAGER, RELEASE_LABELS } from "#api/rollout/keys";
+import { isObject, parseJson } from "#kube/json";
+import { annotated, type Deployment, type KubeObject, labelled } from "#kube/objects";
+import { mergeDiff } from "#kube/patch";
+import { controllerReference, type Resource } from "#kube/resource";
+import { type Action, type ActionType, act, type Patch, patch } from "#runtime/actions";
 
 export function annotationOf({ metadata }: KubeObject, key: string): string | undefined {
   return metadata.annotations?.[key];
@@ -33,7 +27,7 @@ export function hasTrueMarkers(workload: KubeObject): boolean {
   return (vouched || !isDeployment) && RELEASE_ANNOTATIONS.some((key) => annotationOf(workload, key) !== undefined);
 }
 
-/** Held for a Rollout. In format 1 there is no record, only markers. */
+/** Whether a Rollout holds it. Stored format 1 has no hold record, so markers count too. */
 export function isInRelease(workload: KubeObject): boolean {
   const hold = holdOf(workload);
   if (hold) return hold.rollout !== undefined;
@@ -59,7 +53,7 @@ export function controllerOfRelease(
   return jsonMarker(workload, MARKER.controlInfo);
 }
 
-/** A patch that admission knows for ours. With an empty body it proves that the object is still as it was seen. */
+/** A patch under our field manager, so admission lets it through. An empty one checks that the object is unchanged. */
 export function releasePatch(resource: Resource, target: KubeObject, body: object = {}): Patch {
   return { ...patch(resource, target, body), fieldManager: RELEASE_FIELD_MANAGER };
 }

@@ -1,12 +1,12 @@
-import { BATCH_RELEASES, type BatchRelease, targetOf } from "../../api/rollout/batch-release.ts";
-import type { Rollout } from "../../api/rollout/schema.ts";
-import type { KubeObject } from "../../kube/objects.ts";
-import { apiVersionOf, REPLICA_SETS, type Resource } from "../../kube/resource.ts";
-import { on, type Trigger } from "../../runtime/feature.ts";
-import { type Index, itself, type Source, source, type View } from "../../runtime/view.ts";
-import { replicaSetSource } from "../../workload/native/deployment.ts";
-import { podSource } from "../../workload/pod/pod.ts";
-import { revisionSource, rolloutSource } from "../../workload/sources.ts";
+import { BATCH_RELEASES, type BatchRelease, targetOf } from "#api/rollout/batch-release";
+import type { Rollout } from "#api/rollout/schema";
+import type { KubeObject } from "#kube/objects";
+import { apiVersionOf, REPLICA_SETS, type Resource } from "#kube/resource";
+import { on, type Trigger } from "#runtime/feature";
+import { type Index, itself, type Source, source, type View } from "#runtime/view";
+import { replicaSetSource } from "#workload/native/deployment";
+import { podSource } from "#workload/pod/pod";
+import { revisionSource, rolloutSource } from "#workload/sources";
 import { WORKLOAD_KINDS, workloadKey } from "./kinds/kinds.ts";
 
 export const releaseSource = source(BATCH_RELEASES);

@@ -1,10 +1,10 @@
 /** Only workloads that bear the workload-type label are cached whole, so each is labelled when it is first named. */
-import { ROLLOUT_LABEL } from "../../api/rollout/keys.ts";
-import { type Address, type KubeObject, labelled } from "../../kube/objects.ts";
-import type { Resource } from "../../kube/resource.ts";
-import type { Context } from "../../runtime/context.ts";
-import type { Plan } from "../../runtime/plan.ts";
-import { readLive, type Source, source } from "../../runtime/view.ts";
+import { ROLLOUT_LABEL } from "#api/rollout/keys";
+import { type Address, type KubeObject, labelled } from "#kube/objects";
+import type { Resource } from "#kube/resource";
+import type { Context } from "#runtime/context";
+import type { Plan } from "#runtime/plan";
+import { readLive, type Source, source } from "#runtime/view";
 import type { ReleaseTarget, WorkloadKind } from "./kinds/kind.ts";
 import { changeWorkload, workloadAction } from "./markers.ts";
 
@@ -25,7 +25,7 @@ export function typed<T extends KubeObject>(workload: T, { type }: Pick<Workload
   });
 }
 
-/** With `first`, the workload exists but nothing can be decided until that plan has run. With neither, it does not exist. */
+/** If `first` is set, that plan must run before anything is decided. With no `workload` either, none exists. */
 export function findTarget(
   kind: WorkloadKind,
   address: Address,

@@ -1,14 +1,14 @@
 /** Admission of SidecarSets themselves. */
-import { withSpecDefaults } from "../../api/sidecarset/defaults.ts";
-import { SIDECARSETS, type SidecarSet } from "../../api/sidecarset/schema.ts";
-import { baseOf, isCanary, pinOf, plainContainer } from "../../api/sidecarset/settings.ts";
-import { BASE_FIELD, editProblems, setProblems, setWarnings } from "../../api/sidecarset/validate.ts";
-import { isSubdomain } from "../../kube/objects.ts";
-import { invalid, newProblems, type Problem } from "../../kube/problem.ts";
-import type { Findings, KindRules, ObjectChange } from "../../runtime/admission/webhook.ts";
-import type { Context } from "../../runtime/context.ts";
-import { readLive } from "../../runtime/view.ts";
-import { checkTemplate } from "../../workload/templates/admission.ts";
+import { withSpecDefaults } from "#api/sidecarset/defaults";
+import { SIDECARSETS, type SidecarSet } from "#api/sidecarset/schema";
+import { baseOf, isCanary, pinOf, plainContainer } from "#api/sidecarset/settings";
+import { BASE_FIELD, editProblems, setProblems, setWarnings } from "#api/sidecarset/validate";
+import { isSubdomain } from "#kube/objects";
+import { invalid, newProblems, type Problem } from "#kube/problem";
+import type { Findings, KindRules, ObjectChange } from "#runtime/admission/webhook";
+import type { Context } from "#runtime/context";
+import { readLive } from "#runtime/view";
+import { checkTemplate } from "#workload/templates/admission";
 import { conflictProblems } from "./conflicts.ts";
 import { formOf, mintHash, type Pair } from "./content.ts";
 import {
@@ -29,7 +29,7 @@ const NONE: Findings = { problems: [] };
 function defaults({ object, old }: ObjectChange<SidecarSet>, context: Context): SidecarSet {
   const spec = withSpecDefaults(object.spec, old?.spec);
   const { covered } = formOf(spec);
-  // Pods carry the hash that their content was given first, so content that has had one keeps it.
+  // Pods carry the first hash that their content was given, so content that has had a hash keeps it.
   const known = old
     ? [...storedRevisions(old, context), { ...formOf(old.spec), hashes: hashesOn(old, formOf(old.spec)) }]
     : [];

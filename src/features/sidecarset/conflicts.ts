@@ -1,10 +1,10 @@
 /** What two sets that can select the same pod may not both ask for. */
-import type { SidecarSet } from "../../api/sidecarset/schema.ts";
-import { baseOf, LISTS, namesInPod } from "../../api/sidecarset/settings.ts";
-import { patchesIn, sidecarsIn } from "../../api/sidecarset/validate.ts";
-import { jsonEqual } from "../../kube/json.ts";
-import { invalid, type Problem } from "../../kube/problem.ts";
-import { selectorsOverlap } from "../../kube/selector.ts";
+import type { SidecarSet } from "#api/sidecarset/schema";
+import { baseOf, LISTS, namesInPod } from "#api/sidecarset/settings";
+import { patchesIn, sidecarsIn } from "#api/sidecarset/validate";
+import { jsonEqual } from "#kube/json";
+import { invalid, type Problem } from "#kube/problem";
+import { selectorsOverlap } from "#kube/selector";
 import { formOf } from "./content.ts";
 
 function canMeet(a: SidecarSet, b: SidecarSet): boolean {

@@ -1,12 +1,12 @@
 /** What a revision holds, in the canonical form that is compared, hashed and stored. */
 import { createHash } from "node:crypto";
-import { type Content, withContentDefaults } from "../../api/sidecarset/defaults.ts";
-import type { Sidecar } from "../../api/sidecarset/schema.ts";
-import { isNative } from "../../api/sidecarset/settings.ts";
-import { encodeForName } from "../../kube/hash.ts";
-import { compareText, goJson, isList, isObject, sortedJson } from "../../kube/json.ts";
-import { entry } from "../../kube/objects.ts";
-import { typedForm } from "../../workload/templates/canonical-form.ts";
+import { type Content, withContentDefaults } from "#api/sidecarset/defaults";
+import type { Sidecar } from "#api/sidecarset/schema";
+import { isNative } from "#api/sidecarset/settings";
+import { encodeForName } from "#kube/hash";
+import { compareText, goJson, isList, isObject, sortedJson } from "#kube/json";
+import { entry } from "#kube/objects";
+import { typedForm } from "#workload/templates/canonical-form";
 
 /** One value for the sidecars as they are, and one for them without their images. */
 export interface Pair<T = string> {

@@ -1,18 +1,17 @@
-import { ANNOTATION, LABEL } from "../../api/keys.ts";
-import { sidecarSetKind } from "../../api/sidecarset/kind.ts";
-import { SIDECARSETS } from "../../api/sidecarset/schema.ts";
-import { jsonEqual } from "../../kube/json.ts";
-import { CONFIG_MAPS, NAMESPACES, PODS, REVISIONS } from "../../kube/resource.ts";
-import { webhooksOf } from "../../runtime/admission/webhook.ts";
-import { type Controller, type Feature, on, underWay } from "../../runtime/feature.ts";
-import { allow, allowReconciling, MANAGE, READ } from "../../runtime/permissions.ts";
-import { itself } from "../../runtime/view.ts";
-import { SPEND_PERMISSIONS } from "../../workload/budget/spend.ts";
-import { isActive, type Pod, podSource } from "../../workload/pod/pod.ts";
-import { injectedSets, recordsIn, twinVersion } from "../../workload/pod/sidecars.ts";
-import { namespaceSource } from "../../workload/sources.ts";
-import { forWorkload } from "../../workload/status/gauges.ts";
-import { TEMPLATE_CHECK_PERMISSION } from "../../workload/templates/admission.ts";
+import { ANNOTATION, LABEL } from "#api/keys";
+import { sidecarSetKind } from "#api/sidecarset/kind";
+import { SIDECARSETS } from "#api/sidecarset/schema";
+import { CONFIG_MAPS, NAMESPACES, PODS, REVISIONS } from "#kube/resource";
+import { webhooksOf } from "#runtime/admission/webhook";
+import { type Controller, type Feature, labelsChanged, on, underWay } from "#runtime/feature";
+import { allow, allowReconciling, MANAGE, READ } from "#runtime/permissions";
+import { itself } from "#runtime/view";
+import { SPEND_PERMISSIONS } from "#workload/budget/spend";
+import { isActive, type Pod, podSource } from "#workload/pod/pod";
+import { injectedSets, recordsIn, twinVersion } from "#workload/pod/sidecars";
+import { namespaceSource } from "#workload/sources";
+import { forWorkload } from "#workload/status/gauges";
+import { TEMPLATE_CHECK_PERMISSION } from "#workload/templates/admission";
 import { sidecarSetRules } from "./admission.ts";
 import { sidecarRevisions } from "./history.ts";
 import { planSidecarSet, planWithoutSet } from "./plan.ts";
@@ -32,7 +31,7 @@ const controller: Controller = {
     on(podSource, injectedSets),
     on(sidecarRevisions, ({ metadata }) => [metadata.labels?.[LABEL.sidecarSet] ?? ""]),
     on(namespaceSource, (_, view) => setsReadingNamespaceLabels(view).flatMap(itself), {
-      matters: (old, next) => !jsonEqual(old.metadata.labels, next.metadata.labels),
+      matters: labelsChanged,
       onDemand: true,
     }),
   ],

@@ -1,16 +1,16 @@
 /** A set's ControllerRevisions, and what its pin means among them. */
-import { ANNOTATION, LABEL } from "../../api/keys.ts";
-import { SIDECARSETS, type SidecarSet } from "../../api/sidecarset/schema.ts";
-import { customVersionOf, type Pin, pinOf } from "../../api/sidecarset/settings.ts";
-import { DEFAULT_HISTORY_LIMIT } from "../../api/workload.ts";
-import { compareText, isObject, jsonContains } from "../../kube/json.ts";
-import { type ControllerRevision, controllerOf, type KubeObject, keyOf } from "../../kube/objects.ts";
-import { controllerReference, REVISIONS } from "../../kube/resource.ts";
-import { type Action, act, create, patch } from "../../runtime/actions.ts";
-import type { Context } from "../../runtime/context.ts";
-import { ownerKeys } from "../../runtime/feature.ts";
-import { type Index, readLive, source } from "../../runtime/view.ts";
-import { deleteRevision, hashOf, hashRevision, RECORD_REVISION } from "../../workload/revisions/revisions.ts";
+import { ANNOTATION, LABEL } from "#api/keys";
+import { SIDECARSETS, type SidecarSet } from "#api/sidecarset/schema";
+import { customVersionOf, type Pin, pinOf } from "#api/sidecarset/settings";
+import { DEFAULT_HISTORY_LIMIT } from "#api/workload";
+import { compareText, isObject, jsonContains } from "#kube/json";
+import { type ControllerRevision, controllerOf, type KubeObject, keyOf } from "#kube/objects";
+import { controllerReference, REVISIONS } from "#kube/resource";
+import { type Action, act, create, patch } from "#runtime/actions";
+import type { Context } from "#runtime/context";
+import { ownerKeys } from "#runtime/feature";
+import { type Index, readLive, source } from "#runtime/view";
+import { deleteRevision, hashOf, hashRevision, RECORD_REVISION } from "#workload/revisions/revisions";
 import { type Form, formOf, mintHash, type Pair, revisionDataOf } from "./content.ts";
 
 export const HASH_KEYS: Pair = { full: ANNOTATION.sidecarHash, withoutImage: ANNOTATION.sidecarHashWithoutImage };
@@ -27,7 +27,7 @@ const bySet: Index<ControllerRevision> = ({ metadata: { namespace, labels } }) =
 
 export interface SidecarRevision extends Form {
   readonly name: string;
-  /** Names that pods carry. OpenKruise may have minted them, so they are read from annotations and only compared. */
+  /** The hashes that pods carry. OpenKruise may have computed them, so they are read from annotations and only compared. */
   readonly hashes: Pair;
   readonly customVersion?: string;
   /** Absent until the controller has recorded it. */
@@ -124,7 +124,7 @@ export function describeDangling({ by, value }: Pin, history: SidecarHistory): s
   return `the set has no revision with the ${by} "${value}" (it has: ${choices}), so ${outcome}`;
 }
 
-/** What it takes for the latest revision to be stored, the set's own, labelled and numbered highest. */
+/** The writes that store the latest revision, adopt it, label it and give it the highest number. */
 export function recordLatest(set: SidecarSet, { latest, earlier }: SidecarHistory, namespace: string): Action[] {
   const { name, stored, customVersion } = latest;
   const next = (earlier.at(-1)?.stored?.revision ?? 0) + 1;

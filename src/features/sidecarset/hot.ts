@@ -1,10 +1,10 @@
 /** Hot upgrade: a sidecar is two twins, of which one works while the other waits on an empty image. */
-import { ANNOTATION, SIDECAR_VERSION } from "../../api/keys.ts";
-import type { Sidecar } from "../../api/sidecarset/schema.ts";
-import { twinsOf } from "../../api/sidecarset/settings.ts";
-import { type Container, entry, type StringMap } from "../../kube/objects.ts";
-import { containerStatus, type Pod } from "../../workload/pod/pod.ts";
-import { recordsIn, twinVersion } from "../../workload/pod/sidecars.ts";
+import { ANNOTATION, SIDECAR_VERSION } from "#api/keys";
+import type { Sidecar } from "#api/sidecarset/schema";
+import { twinsOf } from "#api/sidecarset/settings";
+import { type Container, entry, type StringMap } from "#kube/objects";
+import { containerStatus, type Pod } from "#workload/pod/pod";
+import { recordsIn, twinVersion } from "#workload/pod/sidecars";
 
 /** What to do to a pod for one sidecar. */
 export interface SidecarChange {
@@ -61,7 +61,7 @@ export function twinsIn(pod: Pod, sidecar: Sidecar): Twins | undefined {
   return { sidecar, working, idle, handingOver: twinVersion(pod, idle) !== "0" };
 }
 
-/** Starts the new image beside the twin that serves, and never in it. */
+/** Starts the new image in the idle twin. The working twin is never touched. */
 export function upgradeTwins(pod: Pod, twins: Twins, lagging: readonly string[], version: string): SidecarChange {
   const { sidecar, working, idle, handingOver } = twins;
   const { name, image = "" } = sidecar;

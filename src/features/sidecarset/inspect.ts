@@ -1,12 +1,12 @@
 /** What the commands know about SidecarSets. Most of it is why a pod has each set's sidecars, or lacks them. */
-import { SIDECARSETS, type SidecarSet } from "../../api/sidecarset/schema.ts";
-import { baseOf } from "../../api/sidecarset/settings.ts";
-import { matches, selectorText } from "../../kube/selector.ts";
-import { exemptNamespaces } from "../../runtime/admission/scope/reconciler.ts";
-import type { Context } from "../../runtime/context.ts";
-import { isActive, type Pod, podSource } from "../../workload/pod/pod.ts";
-import { injectedSets } from "../../workload/pod/sidecars.ts";
-import type { Inspector, PodFacts } from "../../workload/status/inspector.ts";
+import { SIDECARSETS, type SidecarSet } from "#api/sidecarset/schema";
+import { baseOf } from "#api/sidecarset/settings";
+import { matches, selectorText } from "#kube/selector";
+import { exemptNamespaces } from "#runtime/admission/scope/reconciler";
+import type { Context } from "#runtime/context";
+import { isActive, type Pod, podSource } from "#workload/pod/pod";
+import { injectedSets } from "#workload/pod/sidecars";
+import type { Inspector, PodFacts } from "#workload/status/inspector";
 import { sidecarSetViewer } from "./overview.ts";
 import { podsListing, selects, setsForNewPod, sidecarSetSource } from "./selection.ts";
 
@@ -54,7 +54,7 @@ export const sidecarSetInspector: Inspector<SidecarSet> = {
   podsOf: ({ metadata }, view) => podsListing(metadata.name, view),
   aboutPod(pod, context, hidden) {
     const sidecars = explainSidecars(pod, context);
-    // A set that is out of sight would pass for a deleted one.
+    // If the user may not list SidecarSets, do not report the set as deleted.
     const why = "it selected the pod at creation, and you may not read it";
     return { sidecars: hidden ? sidecars.map((each) => ({ ...each, why })) : sidecars };
   },

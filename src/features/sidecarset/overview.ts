@@ -1,17 +1,8 @@
-import { sidecarSetKind } from "../../api/sidecarset/kind.ts";
-import type { SidecarSet } from "../../api/sidecarset/schema.ts";
-import { isRolling, LISTS, pinOf } from "../../api/sidecarset/settings.ts";
-import { isControlledBy } from "../../kube/objects.ts";
-import {
-  bad,
-  busy,
-  describePod,
-  good,
-  type PodRow,
-  type Summary,
-  UNSEEN,
-  viewerOf,
-} from "../../workload/status/overview.ts";
+import { sidecarSetKind } from "#api/sidecarset/kind";
+import type { SidecarSet } from "#api/sidecarset/schema";
+import { isRolling, LISTS, pinOf } from "#api/sidecarset/settings";
+import { isControlledBy } from "#kube/objects";
+import { bad, busy, describePod, good, type PodRow, type Summary, UNSEEN, viewerOf } from "#workload/status/overview";
 import { describeDangling, resolve, type SidecarHistory, sidecarRevisions, storedRevisions } from "./history.ts";
 import { describeObstacles } from "./plan.ts";
 import { podsListing, selects, sidecarSetSource } from "./selection.ts";

@@ -1,22 +1,15 @@
-import { ANNOTATION } from "../../api/keys.ts";
-import type { SidecarSet, SidecarSetStatus } from "../../api/sidecarset/schema.ts";
-import { isRolling, pinOf } from "../../api/sidecarset/settings.ts";
-import { compareText } from "../../kube/json.ts";
-import { entry, isTerminating, keyOf } from "../../kube/objects.ts";
-import { describeProblem } from "../../kube/problem.ts";
-import { nonEmptySelectorProblems } from "../../kube/selector.ts";
-import { mergePlans, type Plan, type PlanContext, type Wait, waitReason } from "../../runtime/plan.ts";
-import { recordsIn } from "../../workload/pod/sidecars.ts";
-import { INVALID_SPEC } from "../../workload/status/wait-reasons.ts";
-import {
-  describeDangling,
-  HASH_KEYS,
-  historyOf,
-  prune,
-  recordLatest,
-  resolve,
-  type SidecarHistory,
-} from "./history.ts";
+import { ANNOTATION } from "#api/keys";
+import type { SidecarSet, SidecarSetStatus } from "#api/sidecarset/schema";
+import { isRolling, pinOf } from "#api/sidecarset/settings";
+import { compareText } from "#kube/json";
+import { entry, isTerminating, keyOf } from "#kube/objects";
+import { describeProblem } from "#kube/problem";
+import { nonEmptySelectorProblems } from "#kube/selector";
+import { mergePlans, type Plan, type PlanContext, type Wait, waitReason } from "#runtime/plan";
+import { recordsIn } from "#workload/pod/sidecars";
+import { INVALID_SPEC } from "#workload/status/wait-reasons";
+import type { SidecarHistory } from "./history.ts";
+import { describeDangling, HASH_KEYS, historyOf, prune, recordLatest, resolve } from "./history.ts";
 import { hashRecord } from "./records.ts";
 import { podsListing, selects } from "./selection.ts";
 import { recordVerdict } from "./upgrade/condition.ts";

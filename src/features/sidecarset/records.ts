@@ -1,8 +1,8 @@
 /** The hash annotations of a pod: for each set, which sidecars the pod has. */
-import { isNative } from "../../api/sidecarset/settings.ts";
-import { compareText, isObject, type JsonObject } from "../../kube/json.ts";
-import { type DraftMeta, entry, timestamp } from "../../kube/objects.ts";
-import { recordsIn } from "../../workload/pod/sidecars.ts";
+import { isNative } from "#api/sidecarset/settings";
+import { compareText, isObject, type JsonObject } from "#kube/json";
+import { type DraftMeta, entry, timestamp } from "#kube/objects";
+import { recordsIn } from "#workload/pod/sidecars";
 import { HASH_KEYS, type SidecarRevision } from "./history.ts";
 
 interface Annotated {

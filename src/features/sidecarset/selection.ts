@@ -1,15 +1,15 @@
 /** Which sets select which pods. */
-import { LABEL } from "../../api/keys.ts";
-import { SIDECARSETS, type SidecarSet } from "../../api/sidecarset/schema.ts";
-import { baseOf } from "../../api/sidecarset/settings.ts";
-import { compareText } from "../../kube/json.ts";
-import type { KubeObject, StringMap } from "../../kube/objects.ts";
-import { NAMESPACES } from "../../kube/resource.ts";
-import { matches, requirementsOf } from "../../kube/selector.ts";
-import { type Index, readLive, source, type View } from "../../runtime/view.ts";
-import { isActive, type Pod, podSource } from "../../workload/pod/pod.ts";
-import { injectedSets } from "../../workload/pod/sidecars.ts";
-import { namespaceSource } from "../../workload/sources.ts";
+import { LABEL } from "#api/keys";
+import { SIDECARSETS, type SidecarSet } from "#api/sidecarset/schema";
+import { baseOf } from "#api/sidecarset/settings";
+import { compareText } from "#kube/json";
+import type { KubeObject, StringMap } from "#kube/objects";
+import { NAMESPACES } from "#kube/resource";
+import { matches, requirementsOf } from "#kube/selector";
+import { type Index, readLive, source, type View } from "#runtime/view";
+import { isActive, type Pod, podSource } from "#workload/pod/pod";
+import { injectedSets } from "#workload/pod/sidecars";
+import { namespaceSource } from "#workload/sources";
 
 export const sidecarSetSource = source(SIDECARSETS);
 
@@ -48,7 +48,7 @@ function fitsCached(set: SidecarSet, name: string, view: View): boolean {
   return namespace !== undefined && fits(set, name, namespace);
 }
 
-/** A pod never gains a sidecar later, so the cache's no is checked with the server. */
+/** A pod cannot get a sidecar later, so if the cached namespace does not match, the live one is checked. */
 function fitsNow(set: SidecarSet, name: string, view: View): boolean {
   if (fitsCached(set, name, view)) return true;
   if (!readsNamespaceLabels(set)) return false;

@@ -1,16 +1,16 @@
 /** An administrator's limit on the annotations that sets may patch. With none configured, all are allowed. */
-import { labelSelector, type TypeOf } from "../../api/fields.ts";
-import { list, object, optional, text } from "../../api/schema.ts";
-import { shapeProblems } from "../../api/schema-check.ts";
-import type { SidecarSet } from "../../api/sidecarset/schema.ts";
-import { patchesIn } from "../../api/sidecarset/validate.ts";
-import { messageOf } from "../../kube/errors.ts";
-import { describeProblem, forbidden, type Problem } from "../../kube/problem.ts";
-import { compileRegex } from "../../kube/regex.ts";
-import { CONFIG_MAPS } from "../../kube/resource.ts";
-import { matches, selectorProblems } from "../../kube/selector.ts";
-import type { Context } from "../../runtime/context.ts";
-import { readLive } from "../../runtime/view.ts";
+import { labelSelector, type TypeOf } from "#api/fields";
+import { list, object, optional, text } from "#api/schema";
+import { shapeProblems } from "#api/schema-check";
+import type { SidecarSet } from "#api/sidecarset/schema";
+import { patchesIn } from "#api/sidecarset/validate";
+import { messageOf } from "#kube/errors";
+import { describeProblem, forbidden, type Problem } from "#kube/problem";
+import { compileRegex } from "#kube/regex";
+import { CONFIG_MAPS } from "#kube/resource";
+import { matches, selectorProblems } from "#kube/selector";
+import type { Context } from "#runtime/context";
+import { readLive } from "#runtime/view";
 
 const CONFIGURATION = "kruise-configuration";
 const KEY = "SidecarSet_PatchPodMetadata_WhiteList";

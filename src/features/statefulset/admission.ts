@@ -1,23 +1,18 @@
-import { type GateName, ifGateOff } from "../../api/gates.ts";
-import { betaOnlyPart } from "../../api/statefulset/convert.ts";
-import { withSpecDefaults } from "../../api/statefulset/defaults.ts";
-import type { AdvancedStatefulSet } from "../../api/statefulset/schema.ts";
-import { immutableProblems, ROLLING, specProblems } from "../../api/statefulset/validate.ts";
-import { lifecycleWarnings } from "../../api/workload.ts";
-import { isList, jsonEqual } from "../../kube/json.ts";
-import { type ClaimTemplate, isDnsLabel, type PodTemplate } from "../../kube/objects.ts";
-import { invalid, newProblems, noEffect, type Problem, problemsOf } from "../../kube/problem.ts";
-import type { Findings, KindRules, ObjectChange } from "../../runtime/admission/webhook.ts";
-import type { Context } from "../../runtime/context.ts";
-import { preDownloadWarnings } from "../../workload/in-place/pre-download.ts";
-import {
-  checkTemplate,
-  defaultTemplates,
-  longRunningProblems,
-  type TemplateCheck,
-  unlessInPlace,
-} from "../../workload/templates/admission.ts";
-import { claimTemplateProblems, claimVolumes } from "../../workload/templates/claim-templates.ts";
+import { type GateName, ifGateOff } from "#api/gates";
+import { betaOnlyPart } from "#api/statefulset/convert";
+import { withSpecDefaults } from "#api/statefulset/defaults";
+import type { AdvancedStatefulSet } from "#api/statefulset/schema";
+import { immutableProblems, ROLLING, specProblems } from "#api/statefulset/validate";
+import { lifecycleWarnings } from "#api/workload";
+import { isList, jsonEqual } from "#kube/json";
+import { type ClaimTemplate, isDnsLabel, type PodTemplate } from "#kube/objects";
+import { invalid, newProblems, noEffect, type Problem, problemsOf } from "#kube/problem";
+import type { Findings, KindRules, ObjectChange } from "#runtime/admission/webhook";
+import type { Context } from "#runtime/context";
+import { preDownloadWarnings } from "#workload/in-place/pre-download";
+import type { TemplateCheck } from "#workload/templates/admission";
+import { checkTemplate, defaultTemplates, longRunningProblems, unlessInPlace } from "#workload/templates/admission";
+import { claimTemplateProblems, claimVolumes } from "#workload/templates/claim-templates";
 import { expansionProblems } from "./claim-admission.ts";
 import { expandsClaims } from "./policy.ts";
 
@@ -28,7 +23,7 @@ function defaults(
   { object, old, version }: ObjectChange<AdvancedStatefulSet>,
   { gates }: Context,
 ): AdvancedStatefulSet {
-  // A v1alpha1 client cannot mean to change what it cannot see, though `kubectl replace` drops the note that carries it.
+  // Keep the fields that v1alpha1 cannot show, even if `kubectl replace` dropped the annotation that carries them.
   const unseen = version === "v1alpha1" && old ? betaOnlyPart(old.spec) : undefined;
   const spec = withSpecDefaults({ ...unseen, ...object.spec }, gates);
   return { ...object, spec: { ...spec, ...defaultTemplates(spec, old?.spec, gates) } };

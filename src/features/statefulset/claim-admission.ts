@@ -1,9 +1,9 @@
 /** What may change in the claim templates of a set that expands its claims. */
-import type { StatefulSetSpec } from "../../api/statefulset/schema.ts";
-import { compareText } from "../../kube/json.ts";
-import type { ClaimTemplate } from "../../kube/objects.ts";
-import { forbidden, type Problem } from "../../kube/problem.ts";
-import { listLive, type View } from "../../runtime/view.ts";
+import type { StatefulSetSpec } from "#api/statefulset/schema";
+import { compareText } from "#kube/json";
+import type { ClaimTemplate } from "#kube/objects";
+import { forbidden, type Problem } from "#kube/problem";
+import { listLive, type View } from "#runtime/view";
 import { fixedDifference, readClass, STORAGE_CLASSES, type StorageClass, sizeOf } from "./expansion.ts";
 
 const FIELD = "spec.volumeClaimTemplates";

@@ -1,17 +1,17 @@
-import { GATE_CONDITION, LABEL } from "../../api/keys.ts";
-import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/schema.ts";
-import { isLabelValue, type StringMap } from "../../kube/objects.ts";
-import { CLAIMS } from "../../kube/resource.ts";
-import { matches } from "../../kube/selector.ts";
-import { type Action, act, type Create, create } from "../../runtime/actions.ts";
-import { type PlanPart, type Wait, waitReason } from "../../runtime/plan.ts";
-import { bearsAll, stateMetadata, stateOf } from "../../workload/lifecycle/hooks.ts";
-import { CREATE_POD, newPod } from "../../workload/pod/new-pod.ts";
-import { podSource } from "../../workload/pod/pod.ts";
-import { withReadinessGates } from "../../workload/pod/readiness-gates.ts";
-import type { Revision } from "../../workload/revisions/revisions.ts";
-import { NAME_TAKEN, SELECTOR_MISMATCH } from "../../workload/status/wait-reasons.ts";
-import { withClaimVolumes } from "../../workload/templates/claim-templates.ts";
+import { GATE_CONDITION, LABEL } from "#api/keys";
+import { ADVANCED_STATEFUL_SETS } from "#api/statefulset/schema";
+import { isLabelValue, type StringMap } from "#kube/objects";
+import { CLAIMS } from "#kube/resource";
+import { matches } from "#kube/selector";
+import { type Action, act, type Create, create } from "#runtime/actions";
+import { type PlanPart, type Wait, waitReason } from "#runtime/plan";
+import { bearsAll, stateMetadata, stateOf } from "#workload/lifecycle/hooks";
+import { CREATE_POD, newPod } from "#workload/pod/new-pod";
+import { podSource } from "#workload/pod/pod";
+import { withReadinessGates } from "#workload/pod/readiness-gates";
+import type { Revision } from "#workload/revisions/revisions";
+import { NAME_TAKEN, SELECTOR_MISMATCH } from "#workload/status/wait-reasons";
+import { withClaimVolumes } from "#workload/templates/claim-templates";
 import { doomedClaim, ownersFor, ownerWrites } from "./retention.ts";
 import { type OrdinalSlot, pickedAmong, type Snapshot, type Storage } from "./snapshot.ts";
 
@@ -24,7 +24,7 @@ export function identityLabels({ context }: Snapshot, { name, ordinal }: Ordinal
   return { [LABEL.podName]: name, ...(context.gates.PodIndexLabel && { [LABEL.podIndex]: String(ordinal) }) };
 }
 
-/** The bare hash is the way out for a set whose name leaves no room in a label. */
+/** Falls back on the bare hash if the set's name and the hash do not fit in a label. */
 export function revisionLabel({ name, hash }: Revision): StringMap {
   return { [LABEL.revision]: isLabelValue(name) ? name : hash };
 }
@@ -57,7 +57,7 @@ function podFor(snapshot: Snapshot, place: OrdinalSlot, revision: Revision): Cre
   return newPod(ADVANCED_STATEFUL_SETS, set, template, { name: place.name, labels, annotations: state.annotations });
 }
 
-/** The revision of each gap. A partition holds the lowest ordinals back, or else just so many pods. */
+/** The revision for each missing ordinal. A partition keeps the lowest ones old or, if unordered, a number of pods. */
 function revisionsOf(snapshot: Snapshot): (gap: OrdinalSlot) => Revision {
   const { policy, wanted, gaps, current, history, context } = snapshot;
   const picked = pickedAmong(snapshot, gaps);
@@ -88,7 +88,7 @@ function obstacleTo(snapshot: Snapshot, place: OrdinalSlot, pod: Create): Wait |
   return doomed ? { reason: WAITING_FOR_CLAIM, subject: doomed, message, event: "Normal" } : undefined;
 }
 
-/** For each place, its missing claims and then its pod. */
+/** For each missing ordinal, creates its missing claims and then its pod. */
 export function createPods(snapshot: Snapshot, places: readonly OrdinalSlot[]): PlanPart {
   const result = { actions: [] as Action[], waits: [] as Wait[] };
   const revisionOf = revisionsOf(snapshot);

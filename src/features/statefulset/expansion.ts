@@ -1,14 +1,14 @@
 /** Whether claims agree with their templates, and growing those that do not. */
-import { ANNOTATION } from "../../api/keys.ts";
-import { isTrue } from "../../kube/conditions.ts";
-import { jsonEqual } from "../../kube/json.ts";
-import { type Claim, type ClaimTemplate, isSubdomain, isTerminating, type KubeObject } from "../../kube/objects.ts";
-import { mergeDiff } from "../../kube/patch.ts";
-import { parseQuantity } from "../../kube/quantity.ts";
-import { CLAIMS, resource } from "../../kube/resource.ts";
-import { type Action, type ActionType, act, patch } from "../../runtime/actions.ts";
-import { type Wait, waitReason } from "../../runtime/plan.ts";
-import { readLive, type View } from "../../runtime/view.ts";
+import { ANNOTATION } from "#api/keys";
+import { isTrue } from "#kube/conditions";
+import { jsonEqual } from "#kube/json";
+import { type Claim, type ClaimTemplate, isSubdomain, isTerminating, type KubeObject } from "#kube/objects";
+import { mergeDiff } from "#kube/patch";
+import { parseQuantity } from "#kube/quantity";
+import { CLAIMS, resource } from "#kube/resource";
+import { type Action, type ActionType, act, patch } from "#runtime/actions";
+import { type Wait, waitReason } from "#runtime/plan";
+import { readLive, type View } from "#runtime/view";
 import type { OrdinalSlot, Snapshot } from "./snapshot.ts";
 
 const EXPAND_CLAIM: ActionType = { what: "expand claim", done: "SuccessfulResize", failed: "FailedResize" };

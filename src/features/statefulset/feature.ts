@@ -1,25 +1,25 @@
-import { advancedStatefulSetKind } from "../../api/statefulset/kind.ts";
-import { ADVANCED_STATEFUL_SETS, type AdvancedStatefulSet } from "../../api/statefulset/schema.ts";
-import type { KubeObject } from "../../kube/objects.ts";
-import { CLAIMS, PODS, REVISIONS } from "../../kube/resource.ts";
-import { webhooksOf } from "../../runtime/admission/webhook.ts";
-import { type Controller, type Feature, on, ownerKeys, underWay } from "../../runtime/feature.ts";
-import { allow, allowReconciling, MANAGE } from "../../runtime/permissions.ts";
-import { type Index, itself, type View } from "../../runtime/view.ts";
-import { preDownloadTrigger } from "../../workload/in-place/pre-download.ts";
-import { podsAwaitingGates } from "../../workload/lifecycle/sync-pod.ts";
-import { revisionTrigger } from "../../workload/owners/adoption.ts";
-import { POD_OWNER_PERMISSIONS } from "../../workload/owners/permissions.ts";
-import { podSource } from "../../workload/pod/pod.ts";
-import { advancedStatefulSetSource, claimSource } from "../../workload/sources.ts";
-import { forWorkload } from "../../workload/status/gauges.ts";
-import { claimName } from "../../workload/templates/claim-templates.ts";
+import { advancedStatefulSetKind } from "#api/statefulset/kind";
+import { ADVANCED_STATEFUL_SETS, type AdvancedStatefulSet } from "#api/statefulset/schema";
+import type { KubeObject } from "#kube/objects";
+import { CLAIMS, PODS, REVISIONS } from "#kube/resource";
+import { webhooksOf } from "#runtime/admission/webhook";
+import { type Controller, type Feature, on, ownerKeys, underWay } from "#runtime/feature";
+import { allow, allowReconciling, MANAGE } from "#runtime/permissions";
+import { type Index, itself, type View } from "#runtime/view";
+import { preDownloadTrigger } from "#workload/in-place/pre-download";
+import { podsAwaitingGates } from "#workload/lifecycle/sync-pod";
+import { revisionTrigger } from "#workload/owners/adoption";
+import { POD_OWNER_PERMISSIONS } from "#workload/owners/permissions";
+import { podSource } from "#workload/pod/pod";
+import { advancedStatefulSetSource, claimSource } from "#workload/sources";
+import { forWorkload } from "#workload/status/gauges";
+import { claimName } from "#workload/templates/claim-templates";
 import { statefulSetRules } from "./admission.ts";
 import { STORAGE_CLASSES } from "./expansion.ts";
 import { planStatefulSet } from "./plan.ts";
 import { policyOf } from "./policy.ts";
 
-/** By what the names of the set's pods and claims have before the ordinal. */
+/** Indexes a set by the prefixes that its pods' and claims' names have before the ordinal. */
 const byStem: Index<AdvancedStatefulSet> = ({ metadata: { namespace, name }, spec }) =>
   [name, ...(spec?.volumeClaimTemplates ?? []).map((template) => claimName(template, name))].map(
     (stem) => `${namespace}/${stem}`,
@@ -32,7 +32,7 @@ function setsOf(object: KubeObject, view: View): string[] {
   return [...named.flatMap(itself), ...ownerKeys(ADVANCED_STATEFUL_SETS, object)];
 }
 
-/** One that is paused, or has reached its partition, is at rest. */
+/** Describes an update that is under way. A set that is paused, or has reached its partition, has none. */
 function rollingOut(set: AdvancedStatefulSet): string | undefined {
   const { updatedReplicas = 0, currentRevision, updateRevision } = set.status ?? {};
   const { replicas, partition, paused, method } = policyOf(set);

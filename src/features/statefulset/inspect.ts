@@ -1,8 +1,8 @@
-import { advancedStatefulSetKind } from "../../api/statefulset/kind.ts";
-import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/schema.ts";
-import { advancedStatefulSetSource } from "../../workload/sources.ts";
-import type { Inspector } from "../../workload/status/inspector.ts";
-import { setOverview, viewerOf } from "../../workload/status/overview.ts";
+import { advancedStatefulSetKind } from "#api/statefulset/kind";
+import { ADVANCED_STATEFUL_SETS } from "#api/statefulset/schema";
+import { advancedStatefulSetSource } from "#workload/sources";
+import type { Inspector } from "#workload/status/inspector";
+import { setOverview, viewerOf } from "#workload/status/overview";
 import { policyOf } from "./policy.ts";
 
 const viewer = viewerOf(advancedStatefulSetKind, advancedStatefulSetSource, (set, view, now) => {

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { CLAIMS, PODS, REVISIONS } from "#kube/resource";
 import { claimTemplate, IN_PLACE_GATE, statefulSet } from "../../../test/support/kinds/advanced.ts";
 import {
   actionsOf,
@@ -11,7 +12,6 @@ import {
   subjectsOf,
 } from "../../../test/support/unit/passes.ts";
 import { contextOf, LONG_AGO, meta, viewOf } from "../../../test/support/unit/plans.ts";
-import { CLAIMS, PODS, REVISIONS } from "../../kube/resource.ts";
 import { planStatefulSet } from "./plan.ts";
 
 const [OLD, NEW] = ["web:v1", "web:v2"];

@@ -1,23 +1,19 @@
-import { ADVANCED_STATEFUL_SETS, type AdvancedStatefulSet } from "../../api/statefulset/schema.ts";
-import { reservationProblems } from "../../api/statefulset/validate.ts";
-import { isTerminating } from "../../kube/objects.ts";
-import { ifNegative } from "../../kube/problem.ts";
-import { nonEmptySelectorProblems } from "../../kube/selector.ts";
-import { earliest, mergeAll, mergePlans, type Plan, type PlanContext } from "../../runtime/plan.ts";
-import { withinBudgets } from "../../workload/budget/spend.ts";
-import {
-  type PreDownload,
-  planPreDownload,
-  settingsInAnnotations,
-  tooQuickToGain,
-} from "../../workload/in-place/pre-download.ts";
-import { DELETE_POD } from "../../workload/lifecycle/pod-actions.ts";
-import { adoptRevisions } from "../../workload/owners/adoption.ts";
-import { isReady, nextAvailableAt } from "../../workload/pod/pod.ts";
-import { awaitRestore } from "../../workload/revisions/allowance.ts";
-import { revisionHashOf, trimHistory } from "../../workload/revisions/revisions.ts";
-import { containerProblems, invalidSpec } from "../../workload/status/wait-reasons.ts";
-import { claimTemplateProblems } from "../../workload/templates/claim-templates.ts";
+import { ADVANCED_STATEFUL_SETS, type AdvancedStatefulSet } from "#api/statefulset/schema";
+import { reservationProblems } from "#api/statefulset/validate";
+import { isTerminating } from "#kube/objects";
+import { ifNegative } from "#kube/problem";
+import { nonEmptySelectorProblems } from "#kube/selector";
+import { earliest, mergeAll, mergePlans, type Plan, type PlanContext } from "#runtime/plan";
+import { withinBudgets } from "#workload/budget/spend";
+import type { PreDownload } from "#workload/in-place/pre-download";
+import { planPreDownload, settingsInAnnotations, tooQuickToGain } from "#workload/in-place/pre-download";
+import { DELETE_POD } from "#workload/lifecycle/pod-actions";
+import { adoptRevisions } from "#workload/owners/adoption";
+import { isReady, nextAvailableAt } from "#workload/pod/pod";
+import { awaitRestore } from "#workload/revisions/allowance";
+import { revisionHashOf, trimHistory } from "#workload/revisions/revisions";
+import { containerProblems, invalidSpec } from "#workload/status/wait-reasons";
+import { claimTemplateProblems } from "#workload/templates/claim-templates";
 import { syncMember } from "./repair.ts";
 import { planRetention } from "./retention.ts";
 import { planScale, renumbering } from "./scale.ts";

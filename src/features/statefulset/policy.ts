@@ -1,8 +1,8 @@
-import type { Gates } from "../../api/gates.ts";
-import type { AdvancedStatefulSet, RollingUpdate } from "../../api/statefulset/schema.ts";
-import { DEFAULT_HISTORY_LIMIT, type PodUpdatePolicy } from "../../api/workload.ts";
-import { type IntOrPercent, scaled } from "../../kube/int-or-percent.ts";
-import { methodOf, type SetPolicy } from "../../workload/revisions/policy.ts";
+import type { Gates } from "#api/gates";
+import type { AdvancedStatefulSet, RollingUpdate } from "#api/statefulset/schema";
+import { DEFAULT_HISTORY_LIMIT, type PodUpdatePolicy } from "#api/workload";
+import { type IntOrPercent, scaled } from "#kube/int-or-percent";
+import { methodOf, type SetPolicy } from "#workload/revisions/policy";
 
 export interface StatefulSetPolicy extends SetPolicy<PodUpdatePolicy> {
   /** One pod at a time, each after all lower ones are available. */

@@ -1,11 +1,11 @@
-/** Keeps a pod in order that needs no update or deletion: its labels, its claims, its gates and its lifecycle state. */
-import { LABEL } from "../../api/keys.ts";
-import { type Action, type ActionType, act } from "../../runtime/actions.ts";
-import type { PlanPart } from "../../runtime/plan.ts";
-import { bearsAll, enterState, type LifecycleState } from "../../workload/lifecycle/hooks.ts";
-import { KEEP_POD } from "../../workload/lifecycle/pod-actions.ts";
-import { isUpdating, syncPod } from "../../workload/lifecycle/sync-pod.ts";
-import { patchPod } from "../../workload/pod/pod.ts";
+/** Repairs a pod that needs no update or deletion: its labels, its claims, its gates and its lifecycle state. */
+import { LABEL } from "#api/keys";
+import { type Action, type ActionType, act } from "#runtime/actions";
+import type { PlanPart } from "#runtime/plan";
+import { bearsAll, enterState, type LifecycleState } from "#workload/lifecycle/hooks";
+import { KEEP_POD } from "#workload/lifecycle/pod-actions";
+import { isUpdating, syncPod } from "#workload/lifecycle/sync-pod";
+import { patchPod } from "#workload/pod/pod";
 import { identityLabels, newClaim } from "./create.ts";
 import type { Snapshot, StatefulPod } from "./snapshot.ts";
 import type { Updating } from "./update.ts";

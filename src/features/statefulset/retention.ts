@@ -1,14 +1,14 @@
 /** Claims are never deleted here. The retention policy only sets their owners, and the garbage collector does the rest. */
-import { ordinalIn } from "../../api/statefulset/ordinals.ts";
-import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/schema.ts";
-import { type Claim, isTerminating, type KubeObject, type OwnerReference } from "../../kube/objects.ts";
-import { apiVersionOf, CLAIMS, PODS, type Resource, splitApiVersion } from "../../kube/resource.ts";
-import { type Action, type ActionType, act, type Patch, patch } from "../../runtime/actions.ts";
-import { byOwnerUid } from "../../runtime/view.ts";
-import type { PodAction } from "../../workload/budget/spend.ts";
-import { DELETE_POD, retirePod } from "../../workload/lifecycle/pod-actions.ts";
-import type { Pod } from "../../workload/pod/pod.ts";
-import { claimSource } from "../../workload/sources.ts";
+import { ordinalIn } from "#api/statefulset/ordinals";
+import { ADVANCED_STATEFUL_SETS } from "#api/statefulset/schema";
+import { type Claim, isTerminating, type KubeObject, type OwnerReference } from "#kube/objects";
+import { apiVersionOf, CLAIMS, PODS, type Resource, splitApiVersion } from "#kube/resource";
+import { type Action, type ActionType, act, type Patch, patch } from "#runtime/actions";
+import { byOwnerUid } from "#runtime/view";
+import type { PodAction } from "#workload/budget/spend";
+import { DELETE_POD, retirePod } from "#workload/lifecycle/pod-actions";
+import type { Pod } from "#workload/pod/pod";
+import { claimSource } from "#workload/sources";
 import type { OrdinalSlot, Snapshot, StatefulPod } from "./snapshot.ts";
 
 const RELEASE_CLAIM: ActionType = { what: "release claim" };
@@ -26,7 +26,7 @@ function deletes({ set, context }: Snapshot, when: "whenDeleted" | "whenScaled")
   return context.gates.StatefulSetAutoDeletePVC && set.spec.persistentVolumeClaimRetentionPolicy?.[when] === "Delete";
 }
 
-/** The owners that the claims of a place should have. */
+/** The owners that an ordinal's claims should have. */
 export function ownersFor(snapshot: Snapshot, { rank, pod }: OrdinalSlot & { readonly pod?: Pod }): OwnerReference[] {
   if (pod && rank === undefined && deletes(snapshot, "whenScaled")) return [referenceTo(PODS, pod)];
   return deletes(snapshot, "whenDeleted") ? [referenceTo(ADVANCED_STATEFUL_SETS, snapshot.set)] : [];
@@ -42,7 +42,7 @@ function reown(claim: Claim, ours: (owner: OwnerReference) => boolean, wanted: r
   ];
 }
 
-/** The writes that give the existing claims of a place the owners that the policy asks for. */
+/** The writes that give an ordinal's existing claims the owners that the policy asks for. */
 export function ownerWrites(snapshot: Snapshot, place: OrdinalSlot & { readonly pod?: Pod }): Patch[] {
   const { set, context } = snapshot;
   if (!context.gates.StatefulSetAutoDeletePVC) return [];
@@ -63,7 +63,7 @@ export function ownerWrites(snapshot: Snapshot, place: OrdinalSlot & { readonly 
   ];
 }
 
-/** A claim of a place that has no pod, which is being deleted or which the garbage collector is about to take. */
+/** For an ordinal with no pod: a claim that is being deleted, or that the garbage collector is about to delete. */
 export function doomedClaim(snapshot: Snapshot, place: OrdinalSlot): string | undefined {
   const { name, uid } = snapshot.set.metadata;
   const isGone = (owner: OwnerReference): boolean =>
@@ -97,7 +97,7 @@ function spareLeftClaims(snapshot: Snapshot): Action[] {
   });
 }
 
-/** `deleted` names the pods whose deletion in this pass sees to their claims. */
+/** `deleted` names the pods that this pass deletes. Their deletion sets their claims' owners itself. */
 export function planRetention(snapshot: Snapshot, deleted: ReadonlySet<string>): Action[] {
   const ofMembers = snapshot.members.flatMap((member) => {
     const writes = deleted.has(member.name) ? [] : ownerWrites(snapshot, member);

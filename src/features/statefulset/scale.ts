@@ -1,13 +1,13 @@
 /** Filling wanted ordinals and removing surplus pods. */
-import { WantedOrdinals } from "../../api/statefulset/ordinals.ts";
-import { isTerminating } from "../../kube/objects.ts";
-import type { Action } from "../../runtime/actions.ts";
-import { mergePlans, type PlanPart, type Wait, waitReason } from "../../runtime/plan.ts";
-import type { PodAction } from "../../workload/budget/spend.ts";
-import { stateOf } from "../../workload/lifecycle/hooks.ts";
-import { CREATE_POD } from "../../workload/pod/new-pod.ts";
-import { isFinished, isReady } from "../../workload/pod/pod.ts";
-import { SCALE_UP_LIMITED, SYMPTOM } from "../../workload/status/wait-reasons.ts";
+import { WantedOrdinals } from "#api/statefulset/ordinals";
+import { isTerminating } from "#kube/objects";
+import type { Action } from "#runtime/actions";
+import { mergePlans, type PlanPart, type Wait, waitReason } from "#runtime/plan";
+import type { PodAction } from "#workload/budget/spend";
+import { stateOf } from "#workload/lifecycle/hooks";
+import { CREATE_POD } from "#workload/pod/new-pod";
+import { isFinished, isReady } from "#workload/pod/pod";
+import { SCALE_UP_LIMITED, SYMPTOM } from "#workload/status/wait-reasons";
 import { createPods } from "./create.ts";
 import { retireMember } from "./retention.ts";
 import type { OrdinalSlot, Snapshot, StatefulPod } from "./snapshot.ts";
@@ -47,7 +47,7 @@ function removal(snapshot: Snapshot, members: readonly StatefulPod[]): PodAction
   return members.flatMap((member) => retireMember(snapshot, member, `ordinal ${member.ordinal} is no longer wanted`));
 }
 
-/** One at a time, from the highest. A pod that is at its hook has had its turn, and goes as soon as the hook lets it. */
+/** Removes pods one at a time, highest first. One that is at its preDelete hook goes as soon as the hook allows. */
 function removeInOrder(snapshot: Snapshot): PlanPart<PodAction> {
   const { surplus } = snapshot;
   const begun = surplus.filter(({ leaving, pod }) => leaving || isTerminating(pod));

@@ -1,22 +1,16 @@
-import { ordinalIn, WantedOrdinals } from "../../api/statefulset/ordinals.ts";
-import { ADVANCED_STATEFUL_SETS, type AdvancedStatefulSet } from "../../api/statefulset/schema.ts";
-import { type Claim, type ClaimTemplate, isTerminating } from "../../kube/objects.ts";
-import type { PlanContext } from "../../runtime/plan.ts";
-import { stateOf } from "../../workload/lifecycle/hooks.ts";
-import { isUpdating } from "../../workload/lifecycle/sync-pod.ts";
-import { claimPods, type Ownership, orphansFor } from "../../workload/owners/adoption.ts";
-import { isActive, isAvailable, isReady, type Pod } from "../../workload/pod/pod.ts";
-import { type Allowance, allowanceFor, stableRevisionOf } from "../../workload/revisions/allowance.ts";
-import {
-  type History,
-  hashOf,
-  planHistory,
-  type Revision,
-  revisionHashOf,
-  revisionWithHash,
-} from "../../workload/revisions/revisions.ts";
-import { claimSource } from "../../workload/sources.ts";
-import { claimName } from "../../workload/templates/claim-templates.ts";
+import { ordinalIn, WantedOrdinals } from "#api/statefulset/ordinals";
+import { ADVANCED_STATEFUL_SETS, type AdvancedStatefulSet } from "#api/statefulset/schema";
+import { type Claim, type ClaimTemplate, isTerminating } from "#kube/objects";
+import type { PlanContext } from "#runtime/plan";
+import { stateOf } from "#workload/lifecycle/hooks";
+import { isUpdating } from "#workload/lifecycle/sync-pod";
+import { claimPods, type Ownership, orphansFor } from "#workload/owners/adoption";
+import { isActive, isAvailable, isReady, type Pod } from "#workload/pod/pod";
+import { type Allowance, allowanceFor, stableRevisionOf } from "#workload/revisions/allowance";
+import type { History, Revision } from "#workload/revisions/revisions";
+import { hashOf, planHistory, revisionHashOf, revisionWithHash } from "#workload/revisions/revisions";
+import { claimSource } from "#workload/sources";
+import { claimName } from "#workload/templates/claim-templates";
 import { policyOf, type StatefulSetPolicy } from "./policy.ts";
 
 /** A pass looks at no more of the missing ordinals than this, however large `replicas` is. */
@@ -69,7 +63,7 @@ export interface Snapshot {
   readonly allowance?: Allowance;
 }
 
-/** An ordered set's surplus pods go only once the others are ready. Until then the new ones among them use up the step. */
+/** An ordered set removes surplus pods only when the rest are ready. Until then, new ones count towards the step. */
 function heldPolicy(
   written: StatefulSetPolicy,
   { pods, all }: Allowance,
@@ -80,7 +74,7 @@ function heldPolicy(
   return { ...written, partition: written.replicas - Math.max(pods - lingering.length, 0), byCount: true };
 }
 
-/** Of these places, those that a release has picked to go first because they block the set, as far as its step has room. */
+/** Of these ordinals, those that a release updates first because they block the set, up to the step's size. */
 export function pickedAmong<T extends OrdinalSlot>({ allowance, members }: Snapshot, places: readonly T[]): T[] {
   if (!allowance) return [];
   const room = allowance.pods - members.filter(({ updated }) => updated).length;
@@ -122,7 +116,7 @@ export function takeSnapshot(set: AdvancedStatefulSet, context: PlanContext): Sn
   const gaps: OrdinalSlot[] = [];
   for (const ordinal of ordinals) if (!filled.has(ordinal) && gaps.push(placeOf(ordinal)) === MOST_GAPS) break;
 
-  // Without the counts, losing every old pod at once would lose the revision that a partition holds.
+  // Check the counts too. If all old pods were lost at once, we would forget the revision that the partition keeps.
   const converged =
     policy.method !== "OnDelete" &&
     gaps.length === 0 &&

@@ -1,10 +1,10 @@
-import type { StatefulSetStatus } from "../../api/statefulset/schema.ts";
-import { isTerminating } from "../../kube/objects.ts";
-import { selectorText } from "../../kube/selector.ts";
-import { CREATE_POD } from "../../workload/pod/new-pod.ts";
-import { isAvailable, isReady } from "../../workload/pod/pod.ts";
-import { revisionHashOf } from "../../workload/revisions/revisions.ts";
-import { failureCondition } from "../../workload/status/failure-condition.ts";
+import type { StatefulSetStatus } from "#api/statefulset/schema";
+import { isTerminating } from "#kube/objects";
+import { selectorText } from "#kube/selector";
+import { CREATE_POD } from "#workload/pod/new-pod";
+import { isAvailable, isReady } from "#workload/pod/pod";
+import { revisionHashOf } from "#workload/revisions/revisions";
+import { failureCondition } from "#workload/status/failure-condition";
 import { heldClaims, isSettled, matchesTemplate } from "./expansion.ts";
 import { REPAIR_POD } from "./repair.ts";
 import { SET_OWNERS } from "./retention.ts";

@@ -1,17 +1,17 @@
 /** Specified deletion and the rolling update. They share one budget. */
 
-import { LABEL } from "../../api/keys.ts";
-import { combinePatches } from "../../kube/patch.ts";
-import { type PlanPart, type Wait, waitReason } from "../../runtime/plan.ts";
-import type { PodAction } from "../../workload/budget/spend.ts";
-import { isInGrace } from "../../workload/in-place/update.ts";
-import type { InPlaceVerdict } from "../../workload/in-place/verdict.ts";
-import { enterState, isSpecifiedForDeletion, stateOf } from "../../workload/lifecycle/hooks.ts";
-import { inPlaceJudge, updateInPlace } from "../../workload/lifecycle/pod-actions.ts";
-import { isReady, type Pod } from "../../workload/pod/pod.ts";
-import { byPriority } from "../../workload/pod/update-order.ts";
-import { revisionHashOf } from "../../workload/revisions/revisions.ts";
-import { FAILED_UPDATE_POD_IN_PLACE, PAUSED, UPDATE_LIMITED } from "../../workload/status/wait-reasons.ts";
+import { LABEL } from "#api/keys";
+import { combinePatches } from "#kube/patch";
+import { type PlanPart, type Wait, waitReason } from "#runtime/plan";
+import type { PodAction } from "#workload/budget/spend";
+import { isInGrace } from "#workload/in-place/update";
+import type { InPlaceVerdict } from "#workload/in-place/verdict";
+import { enterState, isSpecifiedForDeletion, stateOf } from "#workload/lifecycle/hooks";
+import { inPlaceJudge, updateInPlace } from "#workload/lifecycle/pod-actions";
+import { isReady, type Pod } from "#workload/pod/pod";
+import { byPriority } from "#workload/pod/update-order";
+import { revisionHashOf } from "#workload/revisions/revisions";
+import { FAILED_UPDATE_POD_IN_PLACE, PAUSED, UPDATE_LIMITED } from "#workload/status/wait-reasons";
 import { revisionLabel } from "./create.ts";
 import { awaitsMount, expand, heldClaims, isSettled, matchesTemplate, type TemplatedClaim } from "./expansion.ts";
 import { expandsClaims } from "./policy.ts";
@@ -49,7 +49,7 @@ function hasBegun({ leaving, pod }: StatefulPod): boolean {
   return leaving || stateOf(pod) === "PreparingUpdate";
 }
 
-/** The pods that the partition lets through and that have something to catch up on, in the order that they go. */
+/** The pods that the partition lets through and that need an update, in the order in which they get it. */
 function inScope(snapshot: Snapshot): StatefulPod[] {
   const { wanted, policy } = snapshot;
   const { unorderedUpdate } = policy.rolling;
@@ -58,7 +58,7 @@ function inScope(snapshot: Snapshot): StatefulPod[] {
     .reverse();
   if (!policy.byCount) return behind.filter(({ rank = 0 }) => rank >= policy.partition);
   const byPod = new Map(behind.map((member) => [member.pod, member]));
-  // Pods that are on their way already use up the places first.
+  // Pods that are already being updated count against the partition's share first.
   const underWay = (member: StatefulPod): number => Number(hasBegun(member) || isSpecifiedForDeletion(member.pod));
   // Then, in a release, those that are down: lowest first, since an ordered set creates no pod above one.
   const down = behind.filter((member) => isAiling(snapshot, member)).reverse();
@@ -100,7 +100,7 @@ function markedPods(snapshot: Snapshot, due: readonly StatefulPod[]): Map<Statef
   ]);
 }
 
-/** Claims grow before their pod is updated. Undefined when they are out of the way. */
+/** Grows a pod's claims, which comes before its update. Undefined once they need nothing more. */
 function storageStep(snapshot: Snapshot, member: StatefulPod): PodStep | undefined {
   const claims = followedClaims(snapshot, member);
   const small = claims.filter((held) => !matchesTemplate(held));
@@ -155,7 +155,7 @@ function budgetOf(snapshot: Snapshot): (member: StatefulPod, step: PodStep) => b
   let charged = down + wanted.filter((member) => member.available && isGrowing(member)).length;
   return (member, { harmless }) => {
     if (!member.available) return true;
-    // A pod whose claim grows is charged already. It still serves, though, so it may not add to too many that do not.
+    // A pod whose claim is growing counts as down already. It still serves, so check the pods that really are down.
     const growing = isGrowing(member);
     if ((growing ? down : charged) >= policy.maxUnavailable) return false;
     charged += Number(!growing);
@@ -190,7 +190,7 @@ export function planUpdate(snapshot: Snapshot): Updating {
   const result = { actions: [] as PodAction[], waits: [] as Wait[], due: new Map<string, PodStep["means"]>() };
   let held = false;
   for (const member of queue) {
-    // A pod that is down costs nothing, so it is served even when the budget is spent. In order, only if it has had its turn.
+    // Updating a pod that is down costs no budget. Under OrderedReady it still has to wait for its turn.
     const mark = marked.get(member);
     const hadTurn = hasBegun(member) || mark !== undefined || isAiling(snapshot, member);
     const free = !member.available && (!policy.ordered || hadTurn);

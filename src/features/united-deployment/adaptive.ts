@@ -1,20 +1,14 @@
-/** Adaptive without reservations: a subset that cannot schedule shrinks to its ready pods, and is tried again later. */
-import { SCHEDULABLE } from "../../api/topology.ts";
-import { type Adaptive, subsetsOf } from "../../api/united-deployment/settings.ts";
-import type { Condition } from "../../kube/conditions.ts";
-import { sum } from "../../kube/lists.ts";
-import { timestamp } from "../../kube/objects.ts";
-import { earliest } from "../../runtime/plan.ts";
-import { isStuck, stuckAt } from "../../workload/placement/placement.ts";
+/** Adaptive, with no reserved pods: a subset that cannot schedule shrinks to its ready pods, and is retried later. */
+import { SCHEDULABLE } from "#api/topology";
+import { type Adaptive, subsetsOf } from "#api/united-deployment/settings";
+import type { Condition } from "#kube/conditions";
+import { sum } from "#kube/lists";
+import { timestamp } from "#kube/objects";
+import { earliest } from "#runtime/plan";
+import { isStuck, stuckAt } from "#workload/placement/placement";
 import { allocateInOrder, boundsOf, type Demand } from "./allocation.ts";
-import {
-  dueForUpdate,
-  partitionFor,
-  type Snapshot,
-  type SubsetShare,
-  type SubsetState,
-  storedCondition,
-} from "./members.ts";
+import type { Snapshot, SubsetShare, SubsetState } from "./members.ts";
+import { dueForUpdate, partitionFor, storedCondition } from "./members.ts";
 import { heldBack, unavailableAllowed } from "./workload-kinds.ts";
 
 function outlookOf({ united, now }: Snapshot, member: SubsetState, settings: Adaptive): Omit<SubsetShare, "replicas"> {

@@ -1,24 +1,18 @@
-import { LABEL } from "../../api/keys.ts";
-import { withClaimDefaults } from "../../api/template-defaults.ts";
-import type { Subset, UnitedDeployment, UnitedSpec } from "../../api/united-deployment/schema.ts";
-import { adaptiveOf, subsetsOf, withSpecDefaults } from "../../api/united-deployment/settings.ts";
-import {
-  ADAPTIVE,
-  immutableProblems,
-  PARTITIONS,
-  SUBSETS,
-  specProblems,
-} from "../../api/united-deployment/validate.ts";
-import { scaled } from "../../kube/int-or-percent.ts";
-import { isObject, jsonEqual } from "../../kube/json.ts";
-import { forbidden, invalid, newProblems, noEffect, type Problem, problemsOf, required } from "../../kube/problem.ts";
-import { apiVersionOf, pathOf } from "../../kube/resource.ts";
-import { matches } from "../../kube/selector.ts";
-import type { Findings, KindRules, ObjectChange } from "../../runtime/admission/webhook.ts";
-import type { Context } from "../../runtime/context.ts";
-import { askOne, type View } from "../../runtime/view.ts";
-import { type PlacementAt, patchProblems, termProblems } from "../../workload/placement/admission.ts";
-import { defaultTemplate, dryRunRefusal } from "../../workload/templates/admission.ts";
+import { LABEL } from "#api/keys";
+import { withClaimDefaults } from "#api/template-defaults";
+import type { Subset, UnitedDeployment, UnitedSpec } from "#api/united-deployment/schema";
+import { adaptiveOf, subsetsOf, withSpecDefaults } from "#api/united-deployment/settings";
+import { ADAPTIVE, immutableProblems, PARTITIONS, SUBSETS, specProblems } from "#api/united-deployment/validate";
+import { scaled } from "#kube/int-or-percent";
+import { isObject, jsonEqual } from "#kube/json";
+import { forbidden, invalid, newProblems, noEffect, type Problem, problemsOf, required } from "#kube/problem";
+import { apiVersionOf, pathOf } from "#kube/resource";
+import { matches } from "#kube/selector";
+import type { Findings, KindRules, ObjectChange } from "#runtime/admission/webhook";
+import type { Context } from "#runtime/context";
+import { askOne, type View } from "#runtime/view";
+import { type PlacementAt, patchProblems, termProblems } from "#workload/placement/admission";
+import { defaultTemplate, dryRunRefusal } from "#workload/templates/admission";
 import { specMeaning } from "./history.ts";
 import { placementOf, type Rendered, render } from "./render.ts";
 import { CLONESET, SUBSET_KINDS, type SubsetTemplate, subsetTemplateOf, takesPartition } from "./workload-kinds.ts";

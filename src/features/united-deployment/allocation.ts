@@ -1,8 +1,8 @@
 /** Divides the replicas among the subsets. */
-import type { Subset } from "../../api/united-deployment/schema.ts";
-import { countOf } from "../../api/united-deployment/settings.ts";
-import { compareText } from "../../kube/json.ts";
-import { sum } from "../../kube/lists.ts";
+import type { Subset } from "#api/united-deployment/schema";
+import { countOf } from "#api/united-deployment/settings";
+import { compareText } from "#kube/json";
+import { sum } from "#kube/lists";
 
 export interface Bounds {
   readonly min: number;
@@ -10,7 +10,7 @@ export interface Bounds {
 }
 
 export interface Demand extends Bounds {
-  /** Of the pods that it gets, at most this many count towards the total. The others get stand-ins. */
+  /** At most this many of its pods count towards the total. For the rest, later subsets run stand-ins. */
   readonly counted?: number;
 }
 

@@ -1,30 +1,19 @@
 /** The revisions of a UnitedDeployment. Their names are pod labels, so finding the wrong one restarts every pod. */
-import { ANNOTATION, LABEL } from "../../api/keys.ts";
-import { withClaimDefaults } from "../../api/template-defaults.ts";
-import { withNestedStrategy } from "../../api/united-deployment/convert.ts";
-import {
-  UNITED_DEPLOYMENTS,
-  type UnitedDeployment,
-  type WorkloadTemplate,
-} from "../../api/united-deployment/schema.ts";
-import { DEFAULT_HISTORY_LIMIT } from "../../api/workload.ts";
-import { digest } from "../../kube/hash.ts";
-import { compact, isList, isObject, type JsonObject } from "../../kube/json.ts";
-import { type ControllerRevision, controllerOf } from "../../kube/objects.ts";
-import type { Action, ActionType } from "../../runtime/actions.ts";
-import type { View } from "../../runtime/view.ts";
-import { adoptRevisions } from "../../workload/owners/adoption.ts";
-import {
-  deleteRevision,
-  hashRevision,
-  RECORD_REVISION,
-  type Recorder,
-  type Revisions,
-  recorder,
-  revisionsNear,
-} from "../../workload/revisions/revisions.ts";
-import { revisionSource } from "../../workload/sources.ts";
-import { meaningOf, withoutUnset } from "../../workload/templates/canonical-form.ts";
+import { ANNOTATION, LABEL } from "#api/keys";
+import { withClaimDefaults } from "#api/template-defaults";
+import { withNestedStrategy } from "#api/united-deployment/convert";
+import { UNITED_DEPLOYMENTS, type UnitedDeployment, type WorkloadTemplate } from "#api/united-deployment/schema";
+import { DEFAULT_HISTORY_LIMIT } from "#api/workload";
+import { digest } from "#kube/hash";
+import { compact, isList, isObject, type JsonObject } from "#kube/json";
+import { type ControllerRevision, controllerOf } from "#kube/objects";
+import type { Action, ActionType } from "#runtime/actions";
+import type { View } from "#runtime/view";
+import { adoptRevisions } from "#workload/owners/adoption";
+import type { Recorder, Revisions } from "#workload/revisions/revisions";
+import { deleteRevision, hashRevision, RECORD_REVISION, recorder, revisionsNear } from "#workload/revisions/revisions";
+import { revisionSource } from "#workload/sources";
+import { meaningOf, withoutUnset } from "#workload/templates/canonical-form";
 import { type SubsetTemplate, subsetTemplateOf } from "./workload-kinds.ts";
 
 const RECORD_UNITED_REVISION: ActionType = { ...RECORD_REVISION, failed: "FailedRevisionProvision" };

@@ -1,6 +1,6 @@
-import { UNITED_DEPLOYMENTS, type UnitedDeployment } from "../../api/united-deployment/schema.ts";
-import { referenceTo } from "../../workload/owners/controllers.ts";
-import type { Inspector } from "../../workload/status/inspector.ts";
+import { UNITED_DEPLOYMENTS, type UnitedDeployment } from "#api/united-deployment/schema";
+import { referenceTo } from "#workload/owners/controllers";
+import type { Inspector } from "#workload/status/inspector";
 import { subsetNameOf } from "./members.ts";
 import { unitedDeploymentViewer } from "./overview.ts";
 import { SUBSET_KINDS } from "./workload-kinds.ts";

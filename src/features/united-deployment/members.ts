@@ -1,14 +1,14 @@
 /** A UnitedDeployment's workloads and pods, sorted into its subsets. */
-import { LABEL } from "../../api/keys.ts";
-import { SCHEDULABLE } from "../../api/topology.ts";
-import type { Subset, UnitedDeployment } from "../../api/united-deployment/schema.ts";
-import { subsetsOf } from "../../api/united-deployment/settings.ts";
-import { type Condition, findCondition } from "../../kube/conditions.ts";
-import { byAge, controllerOf, entry, isControlledBy, isTerminating, type KubeObject } from "../../kube/objects.ts";
-import { REPLICA_SETS } from "../../kube/resource.ts";
-import { matches } from "../../kube/selector.ts";
-import { byOwnerUid, type Index, type View } from "../../runtime/view.ts";
-import { isActive, isReady, type Pod, podSource } from "../../workload/pod/pod.ts";
+import { LABEL } from "#api/keys";
+import { SCHEDULABLE } from "#api/topology";
+import type { Subset, UnitedDeployment } from "#api/united-deployment/schema";
+import { subsetsOf } from "#api/united-deployment/settings";
+import { type Condition, findCondition } from "#kube/conditions";
+import { byAge, controllerOf, entry, isControlledBy, isTerminating, type KubeObject } from "#kube/objects";
+import { REPLICA_SETS } from "#kube/resource";
+import { matches } from "#kube/selector";
+import { byOwnerUid, type Index, type View } from "#runtime/view";
+import { isActive, isReady, type Pod, podSource } from "#workload/pod/pod";
 import { DEPLOYMENT, heldBack, type SubsetKind, type SubsetTemplate, type SubsetWorkload } from "./workload-kinds.ts";
 
 export interface SubsetState {

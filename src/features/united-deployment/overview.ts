@@ -1,22 +1,12 @@
-import { unitedDeploymentKind } from "../../api/united-deployment/kind.ts";
-import type { Subset, UnitedDeployment } from "../../api/united-deployment/schema.ts";
-import { adaptiveOf, countOf, totalOf } from "../../api/united-deployment/settings.ts";
-import { allocationProblems } from "../../api/united-deployment/validate.ts";
-import { describeProblem } from "../../kube/problem.ts";
-import { isActive, isReady } from "../../workload/pod/pod.ts";
-import { hashOf } from "../../workload/revisions/revisions.ts";
-import {
-  bad,
-  busy,
-  describePod,
-  good,
-  type Overview,
-  type PodRow,
-  podTrouble,
-  type Summary,
-  UNSEEN,
-  viewerOf,
-} from "../../workload/status/overview.ts";
+import { unitedDeploymentKind } from "#api/united-deployment/kind";
+import type { Subset, UnitedDeployment } from "#api/united-deployment/schema";
+import { adaptiveOf, countOf, totalOf } from "#api/united-deployment/settings";
+import { allocationProblems } from "#api/united-deployment/validate";
+import { describeProblem } from "#kube/problem";
+import { isActive, isReady } from "#workload/pod/pod";
+import { hashOf } from "#workload/revisions/revisions";
+import type { Overview, PodRow, Summary } from "#workload/status/overview";
+import { bad, busy, describePod, good, podTrouble, UNSEEN, viewerOf } from "#workload/status/overview";
 import { readSubsetTemplate, revisionsOf } from "./history.ts";
 import { membersOf, partitionFor, podsOf, type SubsetState, storedCondition, unitedRevisionOf } from "./members.ts";
 import { isReserved } from "./reserve.ts";

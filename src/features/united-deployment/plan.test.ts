@@ -1,12 +1,12 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { CLONESETS } from "#api/cloneset/schema";
+import { fromV1alpha1, toV1alpha1 } from "#api/united-deployment/convert";
+import { UNITED_DEPLOYMENTS } from "#api/united-deployment/schema";
+import { timestamp } from "#kube/objects";
+import { controllerReference, DEPLOYMENTS, PODS, REVISIONS } from "#kube/resource";
 import { RESERVED, REVISION, SUBSET, templateOf, united } from "../../../test/support/kinds/united.ts";
 import { contextOf, LONG_AGO, meta, NOW, podOf, viewOf } from "../../../test/support/unit/plans.ts";
-import { CLONESETS } from "../../api/cloneset/schema.ts";
-import { fromV1alpha1, toV1alpha1 } from "../../api/united-deployment/convert.ts";
-import { UNITED_DEPLOYMENTS } from "../../api/united-deployment/schema.ts";
-import { timestamp } from "../../kube/objects.ts";
-import { controllerReference, DEPLOYMENTS, PODS, REVISIONS } from "../../kube/resource.ts";
 import { planUnited } from "./plan.ts";
 
 const abc = (...settings) => ["a", "b", "c"].map((name, at) => ({ name, ...settings[at] }));

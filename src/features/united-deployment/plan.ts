@@ -1,10 +1,10 @@
-import type { UnitedDeployment } from "../../api/united-deployment/schema.ts";
-import { adaptiveOf, isBounded, subsetsOf, totalOf } from "../../api/united-deployment/settings.ts";
-import { allocationProblems } from "../../api/united-deployment/validate.ts";
-import { isTerminating } from "../../kube/objects.ts";
-import { describeProblem } from "../../kube/problem.ts";
-import { mergeAll, mergePlans, type Plan, type PlanContext, type Wait, waitReason } from "../../runtime/plan.ts";
-import { SUBSET_UNSCHEDULABLE } from "../../workload/status/wait-reasons.ts";
+import type { UnitedDeployment } from "#api/united-deployment/schema";
+import { adaptiveOf, isBounded, subsetsOf, totalOf } from "#api/united-deployment/settings";
+import { allocationProblems } from "#api/united-deployment/validate";
+import { isTerminating } from "#kube/objects";
+import { describeProblem } from "#kube/problem";
+import { mergeAll, mergePlans, type Plan, type PlanContext, type Wait, waitReason } from "#runtime/plan";
+import { SUBSET_UNSCHEDULABLE } from "#workload/status/wait-reasons";
 import { shareAdaptively } from "./adaptive.ts";
 import { allocateEvenly, allocateInOrder, boundsOf } from "./allocation.ts";
 import { planHistory, trimHistory } from "./history.ts";

@@ -1,26 +1,20 @@
 /** Creates, adopts and deletes the subsets' workloads. */
 
-import { LABEL } from "../../api/keys.ts";
-import { ordinalIn } from "../../api/statefulset/ordinals.ts";
-import { type Subset, UNITED_DEPLOYMENTS } from "../../api/united-deployment/schema.ts";
-import { digest } from "../../kube/hash.ts";
-import { controllerOf, isControlledBy, isTerminating } from "../../kube/objects.ts";
-import { controllerReference, PODS, type Resource } from "../../kube/resource.ts";
-import { type Action, type ActionType, act, actOn, create, removeUnchanged } from "../../runtime/actions.ts";
-import { type PlanPart, type Wait, waitReason } from "../../runtime/plan.ts";
-import { askFor, readLive, type View } from "../../runtime/view.ts";
-import { adopting, mayAdopt } from "../../workload/owners/adoption.ts";
-import { isReady } from "../../workload/pod/pod.ts";
-import { ENDS_BY_ITSELF, SYMPTOM } from "../../workload/status/wait-reasons.ts";
-import { BadPatch } from "../../workload/templates/strategic-merge.ts";
-import {
-  ownedWorkloads,
-  partitionFor,
-  type Snapshot,
-  type SubsetShare,
-  type SubsetState,
-  subsetNameOf,
-} from "./members.ts";
+import { LABEL } from "#api/keys";
+import { ordinalIn } from "#api/statefulset/ordinals";
+import { type Subset, UNITED_DEPLOYMENTS } from "#api/united-deployment/schema";
+import { digest } from "#kube/hash";
+import { controllerOf, isControlledBy, isTerminating } from "#kube/objects";
+import { controllerReference, PODS, type Resource } from "#kube/resource";
+import { type Action, type ActionType, act, actOn, create, removeUnchanged } from "#runtime/actions";
+import { type PlanPart, type Wait, waitReason } from "#runtime/plan";
+import { askFor, readLive, type View } from "#runtime/view";
+import { adopting, mayAdopt } from "#workload/owners/adoption";
+import { isReady } from "#workload/pod/pod";
+import { ENDS_BY_ITSELF, SYMPTOM } from "#workload/status/wait-reasons";
+import { BadPatch } from "#workload/templates/strategic-merge";
+import type { Snapshot, SubsetShare, SubsetState } from "./members.ts";
+import { ownedWorkloads, partitionFor, subsetNameOf } from "./members.ts";
 import { render, type SubsetOrder } from "./render.ts";
 import { FAILED, rewrite } from "./rewrite.ts";
 import { NATIVE_STATEFUL_SET, SUBSET_KINDS, type SubsetKind, type SubsetWorkload } from "./workload-kinds.ts";
@@ -47,7 +41,7 @@ export function isProvisioning(action: ActionType): boolean {
   return [CREATE_WORKLOAD, DELETE_WORKLOAD, DELETE_DUPLICATE].includes(action);
 }
 
-/** The same on every try, so that a creation that is sent twice makes one workload. Other nodes mean other claims. */
+/** The workload's name. It is the same on every try, so a repeated creation makes one workload. It depends on the nodes. */
 function nameFor({ united: { metadata } }: Snapshot, subset: Subset, attempt: number): string {
   const suffix = digest([metadata.uid, subset.name, subset.nodeSelectorTerm, subset.tolerations, attempt]).slice(0, 5);
   return `${metadata.name}-${subset.name}-`.slice(0, LONGEST_PREFIX) + suffix;
@@ -112,7 +106,7 @@ function stepFor(
   const order = { subset, revision, replicas, partition: partitionFor(united, member, replicas), maxUnavailable };
   try {
     if (workload && controllerOf(workload)) return rewrite(snapshot, workload, order);
-    // Deleting it with its workloads orphaned looks the same as losing them.
+    // When the UnitedDeployment is deleted with its workloads orphaned, they look missing too. Create none then.
     if (!mayAdopt(view, UNITED_DEPLOYMENTS, united))
       return { reason: DELETED, message: "the UnitedDeployment is being deleted" };
     return workload ? adoption(snapshot, workload) : creation(view, snapshot, order);

@@ -1,10 +1,10 @@
 /** The workload that a subset should have. */
-import { ANNOTATION, LABEL } from "../../api/keys.ts";
-import type { Subset, UnitedDeployment, WorkloadSpec } from "../../api/united-deployment/schema.ts";
-import type { IntOrPercent } from "../../kube/int-or-percent.ts";
-import { compact } from "../../kube/json.ts";
-import type { StringMap } from "../../kube/objects.ts";
-import { type Placement, placed } from "../../workload/placement/placement.ts";
+import { ANNOTATION, LABEL } from "#api/keys";
+import type { Subset, UnitedDeployment, WorkloadSpec } from "#api/united-deployment/schema";
+import type { IntOrPercent } from "#kube/int-or-percent";
+import { compact } from "#kube/json";
+import type { StringMap } from "#kube/objects";
+import { type Placement, placed } from "#workload/placement/placement";
 import { type SubsetTemplate, takesPartition } from "./workload-kinds.ts";
 
 export interface SubsetOrder {

@@ -1,15 +1,15 @@
-/** Adaptive with reservations: pods that cannot be scheduled stay, and later subsets run stand-ins for them. */
+/** Adaptive with `reserveUnschedulablePods`: pending pods stay, and later subsets run stand-ins for them. */
 
-import { LABEL } from "../../api/keys.ts";
-import { SCHEDULABLE } from "../../api/topology.ts";
-import { type Adaptive, subsetsOf } from "../../api/united-deployment/settings.ts";
-import { transition } from "../../kube/conditions.ts";
-import { compareText } from "../../kube/json.ts";
-import { sum } from "../../kube/lists.ts";
-import { type Action, type ActionType, act } from "../../runtime/actions.ts";
-import { earliest } from "../../runtime/plan.ts";
-import { stuckAt } from "../../workload/placement/placement.ts";
-import { isReady, type Pod, patchPod, readySince } from "../../workload/pod/pod.ts";
+import { LABEL } from "#api/keys";
+import { SCHEDULABLE } from "#api/topology";
+import { type Adaptive, subsetsOf } from "#api/united-deployment/settings";
+import { transition } from "#kube/conditions";
+import { compareText } from "#kube/json";
+import { sum } from "#kube/lists";
+import { type Action, type ActionType, act } from "#runtime/actions";
+import { earliest } from "#runtime/plan";
+import { stuckAt } from "#workload/placement/placement";
+import { isReady, type Pod, patchPod, readySince } from "#workload/pod/pod";
 import { allocateInOrder, boundsOf, type Demand } from "./allocation.ts";
 import { dueForUpdate, type Snapshot, type SubsetShare, type SubsetState, storedCondition } from "./members.ts";
 import { FAILED } from "./rewrite.ts";
@@ -99,7 +99,7 @@ export function shareWithReserves(snapshot: Snapshot, settings: Adaptive, updati
   return all.map((found, at) => {
     const { member, wasClosed, reserved, wakeAt } = found;
     const [replicas, before] = [sizes[at] ?? 0, storedCondition(united, member)];
-    // One that has just recovered stays closed while it grows, so that its new pods must prove themselves too.
+    // A subset that has just recovered stays unschedulable while it grows, until its new pods have run too.
     const closed = reserved.size > 0 || (wasClosed && replicas > member.pods.length);
     const reason =
       closed && reserved.size === 0 && (before?.reason ?? "created") === "created" ? "created" : "reschedule";
@@ -110,7 +110,7 @@ export function shareWithReserves(snapshot: Snapshot, settings: Adaptive, updati
   });
 }
 
-/** Brings the pods' labels into line. Without reservations, it removes any that are left. */
+/** Sets the reserved-pod label on the subset's pods. Without `reserveUnschedulablePods`, it removes the label. */
 export function markPods({ member, reserved }: SubsetShare): Action[] {
   return member.pods.flatMap((pod): Action[] => {
     const why = reserved?.get(pod);

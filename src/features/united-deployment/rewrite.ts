@@ -1,12 +1,12 @@
 /** Brings a subset's existing workload into line, restarting its pods only for a new revision or patch. */
 
-import { ANNOTATION } from "../../api/keys.ts";
-import { holdOf } from "../../api/rollout/hold.ts";
-import type { WorkloadSpec } from "../../api/united-deployment/schema.ts";
-import { jsonEqual, parseJson } from "../../kube/json.ts";
-import { type PodTemplate, withEntries } from "../../kube/objects.ts";
-import { mergeDiff } from "../../kube/patch.ts";
-import { type Action, type ActionType, actOn, patch } from "../../runtime/actions.ts";
+import { ANNOTATION } from "#api/keys";
+import { holdOf } from "#api/rollout/hold";
+import type { WorkloadSpec } from "#api/united-deployment/schema";
+import { jsonEqual, parseJson } from "#kube/json";
+import { type PodTemplate, withEntries } from "#kube/objects";
+import { mergeDiff } from "#kube/patch";
+import { type Action, type ActionType, actOn, patch } from "#runtime/actions";
 import { type Snapshot, unitedRevisionOf } from "./members.ts";
 import { render, type SubsetOrder } from "./render.ts";
 import { type SubsetWorkload, takesPartition } from "./workload-kinds.ts";

@@ -1,13 +1,13 @@
-import { LABEL } from "../../api/keys.ts";
-import type { SubsetStatus, UnitedStatus } from "../../api/united-deployment/schema.ts";
-import { adaptiveOf } from "../../api/united-deployment/settings.ts";
-import { type Condition, findCondition, transition } from "../../kube/conditions.ts";
-import { sum } from "../../kube/lists.ts";
-import { selectorText } from "../../kube/selector.ts";
-import type { ActionType } from "../../runtime/actions.ts";
-import type { MergedPart, PlanContext } from "../../runtime/plan.ts";
-import { isReady } from "../../workload/pod/pod.ts";
-import { failureCondition } from "../../workload/status/failure-condition.ts";
+import { LABEL } from "#api/keys";
+import type { SubsetStatus, UnitedStatus } from "#api/united-deployment/schema";
+import { adaptiveOf } from "#api/united-deployment/settings";
+import { type Condition, findCondition, transition } from "#kube/conditions";
+import { sum } from "#kube/lists";
+import { selectorText } from "#kube/selector";
+import type { ActionType } from "#runtime/actions";
+import type { MergedPart, PlanContext } from "#runtime/plan";
+import { isReady } from "#workload/pod/pod";
+import { failureCondition } from "#workload/status/failure-condition";
 import { partitionFor, type Snapshot, type SubsetShare, unitedRevisionOf } from "./members.ts";
 import { isProvisioning } from "./provision.ts";
 
@@ -33,7 +33,7 @@ export function progressOf(snapshot: Snapshot): UpdateSummary {
     currentRevision === revision
       ? { status: "True", reason: "UnitedDeploymentRevisionUpdated" }
       : { status: "False", reason: "UnitedDeploymentRevisionUpdating" };
-  // A further change in mid-update gives the pods their full time again.
+  // A further change in mid-update restarts the clock by which pending pods are judged.
   const before = status?.updatedRevision === revision ? status.conditions : undefined;
   return {
     updatedReplicas: updated.length,

@@ -1,21 +1,16 @@
 /** The four kinds of workload that a subset can be, and how they differ. */
 
-import { DEFAULT_MAX_UNAVAILABLE } from "../../api/cloneset/defaults.ts";
-import { LABEL } from "../../api/keys.ts";
-import {
-  type TemplateKey,
-  type Templates,
-  UNITED_DEPLOYMENTS,
-  type WorkloadSpec,
-  type WorkloadTemplate,
-} from "../../api/united-deployment/schema.ts";
-import type { Condition } from "../../kube/conditions.ts";
-import { scaled } from "../../kube/int-or-percent.ts";
-import type { KubeObject } from "../../kube/objects.ts";
-import { DEPLOYMENTS, type Resource, STATEFUL_SETS } from "../../kube/resource.ts";
-import { type Source, source } from "../../runtime/view.ts";
-import { DEFAULT_PACE } from "../../workload/native/deployment.ts";
-import { advancedStatefulSetSource, cloneSetSource } from "../../workload/sources.ts";
+import { DEFAULT_MAX_UNAVAILABLE } from "#api/cloneset/defaults";
+import { LABEL } from "#api/keys";
+import type { TemplateKey, Templates, WorkloadSpec, WorkloadTemplate } from "#api/united-deployment/schema";
+import { UNITED_DEPLOYMENTS } from "#api/united-deployment/schema";
+import type { Condition } from "#kube/conditions";
+import { scaled } from "#kube/int-or-percent";
+import type { KubeObject } from "#kube/objects";
+import { DEPLOYMENTS, type Resource, STATEFUL_SETS } from "#kube/resource";
+import { type Source, source } from "#runtime/view";
+import { DEFAULT_PACE } from "#workload/native/deployment";
+import { advancedStatefulSetSource, cloneSetSource } from "#workload/sources";
 
 export interface SubsetWorkload extends KubeObject {
   readonly spec: WorkloadSpec;

@@ -1,15 +1,15 @@
 /** Passes over a subset whose pods cannot be scheduled, and tries it again later. */
-import { SCHEDULABLE } from "../../api/topology.ts";
-import type { Subset, SubsetStatus, WorkloadSpread } from "../../api/workload-spread/schema.ts";
-import { RECOVERY_SECONDS } from "../../api/workload-spread/validate.ts";
-import { findCondition, transition } from "../../kube/conditions.ts";
-import { PODS } from "../../kube/resource.ts";
-import { type Action, type ActionType, act, removeUnchanged } from "../../runtime/actions.ts";
-import { earliest, type PlanPart } from "../../runtime/plan.ts";
-import type { EventNote } from "../../runtime/telemetry/events.ts";
-import { isStuck, stuckAt } from "../../workload/placement/placement.ts";
-import type { Pod } from "../../workload/pod/pod.ts";
-import { SUBSET_UNSCHEDULABLE } from "../../workload/status/wait-reasons.ts";
+import { SCHEDULABLE } from "#api/topology";
+import type { Subset, SubsetStatus, WorkloadSpread } from "#api/workload-spread/schema";
+import { RECOVERY_SECONDS } from "#api/workload-spread/validate";
+import { findCondition, transition } from "#kube/conditions";
+import { PODS } from "#kube/resource";
+import { type Action, type ActionType, act, removeUnchanged } from "#runtime/actions";
+import { earliest, type PlanPart } from "#runtime/plan";
+import type { EventNote } from "#runtime/telemetry/events";
+import { isStuck, stuckAt } from "#workload/placement/placement";
+import type { Pod } from "#workload/pod/pod";
+import { SUBSET_UNSCHEDULABLE } from "#workload/status/wait-reasons";
 import { criticalSecondsOf, isPassedOver } from "./places.ts";
 
 const DELETE_POD: ActionType = { what: "delete pod", done: "ReschedulePod", failed: "DeletePodFailed" };

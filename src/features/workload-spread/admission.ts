@@ -1,19 +1,19 @@
 /** Admission of the WorkloadSpreads themselves. */
 
-import { workloadSpreadKind } from "../../api/workload-spread/kind.ts";
-import type { Subset, WorkloadSpread } from "../../api/workload-spread/schema.ts";
-import { specProblems } from "../../api/workload-spread/validate.ts";
-import { jsonEqual } from "../../kube/json.ts";
-import type { ClaimTemplate, KubeObject, LabelSelector, PodTemplate } from "../../kube/objects.ts";
-import { forbidden, invalid, newProblems, noEffect, type Problem, problemsOf } from "../../kube/problem.ts";
-import { matches } from "../../kube/selector.ts";
-import { type Findings, type ObjectChange, type Webhook, webhooksOf } from "../../runtime/admission/webhook.ts";
-import { liveView } from "../../runtime/cache/live-view.ts";
-import type { Context } from "../../runtime/context.ts";
-import { referenceKey, sourceOf } from "../../workload/owners/controllers.ts";
-import { type PlacementAt, patchProblems, termProblems } from "../../workload/placement/admission.ts";
-import { cloneSetSource } from "../../workload/sources.ts";
-import { strategicMerge } from "../../workload/templates/strategic-merge.ts";
+import { workloadSpreadKind } from "#api/workload-spread/kind";
+import type { Subset, WorkloadSpread } from "#api/workload-spread/schema";
+import { specProblems } from "#api/workload-spread/validate";
+import { jsonEqual } from "#kube/json";
+import type { ClaimTemplate, KubeObject, LabelSelector, PodTemplate } from "#kube/objects";
+import { forbidden, invalid, newProblems, noEffect, type Problem, problemsOf } from "#kube/problem";
+import { matches } from "#kube/selector";
+import { type Findings, type ObjectChange, type Webhook, webhooksOf } from "#runtime/admission/webhook";
+import { liveView } from "#runtime/cache/live-view";
+import type { Context } from "#runtime/context";
+import { referenceKey, sourceOf } from "#workload/owners/controllers";
+import { type PlacementAt, patchProblems, termProblems } from "#workload/placement/admission";
+import { cloneSetSource } from "#workload/sources";
+import { strategicMerge } from "#workload/templates/strategic-merge";
 import { placementOf, spreadsIn } from "./membership.ts";
 import { criticalSecondsOf } from "./places.ts";
 import { spreadIsOn } from "./pod-rules.ts";

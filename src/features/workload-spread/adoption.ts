@@ -1,14 +1,14 @@
 /** Gives a subset to the pods that admission did not place, going by the nodes that they are on. */
-import { ANNOTATION } from "../../api/keys.ts";
-import type { Subset, WorkloadSpread } from "../../api/workload-spread/schema.ts";
-import { isObject, jsonEqual } from "../../kube/json.ts";
-import { matchesNodeTerm, untoleratedTaint } from "../../kube/node-fit.ts";
-import type { Node, WholePod } from "../../kube/objects.ts";
-import { NODES, PODS, pathOf } from "../../kube/resource.ts";
-import type { Context } from "../../runtime/context.ts";
-import { isEmptyTerm, requiredTerms } from "../../workload/placement/placement.ts";
-import { nodeSource } from "../../workload/sources.ts";
-import { BadPatch, strategicMerge } from "../../workload/templates/strategic-merge.ts";
+import { ANNOTATION } from "#api/keys";
+import type { Subset, WorkloadSpread } from "#api/workload-spread/schema";
+import { isObject, jsonEqual } from "#kube/json";
+import { matchesNodeTerm, untoleratedTaint } from "#kube/node-fit";
+import type { Node, WholePod } from "#kube/objects";
+import { NODES, PODS, pathOf } from "#kube/resource";
+import type { Context } from "#runtime/context";
+import { isEmptyTerm, requiredTerms } from "#workload/placement/placement";
+import { nodeSource } from "#workload/sources";
+import { BadPatch, strategicMerge } from "#workload/templates/strategic-merge";
 import { isOverflow, type SpreadPod } from "./membership.ts";
 
 /** Each is read whole from the server. */

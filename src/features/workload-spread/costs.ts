@@ -1,14 +1,14 @@
 /** Deletion costs, which make the workload's own scale-in empty the subsets from the last one backwards. */
-import { ANNOTATION } from "../../api/keys.ts";
-import type { WorkloadSpread } from "../../api/workload-spread/schema.ts";
-import { compareText } from "../../kube/json.ts";
-import { groupBy } from "../../kube/lists.ts";
-import type { Context } from "../../runtime/context.ts";
-import { replicaSetSource, revisionNumber } from "../../workload/native/deployment.ts";
-import { byController, deploymentSource, referenceKey, sourceOf } from "../../workload/owners/controllers.ts";
-import { markedOffset } from "../../workload/pod/deletion-cost.ts";
-import { inUpdateOrder } from "../../workload/pod/order.ts";
-import { isReady, type Pod } from "../../workload/pod/pod.ts";
+import { ANNOTATION } from "#api/keys";
+import type { WorkloadSpread } from "#api/workload-spread/schema";
+import { compareText } from "#kube/json";
+import { groupBy } from "#kube/lists";
+import type { Context } from "#runtime/context";
+import { replicaSetSource, revisionNumber } from "#workload/native/deployment";
+import { byController, deploymentSource, referenceKey, sourceOf } from "#workload/owners/controllers";
+import { markedOffset } from "#workload/pod/deletion-cost";
+import { inUpdateOrder } from "#workload/pod/order";
+import { isReady, type Pod } from "#workload/pod/pod";
 import { isOverflow, type SpreadPod, UNASSIGNED, versionOf } from "./membership.ts";
 import type { Limits } from "./target.ts";
 
@@ -37,7 +37,7 @@ function newestVersion(spread: WorkloadSpread, active: readonly SpreadPod[], con
   return newest && versionOf(spread, newest.spec.template, context);
 }
 
-/** The pods that are the least loss: as a ReplicaSet sees it, and among the ready ones as a marker does. */
+/** The pods above the limit: those that a ReplicaSet would delete first and, among ready ones, the cheapest by a probe. */
 function excessOf(pods: readonly Pod[], limit = pods.length): Pod[] {
   if (pods.length <= limit) return [];
   const marked = (pod: Pod): number => (isReady(pod) ? markedOffset(pod) : -STEP);

@@ -1,16 +1,16 @@
 /** Gives the deletion cost back to a PodProbeMarker once a pod's WorkloadSpread has gone, or no longer reaches it. */
-import { ANNOTATION } from "../../api/keys.ts";
-import { keyOf } from "../../kube/objects.ts";
-import { type Action, type ActionType, act } from "../../runtime/actions.ts";
-import type { Context } from "../../runtime/context.ts";
-import type { Index } from "../../runtime/view.ts";
-import { isActive, type Pod, patchPod, podSource } from "../../workload/pod/pod.ts";
+import { ANNOTATION } from "#api/keys";
+import { keyOf } from "#kube/objects";
+import { type Action, type ActionType, act } from "#runtime/actions";
+import type { Context } from "#runtime/context";
+import type { Index } from "#runtime/view";
+import { isActive, type Pod, patchPod, podSource } from "#workload/pod/pod";
 import { releasePatch } from "./costs.ts";
 import { spreadFinder } from "./membership.ts";
 
 const RESTORE_COST: ActionType = { what: "restore the deletion cost of pod" };
 
-/** The key of the spread that a marker's cost waits for. Other pods are left as they are when their spread goes. */
+/** Indexes a pod by its spread, if a PodProbeMarker's cost is waiting to be restored when that spread goes. */
 export const byAwaitedSpread: Index<Pod> = ({ metadata: { namespace, annotations = {} } }) => {
   const name = annotations[ANNOTATION.deletionCostBy];
   return name && annotations[ANNOTATION.markedDeletionCost] !== undefined ? [keyOf({ namespace, name })] : [];

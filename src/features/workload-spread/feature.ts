@@ -1,23 +1,17 @@
-import { workloadSpreadKind } from "../../api/workload-spread/kind.ts";
-import { WORKLOAD_SPREADS } from "../../api/workload-spread/schema.ts";
-import { jsonEqual } from "../../kube/json.ts";
-import { controllerOf, type KubeObject } from "../../kube/objects.ts";
-import { CONFIG_MAPS, NODES, PODS } from "../../kube/resource.ts";
-import { type Controller, type Feature, forObject, on } from "../../runtime/feature.ts";
-import { allow, READ } from "../../runtime/permissions.ts";
-import { mergePlans } from "../../runtime/plan.ts";
-import { itself, type View } from "../../runtime/view.ts";
-import { replicaSetSource } from "../../workload/native/deployment.ts";
-import {
-  REPLICATED_SOURCES,
-  type Reference,
-  referenceKey,
-  referenceTo,
-  sourceOf,
-} from "../../workload/owners/controllers.ts";
-import { podSource } from "../../workload/pod/pod.ts";
-import { nodeSource, spreadSource } from "../../workload/sources.ts";
-import { TEMPLATE_CHECK_PERMISSION } from "../../workload/templates/admission.ts";
+import { workloadSpreadKind } from "#api/workload-spread/kind";
+import { WORKLOAD_SPREADS } from "#api/workload-spread/schema";
+import { jsonEqual } from "#kube/json";
+import { controllerOf, type KubeObject } from "#kube/objects";
+import { CONFIG_MAPS, NODES, PODS } from "#kube/resource";
+import { type Controller, type Feature, forObject, labelsChanged, on } from "#runtime/feature";
+import { allow, READ } from "#runtime/permissions";
+import { mergePlans } from "#runtime/plan";
+import { itself, type View } from "#runtime/view";
+import { replicaSetSource } from "#workload/native/deployment";
+import { REPLICATED_SOURCES, type Reference, referenceKey, referenceTo, sourceOf } from "#workload/owners/controllers";
+import { podSource } from "#workload/pod/pod";
+import { nodeSource, spreadSource } from "#workload/sources";
+import { TEMPLATE_CHECK_PERMISSION } from "#workload/templates/admission";
 import { SPREAD_WEBHOOKS } from "./admission.ts";
 import { byAwaitedSpread, releaseDepartedPods } from "./departed-pods.ts";
 import { spreadsIn, VERSIONED_KINDS } from "./membership.ts";
@@ -25,7 +19,7 @@ import { planSpread } from "./plan.ts";
 import { spreadIsOn } from "./pod-rules.ts";
 import { TARGET_KINDS, targetKindOf } from "./target.ts";
 
-/** The spreads that may be over an object. Any in its namespace with a custom target may. */
+/** The spreads that may cover an object. One with a custom target may cover anything in its namespace. */
 function spreadsOver(object: KubeObject, view: View, own?: Reference): string[] {
   const { namespace } = object.metadata;
   const spreads = spreadsIn(view, namespace);
@@ -51,15 +45,12 @@ const controller: Controller = {
   enabled: spreadIsOn,
   for: on(spreadSource),
   triggers: [
-    // One that goes leaves its pods to any other that reaches them.
+    // When a spread is deleted, another one in its namespace may take over its pods.
     on(spreadSource, ({ metadata }, view) => spreadsIn(view, metadata.namespace).flatMap(itself), {
       matters: () => false,
     }),
     on(podSource, (pod, view) => [...spreadsOver(pod, view), ...byAwaitedSpread(pod)]),
-    on(nodeSource, (_, view) => view.all(spreadSource).flatMap(itself), {
-      onDemand: true,
-      matters: (old, next) => !jsonEqual(old.metadata.labels, next.metadata.labels),
-    }),
+    on(nodeSource, (_, view) => view.all(spreadSource).flatMap(itself), { onDemand: true, matters: labelsChanged }),
     ...REPLICATED_SOURCES.map((source) =>
       on(source, (workload, view) => spreadsOver(workload, view, referenceTo(source.resource, workload.metadata)), {
         onDemand: true,

@@ -1,9 +1,9 @@
-import { LABEL } from "../../api/keys.ts";
-import { WORKLOAD_SPREADS, type WorkloadSpread } from "../../api/workload-spread/schema.ts";
-import type { View } from "../../runtime/view.ts";
-import { controllersOf, podsControlledBy, referenceKey } from "../../workload/owners/controllers.ts";
-import type { Pod } from "../../workload/pod/pod.ts";
-import type { Inspector } from "../../workload/status/inspector.ts";
+import { LABEL } from "#api/keys";
+import { WORKLOAD_SPREADS, type WorkloadSpread } from "#api/workload-spread/schema";
+import type { View } from "#runtime/view";
+import { controllersOf, podsControlledBy, referenceKey } from "#workload/owners/controllers";
+import type { Pod } from "#workload/pod/pod";
+import type { Inspector } from "#workload/status/inspector";
 import { isOverflow, matchOf, spreadsIn } from "./membership.ts";
 import { workloadSpreadViewer } from "./overview.ts";
 

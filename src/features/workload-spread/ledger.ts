@@ -1,17 +1,17 @@
-/** Brings the places that admission recorded into line with the pods that exist. */
-import type { SpreadStatus, SubsetStatus, WorkloadSpread } from "../../api/workload-spread/schema.ts";
-import { jsonEqual } from "../../kube/json.ts";
-import { groupBy } from "../../kube/lists.ts";
-import { entry, type StringMap } from "../../kube/objects.ts";
-import type { Context } from "../../runtime/context.ts";
-import type { EventNote } from "../../runtime/telemetry/events.ts";
-import { isActive, podSource } from "../../workload/pod/pod.ts";
+/** Reconciles the pods that admission counted into subsets with the pods that exist. */
+import type { SpreadStatus, SubsetStatus, WorkloadSpread } from "#api/workload-spread/schema";
+import { jsonEqual } from "#kube/json";
+import { groupBy } from "#kube/lists";
+import { entry, type StringMap } from "#kube/objects";
+import type { Context } from "#runtime/context";
+import type { EventNote } from "#runtime/telemetry/events";
+import { isActive, podSource } from "#workload/pod/pod";
 import type { SpreadPod } from "./membership.ts";
 import { type Tally, taken, talliesOf } from "./places.ts";
 
 const CREATION_TIMEOUT = 30_000;
 const DELETION_TIMEOUT = 15_000;
-/** A burst has this many open places. It has ended once none has been taken for `quiet`, and is settled after `longest`. */
+/** A burst is this many admitted pods not yet seen. It ends after `quiet` with no new one, or else after `longest`. */
 const BURST = { places: 8, quiet: 2000, longest: 5000 };
 
 export interface PlaceLedger {
@@ -25,14 +25,14 @@ export interface PlaceLedger {
 const createdSince = ({ pod }: SpreadPod, time: string): boolean =>
   Date.parse(pod.metadata.creationTimestamp) >= Date.parse(time);
 
-/** What admission goes by. Seeing a pod that had a place changes none of it. */
+/** The free room in each subset, which is all that admission reads. Seeing an admitted pod does not change it. */
 function roomIn({ observedGeneration, versionedSubsetStatuses = {} }: SpreadStatus): unknown {
   const room = (each: SubsetStatus): unknown => [each.name, taken(each), each.missingReplicas, each.conditions];
   const versions = Object.entries(versionedSubsetStatuses).map(([version, list]) => [version, list.map(room)]);
   return [observedGeneration, Object.fromEntries(versions)];
 }
 
-/** Until when a status that only counts pods as seen should wait: each write costs a burst's admissions a conflict. */
+/** Until when to delay a status write that only marks pods as seen. In a burst, each write makes admission conflict. */
 export function heldUntil({ status = {} }: WorkloadSpread, next: SpreadStatus, now: number): number | undefined {
   const times = Object.values(status.versionedSubsetStatuses ?? {})
     .flat()
@@ -61,7 +61,7 @@ export function settleLedger(
     const kept = Object.entries(entries).filter(([key, time]) => {
       if (!isOpen(key, time)) return false;
       const deadline = Date.parse(time) + timeout;
-      // Only a list made after the deadline shows that it never happened; a watch may be late.
+      // The watch may be late, so only a list made after the deadline proves that the pod never came or went.
       const waits = now < deadline || view.relist(podSource, spread.metadata.namespace) < deadline;
       if (waits) deadlines.push(deadline);
       else notices.push(expired(key));

@@ -1,23 +1,18 @@
 /** Which WorkloadSpread a pod belongs to, in which subset, and of which version. */
-import { ANNOTATION, LABEL } from "../../api/keys.ts";
-import type { Subset, WorkloadSpread } from "../../api/workload-spread/schema.ts";
-import { isObject, parseJson } from "../../kube/json.ts";
-import { byAge, controllerOf, type DraftMeta } from "../../kube/objects.ts";
-import { matches } from "../../kube/selector.ts";
-import type { Context, Flag, Settings } from "../../runtime/context.ts";
-import { byNamespace, type View } from "../../runtime/view.ts";
-import { replicaSetSource } from "../../workload/native/deployment.ts";
-import {
-  deploymentSource,
-  podsControlledBy,
-  type Reference,
-  referenceKey,
-  sourceOf,
-} from "../../workload/owners/controllers.ts";
-import type { Placement } from "../../workload/placement/placement.ts";
-import { type Pod, podSource } from "../../workload/pod/pod.ts";
-import { hashOf } from "../../workload/revisions/revisions.ts";
-import { spreadSource } from "../../workload/sources.ts";
+import { ANNOTATION, LABEL } from "#api/keys";
+import type { Subset, WorkloadSpread } from "#api/workload-spread/schema";
+import { isObject, parseJson } from "#kube/json";
+import { byAge, controllerOf, type DraftMeta } from "#kube/objects";
+import { matches } from "#kube/selector";
+import type { Context, Flag, Settings } from "#runtime/context";
+import { byNamespace, type View } from "#runtime/view";
+import { replicaSetSource } from "#workload/native/deployment";
+import type { Reference } from "#workload/owners/controllers";
+import { deploymentSource, podsControlledBy, referenceKey, sourceOf } from "#workload/owners/controllers";
+import type { Placement } from "#workload/placement/placement";
+import { type Pod, podSource } from "#workload/pod/pod";
+import { hashOf } from "#workload/revisions/revisions";
+import { spreadSource } from "#workload/sources";
 import { readWorkload, targetKindOf } from "./target.ts";
 import { isOfKind, whitelisted } from "./whitelist.ts";
 
@@ -37,7 +32,7 @@ type Draft = { readonly metadata: DraftMeta };
 export interface SubsetMatch {
   readonly name: string;
   readonly subset: string;
-  /** The key of its place, for a pod that had no name when it was admitted. */
+  /** Its key in `creatingPods`, if the pod had no name yet when it was admitted. */
   readonly uid?: string;
 }
 
@@ -149,7 +144,7 @@ export interface SpreadPod {
   readonly at: number;
   /** Admission or adoption has given it a subset, which may have been removed since. */
   readonly matched: boolean;
-  /** What stood for it in `creatingPods`. */
+  /** Its key in `creatingPods`, while it was being admitted. */
   readonly key: string;
 }
 

@@ -1,25 +1,15 @@
-import { LABEL } from "../../api/keys.ts";
-import { workloadSpreadKind } from "../../api/workload-spread/kind.ts";
-import type { Subset, WorkloadSpread } from "../../api/workload-spread/schema.ts";
-import { scaled } from "../../kube/int-or-percent.ts";
-import { matches } from "../../kube/selector.ts";
-import { byNamespace, type View } from "../../runtime/view.ts";
-import { lookUp, podsControlledBy, sourceOf } from "../../workload/owners/controllers.ts";
-import { isActive, isReady, type Pod, podSource } from "../../workload/pod/pod.ts";
-import { hashOf } from "../../workload/revisions/revisions.ts";
-import { spreadSource } from "../../workload/sources.ts";
-import {
-  bad,
-  busy,
-  describePod,
-  good,
-  type Overview,
-  type PodRow,
-  podTrouble,
-  type Summary,
-  UNSEEN,
-  viewerOf,
-} from "../../workload/status/overview.ts";
+import { LABEL } from "#api/keys";
+import { workloadSpreadKind } from "#api/workload-spread/kind";
+import type { Subset, WorkloadSpread } from "#api/workload-spread/schema";
+import { scaled } from "#kube/int-or-percent";
+import { matches } from "#kube/selector";
+import { byNamespace, type View } from "#runtime/view";
+import { lookUp, podsControlledBy, sourceOf } from "#workload/owners/controllers";
+import { isActive, isReady, type Pod, podSource } from "#workload/pod/pod";
+import { hashOf } from "#workload/revisions/revisions";
+import { spreadSource } from "#workload/sources";
+import type { Overview, PodRow, Summary } from "#workload/status/overview";
+import { bad, busy, describePod, good, podTrouble, UNSEEN, viewerOf } from "#workload/status/overview";
 import { matchOf } from "./membership.ts";
 import { criticalSecondsOf, isPassedOver } from "./places.ts";
 

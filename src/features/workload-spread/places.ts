@@ -1,18 +1,12 @@
-/** The places in the subsets, as status records them, and the reservations that take and free one. */
-import { SCHEDULABLE } from "../../api/topology.ts";
-import type {
-  SpreadSpec,
-  SpreadStatus,
-  Subset,
-  SubsetStatus,
-  WorkloadSpread,
-} from "../../api/workload-spread/schema.ts";
-import { findCondition } from "../../kube/conditions.ts";
-import { entry, isTerminating, type KubeObject, timestamp, withEntries } from "../../kube/objects.ts";
-import { PODS, pathOf } from "../../kube/resource.ts";
-import type { Reservation } from "../../runtime/admission/reservations/reservation.ts";
-import { readLive } from "../../runtime/view.ts";
-import { spreadSource } from "../../workload/sources.ts";
+/** How many pods each subset has, by the status, and the reservations that take and free a place in one. */
+import { SCHEDULABLE } from "#api/topology";
+import type { SpreadSpec, SpreadStatus, Subset, SubsetStatus, WorkloadSpread } from "#api/workload-spread/schema";
+import { findCondition } from "#kube/conditions";
+import { entry, isTerminating, type KubeObject, timestamp, withEntries } from "#kube/objects";
+import { PODS, pathOf } from "#kube/resource";
+import type { Reservation } from "#runtime/admission/reservations/reservation";
+import { readLive } from "#runtime/view";
+import { spreadSource } from "#workload/sources";
 import type { SubsetMatch } from "./membership.ts";
 import { type Limits, limitsOf } from "./target.ts";
 

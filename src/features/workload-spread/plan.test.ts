@@ -1,11 +1,11 @@
 import { expect, test } from "vitest";
+import { CLONESETS } from "#api/cloneset/schema";
+import { ANNOTATION } from "#api/keys";
+import { WORKLOAD_SPREADS } from "#api/workload-spread/schema";
+import { specProblems } from "#api/workload-spread/validate";
+import { timestamp } from "#kube/objects";
+import { controllerReference, PODS } from "#kube/resource";
 import { contextOf, LONG_AGO, meta, NOW, podOf, viewOf } from "../../../test/support/unit/plans.ts";
-import { CLONESETS } from "../../api/cloneset/schema.ts";
-import { ANNOTATION } from "../../api/keys.ts";
-import { WORKLOAD_SPREADS } from "../../api/workload-spread/schema.ts";
-import { specProblems } from "../../api/workload-spread/validate.ts";
-import { timestamp } from "../../kube/objects.ts";
-import { controllerReference, PODS } from "../../kube/resource.ts";
 import { releaseDepartedPods } from "./departed-pods.ts";
 import { subsetForOrdinal } from "./places.ts";
 import { planSpread } from "./plan.ts";

@@ -1,27 +1,20 @@
 /** Admission of the pods that a WorkloadSpread steers. */
-import { ANNOTATION } from "../../api/keys.ts";
-import type { WorkloadSpread } from "../../api/workload-spread/schema.ts";
-import { annotated, controllerOf, isSubdomain, type WholePod } from "../../kube/objects.ts";
-import type { Reservation } from "../../runtime/admission/reservations/reservation.ts";
-import { policiesIn, type Scope, type ScopedRule } from "../../runtime/admission/scope/scope.ts";
-import type { AdmissionRequest, Verdict } from "../../runtime/admission/webhook.ts";
-import type { Context, Settings } from "../../runtime/context.ts";
-import { deploymentSource } from "../../workload/owners/controllers.ts";
-import { placed } from "../../workload/placement/placement.ts";
-import { isActive, slimPod } from "../../workload/pod/pod.ts";
-import { POD_CREATE, POD_DELETE, POD_EVICT, podsOfWorkload, storedPod } from "../../workload/pod/requests.ts";
-import { spreadSource } from "../../workload/sources.ts";
-import { BadPatch } from "../../workload/templates/strategic-merge.ts";
+import { ANNOTATION } from "#api/keys";
+import type { WorkloadSpread } from "#api/workload-spread/schema";
+import { annotated, controllerOf, isSubdomain, type WholePod } from "#kube/objects";
+import type { Reservation } from "#runtime/admission/reservations/reservation";
+import { policiesIn, type Scope, type ScopedRule } from "#runtime/admission/scope/scope";
+import type { AdmissionRequest, Verdict } from "#runtime/admission/webhook";
+import type { Context, Settings } from "#runtime/context";
+import { deploymentSource } from "#workload/owners/controllers";
+import { placed } from "#workload/placement/placement";
+import { isActive, slimPod } from "#workload/pod/pod";
+import { POD_CREATE, POD_DELETE, POD_EVICT, podsOfWorkload, storedPod } from "#workload/pod/requests";
+import { spreadSource } from "#workload/sources";
+import { BadPatch } from "#workload/templates/strategic-merge";
 import { costWithin } from "./costs.ts";
-import {
-  isOverflow,
-  matchOf,
-  placementOf,
-  type SubsetMatch,
-  spreadFinder,
-  spreadsIn,
-  versionOf,
-} from "./membership.ts";
+import type { SubsetMatch } from "./membership.ts";
+import { isOverflow, matchOf, placementOf, spreadFinder, spreadsIn, versionOf } from "./membership.ts";
 import { freePlace, likelySubset, subsetForOrdinal, takePlace } from "./places.ts";
 import { targetKindOf } from "./target.ts";
 
@@ -34,7 +27,7 @@ function injected(pod: WholePod, { spec }: WorkloadSpread, match: SubsetMatch): 
   const subset = spec.subsets[at];
   if (!subset) return annotated(pod, { [ANNOTATION.overflow]: "true" });
   const moved = placed(pod, placementOf(subset));
-  // The server has resolved the old class already, and does so again only for a pod without these.
+  // After a change of priority class, remove the resolved fields, so that the server resolves the new class.
   const reclassed = moved.spec.priorityClassName !== pod.spec.priorityClassName;
   const unresolved = reclassed ? { priority: undefined, preemptionPolicy: undefined } : {};
   return annotated(
@@ -66,7 +59,8 @@ function reviewCreation({ object, namespace, uid }: AdmissionRequest, context: C
   const reservation: Reservation<WorkloadSpread> = {
     source: spreadSource,
     address: { namespace, name },
-    // Its key is this request's own, so a second try would find the place taken, and might overflow.
+    // The key belongs to this request alone. If its place were kept, a retry would take a second one, and might
+    // overflow.
     solitary: pod.metadata.name ? undefined : true,
     assumes: { name: AWARD, award: subset },
     decide:

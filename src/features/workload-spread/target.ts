@@ -1,20 +1,20 @@
 /** The workload that a WorkloadSpread names: its kind, and its size. */
 
-import { CLONESETS } from "../../api/cloneset/schema.ts";
-import { ADVANCED_STATEFUL_SETS } from "../../api/statefulset/schema.ts";
-import type { WorkloadSpread } from "../../api/workload-spread/schema.ts";
-import { scaled } from "../../kube/int-or-percent.ts";
-import { isList, isObject } from "../../kube/json.ts";
-import { entry, type KubeObject } from "../../kube/objects.ts";
-import { DEPLOYMENTS, JOBS, REPLICA_SETS, type Resource, STATEFUL_SETS } from "../../kube/resource.ts";
-import type { Context } from "../../runtime/context.ts";
-import { listLive, readLive, type View } from "../../runtime/view.ts";
-import { discoverKind, type Reference, throughScale } from "../../workload/owners/controllers.ts";
+import { CLONESETS } from "#api/cloneset/schema";
+import { ADVANCED_STATEFUL_SETS } from "#api/statefulset/schema";
+import type { WorkloadSpread } from "#api/workload-spread/schema";
+import { scaled } from "#kube/int-or-percent";
+import { isList, isObject } from "#kube/json";
+import { entry, type KubeObject } from "#kube/objects";
+import { DEPLOYMENTS, JOBS, REPLICA_SETS, type Resource, STATEFUL_SETS } from "#kube/resource";
+import type { Context } from "#runtime/context";
+import { listLive, readLive, type View } from "#runtime/view";
+import { discoverKind, type Reference, throughScale } from "#workload/owners/controllers";
 import { isOfKind, whitelisted } from "./whitelist.ts";
 
 export interface TargetKind {
   readonly resource: Resource<KubeObject>;
-  /** The base of percentages. */
+  /** Where its size is, which percentages refer to. */
   readonly sizePath: string;
   /** Its scale-in goes by deletion cost. */
   readonly costed?: true;
@@ -48,7 +48,7 @@ export function readWorkload(view: View, namespace: string | undefined, referenc
   return listLive(view, found.resource as Resource<KubeObject>, namespace, query)[0];
 }
 
-/** The target's size cannot be told, which only its user can mend. */
+/** The target's size cannot be determined, and only the user can fix that. */
 export class Unsized extends Error {}
 
 function integerAt(workload: KubeObject, path: string): number {

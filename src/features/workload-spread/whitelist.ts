@@ -1,13 +1,13 @@
 /** The custom kinds of workload that an administrator lets a WorkloadSpread target. */
-import type { TypeOf } from "../../api/fields.ts";
-import { list, object, optional, text } from "../../api/schema.ts";
-import { shapeProblems } from "../../api/schema-check.ts";
-import { isList, isObject, parseJson } from "../../kube/json.ts";
-import { describeProblem } from "../../kube/problem.ts";
-import { CONFIG_MAPS } from "../../kube/resource.ts";
-import type { Context } from "../../runtime/context.ts";
-import { readLive } from "../../runtime/view.ts";
-import { groupOf, type Reference } from "../../workload/owners/controllers.ts";
+import type { TypeOf } from "#api/fields";
+import { list, object, optional, text } from "#api/schema";
+import { shapeProblems } from "#api/schema-check";
+import { isList, isObject, parseJson } from "#kube/json";
+import { describeProblem } from "#kube/problem";
+import { CONFIG_MAPS } from "#kube/resource";
+import type { Context } from "#runtime/context";
+import { readLive } from "#runtime/view";
+import { groupOf, type Reference } from "#workload/owners/controllers";
 
 const CONFIGURATION = "kruise-configuration";
 const KEY = "WorkloadSpread_Watch_Custom_Workload_WhiteList";
@@ -22,7 +22,7 @@ const SHAPE = object("", { workloads: optional(list("", ENTRY)) });
 
 export type CustomKind = TypeOf<typeof ENTRY>;
 
-/** Keys count in any case. */
+/** Lowers the case of keys, since the whitelist accepts any. */
 function lowerKeys(value: unknown): unknown {
   if (isList(value)) return value.map(lowerKeys);
   if (!isObject(value)) return value ?? undefined;

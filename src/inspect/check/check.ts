@@ -1,24 +1,24 @@
 /** Schemas and admission rules, with no cluster. */
-import { fullSchema } from "../../api/full-schema.ts";
-import type { Kind, Version } from "../../api/kind.ts";
-import { type Structure, schemaProblems } from "../../api/schema-check.ts";
-import { didYouMean, nearest } from "../../api/spelling.ts";
-import type { ApiRequest, ApiResponse } from "../../kube/client/transport.ts";
-import { ApiError, messageOf } from "../../kube/errors.ts";
-import { isList, isObject } from "../../kube/json.ts";
-import { type DraftMeta, entry, isLabelKey, isLabelValue, isSubdomain, type KubeObject } from "../../kube/objects.ts";
-import { invalid, type Problem, problemsOf, required } from "../../kube/problem.ts";
-import { apiVersionOf, splitApiVersion } from "../../kube/resource.ts";
-import type { Verdict } from "../../runtime/admission/webhook.ts";
-import type { Context, Settings } from "../../runtime/context.ts";
-import type { View } from "../../runtime/view.ts";
+import { fullSchema } from "#api/full-schema";
+import type { Kind, Version } from "#api/kind";
+import { type Structure, schemaProblems } from "#api/schema-check";
+import { didYouMean, nearest } from "#api/spelling";
+import type { ApiRequest, ApiResponse } from "#kube/client/transport";
+import { ApiError, messageOf } from "#kube/errors";
+import { isList, isObject } from "#kube/json";
+import { type DraftMeta, entry, isLabelKey, isLabelValue, isSubdomain, type KubeObject } from "#kube/objects";
+import { invalid, type Problem, problemsOf, required } from "#kube/problem";
+import { apiVersionOf, splitApiVersion } from "#kube/resource";
+import type { Verdict } from "#runtime/admission/webhook";
+import type { Context, Settings } from "#runtime/context";
+import type { View } from "#runtime/view";
 import { KINDS, kindNamed } from "../catalog.ts";
 import { requestFor, webhooksFor } from "../cluster/admit.ts";
 import type { Document, Remark } from "../manifests/documents.ts";
 
 const GROUPS = [...new Set(KINDS.map(({ resource }) => resource.group))];
 
-/** A dry run passes, and whatever a rule looks up is absent. Of pods it cannot be known. */
+/** Stands in for the server: a dry run passes, and any object looked up is absent. Whether a pod exists is unknown. */
 function offline({ method, path }: ApiRequest): ApiResponse {
   if (method !== "GET") return { code: 201, body: {} };
   const isList = /^\/api(s\/[^/]+)?\/[^/]+(\/namespaces\/[^/]+)?\/[^/]+$/.test(path);

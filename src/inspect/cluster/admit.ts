@@ -1,12 +1,12 @@
-/** The manager's own admission, run on a cluster. */
-import { type KubeObject, keyOf } from "../../kube/objects.ts";
-import type { Resource } from "../../kube/resource.ts";
-import { FEATURES } from "../../manager/features.ts";
-import { decideReservation } from "../../runtime/admission/reservations/batcher.ts";
-import type { Refusal, Reservation } from "../../runtime/admission/reservations/reservation.ts";
-import { exemptNamespaces } from "../../runtime/admission/scope/reconciler.ts";
-import { activeRules, reviewInOrder } from "../../runtime/admission/scope/scope.ts";
-import type { AdmissionRequest, Operation, Verdict, Webhook } from "../../runtime/admission/webhook.ts";
+/** The manager's own admission, run on a copy of the cluster. */
+import { type KubeObject, keyOf } from "#kube/objects";
+import type { Resource } from "#kube/resource";
+import { FEATURES } from "#manager/features";
+import { decideReservation } from "#runtime/admission/reservations/batcher";
+import type { Refusal, Reservation } from "#runtime/admission/reservations/reservation";
+import { exemptNamespaces } from "#runtime/admission/scope/reconciler";
+import { activeRules, reviewInOrder } from "#runtime/admission/scope/scope";
+import type { AdmissionRequest, Operation, Verdict, Webhook } from "#runtime/admission/webhook";
 import type { ClusterCopy } from "./cluster-copy.ts";
 
 const SCOPED = FEATURES.flatMap(({ scopedWebhooks = [] }) => scopedWebhooks);

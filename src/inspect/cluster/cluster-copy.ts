@@ -1,14 +1,14 @@
 /** A private copy of the cluster, read as plans ask for it. Changes to it stay in this process. */
-import type { Client } from "../../kube/client/client.ts";
-import type { ApiRequest, ApiResponse } from "../../kube/client/transport.ts";
-import { hasCode } from "../../kube/errors.ts";
-import { type Address, type KubeObject, keyOf, type List } from "../../kube/objects.ts";
-import { NODES, PODS, pathOf, REVISIONS, type Resource, sameResource } from "../../kube/resource.ts";
-import { matches, parseSelector, selectorText } from "../../kube/selector.ts";
-import { decideWith } from "../../runtime/cache/cache-view.ts";
-import { Store } from "../../runtime/cache/store.ts";
-import type { Context, Settings } from "../../runtime/context.ts";
-import { type Index, Missing, type Source, type View } from "../../runtime/view.ts";
+import type { Client } from "#kube/client/client";
+import type { ApiRequest, ApiResponse } from "#kube/client/transport";
+import { hasCode } from "#kube/errors";
+import { type Address, type KubeObject, keyOf, type List } from "#kube/objects";
+import { NODES, PODS, pathOf, REVISIONS, type Resource, sameResource } from "#kube/resource";
+import { matches, parseSelector, selectorText } from "#kube/selector";
+import { decideWith } from "#runtime/cache/cache-view";
+import { Store } from "#runtime/cache/store";
+import type { Context, Settings } from "#runtime/context";
+import { type Index, Missing, type Source, type View } from "#runtime/view";
 import { inspectorOf } from "../catalog.ts";
 
 const EVERYWHERE = "";
@@ -137,7 +137,7 @@ export class ClusterCopy implements View {
 
   private scopeOf({ resource, namespace }: Source, asked: string | undefined): readonly string[] {
     if (!resource.namespaced) return [EVERYWHERE];
-    // A source that insists on all namespaces does so to reach the manager's.
+    // A source that asks for all namespaces only needs the manager's, so read just that one.
     const one = namespace === EVERYWHERE ? this.settings.namespace : (namespace ?? asked);
     return one ? [one] : (this.namespaces ?? [EVERYWHERE]);
   }

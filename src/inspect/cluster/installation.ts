@@ -1,16 +1,16 @@
 /** The installed manager's settings, as a command finds them. */
-import { parseGates } from "../../api/gates.ts";
-import type { Client } from "../../kube/client/client.ts";
-import { discoverServer } from "../../kube/client/discovery.ts";
-import { hasCode } from "../../kube/errors.ts";
-import { keyOf, type Lease } from "../../kube/objects.ts";
-import { LEASES } from "../../kube/resource.ts";
-import { VERSION } from "../../kube/version.ts";
-import { FEATURES } from "../../manager/features.ts";
-import { optionalGates } from "../../manager/install/manifests.ts";
-import { NAMES } from "../../manager/names.ts";
-import { defaultFlags, publishedIn } from "../../manager/process/published.ts";
-import type { Settings } from "../../runtime/context.ts";
+import { parseGates } from "#api/gates";
+import type { Client } from "#kube/client/client";
+import { discoverServer } from "#kube/client/discovery";
+import { hasCode } from "#kube/errors";
+import { keyOf, type Lease } from "#kube/objects";
+import { LEASES } from "#kube/resource";
+import { VERSION } from "#kube/version";
+import { FEATURES } from "#manager/features";
+import { optionalGates } from "#manager/install/manifests";
+import { NAMES } from "#manager/names";
+import { defaultFlags, publishedIn } from "#manager/process/published";
+import type { Settings } from "#runtime/context";
 import { INSPECTORS } from "../catalog.ts";
 
 const USUAL = { namespace: NAMES.namespace, name: NAMES.lease };

@@ -1,7 +1,7 @@
-import type { Client } from "../../kube/client/client.ts";
-import { hasCode } from "../../kube/errors.ts";
-import { DEFINITIONS } from "../../manager/install/publish.ts";
-import { isOurs } from "../../manager/process/other-managers.ts";
+import type { Client } from "#kube/client/client";
+import { hasCode } from "#kube/errors";
+import { DEFINITIONS } from "#manager/install/publish";
+import { isOurs } from "#manager/process/other-managers";
 import { findInstallation } from "../cluster/installation.ts";
 import { type CheckResult, type Finding, warning } from "./finding.ts";
 import { agentHealth, certificateHealth, crdHealth, leaderHealth, webhookHealth } from "./health.ts";

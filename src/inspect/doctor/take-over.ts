@@ -1,15 +1,15 @@
 /** What an OpenKruise install has that Trimtab would not serve, or that Helm would delete on the way. */
-import { fullSchema } from "../../api/full-schema.ts";
-import { parseGates, UNBUILT_GATES } from "../../api/gates.ts";
-import { crdName, type Kind, type Version } from "../../api/kind.ts";
-import { type Structure, schemaProblems } from "../../api/schema-check.ts";
-import type { Client } from "../../kube/client/client.ts";
-import { messageOf } from "../../kube/errors.ts";
-import { type KubeObject, keyOf } from "../../kube/objects.ts";
-import { DEPLOYMENTS, NAMESPACES, type Resource, SECRETS } from "../../kube/resource.ts";
-import { AGENT_NAMESPACE, type Definition } from "../../manager/install/publish.ts";
-import { NAMES } from "../../manager/names.ts";
-import type { Settings } from "../../runtime/context.ts";
+import { fullSchema } from "#api/full-schema";
+import { parseGates, UNBUILT_GATES } from "#api/gates";
+import { crdName, type Kind, type Version } from "#api/kind";
+import { type Structure, schemaProblems } from "#api/schema-check";
+import type { Client } from "#kube/client/client";
+import { messageOf } from "#kube/errors";
+import { type KubeObject, keyOf } from "#kube/objects";
+import { DEPLOYMENTS, NAMESPACES, type Resource, SECRETS } from "#kube/resource";
+import { AGENT_NAMESPACE, type Definition } from "#manager/install/publish";
+import { NAMES } from "#manager/names";
+import type { Settings } from "#runtime/context";
 import { KINDS } from "../catalog.ts";
 import { admissionOffline } from "../check/check.ts";
 import { assumedSettings } from "../cluster/installation.ts";

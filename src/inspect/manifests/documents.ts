@@ -3,8 +3,8 @@ import { createReadStream } from "node:fs";
 import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
-import { compareText, isList, isObject, type JsonObject } from "../../kube/json.ts";
-import type { Manifest } from "../../kube/objects.ts";
+import { compareText, isList, isObject, type JsonObject } from "#kube/json";
+import type { Manifest } from "#kube/objects";
 import { type Parsed, type Position, parseDocuments, Unreadable } from "./yaml.ts";
 
 const LARGEST_FILE = 16 * 1024 * 1024;

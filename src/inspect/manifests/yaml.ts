@@ -1,6 +1,6 @@
 /** YAML and JSON as kubectl reads them, with the position of every field. */
 import { isAlias, isMap, isScalar, isSeq, LineCounter, type Node, parseAllDocuments, type Scalar } from "yaml";
-import { isList, isObject, nestsDeeperThan } from "../../kube/json.ts";
+import { isList, isObject, nestsDeeperThan } from "#kube/json";
 
 const DEEPEST = 100;
 /** Values in one document, once its aliases are written out. etcd could not store so many. */

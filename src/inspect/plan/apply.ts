@@ -1,9 +1,9 @@
 /** What applying a manifest would store, as the API server and its webhooks say in a dry run. */
-import { accepted, type Client } from "../../kube/client/client.ts";
-import { isObject, type JsonObject, parseJson } from "../../kube/json.ts";
-import { entry, type KubeObject, type Manifest } from "../../kube/objects.ts";
-import { PATCH_TYPES } from "../../kube/patch.ts";
-import { pathOf, type Resource } from "../../kube/resource.ts";
+import { accepted, type Client } from "#kube/client/client";
+import { isObject, type JsonObject, parseJson } from "#kube/json";
+import { entry, type KubeObject, type Manifest } from "#kube/objects";
+import { PATCH_TYPES } from "#kube/patch";
+import { pathOf, type Resource } from "#kube/resource";
 
 const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
 const NO_RECORD =

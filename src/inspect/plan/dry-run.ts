@@ -1,19 +1,19 @@
-/** Runs the real controllers forward on a cluster, and notes what they do to pods. */
+/** Runs the real controllers forward on a copy of the cluster, and notes what they do to pods. */
 
-import { ANNOTATION, LABEL } from "../../api/keys.ts";
-import type { Lifecycle } from "../../api/workload.ts";
-import { jsonCopy } from "../../kube/json.ts";
-import { type KubeObject, keyOf, type WholePod } from "../../kube/objects.ts";
-import { mergePatch } from "../../kube/patch.ts";
-import { CLAIMS, PODS, sameResource } from "../../kube/resource.ts";
-import { FEATURES } from "../../manager/features.ts";
-import { type Action, describeFailure, type Failure } from "../../runtime/actions.ts";
-import { type Controller, triggersOf } from "../../runtime/feature.ts";
-import { earliest, type Plan, type Wait, type WaitReason } from "../../runtime/plan.ts";
-import type { Subject } from "../../runtime/telemetry/events.ts";
-import { DELETE_POD } from "../../workload/lifecycle/pod-actions.ts";
-import type { Pod } from "../../workload/pod/pod.ts";
-import { BUDGET_EXHAUSTED, GRACE_PERIOD, REFUSED, WAITING_FOR_HOOK } from "../../workload/status/wait-reasons.ts";
+import { ANNOTATION, LABEL } from "#api/keys";
+import type { Lifecycle } from "#api/workload";
+import { jsonCopy } from "#kube/json";
+import { type KubeObject, keyOf, type WholePod } from "#kube/objects";
+import { mergePatch } from "#kube/patch";
+import { CLAIMS, PODS, sameResource } from "#kube/resource";
+import { FEATURES } from "#manager/features";
+import { type Action, describeFailure, type Failure } from "#runtime/actions";
+import { type Controller, triggersOf } from "#runtime/feature";
+import { earliest, type Plan, type Wait, type WaitReason } from "#runtime/plan";
+import type { Subject } from "#runtime/telemetry/events";
+import { DELETE_POD } from "#workload/lifecycle/pod-actions";
+import type { Pod } from "#workload/pod/pod";
+import { BUDGET_EXHAUSTED, GRACE_PERIOD, REFUSED, WAITING_FOR_HOOK } from "#workload/status/wait-reasons";
 import { inspectorOf, STAGERS } from "../catalog.ts";
 import { commit } from "../cluster/admit.ts";
 import { belongs, type ClusterCopy, type CopyChange } from "../cluster/cluster-copy.ts";
@@ -128,7 +128,7 @@ export class DryRun {
     if (!sameResource(resource, PODS) || old?.metadata.deletionTimestamp) return;
     if (!old) return void touch("create");
     if (!next || next.metadata.deletionTimestamp) return void touch("delete");
-    // The deletion that follows a mark says only that the pod was marked.
+    // Keep this reason: the deletion that follows would say only that the pod was marked.
     if (next.metadata.labels?.[LABEL.specifiedDelete] && !old.metadata.labels?.[LABEL.specifiedDelete])
       this.reasons.set(uid, action.reason);
     if (revisionsOf(old) !== revisionsOf(next)) this.updates.set(uid, touch("update"));
@@ -238,7 +238,7 @@ export class DryRun {
     return pods.length > 0;
   }
 
-  /** A pause holds back the next wave. What the step still did once it had paused, as after a scale, comes before. */
+  /** The pauses that hold back the next wave. Changes made during a pause, as after a scale, come before it. */
   private pausesFor(reason: WaitReason): Subject[] {
     const pauses = this.waiting(reason);
     if (pauses.length > 0) this.nextWave();

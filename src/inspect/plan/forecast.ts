@@ -1,13 +1,13 @@
 /** From manifests to a forecast: asks the server what it would store, then runs the controllers on a copy of the cluster. */
-import { toStored } from "../../api/kind.ts";
-import type { Client } from "../../kube/client/client.ts";
-import { ApiError } from "../../kube/errors.ts";
-import { differences, jsonEqual } from "../../kube/json.ts";
-import { controllerOf, type KubeObject, keyOf, type Manifest } from "../../kube/objects.ts";
-import { type Resource, splitApiVersion } from "../../kube/resource.ts";
-import type { Context } from "../../runtime/context.ts";
-import type { Subject } from "../../runtime/telemetry/events.ts";
-import { groupOf, type Reference, type Replicated } from "../../workload/owners/controllers.ts";
+import { toStored } from "#api/kind";
+import type { Client } from "#kube/client/client";
+import { ApiError } from "#kube/errors";
+import { differences, jsonEqual } from "#kube/json";
+import { controllerOf, type KubeObject, keyOf, type Manifest } from "#kube/objects";
+import { type Resource, splitApiVersion } from "#kube/resource";
+import type { Context } from "#runtime/context";
+import type { Subject } from "#runtime/telemetry/events";
+import { groupOf, type Reference, type Replicated } from "#workload/owners/controllers";
 import { inspectorOf, isNative, KINDS, NATIVE_WORKLOADS, STAGERS } from "../catalog.ts";
 import { ClusterCopy } from "../cluster/cluster-copy.ts";
 import { findInstallation } from "../cluster/installation.ts";
@@ -142,7 +142,7 @@ export async function forecast(
   const known = placed.filter(({ resource }) => resource);
   const everywhere = known.some(({ resource }) => resource && !resource.namespaced && inspectorOf(resource).updates);
   const namespaces = [...new Set(known.flatMap(({ manifest }) => manifest.metadata.namespace ?? []))];
-  // No agent pulls in the cluster, and pulling ahead changes only when a pod is updated.
+  // No node agent pulls in a dry run, and pulling ahead changes only when a pod is updated.
   const gates = {
     ...settings.gates,
     PreDownloadImageForInPlaceUpdate: false,
@@ -182,7 +182,7 @@ export async function forecast(
     cluster.put(resource, object.metadata, object);
   }
 
-  // These are read before the dry run moves the cluster on.
+  // Read these before the dry run changes the copy.
   const early = new Map<AppliedManifest, Partial<ObjectForecast>>();
   for (const subject of changed) {
     const { resource, object } = subject;

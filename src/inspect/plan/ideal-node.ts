@@ -1,13 +1,13 @@
 /** The node that a forecast assumes: every container starts, and becomes ready when told to. */
-import { ANNOTATION, GATE_CONDITION } from "../../api/keys.ts";
-import type { Hook, Lifecycle } from "../../api/workload.ts";
-import { type Condition, findCondition, isTrue, transition } from "../../kube/conditions.ts";
-import { pinnedNode } from "../../kube/node-fit.ts";
-import type { Container, ContainerStatus, WholePod } from "../../kube/objects.ts";
-import { restartsOnResize, sameComputeResources } from "../../kube/pod-resources.ts";
-import { impliedEnvHash } from "../../workload/in-place/runtime-report.ts";
-import { stateOf } from "../../workload/lifecycle/hooks.ts";
-import { slimPod } from "../../workload/pod/pod.ts";
+import { ANNOTATION, GATE_CONDITION } from "#api/keys";
+import type { Hook, Lifecycle } from "#api/workload";
+import { type Condition, findCondition, isTrue, transition } from "#kube/conditions";
+import { pinnedNode } from "#kube/node-fit";
+import type { Container, ContainerStatus, WholePod } from "#kube/objects";
+import { restartsOnResize, sameComputeResources } from "#kube/pod-resources";
+import { impliedEnvHash } from "#workload/in-place/runtime-report";
+import { stateOf } from "#workload/lifecycle/hooks";
+import { slimPod } from "#workload/pod/pod";
 
 const OWN_GATES: readonly string[] = Object.values(GATE_CONDITION);
 

@@ -1,9 +1,9 @@
 /** A forecast as `trimtab plan` reports it. With `-o json` this is the output. */
-import { differences } from "../../kube/json.ts";
-import { count } from "../../kube/lists.ts";
-import { pinnedNode } from "../../kube/node-fit.ts";
-import { type KubeObject, keyOf, type PodTemplate, type WholePod } from "../../kube/objects.ts";
-import type { ReleaseForecast } from "../../workload/status/inspector.ts";
+import { differences } from "#kube/json";
+import { count } from "#kube/lists";
+import { pinnedNode } from "#kube/node-fit";
+import { type KubeObject, keyOf, type PodTemplate, type WholePod } from "#kube/objects";
+import type { ReleaseForecast } from "#workload/status/inspector";
 import { inspectorOf } from "../catalog.ts";
 import type { DryRunWait, PodChange } from "./dry-run.ts";
 import type { NewPod } from "./sidecars.ts";
@@ -73,7 +73,7 @@ export function isUndecided({ fields = [], method, unfinished = [], withheld = [
   return stalls || withheld.length > 0;
 }
 
-/** A pod is recreated if another takes its name or node. Of the rest, the first go for good, as many as the total shrinks. */
+/** Tells recreation from removal: a pod is recreated if another takes its name or node, or the total does not shrink. */
 function removals(touches: readonly PodChange[]): Set<PodChange> {
   const placeOf = ({ object, nameless, owner }: PodChange): string | undefined => {
     const { spec } = object as WholePod;

@@ -1,16 +1,9 @@
 /** The sidecars that admission would add to a new pod. */
-import { INJECTED_VARIABLE } from "../../api/keys.ts";
-import {
-  type Container,
-  controllerOf,
-  type KubeObject,
-  keyOf,
-  type PodTemplate,
-  type Resources,
-  type WholePod,
-} from "../../kube/objects.ts";
-import { PODS } from "../../kube/resource.ts";
-import type { Pod } from "../../workload/pod/pod.ts";
+import { INJECTED_VARIABLE } from "#api/keys";
+import type { Container, KubeObject, PodTemplate, Resources, WholePod } from "#kube/objects";
+import { controllerOf, keyOf } from "#kube/objects";
+import { PODS } from "#kube/resource";
+import type { Pod } from "#workload/pod/pod";
 import { admit, requestFor } from "../cluster/admit.ts";
 import type { ClusterCopy } from "../cluster/cluster-copy.ts";
 

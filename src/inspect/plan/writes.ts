@@ -1,15 +1,15 @@
-/** What the API server and the garbage collector would make of a controller's write, in a cluster. */
+/** What the API server and the garbage collector would make of a controller's write, applied to the copy. */
 import { randomUUID } from "node:crypto";
-import { jsonCopy, jsonEqual } from "../../kube/json.ts";
-import { type KubeObject, timestamp } from "../../kube/objects.ts";
-import { mergePatch } from "../../kube/patch.ts";
-import { apiVersionOf, CLAIMS, PODS, type Resource, sameResource } from "../../kube/resource.ts";
-import type { Create, Patch, Write } from "../../runtime/actions.ts";
-import type { Refusal } from "../../runtime/admission/reservations/reservation.ts";
-import { byOwnerUid } from "../../runtime/view.ts";
-import { podsControlledBy, referenceTo, sourceOf } from "../../workload/owners/controllers.ts";
-import { claimSource } from "../../workload/sources.ts";
-import { strategicMerge } from "../../workload/templates/strategic-merge.ts";
+import { jsonCopy, jsonEqual } from "#kube/json";
+import { type KubeObject, timestamp } from "#kube/objects";
+import { mergePatch } from "#kube/patch";
+import { apiVersionOf, CLAIMS, PODS, type Resource, sameResource } from "#kube/resource";
+import type { Create, Patch, Write } from "#runtime/actions";
+import type { Refusal } from "#runtime/admission/reservations/reservation";
+import { byOwnerUid } from "#runtime/view";
+import { podsControlledBy, referenceTo, sourceOf } from "#workload/owners/controllers";
+import { claimSource } from "#workload/sources";
+import { strategicMerge } from "#workload/templates/strategic-merge";
 import { admit, requestFor } from "../cluster/admit.ts";
 import type { ClusterCopy } from "../cluster/cluster-copy.ts";
 

@@ -1,6 +1,6 @@
-import { keyOf } from "../../kube/objects.ts";
-import type { Subject } from "../../runtime/telemetry/events.ts";
-import type { Fact } from "../../workload/status/inspector.ts";
+import { keyOf } from "#kube/objects";
+import type { Subject } from "#runtime/telemetry/events";
+import type { Fact } from "#workload/status/inspector";
 
 /** One link in the chain from what was asked about to a root cause. */
 export interface Cause {

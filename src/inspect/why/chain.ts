@@ -1,19 +1,19 @@
 /** Follows an object's waits, as its own controller decides them now, down to their root causes. */
 
-import { ANNOTATION } from "../../api/keys.ts";
-import { compareText } from "../../kube/json.ts";
-import { type Event, type KubeObject, keyOf, timestamp, type WholePod } from "../../kube/objects.ts";
-import { NODES, PODS, sameResource } from "../../kube/resource.ts";
-import { FEATURES } from "../../manager/features.ts";
-import type { Action } from "../../runtime/actions.ts";
-import { mergeAll, type Plan, type Wait, waitReason } from "../../runtime/plan.ts";
-import type { Subject } from "../../runtime/telemetry/events.ts";
-import { source } from "../../runtime/view.ts";
-import { referenceTo } from "../../workload/owners/controllers.ts";
-import { availableAt, type Pod, readySince, slimPod } from "../../workload/pod/pod.ts";
-import type { Fact } from "../../workload/status/inspector.ts";
-import { lastEvent } from "../../workload/status/last-event.ts";
-import { ENDS_BY_ITSELF, REFUSED, WAITING_FOR_HOOK } from "../../workload/status/wait-reasons.ts";
+import { ANNOTATION } from "#api/keys";
+import { compareText } from "#kube/json";
+import { type Event, type KubeObject, keyOf, timestamp, type WholePod } from "#kube/objects";
+import { NODES, PODS, sameResource } from "#kube/resource";
+import { FEATURES } from "#manager/features";
+import type { Action } from "#runtime/actions";
+import { mergeAll, type Plan, type Wait, waitReason } from "#runtime/plan";
+import type { Subject } from "#runtime/telemetry/events";
+import { source } from "#runtime/view";
+import { referenceTo } from "#workload/owners/controllers";
+import { availableAt, type Pod, readySince, slimPod } from "#workload/pod/pod";
+import type { Fact } from "#workload/status/inspector";
+import { lastEvent } from "#workload/status/last-event";
+import { ENDS_BY_ITSELF, REFUSED, WAITING_FOR_HOOK } from "#workload/status/wait-reasons";
 import { inspectorOf, STAGERS } from "../catalog.ts";
 import type { ClusterCopy } from "../cluster/cluster-copy.ts";
 import { type Cause, causeOf, grouped, nameOf } from "./cause.ts";
@@ -59,7 +59,7 @@ export class CauseFinder {
     const causes: Cause[] = [];
     for (const wait of own.filter(({ reason }) => !reason.symptom))
       causes.push(await this.waiting(subject, wait, await this.behind(subject, wait, deeper)));
-    // Another object's wait for pods that have been named already adds nothing.
+    // Leave out a related object that only waits for pods which have been named already.
     const saysSomething = ({ reason, because }: Cause): boolean => because.length > 0 || !this.symptoms.has(reason);
     for (const other of await cluster.decide(({ view }) => dependenciesOf(subject, view)))
       deeper.push(...(await this.explain(other)).filter(saysSomething));
@@ -68,7 +68,7 @@ export class CauseFinder {
     const dated = (fact: Fact): Cause => causeOf(subject, { ...fact, since: fact.since ?? this.lastWritten(subject) });
     const facts = (await cluster.decide(({ view }) => statusFacts(subject, view))).map(dated);
     const all = [...(await this.undone(subject, actions)), ...grouped(causes), ...grouped(facts), ...deeper];
-    // In a release the partition or OnDelete is our hold, and no cause that a user should remove.
+    // During a release the partition or OnDelete is our hold, and not a cause that a user should remove.
     return all.length > 0 || STAGERS.some((stager) => stager.isHeld(subject.object))
       ? all
       : heldBack(subject.object as object).map(dated);
@@ -108,7 +108,7 @@ export class CauseFinder {
       (await cluster.decide(({ view }) => view.get(nodeSource, { name: pod.spec.nodeName ?? "" })));
     const found = podState(whole, node);
     const state = found ?? this.maturing(pod, owner);
-    // Our own gates are closed because of the wait, not the other way round.
+    // Our own readiness gates are closed because of the wait, so they are not its cause.
     const isEffect = held.length > 0 && found?.ownGate;
     const roots = state && !isEffect ? [causeOf(subject, state)] : [];
     const since = pod.metadata.annotations?.[ANNOTATION.lifecycleTimestamp] ?? state?.since;
@@ -131,7 +131,7 @@ export class CauseFinder {
     return { reason: MIN_READY, message, since: timestamp(readySince(pod) ?? 0) };
   }
 
-  /** The causes in the object that a wait names. It takes over `ailing`, if those pods are why a budget has no room. */
+  /** The causes in the object that a wait names. If the `ailing` pods are why a budget has no room, they move under it. */
   private async behind({ resource, object }: Subject, wait: Wait, ailing: Cause[]): Promise<Cause[]> {
     const { heldBy } = wait;
     const facts = await this.cluster.decide(({ view }) => inspectorOf(resource).behind?.(object, wait, view) ?? []);

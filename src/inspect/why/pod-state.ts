@@ -1,10 +1,10 @@
 /** What a pod's own status says is wrong with it. */
-import { GATE_CONDITION } from "../../api/keys.ts";
-import { findCondition, isTrue } from "../../kube/conditions.ts";
-import { type ContainerStatus, type Node, timestamp, type WholePod } from "../../kube/objects.ts";
-import { waitReason } from "../../runtime/plan.ts";
-import type { Fact } from "../../workload/status/inspector.ts";
-import { ENDS_BY_ITSELF, FIX_IMAGE } from "../../workload/status/wait-reasons.ts";
+import { GATE_CONDITION } from "#api/keys";
+import { findCondition, isTrue } from "#kube/conditions";
+import { type ContainerStatus, type Node, timestamp, type WholePod } from "#kube/objects";
+import { waitReason } from "#runtime/plan";
+import type { Fact } from "#workload/status/inspector";
+import { ENDS_BY_ITSELF, FIX_IMAGE } from "#workload/status/wait-reasons";
 
 const READ_LOGS = "read `kubectl logs --previous NAME`, then ship a fixed version or roll back";
 const READ_EVENTS = "see its events with `kubectl describe pod NAME`";

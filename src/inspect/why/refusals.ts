@@ -1,11 +1,11 @@
 /** Why an action that is due has not happened. The manager keeps its failures in memory, so they are found again. */
 
-import { ApiError } from "../../kube/errors.ts";
-import { PATCH_TYPES } from "../../kube/patch.ts";
-import { apiVersionOf, pathOf } from "../../kube/resource.ts";
-import type { Write } from "../../runtime/actions.ts";
-import type { Refusal } from "../../runtime/admission/reservations/reservation.ts";
-import { askOne } from "../../runtime/view.ts";
+import { ApiError } from "#kube/errors";
+import { PATCH_TYPES } from "#kube/patch";
+import { apiVersionOf, pathOf } from "#kube/resource";
+import type { Write } from "#runtime/actions";
+import type { Refusal } from "#runtime/admission/reservations/reservation";
+import { askOne } from "#runtime/view";
 import { admit, requestFor } from "../cluster/admit.ts";
 import type { ClusterCopy } from "../cluster/cluster-copy.ts";
 
@@ -37,7 +37,7 @@ export async function refusalOf(cluster: ClusterCopy, write: Write): Promise<Ref
     ),
   );
   const { message, status } = new ApiError(code, body);
-  // The asker's own lack of rights says nothing about the manager's.
+  // Ignore a refusal for the user's own lack of rights: it says nothing about the manager's.
   const isPersonal = / is forbidden: (User |cannot set )/.test(message);
   if (code < 400 || [404, 409].includes(code) || isPersonal) return undefined;
   return { code, message: message.split("\n")[0] ?? "", details: status.details };

@@ -1,11 +1,11 @@
 /** The objects on which another one's progress depends. */
-import { controllerOf, type KubeObject } from "../../kube/objects.ts";
-import { JOBS, type Resource } from "../../kube/resource.ts";
-import type { Refusal } from "../../runtime/admission/reservations/reservation.ts";
-import type { Subject } from "../../runtime/telemetry/events.ts";
-import { byOwnerUid, type Source, source, type View } from "../../runtime/view.ts";
-import { groupOf, podsControlledBy, type Reference, referenceTo } from "../../workload/owners/controllers.ts";
-import type { Pod } from "../../workload/pod/pod.ts";
+import { controllerOf, type KubeObject } from "#kube/objects";
+import { JOBS, type Resource } from "#kube/resource";
+import type { Refusal } from "#runtime/admission/reservations/reservation";
+import type { Subject } from "#runtime/telemetry/events";
+import { byOwnerUid, type Source, source, type View } from "#runtime/view";
+import { groupOf, podsControlledBy, type Reference, referenceTo } from "#workload/owners/controllers";
+import type { Pod } from "#workload/pod/pod";
 import { inspectorOf, KINDS, NATIVE_WORKLOADS, STAGERS } from "../catalog.ts";
 
 /** Whole objects, where the features' own sources may be slim or filtered. */
@@ -54,7 +54,7 @@ export function podsOf({ resource, object }: Subject, view: View): readonly Pod[
 /** The policy that a refusal names. `namespace` is that of the refused request. */
 export function refuserIn(view: View, namespace: string | undefined, refusal: Refusal | undefined): Subject[] {
   const { group, kind, name } = refusal?.details ?? {};
-  // An invalid object is named in the same place.
+  // An invalid object is named in `details` too, so check that this is a policy.
   const isPolicy = name && refusal?.code !== 422;
   return isPolicy ? lookUpSubject(view, namespace, { apiVersion: group, kind, name }) : [];
 }

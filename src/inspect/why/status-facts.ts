@@ -1,10 +1,10 @@
 /** Obstacles that are no controller's wait: they stand in a status, or were asked for. */
-import { type IntOrPercent, partitionOf } from "../../kube/int-or-percent.ts";
-import { waitReason } from "../../runtime/plan.ts";
-import type { Subject } from "../../runtime/telemetry/events.ts";
-import type { View } from "../../runtime/view.ts";
-import { alarm, type Fact } from "../../workload/status/inspector.ts";
-import { ON_DELETE, PAUSED } from "../../workload/status/wait-reasons.ts";
+import { type IntOrPercent, partitionOf } from "#kube/int-or-percent";
+import { waitReason } from "#runtime/plan";
+import type { Subject } from "#runtime/telemetry/events";
+import type { View } from "#runtime/view";
+import { alarm, type Fact } from "#workload/status/inspector";
+import { ON_DELETE, PAUSED } from "#workload/status/wait-reasons";
 import { inspectorOf } from "../catalog.ts";
 
 const PARTITION = waitReason("Partition", "lower the partition");

@@ -1,11 +1,11 @@
 /** The whole answer of `trimtab why`. With `-o json` this is the output. */
-import type { Client } from "../../kube/client/client.ts";
-import { type Address, type KubeObject, keyOf, type WholePod } from "../../kube/objects.ts";
-import { LEASES, PODS, type Resource, sameResource } from "../../kube/resource.ts";
-import { waitReason } from "../../runtime/plan.ts";
-import { slimPod } from "../../workload/pod/pod.ts";
-import type { PodFacts } from "../../workload/status/inspector.ts";
-import { REFUSED } from "../../workload/status/wait-reasons.ts";
+import type { Client } from "#kube/client/client";
+import { type Address, type KubeObject, keyOf, type WholePod } from "#kube/objects";
+import { LEASES, PODS, type Resource, sameResource } from "#kube/resource";
+import { waitReason } from "#runtime/plan";
+import { slimPod } from "#workload/pod/pod";
+import type { PodFacts } from "#workload/status/inspector";
+import { REFUSED } from "#workload/status/wait-reasons";
 import { INSPECTORS, KINDS, NATIVE_WORKLOADS } from "../catalog.ts";
 import { admit, requestFor } from "../cluster/admit.ts";
 import { ClusterCopy } from "../cluster/cluster-copy.ts";

@@ -7,13 +7,8 @@ import { parse } from "yaml";
 import { messageOf } from "../errors.ts";
 import { isObject, parseJson } from "../json.ts";
 import type { Clock } from "../time.ts";
-import {
-  bearerFromFile,
-  type Connection,
-  type Credentials,
-  cachedCredentials,
-  type Environment,
-} from "./connection.ts";
+import type { Connection, Credentials, Environment } from "./connection.ts";
+import { bearerFromFile, cachedCredentials } from "./connection.ts";
 
 interface Cluster {
   readonly server?: string;

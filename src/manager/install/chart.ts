@@ -1,6 +1,6 @@
 /** The parts of the Helm chart that follow from the list of features. `npm run generate` writes them. */
-import type { Manifest } from "../../kube/objects.ts";
-import type { Feature } from "../../runtime/feature.ts";
+import type { Manifest } from "#kube/objects";
+import type { Feature } from "#runtime/feature";
 import { FEATURES } from "../features.ts";
 import { asYaml, optionalGates } from "./manifests.ts";
 import { rbac, uninstallerRbac } from "./rbac.ts";

@@ -1,7 +1,7 @@
 /** The DaemonSet that runs the node agent. A test holds it equal to the chart's with its default values. */
-import { parseGates } from "../../api/gates.ts";
-import type { Manifest } from "../../kube/objects.ts";
-import { VIRTUAL_NODE } from "../../workload/agent/admission.ts";
+import { parseGates } from "#api/gates";
+import type { Manifest } from "#kube/objects";
+import { VIRTUAL_NODE } from "#workload/agent/admission";
 import { NAMES } from "../names.ts";
 import type { Deployed } from "./deployment.ts";
 

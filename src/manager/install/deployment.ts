@@ -1,5 +1,5 @@
 /** The objects that run the manager in a cluster. A test holds them equal to the chart's with its default values. */
-import type { Manifest } from "../../kube/objects.ts";
+import type { Manifest } from "#kube/objects";
 import { NAMES } from "../names.ts";
 
 export interface Deployed {

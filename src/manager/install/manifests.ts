@@ -1,6 +1,6 @@
 import { stringify } from "yaml";
-import type { Manifest } from "../../kube/objects.ts";
-import type { Feature } from "../../runtime/feature.ts";
+import type { Manifest } from "#kube/objects";
+import type { Feature } from "#runtime/feature";
 import { AGENT_NAMESPACE, namespaceManifest } from "./publish.ts";
 import { rbac } from "./rbac.ts";
 import { crds, type Endpoint, webhookConfigurations } from "./webhook-manifests.ts";

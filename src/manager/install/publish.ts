@@ -1,21 +1,15 @@
 /** Tells the API server where the webhook server is, and which authority to trust for it. */
-import { AGENT_CONFIG_NAMESPACE } from "../../api/images/secrets.ts";
-import { crdName, crdOf, type Kind } from "../../api/kind.ts";
-import { apply } from "../../kube/client/apply.ts";
-import { type Client, FIELD_MANAGER } from "../../kube/client/client.ts";
-import type { KubeObject, Manifest } from "../../kube/objects.ts";
-import { mergeDiff } from "../../kube/patch.ts";
-import { CRDS, type Resource } from "../../kube/resource.ts";
-import { CONVERSION_PATH } from "../../runtime/admission/reviews.ts";
-import { type Feature, kindsIn } from "../../runtime/feature.ts";
-import {
-  CONFIGURATIONS,
-  clientConfig,
-  crds,
-  type Endpoint,
-  webhookConfigurations,
-  webhooksIn,
-} from "./webhook-manifests.ts";
+import { AGENT_CONFIG_NAMESPACE } from "#api/images/secrets";
+import { crdName, crdOf, type Kind } from "#api/kind";
+import { apply } from "#kube/client/apply";
+import { type Client, FIELD_MANAGER } from "#kube/client/client";
+import type { KubeObject, Manifest } from "#kube/objects";
+import { mergeDiff } from "#kube/patch";
+import { CRDS, type Resource } from "#kube/resource";
+import { CONVERSION_PATH } from "#runtime/admission/reviews";
+import { type Feature, kindsIn } from "#runtime/feature";
+import type { Endpoint } from "./webhook-manifests.ts";
+import { CONFIGURATIONS, clientConfig, crds, webhookConfigurations, webhooksIn } from "./webhook-manifests.ts";
 
 interface ClientConfig {
   readonly caBundle?: string;

@@ -1,13 +1,13 @@
-import { NODE_IMAGES } from "../../api/images/node-image.ts";
-import { AGENT_CONFIG_NAMESPACE } from "../../api/images/secrets.ts";
-import { crdName } from "../../api/kind.ts";
-import { NODE_PROBES } from "../../api/probes/schema.ts";
-import { RESTARTS } from "../../api/restart/schema.ts";
-import { compareText } from "../../kube/json.ts";
-import type { Manifest, PolicyRule } from "../../kube/objects.ts";
-import { CRDS, EVENTS, LEASES, PODS, SECRETS } from "../../kube/resource.ts";
-import { type Feature, kindsIn } from "../../runtime/feature.ts";
-import { allow, MANAGE, READ } from "../../runtime/permissions.ts";
+import { NODE_IMAGES } from "#api/images/node-image";
+import { AGENT_CONFIG_NAMESPACE } from "#api/images/secrets";
+import { crdName } from "#api/kind";
+import { NODE_PROBES } from "#api/probes/schema";
+import { RESTARTS } from "#api/restart/schema";
+import { compareText } from "#kube/json";
+import type { Manifest, PolicyRule } from "#kube/objects";
+import { CRDS, EVENTS, LEASES, PODS, SECRETS } from "#kube/resource";
+import { type Feature, kindsIn } from "#runtime/feature";
+import { allow, MANAGE, READ } from "#runtime/permissions";
 import { NAMES } from "../names.ts";
 import { CONFIGURATIONS } from "./webhook-manifests.ts";
 

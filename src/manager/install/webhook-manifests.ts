@@ -1,10 +1,10 @@
 /** The objects that tell the API server to call us: CRDs and webhook configurations. */
-import { crdOf } from "../../api/kind.ts";
-import type { Manifest } from "../../kube/objects.ts";
-import { apiVersionOf, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS } from "../../kube/resource.ts";
-import { CONVERSION_PATH } from "../../runtime/admission/reviews.ts";
-import type { Webhook } from "../../runtime/admission/webhook.ts";
-import { type Feature, kindsIn } from "../../runtime/feature.ts";
+import { crdOf } from "#api/kind";
+import type { Manifest } from "#kube/objects";
+import { apiVersionOf, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS } from "#kube/resource";
+import { CONVERSION_PATH } from "#runtime/admission/reviews";
+import type { Webhook } from "#runtime/admission/webhook";
+import { type Feature, kindsIn } from "#runtime/feature";
 import { NAMES } from "../names.ts";
 
 /** Where the API server finds the webhook server: at a URL, or through the Service in a namespace. */

@@ -1,8 +1,8 @@
-import type { Client } from "../../kube/client/client.ts";
-import type { Clock } from "../../kube/time.ts";
-import { type CertRotator, externalCertRotator, issuingRotator } from "../../runtime/certificates/rotators.ts";
-import { folderStore, secretStore } from "../../runtime/certificates/stores.ts";
-import type { Feature } from "../../runtime/feature.ts";
+import type { Client } from "#kube/client/client";
+import type { Clock } from "#kube/time";
+import { type CertRotator, externalCertRotator, issuingRotator } from "#runtime/certificates/rotators";
+import { folderStore, secretStore } from "#runtime/certificates/stores";
+import type { Feature } from "#runtime/feature";
 import { distrusting, install, publish } from "../install/publish.ts";
 import type { Endpoint } from "../install/webhook-manifests.ts";
 import { bareHost, type ManagerOptions } from "./options.ts";

@@ -1,7 +1,7 @@
-import { messageOf } from "../../kube/errors.ts";
-import { childController, sleep } from "../../kube/time.ts";
-import type { Host } from "../../runtime/context.ts";
-import { type Metrics, metricSpec } from "../../runtime/telemetry/metrics.ts";
+import { messageOf } from "#kube/errors";
+import { childController, sleep } from "#kube/time";
+import type { Host } from "#runtime/context";
+import { type Metrics, metricSpec } from "#runtime/telemetry/metrics";
 import type { OtherManager } from "./other-managers.ts";
 
 export interface Duties {

@@ -1,8 +1,8 @@
 /** Readers of flags' values, and the flags that the manager and the node agent both take. */
 import { type Command, InvalidArgumentError, Option } from "commander";
-import type { ConnectionOptions } from "../../kube/config/connection.ts";
-import { parseDuration } from "../../kube/time.ts";
-import type { LogLevel } from "../../runtime/telemetry/log.ts";
+import type { ConnectionOptions } from "#kube/config/connection";
+import { parseDuration } from "#kube/time";
+import type { LogLevel } from "#runtime/telemetry/log";
 
 export function parsed<T>(parse: (text: string) => T | undefined, expected: string): (text: string) => T {
   return (text) => {

@@ -1,26 +1,18 @@
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { type Command, Option } from "commander";
-import { type Gates, parseGates } from "../../api/gates.ts";
-import type { ConnectionOptions, Environment } from "../../kube/config/connection.ts";
-import { isDnsLabel } from "../../kube/objects.ts";
-import { parseDuration } from "../../kube/time.ts";
-import { DAY } from "../../runtime/certificates/certificates.ts";
-import type { Flag, Settings } from "../../runtime/context.ts";
-import type { Feature } from "../../runtime/feature.ts";
-import { type ListenAddress, parseListenAddress } from "../../runtime/http/listen.ts";
-import type { ElectionOptions } from "../../runtime/leader/election.ts";
+import { type Gates, parseGates } from "#api/gates";
+import type { ConnectionOptions, Environment } from "#kube/config/connection";
+import { isDnsLabel } from "#kube/objects";
+import { parseDuration } from "#kube/time";
+import { DAY } from "#runtime/certificates/certificates";
+import type { Flag, Settings } from "#runtime/context";
+import type { Feature } from "#runtime/feature";
+import { type ListenAddress, parseListenAddress } from "#runtime/http/listen";
+import type { ElectionOptions } from "#runtime/leader/election";
 import { NAMES } from "../names.ts";
-import {
-  type CommonFlags,
-  type CommonOptions,
-  commonOptions,
-  duration,
-  INERT_FLAGS,
-  inertOption,
-  parsed,
-  withCommonFlags,
-} from "./flags.ts";
+import type { CommonFlags, CommonOptions } from "./flags.ts";
+import { commonOptions, duration, INERT_FLAGS, inertOption, parsed, withCommonFlags } from "./flags.ts";
 import { type Sharding, shardingOf } from "./shards.ts";
 
 export interface ManagerOptions extends CommonOptions {
@@ -35,7 +27,7 @@ export interface ManagerOptions extends CommonOptions {
   readonly install: boolean;
   /** Serve the webhooks although OpenKruise still leads. */
   readonly takeOver: boolean;
-  /** Where another manager's Lease is believed. Undefined means everywhere. */
+  /** The namespaces in which other managers' Leases count. Undefined means all. */
   readonly otherManagerNamespaces?: readonly string[];
   /** The host, and perhaps the port, at which the API server reaches a manager that runs outside the cluster. */
   readonly webhookUrl?: URL;

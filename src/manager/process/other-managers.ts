@@ -1,10 +1,10 @@
 /** Notices other managers of the same objects by their Leases. Two of them would undo each other's work. */
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
-import type { Client } from "../../kube/client/client.ts";
-import { keyOf, type Lease } from "../../kube/objects.ts";
-import { LEASES } from "../../kube/resource.ts";
-import type { Clock } from "../../kube/time.ts";
+import type { Client } from "#kube/client/client";
+import { keyOf, type Lease } from "#kube/objects";
+import { LEASES } from "#kube/resource";
+import type { Clock } from "#kube/time";
 import { NAMES } from "../names.ts";
 import type { ManagerOptions } from "./options.ts";
 import { undelegated } from "./shards.ts";

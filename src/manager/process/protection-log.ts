@@ -1,8 +1,8 @@
 import { createWriteStream, existsSync } from "node:fs";
 import { join } from "node:path";
-import { messageOf } from "../../kube/errors.ts";
-import type { Flag, Settings } from "../../runtime/context.ts";
-import type { Logger } from "../../runtime/telemetry/log.ts";
+import { messageOf } from "#kube/errors";
+import type { Flag, Settings } from "#runtime/context";
+import type { Logger } from "#runtime/telemetry/log";
 
 /** A disk that has stopped taking lines must not fill the memory. */
 const MOST_UNWRITTEN_BYTES = 1 << 20;

@@ -1,10 +1,10 @@
 /** What the leader says of itself on its Lease, so that commands decide as it does. */
-import { enabledGates, type Gates, parseGates } from "../../api/gates.ts";
-import { isList, isObject, parseJson } from "../../kube/json.ts";
-import type { Lease, StringMap } from "../../kube/objects.ts";
-import { VERSION } from "../../kube/version.ts";
-import type { Settings } from "../../runtime/context.ts";
-import type { Feature } from "../../runtime/feature.ts";
+import { enabledGates, type Gates, parseGates } from "#api/gates";
+import { isList, isObject, parseJson } from "#kube/json";
+import type { Lease, StringMap } from "#kube/objects";
+import { VERSION } from "#kube/version";
+import type { Settings } from "#runtime/context";
+import type { Feature } from "#runtime/feature";
 
 const KEY = "trimtab.io/manager";
 

@@ -1,13 +1,13 @@
-import { untilAborted } from "../../kube/time.ts";
-import { Admitter } from "../../runtime/admission/admitter.ts";
-import { type Route, routesOf } from "../../runtime/admission/reviews.ts";
-import { ScopeReconciler } from "../../runtime/admission/scope/reconciler.ts";
-import type { Runtime } from "../../runtime/cache/cache-view.ts";
-import { type Feature, kindsIn } from "../../runtime/feature.ts";
-import { Election, type ElectionOptions, type Term } from "../../runtime/leader/election.ts";
-import { lead } from "../../runtime/leader/leader.ts";
-import { EventRecorder } from "../../runtime/telemetry/events.ts";
-import { metricSpec } from "../../runtime/telemetry/metrics.ts";
+import { untilAborted } from "#kube/time";
+import { Admitter } from "#runtime/admission/admitter";
+import { type Route, routesOf } from "#runtime/admission/reviews";
+import { ScopeReconciler } from "#runtime/admission/scope/reconciler";
+import type { Runtime } from "#runtime/cache/cache-view";
+import { type Feature, kindsIn } from "#runtime/feature";
+import { Election, type ElectionOptions, type Term } from "#runtime/leader/election";
+import { lead } from "#runtime/leader/leader";
+import { EventRecorder } from "#runtime/telemetry/events";
+import { metricSpec } from "#runtime/telemetry/metrics";
 
 /** All that one replica of the manager does. It opens no socket and reads no file, so it also runs in a simulation. */
 export interface Replica {

@@ -1,7 +1,7 @@
 /** Extra managers that each run some controllers for some namespaces, behind the mesh's proxy. */
-import { compareText } from "../../kube/json.ts";
-import { keyOf, type Lease, type StringMap } from "../../kube/objects.ts";
-import type { Feature } from "../../runtime/feature.ts";
+import { compareText } from "#kube/json";
+import { keyOf, type Lease, type StringMap } from "#kube/objects";
+import type { Feature } from "#runtime/feature";
 
 /** On the installed manager's Lease. It outlasts the holder, so shards work on while no manager leads. */
 const LEFT_TO_SHARDS = "trimtab.io/left-to-shards";

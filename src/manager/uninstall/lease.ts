@@ -1,11 +1,11 @@
 /** Stops every replica of the manager, wherever it runs, by taking its Lease under a name that it stands down for. */
 
-import type { Client } from "../../kube/client/client.ts";
-import { hasCode } from "../../kube/errors.ts";
-import { keyOf } from "../../kube/objects.ts";
-import { LEASES } from "../../kube/resource.ts";
-import { type Clock, childController, sleep } from "../../kube/time.ts";
-import { microTime } from "../../runtime/leader/election.ts";
+import type { Client } from "#kube/client/client";
+import { hasCode } from "#kube/errors";
+import { keyOf } from "#kube/objects";
+import { LEASES } from "#kube/resource";
+import { type Clock, childController, sleep } from "#kube/time";
+import { microTime } from "#runtime/leader/election";
 import { NAMES } from "../names.ts";
 import { isAbandoned, isOurs } from "../process/other-managers.ts";
 

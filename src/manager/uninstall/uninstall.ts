@@ -1,11 +1,11 @@
 /** Takes the manager out of a cluster's request paths, and leaves every object and pod in working order. */
-import { crdName, type Kind } from "../../api/kind.ts";
-import type { Client } from "../../kube/client/client.ts";
-import { hasCode } from "../../kube/errors.ts";
-import { type KubeObject, keyOf } from "../../kube/objects.ts";
-import { apiVersionOf, type Resource, sameResource, splitApiVersion } from "../../kube/resource.ts";
-import type { Clock } from "../../kube/time.ts";
-import { type Feature, kindsIn } from "../../runtime/feature.ts";
+import { crdName, type Kind } from "#api/kind";
+import type { Client } from "#kube/client/client";
+import { hasCode } from "#kube/errors";
+import { type KubeObject, keyOf } from "#kube/objects";
+import { apiVersionOf, type Resource, sameResource, splitApiVersion } from "#kube/resource";
+import type { Clock } from "#kube/time";
+import { type Feature, kindsIn } from "#runtime/feature";
 import { type Configuration, DEFINITIONS, editDefinition } from "../install/publish.ts";
 import { CONFIGURATIONS } from "../install/webhook-manifests.ts";
 import { NAMES } from "../names.ts";

@@ -1,9 +1,9 @@
 /** Carries out admission: runs a pure rule, stores its reservations, widens scopes for a policy, and reports. */
-import { type Kind, toStored } from "../../api/kind.ts";
-import { messageOf } from "../../kube/errors.ts";
-import { isList, isObject } from "../../kube/json.ts";
-import type { KubeObject } from "../../kube/objects.ts";
-import { CacheView } from "../cache/cache-view.ts";
+import { type Kind, toStored } from "#api/kind";
+import { messageOf } from "#kube/errors";
+import { isList, isObject } from "#kube/json";
+import type { KubeObject } from "#kube/objects";
+import { CacheView, contextOf } from "../cache/cache-view.ts";
 import type { Context } from "../context.ts";
 import { applyEffects, type EffectSinks } from "../telemetry/effects.ts";
 import type { BatcherOptions } from "./reservations/batcher.ts";
@@ -56,13 +56,13 @@ export class Admitter {
         return review(tries - 1);
       }
     };
-    // Nobody repeats a request that was let through, so a read that fails is worth repeating here.
+    // A webhook that fails open lets the request through on an error, and nobody retries it. So retry here.
     const verdict = await this.failingClosed(name, request, () => review(failsOpen ? TRIES_BEFORE_FAILING_OPEN : 1));
     if (verdict.object && !isDryRun(request)) await this.widenAfter(request, verdict.object as KubeObject);
     return failsOpen && verdict.refusal?.code === 500 ? {} : verdict;
   }
 
-  /** The scopes that this widens fail open, so the request does not wait long for them, or fail with them. */
+  /** Widens the fail-open scopes for a mutated object. The request waits briefly for that, and never fails with it. */
   private async widenAfter(request: AdmissionRequest, object: KubeObject): Promise<void> {
     const { clock, log } = this.options.host;
     const followers = this.reconcilers.filter(({ webhook }) => webhook.failsOpen);
@@ -78,16 +78,15 @@ export class Admitter {
   }
 
   private async settle(request: AdmissionRequest, review: (context: Context) => Verdict): Promise<Verdict> {
-    const { host, client, cache, settings } = this.options;
-    const view = new CacheView(cache, client);
+    const view = new CacheView(this.options.cache, this.options.client);
     const decide = (awards?: Context["awards"]): Promise<Verdict> =>
-      view.decide(() => review({ ...settings, view, now: host.clock.now(), random: host.random, awards }));
+      view.decide(() => review({ ...contextOf(this.options, view), awards }));
     const first = await decide();
     const dryRun = isDryRun(request);
     const reservations = first.refusal ? [] : (first.reservations ?? []);
     const settled = reservations.length > 0 ? await this.committer.commit(reservations, dryRun) : {};
     const { refusal, effects = [], awards } = settled;
-    // The reservations stand, and the second review only shapes the object to what they won.
+    // The reservations are stored. If they won something unexpected, review again to make the object match.
     const verdict = awards ? await decide(awards) : first;
     if (verdict.refusal) await settled.withdraw?.();
     if (!dryRun) applyEffects(refusal ? effects : [...(verdict.effects ?? []), ...effects], COMPONENT, this.options);

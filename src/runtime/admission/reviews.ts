@@ -1,10 +1,10 @@
 /** The AdmissionReview and ConversionReview protocols, apart from HTTP. */
-import { fromStored, type Kind, toStored } from "../../api/kind.ts";
-import { messageOf } from "../../kube/errors.ts";
-import { isList, isObject, type JsonObject } from "../../kube/json.ts";
-import type { KubeObject } from "../../kube/objects.ts";
-import { jsonDiff } from "../../kube/patch.ts";
-import { splitApiVersion } from "../../kube/resource.ts";
+import { fromStored, type Kind, toStored } from "#api/kind";
+import { messageOf } from "#kube/errors";
+import { isList, isObject, type JsonObject } from "#kube/json";
+import type { KubeObject } from "#kube/objects";
+import { jsonDiff } from "#kube/patch";
+import { splitApiVersion } from "#kube/resource";
 import { type Feature, kindsIn } from "../feature.ts";
 import type { Admitter } from "./admitter.ts";
 import type { AdmissionRequest, Verdict } from "./webhook.ts";

@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { createServer, type Server } from "node:https";
-import { messageOf } from "../../kube/errors.ts";
-import { isObject, nestsDeeperThan, parseJson } from "../../kube/json.ts";
+import { messageOf } from "#kube/errors";
+import { isObject, nestsDeeperThan, parseJson } from "#kube/json";
 import type { KeyPair } from "../certificates/certificates.ts";
 import type { Host } from "../context.ts";
 import { bodyWithin } from "../http/body.ts";

@@ -1,7 +1,7 @@
-import { fromStored, type Kind, toStored, versionNamed } from "../../api/kind.ts";
-import { shapeProblems } from "../../api/schema-check.ts";
-import type { KubeObject, LabelSelector } from "../../kube/objects.ts";
-import { describeProblem, type Problem } from "../../kube/problem.ts";
+import { fromStored, type Kind, toStored, versionNamed } from "#api/kind";
+import { shapeProblems } from "#api/schema-check";
+import type { KubeObject, LabelSelector } from "#kube/objects";
+import { describeProblem, type Problem } from "#kube/problem";
 import type { Context } from "../context.ts";
 import type { Effect } from "../telemetry/effects.ts";
 import type { Refusal, Reservation } from "./reservations/reservation.ts";

@@ -1,7 +1,8 @@
-import type { Client } from "../../kube/client/client.ts";
-import type { ApiRequest, ApiResponse } from "../../kube/client/transport.ts";
-import { type Address, type KubeObject, keyOf } from "../../kube/objects.ts";
-import type { Host, Settings } from "../context.ts";
+/** The view over the cache, and the loop that fetches what a decision finds missing. */
+import type { Client } from "#kube/client/client";
+import type { ApiRequest, ApiResponse } from "#kube/client/transport";
+import { type Address, type KubeObject, keyOf } from "#kube/objects";
+import type { Context, Host, Settings } from "../context.ts";
 import type { EventRecorder } from "../telemetry/events.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
 import { type Index, Missing, type Source, type View } from "../view.ts";
@@ -17,8 +18,6 @@ export interface Runtime {
   readonly metrics: Metrics;
   readonly settings: Settings;
 }
-
-/** The view over the cache, and the loop that fetches what a decision finds missing. */
 
 const MOST_ROUNDS = 200;
 
@@ -116,4 +115,8 @@ export class CacheView implements View {
     if (!informer.synced) throw new Missing(() => this.cache.sync(source));
     return informer.store;
   }
+}
+
+export function contextOf({ settings, host }: Pick<Runtime, "settings" | "host">, view: View): Context {
+  return { ...settings, view, now: host.clock.now(), random: host.random };
 }

@@ -1,7 +1,7 @@
-import type { Client } from "../../kube/client/client.ts";
-import type { KubeObject } from "../../kube/objects.ts";
-import { type Resource, sameResource } from "../../kube/resource.ts";
-import { backoff, sleep } from "../../kube/time.ts";
+import type { Client } from "#kube/client/client";
+import type { KubeObject } from "#kube/objects";
+import { type Resource, sameResource } from "#kube/resource";
+import { backoff, sleep } from "#kube/time";
 import type { Host } from "../context.ts";
 import type { Source } from "../view.ts";
 import { Informer } from "./informer.ts";

@@ -1,8 +1,8 @@
-import type { Client, Selection, WatchEvent } from "../../kube/client/client.ts";
-import { hasCode, messageOf } from "../../kube/errors.ts";
-import { type KubeObject, keyOf, versionOf } from "../../kube/objects.ts";
-import type { Resource } from "../../kube/resource.ts";
-import { selectorText } from "../../kube/selector.ts";
+import type { Client, Selection, WatchEvent } from "#kube/client/client";
+import { hasCode, messageOf } from "#kube/errors";
+import { type KubeObject, keyOf, versionOf } from "#kube/objects";
+import type { Resource } from "#kube/resource";
+import { selectorText } from "#kube/selector";
 import type { Host } from "../context.ts";
 import { byNamespace, type Source } from "../view.ts";
 import { Store } from "./store.ts";
@@ -22,7 +22,7 @@ export class Informer<T extends KubeObject> {
   synced = false;
   private readonly slim: (whole: KubeObject) => T;
   private readonly selection: Selection;
-  /** By namespace, the version of its last list. Events up to that version are old news. */
+  /** By namespace, the version of its last list. Watch events up to that version are ignored. */
   private readonly listedAt = new Map<string, number>();
   private readonly deletedUids = new Set<string>();
   /** Events that arrive while a list is being read, to be applied on top of it. */

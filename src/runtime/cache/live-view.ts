@@ -1,6 +1,6 @@
-import type { Client } from "../../kube/client/client.ts";
-import type { KubeObject } from "../../kube/objects.ts";
-import type { Resource } from "../../kube/resource.ts";
+import type { Client } from "#kube/client/client";
+import type { KubeObject } from "#kube/objects";
+import type { Resource } from "#kube/resource";
 import { listLive, readLive, type Source, type View } from "../view.ts";
 import { Answers } from "./cache-view.ts";
 

@@ -1,4 +1,4 @@
-import { type KubeObject, keyOf } from "../../kube/objects.ts";
+import { type KubeObject, keyOf } from "#kube/objects";
 import type { Index } from "../view.ts";
 
 /** `next` is absent for a deletion, and `old` for an addition. */

@@ -1,8 +1,8 @@
-import type { Client, Selection, WatchEvent } from "../../kube/client/client.ts";
-import { hasCode, messageOf } from "../../kube/errors.ts";
-import type { KubeObject } from "../../kube/objects.ts";
-import type { Resource } from "../../kube/resource.ts";
-import { backoff, childController, sleep } from "../../kube/time.ts";
+import type { Client, Selection, WatchEvent } from "#kube/client/client";
+import { hasCode, messageOf } from "#kube/errors";
+import type { KubeObject } from "#kube/objects";
+import type { Resource } from "#kube/resource";
+import { backoff, childController, sleep } from "#kube/time";
 import type { Host } from "../context.ts";
 
 // Servers send a bookmark about once a minute, so a longer silence suggests a dead connection.

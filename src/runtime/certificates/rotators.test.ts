@@ -3,7 +3,7 @@ import { mkdtemp, readdir, rm, stat } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { systemClock } from "../../kube/time.ts";
+import { systemClock } from "#kube/time";
 import { DAY, renewed } from "./certificates.ts";
 import { externalCertRotator, issuingRotator } from "./rotators.ts";
 import { folderStore } from "./stores.ts";

@@ -1,4 +1,4 @@
-import type { Clock } from "../../kube/time.ts";
+import type { Clock } from "#kube/time";
 import { bundleOf, expiryOf, type KeyPair, keyPair, renewed, type ServingCertificate } from "./certificates.ts";
 import { type CertificateStore, fromFiles, toFiles } from "./stores.ts";
 

@@ -1,15 +1,15 @@
 /** Where the webhook certificate is kept: in a Secret or a folder, under OpenKruise's file names. */
 import { chmod, mkdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import type { Client } from "../../kube/client/client.ts";
-import { SECRETS } from "../../kube/resource.ts";
+import type { Client } from "#kube/client/client";
+import { SECRETS } from "#kube/resource";
 import { keyPair, type ServingCertificate } from "./certificates.ts";
 
 const ROTATE = "trimtab.io/rotate";
 
 type CertificateFiles = Readonly<Record<string, string | undefined>>;
 
-export interface StoredCertificate {
+interface StoredCertificate {
   readonly files: CertificateFiles;
   /** Someone asked for a new authority. */
   readonly rotate?: boolean;

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
+import { PODS } from "#kube/resource";
 import { fakeHost } from "../../../test/support/unit/fake-clock.ts";
 import { meta } from "../../../test/support/unit/plans.ts";
-import { PODS } from "../../kube/resource.ts";
 import { act, remove } from "../actions.ts";
 import { waitReason } from "../plan.ts";
 import { Metrics } from "../telemetry/metrics.ts";

@@ -1,6 +1,6 @@
-import { forEachLimited, TokenBucket } from "../../kube/client/limits.ts";
-import { mergeDiff } from "../../kube/patch.ts";
-import type { Clock } from "../../kube/time.ts";
+import { forEachLimited, TokenBucket } from "#kube/client/limits";
+import { mergeDiff } from "#kube/patch";
+import type { Clock } from "#kube/time";
 import { type Action, type ActionType, act, describeFailure, type Failure, patch } from "../actions.ts";
 import type { Committer } from "../admission/reservations/committer.ts";
 import type { Plan, Wait, WaitReason } from "../plan.ts";
@@ -106,7 +106,7 @@ export class Executor {
     const { controller, log, events, signal } = this.options;
     const { type, what, subject, reason } = action;
     const { refusal } = action.reservations?.length ? await this.options.committer.commit(action.reservations) : {};
-    // The plan thought that there was room, so it was made from an old view.
+    // A refused reservation means that the plan saw room where there is none, so its view was stale.
     let outcome: WriteResult = refusal ? { result: "stale", message: refusal.message } : { result: "done" };
     for (const write of action.writes) if (outcome.result === "done") outcome = await writer.send(write);
     const fields = { controller, key: this.key, what, subject, reason, ...outcome };
@@ -138,16 +138,12 @@ export class Executor {
     this.waitingSince = new Map(waits.map(({ reason }) => [reason, this.waitingSince.get(reason) ?? now]));
     const previous = this.waits;
     this.waits = new Set();
-    for (const {
-      reason: { name: reason },
-      message,
-      event,
-    } of waits) {
+    for (const { reason, message, event } of waits) {
       if (!owner || !event) continue;
-      const identity = `${reason}: ${message}`;
+      const identity = `${reason.name}: ${message}`;
       this.waits.add(identity);
       if (!previous.has(identity))
-        this.options.events.emit(this.options.controller, owner, { type: event, reason, message });
+        this.options.events.emit(this.options.controller, owner, { type: event, reason: reason.name, message });
     }
   }
 }

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
+import { Client } from "#kube/client/client";
+import { CONFIG_MAPS } from "#kube/resource";
 import { MemoryServer } from "../../../test/simulation/server/server.ts";
 import { fakeHost } from "../../../test/support/unit/fake-clock.ts";
-import { Client } from "../../kube/client/client.ts";
-import { CONFIG_MAPS } from "../../kube/resource.ts";
 import { act, create, patch, remove } from "../actions.ts";
 import { Cache } from "../cache/cache.ts";
 import { on } from "../feature.ts";

@@ -1,7 +1,7 @@
 /** The stale-read guard: a plan never runs on a view older than its controller's own last writes. */
-import { type Address, isTerminating, type KubeObject, keyOf, versionOf } from "../../kube/objects.ts";
-import type { Resource } from "../../kube/resource.ts";
-import { matches } from "../../kube/selector.ts";
+import { type Address, isTerminating, type KubeObject, keyOf, versionOf } from "#kube/objects";
+import type { Resource } from "#kube/resource";
+import { matches } from "#kube/selector";
 import type { Cache } from "../cache/cache.ts";
 import type { Informer } from "../cache/informer.ts";
 

@@ -1,4 +1,4 @@
-import type { Clock } from "../../kube/time.ts";
+import type { Clock } from "#kube/time";
 
 /** When a key is to be worked on next, in milliseconds from the end of this run. */
 export interface Requeue {

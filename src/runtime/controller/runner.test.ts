@@ -1,8 +1,8 @@
 import { expect, test, vi } from "vitest";
+import { Client } from "#kube/client/client";
+import { PODS } from "#kube/resource";
+import { systemClock } from "#kube/time";
 import { meta } from "../../../test/support/unit/plans.ts";
-import { Client } from "../../kube/client/client.ts";
-import { PODS } from "../../kube/resource.ts";
-import { systemClock } from "../../kube/time.ts";
 import { Cache } from "../cache/cache.ts";
 import { forObject, on } from "../feature.ts";
 import { jsonLogger } from "../telemetry/log.ts";

@@ -1,9 +1,9 @@
-import type { Client } from "../../kube/client/client.ts";
-import { messageOf } from "../../kube/errors.ts";
-import { addressOf, type KubeObject } from "../../kube/objects.ts";
-import { backoff } from "../../kube/time.ts";
+import type { Client } from "#kube/client/client";
+import { messageOf } from "#kube/errors";
+import { addressOf, type KubeObject } from "#kube/objects";
+import { backoff } from "#kube/time";
 import { Committer } from "../admission/reservations/committer.ts";
-import { CacheView, type Runtime } from "../cache/cache-view.ts";
+import { CacheView, contextOf, type Runtime } from "../cache/cache-view.ts";
 import { type Controller, type Trigger, triggersOf } from "../feature.ts";
 import { earliest, type Plan, PlanError } from "../plan.ts";
 import { metricSpec } from "../telemetry/metrics.ts";
@@ -19,6 +19,13 @@ const WATCH_TIMEOUT = 5000;
 /** A plan that keeps waiting has its inputs read again after this long, then ever more rarely. */
 const RECHECK = { first: 15_000, longest: 600_000 };
 const RETRY = { first: 50, longest: 30_000 };
+
+const PASSES = metricSpec("controller_runtime_reconcile_total", "Passes.", ["controller", "result"]);
+const ERRORS = metricSpec("controller_runtime_reconcile_errors_total", "Passes in which something failed.", [
+  "controller",
+]);
+const DURATION = metricSpec("controller_runtime_reconcile_time_seconds", "Duration of a pass.", ["controller"]);
+const DEPTH = metricSpec("workqueue_depth", "Keys waiting for a worker.", ["name"]);
 
 /** What is remembered about one key between passes. Losing it is safe: a new leader starts without. */
 interface KeyState {
@@ -46,7 +53,7 @@ class Runner {
     this.client = runtime.client.until(signal);
     this.committer = new Committer(runtime);
     this.queue = new WorkQueue(runtime.host.clock, WORKERS, (key) => this.work(key), signal);
-    // Beside the new leader's series, a former leader's would be counted twice.
+    // Remove this term's gauges, or they would be counted twice beside the new leader's.
     signal.addEventListener("abort", () => {
       for (const { executor } of this.memories.values()) executor.measure({});
     });
@@ -124,17 +131,13 @@ class Runner {
   }
 
   private async pass(key: string, memory: KeyState): Promise<Requeue> {
-    const { host, cache, settings } = this.runtime;
+    const { host, cache } = this.runtime;
     const { executor, expectations } = memory;
     const view = new CacheView(cache, this.client);
-    const context = {
-      ...settings,
-      view,
-      random: host.random,
-      failures: executor.failures,
-      waitingSince: executor.waitingSince,
-    };
-    const plan = await view.decide(() => this.controller.plan(key, { ...context, now: host.clock.now() }));
+    const { failures, waitingSince } = executor;
+    const plan = await view.decide(() =>
+      this.controller.plan(key, { ...contextOf(this.runtime, view), failures, waitingSince }),
+    );
     const { acted, stale, statusDue } = await executor.execute(
       plan,
       new Writer(this.client, (evidence) => expectations.note(evidence)),
@@ -146,7 +149,7 @@ class Runner {
     const retry = memory.setbacks === 0 ? 0 : backoff(memory.setbacks - 1, RETRY.first, failed ? RETRY.longest : 1000);
     const again = earliest([
       // A status that reports the last failures is out of date even if this pass had nothing to do.
-      acted || context.failures?.length ? retry : undefined,
+      acted || failures?.length ? retry : undefined,
       statusDue,
       plan.wakeAt === undefined ? undefined : plan.wakeAt - host.clock.now(),
       memory.recheck && memory.recheck.at - host.clock.elapsed(),
@@ -167,19 +170,10 @@ class Runner {
   private observe(started: number, result: "success" | "error"): void {
     const { metrics, host } = this.runtime;
     const controller = this.controller.name;
-    const labelNames = ["controller"];
-    metrics
-      .counter(metricSpec("controller_runtime_reconcile_total", "Passes.", ["controller", "result"]))
-      .inc({ controller, result });
-    metrics
-      .counter(metricSpec("controller_runtime_reconcile_errors_total", "Passes in which something failed.", labelNames))
-      .inc({ controller }, result === "error" ? 1 : 0);
-    metrics
-      .histogram(metricSpec("controller_runtime_reconcile_time_seconds", "Duration of a pass.", labelNames))
-      .observe({ controller }, (host.clock.elapsed() - started) / 1000);
-    metrics
-      .gauge(metricSpec("workqueue_depth", "Keys waiting for a worker.", ["name"]))
-      .set({ name: controller }, this.queue.depth);
+    metrics.counter(PASSES).inc({ controller, result });
+    metrics.counter(ERRORS).inc({ controller }, result === "error" ? 1 : 0);
+    metrics.histogram(DURATION).observe({ controller }, (host.clock.elapsed() - started) / 1000);
+    metrics.gauge(DEPTH).set({ name: controller }, this.queue.depth);
   }
 }
 

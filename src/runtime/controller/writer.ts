@@ -1,8 +1,8 @@
-import { type Client, METADATA_ONLY } from "../../kube/client/client.ts";
-import { ApiError, hasCode, messageOf } from "../../kube/errors.ts";
-import type { KubeObject } from "../../kube/objects.ts";
-import { combinePatches } from "../../kube/patch.ts";
-import type { Resource } from "../../kube/resource.ts";
+import { type Client, METADATA_ONLY } from "#kube/client/client";
+import { ApiError, hasCode, messageOf } from "#kube/errors";
+import type { KubeObject } from "#kube/objects";
+import { combinePatches } from "#kube/patch";
+import type { Resource } from "#kube/resource";
 import type { Patch, Write } from "../actions.ts";
 import type { Evidence } from "./expectations.ts";
 

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
+import { Client } from "#kube/client/client";
+import { LEASES } from "#kube/resource";
 import { MemoryServer } from "../../../test/simulation/server/server.ts";
 import { fakeHost } from "../../../test/support/unit/fake-clock.ts";
-import { Client } from "../../kube/client/client.ts";
-import { LEASES } from "../../kube/resource.ts";
 import { Election, fenced } from "./election.ts";
 
 const LEASE = { namespace: "shop", name: "lock" };

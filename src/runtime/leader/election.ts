@@ -1,9 +1,9 @@
-import type { Client } from "../../kube/client/client.ts";
-import type { Transport } from "../../kube/client/transport.ts";
-import { hasCode, messageOf } from "../../kube/errors.ts";
-import type { Lease, StringMap } from "../../kube/objects.ts";
-import { LEASES } from "../../kube/resource.ts";
-import { childController, sleep, withTimeout } from "../../kube/time.ts";
+import type { Client } from "#kube/client/client";
+import type { Transport } from "#kube/client/transport";
+import { hasCode, messageOf } from "#kube/errors";
+import type { Lease, StringMap } from "#kube/objects";
+import { LEASES } from "#kube/resource";
+import { childController, sleep, withTimeout } from "#kube/time";
 import type { Host } from "../context.ts";
 
 /** Times are in milliseconds, with `retryPeriod` < `renewDeadline` < `leaseDuration`. */
@@ -87,7 +87,7 @@ export class Election {
     const lease = await client.get(LEASES, { namespace, name });
     if (lease && lease.metadata.resourceVersion !== this.seen?.lease.metadata.resourceVersion)
       this.seen = { lease, at: clock.elapsed() };
-    // A lease that was deleted may still have a holder who believes in it.
+    // Go by the last Lease seen: if it was deleted, its holder may still be acting as the leader.
     const last = this.seen?.lease.spec;
     const ours = last?.holderIdentity === identity;
     const expired =

@@ -1,7 +1,7 @@
-import { Client } from "../../kube/client/client.ts";
-import { withConcurrency } from "../../kube/client/limits.ts";
-import { messageOf } from "../../kube/errors.ts";
-import { backoff, sleep } from "../../kube/time.ts";
+import { Client } from "#kube/client/client";
+import { withConcurrency } from "#kube/client/limits";
+import { messageOf } from "#kube/errors";
+import { backoff, sleep } from "#kube/time";
 import type { Runtime } from "../cache/cache-view.ts";
 import { startController } from "../controller/runner.ts";
 import type { Controller } from "../feature.ts";

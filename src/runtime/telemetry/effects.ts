@@ -6,7 +6,7 @@ export interface Series {
   readonly labels: Readonly<Record<string, string>>;
 }
 
-/** Something that a decision wants known. It is plain data, and a dry run drops it. */
+/** An event, a metric or a log record that a decision asks for. It is plain data, and a dry run drops it. */
 export type Effect =
   | { readonly event: EventNote; readonly on: Subject }
   | { readonly count: Series; readonly by?: number }

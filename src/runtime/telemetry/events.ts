@@ -1,9 +1,9 @@
-import type { Client } from "../../kube/client/client.ts";
-import { TokenBucket } from "../../kube/client/limits.ts";
-import { messageOf } from "../../kube/errors.ts";
-import { randomSuffix } from "../../kube/hash.ts";
-import { type KubeObject, timestamp } from "../../kube/objects.ts";
-import { apiVersionOf, EVENTS, type Resource } from "../../kube/resource.ts";
+import type { Client } from "#kube/client/client";
+import { TokenBucket } from "#kube/client/limits";
+import { messageOf } from "#kube/errors";
+import { randomSuffix } from "#kube/hash";
+import { type KubeObject, timestamp } from "#kube/objects";
+import { apiVersionOf, EVENTS, type Resource } from "#kube/resource";
 import type { Host } from "../context.ts";
 
 /** An object with its kind. */

@@ -1,15 +1,15 @@
 /** Runs the node agent on each simulated node. They share their watches, so a node costs no connection. */
-import { NODE_IMAGES } from "../../api/images/node-image.ts";
-import { NODE_PROBES } from "../../api/probes/schema.ts";
-import { RESTART_LABEL, RESTARTS } from "../../api/restart/schema.ts";
-import { startAgent } from "../../daemon/parts.ts";
-import type { KubeObject } from "../../kube/objects.ts";
-import { childController } from "../../kube/time.ts";
-import type { Runtime } from "../../runtime/cache/cache-view.ts";
-import { EventRecorder } from "../../runtime/telemetry/events.ts";
-import { source } from "../../runtime/view.ts";
-import { isVirtual } from "../../workload/agent/admission.ts";
-import type { AgentSources } from "../../workload/agent/agent.ts";
+import { NODE_IMAGES } from "#api/images/node-image";
+import { NODE_PROBES } from "#api/probes/schema";
+import { RESTART_LABEL, RESTARTS } from "#api/restart/schema";
+import { startAgent } from "#daemon/parts";
+import type { KubeObject } from "#kube/objects";
+import { childController } from "#kube/time";
+import type { Runtime } from "#runtime/cache/cache-view";
+import { EventRecorder } from "#runtime/telemetry/events";
+import { source } from "#runtime/view";
+import { isVirtual } from "#workload/agent/admission";
+import type { AgentSources } from "#workload/agent/agent";
 import { nodes, pods } from "./controllers.ts";
 import { SimulatedContainers, simulatedRuntime } from "./runtime.ts";
 

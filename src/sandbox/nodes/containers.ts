@@ -1,8 +1,8 @@
 /** What a simulated container does next. Nothing runs: a container is only the status that a kubelet would report for it. */
 import { createHash } from "node:crypto";
-import { normalizeImage, parseImage } from "../../kube/image.ts";
-import { type Container, type ContainerStatus, timestamp, type WholePod } from "../../kube/objects.ts";
-import { restartsOnResize } from "../../kube/pod-resources.ts";
+import { normalizeImage, parseImage } from "#kube/image";
+import { type Container, type ContainerStatus, timestamp, type WholePod } from "#kube/objects";
+import { restartsOnResize } from "#kube/pod-resources";
 
 const CRASH_BACK_OFF = 10_000;
 /** How long a container that is expected to end runs for, unless its command is a `sleep`. */

@@ -1,14 +1,14 @@
 /** The simulated nodes, as controllers on the same runtime as the manager's. */
-import { isTrue } from "../../kube/conditions.ts";
-import { jsonCopy } from "../../kube/json.ts";
-import { isTerminating, type Node, timestamp, type WholePod } from "../../kube/objects.ts";
-import { mergeDiff } from "../../kube/patch.ts";
-import { CONFIG_MAPS, LEASES, NODES, PODS } from "../../kube/resource.ts";
-import { type ActionType, act, create, patch, remove } from "../../runtime/actions.ts";
-import { type Controller, forObject, on, ownerKeys } from "../../runtime/feature.ts";
-import { microTime } from "../../runtime/leader/election.ts";
-import type { Plan, PlanContext } from "../../runtime/plan.ts";
-import { type Index, itself, source } from "../../runtime/view.ts";
+import { isTrue } from "#kube/conditions";
+import { jsonCopy } from "#kube/json";
+import { isTerminating, type Node, timestamp, type WholePod } from "#kube/objects";
+import { mergeDiff } from "#kube/patch";
+import { CONFIG_MAPS, LEASES, NODES, PODS } from "#kube/resource";
+import { type ActionType, act, create, patch, remove } from "#runtime/actions";
+import { type Controller, forObject, on, ownerKeys } from "#runtime/feature";
+import { microTime } from "#runtime/leader/election";
+import type { Plan, PlanContext } from "#runtime/plan";
+import { type Index, itself, source } from "#runtime/view";
 import { CAPACITY, type KubeletInput, runPod } from "./kubelet.ts";
 import { SIMULATED } from "./manifests.ts";
 import { byAddress } from "./runtime.ts";

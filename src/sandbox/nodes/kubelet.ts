@@ -1,19 +1,12 @@
 /** A kubelet as a pure function of the pod and the time. */
-import { BARRIER_VARIABLE } from "../../api/keys.ts";
-import type { Server } from "../../kube/client/discovery.ts";
-import { type Condition, findCondition, isTrue, transition } from "../../kube/conditions.ts";
-import {
-  type Container,
-  type ContainerStatus,
-  entry,
-  type PodStatus,
-  type StringMap,
-  timestamp,
-  type WholePod,
-} from "../../kube/objects.ts";
-import { COMPUTE_RESOURCES, sameComputeResources } from "../../kube/pod-resources.ts";
-import { parseQuantity } from "../../kube/quantity.ts";
-import { earliest } from "../../runtime/plan.ts";
+import { BARRIER_VARIABLE } from "#api/keys";
+import type { Server } from "#kube/client/discovery";
+import { type Condition, findCondition, isTrue, transition } from "#kube/conditions";
+import type { Container, ContainerStatus, PodStatus, StringMap, WholePod } from "#kube/objects";
+import { entry, timestamp } from "#kube/objects";
+import { COMPUTE_RESOURCES, sameComputeResources } from "#kube/pod-resources";
+import { parseQuantity } from "#kube/quantity";
+import { earliest } from "#runtime/plan";
 import { type ContainerStep, ended, sleepSeconds, stepContainer } from "./containers.ts";
 
 export const CAPACITY = { cpu: "64", memory: "256Gi", "ephemeral-storage": "1Ti", pods: "1000" } as const;

@@ -1,5 +1,5 @@
-import { LABEL } from "../../api/keys.ts";
-import type { Manifest } from "../../kube/objects.ts";
+import { LABEL } from "#api/keys";
+import type { Manifest } from "#kube/objects";
 
 /** Any node with this label is simulated, including one that a user adds later. */
 export const SIMULATED = "sandbox.trimtab.io/simulated";

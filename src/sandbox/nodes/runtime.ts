@@ -1,13 +1,13 @@
 /** The container runtime and pod network of simulated nodes. Containers are read from, and stopped in, pods' statuses. */
 
-import type { Client } from "../../kube/client/client.ts";
-import { hasCode } from "../../kube/errors.ts";
-import { normalizeImage, parseImage } from "../../kube/image.ts";
-import { type ContainerStatus, entry, type WholePod } from "../../kube/objects.ts";
-import { PODS } from "../../kube/resource.ts";
-import { type Clock, sleep, untilAborted } from "../../kube/time.ts";
-import type { Store } from "../../runtime/cache/store.ts";
-import type { Index } from "../../runtime/view.ts";
+import type { Client } from "#kube/client/client";
+import { hasCode } from "#kube/errors";
+import { normalizeImage, parseImage } from "#kube/image";
+import { type ContainerStatus, entry, type WholePod } from "#kube/objects";
+import { PODS } from "#kube/resource";
+import { type Clock, sleep, untilAborted } from "#kube/time";
+import type { Store } from "#runtime/cache/store";
+import type { Index } from "#runtime/view";
 import {
   type ContainerRuntime,
   type Endpoint,
@@ -18,8 +18,8 @@ import {
   type Pull,
   type RuntimeContainer,
   RuntimeUnreachable,
-} from "../../workload/agent/runtime.ts";
-import { metadataVariables, plainHashes } from "../../workload/in-place/runtime-report.ts";
+} from "#workload/agent/runtime";
+import { metadataVariables, plainHashes } from "#workload/in-place/runtime-report";
 import { ended, imageIdOf, sleepSeconds } from "./containers.ts";
 
 /** On a pod: `all`, or a list of container names, ports, paths and words of commands. */

@@ -1,11 +1,11 @@
 /** Provisions, expands and deletes volumes that hold no data. The real controller manager binds them. */
-import type { Claim, Volume } from "../../kube/objects.ts";
-import { sameQuantity } from "../../kube/quantity.ts";
-import { CLAIMS, VOLUMES } from "../../kube/resource.ts";
-import { type ActionType, act, create, patch, remove, type Write } from "../../runtime/actions.ts";
-import { type Controller, forObject, on } from "../../runtime/feature.ts";
-import type { Plan, PlanContext } from "../../runtime/plan.ts";
-import { source } from "../../runtime/view.ts";
+import type { Claim, Volume } from "#kube/objects";
+import { sameQuantity } from "#kube/quantity";
+import { CLAIMS, VOLUMES } from "#kube/resource";
+import { type ActionType, act, create, patch, remove, type Write } from "#runtime/actions";
+import { type Controller, forObject, on } from "#runtime/feature";
+import type { Plan, PlanContext } from "#runtime/plan";
+import { source } from "#runtime/view";
 import { PROVISIONER } from "./manifests.ts";
 
 const PROVISIONED_BY = "pv.kubernetes.io/provisioned-by";

@@ -1,8 +1,8 @@
 /** What the features that work through the node agent share. */
-import type { GateName } from "../../api/gates.ts";
-import type { KubeObject } from "../../kube/objects.ts";
-import type { AdmissionRequest, Verdict, Webhook } from "../../runtime/admission/webhook.ts";
-import type { Context } from "../../runtime/context.ts";
+import type { GateName } from "#api/gates";
+import type { KubeObject } from "#kube/objects";
+import type { AdmissionRequest, Verdict, Webhook } from "#runtime/admission/webhook";
+import type { Context } from "#runtime/context";
 
 export const VIRTUAL_NODE = { type: "virtual-kubelet" } as const;
 

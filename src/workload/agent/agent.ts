@@ -1,20 +1,20 @@
 /** What the node-side parts of features share. It opens no socket, so it also runs on simulated nodes. */
-import type { Gates } from "../../api/gates.ts";
-import type { NodeImage } from "../../api/images/node-image.ts";
-import type { NodePodProbe } from "../../api/probes/schema.ts";
-import type { Restart } from "../../api/restart/schema.ts";
-import type { Client } from "../../kube/client/client.ts";
-import { hasCode, messageOf } from "../../kube/errors.ts";
-import { type KubeObject, keyOf, versionOf, type WholePod } from "../../kube/objects.ts";
-import { mergeDiff } from "../../kube/patch.ts";
-import type { Resource } from "../../kube/resource.ts";
-import { backoff } from "../../kube/time.ts";
-import type { Cache } from "../../runtime/cache/cache.ts";
-import type { Host } from "../../runtime/context.ts";
-import { type Requeue, WorkQueue } from "../../runtime/controller/queue.ts";
-import type { EventRecorder } from "../../runtime/telemetry/events.ts";
-import type { Metrics } from "../../runtime/telemetry/metrics.ts";
-import type { Source } from "../../runtime/view.ts";
+import type { Gates } from "#api/gates";
+import type { NodeImage } from "#api/images/node-image";
+import type { NodePodProbe } from "#api/probes/schema";
+import type { Restart } from "#api/restart/schema";
+import type { Client } from "#kube/client/client";
+import { hasCode, messageOf } from "#kube/errors";
+import { type KubeObject, keyOf, versionOf, type WholePod } from "#kube/objects";
+import { mergeDiff } from "#kube/patch";
+import type { Resource } from "#kube/resource";
+import { backoff } from "#kube/time";
+import type { Cache } from "#runtime/cache/cache";
+import type { Host } from "#runtime/context";
+import { type Requeue, WorkQueue } from "#runtime/controller/queue";
+import type { EventRecorder } from "#runtime/telemetry/events";
+import type { Metrics } from "#runtime/telemetry/metrics";
+import type { Source } from "#runtime/view";
 import { type ContainerRuntime, type Login, type PodNetwork, RuntimeUnreachable } from "./runtime.ts";
 
 /** Each holds at least this node's objects. Simulated nodes share wider ones. */

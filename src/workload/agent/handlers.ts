@@ -1,6 +1,6 @@
 /** Runs a probe's or a hook's handler against a container. */
-import { type Handler, type NamedPort, portNumber } from "../../api/handlers.ts";
-import { messageOf } from "../../kube/errors.ts";
+import { type Handler, type NamedPort, portNumber } from "#api/handlers";
+import { messageOf } from "#kube/errors";
 import type { Agent } from "./agent.ts";
 
 const LONGEST_MESSAGE = 1024;

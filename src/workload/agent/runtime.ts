@@ -1,5 +1,5 @@
 /** What the node agent asks of its node. CRI stands behind it on a real one. */
-import type { StringMap } from "../../kube/objects.ts";
+import type { StringMap } from "#kube/objects";
 
 /** The runtime gave no verdict, so the call is worth repeating. */
 export class RuntimeUnreachable extends Error {}

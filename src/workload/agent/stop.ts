@@ -1,10 +1,10 @@
 /** Stops one container as the kubelet would. The kubelet then starts its replacement. */
-import type { Handler } from "../../api/handlers.ts";
-import { messageOf } from "../../kube/errors.ts";
-import type { WholePod } from "../../kube/objects.ts";
-import { PODS } from "../../kube/resource.ts";
-import { sleep } from "../../kube/time.ts";
-import { metricSpec } from "../../runtime/telemetry/metrics.ts";
+import type { Handler } from "#api/handlers";
+import { messageOf } from "#kube/errors";
+import type { WholePod } from "#kube/objects";
+import { PODS } from "#kube/resource";
+import { sleep } from "#kube/time";
+import { metricSpec } from "#runtime/telemetry/metrics";
 import type { Agent } from "./agent.ts";
 import { type HandlerResult, type HandlerTarget, runHandler } from "./handlers.ts";
 import { RuntimeUnreachable } from "./runtime.ts";

@@ -1,10 +1,10 @@
 /** Which pods a PodUnavailableBudget covers, and which budget guards a pod. */
-import { BUDGETS, type Budget, type TargetRef } from "../../api/budget/schema.ts";
-import { ANNOTATION, LABEL } from "../../api/keys.ts";
-import { compareText } from "../../kube/json.ts";
-import { controllerOf, type KubeObject, keyOf } from "../../kube/objects.ts";
-import { matches } from "../../kube/selector.ts";
-import { byNamespace, type Index, Missing, source, type View } from "../../runtime/view.ts";
+import { BUDGETS, type Budget, type TargetRef } from "#api/budget/schema";
+import { ANNOTATION, LABEL } from "#api/keys";
+import { compareText } from "#kube/json";
+import { controllerOf, type KubeObject, keyOf } from "#kube/objects";
+import { matches } from "#kube/selector";
+import { byNamespace, type Index, Missing, source, type View } from "#runtime/view";
 import {
   controllersOf,
   deploymentSource,

@@ -1,21 +1,17 @@
 /** Spending one pod of a budget: the reservation that admission and controllers share. */
-import { parseOperations } from "../../api/budget/convert.ts";
-import { BUDGETS, type Budget, type BudgetStatus, type GuardedOperation } from "../../api/budget/schema.ts";
-import type { Gates } from "../../api/gates.ts";
-import { ANNOTATION } from "../../api/keys.ts";
-import { compareText } from "../../kube/json.ts";
-import { controllerOf, entry, withEntries } from "../../kube/objects.ts";
-import { PODS } from "../../kube/resource.ts";
-import { matches } from "../../kube/selector.ts";
-import {
-  type Reservation,
-  type ReservationResult,
-  refusedBy,
-  tooManyRequests,
-} from "../../runtime/admission/reservations/reservation.ts";
-import { liveView } from "../../runtime/cache/live-view.ts";
-import type { Context } from "../../runtime/context.ts";
-import { metricSpec } from "../../runtime/telemetry/metrics.ts";
+import { parseOperations } from "#api/budget/convert";
+import { BUDGETS, type Budget, type BudgetStatus, type GuardedOperation } from "#api/budget/schema";
+import type { Gates } from "#api/gates";
+import { ANNOTATION } from "#api/keys";
+import { compareText } from "#kube/json";
+import { controllerOf, entry, withEntries } from "#kube/objects";
+import { PODS } from "#kube/resource";
+import { matches } from "#kube/selector";
+import type { Reservation, ReservationResult } from "#runtime/admission/reservations/reservation";
+import { refusedBy, tooManyRequests } from "#runtime/admission/reservations/reservation";
+import { liveView } from "#runtime/cache/live-view";
+import type { Context } from "#runtime/context";
+import { metricSpec } from "#runtime/telemetry/metrics";
 import { isReady, type Pod } from "../pod/pod.ts";
 import { budgetSource, coverageOf } from "./coverage.ts";
 import { ENTRY_MAPS, isServing, mapHolding, tally } from "./tally.ts";
@@ -69,7 +65,7 @@ export function guards(budget: Budget, { pod, operation }: Disruption, gates: Ga
   );
 }
 
-/** The status, if it can be relied on. A total of 0 may date from before the workload existed. */
+/** The status, if it is reliable. A total of 0 is not: it may date from before the workload existed. */
 export function currentStatus({ metadata, status }: Budget): BudgetStatus | undefined {
   return status?.observedGeneration === metadata.generation && status?.totalReplicas !== 0 ? status : undefined;
 }
@@ -81,7 +77,7 @@ export function spent(status: BudgetStatus, { pod, operation }: Disruption, now:
   const held = mapHolding(status, pod);
   const size = ENTRY_MAPS.reduce((sum, map) => sum + Object.keys(status[map] ?? {}).length, 0);
   if (!held && (status.unavailableAllowed <= 0 || size > MOST_ENTRIES)) return undefined;
-  // A repeat is free but renews its entry, which must neither expire nor be undone while this request relies on it.
+  // A repeated request costs nothing, but renews the entry, so that it cannot expire or be undone under this request.
   const earliest = held ? Date.parse(entry(status[held], name) ?? "") + 1 : Date.parse(creationTimestamp);
   const time = new Date(Math.max(now, earliest)).toISOString();
   const removing = removesPod(operation) || held === "disruptedPods";
@@ -158,7 +154,7 @@ export function budgetReservation({ metadata }: Budget, disruption: Disruption, 
       }
       const map = mapHolding(status, disruption.pod);
       if (!map || mapHolding(before, disruption.pod)) return { status };
-      // The allowance is left for the controller to count again.
+      // Remove only the entry. The controller recomputes `unavailableAllowed`.
       const undo = ({ status: later }: Budget): object | undefined =>
         later && entry(later[map], podName) === entry(status[map], podName)
           ? { ...later, [map]: withEntries(later[map], { [podName]: undefined }) }

@@ -1,9 +1,9 @@
 /** The one way for a controller to disrupt a pod within its PodUnavailableBudget. */
-import { BUDGETS, type BudgetStatus } from "../../api/budget/schema.ts";
-import type { Action } from "../../runtime/actions.ts";
-import type { Context } from "../../runtime/context.ts";
-import { allow, READ } from "../../runtime/permissions.ts";
-import { type MergedPart, mergePlans, type PlanPart, type Wait } from "../../runtime/plan.ts";
+import { BUDGETS, type BudgetStatus } from "#api/budget/schema";
+import type { Action } from "#runtime/actions";
+import type { Context } from "#runtime/context";
+import { allow, READ } from "#runtime/permissions";
+import { type MergedPart, mergePlans, type PlanPart, type Wait } from "#runtime/plan";
 import { BUDGET_EXHAUSTED } from "../status/wait-reasons.ts";
 import { budgetOf } from "./coverage.ts";
 import { budgetReservation, currentStatus, type Disruption, guards, maySpend, spent } from "./reservation.ts";
@@ -37,7 +37,7 @@ export function withinBudgets(part: PlanPart<PodAction>, { view, gates, now }: C
       return [];
     }
     if (after) left.set(uid, after);
-    // A deletion spends in its own admission, together with any flow control.
+    // A deletion is charged to the budget by our own pod webhook, along with any flow control.
     if (action.writes[0]?.verb === "delete") return [action];
     return [
       {

@@ -1,8 +1,8 @@
 /** A budget's arithmetic. */
-import type { Budget, BudgetSpec, BudgetStatus } from "../../api/budget/schema.ts";
-import { UNAVAILABLE_LABEL_PREFIX } from "../../api/keys.ts";
-import { scaled } from "../../kube/int-or-percent.ts";
-import { entry, type KubeObject } from "../../kube/objects.ts";
+import type { Budget, BudgetSpec, BudgetStatus } from "#api/budget/schema";
+import { UNAVAILABLE_LABEL_PREFIX } from "#api/keys";
+import { scaled } from "#kube/int-or-percent";
+import { entry, type KubeObject } from "#kube/objects";
 import { unfinished } from "../in-place/completion.ts";
 import { containersOf, laterChanges, readGrace, readState } from "../in-place/state.ts";
 import { isActive, isReady, type Pod } from "../pod/pod.ts";
@@ -28,7 +28,7 @@ function isSettled(pod: Pod): boolean {
   return !updating && typeof readGrace(pod) !== "object" && laggingSidecars(pod).length === 0;
 }
 
-/** Disrupting any other pod takes nothing away. */
+/** Whether the pod counts as available to its budget. Disrupting one that does not costs nothing. */
 export function isServing(pod: Pod): boolean {
   return isActive(pod) && isReady(pod) && !hasUnavailableLabel(pod) && isSettled(pod);
 }

@@ -1,9 +1,9 @@
 /** Applies an update's changes to the pod, one launch priority at a time. */
-import { compact } from "../../kube/json.ts";
-import { entry, timestamp } from "../../kube/objects.ts";
-import { combinePatches } from "../../kube/patch.ts";
-import type { Patch } from "../../runtime/actions.ts";
-import type { Context } from "../../runtime/context.ts";
+import { compact } from "#kube/json";
+import { entry, timestamp } from "#kube/objects";
+import { combinePatches } from "#kube/patch";
+import type { Patch } from "#runtime/actions";
+import type { Context } from "#runtime/context";
 import { containerStatus, type Pod, patchPod } from "../pod/pod.ts";
 import { containersOf, type LastStatus, record, type UpdateState } from "./state.ts";
 import type { InPlaceChanges } from "./verdict.ts";
@@ -18,7 +18,7 @@ function metadataKeys({ envMetadata }: InPlaceChanges, container: string): strin
   ];
 }
 
-/** The highest priority that is left, containers with none, and whoever reads a changed key that one of them reads. */
+/** The next containers to update: the highest launch priority left, those with none, and any that share a changed key. */
 function nextBatch(pod: Pod, changes: InPlaceChanges): Set<string> {
   const names = containersOf(changes);
   const priorityOf = (name: string): number | undefined =>
@@ -39,7 +39,7 @@ function select(changes: InPlaceChanges, wanted: (container: string) => boolean)
   return { images: pick(changes.images), resources: pick(changes.resources), envMetadata: pick(changes.envMetadata) };
 }
 
-/** What the containers that get `images` run now. `unreached` has the entries of updates that they have not finished. */
+/** What the containers that get `images` run now. `unreached` has their entries from earlier, unfinished updates. */
 export function statusesBefore(
   pod: Pod,
   unreached: UpdateState["lastContainerStatuses"],

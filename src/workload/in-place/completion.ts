@@ -1,9 +1,9 @@
 /** Whether the kubelet has done what an in-place update asked. Readiness is not part of it. */
-import { GATE_CONDITION } from "../../api/keys.ts";
-import { findCondition } from "../../kube/conditions.ts";
-import { normalizeImage } from "../../kube/image.ts";
-import { sameComputeResources } from "../../kube/pod-resources.ts";
-import { type Wait, waitReason } from "../../runtime/plan.ts";
+import { GATE_CONDITION } from "#api/keys";
+import { findCondition } from "#kube/conditions";
+import { normalizeImage } from "#kube/image";
+import { sameComputeResources } from "#kube/pod-resources";
+import { type Wait, waitReason } from "#runtime/plan";
 import { containerStatus, type Pod } from "../pod/pod.ts";
 import { AWAITING_NODE_AGENT, ENDS_BY_ITSELF, RESTARTING } from "../status/wait-reasons.ts";
 import type { LastStatus, UpdateState } from "./state.ts";

@@ -1,37 +1,25 @@
 /** Pulls a new revision's images onto the nodes of the pods that are yet to take it. */
 
-import { type Gates, ifGateOff } from "../../api/gates.ts";
-import { fileImage } from "../../api/images/reference.ts";
-import { IMAGE_PULL_JOBS, type PullJobSpec } from "../../api/images/schema.ts";
-import { ANNOTATION, LABEL } from "../../api/keys.ts";
-import { digest } from "../../kube/hash.ts";
-import { type IntOrPercent, parseInt32, scaled } from "../../kube/int-or-percent.ts";
-import { compact } from "../../kube/json.ts";
-import {
-  type Container,
-  type ControllerRevision,
-  type DraftMeta,
-  isControlledBy,
-  isLabelValue,
-  isSubdomain,
-  isTerminating,
-} from "../../kube/objects.ts";
-import type { Problem } from "../../kube/problem.ts";
-import { controllerReference, REVISIONS, type Resource } from "../../kube/resource.ts";
-import { type Action, type ActionType, act, create, patch, remove } from "../../runtime/actions.ts";
-import type { Context } from "../../runtime/context.ts";
-import { on, ownerKeys, type Trigger } from "../../runtime/feature.ts";
-import { allow, READ } from "../../runtime/permissions.ts";
-import { mergePlans, type PlanPart, waitReason } from "../../runtime/plan.ts";
-import { byOwnerUid } from "../../runtime/view.ts";
+import { type Gates, ifGateOff } from "#api/gates";
+import { fileImage } from "#api/images/reference";
+import { IMAGE_PULL_JOBS, type PullJobSpec } from "#api/images/schema";
+import { ANNOTATION, LABEL } from "#api/keys";
+import { digest } from "#kube/hash";
+import { type IntOrPercent, parseInt32, scaled } from "#kube/int-or-percent";
+import { compact } from "#kube/json";
+import type { Container, ControllerRevision, DraftMeta } from "#kube/objects";
+import { isControlledBy, isLabelValue, isSubdomain, isTerminating } from "#kube/objects";
+import type { Problem } from "#kube/problem";
+import { controllerReference, REVISIONS, type Resource } from "#kube/resource";
+import { type Action, type ActionType, act, create, patch, remove } from "#runtime/actions";
+import type { Context } from "#runtime/context";
+import { on, ownerKeys, type Trigger } from "#runtime/feature";
+import { allow, READ } from "#runtime/permissions";
+import { mergePlans, type PlanPart, waitReason } from "#runtime/plan";
+import { byOwnerUid } from "#runtime/view";
 import type { Pod } from "../pod/pod.ts";
-import {
-  type History,
-  type Revision,
-  revisionHashOf,
-  revisionWithHash,
-  type Workload,
-} from "../revisions/revisions.ts";
+import type { History, Revision, Workload } from "../revisions/revisions.ts";
+import { revisionHashOf, revisionWithHash } from "../revisions/revisions.ts";
 import { imagePullJobSource } from "../sources.ts";
 import { compareTemplates } from "./verdict.ts";
 
@@ -153,7 +141,7 @@ function mark(revision: ControllerRevision, label: string, reason: string): Acti
   return act(MARK_REVISION, revision.metadata.name, reason, write);
 }
 
-/** It is decided once for each revision, and a label on the revision says so. The label comes after the jobs exist. */
+/** Creates the pull jobs, once for each revision. A label on the revision, written after the jobs, records that. */
 function start(input: PreDownload, existing: ReadonlySet<string>): PlanPart {
   const { history, settings, updatedReady } = input;
   const revision = history.stored.find(({ metadata }) => metadata.name === history.update.name);

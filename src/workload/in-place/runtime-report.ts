@@ -1,11 +1,11 @@
 /** The node agent's report on what a pod's containers really run. Its format and hashes are OpenKruise's. */
-import type { TypeOf } from "../../api/fields.ts";
-import { ANNOTATION } from "../../api/keys.ts";
-import { integer, list, object, optional, text } from "../../api/schema.ts";
-import { shapeProblems } from "../../api/schema-check.ts";
-import { kubeletHash } from "../../kube/hash.ts";
-import { compareText, goJson, parseJson } from "../../kube/json.ts";
-import { type Container, type DraftMeta, entry, type WholePod } from "../../kube/objects.ts";
+import type { TypeOf } from "#api/fields";
+import { ANNOTATION } from "#api/keys";
+import { integer, list, object, optional, text } from "#api/schema";
+import { shapeProblems } from "#api/schema-check";
+import { kubeletHash } from "#kube/hash";
+import { compareText, goJson, parseJson } from "#kube/json";
+import { type Container, type DraftMeta, entry, type WholePod } from "#kube/objects";
 
 const ENTRY = object("", {
   name: text(),

@@ -1,8 +1,8 @@
 /** The two annotations that record an in-place update on its pod. Their formats are OpenKruise's. */
-import { ANNOTATION } from "../../api/keys.ts";
-import { flag, integer, list, object, open, optional, stringMap, text } from "../../api/schema.ts";
-import { shapeProblems } from "../../api/schema-check.ts";
-import { isObject, parseJson } from "../../kube/json.ts";
+import { ANNOTATION } from "#api/keys";
+import { flag, integer, list, object, open, optional, stringMap, text } from "#api/schema";
+import { shapeProblems } from "#api/schema-check";
+import { isObject, parseJson } from "#kube/json";
 import type { Pod } from "../pod/pod.ts";
 import type { InPlaceChanges } from "./verdict.ts";
 

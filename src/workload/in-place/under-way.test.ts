@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
+import { CLONESETS } from "#api/cloneset/schema";
+import { LABEL } from "#api/keys";
+import { controllerReference } from "#kube/resource";
 import { meta, podOf } from "../../../test/support/unit/plans.ts";
-import { CLONESETS } from "../../api/cloneset/schema.ts";
-import { LABEL } from "../../api/keys.ts";
-import { controllerReference } from "../../kube/resource.ts";
 import { IN_PLACE_UPDATES } from "./under-way.ts";
 
 test("an uninstall waits for a pod in mid-update, unless its workload has let it go", () => {

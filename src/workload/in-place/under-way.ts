@@ -1,7 +1,7 @@
-import { GATE_CONDITION } from "../../api/keys.ts";
-import { findCondition } from "../../kube/conditions.ts";
-import { controllerOf } from "../../kube/objects.ts";
-import { underWay } from "../../runtime/feature.ts";
+import { GATE_CONDITION } from "#api/keys";
+import { findCondition } from "#kube/conditions";
+import { controllerOf } from "#kube/objects";
+import { underWay } from "#runtime/feature";
 import { stateOf, UPDATE_HOLDER } from "../lifecycle/hooks.ts";
 import { isActive, type Pod, podSource } from "../pod/pod.ts";
 import { holdersOf, sameHolder } from "../pod/readiness-gates.ts";
@@ -19,7 +19,7 @@ function needsUs(pod: Pod): boolean {
   );
 }
 
-/** Without a manager such a pod would stay unready, or half updated, for good. No manager finishes one that its workload has let go. */
+/** With no manager, a pod in mid-update would stay unready for ever. One with no controller is never finished anyway. */
 export const IN_PLACE_UPDATES = underWay(podSource, (pod) =>
   isActive(pod) && controllerOf(pod) && needsUs(pod) ? "is being updated in place" : undefined,
 );

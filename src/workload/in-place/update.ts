@@ -1,28 +1,19 @@
 /** The in-place protocol: starting an update, and carrying one on from whatever the pod records. */
-import { ANNOTATION } from "../../api/keys.ts";
-import { compact } from "../../kube/json.ts";
-import { entry, type Resources, timestamp } from "../../kube/objects.ts";
-import { combinePatches } from "../../kube/patch.ts";
-import type { Patch } from "../../runtime/actions.ts";
-import type { Settings } from "../../runtime/context.ts";
-import { type PlanPart, waitReason } from "../../runtime/plan.ts";
+import { ANNOTATION } from "#api/keys";
+import { compact } from "#kube/json";
+import { entry, type Resources, timestamp } from "#kube/objects";
+import { combinePatches } from "#kube/patch";
+import type { Patch } from "#runtime/actions";
+import type { Settings } from "#runtime/context";
+import { type PlanPart, waitReason } from "#runtime/plan";
 import { containerStatus, type Pod, patchPod } from "../pod/pod.ts";
 import { setInPlaceGate } from "../pod/readiness-gates.ts";
 import { hashOf, revisionHashOf } from "../revisions/revisions.ts";
 import { AWAITING_NODE_AGENT, GRACE_PERIOD } from "../status/wait-reasons.ts";
 import { applyBatch, type UpdateContext } from "./batch.ts";
 import { envWait, runsSpecImage, unfinished } from "./completion.ts";
-import {
-  changesInGrace,
-  containersOf,
-  type Grace,
-  graceFor,
-  laterChanges,
-  readGrace,
-  readState,
-  record,
-  type UpdateState,
-} from "./state.ts";
+import type { Grace, UpdateState } from "./state.ts";
+import { changesInGrace, containersOf, graceFor, laterChanges, readGrace, readState, record } from "./state.ts";
 import { type InPlaceChanges, resourceChanges } from "./verdict.ts";
 
 const LAUNCH_ORDER = waitReason("LaunchOrder", "see why that container is not ready, with `kubectl describe pod NAME`");
@@ -40,7 +31,7 @@ export interface Update {
   readonly marks: object;
 }
 
-/** Why pods cannot be resized in place here, or undefined if they can. Without a pod, for one that reports its resources. */
+/** Why resizing in place is impossible here, or undefined. With no pod given, one that reports resources is assumed. */
 export function resizeObstacle({ gates, server }: Pick<Settings, "gates" | "server">, pod?: Pod): string | undefined {
   if (!gates.InPlaceWorkloadVerticalScaling) return "the InPlaceWorkloadVerticalScaling gate is off";
   // From 1.27 to 1.31 there is no subresource, and kubelets report resources only where the feature is on.
@@ -91,7 +82,7 @@ function asPlainMetadata({ envMetadata, ...changes }: InPlaceChanges): InPlaceCh
   return { ...changes, metadataPatch: combinePatches(changes.metadataPatch, ...parts) };
 }
 
-/** The writes that start an update. The first is guarded by version; the kubelet's reaction to it cannot fail the rest. */
+/** The writes that start an update. Only the first has a version guard, so the kubelet's writes cannot fail the rest. */
 export function startUpdate(pod: Pod, update: Update, moment: UpdateContext): Patch[] {
   const read = readState(pod);
   const earlier = read === "unreadable" ? undefined : read;
@@ -137,7 +128,7 @@ function afterGrace(pod: Pod, grace: Grace, known: UpdateState | undefined, mome
     };
   }
   const state = known ?? { revision: grace.revision, updateTimestamp: timestamp(0), lastContainerStatuses: null };
-  // The timestamp drops the fraction of its second, which must not come out of the grace period.
+  // Timestamps are in whole seconds. One more second keeps the grace period from ending early.
   const wakeAt = Date.parse(state.updateTimestamp) + ((grace.graceSeconds ?? 0) + 1) * 1000;
   if (moment.now < wakeAt)
     return { waits: [{ reason: GRACE_PERIOD, subject, message: `pod ${subject} is draining` }], wakeAt };

@@ -1,18 +1,11 @@
 /** In place or recreate. Two templates are compared, never the live pod, so injected sidecars and foreign labels survive. */
 
-import { compact, firstDifference } from "../../kube/json.ts";
-import {
-  type Container,
-  type DraftMeta,
-  entry,
-  type PodSpec,
-  type PodTemplate,
-  type Resources,
-  type StringMap,
-} from "../../kube/objects.ts";
-import { mergeDiff } from "../../kube/patch.ts";
-import { COMPUTE_RESOURCES, effectiveResources, qosClass } from "../../kube/pod-resources.ts";
-import { sameQuantity } from "../../kube/quantity.ts";
+import { compact, firstDifference } from "#kube/json";
+import type { Container, DraftMeta, PodSpec, PodTemplate, Resources, StringMap } from "#kube/objects";
+import { entry } from "#kube/objects";
+import { mergeDiff } from "#kube/patch";
+import { COMPUTE_RESOURCES, effectiveResources, qosClass } from "#kube/pod-resources";
+import { sameQuantity } from "#kube/quantity";
 import { meaningOf } from "../templates/canonical-form.ts";
 import { type MetadataVariable, metadataVariables } from "./runtime-report.ts";
 

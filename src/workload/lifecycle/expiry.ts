@@ -1,7 +1,7 @@
-import { isTerminating, type KubeObject } from "../../kube/objects.ts";
-import type { Resource } from "../../kube/resource.ts";
-import { type ActionType, actOn, removeUnchanged } from "../../runtime/actions.ts";
-import type { PlanPart } from "../../runtime/plan.ts";
+import { isTerminating, type KubeObject } from "#kube/objects";
+import type { Resource } from "#kube/resource";
+import { type ActionType, actOn, removeUnchanged } from "#runtime/actions";
+import type { PlanPart } from "#runtime/plan";
 
 const EXPIRE: ActionType = { what: "delete" };
 

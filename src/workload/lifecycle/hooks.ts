@@ -1,9 +1,9 @@
-import { ANNOTATION, LABEL } from "../../api/keys.ts";
-import type { Hook, Lifecycle } from "../../api/workload.ts";
-import { type DraftMeta, type StringMap, timestamp } from "../../kube/objects.ts";
-import { combinePatches } from "../../kube/patch.ts";
-import { PODS } from "../../kube/resource.ts";
-import { remove, type Write } from "../../runtime/actions.ts";
+import { ANNOTATION, LABEL } from "#api/keys";
+import type { Hook, Lifecycle } from "#api/workload";
+import { type DraftMeta, type StringMap, timestamp } from "#kube/objects";
+import { combinePatches } from "#kube/patch";
+import { PODS } from "#kube/resource";
+import { remove, type Write } from "#runtime/actions";
 import { type Pod, patchPod } from "../pod/pod.ts";
 import { changeHolders, type Holder } from "../pod/readiness-gates.ts";
 
@@ -67,7 +67,7 @@ export function beforeInPlaceUpdate(pod: Pod, lifecycle: Lifecycle | undefined, 
   const state = stateOf(pod);
   if (state === "Updating" || !hook) return undefined;
   if (state === "Updated" && !bearsAll(pod, hook)) {
-    // The tokens were taken for the last update. Putting them back lets the hook's controller see this one too.
+    // The hook's controller removed its tokens for the last update. Put them back, so that it sees this update too.
     const restore = { metadata: { labels: hook.labelsHandler, finalizers: hook.finalizersHandler } };
     const entered = patchPod(pod, combinePatches(enterState(pod, "PreparingUpdate", now), restore), "version");
     const hold = hook.markPodNotReady ? changeHolders(pod, { add: UPDATE_HOLDER }, now) : undefined;

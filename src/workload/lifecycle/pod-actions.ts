@@ -1,7 +1,7 @@
 /** The two things that a workload does to a running pod: update it in place, or retire it. */
-import type { Lifecycle } from "../../api/workload.ts";
-import { type ActionType, act } from "../../runtime/actions.ts";
-import type { Context } from "../../runtime/context.ts";
+import type { Lifecycle } from "#api/workload";
+import { type ActionType, act } from "#runtime/actions";
+import type { Context } from "#runtime/context";
 import type { PodAction } from "../budget/spend.ts";
 import { resizeObstacle, restartsContainers, startUpdate, type Update } from "../in-place/update.ts";
 import { compareTemplates, type InPlaceVerdict } from "../in-place/verdict.ts";
@@ -64,7 +64,7 @@ export function updateInPlace(
 export interface PodRemoval {
   readonly reason: string;
   readonly lifecycle: Lifecycle | undefined;
-  /** The pod goes without budget because it is down, so it must still be down when the deletion arrives. */
+  /** The pod is down, so deleting it costs no budget. The deletion is then guarded, in case the pod has recovered. */
   readonly down: boolean;
 }
 

@@ -1,12 +1,12 @@
 /** Moves a pod along when its workload has nothing new to ask of it: gates, lifecycle states and updates under way. */
 
-import { GATE_CONDITION } from "../../api/keys.ts";
-import type { Hook, Lifecycle } from "../../api/workload.ts";
-import { findCondition, isTrue } from "../../kube/conditions.ts";
-import type { Resource } from "../../kube/resource.ts";
-import { type ActionType, act } from "../../runtime/actions.ts";
-import { ownerKeys, type UnderWay, underWay } from "../../runtime/feature.ts";
-import type { PlanPart, Wait } from "../../runtime/plan.ts";
+import { GATE_CONDITION } from "#api/keys";
+import type { Hook, Lifecycle } from "#api/workload";
+import { findCondition, isTrue } from "#kube/conditions";
+import type { Resource } from "#kube/resource";
+import { type ActionType, act } from "#runtime/actions";
+import { ownerKeys, type UnderWay, underWay } from "#runtime/feature";
+import type { PlanPart, Wait } from "#runtime/plan";
 import type { UpdateContext } from "../in-place/batch.ts";
 import { isInGrace, progressOf } from "../in-place/update.ts";
 import { isActive, type Pod, patchPod, podSource } from "../pod/pod.ts";
@@ -62,7 +62,7 @@ function waitIn(state: LifecycleState | undefined, pod: Pod, lifecycle: Lifecycl
   return state === "PreparingDelete" ? hookWait(pod, "preDelete", lifecycle.preDelete, "borne") : [];
 }
 
-/** A pod that the scheduler has not looked at cannot be ready, and waiting lets one write do for gates and state. */
+/** Such a pod cannot be ready yet. Waiting for the scheduler lets one write open its gates and set its state. */
 function awaitsScheduler({ spec, status }: Pod): boolean {
   return !spec.nodeName && status.phase === "Pending" && !findCondition(status.conditions, "PodScheduled");
 }
@@ -116,7 +116,7 @@ export function syncPod(pod: Pod, rules: SyncRules, moment: UpdateContext): Plan
   const patch = together(gates, next && enterState(pod, next, now), rules.repair);
   const waiting = progress && !("writes" in progress) ? progress : { waits: waitIn(next, pod, rules.lifecycle) };
   if (!patch) return waiting;
-  // The kubelet writes to a starting pod all the time. A version guard is worth its conflicts only where others' tokens or holds matter.
+  // The kubelet writes often to a starting pod, so guard by version only where others' tokens or holds could be lost.
   const guard = release || (rules.lifecycle && next !== state) ? "version" : "uid";
   const reason = next === state ? "its gates or labels are behind" : `it is now ${next}`;
   return {

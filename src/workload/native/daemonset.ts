@@ -1,10 +1,10 @@
 /** The rules of Kubernetes' own DaemonSet controller, which the Advanced DaemonSet follows too: which nodes get a pod. */
-import { type IntOrPercent, scaled } from "../../kube/int-or-percent.ts";
-import { jsonEqual } from "../../kube/json.ts";
-import { count } from "../../kube/lists.ts";
-import { selectsNode, type Toleration, untoleratedTaint } from "../../kube/node-fit.ts";
-import type { Node, PodSpec } from "../../kube/objects.ts";
-import type { View } from "../../runtime/view.ts";
+import { type IntOrPercent, scaled } from "#kube/int-or-percent";
+import { jsonEqual } from "#kube/json";
+import { count } from "#kube/lists";
+import { selectsNode, type Toleration, untoleratedTaint } from "#kube/node-fit";
+import type { Node, PodSpec } from "#kube/objects";
+import type { View } from "#runtime/view";
 import { nodeSource } from "../sources.ts";
 
 /** Only an `eligible` node gets a pod. A `keep-only` one may keep the pod that it has. `why` completes "the node …". */

@@ -1,22 +1,14 @@
 /** The rules of Kubernetes' own Deployment controller: its defaults, its arithmetic, and how it finds its ReplicaSets. */
-import { LABEL } from "../../api/keys.ts";
-import { RELEASE_ANNOTATIONS } from "../../api/rollout/keys.ts";
-import type { Pace } from "../../api/rollout/saved-strategy.ts";
-import type { Condition } from "../../kube/conditions.ts";
-import { digest } from "../../kube/hash.ts";
-import { parseInt32, scaled } from "../../kube/int-or-percent.ts";
-import {
-  type Deployment,
-  isControlledBy,
-  type KubeObject,
-  type LabelSelector,
-  type PodTemplate,
-  type StringMap,
-  type WholeReplicaSet,
-  withEntries,
-} from "../../kube/objects.ts";
-import { REPLICA_SETS } from "../../kube/resource.ts";
-import { byOwnerUid, type Source, type View } from "../../runtime/view.ts";
+import { LABEL } from "#api/keys";
+import { RELEASE_ANNOTATIONS } from "#api/rollout/keys";
+import type { Pace } from "#api/rollout/saved-strategy";
+import type { Condition } from "#kube/conditions";
+import { digest } from "#kube/hash";
+import { parseInt32, scaled } from "#kube/int-or-percent";
+import type { Deployment, KubeObject, LabelSelector, PodTemplate, StringMap, WholeReplicaSet } from "#kube/objects";
+import { isControlledBy, withEntries } from "#kube/objects";
+import { REPLICA_SETS } from "#kube/resource";
+import { byOwnerUid, type Source, type View } from "#runtime/view";
 import { liveChildren } from "../owners/adoption.ts";
 import { annotationsWhere, slimMetadata } from "../sources.ts";
 import { meaningOf } from "../templates/canonical-form.ts";

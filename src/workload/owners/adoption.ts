@@ -1,24 +1,9 @@
-import {
-  controllerOf,
-  isControlledBy,
-  isTerminating,
-  type KubeObject,
-  type LabelSelector,
-} from "../../kube/objects.ts";
-import { controllerReference, REVISIONS, type Resource } from "../../kube/resource.ts";
-import { matches, selectorText } from "../../kube/selector.ts";
-import { type Action, type ActionType, act, type Patch, patch } from "../../runtime/actions.ts";
-import { on, ownerKeys, type Trigger } from "../../runtime/feature.ts";
-import {
-  byNamespace,
-  byOwnerUid,
-  type Index,
-  itself,
-  listLive,
-  readLive,
-  type Source,
-  type View,
-} from "../../runtime/view.ts";
+import { controllerOf, isControlledBy, isTerminating, type KubeObject, type LabelSelector } from "#kube/objects";
+import { controllerReference, REVISIONS, type Resource } from "#kube/resource";
+import { matches, selectorText } from "#kube/selector";
+import { type Action, type ActionType, act, type Patch, patch } from "#runtime/actions";
+import { on, ownerKeys, type Trigger } from "#runtime/feature";
+import { byNamespace, byOwnerUid, type Index, itself, listLive, readLive, type Source, type View } from "#runtime/view";
 import { isActive, type Pod, patchPod, podSource } from "../pod/pod.ts";
 import type { History, Workload } from "../revisions/revisions.ts";
 import { revisionSource } from "../sources.ts";
@@ -53,7 +38,7 @@ export function adopterKeys<W extends Workload>(workloads: Source<W>, pod: Pod, 
   return [...ownerKeys(workloads.resource, pod), ...selecting.flatMap(itself)];
 }
 
-/** A workload may be using a revision that nobody controls, or one left by an earlier workload of its name. */
+/** Wakes the workloads that may use a revision, even one with no controller or of an earlier workload of that name. */
 export function revisionTrigger<W extends KubeObject>(workloads: Source<W>): Trigger {
   return on(revisionSource, (revision, view) =>
     controllerOf(revision)

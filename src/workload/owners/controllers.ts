@@ -1,17 +1,10 @@
 /** The workloads that control pods, of any kind: finding one, its size and its pods. */
-import { RELEASE_LABELS } from "../../api/rollout/keys.ts";
-import { accepted } from "../../kube/client/client.ts";
-import type { IntOrPercent } from "../../kube/int-or-percent.ts";
-import { compact } from "../../kube/json.ts";
-import {
-  controllerOf,
-  type DraftMeta,
-  isSubdomain,
-  isTerminating,
-  type KubeObject,
-  type LabelSelector,
-  type StringMap,
-} from "../../kube/objects.ts";
+import { RELEASE_LABELS } from "#api/rollout/keys";
+import { accepted } from "#kube/client/client";
+import type { IntOrPercent } from "#kube/int-or-percent";
+import { compact } from "#kube/json";
+import type { DraftMeta, KubeObject, LabelSelector, StringMap } from "#kube/objects";
+import { controllerOf, isSubdomain, isTerminating } from "#kube/objects";
 import {
   apiVersionOf,
   DEPLOYMENTS,
@@ -21,9 +14,9 @@ import {
   type Resource,
   STATEFUL_SETS,
   splitApiVersion,
-} from "../../kube/resource.ts";
-import { parseSelector } from "../../kube/selector.ts";
-import { askOne, type Index, readLive, type Source, type View } from "../../runtime/view.ts";
+} from "#kube/resource";
+import { parseSelector } from "#kube/selector";
+import { askOne, type Index, readLive, type Source, type View } from "#runtime/view";
 import { replicaSetSource } from "../native/deployment.ts";
 import { type Pod, podSource } from "../pod/pod.ts";
 import {

@@ -1,6 +1,6 @@
 /** What the controller of a workload needs to run its pods, update them in place and keep its revisions. */
-import { PODS, REVISIONS } from "../../kube/resource.ts";
-import { allow, MANAGE } from "../../runtime/permissions.ts";
+import { PODS, REVISIONS } from "#kube/resource";
+import { allow, MANAGE } from "#runtime/permissions";
 import { SPEND_PERMISSIONS } from "../budget/spend.ts";
 import { PRE_DOWNLOAD_PERMISSIONS } from "../in-place/pre-download.ts";
 import { TEMPLATE_CHECK_PERMISSION } from "../templates/admission.ts";

@@ -1,8 +1,8 @@
 /** Admission of subsets' node terms, tolerations and patches. The API server judges them, as parts of a pod. */
-import { jsonEqual, sortedJson } from "../../kube/json.ts";
-import type { PodTemplate } from "../../kube/objects.ts";
-import { describeProblem, type Problem } from "../../kube/problem.ts";
-import type { View } from "../../runtime/view.ts";
+import { jsonEqual, sortedJson } from "#kube/json";
+import type { PodTemplate } from "#kube/objects";
+import { describeProblem, type Problem } from "#kube/problem";
+import type { View } from "#runtime/view";
 import { checkTemplate, type TemplateCheck } from "../templates/admission.ts";
 import { BadPatch, strategicMerge } from "../templates/strategic-merge.ts";
 import { isEmptyTerm, type Placement } from "./placement.ts";

@@ -1,9 +1,9 @@
 /** What the kinds that run one pod on each node share. */
-import { jsonEqual } from "../../kube/json.ts";
-import { pinnedTo } from "../../kube/node-fit.ts";
-import type { KubeObject, PodSpec } from "../../kube/objects.ts";
-import { on, type Trigger } from "../../runtime/feature.ts";
-import { itself, type Source } from "../../runtime/view.ts";
+import { jsonEqual } from "#kube/json";
+import { pinnedTo } from "#kube/node-fit";
+import type { KubeObject, PodSpec } from "#kube/objects";
+import { on, type Trigger } from "#runtime/feature";
+import { itself, type Source } from "#runtime/view";
 import type { Pod } from "../pod/pod.ts";
 import { type CachedNode, nodeSource } from "../sources.ts";
 

@@ -1,8 +1,8 @@
 /** Steering pods to the nodes of a subset, and telling when one cannot be scheduled there. */
-import type { NodeTerm, PreferredTerm, Toleration } from "../../api/topology.ts";
-import { findCondition } from "../../kube/conditions.ts";
-import { compact } from "../../kube/json.ts";
-import { isTerminating, type PodSpec, type PodTemplate } from "../../kube/objects.ts";
+import type { NodeTerm, PreferredTerm, Toleration } from "#api/topology";
+import { findCondition } from "#kube/conditions";
+import { compact } from "#kube/json";
+import { isTerminating, type PodSpec, type PodTemplate } from "#kube/objects";
 import type { Pod } from "../pod/pod.ts";
 import { strategicMerge } from "../templates/strategic-merge.ts";
 

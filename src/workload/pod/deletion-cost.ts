@@ -2,8 +2,8 @@
  * A pod's deletion cost has one writer. While a WorkloadSpread writes it, a PodProbeMarker leaves its value in another
  * annotation, and the spread adds that to the cost of the pod's subset.
  */
-import { ANNOTATION } from "../../api/keys.ts";
-import { parseInt32 } from "../../kube/int-or-percent.ts";
+import { ANNOTATION } from "#api/keys";
+import { parseInt32 } from "#kube/int-or-percent";
 import type { Pod } from "./pod.ts";
 
 const KEPT_EXACTLY = 20;

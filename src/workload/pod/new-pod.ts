@@ -1,6 +1,6 @@
-import type { DraftMeta, KubeObject, PodTemplate } from "../../kube/objects.ts";
-import { controllerReference, PODS, type Resource } from "../../kube/resource.ts";
-import { type ActionType, type Create, create } from "../../runtime/actions.ts";
+import type { DraftMeta, KubeObject, PodTemplate } from "#kube/objects";
+import { controllerReference, PODS, type Resource } from "#kube/resource";
+import { type ActionType, type Create, create } from "#runtime/actions";
 
 export const CREATE_POD: ActionType = {
   what: "create pod",

@@ -1,7 +1,7 @@
-/** Which pods are the least loss. Scale-in takes them in this order, and updates start from a shorter form of it. */
-import { ANNOTATION, LABEL } from "../../api/keys.ts";
-import { parseInt32 } from "../../kube/int-or-percent.ts";
-import { compareText } from "../../kube/json.ts";
+/** The order in which pods are given up, least useful first. Scale-in follows it, and updates a shorter form of it. */
+import { ANNOTATION, LABEL } from "#api/keys";
+import { parseInt32 } from "#kube/int-or-percent";
+import { compareText } from "#kube/json";
 import { type Pod, readySince } from "./pod.ts";
 
 const PHASES = ["Pending", "Unknown", "Running"];
@@ -41,7 +41,7 @@ export interface Topology {
   domainOf(pod: Pod, key: string): string | undefined;
 }
 
-/** For each pod of a line-up, how many pods of its domain are left when it is next to go, itself included. */
+/** For each pod in this order: how many pods, itself included, are left in its zone or node when its turn comes. */
 function crowding(
   lineUp: readonly Pod[],
   domainOf: (pod: Pod) => string | undefined,

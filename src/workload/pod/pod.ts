@@ -1,25 +1,17 @@
 /** The pod as the manager caches it: only what some plan reads, so reading anything else does not compile. */
-import type { NamedPort } from "../../api/handlers.ts";
-import { ANNOTATION, BARRIER_VARIABLE, GATE_CONDITION, LABEL, TERMINATOR_VARIABLE } from "../../api/keys.ts";
-import { cutManagedFields } from "../../kube/client/managed-fields.ts";
-import { findCondition, isTrue } from "../../kube/conditions.ts";
-import { parseInt32 } from "../../kube/int-or-percent.ts";
-import { pinnedNode } from "../../kube/node-fit.ts";
-import {
-  type Container,
-  type ContainerStatus,
-  isTerminating,
-  type KubeObject,
-  keyOf,
-  type PodCondition,
-  type StringMap,
-  type WholePod,
-} from "../../kube/objects.ts";
-import { PODS } from "../../kube/resource.ts";
-import { type Patch, patch } from "../../runtime/actions.ts";
-import { interner } from "../../runtime/cache/interner.ts";
-import { earliest } from "../../runtime/plan.ts";
-import type { Index, Source } from "../../runtime/view.ts";
+import type { NamedPort } from "#api/handlers";
+import { ANNOTATION, BARRIER_VARIABLE, GATE_CONDITION, LABEL, TERMINATOR_VARIABLE } from "#api/keys";
+import { cutManagedFields } from "#kube/client/managed-fields";
+import { findCondition, isTrue } from "#kube/conditions";
+import { parseInt32 } from "#kube/int-or-percent";
+import { pinnedNode } from "#kube/node-fit";
+import type { Container, ContainerStatus, KubeObject, PodCondition, StringMap, WholePod } from "#kube/objects";
+import { isTerminating, keyOf } from "#kube/objects";
+import { PODS } from "#kube/resource";
+import { type Patch, patch } from "#runtime/actions";
+import { interner } from "#runtime/cache/interner";
+import { earliest } from "#runtime/plan";
+import type { Index, Source } from "#runtime/view";
 import { type Observation, observe } from "../in-place/runtime-report.ts";
 
 export interface PodContainer extends Pick<Container, "name" | "image" | "resources" | "resizePolicy"> {

@@ -1,9 +1,9 @@
 /** Patches for the two readiness gates. Each returns the part of a `pods/status` patch, or undefined for no change. */
-import { GATE_CONDITION } from "../../api/keys.ts";
-import { findCondition, isTrue } from "../../kube/conditions.ts";
-import { compareText, isList, isObject, parseJson } from "../../kube/json.ts";
-import { type PodSpec, timestamp } from "../../kube/objects.ts";
-import { combinePatches } from "../../kube/patch.ts";
+import { GATE_CONDITION } from "#api/keys";
+import { findCondition, isTrue } from "#kube/conditions";
+import { compareText, isList, isObject, parseJson } from "#kube/json";
+import { type PodSpec, timestamp } from "#kube/objects";
+import { combinePatches } from "#kube/patch";
 import type { Pod } from "./pod.ts";
 
 /** Someone who keeps a pod unready through the shared `KruisePodReady` gate. */

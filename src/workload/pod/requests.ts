@@ -1,11 +1,11 @@
 /** The requests about pods that a rule can ask to see. */
-import { UNAVAILABLE_LABEL_PREFIX } from "../../api/keys.ts";
-import { celText } from "../../kube/cel.ts";
-import type { WholePod } from "../../kube/objects.ts";
-import { PODS } from "../../kube/resource.ts";
-import type { RequestKind, Scope } from "../../runtime/admission/scope/scope.ts";
-import type { AdmissionRequest } from "../../runtime/admission/webhook.ts";
-import { readLive, type View } from "../../runtime/view.ts";
+import { UNAVAILABLE_LABEL_PREFIX } from "#api/keys";
+import { celText } from "#kube/cel";
+import type { WholePod } from "#kube/objects";
+import { PODS } from "#kube/resource";
+import type { RequestKind, Scope } from "#runtime/admission/scope/scope";
+import type { AdmissionRequest } from "#runtime/admission/webhook";
+import { readLive, type View } from "#runtime/view";
 import { deploymentSource, type Reference, sourceOf } from "../owners/controllers.ts";
 
 const STAYING = "!has(oldObject.metadata.deletionTimestamp) && has(oldObject.status.phase)";
@@ -14,7 +14,7 @@ const UNAVAILABLE = `has(object.metadata.labels) && object.metadata.labels.exist
 
 export const POD_CREATE: RequestKind = { resource: PODS, operation: "CREATE" };
 
-/** Of an active pod, so a kubelet can finish a deletion while the manager is down. */
+/** Only of an active pod, so that a kubelet can finish a deletion while the manager is down. */
 export const POD_DELETE: RequestKind = {
   resource: PODS,
   operation: "DELETE",

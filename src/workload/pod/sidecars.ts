@@ -1,7 +1,7 @@
 /** What SidecarSets record on a pod, in OpenKruise's formats. Budgets read it too. */
-import { ANNOTATION, SIDECAR_VERSION } from "../../api/keys.ts";
-import { isList, isObject, type JsonObject, parseJson } from "../../kube/json.ts";
-import { type DraftMeta, entry } from "../../kube/objects.ts";
+import { ANNOTATION, SIDECAR_VERSION } from "#api/keys";
+import { isList, isObject, type JsonObject, parseJson } from "#kube/json";
+import { type DraftMeta, entry } from "#kube/objects";
 import { runsSpecImage } from "../in-place/completion.ts";
 import type { LastStatus } from "../in-place/state.ts";
 import type { Pod } from "./pod.ts";

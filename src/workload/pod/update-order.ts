@@ -1,7 +1,7 @@
 /** The user's ordering strategies for pods that wait for an update. Both keep the incoming order among equals. */
-import type { PriorityStrategy, ScatterStrategy } from "../../api/workload.ts";
-import { entry, type KubeObject } from "../../kube/objects.ts";
-import { matches } from "../../kube/selector.ts";
+import type { PriorityStrategy, ScatterStrategy } from "#api/workload";
+import { entry, type KubeObject } from "#kube/objects";
+import { matches } from "#kube/selector";
 
 export function byPriority<P extends KubeObject>(
   pods: readonly P[],
@@ -34,7 +34,7 @@ function scatterTerm<P>(waiting: readonly P[], all: readonly P[], isMarked: (pod
   const last = marked.splice(-1);
   const allMarked = all.filter(isMarked).length;
   const allOthers = all.length - allMarked;
-  // Part-way through a rollout, keep the spacing that it began with.
+  // In mid-rollout, keep the spacing that the rollout began with.
   const scarcer = marked.length * allOthers < (allMarked - 1) * others.length;
   const [markedRun, otherRun] = scarcer
     ? runLengths(allMarked - 1, allOthers)

@@ -1,10 +1,10 @@
 /** How a Rollout's hold binds our own workload controllers. They obey it directly; the partition only reflects it. */
 
-import { allowanceOf, allowsAll, type Hold, holdOf, toleranceOf } from "../../api/rollout/hold.ts";
-import type { KubeObject } from "../../kube/objects.ts";
-import type { Context } from "../../runtime/context.ts";
-import { type Plan, waitReason } from "../../runtime/plan.ts";
-import type { View } from "../../runtime/view.ts";
+import { allowanceOf, allowsAll, type Hold, holdOf, toleranceOf } from "#api/rollout/hold";
+import type { KubeObject } from "#kube/objects";
+import type { Context } from "#runtime/context";
+import { type Plan, waitReason } from "#runtime/plan";
+import type { View } from "#runtime/view";
 import { podSource } from "../pod/pod.ts";
 import { revisionSource, rolloutSource } from "../sources.ts";
 import { ENDS_BY_ITSELF } from "../status/wait-reasons.ts";
@@ -26,7 +26,7 @@ export interface Allowance {
   readonly moving: readonly string[];
 }
 
-/** A hold that no Rollout would ever lift binds nobody. */
+/** The workload's hold, unless no Rollout is left that would ever lift it. */
 export function holdInForce(workload: KubeObject, view: View): Hold | undefined {
   const hold = holdOf(workload);
   const { namespace } = workload.metadata;
@@ -63,7 +63,7 @@ export function isRestored(workload: KubeObject): boolean {
 
 type Reporting = KubeObject & { readonly status?: { readonly observedGeneration?: number } };
 
-/** Restored, and yet to be reported on by its controller. A CloneSet adopts its pods only by its hold, so that must stay. */
+/** Whether it was just restored and has no status yet. Its hold must stay: a CloneSet adopts its pods only by that. */
 export function isArriving(workload: Reporting): boolean {
   return isRestored(workload) && !workload.status?.observedGeneration;
 }
@@ -75,7 +75,7 @@ export function awaitRestore(workload: Reporting, { now, view }: Pick<Context, "
   const wakeAt = Date.parse(creationTimestamp) + RESTORE_TIME;
   const message = "it was restored in mid-release, and gives its pods and revisions a moment to arrive";
   if (now < wakeAt) return { waits: [{ reason: RESTORING, message }], wakeAt };
-  // A late watch would hide them, and a second set of pods would be made.
+  // Relist, or a late watch could hide the restored pods and we would create a second set.
   if (isArriving(workload)) for (const source of [podSource, revisionSource]) view.relist(source, namespace);
   return undefined;
 }

@@ -1,5 +1,5 @@
 /** What the specs of CloneSets and of Advanced StatefulSets and DaemonSets have in common. */
-import { POD_UPDATE_POLICIES, type PodUpdatePolicy } from "../../api/workload.ts";
+import { POD_UPDATE_POLICIES, type PodUpdatePolicy } from "#api/workload";
 
 /** A set's spec as numbers of pods. A write through `/scale` skips admission, so no policy assumes a valid spec. */
 export interface SetPolicy<Method extends string = string> {

@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
+import { CLONESETS } from "#api/cloneset/schema";
+import { withTemplateDefaults } from "#api/template-defaults";
+import { kubeletHash } from "#kube/hash";
+import { REVISIONS } from "#kube/resource";
 import { meta, viewOf } from "../../../test/support/unit/plans.ts";
-import { CLONESETS } from "../../api/cloneset/schema.ts";
-import { withTemplateDefaults } from "../../api/template-defaults.ts";
-import { kubeletHash } from "../../kube/hash.ts";
-import { REVISIONS } from "../../kube/resource.ts";
 import { meaningOf } from "../templates/canonical-form.ts";
 import { hashClaimTemplates } from "../templates/claim-templates.ts";
 import { hashRevision, planHistory, revisionData } from "./revisions.ts";

@@ -1,21 +1,13 @@
 import { createHash } from "node:crypto";
-import { ANNOTATION, LABEL } from "../../api/keys.ts";
-import { encodeForName, fnv1 } from "../../kube/hash.ts";
-import { compact, isList, isObject, jsonContains, sortedJson } from "../../kube/json.ts";
-import {
-  byAge,
-  type ControllerRevision,
-  controllerOf,
-  type DraftMeta,
-  type KubeObject,
-  type LabelSelector,
-  type PodTemplate,
-  type StringMap,
-} from "../../kube/objects.ts";
-import { controllerReference, REVISIONS, type Resource } from "../../kube/resource.ts";
-import { matches } from "../../kube/selector.ts";
-import { type Action, type ActionType, act, create, patch, remove } from "../../runtime/actions.ts";
-import type { Index, View } from "../../runtime/view.ts";
+import { ANNOTATION, LABEL } from "#api/keys";
+import { encodeForName, fnv1 } from "#kube/hash";
+import { compact, isList, isObject, jsonContains, sortedJson } from "#kube/json";
+import type { ControllerRevision, DraftMeta, KubeObject, LabelSelector, PodTemplate, StringMap } from "#kube/objects";
+import { byAge, controllerOf } from "#kube/objects";
+import { controllerReference, REVISIONS, type Resource } from "#kube/resource";
+import { matches } from "#kube/selector";
+import { type Action, type ActionType, act, create, patch, remove } from "#runtime/actions";
+import type { Index, View } from "#runtime/view";
 import type { Pod } from "../pod/pod.ts";
 import { revisionSource } from "../sources.ts";
 import { meaningOf, typedForm } from "../templates/canonical-form.ts";
@@ -121,8 +113,8 @@ function isNamedIn(status: Workload["status"], { metadata: { name } }: Controlle
 }
 
 /**
- * OpenKruise leaves fields that it does not know out of its revisions. If status says that a revision was made from
- * this very generation, and the template only has more than it, they are the same and no pod may restart.
+ * OpenKruise leaves unknown fields out of its revisions. If the status says that a revision was made from this
+ * generation, and the template only has more fields, they are the same template and no pod may restart.
  */
 function madeByPredecessor({ metadata, spec, status }: Workload, stored: ControllerRevision): boolean {
   const revision = readRevision(stored);

@@ -1,6 +1,6 @@
-import { type Condition, findCondition, transition } from "../../kube/conditions.ts";
-import { type ActionType, describeFailure } from "../../runtime/actions.ts";
-import type { PlanContext } from "../../runtime/plan.ts";
+import { type Condition, findCondition, transition } from "#kube/conditions";
+import { type ActionType, describeFailure } from "#runtime/actions";
+import type { PlanContext } from "#runtime/plan";
 
 export interface FailureCondition {
   readonly type: string;

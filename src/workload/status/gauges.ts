@@ -1,11 +1,11 @@
 /** The metrics that every kind of workload, and a Rollout, has under the same names. */
 
-import type { Deployment, KubeObject } from "../../kube/objects.ts";
-import { apiVersionOf, type Resource } from "../../kube/resource.ts";
-import { type Controller, forObject } from "../../runtime/feature.ts";
-import type { Plan, PlanContext } from "../../runtime/plan.ts";
-import { type MetricSpec, metricSpec } from "../../runtime/telemetry/metrics.ts";
-import type { Source } from "../../runtime/view.ts";
+import type { Deployment, KubeObject } from "#kube/objects";
+import { apiVersionOf, type Resource } from "#kube/resource";
+import { type Controller, forObject } from "#runtime/feature";
+import type { Plan, PlanContext } from "#runtime/plan";
+import { type MetricSpec, metricSpec } from "#runtime/telemetry/metrics";
+import type { Source } from "#runtime/view";
 
 export type Gauges = NonNullable<Plan["gauges"]>;
 

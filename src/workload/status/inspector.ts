@@ -1,11 +1,11 @@
 /** What the commands that only look (`status`, `why`, `plan`, `check`, `doctor`) know about one kind. */
-import { type Condition, findCondition } from "../../kube/conditions.ts";
-import type { KubeObject } from "../../kube/objects.ts";
-import type { Resource } from "../../kube/resource.ts";
-import type { Context, Settings } from "../../runtime/context.ts";
-import { type Wait, type WaitReason, waitReason } from "../../runtime/plan.ts";
-import type { Subject } from "../../runtime/telemetry/events.ts";
-import type { View } from "../../runtime/view.ts";
+import { type Condition, findCondition } from "#kube/conditions";
+import type { KubeObject } from "#kube/objects";
+import type { Resource } from "#kube/resource";
+import type { Context, Settings } from "#runtime/context";
+import { type Wait, type WaitReason, waitReason } from "#runtime/plan";
+import type { Subject } from "#runtime/telemetry/events";
+import type { View } from "#runtime/view";
 import type { Reference } from "../owners/controllers.ts";
 import type { Pod } from "../pod/pod.ts";
 import type { Viewer } from "./overview.ts";

@@ -1,8 +1,8 @@
-import { accepted } from "../../kube/client/client.ts";
-import { compareText } from "../../kube/json.ts";
-import type { Event, KubeObject, List } from "../../kube/objects.ts";
-import { EVENTS, pathOf } from "../../kube/resource.ts";
-import { askOne, type View } from "../../runtime/view.ts";
+import { accepted } from "#kube/client/client";
+import { compareText } from "#kube/json";
+import type { Event, KubeObject, List } from "#kube/objects";
+import { EVENTS, pathOf } from "#kube/resource";
+import { askOne, type View } from "#runtime/view";
 
 /** The object's latest event with this reason, read live. Without the right to list events there is none. */
 export function lastEvent(view: View, { metadata }: KubeObject, reason: string): Event | undefined {

@@ -1,8 +1,9 @@
 /** What `trimtab status` shows of a workload. Features fill it in; the command only draws it. */
-import type { Kind } from "../../api/kind.ts";
-import { type Condition, findCondition } from "../../kube/conditions.ts";
-import { type Address, isControlledBy, isTerminating, type KubeObject } from "../../kube/objects.ts";
-import { byOwnerUid, type Source, type View } from "../../runtime/view.ts";
+import type { Kind } from "#api/kind";
+import { type Condition, findCondition } from "#kube/conditions";
+import { count } from "#kube/lists";
+import { type Address, isControlledBy, isTerminating, type KubeObject } from "#kube/objects";
+import { byOwnerUid, type Source, type View } from "#runtime/view";
 import { isInGrace } from "../in-place/update.ts";
 import { type LifecycleState, stateOf } from "../lifecycle/hooks.ts";
 import { isActive, isAvailable, isFinished, isReady, type Pod, podSource } from "../pod/pod.ts";
@@ -155,7 +156,7 @@ export function setOverview(set: ShownSet, pace: SetPolicy, view: View, now: num
       role: hash === update ? "update" : hash === current ? "current" : "old",
       summary: template.spec.containers.map(({ image }) => image).join(", "),
     }));
-  const done = pods.filter(({ pod, updated, state }) => isActive(pod) && updated && state === "Available").length;
+  const done = count(pods, ({ pod, updated, health }) => isActive(pod) && updated && health === "good");
   return {
     progress: { done, total: pace.replicas, label: "updated and available" },
     verdict: verdictOf(set, pace, pods),

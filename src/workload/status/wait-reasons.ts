@@ -1,8 +1,8 @@
 /** The reasons to wait that several features have. One that a single feature has is declared where it is used. */
-import { isList } from "../../kube/json.ts";
-import type { PodTemplate } from "../../kube/objects.ts";
-import { describeProblem, type Problem, required } from "../../kube/problem.ts";
-import { type Wait, waitReason } from "../../runtime/plan.ts";
+import { isList } from "#kube/json";
+import type { PodTemplate } from "#kube/objects";
+import { describeProblem, type Problem, required } from "#kube/problem";
+import { type Wait, waitReason } from "#runtime/plan";
 
 export const ENDS_BY_ITSELF = "wait; it ends by itself";
 export const FIX_IMAGE = "correct the image's name, push the image, or give the pod a pull secret";

@@ -1,17 +1,17 @@
 /** Admission of pod templates. The API server judges them, through a dry run; we only map its field paths back. */
 
-import type { Gates } from "../../api/gates.ts";
-import { withClaimDefaults, withTemplateDefaults } from "../../api/template-defaults.ts";
-import type { ApiResponse } from "../../kube/client/transport.ts";
-import { ApiError } from "../../kube/errors.ts";
-import { isList, isObject, jsonEqual } from "../../kube/json.ts";
-import type { ClaimTemplate, KubeObject, LabelSelector, PodTemplate } from "../../kube/objects.ts";
-import { forbidden, invalid, type Problem, problemsOf, required, unlessOneOf } from "../../kube/problem.ts";
-import { POD_TEMPLATES, pathOf } from "../../kube/resource.ts";
-import { matches, nonEmptySelectorProblems } from "../../kube/selector.ts";
-import type { Findings, ObjectChange } from "../../runtime/admission/webhook.ts";
-import { allow } from "../../runtime/permissions.ts";
-import { askOne, type View } from "../../runtime/view.ts";
+import type { Gates } from "#api/gates";
+import { withClaimDefaults, withTemplateDefaults } from "#api/template-defaults";
+import type { ApiResponse } from "#kube/client/transport";
+import { ApiError } from "#kube/errors";
+import { isList, isObject, jsonEqual } from "#kube/json";
+import type { ClaimTemplate, KubeObject, LabelSelector, PodTemplate } from "#kube/objects";
+import { forbidden, invalid, type Problem, problemsOf, required, unlessOneOf } from "#kube/problem";
+import { POD_TEMPLATES, pathOf } from "#kube/resource";
+import { matches, nonEmptySelectorProblems } from "#kube/selector";
+import type { Findings, ObjectChange } from "#runtime/admission/webhook";
+import { allow } from "#runtime/permissions";
+import { askOne, type View } from "#runtime/view";
 import { compareTemplates } from "../in-place/verdict.ts";
 import { meaningOf } from "./canonical-form.ts";
 import { claimVolumes } from "./claim-templates.ts";

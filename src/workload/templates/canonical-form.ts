@@ -2,10 +2,10 @@
  * The canonical form of a pod template: what Kubernetes' typed encoder would write. Revision names hash it, so a
  * change here renames new revisions. Fields that are not listed, including ones newer than this code, are kept.
  */
-import { objectsAt, withTemplateDefaults } from "../../api/template-defaults.ts";
-import { isList, isObject, type JsonObject, sortedJson } from "../../kube/json.ts";
-import type { PodTemplate } from "../../kube/objects.ts";
-import { formatQuantity, parseQuantity } from "../../kube/quantity.ts";
+import { objectsAt, withTemplateDefaults } from "#api/template-defaults";
+import { isList, isObject, type JsonObject, sortedJson } from "#kube/json";
+import type { PodTemplate } from "#kube/objects";
+import { formatQuantity, parseQuantity } from "#kube/quantity";
 
 const QUANTITY_MAPS = new Set(["limits", "requests", "overhead"]);
 /** Their keys are users' text, and an empty value in them means something. */

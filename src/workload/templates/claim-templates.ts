@@ -1,9 +1,9 @@
 /** Claim templates: the claims and volumes that they give a pod. */
 
-import { kubeletHash } from "../../kube/hash.ts";
-import { compareText, goJson, isObject, sortedJson } from "../../kube/json.ts";
-import type { ClaimTemplate, PodSpec } from "../../kube/objects.ts";
-import { duplicates, type Problem, required } from "../../kube/problem.ts";
+import { kubeletHash } from "#kube/hash";
+import { goJson, isObject, sortedJson } from "#kube/json";
+import { byName, type ClaimTemplate, type PodSpec } from "#kube/objects";
+import { duplicates, type Problem, required } from "#kube/problem";
 import { withoutUnset } from "./canonical-form.ts";
 
 export function claimName(template: ClaimTemplate, podName: string): string {
@@ -59,12 +59,10 @@ function inFieldOrder(value: unknown, depth: number): string {
 
 /** As OpenKruise computes it: a revision that it made must not look changed to us. */
 export function hashClaimTemplates(templates: readonly ClaimTemplate[]): string {
-  const items = templates
-    .toSorted((a, b) => compareText(a.metadata.name, b.metadata.name))
-    .map(({ metadata, spec }) => {
-      const typed = inFieldOrder({ resources: {}, ...(withoutUnset(spec ?? {}, "spec") as object) }, 2);
-      return `{"metadata":{"name":${goJson(metadata.name)},"creationTimestamp":null},"spec":${typed},"status":{}}`;
-    });
+  const items = templates.toSorted(byName).map(({ metadata, spec }) => {
+    const typed = inFieldOrder({ resources: {}, ...(withoutUnset(spec ?? {}, "spec") as object) }, 2);
+    return `{"metadata":{"name":${goJson(metadata.name)},"creationTimestamp":null},"spec":${typed},"status":{}}`;
+  });
   return items.length === 0 ? "" : String(kubeletHash(`[${items.join(",")}]`));
 }
 

@@ -1,6 +1,6 @@
 /** Kubernetes' strategic merge patch, for pods and pod templates. */
-import { isList, isObject, type JsonObject } from "../../kube/json.ts";
-import { entry } from "../../kube/objects.ts";
+import { isList, isObject, type JsonObject } from "#kube/json";
+import { entry } from "#kube/objects";
 
 const BY_NAME =
   "containers initContainers ephemeralContainers env volumes imagePullSecrets schedulingGates resourceClaims";

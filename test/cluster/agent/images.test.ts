@@ -1,7 +1,7 @@
 import { describe, expect } from "vitest";
-import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS } from "../../../src/api/images/schema.ts";
-import { AGENT_CONFIG_NAMESPACE, COPY } from "../../../src/api/images/secrets.ts";
-import { SECRETS } from "../../../src/kube/resource.ts";
+import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS } from "#api/images/schema";
+import { AGENT_CONFIG_NAMESPACE, COPY } from "#api/images/secrets";
+import { SECRETS } from "#kube/resource";
 import { eventually, Namespace, ownSandboxTest } from "../../support/cluster.ts";
 import { converged, running, setImage, setRolling } from "../../support/kinds/cloneset.ts";
 import { dockerConfig, ended, nodeImage, pullJob, pullSecret } from "../../support/kinds/images.ts";

@@ -1,8 +1,8 @@
 import { describe, expect } from "vitest";
-import { BUDGETS } from "../../../src/api/budget/schema.ts";
-import { MARKERS, NODE_PROBES } from "../../../src/api/probes/schema.ts";
-import { RESTARTS } from "../../../src/api/restart/schema.ts";
-import { PODS } from "../../../src/kube/resource.ts";
+import { BUDGETS } from "#api/budget/schema";
+import { MARKERS, NODE_PROBES } from "#api/probes/schema";
+import { RESTARTS } from "#api/restart/schema";
+import { PODS } from "#kube/resource";
 import { condition, eventually, isReady, Namespace, clusterTest as test } from "../../support/cluster.ts";
 import {
   askRestart,

@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { NODES, PODS } from "../../../src/kube/resource.ts";
+import { NODES, PODS } from "#kube/resource";
 import { clusterTest, condition, eventually, isReady } from "../../support/cluster.ts";
 
 const test = clusterTest.concurrent;

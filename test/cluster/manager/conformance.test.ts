@@ -1,11 +1,11 @@
 /** The simulation's API server must behave as the real one does, so each case runs on both. */
 
 import { describe, expect, test } from "vitest";
-import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
-import { Client } from "../../../src/kube/client/client.ts";
-import { PODS, pathOf } from "../../../src/kube/resource.ts";
-import { systemClock } from "../../../src/kube/time.ts";
-import { FEATURES } from "../../../src/manager/features.ts";
+import { CLONESETS } from "#api/cloneset/schema";
+import { Client } from "#kube/client/client";
+import { PODS, pathOf } from "#kube/resource";
+import { systemClock } from "#kube/time";
+import { FEATURES } from "#manager/features";
 import { MemoryServer } from "../../simulation/server/server.ts";
 import { clusterTest, eventually, names } from "../../support/cluster.ts";
 import { cloneSet } from "../../support/kinds/cloneset.ts";

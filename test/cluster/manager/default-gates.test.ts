@@ -3,13 +3,13 @@
 import { readFileSync } from "node:fs";
 import { expect } from "vitest";
 import { parse } from "yaml";
-import { BUDGET_ALIASES, BUDGETS } from "../../../src/api/budget/schema.ts";
-import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
-import { ADVANCED_DAEMON_SETS } from "../../../src/api/daemonset/schema.ts";
-import { parseGates } from "../../../src/api/gates.ts";
-import { IMAGE_PULL_JOBS } from "../../../src/api/images/schema.ts";
-import { SIDECARSETS } from "../../../src/api/sidecarset/schema.ts";
-import { CONFIG_MAPS, CRDS, DEPLOYMENTS, NAMESPACES, PODS, resource } from "../../../src/kube/resource.ts";
+import { BUDGET_ALIASES, BUDGETS } from "#api/budget/schema";
+import { CLONESETS } from "#api/cloneset/schema";
+import { ADVANCED_DAEMON_SETS } from "#api/daemonset/schema";
+import { parseGates } from "#api/gates";
+import { IMAGE_PULL_JOBS } from "#api/images/schema";
+import { SIDECARSETS } from "#api/sidecarset/schema";
+import { CONFIG_MAPS, CRDS, DEPLOYMENTS, NAMESPACES, PODS, resource } from "#kube/resource";
 import { condition, eventually, imageOf, isReady, ownSandboxTest, stateOf } from "../../support/cluster.ts";
 import { handle } from "../../support/kinds/advanced.ts";
 import {

@@ -1,14 +1,14 @@
 import { readFile } from "node:fs/promises";
 import { expect } from "vitest";
-import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
-import { parseGates } from "../../../src/api/gates.ts";
-import { Client } from "../../../src/kube/client/client.ts";
-import { LEASES, PODS, REVISIONS } from "../../../src/kube/resource.ts";
-import { FEATURES } from "../../../src/manager/features.ts";
-import { runControllers } from "../../../src/manager/process/replica.ts";
-import { Cache } from "../../../src/runtime/cache/cache.ts";
-import { Metrics } from "../../../src/runtime/telemetry/metrics.ts";
-import { stop } from "../../../src/sandbox/processes.ts";
+import { CLONESETS } from "#api/cloneset/schema";
+import { parseGates } from "#api/gates";
+import { Client } from "#kube/client/client";
+import { LEASES, PODS, REVISIONS } from "#kube/resource";
+import { FEATURES } from "#manager/features";
+import { runControllers } from "#manager/process/replica";
+import { Cache } from "#runtime/cache/cache";
+import { Metrics } from "#runtime/telemetry/metrics";
+import { stop } from "#sandbox/processes";
 import { eventually, freshSandboxTest, host, imageOf, names, uids } from "../../support/cluster.ts";
 import {
   afterFullPasses,

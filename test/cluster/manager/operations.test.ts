@@ -1,10 +1,10 @@
 import { beforeEach, expect } from "vitest";
-import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
-import { CRDS, LEASES, MUTATING_WEBHOOKS, PODS, SECRETS, VALIDATING_WEBHOOKS } from "../../../src/kube/resource.ts";
-import { FEATURES } from "../../../src/manager/features.ts";
-import { uninstall } from "../../../src/manager/uninstall/uninstall.ts";
-import { microTime } from "../../../src/runtime/leader/election.ts";
-import { recordOf, stop } from "../../../src/sandbox/processes.ts";
+import { CLONESETS } from "#api/cloneset/schema";
+import { CRDS, LEASES, MUTATING_WEBHOOKS, PODS, SECRETS, VALIDATING_WEBHOOKS } from "#kube/resource";
+import { FEATURES } from "#manager/features";
+import { uninstall } from "#manager/uninstall/uninstall";
+import { microTime } from "#runtime/leader/election";
+import { recordOf, stop } from "#sandbox/processes";
 import { eventually, freshSandboxTest, host, uids } from "../../support/cluster.ts";
 import { cloneSet, converged, editSet, running, setImage } from "../../support/kinds/cloneset.ts";
 import { served, untilReady } from "../../support/manager.ts";

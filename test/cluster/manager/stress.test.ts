@@ -3,8 +3,8 @@
 import { readFile, writeFile } from "node:fs/promises";
 import { request } from "node:https";
 import { afterAll, expect } from "vitest";
-import { LEASES, pathOf, resource, SERVICE_ACCOUNTS } from "../../../src/kube/resource.ts";
-import { launch, recordOf, signalProcess, stop } from "../../../src/sandbox/processes.ts";
+import { LEASES, pathOf, resource, SERVICE_ACCOUNTS } from "#kube/resource";
+import { launch, recordOf, signalProcess, stop } from "#sandbox/processes";
 import { apiProxy, writeKubeconfig } from "../../support/api-proxy.ts";
 import { eventually, fewestReady, imageOf, ownSandboxTest, stateOf, uids } from "../../support/cluster.ts";
 import { converged, running, setImage, statusReaches } from "../../support/kinds/cloneset.ts";

@@ -1,7 +1,7 @@
 import { expect } from "vitest";
-import { BUDGETS } from "../../../src/api/budget/schema.ts";
-import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
-import { CRDS, DEPLOYMENTS, EVENTS, PODS, REPLICA_SETS, resource } from "../../../src/kube/resource.ts";
+import { BUDGETS } from "#api/budget/schema";
+import { CLONESETS } from "#api/cloneset/schema";
+import { CRDS, DEPLOYMENTS, EVENTS, PODS, REPLICA_SETS, resource } from "#kube/resource";
 import { clusterTest, eventually, fewestReady, imageOf, uids } from "../../support/cluster.ts";
 import { converged, editSet, running, setImage, statusReaches } from "../../support/kinds/cloneset.ts";
 import {

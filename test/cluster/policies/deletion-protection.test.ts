@@ -1,15 +1,6 @@
 import { expect } from "vitest";
-import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
-import {
-  CLAIMS,
-  CRDS,
-  DEPLOYMENTS,
-  NAMESPACES,
-  PODS,
-  REPLICA_SETS,
-  resource,
-  STATEFUL_SETS,
-} from "../../../src/kube/resource.ts";
+import { CLONESETS } from "#api/cloneset/schema";
+import { CLAIMS, CRDS, DEPLOYMENTS, NAMESPACES, PODS, REPLICA_SETS, resource, STATEFUL_SETS } from "#kube/resource";
 import { clusterTest, eventually } from "../../support/cluster.ts";
 import { cloneSet } from "../../support/kinds/cloneset.ts";
 import { barePod, deployment, readyPods, tryDelete } from "../../support/kinds/protection.ts";

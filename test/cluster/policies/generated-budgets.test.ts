@@ -1,7 +1,7 @@
 import { expect } from "vitest";
-import { BUDGETS } from "../../../src/api/budget/schema.ts";
-import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
-import { DEPLOYMENTS, resource, STATEFUL_SETS } from "../../../src/kube/resource.ts";
+import { BUDGETS } from "#api/budget/schema";
+import { CLONESETS } from "#api/cloneset/schema";
+import { DEPLOYMENTS, resource, STATEFUL_SETS } from "#kube/resource";
 import { clusterTest, eventually, names } from "../../support/cluster.ts";
 import { cloneSet } from "../../support/kinds/cloneset.ts";
 import { budget, budgetReaches, deployed, deployment, target, tryDelete } from "../../support/kinds/protection.ts";

@@ -3,21 +3,13 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { createServer } from "node:https";
 import { json } from "node:stream/consumers";
 import { afterAll, beforeAll, describe, expect } from "vitest";
-import { BUDGETS } from "../../../src/api/budget/schema.ts";
-import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
-import { TRAFFIC_POLICIES } from "../../../src/api/mesh/traffic-policy.ts";
-import { VIRTUAL_APPS } from "../../../src/api/mesh/virtual-app.ts";
-import {
-  CONFIG_MAPS,
-  DEPLOYMENTS,
-  LEASES,
-  NODES,
-  PODS,
-  pathOf,
-  VALIDATING_WEBHOOKS,
-} from "../../../src/kube/resource.ts";
-import { issueAuthority, issueCertificate } from "../../../src/runtime/certificates/issue.ts";
-import { recordOf } from "../../../src/sandbox/processes.ts";
+import { BUDGETS } from "#api/budget/schema";
+import { CLONESETS } from "#api/cloneset/schema";
+import { TRAFFIC_POLICIES } from "#api/mesh/traffic-policy";
+import { VIRTUAL_APPS } from "#api/mesh/virtual-app";
+import { CONFIG_MAPS, DEPLOYMENTS, LEASES, NODES, PODS, pathOf, VALIDATING_WEBHOOKS } from "#kube/resource";
+import { issueAuthority, issueCertificate } from "#runtime/certificates/issue";
+import { recordOf } from "#sandbox/processes";
 import { condition, eventually, fewestReady, names, testIn, uids } from "../../support/cluster.ts";
 import { converged, running, setImage } from "../../support/kinds/cloneset.ts";
 import { assign, Operator, relaunch, routed, tenant, virtualApp } from "../../support/kinds/mesh.ts";

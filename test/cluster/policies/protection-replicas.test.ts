@@ -2,10 +2,10 @@
 
 import { readFile } from "node:fs/promises";
 import { afterAll, beforeEach, expect } from "vitest";
-import { BUDGETS } from "../../../src/api/budget/schema.ts";
-import { FLOW_CONTROLS } from "../../../src/api/flow-control/kind.ts";
-import { forEachLimited } from "../../../src/kube/client/limits.ts";
-import { CRDS, DEPLOYMENTS, EVENTS, MUTATING_WEBHOOKS, PODS, VALIDATING_WEBHOOKS } from "../../../src/kube/resource.ts";
+import { BUDGETS } from "#api/budget/schema";
+import { FLOW_CONTROLS } from "#api/flow-control/kind";
+import { forEachLimited } from "#kube/client/limits";
+import { CRDS, DEPLOYMENTS, EVENTS, MUTATING_WEBHOOKS, PODS, VALIDATING_WEBHOOKS } from "#kube/resource";
 import { condition, eventually, isReady, ownSandboxTest } from "../../support/cluster.ts";
 import {
   barePod,

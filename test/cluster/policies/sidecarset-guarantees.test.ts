@@ -1,8 +1,8 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { expect, onTestFinished } from "vitest";
-import { BUDGETS } from "../../../src/api/budget/schema.ts";
-import { PODS } from "../../../src/kube/resource.ts";
+import { BUDGETS } from "#api/budget/schema";
+import { PODS } from "#kube/resource";
 import { eventually, isReady, ownSandboxTest } from "../../support/cluster.ts";
 import { converged, running, setImage } from "../../support/kinds/cloneset.ts";
 import { createSet, imagesOf, setSidecar, sidecarsReach, statusOf } from "../../support/kinds/sidecarset.ts";

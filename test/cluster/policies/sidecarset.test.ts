@@ -1,6 +1,6 @@
 import { expect } from "vitest";
-import { SIDECARSETS } from "../../../src/api/sidecarset/schema.ts";
-import { CONFIG_MAPS, EVENTS, NAMESPACES, PODS } from "../../../src/kube/resource.ts";
+import { SIDECARSETS } from "#api/sidecarset/schema";
+import { CONFIG_MAPS, EVENTS, NAMESPACES, PODS } from "#kube/resource";
 import { clusterTest, condition, eventually, fewestReady, isReady, uids } from "../../support/cluster.ts";
 import { running } from "../../support/kinds/cloneset.ts";
 import {

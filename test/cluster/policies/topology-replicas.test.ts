@@ -1,10 +1,10 @@
 /** Spreading with the real scheduler and controller manager, while two replicas serve admission. */
 
 import { afterAll, beforeEach, expect } from "vitest";
-import { BUDGETS } from "../../../src/api/budget/schema.ts";
-import { FLOW_CONTROLS } from "../../../src/api/flow-control/kind.ts";
-import { WORKLOAD_SPREADS } from "../../../src/api/workload-spread/schema.ts";
-import { CONFIG_MAPS, CRDS, DEPLOYMENTS, PODS, REPLICA_SETS, resource } from "../../../src/kube/resource.ts";
+import { BUDGETS } from "#api/budget/schema";
+import { FLOW_CONTROLS } from "#api/flow-control/kind";
+import { WORKLOAD_SPREADS } from "#api/workload-spread/schema";
+import { CONFIG_MAPS, CRDS, DEPLOYMENTS, PODS, REPLICA_SETS, resource } from "#kube/resource";
 import { condition, eventually, ownSandboxTest } from "../../support/cluster.ts";
 import {
   budget,

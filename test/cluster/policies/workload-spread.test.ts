@@ -1,9 +1,9 @@
 import { expect } from "vitest";
-import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
-import { ADVANCED_STATEFUL_SETS } from "../../../src/api/statefulset/schema.ts";
-import { WORKLOAD_SPREADS } from "../../../src/api/workload-spread/schema.ts";
-import { DEPLOYMENTS, PODS, REPLICA_SETS, resource, STATEFUL_SETS } from "../../../src/kube/resource.ts";
-import { strategicMerge } from "../../../src/workload/templates/strategic-merge.ts";
+import { CLONESETS } from "#api/cloneset/schema";
+import { ADVANCED_STATEFUL_SETS } from "#api/statefulset/schema";
+import { WORKLOAD_SPREADS } from "#api/workload-spread/schema";
+import { DEPLOYMENTS, PODS, REPLICA_SETS, resource, STATEFUL_SETS } from "#kube/resource";
+import { strategicMerge } from "#workload/templates/strategic-merge";
 import { imageOf, clusterTest as test } from "../../support/cluster.ts";
 import { cloneSet, editSet } from "../../support/kinds/cloneset.ts";
 import { barePod, deployed, deployment, dryRun, readyPods } from "../../support/kinds/protection.ts";

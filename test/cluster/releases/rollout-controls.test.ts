@@ -3,8 +3,8 @@
 import { readFile, writeFile } from "node:fs/promises";
 import { expect } from "vitest";
 import { parse } from "yaml";
-import { ROLLOUTS } from "../../../src/api/rollout/schema.ts";
-import { PODS } from "../../../src/kube/resource.ts";
+import { ROLLOUTS } from "#api/rollout/schema";
+import { PODS } from "#kube/resource";
 import { condition, eventually, isReady } from "../../support/cluster.ts";
 import { countOf, Release } from "../../support/kinds/release.ts";
 import { tagOf } from "../../support/kinds/release-workloads.ts";

@@ -1,17 +1,9 @@
 /** Situations in which others write to a workload in mid-release. Unless one says otherwise: 4 pods, 25% and 100%. */
 
 import { expect } from "vitest";
-import { BATCH_RELEASES } from "../../../src/api/rollout/batch-release.ts";
-import { ROLLOUTS } from "../../../src/api/rollout/schema.ts";
-import {
-  DEPLOYMENTS,
-  EVENTS,
-  MUTATING_WEBHOOKS,
-  NODES,
-  PODS,
-  REPLICA_SETS,
-  REVISIONS,
-} from "../../../src/kube/resource.ts";
+import { BATCH_RELEASES } from "#api/rollout/batch-release";
+import { ROLLOUTS } from "#api/rollout/schema";
+import { DEPLOYMENTS, EVENTS, MUTATING_WEBHOOKS, NODES, PODS, REPLICA_SETS, REVISIONS } from "#kube/resource";
 import { condition, eventually, fewestReady, Namespace, uids } from "../../support/cluster.ts";
 import { foreignWebhook } from "../../support/foreign-webhook.ts";
 import { countOf, KINDS, Release } from "../../support/kinds/release.ts";

@@ -1,10 +1,10 @@
 import { expect } from "vitest";
-import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
-import { ADVANCED_DAEMON_SETS } from "../../../src/api/daemonset/schema.ts";
-import { BATCH_RELEASES } from "../../../src/api/rollout/batch-release.ts";
-import { ROLLOUTS } from "../../../src/api/rollout/schema.ts";
-import { ADVANCED_STATEFUL_SETS } from "../../../src/api/statefulset/schema.ts";
-import { DAEMON_SETS, DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS } from "../../../src/kube/resource.ts";
+import { CLONESETS } from "#api/cloneset/schema";
+import { ADVANCED_DAEMON_SETS } from "#api/daemonset/schema";
+import { BATCH_RELEASES } from "#api/rollout/batch-release";
+import { ROLLOUTS } from "#api/rollout/schema";
+import { ADVANCED_STATEFUL_SETS } from "#api/statefulset/schema";
+import { DAEMON_SETS, DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS } from "#kube/resource";
 import { eventually, fewestReady } from "../../support/cluster.ts";
 import { daemonSet, statefulSet } from "../../support/kinds/advanced.ts";
 import { cloneSet } from "../../support/kinds/cloneset.ts";

@@ -1,7 +1,7 @@
 import { expect } from "vitest";
-import { BATCH_RELEASES } from "../../../src/api/rollout/batch-release.ts";
-import { ROLLOUTS } from "../../../src/api/rollout/schema.ts";
-import { DEPLOYMENTS } from "../../../src/kube/resource.ts";
+import { BATCH_RELEASES } from "#api/rollout/batch-release";
+import { ROLLOUTS } from "#api/rollout/schema";
+import { DEPLOYMENTS } from "#kube/resource";
 import {
   clusterTest,
   condition,

@@ -1,7 +1,7 @@
 import { beforeEach, expect } from "vitest";
-import { ROLLOUTS } from "../../../src/api/rollout/schema.ts";
-import { DEPLOYMENTS, MUTATING_WEBHOOKS, pathOf } from "../../../src/kube/resource.ts";
-import { stop } from "../../../src/sandbox/processes.ts";
+import { ROLLOUTS } from "#api/rollout/schema";
+import { DEPLOYMENTS, MUTATING_WEBHOOKS, pathOf } from "#kube/resource";
+import { stop } from "#sandbox/processes";
 import { apiProxy } from "../../support/api-proxy.ts";
 import { condition, eventually, fewestReady, ownSandboxTest } from "../../support/cluster.ts";
 import { Release } from "../../support/kinds/release.ts";

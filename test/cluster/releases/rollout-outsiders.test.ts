@@ -4,9 +4,9 @@
  */
 
 import { expect } from "vitest";
-import { ROLLOUTS } from "../../../src/api/rollout/schema.ts";
-import { approve } from "../../../src/features/rollout/commands.ts";
-import { PODS } from "../../../src/kube/resource.ts";
+import { ROLLOUTS } from "#api/rollout/schema";
+import { approve } from "#features/rollout/commands";
+import { PODS } from "#kube/resource";
 import { dice } from "../../simulation/time.ts";
 import { eventually, isReady } from "../../support/cluster.ts";
 import { countOf, KINDS, Release } from "../../support/kinds/release.ts";

@@ -1,6 +1,6 @@
 import { expect } from "vitest";
-import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
-import { pathOf } from "../../../src/kube/resource.ts";
+import { CLONESETS } from "#api/cloneset/schema";
+import { pathOf } from "#kube/resource";
 import { clusterTest, eventually } from "../../support/cluster.ts";
 import { cloneSet, editSet, statusReaches } from "../../support/kinds/cloneset.ts";
 

@@ -1,6 +1,6 @@
 import { expect } from "vitest";
-import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
-import { CLAIMS } from "../../../src/kube/resource.ts";
+import { CLONESETS } from "#api/cloneset/schema";
+import { CLAIMS } from "#kube/resource";
 import { clusterTest, uids } from "../../support/cluster.ts";
 import { converged, setImage, statusReaches } from "../../support/kinds/cloneset.ts";
 

@@ -1,6 +1,6 @@
 import { expect } from "vitest";
-import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
-import { PODS, REVISIONS } from "../../../src/kube/resource.ts";
+import { CLONESETS } from "#api/cloneset/schema";
+import { PODS, REVISIONS } from "#kube/resource";
 import {
   clusterTest,
   condition,

@@ -1,6 +1,6 @@
 import { expect } from "vitest";
-import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
-import { PODS } from "../../../src/kube/resource.ts";
+import { CLONESETS } from "#api/cloneset/schema";
+import { PODS } from "#kube/resource";
 import { clusterTest, condition, eventually, imageOf, isReady, stateOf, uids } from "../../support/cluster.ts";
 import {
   afterFullPasses,

@@ -1,6 +1,6 @@
 import { expect } from "vitest";
-import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
-import { CLAIMS, PODS, VOLUMES } from "../../../src/kube/resource.ts";
+import { CLONESETS } from "#api/cloneset/schema";
+import { CLAIMS, PODS, VOLUMES } from "#kube/resource";
 import { clusterTest, eventually, fewestReady, imageOf, isReady, names, uids } from "../../support/cluster.ts";
 import {
   afterFullPasses,

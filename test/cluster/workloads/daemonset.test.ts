@@ -1,8 +1,8 @@
 import { expect } from "vitest";
-import { BUDGETS } from "../../../src/api/budget/schema.ts";
-import { ADVANCED_DAEMON_SETS as SETS } from "../../../src/api/daemonset/schema.ts";
-import { ADVANCED_STATEFUL_SETS } from "../../../src/api/statefulset/schema.ts";
-import { PODS, REVISIONS } from "../../../src/kube/resource.ts";
+import { BUDGETS } from "#api/budget/schema";
+import { ADVANCED_DAEMON_SETS as SETS } from "#api/daemonset/schema";
+import { ADVANCED_STATEFUL_SETS } from "#api/statefulset/schema";
+import { PODS, REVISIONS } from "#kube/resource";
 import { clusterTest, eventually, fewestReady, imageOf, stateOf, uids } from "../../support/cluster.ts";
 import { daemonSet, handle, nodePool, statefulSet } from "../../support/kinds/advanced.ts";
 import { budgetReaches, dryRun, readyPods, tryDelete } from "../../support/kinds/protection.ts";

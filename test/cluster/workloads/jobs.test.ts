@@ -1,9 +1,9 @@
 import { readFile } from "node:fs/promises";
 import { expect } from "vitest";
-import { BROADCAST_JOBS } from "../../../src/api/broadcast-job/schema.ts";
-import { ADVANCED_CRON_JOBS as CRONS } from "../../../src/api/cron-job/schema.ts";
-import { IMAGE_LIST_PULL_JOBS } from "../../../src/api/images/schema.ts";
-import { JOBS } from "../../../src/kube/resource.ts";
+import { BROADCAST_JOBS } from "#api/broadcast-job/schema";
+import { ADVANCED_CRON_JOBS as CRONS } from "#api/cron-job/schema";
+import { IMAGE_LIST_PULL_JOBS } from "#api/images/schema";
+import { JOBS } from "#kube/resource";
 import { clusterTest, eventually, names } from "../../support/cluster.ts";
 import { broadcastJob, cronJob, handle, nodePool } from "../../support/kinds/advanced.ts";
 import { dryRun } from "../../support/kinds/protection.ts";

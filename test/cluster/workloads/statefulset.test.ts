@@ -1,7 +1,7 @@
 import { expect } from "vitest";
-import { IMAGE_PULL_JOBS } from "../../../src/api/images/schema.ts";
-import { ADVANCED_STATEFUL_SETS as SETS } from "../../../src/api/statefulset/schema.ts";
-import { CLAIMS, PODS, REVISIONS } from "../../../src/kube/resource.ts";
+import { IMAGE_PULL_JOBS } from "#api/images/schema";
+import { ADVANCED_STATEFUL_SETS as SETS } from "#api/statefulset/schema";
+import { CLAIMS, PODS, REVISIONS } from "#kube/resource";
 import { clusterTest, eventually, fewestReady, imageOf, isReady, names, stateOf, uids } from "../../support/cluster.ts";
 import {
   allOf,

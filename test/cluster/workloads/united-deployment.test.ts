@@ -1,7 +1,7 @@
 import { expect } from "vitest";
-import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
-import { UNITED_DEPLOYMENTS as UNITED } from "../../../src/api/united-deployment/schema.ts";
-import { DEPLOYMENTS, REVISIONS, STATEFUL_SETS } from "../../../src/kube/resource.ts";
+import { CLONESETS } from "#api/cloneset/schema";
+import { UNITED_DEPLOYMENTS as UNITED } from "#api/united-deployment/schema";
+import { DEPLOYMENTS, REVISIONS, STATEFUL_SETS } from "#kube/resource";
 import { condition, eventually, imageOf, isReady, clusterTest as test, uids } from "../../support/cluster.ts";
 import { dryRun, readyPods, tryDelete } from "../../support/kinds/protection.ts";
 import { podsReach, poolTerm, zoneTerm } from "../../support/kinds/topology.ts";

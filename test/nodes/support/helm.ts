@@ -1,4 +1,4 @@
-import { Layout } from "../../../src/sandbox/layout.ts";
+import { Layout } from "#sandbox/layout";
 import { run, succeeds } from "../../support/run.ts";
 import { REGISTRY } from "./machines.ts";
 

@@ -1,10 +1,10 @@
 /** Starts the cluster's processes. The tests and the control plane are on the hub; each node is a host on its bridge. */
 import { mkdir, readFile, symlink, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { findBinaries } from "../../../src/sandbox/binaries.ts";
-import { controlPlane } from "../../../src/sandbox/control-plane.ts";
-import { writeCredentials } from "../../../src/sandbox/credentials.ts";
-import { launch } from "../../../src/sandbox/processes.ts";
+import { findBinaries } from "#sandbox/binaries";
+import { controlPlane } from "#sandbox/control-plane";
+import { writeCredentials } from "#sandbox/credentials";
+import { launch } from "#sandbox/processes";
 import { ROOT, run, succeeds } from "../../support/run.ts";
 
 const HUB = "10.88.0.1";

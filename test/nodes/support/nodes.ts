@@ -3,7 +3,7 @@ import { readdir, readFile } from "node:fs/promises";
 import { get } from "node:http";
 import { text } from "node:stream/consumers";
 import { expect } from "vitest";
-import { PODS, resource } from "../../../src/kube/resource.ts";
+import { PODS, resource } from "#kube/resource";
 import { eventually, isReady, testIn } from "../../support/cluster.ts";
 import { run, succeeds } from "../../support/run.ts";
 import { layout } from "./helm.ts";

@@ -1,5 +1,5 @@
 import { setTimeout } from "node:timers/promises";
-import { logTail, processNames } from "../../../src/sandbox/processes.ts";
+import { logTail, processNames } from "#sandbox/processes";
 import { run, succeeds } from "../../support/run.ts";
 import { IMAGE, layout, release } from "./helm.ts";
 import { IDLE, publishImage } from "./images.ts";

@@ -1,10 +1,10 @@
 /** What the models of Kubernetes' own controllers share. Their writes pass through admission, as the real ones do. */
 
-import { fnv1 } from "../../../src/kube/hash.ts";
-import { sortedJson } from "../../../src/kube/json.ts";
-import { controllerOf } from "../../../src/kube/objects.ts";
-import { controllerReference, PODS, REVISIONS } from "../../../src/kube/resource.ts";
-import { matches } from "../../../src/kube/selector.ts";
+import { fnv1 } from "#kube/hash";
+import { sortedJson } from "#kube/json";
+import { controllerOf } from "#kube/objects";
+import { controllerReference, PODS, REVISIONS } from "#kube/resource";
+import { matches } from "#kube/selector";
 
 export const HASH = "controller-revision-hash";
 export const hashOf = (template) => String(fnv1(sortedJson(template.spec)));

@@ -1,6 +1,6 @@
 /** Kubernetes' DaemonSet controller, as far as a release depends on it. It has no surge. */
-import { pinnedNode, pinnedTo } from "../../../src/kube/node-fit.ts";
-import { DAEMON_SETS, NODES, PODS } from "../../../src/kube/resource.ts";
+import { pinnedNode, pinnedTo } from "#kube/node-fit";
+import { DAEMON_SETS, NODES, PODS } from "#kube/resource";
 import { isActive, isReady, percentOf } from "../scenarios/pods.ts";
 import { claim, createPod, HASH, hashOf, keepHistory, runController } from "./controller.ts";
 

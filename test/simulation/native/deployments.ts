@@ -1,8 +1,8 @@
 /** Kubernetes' Deployment and ReplicaSet controllers, as far as a release depends on them. */
 
-import { jsonEqual } from "../../../src/kube/json.ts";
-import { controllerOf } from "../../../src/kube/objects.ts";
-import { controllerReference, DEPLOYMENTS, PODS, REPLICA_SETS } from "../../../src/kube/resource.ts";
+import { jsonEqual } from "#kube/json";
+import { controllerOf } from "#kube/objects";
+import { controllerReference, DEPLOYMENTS, PODS, REPLICA_SETS } from "#kube/resource";
 import { isActive, isAvailable, isReady, percentOf } from "../scenarios/pods.ts";
 import { claim, createPod, hashOf, runController } from "./controller.ts";
 

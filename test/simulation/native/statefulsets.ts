@@ -1,6 +1,6 @@
 /** Kubernetes' StatefulSet controller, as far as a release depends on it. */
-import { jsonEqual } from "../../../src/kube/json.ts";
-import { PODS, STATEFUL_SETS } from "../../../src/kube/resource.ts";
+import { jsonEqual } from "#kube/json";
+import { PODS, STATEFUL_SETS } from "#kube/resource";
 import { isActive, isReady } from "../scenarios/pods.ts";
 import { claim, createPod, HASH, keepHistory, runController } from "./controller.ts";
 

@@ -1,12 +1,12 @@
 /** Everyone else who writes to a workload in mid-release. `story` is what they mean it to be. */
 
-import { BATCH_RELEASES } from "../../../src/api/rollout/batch-release.ts";
-import { ROLLOUTS, revisionHeldAt } from "../../../src/api/rollout/schema.ts";
-import { approve, promote, undo } from "../../../src/features/rollout/commands.ts";
-import { accepted } from "../../../src/kube/client/client.ts";
-import { isControlledBy } from "../../../src/kube/objects.ts";
-import { DEPLOYMENTS, NODES, PODS, pathOf, REPLICA_SETS, REVISIONS } from "../../../src/kube/resource.ts";
-import { nodeManifests } from "../../../src/sandbox/nodes/manifests.ts";
+import { BATCH_RELEASES } from "#api/rollout/batch-release";
+import { ROLLOUTS, revisionHeldAt } from "#api/rollout/schema";
+import { approve, promote, undo } from "#features/rollout/commands";
+import { accepted } from "#kube/client/client";
+import { isControlledBy } from "#kube/objects";
+import { DEPLOYMENTS, NODES, PODS, pathOf, REPLICA_SETS, REVISIONS } from "#kube/resource";
+import { nodeManifests } from "#sandbox/nodes/manifests";
 import { tagOf, workloadOf } from "../../support/kinds/release-workloads.ts";
 import { accident, isActive, isReady } from "../scenarios/pods.ts";
 import { NAMESPACE } from "../world.ts";

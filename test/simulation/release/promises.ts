@@ -1,9 +1,9 @@
 /** The five promises of docs/rollout.md as rules, judged from the store alone. */
 
-import { BATCH_RELEASES } from "../../../src/api/rollout/batch-release.ts";
-import { ROLLOUTS } from "../../../src/api/rollout/schema.ts";
-import { jsonContains } from "../../../src/kube/json.ts";
-import { NODES, PODS, REPLICA_SETS } from "../../../src/kube/resource.ts";
+import { BATCH_RELEASES } from "#api/rollout/batch-release";
+import { ROLLOUTS } from "#api/rollout/schema";
+import { jsonContains } from "#kube/json";
+import { NODES, PODS, REPLICA_SETS } from "#kube/resource";
 import { limitsOf, shareOf, tagOf } from "../../support/kinds/release-workloads.ts";
 import { isActive, isAvailable, isReady, NEWS_DELAY } from "../scenarios/pods.ts";
 import { WEB } from "./outsiders.ts";

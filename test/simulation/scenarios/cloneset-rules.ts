@@ -1,6 +1,6 @@
 /** The safety rules of a CloneSet named `web`, checked at the instant of each write by the manager. */
-import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
-import { CLAIMS, PODS } from "../../../src/kube/resource.ts";
+import { CLONESETS } from "#api/cloneset/schema";
+import { CLAIMS, PODS } from "#kube/resource";
 import { isActive, isAvailable, isReady, percentOf, recentAccidents, STATE, wasPlainlyAvailable } from "./pods.ts";
 
 export const MARK = "apps.kruise.io/specified-delete";

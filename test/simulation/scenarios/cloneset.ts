@@ -1,6 +1,6 @@
 /** A random CloneSet, edited in mid-update, under every fault. */
-import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
-import { PODS } from "../../../src/kube/resource.ts";
+import { CLONESETS } from "#api/cloneset/schema";
+import { PODS } from "#kube/resource";
 import { NAMESPACE } from "../world.ts";
 import { checkCloneSet, limitsOf, MARK, runsTemplate } from "./cloneset-rules.ts";
 import { accident, isActive, isAvailable, STATE } from "./pods.ts";

@@ -1,6 +1,6 @@
 /** A random Advanced DaemonSet, edited in mid-update while nodes join and leave, under every fault. */
-import { ADVANCED_DAEMON_SETS as SETS } from "../../../src/api/daemonset/schema.ts";
-import { PODS } from "../../../src/kube/resource.ts";
+import { ADVANCED_DAEMON_SETS as SETS } from "#api/daemonset/schema";
+import { PODS } from "#kube/resource";
 import { answerHooks, WEB } from "./cloneset.ts";
 import { accident, isActive, isAvailable, percentOf, recentAccidents, STATE, wasPlainlyAvailable } from "./pods.ts";
 import {

@@ -1,9 +1,9 @@
 /** A BroadcastJob while nodes join and leave, and a cron job through an outage, under every fault. */
 
-import { BROADCAST_JOBS } from "../../../src/api/broadcast-job/schema.ts";
-import { ADVANCED_CRON_JOBS as CRONS } from "../../../src/api/cron-job/schema.ts";
-import { LEASES, PODS } from "../../../src/kube/resource.ts";
-import { NAMES } from "../../../src/manager/names.ts";
+import { BROADCAST_JOBS } from "#api/broadcast-job/schema";
+import { ADVANCED_CRON_JOBS as CRONS } from "#api/cron-job/schema";
+import { LEASES, PODS } from "#kube/resource";
+import { NAMES } from "#manager/names";
 import { WEB } from "./cloneset.ts";
 import { accident, isActive, NEWS_DELAY, percentOf } from "./pods.ts";
 import { changingNodes, editor, nodeOf, settle, underFaults } from "./sets.ts";

@@ -1,11 +1,11 @@
 /** Namespaces move between subsets, while the real proxies' logic writes wherever it believes that it may. */
 
-import { reportsName } from "../../../src/api/mesh/table.ts";
-import { VIRTUAL_APPS } from "../../../src/api/mesh/virtual-app.ts";
-import { Client } from "../../../src/kube/client/client.ts";
-import { CONFIG_MAPS, MUTATING_WEBHOOKS, NAMESPACES, PODS } from "../../../src/kube/resource.ts";
-import { childController } from "../../../src/kube/time.ts";
-import { Link } from "../../../src/proxy/link.ts";
+import { reportsName } from "#api/mesh/table";
+import { VIRTUAL_APPS } from "#api/mesh/virtual-app";
+import { Client } from "#kube/client/client";
+import { CONFIG_MAPS, MUTATING_WEBHOOKS, NAMESPACES, PODS } from "#kube/resource";
+import { childController } from "#kube/time";
+import { Link } from "#proxy/link";
 import { NAMESPACE } from "../world.ts";
 import { isActive } from "./pods.ts";
 

@@ -1,12 +1,12 @@
 /** Pulls, probes, restarts and env updates all at once, while managers and node agents crash. */
 
-import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
-import { NODE_IMAGES } from "../../../src/api/images/node-image.ts";
-import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS } from "../../../src/api/images/schema.ts";
-import { AGENT_CONFIG_NAMESPACE } from "../../../src/api/images/secrets.ts";
-import { MARKERS } from "../../../src/api/probes/schema.ts";
-import { RESTARTS } from "../../../src/api/restart/schema.ts";
-import { NAMESPACES, PODS, SECRETS } from "../../../src/kube/resource.ts";
+import { CLONESETS } from "#api/cloneset/schema";
+import { NODE_IMAGES } from "#api/images/node-image";
+import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS } from "#api/images/schema";
+import { AGENT_CONFIG_NAMESPACE } from "#api/images/secrets";
+import { MARKERS } from "#api/probes/schema";
+import { RESTARTS } from "#api/restart/schema";
+import { NAMESPACES, PODS, SECRETS } from "#kube/resource";
 import { startAgents } from "../agents.ts";
 import { NAMESPACE } from "../world.ts";
 import { WEB } from "./cloneset.ts";

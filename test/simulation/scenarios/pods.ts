@@ -1,5 +1,5 @@
 /** What is true of a pod, judged without the product's own code. */
-import { PODS } from "../../../src/kube/resource.ts";
+import { PODS } from "#kube/resource";
 
 export const STATE = "lifecycle.apps.kruise.io/state";
 /** Longer than any watch is late or any replica frozen. */

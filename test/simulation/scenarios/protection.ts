@@ -1,9 +1,9 @@
 /** Budgets and flow control, with clients racing to disrupt pods from the instant that a policy exists. */
 
-import { BUDGETS } from "../../../src/api/budget/schema.ts";
-import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
-import { FLOW_CONTROLS } from "../../../src/api/flow-control/kind.ts";
-import { PODS, pathOf, VALIDATING_WEBHOOKS } from "../../../src/kube/resource.ts";
+import { BUDGETS } from "#api/budget/schema";
+import { CLONESETS } from "#api/cloneset/schema";
+import { FLOW_CONTROLS } from "#api/flow-control/kind";
+import { PODS, pathOf, VALIDATING_WEBHOOKS } from "#kube/resource";
 import { NAMESPACE } from "../world.ts";
 import { setField, unconverged, WEB } from "./cloneset.ts";
 import { isActive, isReady, percentOf } from "./pods.ts";

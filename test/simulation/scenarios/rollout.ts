@@ -1,6 +1,6 @@
 /** A staged release of every kind and style, among outsiders and under every fault. */
-import { ROLLOUTS } from "../../../src/api/rollout/schema.ts";
-import { apiVersionOf, NODES, PODS } from "../../../src/kube/resource.ts";
+import { ROLLOUTS } from "#api/rollout/schema";
+import { apiVersionOf, NODES, PODS } from "#kube/resource";
 import { tagOf, WORKLOADS } from "../../support/kinds/release-workloads.ts";
 import { runDaemonSets } from "../native/daemonsets.ts";
 import { runDeployments } from "../native/deployments.ts";

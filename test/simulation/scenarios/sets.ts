@@ -1,6 +1,6 @@
 /** What the scenarios of the Advanced workloads share. */
-import { NODES, PODS } from "../../../src/kube/resource.ts";
-import { nodeManifests } from "../../../src/sandbox/nodes/manifests.ts";
+import { NODES, PODS } from "#kube/resource";
+import { nodeManifests } from "#sandbox/nodes/manifests";
 import { WEB } from "./cloneset.ts";
 import { NEWS_DELAY } from "./pods.ts";
 

@@ -1,10 +1,10 @@
 /** A SidecarSet edited in mid-upgrade, alone and beside a CloneSet with which it shares a budget, under every fault. */
 
-import { BUDGETS } from "../../../src/api/budget/schema.ts";
-import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
-import { SIDECARSETS } from "../../../src/api/sidecarset/schema.ts";
-import { MUTATING_WEBHOOKS, PODS } from "../../../src/kube/resource.ts";
-import { stateOf } from "../../../src/runtime/admission/scope/configuration.ts";
+import { BUDGETS } from "#api/budget/schema";
+import { CLONESETS } from "#api/cloneset/schema";
+import { SIDECARSETS } from "#api/sidecarset/schema";
+import { MUTATING_WEBHOOKS, PODS } from "#kube/resource";
+import { stateOf } from "#runtime/admission/scope/configuration";
 import { NAMESPACE } from "../world.ts";
 import { setField, WEB } from "./cloneset.ts";
 import { accident, isActive, isReady } from "./pods.ts";

@@ -1,6 +1,6 @@
 /** A random Advanced StatefulSet with claims, scaled and edited in mid-update, under every fault. */
-import { ADVANCED_STATEFUL_SETS as SETS } from "../../../src/api/statefulset/schema.ts";
-import { CLAIMS, PODS } from "../../../src/kube/resource.ts";
+import { ADVANCED_STATEFUL_SETS as SETS } from "#api/statefulset/schema";
+import { CLAIMS, PODS } from "#kube/resource";
 import { NAMESPACE } from "../world.ts";
 import { answerHooks, WEB } from "./cloneset.ts";
 import { MARK } from "./cloneset-rules.ts";

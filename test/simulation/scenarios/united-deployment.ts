@@ -1,10 +1,10 @@
 /** A UnitedDeployment under each strategy, whose size, template and subsets are edited under every fault. */
 
-import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
-import { ADVANCED_STATEFUL_SETS } from "../../../src/api/statefulset/schema.ts";
-import { UNITED_DEPLOYMENTS } from "../../../src/api/united-deployment/schema.ts";
-import { jsonCopy, jsonEqual } from "../../../src/kube/json.ts";
-import { PODS, REVISIONS } from "../../../src/kube/resource.ts";
+import { CLONESETS } from "#api/cloneset/schema";
+import { ADVANCED_STATEFUL_SETS } from "#api/statefulset/schema";
+import { UNITED_DEPLOYMENTS } from "#api/united-deployment/schema";
+import { jsonCopy, jsonEqual } from "#kube/json";
+import { PODS, REVISIONS } from "#kube/resource";
 import { RESERVED, REVISION, SUBSET, templateOf, united } from "../../support/kinds/united.ts";
 import { WEB } from "./cloneset.ts";
 import { isReady } from "./pods.ts";

@@ -1,8 +1,8 @@
 /** A WorkloadSpread over a CloneSet or Deployment that is scaled, updated and robbed of pods, under every fault. */
 
-import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
-import { WORKLOAD_SPREADS } from "../../../src/api/workload-spread/schema.ts";
-import { DEPLOYMENTS, PODS } from "../../../src/kube/resource.ts";
+import { CLONESETS } from "#api/cloneset/schema";
+import { WORKLOAD_SPREADS } from "#api/workload-spread/schema";
+import { DEPLOYMENTS, PODS } from "#kube/resource";
 import { runDeployments } from "../native/deployments.ts";
 import { WEB } from "./cloneset.ts";
 import { isActive, isReady } from "./pods.ts";

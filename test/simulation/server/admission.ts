@@ -1,9 +1,9 @@
 /** Calls the webhooks that the stored configurations name, if their rules, selectors and match conditions agree. */
 
-import { ApiError } from "../../../src/kube/errors.ts";
-import { PATCH_TYPES } from "../../../src/kube/patch.ts";
-import { MUTATING_WEBHOOKS, NAMESPACES, VALIDATING_WEBHOOKS } from "../../../src/kube/resource.ts";
-import { matches } from "../../../src/kube/selector.ts";
+import { ApiError } from "#kube/errors";
+import { PATCH_TYPES } from "#kube/patch";
+import { MUTATING_WEBHOOKS, NAMESPACES, VALIDATING_WEBHOOKS } from "#kube/resource";
+import { matches } from "#kube/selector";
 import { conditionsHold } from "../../support/cel.ts";
 import { applyPatch } from "./patches.ts";
 import { wireCopy } from "./store.ts";

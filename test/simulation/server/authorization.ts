@@ -1,7 +1,7 @@
 /** RBAC for Trimtab's own service accounts, from the roles that the chart installs. */
-import { FEATURES } from "../../../src/manager/features.ts";
-import { rbac } from "../../../src/manager/install/rbac.ts";
-import { NAMES } from "../../../src/manager/names.ts";
+import { FEATURES } from "#manager/features";
+import { rbac } from "#manager/install/rbac";
+import { NAMES } from "#manager/names";
 
 const VERBS = { POST: "create", PUT: "update", PATCH: "patch", DELETE: "delete" };
 

@@ -1,6 +1,6 @@
 import jsonPatch from "fast-json-patch";
-import { isObject } from "../../../src/kube/json.ts";
-import { PATCH_TYPES } from "../../../src/kube/patch.ts";
+import { isObject } from "#kube/json";
+import { PATCH_TYPES } from "#kube/patch";
 
 /** The lists that a strategic merge patch merges, by the key that identifies an item. */
 const MERGE_KEYS = {

@@ -1,4 +1,4 @@
-import { matches } from "../../../src/kube/selector.ts";
+import { matches } from "#kube/selector";
 
 function requirement(term) {
   const [, absent, key, operator, list, value] = /^(!?)([^\s=!]+)(?: (in|notin) \((.*)\)|(?:!=|==?)(.*))?$/.exec(term);

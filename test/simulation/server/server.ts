@@ -1,9 +1,9 @@
 /** An API server in memory. `test/cluster/manager/conformance.test.ts` holds it to the behaviour of the real one. */
-import { fromStored, toStored } from "../../../src/api/kind.ts";
-import { ApiError } from "../../../src/kube/errors.ts";
-import { randomSuffix } from "../../../src/kube/hash.ts";
-import * as builtin from "../../../src/kube/resource.ts";
-import { selectorText } from "../../../src/kube/selector.ts";
+import { fromStored, toStored } from "#api/kind";
+import { ApiError } from "#kube/errors";
+import { randomSuffix } from "#kube/hash";
+import * as builtin from "#kube/resource";
+import { selectorText } from "#kube/selector";
 import { admit, PHASES } from "./admission.ts";
 import { denial } from "./authorization.ts";
 import { applyPatch } from "./patches.ts";

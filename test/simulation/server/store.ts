@@ -1,7 +1,7 @@
 /** The in-memory server's etcd: versioned, frozen objects and a log of their changes. */
 
-import { jsonEqual } from "../../../src/kube/json.ts";
-import { keyOf } from "../../../src/kube/objects.ts";
+import { jsonEqual } from "#kube/json";
+import { keyOf } from "#kube/objects";
 
 /** Readers share the stored objects, so code that changes one in place throws. */
 function frozen(value) {

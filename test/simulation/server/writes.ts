@@ -1,9 +1,9 @@
 /** What the API server does to an object on its way into the store. */
 
-import { ApiError } from "../../../src/kube/errors.ts";
-import { compact, jsonEqual } from "../../../src/kube/json.ts";
-import { timestamp } from "../../../src/kube/objects.ts";
-import { apiVersionOf, NAMESPACES, PODS } from "../../../src/kube/resource.ts";
+import { ApiError } from "#kube/errors";
+import { compact, jsonEqual } from "#kube/json";
+import { timestamp } from "#kube/objects";
+import { apiVersionOf, NAMESPACES, PODS } from "#kube/resource";
 
 export function refusal(code, reason, message, name) {
   return new ApiError(code, { kind: "Status", code, reason, message, details: { name } });

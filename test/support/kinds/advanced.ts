@@ -1,8 +1,8 @@
 /** The Advanced workloads, in cluster tests. */
 
 import { expect } from "vitest";
-import { ADVANCED_STATEFUL_SETS } from "../../../src/api/statefulset/schema.ts";
-import { NODES } from "../../../src/kube/resource.ts";
+import { ADVANCED_STATEFUL_SETS } from "#api/statefulset/schema";
+import { NODES } from "#kube/resource";
 import { eventually } from "../cluster.ts";
 
 export const IN_PLACE_GATE = { conditionType: "InPlaceUpdateReady" };

@@ -1,9 +1,9 @@
 /** Scenes that the node agent must get right on simulated and on real nodes alike. */
 
 import { expect } from "vitest";
-import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
-import { RESTARTS } from "../../../src/api/restart/schema.ts";
-import { PODS } from "../../../src/kube/resource.ts";
+import { CLONESETS } from "#api/cloneset/schema";
+import { RESTARTS } from "#api/restart/schema";
+import { PODS } from "#kube/resource";
 import { condition, eventually, isReady, names } from "../cluster.ts";
 import { trimtab } from "../run.ts";
 import { converged, editSet, running } from "./cloneset.ts";

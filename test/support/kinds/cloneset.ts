@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
+import { CLONESETS } from "#api/cloneset/schema";
 import { eventually } from "../cluster.ts";
 
 /** A CloneSet named `web`. `rolling`, `container`, `labels` and `pod` are merged into those parts; the rest into the spec. */

@@ -1,7 +1,7 @@
 import { expect } from "vitest";
-import { NODE_IMAGES } from "../../../src/api/images/node-image.ts";
-import { IMAGE_PULL_JOBS } from "../../../src/api/images/schema.ts";
-import { SECRETS } from "../../../src/kube/resource.ts";
+import { NODE_IMAGES } from "#api/images/node-image";
+import { IMAGE_PULL_JOBS } from "#api/images/schema";
+import { SECRETS } from "#kube/resource";
 import { eventually } from "../cluster.ts";
 
 export const pullJob = (ns, name, image, spec = {}) =>

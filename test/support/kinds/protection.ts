@@ -1,6 +1,6 @@
 import { expect } from "vitest";
-import { BUDGETS } from "../../../src/api/budget/schema.ts";
-import { DEPLOYMENTS, PODS, pathOf } from "../../../src/kube/resource.ts";
+import { BUDGETS } from "#api/budget/schema";
+import { DEPLOYMENTS, PODS, pathOf } from "#kube/resource";
 import { eventually, isReady } from "../cluster.ts";
 
 /** Its pods become ready only through `open`. */

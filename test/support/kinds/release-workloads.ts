@@ -1,9 +1,9 @@
 /** A workload for each kind and style of release, as its owner would write it. The simulation uses these too. */
 
-import { CLONESETS } from "../../../src/api/cloneset/schema.ts";
-import { ADVANCED_DAEMON_SETS } from "../../../src/api/daemonset/schema.ts";
-import { ADVANCED_STATEFUL_SETS } from "../../../src/api/statefulset/schema.ts";
-import { apiVersionOf, DAEMON_SETS, DEPLOYMENTS, STATEFUL_SETS } from "../../../src/kube/resource.ts";
+import { CLONESETS } from "#api/cloneset/schema";
+import { ADVANCED_DAEMON_SETS } from "#api/daemonset/schema";
+import { ADVANCED_STATEFUL_SETS } from "#api/statefulset/schema";
+import { apiVersionOf, DAEMON_SETS, DEPLOYMENTS, STATEFUL_SETS } from "#kube/resource";
 
 const rolling = (rollingUpdate) => ({ type: "RollingUpdate", rollingUpdate });
 const atLeastOne = (value) => value || 1;

@@ -1,11 +1,11 @@
 /** One release on a real cluster, for any kind: the writes of its owner and of outsiders, and a watch on its pods. */
 
 import { expect, inject } from "vitest";
-import { ROLLOUTS } from "../../../src/api/rollout/schema.ts";
-import { forecast } from "../../../src/inspect/plan/forecast.ts";
-import { accepted } from "../../../src/kube/client/client.ts";
-import { PATCH_TYPES } from "../../../src/kube/patch.ts";
-import { NODES, pathOf } from "../../../src/kube/resource.ts";
+import { ROLLOUTS } from "#api/rollout/schema";
+import { forecast } from "#inspect/plan/forecast";
+import { accepted } from "#kube/client/client";
+import { PATCH_TYPES } from "#kube/patch";
+import { NODES, pathOf } from "#kube/resource";
 import { eventually, isReady, names } from "../cluster.ts";
 import { limitsOf, tagOf, WORKLOADS, workloadOf } from "./release-workloads.ts";
 import { podsAre, rollout, rolloutReaches } from "./rollout.ts";

@@ -1,7 +1,7 @@
 import { expect, inject } from "vitest";
-import { BATCH_RELEASES } from "../../../src/api/rollout/batch-release.ts";
-import { ROLLOUTS } from "../../../src/api/rollout/schema.ts";
-import { apiVersionOf, DEPLOYMENTS, REPLICA_SETS } from "../../../src/kube/resource.ts";
+import { BATCH_RELEASES } from "#api/rollout/batch-release";
+import { ROLLOUTS } from "#api/rollout/schema";
+import { apiVersionOf, DEPLOYMENTS, REPLICA_SETS } from "#kube/resource";
 import { clusterTest, condition, eventually, imageOf, isReady, ownSandboxTest } from "../cluster.ts";
 import { trimtab } from "../run.ts";
 

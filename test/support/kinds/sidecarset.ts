@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { SIDECARSETS } from "../../../src/api/sidecarset/schema.ts";
+import { SIDECARSETS } from "#api/sidecarset/schema";
 import { eventually } from "../cluster.ts";
 
 /** A SidecarSet for the `web` pods of a namespace, and named after it. `sidecar` is merged into its container. */

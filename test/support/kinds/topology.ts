@@ -1,7 +1,7 @@
 import { expect } from "vitest";
-import { WORKLOAD_SPREADS } from "../../../src/api/workload-spread/schema.ts";
-import { NODES } from "../../../src/kube/resource.ts";
-import { SIMULATED } from "../../../src/sandbox/nodes/manifests.ts";
+import { WORKLOAD_SPREADS } from "#api/workload-spread/schema";
+import { NODES } from "#kube/resource";
+import { SIMULATED } from "#sandbox/nodes/manifests";
 import { eventually } from "../cluster.ts";
 
 export const COST = "controller.kubernetes.io/pod-deletion-cost";

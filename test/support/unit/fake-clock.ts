@@ -1,5 +1,5 @@
 /** Runtime parts under test, in virtual time. */
-import { jsonLogger } from "../../../src/runtime/telemetry/log.ts";
+import { jsonLogger } from "#runtime/telemetry/log";
 import { VirtualClock } from "../../simulation/time.ts";
 
 export function fakeHost() {

@@ -1,7 +1,7 @@
 /** Reading plans, and making the pods that they are made from. */
-import { REVISIONS } from "../../../src/kube/resource.ts";
-import { slimPod } from "../../../src/workload/pod/pod.ts";
-import { hashRevision, revisionData } from "../../../src/workload/revisions/revisions.ts";
+import { REVISIONS } from "#kube/resource";
+import { slimPod } from "#workload/pod/pod";
+import { hashRevision, revisionData } from "#workload/revisions/revisions";
 import { LONG_AGO, meta } from "./plans.ts";
 
 export const ownedBy = ({ apiVersion, kind, metadata: { name, uid } }) => [

@@ -1,9 +1,9 @@
 /** Plain objects for testing plans and rules, which need no cluster and no mocks. */
 
-import { parseGates } from "../../../src/api/gates.ts";
-import { keyOf } from "../../../src/kube/objects.ts";
-import { sameResource } from "../../../src/kube/resource.ts";
-import { slimPod } from "../../../src/workload/pod/pod.ts";
+import { parseGates } from "#api/gates";
+import { keyOf } from "#kube/objects";
+import { sameResource } from "#kube/resource";
+import { slimPod } from "#workload/pod/pod";
 
 export const NOW = Date.parse("2026-01-01T12:00:00Z");
 export const LONG_AGO = "2026-01-01T00:00:00Z";

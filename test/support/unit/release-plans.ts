@@ -1,22 +1,14 @@
 /** A release as plain objects, for testing its plans and rules with no cluster. */
 
-import { holdOf } from "../../../src/api/rollout/hold.ts";
-import { ROLLOUTS } from "../../../src/api/rollout/schema.ts";
-import { workloadHoldRule } from "../../../src/features/rollout/hold/admission.ts";
-import { withHold } from "../../../src/features/rollout/hold/record.ts";
-import { kindFor } from "../../../src/features/rollout/kinds/kinds.ts";
-import { jsonCopy } from "../../../src/kube/json.ts";
-import { mergePatch } from "../../../src/kube/patch.ts";
-import {
-  controllerReference,
-  MUTATING_WEBHOOKS,
-  NODES,
-  PODS,
-  pathOf,
-  REPLICA_SETS,
-  REVISIONS,
-} from "../../../src/kube/resource.ts";
-import { slimReplicaSet, templateIdOf } from "../../../src/workload/native/deployment.ts";
+import { holdOf } from "#api/rollout/hold";
+import { ROLLOUTS } from "#api/rollout/schema";
+import { workloadHoldRule } from "#features/rollout/hold/admission";
+import { withHold } from "#features/rollout/hold/record";
+import { kindFor } from "#features/rollout/kinds/kinds";
+import { jsonCopy } from "#kube/json";
+import { mergePatch } from "#kube/patch";
+import { controllerReference, MUTATING_WEBHOOKS, NODES, PODS, pathOf, REPLICA_SETS, REVISIONS } from "#kube/resource";
+import { slimReplicaSet, templateIdOf } from "#workload/native/deployment";
 import { WORKLOADS, workloadOf } from "../kinds/release-workloads.ts";
 import { contextOf, meta, podOf, viewOf } from "./plans.ts";
 

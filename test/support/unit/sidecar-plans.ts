@@ -1,13 +1,13 @@
 /** A SidecarSet's rules and plan over plain objects. */
-import { SIDECARSETS } from "../../../src/api/sidecarset/schema.ts";
-import { sidecarSetRules } from "../../../src/features/sidecarset/admission.ts";
-import { sidecarRule } from "../../../src/features/sidecarset/injection/pod-rule.ts";
-import { planSidecarSet } from "../../../src/features/sidecarset/plan.ts";
-import { jsonCopy } from "../../../src/kube/json.ts";
-import { describeProblem } from "../../../src/kube/problem.ts";
-import { NAMESPACES, PODS, REVISIONS } from "../../../src/kube/resource.ts";
-import { runPod } from "../../../src/sandbox/nodes/kubelet.ts";
-import { slimPod } from "../../../src/workload/pod/pod.ts";
+import { SIDECARSETS } from "#api/sidecarset/schema";
+import { sidecarSetRules } from "#features/sidecarset/admission";
+import { sidecarRule } from "#features/sidecarset/injection/pod-rule";
+import { planSidecarSet } from "#features/sidecarset/plan";
+import { jsonCopy } from "#kube/json";
+import { describeProblem } from "#kube/problem";
+import { NAMESPACES, PODS, REVISIONS } from "#kube/resource";
+import { runPod } from "#sandbox/nodes/kubelet";
+import { slimPod } from "#workload/pod/pod";
 import { applyPatch } from "../../simulation/server/patches.ts";
 import { contextOf, meta, NOW, viewOf } from "./plans.ts";
 

@@ -1,5 +1,5 @@
 /** The meaning of `resourcesPolicy` expressions. Admission and `trimtab expr` both come here. */
-import { formatQuantity, type Quantity } from "../../../kube/quantity.ts";
+import { formatQuantity, type Quantity } from "#kube/quantity";
 import { compare, type Fraction, fraction, magnitude, minus, over, plus, times } from "./fraction.ts";
 import { type Expression, ExpressionError, type Node, parseExpression, type Step, type Value } from "./parse.ts";
 

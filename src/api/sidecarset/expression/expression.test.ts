@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { formatQuantity, parseQuantity } from "../../../kube/quantity.ts";
+import { formatQuantity, parseQuantity } from "#kube/quantity";
 import { compile, compute, evaluate } from "./evaluate.ts";
 import { ExpressionError, parseExpression } from "./parse.ts";
 

@@ -1,12 +1,12 @@
 /** The grammar of `resourcesPolicy` expressions, by recursive descent. */
-import { parseQuantity, type Quantity } from "../../../kube/quantity.ts";
+import { parseQuantity, type Quantity } from "#kube/quantity";
 import { type Fraction, fraction } from "./fraction.ts";
 
 const LONGEST_EXPRESSION = 8192;
 export const DEEPEST_EXPRESSION = 64;
 const LARGEST_EXPONENT = 40;
 
-export type Operator = "+" | "-" | "*" | "/" | "max" | "min";
+type Operator = "+" | "-" | "*" | "/" | "max" | "min";
 export type Value = Fraction | Quantity;
 
 export interface Step {

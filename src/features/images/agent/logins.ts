@@ -1,8 +1,8 @@
 /** Picks registry credentials for an image, by the kubelet's rules. */
-import { parseImage } from "../../../kube/image.ts";
-import { compareText, isObject, parseJson } from "../../../kube/json.ts";
-import type { Secret } from "../../../kube/objects.ts";
-import type { Login } from "../../../workload/agent/runtime.ts";
+import { parseImage } from "#kube/image";
+import { compareText, isObject, parseJson } from "#kube/json";
+import type { Secret } from "#kube/objects";
+import type { Login } from "#workload/agent/runtime";
 
 const DOCKER_HUB = /^(index\.|registry-1\.)?docker\.io$/;
 

@@ -1,21 +1,14 @@
 /** Pulls what the node's NodeImage lists, and reports in its status. */
-import {
-  NODE_IMAGES,
-  type NodeImage,
-  statusOf,
-  summarize,
-  type Tag,
-  type TagStatus,
-} from "../../../api/images/node-image.ts";
-import { imageName } from "../../../api/images/reference.ts";
-import { TokenBucket } from "../../../kube/client/limits.ts";
-import { jsonEqual } from "../../../kube/json.ts";
-import { timestamp } from "../../../kube/objects.ts";
-import { childController } from "../../../kube/time.ts";
-import type { Requeue, WorkQueue } from "../../../runtime/controller/queue.ts";
-import { applyEffects } from "../../../runtime/telemetry/effects.ts";
-import { metricSpec } from "../../../runtime/telemetry/metrics.ts";
-import { type Agent, type AgentPart, follow, StatusWriter, workQueue } from "../../../workload/agent/agent.ts";
+import { NODE_IMAGES, type NodeImage, statusOf, summarize, type Tag, type TagStatus } from "#api/images/node-image";
+import { imageName } from "#api/images/reference";
+import { TokenBucket } from "#kube/client/limits";
+import { jsonEqual } from "#kube/json";
+import { timestamp } from "#kube/objects";
+import { childController } from "#kube/time";
+import type { Requeue, WorkQueue } from "#runtime/controller/queue";
+import { applyEffects } from "#runtime/telemetry/effects";
+import { metricSpec } from "#runtime/telemetry/metrics";
+import { type Agent, type AgentPart, follow, StatusWriter, workQueue } from "#workload/agent/agent";
 import { pullFailed } from "../events.ts";
 import { pullTag, type Wanted } from "./pull.ts";
 
@@ -29,7 +22,7 @@ interface PullTask {
   status: TagStatus;
 }
 
-/** A tag that was removed and asked for again starts at version 0 once more, but at another time. */
+/** A tag that is removed and added again restarts at version 0, so its creation time is part of its identity. */
 function identity(key: string, { tag, version = 0, createdAt }: Tag): string {
   return JSON.stringify([key, tag, version, createdAt]);
 }

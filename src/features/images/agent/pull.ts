@@ -1,13 +1,13 @@
 /** One tag's pull, with its retries and limits. */
-import { DEADLINE_MESSAGE, type ImageEntry, type Tag } from "../../../api/images/node-image.ts";
-import { mayUse } from "../../../api/images/secrets.ts";
-import { DEFAULT_BACKOFF_LIMIT, DEFAULT_PULL_TIMEOUT } from "../../../api/images/validate.ts";
-import { hasCode, messageOf } from "../../../kube/errors.ts";
-import { isSubdomain } from "../../../kube/objects.ts";
-import { SECRETS } from "../../../kube/resource.ts";
-import { backoff, sleep, withTimeout } from "../../../kube/time.ts";
-import type { Agent } from "../../../workload/agent/agent.ts";
-import { type Login, RuntimeUnreachable } from "../../../workload/agent/runtime.ts";
+import { DEADLINE_MESSAGE, type ImageEntry, type Tag } from "#api/images/node-image";
+import { mayUse } from "#api/images/secrets";
+import { DEFAULT_BACKOFF_LIMIT, DEFAULT_PULL_TIMEOUT } from "#api/images/validate";
+import { hasCode, messageOf } from "#kube/errors";
+import { isSubdomain } from "#kube/objects";
+import { SECRETS } from "#kube/resource";
+import { backoff, sleep, withTimeout } from "#kube/time";
+import type { Agent } from "#workload/agent/agent";
+import { type Login, RuntimeUnreachable } from "#workload/agent/runtime";
 import { loginsInSecret } from "./logins.ts";
 
 const PULLED_BY = { "apps.kruise.io/pulling-image-by": "kruise-daemon" };

@@ -1,16 +1,16 @@
 /** Runs the probes that the node's NodePodProbe lists, and reports in its status. */
-import type { NodePodProbe, NodeProbeStatus } from "../../../api/probes/schema.ts";
-import { TokenBucket } from "../../../kube/client/limits.ts";
-import { compact, jsonEqual } from "../../../kube/json.ts";
-import { PODS } from "../../../kube/resource.ts";
-import type { Requeue, WorkQueue } from "../../../runtime/controller/queue.ts";
-import type { EventNote } from "../../../runtime/telemetry/events.ts";
-import { type Agent, type AgentPart, follow, StatusWriter, workQueue } from "../../../workload/agent/agent.ts";
+import type { NodePodProbe, NodeProbeStatus } from "#api/probes/schema";
+import { TokenBucket } from "#kube/client/limits";
+import { compact, jsonEqual } from "#kube/json";
+import { PODS } from "#kube/resource";
+import type { Requeue, WorkQueue } from "#runtime/controller/queue";
+import type { EventNote } from "#runtime/telemetry/events";
+import { type Agent, type AgentPart, follow, StatusWriter, workQueue } from "#workload/agent/agent";
 import { Prober } from "./prober.ts";
 
 const COMPONENT = "kruise-daemon-podprobe";
 
-/** Characters. All results of a node share one object, which must stay small enough to store. */
+/** In characters, for all of a node's results together: they share one object, which must stay small enough to store. */
 const ROOM_FOR_MESSAGES = 2 ** 17;
 
 class Probes {
@@ -94,7 +94,7 @@ class Probes {
   }
 
   private statusOf({ spec }: NodePodProbe): NodeProbeStatus {
-    // In powers of two, so that one more probe seldom changes the others' messages.
+    // Round to a power of two, so that adding a probe seldom changes how the others' messages are cut.
     const room = 2 ** Math.floor(Math.log2(ROOM_FOR_MESSAGES / Math.max(this.probers.size, 1)));
     const podProbeStatuses = (spec?.podProbes ?? []).flatMap(({ name, namespace, uid, probes = [] }) => {
       const probeStates = probes

@@ -1,11 +1,11 @@
 /** One probe of one container: when it is due, and what its results add up to. */
-import type { PodProbes, Probe, ProbeState } from "../../../api/probes/schema.ts";
-import { messageOf } from "../../../kube/errors.ts";
-import { jsonEqual } from "../../../kube/json.ts";
-import { timestamp } from "../../../kube/objects.ts";
-import type { Agent } from "../../../workload/agent/agent.ts";
-import { type HandlerResult, runHandler } from "../../../workload/agent/handlers.ts";
-import { RuntimeUnreachable } from "../../../workload/agent/runtime.ts";
+import type { PodProbes, Probe, ProbeState } from "#api/probes/schema";
+import { messageOf } from "#kube/errors";
+import { jsonEqual } from "#kube/json";
+import { timestamp } from "#kube/objects";
+import type { Agent } from "#workload/agent/agent";
+import { type HandlerResult, runHandler } from "#workload/agent/handlers";
+import { RuntimeUnreachable } from "#workload/agent/runtime";
 
 export interface Assignment {
   readonly pod: Omit<PodProbes, "probes">;

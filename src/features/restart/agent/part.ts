@@ -1,13 +1,13 @@
 /** Carries out the node's ContainerRecreateRequests, one at a time for each pod. */
-import { isCompleted, nodeLabel, RESTART_LABEL, type Restart } from "../../../api/restart/schema.ts";
-import { messageOf } from "../../../kube/errors.ts";
-import { compareText } from "../../../kube/json.ts";
-import { isTerminating, keyOf, timestamp, type WholePod } from "../../../kube/objects.ts";
-import type { Requeue, WorkQueue } from "../../../runtime/controller/queue.ts";
-import type { Index } from "../../../runtime/view.ts";
-import { type Agent, type AgentPart, follow, StatusWriter, workQueue } from "../../../workload/agent/agent.ts";
-import { RuntimeUnreachable } from "../../../workload/agent/runtime.ts";
-import { stopContainer } from "../../../workload/agent/stop.ts";
+import { isCompleted, nodeLabel, RESTART_LABEL, type Restart } from "#api/restart/schema";
+import { messageOf } from "#kube/errors";
+import { compareText } from "#kube/json";
+import { isTerminating, keyOf, timestamp, type WholePod } from "#kube/objects";
+import type { Requeue, WorkQueue } from "#runtime/controller/queue";
+import type { Index } from "#runtime/view";
+import { type Agent, type AgentPart, follow, StatusWriter, workQueue } from "#workload/agent/agent";
+import { RuntimeUnreachable } from "#workload/agent/runtime";
+import { stopContainer } from "#workload/agent/stop";
 import { type Attempt, progressOf, type StopTarget } from "./progress.ts";
 
 const COMPONENT = "kruise-daemon-crr";
@@ -74,7 +74,7 @@ class Restarter {
       });
       return;
     }
-    // Read first: a stop that ends during the listing must not be judged by containers from before its end.
+    // Read the attempt before listing, or a stop that ends meanwhile would be judged by an outdated list.
     const attempt = this.attempts.get(uid);
     const containers = await runtime.containers(uid, like);
     const { states, stop, ending } = progressOf({ request, pod, containers, attempt, now: host.clock.now() });
@@ -96,7 +96,7 @@ class Restarter {
     };
     const afterHook = (seconds: number): void => {
       const at = this.agent.host.clock.now();
-      // The status drops the fraction of a second.
+      // Timestamps in the status are in whole seconds.
       note({ hookDone: true, sent: { at, killAt: at + (seconds + 1) * 1000 } });
     };
     note({});

@@ -1,13 +1,8 @@
 /** How far a request has come, judged from the runtime's containers, and which one to stop next. */
-import {
-  GRACE_CONDITION,
-  type Restart,
-  type RestartContainer,
-  type RestartState,
-} from "../../../api/restart/schema.ts";
-import { findCondition } from "../../../kube/conditions.ts";
-import { timestamp, type WholePod } from "../../../kube/objects.ts";
-import type { RuntimeContainer } from "../../../workload/agent/runtime.ts";
+import { GRACE_CONDITION, type Restart, type RestartContainer, type RestartState } from "#api/restart/schema";
+import { findCondition } from "#kube/conditions";
+import { timestamp, type WholePod } from "#kube/objects";
+import type { RuntimeContainer } from "#workload/agent/runtime";
 
 /** A stop that this process has begun. */
 export interface Attempt {
@@ -30,7 +25,7 @@ export interface StopTarget {
   readonly name: string;
   readonly id: string;
   readonly hookDone: boolean;
-  /** Set once it has surely had its signal. Many programs take a second one as an order to quit at once. */
+  /** When the runtime will kill it. Set once SIGTERM was surely sent: many programs quit at once on a second one. */
   readonly killAt?: number;
 }
 
@@ -46,7 +41,7 @@ const STOPPING = /^(stopping|running the preStop hook of) container (\S+)(?:, wh
 /** A runtime that answers this long after it was asked to stop a container has sent the signal. */
 const SIGNALLED_AFTER = 900;
 
-/** The status names the very container before it is touched. An agent that takes over finishes that stop, and no other. */
+/** The status records the container's ID before the stop, so that a restarted agent finishes that stop and no other. */
 function stopping({ name, id, hookDone, killAt }: StopTarget): RestartState {
   const limit = killAt === undefined ? "" : `, which has until ${timestamp(killAt)}`;
   return {
@@ -118,7 +113,7 @@ function isDrained({ request: { spec, status }, now }: Snapshot): boolean {
   const seconds = spec.strategy?.unreadyGracePeriodSeconds;
   if (seconds === undefined) return true;
   const since = Date.parse(findCondition(status?.conditions, GRACE_CONDITION)?.lastTransitionTime ?? "");
-  // The timestamp drops the fraction of its second, which must not come out of the grace period.
+  // Timestamps are in whole seconds. One more second keeps the grace period from ending early.
   return now >= since + (seconds === 0 ? 0 : seconds + 1) * 1000;
 }
 

@@ -1,8 +1,8 @@
 /** The labels that say which release and batch moved a pod. They outlive the release. */
-import { ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
-import type { StringMap } from "../../../kube/objects.ts";
-import { type Action, type ActionType, act } from "../../../runtime/actions.ts";
-import { type Pod, patchPod } from "../../../workload/pod/pod.ts";
+import { ROLLOUT_LABEL } from "#api/rollout/keys";
+import type { StringMap } from "#kube/objects";
+import { type Action, type ActionType, act } from "#runtime/actions";
+import { type Pod, patchPod } from "#workload/pod/pod";
 
 const LABEL_POD: ActionType = { what: "label pod" };
 

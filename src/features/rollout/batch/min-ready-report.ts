@@ -1,10 +1,10 @@
 /** The conditions, events and metrics of the MinReadySeconds strategy. Each follows from a change of status, so none repeats. */
-import { BATCH_RELEASES, type BatchRelease, type BatchReleaseStatus } from "../../../api/rollout/batch-release.ts";
-import { type Condition, findCondition, withCondition } from "../../../kube/conditions.ts";
-import type { KubeObject } from "../../../kube/objects.ts";
-import { earliest } from "../../../runtime/plan.ts";
-import type { Effect, Series } from "../../../runtime/telemetry/effects.ts";
-import type { MetricSpec } from "../../../runtime/telemetry/metrics.ts";
+import { BATCH_RELEASES, type BatchRelease, type BatchReleaseStatus } from "#api/rollout/batch-release";
+import { type Condition, findCondition, withCondition } from "#kube/conditions";
+import type { KubeObject } from "#kube/objects";
+import { earliest } from "#runtime/plan";
+import type { Effect, Series } from "#runtime/telemetry/effects";
+import type { MetricSpec } from "#runtime/telemetry/metrics";
 import { DRIFT_DETECTED, MISSING_ANNOTATIONS } from "../styles/inflation.ts";
 import type { BatchPlan } from "./progress.ts";
 

@@ -1,13 +1,13 @@
 /** A BatchRelease's phases: taking control, moving batches, and letting go. */
-import { BATCH_RELEASES, type BatchRelease, targetOf } from "../../../api/rollout/batch-release.ts";
-import { ADOPTED, type Hold, holdOf } from "../../../api/rollout/hold.ts";
-import { BATCH_RELEASE_FINALIZER, HOLD, MARKER, ROLLOUT_ANNOTATION, ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
-import { batchReleaseProblems } from "../../../api/rollout/validate.ts";
-import { annotated, isTerminating } from "../../../kube/objects.ts";
-import { describeProblem } from "../../../kube/problem.ts";
-import { describeFailure, keepFinalizer } from "../../../runtime/actions.ts";
-import { type Plan, type PlanContext, type WaitReason, waitReason } from "../../../runtime/plan.ts";
-import { INVALID_SPEC } from "../../../workload/status/wait-reasons.ts";
+import { BATCH_RELEASES, type BatchRelease, targetOf } from "#api/rollout/batch-release";
+import { ADOPTED, type Hold, holdOf } from "#api/rollout/hold";
+import { BATCH_RELEASE_FINALIZER, HOLD, MARKER, ROLLOUT_ANNOTATION, ROLLOUT_LABEL } from "#api/rollout/keys";
+import { batchReleaseProblems } from "#api/rollout/validate";
+import { annotated, isTerminating } from "#kube/objects";
+import { describeProblem } from "#kube/problem";
+import { describeFailure, keepFinalizer } from "#runtime/actions";
+import { type Plan, type PlanContext, type WaitReason, waitReason } from "#runtime/plan";
+import { INVALID_SPEC } from "#workload/status/wait-reasons";
 import { adoptedHold, handedBack, withHold } from "../hold/record.ts";
 import { rollsBackInBatches } from "../kinds/kind.ts";
 import { kindFor } from "../kinds/kinds.ts";
@@ -48,7 +48,7 @@ function waiting(release: BatchRelease, reason: WaitReason, message: string, eve
   return { ...inPhase(release, release.status?.phase ?? "Preparing", message), waits: [{ reason, message, event }] };
 }
 
-/** Told by an annotation, because a restore from a backup drops owner references. */
+/** Whether a Rollout made it. An annotation says so, because a restore from a backup drops owner references. */
 export function isRollouts(release: BatchRelease): boolean {
   return annotationOf(release, ROLLOUT_ANNOTATION.revision) !== undefined;
 }
@@ -61,7 +61,7 @@ function hasControl({ release, workload }: BatchSnapshot): boolean {
   return controllerOfRelease(workload)?.uid === release.metadata.uid;
 }
 
-/** A BatchRelease acts only for its own revision, and a Rollout's only while that Rollout's release is on. */
+/** Why it must not act. It acts only on its own revision and, if a Rollout made it, only during that release. */
 function objection({ release, workload, hold, observed, context }: BatchSnapshot): string | undefined {
   const revision =
     release.status?.updateRevision ?? annotationOf(release, ROLLOUT_ANNOTATION.revision) ?? observed.revision;
@@ -112,13 +112,13 @@ function prepare(subject: BatchSnapshot): BatchPlan {
   };
 }
 
-/** While the workload is marked as in a release, the hold is the Rollout's to lift, so only control is given up. */
+/** Gives up control. If the workload is in a Rollout's release, the hold stays: only the Rollout lifts it. */
 function letsGo({ release, workload, hold }: BatchSnapshot): boolean {
   const ended = release.spec.releasePlan.batchPartition === undefined || hold.style === "min-ready";
   return ended && !isInRelease(workload);
 }
 
-/** Deleted while it works alone, it leaves the update where it is. A paused Deployment still needs us to scale it. */
+/** Deleting a standalone BatchRelease leaves the update where it is. We still have to scale a paused Deployment. */
 function abandoned({ kind, workload, hold }: BatchSnapshot): BatchSnapshot["workload"] {
   if (isInRelease(workload) || hold.style === "paused") return controlledBy(workload, undefined);
   const saved = { [MARKER.daemonSetStrategy]: annotationOf(workload, MARKER.daemonSetStrategy) };
@@ -174,7 +174,7 @@ function planPhase(release: BatchRelease, context: PlanContext): BatchPlan {
   const checked = hasTrueMarkers(workload) && (!ending || (hasControl(subject) && letsGo(subject)));
   const blocked = checked ? styleOf(kind, hold).degradation?.(workload) : undefined;
   const step = advance(subject, ending, blocked);
-  // A BatchRelease that is retired for a newer one has restored nothing, and must not say that it has.
+  // One that is replaced by a newer BatchRelease has restored nothing, so it must not report that it has.
   const retired = ending && isInRelease(workload);
   const minReady = release.status?.conditions?.some(isMinReadyCondition) || (!ending && hold.style === "min-ready");
   if (!minReady || retired) return step;

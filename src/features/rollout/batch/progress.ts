@@ -1,14 +1,14 @@
 /** A BatchRelease that has control: realising the current batch, and telling when it is ready. */
 
-import type { BatchRelease, BatchReleaseStatus, ReleasePlan } from "../../../api/rollout/batch-release.ts";
-import { shareOf } from "../../../api/rollout/hold.ts";
-import { ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
-import { digest } from "../../../kube/hash.ts";
-import { scaled } from "../../../kube/int-or-percent.ts";
-import { jsonEqual } from "../../../kube/json.ts";
-import { timestamp } from "../../../kube/objects.ts";
-import { type Plan, waitReason } from "../../../runtime/plan.ts";
-import { SYMPTOM } from "../../../workload/status/wait-reasons.ts";
+import type { BatchRelease, BatchReleaseStatus, ReleasePlan } from "#api/rollout/batch-release";
+import { shareOf } from "#api/rollout/hold";
+import { ROLLOUT_LABEL } from "#api/rollout/keys";
+import { digest } from "#kube/hash";
+import { scaled } from "#kube/int-or-percent";
+import { jsonEqual } from "#kube/json";
+import { timestamp } from "#kube/objects";
+import { type Plan, waitReason } from "#runtime/plan";
+import { SYMPTOM } from "#workload/status/wait-reasons";
 import { granted, withHold } from "../hold/record.ts";
 import { changeWorkload, controlledBy, controllerOfRelease, workloadAction } from "../markers.ts";
 import type { HoldSnapshot as Held } from "../styles/style.ts";

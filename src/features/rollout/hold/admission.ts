@@ -1,19 +1,19 @@
 /** The rule that holds a change to a workload back. Only workloads that a Rollout names reach it. */
-import { type Hold, holdOf } from "../../../api/rollout/hold.ts";
-import { RELEASE_FIELD_MANAGER, RETURN_TO, ROLLOUT_LABEL, UNDO_FIELD_MANAGER } from "../../../api/rollout/keys.ts";
-import { ROLLOUTS, type Rollout, wasRolledBack } from "../../../api/rollout/schema.ts";
-import { digest } from "../../../kube/hash.ts";
-import { isList, jsonEqual } from "../../../kube/json.ts";
-import { annotated, isTerminating, timestamp } from "../../../kube/objects.ts";
-import { describeProblem } from "../../../kube/problem.ts";
-import { policiesIn, type RequestKind, type ScopedRule } from "../../../runtime/admission/scope/scope.ts";
-import type { AdmissionRequest, Operation, Verdict } from "../../../runtime/admission/webhook.ts";
-import type { Context } from "../../../runtime/context.ts";
-import { readLive } from "../../../runtime/view.ts";
-import { placementDiffers } from "../../../workload/native/daemonset.ts";
-import { templateIdOf } from "../../../workload/native/deployment.ts";
-import { isArriving } from "../../../workload/revisions/allowance.ts";
-import { rolloutSource } from "../../../workload/sources.ts";
+import { type Hold, holdOf } from "#api/rollout/hold";
+import { RELEASE_FIELD_MANAGER, RETURN_TO, ROLLOUT_LABEL, UNDO_FIELD_MANAGER } from "#api/rollout/keys";
+import { ROLLOUTS, type Rollout, wasRolledBack } from "#api/rollout/schema";
+import { digest } from "#kube/hash";
+import { isList, jsonEqual } from "#kube/json";
+import { annotated, isTerminating, timestamp } from "#kube/objects";
+import { describeProblem } from "#kube/problem";
+import { policiesIn, type RequestKind, type ScopedRule } from "#runtime/admission/scope/scope";
+import type { AdmissionRequest, Operation, Verdict } from "#runtime/admission/webhook";
+import type { Context } from "#runtime/context";
+import { readLive } from "#runtime/view";
+import { placementDiffers } from "#workload/native/daemonset";
+import { templateIdOf } from "#workload/native/deployment";
+import { isArriving } from "#workload/revisions/allowance";
+import { rolloutSource } from "#workload/sources";
 import type { ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";
 import { kindFor, WORKLOAD_KINDS } from "../kinds/kinds.ts";
 import { annotationOf, hasTrueMarkers, isInRelease, withMarkersOf } from "../markers.ts";
@@ -37,7 +37,7 @@ interface Edit {
   /** The workload as it would be stored if there were no release. */
   readonly meant: ReleaseTarget;
   readonly templateChanged: boolean;
-  /** By `trimtab rollout undo`, and with `returnTo` at once. */
+  /** The write comes from `trimtab rollout undo`. `returnTo` is set if it asked to go back with no steps. */
   readonly undone: boolean;
   readonly returnTo?: string;
   readonly context: Context;
@@ -48,7 +48,7 @@ export function withParkedHold(kind: WorkloadKind, workload: ReleaseTarget, hold
   return withManagedFields(withHold(kind, workload, { ...hold, owners }), entries);
 }
 
-/** Our own writes change no field's owner, except to park them as a hold begins and put them back as it ends. */
+/** Our own writes leave field ownership alone, except that a hold parks the owners and later restores them. */
 function ownWrite(kind: WorkloadKind, asked: ReleaseTarget, stored: ReleaseTarget): ReleaseTarget {
   const hold = holdOf(asked);
   const isSet = (path: string): boolean => hold !== undefined || valueAt(asked.spec, path) !== undefined;
@@ -77,7 +77,7 @@ function trigger({ kind, rollout, stored, meant, templateChanged, returnTo, cont
   // Read live: a hold made for a Rollout that has just gone would never be lifted.
   const live = readLive(context.view, ROLLOUTS, rollout.metadata);
   if (!live || isTerminating(live) || live.spec.disabled) return false;
-  // The id of a release that was rolled back vouches for no template.
+  // A rollout-id whose release was rolled back does not approve any template.
   const rejected = wasRolledBack(live) && id === live.status?.canaryStatus?.triggerID;
   if (id && !renamed && !rejected && !returnTo)
     return `the template changed but the annotation ${ROLLOUT_LABEL.rolloutId} did not, so it rolls out with no steps`;
@@ -91,7 +91,7 @@ function idFor({ metadata }: ReleaseTarget): string {
   return digest([metadata.uid, metadata.resourceVersion]);
 }
 
-/** The record for a new template: nothing of it is let through yet. */
+/** The hold for a new template, with an allowance of 0 pods. */
 function freshHold(edit: Edit, earlier: Hold | undefined): Hold {
   const { kind, rollout, stored, meant, templateChanged, undone, returnTo, context } = edit;
   const style = earlier?.style ?? kind.styleFor(meant, context.gates);
@@ -155,7 +155,7 @@ function withBrokenOriginals(
 
 function reviewEdit(edit: Edit, earlier: Hold | undefined): Verdict {
   const { kind, stored, asked, meant, templateChanged } = edit;
-  // Called again for the same write, we meet our own result, from which the request to go back has been removed.
+  // When reinvoked for the same write we see our own result, from which the `returnTo` request is already removed.
   const borne = holdOf(asked);
   if (edit.undone && borne?.id === idFor(stored) && borne.ending) return {};
   const starts = earlier ? templateChanged || !!edit.returnTo : trigger(edit);
@@ -166,7 +166,7 @@ function reviewEdit(edit: Edit, earlier: Hold | undefined): Verdict {
   const problems = jsonEqual(hold.own, earlier?.own) ? [] : styleOf(kind, hold).problems(hold.own);
   if (problems.length > 0)
     return { refusal: { code: 422, reason: "Invalid", message: problems.map(describeProblem).join("; ") } };
-  // A replacement comes with no status, and some held values depend on it.
+  // `kubectl replace` sends no status, and some held values depend on it, so use the stored one.
   const whole = { ...withMarkersOf(meant, earlier && stored), status: stored.status };
   const held = withBrokenOriginals(withParkedHold(kind, whole, hold), edit, earlier);
   return { object: { ...held, status: asked.status }, warnings: warningsOf(edit, holdOf(held) ?? hold, earlier) };
@@ -203,7 +203,7 @@ function review(request: AdmissionRequest, context: Context): Verdict {
   const asked = undone ? withManagedFields(known, creditUndo(entriesOf(written), entriesOf(stored))) : known;
   const same = isSameTemplate(kind, asked, stored, context);
   const earlier = storedHoldOf(kind, stored, rollout, context);
-  // A BatchRelease that works alone has it.
+  // A standalone BatchRelease controls this workload, so leave it alone.
   if (!earlier && hasTrueMarkers(stored) && same) return {};
   const plain = annotated(asOwnerMeans(kind, { asked, stored, manager }, earlier ?? holdOf(stored)), {
     [RETURN_TO]: undefined,

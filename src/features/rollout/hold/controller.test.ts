@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import { INFLATED } from "#api/rollout/keys";
 import { ReleaseFixture } from "../../../../test/support/unit/release-plans.ts";
-import { INFLATED } from "../../../api/rollout/keys.ts";
 import { holdController } from "./controller.ts";
 
 const MIN_READY = "MinReadySecondsStrategy=true";

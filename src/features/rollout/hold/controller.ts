@@ -1,22 +1,22 @@
 /** Takes a held workload's pods towards its allowance, whatever its Rollout is doing. There is one for each kind. */
 
-import type { BatchRelease } from "../../../api/rollout/batch-release.ts";
-import { type Hold, holdOf, toleranceOf } from "../../../api/rollout/hold.ts";
-import { HOLD } from "../../../api/rollout/keys.ts";
-import type { Rollout, WorkloadRef } from "../../../api/rollout/schema.ts";
-import { jsonEqual } from "../../../kube/json.ts";
-import { annotated, type Deployment, isTerminating, type KubeObject, keyOf } from "../../../kube/objects.ts";
-import { REPLICA_SETS } from "../../../kube/resource.ts";
-import type { Action } from "../../../runtime/actions.ts";
-import { type Controller, forObject, on, ownerKeys, type Trigger } from "../../../runtime/feature.ts";
-import { earliest, type Plan, type PlanContext } from "../../../runtime/plan.ts";
-import { itself, type View } from "../../../runtime/view.ts";
-import { familyOf, hashLabel, replicaSetSource } from "../../../workload/native/deployment.ts";
-import { nodeTrigger } from "../../../workload/placement/node-pods.ts";
-import { podSource } from "../../../workload/pod/pod.ts";
-import { awaitRestore, holdInForce } from "../../../workload/revisions/allowance.ts";
-import { hashOf, storedRevisions } from "../../../workload/revisions/revisions.ts";
-import { revisionSource, rolloutSource } from "../../../workload/sources.ts";
+import type { BatchRelease } from "#api/rollout/batch-release";
+import { type Hold, holdOf, toleranceOf } from "#api/rollout/hold";
+import { HOLD } from "#api/rollout/keys";
+import type { Rollout, WorkloadRef } from "#api/rollout/schema";
+import { jsonEqual } from "#kube/json";
+import { annotated, type Deployment, isTerminating, type KubeObject, keyOf } from "#kube/objects";
+import { REPLICA_SETS } from "#kube/resource";
+import type { Action } from "#runtime/actions";
+import { type Controller, forObject, on, ownerKeys, type Trigger } from "#runtime/feature";
+import { earliest, type Plan, type PlanContext } from "#runtime/plan";
+import { itself, type View } from "#runtime/view";
+import { familyOf, hashLabel, replicaSetSource } from "#workload/native/deployment";
+import { nodeTrigger } from "#workload/placement/node-pods";
+import { podSource } from "#workload/pod/pod";
+import { awaitRestore, holdInForce } from "#workload/revisions/allowance";
+import { hashOf, storedRevisions } from "#workload/revisions/revisions";
+import { revisionSource, rolloutSource } from "#workload/sources";
 import type { ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";
 import { kindFor } from "../kinds/kinds.ts";
 import { changeWorkload, workloadAction } from "../markers.ts";
@@ -37,7 +37,7 @@ function hasStable({ kind, workload, hold, context: { view } }: HoldSnapshot): b
   return labels.some((label) => hashOf(label ?? "") === hashOf(hold.stable ?? "-"));
 }
 
-/** The exceptions that any kind can meet. */
+/** Finds more new pods than the step allows, which can happen to any kind, and reports it as an exception. */
 function excessOf(subject: HoldSnapshot): HoldException | undefined {
   const { hold, observed } = subject;
   const { pods, updated, revision, replicas, podTemplateHash } = observed;
@@ -75,7 +75,7 @@ function planHold(kind: WorkloadKind, workload: ReleaseTarget, context: PlanCont
   const observed = kind.observe(workload, context);
   const movement = planMovement({ kind, workload, hold, observed, context });
   const wanted = withHold(kind, workload, { ...hold, ...movement.hold });
-  // A field that we leave unset may get a default, and removing that again would never end.
+  // Ignore fields that we leave unset: the server may default them, and we would remove the default for ever.
   const differs = Object.entries(valuesOf(wanted, style.fields)).some(
     ([field, value]) => value !== undefined && value !== valueAt(workload.spec, field),
   );
@@ -85,7 +85,7 @@ function planHold(kind: WorkloadKind, workload: ReleaseTarget, context: PlanCont
   const changes = change(held);
   const actions = changes.length > 0 ? changes : movement.actions;
   return {
-    // Counts are reported last: a write to the workload would make the actions that rest on it stale.
+    // Write the counts last, because any write to the workload makes the version guards of other actions fail.
     actions: actions?.length ? actions : change(annotated(held, movement.annotations ?? {})),
     waits: movement.waits,
     wakeAt: earliest([observed.wakeAt, movement.wakeAt]),

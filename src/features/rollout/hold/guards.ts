@@ -2,43 +2,27 @@
  * The rules that keep Kubernetes' own controllers within a release's allowance. They see only the objects of a workload
  * that is held, and they fail open: what slips past them is taken back.
  */
-import { LABEL } from "../../../api/keys.ts";
-import type { Hold } from "../../../api/rollout/hold.ts";
-import { HOLD, RELEASE_FIELD_MANAGER } from "../../../api/rollout/keys.ts";
-import { pinnedNode } from "../../../kube/node-fit.ts";
-import {
-  controllerOf,
-  type Deployment,
-  type KubeObject,
-  type LabelSelector,
-  labelled,
-  type StatefulSet,
-  type WholePod,
-  type WholeReplicaSet,
-} from "../../../kube/objects.ts";
-import {
-  DAEMON_SETS,
-  DEPLOYMENTS,
-  PODS,
-  REPLICA_SETS,
-  REVISIONS,
-  type Resource,
-  STATEFUL_SETS,
-} from "../../../kube/resource.ts";
-import { policiesIn, type RequestKind, type Scope, type ScopedRule } from "../../../runtime/admission/scope/scope.ts";
-import type { AdmissionRequest, Verdict } from "../../../runtime/admission/webhook.ts";
-import type { Context } from "../../../runtime/context.ts";
-import { readLive, type Source, type View } from "../../../runtime/view.ts";
-import { placementDiffers, runsOn } from "../../../workload/native/daemonset.ts";
-import { hashLabel, liveFamilyOf, templateIdOf } from "../../../workload/native/deployment.ts";
-import { holdInForce } from "../../../workload/revisions/allowance.ts";
-import { type Revision, readRevision } from "../../../workload/revisions/revisions.ts";
-import { slimMetadata } from "../../../workload/sources.ts";
+import { LABEL } from "#api/keys";
+import type { Hold } from "#api/rollout/hold";
+import { HOLD, RELEASE_FIELD_MANAGER } from "#api/rollout/keys";
+import { pinnedNode } from "#kube/node-fit";
+import type { Deployment, KubeObject, LabelSelector, StatefulSet, WholePod, WholeReplicaSet } from "#kube/objects";
+import { controllerOf, labelled } from "#kube/objects";
+import { DAEMON_SETS, DEPLOYMENTS, PODS, REPLICA_SETS, REVISIONS, type Resource, STATEFUL_SETS } from "#kube/resource";
+import { policiesIn, type RequestKind, type Scope, type ScopedRule } from "#runtime/admission/scope/scope";
+import type { AdmissionRequest, Verdict } from "#runtime/admission/webhook";
+import type { Context } from "#runtime/context";
+import { readLive, type Source, type View } from "#runtime/view";
+import { placementDiffers, runsOn } from "#workload/native/daemonset";
+import { hashLabel, liveFamilyOf, templateIdOf } from "#workload/native/deployment";
+import { holdInForce } from "#workload/revisions/allowance";
+import { type Revision, readRevision } from "#workload/revisions/revisions";
+import { slimMetadata } from "#workload/sources";
 import { type ReleaseTarget, replicasOf } from "../kinds/kind.ts";
 import { capOf } from "../styles/min-ready.ts";
 import { rebuildDaemonPod } from "./rebuild.ts";
 
-/** Of a held workload, only what its scope depends on, so that no other change rewrites the webhook's configuration. */
+/** Only the parts of a held workload that its scope depends on, so that other changes do not rewrite the webhook. */
 interface HeldWorkload extends KubeObject {
   readonly spec: { readonly selector: LabelSelector };
 }
@@ -94,12 +78,12 @@ function allowedSize(
   const revision = templateIdOf(deployment.spec.template);
   const isNewest = templateIdOf(set.spec.template) === revision;
   const cap = isNewest ? capOf(hold, revision, replicasOf(deployment)) : 0;
-  // With the stable ReplicaSet gone, some other one has to serve.
+  // If the stable ReplicaSet is gone, another one must be allowed to grow in its place.
   const hasStable = (): boolean => liveFamilyOf(view, deployment).all.some((each) => hashLabel(each) === hold.stable);
   return asked > cap && hasStable() ? Math.max(cap, before ?? 0) : asked;
 }
 
-/** It changes the size and does not refuse: Kubernetes would retry a refusal, and leave its status behind meanwhile. */
+/** Corrects the size and does not refuse: Kubernetes would retry a refusal, and stop updating its status meanwhile. */
 function guardReplicaSet(request: AdmissionRequest, { view }: Context): Verdict {
   const set = request.object as WholeReplicaSet;
   const before = request.oldObject ? replicasOf(request.oldObject as WholeReplicaSet) : undefined;
@@ -116,7 +100,7 @@ function pinRevision(request: AdmissionRequest, { view }: Context): Verdict {
   return { object: { ...set, status: { ...set.status, currentRevision: stable } } };
 }
 
-/** Closes the gap in which a scale-up or a deletion meets a lowered partition. */
+/** While the partition is lowered, a pod that is created for an ordinal beyond the step gets the stable template. */
 function guardOrdinal(request: AdmissionRequest, { view }: Context): Verdict {
   const [, hold] = heldOwner(request, STATEFUL_SETS, view) ?? [];
   const { name = "", labels } = request.object?.metadata ?? {};
@@ -141,7 +125,7 @@ function guardDaemonPod(request: AdmissionRequest, { view }: Context): Verdict {
   );
   if (!from || !to || (placementDiffers(from.template.spec, to.template.spec) && !runsOn(to.template.spec, node, view)))
     return {};
-  // With the generation on it, Kubernetes would count the pod as updated and never replace it.
+  // Drop the generation label, or Kubernetes would take the pod for updated and never replace it.
   const labels = { [LABEL.revision]: hold.stable, [LABEL.templateGeneration]: undefined };
   return { object: labelled(rebuildDaemonPod(pod, from.template, to.template), labels) };
 }

@@ -1,7 +1,7 @@
 /** What a write to a held workload means: the workload as its owner would have it if there were no hold. */
-import { type FieldOwner, type Hold, holdOf, type Values } from "../../../api/rollout/hold.ts";
-import { HOLD } from "../../../api/rollout/keys.ts";
-import { isObject, jsonEqual, parseJson } from "../../../kube/json.ts";
+import { type FieldOwner, type Hold, holdOf, type Values } from "#api/rollout/hold";
+import { HOLD } from "#api/rollout/keys";
+import { isObject, jsonEqual, parseJson } from "#kube/json";
 import type { ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";
 import { annotationOf, withMarkersOf } from "../markers.ts";
 import { valueAt, valuesOf, withValues } from "../styles/fields.ts";
@@ -27,14 +27,14 @@ export interface WorkloadWrite {
   readonly manager?: string;
 }
 
-/** The manifest of the last client-side apply. One with our label in it is an export, and states only what we hold. */
+/** The manifest of the last client-side apply. One with our label is an export, which only repeats our held values. */
 function lastApplied(workload: ReleaseTarget): { readonly spec: unknown } | undefined {
   const manifest = parseJson(annotationOf(workload, LAST_APPLIED));
   const labels = valueAt(manifest, "metadata.labels");
   return isObject(manifest) && !(isObject(labels) && HOLD in labels) ? { spec: manifest.spec } : undefined;
 }
 
-/** Who owns held fields that they did not own before this write. A manifest with our label in it is a mere export. */
+/** The managers that gain held fields through this write. A manifest with our label is an export, and claims none. */
 function claimsIn({ asked, stored }: WorkloadWrite, fields: readonly string[]): FieldOwner[] {
   return entriesOf(asked)
     .filter((entry) => !entry.subresource && !owns(entry, ["metadata", "labels", HOLD]))
@@ -53,7 +53,7 @@ function claimsIn({ asked, stored }: WorkloadWrite, fields: readonly string[]): 
     .filter(({ paths }) => paths.length > 0);
 }
 
-/** The parked owner that this write is a new server-side apply of. */
+/** The parked field manager, if any, that sent this write as a server-side apply. */
 function reapplierIn({ asked, stored, manager }: WorkloadWrite, owners: readonly FieldOwner[]): FieldOwner | undefined {
   const parkedIn = (workload: ReleaseTarget, owner: FieldOwner): boolean =>
     entriesOf(workload).some((entry) => isEntryOf(owner, entry) && hasParked(entry));
@@ -68,7 +68,7 @@ function reapplierIn({ asked, stored, manager }: WorkloadWrite, owners: readonly
 const hasField = (owners: readonly FieldOwner[], field: string): boolean =>
   owners.some(({ paths }) => paths.some((path) => fieldAt(path) === field));
 
-/** A field is the owner's new wish if the write changes it or claims it. */
+/** The owner's values after this write. A held field gets a new one if the write changes it or takes ownership. */
 function intendedValues(
   write: WorkloadWrite,
   hold: Hold,
@@ -87,7 +87,7 @@ function intendedValues(
   const wishFor = (field: string): unknown => {
     if (hasField(claims, field) || replaced || (changed.includes(field) && !applied)) return written[field];
     if (reapplier && hasField([reapplier], field) && !hasField(others, field)) return undefined;
-    // A client-side apply of the very value that we hold changes nothing but its own record.
+    // If a client-side apply sets the value that we hold, only its last-applied annotation shows that it did.
     const [stated, before] = manifests.map((manifest) => valueAt(manifest?.spec, field));
     return manifests.every(Boolean) && !jsonEqual(stated, before) ? stated : hold.own[field];
   };

@@ -2,17 +2,17 @@
  * Parking: while a field is held, nobody owns it in `managedFields`, so no apply can conflict over a value of ours.
  * Its owners wait in the hold's record, and get it back with the value.
  */
-import type { FieldOwner } from "../../../api/rollout/hold.ts";
+import type { FieldOwner } from "#api/rollout/hold";
 import {
   RELEASE_ANNOTATIONS,
   RELEASE_FIELD_MANAGER,
   RELEASE_LABELS,
   RETURN_TO,
   UNDO_FIELD_MANAGER,
-} from "../../../api/rollout/keys.ts";
-import { compareText, isObject, type JsonObject } from "../../../kube/json.ts";
-import type { KubeObject } from "../../../kube/objects.ts";
-import { combinePatches } from "../../../kube/patch.ts";
+} from "#api/rollout/keys";
+import { compareText, isObject, type JsonObject } from "#kube/json";
+import type { KubeObject } from "#kube/objects";
+import { combinePatches } from "#kube/patch";
 
 export interface ManagedFieldsEntry extends Omit<FieldOwner, "paths"> {
   readonly subresource?: string;
@@ -22,7 +22,7 @@ export interface ManagedFieldsEntry extends Omit<FieldOwner, "paths"> {
 
 type Keys = readonly string[];
 
-/** No such annotation exists. An apply drops it from its manager's entry and a patch does not, which tells them apart. */
+/** A marker in an entry's fields; no such annotation exists. An apply drops it and a patch keeps it, so it tells which. */
 const PARKED: Keys = ["metadata", "annotations", "trimtab.io/parked"];
 const OURS: readonly Keys[] = [
   ...[...RELEASE_ANNOTATIONS, RETURN_TO].map((key) => ["metadata", "annotations", key]),
@@ -90,7 +90,7 @@ export function hasParked(entry: ManagedFieldsEntry): boolean {
   return owns(entry, PARKED);
 }
 
-/** Without these fields, our markers, and the entry of our own writes. */
+/** The entries without these fields and our markers, and without the entry of our own field manager. */
 export function disown(entries: readonly ManagedFieldsEntry[], fields: readonly string[]): ManagedFieldsEntry[] {
   return entries
     .filter(({ manager }) => manager !== RELEASE_FIELD_MANAGER)

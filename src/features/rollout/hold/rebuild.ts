@@ -1,8 +1,8 @@
 /** Turns a pod that was made from one template into one of another. Whatever other admission added to it stays. */
-import { isList, isObject, type JsonObject, jsonEqual } from "../../../kube/json.ts";
-import { pinnedNode, pinnedTo } from "../../../kube/node-fit.ts";
-import type { PodSpec, PodTemplate, WholePod } from "../../../kube/objects.ts";
-import { withDaemonTolerations } from "../../../workload/native/daemonset.ts";
+import { isList, isObject, type JsonObject, jsonEqual } from "#kube/json";
+import { pinnedNode, pinnedTo } from "#kube/node-fit";
+import type { PodSpec, PodTemplate, WholePod } from "#kube/objects";
+import { withDaemonTolerations } from "#workload/native/daemonset";
 
 /** What identifies an item of a list. One with none of these is identified by all of it. */
 const KEYS = ["mountPath", "devicePath", "containerPort", "name"];
@@ -27,7 +27,7 @@ function rebaseList(actual: readonly unknown[], from: readonly unknown[], to: re
   return [...actual.slice(0, firstOwn), ...own, ...actual.slice(firstOwn).filter(isForeign)];
 }
 
-/** Makes in `actual` the changes that lead from `from` to `to`. */
+/** A three-way merge: applies to `actual` the changes that lead from `from` to `to`. */
 function rebase(actual: unknown, from: unknown, to: unknown): unknown {
   if (jsonEqual(from, to)) return actual;
   if (jsonEqual(actual, from)) return to;

@@ -1,10 +1,10 @@
 /** Putting a hold on a workload, changing it, and taking it off. Each is a function from workload to workload. */
-import type { Gates } from "../../../api/gates.ts";
-import { ADOPTED, allowanceOf, type Hold, holdOf, predating, shareOf } from "../../../api/rollout/hold.ts";
-import { HOLD, MARKER } from "../../../api/rollout/keys.ts";
-import type { IntOrPercent } from "../../../kube/int-or-percent.ts";
-import { sortedJson } from "../../../kube/json.ts";
-import { annotated, labelled, timestamp } from "../../../kube/objects.ts";
+import type { Gates } from "#api/gates";
+import { ADOPTED, allowanceOf, type Hold, holdOf, predating, shareOf } from "#api/rollout/hold";
+import { HOLD, MARKER } from "#api/rollout/keys";
+import type { IntOrPercent } from "#kube/int-or-percent";
+import { sortedJson } from "#kube/json";
+import { annotated, labelled, timestamp } from "#kube/objects";
 import type { Observed, ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";
 import { withMarkersOf } from "../markers.ts";
 import { valuesOf, withValues } from "../styles/fields.ts";
@@ -29,7 +29,7 @@ export function handedBack(kind: WorkloadKind, workload: ReleaseTarget, hold: Ho
   return withMarkersOf(withValues(workload, style.fields, keepHeld ? style.frozen(hold, workload) : hold.own));
 }
 
-/** The workload's record or, for one that was held by hand or in format 1, what its record would be. */
+/** The workload's hold or, if it was held by hand or by a version that kept no record, the hold that matches it. */
 export function adoptedHold(
   kind: WorkloadKind,
   workload: ReleaseTarget,

@@ -1,17 +1,17 @@
 /** Holds a workload that is created again over its orphaned pods: in mid-release, or with a template that they lack. */
-import { type Hold, holdOf } from "../../../api/rollout/hold.ts";
-import { ROLLOUTS, revisionHeldAt } from "../../../api/rollout/schema.ts";
-import { digest } from "../../../kube/hash.ts";
-import { isList } from "../../../kube/json.ts";
-import { controllerOf, isTerminating, timestamp } from "../../../kube/objects.ts";
-import { PODS } from "../../../kube/resource.ts";
-import type { AdmissionRequest, Verdict } from "../../../runtime/admission/webhook.ts";
-import type { Context } from "../../../runtime/context.ts";
-import { readLive } from "../../../runtime/view.ts";
-import { templateIdOf } from "../../../workload/native/deployment.ts";
-import { liveSelected } from "../../../workload/owners/adoption.ts";
-import { isActive, slimPod } from "../../../workload/pod/pod.ts";
-import { hashOf } from "../../../workload/revisions/revisions.ts";
+import { type Hold, holdOf } from "#api/rollout/hold";
+import { ROLLOUTS, revisionHeldAt } from "#api/rollout/schema";
+import { digest } from "#kube/hash";
+import { isList } from "#kube/json";
+import { controllerOf, isTerminating, timestamp } from "#kube/objects";
+import { PODS } from "#kube/resource";
+import type { AdmissionRequest, Verdict } from "#runtime/admission/webhook";
+import type { Context } from "#runtime/context";
+import { readLive } from "#runtime/view";
+import { templateIdOf } from "#workload/native/deployment";
+import { liveSelected } from "#workload/owners/adoption";
+import { isActive, slimPod } from "#workload/pod/pod";
+import { hashOf } from "#workload/revisions/revisions";
 import { type PastRevision, type ReleaseTarget, revisionOf, type WorkloadKind } from "../kinds/kind.ts";
 import { rolloutOf } from "../sources.ts";
 import { valuesOf } from "../styles/fields.ts";
@@ -40,7 +40,7 @@ function revisionOfOrphans(
     .filter(isActive);
   const podsOn = ({ label }: PastRevision): number => pods.filter((pod) => revisionOf(pod) === hashOf(label)).length;
   const known = new Set(history.map(({ label }) => hashOf(label)));
-  // In a restore, the revision of such a pod may be yet to arrive, and have this very template.
+  // During a restore, such a pod's revision may not be restored yet, and may have this very template.
   if (pods.some((pod) => !controllerOf(pod) && !known.has(revisionOf(pod)))) return undefined;
   const running = history.filter((revision) => podsOn(revision) > 0);
   const isPresent = ({ template }: PastRevision): boolean =>
@@ -54,7 +54,7 @@ function review(request: AdmissionRequest, context: Context): Verdict {
   const asked = request.object as ReleaseTarget;
   // A malformed object is for the server's own validation to refuse.
   if (!kind || !asked.spec?.selector || !isList(asked.spec.template?.spec?.containers)) return {};
-  // The uid of an export is not the one that it will get.
+  // An exported manifest has the old UID, and the new object will get another.
   const workload = { ...asked, metadata: { ...asked.metadata, namespace: request.namespace, uid: request.uid } };
   const named = rolloutOf(kind.resource, workload.metadata, view);
   const rollout = named && readLive(view, ROLLOUTS, named.metadata);
@@ -69,7 +69,7 @@ function review(request: AdmissionRequest, context: Context): Verdict {
   const holding = styleOf(kind, { style });
   const own = valuesOf(meant, holding.fields);
   if (holding.problems(own).length > 0) return {};
-  // A hold that is older than its workload has the pods adopted as after a restore.
+  // Backdate the hold: one that is older than its workload makes the controller adopt the pods, as after a restore.
   const since = timestamp(now - 2000);
   const hold: Hold = { id: digest(request.uid), style, rollout: rollout.metadata.name, since, stable, own, held: own };
   return { object: withParkedHold(kind, typed(meant, kind), holding.arrive?.(hold, workload, view) ?? hold) };

@@ -1,15 +1,15 @@
 /** The forecast of a release of a native workload. No dry run includes Kubernetes' controllers, so only the steps are known. */
 
-import { holdOf } from "../../../api/rollout/hold.ts";
-import { failuresTolerated, pauseAfter, type Rollout, stepsOf } from "../../../api/rollout/schema.ts";
-import type { KubeObject } from "../../../kube/objects.ts";
-import { sameResource } from "../../../kube/resource.ts";
-import type { Context } from "../../../runtime/context.ts";
-import type { Subject } from "../../../runtime/telemetry/events.ts";
-import { eligibleNodeCount } from "../../../workload/native/daemonset.ts";
-import { templateIdOf } from "../../../workload/native/deployment.ts";
-import type { ReleaseForecast, Staging } from "../../../workload/status/inspector.ts";
-import { describePod } from "../../../workload/status/overview.ts";
+import { holdOf } from "#api/rollout/hold";
+import { failuresTolerated, pauseAfter, type Rollout, stepsOf } from "#api/rollout/schema";
+import type { KubeObject } from "#kube/objects";
+import { sameResource } from "#kube/resource";
+import type { Context } from "#runtime/context";
+import type { Subject } from "#runtime/telemetry/events";
+import { eligibleNodeCount } from "#workload/native/daemonset";
+import { templateIdOf } from "#workload/native/deployment";
+import type { ReleaseForecast, Staging } from "#workload/status/inspector";
+import { describePod } from "#workload/status/overview";
 import { isCurrent } from "../commands.ts";
 import { handedBack } from "../hold/record.ts";
 import type { Observed, PastRevision, ReleaseTarget } from "../kinds/kind.ts";
@@ -29,7 +29,7 @@ function failingPods(rollout: Rollout, { updated }: Observed, now: number): stri
     : undefined;
 }
 
-/** What is observed of a template that has only just arrived may be about the one before. */
+/** Just after a template change, the observed counts may still be those of the template before. */
 function oldPods(rollout: Rollout, workload: ReleaseTarget, { pods, updated }: Observed): number {
   return pods.length - (isCurrent(rollout, workload) ? updated.length : 0);
 }

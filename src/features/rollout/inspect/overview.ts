@@ -1,18 +1,10 @@
-import type { BatchRelease } from "../../../api/rollout/batch-release.ts";
-import { rolloutKind } from "../../../api/rollout/kind.ts";
-import { type CanaryStep, pauseAfter, type Rollout, stepsOf } from "../../../api/rollout/schema.ts";
-import { findCondition } from "../../../kube/conditions.ts";
-import { hashOf } from "../../../workload/revisions/revisions.ts";
-import { rolloutSource } from "../../../workload/sources.ts";
-import {
-  bad,
-  busy,
-  describePod,
-  good,
-  type Overview,
-  type Summary,
-  type Viewer,
-} from "../../../workload/status/overview.ts";
+import type { BatchRelease } from "#api/rollout/batch-release";
+import { rolloutKind } from "#api/rollout/kind";
+import { type CanaryStep, pauseAfter, type Rollout, stepsOf } from "#api/rollout/schema";
+import { findCondition } from "#kube/conditions";
+import { hashOf } from "#workload/revisions/revisions";
+import { rolloutSource } from "#workload/sources";
+import { bad, busy, describePod, good, type Overview, type Summary, type Viewer } from "#workload/status/overview";
 import { HEALTHY } from "../batch/min-ready-report.ts";
 import { isCurrent } from "../commands.ts";
 import { type Observed, type ReleaseTarget, revisionOf } from "../kinds/kind.ts";
@@ -30,7 +22,7 @@ export type ReleaseOutcome =
   "running" | "awaiting approval" | "succeeded" | "failed" | "idle" | "unstaged" | "unmanaged";
 
 /** What `trimtab rollout status -o json` prints. */
-export interface ReleaseReport {
+interface ReleaseReport {
   readonly namespace?: string;
   readonly name: string;
   readonly workload: { readonly kind: string; readonly name: string };
@@ -55,7 +47,7 @@ interface Seen {
   readonly observed: Observed;
 }
 
-/** Whether the status says anything about the template that the workload has now. */
+/** Whether the Rollout's status is about the template that the workload has now. */
 function describes(rollout: Rollout, { workload, observed }: Seen): boolean {
   if (isInRelease(workload)) return isCurrent(rollout, workload);
   const { canaryRevision, outdated } = rollout.status?.canaryStatus ?? {};

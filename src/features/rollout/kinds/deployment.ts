@@ -1,6 +1,6 @@
-import { ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
-import type { Deployment } from "../../../kube/objects.ts";
-import { DEPLOYMENTS, REPLICA_SETS } from "../../../kube/resource.ts";
+import { ROLLOUT_LABEL } from "#api/rollout/keys";
+import type { Deployment } from "#kube/objects";
+import { DEPLOYMENTS, REPLICA_SETS } from "#kube/resource";
 import {
   familyOf,
   hashLabel,
@@ -10,8 +10,8 @@ import {
   slimReplicaSet,
   templateIdOf,
   withoutHashLabel,
-} from "../../../workload/native/deployment.ts";
-import { liveChildren } from "../../../workload/owners/adoption.ts";
+} from "#workload/native/deployment";
+import { liveChildren } from "#workload/owners/adoption";
 import { isInflated, originalsOf } from "../styles/inflation.ts";
 import { targetSource } from "../targets.ts";
 import { activePodsOf, CHANGE_CAUSE, countPods, hasCaughtUp, replicasOf, type WorkloadKind } from "./kind.ts";
@@ -32,7 +32,7 @@ export const deploymentKind: WorkloadKind<Deployment> = {
     const family = familyOf(view, deployment);
     const pods = family.all.flatMap((set) => activePodsOf(view, set));
     const updated = activePodsOf(view, family.newest);
-    // Under inflation no status field can be trusted, so availability is worked out from the owner's own value.
+    // While `minReadySeconds` is inflated the status is wrong, so availability comes from the owner's own value.
     const inflated = isInflated(deployment);
     const { minReadySeconds = 0 } = inflated ? originalsOf(deployment) : deployment.spec;
     const counts = countPods(pods, updated, minReadySeconds, now);

@@ -1,12 +1,12 @@
 /** A kind says how to read a workload and its pods. How it is held and moved is a matter of its style. */
-import type { Gates } from "../../../api/gates.ts";
-import { LABEL } from "../../../api/keys.ts";
-import { isControlledBy, type KubeObject, type LabelSelector, type PodTemplate } from "../../../kube/objects.ts";
-import type { Resource } from "../../../kube/resource.ts";
-import type { Context } from "../../../runtime/context.ts";
-import { byOwnerUid, type Source, type View } from "../../../runtime/view.ts";
-import { isActive, isAvailable, isReady, nextAvailableAt, type Pod, podSource } from "../../../workload/pod/pod.ts";
-import { hashOf } from "../../../workload/revisions/revisions.ts";
+import type { Gates } from "#api/gates";
+import { LABEL } from "#api/keys";
+import { isControlledBy, type KubeObject, type LabelSelector, type PodTemplate } from "#kube/objects";
+import type { Resource } from "#kube/resource";
+import type { Context } from "#runtime/context";
+import { byOwnerUid, type Source, type View } from "#runtime/view";
+import { isActive, isAvailable, isReady, nextAvailableAt, type Pod, podSource } from "#workload/pod/pod";
+import { hashOf } from "#workload/revisions/revisions";
 
 export interface ReleaseTarget extends KubeObject {
   readonly spec: { readonly replicas?: number; readonly selector: LabelSelector; readonly template: PodTemplate };
@@ -21,7 +21,7 @@ export interface Observed {
   readonly revision: string;
   /** The revision label of pods with the present template, or "" until that is known. */
   readonly podTemplateHash: string;
-  /** What the workload itself takes for the revision before the present one. A hold knows better. */
+  /** The revision before the present one, by the workload's own account. A hold's record takes precedence. */
   readonly stableRevision?: string;
   /** Active pods, whatever their template. */
   readonly pods: readonly Pod[];

@@ -1,5 +1,5 @@
-import type { WorkloadRef } from "../../../api/rollout/schema.ts";
-import { splitApiVersion } from "../../../kube/resource.ts";
+import type { WorkloadRef } from "#api/rollout/schema";
+import { splitApiVersion } from "#kube/resource";
 import { deploymentKind } from "./deployment.ts";
 import type { WorkloadKind } from "./kind.ts";
 import {

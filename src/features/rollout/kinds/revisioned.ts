@@ -1,29 +1,19 @@
 /** The kinds that keep ControllerRevisions, and own their pods directly. */
-import { CLONESETS, type CloneSet } from "../../../api/cloneset/schema.ts";
-import { ADVANCED_DAEMON_SETS, type AdvancedDaemonSet } from "../../../api/daemonset/schema.ts";
-import { ADVANCED_STATEFUL_SETS, type AdvancedStatefulSet } from "../../../api/statefulset/schema.ts";
-import type { DaemonSet, PodTemplate, StatefulSet } from "../../../kube/objects.ts";
-import { DAEMON_SETS, REVISIONS, STATEFUL_SETS } from "../../../kube/resource.ts";
-import type { Context } from "../../../runtime/context.ts";
-import type { View } from "../../../runtime/view.ts";
-import { liveChildren } from "../../../workload/owners/adoption.ts";
-import { hashOf, readRevision, storedRevisions } from "../../../workload/revisions/revisions.ts";
-import { advancedDaemonSetSource, advancedStatefulSetSource, cloneSetSource } from "../../../workload/sources.ts";
-import { defaultTemplate } from "../../../workload/templates/admission.ts";
-import { meaningOf } from "../../../workload/templates/canonical-form.ts";
+import { CLONESETS, type CloneSet } from "#api/cloneset/schema";
+import { ADVANCED_DAEMON_SETS, type AdvancedDaemonSet } from "#api/daemonset/schema";
+import { ADVANCED_STATEFUL_SETS, type AdvancedStatefulSet } from "#api/statefulset/schema";
+import type { DaemonSet, PodTemplate, StatefulSet } from "#kube/objects";
+import { DAEMON_SETS, REVISIONS, STATEFUL_SETS } from "#kube/resource";
+import type { Context } from "#runtime/context";
+import type { View } from "#runtime/view";
+import { liveChildren } from "#workload/owners/adoption";
+import { hashOf, readRevision, storedRevisions } from "#workload/revisions/revisions";
+import { advancedDaemonSetSource, advancedStatefulSetSource, cloneSetSource } from "#workload/sources";
+import { defaultTemplate } from "#workload/templates/admission";
+import { meaningOf } from "#workload/templates/canonical-form";
 import { targetSource } from "../targets.ts";
-import {
-  activePodsOf,
-  CHANGE_CAUSE,
-  countPods,
-  hasCaughtUp,
-  type Observed,
-  type PastRevision,
-  type ReleaseTarget,
-  replicasOf,
-  revisionOf,
-  type WorkloadKind,
-} from "./kind.ts";
+import type { Observed, PastRevision, ReleaseTarget, WorkloadKind } from "./kind.ts";
+import { activePodsOf, CHANGE_CAUSE, countPods, hasCaughtUp, replicasOf, revisionOf } from "./kind.ts";
 
 type Counted = CloneSet | StatefulSet | AdvancedStatefulSet;
 type Daemons = DaemonSet | AdvancedDaemonSet;
@@ -90,7 +80,7 @@ function counted<W extends Counted>(spell: Spelling, minReadySeconds: (set: W) =
     stableOf(_, stored, view) {
       const { replicas = 0, updatedReplicas = 0, currentRevision, updateRevision } = stored.status ?? {};
       if (updatedReplicas < replicas) return spelled(currentRevision);
-      // Every pod has the stored template, though `currentRevision` may not say so yet.
+      // Outside a release every pod has the stored template, even if `currentRevision` does not say so yet.
       const own = historyOf(stored, view, spell).findLast(({ template }) =>
         sameMeaning(template, stored.spec.template),
       );

@@ -1,18 +1,13 @@
 /** What a Rollout keeps up besides its status: its finalizer, its annotations, and the label on its workload. */
 
-import { holdOf } from "../../../api/rollout/hold.ts";
-import {
-  RELEASE_FIELD_MANAGER,
-  ROLLOUT_ANNOTATION,
-  ROLLOUT_FINALIZER,
-  ROLLOUT_LABEL,
-} from "../../../api/rollout/keys.ts";
-import { ROLLOUTS, type Rollout, type WorkloadRef } from "../../../api/rollout/schema.ts";
-import { isObject, parseJson, sortedJson } from "../../../kube/json.ts";
-import { isSubdomain } from "../../../kube/objects.ts";
-import { type Action, type ActionType, act, keepFinalizer, patch, type Write } from "../../../runtime/actions.ts";
-import type { PlanContext } from "../../../runtime/plan.ts";
-import { readLive } from "../../../runtime/view.ts";
+import { holdOf } from "#api/rollout/hold";
+import { RELEASE_FIELD_MANAGER, ROLLOUT_ANNOTATION, ROLLOUT_FINALIZER, ROLLOUT_LABEL } from "#api/rollout/keys";
+import { ROLLOUTS, type Rollout, type WorkloadRef } from "#api/rollout/schema";
+import { isObject, parseJson, sortedJson } from "#kube/json";
+import { isSubdomain } from "#kube/objects";
+import { type Action, type ActionType, act, keepFinalizer, patch, type Write } from "#runtime/actions";
+import type { PlanContext } from "#runtime/plan";
+import { readLive } from "#runtime/view";
 import { entriesOf, owns } from "../hold/managed-fields.ts";
 import type { ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";
 import { kindFor } from "../kinds/kinds.ts";
@@ -58,7 +53,7 @@ export function bookkeeping(rollout: Rollout, snapshot: Snapshot | undefined, co
     const forget = patch(ROLLOUTS, rollout, { status: { interruptedRevision: null } }, { subresource: "status" });
     return [act(FORGET_LAST_RELEASE, subject, "it names another workload", forget)];
   }
-  // Format 1 left an entry of ours in the workload's `managedFields`. Admission drops it on any write of ours.
+  // Stored format 1 left an entry of ours in `managedFields`. Any write of ours makes admission drop it.
   const disowning = snapshot && annotationOf(rollout, hash) && !annotationOf(rollout, workload);
   const writes = [
     ...(disowning ? [{ ...releasePatch(snapshot.kind.resource, snapshot.workload), guard: "uid" as const }] : []),

@@ -1,14 +1,14 @@
 /** The end of a release, however it comes: an ordered list of stages, each of which has work to do or is done. */
 
-import type { Hold } from "../../../api/rollout/hold.ts";
-import { RELEASE_ANNOTATIONS } from "../../../api/rollout/keys.ts";
-import { jsonEqual } from "../../../kube/json.ts";
-import { type Deployment, isTerminating } from "../../../kube/objects.ts";
-import type { Action } from "../../../runtime/actions.ts";
-import { type PlanPart, waitReason } from "../../../runtime/plan.ts";
-import { familyOf, liveFamilyOf } from "../../../workload/native/deployment.ts";
-import { isArriving } from "../../../workload/revisions/allowance.ts";
-import { ENDS_BY_ITSELF } from "../../../workload/status/wait-reasons.ts";
+import type { Hold } from "#api/rollout/hold";
+import { RELEASE_ANNOTATIONS } from "#api/rollout/keys";
+import { jsonEqual } from "#kube/json";
+import { type Deployment, isTerminating } from "#kube/objects";
+import type { Action } from "#runtime/actions";
+import { type PlanPart, waitReason } from "#runtime/plan";
+import { familyOf, liveFamilyOf } from "#workload/native/deployment";
+import { isArriving } from "#workload/revisions/allowance";
+import { ENDS_BY_ITSELF } from "#workload/status/wait-reasons";
 import { whyHint } from "../hints.ts";
 import { granted, handedBack, withHold } from "../hold/record.ts";
 import {
@@ -39,7 +39,7 @@ export interface Ending {
 }
 
 interface CleanupStage {
-  /** For `finalisingStep`. */
+  /** The stage's name in `status.finalisingStep`. */
   readonly task: string;
   /** Undefined once it is done. */
   work(snapshot: Snapshot, ending: Ending): PlanPart | undefined;
@@ -73,9 +73,9 @@ function movePods(snapshot: Snapshot, { direction }: Ending): PlanPart | undefin
       ),
     };
   const { replicas, pods, updated, available } = observed;
-  // Going back waits for no pod's health.
+  // A rollback is done when the pods have moved, healthy or not.
   const done = direction === "back" ? updated.length : updated.filter((pod) => available.has(pod)).length;
-  // A daemon may stay on a node that can get no new one.
+  // A DaemonSet's pod may stay on a node that cannot get a new one, so such pods are not waited for.
   const left = kind.type === "daemonset" ? 0 : pods.length - updated.length;
   if (done >= replicas && left === 0) return undefined;
   const back = hold?.former ? "on the revision that undo named" : "back on the stable template";
@@ -103,10 +103,10 @@ function endBatches({ release }: Snapshot, { direction }: Ending): PlanPart | un
   };
 }
 
-/** Last, because Kubernetes copies the markers again until it has seen the Deployment without them. */
+/** Cleans the ReplicaSets last: Kubernetes copies the markers to them until it sees the Deployment without any. */
 function tidy({ rollout, kind, workload, observed, context: { view } }: Snapshot): PlanPart | undefined {
   if (kind.type !== "deployment" || hasTrueMarkers(workload)) return undefined;
-  // Just after a hand-back, a copy may be under way or not in our cache yet.
+  // Just after the hand-back, Kubernetes may still be copying markers, or our cache may not show the copy.
   const fresh = ![undefined, "", END].includes(rollout.status?.canaryStatus?.finalisingStep);
   if (fresh && !observed.settled) return {};
   const deployment = workload as Deployment;
@@ -139,10 +139,10 @@ export function planCleanup(snapshot: Snapshot, ending: Ending): PlanPart & { re
   return { task: END };
 }
 
-/** What a backup from the end of a clean-up brings back. Each action first proves that no release has begun since. */
+/** Removes leftovers that a backup, taken during clean-up, brings back. Each action checks that no release has begun. */
 export function sweep(snapshot: Snapshot): Action[] {
   const { kind, workload, release } = snapshot;
-  // Kubernetes would copy back any stale marker that the Deployment itself bears.
+  // Clean the Deployment too, or Kubernetes would copy its stale markers to the ReplicaSets again.
   const bare = RELEASE_ANNOTATIONS.every((key) => annotationOf(workload, key) === undefined);
   const leftovers = [
     ...deleteRelease(release, "no release is under way"),

@@ -1,9 +1,9 @@
 /** A release whose workload is deleted, and what is reported if the workload comes back with no hold. */
-import type { BatchRelease } from "../../../api/rollout/batch-release.ts";
-import { type Rollout, revisionHeldAt } from "../../../api/rollout/schema.ts";
-import { findCondition, withCondition } from "../../../kube/conditions.ts";
-import { waitReason } from "../../../runtime/plan.ts";
-import { hashOf } from "../../../workload/revisions/revisions.ts";
+import type { BatchRelease } from "#api/rollout/batch-release";
+import { type Rollout, revisionHeldAt } from "#api/rollout/schema";
+import { findCondition, withCondition } from "#kube/conditions";
+import { waitReason } from "#runtime/plan";
+import { hashOf } from "#workload/revisions/revisions";
 import { rolloutHint } from "../hints.ts";
 import { kindFor } from "../kinds/kinds.ts";
 import { deleteRelease } from "./release-object.ts";

@@ -1,11 +1,11 @@
 import { expect, test } from "vitest";
+import { BATCH_RELEASES } from "#api/rollout/batch-release";
+import { findCondition } from "#kube/conditions";
+import { sortedJson } from "#kube/json";
+import { mergePatch } from "#kube/patch";
+import { controllerReference } from "#kube/resource";
 import { LONG_AGO, meta } from "../../../../test/support/unit/plans.ts";
 import { ReleaseFixture } from "../../../../test/support/unit/release-plans.ts";
-import { BATCH_RELEASES } from "../../../api/rollout/batch-release.ts";
-import { findCondition } from "../../../kube/conditions.ts";
-import { sortedJson } from "../../../kube/json.ts";
-import { mergePatch } from "../../../kube/patch.ts";
-import { controllerReference } from "../../../kube/resource.ts";
 import { planBatchRelease } from "../batch/plan.ts";
 import { planCleanup } from "./cleanup.ts";
 import { planRollout } from "./plan.ts";

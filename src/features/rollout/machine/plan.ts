@@ -1,16 +1,16 @@
 /** A Rollout's phases. */
 
-import type { BatchRelease } from "../../../api/rollout/batch-release.ts";
-import { holdOf } from "../../../api/rollout/hold.ts";
-import { ROLLOUT_FINALIZER } from "../../../api/rollout/keys.ts";
-import { ROLLOUTS, type Rollout, stepsOf } from "../../../api/rollout/schema.ts";
-import { unbuiltProblems } from "../../../api/rollout/validate.ts";
-import { findCondition, withCondition } from "../../../kube/conditions.ts";
-import { isTerminating } from "../../../kube/objects.ts";
-import { describeProblem } from "../../../kube/problem.ts";
-import { type Action, keepFinalizer } from "../../../runtime/actions.ts";
-import { earliest, type Plan, type PlanContext, waitReason } from "../../../runtime/plan.ts";
-import { readLive } from "../../../runtime/view.ts";
+import type { BatchRelease } from "#api/rollout/batch-release";
+import { holdOf } from "#api/rollout/hold";
+import { ROLLOUT_FINALIZER } from "#api/rollout/keys";
+import { ROLLOUTS, type Rollout, stepsOf } from "#api/rollout/schema";
+import { unbuiltProblems } from "#api/rollout/validate";
+import { findCondition, withCondition } from "#kube/conditions";
+import { isTerminating } from "#kube/objects";
+import { describeProblem } from "#kube/problem";
+import { type Action, keepFinalizer } from "#runtime/actions";
+import { earliest, type Plan, type PlanContext, waitReason } from "#runtime/plan";
+import { readLive } from "#runtime/view";
 import { forgetMetrics } from "../batch/min-ready-report.ts";
 import { isRollouts } from "../batch/plan.ts";
 import { rolloutGauges } from "../gauges.ts";
@@ -87,7 +87,7 @@ function idle(snapshot: Snapshot): RolloutPlan {
     canaryReadyReplicas: observed.ready.length,
     message: "there has been no release yet",
   };
-  // In format 1, and when a Rollout was disabled, a step's state stayed as it was.
+  // In stored format 1, and after a Rollout was disabled, the last step's state was never marked as completed.
   const finished = old && old.currentStepState !== "Completed" ? completed(snapshot, old) : old;
   const progress = finished ?? {
     ...enterStep(snapshot, firstStep(snapshot), stepsOf(rollout).length, "Completed"),
@@ -183,7 +183,7 @@ function planObject(rollout: Rollout, context: PlanContext): RolloutPlan {
   const address = { namespace: rollout.metadata.namespace, name: ref?.name };
   const { workload, first, wakeAt } = kind ? findTarget(kind, address, context) : {};
   const going = isTerminating(rollout);
-  // A Rollout that is going may have taken the label off already.
+  // A Rollout that is being deleted may have removed the workload-type label already.
   if (first && !(going && findCondition(rollout.status?.conditions, "Terminating")?.status === "False")) return first;
   const named = context.view.get(releaseSource, rollout.metadata);
   const release = named && isRollouts(named) ? named : undefined;

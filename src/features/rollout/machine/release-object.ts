@@ -1,11 +1,11 @@
 /** A Rollout's BatchRelease: keeping it in step, and retiring it. */
-import { BATCH_RELEASES, type BatchRelease, type ReleasePlan } from "../../../api/rollout/batch-release.ts";
-import { BATCH_RELEASE_FINALIZER, HOLD, ROLLOUT_ANNOTATION } from "../../../api/rollout/keys.ts";
-import { type CanaryStatus, ROLLOUTS, stepsOf } from "../../../api/rollout/schema.ts";
-import { isControlledBy, isTerminating } from "../../../kube/objects.ts";
-import { mergeDiff } from "../../../kube/patch.ts";
-import { controllerReference } from "../../../kube/resource.ts";
-import { type Action, type ActionType, actOn, create, patch, remove } from "../../../runtime/actions.ts";
+import { BATCH_RELEASES, type BatchRelease, type ReleasePlan } from "#api/rollout/batch-release";
+import { BATCH_RELEASE_FINALIZER, HOLD, ROLLOUT_ANNOTATION } from "#api/rollout/keys";
+import { type CanaryStatus, ROLLOUTS, stepsOf } from "#api/rollout/schema";
+import { isControlledBy, isTerminating } from "#kube/objects";
+import { mergeDiff } from "#kube/patch";
+import { controllerReference } from "#kube/resource";
+import { type Action, type ActionType, actOn, create, patch, remove } from "#runtime/actions";
 import { belongsTo } from "../batch/plan.ts";
 import { annotationOf } from "../markers.ts";
 import { type HeldSnapshot, isRollingBackInBatches, type Snapshot } from "./snapshot.ts";

@@ -1,9 +1,9 @@
 /** A release from start to end: the reasons of the `Progressing` condition are its states. */
-import { ADOPTED } from "../../../api/rollout/hold.ts";
-import { ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
-import { type CanaryStatus, type RolloutStatus, stepsOf } from "../../../api/rollout/schema.ts";
-import { type Condition, findCondition, withCondition } from "../../../kube/conditions.ts";
-import { waitReason } from "../../../runtime/plan.ts";
+import { ADOPTED } from "#api/rollout/hold";
+import { ROLLOUT_LABEL } from "#api/rollout/keys";
+import { type CanaryStatus, type RolloutStatus, stepsOf } from "#api/rollout/schema";
+import { type Condition, findCondition, withCondition } from "#kube/conditions";
+import { waitReason } from "#runtime/plan";
 import { FINALIZED, HEALTHY, isMinReadyCondition } from "../batch/min-ready-report.ts";
 import { rolloutHint } from "../hints.ts";
 import { annotationOf } from "../markers.ts";
@@ -26,7 +26,7 @@ import { EXCEPTION, STARTING } from "./waits.ts";
 
 const ROLLOUT_PAUSED = waitReason("RolloutPaused", "resume the Rollout");
 
-/** Long enough for a Rollout that is applied along with its workload to arrive, plus what the timestamp drops. */
+/** How long a release waits before step 1, so that a Rollout applied along with its workload arrives first. */
 const INITIALIZING = 4000;
 const ROLLED_BACK = "the template is the stable one again, so the release is being cancelled";
 const HANDED_BACK = "the workload is no longer held, so the release is being cancelled";

@@ -1,15 +1,15 @@
 /** What one pass knows about a Rollout, and the ways in which it rewrites the status. */
 
-import type { BatchRelease } from "../../../api/rollout/batch-release.ts";
-import type { Hold } from "../../../api/rollout/hold.ts";
-import { ROLLOUT_ANNOTATION, ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
-import { type CanaryStatus, ROLLOUTS, type Rollout, type RolloutStatus, stepsOf } from "../../../api/rollout/schema.ts";
-import { withCondition } from "../../../kube/conditions.ts";
-import { digest } from "../../../kube/hash.ts";
-import { isLabelValue, timestamp } from "../../../kube/objects.ts";
-import type { Plan, PlanContext } from "../../../runtime/plan.ts";
-import type { Effect } from "../../../runtime/telemetry/effects.ts";
-import type { EventNote } from "../../../runtime/telemetry/events.ts";
+import type { BatchRelease } from "#api/rollout/batch-release";
+import type { Hold } from "#api/rollout/hold";
+import { ROLLOUT_ANNOTATION, ROLLOUT_LABEL } from "#api/rollout/keys";
+import { type CanaryStatus, ROLLOUTS, type Rollout, type RolloutStatus, stepsOf } from "#api/rollout/schema";
+import { withCondition } from "#kube/conditions";
+import { digest } from "#kube/hash";
+import { isLabelValue, timestamp } from "#kube/objects";
+import type { Plan, PlanContext } from "#runtime/plan";
+import type { Effect } from "#runtime/telemetry/effects";
+import type { EventNote } from "#runtime/telemetry/events";
 import { type Observed, type ReleaseTarget, rollsBackInBatches, type WorkloadKind } from "../kinds/kind.ts";
 import { annotationOf } from "../markers.ts";
 
@@ -31,7 +31,7 @@ export type HeldSnapshot = Snapshot & { readonly hold: Hold };
 
 export type RolloutPlan = Plan & { readonly status?: RolloutStatus };
 
-/** Pauses and the failure threshold are left out: editing them simply takes effect. */
+/** A hash of the steps, to notice edits. Pauses and the failure threshold are left out: edits to them just apply. */
 export function rolloutHash({ spec }: Rollout): string {
   const { steps, failureThreshold: _, ...canary } = spec.strategy.canary ?? {};
   return digest({ ...canary, steps: steps?.map((step) => ({ ...step, pause: undefined })) });

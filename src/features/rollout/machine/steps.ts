@@ -1,26 +1,13 @@
 /** The steps of a release: edits, jumps, and the states that each step passes through. */
-import {
-  type CanaryStatus,
-  type CanaryStep,
-  failuresTolerated,
-  pauseAfter,
-  stepsOf,
-} from "../../../api/rollout/schema.ts";
-import { isTerminating } from "../../../kube/objects.ts";
-import { type Wait, waitReason } from "../../../runtime/plan.ts";
-import { ENDS_BY_ITSELF, SYMPTOM } from "../../../workload/status/wait-reasons.ts";
+import { type CanaryStatus, type CanaryStep, failuresTolerated, pauseAfter, stepsOf } from "#api/rollout/schema";
+import { isTerminating } from "#kube/objects";
+import { type Wait, waitReason } from "#runtime/plan";
+import { ENDS_BY_ITSELF, SYMPTOM } from "#workload/status/wait-reasons";
 import { kubectlHint, rolloutHint } from "../hints.ts";
 import { podsFor as podsInStyle, styleOf } from "../styles/styles.ts";
 import { syncRelease } from "./release-object.ts";
-import {
-  enterStep,
-  type HeldSnapshot,
-  naturalNext,
-  notice,
-  progressing,
-  type RolloutPlan,
-  rolloutHash,
-} from "./snapshot.ts";
+import type { HeldSnapshot, RolloutPlan } from "./snapshot.ts";
+import { enterStep, naturalNext, notice, progressing, rolloutHash } from "./snapshot.ts";
 import { ailingPods, type Pending, STEP_UPGRADE, waitForPods } from "./waits.ts";
 
 const STEP_UNHEALTHY = waitReason("StepUnhealthy", ENDS_BY_ITSELF, SYMPTOM);
@@ -68,7 +55,7 @@ function afterEdit(snapshot: HeldSnapshot, progress: CanaryStatus): CanaryStatus
   const size = sizes[index - 1] ?? 0;
   if (size > released) return jump(snapshot, edited, index);
   const equal = size < released ? sizes.indexOf(released) + 1 : 0;
-  // A last step or a timed one would go on by itself, past an approval that was never given.
+  // Otherwise a last step or a timed one would continue by itself, skipping an approval that was never given.
   const waits = equal > 0 && equal < sizes.length && stepsOf(rollout)[equal - 1]?.pause?.duration === undefined;
   return waits
     ? jump(snapshot, edited, equal)
@@ -91,7 +78,7 @@ function noReplicas({ rollout, kind, workload }: HeldSnapshot, fact: string): Wa
   return { reason: NO_REPLICAS, message: `the workload wants no pods, and ${fact}`, remedy };
 }
 
-/** A timer vouches for pods that stayed well, so it does not run with none. A last step of 100% has nothing to vouch for. */
+/** A timed pause shows that pods stay healthy, so it does not run with no new pods, except in a last step of 100%. */
 function isTimerStopped({ rollout, observed }: HeldSnapshot, { currentStepIndex = 1 }: CanaryStatus): boolean {
   const steps = stepsOf(rollout);
   const complete = currentStepIndex === steps.length && steps.at(-1)?.replicas === "100%";
@@ -120,7 +107,7 @@ function pausePending(snapshot: HeldSnapshot, progress: CanaryStatus): Pending |
       remedy: `run ${approve}`,
       passive: true,
     };
-  // One more second makes up for the fraction that the timestamp dropped.
+  // Timestamps are in whole seconds, so add one to be sure that the pause is over.
   const wakeAt = duration > 0 ? Date.parse(lastUpdateTime) + (duration + 1) * 1000 : 0;
   const message = `${step} pauses for ${duration} s`;
   return context.now < wakeAt
@@ -128,7 +115,7 @@ function pausePending(snapshot: HeldSnapshot, progress: CanaryStatus): Pending |
     : undefined;
 }
 
-/** Unready pods that were deleted or scaled away have not recovered, so only the step's share of ready ones shows that. */
+/** Unhealthy pods that were deleted have not recovered. A step is healthy again only with its full count ready. */
 function withHealth(snapshot: HeldSnapshot, progress: CanaryStatus): CanaryStatus {
   const { replicas, updated } = snapshot.observed;
   const tolerance = failuresTolerated(snapshot.rollout, updated.length);
@@ -138,7 +125,7 @@ function withHealth(snapshot: HeldSnapshot, progress: CanaryStatus): CanaryStatu
   return recovered ? { ...progress, unhealthy: undefined } : progress;
 }
 
-/** No step is left, in whatever way, while too many of its pods are unready. */
+/** Holds a step while too many of its pods are unready, whether it is left by approval, timer or jump. */
 function healthPending(snapshot: HeldSnapshot, progress: CanaryStatus): Wait | undefined {
   const { rollout, observed } = snapshot;
   if (!progress.unhealthy) return undefined;
@@ -155,14 +142,14 @@ function healthPending(snapshot: HeldSnapshot, progress: CanaryStatus): Wait | u
   );
 }
 
-/** Traffic routing and analysis have nothing to do, but clients expect to see their states go by. */
+/** Traffic routing and analysis do nothing yet, but clients expect to see their states pass. */
 const STAGES: readonly StepStage[] = [
   { state: "BeforeStepUpgrade" },
   { state: "StepUpgrade", pending: podsPending },
   { state: "StepTrafficRouting" },
   { state: "StepMetricsAnalysis" },
   { state: "StepPaused", pending: pausePending },
-  // An approval is kept in this state until the step's pods are well.
+  // An approved step stays in this state until its pods are healthy.
   {
     state: "StepReady",
     pending: (snapshot, progress) => healthPending(snapshot, progress) ?? podsPending(snapshot, progress),
@@ -185,7 +172,7 @@ function finalise(snapshot: HeldSnapshot, progress: CanaryStatus): RolloutPlan {
   return { status: progressing(snapshot, "Finalising", FINALISING, last) };
 }
 
-/** A jump or a full promotion. One that goes forward is kept until the pods are well. */
+/** Handles a jump or a full promotion. One that goes forward waits until the pods are healthy. */
 function steer(snapshot: HeldSnapshot, progress: CanaryStatus): RolloutPlan | undefined {
   const { rollout } = snapshot;
   const { currentStepIndex: index = 1, nextStepIndex, promoteFull } = progress;

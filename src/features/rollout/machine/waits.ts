@@ -1,14 +1,14 @@
-/** Puts in a Rollout's status and events what its release waits for, and any promise that Kubernetes keeps it from holding. */
-import { allowanceOf } from "../../../api/rollout/hold.ts";
-import { GUARD_WEBHOOK } from "../../../api/rollout/keys.ts";
-import { findCondition, withCondition } from "../../../kube/conditions.ts";
-import type { Deployment } from "../../../kube/objects.ts";
-import { earliest, type Wait, type WaitReason, waitReason } from "../../../runtime/plan.ts";
-import { familyOf } from "../../../workload/native/deployment.ts";
-import type { Pod } from "../../../workload/pod/pod.ts";
-import { lastEvent } from "../../../workload/status/last-event.ts";
-import { describePod } from "../../../workload/status/overview.ts";
-import { ENDS_BY_ITSELF, SYMPTOM } from "../../../workload/status/wait-reasons.ts";
+/** Reports in a Rollout's status and events what the release waits for, and any promise that it cannot keep. */
+import { allowanceOf } from "#api/rollout/hold";
+import { GUARD_WEBHOOK } from "#api/rollout/keys";
+import { findCondition, withCondition } from "#kube/conditions";
+import type { Deployment } from "#kube/objects";
+import { earliest, type Wait, type WaitReason, waitReason } from "#runtime/plan";
+import { familyOf } from "#workload/native/deployment";
+import type { Pod } from "#workload/pod/pod";
+import { lastEvent } from "#workload/status/last-event";
+import { describePod } from "#workload/status/overview";
+import { ENDS_BY_ITSELF, SYMPTOM } from "#workload/status/wait-reasons";
 import { WORKLOAD_BEHIND } from "../batch/plan.ts";
 import { kubectlHint, rolloutHint, whyHint } from "../hints.ts";
 import { planMovement } from "../hold/controller.ts";
@@ -37,12 +37,12 @@ export interface Pending extends Wait {
   readonly hint?: string;
 }
 
-/** When a wait for this reason counts as lasting. Outside the manager, every wait does. */
+/** From when a wait of this reason is long enough to report. In the CLI, every wait is reported at once. */
 function lastsFrom({ context: { waitingSince, now } }: Snapshot, reason: WaitReason): number {
   return waitingSince ? (waitingSince.get(reason) ?? now) + LASTING : 0;
 }
 
-/** Why a pod is missing. Only an event says that, and it is read once the wait lasts. */
+/** Why a pod could not be created. Only an event says so, and events are read only once the wait has lasted. */
 function refusalOf(snapshot: Snapshot): string | undefined {
   const { kind, workload, hold, observed, context } = snapshot;
   const lasting = context.waitingSince?.has(REFUSED) || context.now >= lastsFrom(snapshot, STEP_UPGRADE);
@@ -52,7 +52,7 @@ function refusalOf(snapshot: Snapshot): string | undefined {
   const created = observed.updated.map(({ metadata }) => metadata.creationTimestamp);
   const event = creator && lastEvent(context.view, creator, REFUSED.name);
   const { lastTimestamp = "", message = "" } = event ?? {};
-  // A pod that was created since shows that the refusal is over, and our own guard refuses one only for a moment.
+  // Ignore the refusal if a pod was created after it, or if it came from our own guard, which refuses only briefly.
   const over = lastTimestamp < hold.since || created.some((time) => time >= lastTimestamp);
   const current = !over && !message.includes(`"${GUARD_WEBHOOK}"`);
   return current ? message.replaceAll("; ", ", ") : undefined;
@@ -76,7 +76,7 @@ export function waitForPods(snapshot: Snapshot, reason: WaitReason, facts: strin
     ...describePod(pod, 0, context.now),
   }));
   const worst = rows.find(({ health }) => health === "bad") ?? rows[0];
-  const state = worst?.state === "Available" ? "waiting out minReadySeconds" : worst?.state;
+  const state = worst?.health === "good" ? "waiting out minReadySeconds" : worst?.state;
   const wakeAt = lastsFrom(snapshot, reason);
   return {
     wakeAt: wakeAt > context.now ? wakeAt : undefined,
@@ -107,7 +107,7 @@ function withException(snapshot: Snapshot, move: RolloutPlan): RolloutPlan {
   const exception = refused ? TEMPLATE_REFUSED : planMovement({ ...snapshot, hold }).exception;
   const old = findCondition(move.status.conditions, EXCEPTION);
   if (!exception && !old) return move;
-  // One that is over keeps its message, so that a short one can still be read.
+  // When the exception ends, its message stays, so that people can still read about a brief one.
   const condition = {
     type: EXCEPTION,
     status: exception ? "True" : "False",

@@ -1,11 +1,11 @@
 /** Reading, writing and checking the held fields of a spec. */
-import type { Values } from "../../../api/rollout/hold.ts";
-import type { Pace } from "../../../api/rollout/saved-strategy.ts";
-import { DEFAULT_HISTORY_LIMIT } from "../../../api/workload.ts";
-import { type IntOrPercent, scaled } from "../../../kube/int-or-percent.ts";
-import { compact, isObject, type JsonObject } from "../../../kube/json.ts";
-import { invalid, type Problem } from "../../../kube/problem.ts";
-import { DEFAULT_PACE } from "../../../workload/native/deployment.ts";
+import type { Values } from "#api/rollout/hold";
+import type { Pace } from "#api/rollout/saved-strategy";
+import { DEFAULT_HISTORY_LIMIT } from "#api/workload";
+import { type IntOrPercent, scaled } from "#kube/int-or-percent";
+import { compact, isObject, type JsonObject } from "#kube/json";
+import { invalid, type Problem } from "#kube/problem";
+import { DEFAULT_PACE } from "#workload/native/deployment";
 import type { ReleaseTarget } from "../kinds/kind.ts";
 
 export const HISTORY_LIMIT = "revisionHistoryLimit";

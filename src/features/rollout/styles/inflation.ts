@@ -1,10 +1,10 @@
 /** The annotations in which the MinReadySeconds strategy shows the owner's three values. They may be edited by hand. */
-import type { Values } from "../../../api/rollout/hold.ts";
-import { INFLATED, MARKER } from "../../../api/rollout/keys.ts";
-import { type IntOrPercent, parseInt32 } from "../../../kube/int-or-percent.ts";
-import type { Deployment, KubeObject, MetadataChanges } from "../../../kube/objects.ts";
-import { waitReason } from "../../../runtime/plan.ts";
-import { DEFAULT_DEADLINE, DEFAULT_PACE } from "../../../workload/native/deployment.ts";
+import type { Values } from "#api/rollout/hold";
+import { INFLATED, MARKER } from "#api/rollout/keys";
+import { type IntOrPercent, parseInt32 } from "#kube/int-or-percent";
+import type { Deployment, KubeObject, MetadataChanges } from "#kube/objects";
+import { waitReason } from "#runtime/plan";
+import { DEFAULT_DEADLINE, DEFAULT_PACE } from "#workload/native/deployment";
 import { annotationOf } from "../markers.ts";
 import { MAX_UNAVAILABLE, numberIn, sizeIn } from "./fields.ts";
 import type { Degradation } from "./style.ts";

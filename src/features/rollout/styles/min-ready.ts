@@ -2,13 +2,13 @@
  * The MinReadySeconds strategy. With a huge `minReadySeconds`, Kubernetes never counts a new pod as available, so its
  * own rolling update halts wherever `maxUnavailable` leaves it.
  */
-import { allowanceOf, type Hold, predating, toleranceOf, type Values } from "../../../api/rollout/hold.ts";
-import { INFLATED, ROLLOUT_LABEL } from "../../../api/rollout/keys.ts";
-import { sum } from "../../../kube/lists.ts";
-import { byAge, type Deployment } from "../../../kube/objects.ts";
-import { invalid, type Problem } from "../../../kube/problem.ts";
-import type { Action } from "../../../runtime/actions.ts";
-import { DEFAULT_DEADLINE, liveFamilyOf, type ReplicaSet, resolvePace } from "../../../workload/native/deployment.ts";
+import { allowanceOf, type Hold, predating, toleranceOf, type Values } from "#api/rollout/hold";
+import { INFLATED, ROLLOUT_LABEL } from "#api/rollout/keys";
+import { sum } from "#kube/lists";
+import { byAge, type Deployment } from "#kube/objects";
+import { invalid, type Problem } from "#kube/problem";
+import type { Action } from "#runtime/actions";
+import { DEFAULT_DEADLINE, liveFamilyOf, type ReplicaSet, resolvePace } from "#workload/native/deployment";
 import { hasCaughtUp } from "../kinds/kind.ts";
 import {
   countProblems,
@@ -30,12 +30,12 @@ import { freshWanted, type ResizeLimits, resize } from "./resize.ts";
 import type { HoldPlan, HoldSnapshot, Style } from "./style.ts";
 import { slideWindow } from "./window.ts";
 
-/** The new ReplicaSet's limit. Kubernetes starts on it at once, and every first step allows one pod. */
+/** The most pods that the new ReplicaSet may have. It is at least 1, as Kubernetes starts on it at once. */
 export function capOf(hold: Hold, revision: string, replicas: number): number {
   return Math.min(Math.max(allowanceOf(hold, revision, replicas), 1), replicas);
 }
 
-/** Kubernetes drops unavailable pods from the oldest ReplicaSet first, and takes an inflated one's for unavailable. */
+/** Whether Kubernetes would remove ready pods: it takes an inflated ReplicaSet's for unavailable, and drops those first. */
 function wouldMisjudge(old: readonly ReplicaSet[]): boolean {
   const populated = old.filter(({ spec }) => spec.replicas > 0);
   const youngest = populated.toSorted(byAge).at(-1)?.metadata.creationTimestamp;
@@ -53,7 +53,7 @@ function limitsOf({ hold, observed }: HoldSnapshot<Deployment>): ResizeLimits {
   const { replicas, revision, updated } = observed;
   const pace = resolvePace({ ...paceIn(hold.own), maxSurge: paceIn(hold.held).maxSurge }, replicas);
   const target = capOf(hold, revision, replicas);
-  // Kubernetes makes new pods before the first step too, and a paused Rollout may stay there for long.
+  // Kubernetes creates new pods even before the first step, and a paused Rollout may stay there for long.
   const early = hold.rollout !== undefined && hold.revision === undefined && !hold.ending;
   const tolerated = early ? Math.max(target, predating(hold, updated)) : toleranceOf(hold, revision, replicas);
   return { replicas, target, tolerated, ...pace };

@@ -1,15 +1,15 @@
 /** A native DaemonSet has no partition, so it is switched to OnDelete and the release deletes its pods, node by node. */
 
-import { ANNOTATION, LABEL } from "../../../api/keys.ts";
-import { allowanceOf, type Hold, shareOf } from "../../../api/rollout/hold.ts";
-import { MARKER } from "../../../api/rollout/keys.ts";
-import type { DaemonSet } from "../../../kube/objects.ts";
-import { type Action, type ActionType, act } from "../../../runtime/actions.ts";
-import { daemonsUnavailable, placementDiffers, runsOn } from "../../../workload/native/daemonset.ts";
-import { podsByNode } from "../../../workload/placement/node-pods.ts";
-import { deletionCost } from "../../../workload/pod/order.ts";
-import { isReady, type Pod, patchPod } from "../../../workload/pod/pod.ts";
-import { nodeSource } from "../../../workload/sources.ts";
+import { ANNOTATION, LABEL } from "#api/keys";
+import { allowanceOf, type Hold, shareOf } from "#api/rollout/hold";
+import { MARKER } from "#api/rollout/keys";
+import type { DaemonSet } from "#kube/objects";
+import { type Action, type ActionType, act } from "#runtime/actions";
+import { daemonsUnavailable, placementDiffers, runsOn } from "#workload/native/daemonset";
+import { podsByNode } from "#workload/placement/node-pods";
+import { deletionCost } from "#workload/pod/order";
+import { isReady, type Pod, patchPod } from "#workload/pod/pod";
+import { nodeSource } from "#workload/sources";
 import type { ReleaseTarget } from "../kinds/kind.ts";
 import { annotationOf } from "../markers.ts";
 import { countProblems, HISTORY_LIMIT, keptHistory, typeProblems, UPDATE_TYPE, valueAt } from "./fields.ts";
@@ -60,7 +60,7 @@ function exceptionOf(subject: HoldSnapshot<DaemonSet>): HoldException | undefine
   return isSurgeOnly(workload) ? { reason: "NoSurge", message: NO_SURGE } : undefined;
 }
 
-/** A DaemonSet that is created again counts its generations anew, and Kubernetes takes a pod with its number for updated. */
+/** A recreated DaemonSet restarts at generation 1, and Kubernetes takes pods with that number for updated. Relabel them. */
 function unnumber({ workload, observed: { pods, updated, settled } }: HoldSnapshot<DaemonSet>): Action[] {
   const generation = annotationOf(workload, ANNOTATION.templateGeneration);
   const current = new Set(updated);

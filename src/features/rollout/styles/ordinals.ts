@@ -2,14 +2,14 @@
  * A native StatefulSet's partition holds every pod, so that a scale-up or a deletion makes a stable one. It is lowered
  * only for the pods whose turn it is.
  */
-import { allowanceOf, allowsAll, type Hold, type Values } from "../../../api/rollout/hold.ts";
-import { scaled } from "../../../kube/int-or-percent.ts";
-import { jsonEqual } from "../../../kube/json.ts";
-import type { StatefulSet } from "../../../kube/objects.ts";
-import { STATEFUL_SETS } from "../../../kube/resource.ts";
-import { type Action, type ActionType, act, patch } from "../../../runtime/actions.ts";
-import { isReady, type Pod } from "../../../workload/pod/pod.ts";
-import { hashOf } from "../../../workload/revisions/revisions.ts";
+import { allowanceOf, allowsAll, type Hold, type Values } from "#api/rollout/hold";
+import { scaled } from "#kube/int-or-percent";
+import { jsonEqual } from "#kube/json";
+import type { StatefulSet } from "#kube/objects";
+import { STATEFUL_SETS } from "#kube/resource";
+import { type Action, type ActionType, act, patch } from "#runtime/actions";
+import { isReady, type Pod } from "#workload/pod/pod";
+import { hashOf } from "#workload/revisions/revisions";
 import { revisionOf } from "../kinds/kind.ts";
 import { countProblems, HISTORY_LIMIT, HOLD_ALL, keptHistory, PARTITION, typeProblems, UPDATE_TYPE } from "./fields.ts";
 import { deletePods, MOST_TURNS, stableRevisionOf, takeBack, withinBudget } from "./pod-deletion.ts";
@@ -66,7 +66,7 @@ function due(subject: HoldSnapshot<StatefulSet>): string[] {
   return found;
 }
 
-/** Kubernetes makes pods behind the partition from `currentRevision`, which may have moved while no webhook pinned it. */
+/** Resets `currentRevision` to the stable one, from which Kubernetes creates held pods. It can move during an outage. */
 function repin(subject: HoldSnapshot<StatefulSet>): Action[] {
   const { workload, hold, observed } = subject;
   const complete = observed.updated.length >= observed.replicas;
@@ -89,7 +89,7 @@ function move(subject: HoldSnapshot<StatefulSet>): HoldPlan {
   const next = withinBudget(due(subject), (name) => serving.has(name), spare);
   const moving = next.length > 0 && (settled || jsonEqual(next, hold.moving)) ? next : undefined;
   if (!settled) return { hold: { moving } };
-  // Kubernetes waits for a pod that is down to recover before it replaces that one or any other.
+  // Whether the update is stuck: Kubernetes replaces no pod, not even a broken one, until every pod is ready.
   const isStranded = (pod: Pod): boolean =>
     !isReady(pod) &&
     revisionOf(pod) !== hashOf(observed.revision) &&

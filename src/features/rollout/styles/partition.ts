@@ -1,12 +1,12 @@
-/** Our own kinds obey the allowance directly. Their partition reflects it, and holds them if the record is lost. */
-import { type Hold, shareOf, type Values } from "../../../api/rollout/hold.ts";
-import { findCondition } from "../../../kube/conditions.ts";
-import { type IntOrPercent, intOrPercentProblems, partitionOf } from "../../../kube/int-or-percent.ts";
-import type { Problem } from "../../../kube/problem.ts";
-import { earliest, type Wait } from "../../../runtime/plan.ts";
-import { isReady, type Pod } from "../../../workload/pod/pod.ts";
-import { describePod } from "../../../workload/status/overview.ts";
-import { ON_DELETE, PAUSED } from "../../../workload/status/wait-reasons.ts";
+/** The style of our own kinds. Their controllers obey the allowance; the partition mirrors it, as a fallback. */
+import { type Hold, shareOf, type Values } from "#api/rollout/hold";
+import { findCondition } from "#kube/conditions";
+import { type IntOrPercent, intOrPercentProblems, partitionOf } from "#kube/int-or-percent";
+import type { Problem } from "#kube/problem";
+import { earliest, type Wait } from "#runtime/plan";
+import { isReady, type Pod } from "#workload/pod/pod";
+import { describePod } from "#workload/status/overview";
+import { ON_DELETE, PAUSED } from "#workload/status/wait-reasons";
 import { kubectlHint } from "../hints.ts";
 import { type ReleaseTarget, replicasOf, type WorkloadKind } from "../kinds/kind.ts";
 import { countProblems, HOLD_ALL, mustBe, PARTITION, sizeIn, UPDATE_TYPE, valueAt } from "./fields.ts";

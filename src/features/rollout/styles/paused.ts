@@ -1,15 +1,15 @@
 /** The paused style: the Deployment is paused and set to Recreate, which stops Kubernetes, and we size its ReplicaSets. */
-import { type Hold, shareOf, toleranceOf, type Values } from "../../../api/rollout/hold.ts";
-import { MARKER, ROLLOUT_LABEL, WORKLOAD_WEBHOOKS } from "../../../api/rollout/keys.ts";
-import { savedStrategy } from "../../../api/rollout/saved-strategy.ts";
-import type { IntOrPercent } from "../../../kube/int-or-percent.ts";
-import { compact } from "../../../kube/json.ts";
-import { type Deployment, isTerminating } from "../../../kube/objects.ts";
-import { MUTATING_WEBHOOKS } from "../../../kube/resource.ts";
-import type { Action } from "../../../runtime/actions.ts";
-import { type PlanPart, type Wait, waitReason } from "../../../runtime/plan.ts";
-import { source, type View } from "../../../runtime/view.ts";
-import { hashLabel, liveFamilyOf, type ReplicaSet, resolvePace } from "../../../workload/native/deployment.ts";
+import { type Hold, shareOf, toleranceOf, type Values } from "#api/rollout/hold";
+import { MARKER, ROLLOUT_LABEL, WORKLOAD_WEBHOOKS } from "#api/rollout/keys";
+import { savedStrategy } from "#api/rollout/saved-strategy";
+import type { IntOrPercent } from "#kube/int-or-percent";
+import { compact } from "#kube/json";
+import { type Deployment, isTerminating } from "#kube/objects";
+import { MUTATING_WEBHOOKS } from "#kube/resource";
+import type { Action } from "#runtime/actions";
+import { type PlanPart, type Wait, waitReason } from "#runtime/plan";
+import { source, type View } from "#runtime/view";
+import { hashLabel, liveFamilyOf, type ReplicaSet, resolvePace } from "#workload/native/deployment";
 import { hasCaughtUp } from "../kinds/kind.ts";
 import {
   keptHistory,
@@ -38,7 +38,7 @@ function isGuarded(view: View): boolean {
 const UNGUARDED = waitReason("Unguarded", "reinstall the chart");
 const GATE_OFF = waitReason("GateOff", "turn the AdvancedDeployment gate on");
 
-/** Old and new pods of a Recreate Deployment overlap as little as steps allow. */
+/** The pace for a Deployment whose own strategy is Recreate: old and new pods overlap as little as steps allow. */
 const RECREATE_PACE = { maxSurge: 0, maxUnavailable: "25%" };
 
 /** Kubernetes scales a Deployment's only non-empty ReplicaSet to full size, so only 100% may empty the old one. */
@@ -80,7 +80,7 @@ function resizing(subject: HoldSnapshot<Deployment>, target: number): Action[] {
     ...pace,
   };
   const sizes = resize(groupOf(newest), old.map(groupOf), limits);
-  // Until a ReplicaSet has acted on its size, its counts are no ground for removing a pod.
+  // Until a ReplicaSet's status has caught up with its spec, its counts cannot justify removing a pod.
   const sized = (set: ReplicaSet, size = set.spec.replicas): Action[] =>
     scaleReplicaSet(subject, set, sets.all.every(hasCaughtUp) ? size : Math.max(size, set.spec.replicas), limits);
   const creation = sizes.fresh > 0 ? [createReplicaSet(workload, sets, sizes.fresh, limits)] : [];
@@ -111,7 +111,7 @@ function move(subject: HoldSnapshot<Deployment>): HoldPlan {
   };
 }
 
-/** Kubernetes would share out a scale that is not on record in proportion, whichever pods are ready. */
+/** Records a pending scale on the ReplicaSets. Kubernetes would otherwise spread it over them, ignoring readiness. */
 function beforeHandBack(subject: HoldSnapshot<Deployment>): PlanPart | undefined {
   const {
     hold,

@@ -1,15 +1,15 @@
-/** What the native kinds that own their pods have in common: pods take turns within the budget, and an excess goes back. */
-import { toleranceOf } from "../../../api/rollout/hold.ts";
-import { PODS } from "../../../kube/resource.ts";
-import { type Action, type ActionType, act, remove } from "../../../runtime/actions.ts";
-import { isReady, type Pod } from "../../../workload/pod/pod.ts";
-import { hashOf, type Revision, readRevision, storedRevisions } from "../../../workload/revisions/revisions.ts";
+/** For native StatefulSets and DaemonSets: deleting pods in turn within the budget, and taking back excess new pods. */
+import { toleranceOf } from "#api/rollout/hold";
+import { PODS } from "#kube/resource";
+import { type Action, type ActionType, act, remove } from "#runtime/actions";
+import { isReady, type Pod } from "#workload/pod/pod";
+import { hashOf, type Revision, readRevision, storedRevisions } from "#workload/revisions/revisions";
 import { releasePatch } from "../markers.ts";
 import type { HoldSnapshot } from "./style.ts";
 
 const DELETE_POD: ActionType = { what: "delete pod", done: "PodDeleted", failed: "FailedDelete" };
 
-/** It bounds the record's size. */
+/** The most pods that are picked at once, which bounds the size of the hold's record. */
 export const MOST_TURNS = 250;
 
 /** The longest run of `places` that takes no more than `spare` available pods. */
@@ -19,7 +19,7 @@ export function withinBudget<T>(places: readonly T[], isAvailable: (place: T) =>
   return places.slice(0, end < 0 ? undefined : end);
 }
 
-/** Each deletion rests on the hold, so it first proves that the hold is as it was seen and that our webhooks answer. */
+/** Before each deletion, an empty patch checks that the hold is unchanged and that our webhooks answer. */
 export function deletePods({ kind, workload }: HoldSnapshot, pods: readonly Pod[], reason: string): Action[] {
   return pods.map((pod) =>
     act(DELETE_POD, pod.metadata.name, reason, releasePatch(kind.resource, workload), {
@@ -36,7 +36,7 @@ export function stableRevisionOf({ workload, hold, context }: HoldSnapshot): Rev
   return stored && readRevision(stored);
 }
 
-/** Deletes new pods beyond the step, of those that would come back stable. Only a Rollout's guards see to that. */
+/** Deletes new pods beyond the step, if they would come back stable. That needs a Rollout's admission guards. */
 export function takeBack(subject: HoldSnapshot, returning: readonly Pod[], spare: number): Action[] {
   const { hold, observed } = subject;
   const { updated, available, revision, replicas } = observed;

@@ -1,9 +1,9 @@
 /** What both styles of Deployment do to its ReplicaSets. */
-import { LABEL } from "../../../api/keys.ts";
-import { RELEASE_ANNOTATIONS } from "../../../api/rollout/keys.ts";
-import { type Deployment, withEntries } from "../../../kube/objects.ts";
-import { controllerReference, DEPLOYMENTS, REPLICA_SETS } from "../../../kube/resource.ts";
-import { type Action, type ActionType, act, create } from "../../../runtime/actions.ts";
+import { LABEL } from "#api/keys";
+import { RELEASE_ANNOTATIONS } from "#api/rollout/keys";
+import { type Deployment, withEntries } from "#kube/objects";
+import { controllerReference, DEPLOYMENTS, REPLICA_SETS } from "#kube/resource";
+import { type Action, type ActionType, act, create } from "#runtime/actions";
 import {
   type Family,
   familyOf,
@@ -12,7 +12,7 @@ import {
   type ReplicaSet,
   revisionNumber,
   templateIdOf,
-} from "../../../workload/native/deployment.ts";
+} from "#workload/native/deployment";
 import { activePodsOf } from "../kinds/kind.ts";
 import { annotationOf, releasePatch } from "../markers.ts";
 import { isInflated } from "./inflation.ts";
@@ -102,7 +102,7 @@ export function scaleReplicaSet(
   const { replicas } = set.spec;
   if (size === replicas && (size === 0 || annotationOf(set, KEY.desiredReplicas) === String(limits.replicas)))
     return [];
-  // New pods are taken back only on the latest word about the step.
+  // Take new pods back only if the Deployment is still as it was seen, so that the step is up to date.
   const takesBack = size < replicas && set.templateId === observed.revision;
   const change = { metadata: { annotations: sizeAnnotations(limits) }, spec: { replicas: size } };
   return [
@@ -120,7 +120,7 @@ function tidy(set: ReplicaSet, reason: string, body: object): Action {
   return act(TIDY_REPLICA_SET, set.metadata.name, reason, releasePatch(REPLICA_SETS, set, body));
 }
 
-/** Kubernetes keeps only the newest ReplicaSet's `minReadySeconds` in step, and takes an inflated one's pods for lost. */
+/** Restores `minReadySeconds` on old ReplicaSets. Kubernetes resets only the newest, and takes the rest for down. */
 export function deflate(sets: readonly ReplicaSet[], minReadySeconds: number | undefined): Action[] {
   const body = { spec: { minReadySeconds: minReadySeconds ?? null } };
   return sets.filter(isInflated).map((set) => tidy(set, "its pods should count as available again", body));

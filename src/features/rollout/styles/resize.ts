@@ -1,5 +1,5 @@
 /** The size that each of a Deployment's ReplicaSets should have next. */
-import { sum } from "../../../kube/lists.ts";
+import { sum } from "#kube/lists";
 
 export interface Group {
   readonly size: number;
@@ -52,8 +52,8 @@ export function freshWanted(
 }
 
 /**
- * One move towards the target, within the surge and the budget, from any sizes at all. `old` is in the order in which
- * pods go, so the stable ReplicaSet, which is the one that grows, comes last.
+ * One move towards the target, from any sizes, within the surge and the budget. `old` is in the order in which its pods
+ * are removed, so the stable ReplicaSet, which is the only old one that may grow, comes last.
  */
 export function resize(fresh: Group, old: readonly Group[], limits: ResizeLimits): Sizes {
   const { replicas, surge, unavailable } = limits;
@@ -65,7 +65,7 @@ export function resize(fresh: Group, old: readonly Group[], limits: ResizeLimits
   // A pod that looks down may have just recovered, so enough old ones stay even if all are well.
   const needed = replicas - unavailable - Math.min(fresh.available, sum(fewerFresh.sizes));
   const fewerOld = trim(old, oldSize - Math.max(replicas - wanted, needed), fewerFresh.spare);
-  // The first new pod needs no room. Kubernetes fills a lone ReplicaSet, and would undo each removal of an old pod.
+  // The first new pod may exceed the surge. While the old ReplicaSet is the only one, Kubernetes keeps it at full size.
   const added = Math.max(Math.min(wanted - fresh.size, Math.max(room, fresh.size === 0 ? 1 : 0)), 0);
   const restored = Math.max(Math.min(replicas - wanted - oldSize, room - added), 0);
   return {

@@ -1,12 +1,12 @@
 /** A style says how a workload is held, moved and handed back. All of it is pure. */
-import type { Hold, Values } from "../../../api/rollout/hold.ts";
-import type { IntOrPercent } from "../../../kube/int-or-percent.ts";
-import type { MetadataChanges } from "../../../kube/objects.ts";
-import type { Problem } from "../../../kube/problem.ts";
-import type { Action } from "../../../runtime/actions.ts";
-import type { Context } from "../../../runtime/context.ts";
-import type { PlanPart, Wait } from "../../../runtime/plan.ts";
-import type { View } from "../../../runtime/view.ts";
+import type { Hold, Values } from "#api/rollout/hold";
+import type { IntOrPercent } from "#kube/int-or-percent";
+import type { MetadataChanges } from "#kube/objects";
+import type { Problem } from "#kube/problem";
+import type { Action } from "#runtime/actions";
+import type { Context } from "#runtime/context";
+import type { PlanPart, Wait } from "#runtime/plan";
+import type { View } from "#runtime/view";
 import type { Observed, ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";
 
 export interface HoldSnapshot<W extends ReleaseTarget = ReleaseTarget> {
@@ -22,7 +22,7 @@ export interface HoldException {
   readonly message: string;
 }
 
-/** Why a release can neither go on nor let go until a person has acted. */
+/** Why a release can neither continue nor end until a person has acted. */
 export type Degradation = Pick<Wait, "reason" | "message">;
 
 /** The part of a plan that takes the pods towards the allowance. */
@@ -38,7 +38,7 @@ export interface HoldPlan extends PlanPart {
 export interface Style<W extends ReleaseTarget = ReleaseTarget> {
   /** The fields that it holds, as paths below `spec`. */
   readonly fields: readonly string[];
-  /** The owner's values, for a workload that was held by hand or in format 1 and so has no record. */
+  /** Reads the owner's values from a workload that has no hold record: one held by hand, or in stored format 1. */
   recall(workload: W, live: Values): Values;
   /** What the held fields are while the hold is on. */
   values(hold: Hold, workload: W): Values;
@@ -53,7 +53,7 @@ export interface Style<W extends ReleaseTarget = ReleaseTarget> {
   degradation?(workload: W): Degradation | undefined;
   /** How many pods a step of this size moves, where that is not simply its share. */
   podsFor?(size: IntOrPercent | undefined, replicas: number): number;
-  /** What cannot wait for the rest of a backup to arrive. */
+  /** What must be done at once while a restore from a backup is still under way. */
   whileRestoring?(subject: HoldSnapshot<W>): Action[];
   move(subject: HoldSnapshot<W>): HoldPlan;
   /** What has to happen to other objects before the workload is handed back. */

@@ -1,8 +1,8 @@
-import type { Gates } from "../../../api/gates.ts";
-import { holdOf, shareOf } from "../../../api/rollout/hold.ts";
-import { MARKER } from "../../../api/rollout/keys.ts";
-import type { IntOrPercent } from "../../../kube/int-or-percent.ts";
-import type { Deployment } from "../../../kube/objects.ts";
+import type { Gates } from "#api/gates";
+import { holdOf, shareOf } from "#api/rollout/hold";
+import { MARKER } from "#api/rollout/keys";
+import type { IntOrPercent } from "#kube/int-or-percent";
+import type { Deployment } from "#kube/objects";
 import type { ReleaseTarget, StyleName, WorkloadKind } from "../kinds/kind.ts";
 import { annotationOf, hasTrueMarkers } from "../markers.ts";
 import { isInflated } from "./inflation.ts";

@@ -1,9 +1,9 @@
-/** The MinReadySeconds strategy's lever: each new pod that is truly available frees one more old pod. */
-import type { Hold } from "../../../api/rollout/hold.ts";
-import { findCondition } from "../../../kube/conditions.ts";
-import { type IntOrPercent, scaled } from "../../../kube/int-or-percent.ts";
-import { earliest } from "../../../runtime/plan.ts";
-import { type ReplicaSet, resolvePace } from "../../../workload/native/deployment.ts";
+/** The `maxUnavailable` of the MinReadySeconds strategy: each new pod that is truly available lets one old pod go. */
+import type { Hold } from "#api/rollout/hold";
+import { findCondition } from "#kube/conditions";
+import { type IntOrPercent, scaled } from "#kube/int-or-percent";
+import { earliest } from "#runtime/plan";
+import { type ReplicaSet, resolvePace } from "#workload/native/deployment";
 import type { Observed } from "../kinds/kind.ts";
 import { paceIn } from "./fields.ts";
 
@@ -25,7 +25,7 @@ function blockedPods(newest: ReplicaSet | undefined, { updated }: Observed): { c
   ];
 }
 
-/** A percentage follows a scale at once. Where none is exact, a step at rest takes the next lower one. */
+/** Prefer a percentage, which follows a scale at once. If none is exact, a resting step takes the next lower one. */
 function written(pods: number, replicas: number, atRest: boolean): IntOrPercent {
   const percent = Math.ceil((100 * pods) / replicas);
   if (pods === 0) return 0;
@@ -54,7 +54,7 @@ export function slideWindow({ hold, observed, target, newest, now }: WindowInput
     target === replicas ? replicas : Math.max(Math.min(target - surge + blocked, target), 0);
   const blocked = blockedPods(newest, observed);
   const overdue = blocked.filter(({ from }) => from <= now).reduce((sum, { count }) => sum + count, 0);
-  // While pods are short, the ceiling that made room for them stands, however their reports flicker.
+  // While pods are missing, keep the raised limit that made room for them, even if their status flickers.
   const short = blocked.length > 0 || (newest?.spec.replicas ?? 0) > updated.length;
   const present = scaled(hold.window ?? 0, replicas, "down") ?? 0;
   const widest = Math.max(Math.min(present, ceiling(short ? surge : 0)), ceiling(overdue));

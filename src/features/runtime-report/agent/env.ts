@@ -1,5 +1,5 @@
-import { messageOf } from "../../../kube/errors.ts";
-import { type ContainerRuntime, RuntimeUnreachable } from "../../../workload/agent/runtime.ts";
+import { messageOf } from "#kube/errors";
+import { type ContainerRuntime, RuntimeUnreachable } from "#workload/agent/runtime";
 
 /** Both end each variable with a NUL, so a value may hold newlines. */
 const READERS = [

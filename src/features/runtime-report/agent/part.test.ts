@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
+import { ANNOTATION } from "#api/keys";
+import { timestamp } from "#kube/objects";
+import { envHash, impliedEnvHash, plainHashes } from "#workload/in-place/runtime-report";
 import { meta, NOW } from "../../../../test/support/unit/plans.ts";
-import { ANNOTATION } from "../../../api/keys.ts";
-import { timestamp } from "../../../kube/objects.ts";
-import { envHash, impliedEnvHash, plainHashes } from "../../../workload/in-place/runtime-report.ts";
 import { readEnv } from "./env.ts";
 import { needsNewEnv } from "./part.ts";
 

@@ -1,26 +1,20 @@
 /** Reports what pods' containers really run, and restarts those whose env an in-place update has outdated. */
-import { ANNOTATION, GATE_CONDITION } from "../../../api/keys.ts";
-import { findCondition } from "../../../kube/conditions.ts";
-import { messageOf } from "../../../kube/errors.ts";
-import { jsonEqual } from "../../../kube/json.ts";
-import { type Container, controllerOf, entry, isTerminating, keyOf, type WholePod } from "../../../kube/objects.ts";
-import { PODS } from "../../../kube/resource.ts";
-import { backoff } from "../../../kube/time.ts";
-import type { Requeue, WorkQueue } from "../../../runtime/controller/queue.ts";
-import { earliest } from "../../../runtime/plan.ts";
-import { type Agent, type AgentPart, follow, workQueue } from "../../../workload/agent/agent.ts";
-import type { RuntimeContainer } from "../../../workload/agent/runtime.ts";
-import { stopContainer } from "../../../workload/agent/stop.ts";
-import {
-  envHash,
-  impliedEnvHash,
-  metadataVariables,
-  plainHashes,
-  type ReportEntry,
-  readReport,
-} from "../../../workload/in-place/runtime-report.ts";
-import { readState } from "../../../workload/in-place/state.ts";
-import { slimPod } from "../../../workload/pod/pod.ts";
+import { ANNOTATION, GATE_CONDITION } from "#api/keys";
+import { findCondition } from "#kube/conditions";
+import { messageOf } from "#kube/errors";
+import { jsonEqual } from "#kube/json";
+import { type Container, controllerOf, entry, isTerminating, keyOf, type WholePod } from "#kube/objects";
+import { PODS } from "#kube/resource";
+import { backoff } from "#kube/time";
+import type { Requeue, WorkQueue } from "#runtime/controller/queue";
+import { earliest } from "#runtime/plan";
+import { type Agent, type AgentPart, follow, workQueue } from "#workload/agent/agent";
+import type { RuntimeContainer } from "#workload/agent/runtime";
+import { stopContainer } from "#workload/agent/stop";
+import type { ReportEntry } from "#workload/in-place/runtime-report";
+import { envHash, impliedEnvHash, metadataVariables, plainHashes, readReport } from "#workload/in-place/runtime-report";
+import { readState } from "#workload/in-place/state";
+import { slimPod } from "#workload/pod/pod";
 import { readEnv } from "./env.ts";
 
 const COMPONENT = "kruise-daemon-containermeta";
@@ -29,7 +23,7 @@ const REPORT_DELAY = 1000;
 /** The kubelet must have seen the new metadata before it starts the replacement. */
 const STOP_DELAY = 3000;
 
-/** About one pod. Losing it only delays. */
+/** What the agent remembers about one pod. Losing it causes a delay and nothing worse. */
 interface Memory {
   reportAt?: number;
   staleSince?: { readonly what: string; readonly at: number };
@@ -44,7 +38,7 @@ function isCovered(pod: WholePod): boolean {
   return !isTerminating(pod) && (ours || pod.metadata.annotations?.[ANNOTATION.sidecarHash] !== undefined);
 }
 
-/** An edit by hand restarts nothing: only an update closes the gate. */
+/** Only an in-place update restarts a container for its env. It closes the readiness gate; an edit by hand does not. */
 export function needsNewEnv(pod: WholePod, { name, hashes }: ReportEntry, live: RuntimeContainer): boolean {
   const container = pod.spec.containers.find((each) => each.name === name);
   const measured = hashes.extractedEnvFromMetadataHash;

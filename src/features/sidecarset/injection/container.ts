@@ -1,9 +1,9 @@
 /** The container that a sidecar becomes in one pod. */
-import { INJECTED_VARIABLE } from "../../../api/keys.ts";
-import type { Sidecar, Transfer } from "../../../api/sidecarset/schema.ts";
-import { metadataPath, plainContainer } from "../../../api/sidecarset/settings.ts";
-import { compareText } from "../../../kube/json.ts";
-import { type Container, entry, type PodTemplate } from "../../../kube/objects.ts";
+import { INJECTED_VARIABLE } from "#api/keys";
+import type { Sidecar, Transfer } from "#api/sidecarset/schema";
+import { metadataPath, plainContainer } from "#api/sidecarset/settings";
+import { compareText } from "#kube/json";
+import { type Container, entry, type PodTemplate } from "#kube/objects";
 
 type Variable = NonNullable<Container["env"]>[number];
 

@@ -1,11 +1,11 @@
 /** Adds sidecars to a pod that is being created. Doing it twice changes nothing more. */
-import { ANNOTATION } from "../../../api/keys.ts";
-import type { Sidecar } from "../../../api/sidecarset/schema.ts";
-import { isHot, isNative, LISTS, namesInPod } from "../../../api/sidecarset/settings.ts";
-import { compareText, sortedJson } from "../../../kube/json.ts";
-import { type Container, entry, type PodSpec, type PodTemplate } from "../../../kube/objects.ts";
-import type { Context } from "../../../runtime/context.ts";
-import { injectedSets, recordsIn } from "../../../workload/pod/sidecars.ts";
+import { ANNOTATION } from "#api/keys";
+import type { Sidecar } from "#api/sidecarset/schema";
+import { isHot, isNative, LISTS, namesInPod } from "#api/sidecarset/settings";
+import { compareText, sortedJson } from "#kube/json";
+import { type Container, entry, type PodSpec, type PodTemplate } from "#kube/objects";
+import type { Context } from "#runtime/context";
+import { injectedSets, recordsIn } from "#workload/pod/sidecars";
 import { HASH_KEYS, type SidecarRevision } from "../history.ts";
 import { injectTwins, type SidecarChange } from "../hot.ts";
 import { hashAnnotations, withRecord } from "../records.ts";
@@ -23,7 +23,7 @@ interface Built extends SidecarChange {
   readonly containers: readonly Container[];
 }
 
-/** Puts the culprit before the message of an `Unfit`. */
+/** Adds the set's and the sidecar's name to the message of an `Unfit`. */
 function blaming<T>(culprit: string, work: () => T): T {
   try {
     return work();

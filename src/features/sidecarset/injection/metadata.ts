@@ -1,8 +1,8 @@
-/** `patchPodMetadata`. */
-import type { Content } from "../../../api/sidecarset/defaults.ts";
-import { patchesIn } from "../../../api/sidecarset/validate.ts";
-import { mergeJsonText } from "../../../kube/json-text.ts";
-import { entry, type StringMap } from "../../../kube/objects.ts";
+/** Applies a SidecarSet's `patchPodMetadata` to a pod. */
+import type { Content } from "#api/sidecarset/defaults";
+import { patchesIn } from "#api/sidecarset/validate";
+import { mergeJsonText } from "#kube/json-text";
+import { entry, type StringMap } from "#kube/objects";
 
 /** A pod cannot take a set's sidecars as it is. The message is for the pod's owner. */
 export class Unfit extends Error {}

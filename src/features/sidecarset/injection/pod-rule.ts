@@ -1,14 +1,14 @@
 /** Admission of the pods that SidecarSets select. */
-import type { SidecarSet } from "../../../api/sidecarset/schema.ts";
-import { type Pin, pinOf } from "../../../api/sidecarset/settings.ts";
-import { messageOf } from "../../../kube/errors.ts";
-import { scaled } from "../../../kube/int-or-percent.ts";
-import type { WholePod } from "../../../kube/objects.ts";
-import { matches } from "../../../kube/selector.ts";
-import { policiesIn, type Scope, type ScopedRule } from "../../../runtime/admission/scope/scope.ts";
-import type { AdmissionRequest, Verdict } from "../../../runtime/admission/webhook.ts";
-import type { Context } from "../../../runtime/context.ts";
-import { POD_CREATE } from "../../../workload/pod/requests.ts";
+import type { SidecarSet } from "#api/sidecarset/schema";
+import { type Pin, pinOf } from "#api/sidecarset/settings";
+import { messageOf } from "#kube/errors";
+import { scaled } from "#kube/int-or-percent";
+import type { WholePod } from "#kube/objects";
+import { matches } from "#kube/selector";
+import { policiesIn, type Scope, type ScopedRule } from "#runtime/admission/scope/scope";
+import type { AdmissionRequest, Verdict } from "#runtime/admission/webhook";
+import type { Context } from "#runtime/context";
+import { POD_CREATE } from "#workload/pod/requests";
 import { describeDangling, historyForPin, isBrandNew, resolve } from "../history.ts";
 import { setsForNewPod, sidecarSetSource } from "../selection.ts";
 import { type Injection, inject } from "./inject.ts";

@@ -1,13 +1,13 @@
 /** `resourcesPolicy`: a sidecar's resources from those of the pod's containers. */
-import { addQuantities, evaluate, ZERO } from "../../../api/sidecarset/expression/evaluate.ts";
-import { ExpressionError, parseExpression } from "../../../api/sidecarset/expression/parse.ts";
-import type { ResourcesPolicy } from "../../../api/sidecarset/schema.ts";
-import { SIDES } from "../../../api/sidecarset/validate-sidecar.ts";
-import { compact } from "../../../kube/json.ts";
-import type { Container, Resources } from "../../../kube/objects.ts";
-import { COMPUTE_RESOURCES, effectiveResources } from "../../../kube/pod-resources.ts";
-import { formatQuantity, parseQuantity, type Quantity } from "../../../kube/quantity.ts";
-import { compileRegex } from "../../../kube/regex.ts";
+import { addQuantities, evaluate, ZERO } from "#api/sidecarset/expression/evaluate";
+import { ExpressionError, parseExpression } from "#api/sidecarset/expression/parse";
+import type { ResourcesPolicy } from "#api/sidecarset/schema";
+import { SIDES } from "#api/sidecarset/validate-sidecar";
+import { compact } from "#kube/json";
+import type { Container, Resources } from "#kube/objects";
+import { COMPUTE_RESOURCES, effectiveResources } from "#kube/pod-resources";
+import { formatQuantity, parseQuantity, type Quantity } from "#kube/quantity";
+import { compileRegex } from "#kube/regex";
 import { Unfit } from "./metadata.ts";
 
 type Warn = (message: string) => void;

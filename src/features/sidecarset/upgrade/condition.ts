@@ -1,9 +1,9 @@
 /** The pod condition that says, for each set, whether the pod can take its upgrade. */
-import { findCondition, transition } from "../../../kube/conditions.ts";
-import { isObject, type JsonObject, parseJson } from "../../../kube/json.ts";
-import { entry, keyOf } from "../../../kube/objects.ts";
-import { type Action, type ActionType, act } from "../../../runtime/actions.ts";
-import { type Pod, patchPod } from "../../../workload/pod/pod.ts";
+import { findCondition, transition } from "#kube/conditions";
+import { isObject, type JsonObject, parseJson } from "#kube/json";
+import { entry, keyOf } from "#kube/objects";
+import { type Action, type ActionType, act } from "#runtime/actions";
+import { type Pod, patchPod } from "#workload/pod/pod";
 import { withRecord } from "../records.ts";
 
 const TYPE = "SidecarSetUpgradable";
@@ -14,7 +14,7 @@ function verdictsOf(pod: Pod): JsonObject {
   return isObject(verdicts) ? verdicts : {};
 }
 
-/** With no verdict, a `true` stays and a `false` is withdrawn. */
+/** Updates the condition. With no verdict, an earlier `true` stays and an earlier `false` is removed. */
 export function recordVerdict(pod: Pod, set: string, verdict: boolean | undefined, now: number): Action[] {
   const verdicts = verdictsOf(pod);
   const old = entry(verdicts, set);

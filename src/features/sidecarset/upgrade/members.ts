@@ -1,10 +1,10 @@
 /** Where each pod that a set was injected into stands. */
-import type { SidecarSet } from "../../../api/sidecarset/schema.ts";
-import { isHot, isNative } from "../../../api/sidecarset/settings.ts";
-import { firstDifference } from "../../../kube/json.ts";
-import { keyOf } from "../../../kube/objects.ts";
-import { containerStatus, isReady, type Pod } from "../../../workload/pod/pod.ts";
-import { laggingSidecars } from "../../../workload/pod/sidecars.ts";
+import type { SidecarSet } from "#api/sidecarset/schema";
+import { isHot, isNative } from "#api/sidecarset/settings";
+import { firstDifference } from "#kube/json";
+import { keyOf } from "#kube/objects";
+import { containerStatus, isReady, type Pod } from "#workload/pod/pod";
+import { laggingSidecars } from "#workload/pod/sidecars";
 import { coveredBy } from "../content.ts";
 import { HASH_KEYS, type SidecarHistory, type SidecarRevision } from "../history.ts";
 import { imageIn, type Twins, twinsIn } from "../hot.ts";

@@ -1,21 +1,21 @@
 /** Which pods are upgraded next. */
-import type { SidecarSetSpec } from "../../../api/sidecarset/schema.ts";
-import type { ScatterStrategy } from "../../../api/workload.ts";
-import { accepted } from "../../../kube/client/client.ts";
-import { partitionOf, scaled } from "../../../kube/int-or-percent.ts";
-import { compareText } from "../../../kube/json.ts";
-import { entry, type StringMap, type WholePod } from "../../../kube/objects.ts";
-import { PODS } from "../../../kube/resource.ts";
-import { matches } from "../../../kube/selector.ts";
-import { type Action, type ActionType, act } from "../../../runtime/actions.ts";
-import { type MergedPart, mergePlans, type PlanContext, type Wait, waitReason } from "../../../runtime/plan.ts";
-import { askFor, type View } from "../../../runtime/view.ts";
-import { type PodAction, withinBudgets } from "../../../workload/budget/spend.ts";
-import { inUpdateOrder } from "../../../workload/pod/order.ts";
-import { containerStatus, isReady, type Pod, type PodContainer } from "../../../workload/pod/pod.ts";
-import { lastSidecarStatuses, twinVersion } from "../../../workload/pod/sidecars.ts";
-import { byPriority, scattered } from "../../../workload/pod/update-order.ts";
-import { RESTARTING, SYMPTOM } from "../../../workload/status/wait-reasons.ts";
+import type { SidecarSetSpec } from "#api/sidecarset/schema";
+import type { ScatterStrategy } from "#api/workload";
+import { accepted } from "#kube/client/client";
+import { partitionOf, scaled } from "#kube/int-or-percent";
+import { compareText } from "#kube/json";
+import { entry, type StringMap, type WholePod } from "#kube/objects";
+import { PODS } from "#kube/resource";
+import { matches } from "#kube/selector";
+import { type Action, type ActionType, act } from "#runtime/actions";
+import { type MergedPart, mergePlans, type PlanContext, type Wait, waitReason } from "#runtime/plan";
+import { askFor, type View } from "#runtime/view";
+import { type PodAction, withinBudgets } from "#workload/budget/spend";
+import { inUpdateOrder } from "#workload/pod/order";
+import { containerStatus, isReady, type Pod, type PodContainer } from "#workload/pod/pod";
+import { lastSidecarStatuses, twinVersion } from "#workload/pod/sidecars";
+import { byPriority, scattered } from "#workload/pod/update-order";
+import { RESTARTING, SYMPTOM } from "#workload/status/wait-reasons";
 import { patchedAnnotations, Unfit } from "../injection/metadata.ts";
 import type { SidecarPod } from "./members.ts";
 import { type Goal, resetWrite, upgradeOf, upgradeWrite } from "./writes.ts";
@@ -33,7 +33,7 @@ const MAX_UNAVAILABLE = waitReason(
 );
 const FAILED_UPGRADE = waitReason("FailedUpgrade", "correct that annotation, on the pod or in patchPodMetadata");
 
-/** More could not be written before the plan is made again. */
+/** A plan expires before more pods than this could be written. */
 const MOST_PER_PASS = 256;
 
 export function isSelectedForUpdate({ updateStrategy }: SidecarSetSpec, { pod }: SidecarPod): boolean {
@@ -157,7 +157,7 @@ export function planRollout(matched: readonly SidecarPod[], goal: Goal, context:
   const finishing = new Set(matched.filter(canReset));
   // Pods whose write was refused go last, so that they do not hold the others' place for ever.
   const refused = new Set(context.failures?.map(({ subject }) => subject));
-  // Pods that are down go first: behind a ready pod that waits for their room, they would never be repaired.
+  // Upgrade unready pods first. Otherwise a ready pod ahead of them would wait for ever for the budget that they hold.
   const repairs = new Set(down);
   const rank = (member: SidecarPod): number => (refused.has(member.key) ? 2 : Number(!repairs.has(member)));
   const due = dueOf(spec, matched)

@@ -1,13 +1,13 @@
 /** The two writes that change a pod's sidecars. Each is one patch, so no step is ever half done. */
-import { ANNOTATION } from "../../../api/keys.ts";
-import type { SidecarSet } from "../../../api/sidecarset/schema.ts";
-import { isHot } from "../../../api/sidecarset/settings.ts";
-import { compact, sortedJson } from "../../../kube/json.ts";
-import { type StringMap, timestamp } from "../../../kube/objects.ts";
-import type { Patch } from "../../../runtime/actions.ts";
-import { statusesBefore } from "../../../workload/in-place/batch.ts";
-import { patchPod } from "../../../workload/pod/pod.ts";
-import { lastSidecarStatuses, recordsIn } from "../../../workload/pod/sidecars.ts";
+import { ANNOTATION } from "#api/keys";
+import type { SidecarSet } from "#api/sidecarset/schema";
+import { isHot } from "#api/sidecarset/settings";
+import { compact, sortedJson } from "#kube/json";
+import { type StringMap, timestamp } from "#kube/objects";
+import type { Patch } from "#runtime/actions";
+import { statusesBefore } from "#workload/in-place/batch";
+import { patchPod } from "#workload/pod/pod";
+import { lastSidecarStatuses, recordsIn } from "#workload/pod/sidecars";
 import type { SidecarRevision } from "../history.ts";
 import { imageIn, resetIdle, type SidecarChange, upgradeTwins } from "../hot.ts";
 import { hashAnnotations, withRecord } from "../records.ts";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import { CONFIG_MAPS } from "#kube/resource";
 import { VirtualClock } from "../../../../test/simulation/time.ts";
-import { CONFIG_MAPS } from "../../../kube/resource.ts";
 import { ReservationBatcher } from "./batcher.ts";
 
 const target = { source: { resource: CONFIG_MAPS }, address: { namespace: "shop", name: "ledger" } };

@@ -1,10 +1,10 @@
-import type { Client } from "../../../kube/client/client.ts";
-import { hasCode, messageOf } from "../../../kube/errors.ts";
-import { type KubeObject, keyOf, versionOf } from "../../../kube/objects.ts";
-import { mergeDiff } from "../../../kube/patch.ts";
-import type { Resource } from "../../../kube/resource.ts";
-import { backoff, childController, sleep } from "../../../kube/time.ts";
-import { CacheView, type Runtime } from "../../cache/cache-view.ts";
+import type { Client } from "#kube/client/client";
+import { hasCode, messageOf } from "#kube/errors";
+import { type KubeObject, keyOf, versionOf } from "#kube/objects";
+import { mergeDiff } from "#kube/patch";
+import type { Resource } from "#kube/resource";
+import { backoff, childController, sleep } from "#kube/time";
+import { CacheView, contextOf, type Runtime } from "../../cache/cache-view.ts";
 import type { Context } from "../../context.ts";
 import { Missing } from "../../view.ts";
 import { type Reservation, type ReservationResult, reversal, tooManyRequests } from "./reservation.ts";
@@ -43,7 +43,7 @@ export function decideReservation(reservation: Reservation, object: KubeObject, 
 export class ReservationBatcher {
   private readonly waiting = new Set<Waiter>();
   private running = false;
-  /** Ends a rest that began with nobody waiting. */
+  /** Aborted when a reservation arrives, to end a pause that began with none waiting. */
   private arrival?: AbortController;
   /** The reply to our last write, which the watch may not have delivered. */
   private written?: WithStatus;
@@ -87,18 +87,18 @@ export class ReservationBatcher {
       try {
         await this.round(this.options.client.until(limit.signal), failures > 0);
         failures = 0;
-        // Another replica must read before it can write, and we never hear that it keeps losing. So leave it gaps.
+        // Pause between writes, or another replica, which must read before each write, could lose every conflict.
         rest = (clock.elapsed() - started) * (random() < LONG_GAP_CHANCE ? 3 : random() / 2);
       } catch (error) {
         const conflict = hasCode(error, 409);
         if (!conflict) this.trouble = messageOf(error);
-        // Whoever has only just begun to lose gives way; whoever keeps losing does not.
+        // After a first conflict, let the other writer go on. After repeated ones, retry at once so as not to starve.
         const givingWay = failures === 0 ? clock.elapsed() - started : 0;
         rest = random() * (conflict ? givingWay : backoff(failures, 20, 500));
         failures++;
       }
       cancel();
-      // An empty batcher is a gap already. A client that sends in waves, as a ReplicaSet does, need not sit out the rest.
+      // With none waiting, other replicas have their turn anyway, so a new arrival may cut the pause short.
       this.arrival = this.waiting.size === 0 ? childController() : undefined;
       await sleep(clock, Math.min(rest, LONGEST_REST), this.arrival?.signal);
     }
@@ -109,7 +109,7 @@ export class ReservationBatcher {
     const { source, address } = this.target;
     const cached = this.options.cache.informer(source).store.get(keyOf(address));
     const known = this.written && (!cached || versionOf(this.written) > versionOf(cached)) ? this.written : cached;
-    // A write proves that the copy was current. Without one, only a read does.
+    // Try the cached copy first. A successful write proves that it was current; a refusal needs a live read.
     if (!mustRead && known && (await this.attempt(client, this.batch(), known, false))) return;
     const batch = this.batch();
     const live = await client.get(source.resource as Resource<WithStatus>, address);
@@ -122,10 +122,9 @@ export class ReservationBatcher {
   }
 
   private async attempt(client: Client, batch: readonly Waiter[], base: WithStatus, isLive: boolean): Promise<boolean> {
-    const { host, cache, settings } = this.options;
-    const view = new CacheView(cache, client);
+    const view = new CacheView(this.options.cache, client);
     const { status, results } = await view.decide(() => {
-      const context = { ...settings, view, now: host.clock.now(), random: host.random };
+      const context = contextOf(this.options, view);
       view.ask(batch.flatMap(({ reservation }) => reservation.reads ?? []));
       let object = base;
       const decided = batch.map((waiter) => {

@@ -1,6 +1,6 @@
-import { keyOf } from "../../../kube/objects.ts";
-import { pathOf } from "../../../kube/resource.ts";
-import { CacheView } from "../../cache/cache-view.ts";
+import { keyOf } from "#kube/objects";
+import { pathOf } from "#kube/resource";
+import { CacheView, contextOf } from "../../cache/cache-view.ts";
 import { type BatcherOptions, decideReservation, RESERVATION_TIMEOUT, ReservationBatcher } from "./batcher.ts";
 import { type Reservation, type ReservationResult, reversal } from "./reservation.ts";
 
@@ -55,9 +55,9 @@ export class Committer {
   }
 
   private looksGrantable(reservations: readonly Reservation[]): Promise<boolean> {
-    const { host, cache, client, settings } = this.options;
+    const { cache, client } = this.options;
     const view = new CacheView(cache, client);
-    const context = { ...settings, view, now: host.clock.now(), random: host.random };
+    const context = contextOf(this.options, view);
     return view.decide(() =>
       reservations.every((reservation) => {
         const object = cache.informer(reservation.source).store.get(keyOf(reservation.address));
@@ -66,7 +66,7 @@ export class Committer {
     );
   }
 
-  /** If this fails too, the record stays until its controller finds that nothing came of it. */
+  /** If the undo fails too, the record stays until its controller sees that the request never took effect. */
   private async undo(reservation: Reservation, result: ReservationResult): Promise<void> {
     if (!result.undo) return;
     await this.submit(reversal(reservation, result), true, this.options.host.clock.elapsed() + RESERVATION_TIMEOUT / 2);

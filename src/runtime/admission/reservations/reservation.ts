@@ -1,6 +1,6 @@
-import type { ApiRequest } from "../../../kube/client/transport.ts";
-import type { KubeObject, Status } from "../../../kube/objects.ts";
-import type { Resource } from "../../../kube/resource.ts";
+import type { ApiRequest } from "#kube/client/transport";
+import type { KubeObject, Status } from "#kube/objects";
+import type { Resource } from "#kube/resource";
 import type { Context } from "../../context.ts";
 import type { Effect } from "../../telemetry/effects.ts";
 import type { Source } from "../../view.ts";
@@ -12,7 +12,7 @@ export interface ReservationResult<T = KubeObject> {
   /** The object's whole status with the reservation recorded in it. */
   readonly status?: object;
   readonly refusal?: Refusal;
-  /** What was granted, if the reservation is for one of several things. */
+  /** Which one was granted, if the reservation may get any of several things, such as a place in some subset. */
   readonly award?: string;
   /** The status without this reservation, for when a later one is refused. Undefined leaves it as it is. */
   undo?(object: T): object | undefined;
@@ -24,11 +24,11 @@ export interface ReservationResult<T = KubeObject> {
 export interface Reservation<T extends KubeObject = KubeObject> {
   readonly source: Source<T>;
   readonly address: { readonly namespace?: string; readonly name: string };
-  /** Bookkeeping: if it is refused or cannot be stored, the request goes on without it. */
+  /** Only for bookkeeping: if it is refused or cannot be stored, the request goes on without it. */
   readonly optional?: true;
-  /** No other request can come to rely on its record, so one that is stored too late for this request is undone. */
+  /** No other request shares its record, so if it is stored after this request has timed out, it is undone. */
   readonly solitary?: true;
-  /** The award that the rule went by. If another is made, the rules run again, and find it in `awards` under this name. */
+  /** The award that the rule expected. If it gets another, the rules run again and find that in `awards[name]`. */
   readonly assumes?: { readonly name: string; readonly award: string };
   /** Live reads that `decide` will make. Those of reservations that share a write are sent together. */
   readonly reads?: readonly ApiRequest[];

@@ -1,7 +1,7 @@
 /** Compiles terms to one CEL expression, which the API server evaluates for each request that the selectors let by. */
-import { celList, celRequirement, celText, withLabels } from "../../../kube/cel.ts";
-import { groupBy, sortedSet } from "../../../kube/lists.ts";
-import type { Requirement } from "../../../kube/selector.ts";
+import { celList, celRequirement, celText, withLabels } from "#kube/cel";
+import { groupBy, sortedSet } from "#kube/lists";
+import type { Requirement } from "#kube/selector";
 import type { RequestKind } from "./scope.ts";
 import { requestKey, type ScopeTerm } from "./terms.ts";
 
@@ -14,7 +14,7 @@ function all(parts: readonly (string | undefined)[]): string {
   return parts.filter((part) => part && part !== "true").join(" && ") || "true";
 }
 
-/** A test that walks a list comes last, so that a request which a look-up matches is spared it. */
+/** Joins with `||`. Tests that walk a list come last, so that a cheap look-up can end the evaluation first. */
 function any(parts: readonly string[]): string {
   const walks = (part: string): number => Number(part.includes(".exists("));
   const ordered = sortedSet(parts).toSorted((a, b) => walks(a) - walks(b));
@@ -35,7 +35,7 @@ function pivotOf({ labels }: ScopeTerm, variety: (key: string) => number): Requi
   return labels.filter(({ operator }) => operator === "In").sort((a, b) => variety(b.key) - variety(a.key))[0];
 }
 
-/** The one list of a term in which it may differ from others that share its test, and the test for any such list. */
+/** Splits a term into one list (names, values or a label's values) and a test for it, so that lists can be merged. */
 function splitOf(
   term: ScopeTerm,
   variety: (key: string) => number,
@@ -108,7 +108,7 @@ function compile(terms: readonly ScopeTerm[]): string {
   );
 }
 
-/** Ever wider and shorter forms of the terms. */
+/** The terms in ever shorter forms, each of which matches at least as much as the one before. */
 function* coarsenings(terms: readonly ScopeTerm[]): Generator<readonly ScopeTerm[]> {
   yield terms;
   const named = sortedSet(terms.flatMap(({ namespaces }) => namespaces ?? []));

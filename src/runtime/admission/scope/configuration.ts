@@ -1,13 +1,7 @@
 /** The webhook configuration that the manager keeps for one scoped webhook. */
-import { isList, isObject, jsonEqual, parseJson } from "../../../kube/json.ts";
-import type { DraftMeta, KubeObject } from "../../../kube/objects.ts";
-import {
-  apiVersionOf,
-  MUTATING_WEBHOOKS,
-  POD_TEMPLATES,
-  type Resource,
-  VALIDATING_WEBHOOKS,
-} from "../../../kube/resource.ts";
+import { isList, isObject, jsonEqual, parseJson } from "#kube/json";
+import type { DraftMeta, KubeObject } from "#kube/objects";
+import { apiVersionOf, MUTATING_WEBHOOKS, POD_TEMPLATES, type Resource, VALIDATING_WEBHOOKS } from "#kube/resource";
 import type { EntryMatch } from "./entries.ts";
 import { type PendingPolicy, versionPath } from "./policy-version.ts";
 import type { Scope, ScopedWebhook } from "./scope.ts";
@@ -99,7 +93,8 @@ export function draftOf(
   });
   const version = versionPath({ digest: state.digest, pendingPolicies: state.pending });
   const entries = matches.map((match, i) => entry(i === 0 ? name : `${i + 1}.${name}`, version, handling, match));
-  // No one request is sure to fall in every scope. But the server switches to a new configuration as a whole.
+  // No single request is sure to match every scope, so a probe gets an entry of its own. The server loads a
+  // configuration as a whole: once the probe comes back, the other entries are in use too.
   const probe = entry(
     `probe.${name}`,
     `/${PROBE_SEGMENT}/${state.serial}`,

@@ -1,7 +1,7 @@
 /** From scopes to the parts of webhook entries that say which requests they match. */
-import { groupBy, sortedSet } from "../../../kube/lists.ts";
-import type { LabelSelector } from "../../../kube/objects.ts";
-import type { Requirement } from "../../../kube/selector.ts";
+import { groupBy, sortedSet } from "#kube/lists";
+import type { LabelSelector } from "#kube/objects";
+import type { Requirement } from "#kube/selector";
 import { conditionFor } from "./condition.ts";
 import type { Scope } from "./scope.ts";
 import { hull, NAMESPACE_NAME, requestKey, type ScopeTerm, termsOf, withoutRedundant } from "./terms.ts";
@@ -56,7 +56,7 @@ export function matchesFor(scopes: readonly Scope[], exempt: readonly string[], 
   ];
   if (!hasCel) return parts.map((part) => matchOf(part, exempt));
   const conditions = parts.map(conditionFor);
-  // A widened condition may hold where its entry's selectors do not, so only an exact one shows that the entry matches.
+  // Later entries skip what the first one sends. That is safe only if the first condition is exact.
   const first = groups[0]?.[0] === "" && conditions[0]?.exact ? conditions[0].expression : undefined;
   return parts.map((part, i) => ({
     ...matchOf(part, exempt),

@@ -1,20 +1,14 @@
 /** Decides a scoped webhook's configuration. The leader uses it to narrow, and any replica to widen. */
-import { jsonEqual } from "../../../kube/json.ts";
-import { sortedSet } from "../../../kube/lists.ts";
-import type { KubeObject } from "../../../kube/objects.ts";
-import { NAMESPACES } from "../../../kube/resource.ts";
+import { jsonEqual } from "#kube/json";
+import { sortedSet } from "#kube/lists";
+import type { KubeObject } from "#kube/objects";
+import { NAMESPACES } from "#kube/resource";
 import { create, patch, type Write } from "../../actions.ts";
 import type { Context } from "../../context.ts";
 import { earliest } from "../../plan.ts";
 import { Missing, readLive } from "../../view.ts";
-import {
-  draftOf,
-  isCurrent,
-  type PendingScopes,
-  resourceOf,
-  type ScopedConfiguration,
-  stateOf,
-} from "./configuration.ts";
+import type { PendingScopes, ScopedConfiguration } from "./configuration.ts";
+import { draftOf, isCurrent, resourceOf, stateOf } from "./configuration.ts";
 import { matchesFor } from "./entries.ts";
 import type { PolicyTracker } from "./policy-tracker.ts";
 import { activeRules, type Scope, type ScopedRule, type ScopedWebhook } from "./scope.ts";
@@ -53,7 +47,7 @@ function storedScopes(webhook: ScopedWebhook, context: Context): Scope[] {
   ]);
 }
 
-/** The pending policies that the cache cannot stand in for yet. It first catches up with whoever wrote the configuration. */
+/** The pending policies that our cache does not have yet. First the cache catches up with the configuration's writer. */
 function stillPending({ tracker, stored }: ScopeInput, { view, now }: Context): PendingScopes[] {
   const state = stateOf(stored);
   if (!tracker.knows(state?.digest)) for (const source of tracker.sources) view.relist(source);

@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
-import type { Client } from "../../../kube/client/client.ts";
-import { jsonEqual, sortedJson } from "../../../kube/json.ts";
-import { type KubeObject, keyOf } from "../../../kube/objects.ts";
-import type { Resource } from "../../../kube/resource.ts";
+import type { Client } from "#kube/client/client";
+import { jsonEqual, sortedJson } from "#kube/json";
+import { type KubeObject, keyOf } from "#kube/objects";
+import type { Resource } from "#kube/resource";
 import type { Cache } from "../../cache/cache.ts";
 import type { Source } from "../../view.ts";
 import { type PendingPolicy, type PolicyVersion, UNKNOWABLE } from "./policy-version.ts";
@@ -41,7 +41,7 @@ function fulfils(policy: Policy | undefined, pending: PendingPolicy): boolean {
 /** Which policies this replica's cache has seen, and how it catches up with a version that is ahead of it. */
 export class PolicyTracker {
   private sum = 0;
-  /** Digests of states that the cache has been in, or has been listed after. It never goes back. */
+  /** The digests of states that the cache has reached or passed. */
   private readonly passed = new Set<string>();
 
   constructor(

@@ -15,7 +15,7 @@ export interface PendingPolicy {
 }
 
 export interface PolicyVersion {
-  /** Of the stored policies. */
+  /** A digest of all stored policies. */
   readonly digest: string;
   readonly pendingPolicies: readonly PendingPolicy[];
 }

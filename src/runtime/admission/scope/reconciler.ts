@@ -1,10 +1,10 @@
-import { messageOf } from "../../../kube/errors.ts";
-import { sortedSet } from "../../../kube/lists.ts";
-import { isLabelValue, type KubeObject, type PolicyRule } from "../../../kube/objects.ts";
-import { NAMESPACES, POD_TEMPLATES, type Resource, sameResource } from "../../../kube/resource.ts";
-import { matches } from "../../../kube/selector.ts";
+import { messageOf } from "#kube/errors";
+import { sortedSet } from "#kube/lists";
+import { isLabelValue, type KubeObject, type PolicyRule } from "#kube/objects";
+import { NAMESPACES, POD_TEMPLATES, type Resource, sameResource } from "#kube/resource";
+import { matches } from "#kube/selector";
 import { type ActionType, act } from "../../actions.ts";
-import { CacheView } from "../../cache/cache-view.ts";
+import { CacheView, contextOf } from "../../cache/cache-view.ts";
 import type { Context, Flag, Settings } from "../../context.ts";
 import { type Controller, on } from "../../feature.ts";
 import { allow, READ } from "../../permissions.ts";
@@ -23,7 +23,7 @@ import { probeAnswer, Widener } from "./widener.ts";
 const UPDATE_SCOPE: ActionType = { what: "update the scope of" };
 
 /** The API server gives up on a request after 60 s. The rest allows for clocks that differ. */
-const MARK_LIFETIME = 90_000;
+const PENDING_LIFETIME = 90_000;
 const QUIET = 1000;
 
 export const EXEMPT_NAMESPACES: Flag = {
@@ -96,7 +96,7 @@ export class ScopeReconciler {
     return this.tracker.sources.some((policies) => sameResource(policies.resource, resource));
   }
 
-  /** For an object that another webhook has just mutated: widens the scope if that has made it a policy. */
+  /** Widens the scope if another webhook's mutation has just made the object a policy, as by labelling it. */
   async admitMutated({ resource: written, oldObject }: AdmissionRequest, object: KubeObject): Promise<void> {
     const source = this.tracker.sources.find(
       ({ resource }) => resource.group === written.group && resource.plural === written.resource,
@@ -105,17 +105,13 @@ export class ScopeReconciler {
       !!source?.selector && matches(source.selector, each.metadata.labels);
     if (!source || !oldObject || isPolicy(oldObject) || !isPolicy(object)) return;
     const { uid } = oldObject.metadata;
-    await this.admit(
-      source.resource,
-      source.slimmer()({ ...object, metadata: { ...object.metadata, uid } }),
-      undefined,
-      false,
-    );
+    const policy = source.slimmer()({ ...object, metadata: { ...object.metadata, uid } });
+    await this.admit(source.resource, policy, undefined, false);
   }
 
-  /** For a policy that is about to be stored: resolves, with any warnings, once its requests are judged by it. */
+  /** Widens the scope for a policy that is about to be stored. Resolves, with any warnings, once that is in force. */
   async admit(resource: Resource, policy: KubeObject, old: KubeObject | undefined, dryRun: boolean): Promise<string[]> {
-    const { host, cache, client, settings } = this.options;
+    const { host, cache, client } = this.options;
     const { namespace, name, uid, generation = 1 } = policy.metadata;
     const rules = this.rules.filter(
       ({ policies }) =>
@@ -124,25 +120,17 @@ export class ScopeReconciler {
         cache.informer(policies.source).covers(namespace),
     );
     const view = new CacheView(cache, client);
-    const context = { ...settings, view, now: host.clock.now(), random: host.random };
+    const context = contextOf(this.options, view);
     const scopesOf = (revision: KubeObject): Promise<Scope[]> =>
       view.decide(() => rules.flatMap((rule) => scopesOfPolicy(rule, revision, context)));
     const reaches = (scope: Scope): boolean => termsOf(scope, this.exempt, true).length > 0;
     const scopes = await scopesOf(policy);
-    // An edit that leaves no scope must be recorded as pending too, or a replica that lags would go on applying the old revision.
+    // Record even an edit that leaves no scope, or a replica whose watch is behind would keep applying the old spec.
     const marked = old && !scopes.some(reaches) ? await scopesOf(old) : scopes;
     if (!dryRun && marked.some(reaches)) {
-      const deadline = Math.ceil(host.clock.now()) + MARK_LIFETIME;
-      await this.widener.widen({
-        plural: resource.plural,
-        namespace,
-        name,
-        uid,
-        generation,
-        spec: specHash(policy),
-        scopes: marked,
-        deadline,
-      });
+      const deadline = Math.ceil(host.clock.now()) + PENDING_LIFETIME;
+      const version = { plural: resource.plural, namespace, name, uid, generation, spec: specHash(policy) };
+      await this.widener.widen({ ...version, scopes: marked, deadline });
     }
     return this.exempt
       .filter((exempt) => scopes.some((scope) => namespacesOf(scope)?.includes(exempt)))
@@ -172,7 +160,7 @@ export class ScopeReconciler {
         const installed = context.view.get(template, { name: webhook.installed });
         if (!installed?.webhooks?.length || installed.metadata.deletionTimestamp) return {};
         const stored = context.view.get(own, { name });
-        // Admission is waiting on its own writes, which tidy up as well, so the leader keeps out of their way.
+        // Just after a write, leave the configuration alone: admission may be waiting on its own, and narrows it too.
         const quietAt = (stateOf(stored)?.serial ?? 0) + QUIET;
         if (context.now < quietAt && quietAt <= context.now + QUIET) return { wakeAt: quietAt };
         const { writes, wakeAt } = planScope({ webhook, exempt, tracker, installed, stored }, [], context);

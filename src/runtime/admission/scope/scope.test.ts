@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { PODS } from "#kube/resource";
+import { matches } from "#kube/selector";
 import { conditionsHold } from "../../../../test/support/cel.ts";
-import { PODS } from "../../../kube/resource.ts";
-import { matches } from "../../../kube/selector.ts";
 import { matchesFor } from "./entries.ts";
 import { readVersion, UNKNOWABLE, versionPath } from "./policy-version.ts";
 

@@ -1,6 +1,6 @@
 /** Webhooks that the API server calls only for the objects that some policy selects. */
-import type { KubeObject, LabelSelector } from "../../../kube/objects.ts";
-import type { Resource } from "../../../kube/resource.ts";
+import type { KubeObject, LabelSelector } from "#kube/objects";
+import type { Resource } from "#kube/resource";
 import type { Context, Settings } from "../../context.ts";
 import type { Source } from "../../view.ts";
 import type { AdmissionRequest, Operation, Verdict, Webhook } from "../webhook.ts";
@@ -25,7 +25,7 @@ export interface Scope {
   readonly selector?: LabelSelector;
   /** CEL, which must not fail on any object. Quote users' text with `celText`. Evictions and older servers ignore it. */
   readonly condition?: string;
-  /** The list that `VALUES` stands for in `condition`. Scopes with one condition share a list, so more must mean wider. */
+  /** The list that `VALUES` stands for in `condition`. Lists get merged, so adding a value may only widen the scope. */
   readonly values?: readonly string[];
   /** Stands in for `selector` and `condition` on a server without CEL. */
   readonly fallbackSelector?: LabelSelector;
@@ -38,7 +38,7 @@ export interface Scope {
 export interface Policies<T extends KubeObject = KubeObject> {
   /** The one that the rule reads. It must keep the whole spec. */
   readonly source: Source<T>;
-  /** Of the policy, it may depend only on the name, namespace and spec. */
+  /** The policy's scopes. They may depend on its name, namespace and spec, and on nothing else in it. */
   scopes(policy: T, context: Context): readonly Scope[];
   /** Other watches that `scopes` reads. They start on demand. */
   readonly inputs?: readonly Source[];

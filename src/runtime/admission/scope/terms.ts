@@ -1,9 +1,9 @@
 /** Scopes in a normal form. Every step here may widen a scope, and none may narrow it. */
-import { LABEL } from "../../../api/keys.ts";
-import { compareText } from "../../../kube/json.ts";
-import { groupBy, sortedSet } from "../../../kube/lists.ts";
-import { isLabelValue, type LabelSelector } from "../../../kube/objects.ts";
-import { type Requirement, requirementsOf, selectorProblems } from "../../../kube/selector.ts";
+import { LABEL } from "#api/keys";
+import { compareText } from "#kube/json";
+import { groupBy, sortedSet } from "#kube/lists";
+import { isLabelValue, type LabelSelector } from "#kube/objects";
+import { type Requirement, requirementsOf, selectorProblems } from "#kube/selector";
 import type { RequestKind, Scope } from "./scope.ts";
 
 export const NAMESPACE_NAME = LABEL.namespaceName;

@@ -1,14 +1,14 @@
-import { ApiError, messageOf } from "../../../kube/errors.ts";
-import { POD_TEMPLATES, pathOf } from "../../../kube/resource.ts";
-import { backoff, sleep } from "../../../kube/time.ts";
-import { CacheView } from "../../cache/cache-view.ts";
+import { ApiError, messageOf } from "#kube/errors";
+import { POD_TEMPLATES, pathOf } from "#kube/resource";
+import { backoff, sleep } from "#kube/time";
+import { CacheView, contextOf } from "../../cache/cache-view.ts";
 import { Writer } from "../../controller/writer.ts";
 import { readLive } from "../../view.ts";
 import type { BatcherOptions } from "../reservations/batcher.ts";
 import { type PendingScopes, PROBE_LABEL, resourceOf } from "./configuration.ts";
 import { planScope, type ScopeInput } from "./plan.ts";
 
-/** Within the 30 s that the API server gives the policy's own webhook. */
+/** Shorter than the 30 s that the API server gives the policy's own webhook. */
 const TIMEOUT = 20_000;
 
 export function probeAnswer(serial: string | undefined): string {
@@ -49,15 +49,14 @@ export class Widener {
 
   /** Brings the configuration up to date once, and resolves with its serial. */
   async write(pendingPolicies: readonly PendingScopes[]): Promise<number> {
-    const { host, client, cache, settings } = this.options;
+    const { client, cache } = this.options;
     const { webhook } = this.fixed;
     const view = new CacheView(cache, client);
     const { writes, serial } = await view.decide(() => {
       const installed = readLive(view, resourceOf(webhook), { name: webhook.installed });
       if (!installed?.webhooks?.length) throw new Error(`${webhook.installed} is not installed`);
       const stored = readLive(view, resourceOf(webhook), { name: webhook.configuration });
-      const context = { ...settings, view, now: host.clock.now(), random: host.random };
-      return planScope({ ...this.fixed, installed, stored }, pendingPolicies, context);
+      return planScope({ ...this.fixed, installed, stored }, pendingPolicies, contextOf(this.options, view));
     });
     const writer = new Writer(client, () => undefined);
     for (const write of writes) {
