@@ -8,6 +8,8 @@ const OUTAGES = "test/cluster/*/{manager,operations,rollout-outages,sidecarset-g
 const RELEASES = "test/cluster/*/rollout-{kinds,controls,field-cases,outsiders}.test.ts";
 /** Each has a sandbox of its own, with nodes to spare or with the last release's manager. */
 const OWN_RELEASES = "test/cluster/*/rollout-{field-cases,outsiders,upgrade}.test.ts";
+/** It builds the product once for each safeguard. */
+const SABOTAGE = "test/simulation/sabotage.test.ts";
 const TIMEOUT = { testTimeout: 240_000, hookTimeout: 600_000 };
 
 export default defineConfig({
@@ -20,6 +22,7 @@ export default defineConfig({
         test: {
           name: "simulation",
           include: ["test/simulation/*.test.ts"],
+          exclude: [SABOTAGE],
           testTimeout: 600_000,
           sequence: { groupOrder: 0 },
         },
@@ -45,17 +48,17 @@ export default defineConfig({
       },
       {
         test: {
-          name: "cluster-heavy-bursts",
+          name: "heavy-bursts",
           include: [BURSTS],
           ...TIMEOUT,
           maxWorkers: 1,
           sequence: { groupOrder: 2 },
         },
       },
-      { test: { name: "cluster-heavy-outages", include: [OUTAGES], ...TIMEOUT, sequence: { groupOrder: 3 } } },
+      { test: { name: "heavy-outages", include: [OUTAGES], ...TIMEOUT, sequence: { groupOrder: 3 } } },
       {
         test: {
-          name: "cluster-heavy-releases",
+          name: "heavy-releases",
           include: [OWN_RELEASES],
           ...TIMEOUT,
           maxWorkers: 2,
@@ -64,12 +67,21 @@ export default defineConfig({
       },
       {
         test: {
-          name: "cluster-heavy-chart-defaults",
+          name: "heavy-chart-defaults",
           include: [RELEASES],
           provide: { chartDefaults: true },
           ...TIMEOUT,
           maxWorkers: 2,
           sequence: { groupOrder: 4 },
+        },
+      },
+      {
+        test: {
+          name: "heavy-sabotage",
+          include: [SABOTAGE],
+          ...TIMEOUT,
+          maxConcurrency: 2,
+          sequence: { groupOrder: 5 },
         },
       },
     ],
