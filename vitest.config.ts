@@ -12,11 +12,17 @@ const OWN_RELEASES = "test/cluster/*/rollout-{field-cases,outsiders,upgrade}.tes
 const SABOTAGE = "test/simulation/sabotage.test.ts";
 const TIMEOUT = { testTimeout: 240_000, hookTimeout: 600_000 };
 
+/** Vitest's own `--sequence.shuffle` would drop the groups, and run everything side by side. */
+const SHUFFLE = process.env.TEST_SHUFFLE ? { shuffle: true, seed: Number(process.env.TEST_SHUFFLE) } : {};
+/** Groups run one after another. */
+const group = (groupOrder) => ({ groupOrder, ...SHUFFLE });
+
 export default defineConfig({
   test: {
     // Cluster tests mostly wait, so more files than cores can run at once.
     maxWorkers: 3,
     maxConcurrency: 8,
+    sequence: SHUFFLE,
     projects: [
       {
         test: {
@@ -24,7 +30,7 @@ export default defineConfig({
           include: ["test/simulation/*.test.ts"],
           exclude: [SABOTAGE],
           testTimeout: 600_000,
-          sequence: { groupOrder: 0 },
+          sequence: group(0),
         },
       },
       {
@@ -33,7 +39,7 @@ export default defineConfig({
           include: ["src/**/*.test.ts", "test/project/*.test.ts"],
           isolate: false,
           testTimeout: 60_000,
-          sequence: { groupOrder: 0 },
+          sequence: group(0),
         },
       },
       {
@@ -43,45 +49,45 @@ export default defineConfig({
           exclude: [BURSTS, OUTAGES, OWN_RELEASES],
           globalSetup: "test/support/shared-sandbox.ts",
           ...TIMEOUT,
-          sequence: { groupOrder: 1 },
+          sequence: group(1),
         },
       },
       {
         test: {
-          name: "heavy-bursts",
+          name: "cluster-heavy-bursts",
           include: [BURSTS],
           ...TIMEOUT,
           maxWorkers: 1,
-          sequence: { groupOrder: 2 },
+          sequence: group(2),
         },
       },
-      { test: { name: "heavy-outages", include: [OUTAGES], ...TIMEOUT, sequence: { groupOrder: 3 } } },
+      { test: { name: "cluster-heavy-outages", include: [OUTAGES], ...TIMEOUT, sequence: group(3) } },
       {
         test: {
-          name: "heavy-releases",
+          name: "cluster-heavy-releases",
           include: [OWN_RELEASES],
           ...TIMEOUT,
           maxWorkers: 2,
-          sequence: { groupOrder: 4 },
+          sequence: group(4),
         },
       },
       {
         test: {
-          name: "heavy-chart-defaults",
+          name: "cluster-heavy-chart-defaults",
           include: [RELEASES],
           provide: { chartDefaults: true },
           ...TIMEOUT,
           maxWorkers: 2,
-          sequence: { groupOrder: 4 },
+          sequence: group(4),
         },
       },
       {
         test: {
-          name: "heavy-sabotage",
+          name: "simulation-heavy",
           include: [SABOTAGE],
           ...TIMEOUT,
           maxConcurrency: 2,
-          sequence: { groupOrder: 5 },
+          sequence: group(5),
         },
       },
     ],

@@ -38,7 +38,7 @@ export const INSPECTORS: readonly Inspector[] = [
   meshInspector,
 ];
 
-export const STAGERS = INSPECTORS.flatMap(({ resource, staging }) => (staging ? [{ resource, ...staging }] : []));
+export const RELEASE_KINDS = INSPECTORS.flatMap(({ resource, release }) => (release ? [{ resource, ...release }] : []));
 
 /** Kubernetes' own workloads that `why` and `plan` take. */
 export const NATIVE_WORKLOADS = [

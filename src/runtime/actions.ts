@@ -60,8 +60,10 @@ export function removeUnchanged(resource: Resource, target: KubeObject): Delete 
 
 /** A sort of action, declared once as a constant. Code tells actions apart by comparing these constants. */
 export interface ActionType {
-  /** What it does, to be read before the subject: `create pod`, `update pod in place`. */
+  /** What it does, to be read before the subject: `create pod`, `set the phase of pod`. */
   readonly what: string;
+  /** The past tense of its first word, for the event of a success, where adding -ed does not give it. */
+  readonly past?: string;
   /** Reasons of the events for success and for failure. Without one, there is no event. */
   readonly done?: string;
   readonly failed?: string;
@@ -100,6 +102,10 @@ export interface Failure extends Pick<Action, "type" | "what" | "subject"> {
   readonly message: string;
   /** The server said no, so the write certainly did not happen. */
   readonly refused: boolean;
+}
+
+export function describeSuccess({ type, what, subject, reason }: Action): string {
+  return `${what.replace(/^\w+/, (verb) => type.past ?? verb.replace(/e?$/, "ed"))} ${subject}: ${reason}`;
 }
 
 export function describeFailure({ what, subject, message }: Failure): string {

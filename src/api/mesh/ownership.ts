@@ -19,7 +19,7 @@ export interface Asker {
 
 const EVERYBODY = Symbol("everybody");
 
-/** The owners within one place. Objects outside `within` have none; of the rest, the first selector that matches decides. */
+/** Who owns the objects that `within` selects: the first part whose selector matches, or else `rest`. */
 interface RouteSharding<Owner> {
   readonly within: readonly LabelSelector[];
   readonly parts: readonly { readonly selector: LabelSelector; readonly owner: Owner }[];

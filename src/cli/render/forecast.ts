@@ -1,4 +1,4 @@
-import { STAGERS } from "#inspect/catalog";
+import { RELEASE_KINDS } from "#inspect/catalog";
 import type { Forecast, ObjectForecast, WaveStep } from "#inspect/plan/report";
 import type { NewPod } from "#inspect/plan/sidecars";
 import { keyOf } from "#kube/objects";
@@ -6,7 +6,7 @@ import { counted } from "./output.ts";
 import { table } from "./terminal.ts";
 
 const MOST_FIELDS = 6;
-const PAUSES = STAGERS.flatMap(({ pauses }) => [pauses.approval.name, pauses.timed.name]);
+const PAUSES = RELEASE_KINDS.flatMap(({ pauses }) => [pauses.approval.name, pauses.timed.name]);
 const ACTIONS: Readonly<Record<WaveStep["action"], string>> = {
   update: "update in place",
   recreate: "delete to replace",

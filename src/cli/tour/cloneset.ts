@@ -52,8 +52,8 @@ export async function inPlaceRollout(stage: TourStage): Promise<void> {
     (overview: Overview): boolean => {
       if (image !== "nginx:1.26")
         fewest = Math.min(fewest, overview.pods.filter(({ health }) => health === "good").length);
-      const running = overview.revisions.some(({ role, summary }) => role === "update" && summary === image);
-      return running && overview.verdict.health === "good" && overview.progress.done === updated;
+      const running = overview.pods.filter(({ pod }) => pod.spec.containers[0]?.image === image);
+      return running.length === updated && overview.verdict.health === "good" && overview.progress.done === updated;
     };
 
   stage.scene(`A CloneSet of ${REPLICAS} pods comes up, across three zones.`);

@@ -67,8 +67,8 @@ function summary({ actions }) {
   const verbs = {
     "create pod": "create",
     "delete pod": "delete",
-    "update pod in place": "update",
-    "mark pod for recreation": "mark",
+    "start an in-place update of pod": "update",
+    "request the recreation of pod": "mark",
   };
   return actions
     .map(

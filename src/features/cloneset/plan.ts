@@ -11,6 +11,7 @@ import { earliest, type MergedPart, mergeAll, mergePlans, type Plan, type PlanCo
 import { withinBudgets } from "#workload/budget/spend";
 import { type PreDownload, planPreDownload, tooQuickToGain } from "#workload/in-place/pre-download";
 import { syncPod } from "#workload/lifecycle/sync-pod";
+import { prerequisites } from "#workload/owners/adoption";
 import { availableAt, isReady } from "#workload/pod/pod";
 import { awaitRestore, isArriving } from "#workload/revisions/allowance";
 import { revisionHashOf, trimHistory } from "#workload/revisions/revisions";
@@ -86,9 +87,8 @@ function isBlocked({ context }: Snapshot, scaling: Scaling): boolean {
 function planPods(snapshot: Snapshot): Plan & { readonly impossibleUpdate?: string } {
   const { set, history, ownership, current, policy } = snapshot;
   if (isTerminating(set)) return {};
-  // Until the revision exists and the pods are all ours, anything else would be decided on a wrong picture.
-  if (!history.recorded || ownership.adoptions.length > 0)
-    return { actions: [...history.actions, ...ownership.adoptions] };
+  const first = prerequisites(snapshot);
+  if (first) return first;
   const claims = claimsOf(snapshot);
   const scaling = planScale(snapshot, claims);
   const updating = planUpdate(snapshot, { ...scaling, stalled: scaling.stalled || isBlocked(snapshot, scaling) });

@@ -18,7 +18,7 @@ import type { Scaling } from "./scale.ts";
 import { backlogOf, type CloneSetPod, disruptionBudget, type Snapshot } from "./snapshot.ts";
 
 export const UPDATE_BY_RECREATION: ActionType = {
-  what: "mark pod for recreation",
+  what: "request the recreation of pod",
   done: "SuccessfulUpdatePodReCreate",
   failed: "FailedUpdatePodReCreate",
 };

@@ -70,7 +70,7 @@ export function failureInTheWay(snapshot: Snapshot, site: NodePods): Pod | undef
   );
 }
 
-/** The nodes with no pod that a release does not let have a new one yet. As in an update, high names go first. */
+/** The empty nodes that the release's step has no room for. As in an update, the room goes to the last names first. */
 function heldBack({ allowance, stable, history, sites }: Snapshot, empty: readonly NodePods[]): Set<NodePods> {
   if (!allowance || !stable || stable.hash === history.update.hash) return new Set();
   const room = Math.max(allowance.pods - sites.filter((site) => isEligible(site) && site.fresh).length, 0);

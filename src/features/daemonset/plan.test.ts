@@ -144,7 +144,7 @@ test("a keep-only node is updated in place, unless it is down or pruned; then it
         rolling: { rollingUpdateType: "InPlaceIfPossible" },
         context: { gates },
       }),
-      "update pod in place",
+      "start an in-place update of pod",
     );
   expect(updated(tainted("NoSchedule"), {})).toEqual(["9"]);
   expect(updated(tainted("NoSchedule"), {}, "DaemonSetPruneIneligibleNodes=true")).toEqual(["8"]);
@@ -167,7 +167,7 @@ test("a pod that lacks the gate is recreated, and one whose update in place is u
     rolling,
     pods: { 9: [{ ...unfinished, spec: { containers: [{ name: "app", image: NEW }] } }] },
   });
-  expect([actionsOf(result, "update pod in place"), reasonsOf(result)]).toEqual([
+  expect([actionsOf(result, "start an in-place update of pod"), reasonsOf(result)]).toEqual([
     [],
     expect.arrayContaining(["UpdateLimited"]),
   ]);
@@ -253,7 +253,7 @@ test("pre-download that is told to wait for two updated ready pods pulls nothing
   const jobs = (options) =>
     createdBy(
       plan({ annotations, context: { gates: "PreDownloadImageForDaemonSetUpdate=true" }, ...options }),
-      "create image pull job",
+      "create ImagePullJob",
     );
   expect(jobs({ pods: { 9: [FRESH], 8: [STARTING] } })).toEqual([]);
   const pods = all([8, 9], [FRESH]);

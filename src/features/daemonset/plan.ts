@@ -9,7 +9,7 @@ import { withinBudgets } from "#workload/budget/spend";
 import type { PreDownload } from "#workload/in-place/pre-download";
 import { planPreDownload, settingsInAnnotations, tooQuickToGain } from "#workload/in-place/pre-download";
 import { syncPod } from "#workload/lifecycle/sync-pod";
-import { adoptRevisions } from "#workload/owners/adoption";
+import { adoptRevisions, prerequisites } from "#workload/owners/adoption";
 import { isActive, nextAvailableAt } from "#workload/pod/pod";
 import { awaitRestore } from "#workload/revisions/allowance";
 import { hashOf, revisionHashOf, trimHistory } from "#workload/revisions/revisions";
@@ -110,10 +110,9 @@ export function planDaemonSet(set: AdvancedDaemonSet, context: PlanContext): Pla
   const restoring = awaitRestore(set, context);
   if (restoring) return restoring;
   const snapshot = takeSnapshot(set, context);
-  const { history, ownership, policy } = snapshot;
-  // Until the revision exists and the pods are all ours, anything else would be decided on a wrong picture.
-  if (!history.recorded || ownership.adoptions.length > 0)
-    return { actions: [...history.actions, ...ownership.adoptions] };
+  const { ownership, policy } = snapshot;
+  const first = prerequisites(snapshot);
+  if (first) return first;
   const { actions = [], waits, wakeAt } = planPods(snapshot);
   const maturing = nextAvailableAt(ownership.pods, policy.minReadySeconds, context.now);
   return { actions, waits, status: statusOf(snapshot, actions.length > 0), wakeAt: earliest([wakeAt, maturing]) };

@@ -14,7 +14,7 @@ import { restartSource, terminationName } from "./plan.ts";
 const STOPPING_SIDECARS = waitReason("StoppingSidecars", "see `trimtab why` for that ContainerRecreateRequest");
 
 const EVENTS = { done: "SidecarTerminator", failed: "FailedSidecarTerminator" };
-const STOP_SIDECARS: ActionType = { what: "stop sidecars", ...EVENTS };
+const STOP_SIDECARS: ActionType = { what: "stop sidecars", past: "stopped", ...EVENTS };
 const SWAP_IMAGES: ActionType = { what: "change the image of sidecars", ...EVENTS };
 const SET_PHASE: ActionType = { what: "set the phase of pod" };
 const reason = "the pod's main containers have ended";

@@ -52,6 +52,11 @@ export const sidecarSetInspector: Inspector<SidecarSet> = {
   resource: SIDECARSETS,
   viewer: sidecarSetViewer,
   podsOf: ({ metadata }, view) => podsListing(metadata.name, view),
+  updateProgress: ({ spec, status }) => ({
+    total: status?.matchedPods ?? 0,
+    updated: status?.updatedPods ?? 0,
+    onDelete: spec?.updateStrategy?.type === "NotUpdate",
+  }),
   aboutPod(pod, context, hidden) {
     const sidecars = explainSidecars(pod, context);
     // If the user may not list SidecarSets, do not report the set as deleted.

@@ -232,7 +232,7 @@ test("images are pulled ahead for an update in place, and not for one that recre
   const jobs = (podUpdatePolicy) =>
     createdBy(
       plan({ ...options, rolling: { podUpdatePolicy, inPlaceUpdateStrategy, paused: true } }),
-      "create image pull job",
+      "create ImagePullJob",
     );
   expect(jobs("InPlaceIfPossible")).toMatchObject([
     { spec: { image: NEW, parallelism: 3, pullPolicy: { timeoutSeconds: 45 } } },

@@ -8,7 +8,7 @@ import { withinBudgets } from "#workload/budget/spend";
 import type { PreDownload } from "#workload/in-place/pre-download";
 import { planPreDownload, settingsInAnnotations, tooQuickToGain } from "#workload/in-place/pre-download";
 import { DELETE_POD } from "#workload/lifecycle/pod-actions";
-import { adoptRevisions } from "#workload/owners/adoption";
+import { adoptRevisions, prerequisites } from "#workload/owners/adoption";
 import { isReady, nextAvailableAt } from "#workload/pod/pod";
 import { awaitRestore } from "#workload/revisions/allowance";
 import { revisionHashOf, trimHistory } from "#workload/revisions/revisions";
@@ -46,9 +46,8 @@ function preDownloadOf({ set, policy, members, history, current }: Snapshot): Pr
 function planPods(snapshot: Snapshot): Plan {
   const { set, members, history, ownership, current, policy, context } = snapshot;
   if (isTerminating(set)) return {};
-  // Until the revision exists and the pods are all ours, anything else would be decided on a wrong picture.
-  if (!history.recorded || ownership.adoptions.length > 0)
-    return { actions: [...history.actions, ...ownership.adoptions] };
+  const first = prerequisites(snapshot);
+  if (first) return first;
   const halt = renumbering(snapshot);
   if (halt) return { waits: [halt] };
   const scaling = planScale(snapshot);

@@ -61,7 +61,7 @@ function inScope(snapshot: Snapshot): StatefulPod[] {
   // Pods that are already being updated count against the partition's share first.
   const underWay = (member: StatefulPod): number => Number(hasBegun(member) || isSpecifiedForDeletion(member.pod));
   // Then, in a release, those that are down: lowest first, since an ordered set creates no pod above one.
-  const down = behind.filter((member) => isAiling(snapshot, member)).reverse();
+  const down = behind.filter((member) => isUnreadyInRelease(snapshot, member)).reverse();
   const preferred = byPriority([...byPod.keys()], unorderedUpdate?.priorityStrategy).flatMap(
     (pod) => byPod.get(pod) ?? [],
   );
@@ -71,7 +71,7 @@ function inScope(snapshot: Snapshot): StatefulPod[] {
 }
 
 /** An old pod that is down in a release. It uses up the budget and blocks an ordered set, so it need not wait its turn. */
-function isAiling({ allowance }: Snapshot, { pod, active, updated }: StatefulPod): boolean {
+function isUnreadyInRelease({ allowance }: Snapshot, { pod, active, updated }: StatefulPod): boolean {
   return allowance !== undefined && active && !updated && !isReady(pod);
 }
 
@@ -90,7 +90,7 @@ function markedPods(snapshot: Snapshot, due: readonly StatefulPod[]): Map<Statef
   const superseded = ({ pod }: StatefulPod): boolean =>
     snapshot.policy.ordered && revisionHashOf(pod) !== snapshot.current.hash;
   const stranded = snapshot.wanted.filter(
-    (member) => isAiling(snapshot, member) && superseded(member) && !isDue.has(member),
+    (member) => isUnreadyInRelease(snapshot, member) && superseded(member) && !isDue.has(member),
   );
   const specified = snapshot.wanted.filter(({ active, pod }) => active && isSpecifiedForDeletion(pod));
   return new Map([
@@ -192,7 +192,7 @@ export function planUpdate(snapshot: Snapshot): Updating {
   for (const member of queue) {
     // Updating a pod that is down costs no budget. Under OrderedReady it still has to wait for its turn.
     const mark = marked.get(member);
-    const hadTurn = hasBegun(member) || mark !== undefined || isAiling(snapshot, member);
+    const hadTurn = hasBegun(member) || mark !== undefined || isUnreadyInRelease(snapshot, member);
     const free = !member.available && (!policy.ordered || hadTurn);
     held ||= blocker !== undefined && !free;
     if (held && !free) continue;

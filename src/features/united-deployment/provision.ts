@@ -19,7 +19,7 @@ import { render, type SubsetOrder } from "./render.ts";
 import { FAILED, rewrite } from "./rewrite.ts";
 import { NATIVE_STATEFUL_SET, SUBSET_KINDS, type SubsetKind, type SubsetWorkload } from "./workload-kinds.ts";
 
-const DELETE_POD: ActionType = { what: "delete pod", failed: FAILED };
+const DELETE_STUCK_POD: ActionType = { what: "delete pod", failed: FAILED };
 const WORKLOAD_TERMINATING = waitReason("WorkloadTerminating", ENDS_BY_ITSELF);
 const WORKLOAD_UNSEEN = waitReason("WorkloadUnseen", ENDS_BY_ITSELF);
 const DELETED = waitReason("Deleted", ENDS_BY_ITSELF);
@@ -150,7 +150,7 @@ function unblock({ workload, pods }: SubsetState): Action[] {
     .filter(({ metadata }) => (ordinalIn(workload.metadata.name, metadata.name) ?? -1) >= first)
     .map((pod) =>
       act(
-        DELETE_POD,
+        DELETE_STUCK_POD,
         pod.metadata.name,
         `it is unready on an old revision, which holds up the update of StatefulSet ${workload.metadata.name}`,
         removeUnchanged(PODS, pod),

@@ -37,7 +37,7 @@ export interface SubsetKind {
 
 export const unitedSource = source(UNITED_DEPLOYMENTS);
 
-/** Whole objects, but only those that are some subset's. */
+/** Caches only the workloads that carry a subset label, with all their fields. */
 function labelled(resource: Resource): Source<SubsetWorkload> {
   const selector = { matchExpressions: [{ key: LABEL.subsetName, operator: "Exists" }] };
   return source(resource as Resource<SubsetWorkload>, { selector });

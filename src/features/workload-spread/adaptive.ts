@@ -12,7 +12,7 @@ import type { Pod } from "#workload/pod/pod";
 import { SUBSET_UNSCHEDULABLE } from "#workload/status/wait-reasons";
 import { criticalSecondsOf, isPassedOver } from "./places.ts";
 
-const DELETE_POD: ActionType = { what: "delete pod", done: "ReschedulePod", failed: "DeletePodFailed" };
+const RESCHEDULE_POD: ActionType = { what: "delete pod", done: "ReschedulePod", failed: "DeletePodFailed" };
 
 export interface Outlook extends PlanPart {
   readonly conditions?: SubsetStatus["conditions"];
@@ -37,7 +37,7 @@ export function outlookOf(spread: WorkloadSpread, subset: Subset, pods: readonly
   const actions = (wasClosed ? stuck : []).map(
     (pod): Action =>
       act(
-        DELETE_POD,
+        RESCHEDULE_POD,
         pod.metadata.name,
         `subset ${name} had no node for it in ${seconds} s, so its replacement goes to another subset`,
         removeUnchanged(PODS, pod),

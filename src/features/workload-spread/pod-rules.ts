@@ -54,7 +54,7 @@ function reviewCreation({ object, namespace, uid }: AdmissionRequest, context: C
     context.awards?.[AWARD] ??
     (ordinal === undefined ? likelySubset(spread, version) : subsetForOrdinal(spread, ordinal));
   const known = spread.spec.subsets.find((each) => each.name === subset);
-  // The reservation went by a newer spec than the cache has.
+  // The pod was given a subset that the cached WorkloadSpread lacks, so the cache is out of date.
   if (subset && !known) context.view.relist(spreadSource, namespace);
   const reservation: Reservation<WorkloadSpread> = {
     source: spreadSource,

@@ -14,7 +14,7 @@ import type { Subject } from "#runtime/telemetry/events";
 import { DELETE_POD } from "#workload/lifecycle/pod-actions";
 import type { Pod } from "#workload/pod/pod";
 import { BUDGET_EXHAUSTED, GRACE_PERIOD, REFUSED, WAITING_FOR_HOOK } from "#workload/status/wait-reasons";
-import { inspectorOf, STAGERS } from "../catalog.ts";
+import { inspectorOf, RELEASE_KINDS } from "../catalog.ts";
 import { commit } from "../cluster/admit.ts";
 import { belongs, type ClusterCopy, type CopyChange } from "../cluster/cluster-copy.ts";
 import { isResizing, pastHook, restartedBy, runIdeally } from "./ideal-node.ts";
@@ -247,7 +247,7 @@ export class DryRun {
   }
 
   private approve(): boolean {
-    for (const { pauses } of STAGERS)
+    for (const { pauses } of RELEASE_KINDS)
       for (const { resource, object } of this.pausesFor(pauses.approval)) {
         const stored = this.cluster.whole(resource, object.metadata) ?? object;
         this.cluster.put(resource, object.metadata, mergePatch(stored, pauses.approve));
@@ -266,7 +266,7 @@ export class DryRun {
     if (next === undefined) return false;
     if (!onlyFor) {
       this.nextWave();
-      for (const { pauses } of STAGERS) this.pausesFor(pauses.timed);
+      for (const { pauses } of RELEASE_KINDS) this.pausesFor(pauses.timed);
     }
     this.cluster.now = Math.max(next, this.cluster.now + Math.max(least, 500));
     for (const task of tasks) if (wakeOf(task) !== undefined) this.due.add(task);

@@ -8,10 +8,10 @@ import { type Resource, splitApiVersion } from "#kube/resource";
 import type { Context } from "#runtime/context";
 import type { Subject } from "#runtime/telemetry/events";
 import { groupOf, type Reference, type Replicated } from "#workload/owners/controllers";
-import { inspectorOf, isNative, KINDS, NATIVE_WORKLOADS, STAGERS } from "../catalog.ts";
+import { inspectorOf, isNative, KINDS, NATIVE_WORKLOADS, RELEASE_KINDS } from "../catalog.ts";
 import { ClusterCopy } from "../cluster/cluster-copy.ts";
 import { findInstallation } from "../cluster/installation.ts";
-import { heldBack, podCounts } from "../why/status-facts.ts";
+import { heldBack, updateProgress } from "../why/status-facts.ts";
 import { type Applied, dryApply } from "./apply.ts";
 import { DryRun, ownerKey, type PodChange } from "./dry-run.ts";
 import { changedFields, type Forecast, type ObjectForecast, obstaclesOf, type Specified, wavesOf } from "./report.ts";
@@ -49,7 +49,7 @@ async function subjectOf(client: Client, resource: Resource, manifest: Manifest)
 
 /** The key of the workload that this policy releases in steps, if it is such a policy. */
 function targetKeyOf({ resource, object }: Subject): string | undefined {
-  return keyBeside(object, inspectorOf(resource).staging?.targetOf(object));
+  return keyBeside(object, inspectorOf(resource).release?.targetOf(object));
 }
 
 function keyBeside({ metadata: { namespace } }: KubeObject, other: Reference | undefined): string | undefined {
@@ -79,8 +79,9 @@ function nativeRecreations(
 function withheldFrom(cluster: ClusterCopy, workload: Subject, touches: readonly PodChange[]): string[] {
   const { resource, object } = workload;
   const steps = wavesOf(touches.filter(({ owner }) => ownerKey(owner) === ownerKey(workload))).flat();
-  const atEnd: object = cluster.whole(resource, object.metadata) ?? {};
-  if (podCounts(atEnd).old <= 0 || steps.some(({ action }) => action === "update" || action === "recreate")) return [];
+  const atEnd = { resource, object: cluster.whole(resource, object.metadata) ?? { metadata: object.metadata } };
+  const { total, updated } = updateProgress(atEnd);
+  if (updated >= total || steps.some(({ action }) => action === "update" || action === "recreate")) return [];
   const fact = `the new template reaches none of the pods that ${resource.kind} ${object.metadata.name} has`;
   return [[fact, ...heldBack(atEnd).map(({ message }) => message)].join(": ")];
 }
@@ -104,22 +105,22 @@ function reportedUnder(policy: AppliedManifest, changed: readonly AppliedManifes
 }
 
 function asWritten(resource: Resource, given: KubeObject): KubeObject {
-  return STAGERS.reduce((object, stager) => stager.asWritten({ resource, object }), given);
+  return RELEASE_KINDS.reduce((object, kind) => kind.asWritten({ resource, object }), given);
 }
 
 /** The steps ahead of a native workload, or of the one that an edited policy holds. */
-function stagedForecast(
+function releaseForecast(
   subject: AppliedManifest,
   changed: readonly AppliedManifest[],
   context: Context,
 ): Partial<ObjectForecast> {
   const { resource, object } = subject;
-  const [release] = STAGERS.filter((stager) => isNative(resource) && stager.isHeld(object)).map((stager) => {
-    const policy = stager.policyFor(subject, context.view);
-    return policy && stager.stepsAhead(policy, object, context);
+  const [release] = RELEASE_KINDS.filter((kind) => isNative(resource) && kind.isHeld(object)).map((kind) => {
+    const policy = kind.policyFor(subject, context.view);
+    return policy && kind.stepsAhead(policy, object, context);
   });
   const edited = changed.find((each) => targetKeyOf(each) && reportedUnder(each, changed) === subject);
-  return { release, ...(edited && inspectorOf(edited.resource).staging?.afterEdit(edited.object, context)) };
+  return { release, ...(edited && inspectorOf(edited.resource).release?.afterEdit(edited.object, context)) };
 }
 
 function isChanged({ old, object, error }: AppliedManifest): boolean {
@@ -166,7 +167,7 @@ export async function forecast(
   );
   const isStaged = async (owner: Subject): Promise<boolean> =>
     staged.includes(ownerKey(owner)) ||
-    cluster.decide(({ view }) => STAGERS.some((stager) => stager.policyFor(owner, view)));
+    cluster.decide(({ view }) => RELEASE_KINDS.some((kind) => kind.policyFor(owner, view)));
   const subjects: AppliedManifest[] = [];
   const skipped: string[] = [];
   for (const { resource, manifest } of placed) {
@@ -189,8 +190,8 @@ export async function forecast(
 
     const [before, after] = [subject.old, object].map((each) => (each as Replicated | undefined)?.spec?.replicas ?? 0);
     const resize = (isNative(resource) && subject.old && (after ?? 0) - (before ?? 0)) || undefined;
-    const staging = await cluster.decide((context) => stagedForecast(subject, changed, context));
-    early.set(subject, { ...staging, resize, newPods: await describeNewPods(cluster, subject) });
+    const ahead = await cluster.decide((context) => releaseForecast(subject, changed, context));
+    early.set(subject, { ...ahead, resize, newPods: await describeNewPods(cluster, subject) });
   }
   const complete = await dryRun.run(mostWaves);
 
@@ -208,13 +209,13 @@ export async function forecast(
     const steps = waves.flat();
     const hasPods = Boolean(target) || isNative(resource) || inspector.updates !== undefined;
     const recreated = steps.flatMap(({ action, reason }) => (action === "recreate" ? reason : []));
-    const { because: staging = [], ...foreseen } = early.get(subject) ?? {};
+    const { because: ofRelease = [], ...foreseen } = early.get(subject) ?? {};
     const own = [
       ...((old && inspector.recreates?.(object, old)) ?? []),
       ...recreated,
       ...nativeRecreations(subject, nativeEdits),
     ];
-    const because = own.length > 0 ? [...new Set(own)] : staging;
+    const because = own.length > 0 ? [...new Set(own)] : ofRelease;
     const simulated = !isNative(resource) && !target?.startsWith("apps/");
     const withheld = [...retemplated.values()]
       .filter((owner) => complete && concerns({ owner }))

@@ -13,7 +13,7 @@ import { strategicMerge } from "#workload/templates/strategic-merge";
 import { admit, requestFor } from "../cluster/admit.ts";
 import type { ClusterCopy } from "../cluster/cluster-copy.ts";
 
-type Specified = KubeObject & { readonly spec?: unknown };
+type WithSpec = KubeObject & { readonly spec?: unknown };
 
 async function vanish(cluster: ClusterCopy, resource: Resource, { metadata }: KubeObject): Promise<void> {
   const reference = referenceTo(resource, metadata);
@@ -28,12 +28,7 @@ async function vanish(cluster: ClusterCopy, resource: Resource, { metadata }: Ku
     if (claim.metadata.ownerReferences?.length === 1) cluster.put(CLAIMS, claim.metadata, undefined);
 }
 
-export async function replace(
-  cluster: ClusterCopy,
-  resource: Resource,
-  old: Specified,
-  next: Specified,
-): Promise<void> {
+export async function replace(cluster: ClusterCopy, resource: Resource, old: WithSpec, next: WithSpec): Promise<void> {
   const { metadata } = next;
   if (metadata.deletionTimestamp && !metadata.finalizers?.length) return vanish(cluster, resource, old);
   if (jsonEqual(old, next)) return;

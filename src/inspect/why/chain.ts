@@ -14,7 +14,7 @@ import { availableAt, type Pod, readySince, slimPod } from "#workload/pod/pod";
 import type { Fact } from "#workload/status/inspector";
 import { lastEvent } from "#workload/status/last-event";
 import { ENDS_BY_ITSELF, REFUSED, WAITING_FOR_HOOK } from "#workload/status/wait-reasons";
-import { inspectorOf, STAGERS } from "../catalog.ts";
+import { inspectorOf, RELEASE_KINDS } from "../catalog.ts";
 import type { ClusterCopy } from "../cluster/cluster-copy.ts";
 import { type Cause, causeOf, grouped, nameOf } from "./cause.ts";
 import { podState } from "./pod-state.ts";
@@ -69,9 +69,9 @@ export class CauseFinder {
     const facts = (await cluster.decide(({ view }) => statusFacts(subject, view))).map(dated);
     const all = [...(await this.undone(subject, actions)), ...grouped(causes), ...grouped(facts), ...deeper];
     // During a release the partition or OnDelete is our hold, and not a cause that a user should remove.
-    return all.length > 0 || STAGERS.some((stager) => stager.isHeld(subject.object))
+    return all.length > 0 || RELEASE_KINDS.some((kind) => kind.isHeld(subject.object))
       ? all
-      : heldBack(subject.object as object).map(dated);
+      : heldBack(subject).map(dated);
   }
 
   /** What all the controllers of this object decide for it. */
@@ -131,8 +131,8 @@ export class CauseFinder {
     return { reason: MIN_READY, message, since: timestamp(readySince(pod) ?? 0) };
   }
 
-  /** The causes in the object that a wait names. If the `ailing` pods are why a budget has no room, they move under it. */
-  private async behind({ resource, object }: Subject, wait: Wait, ailing: Cause[]): Promise<Cause[]> {
+  /** The causes in the object that a wait names. If the `unhealthy` pods are why a budget has no room, they move under it. */
+  private async behind({ resource, object }: Subject, wait: Wait, unhealthy: Cause[]): Promise<Cause[]> {
     const { heldBy } = wait;
     const facts = await this.cluster.decide(({ view }) => inspectorOf(resource).behind?.(object, wait, view) ?? []);
     const [holder] = await this.cluster.decide(({ view }) =>
@@ -140,7 +140,7 @@ export class CauseFinder {
     );
     if (!holder) return facts.map((fact) => causeOf(fact.about, fact));
     return (await this.explain(holder)).map((cause) =>
-      this.symptoms.has(cause.reason) ? { ...cause, because: [...cause.because, ...ailing.splice(0)] } : cause,
+      this.symptoms.has(cause.reason) ? { ...cause, because: [...cause.because, ...unhealthy.splice(0)] } : cause,
     );
   }
 

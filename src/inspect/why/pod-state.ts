@@ -48,7 +48,7 @@ function broken(
       message: sentence(`container ${name} cannot pull ${image}`, message),
     };
   if (reason === "CrashLoopBackOff" || state?.terminated?.exitCode) {
-    const ended = `container ${name} exits with code ${last?.exitCode} (${last?.reason}), after ${restartCount} restarts`;
+    const ended = `container ${name} exits with code ${last?.exitCode} (${last?.reason}), after ${restartCount} restart${restartCount === 1 ? "" : "s"}`;
     return { reason: reason ? waitReason(reason, READ_LOGS) : CONTAINER_FAILED, message: ended };
   }
   const remedy = reason === "CreateContainerConfigError" ? "create the ConfigMap or Secret that it names" : READ_EVENTS;

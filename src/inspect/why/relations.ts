@@ -6,7 +6,7 @@ import type { Subject } from "#runtime/telemetry/events";
 import { byOwnerUid, type Source, source, type View } from "#runtime/view";
 import { groupOf, podsControlledBy, type Reference, referenceTo } from "#workload/owners/controllers";
 import type { Pod } from "#workload/pod/pod";
-import { inspectorOf, KINDS, NATIVE_WORKLOADS, STAGERS } from "../catalog.ts";
+import { inspectorOf, KINDS, NATIVE_WORKLOADS, RELEASE_KINDS } from "../catalog.ts";
 
 /** Whole objects, where the features' own sources may be slim or filtered. */
 const SOURCES: readonly Source[] = [...[...KINDS, ...NATIVE_WORKLOADS].map(({ resource }) => resource), JOBS].map(
@@ -30,9 +30,9 @@ export function ownerOf(view: View, object: KubeObject): Subject[] {
 
 export function dependenciesOf(subject: Subject, view: View): Subject[] {
   const { namespace, uid } = subject.object.metadata;
-  const releases = STAGERS.filter((stager) => stager.isHeld(subject.object)).flatMap((stager) => {
-    const object = stager.policyFor(subject, view);
-    return object ? [{ resource: stager.resource, object }] : [];
+  const releases = RELEASE_KINDS.filter((kind) => kind.isHeld(subject.object)).flatMap((kind) => {
+    const object = kind.policyFor(subject, view);
+    return object ? [{ resource: kind.resource, object }] : [];
   });
   const children = (inspectorOf(subject.resource).children?.(subject.object) ?? []).flatMap((reference) => {
     const owned = reference?.name === undefined && sourceFor(reference);

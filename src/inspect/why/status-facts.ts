@@ -1,9 +1,10 @@
 /** Obstacles that are no controller's wait: they stand in a status, or were asked for. */
 import { type IntOrPercent, partitionOf } from "#kube/int-or-percent";
+import type { KubeObject } from "#kube/objects";
 import { waitReason } from "#runtime/plan";
 import type { Subject } from "#runtime/telemetry/events";
 import type { View } from "#runtime/view";
-import { alarm, type Fact } from "#workload/status/inspector";
+import { conditionFact, type Fact, type UpdateProgress } from "#workload/status/inspector";
 import { ON_DELETE, PAUSED } from "#workload/status/wait-reasons";
 import { inspectorOf } from "../catalog.ts";
 
@@ -19,33 +20,29 @@ interface Common {
     };
   };
   readonly status?: Readonly<
-    Partial<
-      Record<
-        | "replicas"
-        | "updatedReplicas"
-        | "matchedPods"
-        | "updatedPods"
-        | "currentNumberScheduled"
-        | "updatedNumberScheduled",
-        number
-      >
-    >
+    Partial<Record<"replicas" | "updatedReplicas" | "currentNumberScheduled" | "updatedNumberScheduled", number>>
   >;
 }
 
-export function podCounts({ status = {} }: Common): { total: number; old: number } {
-  const total = status.replicas ?? status.matchedPods ?? status.currentNumberScheduled ?? 0;
-  return { total, old: total - (status.updatedReplicas ?? status.updatedPods ?? status.updatedNumberScheduled ?? 0) };
+export function updateProgress({ resource, object }: Subject<KubeObject & Common>): UpdateProgress {
+  const { spec, status = {} } = object;
+  const usual = {
+    total: status.replicas ?? status.currentNumberScheduled ?? 0,
+    updated: status.updatedReplicas ?? status.updatedNumberScheduled ?? 0,
+    onDelete: spec?.updateStrategy?.type === "OnDelete",
+  };
+  return inspectorOf(resource).updateProgress?.(object) ?? usual;
 }
 
 /** A workload at rest with old pods. */
-export function heldBack(workload: Common): Fact[] {
-  const { type, paused, partition, rollingUpdate } = workload.spec?.updateStrategy ?? {};
-  const { total, old } = podCounts(workload);
+export function heldBack(workload: Subject<KubeObject & Common>): Fact[] {
+  const { type, paused, partition, rollingUpdate } = workload.object.spec?.updateStrategy ?? {};
+  const { total, updated, onDelete } = updateProgress(workload);
+  const old = total - updated;
   const kept = partition ?? rollingUpdate?.partition;
   if (old <= 0) return [];
   if (paused) return [{ reason: PAUSED, message: `its update is paused, with ${old} old pods` }];
-  if (type === "OnDelete" || type === "NotUpdate")
+  if (onDelete)
     return [{ reason: ON_DELETE, message: `under ${type}, its ${old} old pods stay until they are deleted` }];
   return old <= partitionOf(kept, total)
     ? [{ reason: PARTITION, message: `its partition of ${kept} keeps ${old} pods on an old revision` }]
@@ -54,7 +51,7 @@ export function heldBack(workload: Common): Fact[] {
 
 export function statusFacts({ resource, object }: Subject, view: View): Fact[] {
   const failures = ["ReplicaFailure", "Failed"].flatMap((type) =>
-    alarm(object, type, "correct what the message names"),
+    conditionFact(object, type, "correct what the message names"),
   );
   return [...failures, ...(inspectorOf(resource).facts?.(object, view) ?? [])];
 }

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { PODS } from "#kube/resource";
 import { fakeHost } from "../../../test/support/unit/fake-clock.ts";
 import { meta } from "../../../test/support/unit/plans.ts";
-import { act, remove } from "../actions.ts";
+import { act, describeSuccess, remove } from "../actions.ts";
 import { waitReason } from "../plan.ts";
 import { Metrics } from "../telemetry/metrics.ts";
 import { Executor } from "./executor.ts";
@@ -101,4 +101,12 @@ test("a wait gives one event when it begins, and keeps its starting time", async
   await execute({});
   await execute({ waits });
   expect(events).toEqual(["Held", "Held"]);
+});
+
+test.for([
+  [{ what: "delete pod" }, "deleted pod web-1: it is due"],
+  [{ what: "expand claim" }, "expanded claim web-1: it is due"],
+  [{ what: "stop sidecars", past: "stopped" }, "stopped sidecars web-1: it is due"],
+])("the event of a success says what happened: %j", ([type, message]) => {
+  expect(describeSuccess(act(type, "web-1", "it is due"))).toBe(message);
 });

@@ -1,7 +1,15 @@
 import { forEachLimited, TokenBucket } from "#kube/client/limits";
 import { mergeDiff } from "#kube/patch";
 import type { Clock } from "#kube/time";
-import { type Action, type ActionType, act, describeFailure, type Failure, patch } from "../actions.ts";
+import {
+  type Action,
+  type ActionType,
+  act,
+  describeFailure,
+  describeSuccess,
+  type Failure,
+  patch,
+} from "../actions.ts";
 import type { Committer } from "../admission/reservations/committer.ts";
 import type { Plan, Wait, WaitReason } from "../plan.ts";
 import { applyEffects, type EffectSinks } from "../telemetry/effects.ts";
@@ -114,7 +122,7 @@ export class Executor {
       log.debug(fields, "acted");
       const done = outcome.result === "done" && type.done;
       if (owner && done)
-        events.emit(controller, owner, { type: "Normal", reason: done, message: `${what} ${subject}: ${reason}` });
+        events.emit(controller, owner, { type: "Normal", reason: done, message: describeSuccess(action) });
       return outcome;
     }
     const failure = { type, what, subject, message: outcome.message, refused: outcome.result === "refused" };

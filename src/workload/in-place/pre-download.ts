@@ -24,12 +24,12 @@ import { imagePullJobSource } from "../sources.ts";
 import { compareTemplates } from "./verdict.ts";
 
 const CREATE_IMAGE_PULL_JOB: ActionType = {
-  what: "create image pull job",
+  what: "create ImagePullJob",
   done: "CreatedImagePullJob",
   failed: "FailedCreateImagePullJob",
 };
 const MARK_REVISION: ActionType = { what: "settle pre-download for revision" };
-const DELETE_IMAGE_PULL_JOB: ActionType = { what: "delete image pull job" };
+const DELETE_IMAGE_PULL_JOB: ActionType = { what: "delete ImagePullJob" };
 const PRE_DOWNLOAD_HELD = waitReason("PreDownloadHeld", "wait, or lower imagePreDownloadMinUpdatedReadyPods");
 
 export type PreDownloadGate = "PreDownloadImageForInPlaceUpdate" | "PreDownloadImageForDaemonSetUpdate";

@@ -13,7 +13,7 @@ export const DELETE_POD: ActionType = { what: "delete pod", done: "SuccessfulDel
 const PREPARE_DELETE: ActionType = { what: "prepare to delete pod", failed: "FailedDelete" };
 export const KEEP_POD: ActionType = { what: "keep pod" };
 export const UPDATE_IN_PLACE: ActionType = {
-  what: "update pod in place",
+  what: "start an in-place update of pod",
   done: "SuccessfulUpdatePodInPlace",
   failed: "FailedUpdatePodInPlace",
 };

@@ -3,6 +3,7 @@ import { controllerReference, REVISIONS, type Resource } from "#kube/resource";
 import { matches, selectorText } from "#kube/selector";
 import { type Action, type ActionType, act, type Patch, patch } from "#runtime/actions";
 import { on, ownerKeys, type Trigger } from "#runtime/feature";
+import type { Plan } from "#runtime/plan";
 import { byNamespace, byOwnerUid, type Index, itself, listLive, readLive, type Source, type View } from "#runtime/view";
 import { isActive, type Pod, patchPod, podSource } from "../pod/pod.ts";
 import type { History, Workload } from "../revisions/revisions.ts";
@@ -120,4 +121,10 @@ export function liveSelected<T extends KubeObject>(
 export function liveChildren<T extends KubeObject>(view: View, resource: Resource<T>, workload: Selecting): T[] {
   const { uid } = workload.metadata;
   return liveSelected(view, resource, workload).filter((child) => (controllerOf(child)?.uid ?? uid) === uid);
+}
+
+/** What a set must do before all else. Until its revision exists and its pods are adopted, its picture is wrong. */
+export function prerequisites({ history, ownership }: { history: History; ownership: Ownership }): Plan | undefined {
+  if (history.recorded && ownership.adoptions.length === 0) return undefined;
+  return { actions: [...history.actions, ...ownership.adoptions] };
 }

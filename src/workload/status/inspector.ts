@@ -22,6 +22,8 @@ export interface Inspector<T extends KubeObject = KubeObject> {
   podsOf?(object: T, view: View): readonly Pod[];
   /** For `why`: the objects on which its progress depends. One with no name stands for all that it owns of a kind. */
   children?(object: T): readonly (Reference | undefined)[];
+  /** For `why` and `plan`, if its fields are not named as in Kubernetes' own workloads. */
+  updateProgress?(object: T): UpdateProgress;
   /** For `why`: obstacles that stand in a status, and are no wait of its controller. */
   facts?(object: T, view: View): Fact[];
   /** For `why`: what lies behind one of its waits, in other objects. */
@@ -37,7 +39,7 @@ export interface Inspector<T extends KubeObject = KubeObject> {
   whyReplaced?(this: void, object: T, pod: Pod, context: Context): string | undefined;
   /** For `plan`: pods whose replacements it would inject containers into. */
   injectsInto?(object: T, view: View): readonly Pod[];
-  readonly staging?: Staging<T>;
+  readonly release?: ReleaseInspector<T>;
 
   /** For `check`, which has no manager to ask: settings under which no object is faulted for what a cluster lacks. */
   readonly assumes?: { readonly gates?: string; readonly flags?: Settings["flags"] };
@@ -45,8 +47,15 @@ export interface Inspector<T extends KubeObject = KubeObject> {
   readonly invalidSpec?: object;
 }
 
+export interface UpdateProgress {
+  readonly total: number;
+  readonly updated: number;
+  /** Its strategy leaves old pods until someone deletes them. */
+  readonly onDelete: boolean;
+}
+
 /** For a kind that releases other workloads in steps. */
-export interface Staging<T extends KubeObject> {
+export interface ReleaseInspector<T extends KubeObject> {
   /** Undefined if it names no kind that can be released. */
   targetOf(policy: T): Reference | undefined;
   policyFor(workload: Subject, view: View): T | undefined;
@@ -88,7 +97,7 @@ export interface PodFacts {
 }
 
 /** The object's condition of this type as a fact, if it is True. */
-export function alarm(
+export function conditionFact(
   object: KubeObject & { readonly status?: { readonly conditions?: readonly Condition[] } },
   type: string,
   remedy: string,

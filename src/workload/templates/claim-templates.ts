@@ -17,7 +17,7 @@ export function claimVolumes(templates: readonly ClaimTemplate[], podName: strin
   }));
 }
 
-/** A volume of the pod's own that has a template's name gives way. */
+/** Adds a volume for each claim template. It replaces a volume of the same name in the pod's spec. */
 export function withClaimVolumes(spec: PodSpec, templates: readonly ClaimTemplate[], podName: string): PodSpec {
   const own = spec.volumes?.filter(({ name }) => !templates.some(({ metadata }) => metadata.name === name));
   return { ...spec, volumes: [...claimVolumes(templates, podName), ...(own ?? [])] };

@@ -39,7 +39,7 @@ test("100 replicas with scaleStrategy.maxUnavailable 10% never have more than 10
   const states = await ns.record();
   await apply(ns, "statefulset-scale-out");
   await eventually(async () => expect((await states()).at(-1).filter(isReady)).toHaveLength(100));
-  const most = Math.max(...states.map((pods) => pods.filter((pod) => !isReady(pod)).length));
+  const most = Math.max(...(await states()).map((pods) => pods.filter((pod) => !isReady(pod)).length));
   expect(most).toBeLessThanOrEqual(10);
   expect(most).toBeGreaterThan(1);
 });

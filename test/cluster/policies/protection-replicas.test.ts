@@ -105,7 +105,7 @@ test("of 200 racing deletes and evictions of 20 pods under 25%, exactly 5 go; a 
     expect(drain.child.exitCode).toBe(0);
   });
   expect((await ns.pods()).filter(({ spec }) => spec.nodeName === node)).toEqual([]);
-  expect(Math.min(...states.map((state) => state.filter(isReady).length))).toBe(15);
+  expect(Math.min(...(await states()).map((state) => state.filter(isReady).length))).toBe(15);
   await ns.kubectl(["uncordon", node]);
 });
 

@@ -37,7 +37,7 @@ test("a CloneSet and a SidecarSet that update 20 pods at once under a 25% budget
   // A pod is down from the write that dooms a container, even before its kubelet says so.
   const isUp = (pod) =>
     isReady(pod) && pod.spec.containers.every(({ name, image }) => statusOf(pod, name).image.endsWith(image));
-  expect(Math.max(...states.map((pods) => 20 - pods.filter(isUp).length))).toBe(5);
+  expect(Math.max(...(await states()).map((pods) => 20 - pods.filter(isUp).length))).toBe(5);
 });
 
 test("while the manager is frozen, a selected pod is refused and any other is created and deleted", async ({ ns }) => {

@@ -223,7 +223,7 @@ test.for(KINDS)("a restored %s goes on, with no more new pods than before", asyn
     }
   }
   await pausedAt(copy, 2);
-  expect(Math.max(...states.map((pods) => countOf(pods, "v2")))).toBe(2);
+  expect(Math.max(...(await states()).map((pods) => countOf(pods, "v2")))).toBe(2);
   const restored = new Release(copy, kind, release.options);
   expect(await restored.plannedStep({ annotations: { "example.com/restored": "yes" } })).toBe(2);
   await approve(copy, 2);

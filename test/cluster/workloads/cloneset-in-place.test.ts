@@ -53,7 +53,7 @@ test("an image changes in place behind a partition, within maxUnavailable", asyn
     containerBatchesRecord: [{ containers: ["app"] }],
   });
   await statusReaches(ns, { currentRevision: held.status.updateRevision });
-  await ns.event("SuccessfulUpdatePodInPlace", "update pod in place web-");
+  await ns.event("SuccessfulUpdatePodInPlace", "started an in-place update of pod web-");
 });
 
 test("a pod is unready for the whole grace period before its image changes", async ({ ns }) => {
@@ -169,7 +169,9 @@ test("surge keeps every replica available through an update", async ({ ns }) => 
   await setImage(ns, "web:v2");
   expect((await converged(ns)).map(imageOf)).toEqual(Array(5).fill("web:v2"));
   expect(fewestReady(await states())).toBe(5);
-  expect(Math.max(...states.map((pods) => pods.filter((pod) => !pod.metadata.deletionTimestamp).length))).toBe(7);
+  expect(
+    Math.max(...(await states()).map((pods) => pods.filter((pod) => !pod.metadata.deletionTimestamp).length)),
+  ).toBe(7);
 });
 
 test("while paused with surge no new pod appears, and a pod that is added becomes ready", async ({ ns }) => {

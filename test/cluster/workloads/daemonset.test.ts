@@ -43,7 +43,9 @@ test("in a surge, the old pods go once the new ones are available and nothing el
   const states = await ns.record();
   await set.image("web:v2");
   await placed(ns, ["node-1 web:v2", "node-2 web:v2", "node-3 web:v2"]);
-  const most = Math.max(...states.map((pods) => pods.filter(({ metadata }) => !metadata.deletionTimestamp).length));
+  const most = Math.max(
+    ...(await states()).map((pods) => pods.filter(({ metadata }) => !metadata.deletionTimestamp).length),
+  );
   expect(fewestReady(await states())).toBe(3);
   expect(most).toBeOneOf([4, 5]);
 });

@@ -32,7 +32,7 @@ test("examples/broadcast-job.yaml runs once on each node, two at a time, and goe
     "node-2",
     "node-3",
   ]);
-  expect(Math.max(...states.map(unfinished))).toBeLessThanOrEqual(2);
+  expect(Math.max(...(await states()).map(unfinished))).toBeLessThanOrEqual(2);
   await ns.event("JobComplete");
   await job.edit({ completionPolicy: { ttlSecondsAfterFinished: 0 } });
   await eventually(async () => expect(await ns.list(BROADCAST_JOBS)).toEqual([]));

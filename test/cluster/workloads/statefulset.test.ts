@@ -52,7 +52,7 @@ test("examples/statefulset.yaml skips its reserved ordinal, and is updated in pl
 test("OrderedReady creates upwards, updates downwards to the partition, and removes downwards", async ({ ns }) => {
   const states = await ns.record();
   const set = await runningStatefulSet(ns);
-  expect(Math.max(...states.map((pods) => pods.filter((pod) => !isReady(pod)).length))).toBe(1);
+  expect(Math.max(...(await states()).map((pods) => pods.filter((pod) => !isReady(pod)).length))).toBe(1);
   await set.roll({ partition: 1 });
   await set.image("web:v2");
   await set.reaches({ updatedAvailableReplicas: 2, currentReplicas: 1 });

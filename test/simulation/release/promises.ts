@@ -111,10 +111,13 @@ export class Promises {
       const byTimer = story.steps[from - 1].pause?.duration && to === from + 1 && !promoteFull;
       const empty = this.#recentSizes().every((size) => size === 0);
       world.check(!(byTimer && empty), () => `health: the timer of step ${from} ran with no pod`);
-      const ailing = this.pods.filter(
+      const unhealthy = this.pods.filter(
         (pod) => tagOf(pod) === tag && this.#unreadySince.get(pod.metadata.uid) < this.#horizon,
       );
-      world.check(ailing.length === 0, () => `health: step ${from} was left with ${ailing.length} new pods unready`);
+      world.check(
+        unhealthy.length === 0,
+        () => `health: step ${from} was left with ${unhealthy.length} new pods unready`,
+      );
       this.#approved.set(tag, Math.max(this.#approved.get(tag) ?? 1, to));
     }
     const [was, is] = [old, next].map((rollout) => conditionOf(rollout, "Succeeded")?.status === "True");

@@ -72,7 +72,7 @@ class Probes {
         this.emit(prober, {
           type: "Normal",
           reason,
-          message: prober.state.message || `probe ${name} is ${prober.state.state}`,
+          message: prober.state.message || `the result of probe ${name} is now ${prober.state.state}`,
         });
       }
       ({ state } = prober);

@@ -41,7 +41,7 @@ const INITIALIZED: Condition = {
   type: "MinReadyInitialized",
   status: "True",
   reason: "MinReadyInitialized",
-  message: "the Deployment is under control",
+  message: "the Rollout has saved the Deployment's settings, and now paces its update",
 };
 export const FINALIZED: Condition = {
   type: "MinReadyFinalized",

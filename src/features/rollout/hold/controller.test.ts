@@ -59,7 +59,7 @@ test("a DaemonSet names a node before it deletes its pod, takes one that is down
 
 test.for(["", MIN_READY])("with gates %j, a Deployment that grows from one new pod gets stable ones", (gates) => {
   const fixture = new ReleaseFixture("Deployment", ["v2", "v2"], { hold: { size: "25%" }, replicas: 8, gates });
-  expect(moves(fixture)).toEqual(["scale replica set web-v1: from 0 to 6"]);
+  expect(moves(fixture)).toEqual(["scale ReplicaSet web-v1: from 0 to 6"]);
 });
 
 test("a superseded ReplicaSet gets its minReadySeconds back, and until then Kubernetes is kept from judging it", () => {
@@ -79,7 +79,7 @@ test("a superseded ReplicaSet gets its minReadySeconds back, and until then Kube
 
 test("a hold whose Rollout is gone, or whose label names another, moves nothing", () => {
   const [orphan, revived] = [0, 1].map(() => new ReleaseFixture("Deployment", ["v1", "v1"], { hold: { size: 1 } }));
-  expect(moves(orphan)).toEqual(["scale replica set web-v2: from 0 to 1", "scale replica set web-v1: from 2 to 1"]);
+  expect(moves(orphan)).toEqual(["scale ReplicaSet web-v2: from 0 to 1", "scale ReplicaSet web-v1: from 2 to 1"]);
   orphan.rollout.metadata.name = "other";
   revived.workload.metadata.labels["trimtab.io/hold"] = "another";
   expect([moves(orphan), moves(revived)]).toEqual([[], []]);

@@ -8,7 +8,7 @@ import type { Context } from "#runtime/context";
 import type { Subject } from "#runtime/telemetry/events";
 import { eligibleNodeCount } from "#workload/native/daemonset";
 import { templateIdOf } from "#workload/native/deployment";
-import type { ReleaseForecast, Staging } from "#workload/status/inspector";
+import type { ReleaseForecast, ReleaseInspector } from "#workload/status/inspector";
 import { describePod } from "#workload/status/overview";
 import { isCurrent } from "../commands.ts";
 import { handedBack } from "../hold/record.ts";
@@ -75,7 +75,7 @@ export function releaseOf(rollout: Rollout, workload: ReleaseTarget, context: Co
 }
 
 /** What an edit of a Rollout means for a native workload that is in mid-release. */
-export function releaseUnder(rollout: Rollout, context: Context): ReturnType<Staging<Rollout>["afterEdit"]> {
+export function releaseUnder(rollout: Rollout, context: Context): ReturnType<ReleaseInspector<Rollout>["afterEdit"]> {
   const kind = kindFor(rollout.spec.workloadRef);
   const address = { namespace: rollout.metadata.namespace, name: rollout.spec.workloadRef.name };
   const workload = kind?.resource.group === "apps" ? context.view.get(kind.source, address) : undefined;

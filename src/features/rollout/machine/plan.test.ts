@@ -59,9 +59,9 @@ test.for([
   [{ currentStepState: "StepReady" }, "InRolling 2"],
   [{ currentStepState: "StepPaused", nextStepIndex: 2, promoteFull: true }, "Finalising 2"],
 ])("%j leaves a healthy step, and waits in one whose pod is down, within failureThreshold", ([progress, next]) => {
-  const ailing = planOf(atStep(["v1", "v1", "v2", "v2!"], progress));
-  expect([whereIs(ailing), ailing.status.canaryStatus]).toMatchObject(["InRolling 1", progress]);
-  expect(ailing.status.message).toMatch(/pod web-3 is NotReady.*trimtab rollout undo web -n shop/);
+  const unhealthy = planOf(atStep(["v1", "v1", "v2", "v2!"], progress));
+  expect([whereIs(unhealthy), unhealthy.status.canaryStatus]).toMatchObject(["InRolling 1", progress]);
+  expect(unhealthy.status.message).toMatch(/pod web-3 is NotReady.*trimtab rollout undo web -n shop/);
   expect(whereIs(planOf(atStep(["v1", "v1", "v2", "v2"], progress)))).toBe(next);
   expect(whereIs(planOf(atStep(["v1", "v1", "v2", "v2!"], progress, { canary: { failureThreshold: 1 } })))).toBe(next);
 });

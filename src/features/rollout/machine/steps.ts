@@ -8,7 +8,7 @@ import { podsFor as podsInStyle, styleOf } from "../styles/styles.ts";
 import { syncRelease } from "./release-object.ts";
 import type { HeldSnapshot, RolloutPlan } from "./snapshot.ts";
 import { enterStep, naturalNext, notice, progressing, rolloutHash } from "./snapshot.ts";
-import { ailingPods, type Pending, STEP_UPGRADE, waitForPods } from "./waits.ts";
+import { type Pending, STEP_UPGRADE, unreadyUpdatedPods, waitForPods } from "./waits.ts";
 
 const STEP_UNHEALTHY = waitReason("StepUnhealthy", ENDS_BY_ITSELF, SYMPTOM);
 const NO_REPLICAS = waitReason("NoReplicas", "scale the workload up");
@@ -119,7 +119,7 @@ function pausePending(snapshot: HeldSnapshot, progress: CanaryStatus): Pending |
 function withHealth(snapshot: HeldSnapshot, progress: CanaryStatus): CanaryStatus {
   const { replicas, updated } = snapshot.observed;
   const tolerance = failuresTolerated(snapshot.rollout, updated.length);
-  if (replicas > 0 && ailingPods(snapshot).length > tolerance) return { ...progress, unhealthy: true };
+  if (replicas > 0 && unreadyUpdatedPods(snapshot).length > tolerance) return { ...progress, unhealthy: true };
   const share = podsFor(snapshot, stepsOf(snapshot.rollout)[(progress.currentStepIndex ?? 1) - 1]?.replicas);
   const recovered = replicas > 0 && updated.length >= share;
   return recovered ? { ...progress, unhealthy: undefined } : progress;
@@ -131,7 +131,7 @@ function healthPending(snapshot: HeldSnapshot, progress: CanaryStatus): Wait | u
   if (!progress.unhealthy) return undefined;
   if (observed.replicas === 0)
     return noReplicas(snapshot, `the last ones of ${stepName(snapshot, progress)} were unready`);
-  const unready = ailingPods(snapshot).length;
+  const unready = unreadyUpdatedPods(snapshot).length;
   const tolerance = failuresTolerated(rollout, observed.updated.length);
   const fact =
     unready > tolerance ? `${unready} are unready, and failureThreshold allows ${tolerance}` : "some are missing";
@@ -201,8 +201,8 @@ export function planStep(snapshot: HeldSnapshot, stored: CanaryStatus): RolloutP
   const position = STAGES.findIndex((stage) => stage.state === state);
   const wait = STAGES[position]?.pending?.(snapshot, progress);
   if (wait) {
-    const ailing = state === "StepPaused" ? healthPending(snapshot, progress) : undefined;
-    return at(snapshot, progress, { actions, waits: ailing ? [ailing, wait] : [wait] });
+    const unhealthy = state === "StepPaused" ? healthPending(snapshot, progress) : undefined;
+    return at(snapshot, progress, { actions, waits: unhealthy ? [unhealthy, wait] : [wait] });
   }
   const next = STAGES[position + 1];
   if (!next)

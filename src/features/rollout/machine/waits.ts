@@ -17,7 +17,7 @@ import { notice, type RolloutPlan, type Snapshot } from "./snapshot.ts";
 export const EXCEPTION = "HoldException";
 export const STARTING = "the release is starting";
 export const STEP_UPGRADE = waitReason("StepUpgrade", ENDS_BY_ITSELF, SYMPTOM);
-const REFUSED = waitReason("FailedCreate", "remove that obstacle");
+const CREATION_REFUSED = waitReason("FailedCreate", "remove that obstacle");
 const TEMPLATE_REFUSED = {
   reason: "TemplateRefused",
   message:
@@ -25,7 +25,7 @@ const TEMPLATE_REFUSED = {
 };
 const LASTING = 10_000;
 
-export function ailingPods({ observed: { updated, ready } }: Snapshot): Pod[] {
+export function unreadyUpdatedPods({ observed: { updated, ready } }: Snapshot): Pod[] {
   const well = new Set(ready);
   return updated.filter((pod) => !well.has(pod));
 }
@@ -45,12 +45,12 @@ function lastsFrom({ context: { waitingSince, now } }: Snapshot, reason: WaitRea
 /** Why a pod could not be created. Only an event says so, and events are read only once the wait has lasted. */
 function refusalOf(snapshot: Snapshot): string | undefined {
   const { kind, workload, hold, observed, context } = snapshot;
-  const lasting = context.waitingSince?.has(REFUSED) || context.now >= lastsFrom(snapshot, STEP_UPGRADE);
+  const lasting = context.waitingSince?.has(CREATION_REFUSED) || context.now >= lastsFrom(snapshot, STEP_UPGRADE);
   const wanted = hold ? allowanceOf(hold, observed.revision, observed.replicas) : 0;
   if (!hold || !lasting || observed.updated.length >= wanted) return undefined;
   const creator = kind.type === "deployment" ? familyOf(context.view, workload as Deployment).newest : workload;
   const created = observed.updated.map(({ metadata }) => metadata.creationTimestamp);
-  const event = creator && lastEvent(context.view, creator, REFUSED.name);
+  const event = creator && lastEvent(context.view, creator, CREATION_REFUSED.name);
   const { lastTimestamp = "", message = "" } = event ?? {};
   // Ignore the refusal if a pod was created after it, or if it came from our own guard, which refuses only briefly.
   const over = lastTimestamp < hold.since || created.some((time) => time >= lastTimestamp);
@@ -68,13 +68,15 @@ export function waitForPods(snapshot: Snapshot, reason: WaitReason, facts: strin
   const orBack = back ? `, or ${back}` : "";
   if (obstacle) return { reason: obstacle.reason, message: `${facts}, because ${obstacle.message}`, hint: why };
   const refusal = refusalOf(snapshot);
-  const remedy = REFUSED.remedy + orBack;
+  const remedy = CREATION_REFUSED.remedy + orBack;
   if (refusal)
-    return { reason: REFUSED, message: `${facts}, because ${refusal}`, remedy, hint: `${why} and ${remedy}` };
-  const rows = [...ailingPods(snapshot), ...observed.pods.filter((pod) => !observed.available.has(pod))].map((pod) => ({
-    name: pod.metadata.name,
-    ...describePod(pod, 0, context.now),
-  }));
+    return { reason: CREATION_REFUSED, message: `${facts}, because ${refusal}`, remedy, hint: `${why} and ${remedy}` };
+  const rows = [...unreadyUpdatedPods(snapshot), ...observed.pods.filter((pod) => !observed.available.has(pod))].map(
+    (pod) => ({
+      name: pod.metadata.name,
+      ...describePod(pod, 0, context.now),
+    }),
+  );
   const worst = rows.find(({ health }) => health === "bad") ?? rows[0];
   const state = worst?.health === "good" ? "waiting out minReadySeconds" : worst?.state;
   const wakeAt = lastsFrom(snapshot, reason);
@@ -95,7 +97,7 @@ export function behind(snapshot: Snapshot): RolloutPlan {
   const waits = [{ reason: WORKLOAD_BEHIND, message, remedy: `see ${kubectlHint("describe", kind, workload)}` }];
   const wakeAt = lastsFrom(snapshot, WORKLOAD_BEHIND);
   if (!hold || status?.observedGeneration !== rollout.metadata.generation) return { waits };
-  // `explained` appends the wait to this.
+  // Only the start of the status message is set here; `explained` adds the wait.
   const lead = status?.phase === "Progressing" ? findCondition(status.conditions, "Progressing")?.message : STARTING;
   return context.now < wakeAt ? { waits, wakeAt } : { waits, status: { ...status, message: lead } };
 }
@@ -103,7 +105,7 @@ export function behind(snapshot: Snapshot): RolloutPlan {
 function withException(snapshot: Snapshot, move: RolloutPlan): RolloutPlan {
   const { hold, observed, context } = snapshot;
   if (!move.status || !hold || !observed.settled) return move;
-  const refused = hold.style === "on-delete" && move.waits?.some(({ reason }) => reason === REFUSED);
+  const refused = hold.style === "on-delete" && move.waits?.some(({ reason }) => reason === CREATION_REFUSED);
   const exception = refused ? TEMPLATE_REFUSED : planMovement({ ...snapshot, hold }).exception;
   const old = findCondition(move.status.conditions, EXCEPTION);
   if (!exception && !old) return move;

@@ -7,12 +7,12 @@ import { hashOf, type Revision, readRevision, storedRevisions } from "#workload/
 import { releasePatch } from "../markers.ts";
 import type { HoldSnapshot } from "./style.ts";
 
-const DELETE_POD: ActionType = { what: "delete pod", done: "PodDeleted", failed: "FailedDelete" };
+const DELETE_FOR_RELEASE: ActionType = { what: "delete pod", done: "PodDeleted", failed: "FailedDelete" };
 
 /** The most pods that are picked at once, which bounds the size of the hold's record. */
 export const MOST_TURNS = 250;
 
-/** The longest run of `places` that takes no more than `spare` available pods. */
+/** Takes from the front of the list, and stops before it would take more than `spare` available pods. */
 export function withinBudget<T>(places: readonly T[], isAvailable: (place: T) => boolean, spare: number): T[] {
   let left = spare;
   const end = places.findIndex((place) => isAvailable(place) && --left < 0);
@@ -22,7 +22,7 @@ export function withinBudget<T>(places: readonly T[], isAvailable: (place: T) =>
 /** Before each deletion, an empty patch checks that the hold is unchanged and that our webhooks answer. */
 export function deletePods({ kind, workload }: HoldSnapshot, pods: readonly Pod[], reason: string): Action[] {
   return pods.map((pod) =>
-    act(DELETE_POD, pod.metadata.name, reason, releasePatch(kind.resource, workload), {
+    act(DELETE_FOR_RELEASE, pod.metadata.name, reason, releasePatch(kind.resource, workload), {
       ...remove(PODS, pod),
       guard: isReady(pod) ? "uid" : "version",
     }),

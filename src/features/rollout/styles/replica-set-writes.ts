@@ -20,16 +20,16 @@ import type { Group, ResizeLimits } from "./resize.ts";
 import type { HoldSnapshot } from "./style.ts";
 
 const CREATE_REPLICA_SET: ActionType = {
-  what: "create replica set",
+  what: "create ReplicaSet",
   done: "ScalingReplicaSet",
   failed: "ReplicaSetCreateError",
 };
 const SCALE_REPLICA_SET: ActionType = {
-  what: "scale replica set",
+  what: "scale ReplicaSet",
   done: "ScalingReplicaSet",
   failed: "FailedScaleReplicaSet",
 };
-const TIDY_REPLICA_SET: ActionType = { what: "tidy replica set" };
+const TIDY_REPLICA_SET: ActionType = { what: "tidy ReplicaSet" };
 
 export interface Sets extends Family {
   /** It is the last of `old`, unless the Deployment is back on its template. */

@@ -22,6 +22,7 @@ import { type Goal, resetWrite, upgradeOf, upgradeWrite } from "./writes.ts";
 
 const RESET_TWIN: ActionType = {
   what: "reset the idle twin in pod",
+  past: "reset",
   done: "ResetContainerSucceed",
   failed: "ResetContainerFailed",
 };
