@@ -34,7 +34,8 @@ beforeEach(async ({ ns }) => {
   replicas ??= await Replicas.start(ns.layout, [`--protection-log-path=${ns.layout.state()}`]);
   await replicas.serveFrom(0, 1);
   // Policies and the webhooks' entries are the whole cluster's.
-  await ns.kubectl(["delete", "pub,pdfc", "--all", "--all-namespaces", "--wait=false"]);
+    for (const resource of [BUDGETS, FLOW_CONTROLS])
+    for (const policy of await ns.client.list(resource)) await ns.client.delete(resource, policy);
   await eventually(async () => expect(await entries(ns)).toEqual([]));
 });
 afterAll(() => replicas?.close());
