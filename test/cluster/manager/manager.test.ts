@@ -32,14 +32,15 @@ async function withoutControllers(ns, work) {
   await restartManager(ns);
 }
 
-/** The API server's count of writes to everything but leases and events. */
+/** Kubernetes' own controllers write to other resources at times of their own. */
+const OURS = /kruise\.io"|"(pods|controllerrevisions|secrets|customresourcedefinitions|\w+webhookconfigurations)"/;
+
+/** The API server's counters of writes to what the manager looks after. */
 async function writes(ns) {
   const lines = (await ns.kubectl(["get", "--raw", "/metrics"])).split("\n");
-  const counted = lines.filter(
-    (line) =>
-      /^apiserver_request_total\{.*verb="(POST|PUT|PATCH|APPLY|DELETE)"/.test(line) && !/"(leases|events)"/.test(line),
+  return lines.filter(
+    (line) => /^apiserver_request_total\{.*verb="(POST|PUT|PATCH|APPLY|DELETE)"/.test(line) && OURS.test(line),
   );
-  return counted.reduce((sum, line) => sum + Number(line.split(" ").at(-1)), 0);
 }
 
 async function leaseRenewals(ns, count) {
@@ -49,10 +50,17 @@ async function leaseRenewals(ns, count) {
 
 test("an idle cluster gets no writes but the lease, even from a restarted manager", async ({ ns }) => {
   await running(ns, { progressDeadlineSeconds: 600 });
-  await withoutControllers(ns, () => undefined);
-  const before = await writes(ns);
+  // The pods get their last writes after the set counts them as available.
+  const atRest = await eventually(async () => {
+    const before = await writes(ns);
+    await leaseRenewals(ns, 2);
+    expect(await writes(ns)).toEqual(before);
+    return before;
+  });
+  expect(atRest.join()).toContain('resource="pods"');
+  await restartManager(ns);
   await leaseRenewals(ns, 3);
-  expect(await writes(ns)).toBe(before);
+  expect(await writes(ns)).toEqual(atRest);
 });
 
 test("it serves health and metrics, and logs JSON lines with no refusal by RBAC", async ({ ns }) => {

@@ -33,12 +33,16 @@ let replicas;
 beforeEach(async ({ ns }) => {
   replicas ??= await Replicas.start(ns.layout, [`--protection-log-path=${ns.layout.state()}`]);
   await replicas.serveFrom(0, 1);
-  // Policies and the webhooks' entries are the whole cluster's.
-    for (const resource of [BUDGETS, FLOW_CONTROLS])
-    for (const policy of await ns.client.list(resource)) await ns.client.delete(resource, policy);
-  await eventually(async () => expect(await entries(ns)).toEqual([]));
+  await removePolicies(ns);
 });
 afterAll(() => replicas?.close());
+
+/** Policies and the webhooks' entries are the whole cluster's. */
+async function removePolicies(ns) {
+  for (const resource of [BUDGETS, FLOW_CONTROLS])
+    for (const policy of await ns.client.list(resource)) await ns.client.delete(resource, policy);
+  await eventually(async () => expect(await entries(ns)).toEqual([]));
+}
 
 const entries = async (ns) =>
   (await ns.client.get(VALIDATING_WEBHOOKS, { name: "kruise-validating-pods" })).webhooks ?? [];
@@ -142,6 +146,8 @@ test("a pod deleted the instant after its budget is created is guarded, 200 of 2
   expect((await tryDelete(ns, pods[0])).body.message).toContain("forbidden by PodDeletionFlowControl freeze");
   expect(replicas.releaseWatches()).toBeGreaterThan(400);
 
+  // The other tests need the node's room.
+  await removePolicies(ns);
   await ns.kubectl(["delete", "--raw", `/api/v1/namespaces/${ns.name}/pods`]);
 });
 
