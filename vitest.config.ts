@@ -6,8 +6,8 @@ const BURSTS = "test/cluster/*/*-replicas.test.ts";
 const OUTAGES = "test/cluster/*/{manager,operations,rollout-outages,sidecarset-guarantees,stress}.test.ts";
 /** They run twice: under the sandbox's gates, and under the chart's. */
 const RELEASES = "test/cluster/*/rollout-{kinds,controls,field-cases,outsiders}.test.ts";
-/** Each has a sandbox of its own, with nodes to spare or with the last release's manager. */
-const OWN_RELEASES = "test/cluster/*/rollout-{field-cases,outsiders,upgrade}.test.ts";
+/** Each has a sandbox of its own: they take minutes, need nodes to spare, or start with the last release's manager. */
+const OWN_RELEASES = "test/cluster/*/rollout-{controls,field-cases,outsiders,upgrade}.test.ts";
 /** It builds the product once for each safeguard. */
 const SABOTAGE = "test/simulation/sabotage.test.ts";
 const TIMEOUT = { testTimeout: 240_000, hookTimeout: 600_000 };
