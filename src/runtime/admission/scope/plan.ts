@@ -23,6 +23,8 @@ export interface ScopeInput {
   readonly tracker: PolicyTracker;
   readonly installed: ScopedConfiguration;
   readonly stored: ScopedConfiguration | undefined;
+  /** Write the next serial although nothing else changes. */
+  readonly evenIfCurrent?: boolean;
 }
 
 function complete(rule: ScopedRule, scopes: readonly Scope[] | undefined): Scope[] {
@@ -82,8 +84,9 @@ export function planScope(
   const labelling = labelNamespaces([...exempt, ...scopes.flatMap((scope) => namespacesOf(scope) ?? [])], context);
   const wakeAt = earliest(pending.map(({ deadline }) => deadline));
   const state = { serial: stateOf(stored)?.serial ?? 0, digest: tracker.digest, pending };
-  if (stored && isCurrent(stored, draftOf(webhook, installed, matches, state), minor < MATCH_CONDITIONS.stable))
-    return { writes: labelling, serial: state.serial, wakeAt };
+  const current =
+    stored && isCurrent(stored, draftOf(webhook, installed, matches, state), minor < MATCH_CONDITIONS.stable);
+  if (current && !input.evenIfCurrent) return { writes: labelling, serial: state.serial, wakeAt };
   // The time keeps it rising when a configuration is deleted and made again.
   const serial = Math.max(state.serial + 1, Math.floor(context.now));
   const draft = draftOf(webhook, installed, matches, { ...state, serial });

@@ -10,6 +10,11 @@ import { planScope, type ScopeInput } from "./plan.ts";
 
 /** Shorter than the 30 s that the API server gives the policy's own webhook. */
 const TIMEOUT = 20_000;
+/**
+ * The API server caches a compiled configuration by name. If a write arrives while it compiles the one before, it can
+ * keep that one until the next write. So a version that is still not in use after this long is written again.
+ */
+const REWRITE_AFTER = 5000;
 
 export function probeAnswer(serial: string | undefined): string {
   return `scope probe ${serial} came back`;
@@ -38,7 +43,7 @@ export class Widener {
       });
       this.next = {
         pendingPolicies,
-        inUse: written.then((serial) => this.persist(deadline, () => this.probe(serial))),
+        inUse: written.then((serial) => this.untilInUse(serial, deadline)),
       };
       // Writing again before the server has loaded this version would only keep it compiling.
       this.previous = this.next.inUse.catch(() => undefined);
@@ -48,7 +53,7 @@ export class Widener {
   }
 
   /** Brings the configuration up to date once, and resolves with its serial. */
-  async write(pendingPolicies: readonly PendingScopes[]): Promise<number> {
+  async write(pendingPolicies: readonly PendingScopes[], evenIfCurrent = false): Promise<number> {
     const { client, cache } = this.options;
     const { webhook } = this.fixed;
     const view = new CacheView(cache, client);
@@ -56,7 +61,11 @@ export class Widener {
       const installed = readLive(view, resourceOf(webhook), { name: webhook.installed });
       if (!installed?.webhooks?.length) throw new Error(`${webhook.installed} is not installed`);
       const stored = readLive(view, resourceOf(webhook), { name: webhook.configuration });
-      return planScope({ ...this.fixed, installed, stored }, pendingPolicies, contextOf(this.options, view));
+      return planScope(
+        { ...this.fixed, installed, stored, evenIfCurrent },
+        pendingPolicies,
+        contextOf(this.options, view),
+      );
     });
     const writer = new Writer(client, () => undefined);
     for (const write of writes) {
@@ -64,6 +73,18 @@ export class Widener {
       if (outcome.result !== "done") throw new Error(outcome.message);
     }
     return serial;
+  }
+
+  private untilInUse(serial: number, deadline: number): Promise<void> {
+    const { clock } = this.options.host;
+    let writtenAt = clock.elapsed();
+    return this.persist(deadline, async () => {
+      if (clock.elapsed() - writtenAt > REWRITE_AFTER) {
+        writtenAt = clock.elapsed();
+        await this.write([], true);
+      }
+      await this.probe(serial);
+    });
   }
 
   private async probe(serial: number): Promise<void> {
