@@ -79,7 +79,10 @@ test("with no policy there is no entry for pods, and a dry run adds none", async
 test("of 200 racing deletes and evictions of 20 pods under 25%, exactly 5 go; a drain waits, then finishes", async ({
   ns,
 }) => {
-  const pods = await deployed(ns, { replicas: 20, pod: HELD });
+  // A drain reaches every namespace, so it is told to leave the pods of other tests alone.
+  const labels = { app: "web", test: ns.name };
+  const template = { metadata: { labels }, spec: barePod("web", labels, HELD).spec };
+  const pods = await deployed(ns, { replicas: 20, template });
   await ns.create(BUDGETS, budget({ ...target(), maxUnavailable: "25%" }));
   await budgetReaches(ns, { unavailableAllowed: 5 });
   const reviews = await countReviews();
@@ -102,6 +105,7 @@ test("of 200 racing deletes and evictions of 20 pods under 25%, exactly 5 go; a 
     `--kubeconfig=${ns.layout.kubeconfig}`,
     `--cache-dir=${ns.layout.state("kubectl")}`,
     "drain",
+    `--pod-selector=test=${ns.name}`,
     node,
   ]);
   await eventually(() => expect(drain.output.stderr).toMatch(/will retry.*PodUnavailableBudget web has no room/));
