@@ -17,6 +17,9 @@ const SHUFFLE = process.env.TEST_SHUFFLE ? { shuffle: true, seed: Number(process
 /** Groups run one after another. */
 const group = (groupOrder) => ({ groupOrder, ...SHUFFLE });
 
+// The sandboxes' control planes use most of a run's CPU time, and less of it when they collect garbage less often.
+process.env.GOGC ??= "400";
+
 export default defineConfig({
   test: {
     // Cluster tests mostly wait, so more files than cores can run at once.
@@ -48,6 +51,7 @@ export default defineConfig({
           include: ["test/{cluster,cli}/**/*.test.ts"],
           exclude: [BURSTS, OUTAGES, OWN_RELEASES],
           globalSetup: "test/support/shared-sandbox.ts",
+          isolate: false,
           ...TIMEOUT,
           sequence: group(1),
         },

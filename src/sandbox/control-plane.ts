@@ -1,4 +1,5 @@
 /** The command lines of the real programs. Everything listens on loopback only. */
+import type { Environment } from "#kube/config/connection";
 import type { Binaries } from "./binaries.ts";
 import type { Layout, Ports } from "./layout.ts";
 import type { Program } from "./processes.ts";
@@ -7,7 +8,10 @@ export function controlPlane(
   layout: Layout,
   ports: Ports,
   { paths, minor }: Binaries,
+  { GOGC }: Environment,
 ): Record<"etcd" | "apiServer" | "controllers" | "scheduler", Program> {
+  // It only trades memory for CPU time, so it is safe to take from the user.
+  const env = { GOGC };
   const file = (name: string): string => layout.state(name);
   const [etcdUrl, peerUrl] = [`https://127.0.0.1:${ports.etcd}`, `https://127.0.0.1:${ports.etcdPeer}`];
   const etcdTls = (prefix: string): string[] => [
@@ -28,6 +32,7 @@ export function controlPlane(
   return {
     etcd: {
       command: paths.etcd,
+      env,
       args: [
         `--data-dir=${file("etcd")}`,
         `--listen-client-urls=${etcdUrl}`,
@@ -41,6 +46,7 @@ export function controlPlane(
     },
     apiServer: {
       command: paths["kube-apiserver"],
+      env,
       args: [
         "--bind-address=127.0.0.1",
         "--advertise-address=127.0.0.1",
@@ -67,6 +73,7 @@ export function controlPlane(
     },
     controllers: {
       command: paths["kube-controller-manager"],
+      env,
       args: [
         ...component,
         ...before(22, "--port=0"),
@@ -75,6 +82,6 @@ export function controlPlane(
         `--flex-volume-plugin-dir=${file("flex-volumes")}`,
       ],
     },
-    scheduler: { command: paths["kube-scheduler"], args: [...component, ...before(23, "--port=0")] },
+    scheduler: { command: paths["kube-scheduler"], env, args: [...component, ...before(23, "--port=0")] },
   };
 }

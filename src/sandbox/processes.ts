@@ -3,11 +3,13 @@ import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, existsSync, openSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Environment } from "#kube/config/connection";
 import type { Layout } from "./layout.ts";
 
 export interface Program {
   readonly command: string;
   readonly args: readonly string[];
+  readonly env?: Environment;
 }
 
 interface ProcessRecord extends Program {
@@ -51,20 +53,20 @@ export function isRunning(layout: Layout, name: string): boolean {
 }
 
 /** Starts a program in a session of its own. A name that has run before in this sandbox appends to its log. */
-export async function launch(layout: Layout, name: string, { command, args }: Program): Promise<number> {
+export async function launch(layout: Layout, name: string, { command, args, env }: Program): Promise<number> {
   const log = openSync(layout.log(name), recordOf(layout, name) ? "a" : "w");
-  // An empty environment, so that nothing of the user's (a kubeconfig, a proxy, ETCD_* settings) reaches the cluster.
+  // The user's environment (a kubeconfig, a proxy, ETCD_* settings) must not reach the cluster.
   const child = spawn(command, args, {
     detached: true,
     stdio: ["ignore", log, log],
     cwd: layout.dir,
-    env: { HOME: layout.state() },
+    env: { HOME: layout.state(), ...env },
   });
   closeSync(log);
   const { pid } = child;
   if (pid === undefined) throw new Error(`cannot start ${name}`, { cause: (await once(child, "error"))[0] });
   child.unref();
-  const record: ProcessRecord = { command, args, pid, birth: birthOf(pid) };
+  const record: ProcessRecord = { command, args, env, pid, birth: birthOf(pid) };
   writeFileSync(layout.state(name + SUFFIX), JSON.stringify(record));
   writeFileSync(layout.pid(name), `${pid}\n`);
   return pid;

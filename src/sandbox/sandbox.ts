@@ -178,7 +178,7 @@ export async function sandboxUp(layout: Layout, options: SandboxOptions): Promis
   try {
     await writeCredentials(layout, ports, systemClock.now());
     await symlink(binaries.paths.kubectl, layout.kubectl);
-    const programs = controlPlane(layout, ports, binaries);
+    const programs = controlPlane(layout, ports, binaries, options.env);
     progress(`Starting etcd and kube-apiserver ${binaries.version}`);
     await launch(layout, "etcd", programs.etcd);
     await launch(layout, "kube-apiserver", programs.apiServer);

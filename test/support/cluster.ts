@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
-import { afterAll, beforeAll, beforeEach, expect, inject, test, vi } from "vitest";
+import { setTimeout as sleep } from "node:timers/promises";
+import { afterAll, beforeAll, beforeEach, expect, inject, test } from "vitest";
 import { Client } from "#kube/client/client";
 import { discoverServer } from "#kube/client/discovery";
 import { HttpTransport } from "#kube/client/http";
@@ -17,8 +18,22 @@ import { startSandbox } from "./sandbox.ts";
 
 export const host = { clock: systemClock, random: Math.random, log: jsonLogger("silent") };
 
-/** Calls `check` until it stops throwing, and resolves with what it returns. */
-export const eventually = (check) => vi.waitFor(check, { timeout: 90_000, interval: 100 });
+/**
+ * Calls `check` until it stops throwing, and resolves with what it returns. It asks less often the longer it has waited,
+ * because two dozen tests that poll at once would take the CPU from the cluster that they wait for.
+ */
+export async function eventually(check) {
+  const started = performance.now();
+  for (;;) {
+    try {
+      return await check();
+    } catch (error) {
+      const waited = performance.now() - started;
+      if (waited > 90_000) throw error;
+      await sleep(Math.min(100 + waited / 8, 500));
+    }
+  }
+}
 
 /** `eventually`, after refused pods. Each refusal doubles a ReplicaSet's back-off, soon to minutes, and an edit ends the wait. */
 export const withoutBackOff = (ns, check) =>

@@ -30,7 +30,7 @@ export async function startApiServer(layout) {
   await layout.prepare(ports);
   await writeCredentials(layout, ports, Date.now(), [HUB, "10.96.0.1"]);
   await symlink(binaries.paths.kubectl, layout.kubectl);
-  const { etcd, apiServer, controllers, scheduler } = controlPlane(layout, ports, binaries);
+  const { etcd, apiServer, controllers, scheduler } = controlPlane(layout, ports, binaries, process.env);
   const reachable = [
     "--bind-address=0.0.0.0",
     `--advertise-address=${HUB}`,

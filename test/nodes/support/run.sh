@@ -39,7 +39,7 @@ fi
 
 unset HTTP_PROXY HTTPS_PROXY ALL_PROXY http_proxy https_proxy all_proxy TEST_KUBERNETES_VERSION
 TEST_NODES_DIR=$(mktemp -d -t trimtab-nodes-XXXXXX)
-export TEST_NODES_DIR TRIMTAB_BIN_DIR=$prefix/bin PATH=$prefix/bin:$PATH
+export GOGC=${GOGC:-400} TEST_NODES_DIR TRIMTAB_BIN_DIR=$prefix/bin PATH=$prefix/bin:$PATH
 clean_up() {
   find /sys/fs/cgroup -depth -type d -path "*/${TEST_NODES_DIR##*/}-*" -delete 2>/dev/null || true
   if [[ ${TEST_KEEP_LOGS:-} ]]; then echo "The logs are in $TEST_NODES_DIR"; else rm -rf "$TEST_NODES_DIR"; fi
