@@ -8,8 +8,10 @@ const OUTAGES = "test/cluster/*/{manager,operations,rollout-outages,sidecarset-g
 const RELEASES = "test/cluster/*/rollout-{kinds,controls,field-cases,outsiders}.test.ts";
 /** Each has a sandbox of its own: they take minutes, need nodes to spare, or start with the last release's manager. */
 const OWN_RELEASES = "test/cluster/*/rollout-{controls,field-cases,outsiders,upgrade}.test.ts";
-/** It builds the product once for each safeguard. */
-const SABOTAGE = "test/simulation/sabotage.test.ts";
+/** It has a sandbox of its own, with the chart's gates. */
+const DEFAULT_GATES = "test/cluster/manager/default-gates.test.ts";
+/** They play hundreds of seeds, or build the product once for each safeguard. */
+const LONG_SIMULATIONS = "test/simulation/{more-seeds,sabotage}.test.ts";
 const TIMEOUT = { testTimeout: 240_000, hookTimeout: 600_000 };
 
 /** Vitest's own `--sequence.shuffle` would drop the groups, and run everything side by side. */
@@ -31,7 +33,7 @@ export default defineConfig({
         test: {
           name: "simulation",
           include: ["test/simulation/*.test.ts"],
-          exclude: [SABOTAGE],
+          exclude: [LONG_SIMULATIONS],
           testTimeout: 600_000,
           sequence: group(0),
         },
@@ -49,7 +51,7 @@ export default defineConfig({
         test: {
           name: "cluster",
           include: ["test/{cluster,cli}/**/*.test.ts"],
-          exclude: [BURSTS, OUTAGES, OWN_RELEASES],
+          exclude: [BURSTS, OUTAGES, OWN_RELEASES, DEFAULT_GATES],
           globalSetup: "test/support/shared-sandbox.ts",
           isolate: false,
           ...TIMEOUT,
@@ -78,7 +80,7 @@ export default defineConfig({
       {
         test: {
           name: "cluster-heavy-chart-defaults",
-          include: [RELEASES],
+          include: [RELEASES, DEFAULT_GATES],
           provide: { chartDefaults: true },
           ...TIMEOUT,
           maxWorkers: 2,
@@ -88,8 +90,9 @@ export default defineConfig({
       {
         test: {
           name: "simulation-heavy",
-          include: [SABOTAGE],
-          ...TIMEOUT,
+          include: [LONG_SIMULATIONS],
+          testTimeout: 600_000,
+          maxWorkers: 1,
           maxConcurrency: 2,
           sequence: group(5),
         },

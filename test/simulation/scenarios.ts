@@ -11,7 +11,7 @@ import { unitedDeploymentScenario } from "./scenarios/united-deployment.ts";
 import { workloadSpreadScenario } from "./scenarios/workload-spread.ts";
 
 /**
- * A scenario is `{ name, seeds, kinds, play(world) }`. `seeds` is how many `npm test` runs. Features that serve none of
+ * A scenario is `{ name, seeds, kinds, play(world) }`. `seeds` is how many the tests play. Features that serve none of
  * its `kinds` are left out, for speed, unless `--all-features` is given; features with no kind always run.
  */
 export const SCENARIOS = [

@@ -1,8 +1,7 @@
-import { expect, test } from "vitest";
-import { run, succeeds } from "../support/run.ts";
+import { test } from "vitest";
 import { SCENARIOS } from "./scenarios.ts";
+import { expectSeedsToPass, QUICK_SEEDS } from "./seeds.ts";
 
-test.for(SCENARIOS)("$name holds its rules for $seeds seeds", async ({ name, seeds }) => {
-  const output = await succeeds(run(process.execPath, ["scripts/simulate.js", "--scenario", name]));
-  expect([...output.matchAll(/(\d+) seeds passed/g)].reduce((sum, [, count]) => sum + Number(count), 0)).toBe(seeds);
+test.for(SCENARIOS)("$name holds its rules for its first seeds", async ({ name, seeds }) => {
+  await expectSeedsToPass(name, 1, Math.min(seeds, QUICK_SEEDS));
 });

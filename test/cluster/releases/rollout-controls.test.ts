@@ -6,7 +6,7 @@ import { parse } from "yaml";
 import { ROLLOUTS } from "#api/rollout/schema";
 import { PODS } from "#kube/resource";
 import { condition, eventually, isReady } from "../../support/cluster.ts";
-import { countOf, Release } from "../../support/kinds/release.ts";
+import { casesOf, countOf, Release } from "../../support/kinds/release.ts";
 import { tagOf } from "../../support/kinds/release-workloads.ts";
 import {
   approve,
@@ -61,7 +61,7 @@ test.for([
   },
 );
 
-test.for(["Deployment", "CloneSet", "StatefulSet"])(
+test.for(casesOf(["Deployment", "CloneSet", "StatefulSet"]))(
   "after a last step below 100%, a %s succeeds only with every pod available",
   async (kind, { ns }) => {
     const release = await Release.start(ns, kind, { steps: ["25%"] });
@@ -79,7 +79,7 @@ test.for(["Deployment", "CloneSet", "StatefulSet"])(
   },
 );
 
-test.for(["Deployment", "StatefulSet", "Advanced StatefulSet"])(
+test.for(casesOf(["Deployment", "StatefulSet", "Advanced StatefulSet"]))(
   "undo replaces a %s's crashing pod, and a second undo changes nothing",
   async (kind, { ns }) => {
     const release = await Release.start(ns, kind);
@@ -117,7 +117,7 @@ test("after an undo under a rollout-id, the rejected manifest starts at step 1",
   expect(await report(ns)).toMatchObject({ outcome: "unstaged", replicas: { updated: 4 } });
 });
 
-test.for(["Deployment", "CloneSet", "StatefulSet"])(
+test.for(casesOf(["Deployment", "CloneSet", "StatefulSet"]))(
   "a %s is promoted, has a history, and goes back with steps or at once",
   async (kind, { ns }) => {
     const release = await Release.start(ns, kind, { replicas: 2, steps: [1, "100%"] });
@@ -142,7 +142,7 @@ test.for(["Deployment", "CloneSet", "StatefulSet"])(
   },
 );
 
-test.for(["StatefulSet", "Advanced StatefulSet"])(
+test.for(casesOf(["StatefulSet", "Advanced StatefulSet"]))(
   "an ordered %s whose pods all crash after a release is undone, in steps and then at once",
   async (kind, { ns }) => {
     const release = await Release.start(ns, kind, { steps: [1] });
@@ -159,7 +159,7 @@ test.for(["StatefulSet", "Advanced StatefulSet"])(
   },
 );
 
-test.for(["Deployment", "StatefulSet", "DaemonSet", "CloneSet"])(
+test.for(casesOf(["Deployment", "StatefulSet", "DaemonSet", "CloneSet"]))(
   "when a %s's new pods are refused, status and why say so",
   async (kind, { ns }) => {
     const release = await Release.start(ns, kind, { replicas: 3, nodeSelector: undefined });
@@ -178,7 +178,7 @@ test.for(["Deployment", "StatefulSet", "DaemonSet", "CloneSet"])(
   },
 );
 
-test.for(["Deployment", "CloneSet"])(
+test.for(casesOf(["Deployment", "CloneSet"]))(
   "undo of a %s skips a version that was fixed forward, and a revision that fails does not become stable",
   async (kind, { ns }) => {
     const release = await Release.start(ns, kind, { replicas: 2, steps: [1, "100%"], maxUnavailable: 0 });
@@ -221,7 +221,7 @@ test.for([
   expect(await release.most("broken")).toBe(1);
 });
 
-test.for(["StatefulSet", "Advanced StatefulSet"])(
+test.for(casesOf(["StatefulSet", "Advanced StatefulSet"]))(
   "a fix reaches an ordered %s whose first pod never started",
   async (kind, { ns }) => {
     const release = new Release(ns, kind, { tag: "broken" });
@@ -239,30 +239,38 @@ test.for(["StatefulSet", "Advanced StatefulSet"])(
   },
 );
 
-test.for(["Deployment", "CloneSet"])("plan sees what an edit of the Rollout does to a %s", async (kind, { ns }) => {
-  const release = await Release.start(ns, kind);
-  const planOf = async (steps, more, workload) => {
-    const { spec, ...rest } = rollout(steps, release.resource);
-    const manifest = { apiVersion: "rollouts.kruise.io/v1beta1", kind: "Rollout", ...rest, spec: { ...spec, ...more } };
-    const flags = ["--fail-on=recreate", `--kubeconfig=${ns.layout.kubeconfig}`, "-n", ns.name];
-    return trimtab(["plan", "-f", "-", ...flags], {
-      input: [workload, manifest]
-        .filter(Boolean)
-        .map((each) => JSON.stringify(each))
-        .join("\n---\n"),
-    });
-  };
-  expect(await planOf(["75%", "100%"])).toMatchObject({ code: 0, stdout: expect.stringContaining("no pod is") });
-  await release.write("apply", { tag: "v2" });
-  await pausedAt(ns, 1);
-  await release.rests("v2", 1);
-  expect([await planOf(["75%", "100%"]), await planOf(["25%", "100%"], { disabled: true })]).toMatchObject([
-    { code: 2, stdout: expect.stringMatching(/up to 3 new pods|Held before wave \d: step 1/) },
-    { code: 2, stdout: expect.stringMatching(/with no steps: [34] pods|3 pods recreated/) },
-  ]);
-  const both = await planOf(["75%", "100%"], {}, release.manifest({ replicas: 5 }));
-  expect([both.code, both.stdout]).toEqual([2, expect.not.stringContaining("Does not finish")]);
-});
+test.for(casesOf(["Deployment", "CloneSet"]))(
+  "plan sees what an edit of the Rollout does to a %s",
+  async (kind, { ns }) => {
+    const release = await Release.start(ns, kind);
+    const planOf = async (steps, more, workload) => {
+      const { spec, ...rest } = rollout(steps, release.resource);
+      const manifest = {
+        apiVersion: "rollouts.kruise.io/v1beta1",
+        kind: "Rollout",
+        ...rest,
+        spec: { ...spec, ...more },
+      };
+      const flags = ["--fail-on=recreate", `--kubeconfig=${ns.layout.kubeconfig}`, "-n", ns.name];
+      return trimtab(["plan", "-f", "-", ...flags], {
+        input: [workload, manifest]
+          .filter(Boolean)
+          .map((each) => JSON.stringify(each))
+          .join("\n---\n"),
+      });
+    };
+    expect(await planOf(["75%", "100%"])).toMatchObject({ code: 0, stdout: expect.stringContaining("no pod is") });
+    await release.write("apply", { tag: "v2" });
+    await pausedAt(ns, 1);
+    await release.rests("v2", 1);
+    expect([await planOf(["75%", "100%"]), await planOf(["25%", "100%"], { disabled: true })]).toMatchObject([
+      { code: 2, stdout: expect.stringMatching(/up to 3 new pods|Held before wave \d: step 1/) },
+      { code: 2, stdout: expect.stringMatching(/with no steps: [34] pods|3 pods recreated/) },
+    ]);
+    const both = await planOf(["75%", "100%"], {}, release.manifest({ replicas: 5 }));
+    expect([both.code, both.stdout]).toEqual([2, expect.not.stringContaining("Does not finish")]);
+  },
+);
 
 test("the workload-type label goes when the Rollout names another workload", async ({ ns }) => {
   const release = await Release.start(ns, "Deployment", { replicas: 1 });

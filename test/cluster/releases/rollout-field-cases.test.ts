@@ -6,7 +6,7 @@ import { ROLLOUTS } from "#api/rollout/schema";
 import { DEPLOYMENTS, EVENTS, MUTATING_WEBHOOKS, NODES, PODS, REPLICA_SETS, REVISIONS } from "#kube/resource";
 import { condition, eventually, fewestReady, Namespace, uids } from "../../support/cluster.ts";
 import { foreignWebhook } from "../../support/foreign-webhook.ts";
-import { countOf, KINDS, Release } from "../../support/kinds/release.ts";
+import { casesOf, countOf, KINDS, Release } from "../../support/kinds/release.ts";
 import { tagOf, workloadOf } from "../../support/kinds/release-workloads.ts";
 import {
   approve,
@@ -32,23 +32,26 @@ async function heldAtStep1(release, form = "apply", changes = { tag: "v2" }) {
   await release.rests(changes.tag, 1);
 }
 
-test.for(KINDS)("a replaced %s is held, and keeps its share and a ready pod from 1 to 8 pods", async (kind, { ns }) => {
-  const release = await Release.start(ns, kind, { maxUnavailable: 0, podManagementPolicy: "Parallel" });
-  expect(await release.plannedStep({ tag: "v2" })).toBe(1);
-  await heldAtStep1(release, "replace");
-  if (!release.daemon) expect(await release.plannedStep({ replicas: 1 })).toBe(1);
-  await release.scale(1);
-  await release.rests("v2", 1);
-  // The kinds that cannot surge replace their only pod, as their own update would.
-  if (/Deployment|CloneSet/.test(kind)) expect(fewestReady(await release.states())).toBeGreaterThanOrEqual(1);
-  if (!release.daemon) expect(await release.plannedStep({ replicas: 8 })).toBe(2);
-  await release.scale(8);
-  await release.rests("v2", 2);
-  await pausedAt(ns, 1);
-  expect(await release.most("v2")).toBe(2);
-});
+test.for(casesOf(KINDS))(
+  "a replaced %s is held, and keeps its share and a ready pod from 1 to 8 pods",
+  async (kind, { ns }) => {
+    const release = await Release.start(ns, kind, { maxUnavailable: 0, podManagementPolicy: "Parallel" });
+    expect(await release.plannedStep({ tag: "v2" })).toBe(1);
+    await heldAtStep1(release, "replace");
+    if (!release.daemon) expect(await release.plannedStep({ replicas: 1 })).toBe(1);
+    await release.scale(1);
+    await release.rests("v2", 1);
+    // The kinds that cannot surge replace their only pod, as their own update would.
+    if (/Deployment|CloneSet/.test(kind)) expect(fewestReady(await release.states())).toBeGreaterThanOrEqual(1);
+    if (!release.daemon) expect(await release.plannedStep({ replicas: 8 })).toBe(2);
+    await release.scale(8);
+    await release.rests("v2", 2);
+    await pausedAt(ns, 1);
+    expect(await release.most("v2")).toBe(2);
+  },
+);
 
-test.for(KINDS)(
+test.for(casesOf(KINDS))(
   "at a step of 1, a %s adds only stable pods: to 12, from 0, and after deletions",
   async (kind, { ns }) => {
     const release = await Release.start(ns, kind, {
@@ -72,47 +75,53 @@ test.for(KINDS)(
   },
 );
 
-test.for(KINDS)("a %s is applied again in every form, with no conflict, no move and no trace", async (kind, { ns }) => {
-  const release = await Release.start(ns, kind, { more: { revisionHistoryLimit: 0 } });
-  const before = await release.get();
-  await heldAtStep1(release);
-  const pods = uids(await ns.pods());
-  expect(await release.plan()).toMatchObject({ change: "none" });
-  await eventually(async () => {
-    const { metadata } = await release.get();
-    for (const form of ["apply", "force"])
-      expect((await release.write(form)).metadata.resourceVersion).toBe(metadata.resourceVersion);
-  });
-  expect([uids(await ns.pods()), await release.most("v2")]).toEqual([pods, 1]);
+test.for(casesOf(KINDS))(
+  "a %s is applied again in every form, with no conflict, no move and no trace",
+  async (kind, { ns }) => {
+    const release = await Release.start(ns, kind, { more: { revisionHistoryLimit: 0 } });
+    const before = await release.get();
+    await heldAtStep1(release);
+    const pods = uids(await ns.pods());
+    expect(await release.plan()).toMatchObject({ change: "none" });
+    await eventually(async () => {
+      const { metadata } = await release.get();
+      for (const form of ["apply", "force"])
+        expect((await release.write(form)).metadata.resourceVersion).toBe(metadata.resourceVersion);
+    });
+    expect([uids(await ns.pods()), await release.most("v2")]).toEqual([pods, 1]);
 
-  await release.expectPlannedRollback();
-  await release.write("apply", { tag: "v1" });
-  expect(await outcome(ns, release.resource)).toBe(false);
-  await podsAre(ns, { v1: 4 });
-  const { status } = await ns.get(ROLLOUTS, "web");
-  expect([status.currentStepState, JSON.stringify(status).includes("is moving")]).toEqual(["Completed", false]);
-  const after = await release.get();
-  expect([after.spec, ownersOf(after)]).toEqual([before.spec, ownersOf(before)]);
+    await release.expectPlannedRollback();
+    await release.write("apply", { tag: "v1" });
+    expect(await outcome(ns, release.resource)).toBe(false);
+    await podsAre(ns, { v1: 4 });
+    const { status } = await ns.get(ROLLOUTS, "web");
+    expect([status.currentStepState, JSON.stringify(status).includes("is moving")]).toEqual(["Completed", false]);
+    const after = await release.get();
+    expect([after.spec, ownersOf(after)]).toEqual([before.spec, ownersOf(before)]);
 
-  const { waves = [], method, error } = await release.plan({ maxUnavailable: 2 });
-  expect([waves, method, error]).toEqual([[], undefined, undefined]);
-  await release.write("apply", { maxUnavailable: 2 });
-  await ns.kubectl(["delete", "rollout.rollouts.kruise.io/web"]);
-  const left = [await release.get(), ...(await ns.list(REPLICA_SETS))];
-  expect([left.flatMap(markersOn), left[0].metadata.labels]).toEqual([[], undefined]);
-  expect(fewestReady(await release.states())).toBeGreaterThanOrEqual(3);
-});
+    const { waves = [], method, error } = await release.plan({ maxUnavailable: 2 });
+    expect([waves, method, error]).toEqual([[], undefined, undefined]);
+    await release.write("apply", { maxUnavailable: 2 });
+    await ns.kubectl(["delete", "rollout.rollouts.kruise.io/web"]);
+    const left = [await release.get(), ...(await ns.list(REPLICA_SETS))];
+    expect([left.flatMap(markersOn), left[0].metadata.labels]).toEqual([[], undefined]);
+    expect(fewestReady(await release.states())).toBeGreaterThanOrEqual(3);
+  },
+);
 
-test.for(KINDS)("a %s's export, written back in mid-release, is no wish of its owner's", async (kind, { ns }) => {
-  const release = await Release.start(ns, kind, { form: "client-side", more: { revisionHistoryLimit: 3 } });
-  const { spec } = await release.get();
-  await heldAtStep1(release, "client-side");
-  await release.write("client-side", { more: {} });
-  for (const verb of ["replace", "apply"]) await ns.replace(release.get, verb);
-  await approve(ns, 1);
-  expect(await outcome(ns, release.resource)).toBe(true);
-  expect({ ...(await release.get()).spec, template: 0 }).toEqual({ ...spec, revisionHistoryLimit: 10, template: 0 });
-});
+test.for(casesOf(KINDS))(
+  "a %s's export, written back in mid-release, is no wish of its owner's",
+  async (kind, { ns }) => {
+    const release = await Release.start(ns, kind, { form: "client-side", more: { revisionHistoryLimit: 3 } });
+    const { spec } = await release.get();
+    await heldAtStep1(release, "client-side");
+    await release.write("client-side", { more: {} });
+    for (const verb of ["replace", "apply"]) await ns.replace(release.get, verb);
+    await approve(ns, 1);
+    expect(await outcome(ns, release.resource)).toBe(true);
+    expect({ ...(await release.get()).spec, template: 0 }).toEqual({ ...spec, revisionHistoryLimit: 10, template: 0 });
+  },
+);
 
 test("an Advanced DaemonSet that only surges takes its excess back with no pod down", async ({ ns }) => {
   const release = await Release.start(ns, "Advanced DaemonSet", { maxUnavailable: 0, steps: ["50%", "100%"] });
@@ -143,7 +152,7 @@ test("what a manifest changes or drops in mid-release is what the Deployment end
   ]);
 });
 
-test.for(["Deployment", "CloneSet"])(
+test.for(casesOf(["Deployment", "CloneSet"]))(
   "under a later webhook that mirrors a %s's images, a sync changes nothing",
   async (kind, { ns }) => {
     const { resource } = new Release(ns, kind, {});
@@ -194,7 +203,7 @@ test("a DaemonSet's pod that is made stable keeps another injector's sidecar, an
   await remove();
 });
 
-test.for(KINDS)("a restored %s goes on, with no more new pods than before", async (kind, { ns }) => {
+test.for(casesOf(KINDS))("a restored %s goes on, with no more new pods than before", async (kind, { ns }) => {
   const release = await Release.start(ns, kind, { steps: ["25%", "50%", "100%"], podManagementPolicy: "Parallel" });
   await heldAtStep1(release);
   await approve(ns, 1);
@@ -232,7 +241,7 @@ test.for(KINDS)("a restored %s goes on, with no more new pods than before", asyn
   await copy.close();
 });
 
-test.for(["StatefulSet", "Advanced StatefulSet"])(
+test.for(casesOf(["StatefulSet", "Advanced StatefulSet"]))(
   "an ordered %s makes no new pod while a scale-in has yet to remove its new ones",
   async (kind, { ns }) => {
     const release = await Release.start(ns, kind, { steps: [1, "100%"] });
@@ -246,24 +255,27 @@ test.for(["StatefulSet", "Advanced StatefulSet"])(
   },
 );
 
-test.for(KINDS)("a %s that is created again over its orphaned pods stays at its step", async (kind, { ns }) => {
-  const release = await Release.start(ns, kind, { podManagementPolicy: "Parallel" });
-  const { spec } = await release.get();
-  await heldAtStep1(release);
-  const pods = uids(await ns.pods());
-  await ns.kubectl(["delete", `${release.resource.plural}.${release.resource.group}/web`, "--cascade=orphan"]);
-  await ns.event("WorkloadDeleted", "deleted in mid-release");
-  await release.write("apply");
-  await pausedAt(ns, 1);
-  expect([uids(await ns.pods()), await release.most("v2")]).toEqual([pods, 1]);
-  await approve(ns, 1);
-  expect(await outcome(ns, release.resource)).toBe(true);
-  await podsAre(ns, { v2: 4 });
-  const after = await release.get();
-  expect([{ ...after.spec, template: 0 }, markersOn(after)]).toEqual([{ ...spec, template: 0 }, []]);
-});
+test.for(casesOf(KINDS))(
+  "a %s that is created again over its orphaned pods stays at its step",
+  async (kind, { ns }) => {
+    const release = await Release.start(ns, kind, { podManagementPolicy: "Parallel" });
+    const { spec } = await release.get();
+    await heldAtStep1(release);
+    const pods = uids(await ns.pods());
+    await ns.kubectl(["delete", `${release.resource.plural}.${release.resource.group}/web`, "--cascade=orphan"]);
+    await ns.event("WorkloadDeleted", "deleted in mid-release");
+    await release.write("apply");
+    await pausedAt(ns, 1);
+    expect([uids(await ns.pods()), await release.most("v2")]).toEqual([pods, 1]);
+    await approve(ns, 1);
+    expect(await outcome(ns, release.resource)).toBe(true);
+    await podsAre(ns, { v2: 4 });
+    const after = await release.get();
+    expect([{ ...after.spec, template: 0 }, markersOn(after)]).toEqual([{ ...spec, template: 0 }, []]);
+  },
+);
 
-test.for(["Deployment", "StatefulSet", "DaemonSet"])(
+test.for(casesOf(["Deployment", "StatefulSet", "DaemonSet"]))(
   "a %s's export, created again with a third template after the last approval, starts at step 1",
   async (kind, { ns }) => {
     const options = { podManagementPolicy: "Parallel", maxUnavailable: 0, steps: [1] };
@@ -293,7 +305,7 @@ test.for(["Deployment", "StatefulSet", "DaemonSet"])(
   },
 );
 
-test.for(["Deployment", "CloneSet", "StatefulSet"])(
+test.for(casesOf(["Deployment", "CloneSet", "StatefulSet"]))(
   "a %s that is deleted with its pods and created again is reported, until the next release",
   async (kind, { ns }) => {
     const release = await Release.start(ns, kind, { podManagementPolicy: "Parallel" });
@@ -328,18 +340,21 @@ test("a Deployment that is created again from its stable manifest, in its second
   expect((await ns.list(EVENTS)).map(({ reason }) => reason)).not.toContain("WorkloadRecreated");
 });
 
-test.for(KINDS)("a %s that takes over orphaned pods with a new template starts a release", async (kind, { ns }) => {
-  const release = await Release.start(ns, kind, { podManagementPolicy: "Parallel" });
-  await ns.kubectl(["delete", `${release.resource.plural}.${release.resource.group}/web`, "--cascade=orphan"]);
-  const unchanged = await ns.kubectl(["create", "--dry-run=server", "-o", "json", "-f", "-"], release.manifest());
-  expect([markersOn(JSON.parse(unchanged)), await release.plannedStep({ tag: "v2" })]).toEqual([[], 1]);
-  await heldAtStep1(release);
-  expect([await release.most("v2"), fewestReady(await release.states()) >= 3]).toEqual([1, true]);
-  await approve(ns, 1);
-  expect(await outcome(ns, release.resource)).toBe(true);
-  await podsAre(ns, { v2: 4 });
-  expect(markersOn(await release.get())).toEqual([]);
-});
+test.for(casesOf(KINDS))(
+  "a %s that takes over orphaned pods with a new template starts a release",
+  async (kind, { ns }) => {
+    const release = await Release.start(ns, kind, { podManagementPolicy: "Parallel" });
+    await ns.kubectl(["delete", `${release.resource.plural}.${release.resource.group}/web`, "--cascade=orphan"]);
+    const unchanged = await ns.kubectl(["create", "--dry-run=server", "-o", "json", "-f", "-"], release.manifest());
+    expect([markersOn(JSON.parse(unchanged)), await release.plannedStep({ tag: "v2" })]).toEqual([[], 1]);
+    await heldAtStep1(release);
+    expect([await release.most("v2"), fewestReady(await release.states()) >= 3]).toEqual([1, true]);
+    await approve(ns, 1);
+    expect(await outcome(ns, release.resource)).toBe(true);
+    await podsAre(ns, { v2: 4 });
+    expect(markersOn(await release.get())).toEqual([]);
+  },
+);
 
 test("a DaemonSet that only surges, and is created again, replaces the pods of its first generation", async ({
   ns,
@@ -353,7 +368,7 @@ test("a DaemonSet that only surges, and is created again, replaces the pods of i
   await podsAre(ns, { v2: 4 });
 });
 
-test.for(KINDS)(
+test.for(casesOf(KINDS))(
   "with revisionHistoryLimit 0, a %s can go back from a last step with no old pod",
   async (kind, { ns }) => {
     const release = await Release.start(ns, kind, { steps: [4], more: { revisionHistoryLimit: 0 } });

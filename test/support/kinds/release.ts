@@ -11,6 +11,11 @@ import { limitsOf, tagOf, WORKLOADS, workloadOf } from "./release-workloads.ts";
 import { podsAre, rollout, rolloutReaches } from "./rollout.ts";
 
 export const KINDS = Object.keys(WORKLOADS);
+/**
+ * The chart's gates run the cases of every kind. The sandbox's repeat a Deployment's only, because no other kind is
+ * released in another style there; `rollout-kinds` and `rollout-outsiders` run every kind under both.
+ */
+export const casesOf = (kinds) => kinds.filter((kind) => inject("chartDefaults") || kind === "Deployment");
 const isMinReady = (kind) => kind === "Deployment" && !inject("chartDefaults");
 const updatedIn = (waves) => waves.flat().filter(({ action }) => /^(recreate|update)$/.test(action));
 export const active = (pods) => pods.filter(({ metadata }) => !metadata.deletionTimestamp);
