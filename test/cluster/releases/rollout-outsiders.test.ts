@@ -9,7 +9,7 @@ import { approve } from "#features/rollout/commands";
 import { PODS } from "#kube/resource";
 import { dice } from "../../simulation/time.ts";
 import { eventually, isReady } from "../../support/cluster.ts";
-import { countOf, KINDS, Release } from "../../support/kinds/release.ts";
+import { casesOf, countOf, KINDS, Release } from "../../support/kinds/release.ts";
 import { limitsOf, shareOf } from "../../support/kinds/release-workloads.ts";
 import { markersOn, outcome, podsAre, releaseTest, rolloutReaches } from "../../support/kinds/rollout.ts";
 
@@ -91,7 +91,7 @@ class Trial {
   }
 }
 
-test.for(KINDS.flatMap((kind) => SEEDS.map((seed) => [kind, seed])))(
+test.for(casesOf(KINDS).flatMap((kind) => SEEDS.map((seed) => [kind, seed])))(
   "a %s keeps the promises under seed %i",
   async ([kind, seed], { ns }) => {
     const random = dice(seed * KINDS.length + KINDS.indexOf(kind));

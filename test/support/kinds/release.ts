@@ -13,7 +13,7 @@ import { podsAre, rollout, rolloutReaches } from "./rollout.ts";
 export const KINDS = Object.keys(WORKLOADS);
 /**
  * The chart's gates run the cases of every kind. The sandbox's repeat a Deployment's only, because no other kind is
- * released in another style there; `rollout-kinds` and `rollout-outsiders` run every kind under both.
+ * released in another style there; `rollout-kinds` runs every kind under both.
  */
 export const casesOf = (kinds) => kinds.filter((kind) => inject("chartDefaults") || kind === "Deployment");
 const isMinReady = (kind) => kind === "Deployment" && !inject("chartDefaults");
