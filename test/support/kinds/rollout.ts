@@ -63,14 +63,23 @@ export function podsAre(ns, expected) {
   });
 }
 
+/** Two ReplicaSets from the same second have no order of age, and a third version then pauses the Deployment briefly. */
+async function nextReplicaSetIsYounger(ns) {
+  // A pod is no older than its ReplicaSet.
+  const { creationTimestamp } = (await ns.pods())[0].metadata;
+  await eventually(() => expect(Date.now() - Date.parse(creationTimestamp)).toBeGreaterThanOrEqual(1000));
+}
+
 /** Starts a workload with a Rollout on it, and from then on records its pods and itself. */
 export async function staged(ns, steps, workload = deployment(), resource = DEPLOYMENTS) {
   const { spec } = await ns.create(resource, workload);
   await ns.create(ROLLOUTS, rollout(steps, resource));
   await rolloutReaches(ns, { phase: "Healthy" });
   await podsAre(ns, { v1: spec.replicas ?? 3 });
-  if (resource === DEPLOYMENTS)
+  if (resource === DEPLOYMENTS) {
     await eventually(async () => expect((await ns.get(resource, "web")).status.availableReplicas).toBe(spec.replicas));
+    await nextReplicaSetIsYounger(ns);
+  }
   return { spec, pods: await ns.record(), history: await ns.record(resource) };
 }
 

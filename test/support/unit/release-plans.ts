@@ -70,6 +70,7 @@ export class ReleaseFixture {
           labels: { app: "web", "pod-template-hash": tag },
           annotations,
           ownerReferences,
+          ...this.revisionMetadata?.[tag],
         }),
         spec: { replicas, selector, template, ...this.replicaSets?.[tag] },
         status: { observedGeneration: 1, readyReplicas: this.tags.filter((each) => each === tag).length },

@@ -77,6 +77,16 @@ test("a superseded ReplicaSet gets its minReadySeconds back, and until then Kube
   expect([moves(fixture), fixture.workload.spec.paused]).toEqual([[], undefined]);
 });
 
+test.for([
+  ["pauses the Deployment if the first two date from the same second", "2020-01-01T00:00:00Z", true],
+  ["needs no pause if the second is the younger", "2020-01-01T00:00:01Z", undefined],
+])("a third version %s", ([, creationTimestamp, paused]) => {
+  const fixture = new ReleaseFixture("Deployment", ["v1", "v2"], { hold: { size: "50%" }, gates: MIN_READY });
+  fixture.replicaSets = { v2: INFLATED };
+  fixture.revisionMetadata = { v1: { creationTimestamp: "2020-01-01T00:00:00Z" }, v2: { creationTimestamp } };
+  expect(fixture.admit(fixture.manifest({ tag: "v3" })).object.spec.paused).toBe(paused);
+});
+
 test("a hold whose Rollout is gone, or whose label names another, moves nothing", () => {
   const [orphan, revived] = [0, 1].map(() => new ReleaseFixture("Deployment", ["v1", "v1"], { hold: { size: 1 } }));
   expect(moves(orphan)).toEqual(["scale ReplicaSet web-v2: from 0 to 1", "scale ReplicaSet web-v1: from 2 to 1"]);
