@@ -32,8 +32,10 @@ test("the example guards its pods, and a refusal names the budget and the pods t
   const pods = await readyPods(ns, 4);
   await budgetReaches(ns, { totalReplicas: 4, desiredAvailable: 3, currentAvailable: 4, unavailableAllowed: 1 });
   await eventually(async () => expect(await links(ns)).toEqual(Array(4).fill("web")));
-  expect((await tryEvict(ns, pods[0], { dryRun: ["All"] })).code).toBe(201);
-  expect((await tryDelete(ns, pods[1], PODS, { dryRun: "All" })).code).toBe(200);
+  const dryEviction = await tryEvict(ns, pods[0], { dryRun: ["All"] });
+  expect(dryEviction.code, dryEviction.body.message).toBe(201);
+  const dryDeletion = await tryDelete(ns, pods[1], PODS, { dryRun: "All" });
+  expect(dryDeletion.code, dryDeletion.body.message).toBe(200);
   await ns.label(pods[2], { "unavailable-pod.kruise.io/maintenance": "true" });
   const [deletion, eviction] = [await tryDelete(ns, pods[0]), await tryEvict(ns, pods[0])];
   expect([deletion.code, eviction.code, eviction.retryAfterSeconds]).toEqual([403, 429, undefined]);
