@@ -177,6 +177,7 @@ rules:
       - mutatingwebhookconfigurations
     verbs:
       - create
+      - list
   - apiGroups:
       - admissionregistration.k8s.io
     resources:
@@ -206,6 +207,7 @@ rules:
       - validatingwebhookconfigurations
     verbs:
       - create
+      - list
   - apiGroups:
       - apiextensions.k8s.io
     resources:

@@ -34,6 +34,7 @@ function managerRules(features: readonly Feature[]): PolicyRule[] {
     allow(EVENTS, ["create"]),
     // To notice another manager, wherever it is installed.
     allow(LEASES, ["list"]),
+    ...CONFIGURATIONS.map(({ resource }) => allow(resource, ["list"])),
     // To publish its certificate, and only in its own objects.
     { ...allow(CRDS, ["get", "patch"]), resourceNames: kinds.map(crdName) },
     ...CONFIGURATIONS.map(({ resource, name }) => ({ ...allow(resource, ["get", "patch"]), resourceNames: [name] })),

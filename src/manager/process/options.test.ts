@@ -52,8 +52,7 @@ test("only the controllers that say so can be sharded", () => {
 });
 
 test("the namespaces searched for other managers always include those of the manager and its Lease", () => {
-  expect(read([]).otherManagerNamespaces).toBeUndefined();
-  const { otherManagerNamespaces } = read(["--rival-namespaces=a,b", "--leader-election-namespace=locks"]);
-  expect(otherManagerNamespaces).toEqual(["a", "b", "kruise-system", "locks"]);
+  const { otherManagers } = read(["--rival-namespaces=a,b", "--leader-election-namespace=locks"]);
+  expect(otherManagers).toEqual({ namespaces: ["a", "b", "kruise-system", "locks"], followWebhooks: false });
   expect(() => read(["--rival-namespaces=a, b"])).toThrow(/rival-namespaces.*separated by commas/);
 });

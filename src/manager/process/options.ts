@@ -27,8 +27,12 @@ export interface ManagerOptions extends CommonOptions {
   readonly install: boolean;
   /** Serve the webhooks although OpenKruise still leads. */
   readonly takeOver: boolean;
-  /** The namespaces in which other managers' Leases count. Undefined means all. */
-  readonly otherManagerNamespaces?: readonly string[];
+  /** Where other managers' Leases count. */
+  readonly otherManagers: {
+    readonly namespaces: readonly string[];
+    /** Also in any namespace that a Kruise webhook configuration points at. */
+    readonly followWebhooks: boolean;
+  };
   /** The host, and perhaps the port, at which the API server reaches a manager that runs outside the cluster. */
   readonly webhookUrl?: URL;
   readonly webhookAddress: ListenAddress;
@@ -50,6 +54,9 @@ export interface ManagerOptions extends CommonOptions {
   readonly healthAddress?: ListenAddress;
   readonly election?: Omit<ElectionOptions, "identity">;
 }
+
+/** Where OpenKruise and Kruise Rollouts are installed by default. */
+const USUAL_NAMESPACES: readonly string[] = [NAMES.namespace, "kruise-rollout"];
 
 const durationText = parsed((text) => (parseDuration(text) === undefined ? undefined : text), "a duration such as 15s");
 const number = parsed((text) => (/^\d+(\.\d+)?$/.test(text) ? Number(text) : undefined), "a number");
@@ -222,8 +229,11 @@ export function readOptions(command: Command, features: readonly Feature[], env:
     sharding,
     install: given.install ?? false,
     takeOver: given.takeOver ?? false,
-    // An uninstall stops the manager through its own Lease, and a shard reads the installed manager's.
-    otherManagerNamespaces: given.rivalNamespaces?.concat(namespace, given.leaderElectionNamespace ?? []),
+    otherManagers: {
+      // An uninstall stops the manager through its own Lease, and a shard reads the installed manager's.
+      namespaces: (given.rivalNamespaces ?? USUAL_NAMESPACES).concat(namespace, given.leaderElectionNamespace ?? []),
+      followWebhooks: given.rivalNamespaces === undefined,
+    },
     webhookUrl,
     webhookAddress: { host, port: given.webhookPort ?? Number(env.WEBHOOK_PORT || webhookUrl?.port || 9876) },
     certificates: certificatesOf(given, env, webhookUrl !== undefined),

@@ -2,16 +2,24 @@
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 import type { Client } from "#kube/client/client";
-import { keyOf, type Lease } from "#kube/objects";
-import { LEASES } from "#kube/resource";
+import { hasCode } from "#kube/errors";
+import { sortedSet } from "#kube/lists";
+import { type KubeObject, keyOf, type Lease } from "#kube/objects";
+import { LEASES, MUTATING_WEBHOOKS, type Resource, VALIDATING_WEBHOOKS } from "#kube/resource";
 import type { Clock } from "#kube/time";
 import { NAMES } from "../names.ts";
 import type { ManagerOptions } from "./options.ts";
-import { undelegated } from "./shards.ts";
+import { saysWhatIsLeft, undelegated } from "./shards.ts";
 
 const ROLLOUTS_LEASE = "71ddec2c.kruise.io";
 /** A Lease that is this old at first sight is abandoned, whatever the difference between two machines' clocks. */
 const ABANDONED = 300_000;
+/** How long to rely on where the webhook configurations pointed. */
+const CONFIGURATIONS_LIFETIME = 60_000;
+
+interface Configuration extends KubeObject {
+  readonly webhooks?: readonly { readonly clientConfig?: { readonly service?: { readonly namespace?: string } } }[];
+}
 
 export interface OtherManager {
   readonly reason: string;
@@ -44,16 +52,49 @@ function otherManagerIn({ metadata, spec }: Lease, takeOver: boolean): OtherMana
   return undefined;
 }
 
+/** Only an administrator can write a webhook configuration, so a namespace that one points at is no tenant's. */
+async function webhookNamespaces(client: Client): Promise<string[]> {
+  const list = (resource: Resource): Promise<Configuration[]> =>
+    client.list(resource as Resource<Configuration>).catch((error: unknown) => {
+      // A shard's role may not allow it.
+      if (hasCode(error, 403)) return [];
+      throw error;
+    });
+  return (await Promise.all([MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS].map(list)))
+    .flat()
+    .filter(({ metadata }) => metadata.name.includes("kruise"))
+    .flatMap(({ webhooks = [] }) => webhooks.flatMap(({ clientConfig }) => clientConfig?.service?.namespace ?? []));
+}
+
+/** Returns the function that says in which namespaces Leases count. It asks the server only about a claim from elsewhere. */
+function namespaceFinder(
+  client: Client,
+  clock: Clock,
+  { namespaces, followWebhooks }: ManagerOptions["otherManagers"],
+): (claims: readonly Lease[]) => Promise<readonly string[]> {
+  let last: { readonly about: string; readonly until: number; readonly found: readonly string[] } | undefined;
+  return async (claims) => {
+    const elsewhere = claims.map(({ metadata }) => metadata.namespace ?? "").filter((it) => !namespaces.includes(it));
+    if (!followWebhooks || elsewhere.length === 0) return namespaces;
+    const about = sortedSet(elsewhere).join();
+    if (last?.about !== about || clock.elapsed() >= last.until)
+      last = { about, until: clock.elapsed() + CONFIGURATIONS_LIFETIME, found: await webhookNamespaces(client) };
+    return [...namespaces, ...last.found];
+  };
+}
+
 /** Returns the function that looks. A holder counts until its Lease has gone unrenewed for its duration, by our own clock. */
 export function otherManagerFinder(
   client: Client,
   clock: Clock,
-  { sharding, takeOver, otherManagerNamespaces }: ManagerOptions,
+  { sharding, takeOver, otherManagers }: ManagerOptions,
 ): () => Promise<OtherManager | undefined> {
   let seen = new Map<string, { readonly version: string; readonly until: number }>();
+  const namespacesFor = namespaceFinder(client, clock, otherManagers);
   return async () => {
     const all = await client.list(LEASES, { fieldSelector: "metadata.namespace!=kube-node-lease" });
-    const leases = all.filter(({ metadata }) => otherManagerNamespaces?.includes(metadata.namespace ?? "") ?? true);
+    const heeded = await namespacesFor(all.filter((lease) => otherManagerIn(lease, takeOver)));
+    const leases = all.filter(({ metadata }) => heeded.includes(metadata.namespace ?? ""));
     const before = seen;
     seen = new Map();
     const live = leases.flatMap((lease) => {
@@ -66,7 +107,8 @@ export function otherManagerFinder(
       seen.set(uid, { version, until });
       return clock.elapsed() < until ? [otherManager] : [];
     });
-    const reason = undelegated(sharding, leases);
+    // A shard is not told where the installed manager keeps its Lease, so it looks further if it finds none.
+    const reason = undelegated(sharding, otherManagers.followWebhooks && !leases.some(saysWhatIsLeft) ? all : leases);
     if (reason) live.push({ reason, hasWebhooks: false });
     return live.find(({ hasWebhooks }) => hasWebhooks) ?? live[0];
   };

@@ -40,11 +40,15 @@ export function leaseAnnotations({ controllers }: Sharding): StringMap {
   return { [LEFT_TO_SHARDS]: controllers.join(",") };
 }
 
+export function saysWhatIsLeft({ metadata }: Lease): boolean {
+  return metadata.annotations?.[LEFT_TO_SHARDS] !== undefined;
+}
+
 /** Why a shard must not run: two controllers of one object would undo each other's work. */
 export function undelegated({ controllers, isShard }: Sharding, leases: readonly Lease[]): string | undefined {
   if (!isShard) return undefined;
   const installed = leases
-    .filter(({ metadata }) => metadata.annotations?.[LEFT_TO_SHARDS] !== undefined)
+    .filter(saysWhatIsLeft)
     .sort((a, b) => compareText(a.spec?.renewTime ?? "", b.spec?.renewTime ?? ""))
     .at(-1);
   if (!installed) return "this shard cannot see the installed manager's Lease; make leases public in the VirtualApp";

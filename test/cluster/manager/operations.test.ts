@@ -102,10 +102,18 @@ test("it touches nothing while OpenKruise holds its Lease, and cannot uninstall 
   await metric(ns, "kruise_manager_is_leader 1");
 });
 
-test("controllers stop while Kruise Rollouts holds its Lease, and admission carries on", async ({ ns }) => {
+test("controllers stop for Kruise Rollouts' Lease but not for a tenant's, and admission carries on", async ({ ns }) => {
+  const tenant = await holdLease(ns, { namespace: "default", name: "kruise-manager" }, "kruise-manager-1_abc");
   await startManager(ns);
   await untilReady(ns);
   await running(ns);
+  await tenant();
+  // With no rules it is never called. It only says where Kruise Rollouts is installed.
+  const entry = { name: "a.kb.io", sideEffects: "None", admissionReviewVersions: ["v1beta1"] };
+  await ns.client.create(MUTATING_WEBHOOKS, {
+    metadata: { name: "kruise-rollout-mutating-webhook-configuration" },
+    webhooks: [{ ...entry, clientConfig: { service: { namespace: ns.name, name: "webhook" } } }],
+  });
   const release = await holdLease(ns, { namespace: ns.name, name: "any" }, "kruise-rollout-controller-manager-1_abc");
   await metric(ns, "kruise_manager_is_leader 0");
   await editSet(ns, { replicas: 4 });
