@@ -1,23 +1,27 @@
-/** Edits between two words, where swapping neighbours is one. */
-function distance(a: string, b: string): number {
-  const rows = Array.from({ length: a.length + 1 }, (_, i) => Array.from({ length: b.length + 1 }, (_, j) => i + j));
-  const at = (i: number, j: number): number => rows[i]?.[j] ?? Infinity;
-  for (const [i, row] of rows.entries())
-    for (let j = 1; i > 0 && j <= b.length; j++) {
-      const swapped = a[i - 1] === b[j - 2] && a[i - 2] === b[j - 1] ? at(i - 2, j - 2) + 1 : Infinity;
-      row[j] = Math.min(at(i - 1, j) + 1, at(i, j - 1) + 1, at(i - 1, j - 1) + Number(a[i - 1] !== b[j - 1]), swapped);
-    }
-  return at(a.length, b.length);
+/** Edits between two words, where swapping neighbours is one. Beyond `most` it gives up, and returns Infinity. */
+function distance(a: string, b: string, most: number): number {
+  if (a === b) return 0;
+  if (most === 0 || Math.abs(a.length - b.length) > most) return Infinity;
+  let same = 0;
+  while (a[same] === b[same]) same++;
+  const after = (ofA: number, ofB: number): number => distance(a.slice(same + ofA), b.slice(same + ofB), most - 1);
+  const swapped = a[same] === b[same + 1] && a[same + 1] === b[same];
+  return 1 + Math.min(after(1, 1), after(1, 0), after(0, 1), swapped ? after(2, 2) : Infinity);
 }
 
-/** The candidate that the word is probably a misspelling of. */
-export function nearest(word: string, candidates: readonly string[]): string | undefined {
-  const most = word.length < 5 ? 1 : 2;
-  return candidates
-    .filter((candidate) => Math.abs(candidate.length - word.length) <= most)
-    .map((candidate) => ({ candidate, edits: distance(word.toLowerCase(), candidate.toLowerCase()) }))
-    .filter(({ edits }) => edits <= most)
-    .sort((a, b) => a.edits - b.edits)[0]?.candidate;
+/** The candidate that the word is probably a misspelling of. Case does not count as an edit. */
+export function nearest(
+  word: string,
+  candidates: readonly string[],
+  most = word.length < 5 ? 1 : 2,
+): string | undefined {
+  const typed = word.toLowerCase();
+  let best: { readonly candidate: string; readonly edits: number } | undefined;
+  for (const candidate of candidates) {
+    const edits = distance(typed, candidate.toLowerCase(), most);
+    if (edits < (best?.edits ?? Infinity)) best = { candidate, edits };
+  }
+  return best?.candidate;
 }
 
 export const didYouMean = (word: string | undefined): string => (word ? `; did you mean "${word}"?` : "");

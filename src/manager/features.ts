@@ -13,6 +13,8 @@ import { podReadiness } from "#features/pod-readiness/feature";
 import { probes } from "#features/probes/feature";
 import { restart } from "#features/restart/feature";
 import { rollouts } from "#features/rollout/feature";
+import { withSafetyRules } from "#features/safety/admission";
+import { safety } from "#features/safety/feature";
 import { sidecarSet } from "#features/sidecarset/feature";
 import { statefulSet } from "#features/statefulset/feature";
 import { unitedDeployment } from "#features/united-deployment/feature";
@@ -41,5 +43,6 @@ export const FEATURES: readonly Feature[] = [
   unitedDeployment,
   rollouts,
   mesh,
+  safety,
   scopedAdmission,
-];
+].map(withSafetyRules);

@@ -1526,3 +1526,194 @@ webhooks:
       - v1
       - v1beta1
     {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: delete-protection.warning.trimtab.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /warn-delete-protection
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - apps
+        apiVersions:
+          - v1
+        resources:
+          - deployments
+        operations:
+          - CREATE
+          - UPDATE
+      - scope: "*"
+        apiGroups:
+          - apps
+        apiVersions:
+          - v1
+        resources:
+          - statefulsets
+        operations:
+          - CREATE
+          - UPDATE
+      - scope: "*"
+        apiGroups:
+          - apps
+        apiVersions:
+          - v1
+        resources:
+          - replicasets
+        operations:
+          - CREATE
+          - UPDATE
+      - scope: "*"
+        apiGroups:
+          - ""
+        apiVersions:
+          - v1
+        resources:
+          - namespaces
+        operations:
+          - CREATE
+          - UPDATE
+      - scope: "*"
+        apiGroups:
+          - apiextensions.k8s.io
+        apiVersions:
+          - v1
+        resources:
+          - customresourcedefinitions
+        operations:
+          - CREATE
+          - UPDATE
+      - scope: "*"
+        apiGroups:
+          - ""
+        apiVersions:
+          - v1
+        resources:
+          - services
+        operations:
+          - CREATE
+          - UPDATE
+      - scope: "*"
+        apiGroups:
+          - networking.k8s.io
+        apiVersions:
+          - v1
+        resources:
+          - ingresses
+        operations:
+          - CREATE
+          - UPDATE
+    objectSelector:
+      matchExpressions:
+        - key: policy.kruise.io/delete-protection
+          operator: Exists
+        - key: policy.kruise.io/delete-protection
+          operator: NotIn
+          values:
+            - Always
+            - Cascading
+            - "false"
+    failurePolicy: Ignore
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: disable-cascading-deletion.warning.trimtab.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /warn-disable-cascading-deletion
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - apps
+        apiVersions:
+          - v1
+        resources:
+          - deployments
+        operations:
+          - CREATE
+          - UPDATE
+      - scope: "*"
+        apiGroups:
+          - apps
+        apiVersions:
+          - v1
+        resources:
+          - statefulsets
+        operations:
+          - CREATE
+          - UPDATE
+      - scope: "*"
+        apiGroups:
+          - apps
+        apiVersions:
+          - v1
+        resources:
+          - replicasets
+        operations:
+          - CREATE
+          - UPDATE
+      - scope: "*"
+        apiGroups:
+          - ""
+        apiVersions:
+          - v1
+        resources:
+          - namespaces
+        operations:
+          - CREATE
+          - UPDATE
+      - scope: "*"
+        apiGroups:
+          - apiextensions.k8s.io
+        apiVersions:
+          - v1
+        resources:
+          - customresourcedefinitions
+        operations:
+          - CREATE
+          - UPDATE
+      - scope: "*"
+        apiGroups:
+          - ""
+        apiVersions:
+          - v1
+        resources:
+          - services
+        operations:
+          - CREATE
+          - UPDATE
+      - scope: "*"
+        apiGroups:
+          - networking.k8s.io
+        apiVersions:
+          - v1
+        resources:
+          - ingresses
+        operations:
+          - CREATE
+          - UPDATE
+    objectSelector:
+      matchExpressions:
+        - key: policy.kruise.io/disable-cascading-deletion
+          operator: Exists
+        - key: policy.kruise.io/disable-cascading-deletion
+          operator: NotIn
+          values:
+            - "true"
+            - "false"
+    failurePolicy: Ignore
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}

@@ -6,8 +6,14 @@ import { ANNOTATION } from "../keys.ts";
 import { parseOperations } from "./convert.ts";
 import { type Budget, type BudgetSpec, OPERATIONS } from "./schema.ts";
 
-export function isBudgetValue(value: IntOrPercent): boolean {
+function isBudgetValue(value: IntOrPercent): boolean {
   return typeof value === "number" ? value >= 0 && value < 2 ** 31 : /^(100|\d{1,2})%$/.test(value);
+}
+
+/** A budget's value as an annotation has it. */
+export function parseBudgetValue(text: string): IntOrPercent | undefined {
+  const value = parseInt32(text) ?? text;
+  return isBudgetValue(value) ? value : undefined;
 }
 
 function exactlyOne(spec: BudgetSpec, a: keyof BudgetSpec, b: keyof BudgetSpec): Problem[] {

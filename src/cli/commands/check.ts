@@ -1,43 +1,50 @@
+import { truth } from "#manager/process/flags";
 import type { Declare } from "../invocation.ts";
 import type { FileOptions, OutputOptions } from "../render/output.ts";
 import { counted, FOUND, print, withFiles, withOutput } from "../render/output.ts";
 
+interface Options extends OutputOptions, FileOptions {
+  readonly featureGates?: string;
+  readonly allowPrivileged: boolean;
+  readonly strict?: boolean;
+}
+
 const HELP = `
-It needs no cluster. Kinds of other projects pass untouched.
-Exit codes: 0 no error; 1 the input cannot be opened; 2 errors were found.
+It needs no cluster. In other projects' kinds it looks only for Trimtab's labels and annotations.
+Exit codes: 0 no error; 1 the input cannot be opened; 2 errors were found or, with --strict, warnings.
 
 Examples:
   trimtab check -f deploy/
-  helm template shop ./chart | trimtab check -f - -o json`;
+  helm template shop ./chart | trimtab check -f - --strict -o json`;
 
 const LIMIT = "Pod templates are checked for their schema only, and rules that read the cluster are left out.";
 
 export const declare: Declare = (command, invocation) => {
   withOutput(withFiles(command))
     .option("--feature-gates <gates>", "the manager's gates (default: every optional feature on)")
+    .option("--allow-privileged <true|false>", "the manager's flag of this name", truth, true)
+    .option("--strict", "fail on warnings too")
     .addHelpText("after", HELP)
-    .action(async (options: OutputOptions & FileOptions & { readonly featureGates?: string }) => {
-      const [{ readDocuments, describeRemark }, { checkDocument }, { assumedSettings }] = await Promise.all([
+    .action(async (options: Options) => {
+      const [{ readDocuments, describeRemark }, { checkDocuments }, { assumedSettings }] = await Promise.all([
         import("#inspect/manifests/documents"),
         import("#inspect/check/check"),
         import("#inspect/cluster/installation"),
       ]);
-      const settings = assumedSettings(options.featureGates);
+      const settings = assumedSettings(options.featureGates, { "allow-privileged": options.allowPrivileged });
       const { documents, remarks } = await readDocuments(options, invocation.in);
-      const checked = documents
-        .map((document) => checkDocument(document, settings))
-        .filter((each) => each !== undefined);
-      const problems = [...remarks, ...checked.flat()].sort(
+      const { remarks: found, checked } = checkDocuments(documents, settings);
+      const problems = [...remarks, ...found].sort(
         (a, b) => a.file.localeCompare(b.file) || a.line - b.line || a.column - b.column,
       );
       const errors = problems.filter(({ severity }) => severity === "error").length;
-      const result = { problems, checked: checked.length, skipped: documents.length - checked.length, note: LIMIT };
+      const result = { problems, checked, skipped: documents.length - checked, note: LIMIT };
       const others = result.skipped > 0 ? ` and passed over ${counted(result.skipped, "other")}` : "";
       print(invocation, options, result, () => [
         ...problems.map((problem) => describeRemark(problem)),
         `Checked ${counted(result.checked, "object")}${others}: ${counted(errors, "error")}, ${counted(problems.length - errors, "warning")}.`,
         ...(result.checked > 0 ? [LIMIT] : []),
       ]);
-      if (errors > 0) process.exitCode = FOUND;
+      if ((options.strict ? problems.length : errors) > 0) process.exitCode = FOUND;
     });
 };

@@ -23,7 +23,7 @@ export const declare: Declare = (command, invocation) => {
     .option("--max-waves <count>", "where to cut the forecast off", wholeNumber, 500)
     .addHelpText("after", HELP)
     .action(async (options: Options) => {
-      const [{ readManifests }, { forecast }, { checkDocument }, { planLines }, { isUndecided }] = await Promise.all([
+      const [{ readManifests }, { forecast }, { schemaErrors }, { planLines }, { isUndecided }] = await Promise.all([
         import("#inspect/manifests/documents"),
         import("#inspect/plan/forecast"),
         import("#inspect/check/check"),
@@ -31,7 +31,7 @@ export const declare: Declare = (command, invocation) => {
         import("#inspect/plan/report"),
       ]);
       // A misspelt kind would otherwise pass for someone else's, and a misspelt field for no change.
-      const manifests = await readManifests(options, invocation.in, (document) => checkDocument(document) ?? []);
+      const manifests = await readManifests(options, invocation.in, schemaErrors);
       const result = await withCluster(options, invocation, ({ client, namespace }) =>
         forecast(client, manifests, namespace, options.maxWaves),
       );

@@ -1,5 +1,6 @@
 /** Decides one generated budget. The key is the budget's own, whether or not it exists. */
 import type { Budget } from "#api/budget/schema";
+import { parseBudgetValue } from "#api/budget/validate";
 import { ANNOTATION, LABEL } from "#api/keys";
 import type { IntOrPercent } from "#kube/int-or-percent";
 import { jsonEqual } from "#kube/json";
@@ -14,11 +15,12 @@ import { budgetOf, budgetSource, byLink, isGenerated } from "#workload/budget/co
 import { budgetsAreOn } from "#workload/budget/reservation";
 import { sourceOf } from "#workload/owners/controllers";
 import { isActive, podSource } from "#workload/pod/pod";
+import { overrideFault } from "#workload/safety/settings";
 import { ENDS_BY_ITSELF } from "#workload/status/wait-reasons";
 import type { BudgetKind } from "./budget-kinds.ts";
 import { coveringBudget, type Requester, requestersIn } from "./requesters.ts";
 import type { BudgetedKind } from "./workloads.ts";
-import { budgetName, derivedValue, effectiveStrategy, parseOverride, WORKLOAD_KINDS } from "./workloads.ts";
+import { budgetName, derivedValue, effectiveStrategy, WORKLOAD_KINDS } from "./workloads.ts";
 
 const NOT_GENERATED = waitReason(
   "BudgetNotGenerated",
@@ -47,6 +49,11 @@ function warning(reason: WaitReason, message: string): Wait {
   return { reason, message, event: "Warning" };
 }
 
+/** Only an edit of the workload ends it, so nothing is read again meanwhile. */
+function annotationWarning(reason: WaitReason, message: string): Wait {
+  return { ...warning(reason, message), passive: true };
+}
+
 function valueFor(
   { annotation }: BudgetKind,
   { kind, workload }: Requester,
@@ -56,15 +63,20 @@ function valueFor(
   const text = workload.metadata.annotations?.[key];
   const derived = derivedValue(kind, effectiveStrategy(workload));
   if (text === undefined) return { value: derived, waits: [] };
-  const value = parseOverride(text);
+  const value = parseBudgetValue(text);
   if (value === undefined) {
-    const message = `annotation ${key} must be an integer of at least 0, or 0% to 100%, not ${JSON.stringify(text.slice(0, 100))}`;
-    return { value: existing?.spec?.maxUnavailable ?? derived, waits: [warning(INVALID_ANNOTATION, message)] };
+    const message = `annotation ${key} ${overrideFault(text)}`;
+    return {
+      value: existing?.spec?.maxUnavailable ?? derived,
+      waits: [annotationWarning(INVALID_ANNOTATION, message)],
+    };
   }
   const blocks = Number.parseInt(text, 10) === 0;
   return {
     value,
-    waits: blocks ? [warning(BLOCKS_DISRUPTION, `annotation ${key} is ${text}, so no pod can be drained`)] : [],
+    waits: blocks
+      ? [annotationWarning(BLOCKS_DISRUPTION, `annotation ${key} is ${text}, so no pod can be drained`)]
+      : [],
   };
 }
 

@@ -1,10 +1,9 @@
 /** The kinds of workload that can ask for a budget, and the budget that each one's strategy implies. */
 
-import { isBudgetValue } from "#api/budget/validate";
 import { DEFAULT_MAX_UNAVAILABLE } from "#api/cloneset/defaults";
 import { strategyBeforeRelease } from "#api/rollout/saved-strategy";
 import { fnv1 } from "#kube/hash";
-import { type IntOrPercent, parseInt32, scaled } from "#kube/int-or-percent";
+import { type IntOrPercent, scaled } from "#kube/int-or-percent";
 import type { Source } from "#runtime/view";
 import { DEFAULT_PACE } from "#workload/native/deployment";
 import { deploymentSource, type Replicated, type Strategy, statefulSetSource } from "#workload/owners/controllers";
@@ -52,9 +51,4 @@ export function derivedValue(
   if (typeof value === "number") return Math.max(value, 1);
   const percent = Math.min(scaled(value, 100, "up") ?? 0, 100);
   return percent > 0 ? `${percent}%` : 1;
-}
-
-export function parseOverride(text: string): IntOrPercent | undefined {
-  const value = parseInt32(text) ?? text;
-  return isBudgetValue(value) ? value : undefined;
 }

@@ -1,17 +1,18 @@
 import { readFileSync } from "node:fs";
 import { Readable } from "node:stream";
 import { expect, test } from "vitest";
+import { stringify } from "yaml";
 import { builtinSchemas } from "../../../scripts/builtin-schemas.js";
 import { assumedSettings } from "../cluster/installation.ts";
 import { describeRemark, readDocuments } from "../manifests/documents.ts";
-import { checkDocument } from "./check.ts";
+import { checkDocuments } from "./check.ts";
 
 const read = (input) => readDocuments({ filename: ["-"] }, Readable.from([Buffer.from(input)]));
 const objectsIn = async (input) => (await read(input)).documents.map(({ object }) => object);
 
 async function check(input) {
   const { documents, remarks } = await read(input);
-  const found = documents.flatMap((document) => checkDocument(document, assumedSettings()) ?? []);
+  const found = checkDocuments(documents, assumedSettings()).remarks;
   return [...remarks, ...found].map((remark) => describeRemark(remark).replace("<stdin>:", ""));
 }
 
@@ -36,13 +37,13 @@ spec:
 
 test("every example passes", async () => {
   const { documents, remarks } = await readDocuments({ filename: ["examples"], recursive: true });
-  const checked = documents.map((document) => checkDocument(document, assumedSettings())).filter(Boolean);
+  const { remarks: found, checked } = checkDocuments(documents, assumedSettings());
   // These steps pin a revision that an earlier step stores, and each object is judged as new.
-  expect([...remarks, ...checked.flat()]).toMatchObject([
+  expect([...remarks, ...found]).toMatchObject([
     { file: "examples/sidecarset-pin/2-by-version.yaml", severity: "warning" },
     { file: "examples/sidecarset-pin/3-by-revision.yaml", severity: "warning" },
   ]);
-  expect(checked.length).toBeGreaterThan(20);
+  expect(checked).toBeGreaterThan(20);
 });
 
 test("the schemas of Kubernetes' own types are current", () => {
@@ -84,6 +85,76 @@ test.for([
   expect(await check(WEB.replace(right, wrong))).toEqual([
     expect[typeof expected === "string" ? "stringContaining" : "stringMatching"](expected),
   ]);
+});
+
+const inYaml = (...objects) => objects.map((object) => stringify(object)).join("---\n");
+const native = (metadata, kind = "Deployment", apiVersion = "apps/v1") => ({ apiVersion, kind, metadata });
+
+test.for([
+  ["apps.kruise.io", "app.kruise.io", /^1:1: warning: .*did you mean "apps.kruise.io\/v1beta1"/],
+  ["apps.kruise.io", "policy.kruise.io", /^1:1: error: /],
+  ["name: web\nspec", "name: web\n  namespace: my.shop\nspec", /^5:3: error: .*metadata.namespace/],
+  ["name: web\nspec", "generateName: Web-\nspec", /^4:3: error: .*metadata.generateName/],
+  ["name: web\nspec", "name: web\n  annotations: { a b: c }\nspec", /^5:18: error: .*not a valid key/],
+  [
+    "name: web\nspec",
+    "name: web\n  labels: { policy.kruise.io/delete-protection: always }\nspec",
+    /^5:13: warning: CloneSet web: metadata.labels.*has no effect.*did you mean "Always"/,
+  ],
+])("a suspicion is a warning, and a certain refusal an error: %s as %s", async ([right, wrong, expected]) => {
+  expect(await check(WEB.replace(right, wrong))).toEqual([expect.stringMatching(expected)]);
+});
+
+test("settings and names are judged on Kubernetes' own kinds too", async () => {
+  const annotations = {
+    "policy.kruise.io/generate-pub": "True",
+    "policy.kruise.io/generate-pub-maxUnavailable": "twenty",
+  };
+  const labels = { "policy.kruise.io/delete-protection": "always" };
+  const input = inYaml(native({ name: "Web_1", annotations }), native({ name: "a.b", labels }, "Namespace", "v1"));
+  expect(await check(input)).toEqual(
+    [
+      /^4:3: error: Deployment Web_1: metadata.name: Invalid value/,
+      /^6:5: warning: .*generate-pub\]: has no effect.*did you mean "true"/,
+      /^7:5: warning: .*maxUnavailable\]: has no effect.*such as "2" or "20%", not "twenty"/,
+      /^12:3: error: Namespace a.b: metadata.name/,
+      /^14:5: warning: .*did you mean "Always"/,
+    ].map((pattern) => expect.stringMatching(pattern)),
+  );
+});
+
+const strategy = { canary: { steps: [{ replicas: 1 }] } };
+const REFERRERS = [
+  ["Rollout", "rollouts.kruise.io/v1beta1", (workloadRef) => ({ workloadRef, strategy })],
+  ["Rollout", "rollouts.kruise.io/v1alpha1", (workloadRef) => ({ objectRef: { workloadRef }, strategy })],
+  ["PodUnavailableBudget", "policy.kruise.io/v1alpha1", (targetRef) => ({ targetRef, maxUnavailable: 1 })],
+  ["WorkloadSpread", "apps.kruise.io/v1alpha1", (targetRef) => ({ targetRef, subsets: [{ name: "a" }] })],
+  ["HorizontalPodAutoscaler", "autoscaling/v2", (scaleTargetRef) => ({ scaleTargetRef })],
+];
+
+test.for(REFERRERS)("a reference in a %s of %s is compared with the input", async ([kind, apiVersion, specFor]) => {
+  const referrer = (to, namespace) => ({
+    ...native({ name: "guard", namespace }, kind, apiVersion),
+    spec: specFor({ apiVersion: "apps.kruise.io/v1alpha1", kind: "CloneSet", name: "web", ...to }),
+  });
+  const [web] = await objectsIn(WEB.replace("name: web\nspec", "name: web\n  namespace: shop\nspec"));
+  const warnings = async (...objects) =>
+    (await check(inYaml(...objects, web))).filter((line) => /warning: .*Ref/.test(line));
+  for (const name of ["wbe", "we", "webb", "wab", "Web"])
+    expect(await warnings(referrer({ name }))).toEqual([expect.stringMatching(/Ref.name: .*did you mean "web"\?/)]);
+  expect(await warnings(referrer({ apiVersion: "app.kruise.io/v1alpha1" }))).toEqual([
+    expect.stringContaining('did you mean "apps.kruise.io/v1beta1"'),
+  ]);
+  expect(await warnings(referrer({ name: "api" }), native({ name: "api" }))).toEqual([
+    expect.stringContaining('did you mean the Deployment in "apps/v1"'),
+  ]);
+  for (const objects of [
+    [referrer()],
+    [referrer({ name: "api" })],
+    [referrer({ name: "wab" }, "other")],
+    [referrer({ name: "web2" }), referrer()],
+  ])
+    expect(await warnings(...objects)).toEqual([]);
 });
 
 test.for(["apps/v1 StatefulSet", "argoproj.io/v1alpha1 Rollout", "game.kruise.io/v1alpha1 GameServerSet"])(

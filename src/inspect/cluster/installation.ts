@@ -60,11 +60,14 @@ export async function findInstallation(client: Client): Promise<Installation> {
 }
 
 /** For a command with no cluster. Unless gates are given, no object is faulted for one that is off. */
-export function assumedSettings(gates: string | undefined): Settings {
+export function assumedSettings(gates: string | undefined, given: Settings["flags"] = {}): Settings {
   const assumed = INSPECTORS.flatMap(({ assumes }) => assumes ?? []);
   return {
     gates: parseGates(gates ?? [optionalGates(FEATURES), ...assumed.flatMap((each) => each.gates ?? [])].join()),
-    flags: assumed.reduce((all, { flags }) => ({ ...all, ...flags }), defaultFlags(FEATURES)),
+    flags: assumed.reduce<Settings["flags"]>((all, { flags }) => ({ ...all, ...flags }), {
+      ...defaultFlags(FEATURES),
+      ...given,
+    }),
     namespace: NAMES.namespace,
     server: { minor: Infinity, podResize: true },
   };

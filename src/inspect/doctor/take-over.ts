@@ -11,7 +11,7 @@ import { AGENT_NAMESPACE, type Definition } from "#manager/install/publish";
 import { NAMES } from "#manager/names";
 import type { Settings } from "#runtime/context";
 import { KINDS } from "../catalog.ts";
-import { admissionOffline } from "../check/check.ts";
+import { admissionOffline } from "../check/offline.ts";
 import { assumedSettings } from "../cluster/installation.ts";
 import { type CheckResult, ok, problem, some, warning } from "./finding.ts";
 

@@ -1,9 +1,11 @@
 /** The whole answer of `trimtab why`. With `-o json` this is the output. */
 import type { Client } from "#kube/client/client";
 import { type Address, type KubeObject, keyOf, type WholePod } from "#kube/objects";
+import { describeProblem } from "#kube/problem";
 import { LEASES, PODS, type Resource, sameResource } from "#kube/resource";
 import { waitReason } from "#runtime/plan";
 import { slimPod } from "#workload/pod/pod";
+import { nearMisses } from "#workload/safety/settings";
 import type { PodFacts } from "#workload/status/inspector";
 import { REFUSED } from "#workload/status/wait-reasons";
 import { INSPECTORS, KINDS, NATIVE_WORKLOADS } from "../catalog.ts";
@@ -70,5 +72,6 @@ export async function why(
     );
   }
   const pod = sameResource(resource, PODS) ? await accountOf(cluster, object as WholePod) : undefined;
-  return { object: nameOf(subject), causes, pod, warnings: [...warnings, ...cluster.warnings] };
+  const suspicions = nearMisses(resource, object).map(describeProblem);
+  return { object: nameOf(subject), causes, pod, warnings: [...warnings, ...cluster.warnings, ...suspicions] };
 }

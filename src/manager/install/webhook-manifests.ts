@@ -45,7 +45,7 @@ export function webhookConfigurations(features: readonly Feature[], endpoint: En
       // The list is applied as a whole, so without its default it would always differ from what is stored.
       rules: webhook.rules.map((rule) => ({ scope: "*", ...rule })),
       ...(webhook.objectSelector && { objectSelector: webhook.objectSelector }),
-      failurePolicy: "Fail",
+      failurePolicy: webhook.failsOpen ? "Ignore" : "Fail",
       matchPolicy: "Equivalent",
       // Admitting a policy widens a scope.
       sideEffects: phase === "validating" ? "NoneOnDryRun" : "None",

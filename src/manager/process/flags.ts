@@ -15,6 +15,11 @@ export function parsed<T>(parse: (text: string) => T | undefined, expected: stri
 export const duration = parsed(parseDuration, "a duration such as 15s");
 export const signedNumber = parsed((text) => (/^-?\d+(\.\d+)?$/.test(text) ? Number(text) : undefined), "a number");
 
+export const truth = parsed(
+  (text) => (/^(true|false|t|f|1|0)$/i.test(text) ? /^[t1]/i.test(text) : undefined),
+  "true or false",
+);
+
 export const wholeNumber = parsed(
   (text) => (/^[1-9]\d{0,8}$/.test(text) ? Number(text) : undefined),
   "a whole number, from 1",
@@ -78,9 +83,12 @@ const WORKERS = `cloneset statefulset daemonset sidecarset uniteddeployment work
 
 const OTHERS = `logtostderr logging-format enable-pprof pprof-addr leader-election-resource-lock sync-period
   controller-cache-sync-timeout expectation-timeout rate-limiter-base-delay rate-limiter-max-delay rate-limiter-qps
-  rate-limiter-bucket-size disable-no-deepcopy allow-privileged protection-log-path`;
+  rate-limiter-bucket-size disable-no-deepcopy`;
 
-/** OpenKruise's flags that are accepted and have no effect, unless a feature declares one of the same name. */
+/**
+ * OpenKruise's flags that are accepted and have no effect, unless a feature declares one of the same name. A flag that asks
+ * for protection must never be among them. Profiling may be, because it is never served.
+ */
 export const INERT_FLAGS: readonly string[] = [
   ...WORKERS.split(/\s+/).map((name) => `${name}-workers`),
   ...OTHERS.split(/\s+/),

@@ -56,3 +56,9 @@ test("the namespaces searched for other managers always include those of the man
   expect(otherManagers).toEqual({ namespaces: ["a", "b", "kruise-system", "locks"], followWebhooks: false });
   expect(() => read(["--rival-namespaces=a, b"])).toThrow(/rival-namespaces.*separated by commas/);
 });
+
+test("--allow-privileged reaches admission, and is not among the flags without effect", () => {
+  expect(read([]).flags["allow-privileged"]).toBe(true);
+  expect(read(["--allow-privileged=false"])).toMatchObject({ flags: { "allow-privileged": false }, inertFlags: [] });
+  expect(() => read(["--allow-privileged=never"])).toThrow("Expected true or false");
+});

@@ -12,7 +12,7 @@ import { type ListenAddress, parseListenAddress } from "#runtime/http/listen";
 import type { ElectionOptions } from "#runtime/leader/election";
 import { NAMES } from "../names.ts";
 import type { CommonFlags, CommonOptions } from "./flags.ts";
-import { commonOptions, duration, INERT_FLAGS, inertOption, parsed, withCommonFlags } from "./flags.ts";
+import { commonOptions, duration, INERT_FLAGS, inertOption, parsed, truth, withCommonFlags } from "./flags.ts";
 import { type Sharding, shardingOf } from "./shards.ts";
 
 export interface ManagerOptions extends CommonOptions {
@@ -60,10 +60,6 @@ const USUAL_NAMESPACES: readonly string[] = [NAMES.namespace, "kruise-rollout"];
 
 const durationText = parsed((text) => (parseDuration(text) === undefined ? undefined : text), "a duration such as 15s");
 const number = parsed((text) => (/^\d+(\.\d+)?$/.test(text) ? Number(text) : undefined), "a number");
-const truth = parsed(
-  (text) => (/^(true|false|t|f|1|0)$/i.test(text) ? /^[t1]/i.test(text) : undefined),
-  "true or false",
-);
 const address = parsed((text) => (text === "0" ? "off" : parseListenAddress(text)), "HOST:PORT, :PORT, or 0 for none");
 const namespaces = parsed(
   (text) => (text.split(",").every(isDnsLabel) ? text.split(",") : undefined),

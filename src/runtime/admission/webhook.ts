@@ -48,6 +48,8 @@ export interface Webhook {
     readonly operations: readonly Operation[];
   }[];
   readonly objectSelector?: LabelSelector;
+  /** It only warns, so requests go through while the manager is down. */
+  readonly failsOpen?: true;
   review(request: AdmissionRequest, context: Context): Verdict;
 }
 
@@ -73,7 +75,11 @@ export interface KindRules<T> {
 
 const MOST_PROBLEMS = 50;
 
-function refuse({ resource: { kind, group } }: Kind, name: string, problems: readonly Problem[]): Verdict["refusal"] {
+export function refuse(
+  { resource: { kind, group } }: Kind,
+  name: string,
+  problems: readonly Problem[],
+): Verdict["refusal"] {
   const causes = problems.slice(0, MOST_PROBLEMS);
   const more = problems.length > causes.length ? `; and ${problems.length - causes.length} more` : "";
   return {

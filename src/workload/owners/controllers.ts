@@ -19,6 +19,7 @@ import { parseSelector } from "#kube/selector";
 import { askOne, type Index, readLive, type Source, type View } from "#runtime/view";
 import { replicaSetSource } from "../native/deployment.ts";
 import { type Pod, podSource } from "../pod/pod.ts";
+import { settingsAmong } from "../safety/settings.ts";
 import {
   advancedDaemonSetSource,
   advancedStatefulSetSource,
@@ -37,7 +38,7 @@ export interface Replicated extends KubeObject {
   readonly spec?: {
     readonly replicas?: number;
     readonly selector?: LabelSelector;
-    readonly template?: { readonly metadata?: { readonly labels?: StringMap } };
+    readonly template?: { readonly metadata?: { readonly labels?: StringMap; readonly annotations?: StringMap } };
     readonly strategy?: Strategy;
     readonly updateStrategy?: Strategy;
   };
@@ -50,17 +51,18 @@ export function replicasOf({ spec, status }: Replicated): number {
 }
 
 function slim({ metadata, spec = {} }: Replicated): Replicated {
-  const annotations = annotationsWhere(metadata, (key) => key.includes("kruise.io/"));
-  const labels = compact(Object.fromEntries(RELEASE_LABELS.map((key) => [key, metadata.labels?.[key]]))) as
-    | StringMap
-    | undefined;
+  const ours = annotationsWhere(metadata, (key) => key.includes("kruise.io/"));
+  const annotations = compact({ ...settingsAmong(metadata.annotations), ...ours });
+  const ofRelease = Object.fromEntries(RELEASE_LABELS.map((key) => [key, metadata.labels?.[key]]));
+  const labels = compact({ ...settingsAmong(metadata.labels), ...ofRelease }) as StringMap | undefined;
   const { replicas, selector, template, strategy, updateStrategy } = spec;
+  const misplaced = compact(settingsAmong(template?.metadata?.annotations));
   return {
     metadata: slimMetadata(metadata, { generation: metadata.generation, labels, annotations }),
     spec: {
       replicas,
       selector,
-      template: { metadata: { labels: template?.metadata?.labels } },
+      template: { metadata: { labels: template?.metadata?.labels, ...(misplaced && { annotations: misplaced }) } },
       strategy,
       updateStrategy,
     },

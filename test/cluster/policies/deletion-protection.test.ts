@@ -3,8 +3,9 @@ import { CLONESETS } from "#api/cloneset/schema";
 import { CLAIMS, CRDS, DEPLOYMENTS, NAMESPACES, PODS, REPLICA_SETS, resource, STATEFUL_SETS } from "#kube/resource";
 import { clusterTest, eventually } from "../../support/cluster.ts";
 import { cloneSet } from "../../support/kinds/cloneset.ts";
-import { barePod, deployment, readyPods, tryDelete } from "../../support/kinds/protection.ts";
-import { ROOT } from "../../support/run.ts";
+import { barePod, budget, deployment, readyPods, target, tryDelete } from "../../support/kinds/protection.ts";
+import { ROOT, trimtab } from "../../support/run.ts";
+import { ask } from "../../support/why.ts";
 
 const test = clusterTest.concurrent;
 const KEY = "policy.kruise.io/delete-protection";
@@ -97,4 +98,29 @@ test("a CRD is protected by an instance in any namespace", async ({ ns }) => {
   await expectRefusal(ns, CRDS, crd, "it has 1 instance");
   await tryDelete(ns, widget, WIDGETS);
   expect((await tryDelete(ns, crd, CRDS)).code).toBe(200);
+});
+
+test("a setting or reference that is nearly right gets the same warning from the cluster, check and why", async ({
+  ns,
+}) => {
+  const labels = { [KEY]: "always" };
+  const annotations = { "policy.kruise.io/generate-pub": "True" };
+  const objects = [
+    [deployment({ replicas: 0, labels, annotations }), 'did you mean "Always"?'],
+    [{ ...cloneSet({ replicas: 0 }), metadata: { name: "set", annotations } }, 'did you mean "true"?'],
+    [budget({ ...target("Deployment", "apps/v1", "wbe"), maxUnavailable: 1 }), 'did you mean "web"?'],
+  ];
+  const input = objects.map(([object]) => JSON.stringify(object)).join("\n");
+  const check = (...flags) => trimtab(["check", "-f", "-", ...flags], { input });
+  const [lenient, strict] = await Promise.all([check(), check("--strict")]);
+  expect([lenient.code, strict.code]).toEqual([0, 2]);
+  for (const [object, hint] of objects) {
+    const { code, stderr } = await ns.tryKubectl(["create", "-f", "-"], object);
+    // Warnings came with Kubernetes 1.19.
+    expect([code, stderr]).toEqual([0, expect.stringContaining(ns.server.minor < 19 ? "" : hint)]);
+    expect(strict.stdout).toContain(hint);
+  }
+  const said = await ns.event("IneffectiveSetting", 'did you mean "Always"?');
+  expect(strict.stdout).toContain(said);
+  expect((await ask(ns, DEPLOYMENTS)).warnings).toContain(said);
 });

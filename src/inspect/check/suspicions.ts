@@ -1,0 +1,60 @@
+/** Safety settings and references that are nearly right, in objects of any kind. */
+import { isObject } from "#kube/json";
+import { groupBy } from "#kube/lists";
+import type { Problem } from "#kube/problem";
+import { splitApiVersion } from "#kube/resource";
+import { groupOf } from "#workload/owners/controllers";
+import { misspeltKind, misspeltName, referenceIn, referredKind } from "#workload/safety/references";
+import { nearMisses } from "#workload/safety/settings";
+import { kindNamed } from "../catalog.ts";
+import type { Document } from "../manifests/documents.ts";
+
+/** Each is compared with every name, so their number has to be bounded. */
+const MOST_DANGLING = 1000;
+
+function identityOf({ object: { apiVersion, kind, metadata } }: Document): {
+  group: string;
+  kind: string;
+  name: string;
+  namespace?: string;
+} {
+  const { name, namespace } = isObject(metadata) ? metadata : {};
+  return {
+    group: splitApiVersion(apiVersion).group,
+    kind,
+    name: typeof name === "string" ? name : "",
+    namespace: typeof namespace === "string" && namespace ? namespace : undefined,
+  };
+}
+
+/** Returns the function that judges one of the documents among the others. */
+export function suspicionFinder(documents: readonly Document[]): (document: Document) => Problem[] {
+  const byKind = new Map(groupBy(documents.map(identityOf), ({ group, kind }) => `${group}/${kind}`));
+  const byName = new Map(groupBy(documents.map(identityOf), ({ group, kind, name }) => `${group}/${kind}/${name}`));
+  const named = new Set(
+    documents.map(({ object }) => `${object.kind}/${referenceIn(object)?.kind}/${referenceIn(object)?.name}`),
+  );
+  let dangling = 0;
+
+  function referenceProblems(document: Document): Problem[] {
+    const { group, kind, namespace } = identityOf(document);
+    const reference = referenceIn(document.object);
+    // Another project's object is judged only where it points at a kind of ours, as an autoscaler may.
+    if (!reference || !(kindNamed(group, kind) || /kruise/.test(reference.apiVersion))) return [];
+    if (!referredKind(reference)) return misspeltKind(reference);
+    // An object with no namespace gets the one that it is applied to, which may be any.
+    const isBeside = (other: { readonly namespace?: string }): boolean =>
+      !namespace || !other.namespace || other.namespace === namespace;
+    const exists = byName.get(`${groupOf(reference)}/${reference.kind}/${reference.name}`)?.some(isBeside);
+    if (exists || ++dangling > MOST_DANGLING) return [];
+    // A workload that has such a policy already is not the one that was meant.
+    const namesOf = (of: { readonly group: string; readonly kind: string }): string[] =>
+      (byKind.get(`${of.group}/${of.kind}`) ?? [])
+        .filter(isBeside)
+        .map(({ name }) => name)
+        .filter((name) => name === reference.name || !named.has(`${kind}/${of.kind}/${name}`));
+    return misspeltName(reference, namesOf, "the input");
+  }
+
+  return (document) => [...nearMisses(identityOf(document), document.object), ...referenceProblems(document)];
+}
