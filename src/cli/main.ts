@@ -43,9 +43,10 @@ const COMMANDS: readonly { name: string; summary: string; load(): Promise<{ decl
   { name: "completion", summary: "print a shell's completion script", load: () => import("./commands/completion.ts") },
 ];
 
+/** They have nothing to clean up, so a signal is left to end them. A handler could not run while they compute. */
+const ONLY_LOOK: readonly string[] = ["check", "plan", "why"];
+
 const interruption = childController();
-for (const name of ["SIGINT", "SIGTERM", "SIGHUP"] as const)
-  process.on(name, () => interruption.abort(new Error("interrupted")));
 // A reader that has gone away, as with `| head`, is a request to stop.
 for (const stream of [process.stdout, process.stderr])
   stream.on("error", () => interruption.abort(new Error("interrupted")));
@@ -77,7 +78,10 @@ try {
   const chosen = words[0] === "help" ? words[1] : words[0];
   for (const entry of COMMANDS) {
     const command = program.command(entry.name).description(entry.summary);
-    if (entry.name === chosen) (await entry.load()).declare(command, invocation);
+    if (entry.name !== chosen) continue;
+    for (const name of ONLY_LOOK.includes(chosen) ? [] : ["SIGINT", "SIGTERM", "SIGHUP"])
+      process.on(name, () => interruption.abort(new Error("interrupted")));
+    (await entry.load()).declare(command, invocation);
   }
   if (completing)
     process.stdout.write(

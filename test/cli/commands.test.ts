@@ -1,3 +1,5 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { mkdir, mkdtemp, rm, symlink, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -52,6 +54,20 @@ describe.concurrent("plan, why, check and doctor", () => {
     expect([code, JSON.parse(stdout).problems]).toMatchObject([2, [{ line: 2, column: 1, field: "kind" }]]);
     if (ns.server.minor >= 26)
       expect((await kubectl(["__complete", "trimtab", "plan", "--fail"])).stdout).toBe("--fail-on\n:4\n");
+  });
+
+  test.for(["check", "plan"])("%s ends at a signal, while it waits for input and while it parses", async (command) => {
+    for (const [signal, send] of [
+      ["SIGINT", "write"],
+      ["SIGTERM", "end"],
+    ]) {
+      const child = spawn(process.execPath, [TRIMTAB, command, "-f", "-"], { env: { KUBECONFIG: "/nonexistent" } });
+      const closed = once(child, "close");
+      // It is more than a pipe holds, so the command is reading by the time that it has all been sent.
+      await new Promise((resolve) => child.stdin[send]("- 1\n".repeat(400_000), resolve));
+      child.kill(signal);
+      expect(await closed).toEqual([null, signal]);
+    }
   });
 
   test("bash completes commands, choices and kinds", async () => {

@@ -207,7 +207,32 @@ test.for([
     Array.from({ length: 200 }, (_, i) => `a${i}: &a${i} [${i ? `*a${i - 1}` : ""}]`).join("\n"),
     "nests deeper",
   ],
+  ["dashes", "- ".repeat(100_000), "nests deeper than 100 levels"],
+  ["explicit keys", "? ".repeat(100_000), "nests deeper than 100 levels"],
+  ["a list", "- 1\n".repeat(3_500_000), "over 2500000 tokens"],
+  ["documents", "---\n".repeat(100_001), "over 100000 documents"],
+  [
+    "aliases in many documents",
+    `---\na: &a [${"x,".repeat(600)}]\nb: [${"*a ,".repeat(600)}]\n`.repeat(6),
+    "the file has over 2000000 values",
+  ],
+  ["stray commas", `[${",".repeat(100_000)}]`, "Unexpected , in flow sequence"],
+  ["an unclosed string", `{"a${'\\"'.repeat(200_000)}`, "error: "],
+  ["one object", WEB.replace("web:v1", "v".repeat(3 * 2 ** 20)), "larger than 3 MiB"],
   ["size", "#".repeat(17 * 2 ** 20), "larger than 16 MiB"],
 ])("too much in %s is refused", async ([, input, expected]) => {
   expect(await check(input)).toEqual([expect.stringContaining(expected)]);
+});
+
+test("the deepest nesting that is allowed is read, in either style", async () => {
+  for (const nested of [`\n  ${"- ".repeat(99)}x`, `${"[".repeat(99)}x${"]".repeat(99)}`])
+    expect(await check(`apiVersion: v1\nkind: A\nlist: ${nested}`)).toEqual([]);
+});
+
+test("of 30,000 unknown keys the first hundred are shown, and any can be located", async () => {
+  const keys = Array.from({ length: 30_000 }, (_, i) => `k.${i}`);
+  const { documents } = await read(WEB + keys.map((key) => `  ${key}: 1\n`).join(""));
+  const { remarks } = checkDocuments(documents, assumedSettings());
+  expect([remarks.length, remarks.at(-1).message]).toEqual([101, "this and 29899 more errors are not shown"]);
+  expect(keys.filter((key, i) => documents[0].locate(`spec.${key}`).line !== 18 + i)).toEqual([]);
 });

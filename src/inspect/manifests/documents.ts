@@ -5,9 +5,9 @@ import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { compareText, isList, isObject, type JsonObject } from "#kube/json";
 import type { Manifest } from "#kube/objects";
-import { type Parsed, type Position, parseDocuments, Unreadable } from "./yaml.ts";
+import { LARGEST_FILE, type Position, TOO, Unreadable } from "./limits.ts";
+import { type Parsed, parseDocuments } from "./yaml.ts";
 
-const LARGEST_FILE = 16 * 1024 * 1024;
 const STDIN = "-";
 
 export interface Files {
@@ -57,7 +57,7 @@ async function textOf(stream: Readable): Promise<string> {
   let size = 0;
   for await (const chunk of stream as AsyncIterable<Buffer>) {
     size += chunk.length;
-    if (size > LARGEST_FILE) throw new Unreadable(start, "the file is larger than 16 MiB");
+    if (size > LARGEST_FILE) throw new Unreadable(start, TOO.large);
     chunks.push(chunk);
   }
   const bytes = Buffer.concat(chunks);

@@ -1,24 +1,8 @@
 /** YAML and JSON as kubectl reads them, with the position of every field. */
-import { isAlias, isMap, isScalar, isSeq, LineCounter, type Node, parseAllDocuments, type Scalar } from "yaml";
-import { isList, isObject, nestsDeeperThan } from "#kube/json";
-
-const DEEPEST = 100;
-/** Values in one document, once its aliases are written out. etcd could not store so many. */
-const MOST_VALUES = 500_000;
-
-export interface Position {
-  readonly line: number;
-  readonly column: number;
-}
-
-export class Unreadable extends Error {
-  constructor(
-    readonly position: Position,
-    message: string,
-  ) {
-    super(message);
-  }
-}
+import { isAlias, isMap, isScalar, isSeq, LineCounter, type Node, type Pair, type Scalar, type YAMLMap } from "yaml";
+import { isList, isObject } from "#kube/json";
+import { DEEPEST, MOST_DOCUMENTS, MOST_VALUES, MOST_VALUES_IN_FILE, type Position, TOO, Unreadable } from "./limits.ts";
+import { composed } from "./syntax.ts";
 
 export interface Parsed {
   readonly value: unknown;
@@ -48,6 +32,27 @@ function scalarValue({ value, type, tag }: Scalar): unknown {
   return (tag ? /:(int|float|bool|null)$/.test(tag) : type === "PLAIN") ? plainValue(text) : text;
 }
 
+/** A map's last pair for each key, and the keys' lengths. It is made on the first look-up. */
+const indexes = new WeakMap<YAMLMap, { pairs: Map<string, Pair<Node, Node>>; lengths: number[] }>();
+
+/** The pair whose key a path begins with, as `key` or `[key]`. The longest, since a key may have dots of its own. */
+function pairAt(map: YAMLMap<Node, Node>, path: string): { pair: Pair<Node, Node>; rest: string } | undefined {
+  let index = indexes.get(map);
+  if (!index) {
+    const pairs = new Map(map.items.map((pair) => [isScalar(pair.key) ? String(pair.key.value) : "", pair]));
+    index = { pairs, lengths: [...new Set([...pairs.keys()].map(({ length }) => length))].sort((a, b) => b - a) };
+    indexes.set(map, index);
+  }
+  const bracket = Number(path.startsWith("["));
+  for (const length of index.lengths) {
+    const end = length + 2 * bracket;
+    const fits = length > 0 && end <= path.length && ".[".includes(path.charAt(end));
+    const pair = fits && index.pairs.get(path.slice(bracket, bracket + length));
+    if (pair) return { pair, rest: path.slice(end) };
+  }
+  return undefined;
+}
+
 function locate(node: unknown, path: string, fallback: number): number {
   const rest = path.replace(/^\./, "");
   const [index, number] = /^\[(\d+)\]/.exec(rest) ?? [];
@@ -55,20 +60,11 @@ function locate(node: unknown, path: string, fallback: number): number {
     const item = node.items[Number(number)];
     return locate(item, rest.slice(index.length), item?.range?.[0] ?? fallback);
   }
-  // The longest, since a key may have dots of its own.
-  const [found] = (isMap<Node, Node>(node) ? node.items.toReversed() : [])
-    .flatMap(({ key, value }) => {
-      const name = isScalar(key) ? String(key.value) : "";
-      const written = [name, `[${name}]`].find(
-        (each) => each && rest.startsWith(each) && /^([.[]|$)/.test(rest.slice(each.length)),
-      );
-      return written ? [{ length: written.length, at: key.range?.[0], value }] : [];
-    })
-    .sort((a, b) => b.length - a.length);
-  return found ? locate(found.value, rest.slice(found.length), found.at ?? fallback) : fallback;
+  const found = isMap<Node, Node>(node) ? pairAt(node, rest) : undefined;
+  return found ? locate(found.pair.value, found.rest, found.pair.key.range?.[0] ?? fallback) : fallback;
 }
 
-function read(root: Node | null, positionOf: (offset: number) => Position): Parsed {
+function read(root: Node | null, positionOf: (offset: number) => Position): Parsed & { readonly size: number } {
   const anchors = new Map<string, { readonly value: unknown; readonly size: number; readonly height: number }>();
   const repeats: (Position & { key: string })[] = [];
   let [size, deepest] = [0, 0];
@@ -81,8 +77,8 @@ function read(root: Node | null, positionOf: (offset: number) => Position): Pars
     // Long text counts too, or a few aliases of it could fill the memory.
     size += target?.size ?? 1 + (isScalar(node) ? String(node.value).length >> 6 : 0);
     deepest = depth + (target?.height ?? 0);
-    if (size > MOST_VALUES) throw refuse(`with its aliases written out, the document has over ${MOST_VALUES} values`);
-    if (deepest > DEEPEST) throw refuse(`the document nests deeper than ${DEEPEST} levels`);
+    if (size > MOST_VALUES) throw refuse(TOO.manyValues);
+    if (deepest > DEEPEST) throw refuse(TOO.deep);
     let value = target?.value;
     if (isScalar(node)) value = scalarValue(node);
     else if (isSeq<Node>(node)) value = node.items.map((item) => convert(item, depth + 1));
@@ -111,7 +107,8 @@ function read(root: Node | null, positionOf: (offset: number) => Position): Pars
     deepest = Math.max(deepest, deepestBefore);
     return value;
   }
-  return { value: convert(root, 0), repeats, locate: (path) => positionOf(locate(root, path, root?.range?.[0] ?? 0)) };
+  const value = convert(root, 0);
+  return { value, size, repeats, locate: (path) => positionOf(locate(root, path, root?.range?.[0] ?? 0)) };
 }
 
 /** JSON objects may follow one another with no separator, which YAML does not allow. */
@@ -119,9 +116,12 @@ function jsonStarts(text: string): number[] {
   const starts = [];
   let depth = 0;
   if (!/^\s*\{\s*"/.test(text) || /^---/m.test(text)) return [0];
-  for (const { 0: token, index } of text.matchAll(/"[^"\\]*(?:\\.[^"\\]*)*"|#.*|[{}]/g)) {
-    if (token === "{" && depth++ === 0) starts.push(index);
-    if (token === "}") depth--;
+  let closer: string | undefined;
+  for (const { 0: token, index } of text.matchAll(/\\[\\"]|["#\n{}]/g)) {
+    if (closer) closer = token === closer ? undefined : closer;
+    else if (token === '"' || token === "#") closer = token === "#" ? "\n" : token;
+    else if (token === "{" && depth++ === 0) starts.push(index);
+    else if (token === "}") depth--;
   }
   return [0, ...starts.slice(1)];
 }
@@ -132,32 +132,29 @@ export function parseDocuments(given: string): Parsed[] {
   const text = given.replace(/^\uFEFF/gm, "").replace(/\r(?!\n)/g, "\n");
   const lines = new LineCounter();
   lines.addNewLine(0);
-  for (const { index } of text.matchAll(/\n/g)) lines.addNewLine(index + 1);
+  for (let end = text.indexOf("\n"); end >= 0; end = text.indexOf("\n", end + 1)) lines.addNewLine(end + 1);
   const starts = jsonStarts(text);
-  return starts.flatMap((start, i) => {
-    function positionOf(offset: number): Position {
+  const all: Parsed[] = [];
+  let [documents, values] = [0, 0];
+  for (const [i, start] of starts.entries()) {
+    const positionOf = (offset: number): Position => {
       const { line, col } = lines.linePos(start + offset);
       return { line, column: col };
-    }
+    };
     const part = text.slice(start, starts[i + 1]);
-    // The parser is slow to find this out.
-    if (/[[{]\s*[[{]/.test(part) && nestsDeeperThan(Buffer.from(part), 50 * DEEPEST))
-      throw new Unreadable(positionOf(0), `the document nests deeper than ${DEEPEST} levels`);
-    return parseAllDocuments(part, {
-      schema: "failsafe",
-      resolveKnownTags: false,
-      uniqueKeys: false,
-      prettyErrors: false,
-      logLevel: "silent",
-    })
-      .map(({ errors: [error], contents }) => {
-        if (error) {
-          // Text copied from a web page has these, and they look like spaces.
-          const hint = part.slice(...error.pos).includes("\u00a0") ? "; replace the no-break space (U+00A0) here" : "";
-          throw new Unreadable(positionOf(error.pos[0]), error.message + hint);
-        }
-        return read(contents, positionOf);
-      })
-      .filter(({ value }) => value !== null);
-  });
+    for (const { errors, contents, range } of composed(part, positionOf)) {
+      const [error] = errors;
+      if (error) {
+        // Text copied from a web page has these, and they look like spaces.
+        const hint = part.slice(...error.pos).includes("\u00a0") ? "; replace the no-break space (U+00A0) here" : "";
+        throw new Unreadable(positionOf(error.pos[0]), error.message + hint);
+      }
+      const parsed = read(contents, positionOf);
+      values += parsed.size;
+      if (++documents > MOST_DOCUMENTS) throw new Unreadable(positionOf(range[0]), TOO.manyDocuments);
+      if (values > MOST_VALUES_IN_FILE) throw new Unreadable(positionOf(range[0]), TOO.manyValuesInFile);
+      if (parsed.value !== null) all.push(parsed);
+    }
+  }
+  return all;
 }
