@@ -1,5 +1,6 @@
 import { InvalidArgumentError } from "commander";
 import { isCompleted, RESTARTS, type Restart } from "#api/restart/schema";
+import { targetIn } from "#api/restart/stop";
 import { PODS } from "#kube/resource";
 import { parseDuration, sleep, systemClock } from "#kube/time";
 import { type Cluster, type ClusterOptions, withCluster, withClusterOptions } from "../cluster.ts";
@@ -46,7 +47,9 @@ async function ask({ client, namespace }: Cluster, podName: string, options: Opt
 
 function linesOf({ status }: Restart): string[] {
   if (status?.phase === "Pending") return ["waiting for an earlier request on this pod"];
-  return (status?.containerRecreateStates ?? []).flatMap(({ name, phase, isKilled, message }) => {
+  return (status?.containerRecreateStates ?? []).flatMap((state) => {
+    const { name, phase, isKilled, message } = state;
+    if (targetIn(state)) return [`${name}: stopping`];
     if (phase === "Recreating") return [`${name}: ${isKilled ? "stopped; waiting for it to be ready" : "stopping"}`];
     return phase === "Succeeded" ? [`${name}: restarted`] : message ? [`${name}: ${message}`] : [];
   });

@@ -11,6 +11,7 @@ import {
   type RestartStatus,
   UNREADY_ACQUIRED,
 } from "#api/restart/schema";
+import { hasOpenStop } from "#api/restart/stop";
 import { findCondition } from "#kube/conditions";
 import { entry, isTerminating, keyOf, timestamp, type WholePod } from "#kube/objects";
 import { PODS } from "#kube/resource";
@@ -66,7 +67,8 @@ function planEnded(request: Restart, { view, now }: PlanContext): Plan {
     const release = pod ? changeHold(slimPod(pod), request, false, now) : [];
     return { actions: release.length > 0 ? release : keepFinalizer(RESTARTS, request, UNREADY_ACQUIRED, false) };
   }
-  if (labels?.[RESTART_LABEL.active] !== undefined && !isTerminating(request)) {
+  // The agent watches by this label, and has yet to report on a stop that is under way.
+  if (labels?.[RESTART_LABEL.active] !== undefined && !isTerminating(request) && !hasOpenStop(request)) {
     const write = patch(RESTARTS, request, { metadata: { labels: { [RESTART_LABEL.active]: null } } });
     return { actions: [act(RETIRE_REQUEST, name, "it has ended", write)] };
   }

@@ -5,7 +5,7 @@ import { NODES } from "#kube/resource";
 import { slimPod } from "#workload/pod/pod";
 import { contextOf, LONG_AGO, meta, NOW, viewOf } from "../../../test/support/unit/plans.ts";
 import { WEBHOOKS } from "./admission.ts";
-import { progressOf } from "./agent/progress.ts";
+import { progressOf, statesAfterEnd } from "./agent/progress.ts";
 import { planRequest } from "./plan.ts";
 import { planTermination } from "./terminator.ts";
 
@@ -47,19 +47,14 @@ describe("the agent's progress", () => {
   const force = { forceRecreate: true };
 
   test.for([
-    ["the first container goes first", {}, "Recreating,Pending", "a0"],
+    ["the first container goes first", {}, "Pending,Pending", "a0"],
     [
       "nothing stops before the unready grace has begun",
       { strategy: { unreadyGracePeriodSeconds: 0 } },
       "Pending,Pending",
     ],
-    ["the next waits for a stop under way", { states: recorded(), attempt: { id: "a0" } }, "Recreating,Pending"],
-    [
-      "the next goes once it has returned",
-      { states: recorded(), a: live("a0", "exited") },
-      "Recreating,Recreating",
-      "b0",
-    ],
+    ["the next waits for a stop under way", { states: recorded(), attempt: { id: "a0" } }, "Pending,Pending"],
+    ["the next goes once it has returned", { states: recorded(), a: live("a0", "exited") }, "Recreating,Pending", "b0"],
     [
       "in order, it waits for readiness",
       { states: killed, a: live("a1"), strategy: { orderedRecreate: true } },
@@ -70,28 +65,28 @@ describe("the agent's progress", () => {
       { states: killed, a: live("a1"), ready: ["a1"], strategy: { orderedRecreate: true, minStartedSeconds: 9 } },
       "Recreating,Pending",
     ],
-    ["a crash counts as the restart", { a: live("a1"), ready: ["a1"] }, "Succeeded,Recreating", "b0"],
-    ["unless it is forced", { a: live("a1"), ready: ["a1"], strategy: force }, "Recreating,Pending", "a1"],
-    ["a new agent finishes the recorded stop", { states: recorded() }, "Recreating,Pending", "a0"],
+    ["a crash counts as the restart", { a: live("a1"), ready: ["a1"] }, "Succeeded,Pending", "b0"],
+    ["unless it is forced", { a: live("a1"), ready: ["a1"], strategy: force }, "Pending,Pending", "a1"],
+    ["a new agent finishes the recorded stop", { states: recorded() }, "Pending,Pending", "a0"],
     [
       "and spares the replacement, even if forced",
       { states: recorded(), a: live("a1"), strategy: force },
-      "Recreating,Recreating",
+      "Recreating,Pending",
       "b0",
     ],
-    ["a signalled container is left its grace", { states: until(NOW + 9000) }, "Recreating,Pending"],
-    ["and is killed after it", { states: until(NOW) }, "Recreating,Pending", "a0"],
+    ["a signalled container is left its grace", { states: until(NOW + 9000) }, "Pending,Pending"],
+    ["and is killed after it", { states: until(NOW) }, "Pending,Pending", "a0"],
     [
       "an outage is no failure",
       { states: recorded(), attempt: { id: "a0", outcome: "unreachable" } },
-      "Recreating,Pending",
+      "Pending,Pending",
       "a0",
     ],
     ["a failed stop ends the request", { states: recorded(), attempt: failed }, "Failed,Pending", undefined, "ended"],
     [
       "or is ignored",
       { states: recorded(), attempt: failed, strategy: { failurePolicy: "Ignore" } },
-      "Failed,Recreating",
+      "Failed,Pending",
       "b0",
     ],
     ["a missing container blocks those after it", { a: null }, "Pending,Pending"],
@@ -103,6 +98,31 @@ describe("the agent's progress", () => {
       expect.stringContaining("allows no restart"),
     ],
   ])("%s", ([, snapshot, phases, stop, ending]) => expect(progress(snapshot)).toEqual([phases, stop, ending]));
+
+  const inHook = { name: "a", phase: "Pending", message: "running the preStop hook of container a0" };
+  const stopped = { name: "a", phase: "Recreating", isKilled: true };
+  test.for([
+    ["is pending while its hook runs", { id: "a0" }, live("a0"), inHook],
+    ["is killed once it has stopped", { id: "a0", outcome: "stopped" }, live("a0", "exited"), stopped],
+    ["is killed if a new agent finds it replaced", undefined, live("a1"), stopped],
+    ["fails if the runtime refuses", failed, live("a0"), { phase: "Failed" }],
+    ["is left alone by a new agent", undefined, live("a0"), { message: expect.stringContaining("broke off") }],
+  ])("after the deadline, a container %s, and the next never gets its turn", ([, attempt, a, expected]) => {
+    const next = { name: "b", phase: "Pending" };
+    const request = { status: { phase: "Completed", containerRecreateStates: [inHook, next] } };
+    expect(statesAfterEnd({ request, containers: new Map([["a", a]]), attempt, now: NOW })).toMatchObject([
+      expected,
+      next,
+    ]);
+  });
+
+  test("an ended request stays in the agent's sight until its stop is reported", () => {
+    const metadata = meta("r", { labels: { [RESTART_LABEL.active]: "true" } });
+    const actionsWith = (state) =>
+      planRequest({ metadata, spec: {}, status: { phase: "Completed", containerRecreateStates: [state] } }, contextOf())
+        .actions ?? [];
+    expect([inHook, stopped].map((state) => actionsWith(state).length)).toEqual([0, 1]);
+  });
 });
 
 test.for([

@@ -16,6 +16,7 @@ import {
   statusIn,
 } from "../../support/kinds/agent.ts";
 import { running } from "../../support/kinds/cloneset.ts";
+import { ask } from "../../support/why.ts";
 
 const failProbes = (ns, name, which) =>
   ns.patch(PODS, name, { metadata: { annotations: { "sandbox.trimtab.io/failing-probes": which } } });
@@ -123,6 +124,25 @@ describe.concurrent("restarts", () => {
       stderr: expect.stringContaining("allows no restart"),
     });
     expect((await ns.get(PODS, "once")).status.phase).toBe("Running");
+  });
+
+  test("a stop that outlasts the deadline is pending through its hook, and is still reported", async ({ ns }) => {
+    const lifecycle = { preStop: { exec: { command: ["sleep", "8"] } } };
+    await plainPod(ns, { containers: [{ ...NEIGHBOURS[0], lifecycle }, NEIGHBOURS[1]] });
+    await readyPod(ns);
+    const history = await ns.record(RESTARTS);
+    await askRestart(ns, "late", "web", { activeDeadlineSeconds: 3 });
+    const { status } = await eventually(async () => {
+      const request = await ns.get(RESTARTS, "late");
+      expect(request.status.containerRecreateStates).toEqual([{ name: "app", phase: "Recreating", isKilled: true }]);
+      expect(request.metadata.labels).not.toHaveProperty(["crr.apps.kruise.io/active"]);
+      return request;
+    });
+    expect(status).toMatchObject({ phase: "Completed", message: expect.stringContaining("activeDeadlineSeconds") });
+    const states = (await history()).flat().flatMap((each) => each.status?.containerRecreateStates ?? []);
+    expect(new Set(states.flatMap(({ phase, isKilled }) => (isKilled ? [] : phase)))).toEqual(new Set(["Pending"]));
+    await eventually(async () => expect(restartCounts(await readyPod(ns))).toEqual([1, 0]));
+    expect((await ask(ns, RESTARTS, "late")).causes).toEqual([]);
   });
 
   test("a request spends the pod's budget for as long as it lasts, and a dry run spends none", async ({ ns }) => {

@@ -1,5 +1,6 @@
 /** Carries out the node's ContainerRecreateRequests, one at a time for each pod. */
 import { isCompleted, nodeLabel, RESTART_LABEL, type Restart } from "#api/restart/schema";
+import { hasOpenStop, type StopTarget } from "#api/restart/stop";
 import { messageOf } from "#kube/errors";
 import { compareText } from "#kube/json";
 import { isTerminating, keyOf, timestamp, type WholePod } from "#kube/objects";
@@ -8,7 +9,7 @@ import type { Index } from "#runtime/view";
 import { type Agent, type AgentPart, follow, StatusWriter, workQueue } from "#workload/agent/agent";
 import { RuntimeUnreachable } from "#workload/agent/runtime";
 import { stopContainer } from "#workload/agent/stop";
-import { type Attempt, progressOf, type StopTarget } from "./progress.ts";
+import { type Attempt, progressOf, statesAfterEnd } from "./progress.ts";
 
 const COMPONENT = "kruise-daemon-crr";
 const POLL = 1000;
@@ -17,6 +18,9 @@ const byPodUid: Index<Restart> = ({ metadata }) => {
   const uid = metadata.labels?.[RESTART_LABEL.podUid];
   return uid ? [uid] : [];
 };
+
+/** The ID of one of the pod's containers, which names its runtime. */
+const sampleId = ({ spec }: Restart): string => spec.containers[0]?.statusContext?.containerID ?? "";
 
 function placeInLine({ metadata, status }: Restart): string {
   const rank = status?.phase === "Recreating" ? 0 : status?.phase === "Pending" ? 1 : 2;
@@ -36,13 +40,18 @@ class Restarter {
 
   private async pass(podUid: string): Promise<Requeue> {
     const { cache, sources } = this.agent;
-    const [first, ...queued] = cache
+    const requests = cache
       .informer(sources.restarts)
       .store.find(byPodUid, podUid)
       .flatMap(({ metadata }) => this.requests.get(keyOf(metadata)) ?? [])
-      .filter((request) => !isCompleted(request) && !isTerminating(request))
+      .filter((request) => !isTerminating(request));
+    const overdue = requests.filter((request) => isCompleted(request) && hasOpenStop(request));
+    for (const request of overdue) await this.seeThrough(request, podUid);
+    const [first, ...queued] = requests
+      .filter((request) => !isCompleted(request))
       .sort((a, b) => compareText(placeInLine(a), placeInLine(b)));
     if (!first) {
+      if (overdue.length > 0) return { again: POLL };
       if (this.attempts.get(podUid)?.outcome) this.attempts.delete(podUid);
       return {};
     }
@@ -58,10 +67,19 @@ class Restarter {
     return { again: POLL };
   }
 
+  /** Reports on a stop that has outlasted its request. */
+  private async seeThrough(request: Restart, podUid: string): Promise<void> {
+    const { runtime, host } = this.agent;
+    const attempt = this.attempts.get(podUid);
+    const containers = await runtime.containers(podUid, sampleId(request));
+    const states = statesAfterEnd({ request, containers, attempt, now: host.clock.now() });
+    await this.requests.write(request, { ...request.status, containerRecreateStates: states });
+  }
+
   private async advance(request: Restart, pod: WholePod): Promise<void> {
     const { runtime, host } = this.agent;
     const { uid } = pod.metadata;
-    const like = request.spec.containers[0]?.statusContext?.containerID ?? "";
+    const like = sampleId(request);
     const completed = (message?: string): object => ({
       phase: "Completed",
       completionTime: timestamp(host.clock.now()),

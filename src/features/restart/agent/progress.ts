@@ -1,7 +1,8 @@
 /** How far a request has come, judged from the runtime's containers, and which one to stop next. */
 import { GRACE_CONDITION, type Restart, type RestartContainer, type RestartState } from "#api/restart/schema";
+import { type StopTarget, stopping, targetIn } from "#api/restart/stop";
 import { findCondition } from "#kube/conditions";
-import { timestamp, type WholePod } from "#kube/objects";
+import type { WholePod } from "#kube/objects";
 import type { RuntimeContainer } from "#workload/agent/runtime";
 
 /** A stop that this process has begun. */
@@ -21,14 +22,6 @@ export interface Snapshot {
   readonly now: number;
 }
 
-export interface StopTarget {
-  readonly name: string;
-  readonly id: string;
-  readonly hookDone: boolean;
-  /** When the runtime will kill it. Set once SIGTERM was surely sent: many programs quit at once on a second one. */
-  readonly killAt?: number;
-}
-
 export interface RestartProgress {
   readonly states: readonly RestartState[];
   /** To be stopped once the states are stored. */
@@ -37,26 +30,8 @@ export interface RestartProgress {
   readonly ending?: { readonly message?: string };
 }
 
-const STOPPING = /^(stopping|running the preStop hook of) container (\S+)(?:, which has until (\S+))?$/;
 /** A runtime that answers this long after it was asked to stop a container has sent the signal. */
 const SIGNALLED_AFTER = 900;
-
-/** The status records the container's ID before the stop, so that a restarted agent finishes that stop and no other. */
-function stopping({ name, id, hookDone, killAt }: StopTarget): RestartState {
-  const limit = killAt === undefined ? "" : `, which has until ${timestamp(killAt)}`;
-  return {
-    name,
-    phase: "Recreating",
-    message: `${hookDone ? "stopping" : "running the preStop hook of"} container ${id}${limit}`,
-  };
-}
-
-function targetIn({ name, isKilled, message = "" }: RestartState): StopTarget | undefined {
-  const [, stage, id, limit = ""] = STOPPING.exec(message) ?? [];
-  return id && !isKilled
-    ? { name, id, hookDone: stage === "stopping", killAt: Date.parse(limit) || undefined }
-    : undefined;
-}
 
 function cannotRestart({ name }: RestartState, { pod, containers }: Snapshot): boolean {
   const live = containers.get(name);
@@ -90,7 +65,7 @@ function observed(
 /** The state of a container whose stop is on record, and the stop if it has to be made again. */
 function resumed(
   target: StopTarget,
-  { containers, attempt, now }: Snapshot,
+  { containers, attempt, now }: Omit<Snapshot, "pod">,
 ): { state: RestartState; stop?: StopTarget } {
   const { name, id } = target;
   const own = attempt?.id === id ? attempt : undefined;
@@ -107,6 +82,17 @@ function resumed(
       state: { name, phase: "Failed", message: `the runtime could not stop it: ${own.outcome.error}`.slice(0, 1024) },
     };
   return { state: stopping(known), stop: now < (known.killAt ?? 0) ? undefined : known };
+}
+
+/** The states of a request that ended during a stop. That stop is seen through, but one that broke off is not made again. */
+export function statesAfterEnd(snapshot: Omit<Snapshot, "pod">): RestartState[] {
+  return (snapshot.request.status?.containerRecreateStates ?? []).map((old) => {
+    const target = targetIn(old);
+    const { state, stop } = target ? resumed(target, snapshot) : { state: old };
+    return stop
+      ? { name: old.name, phase: "Pending", message: "its stop broke off, and the request has ended" }
+      : state;
+  });
 }
 
 function isDrained({ request: { spec, status }, now }: Snapshot): boolean {
