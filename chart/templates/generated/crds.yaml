@@ -2964,7 +2964,6 @@ spec:
                           type: object
                           required:
                             - images
-                            - completionPolicy
                           properties:
                             images:
                               type: array

@@ -2,14 +2,19 @@ import type { DraftMeta, PodTemplate } from "#kube/objects";
 import { resource } from "#kube/resource";
 import { broadcastSpecSchema } from "../broadcast-job/schema.ts";
 import type { CustomResource, TypeOf } from "../fields.ts";
-import { listJobSpecSchema } from "../images/schema.ts";
+import { listJobTemplateSchema } from "../images/schema.ts";
 import { flag, integer, list, object, open, optional, type Schema, text, time } from "../schema.ts";
 
 type ChildMeta = Pick<DraftMeta, "labels" | "annotations">;
 
 interface JobTemplate {
   readonly metadata?: ChildMeta;
-  readonly spec?: { readonly template?: PodTemplate };
+  readonly spec?: {
+    readonly template?: PodTemplate;
+    readonly manualSelector?: unknown;
+    readonly completionMode?: unknown;
+    readonly completions?: unknown;
+  };
 }
 
 const metadata: Schema<ChildMeta> = open("Its labels and annotations are copied to each child.");
@@ -59,7 +64,7 @@ export const specSchema = object(SPEC, {
     imageListPullJobTemplate: optional(
       object("An ImageListPullJob to create. It needs the ImagePullJobGate gate.", {
         metadata: optional(metadata),
-        spec: optional(listJobSpecSchema),
+        spec: optional(listJobTemplateSchema),
       }),
     ),
   }),

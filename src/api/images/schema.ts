@@ -49,9 +49,15 @@ export const pullJobSpecSchema = object("Which image to pull, and where.", {
   ...jobFields,
 });
 
-export const listJobSpecSchema = object("Which images to pull, and where. The limits apply to each image.", {
-  images: list("From 1 to 255 images.", text()),
-  ...jobFields,
+const LIST_JOB = "Which images to pull, and where. The limits apply to each image.";
+const listJobFields = { images: list("From 1 to 255 images.", text()), ...jobFields };
+
+export const listJobSpecSchema = object(LIST_JOB, listJobFields);
+
+/** In an AdvancedCronJob, whose admission fills in the completion policy. */
+export const listJobTemplateSchema = object(LIST_JOB, {
+  ...listJobFields,
+  completionPolicy: optional(jobFields.completionPolicy),
 });
 
 const times = {

@@ -43,6 +43,11 @@ export class WantedOrdinals {
     }
   }
 
+  get highest(): number | undefined {
+    const run = this.runs.at(-1);
+    return run && run.first + run.length - 1;
+  }
+
   /** How many wanted ordinals are lower, or undefined if this one is not wanted. */
   rankOf(ordinal: number): number | undefined {
     const run = this.runs.find(({ first, length }) => ordinal >= first && ordinal < first + length);

@@ -3,7 +3,7 @@ import { reconcileMirrors } from "#api/cloneset/mirrored";
 import type { CloneSet } from "#api/cloneset/schema";
 import { deadlineProblems, preDownloadProblems, ROLLING, specProblems, specWarnings } from "#api/cloneset/validate";
 import { ifGateOff } from "#api/gates";
-import { jsonEqual } from "#kube/json";
+import { isList, jsonEqual } from "#kube/json";
 import { isControlledBy, isSubdomain, isTerminating, type KubeObject } from "#kube/objects";
 import { invalid, newProblems, type Problem, problemsOf, required } from "#kube/problem";
 import { PODS } from "#kube/resource";
@@ -11,10 +11,13 @@ import type { Findings, KindRules, ObjectChange } from "#runtime/admission/webho
 import type { Context } from "#runtime/context";
 import { askFor } from "#runtime/view";
 import { resizeObstacle } from "#workload/in-place/update";
+import { LONGEST_OBJECT_NAME, nameLengthProblems } from "#workload/pod/names";
 import { checkTemplate, defaultTemplates, longRunningProblems, unlessInPlace } from "#workload/templates/admission";
 import { claimTemplateProblems } from "#workload/templates/claim-templates";
 
 const MOST_PODS_CHECKED = 100;
+/** A pod's name is the set's, a dash and five characters. */
+const LONGEST_NAME = LONGEST_OBJECT_NAME - 6;
 
 function defaults({ object, old, version }: ObjectChange<CloneSet>, { gates }: Context): CloneSet {
   // Conversion has already read v1alpha1's label and annotations into the fields.
@@ -77,6 +80,18 @@ function gateWarnings({ spec }: CloneSet, { gates }: Context): Problem[] {
   return ifGateOff(field, asked, "PreDownloadImageForInPlaceUpdate", gates);
 }
 
+/** A claim's name is its template's, a dash and its pod's. */
+function claimNameProblems({ metadata: { name }, spec: { volumeClaimTemplates: claims } }: CloneSet): Problem[] {
+  if (name.length > LONGEST_NAME || !isList(claims)) return [];
+  const why = `with the set's name it may have at most ${LONGEST_NAME - 1} characters, to fit in the names of claims`;
+  return claims.flatMap((claim, i) => {
+    const own = claim?.metadata?.name;
+    return typeof own === "string" && own.length + name.length >= LONGEST_NAME
+      ? [invalid(`spec.volumeClaimTemplates[${i}].metadata.name`, own, why)]
+      : [];
+  });
+}
+
 /** Rules on the object alone. OpenKruise applies some to one version only; in the other they are warnings. */
 function ownFindings({ spec }: CloneSet, old: CloneSet | undefined, version: string): Required<Findings> {
   const rolling = spec.updateStrategy?.rollingUpdate;
@@ -100,7 +115,12 @@ function validate(change: ObjectChange<CloneSet>, context: Context): Findings {
     ...(template.problems.length > 0 ? [] : inPlaceOnlyProblems(change, context)),
     ...podsToDeleteProblems(change, context),
   ];
-  const problems = [...newProblems(own, object, old), ...template.problems];
+  const problems = [
+    ...(old ? [] : nameLengthProblems(object.metadata.name, LONGEST_NAME, "to fit in the names of its pods")),
+    ...newProblems(claimNameProblems, object, old),
+    ...newProblems(own, object, old),
+    ...template.problems,
+  ];
   const warnings = [
     ...ownFindings(object, old, version).warnings,
     ...(template.warnings ?? []),

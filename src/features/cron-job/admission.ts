@@ -12,6 +12,7 @@ import type { Problem } from "#kube/problem";
 import { forbidden, ifNegative, invalid, newProblems, problemsOf, required, unlessOneOf } from "#kube/problem";
 import type { Findings, KindRules, ObjectChange } from "#runtime/admission/webhook";
 import type { Context } from "#runtime/context";
+import { LONGEST_LABEL_VALUE, nameLengthProblems } from "#workload/pod/names";
 import { checkTemplate, defaultTemplate } from "#workload/templates/admission";
 import { meaningOf } from "#workload/templates/canonical-form";
 import { kindsIn } from "./children.ts";
@@ -20,8 +21,8 @@ import { parseSchedule } from "./schedule.ts";
 
 const IMAGES = "spec.template.imageListPullJobTemplate.spec";
 const LONGEST_PULL = 86_400;
-/** With a dash and ten digits, a longer name does not fit in the label that a job gives its pods. */
-const LONGEST_NAME = 52;
+/** A child's name ends in a dash and ten digits. */
+const TIME_SUFFIX = 11;
 
 /** The template of a child that runs pods. */
 function podRunner(
@@ -34,8 +35,9 @@ function podRunner(
 
 function withTemplateDefaults(template: CronTemplate, old: CronTemplate | undefined, { gates }: Context): CronTemplate {
   const images = template.imageListPullJobTemplate;
-  if (images?.spec && !images.spec.completionPolicy.type) {
-    const spec = { ...withPullDefaults(images.spec), imagePullPolicy: images.spec.imagePullPolicy || "IfNotPresent" };
+  if (images?.spec && !images.spec.completionPolicy?.type) {
+    const filled = withPullDefaults({ completionPolicy: {}, ...images.spec });
+    const spec = { ...filled, imagePullPolicy: filled.imagePullPolicy || "IfNotPresent" };
     return { ...template, imageListPullJobTemplate: { ...images, spec } };
   }
   const { field, pod } = podRunner(template) ?? {};
@@ -64,7 +66,7 @@ function imageProblems(
   { gates }: Context,
 ): Problem[] {
   if (!images?.spec) return images ? [required(IMAGES)] : [];
-  const { type, activeDeadlineSeconds = 0, ttlSecondsAfterFinished } = images.spec.completionPolicy;
+  const { type, activeDeadlineSeconds = 0, ttlSecondsAfterFinished } = images.spec.completionPolicy ?? {};
   const policy = `${IMAGES}.completionPolicy`;
   return problemsOf(
     !gates.ImagePullJobGate && forbidden("spec.template.imageListPullJobTemplate", "the ImagePullJobGate gate is off"),
@@ -74,7 +76,7 @@ function imageProblems(
       forbidden(`${policy}.ttlSecondsAfterFinished`, "the history limits decide when a child goes"),
     activeDeadlineSeconds > LONGEST_PULL &&
       invalid(`${policy}.activeDeadlineSeconds`, activeDeadlineSeconds, `must be at most ${LONGEST_PULL}`),
-    listJobProblems(images.spec, IMAGES),
+    listJobProblems({ completionPolicy: {}, ...images.spec }, IMAGES),
   );
 }
 
@@ -86,10 +88,20 @@ function choiceProblems(template: CronTemplate): Problem[] {
   return [count === 0 ? required("spec.template", one) : forbidden("spec.template", `it takes ${one}`)];
 }
 
-function ownProblems({ metadata, spec }: AdvancedCronJob, context: Context): Problem[] {
+/** A job puts its name in a label of its pods, unless it has a selector of its own, and an indexed one in their host names. */
+function nameProblems({ metadata: { name }, spec: { template } }: AdvancedCronJob): Problem[] {
+  const { manualSelector, completionMode, completions } = template.jobTemplate?.spec ?? {};
+  const indexed = completionMode === "Indexed" && typeof completions === "number" && completions > 0;
+  const labelled = podRunner(template) && manualSelector !== true;
+  const longest = LONGEST_LABEL_VALUE - TIME_SUFFIX - (indexed ? `-${completions - 1}`.length : 0);
+  const why = `to fit in the ${indexed ? "host names" : "labels"} of its children's pods`;
+  const long = indexed || labelled ? nameLengthProblems(name, longest, why) : [];
+  return long.length > 0 ? long : jobNameProblems(name);
+}
+
+function ownProblems({ spec }: AdvancedCronJob, context: Context): Problem[] {
   const schedule = parseSchedule(spec);
   return [
-    ...jobNameProblems(metadata.name),
     ...(typeof schedule === "function" ? [] : [schedule]),
     ...(["startingDeadlineSeconds", "successfulJobsHistoryLimit", "failedJobsHistoryLimit"] as const).flatMap((name) =>
       ifNegative(`spec.${name}`, spec[name]),
@@ -128,14 +140,10 @@ function podFindings({ object: { metadata, spec }, old }: ObjectChange<AdvancedC
     template: runner.pod,
   });
   const broadcast = spec.template.broadcastJobTemplate?.spec;
-  const doomed = problemsOf(
-    metadata.name.length > LONGEST_NAME && {
-      field: "metadata.name",
-      message: `it is longer than ${LONGEST_NAME} characters`,
-    },
+  const doomed = (
     broadcast
       ? broadcastProblems(withBroadcastDefaults(broadcast), path)
-      : restartPolicyProblems(runner.pod, `${path}.template`),
+      : restartPolicyProblems(runner.pod, `${path}.template`)
   ).map(({ field, message }) => ({ field, message: `no child can be created: ${message}` }));
   return { problems: checked.problems, warnings: [...doomed, ...(checked.warnings ?? [])] };
 }
@@ -157,6 +165,7 @@ function validate(change: ObjectChange<AdvancedCronJob>, context: Context): Find
   const pods = podFindings(change, context);
   return {
     problems: [
+      ...(old ? [] : nameProblems(object)),
       ...choiceProblems(object.spec.template),
       ...newProblems((each) => ownProblems(each, context), object, old),
       ...(old ? immutableProblems(object.spec.template, old.spec.template) : []),

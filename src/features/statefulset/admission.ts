@@ -1,6 +1,7 @@
 import { type GateName, ifGateOff } from "#api/gates";
 import { betaOnlyPart } from "#api/statefulset/convert";
 import { withSpecDefaults } from "#api/statefulset/defaults";
+import { WantedOrdinals } from "#api/statefulset/ordinals";
 import type { AdvancedStatefulSet } from "#api/statefulset/schema";
 import { immutableProblems, ROLLING, specProblems } from "#api/statefulset/validate";
 import { lifecycleWarnings } from "#api/workload";
@@ -10,6 +11,7 @@ import { invalid, newProblems, noEffect, type Problem, problemsOf } from "#kube/
 import type { Findings, KindRules, ObjectChange } from "#runtime/admission/webhook";
 import type { Context } from "#runtime/context";
 import { preDownloadWarnings } from "#workload/in-place/pre-download";
+import { LONGEST_LABEL_VALUE, nameLengthProblems } from "#workload/pod/names";
 import type { TemplateCheck } from "#workload/templates/admission";
 import { checkTemplate, defaultTemplates, longRunningProblems, unlessInPlace } from "#workload/templates/admission";
 import { claimTemplateProblems, claimVolumes } from "#workload/templates/claim-templates";
@@ -17,7 +19,9 @@ import { expansionProblems } from "./claim-admission.ts";
 import { expandsClaims } from "./policy.ts";
 
 /** With a dash and a hash of ten characters, a longer name does not fit in a label. */
-const LONGEST_NAME = 52;
+const LONGEST_IN_REVISION = 52;
+/** A pod's name is the set's, a dash and an ordinal, and is also its host name. */
+const LONGEST_NAME = LONGEST_LABEL_VALUE - 2;
 
 function defaults(
   { object, old, version }: ObjectChange<AdvancedStatefulSet>,
@@ -29,13 +33,23 @@ function defaults(
   return { ...object, spec: { ...spec, ...defaultTemplates(spec, old?.spec, gates) } };
 }
 
-function ownProblems({ metadata: { name }, spec }: AdvancedStatefulSet): Problem[] {
-  return problemsOf(
-    !isDnsLabel(name) &&
-      invalid("metadata.name", name, "must be a DNS label, because pods take their host names from it"),
-    specProblems(spec),
-    longRunningProblems(spec),
-  );
+function nameProblems(name: string): Problem[] {
+  const why = "because pods take their host names from it";
+  const long = nameLengthProblems(name, LONGEST_NAME, why);
+  return long.length > 0 || isDnsLabel(name) ? long : [invalid("metadata.name", name, `must be a DNS label, ${why}`)];
+}
+
+const ownProblems = ({ spec }: AdvancedStatefulSet): Problem[] => [...specProblems(spec), ...longRunningProblems(spec)];
+
+/** A name that leaves room for some ordinals may leave none for the highest. */
+function nameWarnings({ metadata: { name }, spec }: AdvancedStatefulSet, { gates }: Context): Problem[] {
+  if (name.length <= LONGEST_IN_REVISION) return [];
+  const unfit = name.length > LONGEST_NAME ? 0 : 10 ** (LONGEST_NAME + 1 - name.length);
+  const message =
+    (new WantedOrdinals(spec, gates).highest ?? -1) >= unfit
+      ? `pods with ordinals from ${unfit} cannot be created: their host names would pass ${LONGEST_LABEL_VALUE} characters`
+      : `it is longer than ${LONGEST_IN_REVISION} characters, so pods' revision labels may hold only the hash`;
+  return [{ field: "metadata.name", message }];
 }
 
 function inPlaceOnlyProblems({ object: { spec }, old }: ObjectChange<AdvancedStatefulSet>): Problem[] {
@@ -81,9 +95,7 @@ function warningsOf({ metadata, spec }: AdvancedStatefulSet, { gates }: Context)
   const retention = Object.values(spec.persistentVolumeClaimRetentionPolicy ?? {});
   const inPlace = Object.keys(spec.updateStrategy?.rollingUpdate?.inPlaceUpdateStrategy ?? {});
   const pulls = "PreDownloadImageForInPlaceUpdate";
-  const long = `it is longer than ${LONGEST_NAME} characters, so pods' revision labels may hold only the hash`;
   return problemsOf(
-    metadata.name.length > LONGEST_NAME && { field: "metadata.name", message: long },
     lifecycleWarnings(spec.lifecycle),
     noEffect(
       "spec.scaleStrategy.maxUnavailable",
@@ -109,11 +121,12 @@ function validate(change: ObjectChange<AdvancedStatefulSet>, context: Context): 
   const template = templateFindings(change, context);
   return {
     problems: [
+      ...(old ? [] : nameProblems(object.metadata.name)),
       ...newProblems(ownProblems, object, old),
       ...(old ? immutableProblems(object.spec, old.spec) : []),
       ...template.problems,
     ],
-    warnings: [...warningsOf(object, context), ...(template.warnings ?? [])],
+    warnings: [...nameWarnings(object, context), ...warningsOf(object, context), ...(template.warnings ?? [])],
   };
 }
 

@@ -12,6 +12,7 @@ import type { Findings, KindRules, ObjectChange } from "#runtime/admission/webho
 import type { Context } from "#runtime/context";
 import { askOne, type View } from "#runtime/view";
 import { type PlacementAt, patchProblems, termProblems } from "#workload/placement/admission";
+import { nameLengthProblems } from "#workload/pod/names";
 import { defaultTemplate, dryRunRefusal } from "#workload/templates/admission";
 import { specMeaning } from "./history.ts";
 import { placementOf, type Rendered, render } from "./render.ts";
@@ -44,10 +45,7 @@ function sample(
   return render(united, subsetTemplate, { subset, revision: "check", replicas: 1, partition: 0 });
 }
 
-function ownTemplateProblems(
-  { metadata, spec: { selector } }: UnitedDeployment,
-  subsetTemplate: SubsetTemplate,
-): Problem[] {
+function ownTemplateProblems({ spec: { selector } }: UnitedDeployment, subsetTemplate: SubsetTemplate): Problem[] {
   const { subsetKind, template } = subsetTemplate;
   const { template: pod, replicas, updateStrategy } = template.spec;
   const field = fieldOf(subsetTemplate);
@@ -55,8 +53,6 @@ function ownTemplateProblems(
   const labelled = { [`${field}.metadata`]: template.metadata, [`${field}.spec.template.metadata`]: pod.metadata };
   const partitioned = updateStrategy?.type === "RollingUpdate" && updateStrategy.rollingUpdate?.partition;
   return problemsOf(
-    metadata.name.length > LONGEST_NAME &&
-      invalid("metadata.name", metadata.name, `at most ${LONGEST_NAME} characters, to fit in a revision's label`),
     Object.entries(labelled)
       .filter(([, each]) => !matches(selector, each?.labels))
       .map(([at, each]) => invalid(`${at}.labels`, each?.labels, "`selector` does not match template `labels`")),
@@ -163,7 +159,9 @@ function validate(change: ObjectChange<UnitedDeployment>, { view }: Context): Fi
   if (!subsetTemplate)
     return { problems: [required("spec.template", `exactly one of ${SUBSET_KINDS.map(({ key }) => key).join(", ")}`)] };
   const changed = !jsonEqual(object.spec.template, old?.spec.template);
+  const tooLong = nameLengthProblems(object.metadata.name, LONGEST_NAME, "to fit in a revision's label");
   const own = [
+    ...(old ? [] : tooLong),
     ...newProblems(specProblems, object.spec, old?.spec),
     ...(old ? immutableProblems(object.spec, old.spec) : []),
     ...(changed ? ownTemplateProblems(object, subsetTemplate) : []),
@@ -176,7 +174,7 @@ function validate(change: ObjectChange<UnitedDeployment>, { view }: Context): Fi
       ...fixedFieldProblems(subsetTemplate, subsetTemplateOf(old?.spec.template)),
       ...subsetProblems(view, change, subsetTemplate),
     ],
-    warnings: [...warnings, ...idleSettings(object, subsetTemplate)],
+    warnings: [...(changed ? tooLong : []), ...warnings, ...idleSettings(object, subsetTemplate)],
   };
 }
 

@@ -179,7 +179,7 @@ function newRevision(
   const data = revisionData(spec.template);
   for (let collisionCount = status?.collisionCount ?? 0; ; collisionCount++) {
     const hash = hashRevision(data, collisionCount);
-    const name = `${metadata.name.slice(0, 223)}-${hash}`;
+    const name = `${metadata.name.slice(0, 223).replace(/\.$/, "")}-${hash}`;
     const taken = view.get(revisionSource, { namespace: metadata.namespace, name });
     if (taken && !standsFor(taken, spec.template)) continue;
     const annotations = compact({ ...metadata.annotations, ...options.annotations });
