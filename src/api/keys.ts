@@ -63,6 +63,8 @@ export const ANNOTATION = {
   deletionCostBy: "trimtab.io/deletion-cost-by",
   /** The cost that a PodProbeMarker asks for, while a WorkloadSpread writes the real one. */
   markedDeletionCost: "trimtab.io/marked-deletion-cost",
+  /** From a CloneSet to admission, which removes it: how many pods will leave each subset with no replacement. */
+  spreadSurge: "trimtab.io/spread-surge",
   matchedSpread: "apps.kruise.io/matched-workloadspread",
   overflow: "workloadspread.kruise.io/overflow",
   ignorePatchOnAdoption: "workloadspread.kruise.io/ignore-patch-existing-pods-metadata",

@@ -13,14 +13,19 @@ export function sortedSet(items: Iterable<string>): string[] {
   return [...new Set(items)].sort(compareText);
 }
 
-/** The groups are sorted by key, so that every replica gets the same result. */
-export function groupBy<T>(items: readonly T[], keyOf: (item: T) => string): [string, [T, ...T[]]][] {
-  const groups = new Map<string, [T, ...T[]]>();
+/** As `Map.groupBy`: the groups are in the order of their first items. */
+export function groupToMap<T, K>(items: readonly T[], keyOf: (item: T) => K): Map<K, [T, ...T[]]> {
+  const groups = new Map<K, [T, ...T[]]>();
   for (const item of items) {
     const key = keyOf(item);
     const group = groups.get(key);
     if (group) group.push(item);
     else groups.set(key, [item]);
   }
-  return [...groups].sort(([a], [b]) => compareText(a, b));
+  return groups;
+}
+
+/** The groups are sorted by key, so that every replica gets the same result. */
+export function groupBy<T>(items: readonly T[], keyOf: (item: T) => string): [string, [T, ...T[]]][] {
+  return [...groupToMap(items, keyOf)].sort(([a], [b]) => compareText(a, b));
 }

@@ -8,7 +8,7 @@ import { rolloutScenario } from "./scenarios/rollout.ts";
 import { sharedBudgetScenario, sidecarSetScenario } from "./scenarios/sidecarset.ts";
 import { statefulSetScenario } from "./scenarios/statefulset.ts";
 import { unitedDeploymentScenario } from "./scenarios/united-deployment.ts";
-import { workloadSpreadScenario } from "./scenarios/workload-spread.ts";
+import { spreadShapeScenario, workloadSpreadScenario } from "./scenarios/workload-spread.ts";
 
 /**
  * A scenario is `{ name, seeds, kinds, play(world) }`. `seeds` is how many the tests play. Features that serve none of
@@ -26,6 +26,7 @@ export const SCENARIOS = [
   sidecarSetScenario,
   sharedBudgetScenario,
   workloadSpreadScenario,
+  spreadShapeScenario,
   unitedDeploymentScenario,
   rolloutScenario,
   nodeAgentScenario,

@@ -40,7 +40,7 @@ function podLabels({ context }: Snapshot, revision: Revision, id: string): Strin
 }
 
 /** Creates one instance: its missing claims first, and then its pod. */
-function instance(snapshot: Snapshot, revision: Revision, id: string): Create[] {
+function instance(snapshot: Snapshot, revision: Revision, id: string, notes: StringMap): Create[] {
   const { set, context } = snapshot;
   const { namespace } = set.metadata;
   const name = podNameFor(set, id);
@@ -56,7 +56,7 @@ function instance(snapshot: Snapshot, revision: Revision, id: string): Create[] 
   });
   const gated = withReadinessGates(spec, [GATE_CONDITION.inPlaceUpdate, GATE_CONDITION.podReady]);
   const { annotations } = stateMetadata("PreparingNormal", context.now);
-  const own = { name, labels: podLabels(snapshot, revision, id), annotations };
+  const own = { name, labels: podLabels(snapshot, revision, id), annotations: { ...annotations, ...notes } };
   return [...claims, newPod(CLONESETS, set, { metadata, spec: withClaimVolumes(gated, templates, name) }, own)];
 }
 
@@ -104,6 +104,7 @@ export function createPods(
   claims: Claims,
   revisions: readonly Revision[],
   reason: string,
+  annotations: StringMap,
 ): PlanPart {
   const { set } = snapshot;
   const free = slots(snapshot, claims);
@@ -117,7 +118,7 @@ export function createPods(
       return { waits: [{ reason: SELECTOR_MISMATCH, message, event: "Warning" }] };
     }
     if (!occupant) {
-      result.actions.push(act(CREATE_POD, subject, reason, ...instance(snapshot, revision, id)));
+      result.actions.push(act(CREATE_POD, subject, reason, ...instance(snapshot, revision, id, annotations)));
     } else if (isTerminating(occupant)) {
       const message = `pod ${subject} is terminating; its replacement will take its name and claims`;
       result.waits.push({ reason: WAITING_FOR_TERMINATION, subject, message, event: "Normal" });

@@ -15,6 +15,7 @@ import { SCALE_UP_LIMITED, SYMPTOM } from "#workload/status/wait-reasons";
 import { type Claims, instanceIdOf } from "./claims.ts";
 import { createPods } from "./create.ts";
 import { backlogOf, type CloneSetPod, disruptionBudget, type Snapshot } from "./snapshot.ts";
+import { inSpreadOrder, surgeAnnotations } from "./spread.ts";
 
 const DELETION_LIMITED = waitReason(
   "DeletionLimited",
@@ -71,9 +72,10 @@ function surplusPods(snapshot: Snapshot, { size, oldQuota, counted, isUpdated }:
   if (surplus <= 0 || snapshot.members.some(({ marked, leaving }) => marked || leaving)) return [];
   const old = counted.filter((member) => !isUpdated(member));
   const fromOld = Math.min(Math.max(old.length - oldQuota, 0), surplus);
-  const take = (group: readonly CloneSetPod[], wanted: number): CloneSetPod[] =>
-    wanted > 0 ? leastLossFirst(snapshot, group).slice(0, wanted) : [];
-  return [...take(old, fromOld), ...take(counted.filter(isUpdated), surplus - fromOld)];
+  const take = (group: readonly CloneSetPod[], wanted: number, gone: readonly CloneSetPod[] = []): CloneSetPod[] =>
+    wanted > 0 ? inSpreadOrder(snapshot, leastLossFirst(snapshot, group), gone).slice(0, wanted) : [];
+  const oldSurplus = take(old, fromOld);
+  return [...oldSurplus, ...take(counted.filter(isUpdated), surplus - fromOld, oldSurplus)];
 }
 
 function retireMember(
@@ -144,7 +146,10 @@ function grow(snapshot: Snapshot, claims: Claims, { size, oldQuota, counted, dow
   const revisions = Array.from({ length: Math.min(allowed, MOST_CREATIONS) }, (_, i) =>
     i < oldMissing ? current : history.update,
   );
-  const created = createPods(snapshot, claims, revisions, `the set has ${counted.length} of ${size} pods`);
+  const { rollback } = backlogOf(snapshot, isUpdated);
+  const outdated = counted.filter((member) => isUpdated(member) === rollback);
+  const annotations = surgeAnnotations(snapshot, outdated, size - policy.replicas);
+  const created = createPods(snapshot, claims, revisions, `the set has ${counted.length} of ${size} pods`, annotations);
   const message = `scaleStrategy.maxUnavailable lets only ${policy.scaleLimit} pods be unavailable at a time`;
   const limited: Wait[] = allowed < missing ? [{ reason: SCALE_UP_LIMITED, message, event: "Warning" }] : [];
   const stalled = !created.actions?.length || (context.failures?.some(({ type }) => type === CREATE_POD) ?? false);

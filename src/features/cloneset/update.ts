@@ -16,12 +16,15 @@ import { FAILED_UPDATE_POD_IN_PLACE, PAUSED, UPDATE_LIMITED } from "#workload/st
 import { revisionLabels } from "./create.ts";
 import type { Scaling } from "./scale.ts";
 import { backlogOf, type CloneSetPod, disruptionBudget, type Snapshot } from "./snapshot.ts";
+import { endOfSurge } from "./spread.ts";
 
 export const UPDATE_BY_RECREATION: ActionType = {
   what: "request the recreation of pod",
   done: "SuccessfulUpdatePodReCreate",
   failed: "FailedUpdatePodReCreate",
 };
+
+const PLACE_LENT: InPlaceVerdict = { inPlace: false, why: "a surge pod has taken its place in its subset" };
 
 export interface Updating extends PlanPart<PodAction> {
   /** Names of the pods that are to be updated in place, now or later. */
@@ -127,6 +130,10 @@ export function planUpdate(snapshot: Snapshot, scaling: Scaling): Updating {
     snapshot,
     members.filter(({ updated, leaving, pod }) => updated === backlog.rollback && !leaving && !isInGrace(pod)),
   );
+  // A WorkloadSpread has lent these pods' places to the surge. One that is broken cannot wait for last, and is recreated.
+  const surplus = endOfSurge(snapshot, waiting);
+  const waitsForLast = (member: CloneSetPod): number => Number(surplus.has(member) && member.available);
+  waiting.sort((a, b) => waitsForLast(a) - waitsForLast(b));
   const due = waiting.filter((member) => !obstacle(member)).slice(0, backlog.count);
   const impossible = due.length < backlog.count ? waiting.map(obstacle).find(Boolean) : undefined;
   const busy = new Set(scaling.actions?.map(({ subject }) => subject));
@@ -135,7 +142,9 @@ export function planUpdate(snapshot: Snapshot, scaling: Scaling): Updating {
   return {
     actions: taken
       .filter(({ name }) => !busy.has(name))
-      .flatMap((member) => updateMember(snapshot, member, target, verdictOf(member))),
+      .flatMap((member) =>
+        updateMember(snapshot, member, target, surplus.has(member) ? PLACE_LENT : verdictOf(member)),
+      ),
     waits: [
       ...(taken.length < due.length ? [{ reason: UPDATE_LIMITED, message, event: "Normal" } as const] : []),
       ...(impossible ? [{ reason: FAILED_UPDATE_POD_IN_PLACE, message: impossible, event: "Warning" } as const] : []),

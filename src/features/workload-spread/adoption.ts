@@ -7,9 +7,10 @@ import type { Node, WholePod } from "#kube/objects";
 import { NODES, PODS, pathOf } from "#kube/resource";
 import type { Context } from "#runtime/context";
 import { isEmptyTerm, requiredTerms } from "#workload/placement/placement";
+import { isOverflow } from "#workload/placement/spread";
 import { nodeSource } from "#workload/sources";
 import { BadPatch, strategicMerge } from "#workload/templates/strategic-merge";
-import { isOverflow, type SpreadPod } from "./membership.ts";
+import type { SpreadPod } from "./membership.ts";
 
 /** Each is read whole from the server. */
 const MOST_IN_ONE_PASS = 200;

@@ -1,18 +1,26 @@
-/** Deletion costs, which make the workload's own scale-in empty the subsets from the last one backwards. */
+/** Deletion costs, which make the workload's own scale-in leave the subsets as the spread asks for them. */
 import { ANNOTATION } from "#api/keys";
 import type { WorkloadSpread } from "#api/workload-spread/schema";
 import { compareText } from "#kube/json";
-import { groupBy } from "#kube/lists";
+import { groupToMap } from "#kube/lists";
+import { controllerOf, type DraftMeta } from "#kube/objects";
 import type { Context } from "#runtime/context";
 import { replicaSetSource, revisionNumber } from "#workload/native/deployment";
 import { byController, deploymentSource, referenceKey, sourceOf } from "#workload/owners/controllers";
+import {
+  COST_STEP,
+  costBeyond,
+  costOutside,
+  costScale,
+  costWithin,
+  hasPercentages,
+  isOverflow,
+} from "#workload/placement/spread";
 import { markedOffset } from "#workload/pod/deletion-cost";
-import { inUpdateOrder } from "#workload/pod/order";
+import { inUpdateOrder, deletionCost as storedCost } from "#workload/pod/order";
 import { isReady, type Pod } from "#workload/pod/pod";
-import { isOverflow, type SpreadPod, UNASSIGNED, versionOf } from "./membership.ts";
-import type { Limits } from "./target.ts";
-
-const STEP = 100;
+import { type SpreadPod, UNASSIGNED, versionOf } from "./membership.ts";
+import { type Limits, targetKindOf } from "./target.ts";
 
 export interface Cost {
   /** Undefined for a pod that should have none of ours. */
@@ -20,8 +28,10 @@ export interface Cost {
   readonly reason: string;
 }
 
-export function costWithin(at: number, subsets: number): number {
-  return STEP * (subsets - at);
+/** Whether costs count in the pod's scale-in. A custom kind may leave that to a ReplicaSet or CloneSet of its own. */
+export function isCosted({ spec }: WorkloadSpread, pod: { readonly metadata: DraftMeta }): boolean {
+  const owner = controllerOf(pod);
+  return (targetKindOf(spec.targetRef) ?? (owner && targetKindOf(owner)))?.costed ?? false;
 }
 
 /** Undefined if every version counts as the newest. */
@@ -37,13 +47,27 @@ function newestVersion(spread: WorkloadSpread, active: readonly SpreadPod[], con
   return newest && versionOf(spread, newest.spec.template, context);
 }
 
-/** The pods above the limit: those that a ReplicaSet would delete first and, among ready ones, the cheapest by a probe. */
-function excessOf(pods: readonly Pod[], limit = pods.length): Pod[] {
-  if (pods.length <= limit) return [];
-  const marked = (pod: Pod): number => (isReady(pod) ? markedOffset(pod) : -STEP);
-  return inUpdateOrder(pods)
-    .sort((a, b) => marked(a) - marked(b))
-    .slice(0, pods.length - limit);
+/** A ReplicaSet deletes unready pods first whatever they cost. Among ready ones, a probe may say which are worth least. */
+const worth = (pod: Pod): number => (isReady(pod) ? markedOffset(pod) : -COST_STEP);
+
+const leastWorthFirst = (pods: readonly Pod[]): Pod[] => inUpdateOrder(pods).sort((a, b) => worth(a) - worth(b));
+
+/**
+ * Gives each pod one of these falling costs, the worthier pods the higher ones. Among equals a pod keeps the cost that
+ * it has, so one that comes or goes costs a write or two, and not one for each pod.
+ */
+function dealt(pods: readonly Pod[], costs: readonly number[]): Map<Pod, number> {
+  const hands = new Map<Pod, number>();
+  for (const equals of groupToMap(leastWorthFirst(pods).reverse(), worth).values()) {
+    const holders = groupToMap(equals, storedCost);
+    const spare = costs.slice(hands.size, hands.size + equals.length).filter((cost) => {
+      const holder = holders.get(cost)?.pop();
+      if (holder) hands.set(holder, cost);
+      return !holder;
+    });
+    for (const [i, pod] of equals.filter((each) => !hands.has(each)).entries()) hands.set(pod, spare[i] ?? 0);
+  }
+  return hands;
 }
 
 export function costsOf(
@@ -52,28 +76,48 @@ export function costsOf(
   limits: Limits,
   context: Context,
 ): Map<Pod, Cost> {
+  const costs = new Map<Pod, Cost>();
+  if (active.length === 0) return costs;
   const { subsets } = spread.spec;
   const newest = newestVersion(spread, active, context);
-  const costs = new Map<Pod, Cost>();
   const set = (pod: Pod, base: number, reason: string): unknown =>
     costs.set(pod, { value: base + markedOffset(pod), reason });
-  for (const [version, members] of groupBy(active, (member) => member.version)) {
-    const podsAt = (position: number): Pod[] => members.filter(({ at }) => at === position).map(({ pod }) => pod);
+  const everyVersion = groupToMap(active, ({ at }) => at);
+  const counts = subsets.map((_, at) => everyVersion.get(at)?.length ?? 0);
+  const scale = hasPercentages(subsets) ? costScale(subsets, counts) : undefined;
+  // Under percentages old pods line up behind the new ones of their subset, so they leave from where those arrive.
+  const ahead = subsets.map(() => 0);
+  const versions = [...groupToMap(active, (member) => member.version)].sort(
+    ([a], [b]) => Number(b === newest) - Number(a === newest) || compareText(a, b),
+  );
+  for (const [version, members] of versions) {
+    const bySubset = groupToMap(members, ({ at }) => at);
+    const podsAt = (position: number): Pod[] => bySubset.get(position)?.map(({ pod }) => pod) ?? [];
     const isOld = version !== (newest ?? version);
     let overfull = false;
     for (const [at, { name }] of subsets.entries()) {
       // A rollout fills the first subset first, so that is where old pods must leave first.
       const rank = isOld ? subsets.length - 1 - at : at;
       const [pods, where] = [podsAt(at), `the limit of subset ${name}${isOld ? ", on an old version" : ""}`];
-      const excess = excessOf(pods, limits[at]);
-      for (const pod of pods) set(pod, costWithin(rank, subsets.length), `it is within ${where}`);
-      for (const pod of excess) set(pod, -STEP * (rank + 1), `it is beyond ${where}`);
-      overfull ||= excess.length > 0;
+      const [within, first] = [Math.min(limits[at] ?? Infinity, pods.length), ahead[at] ?? 0];
+      const [inside, beyond] = [`it is within ${where}`, `it is beyond ${where}`];
+      if (scale) {
+        const wanted = pods.map((_, i) => (i < within ? scale(at, first + i + 1) : costBeyond(rank)));
+        for (const [pod, value] of dealt(pods, wanted))
+          if (value > 0) costs.set(pod, { value, reason: `${inside}, and a scale-in must keep the percentages` });
+          else set(pod, value, beyond);
+      } else {
+        for (const pod of pods) set(pod, costWithin(rank, subsets.length), inside);
+        if (within < pods.length)
+          for (const pod of leastWorthFirst(pods).slice(0, pods.length - within)) set(pod, costBeyond(rank), beyond);
+      }
+      ahead[at] = first + pods.length;
+      overfull ||= within < pods.length;
     }
     for (const pod of podsAt(UNASSIGNED)) {
       if (isOverflow(pod) && !overfull)
         costs.set(pod, { reason: "no subset had room for it, and none is over its limit" });
-      else set(pod, -STEP * (subsets.length + 1), "it is in no subset");
+      else set(pod, costOutside(subsets.length), "it is in no subset");
     }
   }
   return costs;

@@ -2,9 +2,10 @@ import { LABEL } from "#api/keys";
 import { WORKLOAD_SPREADS, type WorkloadSpread } from "#api/workload-spread/schema";
 import type { View } from "#runtime/view";
 import { controllersOf, podsControlledBy, referenceKey } from "#workload/owners/controllers";
+import { isOverflow, matchOf } from "#workload/placement/spread";
 import type { Pod } from "#workload/pod/pod";
 import type { Inspector } from "#workload/status/inspector";
-import { isOverflow, matchOf, spreadsIn } from "./membership.ts";
+import { spreadsIn } from "./membership.ts";
 import { workloadSpreadViewer } from "./overview.ts";
 
 function whySubset(pod: Pod, view: View): string | undefined {

@@ -1,7 +1,6 @@
 /** Which WorkloadSpread a pod belongs to, in which subset, and of which version. */
-import { ANNOTATION, LABEL } from "#api/keys";
+import { LABEL } from "#api/keys";
 import type { Subset, WorkloadSpread } from "#api/workload-spread/schema";
-import { isObject, parseJson } from "#kube/json";
 import { byAge, controllerOf, type DraftMeta } from "#kube/objects";
 import { matches } from "#kube/selector";
 import type { Context, Flag, Settings } from "#runtime/context";
@@ -10,13 +9,14 @@ import { replicaSetSource } from "#workload/native/deployment";
 import type { Reference } from "#workload/owners/controllers";
 import { deploymentSource, podsControlledBy, referenceKey, sourceOf } from "#workload/owners/controllers";
 import type { Placement } from "#workload/placement/placement";
+import { matchOf } from "#workload/placement/spread";
 import { type Pod, podSource } from "#workload/pod/pod";
 import { hashOf } from "#workload/revisions/revisions";
 import { spreadSource } from "#workload/sources";
 import { readWorkload, targetKindOf } from "./target.ts";
 import { isOfKind, whitelisted } from "./whitelist.ts";
 
-const ANY_VERSION = "versionIgnored";
+export const ANY_VERSION = "versionIgnored";
 /** Owner references can form a ring. */
 const LONGEST_CHAIN = 8;
 
@@ -28,24 +28,6 @@ export const VERSIONED_KINDS: Flag = {
 
 type Draft = { readonly metadata: DraftMeta };
 
-/** The annotation that admission or adoption leaves on a pod. */
-export interface SubsetMatch {
-  readonly name: string;
-  readonly subset: string;
-  /** Its key in `creatingPods`, if the pod had no name yet when it was admitted. */
-  readonly uid?: string;
-}
-
-export function matchOf({ metadata }: Draft): SubsetMatch | undefined {
-  const value = parseJson(metadata.annotations?.[ANNOTATION.matchedSpread]);
-  if (!isObject(value) || typeof value.name !== "string" || typeof value.subset !== "string") return undefined;
-  return { name: value.name, subset: value.subset, uid: typeof value.uid === "string" ? value.uid : undefined };
-}
-
-export function isOverflow({ metadata }: Draft): boolean {
-  return metadata.annotations?.[ANNOTATION.overflow] === "true";
-}
-
 export function placementOf({ requiredNodeSelector, preferredNodeSelector, tolerations, patch }: Subset): Placement {
   return { required: requiredNodeSelector, preferred: preferredNodeSelector, tolerations, patch };
 }
@@ -56,8 +38,15 @@ export function versionOf({ spec }: WorkloadSpread, pod: Draft, { flags }: Setti
     .split(/\s*,\s*/);
   if (![spec.targetRef, controllerOf(pod)].some((it) => it && kinds.includes(it.kind.toLowerCase())))
     return ANY_VERSION;
-  const { labels = {} } = pod.metadata;
+  return labelledVersion(pod);
+}
+
+function labelledVersion({ metadata: { labels = {} } }: Draft): string {
   return labels[LABEL.templateHash] || hashOf(labels[LABEL.revision] ?? "") || ANY_VERSION;
+}
+
+export function isOfVersion(pod: Draft, version: string): boolean {
+  return version === ANY_VERSION || labelledVersion(pod) === version;
 }
 
 /** Oldest first. The schema lets one have no spec, and such a one is left out. */

@@ -5,12 +5,12 @@ import { scaled } from "#kube/int-or-percent";
 import { matches } from "#kube/selector";
 import { byNamespace, type View } from "#runtime/view";
 import { lookUp, podsControlledBy, sourceOf } from "#workload/owners/controllers";
+import { matchOf } from "#workload/placement/spread";
 import { isActive, isReady, type Pod, podSource } from "#workload/pod/pod";
 import { hashOf } from "#workload/revisions/revisions";
 import { spreadSource } from "#workload/sources";
 import type { Overview, PodRow, Summary } from "#workload/status/overview";
 import { bad, busy, describePod, good, podTrouble, UNSEEN, viewerOf } from "#workload/status/overview";
-import { matchOf } from "./membership.ts";
 import { criticalSecondsOf, isPassedOver } from "./places.ts";
 
 type SubsetRow = NonNullable<Overview["subsets"]>[number];

@@ -1,4 +1,4 @@
-/** How many pods each subset has, by the status, and the reservations that take and free a place in one. */
+/** How many pods each subset has, by the status, and the reservation that frees a place in one. */
 import { SCHEDULABLE } from "#api/topology";
 import type { SpreadSpec, SpreadStatus, Subset, SubsetStatus, WorkloadSpread } from "#api/workload-spread/schema";
 import { findCondition } from "#kube/conditions";
@@ -6,12 +6,9 @@ import { entry, isTerminating, type KubeObject, timestamp, withEntries } from "#
 import { PODS, pathOf } from "#kube/resource";
 import type { Reservation } from "#runtime/admission/reservations/reservation";
 import { readLive } from "#runtime/view";
+import type { SubsetMatch } from "#workload/placement/spread";
 import { spreadSource } from "#workload/sources";
-import type { SubsetMatch } from "./membership.ts";
 import { type Limits, limitsOf } from "./target.ts";
-
-/** The award when no subset has room. A subset's name is never empty. */
-const NO_SUBSET = "";
 
 export type Tally = Omit<SubsetStatus, "missingReplicas">;
 
@@ -41,7 +38,7 @@ export function talliesOf({ spec, status }: WorkloadSpread, version: string): Ta
   return spec.subsets.map(({ name }) => stored?.find((each) => each.name === name) ?? { name, replicas: 0 });
 }
 
-function recorded(spread: WorkloadSpread, version: string, limits: Limits, changed: Tally): SpreadStatus {
+export function recorded(spread: WorkloadSpread, version: string, limits: Limits, changed: Tally): SpreadStatus {
   const list = talliesOf(spread, version).map((each, i) =>
     withMissing(each.name === changed.name ? changed : each, limits[i]),
   );
@@ -49,54 +46,14 @@ function recorded(spread: WorkloadSpread, version: string, limits: Limits, chang
 }
 
 /** Limits form consecutive ranges of ordinals. */
-export function subsetForOrdinal(spread: WorkloadSpread, ordinal: number): string {
+export function subsetForOrdinal(spread: WorkloadSpread, ordinal: number): string | undefined {
   let end = 0;
   const found = spread.spec.subsets.find((subset) => {
     if (isPassedOver(spread, subset)) return false;
     end += Number(subset.maxReplicas ?? Infinity);
     return ordinal < end;
   });
-  return found?.name ?? NO_SUBSET;
-}
-
-/** What a reservation is likely to be awarded, going by the cache alone. */
-export function likelySubset(spread: WorkloadSpread, version: string): string {
-  const stored = entry(spread.status?.versionedSubsetStatuses, version);
-  const found = spread.spec.subsets.find(
-    (subset) =>
-      subset.maxReplicas !== 0 &&
-      stored?.find(({ name }) => name === subset.name)?.missingReplicas !== 0 &&
-      !isPassedOver(spread, subset),
-  );
-  return found?.name ?? NO_SUBSET;
-}
-
-/** Takes a place in the first subset with room. `key` stands for the pod until the controller sees it. */
-export function takePlace(version: string, key: string): Reservation<WorkloadSpread>["decide"] {
-  return (spread, context) => {
-    const tallies = talliesOf(spread, version);
-    const open = spread.spec.subsets.map((subset) => !isPassedOver(spread, subset));
-    const held = tallies.find(({ creatingPods }, i) => open[i] && entry(creatingPods, key));
-    if (held) return { award: held.name };
-    const limits = limitsOf(spread, context);
-    const at = tallies.findIndex((tally, i) => open[i] && taken(tally) < (limits[i] ?? Infinity) && limits[i] !== 0);
-    const tally = tallies[at];
-    if (!tally || limits[at] === undefined) return { award: tally?.name ?? NO_SUBSET };
-    const marked = (of: Tally, time: string | undefined): Tally => ({
-      ...of,
-      creatingPods: withEntries(of.creatingPods, { [key]: time }),
-    });
-    return {
-      award: tally.name,
-      status: recorded(spread, version, limits, marked(tally, timestamp(context.now))),
-      undo(later) {
-        const now = talliesOf(later, version).find(({ name }) => name === tally.name);
-        return now && entry(now.creatingPods, key)
-          ? recorded(later, version, limits, marked(now, undefined))
-          : undefined;
-      },
-    };
-  };
+  return found?.name;
 }
 
 /** Frees the place of a pod that is about to be deleted, so that its replacement finds it. */

@@ -6,10 +6,11 @@ import { type Action, type ActionType, act } from "#runtime/actions";
 import type { Context } from "#runtime/context";
 import { earliest, mergeAll, type Plan, waitReason } from "#runtime/plan";
 import { sourceOf } from "#workload/owners/controllers";
+import { hasPercentages } from "#workload/placement/spread";
 import { isActive, patchPod } from "#workload/pod/pod";
 import { outlookOf } from "./adaptive.ts";
 import { adoptionPatches, chooseAdoptions } from "./adoption.ts";
-import { type Cost, costPatch, costsOf } from "./costs.ts";
+import { type Cost, costPatch, costsOf, isCosted } from "./costs.ts";
 import { heldUntil, settleLedger } from "./ledger.ts";
 import { membersOf, type SpreadPod } from "./membership.ts";
 import { type Tally, taken, withMissing } from "./places.ts";
@@ -41,7 +42,7 @@ function podAction(spread: WorkloadSpread, { pod, at, matched }: SpreadPod, cost
 }
 
 function planWithin(spread: WorkloadSpread, limits: Limits, context: Context): Plan {
-  const { subsets, targetRef } = spread.spec;
+  const { subsets } = spread.spec;
   const members = membersOf(spread, context);
   const ledger = settleLedger(spread, members, context);
   const room = (version: string, at: number): number => {
@@ -62,7 +63,12 @@ function planWithin(spread: WorkloadSpread, limits: Limits, context: Context): P
       return withMissing({ ...tally, replicas, conditions: outlooks[i]?.conditions }, limits[i]);
     });
   const versions = [...ledger.versions].map(([version, tallies]) => [version, listOf(tallies, version)] as const);
-  const costs = targetKindOf(targetRef)?.costed ? costsOf(spread, active, limits, context) : undefined;
+  const costs = costsOf(
+    spread,
+    active.filter(({ pod }) => isCosted(spread, pod)),
+    limits,
+    context,
+  );
   const notices = [...ledger.notices, ...outlooks.flatMap(({ notice }) => notice ?? [])];
   const status = {
     observedGeneration: spread.metadata.generation,
@@ -72,7 +78,7 @@ function planWithin(spread: WorkloadSpread, limits: Limits, context: Context): P
   const held = adopted.size === 0 && notices.length === 0 ? heldUntil(spread, status, context.now) : undefined;
   const own = {
     effects: notices.map((event) => ({ event, on: { resource: WORKLOAD_SPREADS, object: spread } })),
-    actions: active.flatMap((member) => podAction(spread, member, costs?.get(member.pod))),
+    actions: active.flatMap((member) => podAction(spread, member, costs.get(member.pod))),
     wakeAt: earliest([wakeAt, held, ...ledger.deadlines]),
   };
   return { ...mergeAll([...outlooks, own]), status: held ? undefined : status, urgent: true };
@@ -82,7 +88,7 @@ export function planSpread(spread: WorkloadSpread, context: Context): Plan {
   if (!spread.spec?.subsets || isTerminating(spread)) return {};
   const { subsets, targetRef, targetFilter } = spread.spec;
   const source = sourceOf(targetRef);
-  const relative = subsets.some(({ maxReplicas }) => typeof maxReplicas === "string");
+  const relative = hasPercentages(subsets);
   // This starts the watch that tells of a new size.
   if (source && relative) context.view.get(source, { namespace: spread.metadata.namespace, name: targetRef.name });
   const polled = !targetKindOf(targetRef) || (relative && (!source || !!targetFilter?.replicasPathList?.length));

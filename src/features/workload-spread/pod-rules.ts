@@ -8,24 +8,24 @@ import type { AdmissionRequest, Verdict } from "#runtime/admission/webhook";
 import type { Context, Settings } from "#runtime/context";
 import { deploymentSource } from "#workload/owners/controllers";
 import { placed } from "#workload/placement/placement";
+import { isOverflow, matchOf, type SubsetMatch, surgeOf } from "#workload/placement/spread";
 import { isActive, slimPod } from "#workload/pod/pod";
 import { POD_CREATE, POD_DELETE, POD_EVICT, podsOfWorkload, storedPod } from "#workload/pod/requests";
 import { spreadSource } from "#workload/sources";
 import { BadPatch } from "#workload/templates/strategic-merge";
-import { costWithin } from "./costs.ts";
-import type { SubsetMatch } from "./membership.ts";
-import { isOverflow, matchOf, placementOf, spreadFinder, spreadsIn, versionOf } from "./membership.ts";
-import { freePlace, likelySubset, subsetForOrdinal, takePlace } from "./places.ts";
+import { isCosted } from "./costs.ts";
+import { ANY_VERSION, placementOf, spreadFinder, spreadsIn, versionOf } from "./membership.ts";
+import { freePlace, subsetForOrdinal } from "./places.ts";
+import { awardOf, likelyPlace, placeIn, takePlace } from "./take-place.ts";
 import { targetKindOf } from "./target.ts";
 
 const AWARD = "subset";
 
 export const spreadIsOn = ({ gates }: Settings): boolean => gates.WorkloadSpread;
 
-function injected(pod: WholePod, { spec }: WorkloadSpread, match: SubsetMatch): WholePod {
-  const at = spec.subsets.findIndex(({ name }) => name === match.subset);
-  const subset = spec.subsets[at];
-  if (!subset) return annotated(pod, { [ANNOTATION.overflow]: "true" });
+function injected(pod: WholePod, spread: WorkloadSpread, match: Partial<SubsetMatch>, cost?: number): WholePod {
+  const subset = spread.spec.subsets.find(({ name }) => name === match.subset);
+  if (!subset) return annotated(pod, { [ANNOTATION.overflow]: "true", [ANNOTATION.spreadSurge]: undefined });
   const moved = placed(pod, placementOf(subset));
   // After a change of priority class, remove the resolved fields, so that the server resolves the new class.
   const reclassed = moved.spec.priorityClassName !== pod.spec.priorityClassName;
@@ -35,24 +35,27 @@ function injected(pod: WholePod, { spec }: WorkloadSpread, match: SubsetMatch): 
     {
       [ANNOTATION.matchedSpread]: JSON.stringify(match),
       [ANNOTATION.overflow]: undefined,
-      ...(targetKindOf(spec.targetRef)?.costed && {
-        [ANNOTATION.deletionCost]: String(costWithin(at, spec.subsets.length)),
+      [ANNOTATION.spreadSurge]: undefined,
+      ...(isCosted(spread, pod) && {
+        [ANNOTATION.deletionCost]: String(cost),
         [ANNOTATION.deletionCostBy]: match.name,
       }),
     },
   );
 }
 
-function reviewCreation({ object, namespace, uid }: AdmissionRequest, context: Context): Verdict {
+function reviewCreation({ object, namespace, uid, dryRun = false }: AdmissionRequest, context: Context): Verdict {
   const pod = object as WholePod;
   const spread = spreadFinder(namespace, context)(pod);
   if (!spread || matchOf(pod)?.name === spread.metadata.name || isOverflow(pod)) return {};
   const { name } = spread.metadata;
   const version = versionOf(spread, pod, context);
   const ordinal = targetKindOf(spread.spec.targetRef)?.byOrdinal && Number(/-(\d+)$/.exec(pod.metadata.name)?.[1]);
-  const subset =
-    context.awards?.[AWARD] ??
-    (ordinal === undefined ? likelySubset(spread, version) : subsetForOrdinal(spread, ordinal));
+  const likely = ordinal === undefined ? likelyPlace(spread, version) : { subset: subsetForOrdinal(spread, ordinal) };
+  const award = context.awards?.[AWARD] ?? awardOf(likely);
+  const { subset, cost } = placeIn(award);
+  // Where each version has the full limits, a surge needs no further room.
+  const surge = version === ANY_VERSION ? surgeOf(pod) : new Map<string, number>();
   const known = spread.spec.subsets.find((each) => each.name === subset);
   // The pod was given a subset that the cached WorkloadSpread lacks, so the cache is out of date.
   if (subset && !known) context.view.relist(spreadSource, namespace);
@@ -62,16 +65,16 @@ function reviewCreation({ object, namespace, uid }: AdmissionRequest, context: C
     // The key belongs to this request alone. If its place were kept, a retry would take a second one, and might
     // overflow.
     solitary: pod.metadata.name ? undefined : true,
-    assumes: { name: AWARD, award: subset },
+    assumes: { name: AWARD, award },
     decide:
       ordinal === undefined
-        ? takePlace(version, pod.metadata.name || uid)
-        : (live) => ({ award: subsetForOrdinal(live, ordinal) }),
+        ? takePlace({ version, key: pod.metadata.name || uid, surge, dryRun })
+        : (live) => ({ award: awardOf({ subset: subsetForOrdinal(live, ordinal) }) }),
   };
   try {
     const keyed = !pod.metadata.name && known?.maxReplicas !== undefined;
     return {
-      object: injected(pod, spread, { name, subset, uid: keyed ? uid : undefined }),
+      object: injected(pod, spread, { name, subset, uid: keyed ? uid : undefined }, cost),
       reservations: [reservation],
     };
   } catch (error) {

@@ -3,7 +3,8 @@ import { type KubeObject, keyOf } from "#kube/objects";
 import type { Resource } from "#kube/resource";
 import { FEATURES } from "#manager/features";
 import { decideReservation } from "#runtime/admission/reservations/batcher";
-import type { Refusal, Reservation } from "#runtime/admission/reservations/reservation";
+import { type CommitResult, surprises } from "#runtime/admission/reservations/committer";
+import type { Reservation } from "#runtime/admission/reservations/reservation";
 import { exemptNamespaces } from "#runtime/admission/scope/reconciler";
 import { activeRules, reviewInOrder } from "#runtime/admission/scope/scope";
 import type { AdmissionRequest, Operation, Verdict, Webhook } from "#runtime/admission/webhook";
@@ -38,7 +39,7 @@ export async function commit(
   cluster: ClusterCopy,
   reservations: readonly Reservation[],
   dryRun = false,
-): Promise<Refusal | undefined> {
+): Promise<Pick<CommitResult, "refusal" | "awards">> {
   const results = await cluster.decide((context) =>
     reservations.flatMap((reservation) => {
       const object = cluster.get(reservation.source, reservation.address);
@@ -46,14 +47,15 @@ export async function commit(
     }),
   );
   const refused = results.findLast(({ reservation, refusal }) => refusal && !reservation.optional);
-  if (refused || dryRun) return refused?.refusal;
+  const awards = surprises(results.map((result) => ({ reservation: result.reservation, result })));
+  if (refused || dryRun) return { refusal: refused?.refusal, awards };
   for (const { reservation, status, refusal } of results) {
     const { resource } = reservation.source;
     const whole = cluster.whole(resource, reservation.address);
     if (!whole) throw new Error(`${resource.kind} ${keyOf(reservation.address)} was never read`);
     if (status && !refusal) cluster.put(resource, reservation.address, { ...whole, ...{ status } });
   }
-  return undefined;
+  return { awards };
 }
 
 /** Kinds' own validation is left out: what controllers write passes it. */
@@ -69,8 +71,12 @@ export async function admit(cluster: ClusterCopy, request: AdmissionRequest, dry
   ];
   let { object } = request;
   for (const webhook of reviews) {
-    const verdict = await cluster.decide((context) => webhook.review({ ...request, object }, context));
-    const refusal = verdict.refusal ?? (await commit(cluster, verdict.reservations ?? [], dryRun));
+    const review = (awards?: CommitResult["awards"]): Promise<Verdict> =>
+      cluster.decide((context) => webhook.review({ ...request, object }, { ...context, awards }));
+    const first = await review();
+    const committed = first.refusal ? {} : await commit(cluster, first.reservations ?? [], dryRun);
+    const verdict = committed.awards ? await review(committed.awards) : first;
+    const refusal = committed.refusal ?? verdict.refusal;
     if (refusal) return { refusal };
     object = (verdict.object as KubeObject | undefined) ?? object;
   }

@@ -199,7 +199,7 @@ export class DryRun {
     const held: Omit<DryRunWait, "owner" | "wave">[] = waits.filter(({ reason }) => HOLDS.includes(reason));
     for (const action of actions) {
       this.acting = owner && { owner, action, drew };
-      let refusal = await commit(cluster, action.reservations ?? []);
+      let { refusal } = await commit(cluster, action.reservations ?? []);
       for (const write of action.writes) refusal ??= await perform(cluster, write);
       if (!refusal) continue;
       const { message, details } = refusal;

@@ -216,5 +216,5 @@ test.concurrent("a whitelisted kind is spread through its ReplicaSet, by the siz
   await ns.create(REPLICA_SETS, { metadata: { name: "web", ownerReferences }, spec: deployment({ replicas: 3 }).spec });
   const pods = await podsReach(ns, { a: 2, b: 1 });
   await spreadSettles(ns, [2, 1]);
-  expect(pods.filter(({ metadata }) => metadata.annotations[COST])).toEqual([]);
+  expect(pods.filter(({ metadata }) => metadata.annotations[COST])).toHaveLength(3);
 });

@@ -2,10 +2,11 @@ import { expect } from "vitest";
 import { CLONESETS } from "#api/cloneset/schema";
 import { ADVANCED_STATEFUL_SETS } from "#api/statefulset/schema";
 import { WORKLOAD_SPREADS } from "#api/workload-spread/schema";
+import { forecast } from "#inspect/plan/forecast";
 import { DEPLOYMENTS, PODS, REPLICA_SETS, resource, STATEFUL_SETS } from "#kube/resource";
 import { strategicMerge } from "#workload/templates/strategic-merge";
-import { imageOf, clusterTest as test } from "../../support/cluster.ts";
-import { cloneSet, editSet } from "../../support/kinds/cloneset.ts";
+import { eventually, imageOf, clusterTest as test, withoutBackOff } from "../../support/cluster.ts";
+import { cloneSet, converged, editSet, running } from "../../support/kinds/cloneset.ts";
 import { barePod, deployed, deployment, dryRun, readyPods } from "../../support/kinds/protection.ts";
 import {
   COST,
@@ -17,7 +18,10 @@ import {
   subsetOf,
   zoneTerm,
 } from "../../support/kinds/topology.ts";
+import { ask, explains } from "../../support/why.ts";
 
+const QUOTAS = resource("v1", "ResourceQuota", "resourcequotas");
+const CLONESET = { kind: "CloneSet", apiVersion: "apps.kruise.io/v1beta1" };
 const ALPHA = { ...WORKLOAD_SPREADS, version: "v1alpha1" };
 const priced = (pod) => `${subsetOf(pod)} ${pod.metadata.annotations?.[COST]}`;
 const alphaOf = (manifest) => ({ ...manifest, apiVersion: "apps.kruise.io/v1alpha1" });
@@ -38,6 +42,74 @@ test.concurrent("a v1alpha1 spread steers a CloneSet; pods past the limits overf
   await editSet(ns, { replicas: 3 });
   await podsReach(ns, { "a 200": 1, "b 100": 2 }, priced);
 });
+
+/** The subsets of the pods that `trimtab plan` expects a manifest to delete. */
+async function plannedRemovals(ns, manifest, pods) {
+  const [{ waves, unfinished }] = (await forecast(ns.client, [manifest], ns.name, 100)).objects;
+  expect(unfinished).toEqual([]);
+  const removed = waves.flat().flatMap(({ action, name }) => (["remove", "recreate"].includes(action) ? name : []));
+  return countBy(
+    pods.filter(({ metadata }) => removed.includes(metadata.name)),
+    subsetOf,
+  );
+}
+
+test.concurrent.for([CLONESETS, DEPLOYMENTS])(
+  "halves stay halves when a $kind goes from 8 pods to 4",
+  async (kind, { ns, skip }) => {
+    skip(kind === DEPLOYMENTS && ns.server.minor < 22, "ReplicaSets heed no deletion costs yet");
+    const [target, manifestOf] = kind === CLONESETS ? [CLONESET, cloneSet] : [{}, deployment];
+    await ns.create(WORKLOAD_SPREADS, spread([inZone("a", "50%"), inZone("b", "50%")], target));
+    await ns.create(kind, manifestOf({ replicas: 8 }));
+    const pods = await readyPods(ns, 8);
+    await spreadSettles(ns, [4, 4]);
+    // Two pods have the same cost only while the controller swaps them.
+    await eventually(async () => expect(new Set((await ns.pods()).map(priced)).size).toBe(8));
+    if (kind === CLONESETS) expect(await plannedRemovals(ns, cloneSet({ replicas: 4 }), pods)).toEqual({ a: 2, b: 2 });
+    await ns.patch(kind, "web", { spec: { replicas: 4 } });
+    await podsReach(ns, { a: 2, b: 2 });
+    await spreadSettles(ns, [2, 2]);
+    expect((await ask(ns, WORKLOAD_SPREADS)).causes).toEqual([]);
+  },
+);
+
+test.concurrent.for(["ReCreate", "InPlaceIfPossible"])(
+  "a spread of 1 and 3 outlasts a surge by %s",
+  async (podUpdatePolicy, { ns }) => {
+    await ns.create(WORKLOAD_SPREADS, spread([inZone("a", 1), inZone("b", 3)], CLONESET));
+    const options = { replicas: 4, rolling: { podUpdatePolicy, maxSurge: 1, maxUnavailable: 0 } };
+    const pods = await running(ns, options);
+    await spreadSettles(ns, [1, 3]);
+    const next = cloneSet({ ...options, container: { image: "web:v2" } });
+    const removals = await plannedRemovals(ns, next, pods);
+    const states = await ns.record();
+    await editSet(ns, { template: next.spec.template });
+    const after = await converged(ns);
+    expect(countBy(after, subsetOf)).toEqual({ a: 1, b: 3 });
+    expect((await states()).flat().map(subsetOf)).not.toContain("none");
+    if (podUpdatePolicy === "ReCreate") return;
+    const gone = pods.filter((pod) => !after.some(({ metadata }) => metadata.uid === pod.metadata.uid));
+    expect([countBy(gone, subsetOf), removals]).toEqual([{ b: 1 }, { b: 1 }]);
+  },
+);
+
+test.concurrent.for([CLONESETS, DEPLOYMENTS])(
+  "the first subset fills after a quota has refused a $kind's pods",
+  async (kind, { ns }) => {
+    const [target, manifestOf] = kind === CLONESETS ? [CLONESET, cloneSet] : [{}, deployment];
+    await ns.create(WORKLOAD_SPREADS, spread([inZone("a", 4), inZone("b")], target));
+    await ns.create(QUOTAS, { metadata: { name: "few" }, spec: { hard: { pods: "1" } } });
+    await eventually(async () => expect((await ns.get(QUOTAS, "few")).status.used).toBeDefined());
+    await ns.create(kind, manifestOf({ replicas: 6 }));
+    await readyPods(ns, 1);
+    await (kind === CLONESETS
+      ? explains(ns, CLONESETS, "CloneSet:Refused", "exceeded quota")
+      : ns.event("FailedCreate", "went to pods that do not exist yet"));
+    await ns.patch(QUOTAS, "few", { spec: { hard: { pods: "6" } } });
+    await withoutBackOff(ns, async () => expect(await ns.pods()).toHaveLength(6));
+    expect(countBy(await ns.pods(), subsetOf)).toEqual({ a: 4, b: 2 });
+  },
+);
 
 test.concurrent("running pods are adopted where they are, and a rollout gives the new version the full limits", async ({
   ns,

@@ -3,7 +3,7 @@
 import { jsonEqual } from "#kube/json";
 import { controllerOf } from "#kube/objects";
 import { controllerReference, DEPLOYMENTS, PODS, REPLICA_SETS } from "#kube/resource";
-import { isActive, isAvailable, isReady, percentOf } from "../scenarios/pods.ts";
+import { costOf, isActive, isAvailable, isReady, percentOf } from "../scenarios/pods.ts";
 import { claim, createPod, hashOf, runController } from "./controller.ts";
 
 const REVISION = "deployment.kubernetes.io/revision";
@@ -14,8 +14,8 @@ const podsOf = (world, set) => claim(world, REPLICA_SETS, set, PODS).filter(isAc
 
 async function syncReplicaSet(world, client, set) {
   const pods = podsOf(world, set);
-  const newestFirst = pods.toReversed().sort((a, b) => Number(isReady(a)) - Number(isReady(b)));
-  for (const pod of newestFirst.slice(0, Math.max(pods.length - sizeOf(set), 0))) await client.delete(PODS, pod);
+  const lineUp = pods.toReversed().sort((a, b) => Number(isReady(a)) - Number(isReady(b)) || costOf(a) - costOf(b));
+  for (const pod of lineUp.slice(0, Math.max(pods.length - sizeOf(set), 0))) await client.delete(PODS, pod);
   for (let count = pods.length; count < sizeOf(set); count++)
     await createPod(client, REPLICA_SETS, set, set.spec.template);
   const live = world.store.get(REPLICA_SETS, set.metadata);

@@ -41,3 +41,6 @@ export async function accident(world, pod) {
   if (world.dice.chance(0.5)) await world.as("accident").delete(PODS, pod);
   else world.store.write(PODS, pod, { ...pod, status: { ...pod.status, phase: "Failed" } }, "accident");
 }
+
+export const costOf = ({ metadata }) =>
+  Number(metadata.annotations?.["controller.kubernetes.io/pod-deletion-cost"] ?? 0);

@@ -1,16 +1,17 @@
-/** A WorkloadSpread over a CloneSet or Deployment that is scaled, updated and robbed of pods, under every fault. */
+/** A WorkloadSpread over a workload that is scaled, updated and robbed of pods, under every fault. */
 
 import { CLONESETS } from "#api/cloneset/schema";
 import { WORKLOAD_SPREADS } from "#api/workload-spread/schema";
-import { DEPLOYMENTS, PODS } from "#kube/resource";
+import { ApiError } from "#kube/errors";
+import { DEPLOYMENTS, JOBS, PODS } from "#kube/resource";
 import { runDeployments } from "../native/deployments.ts";
 import { WEB } from "./cloneset.ts";
-import { isActive, isReady } from "./pods.ts";
+import { accident, costOf, isActive, isReady, percentOf } from "./pods.ts";
+import { TARGETS } from "./spread-targets.ts";
 
 const NAMES = ["a", "b", "c"];
 const subsetOf = ({ metadata }) =>
   JSON.parse(metadata.annotations?.["apps.kruise.io/matched-workloadspread"] ?? "{}").subset;
-const costOf = ({ metadata }) => Number(metadata.annotations?.["controller.kubernetes.io/pod-deletion-cost"]);
 const podSpec = (image) => ({ containers: [{ name: "app", image }] });
 
 function checkRules(world, limits) {
@@ -95,8 +96,6 @@ export const workloadSpreadScenario = {
     await world.converge(() => unsettled(world, wanted, limits));
     await world.expectSilence();
 
-    // The model of a ReplicaSet heeds no costs.
-    if (resource === DEPLOYMENTS) return;
     const dearest = store
       .list(PODS)
       .map(costOf)
@@ -111,5 +110,126 @@ export const workloadSpreadScenario = {
       left.every((cost, at) => cost === dearest[at]),
       () => `scale-in left the costs ${left.join()} of ${dearest.join()}`,
     );
+  },
+};
+
+const SPECIFIED_DELETE = "apps.kruise.io/specified-delete";
+const COUNTS = [
+  [1, 3],
+  [1, undefined],
+  [2, 5],
+  [2, 0, undefined],
+  [1, 2, 5],
+];
+const PERCENTAGES = [
+  ["50%", "50%"],
+  ["30%", undefined],
+  ["70%", "30%"],
+  ["20%", "30%", "50%"],
+  ["33%", "33%", undefined],
+];
+
+/** What is wrong with the shape, if anything. Counts fill in order, and a percentage is met to within its rounding. */
+function misshapen(pods, limits) {
+  const counts = limits.map((_, at) => pods.filter((pod) => subsetOf(pod) === NAMES[at]).length);
+  let left = pods.length;
+  const fits = limits.every((limit = Infinity, at) => {
+    const filled = Math.min(Number(limit), left);
+    left -= counts[at];
+    if (typeof limit !== "string") return counts[at] === filled;
+    const least = at < limits.length - 1 ? percentOf(limit, pods.length, Math.floor) : 0;
+    return counts[at] >= least && counts[at] <= percentOf(limit, pods.length, Math.ceil);
+  });
+  return (!fits || left > 0) && `the subsets of ${limits.join()} have ${counts.join()} of ${pods.length} pods`;
+}
+
+/** Returns a function that makes a quota refuse some pods for a while, after their admission. */
+function installQuota(world) {
+  let [until, chance] = [0, 0];
+  world.server.laterWebhook = ({ operation, resource }) => {
+    if (operation === "CREATE" && resource.resource === "pods" && world.clock.time < until && world.dice.chance(chance))
+      throw new ApiError(403, { code: 403, reason: "Forbidden", message: "exceeded quota" });
+  };
+  return () => {
+    [until, chance] = [world.clock.time + world.dice.pick([500, 4000, 20_000]), world.dice.pick([0.5, 1])];
+  };
+}
+
+/** Each change begins at rest, and must end in the spread's shape. */
+export const spreadShapeScenario = {
+  name: "spread-shape",
+  seeds: 12,
+  kinds: ["CloneSet", "StatefulSet", "WorkloadSpread"],
+  async play(world) {
+    const { dice, store, user } = world;
+    await world.start();
+    const { resource, run, fields, fixedTemplate, byOrdinal, sizeField = "replicas" } = dice.pick(TARGETS);
+    const limits = dice.pick(byOrdinal || dice.chance(0.4) ? COUNTS : PERCENTAGES);
+    const most = Math.min(
+      8,
+      limits.reduce((sum, limit) => sum + (typeof limit === "number" ? limit : 8), 0),
+    );
+    run?.(world);
+    const refuseAWhile = installQuota(world);
+    const targetRef = { apiVersion: `${resource.group}/${resource.version}`, kind: resource.kind, name: WEB.name };
+    const subsets = limits.map((maxReplicas, at) => ({ name: NAMES[at], maxReplicas }));
+    await user.create(WORKLOAD_SPREADS, { metadata: WEB, spec: { targetRef, subsets } });
+
+    const own = { selector: { matchLabels: { app: "web" } }, ...fields?.(dice) };
+    const wanted = { size: most, image: "web:v1", partition: 0 };
+    const template = () => ({ metadata: { labels: { app: "web" } }, spec: podSpec(wanted.image) });
+    const partitioned = () =>
+      resource === CLONESETS && {
+        updateStrategy: { rollingUpdate: { ...own.updateStrategy.rollingUpdate, partition: wanted.partition } },
+      };
+    const spec = () => ({ ...own, ...partitioned(), [sizeField]: wanted.size, template: template() });
+    const apply = (change) => {
+      Object.assign(wanted, change);
+      return world.insist(() => user.patch(resource, WEB, { spec: spec() }));
+    };
+    const pods = () => store.list(PODS).filter(isActive);
+    const moving = () => {
+      const updated = pods().filter((pod) => pod.spec.containers[0].image === wanted.image).length;
+      const staying = pods().filter((pod) => isReady(pod) && !pod.metadata.labels[SPECIFIED_DELETE]).length;
+      if (pods().length !== wanted.size || staying !== wanted.size || updated < wanted.size - wanted.partition)
+        return `not all of ${wanted.size} pods are ready and updated`;
+      const { status = {} } = store.get(WORKLOAD_SPREADS, WEB);
+      return /creatingPods|deletingPods/.test(JSON.stringify(status)) && `status has ${JSON.stringify(status)}`;
+    };
+    async function step(what, change) {
+      world.trace(what);
+      const faulty = dice.chance(0.3);
+      if (faulty) world.startFaults();
+      if (dice.chance(0.4)) refuseAWhile();
+      await change();
+      await world.converge(moving);
+      world.stopFaults();
+      // The costs that the next scale-in goes by are set once a leader has caught up.
+      if (faulty) await world.expectSilence();
+      await world.converge(() => moving() || (world.clock.time - world.lastWrite.at < 2000 && "the manager writes"));
+      const fault = misshapen(pods(), limits);
+      world.check(!fault, () => `after ${what} of a ${resource.kind}, ${fault}`);
+    }
+    async function scale(size) {
+      await apply({ size });
+      if (resource !== JOBS) return;
+      // A Job picks for itself which pods to stop, so the shape comes back as its pods finish.
+      await world.converge(moving);
+      for (const pod of pods())
+        store.write(PODS, pod, { ...pod, status: { ...pod.status, phase: "Succeeded" } }, "job");
+    }
+
+    await step("the creation", () => world.insist(() => user.create(resource, { metadata: WEB, spec: spec() })));
+    if (resource === CLONESETS) {
+      await step("a part of an update", () => apply({ image: "web:v2", partition: dice.between(1, most - 1) }));
+      const mark = { metadata: { labels: { [SPECIFIED_DELETE]: "true" } } };
+      await step("a pod's replacement", () => user.patch(PODS, dice.pick(pods()).metadata, mark));
+    }
+    if (!fixedTemplate) await step("an update", () => apply({ image: "web:v2", partition: 0 }));
+    await step("a scale-in", () => scale(dice.between(1, most - 1)));
+    await step("an accident", () => world.insist(() => accident(world, dice.pick(pods()))));
+    if (!fixedTemplate) await step("an update", () => apply({ image: "web:v3" }));
+    await step("a scale", () => scale(dice.between(0, most)));
+    await world.expectSilence();
   },
 };

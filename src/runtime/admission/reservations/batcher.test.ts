@@ -36,10 +36,10 @@ function batcherOf({ read, write, errors = [], laterWrite = write }) {
   });
   const claimOf = (options) => ({
     ...target,
-    ...options,
     decide: ({ status }) => ({ status: { taken: !status.taken }, undo: () => ({ taken: false }) }),
+    ...options,
   });
-  const submit = (options) => batcher.submit(claimOf(options), true, clock.time + 1000);
+  const submit = (options, allowed = 1000) => batcher.submit(claimOf(options), true, clock.time + allowed);
   return { clock, writes, submit, drained: () => clock.run(() => idle) };
 }
 
@@ -52,6 +52,18 @@ test.for([
   const result = submit(options);
   await drained();
   expect([(await result).refusal.code, writes]).toEqual([429, expected]);
+});
+
+test.for([
+  ["firms up", 500, 500],
+  ["stays so", Infinity, 2000],
+])("a tentative result that %s is stored once, and no sooner than it must be", async ([, firmAt, storedAt]) => {
+  const { clock, submit, drained, writes } = batcherOf({ read: 1, write: 1 });
+  const began = clock.time;
+  const decide = () => ({ status: { taken: true }, tentative: clock.time - began < firmAt });
+  const took = submit({ decide }, RESERVATION_TIMEOUT).then(() => clock.time - began);
+  await drained();
+  expect([writes, Math.floor((await took) / 100) * 100]).toEqual([[true], storedAt]);
 });
 
 const conflict = new ApiError(409, { message: "the object has been modified" });

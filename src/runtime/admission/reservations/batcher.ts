@@ -15,6 +15,8 @@ const UNDO_TIMEOUT = 20_000;
 const MOST_IN_ONE_WRITE = 128;
 const LONG_GAP_CHANCE = 1 / 6;
 const LONGEST_REST = 500;
+/** For how long, and how often, a reservation with a tentative result is decided again. */
+const PATIENCE = { longest: 2000, every: 40 };
 const SLOW_SERVER = "the API server is slow to answer";
 
 export type BatcherOptions = Pick<Runtime, "host" | "client" | "cache" | "settings">;
@@ -24,6 +26,9 @@ interface Waiter {
   readonly reservation: Reservation;
   /** False to learn the result and store nothing. */
   readonly record: boolean;
+  readonly patientUntil: number;
+  /** Its last result was tentative, and was set aside. */
+  deferred?: boolean;
   /** Its result in the last write that was sent, which may have been stored. */
   sent?: ReservationResult;
   settle(result: ReservationResult): void;
@@ -66,7 +71,7 @@ export class ReservationBatcher {
         this.waiting.delete(waiter);
         resolve(result);
       };
-      const waiter: Waiter = { reservation, record, settle };
+      const waiter: Waiter = { reservation, record, patientUntil: clock.elapsed() + PATIENCE.longest, settle };
       const allowed = deadline - clock.elapsed();
       const cancel = clock.after(allowed, () => {
         const message = `cannot record this in ${reservation.source.resource.kind} ${reservation.address.name} in time: ${this.causeOfTimeout(allowed)}`;
@@ -115,6 +120,8 @@ export class ReservationBatcher {
       this.roundStartedAt = undefined;
       // With none waiting, other replicas have their turn anyway, so a new arrival may cut the pause short.
       this.arrival = this.waiting.size === 0 ? childController() : undefined;
+      if (this.waiting.size > 0 && [...this.waiting].every(({ deferred }) => deferred))
+        rest = Math.max(rest, PATIENCE.every);
       await sleep(clock, Math.min(rest, LONGEST_REST), this.arrival?.signal);
     }
     this.onIdle();
@@ -145,6 +152,8 @@ export class ReservationBatcher {
       const decided = batch.map((waiter) => {
         // One that ran out of time during the reads has been refused, and must spend nothing.
         const result = this.waiting.has(waiter) ? decideReservation(waiter.reservation, object, context) : {};
+        waiter.deferred = waiter.record && result.tentative && this.options.host.clock.elapsed() < waiter.patientUntil;
+        if (waiter.deferred) return undefined;
         if (waiter.record && result.status && !result.refusal) object = { ...object, status: result.status };
         return result;
       });
@@ -159,7 +168,12 @@ export class ReservationBatcher {
       for (const [i, waiter] of batch.entries()) if (waiter.record && results[i]?.undo) waiter.sent = results[i];
       this.written = await client.patch(resource, this.target.address, body, { subresource: "status" });
     }
-    for (const [i, result] of results.entries()) batch[i]?.settle(result);
+    for (const [i, waiter] of batch.entries()) {
+      const result = results[i];
+      if (result) waiter.settle(result);
+      // To the back of the line, so that it holds up no other.
+      else if (this.waiting.delete(waiter)) this.waiting.add(waiter);
+    }
     return true;
   }
 }

@@ -16,7 +16,7 @@ interface Granted {
   readonly result: ReservationResult;
 }
 
-function surprises(granted: readonly Granted[]): CommitResult["awards"] {
+export function surprises(granted: readonly Granted[]): CommitResult["awards"] {
   const awards = granted.flatMap(({ reservation: { assumes }, result: { award } }) =>
     assumes && award !== undefined && award !== assumes.award ? [[assumes.name, award] as const] : [],
   );

@@ -14,6 +14,8 @@ export interface ReservationResult<T = KubeObject> {
   readonly refusal?: Refusal;
   /** Which one was granted, if the reservation may get any of several things, such as a place in some subset. */
   readonly award?: string;
+  /** Writes under way may soon change the answer, so the reservation is decided again for up to 2 s before it counts. */
+  readonly tentative?: boolean;
   /** The status without this reservation, for when a later one is refused. Undefined leaves it as it is. */
   undo?(object: T): object | undefined;
   /** They take place if this refusal is the answer, or if every reservation is granted. */
