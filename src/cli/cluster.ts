@@ -3,6 +3,7 @@ import type { Command } from "commander";
 import type { Kind } from "#api/kind";
 import { Client } from "#kube/client/client";
 import { type ConnectionOptions, findConnection } from "#kube/config/connection";
+import { pathOf } from "#kube/resource";
 import { childController, systemClock } from "#kube/time";
 import { VERSION } from "#kube/version";
 import { Cache } from "#runtime/cache/cache";
@@ -62,8 +63,14 @@ export async function withCluster<T>(
 
 type Named = Pick<Kind, "resource" | "shortNames">;
 
-function namesOf({ resource: { kind, plural }, shortNames = [] }: Named): string[] {
+function wordsFor({ resource: { kind, plural }, shortNames = [] }: Named): string[] {
   return [kind.toLowerCase(), plural, ...shortNames];
+}
+
+function kindsCalled<T extends { readonly kind: Named }>(written: string, known: readonly T[]): T[] {
+  const [noun = "", ...qualifier] = written.toLowerCase().split(".");
+  const group = qualifier.join(".").replace(/^v\d\w*\./, "");
+  return known.filter(({ kind }) => wordsFor(kind).includes(noun) && (group === "" || group === kind.resource.group));
 }
 
 /**
@@ -76,11 +83,7 @@ export function parseTarget<T extends { readonly kind: Named }>(
 ): { target: T; namesakes: T[]; name: string } {
   const [written = "", name, ...extra] = words.flatMap((word) => word.split("/"));
   if (!name || extra.length > 0) throw new Error("name one object as KIND/NAME, such as cloneset/web");
-  const [noun = "", ...qualifier] = written.toLowerCase().split(".");
-  const group = qualifier.join(".").replace(/^v\d\w*\./, "");
-  const [target, ...namesakes] = known.filter(
-    ({ kind }) => namesOf(kind).includes(noun) && (group === "" || group === kind.resource.group),
-  );
+  const [target, ...namesakes] = kindsCalled(written, known);
   if (!target)
     throw new Error(
       `"${written}" is not one of: ${[...new Set(known.map(({ kind }) => kind.resource.kind.toLowerCase()))].join(", ")}`,
@@ -90,6 +93,30 @@ export function parseTarget<T extends { readonly kind: Named }>(
 
 /** For a command about one kind, where `web`, `rollout/web` and `rollout web` all name the same object. */
 export function nameIn(words: readonly string[], kind: Named): string {
-  const [first = ""] = words;
-  return words.length === 1 && !first.includes("/") ? first : parseTarget(words, [{ kind }]).name;
+  const [name = "", ...more] = namesIn(words, kind);
+  if (more.length > 0)
+    throw new Error(
+      `this command takes one ${kind.resource.kind}, and got ${more.length + 1}: ${[name, ...more].join(", ")}`,
+    );
+  return name;
+}
+
+/** For a command that can act on several: `a b`, `rollout a b` and `rollout/a rollout/b` all name the same two. */
+export function namesIn(words: readonly string[], kind: Named): string[] {
+  const [first = "", ...rest] = words;
+  const isKind = rest.length > 0 && !first.includes("/") && kindsCalled(first, [{ kind }]).length > 0;
+  const bare = (word: string): string => (word.includes("/") ? parseTarget([word], [{ kind }]).name : word);
+  return [...new Set((isKind ? rest : words).map(bare))];
+}
+
+/** An Advanced workload and a native one share their kind's name. The one that exists is meant, or else the first. */
+export async function existingTarget<T extends { readonly kind: Named }>(
+  { client, namespace }: Pick<Cluster, "client" | "namespace">,
+  { target, namesakes: [other], name }: { target: T; namesakes: readonly T[]; name: string },
+): Promise<T> {
+  if (!other) return target;
+  const { code } = await client.send({ method: "GET", path: pathOf(target.kind.resource, { namespace, name }) });
+  if (code !== 404 && code !== 403) return target;
+  const found = await client.send({ method: "GET", path: pathOf(other.kind.resource, { namespace, name }) });
+  return found.code === 200 ? other : target;
 }

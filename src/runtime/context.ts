@@ -18,6 +18,8 @@ export interface Settings {
   readonly server: Server;
   /** The manager's own. */
   readonly namespace: string;
+  /** The manager's, where that is not this process. */
+  readonly timeZone?: string;
   /** Values of features' flags by name, each of the type of its default. */
   readonly flags: Readonly<Record<string, Flag["default"]>>;
 }

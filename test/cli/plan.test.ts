@@ -8,9 +8,10 @@ import { forecast } from "#inspect/plan/forecast";
 import { Client } from "#kube/client/client";
 import { systemClock } from "#kube/time";
 import { eventually, names, clusterTest as test } from "../support/cluster.ts";
-import { claimTemplate } from "../support/kinds/advanced.ts";
+import { claimTemplate, statefulSet } from "../support/kinds/advanced.ts";
 import { cloneSet, converged, running } from "../support/kinds/cloneset.ts";
-import { budget, budgetReaches, readyPods, target } from "../support/kinds/protection.ts";
+import { budget, budgetReaches, deployment, readyPods, target } from "../support/kinds/protection.ts";
+import { rollout } from "../support/kinds/rollout.ts";
 import { createSet, sidecarSet } from "../support/kinds/sidecarset.ts";
 import { trimtab } from "../support/run.ts";
 
@@ -54,6 +55,36 @@ describe.concurrent("trimtab plan", () => {
     expect(names(await ns.pods())).toEqual(names(pods));
     expect((await ns.get(CLONESETS, "web")).metadata.generation).toBe(metadata.generation);
     expect(await outcomeOf(ns, cloneSet({ pod }))).toMatchObject({ change: "none" });
+  });
+
+  test("it forecasts a first install, whose Namespace is in the input", async ({ ns }) => {
+    const namespace = `${ns.name}-new`;
+    const within = (object) => ({ ...object, metadata: { ...object.metadata, namespace } });
+    const objects = [
+      sidecarSet({ name: namespace }, { selector: { matchLabels: { app: "set" } } }),
+      ...[
+        cloneSet({ name: "set" }),
+        statefulSet({ name: "db" }),
+        deployment(),
+        rollout([1]),
+        budget({ ...target(), maxUnavailable: 1 }),
+      ].map(within),
+    ];
+    const home = { apiVersion: "v1", kind: "Namespace", metadata: { name: namespace } };
+    const planOf = async (...items) => {
+      const { code, stdout } = await plan(ns, { apiVersion: "v1", kind: "List", items }, "-o=json");
+      return { code, ...JSON.parse(stdout) };
+    };
+    const [first, homeless, invalid] = await Promise.all([
+      planOf(...objects, home),
+      planOf(objects[1]),
+      planOf(home, within(cloneSet({ replicas: -1 }))),
+    ]);
+    expect([first.code, ...first.objects.map(({ change }) => change)]).toEqual([0, ...objects.map(() => "create")]);
+    expect(first.objects[1]).toMatchObject({ newPods: [{ sidecars: [{ name: "log" }] }], unfinished: [] });
+    expect([1, 2].map((i) => first.objects[i].waves.map((wave) => wave.length))).toEqual([[3], [1, 1, 1]]);
+    expect(homeless).toMatchObject({ code: 1, objects: [{ error: expect.stringContaining("not found") }] });
+    expect(invalid).toMatchObject({ code: 1, objects: [{ error: expect.stringContaining("spec.replicas") }] });
   });
 
   test("it says which pod and claim a scale-in removes", async ({ ns }) => {

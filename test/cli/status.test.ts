@@ -1,6 +1,10 @@
 import { expect } from "vitest";
+import { ROLLOUTS } from "#api/rollout/schema";
+import { DEPLOYMENTS, STATEFUL_SETS } from "#kube/resource";
 import { clusterTest, eventually } from "../support/cluster.ts";
 import { running, setImage, statusReaches } from "../support/kinds/cloneset.ts";
+import { deployment, readyPods } from "../support/kinds/protection.ts";
+import { rollout } from "../support/kinds/rollout.ts";
 import { start, succeeds, TRIMTAB, trimtab } from "../support/run.ts";
 
 const test = clusterTest.concurrent;
@@ -26,6 +30,31 @@ test("status --watch follows a rollout until it is interrupted", async ({ ns }) 
   await eventually(() => expect(watch.output.stdout).toMatch(/Pod web-\w+ is in ImagePullBackOff/));
   watch.child.kill("SIGINT");
   expect((await watch.ended).code).toBe(0);
+});
+
+test("status and why take native workloads, and rollout approve takes several names", async ({ ns }) => {
+  const run = (...args) => trimtab([...args, ...flags(ns)]);
+  const names = ["a", "b"];
+  await ns.create(STATEFUL_SETS, { metadata: { name: "db" }, spec: deployment({ name: "db", replicas: 1 }).spec });
+  for (const name of names) {
+    await ns.create(DEPLOYMENTS, deployment({ name }));
+    const { spec } = rollout([1, "100%"]);
+    await ns.create(ROLLOUTS, { metadata: { name }, spec: { ...spec, workloadRef: { ...spec.workloadRef, name } } });
+  }
+  const allHave = (status) =>
+    eventually(async () => expect(await ns.list(ROLLOUTS)).toMatchObject([{ status }, { status }]));
+  await readyPods(ns, 5, "app");
+  await allHave({ phase: "Healthy" });
+  await eventually(async () =>
+    expect((await run("status", "statefulset/db")).stdout).toContain("1/1 updated and available\nEvery pod is up"),
+  );
+  expect(await succeeds(run("why", "statefulset/db"))).toContain("/db is not waiting for anything");
+  for (const name of names) await ns.kubectl(["set", "image", `deployment/${name}`, "app=web:v2"]);
+  await allHave({ canaryStatus: { currentStepState: "StepPaused" } });
+  expect(await succeeds(run("status", "deploy/a"))).toMatch(/^Deployment .*Rollout a[^]*Waiting for approval/);
+  const { code, stderr } = await run("rollout", "approve", "a", "none", "b");
+  expect([code, stderr]).toEqual([1, expect.stringMatching(/^error: none: [^\n]*not found[^\n]*\n$/)]);
+  await allHave({ canaryStatus: { currentStepIndex: 2 } });
 });
 
 test("each mistake gets one clear line", async ({ ns }) => {

@@ -4,12 +4,14 @@ import { ROLLOUTS } from "#api/rollout/schema";
 import type { Expected, UndoOptions } from "#features/rollout/commands";
 import { approve, history, promote, setPaused, undo } from "#features/rollout/commands";
 import { type ReleaseOutcome, type ReleaseOverview, rolloutViewer } from "#features/rollout/inspect/overview";
+import { messageOf } from "#kube/errors";
 import { systemClock } from "#kube/time";
 import { duration, wholeNumber } from "#manager/process/flags";
-import { type Cluster, type ClusterOptions, nameIn, withCluster, withClusterOptions } from "../cluster.ts";
+import { type Cluster, type ClusterOptions, nameIn, namesIn, withCluster, withClusterOptions } from "../cluster.ts";
 import type { Declare, Invocation } from "../invocation.ts";
 import { showLive } from "../render/live.ts";
 import { type OutputOptions, print, withOutput } from "../render/output.ts";
+import { printable } from "../render/printable.ts";
 import { table } from "../render/terminal.ts";
 import { repair } from "./rollout-repair.ts";
 
@@ -68,18 +70,33 @@ function promoteFully(cluster: Cluster, name: string, { full }: { readonly full?
 }
 
 export const declare: Declare = (command, invocation) => {
+  type Run<Options> = (cluster: Cluster, name: string, options: Options) => Promise<string | void>;
+
+  /** A failure on one of several Rollouts does not keep the others from their turn. */
+  async function runOnEach(names: readonly string[], run: (name: string) => Promise<string | void>): Promise<void> {
+    for (const name of names) {
+      try {
+        const said = await run(name);
+        if (said) invocation.out.write(`${said}\n`);
+      } catch (error) {
+        if (names.length === 1 || invocation.signal.aborted) throw error;
+        invocation.err.write(`error: ${printable(`${name}: ${messageOf(error)}`)}\n`);
+        process.exitCode = 1;
+      }
+    }
+  }
+
   function verb<Options>(
     name: string,
     description: string,
-    run: (cluster: Cluster, name: string, options: Options) => Promise<string | void>,
+    run: Run<Options>,
+    takes: "one" | "several" = "several",
   ): Command {
     return withClusterOptions(command.command(name).description(description))
-      .argument("<NAME...>", "the Rollout")
-      .action(async (words: string[], options: Options & ClusterOptions) => {
-        const said = await withCluster(options, invocation, (cluster) =>
-          run(cluster, nameIn(words, rolloutKind), options),
-        );
-        if (said) invocation.out.write(`${said}\n`);
+      .argument("<NAME...>", takes === "one" ? "the Rollout" : "the Rollouts")
+      .action((words: string[], options: Options & ClusterOptions) => {
+        const names = takes === "one" ? [nameIn(words, rolloutKind)] : namesIn(words, rolloutKind);
+        return withCluster(options, invocation, (cluster) => runOnEach(names, (each) => run(cluster, each, options)));
       });
   }
 
@@ -87,6 +104,7 @@ export const declare: Declare = (command, invocation) => {
     "status",
     "follow a release to its end; exit 1 if it fails or times out",
     (cluster, name, options) => follow(cluster, name, options, invocation),
+    "one",
   );
   withOutput(status)
     .option("--timeout <duration>", "give up after this long, such as 10m (default: never)", duration)
@@ -99,8 +117,11 @@ export const declare: Declare = (command, invocation) => {
   verb("pause", "advance no further step", (cluster, name) => setPaused(cluster, name, true));
   verb("resume", "undo a pause; this approves nothing", (cluster, name) => setPaused(cluster, name, false));
   withOutput(
-    verb<OutputOptions>("history", "list the workload's revisions", (cluster, name, options) =>
-      showHistory(cluster, name, options, invocation),
+    verb<OutputOptions>(
+      "history",
+      "list the workload's revisions",
+      (cluster, name, options) => showHistory(cluster, name, options, invocation),
+      "one",
     ),
   );
   verb<UndoOptions>("undo", "put the stable template back; after a release, the one before it", undo)

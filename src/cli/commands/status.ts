@@ -1,4 +1,4 @@
-import { type ClusterOptions, parseTarget, withCluster, withClusterOptions } from "../cluster.ts";
+import { type ClusterOptions, existingTarget, parseTarget, withCluster, withClusterOptions } from "../cluster.ts";
 import type { Declare } from "../invocation.ts";
 import { showLive, takePicture } from "../render/live.ts";
 import { draw } from "../render/overview.ts";
@@ -11,13 +11,14 @@ export const declare: Declare = (command, invocation) => {
     .addHelpText("after", "\nExample:\n  trimtab status cloneset/web -n shop --watch")
     .action(async (words: string[], options: ClusterOptions & { watch?: boolean }) => {
       const { INSPECTORS } = await import("#inspect/catalog");
-      const { target: viewer, name } = parseTarget(
+      const asked = parseTarget(
         words,
         INSPECTORS.flatMap((each) => each.viewer ?? []),
       );
       // An object that has no namespace has pods in all of them, unless -n picks one.
-      const namespace = options.namespace ?? (viewer.kind.resource.namespaced ? undefined : "");
+      const namespace = options.namespace ?? (asked.target.kind.resource.namespaced ? undefined : "");
       await withCluster({ ...options, namespace }, invocation, async (cluster) => {
+        const [viewer, name] = [await existingTarget(cluster, asked), asked.name];
         if (options.watch) {
           await showLive(cluster, { viewer, name }, invocation);
           return;

@@ -1,6 +1,6 @@
 import type { Cause } from "#inspect/why/cause";
 import type { Explanation, PodAccount } from "#inspect/why/why";
-import { type ClusterOptions, parseTarget, withCluster, withClusterOptions } from "../cluster.ts";
+import { type ClusterOptions, existingTarget, parseTarget, withCluster, withClusterOptions } from "../cluster.ts";
 import type { Declare } from "../invocation.ts";
 import { FOUND, type OutputOptions, print, withOutput } from "../render/output.ts";
 
@@ -57,12 +57,10 @@ export const declare: Declare = (command, invocation) => {
     .addHelpText("after", HELP)
     .action(async (words: string[], options: ClusterOptions & OutputOptions) => {
       const { why, TARGETS } = await import("#inspect/why/why");
-      const { target, namesakes, name } = parseTarget(words, TARGETS);
-      const result = await withCluster(options, invocation, async ({ client, namespace }) => {
-        const address = { namespace, name };
-        const [native] = namesakes;
-        const meant = native && !(await client.get(target.kind.resource, address)) ? native : target;
-        return why(client, meant.kind.resource, address);
+      const asked = parseTarget(words, TARGETS);
+      const result = await withCluster(options, invocation, async (cluster) => {
+        const { kind } = await existingTarget(cluster, asked);
+        return why(cluster.client, kind.resource, { namespace: cluster.namespace, name: asked.name });
       });
       print(invocation, options, result, () => lines(result));
       if (result.causes.length > 0) process.exitCode = FOUND;

@@ -43,11 +43,16 @@ function start(cron: AdvancedCronJob, kind: ChildKind, due: number, replaced: re
   return { ...act(START_RUN, childName(cron, due), reason, ...writes), what: `create ${resource.kind}` };
 }
 
-export function planRun(cron: AdvancedCronJob, kind: ChildKind, active: readonly Child[], { view, now }: Context): Run {
+export function planRun(
+  cron: AdvancedCronJob,
+  kind: ChildKind,
+  active: readonly Child[],
+  { view, now, timeZone }: Context,
+): Run {
   const { metadata, spec, status } = cron;
   if (isTerminating(cron)) return {};
   if (spec.paused) return { waits: [{ reason: PAUSED, message: "spec.paused is true", passive: true }] };
-  const schedule = parseSchedule(spec);
+  const schedule = parseSchedule(spec, timeZone);
   if (typeof schedule !== "function") return { waits: [invalidSpec(schedule)] };
   const anchor = Date.parse(status?.lastScheduleTime ?? metadata.creationTimestamp);
   const after = Math.max(anchor, now - (spec.startingDeadlineSeconds ?? Infinity) * 1000);

@@ -68,14 +68,17 @@ function parseLine(line: string, zone: Zone): Schedule | string {
   return typeof fields === "string" ? fields : byCalendar(fields, zone);
 }
 
-export function parseSchedule({ schedule, timeZone }: Pick<CronSpec, "schedule" | "timeZone">): Schedule | Problem {
+export function parseSchedule(
+  { schedule, timeZone }: Pick<CronSpec, "schedule" | "timeZone">,
+  managersZone?: string,
+): Schedule | Problem {
   if (!schedule) return required(FIELD);
   if (schedule.length > LONGEST) return invalid(FIELD, schedule, `must be at most ${LONGEST} characters`);
   if (timeZone !== undefined && schedule.includes("TZ"))
     return forbidden(FIELD, "it cannot name a zone when spec.timeZone is set");
   const [, prefixed, line = schedule] = /^(?:CRON_)?TZ=(\S*)\s*(.*)$/s.exec(schedule) ?? [];
   const name = prefixed ?? timeZone;
-  const zone = zoneNamed(name);
+  const zone = name === undefined ? (zoneNamed(managersZone) ?? zoneNamed("UTC")) : zoneNamed(name);
   if (!zone)
     return invalid(
       prefixed === undefined ? "spec.timeZone" : FIELD,

@@ -41,7 +41,10 @@ const jobInspector: Inspector<ImagePullJob> = {
   behind: (job, { reason, subject = "" }, view) => (reason === PULLING ? pullsOn([subject], job, view) : []),
   facts(job, view) {
     const { failedNodes = [], message, completionTime: since } = job.status ?? {};
-    const details = pullsOn(failedNodes, job, view);
+    // A node has one record for each image, so what began after this job's end is another job's.
+    const details = pullsOn(failedNodes, job, view).filter(
+      (fact) => !since || (fact.since ?? "") < since || (fact.reason === PULL_FAILED && fact.since === since),
+    );
     // Fall back on the job's own summary, because the nodes' records expire.
     const summary = {
       reason: PULL_FAILED,

@@ -5,6 +5,7 @@ import { conditionFact, type Fact, type Inspector } from "#workload/status/inspe
 import { HEALTHY } from "./batch/min-ready-report.ts";
 import { APPROVAL } from "./commands.ts";
 import { asWritten, releaseOf, releaseUnder } from "./inspect/forecast.ts";
+import { nativeInspectors } from "./inspect/native.ts";
 import { rolloutViewer } from "./inspect/overview.ts";
 import { kindFor } from "./kinds/kinds.ts";
 import { AWAITING_APPROVAL, TIMED_PAUSE } from "./machine/steps.ts";
@@ -36,4 +37,4 @@ const releaseInspector: Inspector<BatchRelease> = {
   facts: degraded,
 };
 
-export const rolloutInspectors: readonly Inspector[] = [rolloutInspector, releaseInspector];
+export const rolloutInspectors: readonly Inspector[] = [rolloutInspector, releaseInspector, ...nativeInspectors];

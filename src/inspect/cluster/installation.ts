@@ -47,11 +47,13 @@ export async function findInstallation(client: Client): Promise<Installation> {
   const lease = await findLease(client);
   const published = lease ? publishedIn(lease) : undefined;
   const flags = { ...defaultFlags(FEATURES), ...published?.flags };
-  const settings = { gates: parseGates(""), namespace: NAMES.namespace, ...published, flags, server };
+  // The image sets no zone.
+  const timeZone = published?.timeZone ?? "UTC";
+  const settings = { gates: parseGates(""), namespace: NAMES.namespace, ...published, flags, server, timeZone };
   const unknown =
     lease === undefined ? `you may not read the Lease ${keyOf(USUAL)}` : "no Trimtab manager has led here";
   const warnings = [
-    ...(published ? [] : [`${unknown}, so the default gates and flags are assumed`]),
+    ...(published ? [] : [`${unknown}, so the default gates and flags, and UTC, are assumed`]),
     ...(published && published.version !== VERSION
       ? [`the manager is version ${published.version} and this command ${VERSION}, so they may decide differently`]
       : []),

@@ -4,8 +4,8 @@ import type { Client } from "#kube/client/client";
 import { ApiError } from "#kube/errors";
 import { differences, jsonEqual } from "#kube/json";
 import { controllerOf, type KubeObject, keyOf, type Manifest } from "#kube/objects";
-import { type Resource, splitApiVersion } from "#kube/resource";
-import type { Context } from "#runtime/context";
+import { NAMESPACES, type Resource, splitApiVersion } from "#kube/resource";
+import type { Context, Settings } from "#runtime/context";
 import type { Subject } from "#runtime/telemetry/events";
 import { groupOf, type Reference, type Replicated } from "#workload/owners/controllers";
 import { inspectorOf, isNative, KINDS, NATIVE_WORKLOADS, RELEASE_KINDS } from "../catalog.ts";
@@ -14,6 +14,7 @@ import { findInstallation } from "../cluster/installation.ts";
 import { heldBack, updateProgress } from "../why/status-facts.ts";
 import { type Applied, dryApply } from "./apply.ts";
 import { DryRun, ownerKey, type PodChange } from "./dry-run.ts";
+import { applyOffline, namespaceBehind } from "./new-namespace.ts";
 import { changedFields, type Forecast, type ObjectForecast, obstaclesOf, type Specified, wavesOf } from "./report.ts";
 import { newPodOf, newPodsLike } from "./sidecars.ts";
 
@@ -32,12 +33,32 @@ function resourceOf({ apiVersion, kind }: Manifest): Resource | undefined {
     ?.resource;
 }
 
-async function subjectOf(client: Client, resource: Resource, manifest: Manifest): Promise<AppliedManifest> {
+interface Surroundings {
+  readonly client: Client;
+  readonly cluster: ClusterCopy;
+  /** The manager's, which the copy's are not quite. */
+  readonly settings: Settings;
+  /** The whole input. A Namespace that it creates is put in the copy. */
+  readonly all: readonly Manifest[];
+}
+
+async function subjectOf(
+  { client, cluster, settings, all }: Surroundings,
+  resource: Resource,
+  manifest: Manifest,
+): Promise<AppliedManifest> {
   const { version } = splitApiVersion(manifest.apiVersion);
   const kind = KINDS.find((each) => each.resource === resource);
   const stored = (object: KubeObject): KubeObject => (kind ? toStored(kind, version, object) : object);
+  function inNewNamespace(error: unknown): Applied {
+    const namespace = namespaceBehind(error, all);
+    if (!namespace) throw error;
+    cluster.put(NAMESPACES, namespace.metadata, namespace);
+    return applyOffline(kind, manifest, settings);
+  }
   try {
-    const { old, next, warnings } = await dryApply(client, { ...resource, version } as Resource<KubeObject>, manifest);
+    const written = { ...resource, version } as Resource<KubeObject>;
+    const { old, next, warnings } = await dryApply(client, written, manifest).catch(inNewNamespace);
     return { resource, object: stored(next), old: old && stored(old), warnings };
   } catch (error) {
     if (!(error instanceof ApiError) || error.code === 401 || / is forbidden: User /.test(error.message)) throw error;
@@ -173,7 +194,7 @@ export async function forecast(
   for (const { resource, manifest } of placed) {
     const owner = resource && { resource, object: manifest as unknown as KubeObject };
     const isOurs = owner && (!isNative(resource) || (await isStaged(owner)));
-    if (isOurs) subjects.push(await subjectOf(client, resource, manifest));
+    if (isOurs) subjects.push(await subjectOf({ client, cluster, settings, all: given }, resource, manifest));
     else skipped.push(`${manifest.kind} ${manifest.metadata.name}`);
   }
   const changed = subjects.filter(isChanged);

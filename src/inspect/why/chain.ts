@@ -88,7 +88,11 @@ export class CauseFinder {
         .filter((controller) => controller.for && sameResource(controller.for.source.resource, resource))
         .map((controller) => controller.plan(key, { ...context, failures: [] })),
     );
-    const plan = mergeAll(plans);
+    const merged = mergeAll(plans);
+    // One plan may serve every object of its kind, and then each action says whose it is.
+    const isOwn = ({ eventsOn }: Action): boolean =>
+      !eventsOn || !sameResource(eventsOn.resource, resource) || nameOf(eventsOn) === nameOf(subject);
+    const plan = { ...merged, actions: merged.actions.filter(isOwn) };
     this.plans.set(nameOf(subject), plan);
     return plan;
   }

@@ -17,7 +17,8 @@ export function defaultFlags(features: readonly Feature[]): Settings["flags"] {
 }
 
 export function publication({ gates, flags, namespace }: Omit<Settings, "server">): StringMap {
-  return { [KEY]: JSON.stringify({ version: VERSION, namespace, gates: enabledGates(gates), flags }) };
+  const { timeZone } = new Intl.DateTimeFormat().resolvedOptions();
+  return { [KEY]: JSON.stringify({ version: VERSION, namespace, gates: enabledGates(gates), flags, timeZone }) };
 }
 
 /** Gates that only another version knows are left out. */
@@ -29,6 +30,7 @@ export function publishedIn({ metadata }: Lease): Published | undefined {
   return {
     version: String(value.version),
     namespace: String(value.namespace),
+    timeZone: typeof value.timeZone === "string" ? value.timeZone : undefined,
     gates: gates as Gates,
     flags: value.flags as Settings["flags"],
   };

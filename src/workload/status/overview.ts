@@ -61,7 +61,7 @@ export interface Overview {
 
 /** How to show one kind. */
 export interface Viewer<Shown extends Overview = Overview> {
-  readonly kind: Kind;
+  readonly kind: Pick<Kind, "resource" | "shortNames">;
   /** Sources that only add detail. It reads them with `peek`, and does without them for a user who may not list them. */
   readonly optional?: readonly Source[];
   /** Undefined if there is no such object. */
@@ -69,7 +69,7 @@ export interface Viewer<Shown extends Overview = Overview> {
 }
 
 export function viewerOf<T extends KubeObject>(
-  kind: Kind,
+  kind: Viewer["kind"],
   source: Source<T>,
   show: (object: T, view: View, now: number) => Overview | undefined,
 ): Viewer {
