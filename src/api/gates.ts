@@ -59,21 +59,21 @@ export type Gates = Readonly<Record<GateName, boolean>>;
 const NAMES = Object.keys(GATES) as GateName[];
 
 /** Accepted, but the feature that they turn on does not exist here. */
-export const UNBUILT_GATES: readonly GateName[] = [
+export const UNBUILT_GATES = [
   "AppendPodSelector",
   "EnhancedLivenessProbe",
   "ResourceDistributionGate",
   "RolloutHistory",
-];
+] as const satisfies readonly GateName[];
 
 /** Spellings from OpenKruise's manual. */
-const ALIASES = new Map<string, GateName>([
+export const ALIASES = new Map<string, GateName>([
   ["EnhancedLivenessProbeGate", "EnhancedLivenessProbe"],
   ["ForceDeleteTimeoutExpectationFeatureGate", "ForceDeleteTimeoutExpectationGate"],
 ]);
 
 /** With the first gate off, the others are off too, whatever was asked. */
-const DEPENDENTS: readonly (readonly [GateName, ...GateName[]])[] = [
+export const DEPENDENTS: readonly (readonly [GateName, ...GateName[]])[] = [
   [
     "PodWebhook",
     "KruisePodReadinessGate",
@@ -98,6 +98,10 @@ const DEPENDENTS: readonly (readonly [GateName, ...GateName[]])[] = [
   ["ResourcesDeletionProtection", "DeletionProtectionForCRDCascadingGate"],
 ];
 
+export function isBeta(name: GateName): boolean {
+  return "beta" in GATES[name];
+}
+
 function parseSetting(setting: string): [string, boolean] {
   const [written = "", value = "", ...extra] = setting.split("=").map((part) => part.trim());
   const name = ALIASES.get(written) ?? written;
@@ -116,8 +120,7 @@ export function parseGates(text: string): Gates {
   const asked = new Map(settings.map(parseSetting));
   const gates = {} as Record<GateName, boolean>;
   for (const name of NAMES) {
-    const { on, beta }: GateSpec = GATES[name];
-    gates[name] = asked.get(name) ?? asked.get(beta ? "AllBeta" : "AllAlpha") ?? on;
+    gates[name] = asked.get(name) ?? asked.get(isBeta(name) ? "AllBeta" : "AllAlpha") ?? GATES[name].on;
   }
   for (const [parent, ...dependents] of DEPENDENTS) for (const name of dependents) gates[name] &&= gates[parent];
   gates.ImagePullJobGate ||= gates.PreDownloadImageForInPlaceUpdate || gates.PreDownloadImageForDaemonSetUpdate;
