@@ -226,6 +226,10 @@ export const spreadShapeScenario = {
       await step("a pod's replacement", () => user.patch(PODS, dice.pick(pods()).metadata, mark));
     }
     if (!fixedTemplate) await step("an update", () => apply({ image: "web:v2", partition: 0 }));
+    // Here the manager often sets new costs before a ReplicaSet acts. In a cluster it loses that race.
+    const lineUp = byOrdinal || resource === JOBS ? [] : pods().sort((a, b) => costOf(b) - costOf(a));
+    const fault = lineUp.map((_, size) => misshapen(lineUp.slice(0, size), limits)).find(Boolean);
+    world.check(!fault, () => `after a scale-in by the present costs, ${fault}`);
     await step("a scale-in", () => scale(dice.between(1, most - 1)));
     await step("an accident", () => world.insist(() => accident(world, dice.pick(pods()))));
     if (!fixedTemplate) await step("an update", () => apply({ image: "web:v3" }));
