@@ -43,6 +43,8 @@ export const ANNOTATION = {
   /** Written by early OpenKruise releases: read as fallbacks, and removed when superseded. */
   legacyInPlaceState: "inplace-update-state",
   legacyInPlaceGrace: "inplace-update-grace",
+  /** On a pod: the server's refusal of an update in place, as JSON. */
+  updateRefused: "trimtab.io/update-refused",
   /** From the node agent: what each container really runs. */
   runtimeContainers: "apps.kruise.io/runtime-containers-meta",
   /** For the provider of a virtual node: the probes to run, and the markers that they come from. */
@@ -72,6 +74,8 @@ export const ANNOTATION = {
   /** On a subset's workload: the maxUnavailable that was put in place of its template's. */
   subsetMaxUnavailable: "trimtab.io/subset-max-unavailable",
   claimTemplatesHash: "kruise.io/cloneset-volumeclaimtemplate-hash",
+  /** On a ControllerRevision: the claim templates that its pods mount, as JSON. */
+  claimTemplates: "trimtab.io/claim-templates",
   expandedBy: "apps.kruise.io/owned-by-asts",
   /** On a StatefulSet read in v1alpha1: the parts of its spec that only v1beta1 has, as JSON. */
   v1beta1Fields: "trimtab.io/v1beta1-fields",

@@ -4,6 +4,7 @@ import { broadcastJobScenario, cronJobScenario, lateWriteScenario } from "./scen
 import { meshScenario } from "./scenarios/mesh.ts";
 import { nodeAgentScenario } from "./scenarios/node-agent.ts";
 import { budgetScenario, flowControlScenario } from "./scenarios/protection.ts";
+import { resizeScenario } from "./scenarios/resize.ts";
 import { rolloutScenario } from "./scenarios/rollout.ts";
 import { sharedBudgetScenario, sidecarSetScenario } from "./scenarios/sidecarset.ts";
 import { statefulSetScenario } from "./scenarios/statefulset.ts";
@@ -18,6 +19,7 @@ export const SCENARIOS = [
   cloneSetScenario,
   statefulSetScenario,
   daemonSetScenario,
+  resizeScenario,
   broadcastJobScenario,
   cronJobScenario,
   lateWriteScenario,

@@ -1,12 +1,11 @@
 /** The claims of a set's pods, and what becomes of them when their pod is gone. */
-import type { CloneSet } from "#api/cloneset/schema";
-import { LABEL } from "#api/keys";
 import { isControlledBy, isTerminating, type KubeObject, keyOf } from "#kube/objects";
 import { CLAIMS, controllerReference, PODS } from "#kube/resource";
 import { type Action, type ActionType, act, patch, remove } from "#runtime/actions";
-import { byOwnerUid, type View } from "#runtime/view";
-import { byClaim, isActive, type Pod, podSource } from "#workload/pod/pod";
+import { byOwnerUid } from "#runtime/view";
+import { byClaim, isActive, podSource } from "#workload/pod/pod";
 import { claimSource } from "#workload/sources";
+import { instanceIdOf, podNameFor, podWithId } from "./instances.ts";
 import type { Snapshot } from "./snapshot.ts";
 
 const DELETE_CLAIM: ActionType = { what: "delete claim", failed: "FailedDelete" };
@@ -14,19 +13,6 @@ const HAND_OVER_CLAIM: ActionType = { what: "hand over claim", failed: "FailedUp
 
 /** By instance id. */
 export type Claims = ReadonlyMap<string, readonly KubeObject[]>;
-
-export function instanceIdOf({ metadata }: KubeObject): string | undefined {
-  return metadata.labels?.[LABEL.instanceId];
-}
-
-export function podNameFor(set: CloneSet, id: string): string {
-  return `${set.metadata.name}-${id}`;
-}
-
-/** The pod whose name has this instance id, even if the set has released it. */
-export function podWithId(view: View, set: CloneSet, id: string): Pod | undefined {
-  return view.get(podSource, { namespace: set.metadata.namespace, name: podNameFor(set, id) });
-}
 
 export function claimsOf({ set, context }: Snapshot): Claims {
   const claims = new Map<string, KubeObject[]>();

@@ -2,7 +2,14 @@ import { CLONESETS } from "#api/cloneset/schema";
 import type { Gates } from "#api/gates";
 import { GATE_CONDITION, LABEL } from "#api/keys";
 import { randomSuffix } from "#kube/hash";
-import { isControlledBy, isLabelValue, isTerminating, type StringMap } from "#kube/objects";
+import {
+  type Address,
+  type ClaimTemplate,
+  isControlledBy,
+  isLabelValue,
+  isTerminating,
+  type StringMap,
+} from "#kube/objects";
 import { CLAIMS, controllerReference, PODS } from "#kube/resource";
 import { matches } from "#kube/selector";
 import { type Action, type ActionType, act, type Create, create, remove } from "#runtime/actions";
@@ -11,11 +18,13 @@ import { stateMetadata } from "#workload/lifecycle/hooks";
 import { CREATE_POD, newPod } from "#workload/pod/new-pod";
 import { isActive, type Pod } from "#workload/pod/pod";
 import { withReadinessGates } from "#workload/pod/readiness-gates";
+import { droppedClaims } from "#workload/revisions/claims";
 import type { Revision } from "#workload/revisions/revisions";
 import { claimSource } from "#workload/sources";
 import { SELECTOR_MISMATCH } from "#workload/status/wait-reasons";
 import { claimName, withClaimVolumes } from "#workload/templates/claim-templates";
-import { type Claims, podNameFor, podWithId } from "./claims.ts";
+import type { Claims } from "./claims.ts";
+import { podNameFor, podWithId } from "./instances.ts";
 import type { Snapshot } from "./snapshot.ts";
 
 const DELETE_FINISHED_POD: ActionType = { what: "delete finished pod", failed: "FailedDelete" };
@@ -39,13 +48,26 @@ function podLabels({ context }: Snapshot, revision: Revision, id: string): Strin
   };
 }
 
+function claimTemplatesOf(
+  { set, history, ownership, context }: Snapshot,
+  revision: Revision,
+  name: string,
+): ClaimTemplate[] {
+  const pods = (): Address[] => [
+    { namespace: set.metadata.namespace, name },
+    ...ownership.pods.map(({ metadata }) => metadata),
+  ];
+  const dropped = revision.hash === history.update.hash ? [] : droppedClaims(set, revision, context.view, pods);
+  return [...(set.spec.volumeClaimTemplates ?? []), ...dropped];
+}
+
 /** Creates one instance: its missing claims first, and then its pod. */
 function instance(snapshot: Snapshot, revision: Revision, id: string, notes: StringMap): Create[] {
   const { set, context } = snapshot;
   const { namespace } = set.metadata;
   const name = podNameFor(set, id);
   const { metadata, spec } = revision.template;
-  const templates = set.spec.volumeClaimTemplates ?? [];
+  const templates = claimTemplatesOf(snapshot, revision, name);
   const ownerReferences = [controllerReference(CLONESETS, set)];
   const claims = templates.flatMap((template) => {
     const address = { namespace, name: claimName(template, name) };

@@ -1,22 +1,23 @@
 import { cloneSetKind } from "#api/cloneset/kind";
 import { CLONESETS, type CloneSet } from "#api/cloneset/schema";
 import { jsonEqual } from "#kube/json";
-import type { KubeObject } from "#kube/objects";
+import { controllerOf, type KubeObject } from "#kube/objects";
 import { CLAIMS, NODES, PODS, REVISIONS } from "#kube/resource";
 import { webhooksOf } from "#runtime/admission/webhook";
 import { type Controller, type Feature, on, ownerKeys, underWay } from "#runtime/feature";
 import { allow, allowReconciling, MANAGE, READ } from "#runtime/permissions";
 import { metricSpec } from "#runtime/telemetry/metrics";
-import { itself, type View } from "#runtime/view";
+import { byNamespace, itself, type View } from "#runtime/view";
 import { preDownloadTrigger } from "#workload/in-place/pre-download";
 import { IN_PLACE_UPDATES } from "#workload/in-place/under-way";
 import { podsAwaitingGates } from "#workload/lifecycle/sync-pod";
-import { revisionTrigger } from "#workload/owners/adoption";
+import { adopterKeys, revisionTrigger } from "#workload/owners/adoption";
 import { POD_OWNER_PERMISSIONS } from "#workload/owners/permissions";
 import { type Pod, podSource } from "#workload/pod/pod";
 import { claimSource, cloneSetSource } from "#workload/sources";
 import { forWorkload } from "#workload/status/gauges";
 import { cloneSetRules } from "./admission.ts";
+import { instanceIdOf, podNameFor } from "./instances.ts";
 import { planCloneSet } from "./plan.ts";
 import { EXCLUDE_PREPARING_DELETE } from "./policy.ts";
 
@@ -27,7 +28,15 @@ function setsOfPod(pod: Pod, view: View): string[] {
   const claims = pod.spec.claims.flatMap(
     (name) => view.get(claimSource, { namespace: pod.metadata.namespace, name }) ?? [],
   );
-  return [pod, ...claims].flatMap(owners);
+  return [...adopterKeys(cloneSetSource, pod, view), ...claims.flatMap(owners)];
+}
+
+/** An orphan wakes the sets that it is named after. */
+function setsOfClaim(claim: KubeObject, view: View): string[] {
+  const { namespace = "", name } = claim.metadata;
+  const id = instanceIdOf(claim);
+  const near = id === undefined || controllerOf(claim) ? [] : view.find(cloneSetSource, byNamespace, namespace);
+  return [...owners(claim), ...near.filter((set) => name.endsWith(`-${podNameFor(set, id ?? "")}`)).flatMap(itself)];
 }
 
 /** Our own status writes need no new pass. Changes to the spec or metadata do, and so does an outdated status. */
@@ -56,7 +65,7 @@ const controller: Controller = {
   for: on(cloneSetSource, itself, { matters: isNews }),
   triggers: [
     on(podSource, setsOfPod),
-    on(claimSource, owners),
+    on(claimSource, setsOfClaim),
     revisionTrigger(cloneSetSource),
     preDownloadTrigger(CLONESETS),
   ],

@@ -12,7 +12,7 @@ import { policyOf } from "./policy.ts";
 
 const template = (image) => ({ metadata: { labels: { app: "web" } }, spec: { containers: [{ name: "app", image }] } });
 
-/** Pods are words: `o` old or `n` new, then `!` unready, `*` marked for deletion, `~` ready just now, `^` preparing to update. */
+/** Pods are words: `o` old or `n` new, then `!` unready, `*` marked for deletion, `~` ready just now, `^` preparing to update, `%` updating. */
 function plan(pods, { replicas, gates, spec, status, budgets = [], failures = [], ...rollingUpdate }) {
   const set = {
     metadata: meta("web"),
@@ -41,6 +41,7 @@ function plan(pods, { replicas, gates, spec, status, budgets = [], failures = []
         "pod-template-hash": word[0],
         ...(word.includes("*") && { "apps.kruise.io/specified-delete": "true" }),
         ...(word.includes("^") && { "lifecycle.apps.kruise.io/state": "PreparingUpdate" }),
+        ...(word.includes("%") && { "lifecycle.apps.kruise.io/state": "Updating" }),
       };
       return podOf(`${word}/${i}`, {
         labels,
@@ -99,7 +100,19 @@ test.for([
   ["surge ends by deleting old pods", `o o o ${times(10, "n")}`, SURGE, each(3, "delete o")],
   ["a budget of 0 waits for the surge", "o o o o o n! n!", ZERO, ""],
   ["and then spends it", "o o o o o n n", ZERO, each(2, "update o")],
-  ["surge shrinks with the backlog", "o o o n n n n", ZERO, "delete o"],
+  ["the last pod is updated beside the surge", "o o o n n n n", ZERO, "update o"],
+  ["which then ends", "o o n n n n n", ZERO, each(2, "delete o")],
+  ["a larger maxSurge adds pods at once", "o o o o n! n!", { ...ZERO, replicas: 4, maxSurge: 4 }, each(2, "create n")],
+  ["as a percentage too", "o o o o n! n!", { ...ZERO, replicas: 4, maxSurge: "75%" }, "create n"],
+  ["and late in an update", `o o o o ${times(8, "n!")}`, { ...ZERO, replicas: 10, maxSurge: 4 }, each(2, "create n")],
+  ["but none beyond the replicas", "o o o o n! n!", { ...ZERO, replicas: 4, maxSurge: 9 }, each(2, "create n")],
+  ["or the partition", "o o o o n! n!", { ...ZERO, replicas: 4, maxSurge: 4, partition: 1 }, "create n"],
+  [
+    "and old ones in a rollback",
+    "n n n n o! o!",
+    { ...ZERO, replicas: 4, maxSurge: 4, partition: 4, gates: "CloneSetPartitionRollback=true" },
+    each(2, "create o"),
+  ],
   ["a 99% partition still updates one", "o o o o", { replicas: 4, partition: "99%" }, "update o"],
   [
     "scale-out fills the partition first",
@@ -119,6 +132,7 @@ test.for([
     { replicas: 5, maxUnavailable: 2 },
     each(2, "update o!"),
   ],
+  ["a pod in mid-update is taken first", "o o% o", { replicas: 3, maxUnavailable: 1 }, "update o%"],
   ["a broken new revision halts the rollout", "n! n! o! o o", { replicas: 5, maxUnavailable: 2 }, ""],
   [
     "a healthy marked pod gets a surge pod first",
@@ -256,6 +270,22 @@ test("a template with no container is never recorded", () => {
     spec: { template: { ...template(), spec: { containers: [] } } },
   });
   expect([actions, waits]).toMatchObject([undefined, [{ reason: { name: "InvalidSpec" } }]]);
+});
+
+test.for([
+  ["o o^", 3, 2, "create o"],
+  ["o^", 3, 2, "create o, create o"],
+  ["o o! o^", 3, 2, ""],
+  ["o^ o^ n", 5, "40%", "create o, create o"],
+] as const)("of the pods %j, those at the hook keep their place", ([pods, replicas, partition, expected]) => {
+  const spec = { lifecycle: { inPlaceUpdate: { labelsHandler: { app: "web" } } } };
+  const result = plan(pods, { replicas, partition, spec, gates: "PreparingUpdateAsUpdate=true" });
+  expect(summary(result)).toBe(expected);
+});
+
+test("a pod at the hook is released once the partition has no room for it", () => {
+  const spec = { lifecycle: { inPlaceUpdate: { labelsHandler: { app: "web" } } } };
+  expect(summary(plan("o o^ n", { replicas: 3, partition: 2, spec }))).toBe("settle pod o^");
 });
 
 test("with maxUnavailable 0, a pod that a hook held is updated after the surge has gone", () => {

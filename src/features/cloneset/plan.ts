@@ -9,13 +9,15 @@ import { nonEmptySelectorProblems } from "#kube/selector";
 import { type Action, type ActionType, act, patch } from "#runtime/actions";
 import { earliest, type MergedPart, mergeAll, mergePlans, type Plan, type PlanContext } from "#runtime/plan";
 import { withinBudgets } from "#workload/budget/spend";
+import { afterDryRuns } from "#workload/in-place/dry-run";
 import { type PreDownload, planPreDownload, tooQuickToGain } from "#workload/in-place/pre-download";
 import { syncPod } from "#workload/lifecycle/sync-pod";
 import { prerequisites } from "#workload/owners/adoption";
 import { availableAt, isReady } from "#workload/pod/pod";
-import { awaitRestore, isArriving } from "#workload/revisions/allowance";
+import { awaitRestore } from "#workload/revisions/allowance";
 import { revisionHashOf, trimHistory } from "#workload/revisions/revisions";
 import { containerProblems, INVALID_SPEC } from "#workload/status/wait-reasons";
+import { adoptOwnRevisions } from "./adoption.ts";
 import { claimsOf, releaseClaims } from "./claims.ts";
 import { planScale, type Scaling } from "./scale.ts";
 import { type Snapshot, takeSnapshot } from "./snapshot.ts";
@@ -48,10 +50,11 @@ function preDownloadOf({ set, policy, members, history, current }: Snapshot): Pr
 const PRUNE_PODS_TO_DELETE: ActionType = { what: "prune podsToDelete of" };
 
 function syncPods(
-  { set, members, context }: Snapshot,
+  { set, members, history, current, context }: Snapshot,
   busy: ReadonlySet<string>,
   due: ReadonlySet<string>,
 ): MergedPart {
+  const targets = [history.update.hash, current.hash];
   const parts = members
     .filter(({ name }) => !busy.has(name))
     .map(({ pod, name, hash }) => {
@@ -59,7 +62,7 @@ function syncPods(
       const repair = unlabelled ? { metadata: { labels: { [LABEL.templateHash]: hash } } } : undefined;
       return syncPod(
         pod,
-        { lifecycle: set.spec.lifecycle, normalNeedsNode: true, due: due.has(name), repair },
+        { lifecycle: set.spec.lifecycle, normalNeedsNode: true, due: due.has(name), targets, repair },
         context,
       );
     });
@@ -101,11 +104,12 @@ function planPods(snapshot: Snapshot): Plan & { readonly impossibleUpdate?: stri
     changes,
     planPreDownload(preDownloadOf(snapshot), snapshot.context),
     { actions: ownership.releases },
+    { actions: adoptOwnRevisions(set, history, snapshot.context.view) },
     { actions: releaseClaims(snapshot, claims, busy) },
     { actions: prunePodsToDelete(snapshot) },
     { actions: trimHistory(history, inUse, policy.historyLimit) },
   );
-  return { ...plan, impossibleUpdate: updating.impossible };
+  return { ...afterDryRuns(plan, snapshot.context), impossibleUpdate: updating.impossible };
 }
 
 export function planCloneSet(set: CloneSet, context: PlanContext): Plan {
@@ -123,8 +127,8 @@ export function planCloneSet(set: CloneSet, context: PlanContext): Plan {
   const maturing = snapshot.members.map(({ pod, available }) =>
     available ? undefined : availableAt(pod, snapshot.policy.minReadySeconds),
   );
-  const adopting = isArriving(set) && snapshot.ownership.adoptions.length > 0;
-  // Status names the update revision only once that exists, or to say why it cannot be made.
+  const adopting = snapshot.ownership.adoptions.length > 0;
+  // Status names the update revision only once that exists and the pods are all ours, or to say what has failed.
   const reportable = (snapshot.history.recorded && !adopting) || isTerminating(set) || context.failures?.length;
   return {
     actions,

@@ -12,8 +12,9 @@ import { inDeletionOrder } from "#workload/pod/order";
 import { type Pod, patchPod } from "#workload/pod/pod";
 import { nodeSource } from "#workload/sources";
 import { SCALE_UP_LIMITED, SYMPTOM } from "#workload/status/wait-reasons";
-import { type Claims, instanceIdOf } from "./claims.ts";
+import type { Claims } from "./claims.ts";
 import { createPods } from "./create.ts";
+import { instanceIdOf } from "./instances.ts";
 import { backlogOf, type CloneSetPod, disruptionBudget, type Snapshot } from "./snapshot.ts";
 import { inSpreadOrder, surgeAnnotations } from "./spread.ts";
 
@@ -49,10 +50,11 @@ function targetOf(snapshot: Snapshot): DesiredSize {
   const marked = members.filter((member) => member.marked);
   const down = count(members, (member) => !member.available && !member.marked);
   const forMarked = Math.min(Math.max(down + marked.length - policy.maxUnavailable, 0), marked.length);
-  const surge = Math.min(policy.maxSurge, Math.max(backlog.count, forMarked));
+  // Not `backlog.count`, which falls with each surge pod that is made.
+  const surge = Math.min(policy.maxSurge, Math.max(backlog.excess, forMarked));
   // Surge pods are on the new revision, unless one replaces an old pod that was marked, or the set is rolling back.
   const oldSurge =
-    forMarked >= backlog.count ? Math.max(0, surge - count(marked, isUpdated)) : backlog.rollback ? surge : 0;
+    forMarked >= backlog.excess ? Math.max(0, surge - count(marked, isUpdated)) : backlog.rollback ? surge : 0;
   const counted = policy.excludeLeaving ? members.filter(({ leaving }) => !leaving) : members;
   return { size: policy.replicas + surge, oldQuota: policy.partition + oldSurge, counted, down, isUpdated };
 }

@@ -1,15 +1,16 @@
 import { CLONESETS, type CloneSet } from "#api/cloneset/schema";
-import { ANNOTATION, LABEL } from "#api/keys";
+import { ANNOTATION } from "#api/keys";
 import { count } from "#kube/lists";
 import type { PlanContext } from "#runtime/plan";
-import type { View } from "#runtime/view";
 import { isSpecifiedForDeletion, stateOf } from "#workload/lifecycle/hooks";
-import { claimPods, type Ownership, orphansFor } from "#workload/owners/adoption";
+import type { Ownership } from "#workload/owners/adoption";
 import { isActive, isAvailable, type Pod } from "#workload/pod/pod";
-import { allowanceFor, isRestored, stableRevisionOf } from "#workload/revisions/allowance";
+import { allowanceFor, stableRevisionOf } from "#workload/revisions/allowance";
+import { trackedClaims } from "#workload/revisions/claims";
 import type { History, Revision } from "#workload/revisions/revisions";
 import { hashOf, planHistory, revisionHashOf, revisionWithHash } from "#workload/revisions/revisions";
 import { hashClaimTemplates } from "#workload/templates/claim-templates";
+import { ownershipOf } from "./adoption.ts";
 import { type CloneSetPolicy, policyOf } from "./policy.ts";
 
 /** An active pod of the set, with the facts that decisions turn on. */
@@ -43,19 +44,13 @@ export interface Snapshot {
   readonly held: boolean;
 }
 
-/** A CloneSet adopts only its own pods, after a restore in mid-release. New pods beside them would exceed the step. */
-function restoredPods(set: CloneSet, view: View): Pod[] {
-  const isOwn = ({ metadata }: Pod): boolean => metadata.labels?.[LABEL.instanceId] !== undefined;
-  return isRestored(set) ? orphansFor(view, set).filter(isActive).filter(isOwn) : [];
-}
-
 export function takeSnapshot(set: CloneSet, context: PlanContext): Snapshot {
   const annotations = { [ANNOTATION.claimTemplatesHash]: hashClaimTemplates(set.spec.volumeClaimTemplates ?? []) };
-  const history = planHistory(context.view, CLONESETS, set, { annotations });
+  const history = planHistory(context.view, CLONESETS, set, { annotations, tracked: trackedClaims(set) });
   const written = policyOf(set, context.flags);
   const allowance = allowanceFor(set, history, written.replicas, context.view);
   const policy = allowance ? { ...written, partition: written.replicas - allowance.pods } : written;
-  const ownership = claimPods(context.view, CLONESETS, set, restoredPods(set, context.view));
+  const ownership = ownershipOf(set, policy, context.view);
   const listed = new Set(set.spec.scaleStrategy?.podsToDelete);
   const members = ownership.pods.filter(isActive).map((pod): CloneSetPod => {
     const { name } = pod.metadata;
@@ -75,13 +70,19 @@ export function takeSnapshot(set: CloneSet, context: PlanContext): Snapshot {
     };
   });
   const converged = members.length === policy.replicas && members.every(({ updated }) => updated);
-  const previous = converged ? undefined : revisionWithHash(history, hashOf(set.status?.currentRevision ?? ""));
+  // A set that has just adopted its pods has no status, and a partition must go on keeping their revision.
+  const last = set.status?.currentRevision ?? members.find(({ updated }) => !updated)?.hash ?? "";
+  const previous = converged ? undefined : revisionWithHash(history, hashOf(last));
   const current = stableRevisionOf(set, history) ?? previous ?? history.update;
   return { set, policy, context, ownership, members, history, current, held: allowance !== undefined };
 }
 
 export interface Backlog {
   readonly count: number;
+  /** While any pod should move: how many the revision that they leave has beyond its share, surge pods' places included. */
+  readonly excess: number;
+  /** How many more pods the update revision may have. */
+  readonly room: number;
   /** The pods move back to the current revision, because the partition was raised. */
   readonly rollback: boolean;
 }
@@ -89,16 +90,17 @@ export interface Backlog {
 /** How many pods should change revision: only while one revision has more than its share and the other fewer. */
 export function backlogOf(snapshot: Snapshot, isUpdated: (member: CloneSetPod) => boolean): Backlog {
   const { members, policy, context, current, history } = snapshot;
-  if (policy.method === "OnDelete") return { count: 0, rollback: false };
+  if (policy.method === "OnDelete") return { count: 0, excess: 0, room: 0, rollback: false };
   const staying = members.filter(({ leaving }) => !leaving);
   const updated = count(staying, isUpdated);
   const oldOver = staying.length - updated - policy.partition;
   const newOver = updated - (policy.replicas - policy.partition);
   const mayRollBack = context.gates.CloneSetPartitionRollback && !snapshot.held && current.hash !== history.update.hash;
   const back = mayRollBack ? Math.min(-oldOver, newOver) : 0;
-  return back > 0
-    ? { count: back, rollback: true }
-    : { count: Math.max(0, Math.min(oldOver, -newOver)), rollback: false };
+  if (back > 0) return { count: back, excess: newOver, room: 0, rollback: true };
+  const room = Math.max(-newOver, 0);
+  const due = Math.max(0, Math.min(oldOver, room));
+  return { count: due, excess: due > 0 ? oldOver : 0, room, rollback: false };
 }
 
 /** How many available pods may be taken down now. Surplus pods widen it; missing and unavailable ones narrow it. */

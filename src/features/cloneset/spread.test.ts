@@ -65,7 +65,7 @@ test.for([
   ["a scale-in keeps the shares", HALVES, "an an an an bn bn bn bn", {}, "delete pod", "an an bn bn"],
   ["an unready pod still goes first", HALVES, "an an an an bn! bn bn bn", { replicas: 7 }, "delete pod", "bn!"],
   ["a surge ends where it began", [1, 3], "ao bo bo bo an", { partition: 3 }, "delete pod", "ao"],
-  ["even beside an unready pod", HALVES, "ao ao an an bo! bn", { maxSurge: 2, maxUnavailable: 1 }, "delete pod", "ao"],
+  ["an unready pod with a place is updated", HALVES, "ao ao an an bo! bn", { maxSurge: 2 }, "start an in-place", "bo!"],
   ["the pod that lent its place is not updated", [1, 3], "ao an bo bn bn", {}, "start an in-place", "bo"],
 ])("%s", ([, limits, pods, options, what, expected]) => {
   const { actions } = planOf(limits, pods, options);

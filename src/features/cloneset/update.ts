@@ -2,12 +2,13 @@ import { ANNOTATION, LABEL } from "#api/keys";
 import { count } from "#kube/lists";
 import { combinePatches } from "#kube/patch";
 import { type ActionType, act } from "#runtime/actions";
-import type { PlanPart } from "#runtime/plan";
+import { mergePlans, type PlanPart } from "#runtime/plan";
 import type { PodAction } from "#workload/budget/spend";
 import { isInGrace } from "#workload/in-place/update";
 import type { InPlaceVerdict } from "#workload/in-place/verdict";
 import { enterState, stateOf } from "#workload/lifecycle/hooks";
 import { inPlaceJudge, updateInPlace } from "#workload/lifecycle/pod-actions";
+import { whyUnfinishable } from "#workload/lifecycle/sync-pod";
 import { inUpdateOrder } from "#workload/pod/order";
 import { patchPod } from "#workload/pod/pod";
 import { byPriority, scattered } from "#workload/pod/update-order";
@@ -57,7 +58,9 @@ function inOrder({ policy, members }: Snapshot, waiting: readonly CloneSetPod[])
   const repairsFirst = members.some(({ marked, available }) => marked && available);
   const stage = ({ marked, available, pod }: CloneSetPod): number => {
     if (marked) return 2;
-    return stateOf(pod) === "PreparingUpdate" ? 0 : repairsFirst && !available ? 1 : 3;
+    if (stateOf(pod) === "PreparingUpdate") return 0;
+    // A pod whose last update has stalled can be ready, and yet use up the budget.
+    return stateOf(pod) === "Updating" || (repairsFirst && !available) ? 1 : 3;
   };
   return pods.flatMap((pod) => byPod.get(pod) ?? []).sort((a, b) => stage(a) - stage(b));
 }
@@ -90,18 +93,20 @@ function paced(
   return stop < 0 ? due : due.slice(0, stop);
 }
 
+function recreate({ pod, name }: CloneSetPod, why: string): PodAction {
+  const write = patchPod(pod, { metadata: { labels: { [LABEL.specifiedDelete]: "true" } } }, "version");
+  return { ...act(UPDATE_BY_RECREATION, name, why, write), disrupts: { pod, operation: "UPDATE" } };
+}
+
 function updateMember(
   { set, policy, context }: Snapshot,
   member: CloneSetPod,
   target: Revision,
   verdict: InPlaceVerdict,
 ): PodAction[] {
-  const { pod, name: subject } = member;
+  const { pod } = member;
   if (member.marked) return [];
-  if (!verdict.inPlace) {
-    const write = patchPod(pod, { metadata: { labels: { [LABEL.specifiedDelete]: "true" } } }, "version");
-    return [{ ...act(UPDATE_BY_RECREATION, subject, verdict.why, write), disrupts: { pod, operation: "UPDATE" } }];
-  }
+  if (!verdict.inPlace) return [recreate(member, verdict.why)];
   const marks = combinePatches(
     { metadata: { labels: revisionLabels(target, context.gates) } },
     enterState(pod, "Updating", context.now),
@@ -111,10 +116,13 @@ function updateMember(
 }
 
 /** Pods are taken only in a pass where scaling has nothing that it can do, so the two never spend the same budget. */
-export function planUpdate(snapshot: Snapshot, scaling: Scaling): Updating {
+function takePods(snapshot: Snapshot, scaling: Scaling): Updating {
   const { members, policy, history, current } = snapshot;
   const backlog = backlogOf(snapshot, ({ updated }) => updated);
-  if (backlog.count === 0) return { due: new Set() };
+  // A pod at the hook keeps its place while another pod is missing.
+  const atHook = count(members, ({ pod, updated }) => !updated && stateOf(pod) === "PreparingUpdate");
+  const wanted = Math.max(backlog.count, Math.min(atHook, backlog.room));
+  if (wanted === 0) return { due: new Set() };
   const target = backlog.rollback ? current : history.update;
   if (policy.paused)
     return {
@@ -134,8 +142,8 @@ export function planUpdate(snapshot: Snapshot, scaling: Scaling): Updating {
   const surplus = endOfSurge(snapshot, waiting);
   const waitsForLast = (member: CloneSetPod): number => Number(surplus.has(member) && member.available);
   waiting.sort((a, b) => waitsForLast(a) - waitsForLast(b));
-  const due = waiting.filter((member) => !obstacle(member)).slice(0, backlog.count);
-  const impossible = due.length < backlog.count ? waiting.map(obstacle).find(Boolean) : undefined;
+  const due = waiting.filter((member) => !obstacle(member)).slice(0, wanted);
+  const impossible = due.length < wanted ? waiting.map(obstacle).find(Boolean) : undefined;
   const busy = new Set(scaling.actions?.map(({ subject }) => subject));
   const taken = busy.size === 0 || scaling.stalled ? paced(snapshot, due, target, scaling.stalled ?? false) : [];
   const message = `updating more pods to ${target.name} would exceed maxUnavailable (${policy.maxUnavailable})`;
@@ -153,4 +161,25 @@ export function planUpdate(snapshot: Snapshot, scaling: Scaling): Updating {
     due: new Set(due.map(({ name }) => name)),
     impossible,
   };
+}
+
+/** Starts the updates that are due, and recreates the pods whose update in place cannot be finished. */
+export function planUpdate(snapshot: Snapshot, scaling: Scaling): Updating {
+  const { members, policy, history, context } = snapshot;
+  const updating = takePods(snapshot, scaling);
+  if (policy.method === "OnDelete") return updating;
+  const stranded = members.flatMap((member) => {
+    const underWay = member.updated && !member.available && !member.specified && !member.leaving;
+    const why = underWay && whyUnfinishable(member.pod, history.update.template.spec, context);
+    return why ? [{ member, why }] : [];
+  });
+  const [first] = stranded;
+  if (!first) return updating;
+  if (policy.method === "InPlaceOnly")
+    return { ...updating, impossible: `InPlaceOnly cannot update pod ${first.member.name}: ${first.why}` };
+  const busy = new Set(mergePlans(scaling, updating).actions.map(({ subject }) => subject));
+  const actions = stranded
+    .filter(({ member }) => !busy.has(member.name))
+    .map(({ member, why }) => recreate(member, why));
+  return { ...updating, ...mergePlans(updating, { actions }) };
 }

@@ -71,6 +71,12 @@ test.for([
   expect(deleted({ nodes, pods, rolling: { maxUnavailable: "100%", ...rolling } })).toBe(expected);
 });
 
+test("a larger maxSurge adds pods in mid-update", () => {
+  const pods = all([2, 3], [{}, STARTING]);
+  const surged = (maxSurge) => filled({ count: 4, pods, rolling: { maxSurge, maxUnavailable: 0 } });
+  expect([surged(2), surged(4)]).toEqual(["", "1 0"]);
+});
+
 test.for([
   ["all healthy", "25%", {}, "9 8 7"],
   ["all healthy", "1%", {}, "9"],

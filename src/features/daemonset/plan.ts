@@ -6,6 +6,7 @@ import type { Action, ActionType } from "#runtime/actions";
 import type { Plan, PlanContext, PlanPart, Wait } from "#runtime/plan";
 import { earliest, mergeAll, mergePlans, waitReason } from "#runtime/plan";
 import { withinBudgets } from "#workload/budget/spend";
+import { afterDryRuns } from "#workload/in-place/dry-run";
 import type { PreDownload } from "#workload/in-place/pre-download";
 import { planPreDownload, settingsInAnnotations, tooQuickToGain } from "#workload/in-place/pre-download";
 import { syncPod } from "#workload/lifecycle/sync-pod";
@@ -50,7 +51,7 @@ function syncMember({ set, history, context }: Snapshot, { pod, updated }: Daemo
   const repair =
     updated && revisionHashOf(pod) !== hash ? { metadata: { labels: { [LABEL.revision]: hash } } } : undefined;
   const preDelete = set.spec.lifecycle?.preDelete;
-  return syncPod(pod, { lifecycle: preDelete && { preDelete }, repair }, context);
+  return syncPod(pod, { lifecycle: preDelete && { preDelete }, targets: [hash], repair }, context);
 }
 
 function trim({ history, ownership, policy, stable }: Snapshot): Action[] {
@@ -113,7 +114,7 @@ export function planDaemonSet(set: AdvancedDaemonSet, context: PlanContext): Pla
   const { ownership, policy } = snapshot;
   const first = prerequisites(snapshot);
   if (first) return first;
-  const { actions = [], waits, wakeAt } = planPods(snapshot);
+  const { actions, waits, wakeAt } = afterDryRuns(planPods(snapshot), context);
   const maturing = nextAvailableAt(ownership.pods, policy.minReadySeconds, context.now);
   return { actions, waits, status: statusOf(snapshot, actions.length > 0), wakeAt: earliest([wakeAt, maturing]) };
 }

@@ -3,9 +3,10 @@ import { isTerminating } from "#kube/objects";
 import { earliest, type PlanPart, type Wait, waitReason } from "#runtime/plan";
 import type { PodAction } from "#workload/budget/spend";
 import { retirePod } from "#workload/lifecycle/pod-actions";
+import { whyUnfinishable } from "#workload/lifecycle/sync-pod";
 import { isFinished, isReady } from "#workload/pod/pod";
 import { failedPods, replaceableAt } from "./back-off.ts";
-import type { DaemonPod, NodePods, Snapshot } from "./snapshot.ts";
+import { type DaemonPod, isEligible, type NodePods, type Snapshot } from "./snapshot.ts";
 
 const FAILED_DAEMON_POD = waitReason("FailedDaemonPod", "read the pod's logs, then ship a fixed version or roll back");
 
@@ -28,6 +29,8 @@ function reasonToGo(snapshot: Snapshot, site: NodePods, member: DaemonPod): stri
     return member === fresh && old?.available
       ? `the release keeps node ${name} on ${old.pod.metadata.name}`
       : undefined;
+  if (member === fresh && !member.available && isEligible(site) && snapshot.policy.method !== "OnDelete")
+    return whyUnfinishable(pod, { ...snapshot.podSpec, nodeName: name }, snapshot.context);
   if (member !== old || !fresh) return undefined;
   if (fresh.available) return `its successor ${fresh.pod.metadata.name} is available`;
   return isReady(pod) ? undefined : `it is not ready, and has a successor in ${fresh.pod.metadata.name}`;

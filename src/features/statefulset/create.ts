@@ -13,7 +13,7 @@ import type { Revision } from "#workload/revisions/revisions";
 import { NAME_TAKEN, SELECTOR_MISMATCH } from "#workload/status/wait-reasons";
 import { withClaimVolumes } from "#workload/templates/claim-templates";
 import { doomedClaim, ownersFor, ownerWrites } from "./retention.ts";
-import { type OrdinalSlot, pickedAmong, type Snapshot, type Storage } from "./snapshot.ts";
+import { asOf, type OrdinalSlot, pickedAmong, type Snapshot, type Storage } from "./snapshot.ts";
 
 const WAITING_FOR_CLAIM = waitReason(
   "WaitingForClaim",
@@ -48,10 +48,11 @@ function podFor(snapshot: Snapshot, place: OrdinalSlot, revision: Revision): Cre
     context.now,
   );
   const gated = withReadinessGates(spec, [GATE_CONDITION.podReady]);
+  const claims = place.storage.map((storage) => storage.template);
   const identity = { hostname: place.name, subdomain: set.spec.serviceName || undefined };
   const template = {
     metadata,
-    spec: { ...withClaimVolumes(gated, set.spec.volumeClaimTemplates ?? [], place.name), ...identity },
+    spec: { ...withClaimVolumes(gated, claims, place.name), ...identity },
   };
   const labels = { ...identityLabels(snapshot, place), ...revisionLabel(revision), ...state.labels };
   return newPod(ADVANCED_STATEFUL_SETS, set, template, { name: place.name, labels, annotations: state.annotations });
@@ -92,8 +93,9 @@ function obstacleTo(snapshot: Snapshot, place: OrdinalSlot, pod: Create): Wait |
 export function createPods(snapshot: Snapshot, places: readonly OrdinalSlot[]): PlanPart {
   const result = { actions: [] as Action[], waits: [] as Wait[] };
   const revisionOf = revisionsOf(snapshot);
-  for (const place of places) {
-    const pod = podFor(snapshot, place, revisionOf(place));
+  for (const gap of places) {
+    const place = asOf(snapshot, gap, revisionOf(gap));
+    const pod = podFor(snapshot, place, revisionOf(gap));
     const obstacle = obstacleTo(snapshot, place, pod);
     const claims = place.storage.filter(({ claim }) => !claim).map((storage) => newClaim(snapshot, place, storage));
     const writes = [...ownerWrites(snapshot, place), ...claims, pod];

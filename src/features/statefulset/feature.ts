@@ -1,10 +1,10 @@
 import { advancedStatefulSetKind } from "#api/statefulset/kind";
 import { ADVANCED_STATEFUL_SETS, type AdvancedStatefulSet } from "#api/statefulset/schema";
 import type { KubeObject } from "#kube/objects";
-import { CLAIMS, PODS, REVISIONS } from "#kube/resource";
+import { CLAIMS, NODES, PODS, REVISIONS } from "#kube/resource";
 import { webhooksOf } from "#runtime/admission/webhook";
 import { type Controller, type Feature, on, ownerKeys, underWay } from "#runtime/feature";
-import { allow, allowReconciling, MANAGE } from "#runtime/permissions";
+import { allow, allowReconciling, MANAGE, READ } from "#runtime/permissions";
 import { type Index, itself, type View } from "#runtime/view";
 import { preDownloadTrigger } from "#workload/in-place/pre-download";
 import { podsAwaitingGates } from "#workload/lifecycle/sync-pod";
@@ -72,7 +72,7 @@ export const statefulSet: Feature = {
     ...POD_OWNER_PERMISSIONS,
     // Clusters that enforce owner-reference permissions let only those who may delete an object change its owners.
     allow(CLAIMS, MANAGE),
-
+    allow(NODES, READ),
     allow(STORAGE_CLASSES, ["get", "list"]),
   ],
 };

@@ -29,20 +29,21 @@ function plan({ have = [], special = {}, claims = [], gates = "", storageClass, 
   });
   const set = { ...written, metadata: meta("web"), status: { currentRevision: `web-${hashFor(written, OLD)}` } };
   const pods = have.map((ordinal) => {
-    const { labels, image = OLD, ...rest } = special[ordinal] ?? {};
+    const { labels, image = OLD, status, ...rest } = special[ordinal] ?? {};
     const name = `web-${ordinal}`;
     const own = {
       app: "web",
       "controller-revision-hash": `web-${hashFor(set, image)}`,
       "statefulset.kubernetes.io/pod-name": name,
     };
-    return cachedPod(name, {
+    const pod = cachedPod(name, {
       image,
       labels: { ...own, ...labels },
       ownerReferences: ownedBy(set),
       spec: { nodeName: "n0" },
       ...rest,
     });
+    return { ...pod, status: { ...pod.status, ...status } };
   });
   const view = viewOf([[PODS, pods], [CLAIMS, claims], revisionsOf(set, [OLD, NEW])], () => ({
     code: 200,
@@ -120,7 +121,7 @@ test.for([
   ["Parallel", [0]],
   ["OrderedReady", []],
 ])(
-  "under %s, with ordinal 0 crashing and maxUnavailable 1, no second pod goes down",
+  "under %s, with ordinal 0 unready and maxUnavailable 1, no second pod goes down",
   ([podManagementPolicy, deleted]) => {
     expect(ordinals(plan({ podManagementPolicy, have: upTo(3), special: unready([0]) }), "delete pod")).toEqual(
       deleted,
@@ -131,6 +132,41 @@ test.for([
         "delete pod",
       ),
     ).toEqual([]);
+  },
+);
+
+const NEVER_READY = { ready: false, status: { neverReady: true } };
+const failing = (waiting) => ({ ready: false, status: { containerStatuses: [{ name: "app", waiting }] } });
+const SUPERSEDED = { ready: false, image: "web:bad" };
+
+test.for([
+  ["has never been ready", [0], { 0: NEVER_READY }, {}, [0]],
+  ["cannot be scheduled", [0, 1], { 1: { phase: "Pending" } }, {}, [1]],
+  ["crashes", upTo(3), { 1: failing("CrashLoopBackOff") }, {}, [1]],
+  ["is down on a revision in between", upTo(3), { 2: SUPERSEDED }, {}, [2]],
+  ["is one of several", upTo(3), all(upTo(3), failing("CrashLoopBackOff")), {}, [0]],
+  ["is no longer wanted", upTo(3), { 0: { image: NEW }, 1: SUPERSEDED, 2: SUPERSEDED }, { replicas: 1 }, [2]],
+  ["only restarts", upTo(3), { 1: failing("ContainerCreating") }, {}, []],
+  ["has the present template", upTo(3), { 2: { ...NEVER_READY, image: NEW } }, {}, []],
+  ["is behind the partition", upTo(3), { 0: NEVER_READY }, { rolling: { partition: 1 } }, []],
+  ["is in a paused set", upTo(3), { 2: SUPERSEDED }, { rolling: { paused: true } }, []],
+] as const)("under OrderedReady, of a pod that %s", ([, have, special, options, deleted]) => {
+  const result = plan({ podManagementPolicy: "OrderedReady", have, special, ...options });
+  expect(ordinals(result, "delete pod")).toEqual(deleted);
+});
+
+test.for([undefined, {}])(
+  "with unorderedUpdate %j, a pod keeps its place at the hook while another is missing",
+  (unorderedUpdate) => {
+    const result = plan({
+      have: [0, 2],
+      special: { 2: { labels: { "lifecycle.apps.kruise.io/state": "PreparingUpdate" } } },
+      rolling: { partition: 2, podUpdatePolicy: "InPlaceIfPossible", unorderedUpdate },
+      lifecycle: { inPlaceUpdate: { labelsHandler: { app: "web" } } },
+      gates: "PreparingUpdateAsUpdate=true",
+    });
+    expect(result.actions.map(({ what, subject }) => `${what} ${subject}`)).toEqual(["create pod web-1"]);
+    expect([createdBy(result)[0].spec.containers[0].image, reasonsOf(result)]).toEqual([OLD, ["WaitingForHook"]]);
   },
 );
 

@@ -5,6 +5,7 @@ import { ifNegative } from "#kube/problem";
 import { nonEmptySelectorProblems } from "#kube/selector";
 import { earliest, mergeAll, mergePlans, type Plan, type PlanContext } from "#runtime/plan";
 import { withinBudgets } from "#workload/budget/spend";
+import { afterDryRuns } from "#workload/in-place/dry-run";
 import type { PreDownload } from "#workload/in-place/pre-download";
 import { planPreDownload, settingsInAnnotations, tooQuickToGain } from "#workload/in-place/pre-download";
 import { DELETE_POD } from "#workload/lifecycle/pod-actions";
@@ -60,7 +61,7 @@ function planPods(snapshot: Snapshot): Plan {
     .map((member) => syncMember(snapshot, member, updating.due));
 
   const inUse = new Set([current.hash, ...ownership.pods.map(revisionHashOf)]);
-  return mergePlans(
+  const plan = mergePlans(
     history,
     { actions: planRetention(snapshot, deleted) },
     planPreDownload(preDownloadOf(snapshot), context),
@@ -70,6 +71,7 @@ function planPods(snapshot: Snapshot): Plan {
     { actions: adoptRevisions(context.view, ADVANCED_STATEFUL_SETS, set, history) },
     { actions: trimHistory(history, inUse, policy.historyLimit) },
   );
+  return afterDryRuns(plan, context);
 }
 
 export function planStatefulSet(set: AdvancedStatefulSet, context: PlanContext): Plan {

@@ -6,21 +6,23 @@ import { bearsAll, enterState, type LifecycleState } from "#workload/lifecycle/h
 import { KEEP_POD } from "#workload/lifecycle/pod-actions";
 import { isUpdating, syncPod } from "#workload/lifecycle/sync-pod";
 import { patchPod } from "#workload/pod/pod";
+import { revisionHashOf, revisionWithHash } from "#workload/revisions/revisions";
 import { identityLabels, newClaim } from "./create.ts";
-import type { Snapshot, StatefulPod } from "./snapshot.ts";
+import { asOf, type Snapshot, type StatefulPod } from "./snapshot.ts";
 import type { Updating } from "./update.ts";
 
 export const REPAIR_POD: ActionType = { what: "repair pod", done: "SuccessfulUpdate", failed: "FailedUpdate" };
 
 function repairOf(snapshot: Snapshot, member: StatefulPod): Action | undefined {
-  const { pod, name, rank, storage } = member;
-
+  const { pod, name, rank } = member;
   if (pod.metadata.labels?.[LABEL.podName] !== name) {
     const write = patchPod(pod, { metadata: { labels: identityLabels(snapshot, member) } }, "uid");
     return act(REPAIR_POD, name, `its label ${LABEL.podName} is wrong`, write);
   }
-  const waiting = pod.status.phase === "Pending" && rank !== undefined;
-  const lost = waiting ? storage.filter((each) => !each.claim && pod.spec.claims.includes(each.name)) : [];
+  if (pod.status.phase !== "Pending" || rank === undefined) return undefined;
+  const { history } = snapshot;
+  const { storage } = asOf(snapshot, member, revisionWithHash(history, revisionHashOf(pod)) ?? history.update);
+  const lost = storage.filter((each) => !each.claim && pod.spec.claims.includes(each.name));
   if (lost.length === 0) return undefined;
   return act(
     REPAIR_POD,
@@ -47,5 +49,6 @@ export function syncMember(snapshot: Snapshot, member: StatefulPod, due: Updatin
     return { actions: [recall(snapshot, member)] };
   const repair = repairOf(snapshot, member);
   if (repair) return { actions: [repair] };
-  return syncPod(member.pod, { lifecycle, due: fate !== undefined }, snapshot.context);
+  const targets = [snapshot.history.update.hash];
+  return syncPod(member.pod, { lifecycle, due: fate !== undefined, targets }, snapshot.context);
 }

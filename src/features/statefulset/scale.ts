@@ -10,7 +10,7 @@ import { isFinished, isReady } from "#workload/pod/pod";
 import { SCALE_UP_LIMITED, SYMPTOM } from "#workload/status/wait-reasons";
 import { createPods } from "./create.ts";
 import { retireMember } from "./retention.ts";
-import type { OrdinalSlot, Snapshot, StatefulPod } from "./snapshot.ts";
+import { isStuck, type OrdinalSlot, type Snapshot, type StatefulPod } from "./snapshot.ts";
 
 const WAITING_IN_ORDER = waitReason("WaitingInOrder", "make that pod available", SYMPTOM);
 const START_ORDINAL_GATE_OFF = waitReason("StartOrdinalGateOff", "turn the gate on, or remove spec.ordinals.start");
@@ -59,7 +59,7 @@ function removeInOrder(snapshot: Snapshot): PlanPart<PodAction> {
   );
   // A release never waits for the health of a revision that it has left behind.
   const superseded = snapshot.allowance !== undefined && !highest.updated;
-  const goes = highest.available || finished.length > 0 || superseded;
+  const goes = highest.available || finished.length > 0 || superseded || isStuck(snapshot, highest);
   const blocker = placesDown(snapshot)[0] ?? (goes ? undefined : unsteady);
   if (blocker) return { waits: [inTurn(blocker, `removes pod ${highest.name} once pod ${blocker.name} is available`)] };
   return { actions: removal(snapshot, [finished.at(-1) ?? highest]) };

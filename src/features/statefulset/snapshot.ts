@@ -1,12 +1,14 @@
 import { ordinalIn, WantedOrdinals } from "#api/statefulset/ordinals";
 import { ADVANCED_STATEFUL_SETS, type AdvancedStatefulSet } from "#api/statefulset/schema";
-import { type Claim, type ClaimTemplate, isTerminating } from "#kube/objects";
+import { type Address, type Claim, type ClaimTemplate, isTerminating } from "#kube/objects";
 import type { PlanContext } from "#runtime/plan";
+import type { View } from "#runtime/view";
 import { stateOf } from "#workload/lifecycle/hooks";
 import { isUpdating } from "#workload/lifecycle/sync-pod";
 import { claimPods, type Ownership, orphansFor } from "#workload/owners/adoption";
 import { isActive, isAvailable, isReady, type Pod } from "#workload/pod/pod";
 import { type Allowance, allowanceFor, stableRevisionOf } from "#workload/revisions/allowance";
+import { droppedClaims, trackedClaims } from "#workload/revisions/claims";
 import type { History, Revision } from "#workload/revisions/revisions";
 import { hashOf, planHistory, revisionHashOf, revisionWithHash } from "#workload/revisions/revisions";
 import { claimSource } from "#workload/sources";
@@ -81,11 +83,50 @@ export function pickedAmong<T extends OrdinalSlot>({ allowance, members }: Snaps
   return places.filter(({ name }) => allowance.moving.includes(name)).slice(0, Math.max(room, 0));
 }
 
+function storageOf(
+  view: View,
+  namespace: string | undefined,
+  pod: string,
+  templates: readonly ClaimTemplate[],
+): Storage[] {
+  return templates.map((template) => {
+    const name = claimName(template, pod);
+    return { template, name, claim: view.get(claimSource, { namespace, name }) };
+  });
+}
+
+/** The ordinal with the further claims that a pod of this revision needs, if the set has dropped their templates. */
+export function asOf<T extends OrdinalSlot>(
+  { set, history, members, context }: Snapshot,
+  place: T,
+  revision: Revision,
+): T {
+  if (revision.hash === history.update.hash) return place;
+  const { namespace } = set.metadata;
+  const pods = (): Address[] => [place, ...members].map(({ name }) => ({ namespace, name }));
+  const dropped = droppedClaims(set, revision, context.view, pods);
+  return { ...place, storage: [...place.storage, ...storageOf(context.view, namespace, place.name, dropped)] };
+}
+
+/** A container that is waiting for one of these is merely starting. */
+const STARTING = ["ContainerCreating", "PodInitializing"];
+
+/**
+ * An old pod that an ordered set would wait for in vain: it has never been ready, cannot keep a container running, or is
+ * down on a revision that was never rolled out in full. One that has served and is merely unready may yet recover.
+ */
+export function isStuck({ current, context }: Snapshot, { pod, active, updated }: StatefulPod): boolean {
+  if (!active || updated) return false;
+  if (isReady(pod)) return isUpdating(pod, context);
+  const failing = pod.status.containerStatuses.some(({ waiting }) => waiting && !STARTING.includes(waiting));
+  return failing || pod.status.neverReady === true || revisionHashOf(pod) !== current.hash;
+}
+
 export function takeSnapshot(set: AdvancedStatefulSet, context: PlanContext): Snapshot {
   const { view, gates, now } = context;
   const { name: setName, namespace } = set.metadata;
   const ordinals = new WantedOrdinals(set.spec, gates);
-  const history = planHistory(view, ADVANCED_STATEFUL_SETS, set);
+  const history = planHistory(view, ADVANCED_STATEFUL_SETS, set, { tracked: trackedClaims(set) });
   const written = policyOf(set);
   const allowance = allowanceFor(set, history, written.replicas, view);
   // Finished ones too: until they are deleted, their names block their replacements.
@@ -94,10 +135,7 @@ export function takeSnapshot(set: AdvancedStatefulSet, context: PlanContext): Sn
 
   function placeOf(ordinal: number): OrdinalSlot {
     const podName = `${setName}-${ordinal}`;
-    const storage = (set.spec.volumeClaimTemplates ?? []).map((template) => {
-      const name = claimName(template, podName);
-      return { template, name, claim: view.get(claimSource, { namespace, name }) };
-    });
+    const storage = storageOf(view, namespace, podName, set.spec.volumeClaimTemplates ?? []);
     return { name: podName, ordinal, rank: ordinals.rankOf(ordinal), storage };
   }
 
@@ -122,7 +160,10 @@ export function takeSnapshot(set: AdvancedStatefulSet, context: PlanContext): Sn
     gaps.length === 0 &&
     members.length === policy.replicas &&
     members.every(({ pod, updated }) => updated && isReady(pod) && !isTerminating(pod));
-  const previous = converged ? undefined : revisionWithHash(history, hashOf(set.status?.currentRevision ?? ""));
+  // A set that has just adopted its pods has no status, and a partition must go on keeping their revision.
+  const lowestOld = members.find(({ updated }) => !updated);
+  const last = set.status?.currentRevision ?? (lowestOld ? revisionHashOf(lowestOld.pod) : "");
+  const previous = converged ? undefined : revisionWithHash(history, hashOf(last));
   return {
     ...{ set, policy, context, ownership, members, gaps, history, allowance },
     wanted: members.filter(({ rank }) => rank !== undefined),

@@ -1,6 +1,8 @@
 /** Specified deletion and the rolling update. They share one budget. */
 
-import { LABEL } from "#api/keys";
+import { GATE_CONDITION, LABEL } from "#api/keys";
+import { findCondition } from "#kube/conditions";
+import { count } from "#kube/lists";
 import { combinePatches } from "#kube/patch";
 import { type PlanPart, type Wait, waitReason } from "#runtime/plan";
 import type { PodAction } from "#workload/budget/spend";
@@ -8,6 +10,7 @@ import { isInGrace } from "#workload/in-place/update";
 import type { InPlaceVerdict } from "#workload/in-place/verdict";
 import { enterState, isSpecifiedForDeletion, stateOf } from "#workload/lifecycle/hooks";
 import { inPlaceJudge, updateInPlace } from "#workload/lifecycle/pod-actions";
+import { whyUnfinishable } from "#workload/lifecycle/sync-pod";
 import { isReady, type Pod } from "#workload/pod/pod";
 import { byPriority } from "#workload/pod/update-order";
 import { revisionHashOf } from "#workload/revisions/revisions";
@@ -17,7 +20,7 @@ import { awaitsMount, expand, heldClaims, isSettled, matchesTemplate, type Templ
 import { expandsClaims } from "./policy.ts";
 import { retireMember } from "./retention.ts";
 import { placesDown } from "./scale.ts";
-import { pickedAmong, type Snapshot, type StatefulPod } from "./snapshot.ts";
+import { isStuck, pickedAmong, type Snapshot, type StatefulPod } from "./snapshot.ts";
 
 const EXPANDING_CLAIM = waitReason("ExpandingClaim", "wait, or see `kubectl describe pvc` for why it does not grow");
 const SPECIFIED_DELETE_IGNORED = waitReason(
@@ -46,7 +49,8 @@ function followedClaims({ set, context }: Snapshot, member: StatefulPod): Templa
 }
 
 function hasBegun({ leaving, pod }: StatefulPod): boolean {
-  return leaving || stateOf(pod) === "PreparingUpdate";
+  const gate = findCondition(pod.status.conditions, GATE_CONDITION.inPlaceUpdate);
+  return leaving || stateOf(pod) === "PreparingUpdate" || gate?.status === "False";
 }
 
 /** The pods that the partition lets through and that need an update, in the order in which they get it. */
@@ -65,9 +69,15 @@ function inScope(snapshot: Snapshot): StatefulPod[] {
   const preferred = byPriority([...byPod.keys()], unorderedUpdate?.priorityStrategy).flatMap(
     (pod) => byPod.get(pod) ?? [],
   );
+  // A pod at the hook keeps its place while another pod is missing.
+  const room = policy.replicas - policy.partition - (count(wanted, ({ active }) => active) - behind.length);
+  const atHook = Math.min(
+    count(behind, ({ pod }) => stateOf(pod) === "PreparingUpdate"),
+    room,
+  );
   return [...new Set([...down, ...preferred])]
     .sort((a, b) => underWay(b) - underWay(a))
-    .slice(0, Math.max(behind.length - policy.partition, pickedAmong(snapshot, down).length));
+    .slice(0, Math.max(behind.length - policy.partition, atHook, pickedAmong(snapshot, down).length));
 }
 
 /** An old pod that is down in a release. It uses up the budget and blocks an ordered set, so it need not wait its turn. */
@@ -82,6 +92,16 @@ function beyondAllowance({ allowance, wanted, current, history }: Snapshot): Sta
   return updated.sort((a, b) => Number(b.available) - Number(a.available)).slice(allowance.tolerated);
 }
 
+/** The pods whose update in place only a new pod can finish, with the reason. */
+function unfinishable({ wanted, policy, history, context }: Snapshot): [StatefulPod, string][] {
+  if (policy.method === "InPlaceOnly") return [];
+  return wanted.flatMap((member): [StatefulPod, string][] => {
+    const underWay = member.active && member.updated && !member.available;
+    const why = underWay && whyUnfinishable(member.pod, history.update.template.spec, context);
+    return why ? [[member, why]] : [];
+  });
+}
+
 /** The pods that are deleted whatever the partition says, with the reason. */
 function markedPods(snapshot: Snapshot, due: readonly StatefulPod[]): Map<StatefulPod, string> {
   const isDue = new Set(due);
@@ -94,6 +114,7 @@ function markedPods(snapshot: Snapshot, due: readonly StatefulPod[]): Map<Statef
   );
   const specified = snapshot.wanted.filter(({ active, pod }) => active && isSpecifiedForDeletion(pod));
   return new Map([
+    ...unfinishable(snapshot),
     ...because("it is down, on a revision that the release has left behind", stranded),
     ...because("more pods are new than the release allows", beyondAllowance(snapshot)),
     ...because("it is marked for deletion", specified),
@@ -193,7 +214,8 @@ export function planUpdate(snapshot: Snapshot): Updating {
     // Updating a pod that is down costs no budget. Under OrderedReady it still has to wait for its turn.
     const mark = marked.get(member);
     const hadTurn = hasBegun(member) || mark !== undefined || isUnreadyInRelease(snapshot, member);
-    const free = !member.available && (!policy.ordered || hadTurn);
+    // Stuck pods go one at a time, lowest first, since an ordered set creates no pod above one that is down.
+    const free = !member.available && (!policy.ordered || hadTurn || (member === blocker && isStuck(snapshot, member)));
     held ||= blocker !== undefined && !free;
     if (held && !free) continue;
     const step: PodStep = mark

@@ -84,7 +84,8 @@ function start(container: Container, old: ContainerStatus, around: ContainerCont
     started: true,
     state: { running: { startedAt: timestamp(around.now) } },
     lastState: waiting(stopped, "").lastState ?? {},
-    resources: around.reportsResources ? (container.resources ?? {}) : undefined,
+    // A container that restarts during a resize which does not fit keeps what it had.
+    resources: around.reportsResources ? (!around.fits && old.resources) || (container.resources ?? {}) : undefined,
   };
 }
 

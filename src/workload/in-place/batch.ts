@@ -62,7 +62,7 @@ export function statusesBefore(
   return compact({ ...unreached, ...Object.fromEntries(switched) }) ?? null;
 }
 
-function containersPatch({ images, resources }: InPlaceChanges): object | undefined {
+export function containersPatch({ images, resources }: InPlaceChanges): object | undefined {
   const containers = containersOf({ images, resources }).map((name) => ({
     name,
     image: entry(images, name),
@@ -94,15 +94,21 @@ export function applyBatch(
   const envMetadata = Object.values(batch.envMetadata ?? {}).map(({ labels, annotations }) => ({
     metadata: { labels, annotations },
   }));
-  const metadata = combinePatches(changes.metadataPatch, ...envMetadata, extra);
   if (!batch.resources || !moment.server.podResize) {
+    const metadata = combinePatches(changes.metadataPatch, ...envMetadata, extra);
     return [patchPod(pod, combinePatches(metadata, containersPatch(batch), record(pod, next)), "version")];
   }
-  // The resize subresource cannot carry the state, so the state lists the resize as pending until it has been sent.
-  const pending = { ...next, nextContainerResources: changes.resources };
+  // The resize subresource cannot carry the state, so the state lists the whole batch as pending until it has been
+  // sent. The resize goes first: if it is refused, no container has changed.
+  const pending: UpdateState = {
+    ...state,
+    nextContainerImages: changes.images,
+    nextContainerRefMetadata: changes.envMetadata,
+    nextContainerResources: changes.resources,
+  };
   return [
-    patchPod(pod, combinePatches(metadata, containersPatch({ images: batch.images }), record(pod, pending)), "version"),
+    patchPod(pod, combinePatches(changes.metadataPatch, extra, record(pod, pending)), "version"),
     patchPod(pod, combinePatches(containersPatch({ resources: batch.resources })), "uid", "resize"),
-    patchPod(pod, record(pod, next), "uid"),
+    patchPod(pod, combinePatches(...envMetadata, containersPatch({ images: batch.images }), record(pod, next)), "uid"),
   ];
 }

@@ -2,13 +2,15 @@
 import { GATE_CONDITION } from "#api/keys";
 import { findCondition } from "#kube/conditions";
 import { normalizeImage } from "#kube/image";
+import { entry } from "#kube/objects";
 import { sameComputeResources } from "#kube/pod-resources";
 import { type Wait, waitReason } from "#runtime/plan";
 import { containerStatus, type Pod } from "../pod/pod.ts";
 import { AWAITING_NODE_AGENT, ENDS_BY_ITSELF, RESTARTING } from "../status/wait-reasons.ts";
 import type { LastStatus, UpdateState } from "./state.ts";
+import { resourceChanges } from "./verdict.ts";
 
-const CANNOT_RESIZE = {
+export const CANNOT_RESIZE = {
   Deferred: waitReason("ResizeDeferred", "free resources on the node, or delete the pod"),
   Infeasible: waitReason("ResizeInfeasible", "ask for less, or delete the pod"),
 };
@@ -31,10 +33,12 @@ export function runsSpecImage(pod: Pod, name: string, last: LastStatus): boolean
   );
 }
 
-function resizeWait(pod: Pod): Wait | undefined {
+/** A container's present spec is not waited for if an `unsent` resize is to replace it. */
+export function resizeWait(pod: Pod, unsent?: UpdateState["nextContainerResources"]): Wait | undefined {
   // A container that has not started will start with the new values.
   const behind = pod.spec.containers.find(({ name, resources }) => {
     const status = containerStatus(pod, name);
+    if (resourceChanges(resources, entry(unsent, name))) return false;
     return (
       status !== undefined && !(status.waiting && !status.imageID) && !sameComputeResources(resources, status.resources)
     );
@@ -73,8 +77,11 @@ export function unfinished(pod: Pod, state: UpdateState): Wait | undefined {
   const subject = pod.metadata.name;
   const [name] =
     Object.entries(state.lastContainerStatuses ?? {}).find(([each, last]) => !runsSpecImage(pod, each, last)) ?? [];
-  if (name === undefined)
-    return (state.updateResources && resizeWait(pod)) || (state.updateEnvFromMetadata && envWait(pod)) || undefined;
+  // The resize comes last, so that one which the node holds up is known to be all that is left.
+  if (name === undefined) {
+    const forEnv = state.updateEnvFromMetadata ? envWait(pod) : undefined;
+    return forEnv ?? (state.updateResources ? resizeWait(pod, state.nextContainerResources) : undefined);
+  }
   const waiting = containerStatus(pod, name)?.waiting;
   const message = `container ${name} of pod ${subject} has not started with its new image${waiting ? ` (${waiting})` : ""}`;
   return { reason: RESTARTING, subject, message };

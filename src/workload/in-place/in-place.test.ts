@@ -53,7 +53,7 @@ test("containers with launch priorities are updated one level at a time", () => 
       annotations: recorded(stateIn(write)),
     });
   expect(progressOf(after(false), context).waits[0].reason.name).toBe("LaunchOrder");
-  expect(progressOf(after(true), context).writes[0].patch.spec.containers).toEqual([{ name: "a", image: "a:2" }]);
+  expect(progressOf(after(true), context).writes.at(-1).patch.spec.containers).toEqual([{ name: "a", image: "a:2" }]);
 });
 
 test("work that an earlier update has yet to apply is carried into the next", () => {

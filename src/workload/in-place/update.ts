@@ -5,22 +5,29 @@ import { entry, type Resources, timestamp } from "#kube/objects";
 import { combinePatches } from "#kube/patch";
 import type { Patch } from "#runtime/actions";
 import type { Settings } from "#runtime/context";
-import { type PlanPart, waitReason } from "#runtime/plan";
+import { type PlanPart, type Wait, waitReason } from "#runtime/plan";
 import { containerStatus, type Pod, patchPod } from "../pod/pod.ts";
 import { setInPlaceGate } from "../pod/readiness-gates.ts";
 import { hashOf, revisionHashOf } from "../revisions/revisions.ts";
 import { AWAITING_NODE_AGENT, GRACE_PERIOD } from "../status/wait-reasons.ts";
 import { applyBatch, type UpdateContext } from "./batch.ts";
-import { envWait, runsSpecImage, unfinished } from "./completion.ts";
+import { CANNOT_RESIZE, envWait, resizeWait, runsSpecImage, unfinished } from "./completion.ts";
+import { forgetRefusal, whyRefused } from "./refusal.ts";
 import type { Grace, UpdateState } from "./state.ts";
 import { changesInGrace, containersOf, graceFor, laterChanges, readGrace, readState, record } from "./state.ts";
 import { type InPlaceChanges, resourceChanges } from "./verdict.ts";
 
 const LAUNCH_ORDER = waitReason("LaunchOrder", "see why that container is not ready, with `kubectl describe pod NAME`");
+const UPDATE_REFUSED = waitReason(
+  "UpdateRefused",
+  "remove the obstacle that it names, delete the pod, or undo the edit",
+);
 const UNREADABLE_UPDATE_STATE = waitReason("UnreadableUpdateState", "remove that annotation, or delete the pod");
 
 /** A node agent that is at work reports well within this time. */
 const AGENT_TIMEOUT = 20_000;
+/** Likewise for a kubelet that does not say which generation of the pod it has seen. */
+const KUBELET_TIMEOUT = 15_000;
 
 export interface Update {
   /** As the state annotation should name it. */
@@ -76,6 +83,19 @@ function withPendingWork(pod: Pod, earlier: UpdateState | undefined, changes: In
   return outstanding(pod, combinePatches(earlier && laterChanges(earlier), inGrace, changes));
 }
 
+/** What an update with these changes would write to the pod. */
+export function workFor(pod: Pod, changes: InPlaceChanges): InPlaceChanges {
+  const state = readState(pod);
+  return withPendingWork(pod, state === "unreadable" ? undefined : state, changes);
+}
+
+/** Closes the gate first if the changes restart a container. Only the first write then has a version guard. */
+function behindGate(pod: Pod, changes: InPlaceChanges, writes: Patch[], now: number): Patch[] {
+  const close = restartsContainers(pod, changes) ? setInPlaceGate(pod, false, now) : undefined;
+  if (!close) return writes;
+  return [patchPod(pod, close, "version", "status"), ...writes.map((write): Patch => ({ ...write, guard: "uid" }))];
+}
+
 function asPlainMetadata({ envMetadata, ...changes }: InPlaceChanges): InPlaceChanges {
   if (!envMetadata) return changes;
   const parts = Object.values(envMetadata).map((metadata) => ({ metadata }));
@@ -91,9 +111,7 @@ export function startUpdate(pod: Pod, update: Update, moment: UpdateContext): Pa
   const restarting = Object.entries(earlier?.lastContainerStatuses ?? {}).filter(
     ([name, last]) => !runsSpecImage(pod, name, last),
   );
-  const resizing =
-    earlier?.updateResources &&
-    unfinished(pod, { ...earlier, lastContainerStatuses: null, updateEnvFromMetadata: undefined }) !== undefined;
+  const resizing = earlier?.updateResources && resizeWait(pod) !== undefined;
   const state: UpdateState = {
     revision: update.revision,
     updateTimestamp: timestamp(moment.now),
@@ -102,17 +120,28 @@ export function startUpdate(pod: Pod, update: Update, moment: UpdateContext): Pa
     updateResources: changes.resources || resizing ? true : undefined,
     updateImages: changes.images && true,
   };
-  const close = restartsContainers(pod, changes) ? setInPlaceGate(pod, false, moment.now) : undefined;
+  const marks = combinePatches(update.marks, forgetRefusal(pod));
   const grace = update.graceSeconds > 0 && graceFor(update.revision, changes, update.graceSeconds);
   const writes = grace
-    ? [patchPod(pod, combinePatches(update.marks, record(pod, state, grace)), "version")]
-    : applyBatch(pod, state, changes, moment, update.marks);
-  if (!close) return writes;
-  return [patchPod(pod, close, "version", "status"), ...writes.map((write): Patch => ({ ...write, guard: "uid" }))];
+    ? [patchPod(pod, combinePatches(marks, record(pod, state, grace)), "version")]
+    : applyBatch(pod, state, changes, moment, marks);
+  return behindGate(pod, changes, writes, moment.now);
+}
+
+interface NextWrites {
+  readonly writes: readonly Patch[];
+  readonly reason: string;
+  /** What they change, if that is to be tried as a dry run. */
+  readonly changes?: InPlaceChanges;
+}
+
+interface Waiting extends PlanPart {
+  /** Only the server or the node holds the update up, with no end in sight. The containers run, so the pod can serve. */
+  readonly stalled?: { readonly by: "refusal" | "infeasible" | "deferred"; readonly why: string };
 }
 
 /** Where a pod's in-place update stands. Undefined from `progressOf` means that none is under way. */
-export type UpdateProgress = { readonly writes: readonly Patch[]; readonly reason: string } | PlanPart;
+export type UpdateProgress = NextWrites | Waiting;
 
 function unreadable({ metadata: { name } }: Pod, annotation: string): UpdateProgress {
   const message = `annotation ${annotation} of pod ${name} cannot be read; remove it, or delete the pod`;
@@ -138,6 +167,19 @@ function afterGrace(pod: Pod, grace: Grace, known: UpdateState | undefined, mome
   };
 }
 
+function lastWrittenAt(state: UpdateState): number {
+  return Date.parse(state.containerBatchesRecord?.at(-1)?.timestamp ?? state.updateTimestamp);
+}
+
+/** Until the kubelet has seen the latest spec, its objection may be to an earlier resize. */
+function heldByNode({ metadata, status }: Pod, state: UpdateState, wait: Wait, now: number): Waiting {
+  const wakeAt = lastWrittenAt(state) + KUBELET_TIMEOUT;
+  if (status.observedGeneration === undefined && now < wakeAt) return { waits: [wait], wakeAt };
+  if ((status.observedGeneration ?? Infinity) < (metadata.generation ?? 0)) return { waits: [wait] };
+  const by = wait.reason === CANNOT_RESIZE.Infeasible ? "infeasible" : "deferred";
+  return { waits: [wait], stalled: { by, why: wait.message } };
+}
+
 export function progressOf(pod: Pod, moment: UpdateContext): UpdateProgress | undefined {
   const [state, grace] = [readState(pod), readGrace(pod)];
   if (state === "unreadable") return unreadable(pod, ANNOTATION.inPlaceState);
@@ -148,9 +190,10 @@ export function progressOf(pod: Pod, moment: UpdateContext): UpdateProgress | un
   const tracksEnv = moment.gates?.InPlaceUpdateEnvFromMetadata ?? true;
   const wait = unfinished(pod, tracksEnv ? state : { ...state, updateEnvFromMetadata: undefined });
   if (wait?.reason === AWAITING_NODE_AGENT) {
-    const wakeAt = Date.parse(state.containerBatchesRecord?.at(-1)?.timestamp ?? state.updateTimestamp) + AGENT_TIMEOUT;
+    const wakeAt = lastWrittenAt(state) + AGENT_TIMEOUT;
     return moment.now < wakeAt ? { waits: [wait], wakeAt } : { waits: [{ ...wait, event: "Warning" }] };
   }
+  if (wait && Object.values(CANNOT_RESIZE).includes(wait.reason)) return heldByNode(pod, state, wait, moment.now);
   if (wait) return { waits: [wait] };
   if (containersOf(laterChanges(state)).length === 0) return undefined;
   const subject = pod.metadata.name;
@@ -159,8 +202,14 @@ export function progressOf(pod: Pod, moment: UpdateContext): UpdateProgress | un
     return {
       waits: [{ reason: LAUNCH_ORDER, subject, message: `container ${unready} of pod ${subject} is not ready` }],
     };
-  return {
-    writes: applyBatch(pod, state, outstanding(pod, laterChanges(state)), moment),
-    reason: "its next containers are due",
-  };
+  const changes = outstanding(pod, laterChanges(state));
+  // A later revision's update includes this one, and its refusal takes the place of this one's.
+  const why = (changes.resources ?? changes.images) && whyRefused(pod);
+  if (why) {
+    const message = `the update of pod ${subject} has stopped: ${why}`;
+    return { waits: [{ reason: UPDATE_REFUSED, subject, message, event: "Warning" }], stalled: { by: "refusal", why } };
+  }
+  // The gate is open again if the update had stalled.
+  const writes = behindGate(pod, changes, applyBatch(pod, state, changes, moment), moment.now);
+  return { writes, reason: "its next containers are due", changes };
 }

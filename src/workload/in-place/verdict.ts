@@ -1,4 +1,4 @@
-/** In place or recreate. Two templates are compared, never the live pod, so injected sidecars and foreign labels survive. */
+/** In place or recreate. What changes comes from two templates, so injected sidecars and foreign labels survive. */
 
 import { compact, firstDifference } from "#kube/json";
 import type { Container, DraftMeta, PodSpec, PodTemplate, Resources, StringMap } from "#kube/objects";
@@ -100,25 +100,33 @@ function byContainer<T>(
   return compact(Object.fromEntries(pairs));
 }
 
-/** `noResize` says why resources cannot change in place here, if they cannot. */
-export function compareTemplates(
-  fromTemplate: PodTemplate,
-  toTemplate: PodTemplate,
-  noResize?: string,
-): InPlaceVerdict {
+function resourcesField({ containers }: PodSpec, resources: object): string {
+  return `spec.template.spec.containers[${containers.findIndex(({ name }) => Object.hasOwn(resources, name))}].resources`;
+}
+
+/** Whether a pod takes the resize is left open. `noResize` says why no resources can change in place, if none can. */
+export function templateChanges(fromTemplate: PodTemplate, toTemplate: PodTemplate, noResize?: string): InPlaceVerdict {
   const [from, to] = [meaningOf(fromTemplate).template, meaningOf(toTemplate).template];
   const field = firstDifference(fixedPart(from.spec), fixedPart(to.spec), "spec.template.spec");
   if (field) return { inPlace: false, why: `${field} cannot change in a running pod` };
   const resources = byContainer(from.spec, to.spec, (old, next) =>
     resourceChanges(effectiveResources(old.resources), effectiveResources(next.resources)),
   );
-  if (resources) {
-    const at = `spec.template.spec.containers[${to.spec.containers.findIndex(({ name }) => Object.hasOwn(resources, name))}].resources`;
-    if (noResize) return { inPlace: false, why: `${at} changed, and ${noResize}` };
-    if (qosClass(from.spec) !== qosClass(to.spec)) return { inPlace: false, why: `${at} changes the pod's QoS class` };
-  }
+  if (resources && noResize)
+    return { inPlace: false, why: `${resourcesField(to.spec, resources)} changed, and ${noResize}` };
   const images = byContainer(from.spec, to.spec, (old, next) => (old.image === next.image ? undefined : next.image));
   const envMetadata = byContainer(from.spec, to.spec, (_, next) => envChanges(next, from.metadata, to.metadata));
   const plain = metadataPatch(from.metadata, to.metadata, Object.values(envMetadata ?? {}));
   return { inPlace: true, changes: { images, resources, envMetadata, metadataPatch: plain } };
+}
+
+/** The verdict where there is no pod to ask: for one that is just as its template says. */
+export function compareTemplates(from: PodTemplate, to: PodTemplate, noResize?: string): InPlaceVerdict {
+  const verdict = templateChanges(from, to, noResize);
+  const resources = verdict.inPlace && verdict.changes.resources;
+  if (!resources) return verdict;
+  const [old, next] = [meaningOf(from).template.spec, meaningOf(to).template.spec];
+  return qosClass(old) === qosClass(next)
+    ? verdict
+    : { inPlace: false, why: `${resourcesField(next, resources)} changes the pod's QoS class` };
 }

@@ -3,10 +3,13 @@ import type { Lifecycle } from "#api/workload";
 import { type ActionType, act } from "#runtime/actions";
 import type { Context } from "#runtime/context";
 import type { PodAction } from "../budget/spend.ts";
-import { resizeObstacle, restartsContainers, startUpdate, type Update } from "../in-place/update.ts";
-import { compareTemplates, type InPlaceVerdict } from "../in-place/verdict.ts";
+import type { TriedAction } from "../in-place/dry-run.ts";
+import { whyRefused } from "../in-place/refusal.ts";
+import { whyNotResizable } from "../in-place/resize-limits.ts";
+import { resizeObstacle, restartsContainers, startUpdate, type Update, workFor } from "../in-place/update.ts";
+import { type InPlaceVerdict, templateChanges } from "../in-place/verdict.ts";
 import type { Pod } from "../pod/pod.ts";
-import { type History, type Revision, revisionHashOf, revisionWithHash } from "../revisions/revisions.ts";
+import { type History, hashOf, type Revision, revisionHashOf, revisionWithHash } from "../revisions/revisions.ts";
 import { beforeInPlaceUpdate, retire } from "./hooks.ts";
 
 export const DELETE_POD: ActionType = { what: "delete pod", done: "SuccessfulDelete", failed: "FailedDelete" };
@@ -20,8 +23,8 @@ export const UPDATE_IN_PLACE: ActionType = {
 export const PREPARE_UPDATE: ActionType = { what: "prepare to update pod", failed: "FailedUpdatePodInPlace" };
 
 /**
- * Whether each pod can reach the target in place. Pods of one revision share a verdict, so each pair of templates is
- * compared once. `objection` may give a reason of the workload's own against it.
+ * Whether each pod can reach the target in place. Each pair of templates is compared once, and a resize is then judged
+ * from the pod as it was admitted. `objection` may give a reason of the workload's own against it.
  */
 export function inPlaceJudge(
   history: History,
@@ -34,31 +37,39 @@ export function inPlaceJudge(
     const from = revisionWithHash(history, hash);
     if (!from) return { inPlace: false, why: "the pod's revision no longer exists" };
     const why = objection?.(from);
-    return why ? { inPlace: false, why } : compareTemplates(from.template, target.template, noResize);
+    return why ? { inPlace: false, why } : templateChanges(from.template, target.template, noResize);
   }
   return (pod) => {
     const [hash, noResize] = [revisionHashOf(pod), resizeObstacle(context, pod)];
     const verdict = known.get(`${hash} ${noResize}`) ?? decide(hash, noResize);
     known.set(`${hash} ${noResize}`, verdict);
-    return verdict;
+    if (!verdict.inPlace) return verdict;
+    const resources = verdict.changes.resources && workFor(pod, verdict.changes).resources;
+    const why = (resources && whyNotResizable(pod, resources, context.server)) ?? whyRefused(pod, target.hash);
+    return why ? { inPlace: false, why } : verdict;
   };
 }
 
-/** The next step of a pod's update in place: bringing it to the hook, none while it waits there, or the update itself. */
+/**
+ * The next step of a pod's update in place: bringing it to the hook, none while it waits there, or the update itself.
+ * It has to pass through `afterDryRuns`.
+ */
 export function updateInPlace(
   pod: Pod,
   update: Update,
   lifecycle: Lifecycle | undefined,
   context: Context,
-): PodAction[] {
+): (PodAction & TriedAction)[] {
   const [subject, reason] = [pod.metadata.name, `it is due for revision ${update.revision}`];
   const toHook = beforeInPlaceUpdate(pod, lifecycle, context.now);
   if (toHook?.length === 0) return [];
-  if (toHook) return [{ ...act(PREPARE_UPDATE, subject, reason, ...toHook), disrupts: { pod, operation: "UPDATE" } }];
+  const trial = { pod, revision: hashOf(update.revision), changes: workFor(pod, update.changes) };
+  if (toHook)
+    return [{ ...act(PREPARE_UPDATE, subject, reason, ...toHook), disrupts: { pod, operation: "UPDATE" }, trial }];
   // New labels and annotations alone disturb nothing, and ask nothing of the pod's budget.
   const operation = restartsContainers(pod, update.changes) ? "UPDATE" : update.changes.resources && "RESIZE";
   const action = act(UPDATE_IN_PLACE, subject, reason, ...startUpdate(pod, update, context));
-  return [{ ...action, disrupts: operation && { pod, operation } }];
+  return [{ ...action, disrupts: operation && { pod, operation }, trial }];
 }
 
 export interface PodRemoval {

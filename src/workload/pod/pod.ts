@@ -4,8 +4,18 @@ import { ANNOTATION, BARRIER_VARIABLE, GATE_CONDITION, LABEL, TERMINATOR_VARIABL
 import { cutManagedFields } from "#kube/client/managed-fields";
 import { findCondition, isTrue } from "#kube/conditions";
 import { parseInt32 } from "#kube/int-or-percent";
+import { compact } from "#kube/json";
 import { pinnedNode } from "#kube/node-fit";
-import type { Container, ContainerStatus, KubeObject, PodCondition, StringMap, WholePod } from "#kube/objects";
+import type {
+  Container,
+  ContainerStatus,
+  KubeObject,
+  PodCondition,
+  PodStatus,
+  Resources,
+  StringMap,
+  WholePod,
+} from "#kube/objects";
 import { isTerminating, keyOf } from "#kube/objects";
 import { PODS } from "#kube/resource";
 import { type Patch, patch } from "#runtime/actions";
@@ -42,6 +52,9 @@ export interface Pod extends KubeObject {
     /** Condition types. */
     readonly readinessGates: readonly string[];
     readonly containers: readonly PodContainer[];
+    readonly initContainers?: readonly Pick<Container, "name" | "resources" | "restartPolicy">[];
+    /** Pod-level resources, if it has any. */
+    readonly resources?: Resources;
     /** Names of the claims that it mounts. */
     readonly claims: readonly string[];
   };
@@ -50,6 +63,8 @@ export interface Pod extends KubeObject {
     readonly podIP?: string;
     /** Its init containers are done. */
     readonly initialized?: boolean;
+    /** It has not been ready since it started. */
+    readonly neverReady?: boolean;
     readonly observedGeneration?: number;
     /** The resize's state before Kubernetes 1.33, which reports it in conditions. */
     readonly resize?: string;
@@ -105,6 +120,13 @@ function slimContainer({ name, image, resources, resizePolicy, env, ports }: Con
   };
 }
 
+/** The kubelet's first report sets both times, and the condition's moves only when it changes. */
+function wasNeverReady({ phase = "Pending", startTime = "", conditions }: PodStatus): boolean {
+  const ready = findCondition(conditions, "Ready");
+  if (ready?.status === "True") return false;
+  return phase === "Pending" || Date.parse(ready?.lastTransitionTime ?? "") <= Date.parse(startTime) + 1000;
+}
+
 function slimStatus(whole: WholePod, share: Share): Pod["status"] {
   const { metadata, status = {} } = whole;
   const observed = UPDATE_RECORDS.some((key) => metadata.annotations?.[key]) ? observe(whole) : undefined;
@@ -119,6 +141,7 @@ function slimStatus(whole: WholePod, share: Share): Pod["status"] {
     phase: status.phase ?? "Pending",
     podIP: status.podIP,
     initialized: isTrue(status.conditions, "Initialized"),
+    neverReady: wasNeverReady(status),
     observedGeneration: status.observedGeneration,
     resize: status.resize,
     conditions: conditions.map(({ type, status: value, reason, message, lastTransitionTime }) =>
@@ -154,6 +177,10 @@ export function slimPod(whole: WholePod, share: Share = (value) => value): Pod {
       pinnedNode: spec.nodeName ? undefined : pinnedNode(spec),
       readinessGates: share((spec.readinessGates ?? []).map(({ conditionType }) => conditionType)),
       containers: share(spec.containers.map(slimContainer)),
+      initContainers: share(
+        spec.initContainers?.map(({ name, resources, restartPolicy }) => ({ name, resources, restartPolicy })),
+      ),
+      resources: compact({ ...spec.resources?.limits, ...spec.resources?.requests }) && share(spec.resources),
       claims: share((spec.volumes ?? []).flatMap((volume) => volume.persistentVolumeClaim?.claimName ?? [])),
     },
     status: slimStatus(whole, share),

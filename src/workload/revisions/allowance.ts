@@ -57,13 +57,13 @@ export function stableRevisionOf(workload: KubeObject, history: History): Revisi
 }
 
 /** A workload that is younger than its hold comes from a backup. */
-export function isRestored(workload: KubeObject): boolean {
+function isRestored(workload: KubeObject): boolean {
   return Date.parse(holdOf(workload)?.since ?? "") < Date.parse(workload.metadata.creationTimestamp);
 }
 
 type Reporting = KubeObject & { readonly status?: { readonly observedGeneration?: number } };
 
-/** Whether it was just restored and has no status yet. Its hold must stay: a CloneSet adopts its pods only by that. */
+/** Whether it was just restored and has no status yet. */
 export function isArriving(workload: Reporting): boolean {
   return isRestored(workload) && !workload.status?.observedGeneration;
 }

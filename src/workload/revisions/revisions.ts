@@ -13,6 +13,7 @@ import { revisionSource } from "../sources.ts";
 import { meaningOf, typedForm } from "../templates/canonical-form.ts";
 
 const DELETE_REVISION: ActionType = { what: "delete revision" };
+const ANNOTATE_REVISION: ActionType = { what: "annotate revision" };
 export const RECORD_REVISION: ActionType = { what: "record revision", failed: "FailedCreateRevision" };
 
 /** Any kind that makes pods from a template. */
@@ -129,6 +130,8 @@ function madeByPredecessor({ metadata, spec, status }: Workload, stored: Control
 export interface HistoryOptions {
   /** Put on a revision when it is made or returned to. */
   readonly annotations?: StringMap;
+  /** Kept up to date on the revision for as long as it is the template's. Undefined stands for no such annotation. */
+  readonly tracked?: Readonly<Record<string, string | undefined>>;
   /** The label that holds a revision's hash, where it is not the usual one. */
   readonly hashLabel?: string;
 }
@@ -182,12 +185,23 @@ function newRevision(
     const name = `${metadata.name.slice(0, 223).replace(/\.$/, "")}-${hash}`;
     const taken = view.get(revisionSource, { namespace: metadata.namespace, name });
     if (taken && !standsFor(taken, spec.template)) continue;
-    const annotations = compact({ ...metadata.annotations, ...options.annotations });
+    const annotations = compact({ ...metadata.annotations, ...options.annotations, ...options.tracked }) as
+      | StringMap
+      | undefined;
     const update = { name, hash, template: spec.template, annotations };
     if (taken) return { update, recorded: true, collisionCount, actions: [] };
     const labels = { ...spec.template.metadata?.labels, [options.hashLabel ?? LABEL.revisionHash]: hash };
     return { update, recorded: false, collisionCount, actions: record.add({ name, labels, annotations }, data) };
   }
+}
+
+function track(revision: ControllerRevision, tracked: HistoryOptions["tracked"] = {}): Action[] {
+  const { name, annotations: present } = revision.metadata;
+  const stale = Object.entries(tracked).filter(([key, value]) => present?.[key] !== value);
+  if (stale.length === 0) return [];
+  const annotations = Object.fromEntries(stale.map(([key, value]) => [key, value ?? null]));
+  const write = patch(REVISIONS, revision, { metadata: { annotations } });
+  return [act(ANNOTATE_REVISION, name, "what it records beside the template has changed", write)];
 }
 
 /** Finds the template among the stored revisions by meaning, and hashes it only if it is new. */
@@ -203,7 +217,7 @@ export function planHistory(view: View, resource: Resource, workload: Workload, 
   if (!found || !update) return { ...newRevision(view, workload, record, options), stored };
   const history = { update, recorded: true, collisionCount: workload.status?.collisionCount ?? 0, stored };
   if (inherited) return { ...history, actions: record.alias(found, aliasOf(template)) };
-  if (found === stored.at(-1)) return { ...history, actions: [] };
+  if (found === stored.at(-1)) return { ...history, actions: track(found, options.tracked) };
   // The nodes may have lost the images since, so pre-download is decided afresh.
   const marks = [LABEL.preDownloaded, LABEL.preDownloadIgnored].filter((key) => found.metadata.labels?.[key]);
   const labels = compact(Object.fromEntries(marks.map((key) => [key, null])));

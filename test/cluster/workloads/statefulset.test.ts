@@ -1,17 +1,18 @@
 import { expect } from "vitest";
 import { IMAGE_PULL_JOBS } from "#api/images/schema";
 import { ADVANCED_STATEFUL_SETS as SETS } from "#api/statefulset/schema";
-import { CLAIMS, PODS, REVISIONS } from "#kube/resource";
+import { CLAIMS, PODS } from "#kube/resource";
 import { clusterTest, eventually, fewestReady, imageOf, isReady, names, stateOf, uids } from "../../support/cluster.ts";
 import {
   allOf,
   claimTemplate,
+  deleteOrphaning,
   handle,
   IN_PLACE_GATE,
   runningStatefulSet,
   statefulSet,
 } from "../../support/kinds/advanced.ts";
-import { barePod, dryRun } from "../../support/kinds/protection.ts";
+import { dryRun } from "../../support/kinds/protection.ts";
 import { succeeds, trimtab } from "../../support/run.ts";
 
 const test = clusterTest.concurrent;
@@ -164,15 +165,7 @@ test("a new set adopts the pods and revisions that an earlier one left", async (
   };
   await runningStatefulSet(ns, options);
   const before = await ns.pods();
-  // The garbage collector orphans only the dependents that it has seen. It sees each kind's objects in order.
-  const ownerReferences = [{ ...before[0].metadata.ownerReferences[0], name: "gone", uid: "gone" }];
-  const metadata = { name: "litter", ownerReferences };
-  await ns.create(PODS, { ...barePod("litter", {}, { schedulerName: "none" }), metadata });
-  await ns.create(REVISIONS, { metadata, revision: 1, data: {} });
-  await eventually(async () =>
-    expect([await ns.get(PODS, "litter"), await ns.get(REVISIONS, "litter")]).toEqual([undefined, undefined]),
-  );
-  await ns.kubectl(["delete", "asts/web", `--cascade=${ns.server.minor < 20 ? "false" : "orphan"}`]);
+  await deleteOrphaning(ns, "asts/web");
   await (await runningStatefulSet(ns, options)).passes();
   expect(uids(await ns.pods())).toEqual(uids(before));
 });

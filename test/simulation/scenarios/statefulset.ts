@@ -142,11 +142,8 @@ export const statefulSetScenario = {
     const atRest = checkClaims(world, known);
     checkPace(world, known);
     answerHooks(world);
-    const { spec } = await world.user.create(SETS, randomSet(dice));
+    await world.user.create(SETS, randomSet(dice));
     const { edit, roll, image } = editor(world, SETS);
-    // Under OrderedReady a broken pod halts the set until someone deletes it.
-    const nextImage = () =>
-      spec.podManagementPolicy === "Parallel" ? randomImage(dice) : `web:v${dice.between(1, 4)}`;
     let everBroken = false;
     world.onChange(
       SETS,
@@ -158,8 +155,8 @@ export const statefulSetScenario = {
       const scale = () =>
         world.user.patch(SETS, WEB, { spec: { replicas: dice.between(0, 7) } }, { subresource: "scale" });
       return dice.pick([
-        () => image(nextImage()),
-        () => image(nextImage()),
+        () => image(randomImage(dice)),
+        () => image(randomImage(dice)),
         scale,
         scale,
         () => edit({ reserveOrdinals: dice.pick([[], [0], [1, 2]]) }),

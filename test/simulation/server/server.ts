@@ -150,6 +150,8 @@ export class MemoryServer {
       oldObject,
       dryRun,
     };
+    // A scenario may play an admission policy of the cluster, which throws to refuse.
+    if (phase === PHASES.validating) this.policy?.(request);
     return admit(this, request, phase && [phase]);
   }
 

@@ -2,7 +2,7 @@
 
 import { expect } from "vitest";
 import { ADVANCED_STATEFUL_SETS } from "#api/statefulset/schema";
-import { NODES } from "#kube/resource";
+import { CLAIMS, NODES, PODS, REVISIONS } from "#kube/resource";
 import { eventually } from "../cluster.ts";
 
 export const IN_PLACE_GATE = { conditionType: "InPlaceUpdateReady" };
@@ -92,6 +92,21 @@ export function handle(ns, resource, name = "web") {
       }
     },
   };
+}
+
+/** The garbage collector orphans only the dependents that it has seen. It sees each kind's objects in order. */
+export async function deleteOrphaning(ns, workload) {
+  const [pod] = await ns.pods();
+  const metadata = {
+    name: "litter",
+    ownerReferences: [{ ...pod.metadata.ownerReferences[0], name: "gone", uid: "gone" }],
+  };
+  await ns.create(PODS, { metadata, spec: { containers: [{ name: "app", image: "web:v1" }], schedulerName: "none" } });
+  await ns.create(REVISIONS, { metadata, revision: 1, data: {} });
+  await ns.create(CLAIMS, { metadata, spec: claimTemplate("1Gi", { storageClassName: "" }).spec });
+  for (const resource of [PODS, REVISIONS, CLAIMS])
+    await eventually(async () => expect(await ns.get(resource, "litter")).toBeUndefined());
+  await ns.kubectl(["delete", workload, `--cascade=${ns.server.minor < 20 ? "false" : "orphan"}`]);
 }
 
 export const allOf = (replicas) => ({ replicas, updatedReplicas: replicas, updatedAvailableReplicas: replicas });

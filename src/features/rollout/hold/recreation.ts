@@ -69,7 +69,7 @@ function review(request: AdmissionRequest, context: Context): Verdict {
   const holding = styleOf(kind, { style });
   const own = valuesOf(meant, holding.fields);
   if (holding.problems(own).length > 0) return {};
-  // Backdate the hold: one that is older than its workload makes the controller adopt the pods, as after a restore.
+  // Backdate the hold: one that is older than its workload makes the controller wait for its pods, as after a restore.
   const since = timestamp(now - 2000);
   const hold: Hold = { id: digest(request.uid), style, rollout: rollout.metadata.name, since, stable, own, held: own };
   return { object: withParkedHold(kind, typed(meant, kind), holding.arrive?.(hold, workload, view) ?? hold) };

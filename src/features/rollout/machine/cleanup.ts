@@ -7,7 +7,6 @@ import { type Deployment, isTerminating } from "#kube/objects";
 import type { Action } from "#runtime/actions";
 import { type PlanPart, waitReason } from "#runtime/plan";
 import { familyOf, liveFamilyOf } from "#workload/native/deployment";
-import { isArriving } from "#workload/revisions/allowance";
 import { ENDS_BY_ITSELF } from "#workload/status/wait-reasons";
 import { whyHint } from "../hints.ts";
 import { granted, handedBack, withHold } from "../hold/record.ts";
@@ -90,7 +89,6 @@ function handBack(snapshot: Snapshot, { keepHeld }: Ending): PlanPart | undefine
   const strays =
     hasTrueMarkers(workload) && controllerOfRelease(workload)?.name === rollout.metadata.name && snapshot.release;
   if (!hold && !strays) return undefined;
-  if (kind.type === "cloneset" && isArriving(workload)) return {};
   const first = hold && styleOf(kind, hold).beforeHandBack?.({ ...snapshot, hold });
   const restored = hold ? handedBack(kind, workload, hold, keepHeld) : withMarkersOf(workload);
   return first ?? { actions: changeWorkload(kind.resource, workload, restored, HAND_BACK, "its release is over") };

@@ -1,0 +1,73 @@
+import { expect, test } from "vitest";
+import { CLAIMS, PODS, REVISIONS } from "#kube/resource";
+import { claimTemplate } from "../../../test/support/kinds/advanced.ts";
+import { cloneSet } from "../../../test/support/kinds/cloneset.ts";
+import { cachedPod, createdBy, hashFor, ownedBy, revisionsOf } from "../../../test/support/unit/passes.ts";
+import { contextOf, LONG_AGO, meta, viewOf } from "../../../test/support/unit/plans.ts";
+import { planCloneSet } from "./plan.ts";
+
+const ID = "apps.kruise.io/cloneset-instance-id";
+const [CREATED, LATER] = ["2026-01-01T06:00:00Z", "2026-01-01T07:00:00Z"];
+const setOf = (options) => ({
+  ...cloneSet({ replicas: 1, volumeClaimTemplates: [claimTemplate()], ...options }),
+  metadata: meta("web", { creationTimestamp: CREATED }),
+});
+const OURS = { ownerReferences: ownedBy(setOf()) };
+const THEIRS = { ownerReferences: [{ ...OURS.ownerReferences[0], name: "other", uid: "other" }] };
+const REUSE = { scaleStrategy: { enablePVCReuse: true } };
+
+function pod({ name = "web-a", labels, ...rest } = {}) {
+  const hash = hashFor(setOf(), "web:v1");
+  const own = { app: "web", [ID]: "a", "controller-revision-hash": hash, "pod-template-hash": hash };
+  return cachedPod(name, { labels: { ...own, ...labels }, ...rest });
+}
+
+const claim = ({ name = "data-web-a", ...rest } = {}) => ({
+  metadata: meta(name, { labels: { app: "web", [ID]: "a" }, ...rest }),
+});
+
+function plan(pods, claims, options, revision = {}) {
+  const set = setOf(options);
+  const [, stored] = revisionsOf(set, ["web:v1", set.spec.template.spec.containers[0].image]);
+  const revisions = stored.map((each) => ({ ...each, metadata: { ...each.metadata, ...revision } }));
+  const relisted = [];
+  const contents = [
+    [PODS, pods],
+    [CLAIMS, claims],
+    [REVISIONS, revisions.slice(Number(!options?.container))],
+  ];
+  const view = { ...viewOf(contents, () => ({ code: 200, body: set })), relist: (of) => relisted.push(of.resource) };
+  return { ...planCloneSet(set, contextOf({ view })), relisted };
+}
+
+const adopted = ({ actions }) => actions.flatMap(({ what, subject }) => (what.startsWith("adopt") ? subject : []));
+
+test.for([
+  ["a pod and its claim", [pod()], [claim()], {}, ["data-web-a", "web-a"]],
+  ["a claim that a backup brought late", [pod()], [claim({ creationTimestamp: LATER })], {}, ["data-web-a", "web-a"]],
+  ["a claim whose pod came first", [pod(OURS)], [claim()], {}, ["data-web-a"]],
+  ["a failed pod, whose name its claim needs", [pod({ phase: "Failed" })], [claim()], REUSE, ["data-web-a", "web-a"]],
+  ["a claim with no pod, to reuse it", [], [claim()], REUSE, ["data-web-a"]],
+  ["no claim that it would only delete", [], [claim()], {}, []],
+  ["no claim that was taken from it", [pod(OURS)], [claim({ creationTimestamp: LATER })], REUSE, []],
+  ["no claim of another set", [], [claim({ name: "data-api-a" }), claim(THEIRS)], REUSE, []],
+  ["nothing that another controller has", [pod(THEIRS)], [claim()], REUSE, []],
+  ["nothing that is being deleted", [pod({ deletionTimestamp: LONG_AGO })], [claim()], {}, []],
+  ["no pod that merely matches", [pod({ name: "debug" })], [], {}, []],
+  ["no pod that was released", [pod({ labels: { app: "debug" } })], [claim()], REUSE, []],
+] as const)("a new set adopts %s", ([, pods, claims, options, expected]) => {
+  const result = plan(pods, claims, options);
+  expect(adopted(result)).toEqual(expected);
+  if (expected.length > 0) expect([createdBy(result), result.status]).toEqual([[], undefined]);
+});
+
+test("it reads pods and claims afresh if its revisions show a predecessor, and adopts those revisions", () => {
+  const fresh = plan([], [], {}, { ownerReferences: undefined });
+  expect([fresh.relisted, adopted(fresh)]).toEqual([[PODS, CLAIMS], [`web-${hashFor(setOf(), "web:v1")}`]]);
+  expect([plan([], [], {}, THEIRS).relisted, plan([], []).relisted]).toEqual([[PODS, CLAIMS], []]);
+});
+
+test("a partition goes on keeping the revision of the adopted pods", () => {
+  const options = { replicas: 2, container: { image: "web:v2" }, rolling: { partition: 2 } };
+  expect(createdBy(plan([pod(OURS)], [], options)).map(({ spec }) => spec.containers[0].image)).toEqual(["web:v1"]);
+});
