@@ -123,9 +123,9 @@ test("controllers stop for Kruise Rollouts' Lease but not for a tenant's, and ad
   expect(await converged(ns)).toHaveLength(4);
 });
 
-test("with --rival-namespaces, only a Lease in one of them stops the manager", async ({ ns }) => {
+test("--rival-namespaces and --allow-privileged=false are honoured", async ({ ns }) => {
   const tenant = await holdLease(ns, { namespace: ns.name, name: "kruise-manager" }, "kruise-manager-1_abc");
-  await startManager(ns, "--rival-namespaces=kube-public");
+  await startManager(ns, "--rival-namespaces=kube-public", "--allow-privileged=false");
   await untilReady(ns);
   await metric(ns, "kruise_manager_is_leader 1");
   const otherManager = await holdLease(ns, { namespace: "kube-public", name: "71ddec2c.kruise.io" }, "rollouts-1_abc");
@@ -134,6 +134,13 @@ test("with --rival-namespaces, only a Lease in one of them stops the manager", a
   await otherManager();
   await metric(ns, "trimtab_standing_down 0");
   await tenant();
+
+  const set = cloneSet({ container: { securityContext: { privileged: true } } });
+  const why = "containers[0].securityContext.privileged: Forbidden";
+  await eventually(() => expect(ns.create(CLONESETS, set)).rejects.toThrow(why));
+  const said = async (...args) => (await trimtab([...args, "-f", "-"], { input: JSON.stringify(set) })).stdout;
+  expect(await said("plan", `--kubeconfig=${ns.layout.kubeconfig}`, "-n", ns.name)).toContain(why);
+  expect(await said("check", "--allow-privileged=false")).toContain(why);
 });
 
 test("uninstalling waits for updates, then leaves objects that need no manager; reinstalling restores", async ({
