@@ -1,13 +1,12 @@
 /** Merges JSON that users keep in annotations. */
-import { nestsDeeperThan, parseJson, sortedJson } from "./json.ts";
+import { parseJson, parseUserJson, sortedJson } from "./json.ts";
 import { mergePatch } from "./patch.ts";
 
-const DEEPEST = 100;
 const SCALAR = /"(?:[^"\\]|\\.)*"|-?\d[\d.eE+-]*/g;
 
 /** Strings and keys get the prefix `s`, and numbers become strings with `n`, so that no digit of a long one is lost. */
 function read(text: string): unknown {
-  if (nestsDeeperThan(Buffer.from(text), DEEPEST) || parseJson(text) === undefined) return undefined;
+  if (parseUserJson(text) === undefined) return undefined;
   return parseJson(text.replace(SCALAR, (token) => (token.startsWith('"') ? `"s${token.slice(1)}` : `"n${token}"`)));
 }
 

@@ -44,13 +44,21 @@ export function jsonCopy<T>(value: T): T {
   return JSON.parse(JSON.stringify(value)) as T;
 }
 
-/** Parses text that anyone may have edited. */
+/** Undefined for text that is not JSON. */
 export function parseJson(text: string | undefined): unknown {
   try {
     return text === undefined ? undefined : JSON.parse(text);
   } catch {
     return undefined;
   }
+}
+
+const DEEPEST_USER_JSON = 100;
+
+/** For JSON inside a string that others can write. It also refuses nesting that would overflow the stack later. */
+export function parseUserJson(text: string | undefined): unknown {
+  const mayBeDeep = text !== undefined && text.length > 2 * DEEPEST_USER_JSON;
+  return mayBeDeep && nestsDeeperThan(Buffer.from(text), DEEPEST_USER_JSON) ? undefined : parseJson(text);
 }
 
 /** Compares by UTF-16 code unit, so the order is the same in every locale. */

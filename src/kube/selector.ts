@@ -1,13 +1,25 @@
 import { compareText } from "./json.ts";
+import { groupBy } from "./lists.ts";
 import { entry, isLabelKey, isLabelValue, type LabelSelector, type StringMap } from "./objects.ts";
 import { invalid, type Problem, problemsOf, required, unlessOneOf } from "./problem.ts";
 
 export type Requirement = NonNullable<LabelSelector["matchExpressions"]>[number];
 
+const LONG_LIST = 32;
+const sets = new WeakMap<readonly string[], ReadonlySet<string>>();
+
+/** A long list is searched for every pod, so it is indexed once. */
+function includes(values: readonly string[], value: string): boolean {
+  if (values.length < LONG_LIST) return values.includes(value);
+  const set = sets.get(values) ?? new Set(values);
+  sets.set(values, set);
+  return set.has(value);
+}
+
 function meets({ key, operator, values = [] }: Requirement, labels: StringMap | undefined): boolean {
   const value = entry(labels, key);
-  if (operator === "In") return value !== undefined && values.includes(value);
-  if (operator === "NotIn") return value === undefined || !values.includes(value);
+  if (operator === "In") return value !== undefined && includes(values, value);
+  if (operator === "NotIn") return value === undefined || !includes(values, value);
   if (operator === "Exists") return value !== undefined;
   return operator === "DoesNotExist" && value === undefined;
 }
@@ -98,14 +110,26 @@ export function nonEmptySelectorProblems(field: string, selector: LabelSelector 
     : selectorProblems(field, selector);
 }
 
+/** Whether one label can meet all of these requirements on it. */
+function canMeet(requirements: readonly Requirement[]): boolean {
+  const having = (wanted: string): Requirement[] => requirements.filter(({ operator }) => operator === wanted);
+  const [allowing, banning, present, absent] = [
+    having("In"),
+    having("NotIn"),
+    having("Exists"),
+    having("DoesNotExist"),
+  ];
+  if (allowing.length + banning.length + present.length + absent.length < requirements.length) return false;
+  if (absent.length > 0) return allowing.length + present.length === 0;
+  const banned = new Set(banning.flatMap(({ values = [] }) => values));
+  const allowed = allowing.reduce<readonly string[] | undefined>(
+    (left, { values = [] }) => left?.filter((value) => includes(values, value)) ?? [...new Set(values)],
+    undefined,
+  );
+  return allowed?.some((value) => !banned.has(value)) ?? true;
+}
+
 /** Whether some set of labels would match both. */
 export function selectorsOverlap(a: LabelSelector, b: LabelSelector): boolean {
-  const all = [...requirementsOf(a), ...requirementsOf(b)];
-  return all.every(({ key }) => {
-    const onKey = all.filter((requirement) => requirement.key === key);
-    // Every value that is named, one that cannot be, and no label at all.
-    const values = [...onKey.flatMap((requirement) => requirement.values ?? []), "*"];
-    const candidates = [...values.map((value) => ({ [key]: value })), undefined];
-    return candidates.some((labels) => onKey.every((requirement) => meets(requirement, labels)));
-  });
+  return groupBy([...requirementsOf(a), ...requirementsOf(b)], ({ key }) => key).every(([, onKey]) => canMeet(onKey));
 }

@@ -53,6 +53,8 @@ export interface Controller {
   readonly triggers?: readonly Trigger[];
   /** Pure: the same key and context give the same plan. */
   plan(key: string, context: PlanContext): Plan;
+  /** No action rests on what its status records, so the actions go ahead even if the server fails to store it. */
+  readonly statusIsReport?: true;
   /** A counter, labelled `namespace` and `name`, of own writes that the watch did not deliver in time. */
   readonly missedWrites?: MetricSpec;
   /** A key's plan needs and writes only its own namespace, so a shard may run it. */

@@ -14,9 +14,11 @@ export interface WaitReason {
   readonly remedy: string;
   /** It is an effect of pods or other objects that are unwell, so `trimtab why` puts it above their causes. */
   readonly symptom?: true;
+  /** The object stands still until someone edits something, so the server is not read again for any of its waits. */
+  readonly halts?: true;
 }
 
-export function waitReason(name: string, remedy: string, traits?: Pick<WaitReason, "symptom">): WaitReason {
+export function waitReason(name: string, remedy: string, traits?: Pick<WaitReason, "symptom" | "halts">): WaitReason {
   return { name, remedy, ...traits };
 }
 
@@ -69,8 +71,8 @@ export interface Plan extends PlanPart {
   /** The object that gets the status and the events. */
   readonly owner?: Subject<KubeObject & { readonly status?: object }>;
   /**
-   * The owner's whole status. It is written before the actions, and only if it differs; if the owner has changed
-   * meanwhile, the actions are dropped. Changes to counters alone may be delayed by a second.
+   * The owner's whole status. It is written before the actions, and only if it differs; if that write fails, the
+   * actions wait. Changes to counters alone may be delayed by a second.
    */
   readonly status?: object;
   /** Others decide by this status, so not even a change to counters may be delayed. */

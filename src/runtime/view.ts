@@ -51,6 +51,8 @@ export interface View {
   all<T extends KubeObject>(source: Source<T>): readonly T[];
   /** Like `get`, but undefined while the source is not being watched. Triggers may use it. */
   peek<T extends KubeObject>(source: Source<T>, address: Address): T | undefined;
+  /** Whether the manager has lost sight of the source, as by a denied permission. Reading it then fails the decision. */
+  isOff?(source: Source): boolean;
   /** Lists the source again, once in a decision. The cache is then at least as new as the time that this returns. */
   relist(source: Source, namespace?: string): number;
   /** The server's answers to reads or dry runs, fetched together. */

@@ -1,6 +1,6 @@
 /** v1alpha1 has annotations where v1beta1 has three more fields. */
 import { parseInt32 } from "#kube/int-or-percent";
-import { jsonEqual, parseJson } from "#kube/json";
+import { jsonEqual, parseUserJson } from "#kube/json";
 import { withEntries } from "#kube/objects";
 import { ANNOTATION } from "../keys.ts";
 import { shapeProblems } from "../schema-check.ts";
@@ -17,7 +17,7 @@ export function parseOperations(text: string | undefined): string[] | undefined 
 }
 
 function parseIgnored(text: string | undefined): BudgetSpec["ignoredPodSelector"] {
-  const value = parseJson(text);
+  const value = parseUserJson(text);
   const fits = shapeProblems(specSchema.properties.ignoredPodSelector, value, "").length === 0;
   return fits ? (value as BudgetSpec["ignoredPodSelector"]) : undefined;
 }

@@ -1,5 +1,5 @@
 /** What the manager and a VirtualApp's proxies tell each other, through two ConfigMaps. */
-import { isList, isObject, parseJson } from "#kube/json";
+import { isList, isObject, parseUserJson } from "#kube/json";
 import type { ConfigMap, LabelSelector } from "#kube/objects";
 import type { TrafficPolicySpec } from "./traffic-policy.ts";
 import type { GroupResources, VirtualAppSpec } from "./virtual-app.ts";
@@ -90,7 +90,7 @@ export interface Report {
 export const TABLE_KEY = "table.json";
 
 export function tableIn(routes: ConfigMap | undefined): Table | undefined {
-  const table = parseJson(routes?.data?.[TABLE_KEY]);
+  const table = parseUserJson(routes?.data?.[TABLE_KEY]);
   const readable =
     isObject(table) &&
     table.format === 1 &&
@@ -107,7 +107,7 @@ export function tableIn(routes: ConfigMap | undefined): Table | undefined {
 }
 
 export function reportIn(text: string | undefined): Report | undefined {
-  const report = parseJson(text);
+  const report = parseUserJson(text);
   const readable = isObject(report) && Number.isInteger(report.applied) && typeof report.subset === "string";
   return readable ? (report as unknown as Report) : undefined;
 }

@@ -1,9 +1,8 @@
-import { messageOf } from "#kube/errors";
 import { jsonEqual } from "#kube/json";
 import { isLabelValue, isSubdomain } from "#kube/objects";
 import type { Problem } from "#kube/problem";
 import { duplicates, forbidden, ifNegative, invalid, problemsOf, required, unlessOneOf } from "#kube/problem";
-import { compileRegex } from "#kube/regex";
+import { type FieldPattern, regexProblems } from "#kube/regex";
 import { nonEmptySelectorProblems, selectorProblems } from "#kube/selector";
 import { PROXY_PORTS } from "./table.ts";
 import type { RatePolicy, RequestRules, TrafficPolicySpec } from "./traffic-policy.ts";
@@ -30,13 +29,15 @@ function resourcesProblems(field: string, { apiGroups, resources }: GroupResourc
   ];
 }
 
-function regexProblems(field: string, pattern: string): Problem[] {
-  try {
-    compileRegex(pattern);
-    return [];
-  } catch (error) {
-    return [invalid(field, pattern, messageOf(error))];
-  }
+function patternsIn({ route }: VirtualAppSpec): FieldPattern[] {
+  const within = (field: string, matches: readonly Match[] = []): FieldPattern[] =>
+    matches.flatMap(({ namespaceRegex: pattern }, i) =>
+      pattern ? [{ field: `${field}[${i}].namespaceRegex`, pattern }] : [],
+    );
+  return [
+    ...within("spec.route.globalLimits", route?.globalLimits),
+    ...(route?.subRules ?? []).flatMap(({ match }, i) => within(`spec.route.subRules[${i}].match`, match)),
+  ];
 }
 
 function matchProblems(field: string, match: Match): Problem[] {
@@ -45,7 +46,6 @@ function matchProblems(field: string, match: Match): Problem[] {
     return [invalid(field, match, "needs exactly one of namespaceSelector, namespaceRegex and objectSelector")];
   return problemsOf(
     selectorProblems(`${field}.namespaceSelector`, namespaceSelector ?? {}),
-    regexProblems(`${field}.namespaceRegex`, namespaceRegex ?? ""),
     selectorProblems(`${field}.objectSelector`, objectSelector ?? {}),
     objectSelector && !resources?.length && required(`${field}.resources`, "objectSelector needs it"),
     each(`${field}.resources`, resources, resourcesProblems),
@@ -114,6 +114,7 @@ export function virtualAppProblems({ metadata: { name }, spec }: VirtualApp, old
       ...each(`${at}.match`, rule.match, matchProblems),
     ]),
     each("spec.route.subsetPublicResources", subsetPublicResources, resourcesProblems),
+    regexProblems(patternsIn(spec), old && patternsIn(old.spec)),
     subsetsProblems(spec),
   );
 }

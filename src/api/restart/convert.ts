@@ -1,6 +1,6 @@
 /** v1alpha1 has annotations where v1beta1 has the snapshot and the grace condition in status. */
 import { findCondition } from "#kube/conditions";
-import { parseJson } from "#kube/json";
+import { parseUserJson } from "#kube/json";
 import { timestamp, withEntries } from "#kube/objects";
 import { shapeProblems } from "../schema-check.ts";
 import type { Restart, RestartStatus } from "./schema.ts";
@@ -10,7 +10,7 @@ const SNAPSHOT = "crr.apps.kruise.io/sync-container-statuses";
 
 export function fromV1alpha1(alpha: Restart): Restart {
   const { annotations } = alpha.metadata;
-  const listed = parseJson(annotations?.[SNAPSHOT]);
+  const listed = parseUserJson(annotations?.[SNAPSHOT]);
   const fits = shapeProblems(snapshotSchema, listed, "").length === 0;
   const since = Date.parse(annotations?.[UNREADY_ACQUIRED] ?? "");
   if (!fits && Number.isNaN(since)) return alpha;

@@ -1,4 +1,4 @@
-import { compact, isObject, parseJson } from "#kube/json";
+import { compact, isObject, parseUserJson } from "#kube/json";
 import { withEntries } from "#kube/objects";
 import { mapOf, object, optional } from "../schema.ts";
 import { shapeProblems } from "../schema-check.ts";
@@ -24,7 +24,7 @@ const BETA_SHAPE = object("", {
 export function fromV1alpha1(alpha: RolloutV1alpha1): Rollout {
   const { metadata, status } = alpha;
   const { objectRef, rolloutID, strategy, disabled }: Partial<RolloutV1alpha1["spec"]> = alpha.spec ?? {};
-  const noted = parseJson(metadata.annotations?.[KEY.betaFields]);
+  const noted = parseUserJson(metadata.annotations?.[KEY.betaFields]);
   const carried: BetaFields = isObject(noted) && shapeProblems(BETA_SHAPE, noted, "").length === 0 ? noted : {};
   const style = metadata.annotations?.[KEY.rollingStyle];
   const steps = strategy?.canary?.steps?.map(({ weight, ...step }, i): CanaryStep => {

@@ -2,9 +2,11 @@
  * The record of a release on its workload. It says how many pods may be new; every field that a release changes is
  * derived from it. It counts only beside a label with its id, because tools copy annotations and bring old ones back.
  */
+
 import { type IntOrPercent, scaled } from "#kube/int-or-percent";
-import { isObject, parseJson } from "#kube/json";
 import type { KubeObject } from "#kube/objects";
+import { jsonAnnotation, read } from "../metadata/reader.ts";
+import { flag, integer, intOrPercent, list, object, open, optional, text } from "../schema.ts";
 import { HOLD } from "./keys.ts";
 
 /** Fields by their path below `spec`. One that is absent is unset. */
@@ -64,28 +66,27 @@ export interface Hold {
   readonly owners?: readonly FieldOwner[];
 }
 
-const isText = (value: unknown): boolean => typeof value === "string";
-const isOwner = (value: unknown): boolean => isObject(value) && Array.isArray(value.paths) && value.paths.every(isText);
-const isListOf = (value: unknown, test: (item: unknown) => boolean): boolean =>
-  value === undefined || (Array.isArray(value) && value.every(test));
+const [word, yes, size] = [optional(text()), optional(flag("")), optional(intOrPercent(""))];
+const OWNER = object("", { manager: word, operation: word, apiVersion: word, paths: list("", text()) });
 
-function isHold(value: unknown, id: string): value is Hold {
-  return (
-    isObject(value) &&
-    value.id === id &&
-    [value.style, value.since, value.stable ?? "", value.former ?? "", value.revision ?? "", value.rollout ?? ""].every(
-      isText,
-    ) &&
-    [value.own, value.held].every(isObject) &&
-    isListOf(value.moving, isText) &&
-    isListOf(value.owners, isOwner)
-  );
-}
+export const HOLD_RECORD = jsonAnnotation<Hold>(
+  HOLD,
+  "a release's hold",
+  object("", {
+    ...{ id: text(), style: text(), since: text(), rollout: word, stable: word, former: word, revision: word },
+    ...{ unchanged: yes, undone: yes, unpaused: yes, settling: yes, unguarded: yes },
+    ...{ size, kept: size, window: size, step: optional(integer("")), ending: word },
+    moving: optional(list("", text())),
+    own: open(""),
+    held: open(""),
+    owners: optional(list("", OWNER)),
+  }),
+);
 
-export function holdOf({ metadata: { labels, annotations } }: KubeObject): Hold | undefined {
-  const id = labels?.[HOLD];
-  const record = id && parseJson(annotations?.[HOLD]);
-  return id && isHold(record, id) ? record : undefined;
+export function holdOf({ metadata }: KubeObject): Hold | undefined {
+  const id = metadata.labels?.[HOLD];
+  const record = id ? read(HOLD_RECORD, metadata) : undefined;
+  return record?.id === id ? record : undefined;
 }
 
 export function shareOf(size: IntOrPercent | undefined, replicas: number): number {

@@ -1,32 +1,20 @@
 /** Where a Deployment's own strategy waits while a release drives the live one. */
-import { type IntOrPercent, parseInt32 } from "#kube/int-or-percent";
-import { isObject, parseJson } from "#kube/json";
+
+import { parseInt32 } from "#kube/int-or-percent";
 import type { KubeObject } from "#kube/objects";
+import { read } from "../metadata/reader.ts";
 import { MARKER, RELEASE_LABELS } from "./keys.ts";
-
-export interface Pace {
-  readonly maxSurge?: IntOrPercent;
-  readonly maxUnavailable?: IntOrPercent;
-}
-
-/** The paused style's annotation. */
-export interface SavedStrategy {
-  readonly rollingUpdate?: Pace;
-  /** How many pods are new. */
-  readonly partition: IntOrPercent;
-  /** Our addition: the user's own type was Recreate. */
-  readonly recreate?: boolean;
-}
+import { type Pace, SAVED_STRATEGY, type SavedStrategy } from "./records.ts";
 
 export function savedStrategy({ metadata }: KubeObject): SavedStrategy | undefined {
-  const saved = parseJson(metadata.annotations?.[MARKER.deploymentStrategy]);
-  if (!isObject(saved)) return undefined;
-  const { rollingUpdate, partition, recreate } = saved;
-  return {
-    rollingUpdate: isObject(rollingUpdate) ? rollingUpdate : undefined,
-    partition: typeof partition === "string" || typeof partition === "number" ? partition : 0,
-    recreate: recreate === true || undefined,
-  };
+  const saved = read(SAVED_STRATEGY, metadata);
+  return (
+    saved && {
+      rollingUpdate: saved.rollingUpdate,
+      partition: saved.partition ?? 0,
+      recreate: saved.recreate || undefined,
+    }
+  );
 }
 
 /** The strategy that the user wrote, in either style of release. Undefined outside one. */

@@ -2,7 +2,6 @@
 import { messageOf } from "#kube/errors";
 import { COMPUTE_RESOURCES } from "#kube/pod-resources";
 import { forbidden, invalid, type Problem, problemsOf, required, unlessOneOf } from "#kube/problem";
-import { compileRegex } from "#kube/regex";
 import { compile } from "./expression/evaluate.ts";
 import type { ResourcesPolicy, Sidecar, Transfer } from "./schema.ts";
 import { isHot, isNative, metadataPath } from "./settings.ts";
@@ -21,9 +20,8 @@ function unlessItCompiles(field: string, value: unknown, what: string, compiler:
 }
 
 function policyProblems(field: string, policy: ResourcesPolicy): Problem[] {
-  const { resourcesExpr, targetContainersNameRegex: regex } = policy;
+  const { resourcesExpr } = policy;
   return problemsOf(
-    unlessItCompiles(`${field}.targetContainersNameRegex`, regex, "regex", compileRegex),
     !(resourcesExpr.limits || resourcesExpr.requests) && required(`${field}.resourcesExpr`, "set limits or requests"),
     SIDES.flatMap((side) =>
       COMPUTE_RESOURCES.flatMap((name) =>

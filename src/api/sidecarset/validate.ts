@@ -1,8 +1,10 @@
 /** The rules that need only the object. Those that need the cluster are in the feature's admission. */
+
 import { intOrPercentProblems, scaled } from "#kube/int-or-percent";
 import { mergeJsonText } from "#kube/json-text";
 import { isLabelKey, isLabelValue } from "#kube/objects";
 import { forbidden, invalid, type Problem, problemsOf, required, unlessOneOf } from "#kube/problem";
+import type { FieldPattern } from "#kube/regex";
 import { nonEmptySelectorProblems } from "#kube/selector";
 import { ANNOTATION, LABEL } from "../keys.ts";
 import { priorityProblems, scatterProblems } from "../workload.ts";
@@ -90,6 +92,15 @@ function canaryProblems(set: SidecarSet): Problem[] {
     base === set.metadata.name && invalid(BASE_FIELD, base, "a canary cannot be its own base"),
     isRolling(set.spec) && forbidden(`${STRATEGY}.type`, "a canary must be NotUpdate"),
   );
+}
+
+export function patternsIn({ spec }: SidecarSet): FieldPattern[] {
+  return sidecarsIn(spec).flatMap(({ field, sidecar }) => {
+    const pattern = sidecar.resourcesPolicy?.targetContainersNameRegex;
+    return typeof pattern === "string"
+      ? [{ field: `${field}.resourcesPolicy.targetContainersNameRegex`, pattern }]
+      : [];
+  });
 }
 
 export function setProblems(set: SidecarSet): Problem[] {

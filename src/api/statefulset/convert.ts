@@ -1,6 +1,6 @@
 /** v1alpha1 lacks some fields. They travel in an annotation, because dropping a reservation or a hook deletes pods. */
 
-import { compact, isObject, parseJson, sortedJson } from "#kube/json";
+import { compact, isObject, parseUserJson, sortedJson } from "#kube/json";
 import { ANNOTATION } from "../keys.ts";
 import { withNote } from "../kind.ts";
 import { shapeProblems } from "../schema-check.ts";
@@ -27,7 +27,7 @@ export function toV1alpha1(set: AdvancedStatefulSet): AdvancedStatefulSet {
 
 export function fromV1alpha1(alpha: AdvancedStatefulSet): AdvancedStatefulSet {
   if (!alpha.spec) return alpha;
-  const note = parseJson(alpha.metadata.annotations?.[ANNOTATION.v1beta1Fields]);
+  const note = parseUserJson(alpha.metadata.annotations?.[ANNOTATION.v1beta1Fields]);
   const readable = isObject(note) && shapeProblems({ properties: betaOnlyFields }, note, "").length === 0;
   return {
     ...alpha,

@@ -60,6 +60,7 @@ function rollingOut({ spec: { updateStrategy }, status }: CloneSet): string | un
 
 const controller: Controller = {
   name: "cloneset-controller",
+  statusIsReport: true,
   shardable: true,
   inDryRun: "always",
   for: on(cloneSetSource, itself, { matters: isNews }),

@@ -1,6 +1,9 @@
 /** The three kinds that a cron job can create, and all in which they differ. */
+
 import { ADVANCED_CRON_JOBS, type AdvancedCronJob, type CronTemplate } from "#api/cron-job/schema";
 import { ANNOTATION, FINALIZER } from "#api/keys";
+import { read } from "#api/metadata/reader";
+import { SCHEDULED_AT } from "#api/metadata/workload";
 import { type Condition, isTrue } from "#kube/conditions";
 import { type KubeObject, timestamp } from "#kube/objects";
 import { controllerReference, JOBS } from "#kube/resource";
@@ -66,7 +69,7 @@ export function childName({ metadata }: AdvancedCronJob, time: number): string {
 
 /** 0 for a child that does not say. */
 export function scheduledAt({ metadata }: Child): number {
-  return Date.parse(metadata.annotations?.[ANNOTATION.scheduledAt] ?? "") || 0;
+  return read(SCHEDULED_AT, metadata) ?? 0;
 }
 
 /** Until the run is in the cron job's status, the child is the only record of it. The finalizer keeps it that long. */

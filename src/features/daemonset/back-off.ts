@@ -1,5 +1,8 @@
 /** A pod that keeps failing is replaced ever more slowly. Each pod carries the count, so a new leader keeps the pace. */
+
 import { ANNOTATION } from "#api/keys";
+import { EARLIER_FAILURES } from "#api/metadata/pod";
+import { read } from "#api/metadata/reader";
 import { isTerminating, type StringMap } from "#kube/objects";
 import { isFinished, type Pod } from "#workload/pod/pod";
 import type { NodePods, Snapshot } from "./snapshot.ts";
@@ -8,10 +11,9 @@ const LONGEST = 15 * 60_000;
 const FORGOTTEN_AFTER = 30 * 60_000;
 
 function earlierFailures({ set, context }: Snapshot, { metadata }: Pod): number {
-  const [, generation, count] =
-    /^(\d+)\/(\d{1,9})$/.exec(metadata.annotations?.[ANNOTATION.earlierFailures] ?? "") ?? [];
+  const earlier = read(EARLIER_FAILURES, metadata);
   const recent = context.now - Date.parse(metadata.creationTimestamp) < FORGOTTEN_AFTER;
-  return recent && generation === String(set.metadata.generation) ? Number(count) : 0;
+  return recent && earlier && earlier.generation === set.metadata.generation ? earlier.count : 0;
 }
 
 /** Finished pods that nobody has deleted yet. */

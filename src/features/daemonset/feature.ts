@@ -28,6 +28,7 @@ function rollingOut(set: AdvancedDaemonSet): string | undefined {
 
 const controller: Controller = {
   name: "daemonset-controller",
+  statusIsReport: true,
   shardable: true,
   inDryRun: "always",
   for: on(advancedDaemonSetSource),

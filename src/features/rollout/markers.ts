@@ -1,8 +1,9 @@
 /** The labels and annotations by which a release marks its workload. */
+import { read } from "#api/metadata/reader";
 import { BATCH_RELEASES, type BatchRelease } from "#api/rollout/batch-release";
 import { holdOf } from "#api/rollout/hold";
 import { INFLATED, MARKER, RELEASE_ANNOTATIONS, RELEASE_FIELD_MANAGER, RELEASE_LABELS } from "#api/rollout/keys";
-import { isObject, parseJson } from "#kube/json";
+import { CONTROL_INFO } from "#api/rollout/records";
 import { annotated, type Deployment, type KubeObject, labelled } from "#kube/objects";
 import { mergeDiff } from "#kube/patch";
 import { controllerReference, type Resource } from "#kube/resource";
@@ -10,12 +11,6 @@ import { type Action, type ActionType, act, type Patch, patch } from "#runtime/a
 
 export function annotationOf({ metadata }: KubeObject, key: string): string | undefined {
   return metadata.annotations?.[key];
-}
-
-/** A marker that holds a JSON object. Its fields are unchecked. */
-function jsonMarker(object: KubeObject, key: string): Readonly<Record<string, unknown>> | undefined {
-  const value = parseJson(annotationOf(object, key));
-  return isObject(value) ? value : undefined;
 }
 
 /** Whether the workload's annotations are its own, and not ones that `kubectl rollout undo` copied from a ReplicaSet. */
@@ -47,10 +42,10 @@ export function controlledBy<T extends KubeObject>(workload: T, release: BatchRe
   });
 }
 
-export function controllerOfRelease(
-  workload: KubeObject,
-): { readonly name?: unknown; readonly uid?: unknown } | undefined {
-  return jsonMarker(workload, MARKER.controlInfo);
+export function controllerOfRelease({
+  metadata,
+}: KubeObject): { readonly name?: string; readonly uid?: string } | undefined {
+  return read(CONTROL_INFO, metadata);
 }
 
 /** A patch under our field manager, so admission lets it through. An empty one checks that the object is unchanged. */

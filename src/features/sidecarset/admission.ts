@@ -1,10 +1,12 @@
 /** Admission of SidecarSets themselves. */
+
 import { withSpecDefaults } from "#api/sidecarset/defaults";
 import { SIDECARSETS, type SidecarSet } from "#api/sidecarset/schema";
 import { baseOf, isCanary, pinOf, plainContainer } from "#api/sidecarset/settings";
-import { BASE_FIELD, editProblems, setProblems, setWarnings } from "#api/sidecarset/validate";
+import { BASE_FIELD, editProblems, patternsIn, setProblems, setWarnings } from "#api/sidecarset/validate";
 import { isSubdomain } from "#kube/objects";
 import { invalid, newProblems, type Problem } from "#kube/problem";
+import { regexProblems } from "#kube/regex";
 import type { Findings, KindRules, ObjectChange } from "#runtime/admission/webhook";
 import type { Context } from "#runtime/context";
 import { readLive } from "#runtime/view";
@@ -97,6 +99,7 @@ function validate(change: ObjectChange<SidecarSet>, context: Context): Findings 
   const pod = sameContent(change) ? NONE : podFindings(object, context);
   const problems = [
     ...newProblems(judge, object, old),
+    ...regexProblems(patternsIn(object), old && patternsIn(old)),
     ...pod.problems,
     ...(old ? editProblems(object, old) : []),
     ...baseProblems(change, context),

@@ -25,6 +25,7 @@ const planExisting = forWorkload(sidecarSetSource, planSidecarSet, ({ status }) 
 
 const controller: Controller = {
   name: "sidecarset-controller",
+  statusIsReport: true,
   inDryRun: "whole cluster",
   for: on(sidecarSetSource),
   triggers: [

@@ -13,7 +13,10 @@ import { type Index, readLive, source } from "#runtime/view";
 import { deleteRevision, hashOf, hashRevision, RECORD_REVISION } from "#workload/revisions/revisions";
 import { type Form, formOf, mintHash, type Pair, revisionDataOf } from "./content.ts";
 
-export const HASH_KEYS: Pair = { full: ANNOTATION.sidecarHash, withoutImage: ANNOTATION.sidecarHashWithoutImage };
+export const HASH_KEYS = {
+  full: ANNOTATION.sidecarHash,
+  withoutImage: ANNOTATION.sidecarHashWithoutImage,
+} as const;
 
 /** The empty namespace means all, so that a manager limited to one namespace still sees those in its own. */
 export const sidecarRevisions = source(REVISIONS, {

@@ -1,4 +1,5 @@
 /** The hash annotations of a pod: for each set, which sidecars the pod has. */
+import type { SIDECAR_RECORDS } from "#api/metadata/pod";
 import { isNative } from "#api/sidecarset/settings";
 import { compareText, isObject, type JsonObject } from "#kube/json";
 import { type DraftMeta, entry, timestamp } from "#kube/objects";
@@ -14,7 +15,11 @@ function expanded(record: unknown): JsonObject {
   return isObject(record) ? record : { hash: record };
 }
 
-export function hashRecord(pod: Annotated, annotation: string, set: string): { hash?: string; revision?: string } {
+export function hashRecord(
+  pod: Annotated,
+  annotation: keyof typeof SIDECAR_RECORDS,
+  set: string,
+): { hash?: string; revision?: string } {
   const { hash, controllerRevision } = expanded(entry(recordsIn(pod, annotation), set));
   const text = (value: unknown): string | undefined => (typeof value === "string" ? value : undefined);
   return { hash: text(hash), revision: text(controllerRevision) };

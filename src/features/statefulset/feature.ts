@@ -46,6 +46,7 @@ function rollingOut(set: AdvancedStatefulSet): string | undefined {
 
 const controller: Controller = {
   name: "statefulset-controller",
+  statusIsReport: true,
   shardable: true,
   inDryRun: "always",
   for: on(advancedStatefulSetSource),

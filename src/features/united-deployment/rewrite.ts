@@ -1,9 +1,11 @@
 /** Brings a subset's existing workload into line, restarting its pods only for a new revision or patch. */
 
 import { ANNOTATION } from "#api/keys";
+import { read } from "#api/metadata/reader";
+import { SUBSET_PATCH } from "#api/metadata/workload";
 import { holdOf } from "#api/rollout/hold";
 import type { WorkloadSpec } from "#api/united-deployment/schema";
-import { jsonEqual, parseJson } from "#kube/json";
+import { jsonEqual } from "#kube/json";
 import { type PodTemplate, withEntries } from "#kube/objects";
 import { mergeDiff } from "#kube/patch";
 import { type Action, type ActionType, actOn, patch } from "#runtime/actions";
@@ -17,7 +19,7 @@ const RESTARTED_AT = "kubectl.kubernetes.io/restartedAt";
 
 /** Why its pods must change. */
 function podChanges(workload: SubsetWorkload, { subset, revision }: SubsetOrder): string[] {
-  const applied = parseJson(workload.metadata.annotations?.[ANNOTATION.subsetPatch]);
+  const applied = read(SUBSET_PATCH, workload.metadata);
   return [
     ...(unitedRevisionOf(workload) === revision ? [] : [`the template is at revision ${revision}`]),
     ...(jsonEqual(applied ?? {}, subset.patch ?? {}) ? [] : [`the patch of subset ${subset.name} has changed`]),

@@ -2,7 +2,7 @@
 import type { TypeOf } from "#api/fields";
 import { list, object, optional, text } from "#api/schema";
 import { shapeProblems } from "#api/schema-check";
-import { isList, isObject, parseJson } from "#kube/json";
+import { isList, isObject, parseUserJson } from "#kube/json";
 import { describeProblem } from "#kube/problem";
 import { CONFIG_MAPS } from "#kube/resource";
 import type { Context } from "#runtime/context";
@@ -37,7 +37,7 @@ export function isOfKind(reference: Reference, { group = "", kind }: Pick<Custom
 export function whitelisted(reference: Reference, { view, namespace }: Context): CustomKind | string {
   const where = `${KEY} in ConfigMap ${namespace}/${CONFIGURATION}`;
   const written = readLive(view, CONFIG_MAPS, { namespace, name: CONFIGURATION })?.data?.[KEY];
-  const value = lowerKeys(parseJson(written || "{}"));
+  const value = lowerKeys(parseUserJson(written || "{}"));
   const [problem] = shapeProblems(SHAPE, value, KEY);
   if (problem) return `${where} is malformed: ${value === undefined ? "it is not JSON" : describeProblem(problem)}`;
   const found = (value as TypeOf<typeof SHAPE>).workloads?.find((each) => isOfKind(reference, each));

@@ -10,6 +10,7 @@ import type { Configuration, Definition } from "#manager/install/publish";
 import { CONFIGURATIONS, webhooksIn } from "#manager/install/webhook-manifests";
 import { NAMES } from "#manager/names";
 import { isOurs } from "#manager/process/other-managers";
+import { publishedIn } from "#manager/process/published";
 import { DAY, expiryOf } from "#runtime/certificates/certificates";
 import { isReady, slimPod } from "#workload/pod/pod";
 import { INSPECTORS, KINDS } from "../catalog.ts";
@@ -109,7 +110,12 @@ export function leaderHealth({ lease, version, warnings }: Installation, now: nu
   if (!isHeld(lease, now)) return [problem(`nobody has held the Lease ${keyOf(lease.metadata)} since ${renewTime}`)];
   if (!isOurs(holder))
     return [problem(`the Lease ${keyOf(lease.metadata)} is held by ${holder}, which is not Trimtab`)];
-  return [ok(`${holder.split("_")[0]} leads, at version ${version}`), ...warnings.map(warning)];
+  const outages = publishedIn(lease)?.outages ?? [];
+  return [
+    ok(`${holder.split("_")[0]} leads, at version ${version}`),
+    ...outages.map(problem),
+    ...warnings.map(warning),
+  ];
 }
 
 export async function agentHealth(

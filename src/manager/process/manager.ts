@@ -4,6 +4,7 @@ import { Client } from "#kube/client/client";
 import { discoverServer } from "#kube/client/discovery";
 import { HttpTransport } from "#kube/client/http";
 import { withRate } from "#kube/client/limits";
+import type { Transport } from "#kube/client/transport";
 import { type Environment, findConnection } from "#kube/config/connection";
 import { hasCode, messageOf } from "#kube/errors";
 import { backoff, childController, sleep, systemClock } from "#kube/time";
@@ -24,6 +25,7 @@ import { certRotatorFor } from "./cert-rotator.ts";
 import { ConflictGuard } from "./conflict-guard.ts";
 import type { ManagerOptions } from "./options.ts";
 import { managerIdentity, otherManagerFinder } from "./other-managers.ts";
+import { Denials, outagesOf } from "./outages.ts";
 import { protectionLog } from "./protection-log.ts";
 import { publication } from "./published.ts";
 import { replicaOf, runControllers } from "./replica.ts";
@@ -35,6 +37,8 @@ import { leaseAnnotations, withinShard } from "./shards.ts";
  */
 const PREPARE_TIMEOUT = 5000;
 
+const OUTAGES = metricSpec("trimtab_outages", "Missing CRDs and denied permissions that turn a feature off.");
+
 /** One run of the manager as a process: its sockets, its start-up and its shutdown. */
 class Manager {
   private readonly metrics = new Metrics();
@@ -42,6 +46,9 @@ class Manager {
   private readonly serving = childController();
   private readonly probes: Listening[] = [];
   private readonly conflictGuard: ConflictGuard;
+  private readonly client: Client;
+  private readonly cache: Cache;
+  private readonly denials: Denials;
   private webhooks?: Listening;
   private ready = false;
 
@@ -49,13 +56,16 @@ class Manager {
     private readonly features: readonly Feature[],
     private readonly options: ManagerOptions,
     private readonly host: Host,
-    private readonly client: Client,
+    transport: Transport,
     private readonly stop: AbortSignal,
   ) {
+    this.denials = new Denials(host.clock);
+    this.client = new Client(this.denials.observing(transport), host.clock);
+    this.cache = new Cache(this.client, host, this.serving.signal, options.watchNamespace);
     // Often enough to see every holder of a Lease like ours.
     const period = (options.election?.leaseDuration ?? 15_000) / 3;
     this.conflictGuard = new ConflictGuard(
-      otherManagerFinder(client.until(stop), host.clock, options),
+      otherManagerFinder(this.client.until(stop), host.clock, options),
       period,
       host,
       this.metrics,
@@ -63,9 +73,14 @@ class Manager {
   }
 
   async run(): Promise<void> {
-    const { features, options, host, client, metrics, conflictGuard, stop } = this;
+    const { features, options, host, client, cache, metrics, conflictGuard, stop } = this;
     const { gates, flags, namespace, healthAddress, metricsAddress } = options;
-    const health = healthServer(() => this.unready());
+    const health = healthServer(
+      () => this.unready(),
+      undefined,
+      () => this.outages(),
+    );
+    metrics.sampled(OUTAGES, () => this.outages().length);
     if (healthAddress) this.probes.push(await listen(health, healthAddress));
     if (metricsAddress) this.probes.push(await listen(metricsServer(metrics), metricsAddress));
     const server = await this.persist("reach the API server", () => discoverServer(client.until(stop)));
@@ -75,7 +90,6 @@ class Manager {
       await this.persist("install", () => apply(client.until(stop), manifest));
 
     const { signal } = this.serving;
-    const cache = new Cache(client, host, signal, options.watchNamespace);
     const runtime = { host, client, cache, metrics, settings: { gates, flags, server, namespace } };
     const election = this.election();
     if (options.sharding.isShard) {
@@ -113,6 +127,10 @@ class Manager {
     return this.ready ? undefined : (this.conflictGuard.otherManager?.reason ?? "starting");
   }
 
+  private outages(): string[] {
+    return outagesOf(this.features, this.cache, this.denials);
+  }
+
   private election(): ElectionOptions | undefined {
     const { election, sharding } = this.options;
     if (!election) return undefined;
@@ -123,7 +141,8 @@ class Manager {
     return {
       ...election,
       identity: managerIdentity(),
-      annotations: sharding.isShard ? {} : { ...leaseAnnotations(sharding), ...publication(this.options) },
+      annotations: () =>
+        sharding.isShard ? {} : { ...leaseAnnotations(sharding), ...publication(this.options, this.outages()) },
       onMissedRenewal: () => missed.inc(),
     };
   }
@@ -191,8 +210,8 @@ export async function runManager(
     await findConnection(options.connection, env, clock),
     `kruise-manager/trimtab-${VERSION}`,
   );
-  const client = new Client(rateLimit ? withRate(http, clock, rateLimit.perSecond, rateLimit.burst) : http, clock);
-  const manager = new Manager(withinShard(features, options.sharding), options, host, client, stop);
+  const transport = rateLimit ? withRate(http, clock, rateLimit.perSecond, rateLimit.burst) : http;
+  const manager = new Manager(withinShard(features, options.sharding), options, host, transport, stop);
   log.info({ version: VERSION, gates: enabledGates(options.gates) }, "starting");
   if (inertFlags.length > 0) log.info({ flags: inertFlags }, "these flags have no effect in Trimtab");
   try {

@@ -10,15 +10,21 @@ const KEY = "trimtab.io/manager";
 
 export interface Published extends Omit<Settings, "server"> {
   readonly version: string;
+  /** What is off, and why. */
+  readonly outages: readonly string[];
 }
 
 export function defaultFlags(features: readonly Feature[]): Settings["flags"] {
   return Object.fromEntries(features.flatMap(({ flags = [] }) => flags.map((flag) => [flag.name, flag.default])));
 }
 
-export function publication({ gates, flags, namespace }: Omit<Settings, "server">): StringMap {
+export function publication(
+  { gates, flags, namespace }: Omit<Settings, "server">,
+  outages: readonly string[] = [],
+): StringMap {
   const { timeZone } = new Intl.DateTimeFormat().resolvedOptions();
-  return { [KEY]: JSON.stringify({ version: VERSION, namespace, gates: enabledGates(gates), flags, timeZone }) };
+  const published = { version: VERSION, namespace, gates: enabledGates(gates), flags, timeZone, outages };
+  return { [KEY]: JSON.stringify(published) };
 }
 
 /** Gates that only another version knows are left out. */
@@ -33,5 +39,6 @@ export function publishedIn({ metadata }: Lease): Published | undefined {
     timeZone: typeof value.timeZone === "string" ? value.timeZone : undefined,
     gates: gates as Gates,
     flags: value.flags as Settings["flags"],
+    outages: isList(value.outages) ? value.outages.filter((each) => typeof each === "string") : [],
   };
 }

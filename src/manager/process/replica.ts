@@ -8,6 +8,7 @@ import { Election, type ElectionOptions, type Term } from "#runtime/leader/elect
 import { lead } from "#runtime/leader/leader";
 import { EventRecorder } from "#runtime/telemetry/events";
 import { metricSpec } from "#runtime/telemetry/metrics";
+import { reportMalformed } from "./malformed-metadata.ts";
 
 /** All that one replica of the manager does. It opens no socket and reads no file, so it also runs in a simulation. */
 export interface Replica {
@@ -34,6 +35,7 @@ export async function runControllers(
   runtime: Omit<Runtime, "events">,
   election: ElectionOptions | undefined,
   signal: AbortSignal,
+  alsoInTerm?: (term: Term) => void,
 ): Promise<void> {
   const controllers = features
     .flatMap((feature) => feature.controllers ?? [])
@@ -44,6 +46,7 @@ export async function runControllers(
   function onTerm(term: Term): void {
     isLeader.set(1);
     term.signal.addEventListener("abort", () => isLeader.set(0));
+    alsoInTerm?.(term);
     void lead(controllers, runtime, term);
   }
   if (election) return new Election(runtime.client, runtime.host, election).run(onTerm, signal);
@@ -66,6 +69,9 @@ export function replicaOf(
     async prepare(signal) {
       await Promise.all(reconcilers.map((reconciler) => reconciler.prepare(signal)));
     },
-    run: (election, signal) => runControllers([...features, scopes], runtime, election, signal),
+    run: (election, signal) =>
+      runControllers([...features, scopes], runtime, election, signal, (term) =>
+        reportMalformed(runtime.cache, events, term.signal),
+      ),
   };
 }

@@ -11,7 +11,8 @@ import { CONVERSION_PATH, type Route, routeAt } from "./reviews.ts";
 const MIB = 1024 * 1024;
 /** An admission review holds two objects of at most 3 MiB. A conversion review can hold a whole list. */
 const SIZE_LIMIT = { admission: 8 * MIB, conversion: 128 * MIB };
-const NESTING_LIMIT = 100;
+/** Conversion allows far more: one stored object past its limit would fail the list of its whole kind. */
+const NESTING_LIMIT = { admission: 100, conversion: 1000 };
 
 interface Reply {
   readonly code: number;
@@ -24,11 +25,11 @@ function failure(code: number, message: string): Reply {
 
 async function answer(request: IncomingMessage, path: string, route: Route): Promise<Reply> {
   if (request.method !== "POST") return failure(405, "a review must be sent with POST");
-  const limit = path === CONVERSION_PATH ? SIZE_LIMIT.conversion : SIZE_LIMIT.admission;
+  const purpose = path === CONVERSION_PATH ? "conversion" : "admission";
+  const [limit, deepest] = [SIZE_LIMIT[purpose], NESTING_LIMIT[purpose]];
   const body = await bodyWithin(request, limit);
   if (!body) return failure(413, `the review is larger than ${limit / MIB} MiB`);
-  if (nestsDeeperThan(body, NESTING_LIMIT))
-    return failure(400, `the review is nested more than ${NESTING_LIMIT} levels deep`);
+  if (nestsDeeperThan(body, deepest)) return failure(400, `the review is nested more than ${deepest} levels deep`);
   const review = parseJson(body.toString());
   if (!isObject(review) || !isObject(review.request) || typeof review.request.uid !== "string") {
     return failure(400, "the body is not a JSON review with a request.uid");

@@ -6,6 +6,7 @@ import type { Context, Host, Settings } from "../context.ts";
 import type { EventRecorder } from "../telemetry/events.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
 import { type Index, Missing, type Source, type View } from "../view.ts";
+import { Unreadable } from "./access.ts";
 import type { Cache } from "./cache.ts";
 import type { Store } from "./store.ts";
 
@@ -91,6 +92,10 @@ export class CacheView implements View {
     return this.cache.informer(source).store.get(keyOf(address));
   }
 
+  isOff(source: Source): boolean {
+    return this.cache.informer(source).isOff;
+  }
+
   relist(source: Source, namespace?: string): number {
     this.store(source);
     const times = this.relists.get(source) ?? new Map<string | undefined, number>();
@@ -111,6 +116,7 @@ export class CacheView implements View {
 
   private store<T extends KubeObject>(source: Source<T>): Store<T> {
     const informer = this.cache.informer(source);
+    if (informer.obstacle && informer.isOff) throw new Unreadable(source.resource, informer.obstacle);
     this.sources.add(source);
     if (!informer.synced) throw new Missing(() => this.cache.sync(source));
     return informer.store;

@@ -5,6 +5,7 @@ import type { Resource } from "#kube/resource";
 import { selectorText } from "#kube/selector";
 import type { Host } from "../context.ts";
 import { byNamespace, type Source } from "../view.ts";
+import { Access, type Obstacle } from "./access.ts";
 import { Store } from "./store.ts";
 import { listAndWatch } from "./watch.ts";
 
@@ -22,6 +23,7 @@ export class Informer<T extends KubeObject> {
   synced = false;
   private readonly slim: (whole: KubeObject) => T;
   private readonly selection: Selection;
+  private readonly access: Access;
   /** By namespace, the version of its last list. Watch events up to that version are ignored. */
   private readonly listedAt = new Map<string, number>();
   private readonly deletedUids = new Set<string>();
@@ -42,6 +44,16 @@ export class Informer<T extends KubeObject> {
     this.selection = { namespace, fieldSelector, trim, labelSelector: selector && selectorText(selector) };
     this.slim = source.slimmer();
     this.store = new Store((error) => this.report(error));
+    this.access = new Access(resource, client, host.clock);
+  }
+
+  get obstacle(): Obstacle | undefined {
+    return this.access.obstacle;
+  }
+
+  /** There may be objects, and we cannot see them. */
+  get isOff(): boolean {
+    return this.obstacle !== undefined && this.obstacle !== "missing";
   }
 
   get started(): boolean {
@@ -59,7 +71,10 @@ export class Informer<T extends KubeObject> {
       const watcher = { resource: this.source.resource, selection: this.selection, relist, onEvent };
       void listAndWatch(this.client, this.host, watcher, signal);
     }
-    if (!this.synced) await this.firstList;
+    if (this.synced) return;
+    await this.firstList?.catch((error: unknown) => {
+      if (!this.synced) throw error;
+    });
   }
 
   covers(namespace: string | undefined): boolean {
@@ -91,11 +106,29 @@ export class Informer<T extends KubeObject> {
     if (waiting) return waiting;
     const list = this.lists.then(() => {
       this.queued.delete(namespace);
-      return this.replace(namespace);
+      return this.list(namespace);
     });
     this.queued.set(namespace, list);
     this.lists = list.catch(() => undefined);
     return list;
+  }
+
+  private async list(namespace: string): Promise<string> {
+    try {
+      const version = await this.replace(namespace);
+      if (namespace === EVERYWHERE) this.access.listed();
+      return version;
+    } catch (error) {
+      await this.access.failed(error);
+      if (this.obstacle) {
+        // What is held would go stale. When lists work again, each object is news to the controllers.
+        this.synced = !this.isOff;
+        this.listedAt.clear();
+        if (this.isOff || hasCode(error, 404))
+          for (const { metadata } of this.store.all()) this.store.remove(keyOf(metadata));
+      }
+      throw error;
+    }
   }
 
   private async replace(namespace: string): Promise<string> {

@@ -7,6 +7,7 @@ import type { Host } from "../context.ts";
 
 // Servers send a bookmark about once a minute, so a longer silence suggests a dead connection.
 const IDLE_DEADLINE = 90_000;
+const REFUSALS_LOGGED = 3;
 
 export interface Watcher {
   readonly resource: Resource;
@@ -64,8 +65,11 @@ export async function listAndWatch(client: Client, host: Host, watcher: Watcher,
       version ??= await watcher.relist();
       await watchFrom(version);
     } catch (error) {
-      if (hasExpired(error)) version = undefined;
-      else if (!signal.aborted) log.warn({ resource: resource.plural, error: messageOf(error) }, "watch failed");
+      // After a refusal, a list finds out whether the kind is gone or denied.
+      const refused = hasCode(error, 403, 404);
+      if (refused || hasExpired(error)) version = undefined;
+      const quiet = signal.aborted || hasExpired(error) || (refused && failures > REFUSALS_LOGGED);
+      if (!quiet) log.warn({ resource: resource.plural, error: messageOf(error) }, "watch failed");
     }
     if (clock.elapsed() - started > IDLE_DEADLINE / 2) failures = 0;
     await sleep(clock, backoff(failures++, 50, 5000) * (1 + random()), signal);

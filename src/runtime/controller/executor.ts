@@ -20,10 +20,11 @@ const ACTIONS_AT_ONCE = 16;
 /** No action starts on a plan older than this. The rest of a large plan is decided again, on what is true by then. */
 const PLAN_LIFETIME = 1000;
 const COUNTER_WRITES = { perSecond: 1, burst: 8 };
-const WRITE_STATUS: ActionType = { what: "write the status of" };
+const WRITE_STATUS: ActionType = { what: "write the status of", failed: "FailedUpdateStatus" };
 
 export interface ExecutorOptions extends EffectSinks {
   readonly controller: string;
+  readonly statusIsReport?: true;
   readonly clock: Clock;
   readonly log: Logger;
   readonly committer: Committer;
@@ -83,7 +84,7 @@ export class Executor {
     if (failures.length === 0) applyEffects(plan.effects, this.options.controller, this.options);
     this.measure(plan);
     this.announce(plan, waits);
-    await this.runAll(actions, run);
+    if (failures.length === 0 || this.options.statusIsReport) await this.runAll(actions, run);
     this.failures = failures;
     return { acted: actions.length > 0 || (change !== undefined && held === 0), stale, statusDue: held || undefined };
   }

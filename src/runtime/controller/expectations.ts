@@ -56,7 +56,9 @@ export class Expectations {
 
   /** `behind`: the watch should catch up by itself. `unknown`: it may have nothing to deliver. */
   check(): "fresh" | "behind" | "unknown" {
-    this.pending = this.pending.filter(({ informer, address, met }) => !met?.(informer.store.get(keyOf(address))));
+    this.pending = this.pending.filter(
+      ({ informer, address, met }) => !informer.isOff && !met?.(informer.store.get(keyOf(address))),
+    );
     if (this.pending.length === 0) return "fresh";
     return this.pending.every(({ met }) => met) ? "behind" : "unknown";
   }

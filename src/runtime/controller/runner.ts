@@ -3,6 +3,7 @@ import { messageOf } from "#kube/errors";
 import { addressOf, type KubeObject } from "#kube/objects";
 import { backoff } from "#kube/time";
 import { Committer } from "../admission/reservations/committer.ts";
+import { Unreadable } from "../cache/access.ts";
 import { CacheView, contextOf, type Runtime } from "../cache/cache-view.ts";
 import { type Controller, type Trigger, triggersOf } from "../feature.ts";
 import { earliest, type Plan, PlanError } from "../plan.ts";
@@ -19,6 +20,8 @@ const WATCH_TIMEOUT = 5000;
 /** A plan that keeps waiting has its inputs read again after this long, then ever more rarely. */
 const RECHECK = { first: 15_000, longest: 600_000 };
 const RETRY = { first: 50, longest: 30_000 };
+/** A key whose plan held the event loop for long rests several times as long, so that it cannot crowd out the others. */
+const SLOW_PLAN = { free: 250, restFactor: 4 };
 
 const PASSES = metricSpec("controller_runtime_reconcile_total", "Passes.", ["controller", "result"]);
 const ERRORS = metricSpec("controller_runtime_reconcile_errors_total", "Passes in which something failed.", [
@@ -66,6 +69,7 @@ class Runner {
       try {
         for (const key of object ? trigger.keys(object, view) : []) this.queue.add(key);
       } catch (error) {
+        if (error instanceof Unreadable) return;
         this.runtime.host.log.error({ controller: this.controller.name, error: messageOf(error) }, "trigger failed");
       }
     };
@@ -80,9 +84,10 @@ class Runner {
   private async work(key: string): Promise<Requeue> {
     const { host, cache, events, metrics } = this.runtime;
     const { committer, signal } = this;
+    const { name, statusIsReport } = this.controller;
     const memory = this.memories.get(key) ?? {
       expectations: new Expectations(cache),
-      executor: new Executor(key, { ...host, events, metrics, committer, controller: this.controller.name, signal }),
+      executor: new Executor(key, { ...host, events, metrics, committer, controller: name, statusIsReport, signal }),
       wroteAt: 0,
       setbacks: 0,
     };
@@ -125,7 +130,7 @@ class Runner {
     if (state !== "fresh") await memory.expectations.readServer();
     const { recheck } = memory;
     if (recheck && host.clock.elapsed() >= recheck.at) {
-      await Promise.all(recheck.sources.map((source) => cache.informer(source).refresh(namespace)));
+      await Promise.all(cache.readable(recheck.sources).map((source) => cache.informer(source).refresh(namespace)));
     }
     return undefined;
   }
@@ -135,9 +140,13 @@ class Runner {
     const { executor, expectations } = memory;
     const view = new CacheView(cache, this.client);
     const { failures, waitingSince } = executor;
-    const plan = await view.decide(() =>
-      this.controller.plan(key, { ...contextOf(this.runtime, view), failures, waitingSince }),
-    );
+    let planning = 0;
+    const plan = await view.decide(() => {
+      const started = host.clock.elapsed();
+      const decided = this.controller.plan(key, { ...contextOf(this.runtime, view), failures, waitingSince });
+      planning = host.clock.elapsed() - started;
+      return decided;
+    });
     const { acted, stale, statusDue } = await executor.execute(
       plan,
       new Writer(this.client, (evidence) => expectations.note(evidence)),
@@ -151,16 +160,17 @@ class Runner {
       // A status that reports the last failures is out of date even if this pass had nothing to do.
       acted || failures?.length ? retry : undefined,
       statusDue,
-      plan.wakeAt === undefined ? undefined : plan.wakeAt - host.clock.now(),
+      plan.wakeAt === undefined || Number.isNaN(plan.wakeAt) ? undefined : plan.wakeAt - host.clock.now(),
       memory.recheck && memory.recheck.at - host.clock.elapsed(),
     ]);
     if (again === undefined && !plan.owner) this.memories.delete(key);
     // The more a pass reads, the longer it rests, so that N pods do not cost N passes over N pods.
-    return { again, rest: Math.min(1000, Math.max(Math.floor(view.objectsRead / 20), failed ? retry : 0)) };
+    const rest = Math.min(1000, Math.max(Math.floor(view.objectsRead / 20), failed ? retry : 0));
+    return { again, rest: Math.max(rest, SLOW_PLAN.restFactor * (planning - SLOW_PLAN.free)) };
   }
 
   private nextRecheck({ waits }: Plan, { recheck }: KeyState, view: CacheView): KeyState["recheck"] {
-    if (!waits?.some(({ passive }) => !passive)) return undefined;
+    if (!waits?.some(({ passive }) => !passive) || waits.some(({ reason }) => reason.halts)) return undefined;
     const now = this.runtime.host.clock.elapsed();
     if (recheck && now < recheck.at) return recheck;
     const count = recheck ? recheck.count + 1 : 0;

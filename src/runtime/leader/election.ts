@@ -15,7 +15,7 @@ export interface ElectionOptions {
   readonly renewDeadline: number;
   readonly retryPeriod: number;
   /** What the leader says of itself, on the Lease. */
-  readonly annotations?: StringMap;
+  annotations?(this: void): StringMap;
   /** Called when the leader fails to renew. */
   onMissedRenewal?(this: void): void;
 }
@@ -82,7 +82,8 @@ export class Election {
   /** Takes or renews the lease. False if someone else holds it. */
   private async acquireOrRenew(signal: AbortSignal): Promise<boolean> {
     const client = this.client.until(signal);
-    const { namespace, name, identity, leaseDuration, annotations } = this.options;
+    const { namespace, name, identity, leaseDuration } = this.options;
+    const annotations = this.options.annotations?.();
     const { clock } = this.host;
     const lease = await client.get(LEASES, { namespace, name });
     if (lease && lease.metadata.resourceVersion !== this.seen?.lease.metadata.resourceVersion)

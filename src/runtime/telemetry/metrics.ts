@@ -24,6 +24,11 @@ export class Metrics {
     return this.known<Gauge>(spec) ?? new Gauge(this.options(spec));
   }
 
+  /** A gauge whose value is read at each scrape. */
+  sampled(spec: MetricSpec, value: () => number): void {
+    const gauge: Gauge = new Gauge({ ...this.options(spec), collect: () => gauge.set(value()) });
+  }
+
   histogram(spec: MetricSpec): Histogram {
     const buckets = spec.buckets ?? [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
     return this.known<Histogram>(spec) ?? new Histogram({ ...this.options(spec), buckets });

@@ -16,15 +16,20 @@ function metricsListener({ registry }: Metrics): RequestListener {
 
 /**
  * `/healthz` answers while the process lives. `/readyz` fails, with the reason, while `unready` gives one.
- * With `metrics`, it serves those too.
+ * Otherwise it lists the `outages`, which leave the process ready. With `metrics`, it serves those too.
  */
-export function healthServer(unready: () => string | undefined, metrics?: Metrics): Server {
+export function healthServer(
+  unready: () => string | undefined,
+  metrics?: Metrics,
+  outages?: () => readonly string[],
+): Server {
   const other: RequestListener = metrics ? metricsListener(metrics) : (_, response) => response.writeHead(404).end();
   return createServer((request, response) => {
     const path = request.url?.split("?")[0];
     const reason = path === "/readyz" ? unready() : undefined;
+    const healthy = ["ok", ...((path === "/readyz" && outages?.()) || [])].join("\n");
     if (path !== "/healthz" && path !== "/readyz") other(request, response);
-    else response.writeHead(reason ? 503 : 200, { "content-type": "text/plain" }).end(reason ?? "ok");
+    else response.writeHead(reason ? 503 : 200, { "content-type": "text/plain" }).end(reason ?? healthy);
   });
 }
 

@@ -3,12 +3,13 @@ import { BUDGETS, type BudgetStatus } from "#api/budget/schema";
 import type { Action } from "#runtime/actions";
 import type { Context } from "#runtime/context";
 import { allow, READ } from "#runtime/permissions";
-import { type MergedPart, mergePlans, type PlanPart, type Wait } from "#runtime/plan";
+import { type MergedPart, mergePlans, type PlanPart, type Wait, waitReason } from "#runtime/plan";
 import { BUDGET_EXHAUSTED } from "../status/wait-reasons.ts";
-import { budgetOf } from "./coverage.ts";
+import { budgetOf, budgetSource, linkOf } from "./coverage.ts";
 import { budgetReservation, currentStatus, type Disruption, guards, maySpend, spent } from "./reservation.ts";
 
 const RETRY = 1000;
+const BUDGET_UNREADABLE = waitReason("BudgetUnreadable", "grant the permission that `trimtab doctor` names");
 
 export const SPEND_PERMISSIONS = [allow(BUDGETS, READ), allow(BUDGETS, ["patch"], "status")];
 
@@ -25,6 +26,14 @@ export function withinBudgets(part: PlanPart<PodAction>, { view, gates, now }: C
   const left = new Map<string, BudgetStatus>();
   const waits = new Map<string, Wait>();
   const allowed = (part.actions ?? []).flatMap(({ disrupts, ...action }): Action[] => {
+    if (disrupts && maySpend(disrupts, gates) && view.isOff?.(budgetSource)) {
+      // Budgets are off, but a pod that is known to have one is not ours to take.
+      const name = linkOf(disrupts.pod);
+      if (!name) return [action];
+      const message = `the manager cannot read ${BUDGETS.kind} ${name}`;
+      waits.set(name, { reason: BUDGET_UNREADABLE, subject: name, message, event: "Warning", passive: true });
+      return [];
+    }
     const budget = disrupts && maySpend(disrupts, gates) ? budgetOf(view, disrupts.pod) : undefined;
     if (!disrupts || !budget || !guards(budget, disrupts, gates)) return [action];
     const { uid, name, namespace } = budget.metadata;

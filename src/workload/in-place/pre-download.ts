@@ -4,6 +4,8 @@ import { type Gates, ifGateOff } from "#api/gates";
 import { fileImage } from "#api/images/reference";
 import { IMAGE_PULL_JOBS, type PullJobSpec } from "#api/images/schema";
 import { ANNOTATION, LABEL } from "#api/keys";
+import { read } from "#api/metadata/reader";
+import { PRE_DOWNLOAD_MIN_READY, PRE_DOWNLOAD_TIMEOUT } from "#api/metadata/workload";
 import { digest } from "#kube/hash";
 import { type IntOrPercent, parseInt32, scaled } from "#kube/int-or-percent";
 import { compact } from "#kube/json";
@@ -65,12 +67,11 @@ export function preDownloadTrigger(resource: Resource): Trigger {
   return on(imagePullJobSource, (job) => ownerKeys(resource, job), { onDemand: true, matters: () => false });
 }
 
-export function settingsInAnnotations({ annotations = {} }: DraftMeta): PreDownloadSettings {
-  const minimum = annotations[ANNOTATION.preDownloadMinReady];
+export function settingsInAnnotations(metadata: DraftMeta): PreDownloadSettings {
   return {
-    parallelism: annotations[ANNOTATION.preDownloadParallelism],
-    timeoutSeconds: parseInt32(annotations[ANNOTATION.preDownloadTimeout]),
-    minUpdatedReady: parseInt32(minimum) ?? minimum,
+    parallelism: metadata.annotations?.[ANNOTATION.preDownloadParallelism],
+    timeoutSeconds: read(PRE_DOWNLOAD_TIMEOUT, metadata),
+    minUpdatedReady: read(PRE_DOWNLOAD_MIN_READY, metadata),
   };
 }
 
@@ -166,7 +167,7 @@ function start(input: PreDownload, existing: ReadonlySet<string>): PlanPart {
 /** Nothing here holds up the update itself. */
 export function planPreDownload(input: PreDownload, { view, gates }: Context): PlanPart {
   const { workload, history, outdated } = input;
-  if (!gates[input.gate] || isTerminating(workload)) return {};
+  if (!gates[input.gate] || isTerminating(workload) || view.isOff?.(imagePullJobSource)) return {};
   const jobs = view
     .find(imagePullJobSource, byOwnerUid, workload.metadata.uid)
     .filter((job) => isControlledBy(job, workload));

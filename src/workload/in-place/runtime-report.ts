@@ -1,24 +1,12 @@
 /** The node agent's report on what a pod's containers really run. Its format and hashes are OpenKruise's. */
-import type { TypeOf } from "#api/fields";
-import { ANNOTATION } from "#api/keys";
-import { integer, list, object, optional, text } from "#api/schema";
-import { shapeProblems } from "#api/schema-check";
+import { type ReportEntry, RUNTIME_REPORT } from "#api/metadata/pod";
+import { read } from "#api/metadata/reader";
 import { kubeletHash } from "#kube/hash";
-import { compareText, goJson, parseJson } from "#kube/json";
+import { compareText, goJson } from "#kube/json";
 import { type Container, type DraftMeta, entry, type WholePod } from "#kube/objects";
-
-const ENTRY = object("", {
-  name: text(),
-  containerID: text(),
-  restartCount: optional(integer("")),
-  hashes: object("", { plainHash: optional(integer("")), extractedEnvFromMetadataHash: optional(integer("")) }),
-});
-const REPORT = object("", { containers: list("", ENTRY) });
 
 /** A hot sidecar is told of its version this way, and must not restart for it. */
 const UNTRACKED = new Set(["SIDECARSET_VERSION", "SIDECARSET_VERSION_ALT"]);
-
-export type ReportEntry = TypeOf<typeof ENTRY>;
 
 /** A variable that takes its value from one of the pod's labels or annotations. */
 export interface MetadataVariable {
@@ -67,9 +55,8 @@ export function plainHashes(container: Container): [number, number] {
 }
 
 /** A report that cannot be read is empty. */
-export function readReport({ annotations }: DraftMeta): readonly ReportEntry[] {
-  const value = parseJson(annotations?.[ANNOTATION.runtimeContainers]);
-  return shapeProblems(REPORT, value, "").length === 0 ? (value as TypeOf<typeof REPORT>).containers : [];
+export function readReport(metadata: DraftMeta): readonly ReportEntry[] {
+  return read(RUNTIME_REPORT, metadata)?.containers ?? [];
 }
 
 /** By container. An entry counts only while it is about the container that the pod's status shows. */

@@ -1,81 +1,24 @@
 /** The two annotations that record an in-place update on its pod. Their formats are OpenKruise's. */
 import { ANNOTATION } from "#api/keys";
-import { flag, integer, list, object, open, optional, stringMap, text } from "#api/schema";
-import { shapeProblems } from "#api/schema-check";
-import { isObject, parseJson } from "#kube/json";
+import { type Grace, UPDATE_GRACE, UPDATE_STATE, type UpdateState } from "#api/metadata/pod";
+import { type MetadataField, read, textOf } from "#api/metadata/reader";
+import { isObject, parseUserJson } from "#kube/json";
 import type { Pod } from "../pod/pod.ts";
 import type { InPlaceChanges } from "./verdict.ts";
 
-export interface LastStatus {
-  readonly imageID?: string;
-  /** Our addition: images of earlier updates that the container may still start before it gets to this one. */
-  readonly supersededImages?: readonly string[];
+export type { Grace, LastStatus, UpdateState } from "#api/metadata/pod";
+
+function firstOf<T>(fields: readonly MetadataField<T>[], { metadata }: Pod): T | "unreadable" | undefined {
+  const field = fields.find((each) => textOf(each, metadata) !== undefined);
+  return field && (read(field, metadata) ?? "unreadable");
 }
 
-export interface UpdateState {
-  readonly revision: string;
-  readonly updateTimestamp: string;
-  /** For each container whose image has been switched, what it ran before. */
-  readonly lastContainerStatuses: Readonly<Record<string, LastStatus>> | null;
-  readonly updateEnvFromMetadata?: true;
-  readonly updateResources?: true;
-  readonly updateImages?: true;
-  readonly nextContainerImages?: InPlaceChanges["images"];
-  readonly nextContainerRefMetadata?: InPlaceChanges["envMetadata"];
-  readonly nextContainerResources?: InPlaceChanges["resources"];
-  readonly preCheckBeforeNext?: { readonly containersRequiredReady?: readonly string[] };
-  readonly containerBatchesRecord?: readonly { readonly timestamp: string; readonly containers: readonly string[] }[];
+export function readState(pod: Pod): UpdateState | "unreadable" | undefined {
+  return firstOf(UPDATE_STATE, pod);
 }
 
-export interface Grace {
-  readonly revision: string;
-  readonly containerImages?: InPlaceChanges["images"];
-  readonly containerRefMetadata?: InPlaceChanges["envMetadata"];
-  readonly containerResources?: InPlaceChanges["resources"];
-  /** Base64. */
-  readonly metaDataPatch?: string;
-  readonly updateEnvFromMetadata?: true;
-  readonly graceSeconds?: number;
-}
-
-const objectMap = optional({ ...open(""), additionalProperties: { type: "object" } });
-
-const STATE_SHAPE = object("", {
-  revision: text(),
-  updateTimestamp: optional(text()),
-  lastContainerStatuses: objectMap,
-  updateResources: optional(flag("")),
-  nextContainerImages: optional(stringMap("")),
-  nextContainerRefMetadata: objectMap,
-  nextContainerResources: objectMap,
-  preCheckBeforeNext: optional(object("", { containersRequiredReady: optional(list("", text())) })),
-  containerBatchesRecord: optional(list("", open(""))),
-});
-
-const GRACE_SHAPE = object("", {
-  revision: text(),
-  containerImages: optional(stringMap("")),
-  containerRefMetadata: objectMap,
-  containerResources: objectMap,
-  metaDataPatch: optional(text()),
-  graceSeconds: optional(integer("")),
-});
-
-/** Anyone who can annotate a pod can break these, so they are checked before they are trusted. */
-function read<T>(written: string | undefined, shape: object): T | "unreadable" | undefined {
-  if (written === undefined) return undefined;
-  const value = parseJson(written);
-  if (!isObject(value)) return "unreadable";
-  const present = Object.fromEntries(Object.entries(value).filter(([, item]) => item !== null));
-  return shapeProblems(shape, present, "").length === 0 ? (value as T) : "unreadable";
-}
-
-export function readState({ metadata: { annotations } }: Pod): UpdateState | "unreadable" | undefined {
-  return read(annotations?.[ANNOTATION.inPlaceState] ?? annotations?.[ANNOTATION.legacyInPlaceState], STATE_SHAPE);
-}
-
-export function readGrace({ metadata: { annotations } }: Pod): Grace | "unreadable" | undefined {
-  return read(annotations?.[ANNOTATION.inPlaceGrace] ?? annotations?.[ANNOTATION.legacyInPlaceGrace], GRACE_SHAPE);
+export function readGrace(pod: Pod): Grace | "unreadable" | undefined {
+  return firstOf(UPDATE_GRACE, pod);
 }
 
 /** The part of a patch that stores the state and, if given, the grace. It removes whatever they supersede. */
@@ -108,7 +51,7 @@ export function graceFor(revision: string, changes: InPlaceChanges, graceSeconds
 }
 
 export function changesInGrace(grace: Grace): InPlaceChanges {
-  const patch = grace.metaDataPatch ? parseJson(Buffer.from(grace.metaDataPatch, "base64").toString()) : undefined;
+  const patch = grace.metaDataPatch ? parseUserJson(Buffer.from(grace.metaDataPatch, "base64").toString()) : undefined;
   // The patch is sent with our authority, so nothing but labels, annotations and finalizers is taken from it.
   const allowed = Object.entries(isObject(patch) && isObject(patch.metadata) ? patch.metadata : {}).filter(([key]) =>
     /^(labels|annotations|(\$\w+\/)?finalizers)$/.test(key),

@@ -1,5 +1,6 @@
 /** In place or recreate. What changes comes from two templates, so injected sidecars and foreign labels survive. */
 
+import type { EnvMetadata } from "#api/metadata/pod";
 import { compact, firstDifference } from "#kube/json";
 import type { Container, DraftMeta, PodSpec, PodTemplate, Resources, StringMap } from "#kube/objects";
 import { entry } from "#kube/objects";
@@ -8,9 +9,6 @@ import { COMPUTE_RESOURCES, effectiveResources, qosClass } from "#kube/pod-resou
 import { sameQuantity } from "#kube/quantity";
 import { meaningOf } from "../templates/canonical-form.ts";
 import { type MetadataVariable, metadataVariables } from "./runtime-report.ts";
-
-/** New values, with null for a key that goes. */
-type EnvMetadata = Partial<Record<MetadataVariable["from"], Readonly<Record<string, string | null>>>>;
 
 /** What an in-place update has to do. Maps are by container name. */
 export interface InPlaceChanges {

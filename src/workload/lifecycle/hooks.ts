@@ -1,4 +1,6 @@
 import { ANNOTATION, LABEL } from "#api/keys";
+import { LIFECYCLE_STATE, type LifecycleState } from "#api/metadata/pod";
+import { read } from "#api/metadata/reader";
 import type { Hook, Lifecycle } from "#api/workload";
 import { type DraftMeta, type StringMap, timestamp } from "#kube/objects";
 import { combinePatches } from "#kube/patch";
@@ -7,14 +9,13 @@ import { remove, type Write } from "#runtime/actions";
 import { type Pod, patchPod } from "../pod/pod.ts";
 import { changeHolders, type Holder } from "../pod/readiness-gates.ts";
 
-export type LifecycleState =
-  "PreparingNormal" | "Normal" | "PreparingUpdate" | "Updating" | "Updated" | "PreparingDelete";
+export type { LifecycleState };
 
 export const UPDATE_HOLDER: Holder = { userAgent: "Lifecycle", key: "preUpdateHook" };
 export const DELETE_HOLDER: Holder = { userAgent: "Lifecycle", key: "preDeleteHook" };
 
 export function stateOf(pod: Pod): LifecycleState | undefined {
-  return (pod.metadata.labels?.[LABEL.lifecycleState] || undefined) as LifecycleState | undefined;
+  return read(LIFECYCLE_STATE, pod.metadata);
 }
 
 export function stateMetadata(state: LifecycleState, now: number): { labels: StringMap; annotations: StringMap } {

@@ -1,7 +1,8 @@
 /** The rules of Kubernetes' own Deployment controller: its defaults, its arithmetic, and how it finds its ReplicaSets. */
+
 import { LABEL } from "#api/keys";
 import { RELEASE_ANNOTATIONS } from "#api/rollout/keys";
-import type { Pace } from "#api/rollout/saved-strategy";
+import type { Pace } from "#api/rollout/records";
 import type { Condition } from "#kube/conditions";
 import { digest } from "#kube/hash";
 import { parseInt32, scaled } from "#kube/int-or-percent";

@@ -1,6 +1,7 @@
 /** The order in which pods are given up, least useful first. Scale-in follows it, and updates a shorter form of it. */
+
 import { ANNOTATION, LABEL } from "#api/keys";
-import { parseInt32 } from "#kube/int-or-percent";
+import { DELETION_COST } from "#api/metadata/pod";
 import { compareText } from "#kube/json";
 import { type Pod, readySince } from "./pod.ts";
 
@@ -28,7 +29,7 @@ function seniority(pod: Pod): number[] {
 
 export function deletionCost({ metadata }: Pod): number {
   const text = metadata.annotations?.[ANNOTATION.deletionCost];
-  return text === undefined || /^[+0]/.test(text) ? 0 : (parseInt32(text) ?? 0);
+  return text === undefined || /^[+0]/.test(text) ? 0 : (DELETION_COST.parse(text) ?? 0);
 }
 
 export function inUpdateOrder(pods: readonly Pod[]): Pod[] {

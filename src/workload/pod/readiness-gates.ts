@@ -1,7 +1,7 @@
 /** Patches for the two readiness gates. Each returns the part of a `pods/status` patch, or undefined for no change. */
 import { GATE_CONDITION } from "#api/keys";
 import { findCondition, isTrue } from "#kube/conditions";
-import { compareText, isList, isObject, parseJson } from "#kube/json";
+import { compareText, isList, isObject, parseUserJson } from "#kube/json";
 import { type PodSpec, timestamp } from "#kube/objects";
 import { combinePatches } from "#kube/patch";
 import type { Pod } from "./pod.ts";
@@ -40,7 +40,7 @@ function isHolder(value: unknown): value is Holder {
 }
 
 export function holdersOf(pod: Pod): Holder[] {
-  const parsed = parseJson(findCondition(pod.status.conditions, GATE_CONDITION.podReady)?.message);
+  const parsed = parseUserJson(findCondition(pod.status.conditions, GATE_CONDITION.podReady)?.message);
   return isList(parsed) ? parsed.filter(isHolder) : [];
 }
 

@@ -1,6 +1,9 @@
 /** What SidecarSets record on a pod, in OpenKruise's formats. Budgets read it too. */
+
 import { ANNOTATION, SIDECAR_VERSION } from "#api/keys";
-import { isList, isObject, type JsonObject, parseJson } from "#kube/json";
+import { SIDECAR_RECORDS } from "#api/metadata/pod";
+import { read } from "#api/metadata/reader";
+import { type JsonObject } from "#kube/json";
 import { type DraftMeta, entry } from "#kube/objects";
 import { runsSpecImage } from "../in-place/completion.ts";
 import type { LastStatus } from "../in-place/state.ts";
@@ -15,25 +18,15 @@ export function injectedSets({ metadata }: Annotated): string[] {
 }
 
 /** An annotation that holds a JSON object with one key for each set or sidecar. Undefined if it is unreadable. */
-export function recordsIn({ metadata }: Annotated, annotation: string): JsonObject | undefined {
-  const text = metadata.annotations?.[annotation];
-  const value = text ? parseJson(text) : {};
-  return isObject(value) ? value : undefined;
-}
-
-function lastStatusesIn(record: unknown): [string, LastStatus][] {
-  const statuses = isObject(record) && isObject(record.lastContainerStatuses) ? record.lastContainerStatuses : {};
-  return Object.entries(statuses).map(([name, last]) => {
-    const { imageID, supersededImages: images } = isObject(last) ? last : ({} as JsonObject);
-    const supersededImages = isList(images) ? images.map(String) : undefined;
-    return [name, { imageID: typeof imageID === "string" ? imageID : undefined, supersededImages }];
-  });
+export function recordsIn({ metadata }: Annotated, annotation: keyof typeof SIDECAR_RECORDS): JsonObject | undefined {
+  return metadata.annotations?.[annotation] ? read<JsonObject>(SIDECAR_RECORDS[annotation], metadata) : {};
 }
 
 /** What each container that a set has changed ran before. With no name, for all sets. */
-export function lastSidecarStatuses(pod: Pod, set?: string): [string, LastStatus][] {
-  const records = recordsIn(pod, ANNOTATION.sidecarUpdateState) ?? {};
-  return (set === undefined ? Object.values(records) : [entry(records, set)]).flatMap(lastStatusesIn);
+export function lastSidecarStatuses({ metadata }: Pod, set?: string): [string, LastStatus][] {
+  const records = read(SIDECAR_RECORDS[ANNOTATION.sidecarUpdateState], metadata) ?? {};
+  const chosen = set === undefined ? Object.values(records) : [entry(records, set)];
+  return chosen.flatMap((record) => Object.entries(record?.lastContainerStatuses ?? {}));
 }
 
 /** The sidecars that have not started with the image they were given. With no name, those of all sets. */

@@ -30,7 +30,8 @@ export interface Allowance {
 export function holdInForce(workload: KubeObject, view: View): Hold | undefined {
   const hold = holdOf(workload);
   const { namespace } = workload.metadata;
-  return hold?.rollout && view.get(rolloutSource, { namespace, name: hold.rollout }) ? hold : undefined;
+  if (!hold?.rollout) return undefined;
+  return view.isOff?.(rolloutSource) || view.get(rolloutSource, { namespace, name: hold.rollout }) ? hold : undefined;
 }
 
 export function allowanceFor(

@@ -7,6 +7,7 @@ import { type Wait, waitReason } from "#runtime/plan";
 export const ENDS_BY_ITSELF = "wait; it ends by itself";
 export const FIX_IMAGE = "correct the image's name, push the image, or give the pod a pull secret";
 export const SYMPTOM = { symptom: true } as const;
+export const HALTS = { halts: true } as const;
 
 export const AWAITING_NODE_AGENT = waitReason(
   "AwaitingNodeAgent",
@@ -21,10 +22,10 @@ export const FAILED_UPDATE_POD_IN_PLACE = waitReason(
   "change podUpdatePolicy to InPlaceIfPossible, delete the pod, or undo the edit",
 );
 export const GRACE_PERIOD = waitReason("GracePeriod", ENDS_BY_ITSELF);
-export const INVALID_SPEC = waitReason("InvalidSpec", "correct that field");
+export const INVALID_SPEC = waitReason("InvalidSpec", "correct that field", HALTS);
 export const NAME_TAKEN = waitReason("NameTaken", "delete or rename the object that has the name");
 export const ON_DELETE = waitReason("OnDelete", "delete the old pods, or change the type of updateStrategy");
-export const PAUSED = waitReason("Paused", "unpause it in its spec");
+export const PAUSED = waitReason("Paused", "unpause it in its spec", HALTS);
 export const QUEUED = waitReason("Queued", ENDS_BY_ITSELF);
 export const REFUSED = waitReason("Refused", "remove the obstacle that the refusal names; it is tried again by itself");
 export const RESTARTING = waitReason(

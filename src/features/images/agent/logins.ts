@@ -1,6 +1,6 @@
 /** Picks registry credentials for an image, by the kubelet's rules. */
 import { parseImage } from "#kube/image";
-import { compareText, isObject, parseJson } from "#kube/json";
+import { compareText, isObject, parseUserJson } from "#kube/json";
 import type { Secret } from "#kube/objects";
 import type { Login } from "#workload/agent/runtime";
 
@@ -54,11 +54,11 @@ export function loginsIn(auths: unknown, image: string): Login[] {
 }
 
 export function loginsInConfig(text: string, image: string): Login[] {
-  const config = parseJson(text);
+  const config = parseUserJson(text);
   return isObject(config) ? loginsIn(config.auths, image) : [];
 }
 
 export function loginsInSecret({ data = {} }: Secret, image: string): Login[] {
   const text = (key: string): string => Buffer.from(data[key] ?? "", "base64").toString();
-  return [...loginsInConfig(text(".dockerconfigjson"), image), ...loginsIn(parseJson(text(".dockercfg")), image)];
+  return [...loginsInConfig(text(".dockerconfigjson"), image), ...loginsIn(parseUserJson(text(".dockercfg")), image)];
 }

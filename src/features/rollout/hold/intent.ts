@@ -1,7 +1,7 @@
 /** What a write to a held workload means: the workload as its owner would have it if there were no hold. */
 import { type FieldOwner, type Hold, holdOf, type Values } from "#api/rollout/hold";
 import { HOLD } from "#api/rollout/keys";
-import { isObject, jsonEqual, parseJson } from "#kube/json";
+import { isObject, jsonEqual, parseUserJson } from "#kube/json";
 import type { ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";
 import { annotationOf, withMarkersOf } from "../markers.ts";
 import { valueAt, valuesOf, withValues } from "../styles/fields.ts";
@@ -29,7 +29,7 @@ export interface WorkloadWrite {
 
 /** The manifest of the last client-side apply. One with our label is an export, which only repeats our held values. */
 function lastApplied(workload: ReleaseTarget): { readonly spec: unknown } | undefined {
-  const manifest = parseJson(annotationOf(workload, LAST_APPLIED));
+  const manifest = parseUserJson(annotationOf(workload, LAST_APPLIED));
   const labels = valueAt(manifest, "metadata.labels");
   return isObject(manifest) && !(isObject(labels) && HOLD in labels) ? { spec: manifest.spec } : undefined;
 }

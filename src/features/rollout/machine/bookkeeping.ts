@@ -1,9 +1,11 @@
 /** What a Rollout keeps up besides its status: its finalizer, its annotations, and the label on its workload. */
 
+import { read } from "#api/metadata/reader";
 import { holdOf } from "#api/rollout/hold";
 import { RELEASE_FIELD_MANAGER, ROLLOUT_ANNOTATION, ROLLOUT_FINALIZER, ROLLOUT_LABEL } from "#api/rollout/keys";
-import { ROLLOUTS, type Rollout, type WorkloadRef } from "#api/rollout/schema";
-import { isObject, parseJson, sortedJson } from "#kube/json";
+import { WORKLOAD_REF } from "#api/rollout/records";
+import { ROLLOUTS, type Rollout } from "#api/rollout/schema";
+import { sortedJson } from "#kube/json";
 import { isSubdomain } from "#kube/objects";
 import { type Action, type ActionType, act, keepFinalizer, patch, type Write } from "#runtime/actions";
 import type { PlanContext } from "#runtime/plan";
@@ -31,11 +33,7 @@ export function unlabel(kind: WorkloadKind, workload: ReleaseTarget): Write[] {
 /** The workload that the Rollout named before, unless another one does now. */
 function unlabelFormer(rollout: Rollout, { view }: PlanContext): Write[] {
   const { namespace } = rollout.metadata;
-  const former = parseJson(annotationOf(rollout, ROLLOUT_ANNOTATION.workload));
-  const ref =
-    isObject(former) && Object.values(former).every((value) => typeof value === "string")
-      ? (former as WorkloadRef)
-      : undefined;
+  const ref = read(WORKLOAD_REF, rollout.metadata);
   const kind = kindFor(ref);
   const live =
     kind && isSubdomain(ref?.name ?? "") ? readLive(view, kind.resource, { namespace, name: ref?.name }) : undefined;

@@ -1,6 +1,7 @@
 /** Reading, writing and checking the held fields of a spec. */
+
 import type { Values } from "#api/rollout/hold";
-import type { Pace } from "#api/rollout/saved-strategy";
+import type { Pace } from "#api/rollout/records";
 import { DEFAULT_HISTORY_LIMIT } from "#api/workload";
 import { type IntOrPercent, scaled } from "#kube/int-or-percent";
 import { compact, isObject, type JsonObject } from "#kube/json";

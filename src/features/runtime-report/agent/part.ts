@@ -1,5 +1,7 @@
 /** Reports what pods' containers really run, and restarts those whose env an in-place update has outdated. */
+
 import { ANNOTATION, GATE_CONDITION } from "#api/keys";
+import type { ReportEntry } from "#api/metadata/pod";
 import { findCondition } from "#kube/conditions";
 import { messageOf } from "#kube/errors";
 import { jsonEqual } from "#kube/json";
@@ -11,7 +13,6 @@ import { earliest } from "#runtime/plan";
 import { type Agent, type AgentPart, follow, workQueue } from "#workload/agent/agent";
 import type { RuntimeContainer } from "#workload/agent/runtime";
 import { stopContainer } from "#workload/agent/stop";
-import type { ReportEntry } from "#workload/in-place/runtime-report";
 import { envHash, impliedEnvHash, metadataVariables, plainHashes, readReport } from "#workload/in-place/runtime-report";
 import { readState } from "#workload/in-place/state";
 import { slimPod } from "#workload/pod/pod";

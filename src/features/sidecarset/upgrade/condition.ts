@@ -1,6 +1,6 @@
 /** The pod condition that says, for each set, whether the pod can take its upgrade. */
 import { findCondition, transition } from "#kube/conditions";
-import { isObject, type JsonObject, parseJson } from "#kube/json";
+import { isObject, type JsonObject, parseUserJson } from "#kube/json";
 import { entry, keyOf } from "#kube/objects";
 import { type Action, type ActionType, act } from "#runtime/actions";
 import { type Pod, patchPod } from "#workload/pod/pod";
@@ -10,7 +10,7 @@ const TYPE = "SidecarSetUpgradable";
 const SET_CONDITION: ActionType = { what: `set ${TYPE} on pod` };
 
 function verdictsOf(pod: Pod): JsonObject {
-  const verdicts = parseJson(findCondition(pod.status.conditions, TYPE)?.message);
+  const verdicts = parseUserJson(findCondition(pod.status.conditions, TYPE)?.message);
   return isObject(verdicts) ? verdicts : {};
 }
 

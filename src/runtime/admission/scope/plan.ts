@@ -11,8 +11,8 @@ import type { PendingScopes, ScopedConfiguration } from "./configuration.ts";
 import { draftOf, isCurrent, resourceOf, stateOf } from "./configuration.ts";
 import { matchesFor } from "./entries.ts";
 import type { PolicyTracker } from "./policy-tracker.ts";
-import { activeRules, type Scope, type ScopedRule, type ScopedWebhook } from "./scope.ts";
-import { NAMESPACE_NAME, namespacesOf } from "./terms.ts";
+import { activeRules, isOn, type Scope, type ScopedRule, type ScopedWebhook } from "./scope.ts";
+import { bounded, NAMESPACE_NAME, namespacesOf } from "./terms.ts";
 
 const MATCH_CONDITIONS = { beta: 28, stable: 30 };
 const NAMESPACE_NAME_LABEL_SINCE = 21;
@@ -28,7 +28,7 @@ export interface ScopeInput {
 }
 
 function complete(rule: ScopedRule, scopes: readonly Scope[] | undefined): Scope[] {
-  return (scopes ?? []).map((scope) => ({ ...scope, requests: scope.requests ?? rule.requests }));
+  return (scopes ?? []).map((scope) => ({ ...bounded(scope), requests: scope.requests ?? rule.requests }));
 }
 
 export function scopesOfPolicy(rule: ScopedRule, policy: KubeObject, context: Context): Scope[] {
@@ -43,7 +43,8 @@ export function scopesOfPolicy(rule: ScopedRule, policy: KubeObject, context: Co
 }
 
 function storedScopes(webhook: ScopedWebhook, context: Context): Scope[] {
-  return activeRules(webhook, context).flatMap((rule) => [
+  const rules = activeRules(webhook, context).filter((rule) => isOn(rule, context));
+  return rules.flatMap((rule) => [
     ...complete(rule, rule.staticScopes?.(context)),
     ...(rule.policies ? context.view.all(rule.policies.source) : []).flatMap((it) => scopesOfPolicy(rule, it, context)),
   ]);
@@ -52,7 +53,7 @@ function storedScopes(webhook: ScopedWebhook, context: Context): Scope[] {
 /** The pending policies that our cache does not have yet. First the cache catches up with the configuration's writer. */
 function stillPending({ tracker, stored }: ScopeInput, { view, now }: Context): PendingScopes[] {
   const state = stateOf(stored);
-  if (!tracker.knows(state?.digest)) for (const source of tracker.sources) view.relist(source);
+  if (!tracker.knows(state?.digest)) for (const source of tracker.readable()) view.relist(source);
   return (state?.pending ?? []).filter((policy) => {
     if (tracker.hasSeen(policy)) return false;
     const source = tracker.sourceOf(policy);

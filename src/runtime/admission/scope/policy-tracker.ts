@@ -72,8 +72,12 @@ export class PolicyTracker {
     return digest !== undefined && this.passed.has(digest);
   }
 
+  readable(): Source[] {
+    return this.cache.readable(this.sources);
+  }
+
   sourceOf({ plural }: PendingPolicy): Source | undefined {
-    return this.sources.find(({ resource }) => resource.plural === plural);
+    return this.readable().find(({ resource }) => resource.plural === plural);
   }
 
   hasSeen(pending: PendingPolicy): boolean {
@@ -87,7 +91,7 @@ export class PolicyTracker {
   /** Afterwards the cache has each stored policy that the version covers. Usually that takes no request. */
   async catchUp({ digest, pendingPolicies }: PolicyVersion, namespace: string | undefined): Promise<void> {
     if (!this.knows(digest)) {
-      await Promise.all(this.sources.map((source) => this.cache.relist(source)));
+      await Promise.all(this.readable().map((source) => this.cache.relist(source)));
       if (digest !== UNKNOWABLE) this.remember(digest);
     }
     const unseen = pendingPolicies.filter(

@@ -75,7 +75,7 @@ export class ScopeReconciler {
 
   /** Lists the policies. It also updates the configuration, since there may be no leader for a while. */
   async prepare(signal: AbortSignal): Promise<void> {
-    await this.options.cache.untilSynced(this.tracker.sources, signal);
+    await this.options.cache.untilSyncedOrOff(this.tracker.sources, signal);
     if (signal.aborted) return;
     await this.widener.write([]).catch((error: unknown) => {
       const fields = { configuration: this.webhook.configuration, error: messageOf(error) };
@@ -153,7 +153,7 @@ export class ScopeReconciler {
       triggers: [
         on(own, keys),
         on(template, keys),
-        ...tracker.sources.map((policies) => on(policies, keys, { matters })),
+        ...tracker.sources.map((policies) => on(policies, keys, { matters, onDemand: true })),
         ...inputs.map((input) => on(input, keys, { matters, onDemand: true })),
       ],
       plan(name, context): Plan {

@@ -94,11 +94,16 @@ export function activeRules(webhook: ScopedWebhook, settings: Settings): ScopedR
   return webhook.enabled?.(settings) === false ? [] : webhook.rules.filter((rule) => rule.enabled?.(settings) ?? true);
 }
 
+/** A rule whose policies cannot be read is off. It must not block the requests that other rules bring to the webhook. */
+export function isOn({ policies }: ScopedRule, { view }: Context): boolean {
+  return !(policies && view.isOff?.(policies.source));
+}
+
 /** Runs the rules in order, and sums up what they say. */
 export function reviewInOrder(rules: readonly ScopedRule[], request: AdmissionRequest, context: Context): Verdict {
   let sum: Verdict = {};
   for (const rule of rules) {
-    if (!rule.requests.some((kind) => isRequest(request, kind))) continue;
+    if (!rule.requests.some((kind) => isRequest(request, kind)) || !isOn(rule, context)) continue;
     const object = (sum.object as KubeObject | undefined) ?? request.object;
     const verdict = rule.review({ ...request, object }, context);
     const warnings = [...(sum.warnings ?? []), ...(verdict.warnings ?? [])];

@@ -7,6 +7,8 @@ import { type Requirement, requirementsOf, selectorProblems } from "#kube/select
 import type { RequestKind, Scope } from "./scope.ts";
 
 export const NAMESPACE_NAME = LABEL.namespaceName;
+const MOST_REQUIREMENTS = 8;
+const MOST_VALUES = 64;
 
 /** A scope for one sort of request. */
 export interface ScopeTerm {
@@ -29,6 +31,34 @@ function usable(selector: LabelSelector | undefined): Requirement[] {
     .filter((requirement) => selectorProblems("", { matchExpressions: [requirement] }).length === 0)
     .map(({ key, operator, values }) => ({ key, operator, ...(values?.length && { values: sortedSet(values) }) }))
     .sort((a, b) => compareText(a.key, b.key));
+}
+
+/** The most telling requirements of a selector, so few that the API server compiles them quickly. It matches no less. */
+function shortened(selector: LabelSelector | undefined): LabelSelector | undefined {
+  const all = requirementsOf(selector ?? {});
+  const isShort = ({ values = [] }: Requirement): boolean => values.length <= MOST_VALUES;
+  if (all.length <= MOST_REQUIREMENTS && all.every(isShort)) return selector;
+  const short = all.flatMap((it): Requirement[] => {
+    if (isShort(it)) return [it];
+    return it.operator === "In" ? [{ key: it.key, operator: "Exists" }] : [];
+  });
+  const rank = ({ operator }: Requirement): number => -["Exists", "In"].indexOf(operator);
+  return {
+    matchExpressions: usable({ matchExpressions: short })
+      .sort((a, b) => rank(a) - rank(b))
+      .slice(0, MOST_REQUIREMENTS),
+  };
+}
+
+/** All policies share one webhook configuration, so no selector may take much of it. */
+export function bounded(scope: Scope): Scope {
+  const { selector, fallbackSelector, namespaceSelector } = scope;
+  return {
+    ...scope,
+    ...(selector && { selector: shortened(selector) }),
+    ...(fallbackSelector && { fallbackSelector: shortened(fallbackSelector) }),
+    ...(namespaceSelector && !namespacesOf(scope) && { namespaceSelector: shortened(namespaceSelector) }),
+  };
 }
 
 /** The namespaces that a scope is confined to, if it names any. */

@@ -1,0 +1,35 @@
+/** Every label and annotation whose text we parse. The others are names, or flags that only `true` turns on. */
+import type { DraftMeta } from "#kube/objects";
+import { invalid, type Problem } from "#kube/problem";
+import { HOLD_RECORD } from "../rollout/hold.ts";
+import { CONTROL_INFO, SAVED_STRATEGY, WORKLOAD_REF } from "../rollout/records.ts";
+import * as pod from "./pod.ts";
+import { type MetadataField, textOf } from "./reader.ts";
+import * as workload from "./workload.ts";
+
+export const METADATA_FIELDS: readonly MetadataField[] = [
+  ...pod.UPDATE_STATE,
+  ...pod.UPDATE_GRACE,
+  ...Object.values(pod.SIDECAR_RECORDS),
+  pod.RUNTIME_REPORT,
+  pod.SUBSET_MATCH,
+  pod.DELETION_COST,
+  pod.MARKED_DELETION_COST,
+  pod.EARLIER_FAILURES,
+  pod.LIFECYCLE_STATE,
+  pod.LIFECYCLE_TIME,
+  ...Object.values(workload),
+  HOLD_RECORD,
+  SAVED_STRATEGY,
+  CONTROL_INFO,
+  WORKLOAD_REF,
+];
+
+/** The fields that cannot be read, leaving out those that `before` had in the same words. An empty one is as good as none. */
+export function malformedIn(metadata: DraftMeta, before?: DraftMeta): Problem[] {
+  return METADATA_FIELDS.flatMap((field) => {
+    const text = textOf(field, metadata);
+    if (!text || (before && text === textOf(field, before)) || field.parse(text) !== undefined) return [];
+    return [invalid(`metadata.${field.side}[${field.key}]`, text, `must be ${field.expected}`)];
+  });
+}
