@@ -3,6 +3,7 @@
 import { Client } from "#kube/client/client";
 import { childController } from "#kube/time";
 import { NAMES } from "#manager/names";
+import { Denials, outagesOf } from "#manager/process/outages";
 import { replicaOf } from "#manager/process/replica";
 import { Cache } from "#runtime/cache/cache";
 import { Metrics } from "#runtime/telemetry/metrics";
@@ -36,13 +37,15 @@ export class Replica {
       world.trace(`${name}: ${message} ${JSON.stringify(fields)}`);
     };
     const error = (fields, message) =>
-      /cannot decide|cannot process|trigger failed|TypeError/.test(`${message} ${fields.error}`)
+      /cannot decide|cannot process|trigger failed|TypeError/.test(`${message} ${fields.error}`) &&
+      !world.tolerates?.test(fields.error)
         ? world.fail(`${name}: ${message}: ${fields.error}`)
         : note(fields, message);
     const info = (fields, message) => /lead/.test(message) && note({}, message);
     const host = { clock, random: world.dice.random, log: { debug: () => undefined, info, warn: note, error } };
+    const denials = new Denials(clock);
     const client = new Client(
-      { send: (...call) => this.#send(...call), stream: (...call) => this.#stream(...call) },
+      denials.observing({ send: (...call) => this.#send(...call), stream: (...call) => this.#stream(...call) }),
       clock,
     );
     const { signal } = this.#lifetime;
@@ -53,6 +56,7 @@ export class Replica {
       metrics: new Metrics(),
       settings: world.settings,
     };
+    this.outages = () => outagesOf(world.features, runtime.cache, denials);
     if (program) program(runtime, signal).catch((cause) => world.fail(cause.stack));
     else this.#manage(runtime, signal);
   }
@@ -102,6 +106,7 @@ export class Replica {
     const { world } = this;
     const { dice, server } = world;
     const write = request.method !== "GET";
+    if (!request.path.includes("/leases")) world.requests.push(`${request.method} ${request.path}`);
     const latency = () => (world.fault("slow request") ? dice.between(200, 2000) : dice.between(1, 15));
     return new Promise((resolve, reject) => {
       const abort = () => reject(new Error("aborted"));

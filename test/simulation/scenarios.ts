@@ -1,3 +1,6 @@
+import { isolationScenario } from "./isolation/isolation.ts";
+import { outageScenario } from "./isolation/outages.ts";
+import { silenceScenario } from "./isolation/silence.ts";
 import { cloneSetScenario } from "./scenarios/cloneset.ts";
 import { daemonSetScenario } from "./scenarios/daemonset.ts";
 import { broadcastJobScenario, cronJobScenario, lateWriteScenario } from "./scenarios/jobs.ts";
@@ -33,4 +36,7 @@ export const SCENARIOS = [
   rolloutScenario,
   nodeAgentScenario,
   meshScenario,
+  isolationScenario,
+  silenceScenario,
+  outageScenario,
 ];

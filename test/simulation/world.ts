@@ -10,6 +10,7 @@ import { webhookConfigurations } from "#manager/install/webhook-manifests";
 import { NAMES } from "#manager/names";
 import { routeAt } from "#runtime/admission/reviews";
 import { stateOf } from "#runtime/admission/scope/configuration";
+import { triggersOf } from "#runtime/feature";
 import { startKubernetes } from "./kubernetes.ts";
 import { MANAGER, Replica } from "./replica.ts";
 import { PHASES } from "./server/admission.ts";
@@ -39,11 +40,14 @@ export class World {
   failure = undefined;
   /** When the manager last tried to write anything but its lease. */
   lastWrite = { at: 0 };
+  /** What the managers have asked for, apart from Leases and watches. */
+  requests = [];
   #events = [];
   #faults = new Map();
   #started = 0;
 
   constructor(seed, features) {
+    this.seed = seed;
     this.dice = dice(seed);
     this.features = features;
     this.server = new MemoryServer({
@@ -104,6 +108,12 @@ export class World {
           this.clock.after(this.dice.between(1, 5), () => resolve(response));
         });
     });
+  }
+
+  /** Whether any controller cannot start without this resource. */
+  watches(resource) {
+    const triggers = this.features.flatMap(({ controllers = [] }) => controllers).flatMap(triggersOf);
+    return triggers.some(({ source, onDemand }) => !onDemand && source.resource === resource);
   }
 
   startFaults() {

@@ -1,8 +1,10 @@
 /** A budget written under `apps.kruise.io` owns a real one of the same name. */
 import { fromV1alpha1 } from "#api/budget/convert";
 import { BUDGET_ALIASES, BUDGETS, type Budget } from "#api/budget/schema";
+import { budgetProblems } from "#api/budget/validate";
 import { isControlledBy, isTerminating } from "#kube/objects";
 import { mergeDiff } from "#kube/patch";
+import { newProblems } from "#kube/problem";
 import { apiVersionOf, controllerReference } from "#kube/resource";
 import { type ActionType, act, create, patch, type Write } from "#runtime/actions";
 import type { Context } from "#runtime/context";
@@ -11,7 +13,7 @@ import type { Plan } from "#runtime/plan";
 import { itself, source } from "#runtime/view";
 import { budgetSource } from "#workload/budget/coverage";
 import { budgetsAreOn } from "#workload/budget/reservation";
-import { NAME_TAKEN } from "#workload/status/wait-reasons";
+import { invalidSpec, NAME_TAKEN } from "#workload/status/wait-reasons";
 
 const CREATE_BUDGET: ActionType = { what: "create budget", failed: "FailedSync" };
 const UPDATE_BUDGET: ActionType = { what: "update budget", failed: "FailedSync" };
@@ -36,8 +38,10 @@ function planAlias(alias: Budget, { view }: Context): Plan {
   }
   if (!isControlledBy(real, alias)) {
     const message = `${BUDGETS.group} has another ${BUDGETS.kind} of this name, so this one protects nothing`;
-    return { waits: [{ reason: NAME_TAKEN, message, event: "Warning" }] };
+    return { waits: [{ reason: NAME_TAKEN, message, event: "Warning", passive: true }] };
   }
+  const [problem] = newProblems((each, old) => budgetProblems(each, old, BUDGETS.version), { ...real, spec }, real);
+  if (problem) return { waits: [invalidSpec(problem)] };
   const change = mergeDiff(real.spec, spec);
   if (change) return sync(UPDATE_BUDGET, patch(BUDGETS, real, { spec: change }, { guard: "uid" }));
   const current = real.status?.observedGeneration === real.metadata.generation;

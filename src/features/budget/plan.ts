@@ -11,12 +11,12 @@ import { budgetOf, budgetSource, byLink, coverageOf, isGenerated, linkOf } from 
 import { isGated, isListed, operationsOf } from "#workload/budget/reservation";
 import { tally } from "#workload/budget/tally";
 import { isActive, type Pod, patchPod, podSource } from "#workload/pod/pod";
-import { SYMPTOM } from "#workload/status/wait-reasons";
+import { HALTS, SYMPTOM } from "#workload/status/wait-reasons";
 import { expireEntries } from "./entries.ts";
 
 const LINK_POD: ActionType = { what: "link pod" };
 const UNLINK_POD: ActionType = { what: "unlink pod" };
-const NO_PODS = waitReason("NoPods", "correct its selector or targetRef");
+const NO_PODS = waitReason("NoPods", "correct its selector or targetRef", HALTS);
 const NOTHING_PROTECTED = waitReason(
   "NothingProtected",
   "tighten the budget, give it protectTotalReplicas, or turn its gates on",

@@ -38,12 +38,21 @@ function budgetsOfPod(pod: Pod, view: View): string[] {
   return [...byLink(pod), ...budgetsFor(view, pod, owners, (spec) => matches(spec?.selector, labels))];
 }
 
+/** No watch shows a custom workload appear or leave zero, but pods come with it. */
+function budgetsAwaitingTarget({ metadata }: Pod, view: View): string[] {
+  return view
+    .find(budgetSource, byNamespace, metadata.namespace ?? "")
+    .filter(({ spec, status }) => spec?.targetRef && !sourceOf(spec.targetRef) && !status?.totalReplicas)
+    .flatMap(itself);
+}
+
 function sizeOf(workload: Replicated): unknown {
   return [replicasOf(workload), workload.metadata.deletionTimestamp, workload.metadata.ownerReferences];
 }
 
 export const TRIGGERS: readonly Trigger[] = [
   on(podSource, budgetsOfPod),
+  on(podSource, budgetsAwaitingTarget, { matters: () => false }),
   ...REPLICATED_SOURCES.map((source) => {
     const keys = (workload: Replicated, view: View): string[] => {
       const own = referenceTo(source.resource, workload.metadata);

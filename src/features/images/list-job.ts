@@ -1,6 +1,7 @@
 /** An ImageListPullJob keeps one ImagePullJob for each of its images. */
 import type { ImageListPullJob, ImagePullJob, ListJobStatus } from "#api/images/schema";
 import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS } from "#api/images/schema";
+import { pullJobProblems } from "#api/images/validate";
 import { LABEL } from "#api/keys";
 import { digest } from "#kube/hash";
 import { compareText, jsonEqual } from "#kube/json";
@@ -11,6 +12,7 @@ import type { Plan, PlanContext, Wait } from "#runtime/plan";
 import { byOwnerUid } from "#runtime/view";
 import { planExpiry } from "#workload/lifecycle/expiry";
 import { imagePullJobSource } from "#workload/sources";
+import { invalidSpec } from "#workload/status/wait-reasons";
 import { withJobDefaults } from "./admission.ts";
 import { PULLING } from "./job.ts";
 
@@ -91,9 +93,14 @@ export function planListJob(list: ImageListPullJob, { view, now }: PlanContext):
           remove(IMAGE_PULL_JOBS, job),
         ),
     );
-  const creations = [...images].flatMap((image): Action[] => {
+  const judged = [...images].map((image) => ({
+    image,
+    problem: pullJobProblems(withJobDefaults({ ...settings, image }))[0],
+  }));
+  const problem = judged.find((each) => each.problem && !kept.has(each.image))?.problem;
+  const creations = judged.flatMap(({ image, problem: refused }): Action[] => {
     const subject = childName(list, image, hash);
-    if (kept.has(image) || taken.has(subject)) return [];
+    if (refused || kept.has(image) || taken.has(subject)) return [];
     const ownerReferences = [controllerReference(IMAGE_LIST_PULL_JOBS, list)];
     const child = { metadata: { name: subject, namespace, labels, ownerReferences }, spec: { ...settings, image } };
     return [act(CREATE_IMAGE_PULL_JOB, subject, `${image} is listed`, create(IMAGE_PULL_JOBS, child))];
@@ -105,5 +112,9 @@ export function planListJob(list: ImageListPullJob, { view, now }: PlanContext):
       return { reason: PULLING, subject, heldBy, message: `ImagePullJob ${subject} is pulling ${spec.image}` };
     });
   const status = statusOf(list, images.size, [...kept.values()], now);
-  return { status, actions: [...removals, ...creations], waits };
+  return {
+    status,
+    actions: [...removals, ...creations],
+    waits: [...waits, ...(problem ? [invalidSpec(problem)] : [])],
+  };
 }

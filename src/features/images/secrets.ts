@@ -18,16 +18,26 @@ const COPY_SECRET: ActionType = { what: "copy Secret", failed: "FailedCopySecret
 const UPDATE_COPY: ActionType = { what: "update the copy of Secret", failed: "FailedCopySecret" };
 const DELETE_COPIED_SECRET: ActionType = { what: "delete copied Secret" };
 const COPYING_SECRET = waitReason("CopyingSecret", ENDS_BY_ITSELF);
+const TOO_MANY_PULL_SECRETS = waitReason("TooManyPullSecrets", "list fewer");
 const MISSING_PULL_SECRET = waitReason("MissingPullSecret", "create that Secret");
 
 /** Users' Secrets are read rather than watched, so the manager needs no right to list them. */
 const POLL = 5000;
+/** A job with more Secrets than this has each read more rarely, so that it costs no more requests. */
+const POLLED_AT_FULL_RATE = 4;
+/** A job waits for the copies of so many Secrets at a time. */
+const MOST_AWAITED = 16;
+const MOST_PULL_SECRETS = 256;
+
+function secretsOf({ spec }: ImagePullJob): string[] {
+  return (spec.pullSecrets ?? []).slice(0, MOST_PULL_SECRETS).filter(isSubdomain);
+}
 
 /** By the key of each Secret that a running job needs a copy of. */
 export const byNeededSecret: Index<ImagePullJob> = (job) => {
   const { namespace } = job.metadata;
   if (!isRunning(job) || namespace === AGENT_CONFIG_NAMESPACE) return [];
-  return (job.spec.pullSecrets ?? []).filter(isSubdomain).map((name) => keyOf({ namespace, name }));
+  return secretsOf(job).map((name) => keyOf({ namespace, name }));
 };
 
 export const bySource: Index<Secret> = ({ metadata }) => {
@@ -66,17 +76,24 @@ export function mergeReferences(...lists: readonly (readonly SecretReference[] |
 /** A missing Secret only gets a warning. One that exists and has not been copied yet holds the job up. */
 export function secretWaits(view: View, job: ImagePullJob): Wait[] {
   const { namespace } = job.metadata;
-  return (job.spec.pullSecrets ?? []).filter(isSubdomain).flatMap((name): Wait[] => {
-    const key = keyOf({ namespace, name });
-    const direct = namespace === AGENT_CONFIG_NAMESPACE;
-    if (direct ? view.get(agentSecretSource, { namespace, name }) : copiesFor(view, job, key).length > 0) return [];
-    if (readSource(view, key)) {
+  const isReadable = (name: string): boolean =>
+    namespace === AGENT_CONFIG_NAMESPACE
+      ? view.get(agentSecretSource, { namespace, name }) !== undefined
+      : copiesFor(view, job, keyOf({ namespace, name })).length > 0;
+  const awaited = secretsOf(job)
+    .filter((name) => !isReadable(name))
+    .slice(0, MOST_AWAITED);
+  const waits = awaited.flatMap((name): Wait[] => {
+    if (readSource(view, keyOf({ namespace, name }))) {
       const message = `Secret ${name} is not yet in namespace ${AGENT_CONFIG_NAMESPACE}, where node agents read it`;
       return [{ reason: COPYING_SECRET, subject: name, message }];
     }
     const message = `there is no pull secret ${name}; nodes pull without it`;
     return [{ reason: MISSING_PULL_SECRET, subject: name, message, event: "Warning", passive: true }];
   });
+  const message = `only the first ${MOST_PULL_SECRETS} of spec.pullSecrets are used`;
+  const tooMany = (job.spec.pullSecrets?.length ?? 0) > MOST_PULL_SECRETS;
+  return tooMany ? [...waits, { reason: TOO_MANY_PULL_SECRETS, message, event: "Warning", passive: true }] : waits;
 }
 
 function freeName(view: View, key: string): string {
@@ -100,7 +117,8 @@ export function planCopy(key: string, { view, now }: PlanContext): Plan {
   const [job] = jobs;
   if (!job) return { actions: copies.flatMap((copy) => discard(copy, "no running job uses it")) };
   const original = readSource(view, key);
-  const wakeAt = now + POLL;
+  const fewest = Math.min(...jobs.map((each) => secretsOf(each).length));
+  const wakeAt = now + POLL * Math.ceil(fewest / POLLED_AT_FULL_RATE);
   if (!original) return { actions: copies.flatMap((copy) => discard(copy, `Secret ${key} has gone`)), wakeAt };
   const { type, data, metadata } = original;
   const references = jobs

@@ -8,6 +8,7 @@ import { replicaSetSource } from "#workload/native/deployment";
 import { podSource } from "#workload/pod/pod";
 import { revisionSource, rolloutSource } from "#workload/sources";
 import { WORKLOAD_KINDS, workloadKey } from "./kinds/kinds.ts";
+import { ARRIVAL_SOURCES } from "./targets.ts";
 
 export const releaseSource = source(BATCH_RELEASES);
 
@@ -37,16 +38,14 @@ export function workloadTriggers<T extends KubeObject>(referrers: Source<T>, byW
       return set ? viaOwners(set, view) : naming(workloadKey(namespace, owner), view);
     });
   }
+  function namingOneOf(resource: Resource): Trigger["keys"] {
+    const type = { apiVersion: apiVersionOf(resource), kind: resource.kind };
+    return ({ metadata: { namespace, name } }, view) => naming(workloadKey(namespace, { ...type, name }), view);
+  }
   const onDemand = { onDemand: true };
   return [
-    ...WORKLOAD_KINDS.map(({ source: workloads, resource: { group, version, kind } }) =>
-      on(
-        workloads,
-        ({ metadata: { namespace, name } }, view) =>
-          naming(workloadKey(namespace, { apiVersion: `${group}/${version}`, kind, name }), view),
-        onDemand,
-      ),
-    ),
+    ...WORKLOAD_KINDS.map(({ source: workloads }) => on(workloads, namingOneOf(workloads.resource), onDemand)),
+    ...ARRIVAL_SOURCES.map((all) => on(all, namingOneOf(all.resource), { ...onDemand, matters: () => false })),
     on(replicaSetSource, viaOwners, onDemand),
     on(revisionSource, viaOwners, onDemand),
     on(podSource, viaOwners, onDemand),

@@ -3,8 +3,9 @@ import { adaptiveOf, isBounded, subsetsOf, totalOf } from "#api/united-deploymen
 import { allocationProblems } from "#api/united-deployment/validate";
 import { isTerminating } from "#kube/objects";
 import { describeProblem } from "#kube/problem";
+import { nonEmptySelectorProblems } from "#kube/selector";
 import { mergeAll, mergePlans, type Plan, type PlanContext, type Wait, waitReason } from "#runtime/plan";
-import { SUBSET_UNSCHEDULABLE } from "#workload/status/wait-reasons";
+import { invalidSpec, SUBSET_UNSCHEDULABLE } from "#workload/status/wait-reasons";
 import { shareAdaptively } from "./adaptive.ts";
 import { allocateEvenly, allocateInOrder, boundsOf } from "./allocation.ts";
 import { planHistory, trimHistory } from "./history.ts";
@@ -60,6 +61,8 @@ export function planUnited(united: UnitedDeployment, context: PlanContext): Plan
     const message = "spec.template must have exactly one kind of template";
     return { waits: [{ reason: FAILED_FIND_SUBSETS, message, event: "Warning", passive: true }] };
   }
+  const [problem] = nonEmptySelectorProblems("spec.selector", united.spec.selector);
+  if (problem) return { waits: [invalidSpec(problem)] };
   const members = membersOf(view, united, subsetTemplate.subsetKind);
   // A watch that is late would hide a workload that has just been orphaned, or one created a moment ago.
   if (members.some(({ workload }) => !workload))

@@ -27,6 +27,8 @@ const REPLACEMENT_PENDING = waitReason("ReplacementPending", "see why the other 
 
 /** A StatefulSet's name and a hash must fit in a label value together. */
 const LONGEST_PREFIX = 47;
+/** In one pass. Each costs a read, which a quota that refuses them all would otherwise repeat for every subset. */
+const MOST_CREATIONS = 16;
 
 const DONE = "SuccessfulUpdateSubset";
 const CREATE_WORKLOAD: ActionType = { what: "create", done: DONE, failed: FAILED };
@@ -161,14 +163,16 @@ function unblock({ workload, pods }: SubsetState): Action[] {
 export function provision(view: View, snapshot: Snapshot, shares: readonly SubsetShare[]): PlanPart {
   const { united, subsetKind, members } = snapshot;
   // Fetched together, for `creation` to read one by one.
-  const lacking = members.filter(({ workload }) => !workload);
+  const lacking = members.filter(({ workload }) => !workload).slice(0, MOST_CREATIONS);
   const { namespace } = united.metadata;
   askFor(
     view,
     subsetKind.source.resource,
     lacking.map(({ subset }) => ({ namespace, name: nameFor(snapshot, subset, 0) })),
   );
-  const own = shares.map((share) => stepFor(view, snapshot, share));
+  const own = shares.map((share) =>
+    share.member.workload || lacking.includes(share.member) ? stepFor(view, snapshot, share) : undefined,
+  );
   const duplicates = members.flatMap(({ subset, workload, duplicates: extra }) =>
     extra.map((each) => {
       const reason = `subset ${subset.name} has the older ${workload?.metadata.name}`;

@@ -97,7 +97,7 @@ function ofSelector(view: View, { metadata: { namespace }, spec }: Budget): Cove
 export function coverageOf(view: View, budget: Budget): Coverage {
   const { targetRef, protectTotalReplicas } = budget.spec ?? {};
   const found = targetRef ? ofTarget(view, budget.metadata.namespace, targetRef) : ofSelector(view, budget);
-  if (!found) return { pods: [], total: 0, unsized: [], polled: !sourceOf(targetRef ?? {}) };
+  if (!found) return { pods: [], total: 0, unsized: [], polled: false };
   return protectTotalReplicas === undefined ? found : { ...found, total: protectTotalReplicas, unsized: [] };
 }
 

@@ -19,7 +19,7 @@ for (const { roleRef, subjects, metadata } of manifests.filter(({ roleRef }) => 
 const has = (list, value) => list.includes(value) || list.includes("*");
 
 /** Why the request is forbidden, if it is. Discovery is open to all, and every other user is an administrator. */
-export function denial({ method, query = {}, group, plural, subresource, namespace, name }, user) {
+export function denial({ method, query = {}, group, plural, subresource, namespace, name }, user, revoked) {
   if (!plural || !GRANTS.has(user)) return undefined;
   const verb = VERBS[method] ?? (query.watch ? "watch" : name ? "get" : "list");
   const resource = subresource ? `${plural}/${subresource}` : plural;
@@ -30,5 +30,7 @@ export function denial({ method, query = {}, group, plural, subresource, namespa
     has(rule.verbs, verb) &&
     (rule.resourceNames?.includes(named) ?? true) &&
     (rule.namespace ?? namespace) === namespace;
-  return GRANTS.get(user).some(allows) ? undefined : `${user} may not ${verb} ${resource} in the group "${group}"`;
+  return !revoked && GRANTS.get(user).some(allows)
+    ? undefined
+    : `User "${user}" cannot ${verb} resource "${resource}" in API group "${group}"`;
 }

@@ -30,6 +30,9 @@ export class MemoryServer {
   store = new Store();
   /** Resolves with a review's response, or with undefined if no replica answers. */
   callWebhook = () => Promise.resolve(undefined);
+  /** The ids of resources whose CRD is missing, and of those that Trimtab may not read. */
+  uninstalled = new Set();
+  denied = new Set();
   #serial = 0;
   #pages = new Map();
 
@@ -43,7 +46,9 @@ export class MemoryServer {
 
   #parse(path) {
     const [, group = "", version, namespace, plural, name, subresource] = PATH.exec(path) ?? [];
-    const resource = this.resources.get(idOf({ group, plural }));
+    const resource = this.uninstalled.has(idOf({ group, plural }))
+      ? undefined
+      : this.resources.get(idOf({ group, plural }));
     const kind = resource?.version === version ? undefined : this.kinds.get(idOf({ group, plural }));
     const shown = (object) => (kind && object ? wireCopy(fromStored(kind, version, object)) : object);
     const stored = (object) => (kind ? wireCopy(toStored(kind, version, object)) : object);
@@ -62,9 +67,11 @@ export class MemoryServer {
 
   /** Throws a 403 unless the account's roles allow the request. */
   authorize(request, account) {
-    const message = denial({ ...this.#parse(request.path), ...request }, account);
+    const call = { ...this.#parse(request.path), ...request };
+    const revoked = this.denied.has(idOf(call));
+    const message = denial(call, account, revoked);
     if (!message) return;
-    this.onForbidden?.(message);
+    if (!revoked) this.onForbidden?.(message);
     throw refusal(403, "Forbidden", message);
   }
 
@@ -157,6 +164,7 @@ export class MemoryServer {
 
   #commit(call, old, next) {
     if (this.clock.now() > call.deadline) throw refusal(504, "Timeout", "request did not complete within its timeout");
+    if (call.method !== "DELETE") this.validate?.(call.resource, next, old);
     const dryRun = call.query?.dryRun === "All" || call.body?.dryRun || call.body?.deleteOptions?.dryRun;
     return this.#view(
       call,
@@ -225,6 +233,7 @@ export class MemoryServer {
   watch({ path, query }, onEvent, account) {
     this.authorize({ method: "GET", path, query }, account);
     const { resource, namespace, shown } = this.#parse(path);
+    if (!resource) throw refusal(404, "NotFound", "the server could not find the requested resource");
     const [id, selected, from] = [idOf(resource), selection(namespace, query), Number(query.resourceVersion)];
     const listener = (change) => {
       const [was, is] = change.id === id ? [selected(change.old), selected(change.next)] : [];

@@ -7,7 +7,7 @@ import { annotated, isTerminating } from "#kube/objects";
 import { describeProblem } from "#kube/problem";
 import { describeFailure, keepFinalizer } from "#runtime/actions";
 import { type Plan, type PlanContext, type WaitReason, waitReason } from "#runtime/plan";
-import { INVALID_SPEC } from "#workload/status/wait-reasons";
+import { HALTS, INVALID_SPEC } from "#workload/status/wait-reasons";
 import { adoptedHold, handedBack, withHold } from "../hold/record.ts";
 import { rollsBackInBatches } from "../kinds/kind.ts";
 import { kindFor } from "../kinds/kinds.ts";
@@ -36,8 +36,12 @@ const FAILURE_REASONS = new Map([
   [GIVE_UP_CONTROL, "MinReadyFinalizeFailed"],
 ]);
 const NOT_ITS_TURN = waitReason("NotItsTurn", "wait for the other release to end, or delete this BatchRelease");
-const UNSUPPORTED = waitReason("UnsupportedWorkload", "create the BatchRelease again, for a kind that can be released");
-const NOT_FOUND = waitReason("WorkloadNotFound", "create the workload");
+const UNSUPPORTED = waitReason(
+  "UnsupportedWorkload",
+  "create the BatchRelease again, for a kind that can be released",
+  HALTS,
+);
+const NOT_FOUND = waitReason("WorkloadNotFound", "create the workload", HALTS);
 export const WORKLOAD_BEHIND = waitReason("WorkloadBehind", "wait, or check the workload's controller");
 
 function inPhase({ status }: BatchRelease, phase: string, message?: string): BatchPlan {
@@ -155,7 +159,7 @@ function planPhase(release: BatchRelease, context: PlanContext): BatchPlan {
   const ref = targetOf(release);
   const ending = isTerminating(release) || release.spec?.releasePlan?.batchPartition === undefined;
   const kind = kindFor(ref);
-  const { workload, first, wakeAt } = kind
+  const { workload, first } = kind
     ? findTarget(kind, { namespace: release.metadata.namespace, name: ref.name }, context)
     : {};
   if (first) return first;
@@ -164,7 +168,7 @@ function planPhase(release: BatchRelease, context: PlanContext): BatchPlan {
   if (!kind || !workload)
     return ending || release.status?.updateRevision
       ? inPhase(release, "Completed")
-      : { ...waiting(release, NOT_FOUND, `${ref.kind} ${ref.name} does not exist; create it`), wakeAt };
+      : waiting(release, NOT_FOUND, `${ref.kind} ${ref.name} does not exist; create it`);
   const [problem] = ending ? [] : batchReleaseProblems(release);
   if (problem) return waiting(release, INVALID_SPEC, describeProblem(problem), "Warning");
 

@@ -17,7 +17,7 @@ export function wasRecreated({ status }: Rollout): boolean {
   return findCondition(status?.conditions, EXCEPTION)?.reason === RECREATED.name;
 }
 
-export function withoutWorkload(rollout: Rollout, release: BatchRelease | undefined, wakeAt?: number): RolloutPlan {
+export function withoutWorkload(rollout: Rollout, release: BatchRelease | undefined): RolloutPlan {
   const ref = rollout.spec?.workloadRef;
   const message = kindFor(ref)
     ? `${ref.kind} ${ref.name} does not exist`
@@ -30,7 +30,6 @@ export function withoutWorkload(rollout: Rollout, release: BatchRelease | undefi
     effects: fresh ? notice({ rollout }, news, "Warning", "WorkloadDeleted") : [],
     actions: deleteRelease(release, "its workload is gone"),
     waits: [{ reason: NO_WORKLOAD, message, passive: true }],
-    wakeAt,
   };
 }
 

@@ -181,7 +181,7 @@ function planObject(rollout: Rollout, context: PlanContext): RolloutPlan {
   const ref = rollout.spec?.workloadRef;
   const kind = kindFor(ref);
   const address = { namespace: rollout.metadata.namespace, name: ref?.name };
-  const { workload, first, wakeAt } = kind ? findTarget(kind, address, context) : {};
+  const { workload, first } = kind ? findTarget(kind, address, context) : {};
   const going = isTerminating(rollout);
   // A Rollout that is being deleted may have removed the workload-type label already.
   if (first && !(going && findCondition(rollout.status?.conditions, "Terminating")?.status === "False")) return first;
@@ -190,8 +190,7 @@ function planObject(rollout: Rollout, context: PlanContext): RolloutPlan {
   const snapshot = kind && workload && takeSnapshot(rollout, kind, workload, release, context);
   const chores = kind && !going ? bookkeeping(rollout, snapshot, context) : [];
   if (chores.length > 0) return { actions: chores };
-  if (!snapshot)
-    return going ? terminate(rollout, undefined, release, context) : withoutWorkload(rollout, release, wakeAt);
+  if (!snapshot) return going ? terminate(rollout, undefined, release, context) : withoutWorkload(rollout, release);
   if (!going && wasReplaced(snapshot)) return withoutWorkload(rollout, release);
   const move = explained(snapshot, going ? terminate(rollout, snapshot, release, context) : planPhase(snapshot));
   const gauges = rolloutGauges(snapshot, move.status ?? rollout.status);

@@ -4,6 +4,7 @@ import { ROLLOUT_LABEL } from "#api/rollout/keys";
 import { type CanaryStatus, type RolloutStatus, stepsOf } from "#api/rollout/schema";
 import { type Condition, findCondition, withCondition } from "#kube/conditions";
 import { waitReason } from "#runtime/plan";
+import { HALTS } from "#workload/status/wait-reasons";
 import { FINALIZED, HEALTHY, isMinReadyCondition } from "../batch/min-ready-report.ts";
 import { rolloutHint } from "../hints.ts";
 import { annotationOf } from "../markers.ts";
@@ -24,7 +25,7 @@ import {
 import { FINALISING, planStep } from "./steps.ts";
 import { EXCEPTION, STARTING } from "./waits.ts";
 
-const ROLLOUT_PAUSED = waitReason("RolloutPaused", "resume the Rollout", { halts: true });
+const ROLLOUT_PAUSED = waitReason("RolloutPaused", "resume the Rollout", HALTS);
 
 /** How long a release waits before step 1, so that a Rollout applied along with its workload arrives first. */
 const INITIALIZING = 4000;
