@@ -13,6 +13,12 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Trimtab is standing down for another manager or an uninstall. Its log says which.
+      - alert: TrimtabFeatureOff
+        expr: max(trimtab_outages) > 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: A missing CRD or a denied permission has turned off a feature of Trimtab. `trimtab doctor` says which.
       - alert: TrimtabPassesFailing
         expr: |
           sum by (controller) (rate(controller_runtime_reconcile_errors_total{job="trimtab-metrics"}[10m]))

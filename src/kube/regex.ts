@@ -27,7 +27,7 @@ export function compileRegex(pattern: string): (text: string) => boolean {
 }
 
 /** About how many instructions the pattern compiles to: its length, with every counted repetition written out. */
-function compiledSize(pattern: string): number {
+export function compiledSize(pattern: string): number {
   const outer: number[] = [];
   let [size, last] = [0, 0];
   for (const [token, least, most] of pattern.slice(0, LONGEST_REGEX).matchAll(TOKEN)) {

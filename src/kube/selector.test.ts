@@ -1,10 +1,30 @@
+import fc from "fast-check";
 import { expect, test } from "vitest";
 import { PODS, pathOf } from "./resource.ts";
-import { matches, parseSelector, selectorText } from "./selector.ts";
+import { matches, parseSelector, selectorsOverlap, selectorText } from "./selector.ts";
 
 test("a label named like an object's built-in property is just a label", () => {
   expect(matches({ matchExpressions: [{ key: "constructor", operator: "Exists" }] }, {})).toBe(false);
   expect(matches({ matchExpressions: [{ key: "toString", operator: "NotIn", values: ["x"] }] }, {})).toBe(true);
+});
+
+test("two selectors overlap exactly if some labels match both", () => {
+  const [key, values] = [
+    fc.constantFrom("a", "b"),
+    fc.array(fc.constantFrom("1", "2"), { minLength: 1, maxLength: 40, size: "max" }),
+  ];
+  const term = fc.oneof(
+    fc.record({ key, operator: fc.constantFrom("In", "NotIn"), values }),
+    fc.record({ key, operator: fc.constantFrom("Exists", "DoesNotExist") }),
+  );
+  const selector = fc.record({ matchExpressions: fc.array(term, { maxLength: 3 }) });
+  const choices = (name) => [{}, ...["1", "2", "3"].map((value) => ({ [name]: value }))];
+  const all = choices("a").flatMap((a) => choices("b").map((b) => ({ ...a, ...b })));
+  fc.assert(
+    fc.property(selector, selector, (a, b) => {
+      expect(selectorsOverlap(a, b)).toBe(all.some((labels) => matches(a, labels) && matches(b, labels)));
+    }),
+  );
 });
 
 test("the text form is sorted by key", () => {

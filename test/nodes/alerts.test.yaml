@@ -5,6 +5,7 @@ tests:
       - { series: 'kruise_manager_is_leader{job="trimtab-metrics",pod="a"}', values: 1x10 0x10 }
       - { series: 'kruise_manager_is_leader{job="trimtab-metrics",pod="b"}', values: 0x21 }
       - { series: trimtab_standing_down, values: 0x10 1x10 }
+      - { series: trimtab_outages, values: 0x10 1x10 }
       - { series: trimtab_webhook_certificate_expiry_timestamp_seconds, values: 500000x90 }
       - { series: 'controller_runtime_reconcile_total{job="trimtab-metrics",controller="c"}', values: 0+10x30 }
       - { series: 'controller_runtime_reconcile_errors_total{job="trimtab-metrics",controller="c"}', values: 0+9x30 }
@@ -22,7 +23,7 @@ tests:
         }
     promql_expr_test:
       - { expr: 'count(ALERTS{alertstate="firing"})', eval_time: 9m, exp_samples: [] }
-      - { expr: 'count(ALERTS{alertstate="firing"})', eval_time: 20m, exp_samples: [{ labels: "{}", value: 4 }] }
+      - { expr: 'count(ALERTS{alertstate="firing"})', eval_time: 20m, exp_samples: [{ labels: "{}", value: 5 }] }
       - expr: count(ALERTS{alertstate="firing",alertname="TrimtabCertificateExpiring"})
         eval_time: 70m
         exp_samples: [{ labels: "{}", value: 1 }]

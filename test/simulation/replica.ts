@@ -106,7 +106,7 @@ export class Replica {
     const { world } = this;
     const { dice, server } = world;
     const write = request.method !== "GET";
-    if (!request.path.includes("/leases")) world.requests.push(`${request.method} ${request.path}`);
+    if (!request.path.includes("/leases")) world.requests?.push(`${request.method} ${request.path}`);
     const latency = () => (world.fault("slow request") ? dice.between(200, 2000) : dice.between(1, 15));
     return new Promise((resolve, reject) => {
       const abort = () => reject(new Error("aborted"));

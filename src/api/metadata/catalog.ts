@@ -13,6 +13,7 @@ export const METADATA_FIELDS: readonly MetadataField[] = [
   ...Object.values(pod.SIDECAR_RECORDS),
   pod.RUNTIME_REPORT,
   pod.SUBSET_MATCH,
+  pod.SPREAD_SURGE,
   pod.DELETION_COST,
   pod.MARKED_DELETION_COST,
   pod.EARLIER_FAILURES,

@@ -125,6 +125,12 @@ export const SUBSET_MATCH = jsonAnnotation<SubsetMatch>(
   object("", { name: text(), subset: text(), uid: optional(text()) }),
 );
 
+export const SPREAD_SURGE = jsonAnnotation<Readonly<Record<string, number>>>(
+  ANNOTATION.spreadSurge,
+  "a count for each subset",
+  mapOf("", integer("")),
+);
+
 export const DELETION_COST = int32Annotation(ANNOTATION.deletionCost);
 export const MARKED_DELETION_COST = int32Annotation(ANNOTATION.markedDeletionCost);
 export const LIFECYCLE_TIME = timeAnnotation(ANNOTATION.lifecycleTimestamp);

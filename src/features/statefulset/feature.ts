@@ -21,9 +21,10 @@ import { policyOf } from "./policy.ts";
 
 /** Indexes a set by the prefixes that its pods' and claims' names have before the ordinal. */
 const byStem: Index<AdvancedStatefulSet> = ({ metadata: { namespace, name }, spec }) =>
-  [name, ...(spec?.volumeClaimTemplates ?? []).map((template) => claimName(template, name))].map(
-    (stem) => `${namespace}/${stem}`,
-  );
+  [
+    name,
+    ...(spec?.volumeClaimTemplates ?? []).flatMap((template) => (template.metadata ? [claimName(template, name)] : [])),
+  ].map((stem) => `${namespace}/${stem}`);
 
 /** Names matter more than owners here: an orphan may be adopted, and a stranger may hold a name that the set needs. */
 function setsOf(object: KubeObject, view: View): string[] {

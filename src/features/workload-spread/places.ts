@@ -1,4 +1,6 @@
 /** How many pods each subset has, by the status, and the reservation that frees a place in one. */
+
+import type { SubsetMatch } from "#api/metadata/pod";
 import { SCHEDULABLE } from "#api/topology";
 import type { SpreadSpec, SpreadStatus, Subset, SubsetStatus, WorkloadSpread } from "#api/workload-spread/schema";
 import { findCondition } from "#kube/conditions";
@@ -6,7 +8,6 @@ import { entry, isTerminating, type KubeObject, timestamp, withEntries } from "#
 import { PODS, pathOf } from "#kube/resource";
 import type { Reservation } from "#runtime/admission/reservations/reservation";
 import { readLive } from "#runtime/view";
-import type { SubsetMatch } from "#workload/placement/spread";
 import { spreadSource } from "#workload/sources";
 import { type Limits, limitsOf } from "./target.ts";
 

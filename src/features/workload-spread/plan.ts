@@ -5,7 +5,7 @@ import { combinePatches } from "#kube/patch";
 import { type Action, type ActionType, act } from "#runtime/actions";
 import type { Context } from "#runtime/context";
 import { earliest, mergeAll, type Plan, waitReason } from "#runtime/plan";
-import { sourceOf } from "#workload/owners/controllers";
+import { podsControlledBy, sourceOf } from "#workload/owners/controllers";
 import { hasPercentages } from "#workload/placement/spread";
 import { isActive, patchPod } from "#workload/pod/pod";
 import { outlookOf } from "./adaptive.ts";
@@ -84,6 +84,12 @@ function planWithin(spread: WorkloadSpread, limits: Limits, context: Context): P
   return { ...mergeAll([...outlooks, own]), status: held ? undefined : status, urgent: true };
 }
 
+/** Until it has, there is nothing to poll for: the first pod brings a pass. */
+function hasPods({ metadata, spec, status }: WorkloadSpread, { view }: Context): boolean {
+  const counted = status?.subsetStatuses?.some(({ replicas = 0 }) => replicas > 0);
+  return counted || podsControlledBy(view, metadata.namespace, spec.targetRef).length > 0;
+}
+
 export function planSpread(spread: WorkloadSpread, context: Context): Plan {
   if (!spread.spec?.subsets || isTerminating(spread)) return {};
   const { subsets, targetRef, targetFilter } = spread.spec;
@@ -92,7 +98,7 @@ export function planSpread(spread: WorkloadSpread, context: Context): Plan {
   // This starts the watch that tells of a new size.
   if (source && relative) context.view.get(source, { namespace: spread.metadata.namespace, name: targetRef.name });
   const polled = !targetKindOf(targetRef) || (relative && (!source || !!targetFilter?.replicasPathList?.length));
-  const poll = polled ? context.now + POLL : undefined;
+  const poll = polled && hasPods(spread, context) ? context.now + POLL : undefined;
   try {
     const plan = planWithin(spread, limitsOf(spread, context), context);
     return { ...plan, wakeAt: earliest([plan.wakeAt, poll]) };

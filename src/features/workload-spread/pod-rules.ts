@@ -1,5 +1,6 @@
 /** Admission of the pods that a WorkloadSpread steers. */
 import { ANNOTATION } from "#api/keys";
+import type { SubsetMatch } from "#api/metadata/pod";
 import type { WorkloadSpread } from "#api/workload-spread/schema";
 import { annotated, controllerOf, isSubdomain, type WholePod } from "#kube/objects";
 import type { Reservation } from "#runtime/admission/reservations/reservation";
@@ -8,7 +9,7 @@ import type { AdmissionRequest, Verdict } from "#runtime/admission/webhook";
 import type { Context, Settings } from "#runtime/context";
 import { deploymentSource } from "#workload/owners/controllers";
 import { placed } from "#workload/placement/placement";
-import { isOverflow, matchOf, type SubsetMatch, surgeOf } from "#workload/placement/spread";
+import { isOverflow, matchOf, surgeOf } from "#workload/placement/spread";
 import { isActive, slimPod } from "#workload/pod/pod";
 import { POD_CREATE, POD_DELETE, POD_EVICT, podsOfWorkload, storedPod } from "#workload/pod/requests";
 import { spreadSource } from "#workload/sources";

@@ -1,4 +1,5 @@
 /** Safety settings and references that are nearly right, in objects of any kind. */
+import { malformedIn } from "#api/metadata/catalog";
 import { isObject } from "#kube/json";
 import { groupBy } from "#kube/lists";
 import type { Problem } from "#kube/problem";
@@ -25,6 +26,17 @@ function identityOf({ object: { apiVersion, kind, metadata } }: Document): {
     name: typeof name === "string" ? name : "",
     namespace: typeof namespace === "string" && namespace ? namespace : undefined,
   };
+}
+
+function malformedMetadata({ object: { metadata } }: Document): Problem[] {
+  // A value that is not text is an error of the schema.
+  const texts = (map: unknown): Record<string, string> =>
+    Object.fromEntries(
+      Object.entries(isObject(map) ? map : {}).filter((each): each is [string, string] => typeof each[1] === "string"),
+    );
+  return isObject(metadata)
+    ? malformedIn({ labels: texts(metadata.labels), annotations: texts(metadata.annotations) })
+    : [];
 }
 
 /** Returns the function that judges one of the documents among the others. */
@@ -56,5 +68,9 @@ export function suspicionFinder(documents: readonly Document[]): (document: Docu
     return misspeltName(reference, namesOf, "the input");
   }
 
-  return (document) => [...nearMisses(identityOf(document), document.object), ...referenceProblems(document)];
+  return (document) => [
+    ...nearMisses(identityOf(document), document.object),
+    ...referenceProblems(document),
+    ...malformedMetadata(document),
+  ];
 }

@@ -1,4 +1,5 @@
 /** The whole answer of `trimtab why`. With `-o json` this is the output. */
+import { malformedIn } from "#api/metadata/catalog";
 import type { Client } from "#kube/client/client";
 import { type Address, type KubeObject, keyOf, type WholePod } from "#kube/objects";
 import { describeProblem } from "#kube/problem";
@@ -72,6 +73,6 @@ export async function why(
     );
   }
   const pod = sameResource(resource, PODS) ? await accountOf(cluster, object as WholePod) : undefined;
-  const suspicions = nearMisses(resource, object).map(describeProblem);
+  const suspicions = [...nearMisses(resource, object), ...malformedIn(object.metadata)].map(describeProblem);
   return { object: nameOf(subject), causes, pod, warnings: [...warnings, ...cluster.warnings, ...suspicions] };
 }

@@ -14,11 +14,11 @@ const deletions = (count, type = DELETE) =>
   Array.from({ length: count }, (_, i) => act(type, `p${i}`, "it is surplus", write(`p${i}`)));
 
 /** Each write takes `latency`, and ends as `results` says for its target. `sent` has `target@time` for each. */
-function executorOf({ results = {}, latency = 10, refusal } = {}) {
+function executorOf({ results = {}, latency = 10, refusal, statusIsReport } = {}) {
   const { clock, log } = fakeHost();
   const [sent, events] = [[], []];
   const executor = new Executor("shop/owner", {
-    ...{ controller: "test", clock, log, metrics: new Metrics(), signal: new AbortController().signal },
+    ...{ controller: "test", statusIsReport, clock, log, metrics: new Metrics(), signal: new AbortController().signal },
     events: { emit: (_component, _on, { reason }) => events.push(reason) },
     committer: { commit: async () => ({ refusal }) },
   });
@@ -51,6 +51,23 @@ test("an owner that has changed meanwhile cancels the actions", async () => {
   expect(await execute({ status: { ready: 1 }, actions: deletions(2) })).toEqual({ acted: true, stale: true });
   expect(sent).toEqual(["owner@0"]);
 });
+
+test.for(["refused", "unknown"])(
+  "actions wait for a status write that is %s, unless it is only a report",
+  async (result) => {
+    const plan = { status: { ready: 1 }, actions: deletions(1) };
+    const [needing, reporting] = [undefined, true].map((statusIsReport) =>
+      executorOf({ results: { owner: result }, statusIsReport }),
+    );
+    expect(await needing.execute(plan)).toMatchObject({ acted: true });
+    await reporting.execute(plan);
+    expect([needing.sent, needing.events, reporting.sent]).toEqual([
+      ["owner@0"],
+      ["FailedUpdateStatus"],
+      ["owner@0", "p0@10"],
+    ]);
+  },
+);
 
 test("an action stops at its first failed write, and a failure that repeats is reported once", async () => {
   const { executor, execute, sent, events } = executorOf({ results: { claim: "refused" } });

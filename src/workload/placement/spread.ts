@@ -1,24 +1,15 @@
 /** The shape that a WorkloadSpread asks for, as an order of its pods. The spread and a CloneSet under it both go by it. */
 import { ANNOTATION } from "#api/keys";
+import { SPREAD_SURGE, SUBSET_MATCH, type SubsetMatch } from "#api/metadata/pod";
+import { read } from "#api/metadata/reader";
 import type { Subset } from "#api/workload-spread/schema";
 import { scaled } from "#kube/int-or-percent";
-import { isObject, parseJson } from "#kube/json";
 import type { DraftMeta } from "#kube/objects";
 
 type Draft = { readonly metadata: DraftMeta };
 
-/** The annotation that admission or adoption leaves on a pod. */
-export interface SubsetMatch {
-  readonly name: string;
-  readonly subset: string;
-  /** Its key in `creatingPods`, if the pod had no name yet when it was admitted. */
-  readonly uid?: string;
-}
-
 export function matchOf({ metadata }: Draft): SubsetMatch | undefined {
-  const value = parseJson(metadata.annotations?.[ANNOTATION.matchedSpread]);
-  if (!isObject(value) || typeof value.name !== "string" || typeof value.subset !== "string") return undefined;
-  return { name: value.name, subset: value.subset, uid: typeof value.uid === "string" ? value.uid : undefined };
+  return read(SUBSET_MATCH, metadata);
 }
 
 export function isOverflow({ metadata }: Draft): boolean {
@@ -29,10 +20,7 @@ export function isOverflow({ metadata }: Draft): boolean {
 export type Surge = ReadonlyMap<string, number>;
 
 export function surgeOf({ metadata }: Draft): Surge {
-  const value = parseJson(metadata.annotations?.[ANNOTATION.spreadSurge]);
-  const isCount = (pair: [string, unknown]): pair is [string, number] =>
-    Number.isSafeInteger(pair[1]) && Number(pair[1]) > 0;
-  return new Map(Object.entries(isObject(value) ? value : {}).filter(isCount));
+  return new Map(Object.entries(read(SPREAD_SURGE, metadata) ?? {}).filter(([, count]) => count > 0));
 }
 
 export const COST_STEP = 100;

@@ -1,10 +1,12 @@
 import { readFile } from "node:fs/promises";
 import { expect } from "vitest";
+import { BUDGETS } from "#api/budget/schema";
 import { CLONESETS } from "#api/cloneset/schema";
 import { parseGates } from "#api/gates";
 import { Client } from "#kube/client/client";
-import { LEASES, PODS, REVISIONS } from "#kube/resource";
+import { CRDS, LEASES, PODS, REVISIONS, resource } from "#kube/resource";
 import { FEATURES } from "#manager/features";
+import { NAMES } from "#manager/names";
 import { runControllers } from "#manager/process/replica";
 import { Cache } from "#runtime/cache/cache";
 import { Metrics } from "#runtime/telemetry/metrics";
@@ -19,10 +21,12 @@ import {
   setRolling,
   statusReaches,
 } from "../../support/kinds/cloneset.ts";
-import { restartManager, served } from "../../support/manager.ts";
+import { budget, budgetReaches, tryDelete } from "../../support/kinds/protection.ts";
+import { relaunchManager, restartManager, served, untilReady } from "../../support/manager.ts";
 import { start, succeeds, TRIMTAB, trimtab } from "../../support/run.ts";
 
 const test = freshSandboxTest();
+const CLUSTER_ROLES = resource("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles", "Cluster");
 const lease = (ns) => ns.client.get(LEASES, { namespace: "kruise-system", name: "kruise-manager" });
 
 /** Runs `work` while the manager serves webhooks but its controllers look elsewhere. */
@@ -220,4 +224,39 @@ test("a manager outside the cluster installs itself, takes the released lease, a
     manager.child.kill("SIGTERM");
   }
   expect((await manager.ended).code).toBe(0);
+});
+
+test("a missing CRD and a denied permission each turn off one feature, and health and doctor say which", async ({
+  ns,
+}) => {
+  const role = { name: NAMES.role };
+  const { rules } = await ns.client.get(CLUSTER_ROLES, role);
+  const denied = "poddeletionflowcontrols";
+  const without = rules.map((rule) => ({ ...rule, resources: rule.resources.filter((name) => name !== denied) }));
+  const crd = await ns.client.get(CRDS, { name: "workloadspreads.apps.kruise.io" });
+  await ns.kubectl(["delete", "crd", crd.metadata.name]);
+  await ns.client.patch(CLUSTER_ROLES, role, { rules: without.filter(({ resources }) => resources.length > 0) });
+  await relaunchManager(ns);
+  const outages = [
+    "the CRD workloadspreads.apps.kruise.io is not installed (off: WorkloadSpread)",
+    "the manager may not list poddeletionflowcontrols.policy.kruise.io (off: PodDeletionFlowControl)",
+  ];
+  await eventually(async () => expect(await served(ns, "health", "/readyz")).toBe(["ok", ...outages].join("\n")));
+  expect(await served(ns, "metrics", "/metrics")).toContain("\ntrimtab_outages 2\n");
+
+  const [pod] = await running(ns);
+  await ns.create(BUDGETS, budget({ selector: { matchLabels: { app: "web" } }, maxUnavailable: 1 }));
+  await budgetReaches(ns, { unavailableAllowed: 1 });
+  expect((await tryDelete(ns, pod)).code).toBe(200);
+  await ns.patch(BUDGETS, "web", { spec: { maxUnavailable: 0 } });
+  await budgetReaches(ns, { currentAvailable: 3, unavailableAllowed: 0 });
+  expect((await tryDelete(ns, (await converged(ns))[0])).body.message).toContain("PodUnavailableBudget");
+  await eventually(async () => {
+    const { code, stdout } = await trimtab(["doctor", `--kubeconfig=${ns.layout.kubeconfig}`]);
+    expect([code, outages.filter((outage) => stdout.replace(/\s+/g, " ").includes(outage))]).toEqual([1, outages]);
+  });
+
+  await ns.client.patch(CLUSTER_ROLES, role, { rules });
+  await ns.client.create(CRDS, { metadata: { name: crd.metadata.name }, spec: crd.spec });
+  await untilReady(ns);
 });

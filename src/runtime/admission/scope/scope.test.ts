@@ -5,6 +5,7 @@ import { matches } from "#kube/selector";
 import { conditionsHold } from "../../../../test/support/cel.ts";
 import { matchesFor } from "./entries.ts";
 import { readVersion, UNKNOWABLE, versionPath } from "./policy-version.ts";
+import { bounded } from "./terms.ts";
 
 const CREATE = { resource: PODS, operation: "CREATE" };
 const EVICT = { ...CREATE, subresource: "eviction" };
@@ -33,6 +34,25 @@ function calls(entry, podLabels, namespaceLabels) {
     conditionsHold(entry, { ...request, object: { metadata } })
   );
 }
+
+test("a long selector is shortened to one that matches no less, and keeps what narrows most", () => {
+  const filler = [
+    ...range(1000).map((i) => ({ key: `absent-${i}`, operator: "DoesNotExist" })),
+    { key: "a", operator: "NotIn", values: range(5000).map((i) => `v${i}`) },
+  ];
+  const wide = { key: "b", operator: "In", values: range(5000).map(String) };
+  fc.assert(
+    fc.property(selector, labels, ({ matchExpressions }, podLabels) => {
+      const long = { matchLabels: { team: "shop" }, matchExpressions: [...filler, wide, ...matchExpressions] };
+      const short = bounded(scope({ selector: long })).selector;
+      expect(JSON.stringify(short).length).toBeLessThan(1000);
+      expect(matches(short, podLabels)).toBe(false);
+      const ours = { ...podLabels, team: "shop" };
+      expect(matches(short, ours) || !matches(long, ours)).toBe(true);
+    }),
+    { numRuns: 30 },
+  );
+});
 
 test("an entry matches every pod that some scope selects, with or without CEL", () => {
   const scopes = fc.array(
