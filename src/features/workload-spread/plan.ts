@@ -86,7 +86,7 @@ function planWithin(spread: WorkloadSpread, limits: Limits, context: Context): P
 
 /** Until it has, there is nothing to poll for: the first pod brings a pass. */
 function hasPods({ metadata, spec, status }: WorkloadSpread, { view }: Context): boolean {
-  const counted = status?.subsetStatuses?.some(({ replicas = 0 }) => replicas > 0);
+  const counted = status?.subsetStatuses?.some(({ replicas }) => replicas > 0);
   return counted || podsControlledBy(view, metadata.namespace, spec.targetRef).length > 0;
 }
 

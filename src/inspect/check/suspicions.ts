@@ -1,5 +1,5 @@
 /** Safety settings and references that are nearly right, in objects of any kind. */
-import { malformedIn } from "#api/metadata/catalog";
+import { malformedIn } from "#api/metadata-fields";
 import { isObject } from "#kube/json";
 import { groupBy } from "#kube/lists";
 import type { Problem } from "#kube/problem";

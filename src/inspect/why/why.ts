@@ -1,5 +1,5 @@
 /** The whole answer of `trimtab why`. With `-o json` this is the output. */
-import { malformedIn } from "#api/metadata/catalog";
+import { malformedIn } from "#api/metadata-fields";
 import type { Client } from "#kube/client/client";
 import { type Address, type KubeObject, keyOf, type WholePod } from "#kube/objects";
 import { describeProblem } from "#kube/problem";

@@ -1,4 +1,4 @@
-import { malformedIn } from "#api/metadata/catalog";
+import { malformedIn } from "#api/metadata-fields";
 import { describeProblem } from "#kube/problem";
 import type { Cache } from "#runtime/cache/cache";
 import type { EventRecorder } from "#runtime/telemetry/events";

@@ -1,5 +1,5 @@
 /** A tenant writes the most extreme objects that Kubernetes would store, beside a healthy workload. */
-import { malformedIn } from "#api/metadata/catalog";
+import { malformedIn } from "#api/metadata-fields";
 import { isList, isObject } from "#kube/json";
 import { describeProblem } from "#kube/problem";
 import { EVENTS, PODS } from "#kube/resource";

@@ -1,6 +1,6 @@
 /** Values from schemas: ordinary ones, the most extreme that the API server would store, and malformed text. */
 import * as keys from "#api/keys";
-import { METADATA_FIELDS } from "#api/metadata/catalog";
+import { METADATA_FIELDS } from "#api/metadata-fields";
 import * as releaseKeys from "#api/rollout/keys";
 import { isList, isObject } from "#kube/json";
 

@@ -1,11 +1,11 @@
 /** Every label and annotation whose text we parse. The others are names, or flags that only `true` turns on. */
 import type { DraftMeta } from "#kube/objects";
 import { invalid, type Problem } from "#kube/problem";
-import { HOLD_RECORD } from "../rollout/hold.ts";
-import { CONTROL_INFO, SAVED_STRATEGY, WORKLOAD_REF } from "../rollout/records.ts";
-import * as pod from "./pod.ts";
-import { type MetadataField, textOf } from "./reader.ts";
-import * as workload from "./workload.ts";
+import * as pod from "./metadata/pod.ts";
+import { type MetadataField, textOf } from "./metadata/reader.ts";
+import * as workload from "./metadata/workload.ts";
+import { HOLD_RECORD } from "./rollout/hold.ts";
+import { CONTROL_INFO, SAVED_STRATEGY, WORKLOAD_REF } from "./rollout/records.ts";
 
 export const METADATA_FIELDS: readonly MetadataField[] = [
   ...pod.UPDATE_STATE,

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { ANNOTATION } from "../keys.ts";
-import { METADATA_FIELDS, malformedIn } from "./catalog.ts";
-import { UPDATE_STATE } from "./pod.ts";
+import { ANNOTATION } from "./keys.ts";
+import { UPDATE_STATE } from "./metadata/pod.ts";
+import { METADATA_FIELDS, malformedIn } from "./metadata-fields.ts";
 
 const [state] = UPDATE_STATE;
 
