@@ -70,7 +70,8 @@ describe.concurrent("trimtab plan", () => {
         budget({ ...target(), maxUnavailable: 1 }),
       ].map(within),
     ];
-    const home = { apiVersion: "v1", kind: "Namespace", metadata: { name: namespace } };
+    const labels = { "policy.kruise.io/delete-protection": "always" };
+    const home = { apiVersion: "v1", kind: "Namespace", metadata: { name: namespace, labels } };
     const planOf = async (...items) => {
       const { code, stdout } = await plan(ns, { apiVersion: "v1", kind: "List", items }, "-o=json");
       return { code, ...JSON.parse(stdout) };
@@ -83,6 +84,7 @@ describe.concurrent("trimtab plan", () => {
     expect([first.code, ...first.objects.map(({ change }) => change)]).toEqual([0, ...objects.map(() => "create")]);
     expect(first.objects[1]).toMatchObject({ newPods: [{ sidecars: [{ name: "log" }] }], unfinished: [] });
     expect([1, 2].map((i) => first.objects[i].waves.map((wave) => wave.length))).toEqual([[3], [1, 1, 1]]);
+    expect(first.warnings).toEqual([expect.stringMatching(/^Namespace .*did you mean "Always"/)]);
     expect(homeless).toMatchObject({ code: 1, objects: [{ error: expect.stringContaining("not found") }] });
     expect(invalid).toMatchObject({ code: 1, objects: [{ error: expect.stringContaining("spec.replicas") }] });
   });

@@ -4,11 +4,13 @@ import type { Client } from "#kube/client/client";
 import { ApiError } from "#kube/errors";
 import { differences, jsonEqual } from "#kube/json";
 import { controllerOf, type KubeObject, keyOf, type Manifest } from "#kube/objects";
+import { describeProblem } from "#kube/problem";
 import { NAMESPACES, type Resource, splitApiVersion } from "#kube/resource";
 import type { Context, Settings } from "#runtime/context";
 import type { Subject } from "#runtime/telemetry/events";
 import { groupOf, type Reference, type Replicated } from "#workload/owners/controllers";
-import { inspectorOf, isNative, KINDS, NATIVE_WORKLOADS, RELEASE_KINDS } from "../catalog.ts";
+import { nearMisses } from "#workload/safety/settings";
+import { inspectorOf, isNative, KINDS, kindNamed, NATIVE_WORKLOADS, RELEASE_KINDS } from "../catalog.ts";
 import { ClusterCopy } from "../cluster/cluster-copy.ts";
 import { findInstallation } from "../cluster/installation.ts";
 import { heldBack, updateProgress } from "../why/status-facts.ts";
@@ -144,6 +146,14 @@ function releaseForecast(
   return { release, ...(edited && inspectorOf(edited.resource).release?.afterEdit(edited.object, context)) };
 }
 
+/** For a kind of ours the server gives these, under the object. */
+function suspicionsOf(manifest: Manifest): string[] {
+  const { kind, metadata } = manifest;
+  const { group } = splitApiVersion(manifest.apiVersion);
+  const found = kindNamed(group, kind) ? [] : nearMisses({ group, kind }, manifest);
+  return found.map((problem) => `${kind} ${metadata.name}: ${describeProblem(problem)}`);
+}
+
 function isChanged({ old, object, error }: AppliedManifest): boolean {
   const meaning = ({ metadata: { labels, annotations }, spec }: Specified): unknown => [labels, annotations, spec];
   return !error && (!old || !jsonEqual(meaning(old), meaning(object)));
@@ -263,6 +273,6 @@ export async function forecast(
     skipped,
     complete,
     assumptions: ASSUMPTIONS,
-    warnings: [...warnings, ...cluster.warnings],
+    warnings: [...warnings, ...cluster.warnings, ...given.flatMap(suspicionsOf)],
   };
 }
