@@ -50,11 +50,11 @@ function preDownloadOf({ set, policy, members, history, current }: Snapshot): Pr
 const PRUNE_PODS_TO_DELETE: ActionType = { what: "prune podsToDelete of" };
 
 function syncPods(
-  { set, members, history, current, context }: Snapshot,
+  { set, policy, members, history, current, context }: Snapshot,
   busy: ReadonlySet<string>,
   due: ReadonlySet<string>,
 ): MergedPart {
-  const targets = [history.update.hash, current.hash];
+  const targets = policy.paused ? [] : [history.update.hash, current.hash];
   const parts = members
     .filter(({ name }) => !busy.has(name))
     .map(({ pod, name, hash }) => {

@@ -46,12 +46,12 @@ function firstBatch(actions: readonly Action[], burst: number): Action[] {
   return actions.filter(({ type }) => (taken.set(type, (taken.get(type) ?? 0) + 1).get(type) ?? 0) <= burst);
 }
 
-function syncMember({ set, history, context }: Snapshot, { pod, updated }: DaemonPod): PlanPart {
+function syncMember({ set, policy, history, context }: Snapshot, { pod, updated }: DaemonPod): PlanPart {
   const { hash } = history.update;
   const repair =
     updated && revisionHashOf(pod) !== hash ? { metadata: { labels: { [LABEL.revision]: hash } } } : undefined;
   const preDelete = set.spec.lifecycle?.preDelete;
-  return syncPod(pod, { lifecycle: preDelete && { preDelete }, targets: [hash], repair }, context);
+  return syncPod(pod, { lifecycle: preDelete && { preDelete }, targets: policy.paused ? [] : [hash], repair }, context);
 }
 
 function trim({ history, ownership, policy, stable }: Snapshot): Action[] {

@@ -151,6 +151,13 @@ describe.for(["CloneSet", "StatefulSet"])("a %s under InPlaceOnly", (kind) => {
     expect([run.outcome, run.pod.metadata.annotations[RECORD]]).toEqual([UPDATED, undefined]);
   });
 
+  test("repeats no dry run while it is paused", () => {
+    const run = Object.assign(updating(kind, "InPlaceOnly"), { dryRun: QUOTA });
+    run.now = run.settle().wakeAt;
+    run.set.spec.updateStrategy.rollingUpdate.paused = true;
+    expect([run.settle().wakeAt, run.dryRuns]).toEqual([undefined, 1]);
+  });
+
   test("forgets a refusal when the edit is undone", () => {
     const run = Object.assign(updating(kind, "InPlaceOnly"), { dryRun: QUOTA });
     run.settle();
