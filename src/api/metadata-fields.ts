@@ -11,6 +11,7 @@ export const METADATA_FIELDS: readonly MetadataField[] = [
   ...pod.UPDATE_STATE,
   ...pod.UPDATE_GRACE,
   ...Object.values(pod.SIDECAR_RECORDS),
+  pod.UPDATE_REFUSED,
   pod.RUNTIME_REPORT,
   pod.SUBSET_MATCH,
   pod.SPREAD_SURGE,

@@ -19,3 +19,8 @@ test("each layer's README says what its folders are for", () => {
   });
   expect(unexplained).toEqual([]);
 });
+
+test("no feature parses JSON without a limit on its nesting", () => {
+  const parsing = SOURCES.filter((path) => /^(api|features|workload)\//.test(path));
+  expect(parsing.filter((path) => /\bparseJson\(/.test(readFileSync(`src/${path}`, "utf8")))).toEqual([]);
+});

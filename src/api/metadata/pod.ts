@@ -80,6 +80,29 @@ export const UPDATE_GRACE = [ANNOTATION.inPlaceGrace, ANNOTATION.legacyInPlaceGr
   jsonAnnotation<Grace>(key, "a pending in-place update", GRACE),
 );
 
+interface RefusalRecord {
+  readonly revision: string;
+  readonly message: string;
+  readonly images?: StringMap;
+  readonly resources?: ByContainer<Resources>;
+  readonly tries?: number;
+  readonly retryAt?: string;
+}
+
+/** Ours alone. */
+export const UPDATE_REFUSED = jsonAnnotation<RefusalRecord>(
+  ANNOTATION.updateRefused,
+  "a refused in-place update",
+  object("", {
+    revision: text(),
+    message: text(),
+    images: optional(stringMap("")),
+    resources,
+    tries: optional(integer("")),
+    retryAt: optional(text()),
+  }),
+);
+
 const REPORT_ENTRY = object("", {
   name: text(),
   containerID: text(),

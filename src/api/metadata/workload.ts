@@ -1,8 +1,9 @@
 /** Annotations on workloads and jobs. */
 import { parseInt32, scaled } from "#kube/int-or-percent";
 import type { JsonObject } from "#kube/json";
+import type { ClaimTemplate } from "#kube/objects";
 import { ANNOTATION } from "../keys.ts";
-import { open } from "../schema.ts";
+import { list, object, open, text } from "../schema.ts";
 import { annotation, int32Annotation, jsonAnnotation, timeAnnotation } from "./reader.ts";
 
 export const PRE_DOWNLOAD_TIMEOUT = int32Annotation(ANNOTATION.preDownloadTimeout);
@@ -11,6 +12,13 @@ export const PRE_DOWNLOAD_MIN_READY = annotation(
   ANNOTATION.preDownloadMinReady,
   "a whole number or a percentage",
   (text) => parseInt32(text) ?? (scaled(text, 0, "up") === undefined ? undefined : text),
+);
+
+/** On a revision. As on the workload, all but a template's name is the server's to judge when a claim is made. */
+export const CLAIM_TEMPLATES = jsonAnnotation<readonly ClaimTemplate[]>(
+  ANNOTATION.claimTemplates,
+  "the claim templates that the revision mounts",
+  list("", object("", { metadata: object("", { name: text() }) })),
 );
 
 export const SCHEDULED_AT = timeAnnotation(ANNOTATION.scheduledAt);

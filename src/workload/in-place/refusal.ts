@@ -1,6 +1,7 @@
 /** A pod's record that the server will not change its containers. With it, later passes and `trimtab why` need not ask again. */
 import { ANNOTATION } from "#api/keys";
-import { isObject, parseJson } from "#kube/json";
+import { UPDATE_REFUSED } from "#api/metadata/pod";
+import { read } from "#api/metadata/reader";
 import { timestamp } from "#kube/objects";
 import { backoff } from "#kube/time";
 import type { Pod } from "../pod/pod.ts";
@@ -24,26 +25,17 @@ export interface UpdateRefusal extends ContainerChanges {
   readonly retryAt?: number;
 }
 
-/** Whether the value is text, inside this many levels of maps. */
-function isTextAt(depth: number, value: unknown): boolean {
-  if (depth === 0) return typeof value === "string";
-  return isObject(value) && Object.values(value).every((item) => isTextAt(depth - 1, item));
-}
-
 /** A malformed record counts as none, which costs one dry run. */
 export function readRefusal({ metadata }: Pod): UpdateRefusal | undefined {
-  const written = metadata.annotations?.[ANNOTATION.updateRefused];
-  const value = written === undefined ? undefined : parseJson(written);
-  if (!isObject(value)) return undefined;
-  const { revision, message, images, resources, tries, retryAt } = value;
-  const changes = isTextAt(3, resources) ? { resources } : isTextAt(1, images) && { images };
-  if (typeof revision !== "string" || typeof message !== "string" || !changes) return undefined;
+  const written = read(UPDATE_REFUSED, metadata);
+  if (!written?.resources && !written?.images) return undefined;
+  const { revision, message, images, resources, tries = -1, retryAt = "" } = written;
   return {
-    ...(changes as ContainerChanges),
+    ...(resources ? { resources } : { images }),
     revision,
     message: message.slice(0, LONGEST_MESSAGE),
-    tries: typeof tries === "number" && tries >= 0 ? tries : RETRY.times,
-    retryAt: (typeof retryAt === "string" && Date.parse(retryAt)) || undefined,
+    tries: tries >= 0 ? tries : RETRY.times,
+    retryAt: Date.parse(retryAt) || undefined,
   };
 }
 

@@ -3,7 +3,9 @@
  * so each revision also records the claim templates that it mounts.
  */
 import { ANNOTATION } from "#api/keys";
-import { isList, isObject, parseJson, sortedJson } from "#kube/json";
+import { read } from "#api/metadata/reader";
+import { CLAIM_TEMPLATES } from "#api/metadata/workload";
+import { sortedJson } from "#kube/json";
 import type { Address, ClaimTemplate, PodSpec, PodTemplate } from "#kube/objects";
 import type { View } from "#runtime/view";
 import { claimSource } from "../sources.ts";
@@ -39,14 +41,6 @@ export function trackedClaims({ spec }: Claiming): HistoryOptions["tracked"] {
   return { [ANNOTATION.claimTemplates]: mounted.length > 0 && text.length <= LONGEST_RECORD ? text : undefined };
 }
 
-/** As on the workload, all but a template's name is the server's to judge when a claim is made. */
-function recordedIn({ annotations }: Revision): ClaimTemplate[] {
-  const parsed = parseJson(annotations?.[ANNOTATION.claimTemplates]);
-  const isNamed = (item: unknown): item is ClaimTemplate =>
-    isObject(item) && isObject(item.metadata) && typeof item.metadata.name === "string";
-  return isList(parsed) ? parsed.filter(isNamed) : [];
-}
-
 /** For a revision with no record, as OpenKruise makes them: a template after the claim of one of these pods. */
 function likeExisting(view: View, pods: readonly Address[], name: string, block: boolean): ClaimTemplate | undefined {
   for (const { namespace, name: pod } of pods) {
@@ -66,7 +60,7 @@ export function droppedClaims(
   const { spec: podSpec } = revision.template;
   return [...usedVolumes(podSpec)].flatMap(([name, block]) => {
     if (spec.volumeClaimTemplates?.some(({ metadata }) => metadata.name === name)) return [];
-    const recorded = recordedIn(revision).find(({ metadata }) => metadata.name === name);
+    const recorded = read(CLAIM_TEMPLATES, revision)?.find(({ metadata }) => metadata.name === name);
     const hasVolume = podSpec.volumes?.some((volume) => volume.name === name);
     return recorded ?? (hasVolume ? undefined : likeExisting(view, pods(), name, block)) ?? [];
   });
