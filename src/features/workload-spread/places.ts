@@ -75,9 +75,15 @@ export function freePlace({ metadata }: KubeObject, match: SubsetMatch, version:
       const key = match.uid ?? name;
       const unseen = entry(tally.creatingPods, key) !== undefined;
       if (!unseen && (tally.replicas === 0 || entry(tally.deletingPods, name))) return {};
-      const freed = unseen
-        ? { ...tally, creatingPods: withEntries(tally.creatingPods, { [key]: undefined }) }
-        : { ...tally, deletingPods: withEntries(tally.deletingPods, { [name]: timestamp(context.now) }) };
+      // A pod that the controller has not counted yet is counted here, so that a repeated request frees nothing more.
+      const counted = unseen
+        ? {
+            ...tally,
+            replicas: tally.replicas + 1,
+            creatingPods: withEntries(tally.creatingPods, { [key]: undefined }),
+          }
+        : tally;
+      const freed = { ...counted, deletingPods: withEntries(tally.deletingPods, { [name]: timestamp(context.now) }) };
       return taken(freed) < (limits[at] ?? 0) ? { status: recorded(spread, version, limits, freed) } : {};
     },
   };

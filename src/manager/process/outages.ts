@@ -48,8 +48,9 @@ export class Denials {
 
   private note({ message }: ApiError): void {
     const [key, verb = "", plural = "", group = ""] = DENIAL.exec(message) ?? [];
-    // The informers judge lists, and know at once when one works again.
-    if (key && verb !== "list") this.seen.set(key, { verb, plural, group, at: this.clock.elapsed() });
+    // The informers judge these, and know at once when they work again.
+    if (key && verb !== "list" && verb !== "watch")
+      this.seen.set(key, { verb, plural, group, at: this.clock.elapsed() });
   }
 }
 

@@ -28,14 +28,15 @@ export function describeObstacle(resource: Resource, obstacle: Obstacle): string
   const name = qualifiedName(resource);
   if (obstacle === "missing") return `the CRD ${name} is not installed`;
   return obstacle === "denied"
-    ? `the manager may not list ${name}`
+    ? `the manager may not list and watch ${name}`
     : `the API server does not serve ${name} in ${resource.version}`;
 }
 
-/** What the recent lists of one resource have shown. */
+/** What the recent lists and watches of one resource have shown. */
 export class Access {
   obstacle?: Obstacle;
   private refusedSince?: number;
+  private watchDenied = false;
 
   constructor(
     private readonly resource: Resource,
@@ -43,7 +44,14 @@ export class Access {
     private readonly clock: Clock,
   ) {}
 
+  /** After a denial ends, the obstacle stays until the next list. */
+  watched(denied: boolean): void {
+    this.watchDenied = denied;
+    if (denied) this.refused("denied");
+  }
+
   listed(): void {
+    if (this.watchDenied) return;
     this.obstacle = undefined;
     this.refusedSince = undefined;
   }
@@ -55,8 +63,12 @@ export class Access {
       this.refusedSince = undefined;
       return;
     }
+    this.refused(error.code === 403 ? "denied" : "unserved");
+  }
+
+  private refused(obstacle: Obstacle): void {
     this.refusedSince ??= this.clock.elapsed();
-    if (this.clock.elapsed() - this.refusedSince >= GRACE) this.obstacle = error.code === 403 ? "denied" : "unserved";
+    if (this.clock.elapsed() - this.refusedSince >= GRACE) this.obstacle = obstacle;
   }
 
   /** A 404 for the list is not proof: the CRD may exist and serve another version. */

@@ -68,7 +68,11 @@ export class Informer<T extends KubeObject> {
         return this.firstList;
       };
       const onEvent = (event: WatchEvent<KubeObject>): void => this.onEvent(event);
-      const watcher = { resource: this.source.resource, selection: this.selection, relist, onEvent };
+      const onDenial = (denied: boolean): void => {
+        this.access.watched(denied);
+        if (this.isOff) this.forget();
+      };
+      const watcher = { resource: this.source.resource, selection: this.selection, relist, onEvent, onDenial };
       void listAndWatch(this.client, this.host, watcher, signal);
     }
     if (this.synced) return;
@@ -120,15 +124,16 @@ export class Informer<T extends KubeObject> {
       return version;
     } catch (error) {
       await this.access.failed(error);
-      if (this.obstacle) {
-        // What is held would go stale. When lists work again, each object is news to the controllers.
-        this.synced = !this.isOff;
-        this.listedAt.clear();
-        if (this.isOff || hasCode(error, 404))
-          for (const { metadata } of this.store.all()) this.store.remove(keyOf(metadata));
-      }
+      if (this.isOff || (this.obstacle && hasCode(error, 404))) this.forget();
       throw error;
     }
+  }
+
+  /** What is held would go stale. When the kind is back, each object is news to the controllers. */
+  private forget(): void {
+    this.synced = !this.isOff;
+    this.listedAt.clear();
+    for (const { metadata } of this.store.all()) this.store.remove(keyOf(metadata));
   }
 
   private async replace(namespace: string): Promise<string> {

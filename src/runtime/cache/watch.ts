@@ -7,6 +7,8 @@ import type { Host } from "../context.ts";
 
 // Servers send a bookmark about once a minute, so a longer silence suggests a dead connection.
 const IDLE_DEADLINE = 90_000;
+/** A watch that is not refused within this time is allowed. */
+const TRIAL = 2000;
 const REFUSALS_LOGGED = 3;
 
 export interface Watcher {
@@ -15,6 +17,8 @@ export interface Watcher {
   /** Lists everything afresh, and returns the version to watch from. */
   relist(): Promise<string>;
   onEvent(event: WatchEvent<KubeObject>): void;
+  /** A watch was refused with 403 or, with `false`, is no longer. Lists may be allowed all the while. */
+  onDenial(denied: boolean): void;
 }
 
 function hasExpired(error: unknown): boolean {
@@ -27,11 +31,12 @@ export async function listAndWatch(client: Client, host: Host, watcher: Watcher,
   const resource = watcher.resource as Resource<KubeObject>;
   let version: string | undefined;
   let failures = 0;
+  let denied = false;
 
   async function watchFrom(resourceVersion: string): Promise<void> {
     const connection = childController(signal);
     let heard = clock.elapsed();
-    let cancel = clock.after(IDLE_DEADLINE, checkIdle);
+    let cancel = denied ? clock.after(TRIAL, () => connection.abort()) : clock.after(IDLE_DEADLINE, checkIdle);
     function checkIdle(): void {
       const left = heard + IDLE_DEADLINE - clock.elapsed();
       if (left > 0) cancel = clock.after(left, checkIdle);
@@ -59,15 +64,28 @@ export async function listAndWatch(client: Client, host: Host, watcher: Watcher,
     }
   }
 
+  function endDenial(): void {
+    if (!denied) return;
+    [denied, version] = [false, undefined];
+    watcher.onDenial(false);
+  }
+
   while (!signal.aborted) {
     const started = clock.elapsed();
     try {
       version ??= await watcher.relist();
       await watchFrom(version);
+      endDenial();
     } catch (error) {
-      // After a refusal, a list finds out whether the kind is gone or denied.
+      if (hasCode(error, 403) && version !== undefined) {
+        denied = true;
+        watcher.onDenial(true);
+      } else if (hasCode(error, 404) || hasExpired(error)) {
+        // After a 404, a list finds out whether the kind is gone.
+        endDenial();
+        version = undefined;
+      }
       const refused = hasCode(error, 403, 404);
-      if (refused || hasExpired(error)) version = undefined;
       const quiet = signal.aborted || hasExpired(error) || (refused && failures > REFUSALS_LOGGED);
       if (!quiet) log.warn({ resource: resource.plural, error: messageOf(error) }, "watch failed");
     }

@@ -62,7 +62,7 @@ describe.concurrent("one object does not hurt the others", () => {
       expect([warnings.join(), checked.stdout + checked.stderr]).toEqual(Array(2).fill(expect.stringContaining(key)));
 
     await editSet(ns, { replicas: 5 });
-    await budgetReaches(ns, { totalReplicas: 5, currentAvailable: 4, unavailableAllowed: 1 });
+    await budgetReaches(ns, { totalReplicas: 5, currentAvailable: 5, unavailableAllowed: 2 });
     await setSidecar(ns, { image: "log:v2" });
     await sidecarsReach(ns, { matchedPods: 5 });
     await eventually(async () => {
@@ -90,7 +90,7 @@ describe.concurrent("one object does not hurt the others", () => {
     const refusal = /spec\.route\.globalLimits\[0\]\.namespaceRegex.*the limit is 20000/s;
     expect((await dryRun(ns, VIRTUAL_APPS, app)).body.message).toMatch(refusal);
     const checked = await trimtab(["check", "-f", "-"], { input: JSON.stringify(app) });
-    expect([checked.code, checked.stdout + checked.stderr]).toEqual([1, expect.stringMatching(refusal)]);
+    expect([checked.code, checked.stdout + checked.stderr]).toEqual([2, expect.stringMatching(refusal)]);
   });
 
   const nowhere = { ...podTemplate(), spec: { ...podTemplate().spec, nodeSelector: { pool: "none" } } };

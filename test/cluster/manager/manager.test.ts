@@ -239,7 +239,7 @@ test("a missing CRD and a denied permission each turn off one feature, and healt
   await relaunchManager(ns);
   const outages = [
     "the CRD workloadspreads.apps.kruise.io is not installed (off: WorkloadSpread)",
-    "the manager may not list poddeletionflowcontrols.policy.kruise.io (off: PodDeletionFlowControl)",
+    "the manager may not list and watch poddeletionflowcontrols.policy.kruise.io (off: PodDeletionFlowControl)",
   ];
   await eventually(async () => expect(await served(ns, "health", "/readyz")).toBe(["ok", ...outages].join("\n")));
   expect(await served(ns, "metrics", "/metrics")).toContain("\ntrimtab_outages 2\n");

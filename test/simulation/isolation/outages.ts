@@ -22,6 +22,8 @@ export const outageScenario = {
     const outage = missing ? server.uninstalled : server.denied;
     const begin = () => lost.map(idOf).forEach((id) => outage.add(id));
     world.trace(`${missing ? "missing" : "denied"}: ${lost.map(idOf).join(" ")}`);
+    // By default the chart has a further role that lists everything.
+    server.listsAll = seed % 8 > 4;
     world.tolerates = /may not list/;
     if (!midway) begin();
     await world.start({ ...START, replicas: dice.between(1, 2) });
@@ -38,7 +40,7 @@ export const outageScenario = {
       KINDS.some((kind) => kind.resource === resource && world.watches(resource)),
     );
     const cause = (resource) =>
-      missing ? `the CRD ${idOf(resource)} is not installed` : `may not list ${idOf(resource)} `;
+      missing ? `the CRD ${idOf(resource)} is not installed` : `may not list and watch ${idOf(resource)} `;
     await world.converge(
       () =>
         watched

@@ -68,7 +68,8 @@ export class MemoryServer {
   /** Throws a 403 unless the account's roles allow the request. */
   authorize(request, account) {
     const call = { ...this.#parse(request.path), ...request };
-    const revoked = this.denied.has(idOf(call));
+    const revoked =
+      this.denied.has(idOf(call)) && !(this.listsAll && call.method === "GET" && !call.name && !call.query?.watch);
     const message = denial(call, account, revoked);
     if (!message) return;
     if (!revoked) this.onForbidden?.(message);
