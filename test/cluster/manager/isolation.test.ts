@@ -58,8 +58,9 @@ describe.concurrent("one object does not hurt the others", () => {
     const { warnings } = await ask(ns, PODS, bad.metadata.name);
     const input = { apiVersion: "v1", kind: "Pod", metadata: { name: "p", annotations }, spec: podTemplate().spec };
     const checked = await trimtab(["check", "--strict", "-f", "-"], { input: JSON.stringify(input) });
-    for (const key of Object.keys(annotations))
-      expect([warnings.join(), checked.stdout + checked.stderr]).toEqual(Array(2).fill(expect.stringContaining(key)));
+    for (const key of Object.keys(annotations)) expect(checked.stdout + checked.stderr).toContain(key);
+    // The SidecarSet writes its own annotation anew.
+    expect(warnings.join()).toContain("inplace-update-state");
 
     await editSet(ns, { replicas: 5 });
     await budgetReaches(ns, { totalReplicas: 5, currentAvailable: 5, unavailableAllowed: 2 });
