@@ -253,7 +253,7 @@ test("a missing CRD and a denied permission each turn off one feature, and healt
   expect((await tryDelete(ns, (await converged(ns))[0])).body.message).toContain("PodUnavailableBudget");
   await eventually(async () => {
     const { code, stdout } = await trimtab(["doctor", `--kubeconfig=${ns.layout.kubeconfig}`]);
-    expect([code, outages.filter((outage) => stdout.replace(/\s+/g, " ").includes(outage))]).toEqual([1, outages]);
+    expect([code, outages.filter((outage) => stdout.replace(/\s+/g, " ").includes(outage))]).toEqual([2, outages]);
   });
 
   await ns.client.patch(CLUSTER_ROLES, role, { rules });
