@@ -4,7 +4,7 @@ import { LABEL } from "#api/keys";
 import { scaled } from "#kube/int-or-percent";
 import { count } from "#kube/lists";
 import { isTerminating } from "#kube/objects";
-import { describeProblem } from "#kube/problem";
+import { ifNegative } from "#kube/problem";
 import { nonEmptySelectorProblems } from "#kube/selector";
 import { type Action, type ActionType, act, patch } from "#runtime/actions";
 import { earliest, type MergedPart, mergeAll, mergePlans, type Plan, type PlanContext } from "#runtime/plan";
@@ -16,7 +16,8 @@ import { prerequisites } from "#workload/owners/adoption";
 import { availableAt, isReady } from "#workload/pod/pod";
 import { awaitRestore } from "#workload/revisions/allowance";
 import { revisionHashOf, trimHistory } from "#workload/revisions/revisions";
-import { containerProblems, INVALID_SPEC } from "#workload/status/wait-reasons";
+import { containerProblems, invalidSpec } from "#workload/status/wait-reasons";
+import { claimTemplateProblems } from "#workload/templates/claim-templates";
 import { adoptOwnRevisions } from "./adoption.ts";
 import { claimsOf, releaseClaims } from "./claims.ts";
 import { planScale, type Scaling } from "./scale.ts";
@@ -117,8 +118,10 @@ export function planCloneSet(set: CloneSet, context: PlanContext): Plan {
   const [problem] = [
     ...nonEmptySelectorProblems("spec.selector", set.spec?.selector),
     ...containerProblems(set.spec?.template),
+    ...ifNegative("spec.replicas", set.spec?.replicas),
+    ...claimTemplateProblems("spec.volumeClaimTemplates", set.spec?.volumeClaimTemplates),
   ];
-  if (problem) return { waits: [{ reason: INVALID_SPEC, message: describeProblem(problem), event: "Warning" }] };
+  if (problem) return { waits: [invalidSpec(problem)] };
   const restoring = awaitRestore(set, context);
   if (restoring) return restoring;
   const snapshot = takeSnapshot(set, context);
