@@ -8,7 +8,7 @@ import { MANAGER } from "../replica.ts";
 import { refusal } from "../server/writes.ts";
 import { applyExample, examplesOf, fieldsOf, KINDS, kindOf, START, storeUnchecked } from "./examples.ts";
 import { Neighbour } from "./neighbour.ts";
-import { changedAt, extremeOf, fieldsIn, malformedMetadata } from "./values.ts";
+import { changedAt, extremeOf, fieldsIn, INT32, malformedMetadata } from "./values.ts";
 
 const TENANT = "tenant";
 const QUOTA = 12;
@@ -81,6 +81,27 @@ async function stretch(world, { resource, address }, kind, field) {
   if (!legal || /array|object|string/.test(field.schema.type)) put(before.spec);
 }
 
+/** Users may write the status of a kind that they steer by it. The manager repairs what it can. */
+async function stretchStatus(world, { resource, address }, kind, field) {
+  const before = world.store.get(resource, address);
+  if (!before) return;
+  const change = (value) => extremeOf(field.schema, value, world.dice);
+  const after = changedAt(before, { properties: fieldsOf(kind) }, field.path, change);
+  if (JSON.stringify(after).length > LARGEST_OBJECT) return;
+  world.trace(`the tenant stretches ${field.path.join(".")}`);
+  world.store.write(resource, before, structuredClone(after), "tenant");
+  await world.clock.sleep(2500);
+}
+
+/** The workloads that the object is about, as an autoscaler might. */
+async function scaleAll(world, created) {
+  for (const { resource, address } of created) {
+    const scalable = world.store.get(resource, address)?.spec?.replicas !== undefined;
+    if (scalable) await admitted(world, () => world.user.patch(resource, address, { spec: { replicas: INT32 } }));
+  }
+  await world.clock.sleep(2500);
+}
+
 async function changeImages(world, created, tag) {
   for (const { resource, address } of created) {
     const spec = world.store.get(resource, address)?.spec;
@@ -141,12 +162,17 @@ export const isolationScenario = {
     await changeImages(world, created, "v2");
 
     const fields = fieldsIn(fieldsOf(kind).spec, ["spec"]);
-    const sizes = fields.filter(({ path }) => path.at(-1) === "replicas");
+    const statusFields = kind.steeredByStatus ? fieldsIn(fieldsOf(kind).status, ["status"]) : [];
+    const some = (all, count) => (all.length > 0 ? Array.from({ length: count }, () => dice.pick(all)) : []);
+    const edits = [
+      () => scaleAll(world, created),
+      ...some(fields, EDITS).map((field) => () => stretch(world, subject, kind, field)),
+      ...some(statusFields, EDITS / 2).map((field) => () => stretchStatus(world, subject, kind, field)),
+    ];
+    const shuffled = edits.map((edit) => [dice.random(), edit]).sort(([a], [b]) => a - b);
     const rounds = [
       () => scribble(world, created),
-      ...[...sizes, ...Array.from({ length: EDITS }, () => dice.pick(fields))]
-        .toSorted(() => dice.random() - 0.5)
-        .map((field) => () => stretch(world, subject, kind, field)),
+      ...shuffled.map(([, edit]) => edit),
       () => scribble(world, created),
     ];
     // The bad metadata comes first in half of the seeds, so that it can hide no fault of the extremes.

@@ -4,7 +4,7 @@ import { METADATA_FIELDS } from "#api/metadata-fields";
 import * as releaseKeys from "#api/rollout/keys";
 import { isList, isObject } from "#kube/json";
 
-const INT32 = 2 ** 31 - 1;
+export const INT32 = 2 ** 31 - 1;
 /** With items of the usual size, such a list is about as much as etcd takes in one object. */
 const LONG = 3000;
 
