@@ -22,8 +22,8 @@ test.for([
 
 test("every field refuses JSON that nests 20,000 deep, and is named once", () => {
   const deep = `{"revision":"r","a":${"[".repeat(20_000)}${"]".repeat(20_000)}}`;
-  for (const { side, key } of METADATA_FIELDS) {
-    const metadata = { [side]: { [key]: deep } };
+  for (const { side, key, onlyBeside = "other" } of METADATA_FIELDS) {
+    const metadata = { labels: { [onlyBeside]: "a" }, [side]: { [key]: deep } };
     expect(malformedIn(metadata)).toMatchObject([{ field: `metadata.${side}[${key}]` }]);
     expect(malformedIn(metadata, metadata)).toEqual([]);
   }

@@ -30,6 +30,7 @@ export const METADATA_FIELDS: readonly MetadataField[] = [
 /** The fields that cannot be read, leaving out those that `before` had in the same words. An empty one is as good as none. */
 export function malformedIn(metadata: DraftMeta, before?: DraftMeta): Problem[] {
   return METADATA_FIELDS.flatMap((field) => {
+    if (field.onlyBeside && !metadata.labels?.[field.onlyBeside]) return [];
     const text = textOf(field, metadata);
     if (!text || (before && text === textOf(field, before)) || field.parse(text) !== undefined) return [];
     return [invalid(`metadata.${field.side}[${field.key}]`, text, `must be ${field.expected}`)];

@@ -4,7 +4,7 @@ import { parseGates } from "#api/gates";
 import { Client } from "#kube/client/client";
 import { keyOf } from "#kube/objects";
 import { mergeDiff, PATCH_TYPES } from "#kube/patch";
-import { LEASES, NAMESPACES } from "#kube/resource";
+import { EVENTS, LEASES, NAMESPACES } from "#kube/resource";
 import { FEATURES } from "#manager/features";
 import { webhookConfigurations } from "#manager/install/webhook-manifests";
 import { NAMES } from "#manager/names";
@@ -61,6 +61,12 @@ export class World {
     this.store = this.server.store;
     this.store.listeners.add((change) => /^(leases|events)\./.test(change.id) || this.trace(change));
     this.user = this.as("user");
+    this.onChange(EVENTS, ({ next }) =>
+      this.check(
+        next?.reason !== "MalformedMetadata" || this.scribbles,
+        () => `we cannot read what we wrote: ${next.message}`,
+      ),
+    );
   }
 
   /** A client whose requests pass through admission, with no faults of their own. */

@@ -9,6 +9,8 @@ export interface MetadataField<T = unknown> {
   readonly key: string;
   /** Completes "must be". */
   readonly expected: string;
+  /** On an object without this label, the key means something else. */
+  readonly onlyBeside?: string;
   /** The schema, if the text is JSON. */
   readonly shape?: object;
   /** Undefined if the text is malformed. */

@@ -5,7 +5,7 @@
 
 import { type IntOrPercent, scaled } from "#kube/int-or-percent";
 import type { KubeObject } from "#kube/objects";
-import { jsonAnnotation, read } from "../metadata/reader.ts";
+import { jsonAnnotation, type MetadataField, read } from "../metadata/reader.ts";
 import { flag, integer, intOrPercent, list, object, open, optional, text } from "../schema.ts";
 import { HOLD } from "./keys.ts";
 
@@ -69,7 +69,7 @@ export interface Hold {
 const [word, yes, size] = [optional(text()), optional(flag("")), optional(intOrPercent(""))];
 const OWNER = object("", { manager: word, operation: word, apiVersion: word, paths: list("", text()) });
 
-export const HOLD_RECORD = jsonAnnotation<Hold>(
+const RECORD = jsonAnnotation<Hold>(
   HOLD,
   "a release's hold",
   object("", {
@@ -82,6 +82,8 @@ export const HOLD_RECORD = jsonAnnotation<Hold>(
     owners: optional(list("", OWNER)),
   }),
 );
+
+export const HOLD_RECORD: MetadataField<Hold> = { ...RECORD, onlyBeside: HOLD };
 
 export function holdOf({ metadata }: KubeObject): Hold | undefined {
   const id = metadata.labels?.[HOLD];

@@ -41,7 +41,9 @@ export const declare: Declare = (command, invocation) => {
       else if (options.failOn && result.objects.some(({ method }) => method === options.failOn))
         process.exitCode = FOUND;
       else if (options.failOn && !result.complete)
-        throw new Error("--fail-on cannot judge a forecast that was cut off; raise --max-waves");
+        throw new Error(
+          "--fail-on cannot judge a forecast that was cut off; raise --max-waves, or plan fewer new pods",
+        );
       else if (options.failOn && undecided)
         throw new Error(
           `--fail-on cannot judge ${undecided.kind} ${undecided.name}: its template changes, but the update stops before the first pod`,

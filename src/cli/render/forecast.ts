@@ -112,7 +112,9 @@ export function planLines({ objects, skipped, complete, assumptions }: Forecast)
   return [
     ...objects.flatMap(outcomeLines),
     ...(skipped.length > 0 ? [`Trimtab has no part in ${counted(skipped.length, "other object")}.`] : []),
-    ...(complete ? [] : ["The forecast was cut off; raise --max-waves to see the rest."]),
+    ...(complete
+      ? []
+      : ["The forecast was cut off. Unless a warning names another limit, raise --max-waves to see the rest."]),
     ...(acts ? ["Assumed:", ...assumptions.map((assumption) => `  ${assumption}`)] : []),
   ];
 }

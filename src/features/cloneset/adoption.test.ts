@@ -8,8 +8,9 @@ import { planCloneSet } from "./plan.ts";
 
 const ID = "apps.kruise.io/cloneset-instance-id";
 const [CREATED, LATER] = ["2026-01-01T06:00:00Z", "2026-01-01T07:00:00Z"];
-const setOf = (options) => ({
+const setOf = ({ status, ...options } = {}) => ({
   ...cloneSet({ replicas: 1, volumeClaimTemplates: [claimTemplate()], ...options }),
+  status,
   metadata: meta("web", { creationTimestamp: CREATED }),
 });
 const OURS = { ownerReferences: ownedBy(setOf()) };
@@ -49,7 +50,6 @@ test.for([
   ["a failed pod, whose name its claim needs", [pod({ phase: "Failed" })], [claim()], REUSE, ["data-web-a", "web-a"]],
   ["a claim with no pod, to reuse it", [], [claim()], REUSE, ["data-web-a"]],
   ["no claim that it would only delete", [], [claim()], {}, []],
-  ["no claim that was taken from it", [pod(OURS)], [claim({ creationTimestamp: LATER })], REUSE, []],
   ["no claim of another set", [], [claim({ name: "data-api-a" }), claim(THEIRS)], REUSE, []],
   ["nothing that another controller has", [pod(THEIRS)], [claim()], REUSE, []],
   ["nothing that is being deleted", [pod({ deletionTimestamp: LONG_AGO })], [claim()], {}, []],
@@ -59,6 +59,12 @@ test.for([
   const result = plan(pods, claims, options);
   expect(adopted(result)).toEqual(expected);
   if (expected.length > 0) expect([createdBy(result), result.status]).toEqual([[], undefined]);
+});
+
+test("a set that has reported takes back nothing, and deletes nothing for it", () => {
+  const kept = pod({ name: "web-b", labels: { [ID]: "b" } });
+  const { actions } = plan([pod(OURS), kept], [claim()], { ...REUSE, status: { observedGeneration: 1 } });
+  expect(actions.map(({ what }) => what).filter((what) => /adopt|delete/.test(what))).toEqual([]);
 });
 
 test("it reads pods and claims afresh if its revisions show a predecessor, and adopts those revisions", () => {

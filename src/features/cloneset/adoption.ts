@@ -7,6 +7,7 @@ import { type Action, type ActionType, act } from "#runtime/actions";
 import { byNamespace, type Index, type View } from "#runtime/view";
 import { adopting, adoptRevisions, claimPods, mayAdopt, type Ownership, orphansFor } from "#workload/owners/adoption";
 import { podSource } from "#workload/pod/pod";
+import { isRestored } from "#workload/revisions/allowance";
 import { type History, hashOf } from "#workload/revisions/revisions";
 import { claimSource, revisionSource } from "#workload/sources";
 import { instanceIdOf, podNameFor, podWithId } from "./instances.ts";
@@ -21,30 +22,34 @@ function isRevisionOf(set: CloneSet, { metadata: { name } }: KubeObject): boolea
   return name === `${set.metadata.name.slice(0, 223)}-${hashOf(name)}`;
 }
 
+/**
+ * Only a set that has not reported yet adopts. One that has its pods would be over its size, and would delete some.
+ * And what someone takes from a set, by removing the owner reference, must stay theirs.
+ */
+function isNew({ status }: CloneSet): boolean {
+  return !status?.observedGeneration;
+}
+
 /** If a new set had a predecessor, a late watch could still show its pods as owned, and we would create a second lot. */
 function catchUp(set: CloneSet, view: View): void {
   const { namespace = "" } = set.metadata;
-  if (set.status?.observedGeneration) return;
   const near = view.find(revisionSource, byNamespace, namespace);
   if (near.some((revision) => isRevisionOf(set, revision) && !isControlledBy(revision, set)))
     for (const source of [podSource, claimSource]) view.relist(source, namespace);
 }
 
-/**
- * An adopted claim is deleted with the set. So one that someone has taken from this very set stays theirs, and so does one
- * with no pod, unless the set will reuse it.
- */
+/** An adopted claim is deleted with the set, so one with no pod is adopted only if the set will reuse it. */
 function adoptClaims(set: CloneSet, { reuseClaims }: CloneSetPolicy, ownership: Ownership, view: View): Action[] {
-  const { namespace = "", creationTimestamp } = set.metadata;
+  const { namespace = "" } = set.metadata;
   const arriving = new Set(ownership.adoptions.map(({ subject }) => subject));
   const selector = { matchLabels: set.spec.selector.matchLabels };
   const orphans = view.find(claimSource, orphanedClaims, namespace).filter((claim) => {
-    const { name, labels, creationTimestamp: created } = claim.metadata;
+    const { name, labels } = claim.metadata;
     const id = instanceIdOf(claim) ?? "";
     if (!name.endsWith(`-${podNameFor(set, id)}`) || !matches(selector, labels) || isTerminating(claim)) return false;
     if (arriving.has(podNameFor(set, id))) return true;
     const pod = podWithId(view, set, id);
-    return Date.parse(created) <= Date.parse(creationTimestamp) && (pod ? isControlledBy(pod, set) : reuseClaims);
+    return pod ? isControlledBy(pod, set) : reuseClaims;
   });
   if (orphans.length === 0 || isTerminating(set) || !mayAdopt(view, CLONESETS, set)) return [];
   return orphans.map((claim) =>
@@ -59,10 +64,13 @@ function adoptClaims(set: CloneSet, { reuseClaims }: CloneSetPolicy, ownership: 
 
 /** A CloneSet adopts only pods with the name and instance id that it would have given them. */
 export function ownershipOf(set: CloneSet, policy: CloneSetPolicy, view: View): Ownership {
-  catchUp(set, view);
-  const orphans = orphansFor(view, set).filter((pod) => pod.metadata.name === podNameFor(set, instanceIdOf(pod) ?? ""));
+  if (isNew(set)) catchUp(set, view);
+  // A backup's pods may arrive late, and in mid-release new pods beside them would exceed the step.
+  const near = isNew(set) || isRestored(set) ? orphansFor(view, set) : [];
+  const orphans = near.filter((pod) => pod.metadata.name === podNameFor(set, instanceIdOf(pod) ?? ""));
   const ownership = claimPods(view, CLONESETS, set, orphans);
-  return { ...ownership, adoptions: [...adoptClaims(set, policy, ownership, view), ...ownership.adoptions] };
+  const claims = isNew(set) ? adoptClaims(set, policy, ownership, view) : [];
+  return { ...ownership, adoptions: [...claims, ...ownership.adoptions] };
 }
 
 export function adoptOwnRevisions(set: CloneSet, { stored }: History, view: View): Action[] {

@@ -131,8 +131,8 @@ export function planCloneSet(set: CloneSet, context: PlanContext): Plan {
     available ? undefined : availableAt(pod, snapshot.policy.minReadySeconds),
   );
   const adopting = snapshot.ownership.adoptions.length > 0;
-  // Status names the update revision only once that exists and the pods are all ours, or to say what has failed.
-  const reportable = (snapshot.history.recorded && !adopting) || isTerminating(set) || context.failures?.length;
+  // Status names the update revision only once that exists, or to say what has failed. A first status ends adoption.
+  const reportable = isTerminating(set) || (!adopting && (snapshot.history.recorded || context.failures?.length));
   return {
     actions,
     waits,

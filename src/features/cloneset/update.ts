@@ -167,7 +167,7 @@ function takePods(snapshot: Snapshot, scaling: Scaling): Updating {
 export function planUpdate(snapshot: Snapshot, scaling: Scaling): Updating {
   const { members, policy, history, context } = snapshot;
   const updating = takePods(snapshot, scaling);
-  if (policy.method === "OnDelete") return updating;
+  if (policy.method === "OnDelete" || policy.paused) return updating;
   const stranded = members.flatMap((member) => {
     const underWay = member.updated && !member.available && !member.specified && !member.leaving;
     const why = underWay && whyUnfinishable(member.pod, history.update.template.spec, context);

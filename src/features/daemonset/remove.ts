@@ -29,7 +29,13 @@ function reasonToGo(snapshot: Snapshot, site: NodePods, member: DaemonPod): stri
     return member === fresh && old?.available
       ? `the release keeps node ${name} on ${old.pod.metadata.name}`
       : undefined;
-  if (member === fresh && !member.available && isEligible(site) && snapshot.policy.method !== "OnDelete")
+  if (
+    member === fresh &&
+    !member.available &&
+    isEligible(site) &&
+    snapshot.policy.method !== "OnDelete" &&
+    !snapshot.policy.paused
+  )
     return whyUnfinishable(pod, { ...snapshot.podSpec, nodeName: name }, snapshot.context);
   if (member !== old || !fresh) return undefined;
   if (fresh.available) return `its successor ${fresh.pod.metadata.name} is available`;

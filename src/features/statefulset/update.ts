@@ -94,7 +94,7 @@ function beyondAllowance({ allowance, wanted, current, history }: Snapshot): Sta
 
 /** The pods whose update in place only a new pod can finish, with the reason. */
 function unfinishable({ wanted, policy, history, context }: Snapshot): [StatefulPod, string][] {
-  if (policy.method === "InPlaceOnly") return [];
+  if (policy.method === "InPlaceOnly" || policy.paused) return [];
   return wanted.flatMap((member): [StatefulPod, string][] => {
     const underWay = member.active && member.updated && !member.available;
     const why = underWay && whyUnfinishable(member.pod, history.update.template.spec, context);

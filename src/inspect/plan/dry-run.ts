@@ -24,6 +24,8 @@ const HOLDS = [BUDGET_EXHAUSTED, WAITING_FOR_HOOK];
 /** Time jumps ever further while nothing happens, up to about three days. */
 const MOST_IDLE_JUMPS = 18;
 const MOST_PASSES_IN_A_WAVE = 2000;
+/** Each pod is played, so a forecast must not follow whatever size a manifest asks for. */
+export const MOST_ADDED_PODS = 5000;
 
 /** One thing that happens to one pod or claim. */
 export interface PodChange {
@@ -59,6 +61,8 @@ const revisionsOf = ({ metadata }: KubeObject): string =>
 export class DryRun {
   readonly touches: PodChange[] = [];
   readonly holds: DryRunWait[] = [];
+  /** Pods created, less pods deleted. */
+  added = 0;
   private wave = 1;
   private readonly controllers: readonly Controller[];
   private readonly tasks = new Map<string, Task>();
@@ -126,6 +130,7 @@ export class DryRun {
     };
     if (sameResource(resource, CLAIMS) && !next) touch("delete claim");
     if (!sameResource(resource, PODS) || old?.metadata.deletionTimestamp) return;
+    if (!old || !next || next.metadata.deletionTimestamp) this.added += old ? -1 : 1;
     if (!old) return void touch("create");
     if (!next || next.metadata.deletionTimestamp) return void touch("delete");
     // Keep this reason: the deletion that follows would say only that the pod was marked.
@@ -141,6 +146,7 @@ export class DryRun {
       for (let change = this.changes.shift(); change; change = this.changes.shift()) await this.react(change);
       const [task] = this.due;
       if (!task) return true;
+      if (this.added > MOST_ADDED_PODS) return false;
       this.due.delete(task);
       await this.pass(task);
     }

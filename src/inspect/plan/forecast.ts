@@ -15,14 +15,14 @@ import { ClusterCopy } from "../cluster/cluster-copy.ts";
 import { findInstallation } from "../cluster/installation.ts";
 import { heldBack, updateProgress } from "../why/status-facts.ts";
 import { type Applied, dryApply } from "./apply.ts";
-import { DryRun, ownerKey, type PodChange } from "./dry-run.ts";
+import { DryRun, MOST_ADDED_PODS, ownerKey, type PodChange } from "./dry-run.ts";
 import { applyOffline, namespaceBehind } from "./new-namespace.ts";
 import { changedFields, type Forecast, type ObjectForecast, obstaclesOf, type Specified, wavesOf } from "./report.ts";
 import { newPodOf, newPodsLike } from "./sidecars.ts";
 
 const ASSUMPTIONS = [
   "new and updated pods find a node and become ready, each wave together; other pods stay as they are",
-  "hooks are released and steps are approved when they are reached, and nothing else changes meanwhile",
+  "hooks are released and steps are approved when they are reached, no quota refuses a pod, and nothing else changes meanwhile",
 ];
 
 interface AppliedManifest extends Subject, Partial<Applied> {
@@ -273,6 +273,13 @@ export async function forecast(
     skipped,
     complete,
     assumptions: ASSUMPTIONS,
-    warnings: [...warnings, ...cluster.warnings, ...given.flatMap(suspicionsOf)],
+    warnings: [
+      ...warnings,
+      ...cluster.warnings,
+      ...given.flatMap(suspicionsOf),
+      ...(!complete && dryRun.added > MOST_ADDED_PODS
+        ? [`a forecast stops at about ${MOST_ADDED_PODS} added pods`]
+        : []),
+    ],
   };
 }

@@ -55,7 +55,7 @@ export interface Forecast {
   readonly objects: readonly ObjectForecast[];
   /** Objects that Trimtab has no part in. */
   readonly skipped: readonly string[];
-  /** False if it was cut off at the limit of waves. */
+  /** False if it was cut off at the limit of waves or of added pods. */
   readonly complete: boolean;
   readonly assumptions: readonly string[];
   readonly warnings: readonly string[];

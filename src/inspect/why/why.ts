@@ -4,6 +4,7 @@ import type { Client } from "#kube/client/client";
 import { type Address, type KubeObject, keyOf, type WholePod } from "#kube/objects";
 import { describeProblem } from "#kube/problem";
 import { LEASES, PODS, type Resource, sameResource } from "#kube/resource";
+import { publishedIn } from "#manager/process/published";
 import { waitReason } from "#runtime/plan";
 import { slimPod } from "#workload/pod/pod";
 import { nearMisses } from "#workload/safety/settings";
@@ -73,6 +74,12 @@ export async function why(
     );
   }
   const pod = sameResource(resource, PODS) ? await accountOf(cluster, object as WholePod) : undefined;
+  const outages = (lease && publishedIn(lease)?.outages) ?? [];
   const suspicions = [...nearMisses(resource, object), ...malformedIn(object.metadata)].map(describeProblem);
-  return { object: nameOf(subject), causes, pod, warnings: [...warnings, ...cluster.warnings, ...suspicions] };
+  return {
+    object: nameOf(subject),
+    causes,
+    pod,
+    warnings: [...warnings, ...outages, ...cluster.warnings, ...suspicions],
+  };
 }

@@ -43,6 +43,8 @@ export function mapHolding(entries: DisruptionEntries | undefined, pod: Pod): ke
   return ENTRY_MAPS.find((map) => isAbout(entry(entries?.[map], pod.metadata.name), pod));
 }
 
+const LARGEST_COUNT = 2 ** 31 - 1;
+
 function desiredOf({ maxUnavailable, minAvailable }: BudgetSpec, total: number): number {
   // A value that cannot be read allows nothing.
   if (maxUnavailable === undefined) return scaled(minAvailable, total, "up") ?? total;
@@ -54,8 +56,9 @@ export function tally(budget: Budget, { pods, total }: Coverage, entries: Disrup
   const desiredAvailable = desiredOf(budget.spec ?? {}, total);
   return {
     observedGeneration: budget.metadata.generation,
-    totalReplicas: total,
-    desiredAvailable,
+    // Several workloads together may pass what the status can hold.
+    totalReplicas: Math.min(total, LARGEST_COUNT),
+    desiredAvailable: Math.min(desiredAvailable, LARGEST_COUNT),
     currentAvailable,
     unavailableAllowed: Math.max(0, currentAvailable - desiredAvailable),
     disruptedPods: entries?.disruptedPods,

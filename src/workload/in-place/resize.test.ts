@@ -100,6 +100,14 @@ describe.for(["CloneSet", "StatefulSet", "DaemonSet"])("a %s", (kind) => {
     expect(run.recreated).toContain("the node cannot resize pod web-0");
   });
 
+  test("recreates no pod whose resize is infeasible while it is paused", () => {
+    const run = updating(kind, "InPlaceIfPossible", { minor: 33, to: sized("100"), nodeCpu: "128" });
+    const { wakeAt } = run.settle();
+    run.set.spec.updateStrategy.rollingUpdate.paused = true;
+    run.now = wakeAt;
+    expect([reasonsOf(run.settle()), run.recreated]).toEqual([["ResizeInfeasible"], undefined]);
+  });
+
   test("makes no dry run of an image, until the server refuses it", () => {
     const run = updating(kind, "InPlaceIfPossible", { to: sized("1") });
     run.settle();

@@ -58,7 +58,7 @@ export function stableRevisionOf(workload: KubeObject, history: History): Revisi
 }
 
 /** A workload that is younger than its hold comes from a backup. */
-function isRestored(workload: KubeObject): boolean {
+export function isRestored(workload: KubeObject): boolean {
   return Date.parse(holdOf(workload)?.since ?? "") < Date.parse(workload.metadata.creationTimestamp);
 }
 

@@ -31,12 +31,13 @@ describe.concurrent("one object does not hurt the others", () => {
     await staged(ns, ["50%", "100%"], cloneSet({ replicas: 4 }), CLONESETS);
     await deploy(ns, "v2", CLONESETS);
     await podsAre(ns, { v1: 2, v2: 2 });
+    const huge = cloneSet({ replicas: 2_000_000_000, container: { image: "web:v2" } });
+    const { stdout, stderr } = await command(ns, ["plan", "-f", "-"], huge);
+    expect(stdout + stderr).toContain("stops at about 5000 added pods");
     await editSet(ns, { replicas: 2_000_000_000 });
     await statusReaches(ns, { replicas: 6, expectedUpdatedReplicas: 1_000_000_000 });
     await ns.event("FailedCreate", "exceeded quota");
     expect(JSON.stringify(chains((await ask(ns, ROLLOUTS)).causes))).toContain("quota");
-    const { spec } = cloneSet({ replicas: 2_000_000_000, container: { image: "web:v2" } });
-    expect(await command(ns, ["plan", "-f", "-"], { ...cloneSet(), spec })).toMatchObject({ stderr: "" });
     await editSet(ns, { replicas: 4 });
     await podsAre(ns, { v1: 2, v2: 2 });
   });

@@ -24,6 +24,7 @@ import {
 import { budget, budgetReaches, tryDelete } from "../../support/kinds/protection.ts";
 import { relaunchManager, restartManager, served, untilReady } from "../../support/manager.ts";
 import { start, succeeds, TRIMTAB, trimtab } from "../../support/run.ts";
+import { ask } from "../../support/why.ts";
 
 const test = freshSandboxTest();
 const CLUSTER_ROLES = resource("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles", "Cluster");
@@ -255,6 +256,8 @@ test("a missing CRD and a denied permission each turn off one feature, and healt
     const { code, stdout } = await trimtab(["doctor", `--kubeconfig=${ns.layout.kubeconfig}`]);
     expect([code, outages.filter((outage) => stdout.replace(/\s+/g, " ").includes(outage))]).toEqual([2, outages]);
   });
+
+  expect((await ask(ns, CLONESETS)).warnings).toEqual(outages);
 
   await ns.client.patch(CLUSTER_ROLES, role, { rules });
   await ns.client.create(CRDS, { metadata: { name: crd.metadata.name }, spec: crd.spec });

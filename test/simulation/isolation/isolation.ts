@@ -93,6 +93,18 @@ async function stretchStatus(world, { resource, address }, kind, field) {
   await world.clock.sleep(2500);
 }
 
+/** Turns counts into percentages where that is allowed, so that they grow with the workload. */
+async function makeRelative(world, { resource, address }, kind) {
+  const { spec } = world.store.get(resource, address) ?? {};
+  const counts = fieldsIn(fieldsOf(kind).spec, []).filter(
+    ({ path, schema }) => schema["x-kubernetes-int-or-string"] && path.reduce((value, key) => value?.[key], spec) > 0,
+  );
+  for (const { path } of counts) {
+    const patch = [{ op: "replace", path: `/spec/${path.join("/")}`, value: "25%" }];
+    await admitted(world, () => world.user.patch(resource, address, patch, { type: "json" }));
+  }
+}
+
 /** The workloads that the object is about, as an autoscaler might. */
 async function scaleAll(world, created) {
   for (const { resource, address } of created) {
@@ -144,6 +156,7 @@ export const isolationScenario = {
     const { dice, seed } = world;
     await world.start(START);
     runDeployments(world);
+    world.scribbles = true;
     confine(world);
     expectStorableStatuses(world);
     const neighbour = new Neighbour(world);
@@ -158,6 +171,7 @@ export const isolationScenario = {
         : object;
     const created = await applyExample(world, TENANT, dice.pick(examplesOf(kind)).map(named));
     const subject = created.find(({ resource }) => resource === kind.resource);
+    await makeRelative(world, subject, kind);
     await world.clock.sleep(8000);
     await changeImages(world, created, "v2");
 

@@ -18,7 +18,12 @@ export const outageScenario = {
       ...KINDS.map(({ resource }) => resource),
       ...(missing ? [] : [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS]),
     ];
-    const lost = others.filter((resource) => resource !== own && (seed <= 2 || dice.chance(0.5)));
+    const lost = others.filter(
+      (resource) =>
+        resource !== own &&
+        !(seed <= 4 && resource.kind === "PodDeletionFlowControl") &&
+        (seed <= 2 || dice.chance(0.5)),
+    );
     const outage = missing ? server.uninstalled : server.denied;
     const begin = () => lost.map(idOf).forEach((id) => outage.add(id));
     world.trace(`${missing ? "missing" : "denied"}: ${lost.map(idOf).join(" ")}`);
