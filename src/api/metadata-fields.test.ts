@@ -24,8 +24,10 @@ test("every field refuses JSON that nests 20,000 deep, and is named once", () =>
   const deep = `{"revision":"r","a":${"[".repeat(20_000)}${"]".repeat(20_000)}}`;
   for (const { side, key, onlyBeside = "other" } of METADATA_FIELDS) {
     const metadata = { labels: { [onlyBeside]: "a" }, [side]: { [key]: deep } };
-    expect(malformedIn(metadata)).toMatchObject([{ field: `metadata.${side}[${key}]` }]);
-    expect(malformedIn(metadata, metadata)).toEqual([]);
+    expect(["Pod", "Deployment"].flatMap((kind) => malformedIn(kind, metadata))).toMatchObject([
+      { field: `metadata.${side}[${key}]` },
+    ]);
+    expect(["Pod", "Deployment"].flatMap((kind) => malformedIn(kind, metadata, metadata))).toEqual([]);
   }
-  expect(malformedIn({ annotations: { [ANNOTATION.deletionCost]: "-5", other: "{" } })).toEqual([]);
+  expect(malformedIn("Pod", { annotations: { [ANNOTATION.deletionCost]: "-5", other: "{" } })).toEqual([]);
 });

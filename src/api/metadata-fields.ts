@@ -7,7 +7,8 @@ import * as workload from "./metadata/workload.ts";
 import { HOLD_RECORD } from "./rollout/hold.ts";
 import { CONTROL_INFO, SAVED_STRATEGY, WORKLOAD_REF } from "./rollout/records.ts";
 
-export const METADATA_FIELDS: readonly MetadataField[] = [
+/** On other kinds some of these keys hold other things: a SidecarSet has its bare hash. */
+const ON_PODS: readonly MetadataField[] = [
   ...pod.UPDATE_STATE,
   ...pod.UPDATE_GRACE,
   ...Object.values(pod.SIDECAR_RECORDS),
@@ -20,6 +21,9 @@ export const METADATA_FIELDS: readonly MetadataField[] = [
   pod.EARLIER_FAILURES,
   pod.LIFECYCLE_STATE,
   pod.LIFECYCLE_TIME,
+];
+
+const ON_OTHERS: readonly MetadataField[] = [
   ...Object.values(workload),
   HOLD_RECORD,
   SAVED_STRATEGY,
@@ -27,9 +31,11 @@ export const METADATA_FIELDS: readonly MetadataField[] = [
   WORKLOAD_REF,
 ];
 
+export const METADATA_FIELDS = [...ON_PODS, ...ON_OTHERS];
+
 /** The fields that cannot be read, leaving out those that `before` had in the same words. An empty one is as good as none. */
-export function malformedIn(metadata: DraftMeta, before?: DraftMeta): Problem[] {
-  return METADATA_FIELDS.flatMap((field) => {
+export function malformedIn(kind: string, metadata: DraftMeta, before?: DraftMeta): Problem[] {
+  return (kind === "Pod" ? ON_PODS : ON_OTHERS).flatMap((field) => {
     if (field.onlyBeside && !metadata.labels?.[field.onlyBeside]) return [];
     const text = textOf(field, metadata);
     if (!text || (before && text === textOf(field, before)) || field.parse(text) !== undefined) return [];

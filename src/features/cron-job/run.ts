@@ -55,7 +55,7 @@ export function planRun(
   const schedule = parseSchedule(spec, timeZone);
   if (typeof schedule !== "function") return { waits: [invalidSpec(schedule)] };
   const anchor = Date.parse(status?.lastScheduleTime ?? metadata.creationTimestamp);
-  const after = Math.max(anchor, now - (spec.startingDeadlineSeconds ?? Infinity) * 1000);
+  const after = Math.max(anchor, now - Math.max(spec.startingDeadlineSeconds ?? Infinity, 0) * 1000);
   const due = latestDue(schedule, anchor, after, now);
   const next = schedule(Math.max(now, anchor), anchor);
   const wakeAt = next && Math.min(next, now + LONGEST_SLEEP);

@@ -28,14 +28,14 @@ function identityOf({ object: { apiVersion, kind, metadata } }: Document): {
   };
 }
 
-function malformedMetadata({ object: { metadata } }: Document): Problem[] {
+function malformedMetadata({ object: { kind, metadata } }: Document): Problem[] {
   // A value that is not text is an error of the schema.
   const texts = (map: unknown): Record<string, string> =>
     Object.fromEntries(
       Object.entries(isObject(map) ? map : {}).filter((each): each is [string, string] => typeof each[1] === "string"),
     );
   return isObject(metadata)
-    ? malformedIn({ labels: texts(metadata.labels), annotations: texts(metadata.annotations) })
+    ? malformedIn(kind, { labels: texts(metadata.labels), annotations: texts(metadata.annotations) })
     : [];
 }
 

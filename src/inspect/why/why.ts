@@ -75,7 +75,9 @@ export async function why(
   }
   const pod = sameResource(resource, PODS) ? await accountOf(cluster, object as WholePod) : undefined;
   const outages = (lease && publishedIn(lease)?.outages) ?? [];
-  const suspicions = [...nearMisses(resource, object), ...malformedIn(object.metadata)].map(describeProblem);
+  const suspicions = [...nearMisses(resource, object), ...malformedIn(resource.kind, object.metadata)].map(
+    describeProblem,
+  );
   return {
     object: nameOf(subject),
     causes,

@@ -11,7 +11,7 @@ export function reportMalformed(cache: Cache, events: EventRecorder, signal: Abo
   const reported = new Set<string>();
   cache.listen((resource, old, object) => {
     const before = old?.metadata.uid === object.metadata.uid ? old.metadata : undefined;
-    for (const message of malformedIn(object.metadata, before).map(describeProblem)) {
+    for (const message of malformedIn(resource.kind, object.metadata, before).map(describeProblem)) {
       const identity = `${object.metadata.uid} ${object.metadata.resourceVersion} ${message}`;
       if (reported.has(identity)) continue;
       if (reported.size >= REMEMBERED) reported.clear();

@@ -136,7 +136,7 @@ async function scribble(world, created) {
     await admitted(world, () => user.patch(resource, address, { metadata: malformedMetadata(object, dice) }));
     const written = resource === PODS && store.get(resource, address)?.metadata;
     const [problem] = written
-      ? malformedIn(written, object.metadata).filter(({ field }) => !/runtime-containers/.test(field))
+      ? malformedIn("Pod", written, object.metadata).filter(({ field }) => !/runtime-containers/.test(field))
       : [];
     const named = ({ involvedObject, reason, message }) =>
       involvedObject.uid === written.uid &&
