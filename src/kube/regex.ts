@@ -68,7 +68,12 @@ export function regexProblems(patterns: readonly FieldPattern[], stored: readonl
     const why = `the object's regular expressions compile to about ${size} instructions, and the limit is ${LARGEST_COMPILED}; use * or + in place of large counts such as {999}`;
     return [invalid(largest.field, largest.pattern, why)];
   }
-  return added.flatMap(({ field, pattern }) => {
+  return compileProblems(added);
+}
+
+/** The patterns that do not compile, whatever their size. */
+export function compileProblems(patterns: readonly FieldPattern[]): Problem[] {
+  return patterns.flatMap(({ field, pattern }) => {
     try {
       compileRegex(pattern);
       return [];

@@ -72,6 +72,8 @@ export function readLive<T>(
   address: Address,
   subresource?: string,
 ): T | undefined {
+  // A user's reference can hold a name that no object may have.
+  if (address.name !== undefined && /^\.{0,2}$|[/%]/.test(address.name)) return undefined;
   const response = askOne(view, { method: "GET", path: pathOf(resource, address, subresource) });
   return response.code === 404 ? undefined : (accepted(response) as T);
 }

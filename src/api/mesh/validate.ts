@@ -29,7 +29,7 @@ function resourcesProblems(field: string, { apiGroups, resources }: GroupResourc
   ];
 }
 
-function patternsIn({ route }: VirtualAppSpec): FieldPattern[] {
+export function patternsIn({ route }: VirtualAppSpec): FieldPattern[] {
   const within = (field: string, matches: readonly Match[] = []): FieldPattern[] =>
     matches.flatMap(({ namespaceRegex: pattern }, i) =>
       pattern ? [{ field: `${field}[${i}].namespaceRegex`, pattern }] : [],

@@ -1,16 +1,18 @@
 /** Publishes a VirtualApp's table, ends hand-overs, and replaces pods that have cached objects which they have lost. */
 import type { Shaping, Table, TableMember } from "#api/mesh/table";
 import { isHandingOver, reportsName, routesName, TABLE_KEY, tableIn } from "#api/mesh/table";
+import { patternsIn } from "#api/mesh/validate";
 import type { VirtualApp } from "#api/mesh/virtual-app";
 import { compareText, jsonEqual } from "#kube/json";
 import { type ConfigMap, isControlledBy, isTerminating } from "#kube/objects";
+import { compileProblems } from "#kube/regex";
 import { CONFIG_MAPS } from "#kube/resource";
 import { type Action, type ActionType, act, create, describeFailure, patch } from "#runtime/actions";
 import { mergeAll, type Plan, type PlanContext, type Wait, waitReason } from "#runtime/plan";
 import { byNamespace, type View } from "#runtime/view";
 import { podSource } from "#workload/pod/pod";
 import { namespaceSource } from "#workload/sources";
-import { NAME_TAKEN, REFUSED } from "#workload/status/wait-reasons";
+import { invalidSpec, NAME_TAKEN, REFUSED } from "#workload/status/wait-reasons";
 import { grantAccess, ownedMetadata } from "./access.ts";
 import {
   HAND_OVER,
@@ -78,6 +80,8 @@ function syncReports(app: VirtualApp, reports: ConfigMap | undefined, pods: read
 
 export function planVirtualApp(app: VirtualApp, { view, now, failures = [] }: PlanContext): Plan {
   if (isTerminating(app)) return {};
+  const [problem] = compileProblems(patternsIn(app.spec));
+  if (problem) return { waits: [invalidSpec(problem)] };
   const { name, namespace } = app.metadata;
   const [routes, reports] = [routesName(name), reportsName(name)].map((mailbox) =>
     view.get(mailboxSource, { namespace, name: mailbox }),

@@ -1,5 +1,7 @@
 import { expect, test } from "vitest";
 import { includes, shareOf } from "#api/mesh/ownership";
+import { contextOf, meta } from "../../../test/support/unit/plans.ts";
+import { planVirtualApp } from "./plan.ts";
 import { routeOf, settled, towards } from "./route.ts";
 
 const only = (...resources) => [{ apiGroups: [""], resources }];
@@ -46,4 +48,11 @@ test("a namespace that moves has no writer until the hand-over ends, and the oth
   const moving = towards(FIRST, routeOf(SPEC, namespaces("test")), 2);
   expect([FIRST, moving, settled(moving)].map((each) => owners(each, "shop", "pods"))).toEqual([[""], [], ["test"]]);
   expect(owners(moving, "shop-test", "pods")).toEqual(["test"]);
+});
+
+test("a VirtualApp that was stored with a malformed expression changes no route, and names the field", () => {
+  const spec = { route: { globalLimits: [{ namespaceRegex: "(" }] } };
+  expect(planVirtualApp({ metadata: meta("app"), spec }, contextOf({}))).toEqual({
+    waits: [expect.objectContaining({ message: expect.stringContaining("globalLimits[0].namespaceRegex") })],
+  });
 });
