@@ -61,6 +61,41 @@ test.for([
   if (expected.length > 0) expect([createdBy(result), result.status]).toEqual([[], undefined]);
 });
 
+const instance = (id, creationTimestamp, rest) => [
+  pod({ name: `web-${id}`, labels: { [ID]: id }, creationTimestamp, ...rest }),
+  claim({ name: `data-web-${id}`, labels: { app: "web", [ID]: id }, creationTimestamp }),
+];
+const [STALE, LIVE] = [instance("z", LONG_AGO), instance("b", CREATED)];
+const FAILED = instance("c", LATER, { phase: "Failed" });
+
+test.for([
+  ["the newer of two", [STALE, LIVE], {}, ["data-web-b", "web-b"]],
+  ["the newer of two, with reuse", [STALE, LIVE], REUSE, ["data-web-b", "web-b"]],
+  ["both if there is room", [STALE, LIVE], { replicas: 2 }, ["data-web-z", "data-web-b", "web-z", "web-b"]],
+  ["a running pod before a failed one", [FAILED, LIVE], REUSE, ["data-web-b", "web-b"]],
+  ["no failed pod whose claim would end with it", [FAILED], {}, []],
+  ["nothing at size 0", [STALE, LIVE], { replicas: 0, ...REUSE }, []],
+] as const)("within its size, a new set adopts %s", ([, instances, options, expected]) => {
+  const [pods, claims] = [0, 1].map((side) => instances.map((each) => each[side]));
+  expect(adopted(plan(pods, claims, options))).toEqual(expected);
+});
+
+test("a set that has adopted up to its size leaves the rest alone, and names it", () => {
+  const [live, itsClaim] = LIVE.map((each) => ({ ...each, metadata: { ...each.metadata, ...OURS } }));
+  const { actions, waits, status } = plan([STALE[0], live], [STALE[1], itsClaim], REUSE);
+  expect(actions.map(({ what }) => what).filter((what) => /adopt|delete|create/.test(what))).toEqual([]);
+  expect(waits).toMatchObject([{ reason: { name: "NotAdopted" }, message: expect.stringContaining("pod web-z:") }]);
+  expect(status.replicas).toBe(1);
+});
+
+test.for([
+  ["spec.replicas", { replicas: -1 }],
+  ["spec.volumeClaimTemplates[0].metadata.name", { volumeClaimTemplates: [{ metadata: {}, spec: {} }] }],
+] as const)("a set that was stored with a bad %s touches nothing", ([field, options]) => {
+  const { actions = [], waits } = plan([pod(OURS)], [claim(OURS)], options);
+  expect([actions, waits]).toMatchObject([[], [{ message: expect.stringContaining(field) }]]);
+});
+
 test("a set that has reported takes back nothing, and deletes nothing for it", () => {
   const kept = pod({ name: "web-b", labels: { [ID]: "b" } });
   const { actions } = plan([pod(OURS), kept], [claim()], { ...REUSE, status: { observedGeneration: 1 } });

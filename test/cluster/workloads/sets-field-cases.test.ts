@@ -172,3 +172,22 @@ test("a CloneSet that is deleted with --cascade=orphan and created again adopts 
   );
   expect((await ask(ns, CLONESETS)).causes).toEqual([]);
 });
+
+test("a CloneSet that is created again adopts no more than its size, and deletes no claim", async ({ ns }) => {
+  const manifest = cloneSet({ replicas: 2, ...MOUNTED });
+  await apply(ns, { ...manifest, spec: { ...manifest.spec, replicas: 3 } });
+  await converged(ns);
+  const all = async () => (await Promise.all([PODS, CLAIMS].map((kind) => ns.list(kind)))).flat();
+  const before = await all();
+  await deleteOrphaning(ns, "cloneset/web");
+  expect(await applyAsPlanned(ns, manifest)).toMatchObject({ change: "create", waves: [] });
+  await statusReaches(ns, allOf(2));
+  await ns.event("NotAdopted", "does not adopt pod web-");
+  const after = await all();
+  expect(uids(after.filter(({ metadata }) => !metadata.deletionTimestamp))).toEqual(uids(before));
+  const [left, ...claims] = names(after.filter(({ metadata }) => !metadata.ownerReferences?.length))
+    .sort()
+    .reverse();
+  expect(claims).toEqual([`data-${left}`]);
+  expect(JSON.stringify((await ask(ns, CLONESETS)).causes)).toContain(left);
+});
