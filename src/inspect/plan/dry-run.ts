@@ -12,6 +12,8 @@ import { type Controller, triggersOf } from "#runtime/feature";
 import { earliest, type Plan, type Wait, type WaitReason } from "#runtime/plan";
 import type { Subject } from "#runtime/telemetry/events";
 import { DELETE_POD } from "#workload/lifecycle/pod-actions";
+import type { Replicated } from "#workload/owners/controllers";
+import { CREATE_POD } from "#workload/pod/new-pod";
 import type { Pod } from "#workload/pod/pod";
 import { BUDGET_EXHAUSTED, GRACE_PERIOD, REFUSED, WAITING_FOR_HOOK } from "#workload/status/wait-reasons";
 import { inspectorOf, RELEASE_KINDS } from "../catalog.ts";
@@ -24,8 +26,8 @@ const HOLDS = [BUDGET_EXHAUSTED, WAITING_FOR_HOOK];
 /** Time jumps ever further while nothing happens, up to about three days. */
 const MOST_IDLE_JUMPS = 18;
 const MOST_PASSES_IN_A_WAVE = 2000;
-/** Each pod is played, so a forecast must not follow whatever size a manifest asks for. */
-export const MOST_ADDED_PODS = 5000;
+/** The most that Kubernetes supports in a cluster. Each pod is played, so a set that asks for more is not played out. */
+export const MOST_PODS = 150_000;
 
 /** One thing that happens to one pod or claim. */
 export interface PodChange {
@@ -61,8 +63,8 @@ const revisionsOf = ({ metadata }: KubeObject): string =>
 export class DryRun {
   readonly touches: PodChange[] = [];
   readonly holds: DryRunWait[] = [];
-  /** Pods created, less pods deleted. */
-  added = 0;
+  /** The sets that were left after their first new pods, by `ownerKey`. */
+  readonly oversized = new Map<string, Subject>();
   private wave = 1;
   private readonly controllers: readonly Controller[];
   private readonly tasks = new Map<string, Task>();
@@ -130,7 +132,6 @@ export class DryRun {
     };
     if (sameResource(resource, CLAIMS) && !next) touch("delete claim");
     if (!sameResource(resource, PODS) || old?.metadata.deletionTimestamp) return;
-    if (!old || !next || next.metadata.deletionTimestamp) this.added += old ? -1 : 1;
     if (!old) return void touch("create");
     if (!next || next.metadata.deletionTimestamp) return void touch("delete");
     // Keep this reason: the deletion that follows would say only that the pod was marked.
@@ -146,7 +147,6 @@ export class DryRun {
       for (let change = this.changes.shift(); change; change = this.changes.shift()) await this.react(change);
       const [task] = this.due;
       if (!task) return true;
-      if (this.added > MOST_ADDED_PODS) return false;
       this.due.delete(task);
       await this.pass(task);
     }
@@ -189,6 +189,10 @@ export class DryRun {
       task.controller.plan(task.key, { ...context, failures: task.failures }),
     );
     const { owner, status, actions = [], waits = [] } = plan;
+    if (owner && this.oversized.has(ownerKey(owner))) return void Object.assign(task, { plan: {}, failures: [] });
+    const size = (owner?.object as Replicated | undefined)?.spec?.replicas ?? 0;
+    if (owner && size > MOST_PODS && actions.some(({ type }) => type === CREATE_POD))
+      this.oversized.set(ownerKey(owner), owner);
     const drew = cluster.draws > draws;
     for (const {
       type,

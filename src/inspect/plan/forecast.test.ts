@@ -65,6 +65,25 @@ async function clusterWith(resource, first = workload(resource, {}), gates = "")
   return { client, plan, forbidden, stored };
 }
 
+test("a set larger than any cluster is cut off alone", async () => {
+  const { client, stored } = await clusterWith(CLONESETS);
+  const labels = { app: "huge" };
+  const huge = workload(CLONESETS, {}, {}, { selector: { matchLabels: labels } });
+  Object.assign(huge.metadata, { name: "huge" });
+  Object.assign(huge.spec.template.metadata, { labels });
+  stored.set("huge", [CLONESETS, { ...huge, metadata: meta("huge", { uid: "huge" }) }]);
+  const manifests = [{ ...huge, spec: { ...huge.spec, replicas: 2e9 } }, workload(CLONESETS, {}, NEW_ARGS)];
+  const { objects, complete, warnings } = await forecast(client, manifests, "shop", 50);
+  expect([complete, warnings]).toEqual([false, [expect.stringContaining("CloneSet huge asks for more than")]]);
+  expect(objects[1].waves.flat().filter(({ action }) => action === "recreate")).toHaveLength(3);
+});
+
+test("a set of thousands of pods is played to its end", { timeout: 120_000 }, async () => {
+  const { client } = await clusterWith(CLONESETS);
+  const { objects, complete } = await forecast(client, [workload(CLONESETS, {}, {}, { replicas: 5500 })], "shop", 50);
+  expect([complete, objects[0].waves.flat().length]).toEqual([true, 5497]);
+});
+
 const rolling = (rest) => ({ rollingUpdate: { podUpdatePolicy: "InPlaceIfPossible", ...rest } });
 
 test.for([

@@ -15,14 +15,14 @@ import { ClusterCopy } from "../cluster/cluster-copy.ts";
 import { findInstallation } from "../cluster/installation.ts";
 import { heldBack, updateProgress } from "../why/status-facts.ts";
 import { type Applied, dryApply } from "./apply.ts";
-import { DryRun, MOST_ADDED_PODS, ownerKey, type PodChange } from "./dry-run.ts";
+import { DryRun, MOST_PODS, ownerKey, type PodChange } from "./dry-run.ts";
 import { applyOffline, namespaceBehind } from "./new-namespace.ts";
 import { changedFields, type Forecast, type ObjectForecast, obstaclesOf, type Specified, wavesOf } from "./report.ts";
 import { newPodOf, newPodsLike } from "./sidecars.ts";
 
 const ASSUMPTIONS = [
   "new and updated pods find a node and become ready, each wave together; other pods stay as they are",
-  "hooks are released and steps are approved when they are reached, no quota refuses a pod, and nothing else changes meanwhile",
+  "hooks are released and steps are approved when they are reached, no quota or LimitRange refuses a new pod, and nothing else changes meanwhile",
 ];
 
 interface AppliedManifest extends Subject, Partial<Applied> {
@@ -224,7 +224,8 @@ export async function forecast(
     const ahead = await cluster.decide((context) => releaseForecast(subject, changed, context));
     early.set(subject, { ...ahead, resize, newPods: await describeNewPods(cluster, subject) });
   }
-  const complete = await dryRun.run(mostWaves);
+  const ended = await dryRun.run(mostWaves);
+  const oversized = [...dryRun.oversized.values()];
 
   function outcomeOf(subject: AppliedManifest): ObjectForecast {
     const { resource, object, old, error } = subject;
@@ -235,6 +236,7 @@ export async function forecast(
     const inspector = inspectorOf(resource);
     const wanted = target && reportedUnder(subject, changed) === subject ? target : ownerKey(subject);
     const concerns = ({ owner }: { readonly owner: Subject }): boolean => keysOf(owner).includes(wanted);
+    const complete = ended && !oversized.some((owner) => concerns({ owner }));
     const touches = dryRun.touches.filter(concerns);
     const waves = wavesOf(touches.filter(({ wave }) => wave <= mostWaves));
     const steps = waves.flat();
@@ -271,15 +273,16 @@ export async function forecast(
   return {
     objects: subjects.map(outcomeOf),
     skipped,
-    complete,
+    complete: ended && oversized.length === 0,
     assumptions: ASSUMPTIONS,
     warnings: [
       ...warnings,
       ...cluster.warnings,
       ...given.flatMap(suspicionsOf),
-      ...(!complete && dryRun.added > MOST_ADDED_PODS
-        ? [`a forecast stops at about ${MOST_ADDED_PODS} added pods`]
-        : []),
+      ...oversized.map(
+        ({ resource, object }) =>
+          `${resource.kind} ${object.metadata.name} asks for more than the ${MOST_PODS} pods that a cluster holds, so only its first new pods are forecast`,
+      ),
     ],
   };
 }
