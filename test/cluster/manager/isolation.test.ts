@@ -10,6 +10,7 @@ import { budget, budgetReaches, dryRun, target, tryDelete } from "../../support/
 import {
   deploy,
   deployment,
+  pausedAt,
   podsAre,
   podTemplate,
   rollout,
@@ -33,13 +34,39 @@ describe.concurrent("one object does not hurt the others", () => {
     await podsAre(ns, { v1: 2, v2: 2 });
     const huge = cloneSet({ replicas: 2_000_000_000, container: { image: "web:v2" } });
     const { stdout, stderr } = await command(ns, ["plan", "-f", "-"], huge);
-    expect(stdout + stderr).toContain("stops at about 5000 added pods");
+    expect(stdout + stderr).toContain("only its first new pods are forecast");
     await editSet(ns, { replicas: 2_000_000_000 });
     await statusReaches(ns, { replicas: 6, expectedUpdatedReplicas: 1_000_000_000 });
     await ns.event("FailedCreate", "exceeded quota");
     expect(JSON.stringify(chains((await ask(ns, ROLLOUTS)).causes))).toContain("quota");
     await editSet(ns, { replicas: 4 });
     await podsAre(ns, { v1: 2, v2: 2 });
+  });
+
+  test("a Deployment whose size and surge overflow 32 bits keeps its stable pods", async ({ ns }) => {
+    await ns.create(QUOTAS, { metadata: { name: "pods" }, spec: { hard: { pods: "6" } } });
+    await eventually(async () => expect((await ns.get(QUOTAS, "pods")).status.used).toBeDefined());
+    const { pods } = await staged(
+      ns,
+      ["50%", "100%"],
+      deployment({ replicas: 4, maxSurge: "25%", maxUnavailable: "25%" }),
+    );
+    await deploy(ns, "v2");
+    await podsAre(ns, { v1: 3, v2: 2 });
+    await pausedAt(ns, 1);
+    await ns.patch(DEPLOYMENTS, "web", { spec: { replicas: 2_000_000_000 } });
+    await eventually(async () => {
+      const { metadata, status } = await ns.get(DEPLOYMENTS, "web");
+      expect([status.observedGeneration, status.replicas]).toEqual([metadata.generation, 6]);
+    });
+    const stable = (state) =>
+      state.filter((pod) => imageOf(pod) === "web:v1" && !pod.metadata.deletionTimestamp).length;
+    expect(Math.min(...(await pods()).map(stable))).toBe(3);
+    await ns.patch(DEPLOYMENTS, "web", { spec: { replicas: 4 } });
+    // The surge may keep a third stable pod.
+    await eventually(async () =>
+      expect((await ns.pods()).map(imageOf).sort().join(" ")).toMatch(/^(web:v1 ){2,3}web:v2 web:v2$/),
+    );
   });
 
   test("malformed annotations on one pod affect that pod alone, and an event names each", async ({ ns }) => {

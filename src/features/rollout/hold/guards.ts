@@ -14,11 +14,12 @@ import type { AdmissionRequest, Verdict } from "#runtime/admission/webhook";
 import type { Context } from "#runtime/context";
 import { readLive, type Source, type View } from "#runtime/view";
 import { placementDiffers, runsOn } from "#workload/native/daemonset";
-import { hashLabel, liveFamilyOf, templateIdOf } from "#workload/native/deployment";
+import { hashLabel, liveFamilyOf, resolvePace, templateIdOf } from "#workload/native/deployment";
 import { holdInForce } from "#workload/revisions/allowance";
 import { type Revision, readRevision } from "#workload/revisions/revisions";
 import { slimMetadata } from "#workload/sources";
 import { type ReleaseTarget, replicasOf } from "../kinds/kind.ts";
+import { paceIn } from "../styles/fields.ts";
 import { capOf } from "../styles/min-ready.ts";
 import { rebuildDaemonPod } from "./rebuild.ts";
 
@@ -65,6 +66,12 @@ function liveRevision(view: View, namespace: string | undefined, name: string | 
   return stored ? readRevision(stored) : undefined;
 }
 
+/** Kubernetes adds the surge to the size in 32 bits. Past that it sees a negative size, and empties every ReplicaSet. */
+function overflows(deployment: Deployment, { held }: Hold): boolean {
+  const replicas = replicasOf(deployment);
+  return replicas + resolvePace(paceIn(held), replicas).surge >= 2 ** 31;
+}
+
 /** The size that a ReplicaSet gets when someone else asks for `asked`. */
 function allowedSize(
   set: WholeReplicaSet,
@@ -74,6 +81,7 @@ function allowedSize(
 ): number {
   const asked = replicasOf(set);
   if (hold.style === "paused" && hold.ending !== "back") return hold.unguarded ? asked : (before ?? asked);
+  if (before !== undefined && asked < before && overflows(deployment, hold)) return before;
   if (asked <= (before ?? 0) || hashLabel(set) === hold.stable) return asked;
   const revision = templateIdOf(deployment.spec.template);
   const isNewest = templateIdOf(set.spec.template) === revision;
