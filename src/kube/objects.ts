@@ -164,10 +164,10 @@ export function versionOf(object: { readonly metadata: { readonly resourceVersio
   return Number(object.metadata.resourceVersion);
 }
 
-/** RFC 3339 in whole seconds, as Kubernetes writes times. */
+/** A user's number of seconds can lead beyond the years that the API takes. */
 const TIMES = { first: Date.parse("0001-01-01T00:00:00Z"), last: Date.parse("9999-12-31T23:59:59Z") };
 
-/** A user's number of seconds can lead beyond the years that the API takes. */
+/** RFC 3339 in whole seconds, as Kubernetes writes times. */
 export function timestamp(milliseconds: number): string {
   return `${new Date(Math.min(Math.max(milliseconds, TIMES.first), TIMES.last)).toISOString().slice(0, 19)}Z`;
 }
