@@ -3,11 +3,12 @@ import { BUDGETS } from "#api/budget/schema";
 import { CLONESETS } from "#api/cloneset/schema";
 import { VIRTUAL_APPS } from "#api/mesh/virtual-app";
 import { ROLLOUTS } from "#api/rollout/schema";
-import { DAEMON_SETS, DEPLOYMENTS, EVENTS, PODS, resource, VALIDATING_WEBHOOKS } from "#kube/resource";
+import { DAEMON_SETS, DEPLOYMENTS, EVENTS, PODS, REPLICA_SETS, resource, VALIDATING_WEBHOOKS } from "#kube/resource";
 import { eventually, imageOf, clusterTest as test } from "../../support/cluster.ts";
 import { cloneSet, editSet, running, statusReaches } from "../../support/kinds/cloneset.ts";
 import { budget, budgetReaches, dryRun, target, tryDelete } from "../../support/kinds/protection.ts";
 import {
+  cli,
   deploy,
   deployment,
   pausedAt,
@@ -67,6 +68,21 @@ describe.concurrent("one object does not hurt the others", () => {
     await eventually(async () =>
       expect((await ns.pods()).map(imageOf).sort().join(" ")).toMatch(/^(web:v1 ){2,3}web:v2 web:v2$/),
     );
+  });
+
+  test("a Recreate Deployment of two billion has no surge to overflow, and can be undone", async ({ ns }) => {
+    await ns.create(QUOTAS, { metadata: { name: "pods" }, spec: { hard: { pods: "6" } } });
+    await eventually(async () => expect((await ns.get(QUOTAS, "pods")).status.used).toBeDefined());
+    await staged(ns, ["50%", "100%"], deployment({ replicas: 4, strategy: { type: "Recreate" } }));
+    await deploy(ns, "v2");
+    await pausedAt(ns, 1);
+    await ns.patch(DEPLOYMENTS, "web", { spec: { replicas: 2_000_000_000 } });
+    const sizes = async () => (await ns.list(REPLICA_SETS)).map(({ spec }) => spec.replicas).sort((a, b) => a - b);
+    await eventually(async () => expect((await sizes())[0]).toBeGreaterThan(4));
+    await cli(ns, "undo", "web");
+    await eventually(async () => expect((await sizes())[0]).toBe(0));
+    await ns.patch(DEPLOYMENTS, "web", { spec: { replicas: 4 } });
+    await podsAre(ns, { v1: 4 });
   });
 
   test("malformed annotations on one pod affect that pod alone, and an event names each", async ({ ns }) => {

@@ -19,7 +19,6 @@ import { holdInForce } from "#workload/revisions/allowance";
 import { type Revision, readRevision } from "#workload/revisions/revisions";
 import { slimMetadata } from "#workload/sources";
 import { type ReleaseTarget, replicasOf } from "../kinds/kind.ts";
-import { paceIn } from "../styles/fields.ts";
 import { capOf } from "../styles/min-ready.ts";
 import { rebuildDaemonPod } from "./rebuild.ts";
 
@@ -67,9 +66,9 @@ function liveRevision(view: View, namespace: string | undefined, name: string | 
 }
 
 /** Kubernetes adds the surge to the size in 32 bits. Past that it sees a negative size, and empties every ReplicaSet. */
-function overflows(deployment: Deployment, { held }: Hold): boolean {
-  const replicas = replicasOf(deployment);
-  return replicas + resolvePace(paceIn(held), replicas).surge >= 2 ** 31;
+function overflows(deployment: Deployment): boolean {
+  const [replicas, pace] = [replicasOf(deployment), deployment.spec.strategy?.rollingUpdate];
+  return pace !== undefined && replicas + resolvePace(pace, replicas).surge >= 2 ** 31;
 }
 
 /** The size that a ReplicaSet gets when someone else asks for `asked`. */
@@ -81,7 +80,7 @@ function allowedSize(
 ): number {
   const asked = replicasOf(set);
   if (hold.style === "paused" && hold.ending !== "back") return hold.unguarded ? asked : (before ?? asked);
-  if (before !== undefined && asked < before && overflows(deployment, hold)) return before;
+  if (before !== undefined && asked < before && overflows(deployment)) return before;
   if (asked <= (before ?? 0) || hashLabel(set) === hold.stable) return asked;
   const revision = templateIdOf(deployment.spec.template);
   const isNewest = templateIdOf(set.spec.template) === revision;
