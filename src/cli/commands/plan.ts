@@ -42,7 +42,7 @@ export const declare: Declare = (command, invocation) => {
         process.exitCode = FOUND;
       else if (options.failOn && !result.complete)
         throw new Error(
-          "--fail-on cannot judge a forecast that was cut off; raise --max-waves, unless a warning names another limit",
+          "--fail-on cannot judge a forecast that was cut off; unless a warning names another limit, raise --max-waves",
         );
       else if (options.failOn && undecided)
         throw new Error(
