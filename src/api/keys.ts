@@ -11,6 +11,8 @@ export const LABEL = {
   /** Brings a pod to the launch priority rule on servers that have no CEL match conditions. */
   launchPriority: "trimtab.io/container-launch-priority",
   launchBarrier: "trimtab.io/launch-barrier",
+  /** On a pod or claim that a CloneSet went on without. */
+  neverAdopt: "trimtab.io/never-adopt",
   namespaceName: "kubernetes.io/metadata.name",
   instanceId: "apps.kruise.io/cloneset-instance-id",
   podName: "statefulset.kubernetes.io/pod-name",

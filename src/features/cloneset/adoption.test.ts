@@ -1,9 +1,11 @@
 import { expect, test } from "vitest";
+import { labelled } from "#kube/objects";
 import { CLAIMS, PODS, REVISIONS } from "#kube/resource";
 import { claimTemplate } from "../../../test/support/kinds/advanced.ts";
 import { cloneSet } from "../../../test/support/kinds/cloneset.ts";
 import { cachedPod, createdBy, hashFor, ownedBy, revisionsOf } from "../../../test/support/unit/passes.ts";
 import { contextOf, LONG_AGO, meta, viewOf } from "../../../test/support/unit/plans.ts";
+import { leaveOrphans } from "./adoption.ts";
 import { planCloneSet } from "./plan.ts";
 
 const ID = "apps.kruise.io/cloneset-instance-id";
@@ -66,6 +68,15 @@ const instance = (id, creationTimestamp, rest) => [
   claim({ name: `data-web-${id}`, labels: { app: "web", [ID]: id }, creationTimestamp }),
 ];
 const [STALE, LIVE] = [instance("z", LONG_AGO), instance("b", CREATED)];
+const ready = ([each, itsClaim]) => [
+  { ...each, status: { ...each.status, conditions: [{ type: "Ready", status: "True" }] } },
+  itsClaim,
+];
+const unready = ([each, itsClaim]) => [{ ...each, status: { ...each.status, conditions: [] } }, itsClaim];
+const labelledAs = (pair, labels) => pair.map((each) => labelled(each, labels));
+const TAKEN = labelledAs(LIVE, { "trimtab.io/never-adopt": "true" });
+const SURGED = unready(labelledAs(LIVE, { "controller-revision-hash": "next", "pod-template-hash": "next" }));
+const SURGE = { rolling: { maxSurge: 1 } };
 const FAILED = instance("c", LATER, { phase: "Failed" });
 
 test.for([
@@ -74,6 +85,10 @@ test.for([
   ["both if there is room", [STALE, LIVE], { replicas: 2 }, ["data-web-z", "data-web-b", "web-z", "web-b"]],
   ["a running pod before a failed one", [FAILED, LIVE], REUSE, ["data-web-b", "web-b"]],
   ["no failed pod whose claim would end with it", [FAILED], {}, []],
+  ["a ready pod before a newer one", [ready(STALE), unready(LIVE)], {}, ["data-web-z", "web-z"]],
+  ["the surge of an update", [STALE, SURGED], SURGE, ["data-web-z", "data-web-b", "web-z", "web-b"]],
+  ["no surge without an update", [STALE, LIVE], SURGE, ["data-web-b", "web-b"]],
+  ["nothing that was taken from the last set", [STALE, TAKEN], { replicas: 2, ...REUSE }, ["data-web-z", "web-z"]],
   ["nothing at size 0", [STALE, LIVE], { replicas: 0, ...REUSE }, []],
 ] as const)("within its size, a new set adopts %s", ([, instances, options, expected]) => {
   const [pods, claims] = [0, 1].map((side) => instances.map((each) => each[side]));
@@ -99,7 +114,17 @@ test.for([
 test("a set that has reported takes back nothing, and deletes nothing for it", () => {
   const kept = pod({ name: "web-b", labels: { [ID]: "b" } });
   const { actions } = plan([pod(OURS), kept], [claim()], { ...REUSE, status: { observedGeneration: 1 } });
-  expect(actions.map(({ what }) => what).filter((what) => /adopt|delete/.test(what))).toEqual([]);
+  expect(actions.filter(({ what }) => /adopt|delete/.test(what))).toMatchObject([
+    { what: "exclude from adoption", subject: "data-web-a" },
+    { what: "exclude from adoption", subject: "web-b" },
+  ]);
+});
+
+test("it excludes nothing if the server shows that the set is being deleted", () => {
+  const set = setOf({ status: { observedGeneration: 1 } });
+  const body = { ...set, metadata: { ...set.metadata, deletionTimestamp: LATER } };
+  const view = viewOf([[PODS, [pod()]]], () => ({ code: 200, body }));
+  expect(leaveOrphans(set, view).actions).toEqual([]);
 });
 
 test("it reads pods and claims afresh if its revisions show a predecessor, and adopts those revisions", () => {

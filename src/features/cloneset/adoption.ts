@@ -1,35 +1,23 @@
 /** Taking over what an earlier set of the same name left: after `kubectl delete --cascade=orphan`, or from a backup. */
 import { CLONESETS, type CloneSet } from "#api/cloneset/schema";
-import { byAge, controllerOf, isControlledBy, isTerminating, type KubeObject } from "#kube/objects";
+import { byAge, isControlledBy, isTerminating, type KubeObject } from "#kube/objects";
 import { CLAIMS } from "#kube/resource";
-import { matches } from "#kube/selector";
 import { type Action, type ActionType, act } from "#runtime/actions";
-import { type Wait, waitReason } from "#runtime/plan";
-import { byNamespace, byOwnerUid, type Index, type Source, type View } from "#runtime/view";
-import { adopting, adoptRevisions, claimPods, mayAdopt, type Ownership, orphansFor } from "#workload/owners/adoption";
-import { isActive, type Pod, podSource } from "#workload/pod/pod";
+import type { PlanPart } from "#runtime/plan";
+import { byNamespace, byOwnerUid, type Source, type View } from "#runtime/view";
+import { isSpecifiedForDeletion, stateOf } from "#workload/lifecycle/hooks";
+import { adopting, adoptRevisions, claimPods, mayAdopt, type Ownership } from "#workload/owners/adoption";
+import { isActive, isReady, type Pod, podSource } from "#workload/pod/pod";
 import { isRestored } from "#workload/revisions/allowance";
-import { type History, hashOf } from "#workload/revisions/revisions";
+import { type History, hashOf, revisionHashOf } from "#workload/revisions/revisions";
 import { claimSource, revisionSource } from "#workload/sources";
-import { instanceIdOf, podNameFor, podWithId } from "./instances.ts";
+import { instanceIdOf, podWithId } from "./instances.ts";
+import { adoptable, excludeFromAdoption, type Orphans, orphansOf, unadoptedWaits } from "./orphans.ts";
 import type { CloneSetPolicy } from "./policy.ts";
 
 const ADOPT_CLAIM: ActionType = { what: "adopt claim", failed: "FailedChangeOwner" };
 
-const NOT_ADOPTED = waitReason(
-  "NotAdopted",
-  "delete each such pod, or to keep it, change one of the labels that the set selects",
-);
-
-interface Orphans {
-  readonly pods: readonly Pod[];
-  readonly claims: readonly KubeObject[];
-}
-
 const idOf = (object: KubeObject): string => instanceIdOf(object) ?? "";
-
-const orphanedClaims: Index<KubeObject> = (claim) =>
-  instanceIdOf(claim) !== undefined && !controllerOf(claim) ? byNamespace(claim) : [];
 
 function isRevisionOf(set: CloneSet, { metadata: { name } }: KubeObject): boolean {
   return name === `${set.metadata.name.slice(0, 223)}-${hashOf(name)}`;
@@ -48,34 +36,34 @@ function catchUp(set: CloneSet, view: View): void {
     for (const source of [podSource, claimSource]) view.relist(source, namespace);
 }
 
-/** The claims that nobody controls and that are named after a pod of the set. */
-function orphanedClaimsOf(set: CloneSet, view: View): KubeObject[] {
-  const selector = { matchLabels: set.spec.selector.matchLabels };
-  return view.find(claimSource, orphanedClaims, set.metadata.namespace ?? "").filter((claim) => {
-    const { name, labels } = claim.metadata;
-    return name.endsWith(`-${podNameFor(set, idOf(claim))}`) && matches(selector, labels) && !isTerminating(claim);
-  });
+/** A backup's pods may arrive late, and in mid-release new pods beside them would exceed the step. */
+const adopts = (set: CloneSet): boolean => isNew(set) || isRestored(set);
+
+/** Serving pods first, and of those the newest. One that is on its way out comes last. */
+function byWorth(a: Pod, b: Pod): number {
+  const rank = (pod: Pod): number =>
+    isSpecifiedForDeletion(pod) || stateOf(pod) === "PreparingDelete" ? 2 : Number(!isReady(pod));
+  return rank(a) - rank(b) || byAge(b, a);
 }
 
-/**
- * The instance ids that the set has or has room for. With more it would scale in, and delete claims that were not its
- * to delete. The newest go first, since a pod that was taken or left behind is older than its replacement.
- */
+/** The instance ids that the set has or has room for. With more it would scale in, and delete their claims. */
 function instancesWithin(set: CloneSet, policy: CloneSetPolicy, orphans: Orphans, view: View): Set<string> {
-  const newestFirst = (objects: readonly KubeObject[]): KubeObject[] => objects.toSorted(byAge).reverse();
   const owned = <T extends KubeObject>(source: Source<T>): T[] =>
     view.find(source, byOwnerUid, set.metadata.uid).filter((each) => isControlledBy(each, set));
-  const ids = new Set(owned(podSource).filter(isActive).map(idOf));
+  const [members, running] = [owned(podSource).filter(isActive), orphans.pods.filter(isActive)];
+  const ids = new Set(members.map(idOf));
+  const fill = (candidates: readonly KubeObject[], size: number): void => {
+    for (const candidate of candidates) if (ids.size < size) ids.add(idOf(candidate));
+  };
+  const updating = new Set([...members, ...running].map(revisionHashOf)).size > 1;
+  fill(running.toSorted(byWorth), policy.replicas + (updating ? policy.maxSurge : 0));
   // A claim with no running pod is of use only if the next pod takes it.
   const reusable = (claim: KubeObject): boolean => {
     const pod = podWithId(view, set, idOf(claim));
     return !pod || isControlledBy(pod, set) || orphans.pods.includes(pod);
   };
-  const candidates = [
-    ...newestFirst(orphans.pods.filter(isActive)),
-    ...(policy.reuseClaims ? [...owned(claimSource), ...newestFirst(orphans.claims)].filter(reusable) : []),
-  ];
-  for (const candidate of candidates) if (ids.size < policy.replicas) ids.add(idOf(candidate));
+  if (policy.reuseClaims)
+    fill([...owned(claimSource), ...orphans.claims.toSorted((a, b) => byAge(b, a))].filter(reusable), policy.replicas);
   return ids;
 }
 
@@ -85,30 +73,23 @@ function adoptClaims(set: CloneSet, claims: readonly KubeObject[], view: View): 
   return claims.map((claim) => act(ADOPT_CLAIM, claim.metadata.name, reason, adopting(CLONESETS, set, CLAIMS, claim)));
 }
 
-/** A CloneSet adopts only pods with the name and instance id that it would have given them. */
-function orphanedPodsOf(set: CloneSet, view: View): Pod[] {
-  return orphansFor(view, set).filter((pod) => pod.metadata.name === podNameFor(set, idOf(pod)) && !isTerminating(pod));
-}
-
 export function ownershipOf(set: CloneSet, policy: CloneSetPolicy, view: View): Ownership {
-  if (!isNew(set) && !isRestored(set)) return claimPods(view, CLONESETS, set);
+  if (!adopts(set)) return claimPods(view, CLONESETS, set);
   if (isNew(set)) catchUp(set, view);
-  const orphans = { pods: orphanedPodsOf(set, view), claims: isNew(set) ? orphanedClaimsOf(set, view) : [] };
+  const { pods, claims } = adoptable(orphansOf(set, view));
+  const orphans = { pods, claims: isNew(set) ? claims : [] };
   const ids = instancesWithin(set, policy, orphans, view);
   const fits = (object: KubeObject): boolean => ids.has(idOf(object));
-  // A backup's pods may arrive late, and in mid-release new pods beside them would exceed the step.
+  // With no claims to lose, keeping to a release's step comes first.
   const takesAll = isRestored(set) && !set.spec.volumeClaimTemplates?.length;
-  const ownership = claimPods(view, CLONESETS, set, takesAll ? orphans.pods : orphans.pods.filter(fits));
+  const ownership = claimPods(view, CLONESETS, set, takesAll ? pods : pods.filter(fits));
   return { ...ownership, adoptions: [...adoptClaims(set, orphans.claims.filter(fits), view), ...ownership.adoptions] };
 }
 
-/** Pods that the set leaves alone still take its traffic, so it names them. */
-export function unadoptedWaits(set: CloneSet, view: View): Wait[] {
-  const [first, ...others] = orphanedPodsOf(set, view).filter(isActive).toSorted(byAge);
-  if (!first) return [];
-  const pods = `pod ${first.metadata.name}${others.length > 0 ? ` and ${others.length} more` : ""}`;
-  const message = `the set does not adopt ${pods}: only a new set adopts pods with no owner, and only up to its replicas`;
-  return [{ reason: NOT_ADOPTED, message, event: "Warning", passive: true }];
+/** What the set does about the orphans that it has not adopted. */
+export function leaveOrphans(set: CloneSet, view: View): PlanPart {
+  const orphans = orphansOf(set, view);
+  return { actions: adopts(set) ? [] : excludeFromAdoption(set, orphans, view), waits: unadoptedWaits(orphans) };
 }
 
 export function adoptOwnRevisions(set: CloneSet, { stored }: History, view: View): Action[] {

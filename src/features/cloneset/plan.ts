@@ -18,7 +18,7 @@ import { awaitRestore } from "#workload/revisions/allowance";
 import { revisionHashOf, trimHistory } from "#workload/revisions/revisions";
 import { containerProblems, invalidSpec } from "#workload/status/wait-reasons";
 import { claimTemplateProblems } from "#workload/templates/claim-templates";
-import { adoptOwnRevisions, unadoptedWaits } from "./adoption.ts";
+import { adoptOwnRevisions, leaveOrphans } from "./adoption.ts";
 import { claimsOf, releaseClaims } from "./claims.ts";
 import { planScale, type Scaling } from "./scale.ts";
 import { type Snapshot, takeSnapshot } from "./snapshot.ts";
@@ -104,7 +104,8 @@ function planPods(snapshot: Snapshot): Plan & { readonly impossibleUpdate?: stri
     syncPods(snapshot, busy, updating.due),
     changes,
     planPreDownload(preDownloadOf(snapshot), snapshot.context),
-    { actions: ownership.releases, waits: unadoptedWaits(set, snapshot.context.view) },
+    { actions: ownership.releases },
+    leaveOrphans(set, snapshot.context.view),
     { actions: adoptOwnRevisions(set, history, snapshot.context.view) },
     { actions: releaseClaims(snapshot, claims, busy) },
     { actions: prunePodsToDelete(snapshot) },

@@ -191,3 +191,22 @@ test("a CloneSet that is created again adopts no more than its size, and deletes
   expect(claims).toEqual([`data-${left}`]);
   expect(JSON.stringify((await ask(ns, CLONESETS)).causes)).toContain(left);
 });
+
+test("a pod and claim that were taken from a CloneSet outlast its successor's update", async ({ ns }) => {
+  await apply(ns, cloneSet({ replicas: 1, ...MOUNTED }));
+  const [{ metadata }] = await converged(ns);
+  const taken = [
+    [PODS, metadata.name],
+    [CLAIMS, `data-${metadata.name}`],
+  ];
+  for (const [kind, name] of taken) await ns.patch(kind, name, { metadata: { ownerReferences: null } });
+  const states = () => Promise.all(taken.map(async ([kind, name]) => (await ns.get(kind, name)).metadata));
+  await eventually(async () => {
+    expect((await states()).map(({ labels }) => labels["trimtab.io/never-adopt"])).toEqual(["true", "true"]);
+    expect(await ns.pods()).toHaveLength(2);
+  });
+  await deleteOrphaning(ns, "cloneset/web");
+  await apply(ns, cloneSet({ replicas: 2, ...MOUNTED, container: { ...MOUNTED.container, image: "web:v2" } }));
+  await statusReaches(ns, allOf(2));
+  expect((await states()).flatMap((each) => each.ownerReferences ?? each.deletionTimestamp ?? [])).toEqual([]);
+});
