@@ -27,6 +27,7 @@ data:
   resource.customizations.health.apps.kruise.io_UnitedDeployment: *health
   resource.customizations.health.apps.kruise.io_SidecarSet: *health
   resource.customizations.health.apps.kruise.io_BroadcastJob: *health
+  resource.customizations.health.apps.kruise.io_EphemeralJob: *health
   resource.customizations.health.apps.kruise.io_ImagePullJob: *health
   resource.customizations.health.apps.kruise.io_ImageListPullJob: *health
   resource.customizations.health.rollouts.kruise.io_Rollout: *health

@@ -10,6 +10,7 @@ const OPEN: readonly (readonly [RegExp, string])[] = [
   [/\.volumeClaimTemplates\[\]$/, "PersistentVolumeClaim"],
   [/\.volumes\[\]$/, "Volume"],
   [/\.(containers|initContainers)\[\]$/, "Container"],
+  [/\.ephemeralContainers\[\]$/, "EphemeralContainer"],
   [/\.jobTemplate$/, "JobTemplateSpec"],
   [/\.deploymentTemplate\.spec$/, "DeploymentSpec"],
   [/\.statefulSetTemplate\.spec$/, "StatefulSetSpec"],

@@ -42,6 +42,8 @@ export interface Kind<T extends KubeObject = KubeObject> {
   readonly steeredByStatus?: true;
   /** Only the manager writes it, so the roles of a namespace may only read it. */
   readonly readOnly?: true;
+  /** Writing it does what the roles of a namespace may not, so they too may only read it. */
+  readonly escalates?: true;
   readonly scale?: {
     readonly specReplicasPath: string;
     readonly statusReplicasPath: string;

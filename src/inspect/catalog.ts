@@ -4,6 +4,7 @@ import { budgetInspectors } from "#features/budget/inspect";
 import { cloneSetInspector } from "#features/cloneset/inspect";
 import { cronJobInspector } from "#features/cron-job/inspect";
 import { daemonSetInspector } from "#features/daemonset/inspect";
+import { ephemeralJobInspector } from "#features/ephemeral-job/inspect";
 import { flowControlInspector } from "#features/flow-control/inspect";
 import { imageInspectors } from "#features/images/inspect";
 import { launchOrderAudit } from "#features/launch-priority/inspect";
@@ -30,6 +31,7 @@ export const INSPECTORS: readonly Inspector[] = [
   daemonSetInspector,
   broadcastJobInspector,
   cronJobInspector,
+  ephemeralJobInspector,
   sidecarSetInspector,
   ...imageInspectors,
   markerInspector,

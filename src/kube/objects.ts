@@ -53,6 +53,7 @@ export interface Manifest {
 type Stored<T> = Omit<Wire<T>, "metadata"> & KubeObject;
 
 export type Container = Wire<k8s.V1Container>;
+export type EphemeralContainer = Wire<k8s.V1EphemeralContainer>;
 export type ContainerStatus = Wire<k8s.V1ContainerStatus>;
 export type Resources = Wire<k8s.V1ResourceRequirements>;
 export type PodCondition = Wire<k8s.V1PodCondition>;

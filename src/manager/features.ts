@@ -4,6 +4,7 @@ import { cloneSet } from "#features/cloneset/feature";
 import { cronJob } from "#features/cron-job/feature";
 import { daemonSet } from "#features/daemonset/feature";
 import { deletionProtection } from "#features/deletion-protection/feature";
+import { ephemeralJob } from "#features/ephemeral-job/feature";
 import { flowControl } from "#features/flow-control/feature";
 import { generatedBudgets } from "#features/generated-budgets/feature";
 import { images } from "#features/images/feature";
@@ -32,6 +33,7 @@ export const FEATURES: readonly Feature[] = [
   daemonSet,
   broadcastJob,
   cronJob,
+  ephemeralJob,
   sidecarSet,
   images,
   probes,

@@ -84,7 +84,7 @@ export class World {
       gates: parseGates(gates),
       flags: { ...defaults, ...flags },
       namespace: NAMES.namespace,
-      server: { minor: 34, podResize: true },
+      server: { minor: 34, podResize: true, ephemeralContainers: true },
     };
     this.trace(`${replicas} replicas, gates "${gates}"`);
     for (const name of ["default", NAMES.namespace, NAMESPACE])

@@ -157,6 +157,7 @@ function outcomeLines(outcome: ObjectForecast): string[] {
           unfinished.map(({ message }) => message),
         )
       : []),
+    ...(outcome.effects ?? []),
     ...newPods.flatMap(newPodLines),
     ...holds.map(
       ({ reason, message, wave }) => `Held ${PAUSES.includes(reason) ? "before" : "in"} wave ${wave}: ${message}`,

@@ -71,6 +71,6 @@ export function assumedSettings(gates: string | undefined, given: Settings["flag
       ...given,
     }),
     namespace: NAMES.namespace,
-    server: { minor: Infinity, podResize: true },
+    server: { minor: Infinity, podResize: true, ephemeralContainers: true },
   };
 }

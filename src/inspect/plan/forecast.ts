@@ -152,8 +152,9 @@ export async function forecast(
     const ahead = await cluster.decide((context) => releaseForecast(subject, changed, context));
     const around = await cluster.decide((context) => routesAndGates(subject, changed, context));
     const judges = await cluster.decide(({ view }) => inspectorOf(resource).judges?.(object, view));
+    const effects = await cluster.decide((context) => inspectorOf(resource).effects?.(object, context));
     const newPods = await describeNewPods(cluster, subject);
-    early.set(subject, { ...early.get(subject), ...ahead, ...around, judges, resize, newPods });
+    early.set(subject, { ...early.get(subject), ...ahead, ...around, judges, effects, resize, newPods });
   }
   const ended = await dryRun.run(mostWaves);
   const oversized = [...dryRun.oversized.values()];

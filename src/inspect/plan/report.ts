@@ -49,6 +49,8 @@ export interface ObjectForecast {
   readonly rolledBack?: RollbackForecast;
   /** For a native workload: how many pods a change of `replicas` adds, or below 0 removes. */
   readonly resize?: number;
+  /** What an object does that touches no pod in a wave. */
+  readonly effects?: readonly string[];
   readonly newPods?: readonly NewPod[];
   readonly holds?: readonly Obstacle[];
   /** What it still waits for at the end. */

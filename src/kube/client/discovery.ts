@@ -7,6 +7,8 @@ export interface Server {
   readonly minor: number;
   /** Pods have the `resize` subresource. */
   readonly podResize: boolean;
+  /** Pods have the `ephemeralcontainers` subresource, in the form that takes a Pod. */
+  readonly ephemeralContainers: boolean;
 }
 
 interface ResourceList {
@@ -23,9 +25,11 @@ export async function discoverServer(client: Client): Promise<Server> {
     string,
     string
   >;
+  const core = await resourcesOf(client, "v1");
   return {
     minor: Number.parseInt(minor || (gitVersion?.split(".")[1] ?? ""), 10),
-    podResize: (await resourcesOf(client, "v1")).some(({ name }) => name === "pods/resize"),
+    podResize: core.some(({ name }) => name === "pods/resize"),
+    ephemeralContainers: core.some(({ name, kind }) => name === "pods/ephemeralcontainers" && kind === "Pod"),
   };
 }
 

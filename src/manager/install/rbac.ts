@@ -54,8 +54,8 @@ function aggregatedRoles(features: readonly Feature[]): Manifest[] {
       kind: "ClusterRole",
       metadata: { name: `aggregate-kruise-${role}`, labels: { [`${RBAC}/aggregate-to-${role}`]: "true" } },
       rules: mergeRules(
-        kinds.flatMap(({ resource, scale, steeredByStatus, readOnly }) => [
-          allow(resource, readOnly ? READ : verbs),
+        kinds.flatMap(({ resource, scale, steeredByStatus, readOnly, escalates }) => [
+          allow(resource, readOnly || escalates ? READ : verbs),
           ...(scale ? [allow(resource, subresourceVerbs, "scale")] : []),
           ...(steeredByStatus ? [allow(resource, subresourceVerbs, "status")] : []),
         ]),

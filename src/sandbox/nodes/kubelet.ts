@@ -138,6 +138,17 @@ function stepContainers(
   };
 }
 
+/** They start once the pod is initialized, and never again. */
+function stepEphemeral(pod: WholePod, now: number, initialized: boolean): ContainerStep[] | undefined {
+  const blocked = initialized ? undefined : { reason: "PodInitializing" };
+  return pod.spec.ephemeralContainers?.map((container) => {
+    const known = pod.status?.ephemeralContainerStatuses?.find(({ name }) => name === container.name);
+    const around = { pod, now, restartPolicy: "Never", reportsResources: false, fits: true, blocked };
+    const { status, wakeAt } = stepContainer(container, known, around);
+    return { status: { ...status, ready: false }, wakeAt };
+  });
+}
+
 export function runPod(pod: WholePod, input: KubeletInput): KubeletOutput {
   const { now } = input;
   const old = pod.status ?? {};
@@ -157,6 +168,7 @@ export function runPod(pod: WholePod, input: KubeletInput): KubeletOutput {
       !sameComputeResources(resources, pod.spec.containers.find((c) => c.name === name)?.resources)
     );
   });
+  const ephemeral = stepEphemeral(pod, now, initialized);
   const podIP = old.podIP ?? input.podIP;
   return {
     status: {
@@ -170,7 +182,8 @@ export function runPod(pod: WholePod, input: KubeletInput): KubeletOutput {
       initContainerStatuses:
         init.length > 0 ? initStatuses.map((status) => (finished ? ended(status, 0, now) : status)) : undefined,
       containerStatuses: statuses.toSorted((a, b) => (a.name < b.name ? -1 : 1)),
+      ephemeralContainerStatuses: ephemeral?.map(({ status }) => status),
     },
-    wakeAt: earliest([...init, ...regular].map(({ wakeAt }) => wakeAt)),
+    wakeAt: earliest([...init, ...regular, ...(ephemeral ?? [])].map(({ wakeAt }) => wakeAt)),
   };
 }

@@ -23,6 +23,7 @@ import { interner } from "#runtime/cache/interner";
 import { earliest } from "#runtime/plan";
 import type { Index, Source } from "#runtime/view";
 import { type Observation, observe } from "../in-place/runtime-report.ts";
+import { type EphemeralState, slimEphemeral } from "./ephemeral.ts";
 
 export interface PodContainer extends Pick<Container, "name" | "image" | "resources" | "resizePolicy"> {
   /** From the container's launch barrier, if it has one. */
@@ -50,6 +51,7 @@ export interface PodContainerStatus
 
 /** Of the annotations, only those of `isKeptAnnotation` are present. */
 export interface Pod extends KubeObject {
+  readonly ephemeral?: readonly EphemeralState[];
   readonly spec: {
     readonly nodeName?: string;
     readonly restartPolicy?: string;
@@ -214,6 +216,7 @@ export function slimPod(whole: WholePod, share: Share = (value) => value): Pod {
       claims: share((spec.volumes ?? []).flatMap((volume) => volume.persistentVolumeClaim?.claimName ?? [])),
     },
     status: slimStatus(whole, share),
+    ...(spec.ephemeralContainers && { ephemeral: slimEphemeral(whole) }),
   };
 }
 
@@ -247,7 +250,7 @@ export function isMirror(pod: WholePod): boolean {
 }
 
 /** It waits for more than its turn to start. */
-export function isInTrouble({ waiting }: PodContainerStatus): boolean {
+export function isInTrouble({ waiting }: Pick<PodContainerStatus, "waiting">): boolean {
   return Boolean(waiting) && waiting !== "ContainerCreating" && waiting !== "PodInitializing";
 }
 

@@ -49,6 +49,8 @@ export interface Inspector<T extends KubeObject = KubeObject> {
   injectsInto?(object: T, view: View): readonly Pod[];
   /** For `plan`: the names of the Rollouts whose releases it judges. */
   judges?(object: T, view: View): string[];
+  /** For `plan`: what the object would do as written, where that is nothing that the dry run plays. */
+  effects?(this: void, object: T, context: Context): string[];
   readonly release?: ReleaseInspector<T>;
 
   /** For `check` and `plan`: what it names in its namespace, apart from a workload. The object may have any shape. */
@@ -64,6 +66,18 @@ export interface Inspector<T extends KubeObject = KubeObject> {
   readonly invalidSpec?: object;
   /** For `doctor`: what objects of this kind would give a pod at admission, and it does not have. */
   readonly audit?: PodAudit;
+  /** For `doctor`, on a kind that an earlier version stored and did not act on. */
+  readonly dormancy?: Dormancy<T>;
+}
+
+/** Each text completes a sentence about the object. The object may have any spec that OpenKruise's CRD stores. */
+export interface Dormancy<T extends KubeObject> {
+  /** What it starts to do once the kind is served. */
+  wakes(object: T, context: Context): string | undefined;
+  /** What it does not do even then, until someone acts. */
+  asleep?(object: T, context: Context): string | undefined;
+  /** Objects of other kinds that start to have an effect then. Each text is a whole sentence. */
+  others?(context: Context): string[];
 }
 
 /** The input's objects of a kind that may share a namespace with the one at hand. Of our kinds, only the valid ones. */

@@ -6,6 +6,7 @@ import { PATCH_TYPES } from "#kube/patch";
 const MERGE_KEYS = {
   containers: "name",
   initContainers: "name",
+  ephemeralContainers: "name",
   env: "name",
   volumes: "name",
   webhooks: "name",

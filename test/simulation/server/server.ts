@@ -111,7 +111,12 @@ export class MemoryServer {
       (resource) => resource.group === group && (resource.version === version || this.kinds.has(idOf(resource))),
     );
     const entries = served.map(({ plural, kind, namespaced }) => ({ name: plural, kind, namespaced }));
-    return { resources: group === "" ? [...entries, { name: "pods/resize", kind: "Pod" }] : entries };
+    return {
+      resources:
+        group === ""
+          ? [...entries, ...["pods/resize", "pods/ephemeralcontainers"].map((name) => ({ name, kind: "Pod" }))]
+          : entries,
+    };
   }
 
   #existing(call) {

@@ -37,6 +37,7 @@ function fixedPodSpec({ containers, initContainers, ...rest }, subresource) {
     containers: containers.map(blank),
     initContainers: initContainers?.map(blank),
     tolerations: undefined,
+    ...(subresource === "ephemeralcontainers" && { ephemeralContainers: undefined }),
   };
 }
 
@@ -59,7 +60,7 @@ export function forUpdate(resource, old, written, subresource, custom) {
       status: written.status,
       metadata: custom ? old.metadata : { ...written.metadata, ownerReferences: old.metadata.ownerReferences },
     };
-  if (subresource === "resize") next = { ...old, spec: written.spec };
+  if (subresource === "resize" || subresource === "ephemeralcontainers") next = { ...old, spec: written.spec };
   if ((next.metadata.uid ?? uid) !== uid)
     throw refusal(422, "Invalid", `${resource.kind} "${name}" is invalid: metadata.uid: field is immutable`, name);
   if (

@@ -34,7 +34,7 @@ export function contextOf({ view = viewOf([]), gates = "", ...rest } = {}) {
     random,
     flags: {},
     namespace: "kruise-system",
-    server: { minor: 34, podResize: true },
+    server: { minor: 34, podResize: true, ephemeralContainers: true },
     failures: [],
     ...rest,
   };
