@@ -28,6 +28,7 @@ const COMMANDS: readonly { name: string; summary: string; load(): Promise<{ decl
   { name: "rollout", summary: "follow and steer a staged release", load: () => import("./commands/rollout.ts") },
   { name: "gate", summary: "try a gate's checks before a release does", load: () => import("./gate/command.ts") },
   { name: "restart", summary: "restart containers of a running pod", load: () => import("./commands/restart.ts") },
+  { name: "forget", summary: "let a pinned pod go to another node", load: () => import("./commands/forget.ts") },
   {
     name: "manifests",
     summary: "print what there is to install, as YAML",

@@ -9,6 +9,7 @@ import { flowControlInspector } from "#features/flow-control/inspect";
 import { imageInspectors } from "#features/images/inspect";
 import { launchOrderAudit } from "#features/launch-priority/inspect";
 import { meshInspector } from "#features/mesh/inspect";
+import { podStateInspector } from "#features/persistent-pod-state/inspect";
 import { readinessGateAudit } from "#features/pod-readiness/inspect";
 import { markerInspector, nodeProbeInspector } from "#features/probes/inspect";
 import { restartInspector } from "#features/restart/inspect";
@@ -28,6 +29,7 @@ import type { PodAudit } from "#workload/status/omission";
 export const INSPECTORS: readonly Inspector[] = [
   cloneSetInspector,
   statefulSetInspector,
+  podStateInspector,
   daemonSetInspector,
   broadcastJobInspector,
   cronJobInspector,

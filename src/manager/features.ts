@@ -10,6 +10,7 @@ import { generatedBudgets } from "#features/generated-budgets/feature";
 import { images } from "#features/images/feature";
 import { launchPriority } from "#features/launch-priority/feature";
 import { mesh } from "#features/mesh/feature";
+import { persistentPodState } from "#features/persistent-pod-state/feature";
 import { podReadiness } from "#features/pod-readiness/feature";
 import { probes } from "#features/probes/feature";
 import { restart } from "#features/restart/feature";
@@ -30,6 +31,7 @@ import { scopedAdmission } from "./scoped-webhooks.ts";
 export const FEATURES: readonly Feature[] = [
   cloneSet,
   statefulSet,
+  persistentPodState,
   daemonSet,
   broadcastJob,
   cronJob,

@@ -3,6 +3,7 @@ import { budgetRule } from "#features/budget/guard";
 import { flowControlRule } from "#features/flow-control/guard";
 import { launchPriorityRule } from "#features/launch-priority/admission";
 import { meshRule } from "#features/mesh/inject";
+import { podStateRule } from "#features/persistent-pod-state/admission";
 import { readinessGateRule } from "#features/pod-readiness/admission";
 import { serverlessProbeRule } from "#features/probes/pod-rule";
 import { workloadHoldRule } from "#features/rollout/hold/admission";
@@ -23,6 +24,7 @@ const POD_MUTATIONS: readonly ScopedRule[] = [
   spreadRule,
   sidecarRule,
   launchPriorityRule,
+  podStateRule,
   meshRule,
   serverlessProbeRule,
 ];

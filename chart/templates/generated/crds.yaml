@@ -1750,6 +1750,305 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: persistentpodstates.apps.kruise.io
+  annotations:
+    helm.sh/resource-policy: keep
+    {{- with include "trimtab.caAnnotations" $ }}{{ nindent 4 . }}{{ end }}
+spec:
+  group: apps.kruise.io
+  scope: Namespaced
+  names:
+    kind: PersistentPodState
+    listKind: PersistentPodStateList
+    plural: persistentpodstates
+    singular: persistentpodstate
+  conversion:
+    strategy: Webhook
+    webhook:
+      clientConfig:
+        service:
+          namespace: {{ .Values.installation.namespace | quote }}
+          name: kruise-webhook-service
+          path: /convert
+          port: 443
+      conversionReviewVersions:
+        - v1
+        - v1beta1
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: false
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A PersistentPodState sends each new pod of a stateful workload to where the last pod of that name ran.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always PersistentPodState.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - targetRef
+              properties:
+                targetRef:
+                  type: object
+                  required:
+                    - apiVersion
+                    - kind
+                    - name
+                  properties:
+                    apiVersion:
+                      type: string
+                      description: Such as apps/v1. Only its group counts.
+                    kind:
+                      type: string
+                      description: StatefulSet, or a listed custom kind.
+                    name:
+                      type: string
+                      description: Its name.
+                  description: The workload. It need not exist yet, and cannot be changed.
+                persistentPodAnnotations:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - key
+                    properties:
+                      key:
+                        type: string
+                        description: Its key.
+                    description: One annotation.
+                  description: Annotations of the pod to save in the status, for other programs. They are not put back.
+                requiredPersistentTopology:
+                  type: object
+                  required:
+                    - nodeTopologyKeys
+                  properties:
+                    nodeTopologyKeys:
+                      type: array
+                      items:
+                        type: string
+                      description: Keys of node labels, such as topology.kubernetes.io/zone.
+                  description: A pod must return to a node with the same values of these labels.
+                preferredPersistentTopology:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - weight
+                      - preference
+                    properties:
+                      weight:
+                        type: integer
+                        format: int32
+                        description: From 1 to 100, as in a node affinity.
+                      preference:
+                        type: object
+                        required:
+                          - nodeTopologyKeys
+                        properties:
+                          nodeTopologyKeys:
+                            type: array
+                            items:
+                              type: string
+                            description: Keys of node labels, such as topology.kubernetes.io/zone.
+                        description: The labels that it is about.
+                    description: One preference.
+                  description: A pod prefers nodes with the same values of these labels.
+                persistentPodStateRetentionPolicy:
+                  type: string
+                  description: WhenScaled (the default) drops the record of a pod that is scaled away. WhenDeleted keeps it while the workload exists.
+              description: Whose pods to remember, and what of their places.
+            status:
+              type: object
+              required:
+                - observedGeneration
+              properties:
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation of the spec that this status describes.
+                podStates:
+                  type: object
+                  additionalProperties:
+                    type: object
+                    properties:
+                      nodeName:
+                        type: string
+                        description: Its node.
+                      nodeTopologyLabels:
+                        type: object
+                        additionalProperties:
+                          type: string
+                        description: That node's values of the required and preferred labels.
+                      annotations:
+                        type: object
+                        additionalProperties:
+                          type: string
+                        description: The pod's values of persistentPodAnnotations.
+                    description: Where the pod of this name was last ready.
+                  description: The records, by pod name.
+              description: What is remembered.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: KIND
+          type: string
+          jsonPath: .spec.targetRef.kind
+          description: The target's kind.
+        - name: TARGET
+          type: string
+          jsonPath: .spec.targetRef.name
+          description: The target's name.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+    - name: v1beta1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A PersistentPodState sends each new pod of a stateful workload to where the last pod of that name ran.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always PersistentPodState.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - targetRef
+              properties:
+                targetRef:
+                  type: object
+                  required:
+                    - apiVersion
+                    - kind
+                    - name
+                  properties:
+                    apiVersion:
+                      type: string
+                      description: Such as apps/v1. Only its group counts.
+                    kind:
+                      type: string
+                      description: StatefulSet, or a listed custom kind.
+                    name:
+                      type: string
+                      description: Its name.
+                  description: The workload. It need not exist yet, and cannot be changed.
+                persistentPodAnnotations:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - key
+                    properties:
+                      key:
+                        type: string
+                        description: Its key.
+                    description: One annotation.
+                  description: Annotations of the pod to save in the status, for other programs. They are not put back.
+                requiredPersistentTopology:
+                  type: object
+                  required:
+                    - keys
+                  properties:
+                    keys:
+                      type: array
+                      items:
+                        type: string
+                      description: Keys of node labels, such as topology.kubernetes.io/zone.
+                  description: A pod must return to a node with the same values of these labels.
+                preferredPersistentTopology:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - weight
+                      - preference
+                    properties:
+                      weight:
+                        type: integer
+                        format: int32
+                        description: From 1 to 100, as in a node affinity.
+                      preference:
+                        type: object
+                        required:
+                          - keys
+                        properties:
+                          keys:
+                            type: array
+                            items:
+                              type: string
+                            description: Keys of node labels, such as topology.kubernetes.io/zone.
+                        description: The labels that it is about.
+                    description: One preference.
+                  description: A pod prefers nodes with the same values of these labels.
+                persistentPodStateRetentionPolicy:
+                  type: string
+                  description: WhenScaled (the default) drops the record of a pod that is scaled away. WhenDeleted keeps it while the workload exists.
+              description: Whose pods to remember, and what of their places.
+            status:
+              type: object
+              required:
+                - observedGeneration
+              properties:
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation of the spec that this status describes.
+                podStates:
+                  type: object
+                  additionalProperties:
+                    type: object
+                    properties:
+                      nodeName:
+                        type: string
+                        description: Its node.
+                      nodeTopologyLabels:
+                        type: object
+                        additionalProperties:
+                          type: string
+                        description: That node's values of the required and preferred labels.
+                      annotations:
+                        type: object
+                        additionalProperties:
+                          type: string
+                        description: The pod's values of persistentPodAnnotations.
+                    description: Where the pod of this name was last ready.
+                  description: The records, by pod name.
+              description: What is remembered.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: KIND
+          type: string
+          jsonPath: .spec.targetRef.kind
+          description: The target's kind.
+        - name: TARGET
+          type: string
+          jsonPath: .spec.targetRef.name
+          description: The target's name.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: daemonsets.apps.kruise.io
   annotations:
     helm.sh/resource-policy: keep
@@ -3267,6 +3566,250 @@ spec:
           type: date
           jsonPath: .status.lastScheduleTime
           description: Time since its latest run.
+        - name: AGE
+          type: date
+          jsonPath: .metadata.creationTimestamp
+          description: Time since the object was created.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: ephemeraljobs.apps.kruise.io
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: apps.kruise.io
+  scope: Namespaced
+  names:
+    kind: EphemeralJob
+    listKind: EphemeralJobList
+    plural: ephemeraljobs
+    singular: ephemeraljob
+    shortNames:
+      - ejob
+  conversion:
+    strategy: None
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: An EphemeralJob adds ephemeral containers to running pods, a few pods at a time.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always EphemeralJob.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - selector
+                - template
+              properties:
+                selector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present, with these values.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - operator
+                        properties:
+                          key:
+                            type: string
+                            description: The label's key.
+                          operator:
+                            type: string
+                            description: In, NotIn, Exists or DoesNotExist.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        description: One requirement on a label.
+                      description: Requirements that must all hold.
+                  description: The pods of the namespace that get the containers. It must not be empty.
+                  x-kubernetes-map-type: atomic
+                template:
+                  type: object
+                  required:
+                    - ephemeralContainers
+                  properties:
+                    ephemeralContainers:
+                      type: array
+                      items:
+                        type: object
+                        description: Its fields are those of `kubectl explain pod.spec.ephemeralContainers`.
+                        x-kubernetes-preserve-unknown-fields: true
+                      description: They are added in one write, and can never be changed or removed.
+                  description: What each pod gets.
+                replicas:
+                  type: integer
+                  format: int32
+                  description: At most this many pods get them, the oldest first. By default all.
+                parallelism:
+                  type: integer
+                  format: int32
+                  description: How many pods may have containers of the job that have not ended. Default 1.
+                paused:
+                  type: boolean
+                  description: Add no more containers. Those that run go on.
+                activeDeadlineSeconds:
+                  type: integer
+                  format: int64
+                  description: Seconds after its start at which an unfinished job fails. By default, a day.
+                ttlSecondsAfterFinished:
+                  type: integer
+                  format: int32
+                  description: Seconds after its end at which the job is deleted. Default 1800.
+              description: Which containers to add to which pods.
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation of the spec that this status describes.
+                lastProgressTime:
+                  type: string
+                  description: "While it should be moving: when it last did. Stalled counts from here."
+                  format: date-time
+                fewestRemaining:
+                  type: integer
+                  format: int64
+                  description: "While it should be moving: the least work that has been left so far."
+                phase:
+                  type: string
+                  description: Waiting, Running, Paused, Succeeded, Failed or Error.
+                match:
+                  type: integer
+                  format: int32
+                  description: Pods that the job is for.
+                waiting:
+                  type: integer
+                  format: int32
+                  description: Pods whose containers have not started.
+                running:
+                  type: integer
+                  format: int32
+                  description: Pods in which a container runs.
+                succeeded:
+                  type: integer
+                  format: int32
+                  description: Pods in which every container exited with 0.
+                failed:
+                  type: integer
+                  format: int32
+                  description: Pods in which a container failed, or that refused the containers.
+                startTime:
+                  type: string
+                  description: When the job began.
+                  format: date-time
+                completionTime:
+                  type: string
+                  description: When the job ended, whether or not it succeeded.
+                  format: date-time
+                refusals:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - pod
+                      - uid
+                      - message
+                      - since
+                    properties:
+                      pod:
+                        type: string
+                        description: Its name.
+                      uid:
+                        type: string
+                        description: Its UID.
+                      message:
+                        type: string
+                        description: What the API server said.
+                      since:
+                        type: string
+                        description: When that first happened.
+                        format: date-time
+                      final:
+                        type: boolean
+                        description: It is not tried again, and counts as failed.
+                    description: One pod.
+                  description: Pods to which the containers could not be added.
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                    properties:
+                      type:
+                        type: string
+                        description: What the condition is about.
+                      status:
+                        type: string
+                        description: True or False.
+                      reason:
+                        type: string
+                        description: Why, in one word for programs.
+                      message:
+                        type: string
+                        description: Why, for people.
+                      lastProbeTime:
+                        type: string
+                        description: When it was judged.
+                        format: date-time
+                      lastTransitionTime:
+                        type: string
+                        description: When its status last changed.
+                        format: date-time
+                    description: One aspect of the job's state.
+                  description: "Ready, Reconciling and Stalled; and what has happened: Initialized, MatchedEmpty, JobSucceeded, JobFailed, JobError."
+              description: How far the job has come.
+              default:
+                observedGeneration: 0
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: STATUS
+          type: string
+          jsonPath: .status.phase
+          description: The job's phase.
+        - name: MATCH
+          type: integer
+          jsonPath: .status.match
+          description: Pods that the job is for.
+        - name: SUCCEED
+          type: integer
+          jsonPath: .status.succeeded
+          description: Pods that succeeded.
+        - name: FAILED
+          type: integer
+          jsonPath: .status.failed
+          description: Pods that failed.
+        - name: RUNNING
+          type: integer
+          jsonPath: .status.running
+          description: Pods in which a container runs.
+        - name: WAITING
+          type: integer
+          jsonPath: .status.waiting
+          description: Pods whose containers have not started.
         - name: AGE
           type: date
           jsonPath: .metadata.creationTimestamp

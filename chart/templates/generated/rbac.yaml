@@ -71,6 +71,12 @@ rules:
   - apiGroups:
       - ""
     resources:
+      - pods/ephemeralcontainers
+    verbs:
+      - patch
+  - apiGroups:
+      - ""
+    resources:
       - pods/finalizers
     verbs:
       - update
@@ -229,9 +235,11 @@ rules:
     resourceNames:
       - clonesets.apps.kruise.io
       - statefulsets.apps.kruise.io
+      - persistentpodstates.apps.kruise.io
       - daemonsets.apps.kruise.io
       - broadcastjobs.apps.kruise.io
       - advancedcronjobs.apps.kruise.io
+      - ephemeraljobs.apps.kruise.io
       - sidecarsets.apps.kruise.io
       - nodeimages.apps.kruise.io
       - imagepulljobs.apps.kruise.io
@@ -425,6 +433,22 @@ rules:
   - apiGroups:
       - apps.kruise.io
     resources:
+      - ephemeraljobs
+    verbs:
+      - delete
+      - get
+      - list
+      - patch
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - ephemeraljobs/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
       - imagelistpulljobs
     verbs:
       - create
@@ -490,6 +514,23 @@ rules:
       - list
       - patch
       - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - persistentpodstates
+    verbs:
+      - create
+      - delete
+      - get
+      - list
+      - patch
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - persistentpodstates/status
+    verbs:
+      - patch
   - apiGroups:
       - apps.kruise.io
     resources:
@@ -1208,6 +1249,14 @@ rules:
   - apiGroups:
       - apps.kruise.io
     resources:
+      - ephemeraljobs
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
       - imagelistpulljobs
     verbs:
       - get
@@ -1221,6 +1270,20 @@ rules:
       - get
       - list
       - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - persistentpodstates
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - persistentpodstates/status
+    verbs:
+      - get
   - apiGroups:
       - apps.kruise.io
     resources:
@@ -1435,6 +1498,14 @@ rules:
   - apiGroups:
       - apps.kruise.io
     resources:
+      - ephemeraljobs
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
       - imagelistpulljobs
     verbs:
       - create
@@ -1458,6 +1529,27 @@ rules:
       - patch
       - update
       - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - persistentpodstates
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - persistentpodstates/status
+    verbs:
+      - get
+      - patch
+      - update
   - apiGroups:
       - apps.kruise.io
     resources:
@@ -1743,6 +1835,14 @@ rules:
   - apiGroups:
       - apps.kruise.io
     resources:
+      - ephemeraljobs
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
       - imagelistpulljobs
     verbs:
       - create
@@ -1766,6 +1866,27 @@ rules:
       - patch
       - update
       - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - persistentpodstates
+    verbs:
+      - create
+      - delete
+      - deletecollection
+      - get
+      - list
+      - patch
+      - update
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - persistentpodstates/status
+    verbs:
+      - get
+      - patch
+      - update
   - apiGroups:
       - apps.kruise.io
     resources:

@@ -62,9 +62,11 @@ rules:
     resourceNames:
       - clonesets.apps.kruise.io
       - statefulsets.apps.kruise.io
+      - persistentpodstates.apps.kruise.io
       - daemonsets.apps.kruise.io
       - broadcastjobs.apps.kruise.io
       - advancedcronjobs.apps.kruise.io
+      - ephemeraljobs.apps.kruise.io
       - sidecarsets.apps.kruise.io
       - nodeimages.apps.kruise.io
       - imagepulljobs.apps.kruise.io
@@ -95,9 +97,11 @@ rules:
     resourceNames:
       - clonesets.apps.kruise.io
       - statefulsets.apps.kruise.io
+      - persistentpodstates.apps.kruise.io
       - daemonsets.apps.kruise.io
       - broadcastjobs.apps.kruise.io
       - advancedcronjobs.apps.kruise.io
+      - ephemeraljobs.apps.kruise.io
       - sidecarsets.apps.kruise.io
       - nodeimages.apps.kruise.io
       - imagepulljobs.apps.kruise.io
@@ -225,6 +229,20 @@ rules:
   - apiGroups:
       - apps.kruise.io
     resources:
+      - ephemeraljobs
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - ephemeraljobs/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
       - imagelistpulljobs
     verbs:
       - get
@@ -276,6 +294,20 @@ rules:
       - apps.kruise.io
     resources:
       - nodepodprobes/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - persistentpodstates
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - persistentpodstates/status
     verbs:
       - patch
   - apiGroups:

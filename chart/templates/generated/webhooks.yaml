@@ -140,6 +140,32 @@ webhooks:
       - v1
       - v1beta1
     {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: mephemeraljob.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /mutate-apps-kruise-io-ephemeraljob
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - apps.kruise.io
+        apiVersions:
+          - v1alpha1
+        resources:
+          - ephemeraljobs
+        operations:
+          - CREATE
+          - UPDATE
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: None
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
   - name: msidecarset.kb.io
     clientConfig:
       service:
@@ -491,6 +517,33 @@ webhooks:
       - v1
       - v1beta1
     {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: vpersistentpodstate.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-apps-kruise-io-persistentpodstate
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - apps.kruise.io
+        apiVersions:
+          - v1alpha1
+          - v1beta1
+        resources:
+          - persistentpodstates
+        operations:
+          - CREATE
+          - UPDATE
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
   - name: vdaemonset.kb.io
     clientConfig:
       service:
@@ -561,6 +614,32 @@ webhooks:
           - v1beta1
         resources:
           - advancedcronjobs
+        operations:
+          - CREATE
+          - UPDATE
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhookConfiguration.timeoutSeconds }}
+    admissionReviewVersions:
+      - v1
+      - v1beta1
+    {{- with include "trimtab.aksSelector" $ }}{{ nindent 4 . }}{{ end }}
+  - name: vephemeraljob.kb.io
+    clientConfig:
+      service:
+        namespace: {{ .Values.installation.namespace | quote }}
+        name: kruise-webhook-service
+        path: /validate-apps-kruise-io-ephemeraljob
+        port: 443
+    rules:
+      - scope: "*"
+        apiGroups:
+          - apps.kruise.io
+        apiVersions:
+          - v1alpha1
+        resources:
+          - ephemeraljobs
         operations:
           - CREATE
           - UPDATE

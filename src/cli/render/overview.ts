@@ -50,6 +50,14 @@ function subsetTable({ overview: { subsets = [] } }: Picture, paint: Paint): str
   return rows.length > 0 ? table([headings, ...rows]) : [];
 }
 
+function ownTable({ overview }: Picture, paint: Paint): string[] {
+  const { headings = [], rows = [] } = overview.table ?? {};
+  const painted = rows.map(({ cells, health }) =>
+    cells.map((cell, i) => (i === cells.length - 1 ? paint(COLOURS[health], printable(cell)) : printable(cell))),
+  );
+  return rows.length > 0 ? table([headings.map((heading) => paint("dim", heading)), ...painted]) : [];
+}
+
 function podCells({ pod, revision, state, subset }: PodRow, { zoneOf, clusterWide, overview }: Picture): string[] {
   const restarts = pod.status.containerStatuses.reduce((sum, { restartCount }) => sum + restartCount, 0);
   const { nodeName } = pod.spec;
@@ -110,7 +118,7 @@ export function draw(picture: Picture, paint: Paint): Frame {
     ...(overview.steps ? [stepLine(overview.steps, paint)] : []),
     ...(overview.traffic ? [printable(overview.traffic)] : []),
   ];
-  const subsets = subsetTable(picture, paint);
+  const subsets = [...subsetTable(picture, paint), ...ownTable(picture, paint)];
   const head = [
     `${paint("bold", title)}  ${paint("dim", printable(overview.facts.join(", ")))}`,
     `${paint("cyan", "█".repeat(filled))}${paint("dim", "░".repeat(BAR_WIDTH - filled))} ${count}`,

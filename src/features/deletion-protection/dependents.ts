@@ -1,5 +1,6 @@
 /** What would go with an object. Everything is read from the server: a cache could lack the one dependent that matters. */
 
+import { METADATA_LIST } from "#kube/client/client";
 import type { ApiRequest } from "#kube/client/transport";
 import { ApiError } from "#kube/errors";
 import { type Claim, isTerminating, type KubeObject, type List } from "#kube/objects";
@@ -11,8 +12,6 @@ import { isActive } from "#workload/pod/pod";
 
 /** Says what depends on the object, or returns undefined if nothing does. */
 export type Dependents = (object: KubeObject, view: View, resource: Resource) => string | undefined;
-
-const METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 interface Definition extends KubeObject {
   readonly spec: {
@@ -60,7 +59,7 @@ export const ofWorkload: Dependents = (object, view, resource) => {
 export const ofNamespace: Dependents = ({ metadata: { name: namespace } }, view) => {
   const query = { fieldSelector: "status.phase!=Succeeded,status.phase!=Failed" };
   return (
-    holds(view, "active pod", { path: pathOf(PODS, { namespace }), query, accept: METADATA_ONLY }) ??
+    holds(view, "active pod", { path: pathOf(PODS, { namespace }), query, accept: METADATA_LIST }) ??
     holds(
       view,
       "bound PersistentVolumeClaim",
@@ -77,6 +76,6 @@ export const ofDefinition: Dependents = (object, view) => {
   if (!version) return "it serves no version, so its instances cannot be listed";
   return holds(view, "instance", {
     path: pathOf({ group, version, ...names, namespaced: false }),
-    accept: METADATA_ONLY,
+    accept: METADATA_LIST,
   });
 };

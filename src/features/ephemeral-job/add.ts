@@ -27,7 +27,7 @@ const PULL_ERRORS = ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull"];
 /** How long a pod is tried before it counts as failed. An error of the server says less about it than a refusal does. */
 const PATIENCE = { refusal: 10_000, error: 120_000 };
 /** With this many on record no further pod is tried, which also bounds the status. */
-export const MOST_REFUSALS = 100;
+const MOST_REFUSALS = 100;
 const LONGEST_MESSAGE = 500;
 
 /** Those on record that still concern a target, with what the last pass has added. */

@@ -3,7 +3,6 @@ import { specProblems } from "#api/ephemeral-job/validate";
 import { findCondition } from "#kube/conditions";
 import { count, some } from "#kube/lists";
 import type { KubeObject } from "#kube/objects";
-import type { Context } from "#runtime/context";
 import type { View } from "#runtime/view";
 import { isInTrouble } from "#workload/pod/pod";
 import { conditionFact, type Inspector } from "#workload/status/inspector";
@@ -59,7 +58,7 @@ function overview(job: EphemeralJob, view: View): Overview {
   };
 }
 
-function effects(job: EphemeralJob, { view }: Context): string[] {
+function effects(job: EphemeralJob, _: unknown, view: View): string[] {
   const { spec, status } = job;
   if (status?.completionTime) return ["It has ended, and does not run again"];
   if (!mayRun(job)) return [`It adds no container until it has the annotation ${RUN_ANNOTATION}: "true"`];

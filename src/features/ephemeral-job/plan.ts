@@ -18,7 +18,7 @@ export const OLD_FINALIZER = "apps.kruise.io/ephemeralcontainers-cleanup";
 const DEFAULT_TTL = 1800;
 const DEFAULT_DEADLINE = 86_400;
 
-export const NOT_CONFIRMED = waitReason(
+const NOT_CONFIRMED = waitReason(
   "NotConfirmed",
   `run \`kubectl annotate ejob NAME ${RUN_ANNOTATION}=true\`, or delete it`,
   HALTS,

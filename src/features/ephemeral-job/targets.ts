@@ -32,7 +32,7 @@ export function mayRun({ metadata }: EphemeralJob): boolean {
 /** The kubelet does not start an ephemeral container again, and a wrong name cannot be edited. */
 const HOPELESS = ["RunContainerError", "InvalidImageName"];
 
-export function hasFailed({ exitCode, waiting = "" }: EphemeralState): boolean {
+function hasFailed({ exitCode, waiting = "" }: EphemeralState): boolean {
   return Boolean(exitCode) || HOPELESS.includes(waiting);
 }
 

@@ -2,6 +2,7 @@
 
 import { LABEL } from "#api/keys";
 import type { Kind } from "#api/kind";
+import { METADATA_LIST } from "#kube/client/client";
 import { jsonEqual } from "#kube/json";
 import { isSubdomain, isTerminating, type KubeObject, type List } from "#kube/objects";
 import { describeProblem, type Problem } from "#kube/problem";
@@ -14,7 +15,6 @@ import { misspeltKind, misspeltName, referenceIn, referredKind } from "#workload
 import { nearMisses, PROTECTABLE } from "#workload/safety/settings";
 import { privilegeFindings } from "./privileged.ts";
 
-const METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 const MOST_NAMES = "500";
 const MOST_WARNINGS = 20;
 
@@ -28,7 +28,7 @@ function referenceWarnings({ object, oldObject, namespace }: AdmissionRequest, v
   if (isSubdomain(name) && askOne(view, { method: "GET", path: pathOf(referred, { namespace, name }) }).code !== 404)
     return [];
   const path = pathOf(referred, { namespace });
-  const { code, body } = askOne(view, { method: "GET", path, query: { limit: MOST_NAMES }, accept: METADATA_ONLY });
+  const { code, body } = askOne(view, { method: "GET", path, query: { limit: MOST_NAMES }, accept: METADATA_LIST });
   const names = code === 200 ? ((body as List<KubeObject>).items ?? []).map(({ metadata }) => metadata.name) : [];
   if (names.includes(name)) return [];
   return misspeltName(reference, (kind) => (kind === referred ? names : []), "the namespace");

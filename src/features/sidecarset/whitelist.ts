@@ -11,8 +11,8 @@ import { CONFIG_MAPS } from "#kube/resource";
 import { matches, selectorProblems } from "#kube/selector";
 import type { Context } from "#runtime/context";
 import { readLive } from "#runtime/view";
+import { CONFIGURATION } from "#workload/owners/custom-kinds";
 
-const CONFIGURATION = "kruise-configuration";
 const KEY = "SidecarSet_PatchPodMetadata_WhiteList";
 
 const RULE = object("", {

@@ -8,13 +8,14 @@ import { byNamespace, type View } from "#runtime/view";
 import { replicaSetSource } from "#workload/native/deployment";
 import type { Reference } from "#workload/owners/controllers";
 import { deploymentSource, podsControlledBy, referenceKey, sourceOf } from "#workload/owners/controllers";
+import { isOfKind } from "#workload/owners/custom-kinds";
 import type { Placement } from "#workload/placement/placement";
 import { matchOf } from "#workload/placement/spread";
 import { type Pod, podSource } from "#workload/pod/pod";
 import { hashOf } from "#workload/revisions/revisions";
 import { spreadSource } from "#workload/sources";
 import { readWorkload, targetKindOf } from "./target.ts";
-import { isOfKind, whitelisted } from "./whitelist.ts";
+import { whitelisted } from "./whitelist.ts";
 
 export const ANY_VERSION = "versionIgnored";
 /** Owner references can form a ring. */

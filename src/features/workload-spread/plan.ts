@@ -6,6 +6,7 @@ import { type Action, type ActionType, act } from "#runtime/actions";
 import type { Context } from "#runtime/context";
 import { earliest, mergeAll, type Plan, waitReason } from "#runtime/plan";
 import { podsControlledBy, sourceOf } from "#workload/owners/controllers";
+import { configurationOf } from "#workload/owners/custom-kinds";
 import { hasPercentages } from "#workload/placement/spread";
 import { isActive, patchPod } from "#workload/pod/pod";
 import { outlookOf } from "./adaptive.ts";
@@ -15,7 +16,7 @@ import { heldUntil, settleLedger } from "./ledger.ts";
 import { membersOf, type SpreadPod } from "./membership.ts";
 import { type Tally, taken, withMissing } from "./places.ts";
 import { type Limits, limitsOf, targetKindOf, Unsized } from "./target.ts";
-import { whitelisted, whitelistOf } from "./whitelist.ts";
+import { whitelisted } from "./whitelist.ts";
 
 const SET_COST: ActionType = { what: "set the deletion cost of pod", failed: "PatchPodDeletionCostFailed" };
 const ADOPT_POD: ActionType = { what: "adopt pod", failed: "AdoptPodFailed" };
@@ -103,7 +104,7 @@ export function planSpread(spread: WorkloadSpread, context: Context): Plan {
   // Only an edit of the whitelist can make such a kind a target.
   const unlisted = active && !targetKindOf(targetRef) && typeof whitelisted(targetRef, context) === "string";
   const [poll, follows] = unlisted
-    ? [undefined, [whitelistOf(context)]]
+    ? [undefined, [configurationOf(context)]]
     : [active ? context.now + POLL : undefined, []];
   try {
     const plan = planWithin(spread, limitsOf(spread, context), context);

@@ -10,7 +10,8 @@ import { DEPLOYMENTS, JOBS, REPLICA_SETS, type Resource, STATEFUL_SETS } from "#
 import type { Context } from "#runtime/context";
 import { listLive, readLive, type View } from "#runtime/view";
 import { discoverKind, type Reference, throughScale } from "#workload/owners/controllers";
-import { isOfKind, whitelisted } from "./whitelist.ts";
+import { isOfKind } from "#workload/owners/custom-kinds";
+import { whitelisted } from "./whitelist.ts";
 
 export interface TargetKind {
   readonly resource: Resource<KubeObject>;

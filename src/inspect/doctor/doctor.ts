@@ -3,6 +3,7 @@ import { hasCode } from "#kube/errors";
 import { DEFINITIONS } from "#manager/install/publish";
 import { isOurs } from "#manager/process/other-managers";
 import { findInstallation } from "../cluster/installation.ts";
+import { dormantObjects } from "./dormant.ts";
 import { type CheckResult, type Finding, warning } from "./finding.ts";
 import { agentHealth, certificateHealth, crdHealth, leaderHealth, webhookHealth } from "./health.ts";
 import { podHealth } from "./pods.ts";
@@ -33,7 +34,9 @@ export async function diagnose(client: Client, namespace: string): Promise<Diagn
   const isForeign = holder ? !isOurs(holder) : Boolean(lease) && version === undefined;
   const home = isForeign ? (lease?.metadata.namespace ?? settings.namespace) : settings.namespace;
   const takeOver = (): Promise<Finding[]> => examine("take-over", () => takeOverResults(client, crds, home));
-  if (isForeign) return { installed: "OpenKruise", findings: await takeOver() };
+  const dormant = (): Promise<Finding[]> =>
+    examine(isForeign ? "take-over" : "upgrade", () => dormantObjects(client, crds, settings, isForeign));
+  if (isForeign) return { installed: "OpenKruise", findings: [...(await takeOver()), ...(await dormant())] };
   const now = Date.now();
   const findings = await Promise.all([
     examine("CRDs", () => crdHealth(client, crds)),
@@ -43,6 +46,7 @@ export async function diagnose(client: Client, namespace: string): Promise<Diagn
     examine("leader", () => leaderHealth(installation, now)),
     examine("agents", () => agentHealth(client, installation)),
     examine("pods", () => podHealth(client, settings)),
+    dormant(),
     // What a take-over left unserved is no fault of the install.
     takeOver().then((left) =>
       left.flatMap((finding): Finding[] => (finding.status === "ok" ? [] : [{ ...finding, status: "warning" }])),

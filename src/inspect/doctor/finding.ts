@@ -1,5 +1,5 @@
 export interface Finding {
-  readonly area: "CRDs" | "webhooks" | "certificates" | "leader" | "agents" | "pods" | "take-over";
+  readonly area: "CRDs" | "webhooks" | "certificates" | "leader" | "agents" | "pods" | "upgrade" | "take-over";
   readonly status: "ok" | "warning" | "problem";
   readonly message: string;
 }

@@ -20,7 +20,7 @@ import { type CheckResult, ok, problem, warning } from "./finding.ts";
 const keysOf = (objects: readonly KubeObject[]): string => some(objects.map(({ metadata }) => keyOf(metadata)));
 
 /** In the stored version, which takes no conversion. */
-function objectsOf(
+export function objectsOf(
   client: Client,
   { metadata, spec }: Definition,
   version = spec.versions.find(({ storage }) => storage)?.name ?? "",

@@ -152,7 +152,7 @@ export async function forecast(
     const ahead = await cluster.decide((context) => releaseForecast(subject, changed, context));
     const around = await cluster.decide((context) => routesAndGates(subject, changed, context));
     const judges = await cluster.decide(({ view }) => inspectorOf(resource).judges?.(object, view));
-    const effects = await cluster.decide((context) => inspectorOf(resource).effects?.(object, context));
+    const effects = await cluster.decide(({ view }) => inspectorOf(resource).effects?.(object, subject.old, view));
     const newPods = await describeNewPods(cluster, subject);
     early.set(subject, { ...early.get(subject), ...ahead, ...around, judges, effects, resize, newPods });
   }

@@ -45,12 +45,12 @@ export interface ObjectForecast {
   readonly gates?: readonly GateForecast[];
   /** For a RolloutGate: the Rollouts that it selects. */
   readonly judges?: readonly string[];
+  /** What it does to objects other than pods. */
+  readonly effects?: readonly string[];
   /** For a workload that is rolled back now, even if it is unchanged. */
   readonly rolledBack?: RollbackForecast;
   /** For a native workload: how many pods a change of `replicas` adds, or below 0 removes. */
   readonly resize?: number;
-  /** What an object does that touches no pod in a wave. */
-  readonly effects?: readonly string[];
   readonly newPods?: readonly NewPod[];
   readonly holds?: readonly Obstacle[];
   /** What it still waits for at the end. */

@@ -14,7 +14,7 @@ import { availableAt, type Pod, readySince, slimPod } from "#workload/pod/pod";
 import type { Fact } from "#workload/status/inspector";
 import { lastEvent } from "#workload/status/last-event";
 import { ENDS_BY_ITSELF, REFUSED, WAITING_FOR_HOOK } from "#workload/status/wait-reasons";
-import { inspectorOf, RELEASE_KINDS } from "../catalog.ts";
+import { INSPECTORS, inspectorOf, RELEASE_KINDS } from "../catalog.ts";
 import type { ClusterCopy } from "../cluster/cluster-copy.ts";
 import { type Cause, causeOf, grouped, nameOf } from "./cause.ts";
 import { podState } from "./pod-state.ts";
@@ -114,7 +114,7 @@ export class CauseFinder {
     const state = found ?? this.maturing(pod, owner);
     // Our own readiness gates are closed because of the wait, so they are not its cause.
     const isEffect = held.length > 0 && found?.ownGate;
-    const roots = state && !isEffect ? [causeOf(subject, state)] : [];
+    const roots = state && !isEffect ? [causeOf(subject, state, await this.keptFromNodes(pod))] : [];
     const since = pod.metadata.annotations?.[ANNOTATION.lifecycleTimestamp] ?? state?.since;
     const dependent = held.find(({ reason }) => reason !== WAITING_FOR_HOOK);
     const own = held.map((wait) =>
@@ -125,6 +125,14 @@ export class CauseFinder {
       ),
     );
     return dependent ? own : [...own, ...roots];
+  }
+
+  private async keptFromNodes(pod: Pod): Promise<Cause[]> {
+    if (pod.spec.nodeName) return [];
+    const facts = await this.cluster.decide(({ view }) =>
+      INSPECTORS.flatMap((each) => each.unschedulable?.(pod, view) ?? []),
+    );
+    return facts.map((fact) => causeOf(fact.about, fact));
   }
 
   private maturing(pod: Pod, owner: Subject | undefined): Fact | undefined {

@@ -14,6 +14,7 @@ const THROTTLED_TRIES = 5;
 const CONTINUE = /^\{(?:"\w+":"[^"]*",)*"metadata":\{"resourceVersion":"\d+","continue":"([\w=-]+)"/;
 /** Asks for a reply with the object's metadata alone, which spares both sides the rest. */
 export const METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+export const METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 export interface Selection {
   readonly namespace?: string;

@@ -108,5 +108,5 @@ export async function downgrade(migration: Migration, kinds: readonly Kind[], re
       conversion: { strategy: "None", webhook: null },
     }));
   for (const kind of kinds) await persistently(migration, () => relabelFieldOwners(migration, kind));
-  await flattenStrategies(migration);
+  if (kinds.some(({ resource }) => resource === UNITED_DEPLOYMENTS)) await flattenStrategies(migration);
 }

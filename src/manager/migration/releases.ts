@@ -106,9 +106,16 @@ export function isTrimtabOnly({ resource: { plural, group } }: Kind): boolean {
   return TRIMTAB_ONLY.test(`${plural}.${group}`);
 }
 
-/** For a kind that OpenKruise has. Before 1.9 it serves no other, but for the StatefulSet's older one. */
+/** The first release that stores a kind in our version, where that is not 1.9. */
+const STORED_SINCE: Readonly<Record<string, number>> = {
+  StatefulSet: OLDEST,
+  PersistentPodState: NEVER,
+  ResourceDistribution: NEVER,
+};
+
+/** For a kind that OpenKruise has. A release that stores v1alpha1 serves no other. */
 export function versionStoredBy(minor: number, { resource }: Kind): string {
-  return minor >= 9 || resource.kind === "StatefulSet" ? resource.version : "v1alpha1";
+  return minor >= (entry(STORED_SINCE, resource.kind) ?? 9) ? resource.version : "v1alpha1";
 }
 
 function leavesOf(value: unknown, path: string): string[] {

@@ -37,6 +37,7 @@ export interface Strategy {
 export interface Replicated extends KubeObject {
   readonly spec?: {
     readonly replicas?: number;
+    readonly ordinals?: { readonly start?: number };
     readonly selector?: LabelSelector;
     readonly template?: { readonly metadata?: { readonly labels?: StringMap; readonly annotations?: StringMap } };
     readonly strategy?: Strategy;
@@ -55,12 +56,13 @@ function slim({ metadata, spec = {} }: Replicated): Replicated {
   const annotations = compact({ ...settingsAmong(metadata.annotations), ...ours });
   const ofRelease = Object.fromEntries(RELEASE_LABELS.map((key) => [key, metadata.labels?.[key]]));
   const labels = compact({ ...settingsAmong(metadata.labels), ...ofRelease }) as StringMap | undefined;
-  const { replicas, selector, template, strategy, updateStrategy } = spec;
+  const { replicas, ordinals, selector, template, strategy, updateStrategy } = spec;
   const misplaced = compact(settingsAmong(template?.metadata?.annotations));
   return {
     metadata: slimMetadata(metadata, { generation: metadata.generation, labels, annotations }),
     spec: {
       replicas,
+      ...(ordinals && { ordinals }),
       selector,
       template: { metadata: { labels: template?.metadata?.labels, ...(misplaced && { annotations: misplaced }) } },
       strategy,

@@ -34,6 +34,8 @@ export interface Inspector<T extends KubeObject = KubeObject> {
   facts?(object: T, view: View): Fact[];
   /** For `why`: what lies behind one of its waits, in other objects. */
   behind?(object: T, wait: Wait, view: View): (Fact & { readonly about: Subject })[];
+  /** For `why` on a pod that has no node: the part that objects of this kind have in that. */
+  unschedulable?(pod: Pod, view: View): (Fact & { readonly about: Subject })[];
   /** For `why`: what gates have found. */
   gates?(object: T, view: View): GateReport[];
   /** For `why` on a pod: what objects of this kind did to it. With `hidden`, the user may not list them. */
@@ -49,8 +51,8 @@ export interface Inspector<T extends KubeObject = KubeObject> {
   injectsInto?(object: T, view: View): readonly Pod[];
   /** For `plan`: the names of the Rollouts whose releases it judges. */
   judges?(object: T, view: View): string[];
-  /** For `plan`: what the object would do as written, where that is nothing that the dry run plays. */
-  effects?(this: void, object: T, context: Context): string[];
+  /** For `plan`: what applying it does to objects other than pods, a sentence each. */
+  effects?(object: T, old: T | undefined, view: View): string[];
   readonly release?: ReleaseInspector<T>;
 
   /** For `check` and `plan`: what it names in its namespace, apart from a workload. The object may have any shape. */
@@ -71,7 +73,7 @@ export interface Inspector<T extends KubeObject = KubeObject> {
 }
 
 /** Each text completes a sentence about the object. The object may have any spec that OpenKruise's CRD stores. */
-export interface Dormancy<T extends KubeObject> {
+interface Dormancy<T extends KubeObject> {
   /** What it starts to do once the kind is served. */
   wakes(object: T, context: Context): string | undefined;
   /** What it does not do even then, until someone acts. */

@@ -53,6 +53,11 @@ export interface Overview {
     readonly state: string;
     readonly health: Health;
   }[];
+  /** For an object that is about something other than pods. */
+  readonly table?: {
+    readonly headings: readonly string[];
+    readonly rows: readonly { readonly cells: readonly string[]; readonly health: Health }[];
+  };
   /** Newest first. */
   readonly revisions: readonly {
     readonly hash: string;
