@@ -3,10 +3,11 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import { expect } from "vitest";
 import { CLONESETS } from "#api/cloneset/schema";
+import { POD_STATES } from "#api/persistent-pod-state/schema";
 import { SIDECARSETS } from "#api/sidecarset/schema";
 import { ADVANCED_STATEFUL_SETS } from "#api/statefulset/schema";
 import { UNITED_DEPLOYMENTS } from "#api/united-deployment/schema";
-import { CRDS, DEPLOYMENTS, MUTATING_WEBHOOKS, PODS, REVISIONS, resource, SECRETS } from "#kube/resource";
+import { CRDS, DEPLOYMENTS, MUTATING_WEBHOOKS, PODS, REVISIONS, SECRETS } from "#kube/resource";
 import { condition, eventually, isReady, names, uids } from "../support/cluster.ts";
 import { converged, editSet } from "../support/kinds/cloneset.ts";
 import { OLD_CLONESETS, writeAsOpenKruise } from "../support/kinds/openkruise.ts";
@@ -16,7 +17,11 @@ import { layout, RELEASED } from "./support/helm.ts";
 import { incarnations, managers, nodesTest as test } from "./support/nodes.ts";
 import { KRUISE_ROLLOUTS, OPENKRUISE, standInChart } from "./support/stand-in.ts";
 
-const UNSERVED = resource("apps.kruise.io/v1alpha1", "PersistentPodState", "persistentpodstates");
+const OLD_STATES = { ...POD_STATES, version: "v1alpha1" };
+const POD_STATE = {
+  targetRef: { apiVersion: "apps/v1", kind: "StatefulSet", name: "kept" },
+  requiredPersistentTopology: { nodeTopologyKeys: ["kubernetes.io/hostname"] },
+};
 const MANAGER = { namespace: "kruise-system", name: "kruise-controller-manager" };
 const TAKE_OVER = ["take-over", "--chart", ...RELEASED, "--values=chart/values-sandbox.yaml"];
 const HAND_BACK = ["hand-back", "--to=1.6.2"];
@@ -174,7 +179,9 @@ test("a cluster is handed back and taken over, with Helm 3 and Helm 4, and no po
     `helm install trimtab ${await standInChart(ns, OPENKRUISE)} --take-ownership --wait --set daemon.port=10231`,
   );
   await helm3.shell(`helm install kruise-rollout ${await standInChart(ns, KRUISE_ROLLOUTS)} --take-ownership --wait`);
-  await eventually(() => ns.create(UNSERVED, { metadata: { name: "kept" } }));
+  await eventually(() =>
+    ns.create(OLD_STATES, { metadata: { name: "kept" }, spec: { ...POD_STATE, unheardOf: true } }),
+  );
   await writeAsOpenKruise(ns);
   await eventually(async () => expect((await ns.pods()).map(isReady)).toEqual([true, true]));
   const crds = uids(await ns.client.list(CRDS));
@@ -182,8 +189,8 @@ test("a cluster is handed back and taken over, with Helm 3 and Helm 4, and no po
   await underLoad(ns, async () => {
     const before = await installation(ns);
     const refused = await helm3.trimtab(TAKE_OVER);
-    expect(refused).toMatchObject({ code: 2, stdout: expect.stringContaining(`nothing would act on ${ns.name}/kept`) });
-    await ns.kubectl(["delete", "persistentpodstate", "kept"]);
+    expect(refused).toMatchObject({ code: 2, stdout: expect.stringContaining("spec.unheardOf is not served") });
+    await ns.patch(OLD_STATES, "kept", { spec: { unheardOf: null } });
     const listed = await succeeds(helm3.trimtab([...TAKE_OVER, "--dry-run"]));
     for (const text of ["Stop Kruise Rollouts' manager", "deletes ConfigMap kruise-system/kruise-only"])
       expect(listed).toContain(text);
@@ -211,6 +218,7 @@ test("a cluster is handed back and taken over, with Helm 3 and Helm 4, and no po
     await succeeds(helm3.trimtab(TAKE_OVER));
     await trimtabRuns(ns);
   });
+  await eventually(async () => expect((await ns.get(POD_STATES, "kept")).status).toEqual({ observedGeneration: 2 }));
   expect(await helm3.shell("helm get values trimtab")).toContain("port: 10231");
   expect(await succeeds(helm3.trimtab(TAKE_OVER))).toContain("already runs");
 
@@ -259,4 +267,5 @@ test("a cluster is handed back and taken over, with Helm 3 and Helm 4, and no po
   await eventually(async () => expect(await succeeds(helm4.trimtab(["doctor"]))).toMatch(/^ok +agents +2 of 2/m));
   await underLoad(ns, () => goBack(ns, helm4));
   expect(uids(await ns.client.list(CRDS))).toEqual(crds);
+  expect((await ns.get(OLD_STATES, "kept")).spec).toEqual(POD_STATE);
 }, 1_200_000);

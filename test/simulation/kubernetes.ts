@@ -25,7 +25,10 @@ function kubelet(world, pod) {
     return { again: 10_000 };
   }
   if (!pod.spec.nodeName) {
-    const nodeName = pinnedNode(pod.spec) ?? dice.pick(store.list(NODES)).metadata.name;
+    const nodeName =
+      pinnedNode(pod.spec) ??
+      pod.spec.nodeSelector?.["kubernetes.io/hostname"] ??
+      dice.pick(store.list(NODES)).metadata.name;
     if (!store.get(NODES, { name: nodeName })) return { again: 5000 };
     return store.write(PODS, pod, { ...pod, spec: { ...pod.spec, nodeName } }, "scheduler");
   }

@@ -3,11 +3,13 @@ import { outageScenario } from "./isolation/outages.ts";
 import { silenceScenario } from "./isolation/silence.ts";
 import { cloneSetScenario } from "./scenarios/cloneset.ts";
 import { daemonSetScenario } from "./scenarios/daemonset.ts";
+import { ephemeralJobScenario } from "./scenarios/ephemeral-job.ts";
 import { gateCasesScenario } from "./scenarios/gate-cases.ts";
 import { gatesScenario, gateWritesScenario } from "./scenarios/gates.ts";
 import { broadcastJobScenario, cronJobScenario, lateWriteScenario } from "./scenarios/jobs.ts";
 import { meshScenario } from "./scenarios/mesh.ts";
 import { nodeAgentScenario } from "./scenarios/node-agent.ts";
+import { podStateScenario } from "./scenarios/persistent-pod-state.ts";
 import { platformScenario } from "./scenarios/platform.ts";
 import { budgetScenario, flowControlScenario } from "./scenarios/protection.ts";
 import { resizeScenario } from "./scenarios/resize.ts";
@@ -27,10 +29,12 @@ import { spreadShapeScenario, workloadSpreadScenario } from "./scenarios/workloa
 export const SCENARIOS = [
   cloneSetScenario,
   statefulSetScenario,
+  podStateScenario,
   daemonSetScenario,
   resizeScenario,
   broadcastJobScenario,
   cronJobScenario,
+  ephemeralJobScenario,
   lateWriteScenario,
   budgetScenario,
   flowControlScenario,

@@ -1,8 +1,7 @@
-import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { kindsIn } from "#runtime/feature";
 import { FEATURES } from "../features.ts";
-import { isTrimtabOnly, knowsGate, minorOf, unknownTo } from "./releases.ts";
+import { isTrimtabOnly, knowsGate, minorOf, unknownTo, versionStoredBy } from "./releases.ts";
 
 const KINDS = kindsIn(FEATURES);
 const pod = (spec) => ({ template: { spec } });
@@ -85,7 +84,7 @@ test("the kinds that OpenKruise lacks are known", () => {
   ]);
 });
 
-test("the chart inherits from OpenKruise no CRD that it has itself", () => {
-  const template = readFileSync("chart/templates/inherited.yaml", "utf8");
-  expect(KINDS.filter(({ resource }) => template.includes(`"${resource.plural}"`))).toEqual([]);
+test("OpenKruise 1.9 stores all but two kinds in their newer version", () => {
+  const older = KINDS.filter((kind) => versionStoredBy(9, kind) !== kind.resource.version);
+  expect(older.map(({ resource }) => resource.kind)).toEqual(["PersistentPodState"]);
 });

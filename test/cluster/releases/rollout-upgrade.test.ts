@@ -12,6 +12,7 @@ import { NAMES } from "#manager/names";
 import { Layout } from "#sandbox/layout";
 import { launch, recordOf, stop } from "#sandbox/processes";
 import { eventually, Namespace, names } from "../../support/cluster.ts";
+import { leaveBehind } from "../../support/kinds/left-behind.ts";
 import { active, KINDS, Release } from "../../support/kinds/release.ts";
 import { tagOf } from "../../support/kinds/release-workloads.ts";
 import { approve, outcome, pausedAt, podsAre, rollout, rolloutReaches } from "../../support/kinds/rollout.ts";
@@ -52,11 +53,11 @@ async function restartManager(executable, ...flags) {
   await eventually(async () => expect((await fetch(`http://127.0.0.1:${health}/readyz`)).status).toBe(200));
 }
 
-/** As `helm upgrade` would: the CRDs and roles, and then the manager. */
+/** As `helm upgrade` would: the CRDs, roles and webhooks, and then the manager. */
 async function upgrade(ns) {
   const url = `https://127.0.0.1:${(await layout.ports()).webhook}`;
   const items = manifests(FEATURES, NAMES.namespace, { url }).filter(({ kind }) =>
-    /^(ClusterRole|CustomResourceDefinition)$/.test(kind),
+    /^(ClusterRole|CustomResourceDefinition|\w+WebhookConfiguration)$/.test(kind),
   );
   await ns.kubectl(["apply", "--server-side", "--force-conflicts", "-f", "-"], {
     apiVersion: "v1",
@@ -164,7 +165,7 @@ async function fingerprint({ ns }) {
   return [ns.name, pods, names([...(await ns.list(REVISIONS)), ...(await ns.list(REPLICA_SETS))])];
 }
 
-test("the swap restarts and reverts no pod and adds no revision, and after approval everything finishes", {
+test("the swap restarts and reverts no pod and adds no revision, no old job runs, and after approval everything finishes", {
   timeout: 600_000,
 }, async () => {
   const both = (kind) => [midStep(kind, false), midStep(kind, true)];
@@ -177,6 +178,8 @@ test("the swap restarts and reverts no pod and adds no revision, and after appro
   releases.push(...(await Promise.all(both("Deployment"))));
   const updates = await updating;
   sleepers.push(...(await stall()));
+  namespaces.push(await Namespace.create(layout));
+  const checkLeftBehind = await leaveBehind(namespaces.at(-1));
   const all = [done, ...releases, ...updates, ...sleepers];
   const before = await Promise.all(all.map(fingerprint));
 
@@ -198,6 +201,7 @@ test("the swap restarts and reverts no pod and adds no revision, and after appro
   expect(await Promise.all(all.map(fingerprint))).toEqual(before);
 
   await Promise.all([
+    checkLeftBehind(),
     ...releases.map(async (release) => {
       const { ns, options, written } = release;
       await approve(ns, 1);

@@ -1,3 +1,4 @@
+import { readFile } from "node:fs/promises";
 import { expect } from "vitest";
 import { EPHEMERAL_JOBS } from "#api/ephemeral-job/schema";
 import { PODS } from "#kube/resource";
@@ -24,6 +25,9 @@ async function startPods(ns, skip, ...specs) {
 test("examples/ephemeral-job.yaml serves two pods, one at a time, and goes after its TTL", async ({ ns, skip }) => {
   await startPods(ns, skip);
   const states = await ns.record();
+  const [workload] = (await readFile("examples/ephemeral-job.yaml", "utf8")).split("---");
+  await ns.kubectl(["apply", "-f", "-"], workload);
+  await eventually(async () => expect(await ns.pods()).toHaveLength(3));
   await ns.kubectl(["apply", "-f", "examples/ephemeral-job.yaml"]);
   const job = handle(ns, EPHEMERAL_JOBS, "inspect");
   const done = await job.reaches({ phase: "Succeeded", match: 2, succeeded: 2, failed: 0, running: 0, waiting: 0 });

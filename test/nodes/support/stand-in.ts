@@ -23,7 +23,6 @@ export const OPENKRUISE = {
   version: "1.6.2",
   env: { NAMESPACE: "kruise-system", PREFIX: "kruise", LEASE: "kruise-manager", GROUP: "apps.kruise.io" },
   has: (kind) => !isTrimtabOnly(kind) && kind.resource.group !== "rollouts.kruise.io",
-  unserved: ["PersistentPodState", "ResourceDistribution"],
   mutating: [
     ["mpod.kb.io", "/mutate-pod", "/v1/pods", ["CREATE"], PODS],
     ["mcloneset.kb.io", "/mutate-apps-kruise-io-v1alpha1-cloneset", "apps.kruise.io/v1alpha1/clonesets", WRITE],
@@ -51,31 +50,22 @@ export const KRUISE_ROLLOUTS = {
     GROUP: "rollouts.kruise.io",
   },
   has: (kind) => kind.resource.group === "rollouts.kruise.io",
-  unserved: [],
   mutating: [["mdeployment.kb.io", "/mutate-apps-v1-deployment", "apps/v1/deployments", ["UPDATE"], STAGED]],
   validating: [["vrollout.kb.io", "/validate-apps-rollout", "rollouts.kruise.io/v1beta1/rollouts", WRITE]],
 };
 
-function crdsOf({ has, unserved }, clientConfig) {
-  const others = unserved.map((kind) => ({
-    resource: {
-      group: "apps.kruise.io",
-      version: "v1alpha1",
-      kind,
-      plural: `${kind.toLowerCase()}s`,
-      namespaced: true,
-    },
-    versions: [{ name: "v1alpha1", fields: {} }],
-  }));
-  return [...kindsIn(FEATURES).filter(has), ...others].map((kind) => {
-    const { spec, ...crd } = crdOf(kind, clientConfig);
-    const converts = ["StatefulSet", "Rollout", "BatchRelease"].includes(kind.resource.kind);
-    const versions = converts
-      ? spec.versions
-      : [{ ...spec.versions.find(({ name }) => name === "v1alpha1"), storage: true }];
-    const conversion = converts ? spec.conversion : undefined;
-    return { ...crd, spec: { ...spec, conversion, versions: versions.map((each) => ({ ...each, schema: OPEN })) } };
-  });
+function crdsOf({ has }, clientConfig) {
+  return kindsIn(FEATURES)
+    .filter(has)
+    .map((kind) => {
+      const { spec, ...crd } = crdOf(kind, clientConfig);
+      const converts = ["StatefulSet", "Rollout", "BatchRelease"].includes(kind.resource.kind);
+      const versions = converts
+        ? spec.versions
+        : [{ ...spec.versions.find(({ name }) => name === "v1alpha1"), storage: true }];
+      const conversion = converts ? spec.conversion : undefined;
+      return { ...crd, spec: { ...spec, conversion, versions: versions.map((each) => ({ ...each, schema: OPEN })) } };
+    });
 }
 
 async function objectsOf(product) {
