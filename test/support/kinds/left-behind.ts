@@ -77,6 +77,8 @@ export async function leaveBehind(ns) {
     const pods = await ns.pods();
     expect([uids(pods), pods.flatMap((pod) => pod.spec.ephemeralContainers ?? [])]).toEqual([before, []]);
     await ns.kubectl(["annotate", "ephemeraljob/web", "trimtab.io/run=true"]);
-    await job.reaches({ phase: "Succeeded", succeeded: 1 });
+    // The nodes are still the first version's, which start no ephemeral container.
+    await job.reaches({ phase: "Waiting", waiting: 1 });
+    expect((await ns.get(PODS, "web-0")).spec.ephemeralContainers).toMatchObject([{ name: "probe" }]);
   };
 }
