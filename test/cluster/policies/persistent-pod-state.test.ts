@@ -1,7 +1,7 @@
 import { expect } from "vitest";
 import { POD_STATES } from "#api/persistent-pod-state/schema";
 import { ADVANCED_STATEFUL_SETS } from "#api/statefulset/schema";
-import { NODES, PODS, STATEFUL_SETS } from "#kube/resource";
+import { CONFIG_MAPS, CRDS, NODES, PODS, resource, STATEFUL_SETS } from "#kube/resource";
 import { clusterTest, eventually, isReady } from "../../support/cluster.ts";
 import { handle, runningStatefulSet } from "../../support/kinds/advanced.ts";
 import { succeeds, trimtab } from "../../support/run.ts";
@@ -110,8 +110,39 @@ test("generation leaves a hand-written object alone, and brings back its own", a
   await runningStatefulSet(ns, { replicas: 1, metadata: { annotations: asking(ZONE) } });
   await ns.event("PersistentPodStateNotGenerated", "does not own");
   expect((await ns.get(POD_STATES, "web")).spec).toEqual(spec);
-  for (const _ of ["the hand-written one", "the generated one"]) {
+  // First the hand-written one, then the generated one.
+  for (let round = 0; round < 2; round++) {
     await ns.kubectl(["delete", "persistentpodstate/web"]);
     await recorded(ns, "web", ["web-0"]);
   }
+});
+
+test("a custom kind is served from the moment that it is listed", async ({ ns, onTestFinished }) => {
+  const group = `${ns.name}.example.com`;
+  const kind = { apiVersion: `${group}/v1`, kind: "Shard" };
+  const shards = resource(kind.apiVersion, kind.kind, "shards");
+  const schema = { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } };
+  const versions = [{ name: "v1", served: true, storage: true, schema }];
+  const spec = { group, scope: "Namespaced", names: { kind: "Shard", plural: "shards" }, versions };
+  await ns.client.create(CRDS, { metadata: { name: `shards.${group}` }, spec });
+  const metadata = { name: "db", annotations: asking(ZONE) };
+  const shard = await eventually(() => ns.create(shards, { ...kind, metadata, spec: { replicas: 1 } }));
+  const byHand = { targetRef: { ...kind, name: "other" }, requiredPersistentTopology: { keys: [ZONE] } };
+  await expect(ns.create(POD_STATES, { metadata: { name: "other" }, spec: byHand })).rejects.toThrow(/WhiteList/);
+
+  const data = {
+    PPS_Watch_Custom_Workload_WhiteList: JSON.stringify({ workloads: [{ group, version: "v1", kind: "Shard" }] }),
+  };
+  const address = { namespace: "kruise-system", name: "kruise-configuration" };
+  await ns.client.create(CONFIG_MAPS, { metadata: address, data });
+  onTestFinished(() => ns.kubectl(["delete", "configmap", address.name, "-n", address.namespace]));
+  const ownerReferences = [{ ...kind, name: "db", uid: shard.metadata.uid, controller: true }];
+  const pod = { metadata: { name: "db-0", ownerReferences }, spec: { containers: [{ name: "app", image: "web:v1" }] } };
+  await ns.create(PODS, pod);
+  const { "db-0": record } = await recorded(ns, "db", ["db-0"]);
+  await ns.kubectl(["delete", "pod/db-0"]);
+  expect((await ns.create(PODS, pod)).spec.nodeSelector).toEqual(record.nodeTopologyLabels);
+  await ns.patch(shards, "db", { spec: { replicas: 0 } });
+  await ns.kubectl(["delete", "pod/db-0"]);
+  await recorded(ns, "db", []);
 });

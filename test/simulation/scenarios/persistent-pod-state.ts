@@ -94,11 +94,9 @@ export const podStateScenario = {
       ])();
     });
     // Someone follows the advice of `why` for each pod whose node is gone.
-    const rescue = world.actor(
-      PODS,
-      [5000, 9000],
-      async (pod) => void (isStranded(pod) && (await release(pod.metadata.name))),
-    );
+    const rescue = world.actor(PODS, [5000, 9000], async (pod) => {
+      if (isStranded(pod)) await release(pod.metadata.name);
+    });
     for (const { metadata } of store.list(PODS)) rescue(metadata);
     await settle(world, () => {
       const astray = wanted().filter((name) => {
