@@ -72,6 +72,8 @@ export const ANNOTATION = {
   matchedSpread: "apps.kruise.io/matched-workloadspread",
   overflow: "workloadspread.kruise.io/overflow",
   ignorePatchOnAdoption: "workloadspread.kruise.io/ignore-patch-existing-pods-metadata",
+  /** On both workloads while `trimtab migrate` moves pods between them, and afterwards on the emptied one. */
+  migration: "trimtab.io/migration",
   subsetPatch: "apps.kruise.io/subset-patch",
   /** On a subset's workload: the maxUnavailable that was put in place of its template's. */
   subsetMaxUnavailable: "trimtab.io/subset-max-unavailable",

@@ -79,6 +79,9 @@ export const TEMPLATE_COLUMNS: readonly Column[] = [
   wideColumn("IMAGES", ".spec.template.spec.containers[*].image", "The template's images."),
 ];
 
+/** For `kubectl get kruise`. Never add `all`: `kubectl delete all` would then take the workloads and their claims. */
+export const WORKLOAD_CATEGORIES: readonly string[] = ["kruise"];
+
 export const REPLICAS_SCALE: Kind["scale"] = {
   specReplicasPath: ".spec.replicas",
   statusReplicasPath: ".status.replicas",

@@ -78,7 +78,7 @@ function wordsFor({ resource: { kind, plural }, shortNames = [] }: Named): strin
   return [kind.toLowerCase(), plural, ...shortNames];
 }
 
-function kindsCalled<T extends { readonly kind: Named }>(written: string, known: readonly T[]): T[] {
+export function kindsCalled<T extends { readonly kind: Named }>(written: string, known: readonly T[]): T[] {
   const [noun = "", ...qualifier] = written.toLowerCase().split(".");
   const group = qualifier.join(".").replace(/^v\d\w*\./, "");
   return known.filter(({ kind }) => wordsFor(kind).includes(noun) && (group === "" || group === kind.resource.group));

@@ -25,9 +25,23 @@ const COMMANDS: readonly { name: string; summary: string; load(): Promise<{ decl
     load: () => import("./commands/doctor.ts"),
   },
   { name: "expr", summary: "write, try and plot resourcesPolicy expressions", load: () => import("./expr/command.ts") },
-  { name: "rollout", summary: "follow and steer a staged release", load: () => import("./commands/rollout.ts") },
+  { name: "set", summary: "change a workload's images", load: () => import("./commands/set.ts") },
+  {
+    name: "rollout",
+    summary: "follow and steer an update or a staged release",
+    load: () => import("./rollout/command.ts"),
+  },
   { name: "gate", summary: "try a gate's checks before a release does", load: () => import("./gate/command.ts") },
-  { name: "restart", summary: "restart containers of a running pod", load: () => import("./commands/restart.ts") },
+  {
+    name: "restart",
+    summary: "restart the containers of a pod or a workload in place",
+    load: () => import("./commands/restart.ts"),
+  },
+  {
+    name: "migrate",
+    summary: "move a Deployment's pods to a CloneSet, or back",
+    load: () => import("./commands/migrate.ts"),
+  },
   { name: "forget", summary: "let a pinned pod go to another node", load: () => import("./commands/forget.ts") },
   {
     name: "manifests",
@@ -77,6 +91,7 @@ const invocation: Invocation = {
 // kubectl users write -n=shop, which would otherwise name the namespace "=shop".
 const given = process.argv
   .slice(2)
+  .map((word) => word.replace(/^-w=/, "--watch="))
   .flatMap((word) => (/^-[a-z]=/.test(word) ? [word.slice(0, 2), word.slice(3)] : [word]));
 // kubectl asks a program of this name for a plugin's completions.
 const completing = given[0] === "__complete" || basename(process.argv[1] ?? "").startsWith("kubectl_complete-");

@@ -17,6 +17,8 @@ spec:
     singular: cloneset
     shortNames:
       - clone
+    categories:
+      - kruise
   conversion:
     strategy: Webhook
     webhook:
@@ -922,6 +924,8 @@ spec:
     shortNames:
       - sts
       - asts
+    categories:
+      - kruise
   conversion:
     strategy: Webhook
     webhook:
@@ -2064,6 +2068,8 @@ spec:
     shortNames:
       - daemon
       - ads
+    categories:
+      - kruise
   conversion:
     strategy: Webhook
     webhook:
@@ -2749,6 +2755,8 @@ spec:
     singular: broadcastjob
     shortNames:
       - bcj
+    categories:
+      - kruise
   conversion:
     strategy: None
   versions:
@@ -3087,6 +3095,8 @@ spec:
     singular: advancedcronjob
     shortNames:
       - acj
+    categories:
+      - kruise
   conversion:
     strategy: None
   versions:
@@ -9231,6 +9241,8 @@ spec:
     singular: uniteddeployment
     shortNames:
       - ud
+    categories:
+      - kruise
   conversion:
     strategy: Webhook
     webhook:

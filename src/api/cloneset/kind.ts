@@ -1,4 +1,13 @@
-import { AGE_COLUMN, countColumn, type Kind, REPLICAS_SCALE, TEMPLATE_COLUMNS, version, wideColumn } from "../kind.ts";
+import {
+  AGE_COLUMN,
+  countColumn,
+  type Kind,
+  REPLICAS_SCALE,
+  TEMPLATE_COLUMNS,
+  version,
+  WORKLOAD_CATEGORIES,
+  wideColumn,
+} from "../kind.ts";
 import { fromV1alpha1, toV1alpha1, v1alpha1Path } from "./convert.ts";
 import { alphaSpecSchema, CLONESETS, type CloneSet, specSchema, statusSchema } from "./schema.ts";
 
@@ -6,6 +15,7 @@ export const cloneSetKind: Kind<CloneSet> = {
   resource: CLONESETS,
   description: "A CloneSet runs interchangeable pods, like a Deployment, and can update them in place.",
   shortNames: ["clone"],
+  categories: WORKLOAD_CATEGORIES,
   versions: [
     version("v1alpha1", alphaSpecSchema, statusSchema, {
       toStored: fromV1alpha1,

@@ -1,4 +1,4 @@
-import { AGE_COLUMN, countColumn, type Kind, TEMPLATE_COLUMNS, version } from "../kind.ts";
+import { AGE_COLUMN, countColumn, type Kind, TEMPLATE_COLUMNS, version, WORKLOAD_CATEGORIES } from "../kind.ts";
 import { fromV1alpha1, toV1alpha1 } from "./convert.ts";
 import type { AdvancedDaemonSet } from "./schema.ts";
 import { ADVANCED_DAEMON_SETS, alphaSpecSchema, alphaStatusSchema, specSchema, statusSchema } from "./schema.ts";
@@ -8,6 +8,7 @@ export const advancedDaemonSetKind: Kind<AdvancedDaemonSet> = {
   description:
     "An Advanced DaemonSet runs one pod on each node, and can update them in place, in stages or on chosen nodes.",
   shortNames: ["daemon", "ads"],
+  categories: WORKLOAD_CATEGORIES,
   versions: [
     version("v1alpha1", alphaSpecSchema, alphaStatusSchema, { toStored: fromV1alpha1, fromStored: toV1alpha1 }),
     version("v1beta1", specSchema, statusSchema),

@@ -3,7 +3,7 @@ import { parseInt32, scaled } from "#kube/int-or-percent";
 import type { JsonObject } from "#kube/json";
 import type { ClaimTemplate } from "#kube/objects";
 import { ANNOTATION } from "../keys.ts";
-import { list, object, open, text } from "../schema.ts";
+import { integer, list, object, open, text } from "../schema.ts";
 import { annotation, int32Annotation, jsonAnnotation, timeAnnotation } from "./reader.ts";
 
 export const PRE_DOWNLOAD_TIMEOUT = int32Annotation(ANNOTATION.preDownloadTimeout);
@@ -28,6 +28,22 @@ export const PROGRESS_DEADLINE = annotation(
     const seconds = parseInt32(text) ?? 0;
     return seconds > 0 ? seconds : undefined;
   },
+);
+
+export interface MigrationRecord {
+  /** The kind that gets the pods. */
+  readonly to: string;
+  /** The pods of both workloads together. */
+  readonly total: number;
+  /** This workload's size and template as the migration last saw them, so that another writer's change shows. */
+  readonly replicas: number;
+  readonly template: string;
+}
+
+export const MIGRATION = jsonAnnotation<MigrationRecord>(
+  ANNOTATION.migration,
+  "a migration between two workloads",
+  object("", { to: text(), total: integer(""), replicas: integer(""), template: text() }),
 );
 
 export const SCHEDULED_AT = timeAnnotation(ANNOTATION.scheduledAt);

@@ -1,4 +1,12 @@
-import { AGE_COLUMN, countColumn, type Kind, REPLICAS_SCALE, TEMPLATE_COLUMNS, version } from "../kind.ts";
+import {
+  AGE_COLUMN,
+  countColumn,
+  type Kind,
+  REPLICAS_SCALE,
+  TEMPLATE_COLUMNS,
+  version,
+  WORKLOAD_CATEGORIES,
+} from "../kind.ts";
 import { fromV1alpha1, toV1alpha1 } from "./convert.ts";
 import type { AdvancedStatefulSet } from "./schema.ts";
 import { ADVANCED_STATEFUL_SETS, alphaSpecSchema, specSchema, statusSchema } from "./schema.ts";
@@ -8,6 +16,7 @@ export const advancedStatefulSetKind: Kind<AdvancedStatefulSet> = {
   description:
     "An Advanced StatefulSet runs numbered pods with claims of their own, and can update them in place and several at a time.",
   shortNames: ["sts", "asts"],
+  categories: WORKLOAD_CATEGORIES,
   versions: [
     version("v1alpha1", alphaSpecSchema, statusSchema, { toStored: fromV1alpha1, fromStored: toV1alpha1 }),
     version("v1beta1", specSchema, statusSchema),

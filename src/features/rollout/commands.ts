@@ -10,12 +10,13 @@ import {
   steering,
   wasRolledBack,
 } from "#api/rollout/schema";
-import type { Client } from "#kube/client/client";
+import { type Access, changeObject, retryingConflicts, type Written } from "#kube/client/change";
+import { type Client, FIELD_MANAGER } from "#kube/client/client";
 import { findCondition } from "#kube/conditions";
 import { hasCode } from "#kube/errors";
 import { digest } from "#kube/hash";
-import { withEntries } from "#kube/objects";
-import { apiVersionOf } from "#kube/resource";
+import { annotated, type KubeObject } from "#kube/objects";
+import { apiVersionOf, type Resource } from "#kube/resource";
 import { decideWith } from "#runtime/cache/cache-view";
 import { askingView } from "#runtime/cache/live-view";
 import { templateIdOf } from "#workload/native/deployment";
@@ -26,28 +27,16 @@ import type { PastRevision, ReleaseTarget, WorkloadKind } from "./kinds/kind.ts"
 import { kindFor, WORKLOAD_KINDS } from "./kinds/kinds.ts";
 import { annotationOf, isInRelease } from "./markers.ts";
 
-const TRIES = 10;
-
-export interface Access {
-  readonly client: Client;
-  readonly namespace: string;
-}
-
-interface Release {
+export interface Release {
   readonly rollout: Rollout;
   readonly kind: WorkloadKind;
   readonly workload: ReleaseTarget;
 }
 
-/** Reads and decides again when the object changed between the read and the write. */
-export async function retryingConflicts<T>(attempt: () => Promise<T>): Promise<T> {
-  for (let tries = 1; ; tries++) {
-    try {
-      return await attempt();
-    } catch (error) {
-      if (!hasCode(error, 409) || tries === TRIES) throw error;
-    }
-  }
+/** What a command did to one object. */
+export interface Change extends Written<KubeObject> {
+  readonly resource: Resource;
+  readonly message: string;
 }
 
 async function readRollout({ client, namespace }: Access, name: string): Promise<Rollout> {
@@ -65,7 +54,15 @@ async function read(access: Access, name: string): Promise<Release> {
   return { rollout, kind, workload };
 }
 
-/** The same, or else a workload that stays rolled back although the Rollout of that name has gone. */
+/** For a workload that stays rolled back although its Rollout has gone. A disabled one stands in for that. */
+export function orphanedRelease(kind: WorkloadKind, workload: ReleaseTarget, name: string): Release {
+  const { metadata } = workload;
+  const workloadRef = { apiVersion: apiVersionOf(kind.resource), kind: kind.resource.kind, name: metadata.name };
+  const rollout = { metadata: { ...metadata, name }, spec: { workloadRef, strategy: {}, disabled: true } };
+  return { kind, workload, rollout };
+}
+
+/** As `read`, or else a workload that stays rolled back although the Rollout of that name has gone. */
 async function readHeld(access: Access, name: string): Promise<Release> {
   const { client, namespace } = access;
   const gone = !(await client.get(ROLLOUTS, { namespace, name }));
@@ -75,14 +72,7 @@ async function readHeld(access: Access, name: string): Promise<Release> {
       throw error;
     });
     const workload = held.find((each) => holdOf(each)?.rollout === name);
-    if (!workload) continue;
-    const { metadata } = workload;
-    const workloadRef = { apiVersion: apiVersionOf(kind.resource), kind: kind.resource.kind, name: metadata.name };
-    return {
-      kind,
-      workload,
-      rollout: { metadata: { ...metadata, name }, spec: { workloadRef, strategy: {}, disabled: true } },
-    };
+    if (workload) return orphanedRelease(kind, workload, name);
   }
   return read(access, name);
 }
@@ -212,9 +202,15 @@ export function override(access: Access, name: string, { revision }: Pick<Expect
   });
 }
 
-export async function setPaused(access: Access, name: string, paused: boolean): Promise<string> {
-  await access.client.patch(ROLLOUTS, (await readRollout(access, name)).metadata, { spec: { strategy: { paused } } });
-  return `Rollout ${name} is ${paused ? "paused" : "resumed"}.`;
+export async function pauseRollout(access: Access, before: Rollout, paused: boolean): Promise<Change> {
+  const after = { ...before, spec: { ...before.spec, strategy: { ...before.spec.strategy, paused } } };
+  const written = await changeObject(access, ROLLOUTS, { before, after }, FIELD_MANAGER);
+  const message = `Rollout ${before.metadata.name} is ${paused ? "paused" : "resumed"}.`;
+  return { ...written, resource: ROLLOUTS, message };
+}
+
+export function setPaused(access: Access, name: string, paused: boolean): Promise<Change> {
+  return retryingConflicts(async () => pauseRollout(access, await readRollout(access, name), paused));
 }
 
 export interface HistoryEntry extends PastRevision {
@@ -239,7 +235,7 @@ export async function revisionsOf(
   }));
 }
 
-function historyOf({ client }: Access, { rollout, kind, workload }: Release): Promise<HistoryEntry[]> {
+export function historyOf({ client }: Access, { rollout, kind, workload }: Release): Promise<HistoryEntry[]> {
   const recorded = rollout.status?.phase === "Progressing" ? progressOf(rollout.status)?.stableRevision : undefined;
   const hold = holdOf(workload);
   const stable = hold?.former ?? hold?.stable ?? recorded ?? workload.metadata.labels?.[ROLLOUT_LABEL.stableRevision];
@@ -290,33 +286,41 @@ function alreadyThere({ rollout, workload }: Release, { number, stable }: Histor
   return `${going}, in steps. To skip them, run ${skip}.`;
 }
 
-export function undo(access: Access, name: string, { toRevision, now }: UndoOptions): Promise<string> {
-  return retryingConflicts(async () => {
-    const release = await readHeld(access, name);
-    const { rollout, kind, workload } = release;
-    const { metadata } = workload;
-    const subject = `${kind.resource.kind} ${metadata.name}`;
-    const to = destination(release, await historyOf(access, release), toRevision);
-    const missing = toRevision === undefined ? "earlier revision to go back to" : `revision ${toRevision}`;
-    if (!to) throw new Error(`${subject} has no ${missing}; see ${rolloutHint("history", rollout)}`);
-    const hold = holdOf(workload);
-    const hurries = now && isInRelease(workload) && !(hold && isGoingBack(hold));
-    if (to.current && !hurries) return alreadyThere(release, to, toRevision !== undefined);
-    // If the workload has a rollout-id, only a new id starts a release. Undo keeps the id, so it runs with no steps.
-    const atOnce = now || (!isInRelease(workload) && annotationOf(workload, ROLLOUT_LABEL.rolloutId) !== undefined);
-    const managed = !rollout.spec.disabled && atOnce;
-    const annotations = withEntries(metadata.annotations, { [RETURN_TO]: to.label });
-    const changes = [
-      { op: "replace", path: "/metadata/resourceVersion", value: metadata.resourceVersion },
-      { op: "replace", path: "/spec/template", value: to.template },
-      ...(managed ? [{ op: "add", path: "/metadata/annotations", value: annotations }] : []),
-    ];
-    const stored = await access.client.patch(kind.resource, metadata, changes, {
-      type: "json",
-      fieldManager: UNDO_FIELD_MANAGER,
-    });
-    if (to.stable) return `${subject} is going back to its stable template.`;
-    const how = isInRelease(stored) && !atOnce ? "as a new release" : "and rolls out with no steps";
-    return `${subject} has the template of revision ${to.number}, ${how}.`;
-  });
+/** One attempt, which fails with 409 if the workload has changed since it was read. */
+export async function undoRelease(access: Access, release: Release, { toRevision, now }: UndoOptions): Promise<Change> {
+  const { rollout, kind, workload } = release;
+  const { resource } = kind;
+  const subject = `${resource.kind} ${workload.metadata.name}`;
+  const to = destination(release, await historyOf(access, release), toRevision);
+  const missing = toRevision === undefined ? "earlier revision to go back to" : `revision ${toRevision}`;
+  if (!to) throw new Error(`${subject} has no ${missing}; see ${rolloutHint("history", rollout)}`);
+  const hold = holdOf(workload);
+  const hurries = now && isInRelease(workload) && !(hold && isGoingBack(hold));
+  if (to.current && !hurries) {
+    const message = alreadyThere(release, to, toRevision !== undefined);
+    return { resource, object: workload, changed: false, warnings: [], message };
+  }
+  // If the workload has a rollout-id, only a new id starts a release. Undo keeps the id, so it runs with no steps.
+  const atOnce = now || (!isInRelease(workload) && annotationOf(workload, ROLLOUT_LABEL.rolloutId) !== undefined);
+  const returned = { ...workload, spec: { ...workload.spec, template: to.template } };
+  const after = !rollout.spec.disabled && atOnce ? annotated(returned, { [RETURN_TO]: to.label }) : returned;
+  const written = await changeObject(access, resource, { before: workload, after }, UNDO_FIELD_MANAGER);
+  // Only admission knows for certain, and a dry run on the client does not reach it.
+  const staged =
+    access.dryRun === "client"
+      ? !rollout.spec.disabled && !kind.exemption?.(after, workload)
+      : isInRelease(written.object);
+  const how = staged && !atOnce ? "as a new release" : "and rolls out with no steps";
+  const message = to.stable
+    ? `${subject} is going back to its stable template.`
+    : `${subject} has the template of revision ${to.number}, ${how}.`;
+  return { ...written, resource, message };
+}
+
+export function undoRollout(access: Access, name: string, options: UndoOptions): Promise<Change> {
+  return retryingConflicts(async () => undoRelease(access, await readHeld(access, name), options));
+}
+
+export async function undo(access: Access, name: string, options: UndoOptions): Promise<string> {
+  return (await undoRollout(access, name, options)).message;
 }

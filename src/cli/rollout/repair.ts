@@ -6,7 +6,7 @@ import { RELEASE_FIELD_MANAGER, ROLLOUT_LABEL, WORKLOAD_WEBHOOKS } from "#api/ro
 import { rolloutKind } from "#api/rollout/kind";
 import { ROLLOUTS, type Rollout, sharedRoutingOf } from "#api/rollout/schema";
 import { TRAFFIC_ROUTINGS } from "#api/rollout/traffic-routing";
-import { retryingConflicts, revisionsOf } from "#features/rollout/commands";
+import { revisionsOf } from "#features/rollout/commands";
 import { rolledBackWebhook } from "#features/rollout/hold/admission";
 import { entriesOf, unpark, withManagedFields } from "#features/rollout/hold/managed-fields";
 import { adoptedHold, handedBack } from "#features/rollout/hold/record";
@@ -20,6 +20,7 @@ import { brokenOriginals, inflationFault, originalsOf } from "#features/rollout/
 import { clearTheRest, withdrawTraffic } from "#features/rollout/take-down";
 import { finalizerOf } from "#features/rollout/traffic/shared/holders";
 import { celText } from "#kube/cel";
+import { retryingConflicts } from "#kube/client/change";
 import { discoverServer } from "#kube/client/discovery";
 import { hasCode } from "#kube/errors";
 import type { Deployment, KubeObject } from "#kube/objects";
