@@ -102,12 +102,7 @@ export interface StatusOptions {
 }
 
 /** Throws unless the workload is on this revision. False while its controller has yet to record the present template. */
-export async function isOnRevision(
-  session: Session,
-  target: Target,
-  workload: Reporting,
-  revision: number,
-): Promise<boolean> {
+async function isOnRevision(session: Session, target: Target, workload: Reporting, revision: number): Promise<boolean> {
   if (!hasCaughtUp(workload)) return false;
   const all = await ownHistory(session, target, workload);
   // Going back to a template gives its revision the next number, a moment later.

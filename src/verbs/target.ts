@@ -32,8 +32,9 @@ export function hint({ namespace }: Access, verb: string, target: Target, flags 
 }
 
 export async function readWorkload({ client, namespace }: Access, target: Target): Promise<KubeObject> {
-  const workload = await client.get(resourceOf(target.type), { namespace, name: target.name });
-  if (!workload) throw new Error(`${target.type.title} "${target.name}" not found in namespace "${namespace}"`);
+  const [resource, { name }] = [resourceOf(target.type), target];
+  const workload = await client.get(resource, { namespace, name });
+  if (!workload) throw new Error(`${resource.kind} "${name}" not found in namespace "${namespace}"`);
   return workload;
 }
 

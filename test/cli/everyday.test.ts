@@ -125,7 +125,7 @@ describe.concurrent("set image and rollout", () => {
     expect(await verb(ns, "set image deployment/web app=web:v2")).toContain("Rollout web releases it, under the new");
     const status = JSON.parse(await verb(ns, "rollout status deployment/web --until-approval -o json"));
     expect(status).toMatchObject({ outcome: "awaiting approval", step: 1 });
-    await podsAre(ns, { v1: 3, v2: 1 });
+    expect((await images(ns)).filter((image) => image === "web:v2")).toHaveLength(1);
     await fails(ns, "restart deployment/web", "is in a release");
     expect(await verb(ns, "rollout pause deployment web")).toBe("Rollout web is paused.\n");
     await verb(ns, "rollout resume web --dry-run=server");

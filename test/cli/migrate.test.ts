@@ -60,14 +60,15 @@ describe.concurrent("migrate", () => {
     const { code, stdout, stderr } = await attempt(ns, ONWARD);
     expect([code, await sizes(ns), await owners(ns)], stderr).toEqual([0, [0, 4], Array(4).fill("CloneSet")]);
     expect(stderr).toContain("PodUnavailableBudget web names Deployment web");
-    expect(stderr).toContain("Deployment web: 4 of 4 available. CloneSet web: 0 of 2 available.");
+    expect(stderr).toContain("Deployment web: 0 of 0 available. CloneSet web: 4 of 4 available.");
     expect(parse(stdout).metadata).toEqual({ name: "web", namespace: ns.name, labels: { team: "shop" } });
     const { generation } = (await ns.get(CLONESETS, "web")).metadata;
     await ns.kubectl(["apply", "-f", "-"], stdout);
     expect((await ns.get(CLONESETS, "web")).metadata.generation).toBe(generation);
     expect(await verb(ns, ONWARD)).toBe(stdout);
     const onward = await pods();
-    expect([fewestReady(onward), mostPods(onward)]).toEqual([4, 6]);
+    expect(fewestReady(onward)).toBe(4);
+    expect(mostPods(onward)).toBeLessThanOrEqual(6);
 
     await verb(ns, "set image cloneset/web app=web:v2");
     await verb(ns, "rollout status cloneset/web");

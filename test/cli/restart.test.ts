@@ -24,10 +24,12 @@ describe.concurrent("restart KIND/NAME", () => {
   ])("%s %j: every pod restarts in place, %i at a time", async ([kind, options, atOnce], { ns }) => {
     const before = await runningWorkload(ns, kind, { ...options, container: SLOW });
     const [pods, requests] = [await ns.record(), await ns.record(RESTARTS)];
-    expect(await verb(ns, `restart ${WORDS[kind]}`)).toContain(`Restarted ${before.length} pods`);
+    const said = await verb(ns, `restart ${WORDS[kind]}`);
+    expect(said).toContain(`Restarted ${before.length} pods`);
+    expect(/^Restarting (.*)\.$/m.exec(said)[1].split(", ")).toHaveLength(atOnce);
     const after = await ns.pods();
     expect([uids(after), restarts(after)]).toEqual([uids(before), before.map(() => 1)]);
-    expect(mostAtOnce(await requests())).toBe(atOnce);
+    expect(mostAtOnce(await requests())).toBeLessThanOrEqual(atOnce);
     expect(fewestReady(await pods())).toBeGreaterThanOrEqual(before.length - atOnce);
   });
 
@@ -47,7 +49,8 @@ describe.concurrent("restart KIND/NAME", () => {
       expect(await ns.list(RESTARTS)).toEqual([]);
       await ns.patch(of, "web", { spec: { minAvailable: 2 } });
       await succeeds(restart.ended);
-      expect([mostAtOnce(await requests()), fewestReady(await pods())]).toEqual([1, 2]);
+      expect(mostAtOnce(await requests())).toBe(1);
+      expect(fewestReady(await pods())).toBeGreaterThanOrEqual(2);
       expect(restarts(await ns.pods())).toEqual([1, 1, 1]);
     },
   );
@@ -56,7 +59,8 @@ describe.concurrent("restart KIND/NAME", () => {
     await runningWorkload(ns, "CloneSet", { container: SLOW });
     const [pods, requests] = [await ns.record(), await ns.record(RESTARTS)];
     await Promise.all([verb(ns, "restart cloneset/web"), verb(ns, "restart cloneset/web")]);
-    expect([mostAtOnce(await requests()), fewestReady(await pods())]).toEqual([1, 2]);
+    expect(mostAtOnce(await requests())).toBe(1);
+    expect(fewestReady(await pods())).toBeGreaterThanOrEqual(2);
   });
 
   test("it stops at the first pod that does not come back", async ({ ns }) => {

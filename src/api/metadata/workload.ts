@@ -3,7 +3,7 @@ import { parseInt32, scaled } from "#kube/int-or-percent";
 import type { JsonObject } from "#kube/json";
 import type { ClaimTemplate } from "#kube/objects";
 import { ANNOTATION } from "../keys.ts";
-import { integer, list, object, open, text } from "../schema.ts";
+import { flag, integer, list, object, open, optional, text } from "../schema.ts";
 import { annotation, int32Annotation, jsonAnnotation, timeAnnotation } from "./reader.ts";
 
 export const PRE_DOWNLOAD_TIMEOUT = int32Annotation(ANNOTATION.preDownloadTimeout);
@@ -38,12 +38,14 @@ export interface MigrationRecord {
   /** This workload's size and template as the migration last saw them, so that another writer's change shows. */
   readonly replicas: number;
   readonly template: string;
+  /** The migration has ended, and left this workload with no pods. */
+  readonly emptied?: boolean;
 }
 
 export const MIGRATION = jsonAnnotation<MigrationRecord>(
   ANNOTATION.migration,
   "a migration between two workloads",
-  object("", { to: text(), total: integer(""), replicas: integer(""), template: text() }),
+  object("", { to: text(), total: integer(""), replicas: integer(""), template: text(), emptied: optional(flag("")) }),
 );
 
 export const SCHEDULED_AT = timeAnnotation(ANNOTATION.scheduledAt);

@@ -50,8 +50,12 @@ export async function completions(program: Command, words: readonly string[]): P
   );
   const [argument] = command.registeredArguments;
   let all = [...help.visibleCommands(command).map((each) => each.name()), ...(argument?.argChoices ?? [])];
+  // Such as `--dry-run=server`, of which bash replaces only what follows the sign.
+  const flag = previous === "=" ? `${words.at(-3)}=` : undefined;
+  const spellings = help.visibleOptions(command).flatMap(({ long }) => long ?? []);
   if (option) all = option.argChoices ?? [];
-  else if (typed.startsWith("-")) all = help.visibleOptions(command).flatMap(({ long }) => long ?? []);
+  else if (flag) all = spellings.filter((each) => each.startsWith(flag)).map((each) => each.slice(flag.length));
+  else if (typed.startsWith("-")) all = spellings;
   else if (suggest) {
     const typing = typingOf(command, rest, typed);
     all = typing ? await suggest(typing) : [];

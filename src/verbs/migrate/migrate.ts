@@ -45,6 +45,8 @@ export interface MigrationPreview {
   readonly manifest: Manifest;
 }
 
+type Goal = Pick<MigrationRecord, "to" | "total" | "emptied">;
+
 interface Snapshot extends Pair {
   readonly sourcePods: readonly WholePod[];
 }
@@ -97,21 +99,13 @@ function manifestFor({ source, target, to }: Pair, total: number): Manifest {
   return manifestOf(to, isFinished({ source, target, to }) ? target.workload : begun({ source, target, to }), total);
 }
 
-function recordText(
-  { to, total }: Pick<MigrationRecord, "to" | "total">,
-  { spec }: Pick<ReleaseTarget, "spec">,
-): string {
-  const record: MigrationRecord = { to, total, replicas: spec.replicas ?? 1, template: templateIdOf(spec.template) };
+function recordText(goal: Goal, { spec }: Pick<ReleaseTarget, "spec">): string {
+  const record: MigrationRecord = { ...goal, replicas: spec.replicas ?? 1, template: templateIdOf(spec.template) };
   return sortedJson(record);
 }
 
 /** Writes a side together with its record, so that the two never disagree. */
-async function store(
-  session: Session,
-  side: Side,
-  next: ReleaseTarget,
-  goal?: Pick<MigrationRecord, "to" | "total">,
-): Promise<void> {
+async function store(session: Session, side: Side, next: ReleaseTarget, goal?: Goal): Promise<void> {
   const after = annotated(next, { [ANNOTATION.migration]: goal && recordText(goal, next) });
   await changeObject(session, resourceOf(side.type), { before: side.workload, after }, FIELD_MANAGER);
 }
@@ -174,7 +168,10 @@ export function migrate(session: Session, from: Target, options: MigrateOptions)
   return poll(session, options.timeout, async (): Promise<Pass<Manifest>> => {
     const pair = await readPair(session, from, to);
     const { source, target } = pair;
-    if (isFinished(pair)) return { result: manifestFor(pair, totalOf(pair)) };
+    if (target && isFinished(pair)) {
+      if (recordOf(source)?.emptied) await store(session, target, target.workload);
+      return { result: manifestFor(pair, totalOf(pair)) };
+    }
     const agreed = [source, target].map(recordOf).every((record) => record?.to === to.title && record.total === total);
     if (total !== undefined && !agreed)
       throw new Error("someone has turned the migration round, changed its size or deleted its target");
@@ -192,8 +189,8 @@ export function migrate(session: Session, from: Target, options: MigrateOptions)
     const step = nextStep({ source, target, to }, total, surgeOf(pair, total, options.maxSurge));
     if (step === "done") {
       // The source keeps its record, by which the way back knows that it may replace its template.
-      await store(session, target, target.workload);
-      return { result: manifestOf(to, target.workload, total) };
+      await store(session, source, source.workload, { to: to.title, total, emptied: true });
+      return { advanced: true, state: describe({ source, target, to }) };
     }
     if (step !== "wait") {
       const { workload } = step.scale;

@@ -33,9 +33,9 @@ export function recordOf(side: Side | undefined): MigrationRecord | undefined {
 const sizeOf = (side: Side | undefined): number => (side ? replicasOf(side.workload) : 0);
 const templateOf = ({ workload }: Side): string => templateIdOf(workload.spec.template);
 
-/** In either direction. */
+/** In either direction. One record proves nothing: `kubectl rollout undo` brings old ones back from ReplicaSets. */
 export function isUnderWay({ source, target }: Pair): boolean {
-  return recordOf(source) !== undefined && recordOf(target) !== undefined;
+  return [source, target].map(recordOf).every((record) => record && !record.emptied);
 }
 
 /** Nothing is left to move. */
