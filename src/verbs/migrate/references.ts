@@ -7,9 +7,10 @@ import { ROLLOUTS } from "#api/rollout/schema";
 import { WORKLOAD_SPREADS } from "#api/workload-spread/schema";
 import { AUTOSCALERS } from "#features/rollout/traffic/autoscalers";
 import type { Access } from "#kube/client/change";
+import { discoverResource } from "#kube/client/discovery";
 import { hasCode } from "#kube/errors";
 import { controllerOf, type KubeObject } from "#kube/objects";
-import { type Resource, resource } from "#kube/resource";
+import { apiVersionOf, type Resource, resource } from "#kube/resource";
 import { matches } from "#kube/selector";
 import type { Reference } from "#workload/owners/controllers";
 import { listServed, refersTo, type Target, titleOf } from "../target.ts";
@@ -41,9 +42,10 @@ export interface References {
 export async function referencesTo(access: Access, source: Target): Promise<References> {
   const found = await Promise.all(
     REFERRERS.map(async ([of, field]) => {
-      const all = await listServed(access, of as Resource<Referrer>).catch((error: unknown) => {
-        if (hasCode(error, 403)) return undefined;
-        throw error;
+      const all = await listServed(access, of as Resource<Referrer>).catch(async (error: unknown) => {
+        if (!hasCode(error, 403)) throw error;
+        // The server refuses before it looks whether it has the kind at all.
+        return (await discoverResource(access.client, apiVersionOf(of), of.kind)) ? undefined : [];
       });
       const naming = all?.filter(
         (each) => !controllerOf(each) && refersTo({ ...IMPLIED, ...each.spec?.[field] }, source),
