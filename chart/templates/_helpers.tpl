@@ -22,13 +22,17 @@ app.kubernetes.io/name: trimtab
 {{ list .Values.featureGates (ternary "EnableExternalCerts=true" "" .Values.externalCerts.certManager) | compact | join "," }}
 {{- end }}
 
-{{- /* Empty if the gates turn KruiseDaemon off, by name or with all of its stage. */}}
-{{- define "trimtab.hasDaemon" -}}
+{{- /* Empty if a gate is off. It takes a list: the root, the gate, the setting for all of its stage, and its default. */}}
+{{- define "trimtab.gateIsOn" -}}
 {{- $set := dict -}}
-{{- range splitList "," (nospace (.Values.featureGates | default "")) -}}
+{{- range splitList "," (nospace ((first .).Values.featureGates | default "")) -}}
 {{- $_ := set $set (first (splitList "=" .)) (last (splitList "=" .)) -}}
 {{- end -}}
-{{- if regexMatch "^[tT1]" (get $set "KruiseDaemon" | default (get $set "AllBeta") | default "true") }}yes{{ end -}}
+{{- if regexMatch "^[tT1]" (get $set (index . 1) | default (get $set (index . 2)) | default (index . 3)) }}yes{{ end -}}
+{{- end }}
+
+{{- define "trimtab.hasDaemon" -}}
+{{- include "trimtab.gateIsOn" (list . "KruiseDaemon" "AllBeta" "true") -}}
 {{- end }}
 
 {{- /* Not empty if a pod of ours uses the host, which only the Pod Security level `privileged` allows. */}}

@@ -4,6 +4,7 @@ import { invalid, type Problem } from "#kube/problem";
 import * as pod from "./metadata/pod.ts";
 import { type MetadataField, textOf } from "./metadata/reader.ts";
 import * as workload from "./metadata/workload.ts";
+import { COPY_FROM, DISTRIBUTED_KEYS } from "./resource-distribution/keys.ts";
 import { HOLD_RECORD } from "./rollout/hold.ts";
 import { BLUE_GREEN_STRATEGY, CONTROL_INFO, SAVED_STRATEGY, WORKLOAD_REF } from "./rollout/records.ts";
 import { COPY, ORIGINAL, OVERLAYS } from "./rollout/routing-records.ts";
@@ -34,6 +35,8 @@ const ON_OTHERS: readonly MetadataField[] = [
   OVERLAYS,
   ORIGINAL,
   COPY,
+  COPY_FROM,
+  DISTRIBUTED_KEYS,
 ];
 
 export const METADATA_FIELDS = [...ON_PODS, ...ON_OTHERS];

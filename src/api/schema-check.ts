@@ -64,6 +64,9 @@ function meantBy(key: string, { properties = {} }: Structure): string | undefine
 export function schemaProblems(schema: Structure, value: unknown, path: string, checks: Checks): Problem[] {
   const type = schema["x-kubernetes-int-or-string"] ? "int-or-string" : schema.type;
   if (checks !== "allowed" && !hasType(value, type)) {
+    // A map that was written as a list or as text may be a whole Secret, so it is not quoted.
+    if (type === "object" && (isList(value) || typeof value === "string"))
+      return [invalid(path, isList(value) ? "array" : "string", "must be of type object")];
     const unquoted = checks === "both" && type === "string" && ["boolean", "number"].includes(typeof value);
     return [invalid(path, value, `must be of type ${type}${unquoted ? "; put it in quotes" : ""}`)];
   }

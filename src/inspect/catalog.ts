@@ -12,6 +12,7 @@ import { meshInspector } from "#features/mesh/inspect";
 import { podStateInspector } from "#features/persistent-pod-state/inspect";
 import { readinessGateAudit } from "#features/pod-readiness/inspect";
 import { markerInspector, nodeProbeInspector } from "#features/probes/inspect";
+import { distributionInspector } from "#features/resource-distribution/inspect";
 import { restartInspector } from "#features/restart/inspect";
 import { historyInspector } from "#features/rollout/history/inspect";
 import { rolloutInspectors } from "#features/rollout/inspect";
@@ -46,6 +47,7 @@ export const INSPECTORS: readonly Inspector[] = [
   workloadSpreadInspector,
   unitedDeploymentInspector,
   meshInspector,
+  distributionInspector,
 ];
 
 /** The last two features have no kind, and so no inspector. */

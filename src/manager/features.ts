@@ -13,6 +13,7 @@ import { mesh } from "#features/mesh/feature";
 import { persistentPodState } from "#features/persistent-pod-state/feature";
 import { podReadiness } from "#features/pod-readiness/feature";
 import { probes } from "#features/probes/feature";
+import { resourceDistribution } from "#features/resource-distribution/feature";
 import { restart } from "#features/restart/feature";
 import { rollouts } from "#features/rollout/feature";
 import { rolloutGates } from "#features/rollout/gates/feature";
@@ -53,6 +54,7 @@ export const FEATURES: readonly Feature[] = [
   rolloutHistory,
   rolloutGates,
   mesh,
+  resourceDistribution,
   safety,
   scopedAdmission,
 ].map(withSafetyRules);

@@ -100,7 +100,8 @@ export interface Feature {
   readonly controllers?: readonly Controller[];
   readonly webhooks?: readonly Webhook[];
   readonly scopedWebhooks?: readonly ScopedWebhook[];
-  readonly permissions: readonly PolicyRule[];
+  /** A rule with a `gate` is granted only while that gate is on. */
+  readonly permissions: readonly (PolicyRule & { readonly gate?: GateName })[];
   readonly flags?: readonly Flag[];
   readonly removal?: Removal;
   /** Gates, off by default, that turn on something this feature has built. Those that only change a default are left out. */

@@ -114,7 +114,7 @@ async function populate(layout: Layout, ports: Ports, client: Client, options: S
   const gates = `${options.chartDefaults ? "" : optionalGates(FEATURES)},${options.featureGates ?? ""}`;
   const endpoint = `127.0.0.1:${ports.webhook}`;
   for (const manifest of [
-    ...manifests(FEATURES, NAMES.namespace, { url: `https://${endpoint}` }),
+    ...manifests(FEATURES, NAMES.namespace, { url: `https://${endpoint}` }, parseGates(gates)),
     STORAGE_CLASS,
     ...LIST_ANY_KIND,
     ...nodeManifests(nodes),

@@ -13,6 +13,7 @@ import { podStateScenario } from "./scenarios/persistent-pod-state.ts";
 import { platformScenario } from "./scenarios/platform.ts";
 import { budgetScenario, flowControlScenario } from "./scenarios/protection.ts";
 import { resizeScenario } from "./scenarios/resize.ts";
+import { distributionScenario } from "./scenarios/resource-distribution.ts";
 import { everyWriteScenario, rolloutScenario, trafficScenario } from "./scenarios/rollout.ts";
 import { rolloutHistoryScenario } from "./scenarios/rollout-history.ts";
 import { sharedBudgetScenario, sidecarSetScenario } from "./scenarios/sidecarset.ts";
@@ -53,6 +54,7 @@ export const SCENARIOS = [
   gateCasesScenario,
   nodeAgentScenario,
   meshScenario,
+  distributionScenario,
   platformScenario,
   isolationScenario,
   silenceScenario,

@@ -15722,4 +15722,353 @@ spec:
           type: date
           jsonPath: .metadata.creationTimestamp
           description: Time since the object was created.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: resourcedistributions.apps.kruise.io
+  annotations:
+    helm.sh/resource-policy: keep
+    {{- with include "trimtab.caAnnotations" $ }}{{ nindent 4 . }}{{ end }}
+spec:
+  group: apps.kruise.io
+  scope: Cluster
+  names:
+    kind: ResourceDistribution
+    listKind: ResourceDistributionList
+    plural: resourcedistributions
+    singular: resourcedistribution
+    shortNames:
+      - distributor
+  conversion:
+    strategy: Webhook
+    webhook:
+      clientConfig:
+        service:
+          namespace: {{ .Values.installation.namespace | quote }}
+          name: kruise-webhook-service
+          path: /convert
+          port: 443
+      conversionReviewVersions:
+        - v1
+        - v1beta1
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: false
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A ResourceDistribution keeps a copy of one Secret or ConfigMap in many namespaces.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always ResourceDistribution.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - resource
+                - targets
+              properties:
+                resource:
+                  type: object
+                  description: The Secret or ConfigMap to copy, written out. Its own namespace is ignored.
+                  x-kubernetes-preserve-unknown-fields: true
+                targets:
+                  type: object
+                  properties:
+                    allNamespaces:
+                      type: boolean
+                      description: Every namespace is a target.
+                    includedNamespaces:
+                      type: object
+                      properties:
+                        list:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              name:
+                                type: string
+                                description: Its name.
+                            description: One namespace.
+                          description: The namespaces.
+                      description: Targets by name. They need not exist yet.
+                    excludedNamespaces:
+                      type: object
+                      properties:
+                        list:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              name:
+                                type: string
+                                description: Its name.
+                            description: One namespace.
+                          description: The namespaces.
+                      description: Never targets, whatever the other fields say.
+                    namespaceLabelSelector:
+                      type: object
+                      properties:
+                        matchLabels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                          description: Labels that must all be present, with these values.
+                        matchExpressions:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - key
+                              - operator
+                            properties:
+                              key:
+                                type: string
+                                description: The label's key.
+                              operator:
+                                type: string
+                                description: In, NotIn, Exists or DoesNotExist.
+                              values:
+                                type: array
+                                items:
+                                  type: string
+                                description: The values for In and NotIn.
+                            description: One requirement on a label.
+                          description: Requirements that must all hold.
+                      description: Targets by label, beside the included ones. An empty one matches none.
+                      x-kubernetes-map-type: atomic
+                  description: The namespaces that get a copy.
+              description: What to copy, and where to.
+            status:
+              type: object
+              properties:
+                desired:
+                  type: integer
+                  format: int32
+                  description: Target namespaces.
+                succeeded:
+                  type: integer
+                  format: int32
+                  description: Targets that have a current copy.
+                failed:
+                  type: integer
+                  format: int32
+                  description: Targets that lack one.
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation of the spec that this status describes.
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                    properties:
+                      type:
+                        type: string
+                        description: What went wrong, if the status is True.
+                      status:
+                        type: string
+                        description: True or False.
+                      reason:
+                        type: string
+                        description: Why, in one word for programs.
+                      message:
+                        type: string
+                        description: Why, for people.
+                      lastTransitionTime:
+                        type: string
+                        description: When its status last changed.
+                        format: date-time
+                      failedNamespace:
+                        type: array
+                        items:
+                          type: string
+                        description: "The namespaces in which it went wrong, sorted: the first 1,000."
+                    description: One sort of failure.
+                  description: What stands in the way.
+              description: How far the copies are.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: TOTAL
+          type: integer
+          jsonPath: .status.desired
+          description: Target namespaces.
+        - name: SUCCEED
+          type: integer
+          jsonPath: .status.succeeded
+          description: Targets that have a current copy.
+        - name: FAILED
+          type: integer
+          jsonPath: .status.failed
+          description: Targets that lack one.
+    - name: v1beta1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A ResourceDistribution keeps a copy of one Secret or ConfigMap in many namespaces.
+          properties:
+            apiVersion:
+              type: string
+              description: The group and version that this object is written in.
+            kind:
+              type: string
+              description: Always ResourceDistribution.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - resource
+                - targets
+              properties:
+                resource:
+                  type: object
+                  description: The Secret or ConfigMap to copy, written out. Its own namespace is ignored.
+                  x-kubernetes-preserve-unknown-fields: true
+                targets:
+                  type: object
+                  properties:
+                    allNamespaces:
+                      type: boolean
+                      description: Every namespace is a target.
+                    includedNamespaces:
+                      type: object
+                      properties:
+                        list:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              name:
+                                type: string
+                                description: Its name.
+                            description: One namespace.
+                          description: The namespaces.
+                      description: Targets by name. They need not exist yet.
+                    excludedNamespaces:
+                      type: object
+                      properties:
+                        list:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              name:
+                                type: string
+                                description: Its name.
+                            description: One namespace.
+                          description: The namespaces.
+                      description: Never targets, whatever the other fields say.
+                    namespaceSelector:
+                      type: object
+                      properties:
+                        matchLabels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                          description: Labels that must all be present, with these values.
+                        matchExpressions:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - key
+                              - operator
+                            properties:
+                              key:
+                                type: string
+                                description: The label's key.
+                              operator:
+                                type: string
+                                description: In, NotIn, Exists or DoesNotExist.
+                              values:
+                                type: array
+                                items:
+                                  type: string
+                                description: The values for In and NotIn.
+                            description: One requirement on a label.
+                          description: Requirements that must all hold.
+                      description: Targets by label, beside the included ones. An empty one matches none.
+                      x-kubernetes-map-type: atomic
+                  description: The namespaces that get a copy.
+              description: What to copy, and where to.
+            status:
+              type: object
+              properties:
+                desired:
+                  type: integer
+                  format: int32
+                  description: Target namespaces.
+                succeeded:
+                  type: integer
+                  format: int32
+                  description: Targets that have a current copy.
+                failed:
+                  type: integer
+                  format: int32
+                  description: Targets that lack one.
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation of the spec that this status describes.
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                    properties:
+                      type:
+                        type: string
+                        description: What went wrong, if the status is True.
+                      status:
+                        type: string
+                        description: True or False.
+                      reason:
+                        type: string
+                        description: Why, in one word for programs.
+                      message:
+                        type: string
+                        description: Why, for people.
+                      lastTransitionTime:
+                        type: string
+                        description: When its status last changed.
+                        format: date-time
+                      failedNamespaces:
+                        type: array
+                        items:
+                          type: string
+                        description: "The namespaces in which it went wrong, sorted: the first 1,000."
+                    description: One sort of failure.
+                  description: What stands in the way.
+              description: How far the copies are.
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: TOTAL
+          type: integer
+          jsonPath: .status.desired
+          description: Target namespaces.
+        - name: SUCCEED
+          type: integer
+          jsonPath: .status.succeeded
+          description: Targets that have a current copy.
+        - name: FAILED
+          type: integer
+          jsonPath: .status.failed
+          description: Targets that lack one.
 {{- end }}

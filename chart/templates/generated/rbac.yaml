@@ -261,6 +261,7 @@ rules:
       - gateruns.trimtab.io
       - virtualapps.ctrlmesh.kruise.io
       - trafficpolicies.ctrlmesh.kruise.io
+      - resourcedistributions.apps.kruise.io
   - apiGroups:
       - apps
     resources:
@@ -558,6 +559,26 @@ rules:
       - apps.kruise.io
     resources:
       - podunavailablebudgetaliases/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - resourcedistributions
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - resourcedistributions/finalizers
+    verbs:
+      - update
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - resourcedistributions/status
     verbs:
       - patch
   - apiGroups:

@@ -21,6 +21,15 @@ rules:
   - apiGroups:
       - ""
     resources:
+      - configmaps
+    verbs:
+      - delete
+      - get
+      - list
+      - patch
+  - apiGroups:
+      - ""
+    resources:
       - persistentvolumeclaims
     verbs:
       - delete
@@ -31,6 +40,15 @@ rules:
       - ""
     resources:
       - pods
+    verbs:
+      - delete
+      - get
+      - list
+      - patch
+  - apiGroups:
+      - ""
+    resources:
+      - secrets
     verbs:
       - delete
       - get
@@ -88,6 +106,7 @@ rules:
       - gateruns.trimtab.io
       - virtualapps.ctrlmesh.kruise.io
       - trafficpolicies.ctrlmesh.kruise.io
+      - resourcedistributions.apps.kruise.io
   - apiGroups:
       - apiextensions.k8s.io
     resources:
@@ -123,6 +142,7 @@ rules:
       - gateruns.trimtab.io
       - virtualapps.ctrlmesh.kruise.io
       - trafficpolicies.ctrlmesh.kruise.io
+      - resourcedistributions.apps.kruise.io
   - apiGroups:
       - apps
     resources:
@@ -336,6 +356,20 @@ rules:
       - apps.kruise.io
     resources:
       - podunavailablebudgetaliases/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - resourcedistributions
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
+      - apps.kruise.io
+    resources:
+      - resourcedistributions/status
     verbs:
       - patch
   - apiGroups:

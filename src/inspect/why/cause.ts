@@ -26,7 +26,7 @@ export function causeOf(
   because: readonly Cause[] = [],
 ): Cause {
   const { namespace, name } = subject.object.metadata;
-  const advice = remedy ?? reason.remedy.replace("NAME", `${name} -n ${namespace}`);
+  const advice = remedy ?? reason.remedy.replace("NAME", namespace ? `${name} -n ${namespace}` : name);
   const unblock = because.length > 0 ? undefined : advice;
   return { object: nameOf(subject), reason: reason.name, message, since, unblock, because };
 }

@@ -50,6 +50,8 @@ const EFFECTS: Readonly<Record<Exclude<GateName, (typeof UNBUILT_GATES)[number]>
     "In choosing a new pod's revision, one that waits at the [`inPlaceUpdate` hook](pods.md#lifecycle-hooks) counts as updated",
   RecreatePodWhenChangeVCTInCloneSetGate:
     "After a CloneSet's [claim templates](cloneset.md#claims) change, its next update recreates pods",
+  ResourceDistributionGate:
+    "Admits and runs [ResourceDistributions](resource-distribution.md), and lets the manager write Secrets in every namespace",
   ResourcesDeletionProtection: "The [deletion protection](deletion-protection.md) labels take effect",
   RolloutHistory: "Each release of a Rollout leaves a [record](rollout-history.md)",
   SidecarSetPatchPodMetadataDefaultsAllowed:

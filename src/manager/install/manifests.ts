@@ -1,8 +1,9 @@
 import { stringify } from "yaml";
+import { type Gates, parseGates } from "#api/gates";
 import type { Manifest } from "#kube/objects";
 import type { Feature } from "#runtime/feature";
 import { AGENT_NAMESPACE, namespaceManifest } from "./publish.ts";
-import { rbac } from "./rbac.ts";
+import { gatedRbac, rbac } from "./rbac.ts";
 import { crds, type Endpoint, webhookConfigurations } from "./webhook-manifests.ts";
 
 /** What a cluster needs before a manager can run, in the order in which to apply it. */
@@ -10,12 +11,14 @@ export function manifests(
   features: readonly Feature[],
   namespace: string,
   endpoint: Endpoint = { namespace },
+  gates: Gates = parseGates(""),
 ): Manifest[] {
   return [
     namespaceManifest(namespace),
     AGENT_NAMESPACE,
     ...crds(features, endpoint),
     ...rbac(features, namespace),
+    ...[...gatedRbac(features, namespace)].flatMap(([gate, objects]) => (gates[gate] ? objects : [])),
     ...webhookConfigurations(features, endpoint),
   ];
 }

@@ -1,3 +1,4 @@
+import type { GateName } from "#api/gates";
 import { NODE_IMAGES } from "#api/images/node-image";
 import { AGENT_CONFIG_NAMESPACE } from "#api/images/secrets";
 import { crdName } from "#api/kind";
@@ -27,10 +28,16 @@ function mergeRules(rules: readonly PolicyRule[]): PolicyRule[] {
   return [...merged].sort(([a], [b]) => compareText(a, b)).map(([, rule]) => rule);
 }
 
+function rulesBehind(features: readonly Feature[], wanted: GateName | undefined): PolicyRule[] {
+  return features.flatMap(({ permissions }) =>
+    permissions.flatMap(({ gate, ...rule }) => (gate === wanted ? rule : [])),
+  );
+}
+
 function managerRules(features: readonly Feature[]): PolicyRule[] {
   const kinds = kindsIn(features);
   return mergeRules([
-    ...features.flatMap(({ permissions }) => permissions),
+    ...rulesBehind(features, undefined),
     allow(EVENTS, ["create"]),
     // For --label-namespace.
     allow(NAMESPACES, ["get", "patch"]),
@@ -121,6 +128,18 @@ export function rbac(features: readonly Feature[], namespace: string): Manifest[
     ...agentRbac(namespace),
     ...aggregatedRoles(features),
   ];
+}
+
+/** The manager's further roles, each of which is installed only while its gate is on. */
+export function gatedRbac(features: readonly Feature[], namespace: string): Map<GateName, Manifest[]> {
+  const account = { name: NAMES.serviceAccount, namespace };
+  const gates = features.flatMap(({ permissions }) => permissions.flatMap(({ gate }) => gate ?? []));
+  return new Map(
+    [...new Set(gates)].map((gate) => {
+      const name = `kruise-manager-${gate.replace(/Gate$/, "").toLowerCase()}-role`;
+      return [gate, grant(account, "ClusterRole", name, mergeRules(rulesBehind(features, gate)))];
+    }),
+  );
 }
 
 /** For custom workloads and protected CRDs. It is the chart's default for `installation.roleListGroups`. */

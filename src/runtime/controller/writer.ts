@@ -1,8 +1,9 @@
 import { type Client, METADATA_ONLY } from "#kube/client/client";
-import { ApiError, hasCode, messageOf } from "#kube/errors";
+import { ApiError, hasCode } from "#kube/errors";
 import type { KubeObject } from "#kube/objects";
 import { combinePatches } from "#kube/patch";
 import type { Resource } from "#kube/resource";
+import { safeMessageOf } from "#kube/secret-errors";
 import type { Patch, Write } from "../actions.ts";
 import type { Evidence } from "./expectations.ts";
 
@@ -54,8 +55,7 @@ export class Writer {
       const stale = staleness(write, error);
       const refused = error instanceof ApiError && error.code < 500 && error.code !== 408;
       if (stale || !refused) this.note(stale ?? { is: "unknown", resource, address });
-      // Validation errors can quote a whole pod spec on further lines, with its env values.
-      const message = (messageOf(error).split("\n")[0] ?? "").slice(0, LONGEST_MESSAGE);
+      const message = safeMessageOf(resource, error).slice(0, LONGEST_MESSAGE);
       return { result: stale ? "stale" : refused ? "refused" : "unknown", message };
     }
   }

@@ -1,6 +1,6 @@
 /** RBAC for Trimtab's own service accounts, from the roles that the chart installs. */
 import { FEATURES } from "#manager/features";
-import { rbac } from "#manager/install/rbac";
+import { gatedRbac, rbac } from "#manager/install/rbac";
 import { NAMES } from "#manager/names";
 
 const VERBS = { POST: "create", PUT: "update", PATCH: "patch", DELETE: "delete" };
@@ -9,7 +9,7 @@ export const accountName = (name) => `system:serviceaccount:${NAMES.namespace}:$
 
 /** By user, the rules of its roles. A Role's rules carry its namespace. */
 const GRANTS = new Map();
-const manifests = rbac(FEATURES, NAMES.namespace);
+const manifests = [rbac(FEATURES, NAMES.namespace), ...gatedRbac(FEATURES, NAMES.namespace).values()].flat();
 for (const { roleRef, subjects, metadata } of manifests.filter(({ roleRef }) => roleRef)) {
   const { rules } = manifests.find((role) => role.kind === roleRef.kind && role.metadata.name === roleRef.name);
   const user = accountName(subjects[0].name);

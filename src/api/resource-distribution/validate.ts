@@ -1,0 +1,68 @@
+import { isDnsLabel } from "#kube/objects";
+import { forbidden, invalid, type Problem, problemsOf, required } from "#kube/problem";
+import { selectorProblems } from "#kube/selector";
+import { textOf } from "../metadata/reader.ts";
+import { COPY_FROM } from "./keys.ts";
+import type { Distribution, Targets } from "./schema.ts";
+import { dataFieldsOf, identityProblems, templateOf, templateProblems } from "./template.ts";
+
+export const COPY_FROM_FIELD = `metadata.annotations[${COPY_FROM.key}]`;
+
+export type NameList = "includedNamespaces" | "excludedNamespaces";
+
+export function namesIn(targets: Targets, list: NameList): string[] {
+  return targets[list]?.list?.map(({ name = "" }) => name) ?? [];
+}
+
+export function nameField(list: NameList, index: number): string {
+  return `spec.targets.${list}.list[${index}].name`;
+}
+
+function targetProblems(targets: Targets): Problem[] {
+  const misnamed = (list: NameList): Problem[] =>
+    namesIn(targets, list).flatMap((name, i) =>
+      isDnsLabel(name) ? [] : [invalid(nameField(list, i), name, "must be the name of a namespace")],
+    );
+  const included = new Set(namesIn(targets, "includedNamespaces"));
+  return problemsOf(
+    misnamed("includedNamespaces"),
+    misnamed("excludedNamespaces"),
+    namesIn(targets, "excludedNamespaces").flatMap((name, i) =>
+      included.has(name) ? [invalid(nameField("excludedNamespaces", i), name, "it is also included")] : [],
+    ),
+    targets.namespaceSelector && selectorProblems("spec.targets.namespaceSelector", targets.namespaceSelector),
+  );
+}
+
+/** An empty annotation is refused too: read as absent, it would empty every copy. */
+function sourceProblems(distribution: Distribution): Problem[] {
+  const text = textOf(COPY_FROM, distribution.metadata);
+  if (text === undefined) return [];
+  if (!COPY_FROM.parse(text)) return [invalid(COPY_FROM_FIELD, text, `must be ${COPY_FROM.expected}`)];
+  return dataFieldsOf(templateOf(distribution)).map((field) =>
+    forbidden(field, `the data comes from ${text}; remove this field, or the annotation ${COPY_FROM.key}`),
+  );
+}
+
+export function distributionProblems(distribution: Distribution): Problem[] {
+  const { resource, targets } = distribution.spec ?? {};
+  if (!resource || !targets) return [required(resource ? "spec.targets" : "spec.resource")];
+  const ofTemplate = templateProblems(resource);
+  return [...(ofTemplate.length > 0 ? ofTemplate : sourceProblems(distribution)), ...targetProblems(targets)];
+}
+
+/** For a valid `next`. An `old` that names no object has no copies to lose. */
+export function updateProblems(next: Distribution, old: Distribution): Problem[] {
+  if (identityProblems(old.spec.resource).length > 0) return [];
+  const [is, was] = [templateOf(next), templateOf(old)];
+  const why = "it cannot change; create another distribution";
+  const dropsSource = textOf(COPY_FROM, old.metadata) && textOf(COPY_FROM, next.metadata) === undefined;
+  return problemsOf(
+    is.kind !== was.kind && forbidden("spec.resource.kind", why),
+    is.metadata.name !== was.metadata.name && forbidden("spec.resource.metadata.name", why),
+    // A tool that rewrites annotations could do this without anyone meaning it.
+    dropsSource &&
+      dataFieldsOf(is).length === 0 &&
+      required(COPY_FROM_FIELD, "without it, and with no data in spec.resource, every copy would be emptied"),
+  );
+}
