@@ -9,12 +9,12 @@ import {
   namesIn,
   updateProblems,
 } from "#api/resource-distribution/validate";
+import { safeMessageOf } from "#kube/client/secret-errors";
 import { ApiError } from "#kube/errors";
 import { jsonEqual } from "#kube/json";
 import { some } from "#kube/lists";
 import { annotated, isTerminating } from "#kube/objects";
 import { forbidden, noEffect, type Problem, problemsOf } from "#kube/problem";
-import { safeMessageOf } from "#kube/secret-errors";
 import { type Findings, type ObjectChange, type Webhook, webhooksOf } from "#runtime/admission/webhook";
 import type { Context } from "#runtime/context";
 import { askOne, type View } from "#runtime/view";

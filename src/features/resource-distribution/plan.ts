@@ -3,12 +3,12 @@ import { COPY_FROM, DISTRIBUTED_LABEL } from "#api/resource-distribution/keys";
 import type { Distribution } from "#api/resource-distribution/schema";
 import { templateOf } from "#api/resource-distribution/template";
 import { distributionProblems } from "#api/resource-distribution/validate";
+import { safeMessageOf } from "#kube/client/secret-errors";
 import { findCondition } from "#kube/conditions";
 import { ApiError } from "#kube/errors";
 import { count } from "#kube/lists";
 import { isTerminating } from "#kube/objects";
 import { describeProblem } from "#kube/problem";
-import { safeMessageOf } from "#kube/secret-errors";
 import { type Action, type ActionType, act, create, patch, removeUnchanged } from "#runtime/actions";
 import type { Plan, PlanContext, WaitReason } from "#runtime/plan";
 import type { View } from "#runtime/view";
@@ -154,7 +154,7 @@ function awaitsRetry({ status }: Distribution, actions: readonly Action[], { fai
 
 function planApproved(distribution: Distribution, key: string, context: PlanContext): Plan {
   const { view, now } = context;
-  const snapshot = snapshotOf(distribution, view);
+  const snapshot = snapshotOf(distribution, context);
   const { resource, targets } = snapshot;
   const obstacles = targets.flatMap((namespace) => obstacleIn(namespace, snapshot) ?? []);
   const open = targets.filter((namespace) => !obstacleIn(namespace, snapshot));
@@ -181,7 +181,7 @@ function planApproved(distribution: Distribution, key: string, context: PlanCont
 
 /** It labels the copies that it has. It reads no source, and its status says nothing about others' objects. */
 function planUnapproved(distribution: Distribution, context: PlanContext): Plan {
-  const snapshot = snapshotOf(distribution, context.view);
+  const snapshot = snapshotOf(distribution, context);
   const { targets, copies } = snapshot;
   const inline = desiredCopy(distribution, inlineContent(templateOf(distribution)), "");
   const succeeded = count(targets, (namespace) => {

@@ -3,7 +3,8 @@ import type { Distribution } from "#api/resource-distribution/schema";
 import { resourceOf, templateOf } from "#api/resource-distribution/template";
 import { isControlledBy, isTerminating, type KubeObject } from "#kube/objects";
 import type { Resource } from "#kube/resource";
-import { byOwnerUid, type View } from "#runtime/view";
+import type { Context } from "#runtime/context";
+import { byOwnerUid } from "#runtime/view";
 import { namespaceSource } from "#workload/sources";
 import { COPY_SOURCES, type Copy, namesakes } from "./sources.ts";
 import { type Reach, reachOf } from "./targets.ts";
@@ -29,7 +30,8 @@ function perNamespace<T extends KubeObject>(objects: readonly T[]): Map<string, 
 
 const isLabelled = ({ metadata }: KubeObject): boolean => metadata.labels?.[DISTRIBUTED_LABEL] === "true";
 
-export function snapshotOf(distribution: Distribution, view: View): Snapshot {
+export function snapshotOf(distribution: Distribution, context: Context): Snapshot {
+  const { view } = context;
   const template = templateOf(distribution);
   const [resource, { name }] = [resourceOf(template), template.metadata];
   const namespaces = view.all(namespaceSource);
@@ -37,7 +39,7 @@ export function snapshotOf(distribution: Distribution, view: View): Snapshot {
   const isCopy = (object: KubeObject): boolean => object.metadata.name === name && isControlledBy(object, distribution);
   const owned = view.find(COPY_SOURCES[template.kind], byOwnerUid, distribution.metadata.uid);
   const copies = perNamespace(owned.filter(isCopy));
-  const others = namesakes(view, resource, name).filter(({ metadata }) => !copies.has(metadata.namespace ?? ""));
+  const others = namesakes(context, resource, name).filter(({ metadata }) => !copies.has(metadata.namespace ?? ""));
   return {
     ...reachOf(distribution, namespaces),
     resource,

@@ -4,7 +4,8 @@ import type { Template } from "#api/resource-distribution/template";
 import { accepted } from "#kube/client/client";
 import type { KubeObject, List } from "#kube/objects";
 import { CONFIG_MAPS, pathOf, type Resource, SECRETS } from "#kube/resource";
-import { askOne, type Source, source, type View } from "#runtime/view";
+import type { Context } from "#runtime/context";
+import { askOne, type Source, source } from "#runtime/view";
 import { annotationsWhere, slimMetadata } from "#workload/sources";
 import { type Content, mapValues, sha256, type Whole } from "./content.ts";
 
@@ -43,11 +44,12 @@ export const COPY_SOURCES: Readonly<Record<Template["kind"], Source<Copy>>> = {
 };
 
 /**
- * The metadata of all objects of this name: others' objects, and copies that lack the label. The API server's cache
- * answers, as etcd would read every Secret for it. Any write that rests on a stale answer fails, and is decided again.
+ * The metadata of all objects of this name: others' objects, and copies that lack the label. Before Kubernetes
+ * 1.31 a consistent list would read every Secret from etcd, so the API server's cache answers. A write that rests on a
+ * stale answer fails, and is decided again.
  */
-export function namesakes(view: View, resource: Resource, name: string): readonly KubeObject[] {
-  const query = { fieldSelector: `metadata.name=${name}`, resourceVersion: "0" };
+export function namesakes({ view, server }: Context, resource: Resource, name: string): readonly KubeObject[] {
+  const query = { fieldSelector: `metadata.name=${name}`, resourceVersion: server.minor < 31 ? "0" : undefined };
   const reply = askOne(view, { method: "GET", path: pathOf(resource), query, accept: METADATA_LIST });
   return (accepted(reply) as List<KubeObject>).items ?? [];
 }

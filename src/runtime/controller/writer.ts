@@ -1,9 +1,9 @@
 import { type Client, METADATA_ONLY } from "#kube/client/client";
+import { safeMessageOf } from "#kube/client/secret-errors";
 import { ApiError, hasCode } from "#kube/errors";
 import type { KubeObject } from "#kube/objects";
 import { combinePatches } from "#kube/patch";
 import type { Resource } from "#kube/resource";
-import { safeMessageOf } from "#kube/secret-errors";
 import type { Patch, Write } from "../actions.ts";
 import type { Evidence } from "./expectations.ts";
 

@@ -131,7 +131,8 @@ export const distributionScenario = {
       async (name) => {
         if (objectIn(name) || !namespaceOf(name)) return;
         // Either somebody's own object, or a copy as OpenKruise makes them.
-        const ownerReferences = dice.chance(0.5) ? [controllerReference(DISTRIBUTIONS, ours)] : undefined;
+        const ownerReferences =
+          targeted.has(name) && dice.chance(0.5) ? [controllerReference(DISTRIBUTIONS, ours)] : undefined;
         const object = { metadata: { namespace: name, name: NAME, ownerReferences }, type, data: data() };
         await user.create(resource, object).catch((error) => world.check(error.code === 409, () => error.message));
       },

@@ -1,6 +1,6 @@
 /** The API server's refusal of a Secret can quote its data, and a webhook or policy can put anything in its message. */
-import { ApiError, messageOf } from "./errors.ts";
-import { type Resource, SECRETS, sameResource } from "./resource.ts";
+import { ApiError, messageOf } from "../errors.ts";
+import { type Resource, SECRETS, sameResource } from "../resource.ts";
 
 /** The parts of Kubernetes' own messages that name only objects, users and amounts. */
 const HARMLESS = [
