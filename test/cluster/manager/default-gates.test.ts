@@ -225,6 +225,16 @@ test("a CloneSet's label leaves a pod at the preDelete hook out of its replicas"
   await podsReach(ns, { Normal: 2, PreparingDelete: 1 }, stateOf);
 });
 
+test("a ResourceDistribution is refused, and the manager may not write Secrets", async ({ ns }) => {
+  const { stderr } = await ns.tryKubectl(["apply", "-f", "examples/resource-distribution.yaml"]);
+  expect(stderr).toMatch(/\(Forbidden\).*the ResourceDistributionGate gate is off/);
+  expect(await ns.kubectl(["get", "distributor", "-oname"])).toBe("");
+  for (const verb of ["create", "watch"]) {
+    const question = ["auth", "can-i", "--as=system:serviceaccount:kruise-system:kruise-manager", verb, "secrets"];
+    expect((await ns.tryKubectl(question)).stdout.trim()).toBe("no");
+  }
+});
+
 // Not beside other tests, because it limits the whole cluster.
 test("a Deployment's version with more errors than the stable one is rolled back", async ({ ns }) => {
   await metrics.follow(ns, serving({ v1: 1, v2: 3 }));

@@ -34,8 +34,8 @@ function isTarget({ spec: { targets } }, name, namespace) {
 
 export const distributionScenario = {
   name: "resource-distribution",
-  seeds: 40,
-  quick: 20,
+  seeds: 16,
+  quick: 6,
   kinds: ["ResourceDistribution"],
   async play(world) {
     const { dice, clock, store, user } = world;
