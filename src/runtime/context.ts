@@ -36,6 +36,8 @@ export interface Settings {
   readonly server: Server;
   /** The manager's own. */
   readonly namespace: string;
+  /** Set if the cache holds only this namespace. */
+  readonly watchNamespace?: string;
   /** The manager's, where that is not this process. */
   readonly timeZone?: string;
   /** Values of features' flags by name, each of the type of its default. */

@@ -81,6 +81,10 @@ describe("targets", () => {
   });
 });
 
+test("a manager that watches one namespace serves only that one", () => {
+  expect(plan(approved(["a", "b"]), [], { watchNamespace: "b" }).verbs).toEqual(["create b"]);
+});
+
 test("a conflict and a missing namespace are counted, warned of once, and looked at again", () => {
   const distribution = approved(["c", "b", "a", "d"]);
   const objects = [copyOf(distribution), foreign("b")];

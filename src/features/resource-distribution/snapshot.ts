@@ -31,7 +31,7 @@ function perNamespace<T extends KubeObject>(objects: readonly T[]): Map<string, 
 const isLabelled = ({ metadata }: KubeObject): boolean => metadata.labels?.[DISTRIBUTED_LABEL] === "true";
 
 export function snapshotOf(distribution: Distribution, context: Context): Snapshot {
-  const { view } = context;
+  const { view, watchNamespace } = context;
   const template = templateOf(distribution);
   const [resource, { name }] = [resourceOf(template), template.metadata];
   const namespaces = view.all(namespaceSource);
@@ -40,8 +40,10 @@ export function snapshotOf(distribution: Distribution, context: Context): Snapsh
   const owned = view.find(COPY_SOURCES[template.kind], byOwnerUid, distribution.metadata.uid);
   const copies = perNamespace(owned.filter(isCopy));
   const others = namesakes(context, resource, name).filter(({ metadata }) => !copies.has(metadata.namespace ?? ""));
+  const { targets, kept } = reachOf(distribution, namespaces);
   return {
-    ...reachOf(distribution, namespaces),
+    targets: watchNamespace ? targets.filter((each) => each === watchNamespace) : targets,
+    kept,
     resource,
     name,
     active: new Set(namespaces.filter((each) => !isTerminating(each)).map(({ metadata }) => metadata.name)),

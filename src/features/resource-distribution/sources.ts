@@ -48,8 +48,17 @@ export const COPY_SOURCES: Readonly<Record<Template["kind"], Source<Copy>>> = {
  * 1.31 a consistent list would read every Secret from etcd, so the API server's cache answers. A write that rests on a
  * stale answer fails, and is decided again.
  */
-export function namesakes({ view, server }: Context, resource: Resource, name: string): readonly KubeObject[] {
+export function namesakes(
+  { view, server, watchNamespace }: Context,
+  resource: Resource,
+  name: string,
+): readonly KubeObject[] {
   const query = { fieldSelector: `metadata.name=${name}`, resourceVersion: server.minor < 31 ? "0" : undefined };
-  const reply = askOne(view, { method: "GET", path: pathOf(resource), query, accept: METADATA_LIST });
+  const reply = askOne(view, {
+    method: "GET",
+    path: pathOf(resource, { namespace: watchNamespace }),
+    query,
+    accept: METADATA_LIST,
+  });
   return (accepted(reply) as List<KubeObject>).items ?? [];
 }

@@ -105,7 +105,7 @@ class Manager {
 
     const { signal } = this.serving;
     const workers = new WorkerThreads(dirname(options.executable), host);
-    const settings = { gates, flags, server, namespace, workers };
+    const settings = { gates, flags, server, namespace, workers, watchNamespace: options.watchNamespace };
     const runtime = { host, client, cache, metrics, settings, outbound: options.outbound };
     const election = this.election();
     if (options.sharding.isShard) {

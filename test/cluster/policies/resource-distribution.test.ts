@@ -6,7 +6,7 @@ import { CONFIG_MAPS, controllerReference, EVENTS, NAMESPACES, resource, SECRETS
 import { eventually, clusterTest as test } from "../../support/cluster.ts";
 import { distributionOf, named, troubles } from "../../support/kinds/distribution.ts";
 import { trimtab } from "../../support/run.ts";
-import { explains } from "../../support/why.ts";
+import { ask, explains } from "../../support/why.ts";
 
 const ALPHA = { ...DISTRIBUTIONS, version: "v1alpha1" };
 const POLICIES = resource(
@@ -208,4 +208,23 @@ describe.concurrent("a ResourceDistribution", () => {
 
     await ns.kubectl(["delete", "validatingadmissionpolicybinding,validatingadmissionpolicy,distributor", ns.name]);
   });
+});
+
+// Not beside the others, because it voids every approval.
+test("a distribution with no valid approval leaves its copies alone, until someone does what `why` says", async ({
+  ns,
+}) => {
+  const distribution = await distribute(ns, [ns.name], { stringData: { password: "one" } });
+  await reports(ns, [1, 1, undefined], {});
+  const key = await ns.client.get(SECRETS, { namespace: "kruise-system", name: "trimtab-distribution-key" });
+  await ns.client.delete(SECRETS, key);
+  await eventually(() => edit(ns, { spec: { resource: { stringData: { password: "two" } } } }));
+  await reports(ns, [1, undefined, 1], { Stalled: "NotApproved" });
+  expect((await ns.get(SECRETS, ns.name)).data).toEqual({ password: btoa("one") });
+
+  const [{ unblock }] = (await ask(ns, DISTRIBUTIONS, ns.name)).causes;
+  await ns.kubectl(/`kubectl (.*)`/.exec(unblock)[1].split(" "));
+  await reports(ns, [1, 1, undefined], {});
+  expect((await ns.get(SECRETS, ns.name)).data).toEqual({ password: btoa("two") });
+  await ns.client.delete(DISTRIBUTIONS, distribution);
 });
