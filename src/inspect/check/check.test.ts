@@ -79,7 +79,7 @@ test.for([
   ["replicas: 2", "replicas: 2\n  replicas: 3", '7:3: warning: "replicas" is given twice'],
   ["replicas: 2", "replicas: {{ .Values.replicas }}", "a template that has not been rendered"],
   ["kind: CloneSet", "kind:\u00a0CloneSet", "replace the no-break space (U+00A0)"],
-  ["replicas: 2", "replicas: *count", "6:13: error: the alias *count has no anchor"],
+  ["replicas: 2", "replicas: *count", "6:13: error: this alias has no anchor"],
   ["kind: CloneSet\n", "", "1:1: error: kind is not set"],
 ])("%s written as %s gets one remark, at its place", async ([right, wrong, expected]) => {
   expect(await check(WEB.replace(right, wrong))).toEqual([
@@ -278,4 +278,9 @@ test("references to and from a TrafficRouting are compared with the input", asyn
     expect.stringMatching(/canary.trafficRoutingRef: .*did you mean "shared"/),
     expect.stringMatching(/spec.objectRef\[0\].ingress.name: .*did you mean "shop"/),
   ]);
+});
+
+test.for(["*hunter2", "|hunter2", ">hunter2", "]hunter2"])("the unquoted password %s is not printed", async (value) => {
+  const remarks = await check(`apiVersion: v1\nkind: Secret\nstringData:\n  password: ${value}\n`);
+  expect(remarks).toEqual([expect.stringMatching(/^4:\d+: error: (?!.*hunter2)/)]);
 });

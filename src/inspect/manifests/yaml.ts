@@ -72,7 +72,7 @@ function read(root: Node | null, positionOf: (offset: number) => Position): Pars
     if (!node) return null;
     const refuse = (message: string): Unreadable => new Unreadable(positionOf(node.range?.[0] ?? 0), message);
     const target = isAlias(node) ? anchors.get(node.source) : undefined;
-    if (isAlias(node) && !target) throw refuse(`the alias *${node.source} has no anchor before it`);
+    if (isAlias(node) && !target) throw refuse("this alias has no anchor before it; if it is text, put it in quotes");
     const [sizeBefore, deepestBefore] = [size, deepest];
     // Long text counts too, or a few aliases of it could fill the memory.
     size += target?.size ?? 1 + (isScalar(node) ? String(node.value).length >> 6 : 0);
@@ -147,7 +147,8 @@ export function parseDocuments(given: string): Parsed[] {
       if (error) {
         // Text copied from a web page has these, and they look like spaces.
         const hint = part.slice(...error.pos).includes("\u00a0") ? "; replace the no-break space (U+00A0) here" : "";
-        throw new Unreadable(positionOf(error.pos[0]), error.message + hint);
+        // After a colon the library quotes the text, which may be a password that lacks its quotes.
+        throw new Unreadable(positionOf(error.pos[0]), error.message.replace(/(?<=\w): .*/s, "") + hint);
       }
       const parsed = read(contents, positionOf);
       values += parsed.size;
