@@ -11,7 +11,7 @@ import { WEBHOOKS } from "./admission.ts";
 import { isApproved, KEY_SECRET } from "./approval.ts";
 
 const PASSWORD = { stringData: { password: "hunter2" } };
-const secret = (targets, resource = PASSWORD, source = undefined) =>
+const secret = (targets, resource = PASSWORD, source) =>
   jsonCopy(distributionOf("db", targets, resource, source));
 const copying = (targets, source) => secret(targets, {}, source);
 const SECRETS = {

@@ -17,7 +17,7 @@ const STORED = { type: "Opaque", data: { password: btoa("hunter2") } };
 const namespace = (name, rest) => ({ metadata: meta(name, { namespace: undefined, ...rest }) });
 const NAMES = ["a", "b", "kube-system"];
 
-function unapproved(targets, resource = PASSWORD, source = undefined) {
+function unapproved(targets, resource = PASSWORD, source) {
   const { metadata, spec } = distributionOf("db", targets, resource, source);
   return { metadata: meta("db", { namespace: undefined, ...metadata }), spec };
 }

@@ -3,7 +3,7 @@
 export const named = (...names) => ({ list: names.map((name) => ({ name })) });
 
 /** It distributes a Secret of its own name, unless `resource` says otherwise. */
-export function distributionOf(name, targets, resource = {}, source = undefined) {
+export function distributionOf(name, targets, resource = {}, source) {
   return {
     apiVersion: "apps.kruise.io/v1beta1",
     kind: "ResourceDistribution",
