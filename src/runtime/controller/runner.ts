@@ -183,7 +183,8 @@ class Runner {
       ...[plan.wakeAt, plan.reportAt].map((at = Number.NaN) => (Number.isNaN(at) ? undefined : at - host.clock.now())),
       memory.recheck && memory.recheck.at - host.clock.elapsed(),
     ]);
-    if (again === undefined && !plan.owner) this.memories.delete(key);
+    // A key that follows objects is remembered, or each pass would start their watches anew.
+    if (again === undefined && !plan.owner && !plan.follows?.length) this.memories.delete(key);
     // The more a pass reads, the longer it rests, so that N pods do not cost N passes over N pods.
     const rest = Math.min(1000, Math.max(Math.floor(view.objectsRead / 20), failed ? retry : 0));
     return { again, rest: Math.max(rest, SLOW_PLAN.restFactor * (planning - SLOW_PLAN.free)) };

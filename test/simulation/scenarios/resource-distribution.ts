@@ -34,8 +34,8 @@ function isTarget({ spec: { targets } }, name, namespace) {
 
 export const distributionScenario = {
   name: "resource-distribution",
-  seeds: 16,
-  quick: 6,
+  seeds: 40,
+  quick: 20,
   kinds: ["ResourceDistribution"],
   async play(world) {
     const { dice, clock, store, user } = world;
@@ -178,6 +178,11 @@ export const distributionScenario = {
     }
     await world.converge(() => everyName().map(wrongIn).find(Boolean) || wrongStatus(), 180_000);
     await world.expectSilence();
+    const before = world.requests.length;
+    await clock.sleep(60_000);
+    // Only a conflict is polled.
+    const spent = world.requests.slice(before);
+    world.check(spent.length <= 9, () => `a minute at rest cost ${spent.length} requests, the last ${spent.at(-1)}`);
     const { reason } = store.get(DISTRIBUTIONS, intruder.metadata).status.conditions.at(-1);
     world.check(reason === "NotApproved", () => `the intruder's last condition has the reason ${reason}`);
   },
