@@ -11,8 +11,7 @@ import { WEBHOOKS } from "./admission.ts";
 import { isApproved, KEY_SECRET } from "./approval.ts";
 
 const PASSWORD = { stringData: { password: "hunter2" } };
-const secret = (targets, resource = PASSWORD, source) =>
-  jsonCopy(distributionOf("db", targets, resource, source));
+const secret = (targets, resource = PASSWORD, source) => jsonCopy(distributionOf("db", targets, resource, source));
 const copying = (targets, source) => secret(targets, {}, source);
 const SECRETS = {
   [KEY_SECRET]: { metadata: { uid: "uid" }, data: { key: "key" } },
