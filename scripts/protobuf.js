@@ -1,4 +1,4 @@
-// Generates the TypeScript for the CRI messages. Git ignores the result.
+// Generates the TypeScript for the messages of CRI and of gRPC's health check. Git ignores the result.
 import { execFileSync } from "node:child_process";
 import { fileURLToPath } from "node:url";
 

@@ -31,6 +31,25 @@ app.kubernetes.io/name: trimtab
 {{- if regexMatch "^[tT1]" (get $set "KruiseDaemon" | default (get $set "AllBeta") | default "true") }}yes{{ end -}}
 {{- end }}
 
+{{- /* Where agents read pull secrets. The roles follow KRUISE_DAEMON_CONFIG_NS in either program's extraEnvs. */}}
+{{- define "trimtab.agentNamespace" -}}
+{{- $named := list -}}
+{{- range concat (.Values.manager.extraEnvs | default list) (.Values.daemon.extraEnvs | default list) -}}
+{{- if eq .name "KRUISE_DAEMON_CONFIG_NS" -}}
+{{- if .valueFrom }}{{ fail "extraEnvs: give KRUISE_DAEMON_CONFIG_NS a value and no valueFrom, since the chart makes roles in that namespace." }}{{ end -}}
+{{- $named = append $named .value | compact | uniq -}}
+{{- end -}}
+{{- end -}}
+{{- if gt (len $named) 1 }}{{ fail (printf "manager.extraEnvs and daemon.extraEnvs disagree on KRUISE_DAEMON_CONFIG_NS: %s" (join ", " $named)) }}{{ end -}}
+{{- first $named | default "kruise-daemon-config" -}}
+{{- end }}
+
+{{- /* Gives both programs that namespace, whichever of them the values name it for. */}}
+{{- define "trimtab.agentEnv" -}}
+{{- $name := include "trimtab.agentNamespace" . -}}
+{{- if ne $name "kruise-daemon-config" }}- {{ toJson (dict "name" "KRUISE_DAEMON_CONFIG_NS" "value" $name) }}{{ end -}}
+{{- end }}
+
 {{- /* Not empty if a pod of ours uses the host, which only the Pod Security level `privileged` allows. */}}
 {{- define "trimtab.usesHost" -}}
 {{- if or (include "trimtab.hasDaemon" .) .Values.manager.hostNetwork }}yes{{ end -}}
@@ -46,7 +65,8 @@ memory limit, or above a small one. The kubelet fills in the limit that the pod 
   valueFrom:
     resourceFieldRef: { resource: limits.memory, divisor: 1Mi }
 {{- range .extraEnvs }}
-{{- if ne .name "NODE_OPTIONS" }}
+{{- if eq .name "KRUISE_DAEMON_CONFIG_NS" }}
+{{- else if ne .name "NODE_OPTIONS" }}
 - {{ toJson . }}
 {{- else if .valueFrom }}
 {{- $options = . }}

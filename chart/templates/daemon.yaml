@@ -68,6 +68,7 @@ spec:
             - name: NODE_NAME
               valueFrom:
                 fieldRef: { apiVersion: v1, fieldPath: spec.nodeName }
+            {{- with include "trimtab.agentEnv" . }}{{ nindent 12 . }}{{ end }}
             {{- include "trimtab.env" $daemon | nindent 12 }}
           ports:
             - { name: status, containerPort: {{ $daemon.port }}, hostPort: {{ $daemon.port }}, protocol: TCP }

@@ -94,6 +94,7 @@ spec:
             - name: POD_NAMESPACE
               valueFrom:
                 fieldRef: { apiVersion: v1, fieldPath: metadata.namespace }
+            {{- with include "trimtab.agentEnv" . }}{{ nindent 12 . }}{{ end }}
             {{- include "trimtab.env" $manager | nindent 12 }}
           ports:
             - { name: webhook, containerPort: {{ $manager.webhook.port }}, protocol: TCP }

@@ -1,5 +1,5 @@
 {{- $own := .Values.installation.namespace }}
-{{- range $name := list (ternary $own "" .Values.installation.createNamespace) "kruise-daemon-config" | compact | uniq }}
+{{- range $name := list (ternary $own "" .Values.installation.createNamespace) (include "trimtab.agentNamespace" .) | compact | uniq }}
 {{- /* Helm refuses to install over an object that it does not own, so someone else's namespace is left out. */}}
 {{- $found := lookup "v1" "Namespace" "" $name }}
 {{- $notes := dig "metadata" "annotations" dict $found }}

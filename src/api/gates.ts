@@ -60,10 +60,7 @@ export type Gates = Readonly<Record<GateName, boolean>>;
 const NAMES = Object.keys(GATES) as GateName[];
 
 /** Accepted, but the feature that they turn on does not exist here. */
-export const UNBUILT_GATES = [
-  "EnhancedLivenessProbe",
-  "ResourceDistributionGate",
-] as const satisfies readonly GateName[];
+export const UNBUILT_GATES = ["ResourceDistributionGate"] as const satisfies readonly GateName[];
 
 /** Spellings from OpenKruise's manual. */
 export const ALIASES = new Map<string, GateName>([

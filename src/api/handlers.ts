@@ -1,6 +1,6 @@
-/** The three ways in which a probe or a hook reaches into a container. */
+/** The ways in which a probe or a hook reaches into a container. */
 import type { TypeOf } from "./fields.ts";
-import { intOrPercent, list, object, optional, text } from "./schema.ts";
+import { integer, intOrPercent, list, object, optional, text } from "./schema.ts";
 
 const port = intOrPercent("A port's number, or its name in the container.");
 
@@ -29,7 +29,15 @@ export const handlerSchema = object("What to do. One field is set.", {
   tcpSocket: optional(tcpSocketSchema),
 });
 
+export const grpcSchema = object("Calls gRPC's health check in the pod, without TLS. SERVING is success.", {
+  port: integer("The port's number."),
+  service: optional(text("The service to ask about. By default, the server as a whole.", { default: "" })),
+});
+
 export type Handler = TypeOf<typeof handlerSchema>;
+
+/** Only a probe can use gRPC. */
+export type ProbeHandler = Handler & { readonly grpc?: TypeOf<typeof grpcSchema> };
 
 export interface NamedPort {
   readonly name?: string;

@@ -8,8 +8,10 @@ export const LABEL = {
   /** On a SidecarSet's revisions. */
   sidecarSet: "kruise.io/sidecarset-name",
   customVersion: "apps.kruise.io/sidecarset-custom-version",
-  /** Brings a pod to the launch priority rule on servers that have no CEL match conditions. */
+  /** Brings a pod to the rules of launch priority and enhanced liveness on servers that have no CEL match conditions. */
   launchPriority: "trimtab.io/container-launch-priority",
+  /** On a node whose agent is run by other means than the DaemonSet. */
+  nodeAgent: "trimtab.io/node-agent",
   launchBarrier: "trimtab.io/launch-barrier",
   /** On a pod or claim that a CloneSet went on without. */
   neverAdopt: "trimtab.io/never-adopt",
@@ -54,12 +56,19 @@ export const ANNOTATION = {
   podProbeMarkers: "kruise.io/podprobemarker-list",
   /** The other annotations that probe markers set on this pod, so that the manager caches them. */
   probeAnnotations: "trimtab.io/probe-annotations",
+  enhancedLiveness: "apps.kruise.io/using-enhanced-liveness",
+  /** The liveness probes that were taken from the pod's containers, as JSON. */
+  savedProbes: "apps.kruise.io/container-probe-context",
+  /** On a ContainerRecreateRequest: the IDs of the containers whose liveness probes failed, separated by commas. */
+  failedContainers: "trimtab.io/failed-containers",
   sidecarsInjected: "kruise.io/sidecarset-injected-list",
   sidecarHash: "kruise.io/sidecarset-hash",
   sidecarHashWithoutImage: "kruise.io/sidecarset-hash-without-image",
   sidecarWorking: "kruise.io/sidecarset-working-hotupgrade-container",
   sidecarCanary: "apps.kruise.io/sidecarset-canary",
   sidecarBase: "apps.kruise.io/sidecarset-base",
+  /** On a SidecarSet: `true` lets it change the images of native sidecars in running pods. */
+  upgradeNativeSidecars: "trimtab.io/upgrade-native-sidecars",
   launchPriority: "apps.kruise.io/container-launch-priority",
   launchCompleted: "apps.kruise.io/container-launch-priority-completed",
   deletionCost: "controller.kubernetes.io/pod-deletion-cost",
@@ -120,6 +129,16 @@ export const GATE_CONDITION = {
   podReady: "KruisePodReady",
 } as const;
 
+/** Pod conditions whose messages are JSON. Unlike annotations, they are out of reach for whoever may only patch a pod. */
+export const LIVENESS_CONDITION = {
+  /** From the node agent: the containers that fail their liveness probes. */
+  failed: "trimtab.io/LivenessFailed",
+  /** From the manager: the probes that OpenKruise saved, as far as a template confirms them. */
+  adopted: "trimtab.io/LivenessAdopted",
+} as const;
+
+/** Holds the liveness probe that admission took from this container. */
+export const LIVENESS_VARIABLE = "TRIMTAB_LIVENESS_PROBE";
 export const BARRIER_VARIABLE = "KRUISE_CONTAINER_BARRIER";
 /** That variable reads the ConfigMap whose name is the pod's and this. */
 export const BARRIER_SUFFIX = "-barrier";

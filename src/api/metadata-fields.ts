@@ -1,9 +1,11 @@
 /** Every label and annotation whose text we parse. The others are names, or flags that only `true` turns on. */
+
 import type { DraftMeta } from "#kube/objects";
 import { invalid, type Problem } from "#kube/problem";
 import * as pod from "./metadata/pod.ts";
 import { type MetadataField, textOf } from "./metadata/reader.ts";
 import * as workload from "./metadata/workload.ts";
+import { SAVED_PROBES } from "./probes/liveness.ts";
 import { HOLD_RECORD } from "./rollout/hold.ts";
 import { BLUE_GREEN_STRATEGY, CONTROL_INFO, SAVED_STRATEGY, WORKLOAD_REF } from "./rollout/records.ts";
 import { COPY, ORIGINAL, OVERLAYS } from "./rollout/routing-records.ts";
@@ -15,6 +17,7 @@ const ON_PODS: readonly MetadataField[] = [
   ...Object.values(pod.SIDECAR_RECORDS),
   pod.UPDATE_REFUSED,
   pod.RUNTIME_REPORT,
+  SAVED_PROBES,
   pod.SUBSET_MATCH,
   pod.SPREAD_SURGE,
   pod.DELETION_COST,

@@ -30,6 +30,7 @@ export interface DaemonOptions extends ConnectionOptions, PluginOptions {
   readonly sockets: readonly string[];
   readonly address?: ListenAddress;
   readonly pullsAtOnce?: number;
+  readonly secretsNamespace?: string;
   readonly rateLimit?: { readonly perSecond: number; readonly burst: number };
   readonly logLevel: LogLevel;
 }
@@ -66,7 +67,7 @@ async function watchRuntime(
 export async function runDaemon(options: DaemonOptions, env: Environment, stop: AbortSignal): Promise<void> {
   const host: Host = { clock: systemClock, random: Math.random, log: jsonLogger(options.logLevel) };
   const { clock, log } = host;
-  const { node, gates, pullsAtOnce, rateLimit, address } = options;
+  const { node, gates, pullsAtOnce, secretsNamespace, rateLimit, address } = options;
   const life = childController(stop);
   const { signal } = life;
   const sockets = await Sockets.find(options.sockets, clock);
@@ -82,13 +83,13 @@ export async function runDaemon(options: DaemonOptions, env: Environment, stop: 
     if (address) closers.push(await listen(statusServer(metrics, trouble), address));
     log.info({ version: VERSION, node, gates: enabledGates(gates) }, "starting");
     const started = startAgent({
-      ...{ node, gates, pullsAtOnce, host, client, metrics, signal },
+      ...{ node, gates, pullsAtOnce, secretsNamespace, host, client, metrics, signal },
       cache: new Cache(client, host, signal),
       sources: sourcesFor(node),
       events: new EventRecorder(client, host, signal),
       runtime: new CriRuntime(sockets),
       network: podNetwork(clock, signal),
-      nodeLogins: await nodeLogins(options, env, log),
+      nodeLogins: await nodeLogins(options, env, host),
     });
     await Promise.all([started.then(() => (synced = true)), watchRuntime(sockets, host, metrics, signal)]);
   } finally {

@@ -1,10 +1,12 @@
 /** Reaches pods from the node, as the kubelet's probes do. */
+
 import { once } from "node:events";
 import { get as httpGet, type IncomingMessage } from "node:http";
 import { get as httpsGet } from "node:https";
 import { createConnection, isIPv6 } from "node:net";
 import { type Clock, withTimeout } from "#kube/time";
 import type { HttpGet, PodNetwork } from "#workload/agent/runtime";
+import { checkHealth } from "./grpc-health.ts";
 
 const MOST_REDIRECTS = 10;
 
@@ -61,5 +63,6 @@ export function podNetwork(clock: Clock, stop: AbortSignal): PodNetwork {
         await once(socket, "connect", { signal }).finally(() => socket.destroy());
       }),
     get: (request) => within(request.seconds, (signal) => fetchFromPod(request, signal)),
+    health: (request) => within(request.seconds, (signal) => checkHealth(request, signal)),
   };
 }

@@ -1,28 +1,19 @@
 /** Registry credentials that come with the agent: a Docker config file, and the kubelet's kind of provider plugins. */
-import { execFile } from "node:child_process";
 import { readFile } from "node:fs/promises";
-import { basename, join } from "node:path";
+import { join } from "node:path";
 import type { TypeOf } from "#api/fields";
-import { list, object, optional, text } from "#api/schema";
+import { list, object } from "#api/schema";
 import { shapeProblems } from "#api/schema-check";
 import { loginsIn, loginsInConfig, registryMatches } from "#features/images/agent/logins";
 import type { Environment } from "#kube/config/connection";
-import { isObject, parseJson } from "#kube/json";
-import { describeProblem } from "#kube/problem";
-import type { Logger } from "#runtime/telemetry/log";
+import { messageOf } from "#kube/errors";
+import { describeProblem, invalid, type Problem } from "#kube/problem";
+import { parseDuration } from "#kube/time";
+import type { Host } from "#runtime/context";
 import type { Login } from "#workload/agent/runtime";
+import { CredentialPlugin, PROVIDER, type Provider } from "./credential-plugin.ts";
 
-const PROVIDER = object("", {
-  name: text(),
-  apiVersion: text(),
-  matchImages: list("", text()),
-  args: optional(list("", text())),
-  env: optional(list("", object("", { name: text(), value: text() }))),
-});
 const CONFIG = object("", { providers: list("", PROVIDER) });
-const PLUGIN_LIMIT = 60_000;
-
-type Provider = TypeOf<typeof PROVIDER>;
 
 export interface PluginOptions {
   readonly pluginConfigFile: string;
@@ -33,48 +24,41 @@ function readIfThere(file: string): Promise<string> {
   return readFile(file, "utf8").catch(() => "");
 }
 
+function durationProblems({ defaultCacheDuration: written = "0s" }: Provider, i: number): Problem[] {
+  const field = `providers[${i}].defaultCacheDuration`;
+  return (parseDuration(written) ?? -1) < 0 ? [invalid(field, written, "must be a duration such as 10m")] : [];
+}
+
 async function readProviders(file: string): Promise<readonly Provider[]> {
   const written = await readIfThere(file);
   if (!written) return [];
-  const config: unknown = (await import("yaml")).parse(written);
-  const [problem] = shapeProblems(CONFIG, config, "");
-  if (problem) throw new Error(`${file}: ${describeProblem(problem)}`);
-  return (config as TypeOf<typeof CONFIG>).providers;
+  // A pretty error quotes the lines around it, and a provider's env may hold a key.
+  const config = (await import("yaml")).parse(written, { prettyErrors: false }) as TypeOf<typeof CONFIG>;
+  const problem = shapeProblems(CONFIG, config, "")[0] ?? config.providers.flatMap(durationProblems)[0];
+  if (problem) throw new Error(describeProblem(problem));
+  return config.providers;
 }
 
 export async function nodeLogins(
-  options: PluginOptions,
+  { pluginConfigFile: file, pluginBinDir }: PluginOptions,
   env: Environment,
-  log: Logger,
+  host: Pick<Host, "clock" | "log">,
 ): Promise<(image: string) => Promise<Login[]>> {
-  const providers = await readProviders(options.pluginConfigFile);
+  // The agent's other work, such as liveness probes, must not stop for a mistake in this file.
+  const providers = await readProviders(file).catch((error: unknown) => {
+    host.log.error({ file, error: messageOf(error) }, "the credential providers' file is faulty, so no plugin is used");
+    return [];
+  });
+  const plugins = providers.map((provider) => new CredentialPlugin(provider, pluginBinDir, env, host));
   const dockerConfig = join(env.DOCKER_CONFIG ?? join(env.HOME ?? "/", ".docker"), "config.json");
-  function ask({ name, apiVersion, args = [], env: extra = [] }: Provider, image: string): Promise<Login[]> {
-    const settings = {
-      timeout: PLUGIN_LIMIT,
-      env: { ...env, ...Object.fromEntries(extra.map((each) => [each.name, each.value])) },
-    };
-    return new Promise((resolve) => {
-      const child = execFile(join(options.pluginBinDir, basename(name)), args, settings, (error, stdout, stderr) => {
-        const reply = error ? undefined : parseJson(stdout);
-        // Its standard output may hold a password. Its errors are logged, as the kubelet logs them.
-        if (!isObject(reply))
-          log.warn(
-            { plugin: name, image, code: error?.code, stderr: stderr.trim().slice(-1024) },
-            "a credential plugin gave no answer",
-          );
-        resolve(isObject(reply) ? loginsIn(reply.auth, image) : []);
-      });
-      child.stdin
-        ?.on("error", () => undefined)
-        .end(JSON.stringify({ apiVersion, kind: "CredentialProviderRequest", image }));
-    });
-  }
   return async (image) => {
-    const matching = providers.filter(({ matchImages }) =>
-      matchImages.some((pattern) => registryMatches(pattern, image)),
+    const matching = plugins.filter(({ provider }) =>
+      provider.matchImages.some((pattern) => registryMatches(pattern, image)),
     );
-    const provided = await Promise.all(matching.map((provider) => ask(provider, image)));
-    return [...loginsInConfig(await readIfThere(dockerConfig), image), ...provided.flat()];
+    const provided = await Promise.all(matching.map((plugin) => plugin.authFor(image)));
+    return [
+      ...loginsInConfig(await readIfThere(dockerConfig), image),
+      ...provided.flatMap((auth) => loginsIn(auth, image)),
+    ];
   };
 }

@@ -2,6 +2,7 @@ import { NODE_IMAGES } from "#api/images/node-image";
 import { NODE_PROBES } from "#api/probes/schema";
 import { nodeLabel, RESTART_LABEL, RESTARTS } from "#api/restart/schema";
 import { imagePuller } from "#features/images/agent/part";
+import { livenessProber } from "#features/liveness/agent/part";
 import { podProber } from "#features/probes/agent/part";
 import { restarter } from "#features/restart/agent/part";
 import { runtimeReporter } from "#features/runtime-report/agent/part";
@@ -10,7 +11,7 @@ import { source } from "#runtime/view";
 import type { Agent, AgentPart, AgentSources } from "#workload/agent/agent";
 
 /** Everything that the node agent does. */
-const PARTS: readonly AgentPart[] = [imagePuller, podProber, restarter, runtimeReporter];
+const PARTS: readonly AgentPart[] = [imagePuller, podProber, livenessProber, restarter, runtimeReporter];
 
 /** An agent watches only its own node's objects. */
 export function sourcesFor(node: string): AgentSources {

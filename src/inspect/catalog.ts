@@ -8,6 +8,7 @@ import { ephemeralJobInspector } from "#features/ephemeral-job/inspect";
 import { flowControlInspector } from "#features/flow-control/inspect";
 import { imageInspectors } from "#features/images/inspect";
 import { launchOrderAudit } from "#features/launch-priority/inspect";
+import { livenessFacts } from "#features/liveness/inspect";
 import { meshInspector } from "#features/mesh/inspect";
 import { podStateInspector } from "#features/persistent-pod-state/inspect";
 import { readinessGateAudit } from "#features/pod-readiness/inspect";
@@ -54,6 +55,11 @@ export const POD_AUDITS: readonly PodAudit[] = [
   launchOrderAudit,
   readinessGateAudit,
 ];
+
+export { hasSavedProbes, unrunProbes } from "#features/liveness/inspect";
+
+/** For `why`: what is amiss in a pod although it may be ready. */
+export const POD_FACTS = [livenessFacts];
 
 export const RELEASE_KINDS = INSPECTORS.flatMap(({ resource, release }) => (release ? [{ resource, ...release }] : []));
 

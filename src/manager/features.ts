@@ -9,6 +9,7 @@ import { flowControl } from "#features/flow-control/feature";
 import { generatedBudgets } from "#features/generated-budgets/feature";
 import { images } from "#features/images/feature";
 import { launchPriority } from "#features/launch-priority/feature";
+import { liveness } from "#features/liveness/feature";
 import { mesh } from "#features/mesh/feature";
 import { persistentPodState } from "#features/persistent-pod-state/feature";
 import { podReadiness } from "#features/pod-readiness/feature";
@@ -40,6 +41,7 @@ export const FEATURES: readonly Feature[] = [
   images,
   probes,
   restart,
+  liveness,
   launchPriority,
   podReadiness,
   budget,

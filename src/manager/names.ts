@@ -1,3 +1,5 @@
+import { AGENT_NAME } from "#workload/agent/nodes";
+
 /** The installed objects have OpenKruise's names, so that its dashboards, policies and tools keep working. */
 export const NAMES = {
   namespace: "kruise-system",
@@ -9,7 +11,7 @@ export const NAMES = {
   secret: "kruise-webhook-certs",
   mutatingWebhooks: "kruise-mutating-webhook-configuration",
   validatingWebhooks: "kruise-validating-webhook-configuration",
-  daemon: "kruise-daemon",
+  daemon: AGENT_NAME,
   priorityClass: "trimtab-critical",
   uninstaller: "trimtab-uninstall",
 } as const;

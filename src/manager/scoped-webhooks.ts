@@ -2,6 +2,7 @@ import { GUARD_WEBHOOK, WORKLOAD_WEBHOOKS } from "#api/rollout/keys";
 import { budgetRule } from "#features/budget/guard";
 import { flowControlRule } from "#features/flow-control/guard";
 import { launchPriorityRule } from "#features/launch-priority/admission";
+import { livenessRule } from "#features/liveness/admission";
 import { meshRule } from "#features/mesh/inject";
 import { podStateRule } from "#features/persistent-pod-state/admission";
 import { readinessGateRule } from "#features/pod-readiness/admission";
@@ -27,6 +28,7 @@ const POD_MUTATIONS: readonly ScopedRule[] = [
   podStateRule,
   meshRule,
   serverlessProbeRule,
+  livenessRule,
 ];
 
 /** In the order in which their reservations are written. */

@@ -10,6 +10,8 @@ export interface Flag {
   readonly name: string;
   readonly description: string;
   readonly default: boolean | number | string;
+  /** Its value is the name of a namespace, which this environment variable may give too. */
+  readonly namespaceVariable?: string;
 }
 
 /** Work whose result depends on its input alone, and which is too slow or too little trusted for the event loop. */

@@ -7,6 +7,8 @@ import { groupPath, pathOf, type Resource, resource as resourceOf, splitApiVersi
 export interface Source<T extends KubeObject = KubeObject> {
   readonly resource: Resource;
   readonly namespace?: string;
+  /** In place of `namespace`, where the operator chooses it. */
+  readonly namespaceFlag?: { readonly name: string; readonly default: unknown };
   readonly selector?: LabelSelector;
   readonly fieldSelector?: string;
   /**
@@ -20,6 +22,15 @@ export interface Source<T extends KubeObject = KubeObject> {
   readonly slimmer: () => (whole: KubeObject) => T;
 }
 
+/** The one namespace that the source is confined to, if it is. */
+export function namespaceOf(
+  { namespace, namespaceFlag: flag }: Source,
+  flags: Readonly<Record<string, unknown>>,
+): string | undefined {
+  const chosen = flag && (flags[flag.name] ?? flag.default);
+  return typeof chosen === "string" ? chosen : namespace;
+}
+
 function withoutManagedFields<T extends KubeObject>(whole: T): T {
   const { managedFields: _, ...metadata }: ObjectMeta & { readonly managedFields?: unknown } = whole.metadata;
   return { ...whole, metadata };
@@ -28,7 +39,7 @@ function withoutManagedFields<T extends KubeObject>(whole: T): T {
 /** Caches whole objects, less `managedFields`. */
 export function source<T extends KubeObject>(
   resource: Resource<T>,
-  filter: Pick<Source, "namespace" | "selector" | "fieldSelector" | "fromWatchCache"> = {},
+  filter: Pick<Source, "namespace" | "namespaceFlag" | "selector" | "fieldSelector" | "fromWatchCache"> = {},
 ): Source<T> {
   return { resource, ...filter, slimmer: () => (whole) => withoutManagedFields(whole as T) };
 }

@@ -4,6 +4,7 @@ import { BROADCAST_JOBS } from "#api/broadcast-job/schema";
 import { CLONESETS } from "#api/cloneset/schema";
 import { ADVANCED_DAEMON_SETS } from "#api/daemonset/schema";
 import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS } from "#api/images/schema";
+import { RESTARTS } from "#api/restart/schema";
 import { ROLLOUTS } from "#api/rollout/schema";
 import { ADVANCED_STATEFUL_SETS } from "#api/statefulset/schema";
 import { WORKLOAD_SPREADS } from "#api/workload-spread/schema";
@@ -46,6 +47,7 @@ export const imageListPullJobSource = source(IMAGE_LIST_PULL_JOBS);
 export const advancedStatefulSetSource = source(ADVANCED_STATEFUL_SETS);
 export const advancedDaemonSetSource = source(ADVANCED_DAEMON_SETS);
 export const broadcastJobSource = source(BROADCAST_JOBS);
+export const restartSource = source(RESTARTS);
 export const rolloutSource = source(ROLLOUTS);
 export const spreadSource = source(WORKLOAD_SPREADS);
 export const revisionSource = source(REVISIONS);
@@ -56,6 +58,8 @@ export const namespaceSource: Source = { resource: NAMESPACES, slimmer: () => me
 export interface CachedNode extends Node {
   /** When it last became Ready. Absent while it is not. */
   readonly readySince?: number;
+  /** 34 for a kubelet of Kubernetes 1.34. */
+  readonly kubeletMinor?: number;
 }
 
 function slimNode(whole: Node): CachedNode {
@@ -66,6 +70,7 @@ function slimNode(whole: Node): CachedNode {
     spec: { taints: whole.spec?.taints, unschedulable: whole.spec?.unschedulable },
     status: { allocatable: whole.status?.allocatable },
     readySince: ready?.status === "True" ? Date.parse(since) : undefined,
+    kubeletMinor: Number(/^v?1\.(\d+)/.exec(whole.status?.nodeInfo?.kubeletVersion ?? "")?.[1]) || undefined,
   };
 }
 

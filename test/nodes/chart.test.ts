@@ -30,13 +30,20 @@ test("a missing image and a mistyped value are named", async () => {
   expect((await trimtab(["manifests"])).stderr).toContain("no --image was given");
 });
 
-test("OpenKruise's image is refused by name, and its variable for another namespace is let through", async () => {
+test("OpenKruise's image is refused by name, and its variable for another namespace moves the roles and reaches both programs", async () => {
   const theirs = "--set=manager.image.repository=docker.io/openkruise/kruise-manager";
   expect((await template(theirs)).stderr).toContain("manager.image.repository names OpenKruise's image");
   for (const program of ["manager", "daemon"]) {
     const env = `--set-json=${program}.extraEnvs=[{"name":"KRUISE_DAEMON_CONFIG_NS","value":"other"}]`;
-    expect((await template(...IMAGE_VALUES, env)).stdout).toContain("KRUISE_DAEMON_CONFIG_NS");
+    const { stdout } = await template(...IMAGE_VALUES, env);
+    expect(stdout.match(/"name":"KRUISE_DAEMON_CONFIG_NS","value":"other"/g)).toHaveLength(2);
+    expect(stdout.match(/namespace: "other"/g)).toHaveLength(4);
+    expect(stdout).not.toContain("kruise-daemon-config");
   }
+  const both = ["manager", "daemon"].map(
+    (it) => `--set-json=${it}.extraEnvs=[{"name":"KRUISE_DAEMON_CONFIG_NS","value":"${it}"}]`,
+  );
+  expect((await template(...IMAGE_VALUES, ...both)).stderr).toContain("disagree on KRUISE_DAEMON_CONFIG_NS");
 });
 
 test("the notes name just the values that have no effect", async () => {

@@ -7,7 +7,9 @@ import { ephemeralJobScenario } from "./scenarios/ephemeral-job.ts";
 import { gateCasesScenario } from "./scenarios/gate-cases.ts";
 import { gatesScenario, gateWritesScenario } from "./scenarios/gates.ts";
 import { broadcastJobScenario, cronJobScenario, lateWriteScenario } from "./scenarios/jobs.ts";
+import { livenessScenario } from "./scenarios/liveness.ts";
 import { meshScenario } from "./scenarios/mesh.ts";
+import { nativeSidecarScenario } from "./scenarios/native-sidecars.ts";
 import { nodeAgentScenario } from "./scenarios/node-agent.ts";
 import { podStateScenario } from "./scenarios/persistent-pod-state.ts";
 import { platformScenario } from "./scenarios/platform.ts";
@@ -52,6 +54,8 @@ export const SCENARIOS = [
   gateWritesScenario,
   gateCasesScenario,
   nodeAgentScenario,
+  livenessScenario,
+  nativeSidecarScenario,
   meshScenario,
   platformScenario,
   isolationScenario,

@@ -4165,7 +4165,7 @@ spec:
                         description: Computes the sidecar's resources from the pod's, when the pod is created.
                     description: A container, with the fields of `kubectl explain pod.spec.containers` and these.
                     x-kubernetes-preserve-unknown-fields: true
-                  description: Init containers and native sidecars to add. They change only in new pods.
+                  description: Init containers and native sidecars to add. By default they change only in new pods.
                 volumes:
                   type: array
                   items:
@@ -4776,7 +4776,7 @@ spec:
                         description: Computes the sidecar's resources from the pod's, when the pod is created.
                     description: A container, with the fields of `kubectl explain pod.spec.containers` and these.
                     x-kubernetes-preserve-unknown-fields: true
-                  description: Init containers and native sidecars to add. They change only in new pods.
+                  description: Init containers and native sidecars to add. By default they change only in new pods.
                 volumes:
                   type: array
                   items:
@@ -6778,11 +6778,12 @@ spec:
                               port:
                                 type: integer
                                 format: int32
-                                description: Not supported.
+                                description: The port's number.
                               service:
                                 type: string
+                                description: The service to ask about. By default, the server as a whole.
                                 default: ""
-                            description: Not supported.
+                            description: Calls gRPC's health check in the pod, without TLS. SERVING is success.
                           initialDelaySeconds:
                             type: integer
                             format: int32
@@ -6807,7 +6808,7 @@ spec:
                             type: integer
                             format: int64
                             description: "Has no meaning here: no container is stopped."
-                        description: What to check, and how often. Set one of exec, httpGet and tcpSocket.
+                        description: What to check, and how often. Set one of exec, httpGet, tcpSocket and grpc.
                       podConditionType:
                         type: string
                         description: A pod condition that is True while the probe succeeds.
@@ -7007,11 +7008,12 @@ spec:
                                     port:
                                       type: integer
                                       format: int32
-                                      description: Not supported.
+                                      description: The port's number.
                                     service:
                                       type: string
+                                      description: The service to ask about. By default, the server as a whole.
                                       default: ""
-                                  description: Not supported.
+                                  description: Calls gRPC's health check in the pod, without TLS. SERVING is success.
                                 initialDelaySeconds:
                                   type: integer
                                   format: int32
@@ -7036,7 +7038,7 @@ spec:
                                   type: integer
                                   format: int64
                                   description: "Has no meaning here: no container is stopped."
-                              description: What to check, and how often. Set one of exec, httpGet and tcpSocket.
+                              description: What to check, and how often. Set one of exec, httpGet, tcpSocket and grpc.
                           description: One probe.
                         description: Its probes, from all markers.
                     description: One pod.

@@ -1021,7 +1021,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: kruise-pull-secret-role
-  namespace: kruise-daemon-config
+  namespace: {{ include "trimtab.agentNamespace" . | quote }}
 rules:
   - apiGroups:
       - ""
@@ -1039,7 +1039,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: kruise-pull-secret-rolebinding
-  namespace: kruise-daemon-config
+  namespace: {{ include "trimtab.agentNamespace" . | quote }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -1141,7 +1141,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: kruise-daemon-secret-role
-  namespace: kruise-daemon-config
+  namespace: {{ include "trimtab.agentNamespace" . | quote }}
 rules:
   - apiGroups:
       - ""
@@ -1154,7 +1154,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: kruise-daemon-secret-rolebinding
-  namespace: kruise-daemon-config
+  namespace: {{ include "trimtab.agentNamespace" . | quote }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role

@@ -2,7 +2,9 @@
 import { type KubeObject, keyOf } from "#kube/objects";
 import type { Tag } from "./node-image.ts";
 
+/** Unless the variable names another. */
 export const AGENT_CONFIG_NAMESPACE = "kruise-daemon-config";
+export const AGENT_CONFIG_VARIABLE = "KRUISE_DAEMON_CONFIG_NS";
 
 export const COPY = {
   source: "imagepulljobs.kruise.io/source-key",

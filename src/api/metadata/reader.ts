@@ -42,7 +42,7 @@ function withoutNullFields(shape: Structure | undefined, value: unknown): unknow
 }
 
 /** The value of JSON text that has this shape. Fields that the shape does not name are kept. */
-function parseShaped<T>(shape: object, text: string | undefined): T | undefined {
+export function parseShaped<T>(shape: object, text: string | undefined): T | undefined {
   const value = withoutNullFields(shape, parseUserJson(text));
   return value !== undefined && shapeProblems(shape, value, "").length === 0 ? (value as T) : undefined;
 }

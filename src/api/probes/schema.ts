@@ -1,16 +1,14 @@
 import type { KubeObject } from "#kube/objects";
 import { resource } from "#kube/resource";
 import { type CustomResource, labelSelector, type TypeOf } from "../fields.ts";
-import { execSchema, handlerSchema } from "../handlers.ts";
+import { execSchema, grpcSchema, handlerSchema } from "../handlers.ts";
 import { integer, list, object, optional, stringMap, text, time } from "../schema.ts";
 
-const PROBE = "What to check, and how often. Set one of exec, httpGet and tcpSocket.";
+const PROBE = "What to check, and how often. Set one of exec, httpGet, tcpSocket and grpc.";
 
-const probeSchema = object(PROBE, {
+export const probeSchema = object(PROBE, {
   ...handlerSchema.properties,
-  grpc: optional(
-    object("Not supported.", { port: integer("Not supported."), service: optional(text(undefined, { default: "" })) }),
-  ),
+  grpc: optional(grpcSchema),
   initialDelaySeconds: optional(integer("Seconds from the container's start to the first check. Default 1.")),
   periodSeconds: optional(integer("Seconds between checks. Default 1.")),
   timeoutSeconds: optional(integer("Seconds after which a check has failed. Default 1.")),

@@ -11,18 +11,23 @@ import {
   type Problem,
   problemsOf,
   required,
-  unbuilt,
   unlessOneOf,
 } from "#kube/problem";
 import { nonEmptySelectorProblems } from "#kube/selector";
 import { execSchema } from "../handlers.ts";
-import { GATE_CONDITION } from "../keys.ts";
+import { GATE_CONDITION, LIVENESS_CONDITION } from "../keys.ts";
 import { shapeProblems } from "../schema-check.ts";
 import type { MarkerPolicy, MarkerProbe, MarkerSpec, Probe } from "./schema.ts";
 
 const MOST_PROBES = 64;
 const RESERVED_NAMES = ["PodScheduled", "Initialized", "Ready", "ContainersReady", ...Object.values(GATE_CONDITION)];
-const RESERVED_TYPES = [...RESERVED_NAMES, "PodReadyToStartContainers", "DisruptionTarget", "SidecarTerminated"];
+const RESERVED_TYPES = [
+  ...RESERVED_NAMES,
+  "PodReadyToStartContainers",
+  "DisruptionTarget",
+  "SidecarTerminated",
+  ...Object.values(LIVENESS_CONDITION),
+];
 const TIMINGS = [
   "initialDelaySeconds",
   "periodSeconds",
@@ -82,12 +87,14 @@ function execProblems(field: string, exec: NonNullable<Probe["exec"]>): Problem[
   return misshapen.length > 0 || exec.command?.length ? misshapen : [required(`${field}.command`)];
 }
 
-function checkProblems(field: string, probe: Probe): Problem[] {
+export function checkProblems(field: string, probe: Probe): Problem[] {
   const { exec, httpGet, tcpSocket, grpc } = probe;
-  const handlers = Object.keys(compact({ exec, httpGet, tcpSocket }) ?? {});
+  const handlers = Object.keys(compact({ exec, httpGet, tcpSocket, grpc }) ?? {});
   return problemsOf(
-    handlers.length !== 1 && invalid(field, handlers, "set exactly one of exec, httpGet and tcpSocket"),
-    grpc && [unbuilt(`${field}.grpc`, "gRPC probes are not supported")],
+    handlers.length !== 1 && invalid(field, handlers, "set exactly one of exec, httpGet, tcpSocket and grpc"),
+    grpc &&
+      !(grpc.port > 0 && grpc.port < 65_536) &&
+      invalid(`${field}.grpc.port`, grpc.port, "must be from 1 to 65535"),
     exec !== undefined && execProblems(`${field}.exec`, exec),
     httpGet && httpProblems(`${field}.httpGet`, httpGet),
     tcpSocket && addressProblems(`${field}.tcpSocket`, tcpSocket),

@@ -79,7 +79,9 @@ const commonFields = {
   selector: optional(labelSelector("The pods that get the sidecars when they are created.")),
   namespaceSelector: optional(labelSelector("Limits the set to pods in these namespaces.")),
   containers: optional(list("Containers to add.", sidecar)),
-  initContainers: optional(list("Init containers and native sidecars to add. They change only in new pods.", sidecar)),
+  initContainers: optional(
+    list("Init containers and native sidecars to add. By default they change only in new pods.", sidecar),
+  ),
   volumes: optional(list("Volumes to add, if a sidecar mounts them.", open<Volume>("A volume, as in a pod."))),
   imagePullSecrets: optional(
     list(

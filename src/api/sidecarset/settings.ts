@@ -45,6 +45,10 @@ export function isNative({ restartPolicy }: Container): boolean {
   return restartPolicy === "Always";
 }
 
+export function upgradesNativeSidecars({ metadata }: SidecarSet): boolean {
+  return metadata.annotations?.[ANNOTATION.upgradeNativeSidecars] === "true";
+}
+
 export function isHot({ upgradeStrategy }: Sidecar): boolean {
   return upgradeStrategy?.upgradeType === "HotUpgrade";
 }

@@ -9,7 +9,17 @@ import { nonEmptySelectorProblems } from "#kube/selector";
 import { ANNOTATION, LABEL } from "../keys.ts";
 import { priorityProblems, scatterProblems } from "../workload.ts";
 import type { Sidecar, SidecarSet, SidecarSetSpec } from "./schema.ts";
-import { baseOf, isCanary, isHot, isNative, isRolling, LISTS, pinOf, twinsOf } from "./settings.ts";
+import {
+  baseOf,
+  isCanary,
+  isHot,
+  isNative,
+  isRolling,
+  LISTS,
+  pinOf,
+  twinsOf,
+  upgradesNativeSidecars,
+} from "./settings.ts";
 import { sidecarProblems } from "./validate-sidecar.ts";
 
 const STRATEGY = "spec.updateStrategy";
@@ -135,13 +145,16 @@ export function editProblems(set: SidecarSet, old: SidecarSet): Problem[] {
   );
 }
 
-/** Values that are accepted, but will not do what they seem to. */
-export function setWarnings({ metadata, spec }: SidecarSet): Problem[] {
+/** Values that are accepted, but will not do what they seem to. `noSidecars` is the cluster's limit on native ones. */
+export function setWarnings(set: SidecarSet, noSidecars: string | undefined): Problem[] {
+  const { metadata, spec } = set;
+  const optIn = `unless the set has the annotation ${ANNOTATION.upgradeNativeSidecars}: "true"`;
+  const obstacle = upgradesNativeSidecars(set) ? noSidecars && `as ${noSidecars}` : optIn;
   const label = metadata.labels?.[LABEL.customVersion];
   return problemsOf(
     sidecarsIn(spec)
-      .filter(({ sidecar, init }) => init && isNative(sidecar) && isRolling(spec))
-      .map(({ field }) => ({ field, message: "a native sidecar changes only in new pods" })),
+      .filter(({ sidecar, init }) => init && isNative(sidecar) && isRolling(spec) && obstacle)
+      .map(({ field }) => ({ field, message: `a native sidecar changes only in new pods, ${obstacle}` })),
     label &&
       spec.customVersion &&
       label !== spec.customVersion && {

@@ -1,11 +1,19 @@
 import { join } from "node:path";
 import { setFlagsFromString } from "node:v8";
 import { parseGates } from "#api/gates";
+import { AGENT_CONFIG_VARIABLE } from "#api/images/secrets";
 import { HOST_SOCKETS, usualSockets } from "#daemon/cri/sockets";
 import type { DaemonOptions } from "#daemon/daemon";
 import type { Environment } from "#kube/config/connection";
 import { isSubdomain } from "#kube/objects";
-import { type CommonFlags, commonOptions, inertOption, signedNumber, withCommonFlags } from "#manager/process/flags";
+import {
+  type CommonFlags,
+  commonOptions,
+  inertOption,
+  namespaceIn,
+  signedNumber,
+  withCommonFlags,
+} from "#manager/process/flags";
 import { parseListenAddress } from "#runtime/http/listen";
 import type { Declare } from "../invocation.ts";
 
@@ -19,7 +27,8 @@ interface Given extends CommonFlags, Pick<DaemonOptions, "pluginBinDir" | "plugi
   readonly maxWorkersForPullImage: number;
 }
 
-function optionsOf(given: Given, { NODE_NAME: node = "" }: Environment): DaemonOptions {
+function optionsOf(given: Given, env: Environment): DaemonOptions {
+  const { NODE_NAME: node = "" } = env;
   if (!isSubdomain(node)) throw new Error("set the environment variable NODE_NAME to the name of this node");
   const address = parseListenAddress(given.addr);
   if (!address && given.addr !== "0") throw new Error(`--addr: "${given.addr}" is not HOST:PORT, :PORT, or 0 for none`);
@@ -33,6 +42,7 @@ function optionsOf(given: Given, { NODE_NAME: node = "" }: Environment): DaemonO
     gates: parseGates(given.featureGates ?? ""),
     sockets: socket ? [socket] : usualSockets(),
     pullsAtOnce: pulls > 0 ? Math.ceil(pulls) : undefined,
+    secretsNamespace: namespaceIn(AGENT_CONFIG_VARIABLE, env[AGENT_CONFIG_VARIABLE]),
     ...commonOptions(given),
   };
 }

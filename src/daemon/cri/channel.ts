@@ -10,7 +10,9 @@ import { ClippedMessage } from "./clipped-message.ts";
 
 export const GRPC = { deadlineExceeded: 4, notFound: 5, unimplemented: 12, unavailable: 14 } as const;
 
-const FRAME_HEADER = 5;
+export const GRPC_HEADERS = { ":method": "POST", "content-type": "application/grpc", te: "trailers" } as const;
+
+export const FRAME_HEADER = 5;
 /** A connection has only so many stream IDs. Calls under way finish on the old one. */
 const CALLS_PER_CONNECTION = 2 ** 24;
 const LARGEST_REPLY = 16 * 2 ** 20;
@@ -42,7 +44,7 @@ export interface CallOptions {
   readonly api?: string;
 }
 
-function frame(body: Uint8Array): Buffer {
+export function frame(body: Uint8Array): Buffer {
   const header = Buffer.alloc(FRAME_HEADER);
   header.writeUInt32BE(body.length, 1);
   return Buffer.concat([header, body]);
@@ -73,8 +75,7 @@ export class Channel {
   private send(path: string, request: Uint8Array, { seconds, signal, keep }: CallOptions): Promise<Uint8Array> {
     return new Promise((resolve, reject) => {
       signal?.throwIfAborted();
-      const headers = { ":method": "POST", ":path": path, "content-type": "application/grpc", te: "trailers" };
-      const stream = this.open().request(headers);
+      const stream = this.open().request({ ...GRPC_HEADERS, ":path": path });
       const reply = new ClippedMessage(keep);
       let [received, ending]: [number, IncomingHttpHeaders] = [0, {}];
       const unreachable = (why: string, Kind = RuntimeUnreachable): Error =>

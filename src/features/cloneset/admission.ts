@@ -46,7 +46,7 @@ function inPlaceOnlyProblems({ object: { spec }, old }: ObjectChange<CloneSet>, 
   const { type, rollingUpdate } = spec.updateStrategy ?? {};
   if (!old?.spec.template.spec?.containers || type === "OnDelete" || rollingUpdate?.podUpdatePolicy !== "InPlaceOnly")
     return [];
-  return unlessInPlace(old.spec.template, spec.template, resizeObstacle(context));
+  return unlessInPlace(old.spec.template, spec.template, resizeObstacle(context), context.server);
 }
 
 function podsToDeleteProblems({ object, old }: ObjectChange<CloneSet>, { view }: Context): Problem[] {

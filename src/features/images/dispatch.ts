@@ -114,9 +114,9 @@ export function planDispatch(context: PlanContext): Plan {
     const nodes = undispatched.filter((node) => hasRoom(node, image)).slice(0, slots);
     if (nodes.length === 0) continue;
     // No watch tells of a Secret that is deleted before it is copied.
-    if (secretWaits(view, job).some(({ passive }) => !passive)) wakeAt = now + 5000;
+    if (secretWaits(context, job).some(({ passive }) => !passive)) wakeAt = now + 5000;
     else {
-      const order = { job, image, secrets: secretReferences(view, job) };
+      const order = { job, image, secrets: secretReferences(context, job) };
       for (const node of nodes) due.set(node, [...(due.get(node) ?? []), order]);
     }
   }

@@ -16,7 +16,7 @@ import { planJob } from "./job.ts";
 import { planListJob } from "./list-job.ts";
 import { CREATION_DELAY, planNodeImage } from "./node.ts";
 import { byNeededSecret, byReference, bySource, planCopy } from "./secrets.ts";
-import { agentSecretSource, byJob, isRunning, listJobSource, nodeImageSource } from "./sources.ts";
+import { agentSecretSource, byJob, isRunning, listJobSource, nodeImageSource, SECRETS_NAMESPACE } from "./sources.ts";
 
 const enabled: Controller["enabled"] = ({ gates }) => gates.ImagePullJobGate;
 
@@ -119,7 +119,7 @@ export const images: Feature = {
   kinds: [nodeImageKind, imagePullJobKind, imageListPullJobKind],
   controllers: [nodeImageController, jobController, dispatchController, secretController, listJobController],
   webhooks: WEBHOOKS,
-  flags: [CREATION_DELAY, TAG_TTL],
+  flags: [CREATION_DELAY, TAG_TTL, SECRETS_NAMESPACE],
   optionalGates: ["PreDownloadImageForInPlaceUpdate"],
   removal: { finalizers: [{ resource: IMAGE_PULL_JOBS, name: JOB_FINALIZER }] },
   // The right to write copies is in a Role of the agents' namespace.

@@ -89,7 +89,7 @@ function planPulls(job: ImagePullJob, context: PlanContext): Plan {
   if (status.completionTime) return { status };
   return {
     status,
-    waits: [...secretWaits(view, job), ...nodeWaits(job, image, stages)],
+    waits: [...secretWaits(context, job), ...nodeWaits(job, image, stages)],
     wakeAt: deadlineOf(job, startTime),
   };
 }

@@ -18,7 +18,7 @@ import { isAgentless } from "#workload/agent/nodes";
 import { type CachedNode, imagePullJobSource, nodeSource } from "#workload/sources";
 import { pullFailed } from "./events.ts";
 import { mergeReferences, secretReferences } from "./secrets.ts";
-import { agentSecretSource, isRunning, nodeImageSource, ranOutOfTime } from "./sources.ts";
+import { agentNamespace, agentSecretSource, isRunning, nodeImageSource, ranOutOfTime } from "./sources.ts";
 
 const CREATE_NODE_IMAGE: ActionType = { what: "create NodeImage" };
 const DELETE_NODE_IMAGE: ActionType = { what: "delete NodeImage" };
@@ -63,7 +63,8 @@ function keptTag(node: NodeImage, key: string, tag: Tag, { view, now }: PlanCont
   return ownerReferences.length === 0 || abandoned ? [] : [{ ...tag, ownerReferences }];
 }
 
-function exists(view: View, { namespace = "", name = "" }: SecretReference): boolean {
+function exists(context: PlanContext, { namespace = agentNamespace(context), name = "" }: SecretReference): boolean {
+  const { view } = context;
   if (!isSubdomain(namespace) || !isSubdomain(name)) return false;
   const address = { namespace, name };
   return (view.get(agentSecretSource, address) ?? readLive(view, SECRETS, address)) !== undefined;
@@ -74,9 +75,9 @@ function keptImage(node: NodeImage, key: string, image: ImageEntry, context: Pla
   const tags = image.tags.flatMap((tag) => keptTag(node, key, tag, context));
   const needed = tags
     .flatMap((tag) => jobsOf(view, tag).filter(isRunning))
-    .flatMap((job) => secretReferences(view, job));
+    .flatMap((job) => secretReferences(context, job));
   const stays = (each: SecretReference): boolean =>
-    each.mode === BATCH ? needed.some((other) => keyOf(other) === keyOf(each)) : exists(view, each);
+    each.mode === BATCH ? needed.some((other) => keyOf(other) === keyOf(each)) : exists(context, each);
   const pullSecrets = mergeReferences(image.pullSecrets?.filter(stays), needed);
   return tags.length > 0
     ? { ...image, tags, pullSecrets: pullSecrets.length > 0 ? pullSecrets : undefined }

@@ -1,18 +1,20 @@
 /** The one writer of pull secrets' copies. Its keys are the source Secrets. */
+
 import { createHash } from "node:crypto";
 import type { SecretReference } from "#api/images/node-image";
 import type { ImagePullJob } from "#api/images/schema";
-import { AGENT_CONFIG_NAMESPACE, BATCH, COPY, referencesOf } from "#api/images/secrets";
+import { BATCH, COPY, referencesOf } from "#api/images/secrets";
 import { compareText } from "#kube/json";
 import { addressOf, byName, isSubdomain, isTerminating, keyOf, type Secret } from "#kube/objects";
 import { mergeDiff } from "#kube/patch";
 import { SECRETS } from "#kube/resource";
 import { type Action, type ActionType, act, create, patch, remove } from "#runtime/actions";
+import type { Context } from "#runtime/context";
 import { type Plan, type PlanContext, type Wait, waitReason } from "#runtime/plan";
 import { type Index, readLive, type View } from "#runtime/view";
 import { imagePullJobSource } from "#workload/sources";
 import { ENDS_BY_ITSELF } from "#workload/status/wait-reasons";
-import { agentSecretSource, isRunning } from "./sources.ts";
+import { agentNamespace, agentSecretSource, isRunning } from "./sources.ts";
 
 const COPY_SECRET: ActionType = { what: "copy Secret", failed: "FailedCopySecret" };
 const UPDATE_COPY: ActionType = { what: "update the copy of Secret", failed: "FailedCopySecret" };
@@ -33,10 +35,10 @@ function secretsOf({ spec }: ImagePullJob): string[] {
   return (spec.pullSecrets ?? []).slice(0, MOST_PULL_SECRETS).filter(isSubdomain);
 }
 
-/** By the key of each Secret that a running job needs a copy of. */
+/** By the key of each Secret that a running job names. */
 export const byNeededSecret: Index<ImagePullJob> = (job) => {
   const { namespace } = job.metadata;
-  if (!isRunning(job) || namespace === AGENT_CONFIG_NAMESPACE) return [];
+  if (!isRunning(job)) return [];
   return secretsOf(job).map((name) => keyOf({ namespace, name }));
 };
 
@@ -58,8 +60,9 @@ function copiesFor(view: View, job: ImagePullJob, key: string): Secret[] {
 }
 
 /** The job's Secrets as a NodeImage names them, as far as agents can read them by now. */
-export function secretReferences(view: View, job: ImagePullJob): SecretReference[] {
-  const namespace = AGENT_CONFIG_NAMESPACE;
+export function secretReferences(context: Context, job: ImagePullJob): SecretReference[] {
+  const { view } = context;
+  const namespace = agentNamespace(context);
   if (job.metadata.namespace === namespace)
     return (job.spec.pullSecrets ?? []).flatMap((name) =>
       view.get(agentSecretSource, { namespace, name }) ? [{ namespace, name }] : [],
@@ -74,10 +77,11 @@ export function mergeReferences(...lists: readonly (readonly SecretReference[] |
 }
 
 /** A missing Secret only gets a warning. One that exists and has not been copied yet holds the job up. */
-export function secretWaits(view: View, job: ImagePullJob): Wait[] {
+export function secretWaits(context: Context, job: ImagePullJob): Wait[] {
+  const { view } = context;
   const { namespace } = job.metadata;
   const isReadable = (name: string): boolean =>
-    namespace === AGENT_CONFIG_NAMESPACE
+    namespace === agentNamespace(context)
       ? view.get(agentSecretSource, { namespace, name }) !== undefined
       : copiesFor(view, job, keyOf({ namespace, name })).length > 0;
   const awaited = secretsOf(job)
@@ -85,7 +89,7 @@ export function secretWaits(view: View, job: ImagePullJob): Wait[] {
     .slice(0, MOST_AWAITED);
   const waits = awaited.flatMap((name): Wait[] => {
     if (readSource(view, keyOf({ namespace, name }))) {
-      const message = `Secret ${name} is not yet in namespace ${AGENT_CONFIG_NAMESPACE}, where node agents read it`;
+      const message = `Secret ${name} is not yet in namespace ${agentNamespace(context)}, where node agents read it`;
       return [{ reason: COPYING_SECRET, subject: name, message }];
     }
     const message = `there is no pull secret ${name}; nodes pull without it`;
@@ -96,13 +100,13 @@ export function secretWaits(view: View, job: ImagePullJob): Wait[] {
   return tooMany ? [...waits, { reason: TOO_MANY_PULL_SECRETS, message, event: "Warning", passive: true }] : waits;
 }
 
-function freeName(view: View, key: string): string {
+function freeName(view: View, namespace: string, key: string): string {
   const stem = addressOf(key)
     .name.slice(0, 246)
     .replace(/[.-]+$/, "");
   for (let salt = 0; ; salt++) {
     const name = `${stem}-${createHash("sha256").update(`${key}/${salt}`).digest("hex").slice(0, 6)}`;
-    if (!view.get(agentSecretSource, { namespace: AGENT_CONFIG_NAMESPACE, name })) return name;
+    if (!view.get(agentSecretSource, { namespace, name })) return name;
   }
 }
 
@@ -111,8 +115,11 @@ function discard(copy: Secret, reason: string): Action[] {
   return isTerminating(copy) ? [] : [act(DELETE_COPIED_SECRET, copy.metadata.name, reason, write)];
 }
 
-export function planCopy(key: string, { view, now }: PlanContext): Plan {
-  const jobs = view.find(imagePullJobSource, byNeededSecret, key);
+export function planCopy(key: string, context: PlanContext): Plan {
+  const { view, now } = context;
+  const namespace = agentNamespace(context);
+  // Agents read a Secret of their own namespace directly.
+  const jobs = addressOf(key).namespace === namespace ? [] : view.find(imagePullJobSource, byNeededSecret, key);
   const copies = view.find(agentSecretSource, bySource, key).toSorted(byName);
   const [job] = jobs;
   if (!job) return { actions: copies.flatMap((copy) => discard(copy, "no running job uses it")) };
@@ -140,7 +147,7 @@ export function planCopy(key: string, { view, now }: PlanContext): Plan {
     const change = mergeDiff({ metadata: { labels, annotations: present }, data: kept.data }, wanted);
     if (change) actions.push(act(UPDATE_COPY, key, reason, patch(SECRETS, kept, change)));
   } else {
-    const address = { namespace: AGENT_CONFIG_NAMESPACE, name: freeName(view, key) };
+    const address = { namespace, name: freeName(view, namespace, key) };
     const copy = { ...wanted, type, metadata: { ...wanted.metadata, ...address } };
     actions.push(act(COPY_SECRET, key, reason, create(SECRETS, copy)));
   }

@@ -1,14 +1,26 @@
 import { NODE_IMAGES, type NodeImage } from "#api/images/node-image";
 import type { ImagePullJob } from "#api/images/schema";
-import { AGENT_CONFIG_NAMESPACE, jobOwners } from "#api/images/secrets";
+import { AGENT_CONFIG_NAMESPACE, AGENT_CONFIG_VARIABLE, jobOwners } from "#api/images/secrets";
 import { isTerminating, keyOf } from "#kube/objects";
 import { SECRETS } from "#kube/resource";
-import { type Index, source } from "#runtime/view";
+import type { Flag, Settings } from "#runtime/context";
+import { type Index, namespaceOf, source } from "#runtime/view";
 
 export { imageListPullJobSource as listJobSource } from "#workload/sources";
 
 export const nodeImageSource = source(NODE_IMAGES);
-export const agentSecretSource = source(SECRETS, { namespace: AGENT_CONFIG_NAMESPACE });
+
+export const SECRETS_NAMESPACE: Flag = {
+  name: "daemon-config-namespace",
+  description: `where node agents read the copies of pull secrets (env ${AGENT_CONFIG_VARIABLE})`,
+  default: AGENT_CONFIG_NAMESPACE,
+  namespaceVariable: AGENT_CONFIG_VARIABLE,
+};
+export const agentSecretSource = source(SECRETS, { namespaceFlag: SECRETS_NAMESPACE });
+
+export function agentNamespace({ flags }: Pick<Settings, "flags">): string {
+  return namespaceOf(agentSecretSource, flags) ?? AGENT_CONFIG_NAMESPACE;
+}
 
 export function isRunning(job: ImagePullJob): boolean {
   return !!job.spec && !job.status?.completionTime && !isTerminating(job);

@@ -112,3 +112,15 @@ test("a probe's terminationGracePeriodSeconds is accepted with a warning", () =>
     warnings: [{ field: "spec.probes[1].probe.terminationGracePeriodSeconds" }],
   });
 });
+
+test.for([
+  [{ grpc: { port: 9000, service: "cart" } }, []],
+  [{ grpc: { port: 0 } }, ["spec.probes[0].probe.grpc.port"]],
+  [{ grpc: { port: 9000 }, tcpSocket: { port: 80 } }, ["spec.probes[0].probe"]],
+])("the gRPC probe %j is faulted in %j", ([probe, fields]) => {
+  const probes = [{ name: "cart", containerName: "app", probe, podConditionType: "test/cart" }];
+  const { problems } = markerRules.validate({
+    object: { spec: { selector: { matchLabels: { app: "web" } }, probes } },
+  });
+  expect(problems.map(({ field }) => field)).toEqual(fields);
+});

@@ -29,6 +29,7 @@ import { readLive } from "#runtime/view";
 import { guarded } from "#workload/agent/admission";
 import { isAgentless, isVirtual, VIRTUAL_NODE } from "#workload/agent/nodes";
 import { budgetOf } from "#workload/budget/coverage";
+import { failedContainersOf, gatesForRequest } from "#workload/budget/liveness";
 import { budgetReservation, maySpend } from "#workload/budget/reservation";
 import { isActive, slimPod } from "#workload/pod/pod";
 
@@ -140,10 +141,17 @@ function admit({ object, oldObject, namespace, userInfo }: AdmissionRequest, con
     failurePolicy: spec.strategy?.failurePolicy || "Fail",
   };
   const containers = spec.containers.map(({ name }) => filled(name, pod));
+  const failed = failedContainersOf(object);
+  // The manager decided from its cache, and the run that failed its probe may have ended since.
+  if (failed && containers.some(({ statusContext }) => !failed.includes(statusContext?.containerID ?? "")))
+    return {
+      refusal: { code: 409, reason: "Conflict", message: "the container that failed its probe has been replaced" },
+    };
+  const gates = gatesForRequest(object, context.gates);
   return {
     object: { ...object, metadata: { ...metadata, labels }, spec: { ...spec, strategy, containers } },
     warnings: warningsOf(spec, pod),
-    reservations: reservationsFor(pod, userInfo?.username ?? "", context),
+    reservations: reservationsFor(pod, userInfo?.username ?? "", { ...context, gates }),
   };
 }
 

@@ -7,8 +7,9 @@ import { allow, MANAGE, READ } from "#runtime/permissions";
 import { type Index, itself } from "#runtime/view";
 import { SPEND_PERMISSIONS } from "#workload/budget/spend";
 import { podSource } from "#workload/pod/pod";
+import { restartSource } from "#workload/sources";
 import { WEBHOOKS } from "./admission.ts";
-import { planRequest, restartSource } from "./plan.ts";
+import { planRequest } from "./plan.ts";
 import { hasJobSidecars, planTermination } from "./terminator.ts";
 
 const byOpenPod: Index<Restart> = (request) =>

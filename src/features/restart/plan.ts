@@ -17,8 +17,9 @@ import { entry, isTerminating, keyOf, timestamp, type WholePod } from "#kube/obj
 import { PODS } from "#kube/resource";
 import { type Action, type ActionType, act, keepFinalizer, patch } from "#runtime/actions";
 import { earliest, mergePlans, type Plan, type PlanContext, type PlanPart, type Wait } from "#runtime/plan";
-import { readLive, source, type View } from "#runtime/view";
+import { readLive, type View } from "#runtime/view";
 import { budgetOf } from "#workload/budget/coverage";
+import { gatesForRequest } from "#workload/budget/liveness";
 import { budgetReservation, guards, maySpend } from "#workload/budget/reservation";
 import { mapHolding } from "#workload/budget/tally";
 import { planExpiry } from "#workload/lifecycle/expiry";
@@ -33,8 +34,6 @@ const RENEW_ENTRY: ActionType = { what: "renew the budget's entry for pod" };
 const AGENT_TIMEOUT = 60_000;
 /** How often the pod's entry in its budget is renewed: well before the entry would expire. */
 const RENEWAL = 3000;
-
-export const restartSource = source(RESTARTS);
 
 /** The name of the first request for a job's sidecars, and the start of the second's. */
 export function terminationName(podUid: string): string {
@@ -99,7 +98,9 @@ function stepsToUnready(request: Restart, pod: Pod, now: number): Action[] {
 }
 
 /** A pod can stay ready through a long hook or wait, and its entry in the budget would expire meanwhile. */
-function holdBudget(request: Restart, pod: Pod, { view, gates, now }: PlanContext): PlanPart {
+function holdBudget(request: Restart, pod: Pod, context: PlanContext): PlanPart {
+  const { view, now } = context;
+  const gates = gatesForRequest(request, context.gates);
   const disruption = { pod, operation: "UPDATE" } as const;
   const budget = maySpend(disruption, gates) ? budgetOf(view, pod) : undefined;
   if (!budget || !guards(budget, disruption, gates) || budget.status?.desiredAvailable === 0) return {};

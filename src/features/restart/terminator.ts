@@ -8,8 +8,8 @@ import { type Plan, type PlanContext, waitReason } from "#runtime/plan";
 import type { View } from "#runtime/view";
 import { isAgentless } from "#workload/agent/nodes";
 import { containerStatus, isFinished, type Pod, type PodContainer, patchPod } from "#workload/pod/pod";
-import { nodeSource } from "#workload/sources";
-import { restartSource, terminationName } from "./plan.ts";
+import { nodeSource, restartSource } from "#workload/sources";
+import { terminationName } from "./plan.ts";
 
 const STOPPING_SIDECARS = waitReason("StoppingSidecars", "see `trimtab why` for that ContainerRecreateRequest");
 

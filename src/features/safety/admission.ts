@@ -11,6 +11,7 @@ import { type AdmissionRequest, refuse, type Verdict, type Webhook } from "#runt
 import type { Context } from "#runtime/context";
 import type { Feature } from "#runtime/feature";
 import { askOne, type View } from "#runtime/view";
+import { livenessGateWarnings } from "#workload/safety/liveness";
 import { misspeltKind, misspeltName, referenceIn, referredKind } from "#workload/safety/references";
 import { nearMisses, PROTECTABLE } from "#workload/safety/settings";
 import { privilegeFindings } from "./privileged.ts";
@@ -40,7 +41,12 @@ function review(kind: Kind, own: Verdict, request: AdmissionRequest, context: Co
   const { problems, warnings = [] } = privilegeFindings(object, oldObject, context);
   if (problems.length > 0) return { refusal: refuse(kind, object.metadata.name, problems) };
   if (isTerminating(object)) return own;
-  const suspicions = [...nearMisses(kind.resource, object), ...referenceWarnings(request, context.view), ...warnings];
+  const suspicions = [
+    ...nearMisses(kind.resource, object),
+    ...livenessGateWarnings(object, context.gates),
+    ...referenceWarnings(request, context.view),
+    ...warnings,
+  ];
   if (suspicions.length === 0) return own;
   return { ...own, warnings: [...(own.warnings ?? []), ...suspicions.slice(0, MOST_WARNINGS).map(describeProblem)] };
 }

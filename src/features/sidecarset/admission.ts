@@ -10,6 +10,7 @@ import { regexProblems } from "#kube/regex";
 import type { Findings, KindRules, ObjectChange } from "#runtime/admission/webhook";
 import type { Context } from "#runtime/context";
 import { readLive } from "#runtime/view";
+import { sidecarObstacle } from "#workload/in-place/native-sidecars";
 import { checkTemplate } from "#workload/templates/admission";
 import { conflictProblems } from "./conflicts.ts";
 import { formOf, mintHash, type Pair } from "./content.ts";
@@ -109,7 +110,12 @@ function validate(change: ObjectChange<SidecarSet>, context: Context): Findings 
   const pin = pinFindings(change, context);
   return {
     problems: pin.problems,
-    warnings: [...judge(object), ...setWarnings(object), ...(pod.warnings ?? []), ...(pin.warnings ?? [])],
+    warnings: [
+      ...judge(object),
+      ...setWarnings(object, sidecarObstacle(context.server)),
+      ...(pod.warnings ?? []),
+      ...(pin.warnings ?? []),
+    ],
   };
 }
 

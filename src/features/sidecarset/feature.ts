@@ -1,7 +1,7 @@
 import { ANNOTATION, LABEL } from "#api/keys";
 import { sidecarSetKind } from "#api/sidecarset/kind";
 import { SIDECARSETS } from "#api/sidecarset/schema";
-import { CONFIG_MAPS, NAMESPACES, PODS, REVISIONS } from "#kube/resource";
+import { CONFIG_MAPS, NAMESPACES, NODES, PODS, REVISIONS } from "#kube/resource";
 import { webhooksOf } from "#runtime/admission/webhook";
 import { type Controller, type Feature, labelsChanged, on, underWay } from "#runtime/feature";
 import { allow, allowReconciling, MANAGE, READ } from "#runtime/permissions";
@@ -58,6 +58,7 @@ export const sidecarSet: Feature = {
     allow(PODS, ["patch"], "status"),
     allow(REVISIONS, MANAGE),
     allow(NAMESPACES, READ),
+    allow(NODES, READ),
     allow(CONFIG_MAPS, ["get"]),
     TEMPLATE_CHECK_PERMISSION,
     ...SPEND_PERMISSIONS,

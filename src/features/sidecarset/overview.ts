@@ -59,7 +59,8 @@ export const sidecarSetViewer = viewerOf(sidecarSetKind, sidecarSetSource, (set,
   if (!latest) return { facts, progress: { done: 0, total: 0, label }, verdict: UNSEEN, revisions: [], pods: [] };
   const history = { latest, earlier: stored.filter((revision) => revision !== latest), collisionCount: 0 };
   const selected = podsListing(metadata.name, view).filter((pod) => selects(set, pod, view));
-  const members = membersOf(set, selected, history);
+  // An overview reads no nodes. `why` names a kubelet that is too old.
+  const members = membersOf(set, selected, history, () => undefined);
   const pods = members.map((member) => rowOf(member, now));
   const pinned = pin && resolve(pin, history);
   return {

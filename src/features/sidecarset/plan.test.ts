@@ -116,6 +116,27 @@ test("a native sidecar's image changes only in new pods", () => {
   });
 });
 
+test("a set that opts in upgrades its native sidecar, and restarts nothing else", () => {
+  const native = (image) => ({ initContainers: [{ name: "proxy", image, restartPolicy: "Always" }] });
+  const metadata = { annotations: { "trimtab.io/upgrade-native-sidecars": "true" } };
+  const fixture = running(3, native("proxy:v1"));
+  const { status } = fixture.to("log:v1", native("proxy:v2")).plan();
+  fixture.base.server = { minor: 32 };
+  expect(fixture.to("log:v1", { ...native("proxy:v2"), metadata }).settle()).toEqual([]);
+  expect(fixture.plan().waits[0].message).toContain("only from Kubernetes 1.33");
+  fixture.base.server = { minor: 33 };
+  expect(fixture.step()).toEqual(["web-0"]);
+  expect(fixture.step()).toEqual([]);
+  fixture.kubelet();
+  expect(fixture.settle()).toEqual(["web-1", "web-2"]);
+  expect(fixture.plan().status).toMatchObject({ updatedReadyPods: 3, latestRevision: status.latestRevision });
+  expect(restarts(fixture.pods[0])).toEqual([0, 0]);
+  expect(fixture.pods[0].status.initContainerStatuses).toMatchObject([
+    { image: "docker.io/library/proxy:v2", restartCount: 1 },
+  ]);
+  expect(fixture.to("log:v1", { ...native("proxy:broken"), metadata }).settle()).toHaveLength(1);
+});
+
 test("pods of a cold set are reported as not upgradable by a hot set of the same name", () => {
   const fixture = running(2);
   Object.assign(fixture, { sets: [], revisions: [] });

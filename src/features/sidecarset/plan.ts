@@ -7,6 +7,8 @@ import { entry, isTerminating, keyOf } from "#kube/objects";
 import { describeProblem } from "#kube/problem";
 import { nonEmptySelectorProblems } from "#kube/selector";
 import { mergePlans, type Plan, type PlanContext, type Wait, waitReason } from "#runtime/plan";
+import { sidecarObstacleFor } from "#workload/in-place/native-sidecars";
+import { nativeSidecars } from "#workload/pod/containers";
 import { containerStatus, isInTrouble } from "#workload/pod/pod";
 import { recordsIn } from "#workload/pod/sidecars";
 import { type Convergence, resting, withConvergence } from "#workload/status/convergence";
@@ -41,8 +43,8 @@ function statusOf(
 }
 
 /** Pods in which the latest sidecars fail, unless they run in some other. New pods get them with no upgrade. */
-function unproven({ containers = [] }: SidecarSet["spec"], matched: readonly SidecarPod[]): number {
-  const names = containers.flatMap(namesInPod);
+function unproven(spec: SidecarSet["spec"], matched: readonly SidecarPod[]): number {
+  const names = [...(spec.containers ?? []), ...nativeSidecars(spec)].flatMap(namesInPod);
   const states = matched.flatMap(({ pod, updated }) => (updated ? [names.map((it) => containerStatus(pod, it))] : []));
   if (states.some((each) => each.every((status) => status?.ready))) return 0;
   return count(states, (each) => each.some((status) => status && isInTrouble(status)));
@@ -100,7 +102,7 @@ export function planSidecarSet(set: SidecarSet, context: PlanContext): Plan {
   }
   const pods = podsListing(metadata.name, view);
   const selected = pods.filter((pod) => selects(set, pod, view));
-  const members = membersOf(set, selected, history);
+  const members = membersOf(set, selected, history, (pod) => sidecarObstacleFor(pod, context));
   const matched = members.filter((member) => member.matched);
   const running = isRolling(spec) && !spec.updateStrategy?.paused;
   const stuck = running ? members.filter((member) => member.obstacle && isSelectedForUpdate(spec, member)) : [];

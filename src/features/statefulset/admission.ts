@@ -52,10 +52,13 @@ function nameWarnings({ metadata: { name }, spec }: AdvancedStatefulSet, { gates
   return [{ field: "metadata.name", message }];
 }
 
-function inPlaceOnlyProblems({ object: { spec }, old }: ObjectChange<AdvancedStatefulSet>): Problem[] {
+function inPlaceOnlyProblems(
+  { object: { spec }, old }: ObjectChange<AdvancedStatefulSet>,
+  context: Context,
+): Problem[] {
   if (!old?.spec.template.spec?.containers || spec.updateStrategy?.rollingUpdate?.podUpdatePolicy !== "InPlaceOnly")
     return [];
-  return unlessInPlace(old.spec.template, spec.template, "only images and metadata may change");
+  return unlessInPlace(old.spec.template, spec.template, "only images and metadata may change", context.server);
 }
 
 /** A claim displaces a volume of its name. It takes that volume's index, so that messages keep the user's indexes. */
@@ -73,7 +76,8 @@ function asMounted(
   };
 }
 
-function templateFindings(change: ObjectChange<AdvancedStatefulSet>, { view, gates }: Context): Findings {
+function templateFindings(change: ObjectChange<AdvancedStatefulSet>, context: Context): Findings {
+  const { view, gates } = context;
   const { object, old } = change;
   const { template, volumeClaimTemplates: claims } = object.spec;
   if (old && jsonEqual([template, claims], [old.spec.template, old.spec.volumeClaimTemplates])) return { problems: [] };
@@ -86,7 +90,7 @@ function templateFindings(change: ObjectChange<AdvancedStatefulSet>, { view, gat
   });
   if (checked.problems.length > 0) return checked;
   const expansion = old && expandsClaims(object, gates) ? expansionProblems(object.spec, old.spec, view) : [];
-  return { ...checked, problems: [...inPlaceOnlyProblems(change), ...expansion] };
+  return { ...checked, problems: [...inPlaceOnlyProblems(change, context), ...expansion] };
 }
 
 /** Values that are accepted, but will not do what they seem to. */

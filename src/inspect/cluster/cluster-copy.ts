@@ -1,4 +1,5 @@
 /** A private copy of the cluster, read as plans ask for it. Changes to it stay in this process. */
+
 import type { Client } from "#kube/client/client";
 import type { ApiRequest, ApiResponse } from "#kube/client/transport";
 import { hasCode } from "#kube/errors";
@@ -8,7 +9,7 @@ import { matches, parseSelector, selectorText } from "#kube/selector";
 import { decideWith } from "#runtime/cache/cache-view";
 import { Store } from "#runtime/cache/store";
 import type { Context, Settings } from "#runtime/context";
-import { type Index, Missing, type Source, type View } from "#runtime/view";
+import { type Index, Missing, namespaceOf, type Source, type View } from "#runtime/view";
 import { inspectorOf } from "../catalog.ts";
 
 const EVERYWHERE = "";
@@ -142,8 +143,9 @@ export class ClusterCopy implements View {
     return table;
   }
 
-  private scopeOf({ resource, namespace }: Source, asked: string | undefined): readonly string[] {
-    if (!resource.namespaced) return [EVERYWHERE];
+  private scopeOf(source: Source, asked: string | undefined): readonly string[] {
+    if (!source.resource.namespaced) return [EVERYWHERE];
+    const namespace = namespaceOf(source, this.settings.flags);
     // A source that asks for all namespaces only needs the manager's, so read just that one.
     const one = namespace === EVERYWHERE ? this.settings.namespace : (namespace ?? asked);
     return one ? [one] : (this.namespaces ?? [EVERYWHERE]);

@@ -6,6 +6,7 @@ import { findInstallation } from "../cluster/installation.ts";
 import { dormantObjects } from "./dormant.ts";
 import { type CheckResult, type Finding, warning } from "./finding.ts";
 import { agentHealth, certificateHealth, crdHealth, leaderHealth, webhookHealth } from "./health.ts";
+import { livenessHealth } from "./liveness.ts";
 import { podHealth } from "./pods.ts";
 import { scopeHealth } from "./scopes.ts";
 import { takeOverResults } from "./take-over.ts";
@@ -47,6 +48,7 @@ export async function diagnose(client: Client, namespace: string): Promise<Diagn
     examine("agents", () => agentHealth(client, installation)),
     examine("pods", () => podHealth(client, settings)),
     dormant(),
+    examine("pods", () => livenessHealth(client, settings)),
     // What a take-over left unserved is no fault of the install.
     takeOver().then((left) =>
       left.flatMap((finding): Finding[] => (finding.status === "ok" ? [] : [{ ...finding, status: "warning" }])),

@@ -1,4 +1,5 @@
 /** The node that a forecast assumes: every container starts, and becomes ready when told to. */
+
 import { ANNOTATION, GATE_CONDITION } from "#api/keys";
 import type { Hook, Lifecycle } from "#api/workload";
 import { type Condition, findCondition, isTrue, transition } from "#kube/conditions";
@@ -7,15 +8,17 @@ import type { Container, ContainerStatus, WholePod } from "#kube/objects";
 import { restartsOnResize, sameComputeResources } from "#kube/pod-resources";
 import { impliedEnvHash } from "#workload/in-place/runtime-report";
 import { stateOf } from "#workload/lifecycle/hooks";
+import { lastingContainers, lastingStatuses, nativeSidecars } from "#workload/pod/containers";
 import { slimPod } from "#workload/pod/pod";
 
 const OWN_GATES: readonly string[] = Object.values(GATE_CONDITION);
 
 /** The containers that a change to a running pod restarts. */
 export function restartedBy(old: WholePod, next: WholePod): string[] {
-  return next.spec.containers
+  return lastingContainers(next.spec)
     .filter((container) => {
-      const before = old.spec.containers.find(({ name }) => name === container.name) ?? container;
+      const before = lastingContainers(old.spec).find(({ name }) => name === container.name) ?? container;
+      if (!next.spec.containers.includes(container)) return before.image !== container.image;
       return (
         before.image !== container.image ||
         restartsOnResize(before, container) ||
@@ -42,14 +45,17 @@ function started({ name, image = "" }: Container, old: ContainerStatus | undefin
 /** `starting` names containers to start anew. With `release`, all become ready, and so do other controllers' gates. */
 export function runIdeally(pod: WholePod, starting: readonly string[], release: boolean, now: number): WholePod {
   const { metadata, spec, status = {} } = pod;
-  const statuses = spec.containers.map((container) => {
-    const old = status.containerStatuses?.find(({ name }) => name === container.name);
+  const known = lastingStatuses(pod);
+  const run = (container: Container): ContainerStatus => {
+    const old = known.find(({ name }) => name === container.name);
     const present = old && !starting.includes(container.name) ? old : started(container, old);
     const isOurs = present.containerID?.startsWith("forecast:") ?? false;
     // A resize is done together with the rest of its wave.
     const resources = release || present !== old ? (container.resources ?? {}) : old.resources;
     return { ...present, resources, ready: present.ready || (release && isOurs) };
-  });
+  };
+  const [statuses, sidecars] = [spec.containers.map(run), nativeSidecars(spec).map(run)];
+  const finished = status.initContainerStatuses?.filter((each) => !known.includes(each)) ?? [];
   const gates = (spec.readinessGates ?? []).map(({ conditionType }) => conditionType);
   let conditions: readonly Condition[] = status.conditions ?? [];
   function set(type: string, holds: boolean): void {
@@ -66,7 +72,7 @@ export function runIdeally(pod: WholePod, starting: readonly string[], release: 
     set(type, true);
   set(
     "ContainersReady",
-    statuses.every(({ ready }) => ready),
+    [...statuses, ...sidecars].every(({ ready }) => ready),
   );
   set(
     "Ready",
@@ -91,6 +97,7 @@ export function runIdeally(pod: WholePod, starting: readonly string[], release: 
       observedGeneration: metadata.generation,
       conditions,
       containerStatuses: statuses,
+      ...(sidecars.length > 0 && { initContainerStatuses: [...finished, ...sidecars] }),
     },
   };
 }

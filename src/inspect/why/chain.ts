@@ -14,7 +14,7 @@ import { availableAt, type Pod, readySince, slimPod } from "#workload/pod/pod";
 import type { Fact } from "#workload/status/inspector";
 import { lastEvent } from "#workload/status/last-event";
 import { ENDS_BY_ITSELF, REFUSED, WAITING_FOR_HOOK } from "#workload/status/wait-reasons";
-import { INSPECTORS, inspectorOf, RELEASE_KINDS } from "../catalog.ts";
+import { INSPECTORS, inspectorOf, POD_FACTS, RELEASE_KINDS } from "../catalog.ts";
 import type { ClusterCopy } from "../cluster/cluster-copy.ts";
 import { type Cause, causeOf, grouped, nameOf } from "./cause.ts";
 import { podState } from "./pod-state.ts";
@@ -124,7 +124,8 @@ export class CauseFinder {
         wait === dependent ? roots : [],
       ),
     );
-    return dependent ? own : [...own, ...roots];
+    const facts = await cluster.decide((context) => POD_FACTS.flatMap((factsOf) => factsOf(whole, context)));
+    return [...own, ...(dependent ? [] : roots), ...facts.map((fact) => causeOf(subject, fact))];
   }
 
   private async keptFromNodes(pod: Pod): Promise<Cause[]> {

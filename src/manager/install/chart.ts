@@ -1,4 +1,5 @@
 /** The parts of the Helm chart that follow from the list of features. `npm run generate` writes them. */
+import { AGENT_CONFIG_NAMESPACE } from "#api/images/secrets";
 import type { Manifest } from "#kube/objects";
 import type { Feature } from "#runtime/feature";
 import { FEATURES } from "../features.ts";
@@ -32,6 +33,10 @@ function template(objects: readonly Manifest[], condition?: string): string {
   const body = asYaml(objects)
     .replaceAll("{{", "{{`{{`}}")
     .replaceAll(namespace, "{{ .Values.installation.namespace | quote }}")
+    .replaceAll(
+      `namespace: ${AGENT_CONFIG_NAMESPACE}\n`,
+      'namespace: {{ include "trimtab.agentNamespace" . | quote }}\n',
+    )
     .replaceAll("__TIMEOUT__", "{{ .Values.webhookConfiguration.timeoutSeconds }}")
     .replace(
       /^( *)__INCLUDE__: (\S+)$/gm,

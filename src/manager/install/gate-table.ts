@@ -23,6 +23,8 @@ const EFFECTS: Readonly<Record<Exclude<GateName, (typeof UNBUILT_GATES)[number]>
     "The manager serves [a certificate that you supply](operations.md#certificates), and issues none",
   EnablePodProbeMarkerOnServerless: "Hands a PodProbeMarker's probes to [virtual nodes](probes.md#virtual-nodes)",
   EnableSortSidecarContainerByName: "[Injected sidecars](sidecarset.md#injection) are sorted by their own names",
+  EnhancedLivenessProbe:
+    "Pods can opt in to [liveness probes that restart within a budget](probes.md#liveness-within-a-budget)",
   ForceDeleteTimeoutExpectationGate: NOT_NEEDED,
   ImagePullJobGate:
     "Admits and runs [ImagePullJobs and ImageListPullJobs](images.md). Either pre-download gate turns it on",

@@ -1,6 +1,8 @@
 /** Readers of flags' values, and the flags that the manager and the node agent both take. */
+
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { ConnectionOptions } from "#kube/config/connection";
+import { isDnsLabel } from "#kube/objects";
 import { parseDuration } from "#kube/time";
 import type { LogLevel } from "#runtime/telemetry/log";
 
@@ -93,3 +95,9 @@ export const INERT_FLAGS: readonly string[] = [
   ...WORKERS.split(/\s+/).map((name) => `${name}-workers`),
   ...OTHERS.split(/\s+/),
 ];
+
+/** The value of a flag or variable that names a namespace. Undefined if it is empty. */
+export function namespaceIn(setting: string, value: string | undefined): string | undefined {
+  if (value && !isDnsLabel(value)) throw new Error(`${setting}: "${value}" is not the name of a namespace`);
+  return value || undefined;
+}

@@ -1,5 +1,6 @@
 import { dirname } from "node:path";
 import { enabledGates } from "#api/gates";
+import { agentNamespace } from "#features/images/sources";
 import { apply } from "#kube/client/apply";
 import { Client } from "#kube/client/client";
 import { discoverServer } from "#kube/client/discovery";
@@ -71,7 +72,7 @@ class Manager {
     this.denials = new Denials(host.clock);
     const reaching = options.admissionOnly ? withOlderVersions(transport, kindsIn(features)) : transport;
     this.client = new Client(this.denials.observing(reaching), host.clock);
-    this.cache = new Cache(this.client, host, this.serving.signal, options.watchNamespace);
+    this.cache = new Cache(this.client, host, this.serving.signal, options.watchNamespace, options.flags);
     // Often enough to see every holder of a Lease like ours.
     const period = (options.election?.leaseDuration ?? 15_000) / 3;
     this.conflictGuard = new ConflictGuard(
@@ -100,7 +101,8 @@ class Manager {
     if (options.labelNamespace) await labelNamespace(client.until(stop), namespace, host.log);
     await this.persist("look for other managers", () => conflictGuard.look());
     await conflictGuard.untilWebhooksFree(stop);
-    for (const manifest of options.install ? [namespaceManifest(namespace), AGENT_NAMESPACE] : [])
+    const agents = { ...AGENT_NAMESPACE, metadata: { name: agentNamespace(options) } };
+    for (const manifest of options.install ? [namespaceManifest(namespace), agents] : [])
       await this.persist("install", () => apply(client.until(stop), manifest));
 
     const { signal } = this.serving;

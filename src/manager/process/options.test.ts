@@ -62,3 +62,10 @@ test("--allow-privileged reaches admission, and is not among the flags without e
   expect(read(["--allow-privileged=false"])).toMatchObject({ flags: { "allow-privileged": false }, inertFlags: [] });
   expect(() => read(["--allow-privileged=never"])).toThrow("Expected true or false");
 });
+
+test("the agents' namespace comes from its flag, or else from OpenKruise's variable", () => {
+  const chosen = (words, name) => read(words, { KRUISE_DAEMON_CONFIG_NS: name }).flags["daemon-config-namespace"];
+  expect([chosen([], ""), chosen([], "pulls")]).toEqual(["kruise-daemon-config", "pulls"]);
+  expect(chosen(["--daemon-config-namespace=flagged"], "pulls")).toBe("flagged");
+  expect(() => chosen([], "a/b")).toThrow('KRUISE_DAEMON_CONFIG_NS: "a/b" is not the name of a namespace');
+});

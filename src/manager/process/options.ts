@@ -12,7 +12,16 @@ import { type ListenAddress, parseListenAddress } from "#runtime/http/listen";
 import type { ElectionOptions } from "#runtime/leader/election";
 import { NAMES } from "../names.ts";
 import type { CommonFlags, CommonOptions } from "./flags.ts";
-import { commonOptions, duration, INERT_FLAGS, inertOption, parsed, truth, withCommonFlags } from "./flags.ts";
+import {
+  commonOptions,
+  duration,
+  INERT_FLAGS,
+  inertOption,
+  namespaceIn,
+  parsed,
+  truth,
+  withCommonFlags,
+} from "./flags.ts";
 import { type Sharding, shardingOf } from "./shards.ts";
 
 export interface ManagerOptions extends CommonOptions {
@@ -209,6 +218,15 @@ function legacyGates({ CUSTOM_RESOURCE_ENABLE: kinds }: Environment): string {
   return kinds && !kinds.split(",").some((kind) => kind.trim() === "SidecarSet") ? "PodWebhook=false" : "";
 }
 
+function valueOf(flag: Flag, command: Command, env: Environment): Flag["default"] {
+  const key = optionFor(flag).attributeName();
+  const value = command.getOptionValue(key) as Flag["default"];
+  const { name, namespaceVariable: variable } = flag;
+  if (!variable) return value;
+  if (command.getOptionValueSource(key) === "default") return namespaceIn(variable, env[variable]) ?? value;
+  return namespaceIn(`--${name}`, String(value)) ?? flag.default;
+}
+
 export function readOptions(command: Command, features: readonly Feature[], env: Environment): ManagerOptions {
   const given = command.opts<RawOptions>();
   const namespace = env.POD_NAMESPACE || NAMES.namespace;
@@ -222,12 +240,10 @@ export function readOptions(command: Command, features: readonly Feature[], env:
   const host = webhookUrl && /^(localhost$|127\.|::1$)/.test(bareHost(webhookUrl)) ? bareHost(webhookUrl) : undefined;
   const served = (value: ListenAddress | "off" | undefined, port: number): ListenAddress | undefined =>
     value === "off" ? undefined : (value ?? { host, port });
-  const valueOf = (flag: Flag): Flag["default"] =>
-    command.getOptionValue(optionFor(flag).attributeName()) as Flag["default"];
   return {
     connection: { kubeconfig: given.kubeconfig, context: given.context },
     gates: parseGates(`${legacyGates(env)},${given.featureGates ?? ""}`),
-    flags: Object.fromEntries(flagsOf(features).map((flag) => [flag.name, valueOf(flag)])),
+    flags: Object.fromEntries(flagsOf(features).map((flag) => [flag.name, valueOf(flag, command, env)])),
     ...commonOptions(given),
     namespace,
     watchNamespace: given.namespace || undefined,

@@ -2,8 +2,8 @@ import type { Client } from "#kube/client/client";
 import type { KubeObject } from "#kube/objects";
 import { type Resource, sameResource } from "#kube/resource";
 import { backoff, sleep } from "#kube/time";
-import type { Host } from "../context.ts";
-import type { Source } from "../view.ts";
+import type { Host, Settings } from "../context.ts";
+import { namespaceOf, type Source } from "../view.ts";
 import { Informer } from "./informer.ts";
 
 /** One program's watches. Each starts when something first needs it, and runs until the signal aborts. */
@@ -17,6 +17,7 @@ export class Cache {
     private readonly host: Host,
     private readonly signal: AbortSignal,
     private readonly onlyNamespace?: string,
+    private readonly flags: Settings["flags"] = {},
   ) {
     this.client = client.until(signal);
   }
@@ -24,7 +25,8 @@ export class Cache {
   /** The source's informer, which may not have started. */
   informer<T extends KubeObject>(source: Source<T>): Informer<T> {
     if (!this.informers.has(source)) {
-      this.informers.set(source, new Informer(source, this.client, this.host, this.onlyNamespace));
+      const namespace = namespaceOf(source, this.flags) ?? this.onlyNamespace;
+      this.informers.set(source, new Informer(source, this.client, this.host, namespace));
       for (const follow of this.followers) follow(source);
     }
     return this.informers.get(source) as Informer<T>;

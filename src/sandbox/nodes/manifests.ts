@@ -10,6 +10,7 @@ export function nodeManifests(count: number): Manifest[] {
     const name = `node-${i + 1}`;
     const labels = {
       [SIMULATED]: "true",
+      [LABEL.nodeAgent]: "true",
       [LABEL.hostname]: name,
       [LABEL.zone]: `zone-${"abc".charAt(i % 3)}`,
       "kubernetes.io/os": "linux",

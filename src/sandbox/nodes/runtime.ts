@@ -20,15 +20,15 @@ import {
   RuntimeUnreachable,
 } from "#workload/agent/runtime";
 import { metadataVariables, plainHashes } from "#workload/in-place/runtime-report";
+import { lastingContainers, lastingStatuses } from "#workload/pod/containers";
 import { ended, imageIdOf, sleepSeconds } from "./containers.ts";
 
-/** On a pod: `all`, or a list of container names, ports, paths and words of commands. */
+/** On a pod: `all`, or a list of container names, ports, paths, gRPC services and words of commands. */
 const FAILING = "sandbox.trimtab.io/failing-probes";
 const PULL_TIME = 200;
 
 const byUid: Index<WholePod> = ({ metadata }) => [metadata.uid];
-const byContainer: Index<WholePod> = ({ status }) =>
-  status?.containerStatuses?.flatMap((each) => each.containerID ?? []) ?? [];
+const byContainer: Index<WholePod> = (pod) => lastingStatuses(pod).flatMap((each) => each.containerID ?? []);
 export const byAddress: Index<WholePod> = ({ status }) => (status?.podIP ? [status.podIP] : []);
 
 function fails(pod: WholePod, ...words: readonly string[]): boolean {
@@ -37,7 +37,7 @@ function fails(pod: WholePod, ...words: readonly string[]): boolean {
 }
 
 function statusIn(pod: WholePod | undefined, id: string): ContainerStatus | undefined {
-  return pod?.status?.containerStatuses?.find(({ containerID }) => containerID === id);
+  return pod && lastingStatuses(pod).find(({ containerID }) => containerID === id);
 }
 
 /** What all simulated nodes share: it is keyed by IDs and addresses that are unique in the cluster. */
@@ -60,10 +60,11 @@ export class SimulatedContainers implements Omit<ContainerRuntime, "imageId" | "
   containers = async (podUid: string): Promise<ReadonlyMap<string, RuntimeContainer>> => {
     const [pod] = this.pods.find(byUid, podUid);
     const found = new Map<string, RuntimeContainer>();
-    for (const { name, containerID: id, image, imageID, restartCount, state, lastState } of pod?.status
-      ?.containerStatuses ?? []) {
+    for (const { name, containerID: id, image, imageID, restartCount, state, lastState } of pod
+      ? lastingStatuses(pod)
+      : []) {
       if (!id) continue;
-      const wanted = pod?.spec.containers.find((container) => container.name === name)?.image ?? "";
+      const wanted = (pod && lastingContainers(pod.spec).find((container) => container.name === name)?.image) ?? "";
       const end = state?.terminated ?? lastState?.terminated;
       const running = this.memory.get(id)?.stopped ? undefined : state?.running;
       found.set(name, {
@@ -121,6 +122,11 @@ export class SimulatedContainers implements Omit<ContainerRuntime, "imageId" | "
   get: PodNetwork["get"] = async ({ host, port, path }: HttpGet) => {
     const [pod] = this.pods.find(byAddress, host);
     return { code: !pod || fails(pod, String(port), path) ? 503 : 200, body: Buffer.alloc(0) };
+  };
+
+  health: PodNetwork["health"] = async ({ host, port, service }) => {
+    const [pod] = this.pods.find(byAddress, host);
+    return !pod || fails(pod, String(port), service) ? "NOT_SERVING" : "SERVING";
   };
 
   private remember(old: WholePod | undefined, next: WholePod | undefined): void {

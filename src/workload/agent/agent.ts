@@ -39,6 +39,8 @@ export interface Agent {
   readonly signal: AbortSignal;
   /** Unlimited if absent. */
   readonly pullsAtOnce?: number;
+  /** Where its pull secrets are, if not in the usual namespace. */
+  readonly secretsNamespace?: string;
   /** Credentials for a repository that come with the node rather than with a job. */
   readonly nodeLogins?: (image: string) => Promise<readonly Login[]>;
 }

@@ -1,5 +1,5 @@
 /** Runs a probe's or a hook's handler against a container. */
-import { type Handler, type NamedPort, portNumber } from "#api/handlers";
+import { type NamedPort, type ProbeHandler, portNumber } from "#api/handlers";
 import { messageOf } from "#kube/errors";
 import type { Agent } from "./agent.ts";
 
@@ -25,16 +25,20 @@ function result(passed: boolean, output: Buffer | string): HandlerResult {
 
 async function overNetwork(
   { network }: Agent,
-  { httpGet, tcpSocket }: Handler,
+  { httpGet, tcpSocket, grpc }: ProbeHandler,
   target: HandlerTarget,
 ): Promise<HandlerResult> {
-  const address = httpGet ?? tcpSocket;
-  if (!address) return result(false, "there is no exec, httpGet or tcpSocket");
+  const address: ProbeHandler["tcpSocket"] = httpGet ?? tcpSocket ?? (grpc && { port: grpc.port });
+  if (!address) return result(false, "there is no exec, httpGet, tcpSocket or grpc");
   const [host, port] = [address.host || target.podIP, portNumber(address.port, target.ports)];
   // With no host, the call would go to the node itself.
   if (!host) return result(false, "the pod has no address");
   if (port === undefined) return result(false, `the container has no port named ${address.port}`);
   const endpoint = { host, port, seconds: target.seconds };
+  if (!httpGet && !tcpSocket) {
+    const status = await network.health({ ...endpoint, service: grpc?.service ?? "" });
+    return status === "SERVING" ? result(true, "") : result(false, `the gRPC service is ${status}`);
+  }
   if (!httpGet) return network.connect(endpoint).then(() => result(true, ""));
   const { scheme, path = "/", httpHeaders: headers = [] } = httpGet;
   const { code, body } = await network.get({
@@ -48,7 +52,7 @@ async function overNetwork(
 }
 
 /** Rejects if the runtime could not run the command at all, which says nothing about the container. */
-export async function runHandler(agent: Agent, handler: Handler, target: HandlerTarget): Promise<HandlerResult> {
+export async function runHandler(agent: Agent, handler: ProbeHandler, target: HandlerTarget): Promise<HandlerResult> {
   if (!handler.exec)
     return overNetwork(agent, handler, target).catch((error: unknown) => result(false, messageOf(error)));
   const { container, seconds } = target;

@@ -1,6 +1,9 @@
 /** Nodes that run no DaemonSet's pods, and so have no agent. */
 import type { KubeObject } from "#kube/objects";
 
+/** Of the DaemonSet and its service account. */
+export const AGENT_NAME = "kruise-daemon";
+
 export const VIRTUAL_NODE = { type: "virtual-kubelet" } as const;
 
 /** Any one of these labels marks such a node. */

@@ -70,8 +70,15 @@ export interface HttpGet extends Endpoint {
   readonly keep: number;
 }
 
-/** Both calls reject if there is no answer in time. */
+export interface HealthCheck extends Endpoint {
+  /** Empty for the server as a whole. */
+  readonly service: string;
+}
+
+/** Each call rejects if there is no answer in time. */
 export interface PodNetwork {
   connect(endpoint: Endpoint): Promise<void>;
   get(request: HttpGet): Promise<{ readonly code: number; readonly body: Buffer }>;
+  /** Resolves with the name of gRPC's serving status, such as `SERVING`. */
+  health(request: HealthCheck): Promise<string>;
 }

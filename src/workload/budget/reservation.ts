@@ -48,10 +48,13 @@ export function isListed(operation: GuardedOperation, listed: readonly string[],
   );
 }
 
+export function isExempt({ metadata }: Pod): boolean {
+  return /^(true|True|TRUE|t|T|1)$/.test(metadata.annotations?.[ANNOTATION.noProtect] ?? "");
+}
+
 /** False when the pod alone shows that no budget applies. */
 export function maySpend({ pod, operation }: Disruption, gates: Gates): boolean {
-  const exempt = /^(true|True|TRUE|t|T|1)$/.test(pod.metadata.annotations?.[ANNOTATION.noProtect] ?? "");
-  return isGated(operation, gates) && !exempt && isServing(pod);
+  return isGated(operation, gates) && !isExempt(pod) && isServing(pod);
 }
 
 export function operationsOf({ metadata, spec }: Budget): readonly string[] {

@@ -1,9 +1,11 @@
 /** Applies an update's changes to the pod, one launch priority at a time. */
+
 import { compact } from "#kube/json";
 import { entry, timestamp } from "#kube/objects";
 import { combinePatches } from "#kube/patch";
 import type { Patch } from "#runtime/actions";
 import type { Context } from "#runtime/context";
+import { lastingContainers, nativeSidecars } from "../pod/containers.ts";
 import { containerStatus, type Pod, patchPod } from "../pod/pod.ts";
 import { containersOf, type LastStatus, record, type UpdateState } from "./state.ts";
 import type { InPlaceChanges } from "./verdict.ts";
@@ -45,7 +47,7 @@ export function statusesBefore(
   unreached: UpdateState["lastContainerStatuses"],
   images: InPlaceChanges["images"],
 ): UpdateState["lastContainerStatuses"] {
-  const switched = pod.spec.containers.flatMap(({ name, image = "" }): [string, LastStatus][] => {
+  const switched = lastingContainers(pod.spec).flatMap(({ name, image = "" }): [string, LastStatus][] => {
     const status = containerStatus(pod, name);
     if (!status || entry(images, name) === undefined) return [];
     const earlier = entry(unreached ?? undefined, name);
@@ -62,13 +64,19 @@ export function statusesBefore(
   return compact({ ...unreached, ...Object.fromEntries(switched) }) ?? null;
 }
 
-export function containersPatch({ images, resources }: InPlaceChanges): object | undefined {
-  const containers = containersOf({ images, resources }).map((name) => ({
+export function containersPatch(pod: Pod, { images, resources }: InPlaceChanges): object | undefined {
+  const changed = containersOf({ images, resources }).map((name) => ({
     name,
     image: entry(images, name),
     resources: entry(resources, name),
   }));
-  return containers.length > 0 ? { spec: { containers } } : undefined;
+  const sidecars = nativeSidecars(pod.spec).map(({ name }) => name);
+  const listed = (native: boolean): object[] | undefined => {
+    const items = changed.filter(({ name }) => sidecars.includes(name) === native);
+    return items.length > 0 ? items : undefined;
+  };
+  const spec = compact({ containers: listed(false), initContainers: listed(true) });
+  return spec && { spec };
 }
 
 /** The writes for the next batch of `changes`. `extra` is a further part of the first one. */
@@ -96,7 +104,7 @@ export function applyBatch(
   }));
   if (!batch.resources || !moment.server.podResize) {
     const metadata = combinePatches(changes.metadataPatch, ...envMetadata, extra);
-    return [patchPod(pod, combinePatches(metadata, containersPatch(batch), record(pod, next)), "version")];
+    return [patchPod(pod, combinePatches(metadata, containersPatch(pod, batch), record(pod, next)), "version")];
   }
   // The resize subresource cannot carry the state, so the state lists the whole batch as pending until it has been
   // sent. The resize goes first: if it is refused, no container has changed.
@@ -108,7 +116,11 @@ export function applyBatch(
   };
   return [
     patchPod(pod, combinePatches(changes.metadataPatch, extra, record(pod, pending)), "version"),
-    patchPod(pod, combinePatches(containersPatch({ resources: batch.resources })), "uid", "resize"),
-    patchPod(pod, combinePatches(...envMetadata, containersPatch({ images: batch.images }), record(pod, next)), "uid"),
+    patchPod(pod, combinePatches(containersPatch(pod, { resources: batch.resources })), "uid", "resize"),
+    patchPod(
+      pod,
+      combinePatches(...envMetadata, containersPatch(pod, { images: batch.images }), record(pod, next)),
+      "uid",
+    ),
   ];
 }

@@ -1,10 +1,12 @@
 /** Whether the kubelet has done what an in-place update asked. Readiness is not part of it. */
+
 import { GATE_CONDITION } from "#api/keys";
 import { findCondition } from "#kube/conditions";
 import { normalizeImage } from "#kube/image";
 import { entry } from "#kube/objects";
 import { sameComputeResources } from "#kube/pod-resources";
 import { type Wait, waitReason } from "#runtime/plan";
+import { lastingContainers } from "../pod/containers.ts";
 import { containerStatus, type Pod } from "../pod/pod.ts";
 import { AWAITING_NODE_AGENT, ENDS_BY_ITSELF, RESTARTING } from "../status/wait-reasons.ts";
 import type { LastStatus, UpdateState } from "./state.ts";
@@ -17,7 +19,7 @@ export const CANNOT_RESIZE = {
 const RESIZING = waitReason("Resizing", ENDS_BY_ITSELF);
 
 export function runsSpecImage(pod: Pod, name: string, last: LastStatus): boolean {
-  const wanted = pod.spec.containers.find((container) => container.name === name)?.image;
+  const wanted = lastingContainers(pod.spec).find((container) => container.name === name)?.image;
   const status = containerStatus(pod, name);
   if (wanted === undefined) return true;
   if (!status) return false;

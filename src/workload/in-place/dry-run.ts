@@ -43,7 +43,7 @@ function requestFor({ pod, changes }: Trial, { server }: PlanContext): ApiReques
     method: "PATCH",
     path: pathOf(PODS, pod.metadata, changes.resources && server.podResize ? "resize" : undefined),
     query: { dryRun: "All" },
-    body: containersPatch(triedPart(changes)),
+    body: containersPatch(pod, triedPart(changes)),
     contentType: PATCH_TYPES.strategic,
   };
 }

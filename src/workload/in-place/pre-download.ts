@@ -6,6 +6,7 @@ import { IMAGE_PULL_JOBS, type PullJobSpec } from "#api/images/schema";
 import { ANNOTATION, LABEL } from "#api/keys";
 import { read } from "#api/metadata/reader";
 import { PRE_DOWNLOAD_MIN_READY, PRE_DOWNLOAD_TIMEOUT } from "#api/metadata/workload";
+import type { Server } from "#kube/client/discovery";
 import { digest } from "#kube/hash";
 import { type IntOrPercent, parseInt32, scaled } from "#kube/int-or-percent";
 import { compact } from "#kube/json";
@@ -19,10 +20,12 @@ import { on, ownerKeys, type Trigger } from "#runtime/feature";
 import { allow, READ } from "#runtime/permissions";
 import { mergePlans, type PlanPart, waitReason } from "#runtime/plan";
 import { byOwnerUid } from "#runtime/view";
+import { lastingContainers } from "../pod/containers.ts";
 import type { Pod } from "../pod/pod.ts";
 import type { History, Revision, Workload } from "../revisions/revisions.ts";
 import { revisionHashOf, revisionWithHash } from "../revisions/revisions.ts";
 import { imagePullJobSource } from "../sources.ts";
+import { sidecarObstacle } from "./native-sidecars.ts";
 import { compareTemplates } from "./verdict.ts";
 
 const CREATE_IMAGE_PULL_JOB: ActionType = {
@@ -92,13 +95,14 @@ export function tooQuickToGain(
 }
 
 /** The containers whose image some outdated pod does not have. */
-function changedContainers({ history, outdated, inPlaceOnly }: PreDownload): Container[] {
+function changedContainers({ history, outdated, inPlaceOnly }: PreDownload, server: Server): Container[] {
   const { template } = history.update;
   const running = [...new Map(outdated.map((pod) => [revisionHashOf(pod), pod]))].flatMap(([hash, pod]) => {
     const from = revisionWithHash(history, hash)?.template;
-    return inPlaceOnly && !(from && compareTemplates(from, template).inPlace) ? [] : [(from ?? pod).spec.containers];
+    const inPlace = from && compareTemplates(from, template, undefined, sidecarObstacle(server)).inPlace;
+    return inPlaceOnly && !inPlace ? [] : [lastingContainers((from ?? pod).spec)];
   });
-  return template.spec.containers.filter(
+  return lastingContainers(template.spec).filter(
     ({ name, image = "" }) =>
       fileImage(image) && running.some((old) => old.find((each) => each.name === name)?.image !== image),
   );
@@ -143,13 +147,13 @@ function mark(revision: ControllerRevision, label: string, reason: string): Acti
 }
 
 /** Creates the pull jobs, once for each revision. A label on the revision, written after the jobs, records that. */
-function start(input: PreDownload, existing: ReadonlySet<string>): PlanPart {
+function start(input: PreDownload, existing: ReadonlySet<string>, server: Server): PlanPart {
   const { history, settings, updatedReady } = input;
   const revision = history.stored.find(({ metadata }) => metadata.name === history.update.name);
   const labels = revision?.metadata.labels;
   if (!revision || history.actions.length > 0 || labels?.[LABEL.preDownloaded] || labels?.[LABEL.preDownloadIgnored])
     return {};
-  const containers = input.skip ? [] : changedContainers(input);
+  const containers = input.skip ? [] : changedContainers(input, server);
   if (containers.length === 0)
     return {
       actions: [mark(revision, LABEL.preDownloadIgnored, input.skip ?? "no pod will need a new image in place")],
@@ -165,7 +169,7 @@ function start(input: PreDownload, existing: ReadonlySet<string>): PlanPart {
 }
 
 /** Nothing here holds up the update itself. */
-export function planPreDownload(input: PreDownload, { view, gates }: Context): PlanPart {
+export function planPreDownload(input: PreDownload, { view, gates, server }: Context): PlanPart {
   const { workload, history, outdated } = input;
   if (!gates[input.gate] || isTerminating(workload) || view.isOff?.(imagePullJobSource)) return {};
   const jobs = view
@@ -177,5 +181,5 @@ export function planPreDownload(input: PreDownload, { view, gates }: Context): P
     .filter(({ metadata }) => outdated.length === 0 || metadata.labels?.[LABEL.revisionHash] !== history.update.hash)
     .map((job) => act(DELETE_IMAGE_PULL_JOB, job.metadata.name, reason, remove(IMAGE_PULL_JOBS, job)));
   const kept = jobs.filter((job) => !isTerminating(job)).map(({ metadata }) => metadata.name);
-  return mergePlans({ actions: removals }, outdated.length > 0 ? start(input, new Set(kept)) : undefined);
+  return mergePlans({ actions: removals }, outdated.length > 0 ? start(input, new Set(kept), server) : undefined);
 }

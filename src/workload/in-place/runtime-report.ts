@@ -1,9 +1,11 @@
 /** The node agent's report on what a pod's containers really run. Its format and hashes are OpenKruise's. */
+
 import { type ReportEntry, RUNTIME_REPORT } from "#api/metadata/pod";
 import { read } from "#api/metadata/reader";
 import { kubeletHash } from "#kube/hash";
 import { compareText, goJson } from "#kube/json";
 import { type Container, type DraftMeta, entry, type WholePod } from "#kube/objects";
+import { lastingContainers, lastingStatuses } from "../pod/containers.ts";
 
 /** A hot sidecar is told of its version this way, and must not restart for it. */
 const UNTRACKED = new Set(["SIDECARSET_VERSION", "SIDECARSET_VERSION_ALT"]);
@@ -60,17 +62,20 @@ export function readReport(metadata: DraftMeta): readonly ReportEntry[] {
 }
 
 /** By container. An entry counts only while it is about the container that the pod's status shows. */
-export function observe({ metadata, spec, status }: WholePod): Map<string, Observation> {
+export function observe(pod: WholePod): Map<string, Observation> {
+  const { metadata, spec } = pod;
+  const statuses = lastingStatuses(pod);
   const report = readReport(metadata);
   function about(container: Container): Observation {
-    const id = status?.containerStatuses?.find(({ name }) => name === container.name)?.containerID;
+    const id = statuses.find(({ name }) => name === container.name)?.containerID;
     const hashes = report.find(({ name, containerID }) => name === container.name && containerID === id)?.hashes;
     const runsSpec =
       (hashes?.plainHash !== undefined && plainHashes(container).includes(hashes.plainHash)) || undefined;
-    if (metadataVariables(container).length === 0) return { runsSpec };
+    // The agent does not restart a native sidecar for its env.
+    if (!spec.containers.includes(container) || metadataVariables(container).length === 0) return { runsSpec };
     const measured = hashes?.extractedEnvFromMetadataHash;
     if (measured === undefined) return { runsSpec, env: hashes ? "unread" : "unreported" };
     return { runsSpec, env: measured === impliedEnvHash(container, metadata) ? "current" : "stale" };
   }
-  return new Map(spec.containers.map((container) => [container.name, about(container)]));
+  return new Map(lastingContainers(spec).map((container) => [container.name, about(container)]));
 }

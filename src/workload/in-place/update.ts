@@ -1,4 +1,5 @@
 /** The in-place protocol: starting an update, and carrying one on from whatever the pod records. */
+
 import { ANNOTATION } from "#api/keys";
 import { compact } from "#kube/json";
 import { entry, type Resources, timestamp } from "#kube/objects";
@@ -6,6 +7,7 @@ import { combinePatches } from "#kube/patch";
 import type { Patch } from "#runtime/actions";
 import type { Settings } from "#runtime/context";
 import { type PlanPart, type Wait, waitReason } from "#runtime/plan";
+import { lastingContainers } from "../pod/containers.ts";
 import { containerStatus, type Pod, patchPod } from "../pod/pod.ts";
 import { setInPlaceGate } from "../pod/readiness-gates.ts";
 import { hashOf, revisionHashOf } from "../revisions/revisions.ts";
@@ -50,7 +52,7 @@ export function resizeObstacle({ gates, server }: Pick<Settings, "gates" | "serv
 
 /** What is left of the changes for this pod: its own containers only, and no value that it has already. */
 function outstanding(pod: Pod, changes: InPlaceChanges): InPlaceChanges {
-  const images = pod.spec.containers.flatMap(({ name, image }): [string, string][] => {
+  const images = lastingContainers(pod.spec).flatMap(({ name, image }): [string, string][] => {
     const wanted = entry(changes.images, name);
     return wanted === undefined || wanted === image ? [] : [[name, wanted]];
   });

@@ -7,6 +7,7 @@ import { entry } from "#kube/objects";
 import { mergeDiff } from "#kube/patch";
 import { COMPUTE_RESOURCES, effectiveResources, qosClass } from "#kube/pod-resources";
 import { sameQuantity } from "#kube/quantity";
+import { nativeSidecars } from "../pod/containers.ts";
 import { meaningOf } from "../templates/canonical-form.ts";
 import { type MetadataVariable, metadataVariables } from "./runtime-report.ts";
 
@@ -72,7 +73,9 @@ function fixedPart(spec: PodSpec): PodSpec {
     image: "",
     resources: { ...resources, limits: blank(resources?.limits), requests: blank(resources?.requests) },
   }));
-  return { ...spec, containers };
+  const sidecars = nativeSidecars(spec);
+  const initContainers = spec.initContainers?.map((each) => (sidecars.includes(each) ? { ...each, image: "" } : each));
+  return { ...spec, containers, initContainers };
 }
 
 /** The cpu and memory values of `to` that differ from `from`. */
@@ -102,8 +105,16 @@ function resourcesField({ containers }: PodSpec, resources: object): string {
   return `spec.template.spec.containers[${containers.findIndex(({ name }) => Object.hasOwn(resources, name))}].resources`;
 }
 
-/** Whether a pod takes the resize is left open. `noResize` says why no resources can change in place, if none can. */
-export function templateChanges(fromTemplate: PodTemplate, toTemplate: PodTemplate, noResize?: string): InPlaceVerdict {
+/**
+ * Whether a pod takes the resize is left open. `noResize` says why no resources can change in place, if none can, and
+ * `noSidecars` the same for native sidecars' images.
+ */
+export function templateChanges(
+  fromTemplate: PodTemplate,
+  toTemplate: PodTemplate,
+  noResize?: string,
+  noSidecars?: string,
+): InPlaceVerdict {
   const [from, to] = [meaningOf(fromTemplate).template, meaningOf(toTemplate).template];
   const field = firstDifference(fixedPart(from.spec), fixedPart(to.spec), "spec.template.spec");
   if (field) return { inPlace: false, why: `${field} cannot change in a running pod` };
@@ -112,15 +123,29 @@ export function templateChanges(fromTemplate: PodTemplate, toTemplate: PodTempla
   );
   if (resources && noResize)
     return { inPlace: false, why: `${resourcesField(to.spec, resources)} changed, and ${noResize}` };
-  const images = byContainer(from.spec, to.spec, (old, next) => (old.image === next.image ? undefined : next.image));
+  const inits = to.spec.initContainers ?? [];
+  const sidecars = inits.filter(({ image }, i) => image !== from.spec.initContainers?.[i]?.image);
+  if (sidecars[0] && noSidecars) {
+    const changed = `spec.template.spec.initContainers[${inits.indexOf(sidecars[0])}].image`;
+    return { inPlace: false, why: `${changed} changed, and ${noSidecars}` };
+  }
+  const images = compact({
+    ...byContainer(from.spec, to.spec, (old, next) => (old.image === next.image ? undefined : next.image)),
+    ...Object.fromEntries(sidecars.map(({ name, image = "" }) => [name, image])),
+  });
   const envMetadata = byContainer(from.spec, to.spec, (_, next) => envChanges(next, from.metadata, to.metadata));
   const plain = metadataPatch(from.metadata, to.metadata, Object.values(envMetadata ?? {}));
   return { inPlace: true, changes: { images, resources, envMetadata, metadataPatch: plain } };
 }
 
 /** The verdict where there is no pod to ask: for one that is just as its template says. */
-export function compareTemplates(from: PodTemplate, to: PodTemplate, noResize?: string): InPlaceVerdict {
-  const verdict = templateChanges(from, to, noResize);
+export function compareTemplates(
+  from: PodTemplate,
+  to: PodTemplate,
+  noResize?: string,
+  noSidecars?: string,
+): InPlaceVerdict {
+  const verdict = templateChanges(from, to, noResize, noSidecars);
   const resources = verdict.inPlace && verdict.changes.resources;
   if (!resources) return verdict;
   const [old, next] = [meaningOf(from).template.spec, meaningOf(to).template.spec];

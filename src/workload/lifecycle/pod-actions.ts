@@ -1,13 +1,16 @@
 /** The two things that a workload does to a running pod: update it in place, or retire it. */
+
 import type { Lifecycle } from "#api/workload";
 import { type ActionType, act } from "#runtime/actions";
 import type { Context } from "#runtime/context";
 import type { PodAction } from "../budget/spend.ts";
 import type { TriedAction } from "../in-place/dry-run.ts";
+import { sidecarObstacleFor } from "../in-place/native-sidecars.ts";
 import { whyRefused } from "../in-place/refusal.ts";
 import { whyNotResizable } from "../in-place/resize-limits.ts";
 import { resizeObstacle, restartsContainers, startUpdate, type Update, workFor } from "../in-place/update.ts";
 import { type InPlaceVerdict, templateChanges } from "../in-place/verdict.ts";
+import { nativeSidecars } from "../pod/containers.ts";
 import type { Pod } from "../pod/pod.ts";
 import { type History, hashOf, type Revision, revisionHashOf, revisionWithHash } from "../revisions/revisions.ts";
 import { beforeInPlaceUpdate, retire } from "./hooks.ts";
@@ -33,16 +36,19 @@ export function inPlaceJudge(
   objection?: (from: Revision) => string | undefined,
 ): (pod: Pod) => InPlaceVerdict {
   const known = new Map<string, InPlaceVerdict>();
-  function decide(hash: string, noResize: string | undefined): InPlaceVerdict {
+  const hasSidecars = nativeSidecars(target.template.spec).length > 0;
+  function decide(hash: string, noResize: string | undefined, noSidecars: string | undefined): InPlaceVerdict {
     const from = revisionWithHash(history, hash);
     if (!from) return { inPlace: false, why: "the pod's revision no longer exists" };
     const why = objection?.(from);
-    return why ? { inPlace: false, why } : templateChanges(from.template, target.template, noResize);
+    return why ? { inPlace: false, why } : templateChanges(from.template, target.template, noResize, noSidecars);
   }
   return (pod) => {
     const [hash, noResize] = [revisionHashOf(pod), resizeObstacle(context, pod)];
-    const verdict = known.get(`${hash} ${noResize}`) ?? decide(hash, noResize);
-    known.set(`${hash} ${noResize}`, verdict);
+    const noSidecars = hasSidecars ? sidecarObstacleFor(pod, context) : undefined;
+    const key = `${hash} ${noResize} ${noSidecars}`;
+    const verdict = known.get(key) ?? decide(hash, noResize, noSidecars);
+    known.set(key, verdict);
     if (!verdict.inPlace) return verdict;
     const resources = verdict.changes.resources && workFor(pod, verdict.changes).resources;
     const why = (resources && whyNotResizable(pod, resources, context.server)) ?? whyRefused(pod, target.hash);

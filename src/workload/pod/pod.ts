@@ -1,6 +1,15 @@
 /** The pod as the manager caches it: only what some plan reads, so reading anything else does not compile. */
+
 import type { NamedPort } from "#api/handlers";
-import { ANNOTATION, BARRIER_SUFFIX, BARRIER_VARIABLE, GATE_CONDITION, LABEL, TERMINATOR_VARIABLE } from "#api/keys";
+import {
+  ANNOTATION,
+  BARRIER_SUFFIX,
+  BARRIER_VARIABLE,
+  GATE_CONDITION,
+  LABEL,
+  LIVENESS_VARIABLE,
+  TERMINATOR_VARIABLE,
+} from "#api/keys";
 import { cutManagedFields } from "#kube/client/managed-fields";
 import { findCondition, isTrue } from "#kube/conditions";
 import { parseInt32 } from "#kube/int-or-percent";
@@ -23,12 +32,15 @@ import { interner } from "#runtime/cache/interner";
 import { earliest } from "#runtime/plan";
 import type { Index, Source } from "#runtime/view";
 import { type Observation, observe } from "../in-place/runtime-report.ts";
+import { nativeSidecarStatuses } from "./containers.ts";
 import { type EphemeralState, slimEphemeral } from "./ephemeral.ts";
 
 export interface PodContainer extends Pick<Container, "name" | "image" | "resources" | "resizePolicy"> {
   /** From the container's launch barrier, if it has one. */
   readonly launchPriority?: number;
   readonly namedPorts?: readonly NamedPort[];
+  /** Admission has moved its liveness probe into its env, for the node agent. */
+  readonly sealedLiveness?: true;
   /** Set on a sidecar that is to end with its job. */
   readonly jobSidecar?: { readonly stop: boolean; readonly ignoreExit: boolean; readonly image?: string };
 }
@@ -60,7 +72,7 @@ export interface Pod extends KubeObject {
     /** Condition types. */
     readonly readinessGates: readonly string[];
     readonly containers: readonly PodContainer[];
-    readonly initContainers?: readonly Pick<Container, "name" | "resources" | "restartPolicy">[];
+    readonly initContainers?: readonly Pick<Container, "name" | "image" | "resources" | "restartPolicy">[];
     /** Pod-level resources, if it has any. */
     readonly resources?: Resources;
     /** Names of the claims that it mounts. */
@@ -80,6 +92,8 @@ export interface Pod extends KubeObject {
     readonly resize?: string;
     readonly conditions: readonly Pick<PodCondition, "type" | "status" | "reason" | "message" | "lastTransitionTime">[];
     readonly containerStatuses: readonly PodContainerStatus[];
+    /** Those of its native sidecars, if it has any. */
+    readonly sidecarStatuses?: readonly PodContainerStatus[];
     /** Summed over its init containers. */
     readonly initRestarts?: number;
     /** The init containers that have restarted, have failed or cannot start. */
@@ -128,6 +142,7 @@ function slimContainer({ name, image, resources, resizePolicy, env, ports }: Con
     resizePolicy,
     launchPriority: parseInt32(barrier?.replace(/^p_/, "")),
     namedPorts: named?.length ? named : undefined,
+    sealedLiveness: env?.some((variable) => variable.name === LIVENESS_VARIABLE) || undefined,
     jobSidecar: jobSidecarOf(env),
   };
 }
@@ -164,6 +179,7 @@ function slimStatus(whole: WholePod, share: Share): Pod["status"] {
   const containers = (status.containerStatuses ?? []).map((each) =>
     slimContainerStatus(each, observed?.get(each.name)),
   );
+  const sidecars = nativeSidecarStatuses(whole).map((each) => slimContainerStatus(each, observed?.get(each.name)));
   const inits = status.initContainerStatuses
     ?.map((each) => slimContainerStatus(each))
     .filter((each) => each.restartCount > 0 || each.exitCode || isInTrouble(each));
@@ -182,6 +198,7 @@ function slimStatus(whole: WholePod, share: Share): Pod["status"] {
         : share({ type, status: value, reason, message, lastTransitionTime: undefined }),
     ),
     containerStatuses: share(containers),
+    sidecarStatuses: sidecars.length > 0 ? share(sidecars) : undefined,
     initRestarts: status.initContainerStatuses?.reduce((sum, { restartCount }) => sum + restartCount, 0),
     troubledInits: inits?.length ? inits : undefined,
   };
@@ -210,7 +227,12 @@ export function slimPod(whole: WholePod, share: Share = (value) => value): Pod {
       readinessGates: share((spec.readinessGates ?? []).map(({ conditionType }) => conditionType)),
       containers: share(spec.containers.map(slimContainer)),
       initContainers: share(
-        spec.initContainers?.map(({ name, resources, restartPolicy }) => ({ name, resources, restartPolicy })),
+        spec.initContainers?.map(({ name, image, resources, restartPolicy }) => ({
+          name,
+          image,
+          resources,
+          restartPolicy,
+        })),
       ),
       resources: compact({ ...spec.resources?.limits, ...spec.resources?.requests }) && share(spec.resources),
       claims: share((spec.volumes ?? []).flatMap((volume) => volume.persistentVolumeClaim?.claimName ?? [])),
@@ -254,8 +276,15 @@ export function isInTrouble({ waiting }: Pick<PodContainerStatus, "waiting">): b
   return Boolean(waiting) && waiting !== "ContainerCreating" && waiting !== "PodInitializing";
 }
 
-export function containerStatus(pod: Pod, name: string): PodContainerStatus | undefined {
-  return pod.status.containerStatuses.find((status) => status.name === name);
+/** Of a regular container or a native sidecar. */
+export function containerStatus({ status }: Pod, name: string): PodContainerStatus | undefined {
+  const named = (each: PodContainerStatus): boolean => each.name === name;
+  return status.containerStatuses.find(named) ?? status.sidecarStatuses?.find(named);
+}
+
+/** Of the regular containers and the native sidecars. */
+export function containerStatuses({ status }: Pod): readonly PodContainerStatus[] {
+  return status.sidecarStatuses ? [...status.containerStatuses, ...status.sidecarStatuses] : status.containerStatuses;
 }
 
 /** A strategic merge patch. One to `status` may carry labels and annotations too, which saves a write. */

@@ -1,4 +1,5 @@
 /** Protection labels and budget annotations that are nearly right, and so protect nothing. */
+
 import { BUDGET_ALIASES, BUDGETS } from "#api/budget/schema";
 import { parseBudgetValue } from "#api/budget/validate";
 import { CLONESETS } from "#api/cloneset/schema";
@@ -12,6 +13,7 @@ import { isObject, type JsonObject } from "#kube/json";
 import { entry, type StringMap } from "#kube/objects";
 import type { Problem } from "#kube/problem";
 import { CRDS, DEPLOYMENTS, NAMESPACES, REPLICA_SETS, type Resource, resource, STATEFUL_SETS } from "#kube/resource";
+import { livenessMisses } from "./liveness.ts";
 
 export type KindName = Pick<Resource, "group" | "kind">;
 type Place = "labels" | "annotations";
@@ -184,5 +186,5 @@ function findingsIn(kind: KindName, object: unknown, path: string): Problem[] {
 
 /** For an object of any kind and shape, so that `check`, admission and the controllers all say the same. */
 export function nearMisses(kind: KindName, object: unknown): Problem[] {
-  return findingsIn(kind, object, "").slice(0, MOST_FINDINGS);
+  return [...findingsIn(kind, object, ""), ...livenessMisses(kind, object)].slice(0, MOST_FINDINGS);
 }

@@ -1,4 +1,5 @@
 /** What `trimtab status` shows of a workload. Features fill it in; the command only draws it. */
+
 import type { Kind } from "#api/kind";
 import { type Condition, findCondition } from "#kube/conditions";
 import { count } from "#kube/lists";
@@ -6,7 +7,18 @@ import { type Address, isControlledBy, isTerminating, type KubeObject } from "#k
 import { byOwnerUid, type Source, type View } from "#runtime/view";
 import { isInGrace } from "../in-place/update.ts";
 import { type LifecycleState, stateOf } from "../lifecycle/hooks.ts";
-import { isActive, isAvailable, isFinished, isInTrouble, isReady, type Pod, podSource } from "../pod/pod.ts";
+import { lastingContainers } from "../pod/containers.ts";
+import { livenessFailures } from "../pod/liveness.ts";
+import {
+  containerStatuses,
+  isActive,
+  isAvailable,
+  isFinished,
+  isInTrouble,
+  isReady,
+  type Pod,
+  podSource,
+} from "../pod/pod.ts";
 import type { SetPolicy } from "../revisions/policy.ts";
 import { hashOf, readRevision, revisionHashOf, storedRevisions, type Workload } from "../revisions/revisions.ts";
 import { describeRollback, type GateReport, rollbackOf } from "./gates.ts";
@@ -93,10 +105,11 @@ export function viewerOf<T extends KubeObject>(
 /** The most telling word for a pod's condition. */
 export function describePod(pod: Pod, minReadySeconds: number, now: number): Pick<PodRow, "state" | "health"> {
   const lifecycle = stateOf(pod);
-  const trouble = pod.status.containerStatuses.find(isInTrouble);
+  const trouble = containerStatuses(pod).find(isInTrouble);
   if (isTerminating(pod)) return { state: "Terminating", health: "busy" };
   if (isFinished(pod)) return { state: pod.status.phase, health: pod.status.phase === "Failed" ? "bad" : "good" };
   if (trouble?.waiting) return { state: trouble.waiting, health: "bad" };
+  if (livenessFailures(pod).length > 0) return { state: "LivenessFailed", health: "bad" };
   if (findCondition(pod.status.conditions, "PodScheduled")?.status === "False")
     return { state: "Unschedulable", health: "bad" };
   if (isInGrace(pod)) return { state: "Draining", health: "busy" };
@@ -170,7 +183,9 @@ export function setOverview(set: ShownSet, pace: SetPolicy, view: View, now: num
     .map(({ hash, template }) => ({
       hash,
       role: hash === update ? "update" : hash === current ? "current" : "old",
-      summary: template.spec.containers.map(({ image }) => image).join(", "),
+      summary: lastingContainers(template.spec)
+        .map(({ image }) => image)
+        .join(", "),
     }));
   const done = count(pods, ({ pod, updated, health }) => isActive(pod) && updated && health === "good");
   return {

@@ -2,6 +2,7 @@
 
 import type { Gates } from "#api/gates";
 import { withClaimDefaults, withTemplateDefaults } from "#api/template-defaults";
+import type { Server } from "#kube/client/discovery";
 import type { ApiResponse } from "#kube/client/transport";
 import { ApiError } from "#kube/errors";
 import { isList, isObject, jsonEqual } from "#kube/json";
@@ -12,6 +13,7 @@ import { matches, nonEmptySelectorProblems } from "#kube/selector";
 import type { Findings, ObjectChange } from "#runtime/admission/webhook";
 import { allow } from "#runtime/permissions";
 import { askOne, type View } from "#runtime/view";
+import { sidecarObstacle } from "../in-place/native-sidecars.ts";
 import { compareTemplates } from "../in-place/verdict.ts";
 import { meaningOf } from "./canonical-form.ts";
 import { claimVolumes } from "./claim-templates.ts";
@@ -137,7 +139,12 @@ export function longRunningProblems({
 }
 
 /** For a workload under InPlaceOnly. `noResize` says why resources cannot change in place, if they cannot. */
-export function unlessInPlace(from: PodTemplate, to: PodTemplate, noResize: string | undefined): Problem[] {
-  const verdict = compareTemplates(from, to, noResize);
+export function unlessInPlace(
+  from: PodTemplate,
+  to: PodTemplate,
+  noResize: string | undefined,
+  server: Server,
+): Problem[] {
+  const verdict = compareTemplates(from, to, noResize, sidecarObstacle(server));
   return verdict.inPlace ? [] : [forbidden("spec.template.spec", `InPlaceOnly cannot update the pods: ${verdict.why}`)];
 }

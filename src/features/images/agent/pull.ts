@@ -1,6 +1,6 @@
 /** One tag's pull, with its retries and limits. */
 import { DEADLINE_MESSAGE, type ImageEntry, type Tag } from "#api/images/node-image";
-import { mayUse } from "#api/images/secrets";
+import { AGENT_CONFIG_NAMESPACE, mayUse } from "#api/images/secrets";
 import { DEFAULT_BACKOFF_LIMIT, DEFAULT_PULL_TIMEOUT } from "#api/images/validate";
 import { hasCode, messageOf } from "#kube/errors";
 import { normalizeImage } from "#kube/image";
@@ -27,7 +27,8 @@ export type PullResult = { readonly id: string } | { readonly error: string };
 /** An API server that gave no answer says nothing about the image, so it costs no attempt. */
 async function secretLogins(agent: Agent, { image, entry, tag }: Wanted, signal: AbortSignal): Promise<Login[]> {
   const logins: Login[] = [];
-  for (const { namespace = "", name = "" } of entry.pullSecrets ?? []) {
+  const own = agent.secretsNamespace ?? AGENT_CONFIG_NAMESPACE;
+  for (const { namespace = own, name = "" } of entry.pullSecrets ?? []) {
     while (isSubdomain(namespace) && isSubdomain(name)) {
       try {
         const secret = await agent.client.until(signal).get(SECRETS, { namespace, name });
@@ -35,7 +36,10 @@ async function secretLogins(agent: Agent, { image, entry, tag }: Wanted, signal:
         break;
       } catch (error) {
         signal.throwIfAborted();
-        agent.host.log.warn({ namespace, name, error: messageOf(error) }, "cannot read a pull secret");
+        agent.host.log.warn(
+          { namespace, name, secretsNamespace: own, error: messageOf(error) },
+          "cannot read a pull secret",
+        );
         if (hasCode(error, 403)) break;
         await sleep(agent.host.clock, PAUSE, signal);
       }

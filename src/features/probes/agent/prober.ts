@@ -18,8 +18,8 @@ function atLeastOne(value = 0): number {
   return Math.max(value, 1);
 }
 
-function checkOf({ containerName, probe: { exec, httpGet, tcpSocket } }: Assignment): object {
-  return { containerName, exec, httpGet, tcpSocket };
+function checkOf({ containerName, probe: { exec, httpGet, tcpSocket, grpc } }: Assignment): object {
+  return { containerName, exec, httpGet, tcpSocket, grpc };
 }
 
 export class Prober {

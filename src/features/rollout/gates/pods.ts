@@ -1,4 +1,5 @@
 /** Tells the new pods from the stable ones, and keeps what only an earlier look at a pod can say. */
+
 import { GATE_CONDITION } from "#api/keys";
 import type { PodRecord } from "#api/rollout-gates/run";
 import { findCondition, isTrue } from "#kube/conditions";
@@ -9,7 +10,14 @@ import { envWait, runsSpecImage } from "#workload/in-place/completion";
 import { containersOf, laterChanges, readState, type UpdateState } from "#workload/in-place/state";
 import { isInGrace } from "#workload/in-place/update";
 import { stateOf } from "#workload/lifecycle/hooks";
-import { isReady, type Pod, type PodContainerStatus, readySince } from "#workload/pod/pod";
+import {
+  containerStatus,
+  containerStatuses,
+  isReady,
+  type Pod,
+  type PodContainerStatus,
+  readySince,
+} from "#workload/pod/pod";
 import { hashOf } from "#workload/revisions/revisions";
 import { nodeSource } from "#workload/sources";
 import { revisionOf } from "../kinds/kind.ts";
@@ -38,8 +46,10 @@ export interface TrackedPods {
   readonly idle?: boolean;
 }
 
-export function allContainers({ status }: Pod): PodContainerStatus[] {
-  return [...(status.troubledInits ?? []), ...status.containerStatuses];
+/** A native sidecar counts before it has restarted, or its restart for an update would be taken for a crash. */
+export function allContainers(pod: Pod): PodContainerStatus[] {
+  const inits = pod.status.troubledInits?.filter(({ name }) => !containerStatus(pod, name)) ?? [];
+  return [...inits, ...containerStatuses(pod)];
 }
 
 function awaitsItsTurn({ spec }: Pod, { name, atBarrier }: PodContainerStatus): boolean {
@@ -116,7 +126,7 @@ function isTelling(pod: Pod, { view }: Context): boolean {
 
 function trackFresh(pod: Pod, known: PodRecord | undefined, context: Context): TrackedPod {
   const [telling, now] = [isTelling(pod, context), timestamp(context.now + 999)];
-  const ready = isReady(pod) && !pod.status.containerStatuses.some(({ name }) => isBehind(pod, name));
+  const ready = isReady(pod) && !containerStatuses(pod).some(({ name }) => isBehind(pod, name));
   // A pod with no readiness gate may be Ready throughout its update.
   const since = known && updateOf(pod) ? now : timestamp(Math.max(readySince(pod) ?? 0, revisionTime(pod)) + 1000);
   // It may have been Ready between two passes.

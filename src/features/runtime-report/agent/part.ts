@@ -15,6 +15,7 @@ import type { RuntimeContainer } from "#workload/agent/runtime";
 import { stopContainer } from "#workload/agent/stop";
 import { envHash, impliedEnvHash, metadataVariables, plainHashes, readReport } from "#workload/in-place/runtime-report";
 import { readState } from "#workload/in-place/state";
+import { lastingContainers, lastingStatuses } from "#workload/pod/containers";
 import { slimPod } from "#workload/pod/pod";
 import { readEnv } from "./env.ts";
 
@@ -64,7 +65,7 @@ class Reporter {
   private async pass(key: string): Promise<Requeue> {
     const { cache, sources, runtime, host, node } = this.agent;
     const pod = cache.informer(sources.pods).store.get(key);
-    const statuses = pod?.status?.containerStatuses ?? [];
+    const statuses = pod ? lastingStatuses(pod) : [];
     const like = statuses.find(({ containerID }) => containerID)?.containerID;
     if (!pod || pod.spec.nodeName !== node || !isCovered(pod) || !like || !runtime.knows(like)) {
       this.memories.delete(key);
@@ -86,7 +87,7 @@ class Reporter {
     const report: ReportEntry[] = [];
     for (const { name } of statuses) {
       const [old, live] = [stored.find((each) => each.name === name), containers.get(name)];
-      const container = pod.spec.containers.find((each) => each.name === name);
+      const container = lastingContainers(pod.spec).find((each) => each.name === name);
       if (live && container) report.push(await this.describe(pod, container, live, old, memory));
       else if (old) report.push(old);
     }
@@ -105,9 +106,8 @@ class Reporter {
   ): Promise<ReportEntry> {
     const { name } = container;
     const known = old?.containerID === live.id ? old.hashes.extractedEnvFromMetadataHash : undefined;
-    const env =
-      known ??
-      (this.agent.gates.InPlaceUpdateEnvFromMetadata ? await this.measure(pod, container, live, memory) : undefined);
+    const tracksEnv = this.agent.gates.InPlaceUpdateEnvFromMetadata && pod.spec.containers.includes(container);
+    const env = known ?? (tracksEnv ? await this.measure(pod, container, live, memory) : undefined);
     const hashes = { plainHash: live.hash, extractedEnvFromMetadataHash: env };
     return { name, containerID: live.id, restartCount: live.restartCount, hashes };
   }

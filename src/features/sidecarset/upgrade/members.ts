@@ -1,8 +1,10 @@
 /** Where each pod that a set was injected into stands. */
-import type { SidecarSet } from "#api/sidecarset/schema";
-import { isHot, isNative } from "#api/sidecarset/settings";
+
+import type { Sidecar, SidecarSet } from "#api/sidecarset/schema";
+import { isHot, isNative, upgradesNativeSidecars } from "#api/sidecarset/settings";
 import { firstDifference } from "#kube/json";
 import { keyOf } from "#kube/objects";
+import { nativeSidecars } from "#workload/pod/containers";
 import { containerStatus, isReady, type Pod } from "#workload/pod/pod";
 import { laggingSidecars } from "#workload/pod/sidecars";
 import { coveredBy } from "../content.ts";
@@ -22,34 +24,56 @@ export interface SidecarPod {
   readonly updated: boolean;
   /** Why only a new pod can have the latest sidecars. */
   readonly obstacle?: string;
+  /** The native sidecars whose images may differ from the latest. */
+  readonly natives: readonly Sidecar[];
   readonly twins: readonly Twins[];
   /** The set's containers that have not started with the image in the pod's spec. */
   readonly lagging: readonly string[];
   readonly ready: boolean;
 }
 
-/** The first edit between two revisions that cannot be made to a running pod. */
+/** The first edit between two revisions that is to more than an image. */
 function fixedDifference(from: SidecarRevision, to: SidecarRevision): string | undefined {
-  if (from.covered.withoutImage !== to.covered.withoutImage)
-    return firstDifference(coveredBy(from.content, false), coveredBy(to.content, false), "spec");
-  const at = (to.content.initContainers ?? []).findIndex(
-    (sidecar, i) => isNative(sidecar) && sidecar.image !== from.content.initContainers?.[i]?.image,
-  );
-  return at < 0 ? undefined : `spec.initContainers[${at}].image`;
+  return from.covered.withoutImage === to.covered.withoutImage
+    ? undefined
+    : firstDifference(coveredBy(from.content, false), coveredBy(to.content, false), "spec");
 }
 
-export function membersOf(set: SidecarSet, pods: readonly Pod[], { latest, earlier }: SidecarHistory): SidecarPod[] {
+/** `noSidecars` says why the cluster cannot update a pod's native sidecars in place. */
+export function membersOf(
+  set: SidecarSet,
+  pods: readonly Pod[],
+  { latest, earlier }: SidecarHistory,
+  noSidecars: (pod: Pod) => string | undefined,
+): SidecarPod[] {
   const { name } = set.metadata;
   const { containers = [], initContainers = [] } = latest.content;
   const known = [...earlier, latest];
   const differences = new Map(known.map((revision) => [revision, fixedDifference(revision, latest)]));
 
+  /** Revisions are compared, since another webhook may have rewritten the pod's image. */
+  const nativesSince = (revision: SidecarRevision | undefined): Sidecar[] =>
+    initContainers.filter(
+      (sidecar, i) => isNative(sidecar) && sidecar.image !== revision?.content.initContainers?.[i]?.image,
+    );
+
+  function nativeObstacle(pod: Pod, revision: SidecarRevision | undefined): string | undefined {
+    const natives = nativesSince(revision);
+    if (!natives[0]) return undefined;
+    const edit = revision
+      ? `spec.initContainers[${initContainers.indexOf(natives[0])}].image changed`
+      : "a native sidecar may have changed since a revision that is not kept";
+    if (!upgradesNativeSidecars(set)) return edit;
+    const absent = natives.find((sidecar) => !nativeSidecars(pod.spec).some((each) => each.name === sidecar.name));
+    const why = absent ? `the pod has no native sidecar ${absent.name}` : noSidecars(pod);
+    return why && `${edit}, and ${why}`;
+  }
+
   function obstacleFor(pod: Pod, revision: SidecarRevision | undefined): string | undefined {
     const field = revision && differences.get(revision);
-    if (revision) return field && `${field} changed`;
-    const alike = hashRecord(pod, HASH_KEYS.withoutImage, name).hash === latest.hashes.withoutImage;
-    if (alike && !initContainers.some(isNative)) return undefined;
-    return `${alike ? "a native sidecar may have" : "more than images"} changed since a revision that is not kept`;
+    if (field) return `${field} changed`;
+    const alike = revision ?? hashRecord(pod, HASH_KEYS.withoutImage, name).hash === latest.hashes.withoutImage;
+    return alike ? nativeObstacle(pod, revision) : "more than images changed since a revision that is not kept";
   }
 
   return pods.map((pod) => {
@@ -74,6 +98,7 @@ export function membersOf(set: SidecarSet, pods: readonly Pod[], { latest, earli
       matched: !missing,
       updated,
       obstacle: updated ? undefined : (lack ?? obstacleFor(pod, revision)),
+      natives: updated ? [] : nativesSince(revision),
       twins,
       lagging,
       ready: settled && isReady(pod) && !twins.some(({ handingOver }) => handingOver),

@@ -1,11 +1,13 @@
 /** The two writes that change a pod's sidecars. Each is one patch, so no step is ever half done. */
+
 import { ANNOTATION } from "#api/keys";
 import type { SidecarSet } from "#api/sidecarset/schema";
 import { isHot } from "#api/sidecarset/settings";
 import { compact, sortedJson } from "#kube/json";
 import { type StringMap, timestamp } from "#kube/objects";
 import type { Patch } from "#runtime/actions";
-import { statusesBefore } from "#workload/in-place/batch";
+import { containersPatch, statusesBefore } from "#workload/in-place/batch";
+import { nativeSidecars } from "#workload/pod/containers";
 import { patchPod } from "#workload/pod/pod";
 import { lastSidecarStatuses, recordsIn } from "#workload/pod/sidecars";
 import type { SidecarRevision } from "../history.ts";
@@ -26,13 +28,19 @@ function merged(changes: readonly SidecarChange[]): SidecarChange {
 }
 
 /** It has no images if the pod has the latest sidecars already, under another hash. */
-export function upgradeOf({ pod, revision, twins, lagging }: SidecarPod, { set, latest }: Goal): SidecarChange {
+export function upgradeOf(
+  { pod, revision, natives, twins, lagging }: SidecarPod,
+  { set, latest }: Goal,
+): SidecarChange {
   if (revision?.covered.full === latest.covered.full) return {};
   const cold = (latest.content.containers ?? []).filter(
     (each) => !isHot(each) && imageIn(pod, each.name) !== each.image,
   );
+  const behind = natives.filter(({ name, image }) =>
+    nativeSidecars(pod.spec).some((each) => each.name === name && each.image !== image),
+  );
   return merged([
-    ...cold.map(({ name, image = "" }) => ({ images: { [name]: image } })),
+    ...[...cold, ...behind].map(({ name, image = "" }) => ({ images: { [name]: image } })),
     ...twins.map((each) => upgradeTwins(pod, each, lagging, set.metadata.resourceVersion)),
   ]);
 }
@@ -58,8 +66,7 @@ function patchFor(
     [ANNOTATION.sidecarWorking]:
       change.working && sortedJson({ ...recordsIn(pod, ANNOTATION.sidecarWorking), ...change.working }),
   };
-  const containers = Object.entries(change.images ?? {}).map(([container, image]) => ({ name: container, image }));
-  return patchPod(pod, { metadata: { annotations }, spec: change.images && { containers } }, "version");
+  return patchPod(pod, { metadata: { annotations }, ...containersPatch(pod, { images: change.images }) }, "version");
 }
 
 /** `patched` is what `patchPodMetadata` changes. */
