@@ -137,7 +137,7 @@ test.for([
   expect(planAdoption(slimPod(pod), context).actions).toBeUndefined();
 });
 
-/** Each letter is a pod: Failing and ready, failing and Down, Well, Restarting, or restarted and Unrecovered. */
+/** Each letter is a pod: Failing and ready, failing and Down, failing with an Entry in the budget, Well, Restarting, or restarted and Unrecovered. */
 function restarted(letters, maxUnavailable, gates = GATE) {
   const pods = [...letters].map((letter, i) => {
     const failure = {
@@ -171,6 +171,7 @@ function restarted(letters, maxUnavailable, gates = GATE) {
   const status = {
     observedGeneration: 1,
     totalReplicas: pods.length,
+    unavailablePods: Object.fromEntries([...letters].flatMap((it, i) => (it === "E" ? [[`web-${i}`, LONG_AGO]] : []))),
     desiredAvailable: pods.length - maxUnavailable,
     unavailableAllowed: Math.max(maxUnavailable - letters.replace(/[FW]/g, "").length, 0),
   };
@@ -195,6 +196,8 @@ test.for([
   ["FUUF", 2, ""],
   ["DDDD", 2, "01"],
   ["FFFD", 1, "3"],
+  ["FEUW", 2, ""],
+  ["EFUW", 2, "0"],
   ["FWWW", 0, ""],
   ["WWWU", 1, ""],
 ])("of the pods %s, under the budget %s, %j restart", ([letters, maxUnavailable, due]) => {

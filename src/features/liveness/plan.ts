@@ -17,7 +17,7 @@ import { budgetOf, budgetSource } from "#workload/budget/coverage";
 import { failedContainersOf, gatesForLiveness } from "#workload/budget/liveness";
 import { budgetsAreOn, currentStatus, guards, isExempt } from "#workload/budget/reservation";
 import { type PodAction, withinBudgets } from "#workload/budget/spend";
-import { isServing } from "#workload/budget/tally";
+import { isServing, mapHolding } from "#workload/budget/tally";
 import { livenessFailures } from "#workload/pod/liveness";
 import { isActive, type Pod, podSource } from "#workload/pod/pod";
 import { restartSource } from "#workload/sources";
@@ -106,6 +106,12 @@ function turnsOf(budget: Budget | undefined): number {
   return Math.max(status ? status.totalReplicas - status.desiredAvailable : 1, 1);
 }
 
+/** A pod that still has its entry in the budget could renew it for free, again and again, while one ahead of it waits. */
+function withoutOvertaking(pods: readonly Pod[], { status }: Budget): Pod[] {
+  const firstToPay = pods.findIndex((pod) => isServing(pod) && !mapHolding(status, pod));
+  return pods.filter((pod, i) => firstToPay < 0 || i <= firstToPay || !isServing(pod) || !mapHolding(status, pod));
+}
+
 export function planRestarts(namespace: string, context: PlanContext): Plan {
   const { view, gates, failures } = context;
   const failing = view.find(podSource, byFailingNamespace, namespace);
@@ -138,7 +144,9 @@ export function planRestarts(namespace: string, context: PlanContext): Plan {
   const due = [...groups].flatMap(([group, pods]) => {
     const budget = typeof group === "string" ? undefined : group;
     const next = pods.slice(0, turnsOf(budget)).filter((pod) => !busy.has(pod));
-    return budget ? next : next.filter((pod) => !isServing(pod) || unrecoveredBeside(pod, view).length === 0);
+    return budget
+      ? withoutOvertaking(next, budget)
+      : next.filter((pod) => !isServing(pod) || unrecoveredBeside(pod, view).length === 0);
   });
   const message = `${queue.length - due.length} pods that fail a liveness probe wait for their turn`;
   const waits = due.length < queue.length ? [{ reason: AWAITING_TURN, message }] : [];
