@@ -6,7 +6,7 @@ import { findInstallation } from "../cluster/installation.ts";
 import { dormantObjects } from "./dormant.ts";
 import { type CheckResult, type Finding, warning } from "./finding.ts";
 import { agentHealth, certificateHealth, crdHealth, leaderHealth, webhookHealth } from "./health.ts";
-import { livenessHealth } from "./liveness.ts";
+import { livenessHealth, livenessToWake } from "./liveness.ts";
 import { podHealth } from "./pods.ts";
 import { scopeHealth } from "./scopes.ts";
 import { takeOverResults } from "./take-over.ts";
@@ -37,7 +37,10 @@ export async function diagnose(client: Client, namespace: string): Promise<Diagn
   const takeOver = (): Promise<Finding[]> => examine("take-over", () => takeOverResults(client, crds, home));
   const dormant = (): Promise<Finding[]> =>
     examine(isForeign ? "take-over" : "upgrade", () => dormantObjects(client, crds, settings, isForeign));
-  if (isForeign) return { installed: "OpenKruise", findings: [...(await takeOver()), ...(await dormant())] };
+  if (isForeign) {
+    const findings = [await takeOver(), await dormant(), await examine("take-over", () => livenessToWake(client))];
+    return { installed: "OpenKruise", findings: findings.flat() };
+  }
   const now = Date.now();
   const findings = await Promise.all([
     examine("CRDs", () => crdHealth(client, crds)),

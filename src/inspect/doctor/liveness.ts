@@ -6,24 +6,38 @@ import { PODS } from "#kube/resource";
 import type { Settings } from "#runtime/context";
 import { hasSavedProbes, unrunProbes } from "../catalog.ts";
 import { ClusterCopy } from "../cluster/cluster-copy.ts";
-import { type CheckResult, problem } from "./finding.ts";
+import { type CheckResult, problem, warning } from "./finding.ts";
 
 const MOST_NAMED = 100;
 
-export async function livenessHealth(client: Client, settings: Settings): Promise<CheckResult[]> {
+function named(pods: readonly WholePod[]): string {
+  const keys = pods.slice(0, MOST_NAMED).map(({ metadata }) => keyOf(metadata));
+  return keys.join(", ") + (pods.length > MOST_NAMED ? ` and ${pods.length - MOST_NAMED} more` : "");
+}
+
+async function strippedPods(client: Client): Promise<WholePod[]> {
   const stripped: WholePod[] = [];
   await client.listPages(PODS, {}, (page) => stripped.push(...page.filter(hasSavedProbes)));
+  return stripped;
+}
+
+export async function livenessHealth(client: Client, settings: Settings): Promise<CheckResult[]> {
+  const stripped = await strippedPods(client);
   const found = await new ClusterCopy(client, settings).decide((context) =>
     stripped.flatMap((pod) => {
       const unrun = unrunProbes(pod, context);
-      return unrun ? [{ pod: keyOf(pod.metadata), why: unrun.why }] : [];
+      return unrun ? [{ pod, why: unrun.why }] : [];
     }),
   );
-  return groupBy(found, ({ why }) => why).map(([why, pods]) => {
-    const named = pods.slice(0, MOST_NAMED).map(({ pod }) => pod);
-    const more = pods.length > MOST_NAMED ? ` and ${pods.length - MOST_NAMED} more` : "";
-    return problem(
-      `nothing runs the liveness probes of ${named.join(", ")}${more}, because ${why}. Remove that cause, or recreate them`,
-    );
+  return groupBy(found, ({ why }) => why).map(([why, group]) => {
+    const pods = named(group.map(({ pod }) => pod));
+    return problem(`nothing runs the liveness probes of ${pods}, because ${why}. Remove that cause, or recreate them`);
   });
+}
+
+/** Before a take-over: OpenKruise runs none of the probes that it removes. */
+export async function livenessToWake(client: Client): Promise<CheckResult[]> {
+  const stripped = await strippedPods(client);
+  const then = "With the gate EnhancedLivenessProbe, Trimtab runs them and restarts the containers that fail";
+  return stripped.length > 0 ? [warning(`nothing runs the liveness probes of ${named(stripped)}. ${then}`)] : [];
 }

@@ -6,7 +6,7 @@ import { parseGates } from "#api/gates";
 import { ANNOTATION } from "#api/keys";
 import { isCompleted, RESTARTS } from "#api/restart/schema";
 import { findInstallation } from "#inspect/cluster/installation";
-import { livenessHealth } from "#inspect/doctor/liveness";
+import { livenessHealth, livenessToWake } from "#inspect/doctor/liveness";
 import { NODES, PODS, SECRETS } from "#kube/resource";
 import { FEATURES } from "#manager/features";
 import { rbac } from "#manager/install/rbac";
@@ -102,6 +102,7 @@ test("a probe that OpenKruise saved is run if the template has it, and a forged 
   await failProbes(ns, forged);
   await ns.event("LivenessProbeUnconfirmed");
   await annotate(ns, inherited, saved(PROBE));
+  expect((await livenessToWake(ns.client))[0].message).toContain(inherited.metadata.name);
   await failUntilRestarted(ns, [inherited]);
   expect(condition(await ns.get(PODS, forged.metadata.name), "trimtab.io/LivenessFailed")).toBeUndefined();
   expect(await doctor(ns)).toMatchObject([
