@@ -3,8 +3,6 @@ export interface Problem {
   /** A path such as `spec.template.spec.containers[0].image`. */
   readonly field: string;
   readonly message: string;
-  /** The value is valid in OpenKruise, and asks for something that Trimtab does not do. */
-  readonly unbuilt?: true;
 }
 
 /** Flattens checks into one list. Write a check that may not apply as `condition && problem`. */
@@ -25,10 +23,6 @@ export function required(field: string, why?: string): Problem {
 
 export function forbidden(field: string, why: string): Problem {
   return { field, message: `Forbidden: ${why}` };
-}
-
-export function unbuilt(field: string, why: string): Problem {
-  return { ...forbidden(field, why), unbuilt: true };
 }
 
 export function unlessOneOf(field: string, value: string | undefined, allowed: readonly string[]): Problem[] {

@@ -1,7 +1,7 @@
 /** What an OpenKruise install has that Trimtab would not serve, or that Helm would delete on the way. */
 import { fullSchema } from "#api/full-schema";
 import { parseGates, UNBUILT_GATES } from "#api/gates";
-import { crdName, type Kind, type Version } from "#api/kind";
+import { crdName, type Version } from "#api/kind";
 import { type Structure, schemaProblems } from "#api/schema-check";
 import type { Client } from "#kube/client/client";
 import { messageOf } from "#kube/errors";
@@ -11,10 +11,7 @@ import { DEPLOYMENTS, NAMESPACES, type Resource, SECRETS } from "#kube/resource"
 import { AGENT_NAMESPACE, DEFINITIONS, type Definition } from "#manager/install/publish";
 import { isKruise, KEEP } from "#manager/migration/take-over";
 import { NAMES } from "#manager/names";
-import type { Settings } from "#runtime/context";
 import { KINDS } from "../catalog.ts";
-import { admissionOffline } from "../check/offline.ts";
-import { assumedSettings } from "../cluster/installation.ts";
 import { type CheckResult, ok, problem, warning } from "./finding.ts";
 
 const keysOf = (objects: readonly KubeObject[]): string => some(objects.map(({ metadata }) => keyOf(metadata)));
@@ -30,14 +27,12 @@ export function objectsOf(
   return client.list(resource);
 }
 
-/** Fields that our CRD would drop, or that our admission refuses. A CRD keeps every field of a pod template. */
-function unservedFields(kind: Kind, version: Version<never>, object: KubeObject, settings: Settings): string[] {
+/** Fields that our CRD would drop. A CRD keeps every field of a pod template. */
+function unservedFields(version: Version<never>, object: KubeObject): string[] {
   const { spec } = object as { readonly spec?: unknown };
   const schema: Structure = version.fields.spec ?? fullSchema(version);
   const dropped = spec === undefined ? [] : schemaProblems(schema, spec, "spec", "allowed");
-  const refused = admissionOffline(kind, version.name, object, settings).refusal?.details?.causes ?? [];
-  const unbuilt = refused.filter((cause) => "unbuilt" in cause);
-  return [...dropped, ...unbuilt].map(({ field = "" }) => field.replace(/\[\d+\]/g, "[]"));
+  return dropped.map(({ field }) => field.replace(/\[\d+\]/g, "[]"));
 }
 
 async function crdResults(client: Client, crd: Definition): Promise<CheckResult[]> {
@@ -52,9 +47,8 @@ async function crdResults(client: Client, crd: Definition): Promise<CheckResult[
   if (unknown.length > 0 || !version)
     return [problem(`${name} has objects stored as ${unknown.join(", ")}, which is not served`)];
   const byField = new Map<string, KubeObject[]>();
-  const settings = assumedSettings(undefined);
   for (const object of objects)
-    for (const field of new Set(unservedFields(kind, version as Version<never>, object, settings)))
+    for (const field of new Set(unservedFields(version as Version<never>, object)))
       byField
         .set(field, byField.get(field) ?? [])
         .get(field)
