@@ -59,9 +59,6 @@ export type Gates = Readonly<Record<GateName, boolean>>;
 
 const NAMES = Object.keys(GATES) as GateName[];
 
-/** Accepted, but the feature that they turn on does not exist here. */
-export const UNBUILT_GATES = ["EnhancedLivenessProbe"] as const satisfies readonly GateName[];
-
 /** Spellings from OpenKruise's manual. */
 export const ALIASES = new Map<string, GateName>([
   ["EnhancedLivenessProbeGate", "EnhancedLivenessProbe"],

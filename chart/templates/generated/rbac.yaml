@@ -1042,7 +1042,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: kruise-pull-secret-role
-  namespace: kruise-daemon-config
+  namespace: {{ include "trimtab.agentNamespace" . | quote }}
 rules:
   - apiGroups:
       - ""
@@ -1060,7 +1060,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: kruise-pull-secret-rolebinding
-  namespace: kruise-daemon-config
+  namespace: {{ include "trimtab.agentNamespace" . | quote }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -1162,7 +1162,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: kruise-daemon-secret-role
-  namespace: kruise-daemon-config
+  namespace: {{ include "trimtab.agentNamespace" . | quote }}
 rules:
   - apiGroups:
       - ""
@@ -1175,7 +1175,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: kruise-daemon-secret-rolebinding
-  namespace: kruise-daemon-config
+  namespace: {{ include "trimtab.agentNamespace" . | quote }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role

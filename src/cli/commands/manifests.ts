@@ -4,7 +4,7 @@ import { FEATURES } from "#manager/features";
 import { daemonSet } from "#manager/install/daemon-set";
 import { type Deployed, deployment, hasAgent } from "#manager/install/deployment";
 import { flowControl } from "#manager/install/flow-control";
-import { asYaml, manifests } from "#manager/install/manifests";
+import { asYaml, manifests, optionalGates } from "#manager/install/manifests";
 import { allowingHostPods } from "#manager/install/pod-security";
 import { listRbac } from "#manager/install/rbac";
 import { crds } from "#manager/install/webhook-manifests";
@@ -51,9 +51,10 @@ export const declare: Declare = (command, { env, out, err }) => {
     .action((options: Options) => {
       const { namespace, featureGates, image = env.TRIMTAB_IMAGE } = options;
       if (options.crds) return void out.write(asYaml(crds(FEATURES, { namespace })));
-      parseGates(featureGates ?? "");
+      // A role may have been installed under other gates than those given now.
+      const gates = parseGates(options.removable ? optionalGates(FEATURES) : (featureGates ?? ""));
       const minor = minorOf(options.kubernetesVersion);
-      const base = manifests(FEATURES, namespace);
+      const base = manifests(FEATURES, namespace, { namespace }, gates);
       if (options.removable) {
         const safe = base.filter(({ kind }) => kind !== "CustomResourceDefinition" && kind !== "Namespace");
         return void out.write(asYaml([...programs({ namespace, image: image ?? "", minor }), ...safe]));

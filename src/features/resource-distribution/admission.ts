@@ -20,7 +20,16 @@ import type { Context } from "#runtime/context";
 import { askOne, type View } from "#runtime/view";
 import { namespaceSource } from "#workload/sources";
 import { accessProblems } from "./access.ts";
-import { approvalFor, approvalOn, approveCommand, isApproved, KEY_SECRET, readKey, requestOf } from "./approval.ts";
+import {
+  approvalFor,
+  approvalOn,
+  approveCommand,
+  isApproved,
+  KEY_SECRET,
+  needsApproval,
+  readKey,
+  requestOf,
+} from "./approval.ts";
 import { type Content, lookUpContent, marksOf } from "./content.ts";
 import { dryCreate } from "./copies.ts";
 import { dropped, openEndedField, SYSTEM_NAMESPACES } from "./targets.ts";
@@ -102,7 +111,7 @@ function targetWarnings({ object, old }: Change, view: View): Problem[] {
 }
 
 function approvalWarnings({ object, user }: Change, context: Context): Problem[] {
-  const key = user && readKey(context);
+  const key = user && needsApproval(object) && readKey(context);
   if (!key || isApproved(object, key)) return [];
   const message = `it does nothing until it is approved: read all of it, then run \`${approveCommand(object.metadata.name)}\``;
   return [{ field: `metadata.annotations[${APPROVAL}]`, message }];

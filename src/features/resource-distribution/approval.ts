@@ -63,6 +63,11 @@ export function approvalOn({ metadata }: Distribution): string | undefined {
   return metadata.annotations?.[APPROVAL];
 }
 
+/** Only with a source can a distribution do more than OpenKruise let its author do. */
+export function needsApproval({ metadata }: Distribution): boolean {
+  return textOf(COPY_FROM, metadata) !== undefined;
+}
+
 export function isApproved(distribution: Distribution, key: string): boolean {
   return approvalOn(distribution) === approvalFor(distribution, key);
 }

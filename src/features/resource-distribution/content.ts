@@ -39,7 +39,7 @@ export function sha256(text: string): string {
   return createHash("sha256").update(text).digest("hex");
 }
 
-export function inlineContent({ kind, type, immutable, data, stringData, binaryData }: Template): Content {
+function inlineContent({ kind, type, immutable, data, stringData, binaryData }: Template): Content {
   const lock = immutable ? { immutable } : {};
   if (kind === "ConfigMap")
     return { ...lock, data: mapValues(data, asIs), binaryData: mapValues(binaryData, reencoded) };

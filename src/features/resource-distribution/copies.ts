@@ -68,7 +68,7 @@ export function draftOf(desired: DesiredCopy, namespace: string, replaced?: Copy
   return { metadata, ...desired.content };
 }
 
-export function hasContent({ digests }: DesiredCopy, copy: Copy): boolean {
+function hasContent({ digests }: DesiredCopy, copy: Copy): boolean {
   return jsonEqual(copy.digests, digests);
 }
 

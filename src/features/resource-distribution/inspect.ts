@@ -14,7 +14,7 @@ import { namespaceSource } from "#workload/sources";
 import type { Fact, Inspector } from "#workload/status/inspector";
 import { bad, busy, good, type Summary, UNSEEN, viewerOf } from "#workload/status/overview";
 import { NO_COPY_YET } from "./admission.ts";
-import { approvalOn } from "./approval.ts";
+import { approvalOn, approveCommand, needsApproval } from "./approval.ts";
 import { distributionSource } from "./sources.ts";
 import { FAILURES, NOT_APPROVED, STALLS } from "./status.ts";
 import { dropped, reachOf } from "./targets.ts";
@@ -71,6 +71,7 @@ const viewer = viewerOf(distributionKind, distributionSource, (distribution) => 
 function effects(next: Distribution, stored: Distribution | undefined, view: View): string[] {
   const staysUnapproved =
     stored &&
+    needsApproval(next) &&
     failuresOf(stored).some(({ reason }) => reason === NOT_APPROVED) &&
     approvalOn(next) === approvalOn(stored);
   if (!isValid(next) || staysUnapproved) return [];
@@ -97,5 +98,13 @@ export const distributionInspector: Inspector<Distribution> = {
   byStatus: true,
   facts,
   effects,
+  dormancy: {
+    asleep: (distribution) =>
+      needsApproval(distribution) && approvalOn(distribution) === undefined
+        ? `copies nothing from its source until someone runs \`${approveCommand("NAME")}\``
+        : undefined,
+    wakes: (_, { gates }) =>
+      `creates, overwrites and deletes copies to match its spec${gates.ResourceDistributionGate ? "" : ", once the gate ResourceDistributionGate is on"}`,
+  },
   needsCluster: new RegExp(`${NO_COPY_YET}$`),
 };

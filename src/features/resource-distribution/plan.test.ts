@@ -208,7 +208,7 @@ describe("what admission never checked", () => {
     ...STORED,
   });
 
-  test("has OpenKruise's copies labelled, and they are not rewritten once it is approved", () => {
+  test("has OpenKruise's copies labelled, and they are not rewritten", () => {
     const { writes } = plan(unapproved(["a"]), [upstream("a")]);
     expect(writes.map(({ patch }) => patch)).toEqual([{ metadata: { labels: { [DISTRIBUTED_LABEL]: "true" } } }]);
     for (const distribution of [unapproved(["a"]), approved(["a"])])
@@ -216,6 +216,10 @@ describe("what admission never checked", () => {
         verbs: [],
         status: { succeeded: 1 },
       });
+  });
+
+  test("goes on as under OpenKruise if it has no source", () => {
+    expect(plan(unapproved(["a", "b"]), [copyOf(approved([]), "a")]).verbs).toEqual(["create b"]);
   });
 
   const honest = approved(["a"], {}, "vault/harmless");

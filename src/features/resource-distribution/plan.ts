@@ -1,12 +1,10 @@
 import { read } from "#api/metadata/reader";
 import { COPY_FROM, DISTRIBUTED_LABEL } from "#api/resource-distribution/keys";
 import type { Distribution } from "#api/resource-distribution/schema";
-import { templateOf } from "#api/resource-distribution/template";
 import { distributionProblems } from "#api/resource-distribution/validate";
 import { safeMessageOf } from "#kube/client/secret-errors";
 import { findCondition } from "#kube/conditions";
 import { ApiError } from "#kube/errors";
-import { count } from "#kube/lists";
 import { isTerminating } from "#kube/objects";
 import { describeProblem } from "#kube/problem";
 import { type Action, type ActionType, act, create, patch, removeUnchanged } from "#runtime/actions";
@@ -14,15 +12,14 @@ import type { Plan, PlanContext, WaitReason } from "#runtime/plan";
 import type { View } from "#runtime/view";
 import { namespaceSource } from "#workload/sources";
 import { INVALID_SPEC } from "#workload/status/wait-reasons";
-import { isApproved, keyAddress, readKey } from "./approval.ts";
-import { inlineContent, lookUpContent } from "./content.ts";
+import { isApproved, keyAddress, needsApproval, readKey } from "./approval.ts";
+import { lookUpContent } from "./content.ts";
 import {
   asServerWants,
   type DesiredCopy,
   desiredCopy,
   draftOf,
   dryCreate,
-  hasContent,
   needsReplacing,
   patchFor,
 } from "./copies.ts";
@@ -152,7 +149,7 @@ function awaitsRetry({ status }: Distribution, actions: readonly Action[], { fai
   return failures === undefined && actions.some(hadFailed);
 }
 
-function planApproved(distribution: Distribution, key: string, context: PlanContext): Plan {
+function planCopies(distribution: Distribution, key: string, context: PlanContext): Plan {
   const { view, now } = context;
   const snapshot = snapshotOf(distribution, context);
   const { resource, targets } = snapshot;
@@ -182,14 +179,8 @@ function planApproved(distribution: Distribution, key: string, context: PlanCont
 /** It labels the copies that it has. It reads no source, and its status says nothing about others' objects. */
 function planUnapproved(distribution: Distribution, context: PlanContext): Plan {
   const snapshot = snapshotOf(distribution, context);
-  const { targets, copies } = snapshot;
-  const inline = desiredCopy(distribution, inlineContent(templateOf(distribution)), "");
-  const succeeded = count(targets, (namespace) => {
-    const copy = copies.get(namespace);
-    return copy && hasContent(inline, copy);
-  });
   const message = "nobody's rights were checked for it, so no copy is created, changed or deleted until it is approved";
-  const outcome = { desired: targets.length, succeeded, stall: { reason: NOT_APPROVED, message } };
+  const outcome = { desired: snapshot.targets.length, stall: { reason: NOT_APPROVED, message } };
   return {
     ...report(distribution, outcome, context.now),
     actions: adoptions(snapshot),
@@ -209,7 +200,8 @@ export function planDistribution(distribution: Distribution, context: PlanContex
   const [problem] = distributionProblems(distribution);
   if (problem) return stalled(INVALID_SPEC, describeProblem(problem));
   const key = readKey(context);
-  return key && isApproved(distribution, key)
-    ? planApproved(distribution, key, context)
+  if (!key) return { follows: [keyAddress(context)] };
+  return !needsApproval(distribution) || isApproved(distribution, key)
+    ? planCopies(distribution, key, context)
     : planUnapproved(distribution, context);
 }

@@ -1,6 +1,6 @@
 /** The manual's page of feature gates. `npm run generate` writes it. */
 import { parse } from "yaml";
-import { ALIASES, DEPENDENTS, type GateName, isBeta, parseGates, type UNBUILT_GATES } from "#api/gates";
+import { ALIASES, DEPENDENTS, type GateName, isBeta, parseGates } from "#api/gates";
 import { compareText } from "#kube/json";
 import { FEATURES } from "../features.ts";
 import { optionalGates } from "./manifests.ts";
@@ -8,7 +8,7 @@ import { optionalGates } from "./manifests.ts";
 const NOT_NEEDED = "Nothing: Trimtab needs no such switch";
 
 /** What each gate does while it is on, in Markdown. The type makes a new gate need a line here. */
-const EFFECTS: Readonly<Record<Exclude<GateName, (typeof UNBUILT_GATES)[number]>, string>> = {
+const EFFECTS: Readonly<Record<GateName, string>> = {
   AppendPodSelector: "A canary Service also selects the labels of `patchPodTemplateMetadata` that the stable one lacks",
   AdvancedDeployment: "Lets a Rollout release a Deployment in [the paused style](rollout.md#how-each-kind-is-held)",
   CloneSetEventHandlerOptimization: NOT_NEEDED,
@@ -23,6 +23,8 @@ const EFFECTS: Readonly<Record<Exclude<GateName, (typeof UNBUILT_GATES)[number]>
     "The manager serves [a certificate that you supply](operations.md#certificates), and issues none",
   EnablePodProbeMarkerOnServerless: "Hands a PodProbeMarker's probes to [virtual nodes](probes.md#virtual-nodes)",
   EnableSortSidecarContainerByName: "[Injected sidecars](sidecarset.md#injection) are sorted by their own names",
+  EnhancedLivenessProbe:
+    "Pods can opt in to [liveness probes that restart within a budget](probes.md#liveness-within-a-budget)",
   ForceDeleteTimeoutExpectationGate: NOT_NEEDED,
   ImagePullJobGate:
     "Admits and runs [ImagePullJobs and ImageListPullJobs](images.md). Either pre-download gate turns it on",
@@ -70,11 +72,10 @@ const code = (name: string): string => `\`${name}\``;
 export function gatesPage(values: string): string {
   const chart = parseGates((parse(values) as { readonly featureGates: string }).featureGates);
   const sandbox = parseGates(optionalGates(FEATURES));
-  const effects: Partial<Record<GateName, string>> = EFFECTS;
   const rows = (Object.keys(chart) as GateName[]).sort(compareText).map((name) => {
     const needs = DEPENDENTS.filter(([, ...dependents]) => dependents.includes(name)).map(([parent]) => code(parent));
     const aliases = [...ALIASES].filter(([, gate]) => gate === name).map(([alias]) => `Also spelled ${code(alias)}`);
-    const effect = [effects[name] ?? "Nothing: it is [not built](compatibility.md)", ...aliases].join(". ");
+    const effect = [EFFECTS[name], ...aliases].join(". ");
     const states = [chart, sandbox].map((gates) => (gates[name] ? "on" : "off"));
     return `| ${[code(name) + (isBeta(name) ? " †" : ""), ...states, effect, needs.join(", ")].join(" | ")} |`;
   });

@@ -86,5 +86,5 @@ test("the kinds that OpenKruise lacks are known", () => {
 
 test("OpenKruise 1.9 stores all but two kinds in their newer version", () => {
   const older = KINDS.filter((kind) => versionStoredBy(9, kind) !== kind.resource.version);
-  expect(older.map(({ resource }) => resource.kind)).toEqual(["PersistentPodState"]);
+  expect(older.map(({ resource }) => resource.kind)).toEqual(["PersistentPodState", "ResourceDistribution"]);
 });

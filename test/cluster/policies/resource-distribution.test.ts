@@ -214,11 +214,12 @@ describe.concurrent("a ResourceDistribution", () => {
 test("a distribution with no valid approval leaves its copies alone, until someone does what `why` says", async ({
   ns,
 }) => {
-  const distribution = await distribute(ns, [ns.name], { stringData: { password: "one" } });
+  for (const name of ["one", "two"]) await ns.create(SECRETS, { metadata: { name }, stringData: { password: name } });
+  const distribution = await distribute(ns, [ns.name], {}, `${ns.name}/one`);
   await reports(ns, [1, 1, undefined], {});
   const key = await ns.client.get(SECRETS, { namespace: "kruise-system", name: "trimtab-distribution-key" });
   await ns.client.delete(SECRETS, key);
-  await eventually(() => edit(ns, { spec: { resource: { stringData: { password: "two" } } } }));
+  await eventually(() => edit(ns, { metadata: { annotations: { "trimtab.io/copy-from": `${ns.name}/two` } } }));
   await reports(ns, [1, undefined, 1], { Stalled: "NotApproved" });
   expect((await ns.get(SECRETS, ns.name)).data).toEqual({ password: btoa("one") });
 

@@ -2,10 +2,12 @@
 import { expect } from "vitest";
 import { EPHEMERAL_JOBS } from "#api/ephemeral-job/schema";
 import { POD_STATES } from "#api/persistent-pod-state/schema";
-import { CRDS, PODS, STATEFUL_SETS } from "#kube/resource";
+import { DISTRIBUTIONS } from "#api/resource-distribution/schema";
+import { CONFIG_MAPS, CRDS, PODS, STATEFUL_SETS } from "#kube/resource";
 import { condition, eventually, isReady, uids } from "../cluster.ts";
 import { trimtab } from "../run.ts";
 import { handle, statefulSet } from "./advanced.ts";
+import { distributionOf, troubles } from "./distribution.ts";
 import { ephemeralJob } from "./ephemeral-job.ts";
 
 const ZONE = "topology.kubernetes.io/zone";
@@ -22,7 +24,7 @@ const doctor = async (ns) => (await trimtab(["doctor", `--kubeconfig=${ns.layout
 
 /** Call it before the upgrade, and what it resolves with afterwards. */
 export async function leaveBehind(ns) {
-  for (const resource of [EPHEMERAL_JOBS, POD_STATES]) await ns.client.create(CRDS, oldCrd(resource));
+  for (const resource of [EPHEMERAL_JOBS, POD_STATES, DISTRIBUTIONS]) await ns.client.create(CRDS, oldCrd(resource));
   const annotations = {
     "kruise.io/auto-generate-persistent-pod-state": "true",
     "kruise.io/required-persistent-topology": ZONE,
@@ -51,12 +53,18 @@ export async function leaveBehind(ns) {
     { metadata: { name: "web" }, spec },
     { observedGeneration: 1, podStates: { "web-0": old, "web-7": old } },
   );
+  const distribution = distributionOf("shared", [ns.name], { kind: "ConfigMap", data: { a: "1" } });
+  const oldDistributions = { ...DISTRIBUTIONS, version: "v1alpha1" };
+  await eventually(() =>
+    ns.client.create(oldDistributions, { ...distribution, apiVersion: "apps.kruise.io/v1alpha1" }),
+  );
   await eventually(async () => expect((await ns.pods()).map(isReady)).toEqual([true, true]));
   const before = uids(await ns.pods());
   const asleep = `EphemeralJob ${ns.name}/web adds no container until`;
   const foretold = await doctor(ns);
   for (const text of [
     asleep,
+    "ResourceDistribution shared creates, overwrites and deletes copies",
     `EphemeralJob ${ns.name}/done is deleted`,
     `PersistentPodState ${ns.name}/web sends`,
     `StatefulSet.apps ${ns.name}/db asks`,
@@ -72,6 +80,11 @@ export async function leaveBehind(ns) {
     await handle(ns, POD_STATES, "db").reaches({ podStates: { "db-0": {} } });
     expect((await ns.get(OLD_STATES, "web")).spec).toEqual(spec);
     await eventually(async () => expect(await ns.get(EPHEMERAL_JOBS, "done")).toBeUndefined());
+    await eventually(async () => {
+      const { spec: kept, status } = await ns.client.get(DISTRIBUTIONS, { name: "shared" });
+      expect([kept, troubles(status)]).toEqual([distribution.spec, { Stalled: "GateOff" }]);
+    });
+    expect(await ns.get(CONFIG_MAPS, "shared")).toBeUndefined();
     const found = await doctor(ns);
     expect([found.includes(asleep), found.includes("after an upgrade")]).toEqual([true, false]);
     const pods = await ns.pods();
