@@ -6,12 +6,15 @@ import { parse } from "yaml";
 import { BUDGET_ALIASES, BUDGETS } from "#api/budget/schema";
 import { CLONESETS } from "#api/cloneset/schema";
 import { ADVANCED_DAEMON_SETS } from "#api/daemonset/schema";
+import { EPHEMERAL_JOBS } from "#api/ephemeral-job/schema";
 import { parseGates } from "#api/gates";
 import { IMAGE_PULL_JOBS } from "#api/images/schema";
+import { POD_STATES } from "#api/persistent-pod-state/schema";
 import { SIDECARSETS } from "#api/sidecarset/schema";
 import { CONFIG_MAPS, CRDS, DEPLOYMENTS, NAMESPACES, PODS, resource } from "#kube/resource";
 import { condition, eventually, imageOf, isReady, ownSandboxTest, stateOf } from "../../support/cluster.ts";
 import { handle } from "../../support/kinds/advanced.ts";
+import { ephemeralJob } from "../../support/kinds/ephemeral-job.ts";
 import { serving, withPrometheus } from "../../support/kinds/gate-metrics.ts";
 import { addProvider } from "../../support/kinds/gate-providers.ts";
 import { addGate, rolledBack } from "../../support/kinds/gates.ts";
@@ -223,6 +226,17 @@ test("a CloneSet's label leaves a pod at the preDelete hook out of its replicas"
   const [pod] = await podsReach(ns, { Normal: 2 }, stateOf);
   await ns.label(pod, { "apps.kruise.io/specified-delete": "true" });
   await podsReach(ns, { Normal: 2, PreparingDelete: 1 }, stateOf);
+});
+
+test("a pod returns to its zone, and then runs an EphemeralJob", async ({ ns }) => {
+  await apply(ns, "persistent-pod-state");
+  await handle(ns, POD_STATES, "cache").reaches({ podStates: { "cache-0": {}, "cache-1": {} } });
+  await ns.kubectl(["delete", "pod/cache-1"]);
+  await eventually(async () =>
+    expect((await ns.get(PODS, "cache-1")).spec.nodeSelector).toHaveProperty(["topology.kubernetes.io/zone"]),
+  );
+  await ns.create(EPHEMERAL_JOBS, ephemeralJob({ selector: { matchLabels: { app: "cache" } }, parallelism: 2 }));
+  await handle(ns, EPHEMERAL_JOBS).reaches({ phase: "Succeeded" });
 });
 
 test("a ResourceDistribution is refused, and the manager may not write Secrets", async ({ ns }) => {
