@@ -245,9 +245,9 @@ test("a cluster is handed back and taken over, with Helm 3 and Helm 4, and no po
   await underLoad(ns, () => goBack(ns, helm3, "--force"));
   const { spec } = await ns.get({ ...UNITED_DEPLOYMENTS, version: "v1alpha1" }, "zones");
   expect(spec.template.cloneSetTemplate.spec.updateStrategy).toEqual({ type: "InPlaceIfPossible", paused: true });
-  await ns.kubectl(["delete", "uniteddeployment", "zones"]);
+  await ns.kubectl(["delete", "uniteddeployments.v1alpha1.apps.kruise.io", "zones"]);
   // The garbage collector knows the subset as v1beta1, until it is restarted.
-  await ns.kubectl(["delete", "clonesets", "--selector=app=zones"]);
+  await ns.kubectl(["delete", "clonesets.v1alpha1.apps.kruise.io", "--selector=app=zones"]);
   expect((await ns.pods("app=web")).map(({ metadata }) => metadata.ownerReferences[0].apiVersion)).toEqual(
     Array(3).fill("apps.kruise.io/v1alpha1"),
   );

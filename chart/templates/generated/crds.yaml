@@ -3732,6 +3732,12 @@ spec:
                   type: string
                   description: When the job ended, whether or not it succeeded.
                   format: date-time
+                servedPods:
+                  type: object
+                  additionalProperties:
+                    type: string
+                    description: Started, Succeeded or Failed.
+                  description: "With spec.replicas: by UID, the pods that have got the containers. One that has gone still counts."
                 refusals:
                   type: array
                   items:

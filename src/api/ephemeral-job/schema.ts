@@ -3,7 +3,7 @@ import { resource } from "#kube/resource";
 import { convergenceFields, convergingStatus } from "../convergence.ts";
 import { type CustomResource, labelSelector, type TypeOf } from "../fields.ts";
 import { AGE_COLUMN, column, countColumn, type Kind, version } from "../kind.ts";
-import { flag, integer, list, object, open, optional, text, time } from "../schema.ts";
+import { flag, integer, list, mapOf, object, open, optional, text, time } from "../schema.ts";
 
 /** On a job: someone who may add ephemeral containers has asked for it to run. Admission puts it on every new job. */
 export const RUN_ANNOTATION = "trimtab.io/run";
@@ -37,6 +37,12 @@ const statusSchema = convergingStatus("How far the job has come.", {
   failed: optional(integer("Pods in which a container failed, or that refused the containers.")),
   startTime: optional(time("When the job began.")),
   completionTime: optional(time("When the job ended, whether or not it succeeded.")),
+  servedPods: optional(
+    mapOf(
+      "With spec.replicas: by UID, the pods that have got the containers. One that has gone still counts.",
+      text("Started, Succeeded or Failed."),
+    ),
+  ),
   refusals: optional(
     list(
       "Pods to which the containers could not be added.",

@@ -106,14 +106,40 @@ export function templateProblems(written: JsonObject): Problem[] {
   );
 }
 
+function knownFields({ kind }: Template): string[] {
+  return [
+    "apiVersion",
+    "kind",
+    "metadata",
+    "immutable",
+    ...Object.keys(DATA_FIELDS[kind]),
+    ...(kind === "Secret" ? ["type"] : []),
+  ];
+}
+
+/** A field of data under a wrong name would leave every copy without that data. */
+export function misspeltData(template: Template): Problem[] {
+  const { kind } = template;
+  return Object.keys(template).flatMap((key) => {
+    const meant = !knownFields(template).includes(key) && nearest(key, Object.keys(DATA_FIELDS[kind]));
+    return meant ? [forbidden(`${AT}.${key}`, `a ${kind} has no such field${didYouMean(meant)}`)] : [];
+  });
+}
+
 /** What is written, and reaches no copy. */
 export function templateWarnings(template: Template): Problem[] {
   const { kind, metadata } = template;
-  const known = ["apiVersion", "kind", "metadata", "immutable", ...Object.keys(DATA_FIELDS[kind])];
-  if (kind === "Secret") known.push("type");
+  const known = knownFields(template);
   return [
     ...Object.keys(template).flatMap((key) =>
-      noEffect(`${AT}.${key}`, !known.includes(key), `a ${kind} has no such field${didYouMean(nearest(key, known))}`),
+      // A line of data that has slipped out of its map may have become a key, with its value inside.
+      /^[a-zA-Z]{1,30}$/.test(key)
+        ? noEffect(
+            `${AT}.${key}`,
+            !known.includes(key),
+            `a ${kind} has no such field${didYouMean(nearest(key, known))}`,
+          )
+        : noEffect(AT, true, `one of its keys is no field of a ${kind}; check the indentation`),
     ),
     ...["finalizers", "ownerReferences"].flatMap((key) =>
       noEffect(`${AT}.metadata.${key}`, key in metadata, "copies get only the name, labels and annotations"),

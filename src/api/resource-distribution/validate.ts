@@ -1,10 +1,12 @@
+import { isObject } from "#kube/json";
 import { isDnsLabel } from "#kube/objects";
 import { forbidden, invalid, type Problem, problemsOf, required } from "#kube/problem";
 import { selectorProblems } from "#kube/selector";
 import { textOf } from "../metadata/reader.ts";
+import { didYouMean, nearest } from "../spelling.ts";
 import { COPY_FROM } from "./keys.ts";
 import type { Distribution, Targets } from "./schema.ts";
-import { dataFieldsOf, identityProblems, templateOf, templateProblems } from "./template.ts";
+import { dataFieldsOf, identityProblems, misspeltData, templateOf, templateProblems } from "./template.ts";
 
 export const COPY_FROM_FIELD = `metadata.annotations[${COPY_FROM.key}]`;
 
@@ -51,12 +53,26 @@ export function distributionProblems(distribution: Distribution): Problem[] {
   return [...(ofTemplate.length > 0 ? ofTemplate : sourceProblems(distribution)), ...targetProblems(targets)];
 }
 
+/** For a valid distribution: names that are nearly those of its data or its source. Only admission refuses these. */
+export function spellingProblems(distribution: Distribution): Problem[] {
+  const keys = Object.keys(distribution.metadata.annotations ?? {}).filter((key) => key !== COPY_FROM.key);
+  const meant = keys.filter((key) => nearest(key, [COPY_FROM.key]));
+  return [
+    ...misspeltData(templateOf(distribution)),
+    ...meant.map((key) =>
+      forbidden(`metadata.annotations[${key}]`, `Trimtab does not read this key${didYouMean(COPY_FROM.key)}`),
+    ),
+  ];
+}
+
 /** For a valid `next`. An `old` that names no object has no copies to lose. */
 export function updateProblems(next: Distribution, old: Distribution): Problem[] {
   if (identityProblems(old.spec.resource).length > 0) return [];
   const [is, was] = [templateOf(next), templateOf(old)];
   const why = "it cannot change; create another distribution";
   const dropsSource = textOf(COPY_FROM, old.metadata) && textOf(COPY_FROM, next.metadata) === undefined;
+  const hasNone = dataFieldsOf(is).length === 0 && textOf(COPY_FROM, next.metadata) === undefined;
+  const dropsData = hasNone && dataFieldsOf(was).length > 0 && !isObject(is.data);
   return problemsOf(
     is.kind !== was.kind && forbidden("spec.resource.kind", why),
     is.metadata.name !== was.metadata.name && forbidden("spec.resource.metadata.name", why),
@@ -64,5 +80,6 @@ export function updateProblems(next: Distribution, old: Distribution): Problem[]
     dropsSource &&
       dataFieldsOf(is).length === 0 &&
       required(COPY_FROM_FIELD, "without it, and with no data in spec.resource, every copy would be emptied"),
+    dropsData && required("spec.resource.data", "every copy would be emptied; if you mean that, write `data: {}`"),
   );
 }

@@ -44,11 +44,21 @@ export function refusalsOf(job: EphemeralJob, { view, failures = [], now }: Plan
   });
 }
 
-/** The pods that have yet to get the containers. One that has refused them goes last, so that it holds up no other. */
+/** The pods that have yet to get the containers. One that does not run, or has refused them, goes last, to hold up no other. */
 export function queueOf(pods: readonly JobPod[]): JobPod[] {
   const pending = pods.filter(({ state }) => state === "pending");
   const room = Math.max(MOST_REFUSALS - count(pods, ({ refusal }) => refusal), 0);
-  return [...pending.filter(({ refusal }) => !refusal).slice(0, room), ...pending.filter(({ refusal }) => refusal)];
+  const queue = [
+    ...pending.filter(({ refusal }) => !refusal).slice(0, room),
+    ...pending.filter(({ refusal }) => refusal),
+  ];
+  const isIdle = ({ pod }: JobPod): number => Number(pod.status.phase !== "Running");
+  return queue.sort((a, b) => isIdle(a) - isIdle(b));
+}
+
+/** The pods whose turn it is. */
+export function dueOf({ spec: { parallelism = 1 } }: EphemeralJob, pods: readonly JobPod[]): JobPod[] {
+  return queueOf(pods).slice(0, Math.max(parallelism - count(pods, ({ busy }) => busy), 0));
 }
 
 /** Guarded by version: the pod may have lost its labels, or got another container of the same name. */
@@ -76,7 +86,7 @@ function waitsFor({ pod, state, containers, refusal }: JobPod): Wait[] {
 
 export function planAdditions(job: EphemeralJob, pods: readonly JobPod[]): PlanPart {
   const { parallelism = 1 } = job.spec;
-  const due = queueOf(pods).slice(0, Math.max(parallelism - count(pods, ({ busy }) => busy), 0));
+  const due = dueOf(job, pods);
   const held = count(pods, ({ state }) => state === "pending") - due.length;
   const limit = { reason: PARALLELISM_LIMITED, message: `${held} more must wait, as parallelism is ${parallelism}` };
   return {

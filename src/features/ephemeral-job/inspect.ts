@@ -13,7 +13,7 @@ import { type JobPod, jobSource, mayRun, type Targets, targetsOf } from "./targe
 const namesOf = (pods: readonly KubeObject[]): string => some(pods.map(({ metadata }) => metadata.name));
 
 function targetsIfValid(job: EphemeralJob, view: View): Targets {
-  return specProblems(job.spec).length > 0 ? { pods: [], leftOut: [] } : targetsOf(job, view);
+  return specProblems(job.spec).length > 0 ? { pods: [], leftOut: [], departed: [] } : targetsOf(job, view);
 }
 
 function rowOf({ pod, state, containers, refusal }: JobPod): PodRow {

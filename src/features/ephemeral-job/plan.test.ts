@@ -94,6 +94,28 @@ test.for([
   expect([at(seconds).status.phase, reasonOf(at(seconds), "JobFailed")]).toEqual(["Failed", reason]);
 });
 
+test("a pod that goes keeps its place among replicas, even if it was never seen with the containers", () => {
+  const { status } = plan(jobOf({ replicas: 1 }), ["new", "new"]);
+  const others = [podOf("web-1", { labels: { app: "web" } })];
+  const after = (stored) =>
+    planJob(jobOf({ replicas: 1, status: stored }), contextOf({ view: viewOf([[PODS, others]]) }));
+  expect([servedBy(after(status)), after(status).status]).toMatchObject([[], { phase: "Failed", match: 1, failed: 1 }]);
+  expect(after({ servedPods: { "uid-web-0": "Succeeded" } }).status).toMatchObject({
+    phase: "Succeeded",
+    succeeded: 1,
+  });
+});
+
+test("a failure still counts once its pod has gone", () => {
+  const { status } = plan(jobOf(), ["ok", "runs", "exit"]);
+  expect(plan(jobOf({ status }), ["ok", "ok"]).status).toMatchObject({ phase: "Failed", failed: 1 });
+});
+
+test("a pod that does not run goes last", () => {
+  const pods = ["Pending", "Running"].map((phase, i) => podOf(`web-${i}`, { labels: { app: "web" }, phase }));
+  expect(servedBy(planJob(jobOf(), contextOf({ view: viewOf([[PODS, pods]]) })))).toEqual(["web-1"]);
+});
+
 test("a long pause does not use up the default deadline", () => {
   const { status } = plan(jobOf({ paused: true }), ["new"]);
   expect(servedBy(plan(jobOf({ status }), ["new"], { now: NOW + 7 * 86_400_000 }))).toEqual(["web-0"]);

@@ -9,9 +9,9 @@ import { mergePlans, type Plan, type PlanContext, type Wait, waitReason } from "
 import { planExpiry } from "#workload/lifecycle/expiry";
 import { type Moving, resting, withConvergence } from "#workload/status/convergence";
 import { HALTS, PAUSED } from "#workload/status/wait-reasons";
-import { planAdditions, queueOf, refusalsOf } from "./add.ts";
-import { type Ending, ended, endedConvergence, failureOf, statusOf } from "./status.ts";
-import { type JobPod, mayRun, type Targets, targetsOf, UNSUPPORTED } from "./targets.ts";
+import { dueOf, planAdditions, queueOf, refusalsOf } from "./add.ts";
+import { type Ending, ended, endedConvergence, failureOf, servedPodsOf, statusOf } from "./status.ts";
+import { mayRun, type Targets, targetsOf, UNSUPPORTED } from "./targets.ts";
 
 /** OpenKruise's. It guards nothing, since no ephemeral container can be removed. */
 export const OLD_FINALIZER = "apps.kruise.io/ephemeralcontainers-cleanup";
@@ -46,13 +46,17 @@ function end(job: EphemeralJob, status: EphemeralJobStatus, ending: Ending, now:
 }
 
 /** Undefined while some pod has containers that have not ended, or has yet to get them. */
-function outcomeOf({ spec }: EphemeralJob, pods: readonly JobPod[]): Ending | undefined {
-  if ((pods.length === 0 && spec.replicas !== 0) || pods.some(({ busy }) => busy) || queueOf(pods).length > 0)
-    return undefined;
-  const [first, ...others] = pods.filter(({ state }) => state === "failed");
-  if (!first) return { phase: "Succeeded", reason: "JobSucceeded", message: `it succeeded in ${pods.length} pods` };
-  const more = others.length > 0 ? `; ${others.length} more failed` : "";
-  return { phase: "Failed", reason: "CreateFailed", message: failureOf(first) + more };
+function outcomeOf(job: EphemeralJob, targets: Targets, { match, failed = 0 }: EphemeralJobStatus): Ending | undefined {
+  const { pods } = targets;
+  const failure = failureOf(job, targets);
+  const awaitsPods = match === 0 && job.spec.replicas !== 0 && !failure;
+  if (awaitsPods || pods.some(({ busy }) => busy) || queueOf(pods).length > 0) return undefined;
+  if (!failure) return { phase: "Succeeded", reason: "JobSucceeded", message: `it succeeded in ${match} pods` };
+  return {
+    phase: "Failed",
+    reason: "CreateFailed",
+    message: failure + (failed > 1 ? `; ${failed - 1} more failed` : ""),
+  };
 }
 
 function emptyWait({ leftOut }: Targets): Wait {
@@ -91,7 +95,8 @@ function planRunning(job: EphemeralJob, targets: Targets, status: EphemeralJobSt
     // How long a container may run is for the deadline to say.
     busy: pods.some(({ containers }) => containers.some(({ running }) => running)),
   };
-  const plan = withConvergence(job, { ...work, status }, moving, now);
+  const servedPods = servedPodsOf(job, targets, dueOf(job, pods));
+  const plan = withConvergence(job, { ...work, status: { ...status, servedPods } }, moving, now);
   const stalled = findCondition((plan.status as EphemeralJobStatus).conditions, "Stalled");
   if (!stalled || seconds !== undefined) return plan;
   const cause = work.waits.find(({ reason }) => !reason.symptom)?.message ?? moving.message;
@@ -117,10 +122,10 @@ function planUnfinished(job: EphemeralJob, context: PlanContext): Plan {
   const paused = spec.paused === true || spec.parallelism === 0;
   const woken = findCondition(old?.conditions, "Ready")?.reason === NOT_CONFIRMED.name;
   const status = {
-    ...statusOf(job, targets.pods, paused, now),
+    ...statusOf(job, targets, paused, now),
     startTime: (!woken && old?.startTime) || timestamp(now),
   };
-  const outcome = outcomeOf(job, targets.pods);
+  const outcome = outcomeOf(job, targets, status);
   if (outcome) return end(job, status, outcome, now);
   if (!paused) return planRunning(job, targets, status, now);
   const waits = [{ reason: PAUSED, message: spec.paused ? "spec.paused is true" : "spec.parallelism is 0" }];

@@ -1,10 +1,11 @@
 /** A job's counts, phase and conditions. */
 import type { EphemeralJob, EphemeralJobStatus } from "#api/ephemeral-job/schema";
 import { findCondition } from "#kube/conditions";
+import { compact } from "#kube/json";
 import { count } from "#kube/lists";
 import { timestamp } from "#kube/objects";
 import { type Convergence, resting } from "#workload/status/convergence";
-import { describeFailure, type JobPod } from "./targets.ts";
+import { describeFailure, type JobPod, type Targets } from "./targets.ts";
 
 /** How a job has ended. */
 export interface Ending {
@@ -41,27 +42,53 @@ function noted(
   };
 }
 
-export function statusOf(job: EphemeralJob, pods: readonly JobPod[], paused: boolean, now: number): EphemeralJobStatus {
-  const [waiting, running, succeeded, failed] = ["waiting", "running", "succeeded", "failed"].map((wanted) =>
-    count(pods, ({ state }) => state === wanted),
+/** With `replicas`, a pod is entered before it gets the containers, so that it counts even if it goes at once. */
+export function servedPodsOf(
+  { spec }: EphemeralJob,
+  { pods, departed }: Targets,
+  due: readonly JobPod[] = [],
+): EphemeralJobStatus["servedPods"] {
+  if (spec.replicas === undefined) return undefined;
+  const entries = [...pods.filter(({ containers }) => containers.length > 0), ...due].map(({ pod, state }) => {
+    return [pod.metadata.uid, state === "succeeded" ? "Succeeded" : state === "failed" ? "Failed" : "Started"] as const;
+  });
+  return compact(Object.fromEntries([...departed, ...entries]));
+}
+
+/** Why the job cannot succeed, if it cannot. A failure still counts once its pod has gone. */
+export function failureOf({ status }: EphemeralJob, { pods, departed }: Targets): string | undefined {
+  const broken = pods.find(({ state }) => state === "failed");
+  if (broken) return `pod ${broken.pod.metadata.name} ${describeFailure(broken)}`;
+  const lost = departed.some(([, state]) => state !== "Succeeded");
+  return (
+    findCondition(status?.conditions, "JobFailed")?.message ??
+    (lost ? "a pod went away before its containers had succeeded" : undefined)
   );
+}
+
+export function statusOf(job: EphemeralJob, targets: Targets, paused: boolean, now: number): EphemeralJobStatus {
+  const { pods, departed } = targets;
+  const having = (wanted: JobPod["state"]): number => count(pods, ({ state }) => state === wanted);
+  const goneWell = count(departed, ([, state]) => state === "Succeeded");
   const refusals = pods.flatMap(({ refusal }) => refusal ?? []);
-  const begun = pods.some(({ state }) => state !== "pending" && state !== "waiting");
+  const begun = departed.length > 0 || pods.some(({ state }) => state !== "pending" && state !== "waiting");
+  const match = pods.length + departed.length;
   let status: EphemeralJobStatus = {
     ...job.status,
     observedGeneration: job.metadata.generation,
     phase: paused ? "Paused" : begun ? "Running" : "Waiting",
-    ...{ match: pods.length, waiting, running, succeeded, failed },
+    match,
+    waiting: having("waiting"),
+    running: having("running"),
+    succeeded: having("succeeded") + goneWell,
+    failed: Math.max(having("failed") + departed.length - goneWell, job.status?.failed ?? 0),
+    servedPods: servedPodsOf(job, targets),
     refusals: refusals.length > 0 ? refusals : undefined,
   };
   status = noted(status, "Initialized", "Initialized", "the controller has seen the job", now);
-  if (pods.length === 0) status = noted(status, "MatchedEmpty", "MatchEmpty", "the job was for no pod", now);
-  const broken = pods.find(({ state }) => state === "failed");
-  return broken ? noted(status, "JobFailed", "CreateFailed", failureOf(broken), now) : status;
-}
-
-export function failureOf(target: JobPod): string {
-  return `pod ${target.pod.metadata.name} ${describeFailure(target)}`;
+  if (match === 0) status = noted(status, "MatchedEmpty", "MatchEmpty", "the job was for no pod", now);
+  const failure = failureOf(job, targets);
+  return failure ? noted(status, "JobFailed", "CreateFailed", failure, now) : status;
 }
 
 export function ended(status: EphemeralJobStatus, { phase, reason, message }: Ending, now: number): EphemeralJobStatus {

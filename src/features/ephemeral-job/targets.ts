@@ -51,6 +51,8 @@ export interface Targets {
   readonly pods: readonly JobPod[];
   /** Selected pods in which someone else has an ephemeral container of one of the job's names. */
   readonly leftOut: readonly Pod[];
+  /** The entries of `status.servedPods` whose pod is no longer active. Each keeps its place among `replicas`. */
+  readonly departed: readonly (readonly [uid: string, state: string])[];
 }
 
 /** A pod that has the containers stays a target whatever its labels become, so that no limit is exceeded. */
@@ -62,7 +64,11 @@ export function targetsOf(job: EphemeralJob, view: View, refusals = job.status?.
   const clashes = (pod: Pod): boolean => pod.ephemeral?.some(({ name }) => names.has(name)) ?? false;
   const served = near.filter(isServed).sort(byAge);
   const selected = near.filter((pod) => !isServed(pod) && matches(selector, pod.metadata.labels)).sort(byAge);
-  const rest = selected.filter((pod) => !clashes(pod)).slice(0, Math.max(replicas - served.length, 0));
+  const present = new Set(near.map(({ metadata }) => metadata.uid));
+  const departed = Object.entries(job.status?.servedPods ?? {}).filter(([uid]) => !present.has(uid));
+  const rest = selected
+    .filter((pod) => !clashes(pod))
+    .slice(0, Math.max(replicas - served.length - departed.length, 0));
   const refused = new Map(refusals.map((each) => [each.uid, each]));
   const pods = [...served, ...rest].map((pod): JobPod => {
     const containers = containersOf(job, pod);
@@ -70,7 +76,7 @@ export function targetsOf(job: EphemeralJob, view: View, refusals = job.status?.
     const busy = containers.some((each) => each.exitCode === undefined && !hasFailed(each));
     return { pod, state: stateOf(containers, refusal), containers, busy, refusal };
   });
-  return { pods, leftOut: selected.filter(clashes) };
+  return { pods, leftOut: selected.filter(clashes), departed };
 }
 
 /** Why a failed pod has failed, as the end of a sentence that starts with its name. */

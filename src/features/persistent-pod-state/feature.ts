@@ -1,3 +1,4 @@
+import { asks } from "#api/persistent-pod-state/annotations";
 import { podStateKind } from "#api/persistent-pod-state/kind";
 import { type PersistentPodState, POD_STATES } from "#api/persistent-pod-state/schema";
 import { jsonEqual } from "#kube/json";
@@ -10,7 +11,7 @@ import { type Reference, referenceTo } from "#workload/owners/controllers";
 import { podSource } from "#workload/pod/pod";
 import { type CachedNode, nodeSource } from "#workload/sources";
 import { POD_STATE_WEBHOOKS } from "./admission.ts";
-import { asks, planGenerated } from "./generate.ts";
+import { planGenerated } from "./generate.ts";
 import { configurationSource, planCustomKinds } from "./generate-custom.ts";
 import { planState } from "./plan.ts";
 import { BUILT_IN, builtInSource, stateSource, statesFor } from "./target.ts";

@@ -2,7 +2,7 @@
 import { POD_STATES, STATE_ANNOTATION } from "#api/persistent-pod-state/schema";
 import type { Client } from "#kube/client/client";
 import { hasCode } from "#kube/errors";
-import { type Address, isTerminating, keyOf } from "#kube/objects";
+import { type Address, controllerOf, isTerminating, keyOf } from "#kube/objects";
 import { PODS } from "#kube/resource";
 import { isActive, readySince, slimPod } from "#workload/pod/pod";
 import { recordOf } from "./pins.ts";
@@ -24,6 +24,8 @@ async function releasePod(client: Client, address: PodAddress, dryRun: boolean):
     const pod = await client.get(PODS, address);
     if (!pod?.metadata.annotations?.[STATE_ANNOTATION.injected] || pod.spec.nodeName || isTerminating(pod))
       return false;
+    // Nothing would make it again.
+    if (!controllerOf(pod)) return false;
     try {
       if (!dryRun) await client.delete(PODS, pod, undefined, true);
       return true;

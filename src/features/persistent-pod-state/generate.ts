@@ -1,20 +1,8 @@
 /** Keeps a PersistentPodState beside each workload whose annotations ask for one. It has the workload's name. */
-import {
-  type PersistentPodState,
-  POD_STATES,
-  type PodStateSpec,
-  STATE_ANNOTATION,
-} from "#api/persistent-pod-state/schema";
-import { MOST_ITEMS } from "#api/persistent-pod-state/validate";
-import {
-  type Address,
-  addressOf,
-  controllerOf,
-  isControlledBy,
-  isLabelKey,
-  isTerminating,
-  type KubeObject,
-} from "#kube/objects";
+
+import { asks, specAskedBy } from "#api/persistent-pod-state/annotations";
+import { type PersistentPodState, POD_STATES, STATE_ANNOTATION } from "#api/persistent-pod-state/schema";
+import { type Address, addressOf, controllerOf, isControlledBy, isTerminating } from "#kube/objects";
 import { mergeDiff } from "#kube/patch";
 import { apiVersionOf, controllerReference } from "#kube/resource";
 import { type ActionType, actOn, create, patch, removeUnchanged } from "#runtime/actions";
@@ -33,33 +21,6 @@ export const NOT_GENERATED = waitReason(
 const CREATE: ActionType = { what: "create", done: "PersistentPodStateGenerated", failed: NOT_GENERATED.name };
 const UPDATE: ActionType = { what: "update", failed: NOT_GENERATED.name };
 const DELETE: ActionType = { what: "delete", done: "PersistentPodStateRemoved" };
-const WEIGHT = 100;
-
-export function asks({ metadata }: KubeObject): boolean {
-  return metadata.annotations?.[STATE_ANNOTATION.generate] === "true";
-}
-
-/** The part of the spec that the annotations decide, or what is wrong with them. */
-export function specAskedBy({ metadata }: KubeObject): Omit<PodStateSpec, "targetRef"> | string {
-  const names = [STATE_ANNOTATION.required, STATE_ANNOTATION.preferred, STATE_ANNOTATION.annotations];
-  const lists = names.map((name) =>
-    [...new Set((metadata.annotations?.[name] ?? "").split(",").map((key) => key.trim()))].filter(Boolean),
-  );
-  for (const [i, keys] of lists.entries()) {
-    if (keys.length > MOST_ITEMS) return `annotation ${names[i]} has more than ${MOST_ITEMS} keys`;
-    const wrong = keys.find((key) => !isLabelKey(names[i] === STATE_ANNOTATION.annotations ? key.toLowerCase() : key));
-    if (wrong)
-      return `annotation ${names[i]} must be keys separated by commas, and ${JSON.stringify(wrong.slice(0, 100))} is no key`;
-  }
-  const [required = [], preferred = [], saved = []] = lists;
-  if (required.length + preferred.length === 0) return `it needs the annotation ${names[0]} or ${names[1]}`;
-  return {
-    requiredPersistentTopology: required.length > 0 ? { keys: required } : undefined,
-    preferredPersistentTopology:
-      preferred.length > 0 ? [{ weight: WEIGHT, preference: { keys: preferred } }] : undefined,
-    persistentPodAnnotations: saved.length > 0 ? saved.map((key) => ({ key })) : undefined,
-  };
-}
 
 /** `--cascade=orphan` leaves a generated object behind for the next workload of that name. */
 function belongsTo(state: PersistentPodState, { resource, object }: Subject): boolean {

@@ -1,3 +1,4 @@
+import { asks, specAskedBy } from "#api/persistent-pod-state/annotations";
 import { podStateKind } from "#api/persistent-pod-state/kind";
 import { type PersistentPodState, POD_STATES, STATE_ANNOTATION } from "#api/persistent-pod-state/schema";
 import { count, some } from "#kube/lists";
@@ -8,9 +9,8 @@ import { isActive, type Pod, readySince } from "#workload/pod/pod";
 import { nodeSource } from "#workload/sources";
 import type { Inspector } from "#workload/status/inspector";
 import { bad, busy, describePod, good, type Overview, UNSEEN, viewerOf } from "#workload/status/overview";
-import { asks, specAskedBy } from "./generate.ts";
 import { describeLabels, picked, recordOf, requiredKeys } from "./pins.ts";
-import { podsOf } from "./plan.ts";
+import { podsOf, unpinnedWaits } from "./plan.ts";
 import { obstacleAt, strandedWait } from "./stranded.ts";
 import { BUILT_IN, stateSource } from "./target.ts";
 
@@ -35,7 +35,10 @@ function overview(state: PersistentPodState, view: View, now: number): Overview 
   });
   const active = pods.filter(isActive);
   const done = count(active, (pod) => recordOf(state, pod.metadata.name));
-  const [stranded] = pods.flatMap((pod) => strandedWait(state, pod, view) ?? []);
+  const [trouble] = [
+    ...pods.flatMap((pod) => strandedWait(state, pod, view) ?? []),
+    ...unpinnedWaits(state, status?.podStates),
+  ];
   const usual =
     active.length === 0
       ? busy(`${targetName(state)} has no pods.`)
@@ -45,8 +48,8 @@ function overview(state: PersistentPodState, view: View, now: number): Overview 
   return {
     facts: [targetName(state), ...keyLists(state)],
     progress: { done, total: active.length, label: "recorded" },
-    verdict: stranded
-      ? bad(`Stranded: ${stranded.message}. To go on, ${stranded.remedy}.`)
+    verdict: trouble
+      ? bad(`${trouble.reason.name}: ${trouble.message}. To go on, ${trouble.remedy ?? trouble.reason.remedy}.`)
       : status?.observedGeneration === metadata.generation
         ? usual
         : UNSEEN,

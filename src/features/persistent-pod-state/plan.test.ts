@@ -6,6 +6,7 @@ import { specProblems } from "#api/persistent-pod-state/validate";
 import { ADVANCED_STATEFUL_SETS } from "#api/statefulset/schema";
 import { jsonCopy } from "#kube/json";
 import { CONFIG_MAPS, NODES, PODS, pathOf, resource, STATEFUL_SETS } from "#kube/resource";
+import { nearMisses } from "#workload/safety/settings";
 import { contextOf, LONG_AGO, meta, podOf, viewOf } from "../../../test/support/unit/plans.ts";
 import { podStateRule } from "./admission.ts";
 import { planGenerated } from "./generate.ts";
@@ -74,6 +75,27 @@ test.for([
     persistentPodStateRetentionPolicy,
   });
   expect(Object.keys(recordsAfter(state, [setOf(spec)]))).toEqual(kept);
+});
+
+test("a label that the pod's node has lost stays in its record, and one that it never had is reported", () => {
+  const bare = { ...NODE, metadata: { name: "node-1", labels: { host: "node-1" } } };
+  const world = [setOf(), [PODS, [podOf("db-0", owned())]], [NODES, [bare]]];
+  const missing = (record) =>
+    planState(stateOf({ podStates: { "db-0": record } }), contextWith(world)).waits.map(
+      ({ message }) => message.split(" ")[2],
+    );
+  expect(recordsAfter(stateOf({ podStates: { "db-0": NEW } }), world)).toEqual({ "db-0": NEW });
+  expect([missing(NEW), missing(OLD)]).toEqual([["rack"], ["zone", "rack"]]);
+});
+
+test.for([
+  [{}, []],
+  [{ "kruise.io/auto-generate-persistent-pod-state": "false" }, []],
+  [{ "kruise.io/auto-generate-persistent-pod-state": "True" }, ['must be "true"']],
+  [{ "kruise.io/required-persistent-topology": "a b" }, ['"a b" is no key']],
+])("check, plan and why say of the annotations %j: %j", ([change, texts]) => {
+  const found = nearMisses(STATEFUL_SETS, { metadata: { annotations: { ...ASKING, ...change } } });
+  expect(found.map(({ message }) => message)).toEqual(texts.map((text) => expect.stringContaining(text)));
 });
 
 test("a reserved ordinal is not wanted, and the one that takes its place is", () => {

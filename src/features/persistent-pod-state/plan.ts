@@ -1,19 +1,20 @@
 /** Keeps the records of one PersistentPodState. */
 import type { PersistentPodState, PodRecord } from "#api/persistent-pod-state/schema";
-import { compact } from "#kube/json";
+import { compact, compareText } from "#kube/json";
+import { some } from "#kube/lists";
 import { isTerminating, type StringMap } from "#kube/objects";
 import { required } from "#kube/problem";
 import { PODS } from "#kube/resource";
 import { selectorText } from "#kube/selector";
 import { liveView } from "#runtime/cache/live-view";
 import type { Context } from "#runtime/context";
-import { type Plan, waitReason } from "#runtime/plan";
+import { type Plan, type Wait, waitReason } from "#runtime/plan";
 import { listLive, type View } from "#runtime/view";
 import { byController, referenceKey } from "#workload/owners/controllers";
 import { isActive, type Pod, podSource, readySince } from "#workload/pod/pod";
 import { nodeSource } from "#workload/sources";
 import { HALTS, invalidSpec } from "#workload/status/wait-reasons";
-import { picked, requiredKeys } from "./pins.ts";
+import { picked, recordOf, requiredKeys } from "./pins.ts";
 import { strandedWait } from "./stranded.ts";
 import { type StatefulWorkload, statesFor, targetOf, wantedBy } from "./target.ts";
 
@@ -21,6 +22,7 @@ const TARGET_UNKNOWN = waitReason(
   "TargetUnknown",
   "list the kind and let the manager read it; the records are kept meanwhile",
 );
+const LABEL_MISSING = waitReason("TopologyLabelMissing", "correct the key, or give the nodes that label");
 const DUPLICATE = waitReason("DuplicateTarget", "delete one of the two", HALTS);
 
 type Records = Readonly<Record<string, PodRecord>>;
@@ -54,7 +56,10 @@ function freshRecords(state: PersistentPodState, workload: StatefulWorkload, vie
     const node = nodeName && view.get(nodeSource, { name: nodeName });
     // With its node or the pod itself gone, what was recorded earlier is the better record.
     if (!node || saved?.has(uid) === false) return [];
-    return [[name, { nodeName, nodeTopologyLabels: picked(node.metadata.labels, keys), annotations: saved?.get(uid) }]];
+    // A node that registers again lacks its labels for a while, and the pod has not moved.
+    const earlier = recordOf(state, name);
+    const labels = { ...(earlier?.nodeName === nodeName && earlier?.nodeTopologyLabels), ...node.metadata.labels };
+    return [[name, { nodeName, nodeTopologyLabels: picked(labels, keys), annotations: saved?.get(uid) }]];
   });
   return Object.fromEntries(records);
 }
@@ -81,6 +86,15 @@ function keptRecords(state: PersistentPodState, context: Context): Records {
   return Object.fromEntries(Object.entries(stored).filter(([name]) => !(due.has(name) && confirmed.has(name))));
 }
 
+/** One for each required label that some record lacks. */
+export function unpinnedWaits(state: PersistentPodState, records: Records = {}): Wait[] {
+  return requiredKeys(state).flatMap((key): Wait[] => {
+    const pods = Object.keys(records).filter((name) => !picked(records[name]?.nodeTopologyLabels, [key]));
+    const message = `the label ${key} does not pin ${some(pods.sort(compareText))}, whose node had no such label`;
+    return pods.length > 0 ? [{ reason: LABEL_MISSING, message, event: "Warning", passive: true }] : [];
+  });
+}
+
 export function planState(state: PersistentPodState, context: Context): Plan {
   const { metadata, spec } = state;
   const { view } = context;
@@ -99,6 +113,7 @@ export function planState(state: PersistentPodState, context: Context): Plan {
     waits: [
       ...(unknown ? [{ reason: TARGET_UNKNOWN, message: unknown, event: "Warning", passive: true } as const] : []),
       ...stranded,
+      ...unpinnedWaits(state, podStates),
     ],
     follows,
     wakeAt,

@@ -59,6 +59,8 @@ test.for([
   [SOURCE_FIELD, copying([], "original")],
   [SOURCE_FIELD, copying([], "")],
   [SOURCE_FIELD, copying([], "a/token")],
+  ["spec.resource.stringdata", secret([], { stringdata: { password: "hunter2" } })],
+  ["metadata.annotations[trimtab.io/copyfrom]", annotated(secret([], {}), { "trimtab.io/copyfrom": "a/original" })],
   ["spec.targets.includedNamespaces.list[1].name", secret(["a", "B"])],
   [
     "spec.targets.excludedNamespaces.list[0].name",
@@ -94,13 +96,21 @@ test.for([
   [copying({ namespaceSelector: {} }, "a/original"), ["an empty selector matches no namespace"]],
   [copying(["kube-public"], "a/original"), ["kube-public is never a target"]],
   [copying([], "a/absent"), ["Secret a/absent does not exist"]],
-  [secret([], { stringdata: {} }), ['did you mean "stringData"?']],
+  [secret([], { imutable: true }), ['did you mean "immutable"?']],
+  [secret([], { "password:hunter2": null }), ["spec.resource: has no effect: one of its keys is no field"]],
   [
     annotated(copying([], "a/original"), { [LAST_APPLIED]: JSON.stringify(secret([])) }),
     ["still holds the Secret's data"],
   ],
 ])("warnings (%#)", ([object, texts]) => {
   expect(admit(object)).toMatchObject({ approved: true, warnings: texts.map((text) => expect.stringContaining(text)) });
+});
+
+test("copies are emptied only by an explicit empty map", () => {
+  const { object: old } = admit(secret(["a"]));
+  for (const resource of [{}, { stringData: null }])
+    expect(admit(secret(["a"], resource), old).fields).toEqual(["spec.resource.data"]);
+  expect(admit(secret(["a"], { data: {} }), old).refusal).toBeUndefined();
 });
 
 test("an edit that deletes copies says where", () => {

@@ -7,6 +7,7 @@ import {
   distributionProblems,
   nameField,
   namesIn,
+  spellingProblems,
   updateProblems,
 } from "#api/resource-distribution/validate";
 import { safeMessageOf } from "#kube/client/secret-errors";
@@ -122,6 +123,7 @@ function validate(change: Change, context: Context): Findings {
   if (!isEdit(change) && !asksForApproval(change)) return { problems: [], warnings: approvalWarnings(change, context) };
   // In this order, so that nothing is read or tried for a requester who lacks the right.
   let problems = distributionProblems(object);
+  if (problems.length === 0) problems = spellingProblems(object);
   if (problems.length === 0 && old) problems = updateProblems(object, old);
   if (problems.length === 0) problems = accessProblems(change, context.view);
   if (problems.length > 0) return { problems };

@@ -8,6 +8,7 @@ import { distributionProblems } from "#api/resource-distribution/validate";
 import { jsonEqual } from "#kube/json";
 import { some } from "#kube/lists";
 import { keyOf } from "#kube/objects";
+import type { Context } from "#runtime/context";
 import { waitReason } from "#runtime/plan";
 import type { View } from "#runtime/view";
 import { namespaceSource } from "#workload/sources";
@@ -17,7 +18,7 @@ import { NO_COPY_YET } from "./admission.ts";
 import { approvalOn, approveCommand, needsApproval } from "./approval.ts";
 import { distributionSource } from "./sources.ts";
 import { FAILURES, NOT_APPROVED, STALLS } from "./status.ts";
-import { dropped, reachOf } from "./targets.ts";
+import { dropped, reachOf, SYSTEM_NAMESPACES, selected } from "./targets.ts";
 
 const COPYING = waitReason("Copying", "wait a moment; if it stays, see `trimtab doctor`");
 
@@ -92,6 +93,18 @@ function effects(next: Distribution, stored: Distribution | undefined, view: Vie
   ];
 }
 
+/** What OpenKruise would do for it, and Trimtab does not. */
+function unserved(distribution: Distribution, { view }: Context): string | undefined {
+  const [problem] = distributionProblems(distribution);
+  if (problem) return `is not maintained, because of ${problem.field}`;
+  if (needsApproval(distribution) && approvalOn(distribution) === undefined)
+    return `copies nothing from its source until someone runs \`${approveCommand("NAME")}\``;
+  // Admission has told the author of one that it has seen.
+  const asked = approvalOn(distribution) ? [] : selected(distribution.spec.targets, view.all(namespaceSource));
+  const spared = SYSTEM_NAMESPACES.filter((name) => asked.includes(name));
+  return spared.length > 0 ? `makes and updates copies, but none in ${spared.join(" or ")}` : undefined;
+}
+
 export const distributionInspector: Inspector<Distribution> = {
   resource: DISTRIBUTIONS,
   viewer,
@@ -99,10 +112,7 @@ export const distributionInspector: Inspector<Distribution> = {
   facts,
   effects,
   dormancy: {
-    asleep: (distribution) =>
-      needsApproval(distribution) && approvalOn(distribution) === undefined
-        ? `copies nothing from its source until someone runs \`${approveCommand("NAME")}\``
-        : undefined,
+    asleep: unserved,
     wakes: (_, { gates }) =>
       `creates, overwrites and deletes copies to match its spec${gates.ResourceDistributionGate ? "" : ", once the gate ResourceDistributionGate is on"}`,
   },

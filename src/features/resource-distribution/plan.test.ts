@@ -167,12 +167,19 @@ describe("a deletion", () => {
     expect(asked).toEqual(expect.arrayContaining(["relist namespaces", "relist resourcedistributions"]));
   });
 
+  test("of the distribution itself does not take a copy that has become the source", () => {
+    const { verbs, writes } = plan(approved([], {}, "b/db"), [copyOf(distribution, "b")]);
+    expect([verbs, writes[0].patch.metadata]).toEqual([
+      ["patch b"],
+      { ownerReferences: [], labels: { [DISTRIBUTED_LABEL]: null } },
+    ]);
+  });
+
   test.for([
     ["a clone under another name", distribution, copyOf(distribution, "b", { metadata: { name: "mine" } })],
     ["an object that was disowned", distribution, copyOf(distribution, "b", { metadata: { ownerReferences: null } })],
     ["a copy in a namespace that the cache lacks", distribution, copyOf(distribution, "new")],
     ["OpenKruise's copy in kube-system", approved({ allNamespaces: true }), copyOf(distribution, "kube-system")],
-    ["a copy that has become the source", approved(["a"], {}, "b/db"), copyOf(distribution, "b")],
   ])("spares %s", ([, owner, object]) => {
     expect(plan(owner, [object]).writes.filter(({ verb }) => verb !== "create")).toEqual([]);
   });

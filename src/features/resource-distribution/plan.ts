@@ -40,6 +40,7 @@ import {
 
 const CREATE_COPY: ActionType = { what: "create the copy in namespace" };
 const LABEL_COPY: ActionType = { what: "label the copy in namespace" };
+const RELEASE_COPY: ActionType = { what: "release the copy in namespace" };
 const UPDATE_COPY: ActionType = { what: "update the copy in namespace" };
 const REPLACE_COPY: ActionType = { what: "replace the copy in namespace" };
 const DELETE_COPY: ActionType = { what: "delete the copy in namespace" };
@@ -59,6 +60,16 @@ function adoptions({ resource, unlabelled }: Snapshot): Action[] {
   return [...unlabelled].map(([namespace, copy]) =>
     act(LABEL_COPY, namespace, "only labelled copies are watched", patch(resource, copy, change)),
   );
+}
+
+/** A copy that has become the source is the only holder of the data, so it must not go with the distribution. */
+function releases(distribution: Distribution, { resource, name, copies }: Snapshot): Action[] {
+  const source = read(COPY_FROM, distribution.metadata);
+  const copy = source?.name === name ? copies.get(source.namespace) : undefined;
+  if (!source || !copy) return [];
+  const ownerReferences = copy.metadata.ownerReferences?.filter(({ uid }) => uid !== distribution.metadata.uid);
+  const metadata = { ownerReferences, labels: { [DISTRIBUTED_LABEL]: null } };
+  return [act(RELEASE_COPY, source.namespace, "it is the source", patch(resource, copy, { metadata }))];
 }
 
 function deletions({ resource, copies, kept, active }: Snapshot, view: View): Action[] {
@@ -160,7 +171,12 @@ function planCopies(distribution: Distribution, key: string, context: PlanContex
   const progress: Progress = content
     ? syncCopies(desiredCopy(distribution, content, key), open, snapshot, view)
     : { actions: [], succeeded: 0, setbacks: open.map((namespace) => ({ reason: GET_FAILED, namespace, message })) };
-  const actions = [...adoptions(snapshot), ...progress.actions, ...deletions(snapshot, view)];
+  const actions = [
+    ...adoptions(snapshot),
+    ...releases(distribution, snapshot),
+    ...progress.actions,
+    ...deletions(snapshot, view),
+  ];
   const failed = failing(actions, context);
   const setbacks = [...obstacles, ...progress.setbacks, ...failed];
   const outcome = { desired: targets.length, succeeded: progress.succeeded, setbacks };
@@ -183,7 +199,7 @@ function planUnapproved(distribution: Distribution, context: PlanContext): Plan 
   const outcome = { desired: snapshot.targets.length, stall: { reason: NOT_APPROVED, message } };
   return {
     ...report(distribution, outcome, context.now),
-    actions: adoptions(snapshot),
+    actions: [...adoptions(snapshot), ...releases(distribution, snapshot)],
     follows: [keyAddress(context)],
   };
 }

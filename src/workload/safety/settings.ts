@@ -14,6 +14,7 @@ import { entry, type StringMap } from "#kube/objects";
 import type { Problem } from "#kube/problem";
 import { CRDS, DEPLOYMENTS, NAMESPACES, REPLICA_SETS, type Resource, resource, STATEFUL_SETS } from "#kube/resource";
 import { livenessMisses } from "./liveness.ts";
+import { podStateMisses } from "./pod-state.ts";
 
 export type KindName = Pick<Resource, "group" | "kind">;
 type Place = "labels" | "annotations";
@@ -186,5 +187,8 @@ function findingsIn(kind: KindName, object: unknown, path: string): Problem[] {
 
 /** For an object of any kind and shape, so that `check`, admission and the controllers all say the same. */
 export function nearMisses(kind: KindName, object: unknown): Problem[] {
-  return [...findingsIn(kind, object, ""), ...livenessMisses(kind, object)].slice(0, MOST_FINDINGS);
+  return [...findingsIn(kind, object, ""), ...livenessMisses(kind, object), ...podStateMisses(object)].slice(
+    0,
+    MOST_FINDINGS,
+  );
 }

@@ -38,7 +38,9 @@ export const ephemeralJobScenario = {
     });
     const status = () => store.get(EPHEMERAL_JOBS, WEB)?.status ?? {};
     const served = () => store.list(PODS).filter((pod) => isActive(pod) && isServed(pod));
+    let [ever, lost] = [0, false];
     world.onChange(PODS, ({ old, next, byManager }) => {
+      lost ||= isActive(old) && !isActive(next);
       if (!byManager) return;
       const { name, labels } = (next ?? old).metadata;
       world.check(isServed(next) && !isServed(old), () => `the manager did something else to ${name}`);
@@ -50,7 +52,7 @@ export const ephemeralJobScenario = {
       world.check(!status().completionTime, () => `${name} was served after the end`);
       const busy = served().filter((pod) => exitOf(pod) === undefined).length;
       world.check(busy <= (spec.parallelism ?? 1), () => `${busy} pods have containers that have not ended`);
-      world.check(served().length <= (spec.replicas ?? Infinity), () => `${served().length} pods were served`);
+      world.check(++ever <= (spec.replicas ?? Infinity), () => `${ever} pods were served`);
     });
     let final;
     world.onChange(EPHEMERAL_JOBS, ({ next }) => {
@@ -62,7 +64,7 @@ export const ephemeralJobScenario = {
       if (final === "Succeeded")
         return world.check(sound && served().every((pod) => exitOf(pod) === 0), () => "it succeeded too early");
       return world.check(
-        !sound || next.status.match === 0,
+        !sound || next.status.match === 0 || (lost && spec.replicas),
         () => `it failed for no reason: ${JSON.stringify(next.status)}`,
       );
     });
