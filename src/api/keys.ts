@@ -118,6 +118,10 @@ export const ANNOTATION = {
   shownFromFields: "trimtab.io/shown-from-fields",
   /** On a ControllerRevision: the digest of a template that it stands for although its data lacks some fields. */
   templateAlias: "trimtab.io/template-alias",
+  /** On a ControllerRevision with native sidecars: it was made by a manager that updates their images in place. */
+  sidecarsInPlace: "trimtab.io/sidecars-in-place",
+  /** On a pod: run the liveness probes that OpenKruise took from it. */
+  runSavedProbes: "trimtab.io/run-saved-probes",
   progressDeadline: "trimtab.io/progress-deadline-seconds",
 } as const;
 

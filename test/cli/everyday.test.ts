@@ -138,6 +138,14 @@ describe.concurrent("set image and rollout", () => {
     await podsAre(ns, { v1: 4 });
   });
 
+  test("a first deploy beside a Rollout succeeds only once its pods are available", async ({ ns }) => {
+    await ns.create(ROLLOUTS, rollout([1]));
+    const workload = deployment();
+    workload.spec.template.spec.containers[0].image = "web:missing";
+    await ns.create(DEPLOYMENTS, { ...workload, spec: { ...workload.spec, progressDeadlineSeconds: 1 } });
+    await fails(ns, "rollout status deployment/web --revision=0", "progressDeadlineSeconds");
+  });
+
   test("a Rollout that is named like a kind is still a Rollout", async ({ ns }) => {
     for (const name of ["deploy", "web"]) {
       const object = rollout([1]);

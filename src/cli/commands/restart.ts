@@ -122,6 +122,8 @@ async function restartAll(session: Session, target: Target, options: Options, in
   if (options.output !== "text") printData(invocation, options.output, result);
   if (refused.length > 0)
     throw new Error(refused.map(({ pod, message }) => `pod ${pod} was refused: ${message}`).join("\n"));
+  if (restarted.length === 0 && skipped.length > 0)
+    throw new Error(`no pod of ${titleOf(target)} has containers that run`);
 }
 
 /** A bare name is a pod's, even if it is also a kind's. */

@@ -36,7 +36,7 @@ function pause(session: Session, subject: Subject, paused: boolean): Promise<Cha
 
 function undo(session: Session, subject: Subject, options: UndoOptions): Promise<Change> {
   return "rollout" in subject
-    ? undoRollout(session, subject.rollout, options)
+    ? undoRollout(session, subject.rollout, { ...options, toRevision: options.toRevision || undefined })
     : undoWorkload(session, subject, options);
 }
 
@@ -47,6 +47,9 @@ function promoteFully(cluster: Cluster, name: string, { full }: { readonly full?
     `promote needs --full, because it skips every remaining step: \`trimtab rollout promote ${target} --full\`. For one step, run \`trimtab rollout approve ${target}\``,
   );
 }
+
+/** As in kubectl, 0 names none. */
+const revisionNumber = (text: string): number => (text === "0" ? 0 : wholeNumber(text));
 
 export const declare: Declare = (command, invocation) => {
   /** A verb that only a Rollout has. */
@@ -104,7 +107,7 @@ export const declare: Declare = (command, invocation) => {
 
   reading("status", "follow an update or a release to its end; exit 1 if it fails or times out", showStatus)
     .option("--timeout <duration>", "give up after this long, such as 10m (default: never)", duration)
-    .option("--revision <number>", "fail unless the workload is on this revision of `history`", wholeNumber)
+    .option("--revision <number>", "fail unless the workload is on this revision of `history`", revisionNumber)
     .option("--until-approval", "also succeed when a step waits for approval")
     .addOption(new Option("-w, --watch", "wait for the end").default(true))
     .option("--no-watch", "show the present state and return")
@@ -130,10 +133,10 @@ export const declare: Declare = (command, invocation) => {
   reading("history", "list the workload's revisions", showHistory).option(
     "--revision <number>",
     "print this revision's pod template",
-    wholeNumber,
+    revisionNumber,
   );
   writing("undo", "put the previous template back; in a release, the stable one", undo)
-    .option("--to-revision <number>", "go to this revision of `history` instead", wholeNumber)
+    .option("--to-revision <number>", "go to this revision of `history` instead", revisionNumber)
     .option("--now", "for a Rollout: with no steps, as fast as the workload's budget allows");
   // kubectl's users will try it.
   command

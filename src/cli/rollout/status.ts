@@ -1,6 +1,7 @@
 import { ROLLOUTS } from "#api/rollout/schema";
 import { history } from "#features/rollout/commands";
 import { type ReleaseOutcome, type ReleaseOverview, rolloutViewer } from "#features/rollout/inspect/overview";
+import { isInRelease } from "#features/rollout/markers";
 import { systemClock } from "#kube/time";
 import { awaitUpdate, type StatusOptions } from "#verbs/status";
 import { managingRelease, readWorkload } from "#verbs/target";
@@ -49,7 +50,9 @@ export async function showStatus(
   invocation: Invocation,
 ): Promise<void> {
   if ("rollout" in subject) return followRelease(cluster, subject.rollout, options, invocation);
-  const release = await managingRelease(cluster, subject, await readWorkload(cluster, subject));
+  const workload = await readWorkload(cluster, subject);
+  // Outside a release, as on a first deploy, only the workload knows how its pods are doing.
+  const release = isInRelease(workload) ? await managingRelease(cluster, subject, workload) : undefined;
   if (release) return followRelease(cluster, release.rollout.metadata.name, options, invocation);
   const isText = options.output === "text";
   const session = sessionOf(cluster, {}, (line) => isText && say(invocation, line));

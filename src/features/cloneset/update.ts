@@ -4,6 +4,7 @@ import { combinePatches } from "#kube/patch";
 import { type ActionType, act } from "#runtime/actions";
 import { mergePlans, type PlanPart } from "#runtime/plan";
 import type { PodAction } from "#workload/budget/spend";
+import { inheritedObstacle } from "#workload/in-place/native-sidecars";
 import { isInGrace } from "#workload/in-place/update";
 import type { InPlaceVerdict } from "#workload/in-place/verdict";
 import { enterState, stateOf } from "#workload/lifecycle/hooks";
@@ -41,10 +42,11 @@ function claimsDiffer(from: Revision, to: Revision): boolean {
 
 function judge({ policy, history, context }: Snapshot, target: Revision): (member: CloneSetPod) => InPlaceVerdict {
   if (policy.method === "ReCreate") return () => ({ inPlace: false, why: "the update policy is ReCreate" });
-  const followsClaims = context.gates.RecreatePodWhenChangeVCTInCloneSetGate && policy.method !== "InPlaceOnly";
-  const verdictOf = inPlaceJudge(history, target, context, (from) =>
-    followsClaims && claimsDiffer(from, target) ? "spec.volumeClaimTemplates changed" : undefined,
-  );
+  const followsClaims = context.gates.RecreatePodWhenChangeVCTInCloneSetGate;
+  const verdictOf = inPlaceJudge(history, target, context, (from) => {
+    if (policy.method === "InPlaceOnly") return inheritedObstacle(from, target);
+    return followsClaims && claimsDiffer(from, target) ? "spec.volumeClaimTemplates changed" : undefined;
+  });
   return ({ pod }) => verdictOf(pod);
 }
 

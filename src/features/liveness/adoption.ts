@@ -23,8 +23,14 @@ const ADOPT_PROBES: ActionType = { what: "adopt the saved liveness probes of pod
 const UNCONFIRMED = waitReason("LivenessProbeUnconfirmed", "recreate the pod");
 const MOST_SETS = 16;
 
+/** Someone has to ask: these probes have never run, and an upgrade or a take-over must restart nothing. */
 export function mayNeedAdoption(pod: Pod): boolean {
-  return isActive(pod) && pod.metadata.annotations?.[ANNOTATION.savedProbes] !== undefined;
+  const { annotations = {} } = pod.metadata;
+  return (
+    isActive(pod) &&
+    annotations[ANNOTATION.savedProbes] !== undefined &&
+    annotations[ANNOTATION.runSavedProbes] === "true"
+  );
 }
 
 /** Owner references can be patched too. A pod's name cannot, and it is its workload's and one more word. */

@@ -1,5 +1,6 @@
 /** What `why` and `doctor` know about enhanced liveness. */
 import { BUDGETS } from "#api/budget/schema";
+import { ANNOTATION } from "#api/keys";
 import { read } from "#api/metadata/reader";
 import { agentProbes, hasSavedProbes, SAVED_PROBES, sealedProbe } from "#api/probes/liveness";
 import { isCompleted } from "#api/restart/schema";
@@ -43,9 +44,11 @@ export function unrunProbes(pod: WholePod, context: Context): UnrunProbes | unde
     return { containers: stripped.map(({ name }) => name), why: "their node has no node agent" };
   const run = agentProbes(pod);
   const containers = stripped.filter((each) => !run.has(each)).map(({ name }) => name);
-  const why = context.gates.EnhancedLivenessProbe
-    ? "no template confirms the saved probes, or they name a host"
-    : "the gate EnhancedLivenessProbe is off";
+  const unconfirmed =
+    metadata.annotations?.[ANNOTATION.runSavedProbes] === "true"
+      ? "no template confirms the saved probes, or they name a host"
+      : `nobody has asked for that with the pod annotation ${ANNOTATION.runSavedProbes}=true`;
+  const why = context.gates.EnhancedLivenessProbe ? unconfirmed : "the gate EnhancedLivenessProbe is off";
   return containers.length > 0 ? { containers, why } : undefined;
 }
 

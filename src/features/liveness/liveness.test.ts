@@ -130,6 +130,8 @@ test.for([
   const sidecarSet = { spec: { containers: [{ name: "app", livenessProbe: { tcpSocket: { port: 1 } } }] } };
   const context = cluster({ sidecarSet, contents: [[REVISIONS, [stored]]] });
   expect(unrunProbes(pod, cluster({ gates: "" })).why).toContain("gate");
+  expect(planAdoption(slimPod(pod), context)).toEqual({});
+  pod.metadata.annotations["trimtab.io/run-saved-probes"] = "true";
   pod.status = planAdoption(slimPod(pod), context).actions?.[0].writes[0].patch.status;
   expect(probesOf(pod)).toHaveLength(Number(runs));
   expect(unrunProbes(pod, context)?.containers).toEqual(runs ? undefined : ["app"]);

@@ -6,6 +6,7 @@ import { count } from "#kube/lists";
 import { combinePatches } from "#kube/patch";
 import { type PlanPart, type Wait, waitReason } from "#runtime/plan";
 import type { PodAction } from "#workload/budget/spend";
+import { inheritedObstacle } from "#workload/in-place/native-sidecars";
 import { isInGrace } from "#workload/in-place/update";
 import type { InPlaceVerdict } from "#workload/in-place/verdict";
 import { enterState, isSpecifiedForDeletion, stateOf } from "#workload/lifecycle/hooks";
@@ -223,7 +224,9 @@ export function planUpdate(whole: Snapshot): Updating {
   if (policy.method === "OnDelete" || policy.paused) return { waits: standstill(snapshot, queue), due: new Map() };
 
   const blocker = policy.ordered ? (placesDown(snapshot)[0] ?? surplus.at(-1)) : undefined;
-  const judge = inPlaceJudge(history, history.update, context);
+  const judge = inPlaceJudge(history, history.update, context, (from) =>
+    policy.method === "InPlaceOnly" ? inheritedObstacle(from, history.update) : undefined,
+  );
   const fits = budgetOf(snapshot);
   const result = { actions: [] as PodAction[], waits: [] as Wait[], due: new Map<string, PodStep["means"]>() };
   let held = false;

@@ -38,6 +38,7 @@ export async function livenessHealth(client: Client, settings: Settings): Promis
 /** Before a take-over: OpenKruise runs none of the probes that it removes. */
 export async function livenessToWake(client: Client): Promise<CheckResult[]> {
   const stripped = await strippedPods(client);
-  const then = "With the gate EnhancedLivenessProbe, Trimtab runs them and restarts the containers that fail";
+  const then =
+    "With the gate EnhancedLivenessProbe, Trimtab runs those of pods that are recreated, or that you confirm";
   return stripped.length > 0 ? [warning(`nothing runs the liveness probes of ${named(stripped)}. ${then}`)] : [];
 }

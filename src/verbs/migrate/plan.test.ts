@@ -144,3 +144,9 @@ test("the new workload gets its owner's metadata, and nothing by which a tool wo
   });
   expect(converted(manifest, DEPLOYMENT, 3).spec).toMatchObject(spec);
 });
+
+test("a source that was only scaled to 0 has not been migrated", () => {
+  const stranger = onward([0], [2, { image: "other:v1" }]);
+  expect([isFinished(back([0, { image: "web:v9" }], [0, EMPTIED])), isFinished(stranger)]).toEqual([false, false]);
+  expect(obstaclesOf(stranger, false)).toContainEqual(expect.stringContaining("has pods of its own"));
+});

@@ -38,9 +38,10 @@ export function isUnderWay({ source, target }: Pair): boolean {
   return [source, target].map(recordOf).every((record) => record && !record.emptied);
 }
 
-/** Nothing is left to move. */
-export function isFinished(pair: Pair): boolean {
-  return pair.target !== undefined && sizeOf(pair.source) === 0 && !isUnderWay(pair);
+/** A size of 0 is not enough: the target may be out of date, or someone else's. */
+export function isFinished({ source, target, to }: Pair): boolean {
+  const record = recordOf(source);
+  return target !== undefined && sizeOf(source) === 0 && record?.emptied === true && record.to === to.title;
 }
 
 /** How many pods there are to be in the end. */

@@ -27,6 +27,12 @@ test("an unready pod needs no room, and leaves none for the others", () => {
   expect(namesIn(nextTurn(pods, [limitOver(pods, 1)], new Set()))).toEqual(["web-0"]);
 });
 
+test("unready pods take turns too", () => {
+  const pods = [0, 1, 2].map((ordinal) => podOf(`web-${ordinal}`, { ready: false }));
+  const turn = (...restarting) => namesIn(nextTurn(pods, [limitOver(pods, 2)], new Set(restarting)));
+  expect([turn(), turn("uid-web-2")]).toEqual([["web-2"], []]);
+});
+
 test("a budget that is spent holds back only its own pods", () => {
   const turn = nextTurn(PODS, [limitOver(PODS, 3), limitOver(PODS.slice(3), 2, "budget")], new Set());
   expect([namesIn(turn), turn.heldBy.title]).toEqual([["web-2", "web-1"], "budget"]);

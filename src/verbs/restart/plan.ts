@@ -36,17 +36,27 @@ function byTurn(a: Pod, b: Pod): number {
 /** `restarting` are the UIDs of pods with a request under way. They count as down, even while they still look ready. */
 export function nextTurn(due: readonly Pod[], limits: readonly Limit[], restarting: ReadonlySet<string>): Turn {
   const room = new Map(limits.map((limit) => [limit, count(limit.up, (uid) => !restarting.has(uid)) - limit.floor]));
+  // Unready pods cost no room, but a recovering quorum must not be restarted all at once.
+  const turns = new Map(
+    limits.map((limit) => {
+      const taken = count([...limit.guarded], (uid) => restarting.has(uid));
+      return [limit, Math.max(limit.guarded.size - limit.floor, 1) - taken];
+    }),
+  );
   const pods: Pod[] = [];
   let heldBy: Limit | undefined;
   for (const pod of due.toSorted(byTurn)) {
     const { uid } = pod.metadata;
     if (restarting.has(uid)) continue;
     // A pod that is not ready serves nobody, and is counted as down already.
-    const spent = isReady(pod) ? limits.filter(({ guarded }) => guarded.has(uid)) : [];
-    const full = spent.find((limit) => (room.get(limit) ?? 0) <= 0);
+    const own = limits.filter(({ guarded }) => guarded.has(uid));
+    const spent = isReady(pod) ? own : [];
+    const full =
+      spent.find((limit) => (room.get(limit) ?? 0) <= 0) ?? own.find((limit) => (turns.get(limit) ?? 0) <= 0);
     heldBy ??= full;
     if (full) continue;
     for (const limit of spent) room.set(limit, (room.get(limit) ?? 0) - 1);
+    for (const limit of own) turns.set(limit, (turns.get(limit) ?? 0) - 1);
     pods.push(pod);
   }
   return { pods, heldBy };

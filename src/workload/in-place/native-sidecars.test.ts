@@ -1,10 +1,11 @@
 import { expect, test } from "vitest";
+import { CLONESETS } from "#api/cloneset/schema";
 import { NODES } from "#kube/resource";
 import { contextOf, meta, viewOf } from "../../../test/support/unit/plans.ts";
 import { slimPod } from "../pod/pod.ts";
-import { hashRevision, revisionData } from "../revisions/revisions.ts";
+import { hashRevision, planHistory, revisionData } from "../revisions/revisions.ts";
 import { nodeSource } from "../sources.ts";
-import { sidecarObstacleFor } from "./native-sidecars.ts";
+import { inheritedObstacle, sidecarObstacleFor } from "./native-sidecars.ts";
 import { progressOf, startUpdate } from "./update.ts";
 import { compareTemplates } from "./verdict.ts";
 
@@ -57,4 +58,16 @@ test("the update is done once the sidecar runs its new image, and never touches 
 
 test("a template with a native sidecar has the hash that earlier releases gave it", () => {
   expect(hashRevision(revisionData(template()), 0)).toBe("df4958559");
+});
+
+test("a change that an earlier release left undone waits for a new revision", () => {
+  const [from, to] = [template(), template({ image: "proxy:v2" })].map((each) => ({ template: each }));
+  const set = { metadata: meta("web"), spec: { selector: {}, template: to.template } };
+  const made = planHistory(viewOf([]), CLONESETS, set).update;
+  expect(inheritedObstacle(from, to)).toContain("change any annotation of the template");
+  expect([inheritedObstacle(from, made), inheritedObstacle(made, from), inheritedObstacle(from, from)]).toEqual([
+    undefined,
+    undefined,
+    undefined,
+  ]);
 });

@@ -8,6 +8,7 @@ import { controllerReference, REVISIONS, type Resource } from "#kube/resource";
 import { matches } from "#kube/selector";
 import { type Action, type ActionType, act, create, patch, remove } from "#runtime/actions";
 import type { Index, View } from "#runtime/view";
+import { nativeSidecars } from "../pod/containers.ts";
 import type { Pod } from "../pod/pod.ts";
 import { revisionSource } from "../sources.ts";
 import { meaningOf, typedForm } from "../templates/canonical-form.ts";
@@ -187,7 +188,8 @@ function newRevision(
     const name = `${metadata.name.slice(0, 223).replace(/\.$/, "")}-${hash}`;
     const taken = view.get(revisionSource, { namespace: metadata.namespace, name });
     if (taken && !standsFor(taken, spec.template)) continue;
-    const annotations = compact({ ...metadata.annotations, ...options.annotations, ...options.tracked }) as
+    const mark = nativeSidecars(spec.template.spec).length > 0 && { [ANNOTATION.sidecarsInPlace]: "true" };
+    const annotations = compact({ ...metadata.annotations, ...options.annotations, ...options.tracked, ...mark }) as
       | StringMap
       | undefined;
     const update = { name, hash, template: spec.template, annotations };

@@ -97,7 +97,10 @@ test("a probe that OpenKruise saved is run if the template has it, and a forged 
   await converged(ns);
   await editSet(ns, { replicas: 2, template: cloneSet().spec.template });
   const [inherited, forged] = await converged(ns);
-  const saved = (livenessProbe) => ({ [ANNOTATION.savedProbes]: JSON.stringify([{ name: "app", livenessProbe }]) });
+  const saved = (livenessProbe) => ({
+    [ANNOTATION.savedProbes]: JSON.stringify([{ name: "app", livenessProbe }]),
+    [ANNOTATION.runSavedProbes]: "true",
+  });
   await annotate(ns, forged, saved({ ...PROBE, exec: { command: ["steal"] } }));
   await failProbes(ns, forged);
   await ns.event("LivenessProbeUnconfirmed");

@@ -64,7 +64,10 @@ export const livenessScenario = {
     for (let step = 0; step < 8; step++) {
       await clock.sleep(dice.between(0, 8000));
       if (dice.chance(0.4)) kill(`node-${dice.between(1, 3)}`);
-      await annotate(dice.pick(store.list(PODS)), { [ANNOTATION.savedProbes]: dice.pick([FORGED, "{", null]) });
+      await annotate(dice.pick(store.list(PODS)), {
+        [ANNOTATION.savedProbes]: dice.pick([FORGED, "{", null]),
+        [ANNOTATION.runSavedProbes]: "true",
+      });
       const spent = store.list(RESTARTS).find(isCompleted);
       if (spent && dice.chance(0.3)) await world.insist(() => user.delete(RESTARTS, spent));
     }

@@ -180,9 +180,9 @@ export const distributionScenario = {
     await world.expectSilence();
     const before = world.requests.length;
     await clock.sleep(60_000);
-    // Only a conflict is polled.
-    const spent = world.requests.slice(before);
-    world.check(spent.length <= 9, () => `a minute at rest cost ${spent.length} requests, the last ${spent.at(-1)}`);
+    // Only a conflict is polled. A watch that a fault has expired may be listed again too.
+    const spent = world.requests.slice(before).filter((request) => /secrets|configmaps|distributions/.test(request));
+    world.check(spent.length <= 15, () => `a minute at rest cost ${spent.length} requests, ${spent.join(", ")}`);
     const { reason } = store.get(DISTRIBUTIONS, intruder.metadata).status.conditions.at(-1);
     world.check(reason === "NotApproved", () => `the intruder's last condition has the reason ${reason}`);
   },
