@@ -3,6 +3,7 @@ import { AGENT_CONFIG_NAMESPACE } from "#api/images/secrets";
 import { crdName, crdOf, type Kind } from "#api/kind";
 import { apply } from "#kube/client/apply";
 import { type Client, FIELD_MANAGER } from "#kube/client/client";
+import { hasCode } from "#kube/errors";
 import type { Address, KubeObject, Manifest } from "#kube/objects";
 import { mergeDiff } from "#kube/patch";
 import { CRDS, type Resource } from "#kube/resource";
@@ -80,6 +81,19 @@ function restore(client: Client, kind: Kind, crd: Definition, endpoint: Endpoint
   return editDefinition(client, crd, { versions, ...(!crd.spec.conversion?.webhook && { conversion }) }, false);
 }
 
+/** An install that is older than the kind has no webhook for it, and its role does not cover the CRD. */
+async function readDefinition(client: Client, kind: Kind): Promise<Definition | undefined> {
+  try {
+    return await client.get(DEFINITIONS, { name: crdName(kind) });
+  } catch (error) {
+    if (!hasCode(error, 403)) throw error;
+    const entries = (await configurations(client)).flatMap(({ live }) => live.webhooks ?? []);
+    const rules = entries.flatMap((entry) => entry.rules ?? []);
+    if (rules.some(({ resources }) => resources?.includes(kind.resource.plural))) throw error;
+    return undefined;
+  }
+}
+
 /** The `clientConfig` of each CRD that has conversion, by name, after restoring any that was uninstalled. */
 async function conversions(
   client: Client,
@@ -88,7 +102,7 @@ async function conversions(
 ): Promise<Map<string, ClientConfig>> {
   const found = new Map<string, ClientConfig>();
   for (const kind of kindsIn(features).filter(({ versions }) => versions.length > 1)) {
-    const stored = await client.get(DEFINITIONS, { name: crdName(kind) });
+    const stored = await readDefinition(client, kind);
     const crd = stored?.metadata.annotations?.[UNINSTALLED] ? await restore(client, kind, stored, endpoint) : stored;
     if (crd?.spec.conversion?.webhook) found.set(crd.metadata.name, crd.spec.conversion.webhook.clientConfig);
   }
