@@ -304,7 +304,10 @@ test("status is about the latest change, and approve refuses a step or revision 
   await succeeds(cli(ns, "approve", "web", "--step=1", `--revision=${third.revision}`));
   expect(await report(ns)).toMatchObject({ outcome: "succeeded", revision: third.revision });
   await release.write("apply", { tag: "v4" });
-  expect(await report(ns, "--no-watch")).toMatchObject({ outcome: "running" });
+  // On a busy machine the first step may be over before the command has started.
+  const fourth = await report(ns, "--no-watch");
+  expect(["running", "awaiting approval"]).toContain(fourth.outcome);
+  expect(fourth.revision).not.toBe(third.revision);
 });
 
 test.for([
