@@ -7,6 +7,7 @@ import { IMAGE_LIST_PULL_JOBS, IMAGE_PULL_JOBS } from "#api/images/schema";
 import { RESTARTS } from "#api/restart/schema";
 import { ROLLOUTS } from "#api/rollout/schema";
 import { ADVANCED_STATEFUL_SETS } from "#api/statefulset/schema";
+import { UNITED_DEPLOYMENTS } from "#api/united-deployment/schema";
 import { WORKLOAD_SPREADS } from "#api/workload-spread/schema";
 import { findCondition } from "#kube/conditions";
 import { compact } from "#kube/json";
@@ -51,6 +52,7 @@ export const restartSource = source(RESTARTS);
 export const rolloutSource = source(ROLLOUTS);
 export const spreadSource = source(WORKLOAD_SPREADS);
 export const revisionSource = source(REVISIONS);
+export const unitedSource = source(UNITED_DEPLOYMENTS);
 export const claimSource: Source<Claim> = { resource: CLAIMS, slimmer: () => slimClaim };
 export const namespaceSource: Source = { resource: NAMESPACES, slimmer: () => metadataOnly };
 

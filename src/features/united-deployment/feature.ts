@@ -9,12 +9,13 @@ import { allow, allowReconciling, MANAGE, READ } from "#runtime/permissions";
 import { byNamespace, itself, type View } from "#runtime/view";
 import { revisionTrigger } from "#workload/owners/adoption";
 import { podSource } from "#workload/pod/pod";
+import { unitedSource } from "#workload/sources";
 import { forWorkload } from "#workload/status/gauges";
 import { TEMPLATE_CHECK_PERMISSION } from "#workload/templates/admission";
 import { unitedRules } from "./admission.ts";
 import { subsetNameOf } from "./members.ts";
 import { planUnited } from "./plan.ts";
-import { SUBSET_KINDS, unitedSource } from "./workload-kinds.ts";
+import { SUBSET_KINDS } from "./workload-kinds.ts";
 
 /** For a workload or a pod: its owner, and the UnitedDeployments that select it. */
 function unitedOver(object: KubeObject, view: View): string[] {

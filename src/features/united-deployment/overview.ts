@@ -5,12 +5,13 @@ import { allocationProblems } from "#api/united-deployment/validate";
 import { describeProblem } from "#kube/problem";
 import { isActive, isReady } from "#workload/pod/pod";
 import { hashOf } from "#workload/revisions/revisions";
+import { unitedSource } from "#workload/sources";
 import type { Overview, PodRow, Summary } from "#workload/status/overview";
 import { bad, busy, describePod, good, podTrouble, UNSEEN, viewerOf } from "#workload/status/overview";
 import { readSubsetTemplate, revisionsOf } from "./history.ts";
 import { membersOf, partitionFor, podsOf, type SubsetState, storedCondition, unitedRevisionOf } from "./members.ts";
 import { isReserved } from "./reserve.ts";
-import { heldBack, type SubsetTemplate, subsetTemplateOf, unitedSource } from "./workload-kinds.ts";
+import { heldBack, type SubsetTemplate, subsetTemplateOf } from "./workload-kinds.ts";
 
 type SubsetRow = NonNullable<Overview["subsets"]>[number];
 

@@ -3,7 +3,6 @@
 import { DEFAULT_MAX_UNAVAILABLE } from "#api/cloneset/defaults";
 import { LABEL } from "#api/keys";
 import type { TemplateKey, Templates, WorkloadSpec, WorkloadTemplate } from "#api/united-deployment/schema";
-import { UNITED_DEPLOYMENTS } from "#api/united-deployment/schema";
 import type { Condition } from "#kube/conditions";
 import { scaled } from "#kube/int-or-percent";
 import type { KubeObject } from "#kube/objects";
@@ -34,8 +33,6 @@ export interface SubsetKind {
   /** For the kinds whose spec is mostly fixed: the fields that may change. */
   readonly mutable?: readonly string[];
 }
-
-export const unitedSource = source(UNITED_DEPLOYMENTS);
 
 /** Caches only the workloads that carry a subset label, with all their fields. */
 function labelled(resource: Resource): Source<SubsetWorkload> {

@@ -1,4 +1,15 @@
 /** What a list of workloads and releases needs to know about each. */
+import type { KubeObject } from "#kube/objects";
+import type { Resource } from "#kube/resource";
+import { qualifiedName } from "#runtime/cache/access";
+import { type Source, source } from "#runtime/view";
+import {
+  advancedDaemonSetSource,
+  advancedStatefulSetSource,
+  cloneSetSource,
+  rolloutSource,
+  unitedSource,
+} from "../sources.ts";
 
 /** Most urgent first. `waiting` is for a person. `unknown`: the user may not read all that it takes to tell. */
 export const ATTENTIONS = ["stuck", "waiting", "unknown", "rolling", "healthy"] as const;
@@ -14,4 +25,18 @@ export interface ReleaseLine {
   readonly traffic?: string;
   /** Of the gates that judge it, the one that is worst off. */
   readonly gate?: { readonly name: string; readonly phase: string };
+}
+
+const listedSources = new Map<string, Source>(
+  [cloneSetSource, advancedStatefulSetSource, advancedDaemonSetSource, unitedSource, rolloutSource].map((each) => [
+    qualifiedName(each.resource),
+    each,
+  ]),
+);
+
+/** For commands: the one watch of every object of a kind, whole. The manager's watches of native kinds are narrower. */
+export function listedSourceOf<T extends KubeObject>(resource: Resource<T>): Source<T> {
+  const name = qualifiedName(resource);
+  if (!listedSources.has(name)) listedSources.set(name, source(resource));
+  return listedSources.get(name) as Source<T>;
 }

@@ -1,7 +1,7 @@
 /** `trimtab status` for Kubernetes' own workloads. In a release it shows the release. */
 import { count } from "#kube/lists";
-import { source } from "#runtime/view";
 import type { Inspector } from "#workload/status/inspector";
+import { listedSourceOf } from "#workload/status/listing";
 import {
   busy,
   describePod,
@@ -34,7 +34,7 @@ function verdictOf({ settled, replicas, pods, updated, available }: Observed, ro
 function inspectorFor(kind: WorkloadKind, shortName: string): Inspector {
   const { resource } = kind;
   // The kind's own source has only the workloads that a Rollout names.
-  const viewer = viewerOf({ resource, shortNames: [shortName] }, source(resource), (workload, view, now) => {
+  const viewer = viewerOf({ resource, shortNames: [shortName] }, listedSourceOf(resource), (workload, view, now) => {
     const observed = kind.observe(workload, { view, now });
     const size = `replicas ${observed.replicas}`;
     const rollout = isInRelease(workload) ? rolloutOf(resource, workload.metadata, view) : undefined;
