@@ -77,6 +77,13 @@ interface ObjectPage extends Pick<Overview, "facts" | "progress" | "revisions"> 
   readonly actions: readonly OfferedAction[];
   /** Stands for the state that this page shows. An action sends it back, and is refused if it no longer holds. */
   readonly seen: string;
+  readonly activity?: Activity;
+}
+
+/** A restart that this dashboard paces, or that it has ended in the last ten minutes. */
+export interface Activity {
+  readonly message: string;
+  readonly state: "running" | "done" | "failed";
 }
 
 export interface Share {

@@ -1,8 +1,8 @@
 /** A workload's history, and going back in it. */
 import { UNDO_FIELD_MANAGER } from "#api/rollout/keys";
 import type { UnitedDeployment } from "#api/united-deployment/schema";
-import type { Change, HistoryEntry, UndoOptions } from "#features/rollout/commands";
-import { historyOf, revisionsOf, undoRelease } from "#features/rollout/commands";
+import type { Change, HistoryEntry, Objection, UndoOptions } from "#features/rollout/commands";
+import { declined, historyOf, revisionsOf, undoRelease } from "#features/rollout/commands";
 import { CHANGE_CAUSE, hasCaughtUp, type ReleaseTarget } from "#features/rollout/kinds/kind";
 import { readSubsetTemplate, specMeaning, revisionsOf as unitedRevisionsOf } from "#features/united-deployment/history";
 import { type SubsetTemplate, subsetTemplateOf } from "#features/united-deployment/workload-kinds";
@@ -57,20 +57,52 @@ export async function workloadHistory(access: Access, target: Target): Promise<H
   return (await ownHistory(access, target, workload)).map(({ subsets: _, ...entry }) => entry);
 }
 
-function returnedTo({ number, template, cause, subsets }: Revision, workload: KubeObject): KubeObject {
+function returnedTo({ template, cause, subsets }: Revision, workload: KubeObject): KubeObject {
   if (!subsets) {
     const set = workload as ReleaseTarget;
     // Otherwise the cause of the change that is being undone would be copied to the revision.
     return annotated({ ...set, spec: { ...set.spec, template } }, { [CHANGE_CAUSE]: cause });
   }
-  const united = workload as UnitedDeployment;
-  const { key, title } = subsets.subsetKind;
-  if (!united.spec.template?.[key])
-    throw new Error(
-      `revision ${number} has a ${title} for each subset, so going back would delete the present workloads and their pods; to do that, apply its manifest`,
-    );
+  const [united, { key }] = [workload as UnitedDeployment, subsets.subsetKind];
   const returned = { ...united, spec: { ...united.spec, template: { [key]: withoutUnset(subsets.template, key) } } };
   return returned;
+}
+
+/** For a workload with no Rollout: the revision that an undo puts back, or why it puts back none. */
+export function ownDestination(
+  target: Target,
+  workload: KubeObject,
+  all: readonly Revision[],
+  toRevision?: number,
+): Revision | Objection {
+  const [title, { metadata }] = [titleOf(target), workload];
+  // Kubernetes records no revision for a paused Deployment, so its present template would be lost.
+  if (target.type.counts?.(workload).paused && target.type === DEPLOYMENT)
+    return { message: `${title} is paused; first run ${hint(metadata, "rollout resume", target)}` };
+  const to = all.findLast(({ number, current }) => (toRevision ? number === toRevision : !current));
+  const missing = toRevision ? `revision ${toRevision}` : "earlier revision to go back to";
+  if (!to) return { message: `${title} has no ${missing}; see ${hint(metadata, "rollout history", target)}` };
+  if (to.current) return { message: `Already on revision ${to.number}.`, already: true };
+  const subsetKind = to.subsets?.subsetKind;
+  if (subsetKind && !(workload as UnitedDeployment).spec.template?.[subsetKind.key])
+    return {
+      message: `revision ${to.number} has a ${subsetKind.title} for each subset, so going back would delete the present workloads and their pods; to do that, apply its manifest`,
+    };
+  return to;
+}
+
+/** One attempt, for a workload with no Rollout. */
+export async function returnOwnTo(
+  access: Access,
+  target: Target,
+  before: KubeObject,
+  to: Revision | Objection,
+): Promise<Change> {
+  const resource = resourceOf(target.type);
+  if ("message" in to) return declined(resource, before, to);
+  const written = await changeObject(access, resource, { before, after: returnedTo(to, before) }, UNDO_FIELD_MANAGER);
+  const paused = target.type.counts?.(before).paused ? " Its update is paused." : "";
+  return { ...written, resource, message: `${titleOf(target)} has the template of revision ${to.number}.${paused}` };
 }
 
 /** Goes to `toRevision` or, as in kubectl, to the revision before the present one if that is absent or 0. */
@@ -80,18 +112,7 @@ export function undoWorkload(access: Access, target: Target, options: UndoOption
     const before = await readToChange(access, target);
     const release = await releaseOf(access, target, before);
     if (release) return undoRelease(access, release, { ...options, toRevision });
-    const [title, resource, paused] = [titleOf(target), resourceOf(target.type), target.type.counts?.(before).paused];
-    // Kubernetes records no revision for a paused Deployment, so its present template would be lost.
-    if (paused && target.type === DEPLOYMENT)
-      throw new Error(`${title} is paused; first run ${hint(access, "rollout resume", target)}`);
-    const all = await ownHistory(access, target, before);
-    const to = all.findLast(({ number, current }) => (toRevision ? number === toRevision : !current));
-    const missing = toRevision ? `revision ${toRevision}` : "earlier revision to go back to";
-    if (!to) throw new Error(`${title} has no ${missing}; see ${hint(access, "rollout history", target)}`);
-    if (to.current)
-      return { resource, object: before, changed: false, warnings: [], message: `Already on revision ${to.number}.` };
-    const written = await changeObject(access, resource, { before, after: returnedTo(to, before) }, UNDO_FIELD_MANAGER);
-    const message = `${title} has the template of revision ${to.number}.${paused ? " Its update is paused." : ""}`;
-    return { ...written, resource, message };
+    const to = ownDestination(target, before, await ownHistory(access, target, before), toRevision);
+    return returnOwnTo(access, target, before, to);
   });
 }

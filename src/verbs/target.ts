@@ -1,9 +1,9 @@
 /** Finding a workload, and the Rollout through which it is steered. */
 import { holdOf } from "#api/rollout/hold";
 import { ROLLOUT_LABEL } from "#api/rollout/keys";
-import { ROLLOUTS } from "#api/rollout/schema";
+import { ROLLOUTS, type Rollout } from "#api/rollout/schema";
 import { UNITED_DEPLOYMENTS } from "#api/united-deployment/schema";
-import { orphanedRelease, type Release } from "#features/rollout/commands";
+import { type Objection, orphanedRelease, type Release } from "#features/rollout/commands";
 import type { ReleaseTarget } from "#features/rollout/kinds/kind";
 import type { Access } from "#kube/client/change";
 import { hasCode } from "#kube/errors";
@@ -27,7 +27,12 @@ export function wordFor({ type, name }: Target): string {
   return `${kind.toLowerCase()}${/^(StatefulSet|DaemonSet)$/.test(kind) ? `.${group}` : ""}/${name}`;
 }
 
-export function hint({ namespace }: Access, verb: string, target: Target, flags = ""): string {
+export function hint(
+  { namespace }: Pick<KubeObject["metadata"], "namespace">,
+  verb: string,
+  target: Target,
+  flags = "",
+): string {
   return `\`trimtab ${verb} ${wordFor(target)} -n ${namespace}${flags}\``;
 }
 
@@ -39,13 +44,18 @@ export async function readWorkload({ client, namespace }: Access, target: Target
 }
 
 /** For a verb that changes the spec, which the workload's UnitedDeployment would put back. */
+export function whyNotChange(target: Target, workload: KubeObject): Objection | undefined {
+  const owner = controllerOf(workload);
+  if (owner?.kind !== UNITED_DEPLOYMENTS.kind) return undefined;
+  return {
+    message: `${titleOf(target)} is a subset of UnitedDeployment ${owner.name}, which decides its spec; name uniteddeployment/${owner.name}`,
+  };
+}
+
 export async function readToChange(access: Access, target: Target): Promise<KubeObject> {
   const workload = await readWorkload(access, target);
-  const owner = controllerOf(workload);
-  if (owner?.kind === UNITED_DEPLOYMENTS.kind)
-    throw new Error(
-      `${titleOf(target)} is a subset of UnitedDeployment ${owner.name}, which decides its spec; name uniteddeployment/${owner.name}`,
-    );
+  const objection = whyNotChange(target, workload);
+  if (objection) throw new Error(objection.message);
   return workload;
 }
 
@@ -65,15 +75,10 @@ export function refersTo(reference: Reference | undefined, { type, name }: Targe
   return referenceKey("", reference ?? {}) === referenceKey("", referenceTo(resourceOf(type), { name }));
 }
 
-/** The Rollout that manages the workload, or that still holds it although it is disabled or gone. */
-export async function releaseOf(access: Access, target: Target, object: KubeObject): Promise<Release | undefined> {
+/** Of the namespace's Rollouts, the one that manages the workload, or that still holds it although it is disabled or gone. */
+export function releaseAmong(rollouts: readonly Rollout[], target: Target, object: KubeObject): Release | undefined {
   const [kind, workload] = [releaseKindOf(target.type), object as ReleaseTarget];
   if (!kind) return undefined;
-  const rollouts = await listServed(access, ROLLOUTS).catch((error: unknown) => {
-    // A Rollout labels its workload, so nobody needs the right to list Rollouts for a workload that has none.
-    if (hasCode(error, 403) && !workload.metadata.labels?.[ROLLOUT_LABEL.workloadType]) return [];
-    throw error;
-  });
   const holder = holdOf(workload)?.rollout;
   const naming = rollouts.filter(({ spec }) => refersTo(spec?.workloadRef, target));
   const rollout =
@@ -81,6 +86,16 @@ export async function releaseOf(access: Access, target: Target, object: KubeObje
     naming.find(({ metadata }) => metadata.name === holder);
   if (rollout) return { rollout, kind, workload };
   return holder === undefined ? undefined : orphanedRelease(kind, workload, holder);
+}
+
+export async function releaseOf(access: Access, target: Target, workload: KubeObject): Promise<Release | undefined> {
+  if (!releaseKindOf(target.type)) return undefined;
+  const rollouts = await listServed(access, ROLLOUTS).catch((error: unknown) => {
+    // A Rollout labels its workload, so nobody needs the right to list Rollouts for a workload that has none.
+    if (hasCode(error, 403) && !workload.metadata.labels?.[ROLLOUT_LABEL.workloadType]) return [];
+    throw error;
+  });
+  return releaseAmong(rollouts, target, workload);
 }
 
 /** The workload's Rollout, if one acts on it. */

@@ -26,19 +26,15 @@ export const declare: Declare = (command, invocation) => {
     .option("--strict", "fail on warnings too")
     .addHelpText("after", HELP)
     .action(async (options: Options) => {
-      const [{ readDocuments, describeRemark }, { checkDocuments }, { assumedSettings }] = await Promise.all([
+      const [{ readDocuments, describeRemark }, { checkInput }, { assumedSettings }] = await Promise.all([
         import("#inspect/manifests/documents"),
         import("#inspect/check/check"),
         import("#inspect/cluster/installation"),
       ]);
       const settings = assumedSettings(options.featureGates, { "allow-privileged": options.allowPrivileged });
-      const { documents, remarks } = await readDocuments(options, invocation.in);
-      const { remarks: found, checked } = checkDocuments(documents, settings);
-      const problems = [...remarks, ...found].sort(
-        (a, b) => a.file.localeCompare(b.file) || a.line - b.line || a.column - b.column,
-      );
+      const result = { ...checkInput(await readDocuments(options, invocation.in), settings), note: LIMIT };
+      const { problems } = result;
       const errors = problems.filter(({ severity }) => severity === "error").length;
-      const result = { problems, checked, skipped: documents.length - checked, note: LIMIT };
       const others = result.skipped > 0 ? ` and passed over ${counted(result.skipped, "other")}` : "";
       print(invocation, options, result, () => [
         ...problems.map((problem) => describeRemark(problem)),

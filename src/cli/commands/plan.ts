@@ -1,4 +1,5 @@
 import { Option } from "commander";
+import { MOST_WAVES } from "#inspect/plan/limits";
 import { wholeNumber } from "#manager/process/flags";
 import { type ClusterOptions, withCluster, withClusterOptions } from "../cluster.ts";
 import type { Declare } from "../invocation.ts";
@@ -20,14 +21,14 @@ Examples:
 export const declare: Declare = (command, invocation) => {
   withOutput(withClusterOptions(withFiles(command)))
     .addOption(new Option("--fail-on <what>", "exit with 2 if any pod would be recreated").choices(["recreate"]))
-    .option("--max-waves <count>", "where to cut the forecast off", wholeNumber, 500)
+    .option("--max-waves <count>", "where to cut the forecast off", wholeNumber, MOST_WAVES)
     .addHelpText("after", HELP)
     .action(async (options: Options) => {
       const [{ readManifests }, { forecast }, { schemaErrors }, { planLines }, { isUndecided }] = await Promise.all([
         import("#inspect/manifests/documents"),
         import("#inspect/plan/forecast"),
         import("#inspect/check/check"),
-        import("../render/forecast.ts"),
+        import("#inspect/plan/text"),
         import("#inspect/plan/report"),
       ]);
       // A misspelt kind would otherwise pass for someone else's, and a misspelt field for no change.

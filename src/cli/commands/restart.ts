@@ -4,17 +4,16 @@ import { targetIn } from "#api/restart/stop";
 import { createObject } from "#kube/client/change";
 import { FIELD_MANAGER } from "#kube/client/client";
 import type { IntOrPercent } from "#kube/int-or-percent";
-import { some } from "#kube/lists";
 import { PODS } from "#kube/resource";
 import { parseDuration, sleep, systemClock } from "#kube/time";
 import { VERB_KINDS } from "#verbs/kinds";
 import type { Session } from "#verbs/poll";
-import { failureOf, MANAGER_GRACE, type RequestOptions, requestFor } from "#verbs/restart/request";
+import { reportOf } from "#verbs/restart/report";
+import { DEADLINE_SECONDS, failureOf, MANAGER_GRACE, type RequestOptions, requestFor } from "#verbs/restart/request";
 import { restartWorkload } from "#verbs/restart/restart";
-import { type Target, titleOf } from "#verbs/target";
+import type { Target } from "#verbs/target";
 import { type ClusterOptions, kindsCalled, parseTarget, withCluster, withClusterOptions } from "../cluster.ts";
 import type { Declare, Invocation } from "../invocation.ts";
-import { counted } from "../render/output.ts";
 import { objectsOf, suggesting } from "../suggestions.ts";
 import type { Printing, Selecting, Writing } from "../workloads.ts";
 import {
@@ -113,17 +112,10 @@ async function restartAll(session: Session, target: Target, options: Options, in
     ...requestOptionsOf(options),
     maxUnavailable: options.maxUnavailable,
   });
-  const { restarted, skipped, refused, limits } = result;
-  const pods = `${counted(restarted.length, "pod")} of ${titleOf(target)}`;
-  progress(
-    dryRun ? `Would restart ${pods}, within ${limits.join(" and ")}.${dryRunNote(session)}` : `Restarted ${pods}.`,
-  );
-  if (skipped.length > 0) progress(`Left out, since a container is not running: ${some(skipped)}.`);
+  const { summary, leftOut, failures } = reportOf(target, result, dryRun !== undefined);
+  for (const line of [summary + dryRunNote(session), ...leftOut]) progress(line);
   if (options.output !== "text") printData(invocation, options.output, result);
-  if (refused.length > 0)
-    throw new Error(refused.map(({ pod, message }) => `pod ${pod} was refused: ${message}`).join("\n"));
-  if (restarted.length === 0 && skipped.length > 0)
-    throw new Error(`no pod of ${titleOf(target)} has containers that run`);
+  if (failures.length > 0) throw new Error(failures.join("\n"));
 }
 
 /** A bare name is a pod's, even if it is also a kind's. */
@@ -149,7 +141,12 @@ export const declare: Declare = (command, invocation) => {
       "how many pods may be down, such as 2 or 25% (default: the workload's)",
       podsOrPercent,
     )
-    .option("--timeout <duration>", "give up on a pod, or on waiting for room, after this long", seconds, 300)
+    .option(
+      "--timeout <duration>",
+      "give up on a pod, or on waiting for room, after this long",
+      seconds,
+      DEADLINE_SECONDS,
+    )
     .option("--no-wait", "for a pod: return once the request is accepted")
     .addOption(spelled("--wait=false", "the same", { wait: false }).hideHelp())
     .addHelpText(

@@ -3,6 +3,8 @@ import { type Command, Option } from "commander";
 import type { Invocation } from "../invocation.ts";
 import { printable } from "./printable.ts";
 
+export { counted } from "#kube/lists";
+
 /** The exit code of a command that ran and found something. 1 means that it could not run. */
 export const FOUND = 2;
 
@@ -44,8 +46,4 @@ export function print<Result extends object>(
       .map((line) => `${printable(line)}\n`)
       .join(""),
   );
-}
-
-export function counted(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }

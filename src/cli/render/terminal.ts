@@ -1,7 +1,8 @@
 import { styleText } from "node:util";
 import { createLogUpdate } from "log-update";
-import stringWidth from "string-width";
 import type { Invocation } from "../invocation.ts";
+
+export { table } from "#inspect/table";
 
 export type Style = "bold" | "dim" | "green" | "yellow" | "red" | "cyan";
 export type Paint = (style: Style, text: string) => string;
@@ -13,19 +14,6 @@ export function isInteractive({ out, env }: Invocation): boolean {
 export function painter(invocation: Invocation): Paint {
   const coloured = isInteractive(invocation) && !invocation.env.NO_COLOR;
   return (style, text) => (coloured ? styleText(style, text, { validateStream: false }) : text);
-}
-
-/** Lines with aligned columns. Cells may be painted already. */
-export function table(rows: readonly (readonly string[])[]): string[] {
-  const widths = (rows[0] ?? []).map((_, column) =>
-    rows.reduce((widest, row) => Math.max(widest, stringWidth(row[column] ?? "")), 0),
-  );
-  return rows.map((row) =>
-    row
-      .map((cell, column) => cell + " ".repeat((widths[column] ?? 0) - stringWidth(cell)))
-      .join("  ")
-      .trimEnd(),
-  );
 }
 
 export interface Frame {

@@ -1,4 +1,7 @@
-/** The commands that steer a release, for the CLI and for anything else that steers. Each says what it did. */
+/**
+ * The commands that steer a release, for the CLI and for anything else that steers. Each says what it did. Those that take a
+ * `Release` are one attempt, which fails with 409 if what it writes has changed since it was read.
+ */
 import { ADOPTED, holdOf, isGoingBack } from "#api/rollout/hold";
 import { RETURN_TO, ROLLED_BACK, ROLLOUT_ANNOTATION, ROLLOUT_LABEL, UNDO_FIELD_MANAGER } from "#api/rollout/keys";
 import {
@@ -10,7 +13,7 @@ import {
   steering,
   wasRolledBack,
 } from "#api/rollout/schema";
-import { type Access, changeObject, retryingConflicts, type Written } from "#kube/client/change";
+import { type Access, changeObject, patchObject, retryingConflicts, type Written } from "#kube/client/change";
 import { type Client, FIELD_MANAGER } from "#kube/client/client";
 import { findCondition } from "#kube/conditions";
 import { hasCode } from "#kube/errors";
@@ -45,12 +48,16 @@ async function readRollout({ client, namespace }: Access, name: string): Promise
   return rollout;
 }
 
+export function noWorkload({ spec: { workloadRef } }: Rollout): string {
+  return `${workloadRef.kind} ${workloadRef.name} was not found`;
+}
+
 async function read(access: Access, name: string): Promise<Release> {
   const rollout = await readRollout(access, name);
   const ref = rollout.spec.workloadRef;
   const kind = kindFor(ref);
   const workload = kind && (await access.client.get(kind.resource, { namespace: access.namespace, name: ref.name }));
-  if (!kind || !workload) throw new Error(`${ref.kind} ${ref.name} was not found`);
+  if (!kind || !workload) throw new Error(noWorkload(rollout));
   return { rollout, kind, workload };
 }
 
@@ -86,22 +93,49 @@ export function isCurrent({ status }: Rollout, workload: ReleaseTarget): boolean
 export const APPROVAL: Partial<CanaryStatus> = { currentStepState: "StepReady" };
 
 /** The write is guarded by version, so it can only act on the step that was seen. */
-async function steer({ client }: Access, rollout: Rollout, change: Partial<CanaryStatus>): Promise<void> {
-  const { metadata } = rollout;
-  const body = { metadata: { resourceVersion: metadata.resourceVersion }, status: steering(rollout, change) };
-  await client.patch(ROLLOUTS, metadata, body, { subresource: "status" });
+async function steer(access: Access, before: Rollout, change: Partial<CanaryStatus>, message: string): Promise<Change> {
+  const patch = { status: steering(before, change) };
+  const written = await patchObject(access, ROLLOUTS, { before, patch, subresource: "status" }, FIELD_MANAGER);
+  return { ...written, resource: ROLLOUTS, message };
 }
 
-function runningStep({ rollout, workload }: Release, states: RegExp, wanted: string): CanaryStatus {
-  const { metadata, status } = rollout;
-  const running = states.test(findCondition(status?.conditions, "Progressing")?.reason ?? "");
-  const progress = progressOf(status);
-  if (!running || !progress)
-    throw new Error(`Rollout ${metadata.name} has no ${wanted}: ${status?.message ?? "it has no status"}`);
+async function annotate(access: Access, before: Rollout, annotations: object, message: string): Promise<Change> {
+  const written = await patchObject(access, ROLLOUTS, { before, patch: { metadata: { annotations } } }, FIELD_MANAGER);
+  return { ...written, resource: ROLLOUTS, message };
+}
+
+/** Why a command has nothing to do. */
+export interface Objection {
+  readonly message: string;
+  /** What it asks for holds already, which is no failure. */
+  readonly already?: true;
+}
+
+export function declined(resource: Resource, object: KubeObject, { message, already }: Objection): Change {
+  if (!already) throw new Error(message);
+  return { resource, object, changed: false, warnings: [], message };
+}
+
+/** Reads the release anew for each attempt. */
+async function attempting(
+  access: Access,
+  name: string,
+  attempt: (release: Release) => Promise<Change>,
+): Promise<string> {
+  return (await retryingConflicts(async () => attempt(await read(access, name)))).message;
+}
+
+function hasNo({ metadata, status }: Rollout, wanted: string, why = status?.message ?? "it has no status"): Objection {
+  return { message: `Rollout ${metadata.name} has no ${wanted}: ${why}` };
+}
+
+function whyNotRunning({ rollout, workload }: Release, states: RegExp, wanted: string): Objection | undefined {
+  const running = states.test(findCondition(rollout.status?.conditions, "Progressing")?.reason ?? "");
+  const progress = progressOf(rollout.status);
+  if (!running || !progress) return hasNo(rollout, wanted);
   if (!isCurrent(rollout, workload))
-    throw new Error(`Rollout ${metadata.name} has no ${wanted}: the template has changed, and the release starts over`);
-  if (progress.outdated) throw new Error(`Rollout ${metadata.name} has no ${wanted}: ${status?.message}`);
-  return progress;
+    return hasNo(rollout, wanted, "the template has changed, and the release starts over");
+  return progress.outdated ? hasNo(rollout, wanted) : undefined;
 }
 
 export interface Expected {
@@ -110,63 +144,82 @@ export interface Expected {
   readonly revision?: string;
 }
 
-export function approve(access: Access, name: string, { step, revision }: Expected): Promise<string> {
-  const wanted = "step waiting for approval";
-  return retryingConflicts(async () => {
-    const release = await read(access, name);
-    const { rollout } = release;
-    const progress = runningStep(release, /^(InRolling|Paused)$/, wanted);
-    const { currentStepIndex, currentStepState, canaryRevision } = progress;
-    if (revision !== undefined && !namesRevision(progress, revision))
-      throw new Error(`Rollout ${name} is releasing revision ${canaryRevision}, not ${revision}; nothing was approved`);
-    if (step !== undefined && step !== currentStepIndex)
-      throw new Error(`Rollout ${name} is at step ${currentStepIndex}, not ${step}; nothing was approved`);
-    if (currentStepState === APPROVAL.currentStepState)
-      return `Step ${currentStepIndex} of Rollout ${name} is approved already.`;
-    if (currentStepState !== "StepPaused")
-      throw new Error(`Rollout ${name} has no ${wanted}: ${rollout.status?.message}`);
-    await steer(access, rollout, APPROVAL);
-    return `Step ${currentStepIndex} of Rollout ${name} is approved.${whatRemains(rollout, progress)}`;
-  });
+export function whyNotApprove(release: Release, { step, revision }: Expected = {}): Objection | undefined {
+  const { rollout } = release;
+  const [{ name }, wanted, progress] = [rollout.metadata, "step waiting for approval", progressOf(rollout.status)];
+  const idle = whyNotRunning(release, /^(InRolling|Paused)$/, wanted);
+  if (idle || !progress) return idle;
+  const { currentStepIndex, currentStepState, canaryRevision } = progress;
+  if (revision !== undefined && !namesRevision(progress, revision))
+    return {
+      message: `Rollout ${name} is releasing revision ${canaryRevision}, not ${revision}; nothing was approved`,
+    };
+  if (step !== undefined && step !== currentStepIndex)
+    return { message: `Rollout ${name} is at step ${currentStepIndex}, not ${step}; nothing was approved` };
+  if (currentStepState === APPROVAL.currentStepState)
+    return { message: `Step ${currentStepIndex} of Rollout ${name} is approved already.`, already: true };
+  return currentStepState === "StepPaused" ? undefined : hasNo(rollout, wanted);
 }
 
-function whatRemains(rollout: Rollout, { canaryReplicas, canaryReadyReplicas }: CanaryStatus): string {
+export async function approveRelease(access: Access, release: Release, expected: Expected = {}): Promise<Change> {
+  const [{ rollout }, objection] = [release, whyNotApprove(release, expected)];
+  if (objection) return declined(ROLLOUTS, rollout, objection);
+  const step = `Step ${progressOf(rollout.status)?.currentStepIndex} of Rollout ${rollout.metadata.name}`;
+  return steer(access, rollout, APPROVAL, `${step} is approved.${whatRemains(rollout)}`);
+}
+
+export function approve(access: Access, name: string, expected: Expected): Promise<string> {
+  return attempting(access, name, (release) => approveRelease(access, release, expected));
+}
+
+function whatRemains(rollout: Rollout): string {
   if (rollout.spec.strategy.paused) return ` It goes on after ${rolloutHint("resume", rollout)}.`;
+  const { canaryReplicas = 0, canaryReadyReplicas = 0 } = progressOf(rollout.status) ?? {};
   return canaryReadyReplicas < canaryReplicas ? " It goes on once enough of the new pods are ready." : "";
 }
 
+export function whyNotPromote(release: Release): Objection | undefined {
+  return whyNotRunning(release, /^(Initializing|InRolling|Paused)$/, "steps left to skip");
+}
+
+export async function promoteRelease(access: Access, release: Release): Promise<Change> {
+  const [{ rollout }, objection] = [release, whyNotPromote(release)];
+  if (objection) return declined(ROLLOUTS, rollout, objection);
+  const message = `Rollout ${rollout.metadata.name} skips its remaining steps, once any gates have passed.`;
+  return steer(access, rollout, { promoteFull: true }, message + whatRemains(rollout));
+}
+
 export function promote(access: Access, name: string): Promise<string> {
-  return retryingConflicts(async () => {
-    const release = await read(access, name);
-    const progress = runningStep(release, /^(Initializing|InRolling|Paused)$/, "steps left to skip");
-    await steer(access, release.rollout, { promoteFull: true });
-    return `Rollout ${name} skips its remaining steps, once any gates have passed.${whatRemains(release.rollout, progress)}`;
-  });
+  return attempting(access, name, (release) => promoteRelease(access, release));
+}
+
+/** Without `all` of the revisions, it takes the stable one to exist. */
+export function whyNotAbort({ rollout, workload }: Release, all?: readonly HistoryEntry[]): Objection | undefined {
+  const [{ name }, hold, progress] = [rollout.metadata, holdOf(workload), progressOf(rollout.status)];
+  if (hold?.rejected)
+    return { message: `Rollout ${name} is rolled back already: ${hold.rejected.message}.`, already: true };
+  const reason = findCondition(rollout.status?.conditions, "Progressing")?.reason ?? "";
+  if (!hold || !progress || !/^(Initializing|InRolling|Paused|Finalising)$/.test(reason))
+    return hasNo(rollout, "release to abort");
+  if (!isCurrent(rollout, workload))
+    return { message: `Rollout ${name} has yet to begin the release of the present template; try again in a moment` };
+  if (hold.unchanged || progress.podTemplateHash === hold.stable)
+    return hasNo(rollout, "release to abort", "the workload has its stable template");
+  if (all && !all.some(({ stable }) => stable))
+    return { message: `the stable revision of Rollout ${name} no longer exists; apply a template that works` };
+  return undefined;
+}
+
+export async function abortRelease(access: Access, release: Release): Promise<Change> {
+  const { rollout } = release;
+  const objection = whyNotAbort(release) ?? whyNotAbort(release, await historyOf(access, release));
+  if (objection) return declined(ROLLOUTS, rollout, objection);
+  const message = `Rollout ${rollout.metadata.name} is being rolled back. The workload keeps its template, and stays held.`;
+  return steer(access, rollout, { abort: true }, message);
 }
 
 export function abort(access: Access, name: string): Promise<string> {
-  return retryingConflicts(async () => {
-    const release = await read(access, name);
-    const { rollout, workload } = release;
-    const hold = holdOf(workload);
-    if (hold?.rejected) return `Rollout ${name} is rolled back already: ${hold.rejected.message}.`;
-    const progress = progressOf(rollout.status);
-    const reason = findCondition(rollout.status?.conditions, "Progressing")?.reason ?? "";
-    if (!hold || !progress || !/^(Initializing|InRolling|Paused|Finalising)$/.test(reason))
-      throw new Error(`Rollout ${name} has no release to abort: ${rollout.status?.message ?? "it has no status"}`);
-    if (!isCurrent(rollout, workload))
-      throw new Error(`Rollout ${name} has yet to begin the release of the present template; try again in a moment`);
-    if (hold.unchanged || progress.podTemplateHash === hold.stable)
-      throw new Error(`Rollout ${name} has no release to abort: the workload has its stable template`);
-    if (!(await historyOf(access, release)).some(({ stable }) => stable))
-      throw new Error(`the stable revision of Rollout ${name} no longer exists; apply a template that works`);
-    await steer(access, rollout, { abort: true });
-    return `Rollout ${name} is being rolled back. The workload keeps its template, and stays held.`;
-  });
-}
-
-async function annotate({ client }: Access, { metadata }: Rollout, annotations: object): Promise<void> {
-  await client.patch(ROLLOUTS, metadata, { metadata: { resourceVersion: metadata.resourceVersion, annotations } });
+  return attempting(access, name, (release) => abortRelease(access, release));
 }
 
 /** A value that the annotation has never had. */
@@ -174,22 +227,31 @@ function nextRetry({ metadata }: Rollout): object {
   return { [ROLLOUT_ANNOTATION.retry]: digest([metadata.uid, metadata.resourceVersion]) };
 }
 
+export function whyNotRetry({ rollout, workload }: Release): Objection | undefined {
+  return !holdOf(workload)?.rejected || rollout.spec.disabled ? hasNo(rollout, "rolled-back release") : undefined;
+}
+
+export async function retryRelease(access: Access, release: Release): Promise<Change> {
+  const [{ rollout }, objection] = [release, whyNotRetry(release)];
+  if (objection) return declined(ROLLOUTS, rollout, objection);
+  const when = restsRolledBack(rollout) ? "" : ", once its pods are back";
+  return annotate(
+    access,
+    rollout,
+    nextRetry(rollout),
+    `Rollout ${rollout.metadata.name} starts the same revision again${when}.`,
+  );
+}
+
 export function retry(access: Access, name: string): Promise<string> {
-  return retryingConflicts(async () => {
-    const { rollout, workload } = await read(access, name);
-    if (!holdOf(workload)?.rejected || rollout.spec.disabled)
-      throw new Error(`Rollout ${name} has no rolled-back release: ${rollout.status?.message ?? "it has no status"}`);
-    await annotate(access, rollout, nextRetry(rollout));
-    return `Rollout ${name} starts the same revision again${restsRolledBack(rollout) ? "" : ", once its pods are back"}.`;
-  });
+  return attempting(access, name, (release) => retryRelease(access, release));
 }
 
 export function override(access: Access, name: string, { revision }: Pick<Expected, "revision"> = {}): Promise<string> {
-  return retryingConflicts(async () => {
-    const { rollout, workload } = await read(access, name);
+  return attempting(access, name, async ({ rollout, workload }) => {
     const [hold, progress] = [holdOf(workload), progressOf(rollout.status)];
     if (!hold || !progress || !isCurrent(rollout, workload) || isGoingBack(hold))
-      throw new Error(`Rollout ${name} has no release to override: ${rollout.status?.message ?? "it has no status"}`);
+      throw new Error(hasNo(rollout, "release to override").message);
     const { canaryRevision } = progress;
     if (revision !== undefined && !namesRevision(progress, revision))
       throw new Error(
@@ -197,8 +259,8 @@ export function override(access: Access, name: string, { revision }: Pick<Expect
       );
     // An override starts a rolled-back revision once. After an abort, it takes a retry.
     const again = hold.rejected && nextRetry(rollout);
-    await annotate(access, rollout, { [ROLLOUT_ANNOTATION.override]: canaryRevision, ...again });
-    return `The gates of Rollout ${name} only observe revision ${canaryRevision}${again ? ", which starts again" : ""}.`;
+    const message = `The gates of Rollout ${name} only observe revision ${canaryRevision}${again ? ", which starts again" : ""}.`;
+    return annotate(access, rollout, { [ROLLOUT_ANNOTATION.override]: canaryRevision, ...again }, message);
   });
 }
 
@@ -286,20 +348,37 @@ function alreadyThere({ rollout, workload }: Release, { number, stable }: Histor
   return `${going}, in steps. To skip them, run ${skip}.`;
 }
 
-/** One attempt, which fails with 409 if the workload has changed since it was read. */
-export async function undoRelease(access: Access, release: Release, { toRevision, now }: UndoOptions): Promise<Change> {
+/** The revision that an undo puts back, or why it puts back none. */
+export function undoDestination(
+  release: Release,
+  all: readonly HistoryEntry[],
+  { toRevision, now }: UndoOptions = {},
+): HistoryEntry | Objection {
   const { rollout, kind, workload } = release;
-  const { resource } = kind;
-  const subject = `${resource.kind} ${workload.metadata.name}`;
-  const to = destination(release, await historyOf(access, release), toRevision);
+  const to = destination(release, all, toRevision);
   const missing = toRevision === undefined ? "earlier revision to go back to" : `revision ${toRevision}`;
-  if (!to) throw new Error(`${subject} has no ${missing}; see ${rolloutHint("history", rollout)}`);
+  if (!to)
+    return {
+      message: `${kind.resource.kind} ${workload.metadata.name} has no ${missing}; see ${rolloutHint("history", rollout)}`,
+    };
   const hold = holdOf(workload);
   const hurries = now && isInRelease(workload) && !(hold && isGoingBack(hold));
-  if (to.current && !hurries) {
-    const message = alreadyThere(release, to, toRevision !== undefined);
-    return { resource, object: workload, changed: false, warnings: [], message };
-  }
+  return to.current && !hurries ? { message: alreadyThere(release, to, toRevision !== undefined), already: true } : to;
+}
+
+export async function undoRelease(access: Access, release: Release, options: UndoOptions): Promise<Change> {
+  return returnTo(access, release, undoDestination(release, await historyOf(access, release), options), options);
+}
+
+export async function returnTo(
+  access: Access,
+  { rollout, kind, workload }: Release,
+  to: HistoryEntry | Objection,
+  { now }: UndoOptions = {},
+): Promise<Change> {
+  const { resource } = kind;
+  if ("message" in to) return declined(resource, workload, to);
+  const subject = `${resource.kind} ${workload.metadata.name}`;
   // If the workload has a rollout-id, only a new id starts a release. Undo keeps the id, so it runs with no steps.
   const atOnce = now || (!isInRelease(workload) && annotationOf(workload, ROLLOUT_LABEL.rolloutId) !== undefined);
   const returned = { ...workload, spec: { ...workload.spec, template: to.template } };

@@ -7,7 +7,7 @@ import { referenceTo } from "#workload/owners/controllers";
 import { conditionFact, type Fact, type Inspector } from "#workload/status/inspector";
 import { HEALTHY } from "./batch/min-ready-report.ts";
 import { APPROVAL } from "./commands.ts";
-import { isGateWait } from "./gates/verdict.ts";
+import { GATE_FAILED, isGateWait } from "./gates/verdict.ts";
 import { asWritten, releaseOf, releaseUnder } from "./inspect/forecast.ts";
 import { afterRollback, clearedRuns, gatesAhead } from "./inspect/gate-forecast.ts";
 import { factsOfRun, gateInspectors } from "./inspect/gate-kinds.ts";
@@ -57,6 +57,7 @@ const rolloutInspector: Inspector<Rollout> = {
     gatesAhead,
     afterRollback,
     judging: { isWait: isGateWait, pass: clearedRuns },
+    stops: { failedGate: GATE_FAILED, rolledBack: ROLLED_BACK },
     aftermath: idealNetwork,
     pauses: {
       approval: AWAITING_APPROVAL,

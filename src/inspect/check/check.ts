@@ -6,7 +6,7 @@ import type { KubeObject } from "#kube/objects";
 import { type Problem } from "#kube/problem";
 import type { Findings } from "#runtime/admission/webhook";
 import type { Settings } from "#runtime/context";
-import type { Document, Remark } from "../manifests/documents.ts";
+import type { Document, Input, Remark } from "../manifests/documents.ts";
 import { identify } from "./identify.ts";
 import { metadataProblems, nativeNameProblems } from "./names.ts";
 import { admissionOffline, asDecoded, SCHEMAS } from "./offline.ts";
@@ -89,4 +89,16 @@ export function checkDocuments(
     return [...remarksOn(document, "error", problems), ...remarksOn(document, "warning", [...suspicions, ...others])];
   });
   return { remarks, checked };
+}
+
+/** What reading and checking have found, in the order of the input. */
+export function checkInput(
+  { documents, remarks }: Input,
+  settings: Settings,
+): { problems: Remark[]; checked: number; skipped: number } {
+  const { remarks: found, checked } = checkDocuments(documents, settings);
+  const problems = [...remarks, ...found].sort(
+    (a, b) => a.file.localeCompare(b.file) || a.line - b.line || a.column - b.column,
+  );
+  return { problems, checked, skipped: documents.length - checked };
 }

@@ -81,49 +81,63 @@ function unpack(file: string, value: unknown, locate: Parsed["locate"], list?: J
   return [{ file, object: { ...object, apiVersion, kind }, locate }];
 }
 
-/** A file that cannot be parsed becomes a remark, and the others are still read. */
-export async function readDocuments(
-  { filename, recursive }: Files,
-  stdin: Readable,
-): Promise<{ documents: Document[]; remarks: Remark[] }> {
-  const found: (Document | Remark)[][] = [];
-  for (const path of (await Promise.all(filename.map((each) => filesAt(each, recursive)))).flat()) {
-    const file = path === STDIN ? "<stdin>" : path;
-    try {
-      for (const { value, locate, repeats } of parseDocuments(
-        await textOf(path === STDIN ? stdin : createReadStream(path)),
-      )) {
-        const twice = repeats.map(
-          ({ key, ...at }): Remark => ({
-            file,
-            ...at,
-            severity: "warning",
-            message: `"${key}" is given twice, and this one counts`,
-          }),
-        );
-        found.push(unpack(file, value, locate), twice);
-      }
-    } catch (error) {
-      if (!(error instanceof Unreadable)) throw error;
-      found.push([{ file, ...error.position, severity: "error", message: error.message }]);
-    }
+export interface Input {
+  readonly documents: readonly Document[];
+  readonly remarks: readonly Remark[];
+}
+
+/** What cannot be parsed becomes a remark. */
+async function contentOf(file: string, stream: Readable): Promise<(Document | Remark)[]> {
+  try {
+    return parseDocuments(await textOf(stream)).flatMap(({ value, locate, repeats }) => {
+      const twice = repeats.map(
+        ({ key, ...at }): Remark => ({
+          file,
+          ...at,
+          severity: "warning",
+          message: `"${key}" is given twice, and this one counts`,
+        }),
+      );
+      return [...unpack(file, value, locate), ...twice];
+    });
+  } catch (error) {
+    if (!(error instanceof Unreadable)) throw error;
+    return [{ file, ...error.position, severity: "error", message: error.message }];
   }
-  const all = found.flat();
+}
+
+function inputOf(all: readonly (Document | Remark)[]): Input {
   // An empty pipe usually means that whatever fed it has failed.
   if (all.length === 0) throw new Error("there is no object in the input");
   return { documents: all.filter((each) => "locate" in each), remarks: all.filter((each) => "severity" in each) };
 }
 
+/** `file` is only what remarks call it. */
+export async function readStream(file: string, stream: Readable): Promise<Input> {
+  return inputOf(await contentOf(file, stream));
+}
+
+/** A file that cannot be parsed does not keep the others from being read. */
+export async function readDocuments({ filename, recursive }: Files, stdin: Readable): Promise<Input> {
+  const found: (Document | Remark)[][] = [];
+  for (const path of (await Promise.all(filename.map((each) => filesAt(each, recursive)))).flat())
+    found.push(await (path === STDIN ? contentOf("<stdin>", stdin) : contentOf(path, createReadStream(path))));
+  return inputOf(found.flat());
+}
+
 /** All or nothing. */
-export async function readManifests(
-  files: Files,
-  stdin: Readable,
-  vet: (document: Document) => Remark[],
-): Promise<Manifest[]> {
-  const { documents, remarks } = await readDocuments(files, stdin);
+export function manifestsOf({ documents, remarks }: Input, vet: (document: Document) => Remark[]): Manifest[] {
   const error = [...remarks, ...documents.flatMap(vet)].find(({ severity }) => severity === "error");
   if (error) throw new Error(describeRemark(error, false));
   return documents.map(
     ({ object }) => ({ ...object, metadata: isObject(object.metadata) ? object.metadata : {} }) as unknown as Manifest,
   );
+}
+
+export async function readManifests(
+  files: Files,
+  stdin: Readable,
+  vet: (document: Document) => Remark[],
+): Promise<Manifest[]> {
+  return manifestsOf(await readDocuments(files, stdin), vet);
 }

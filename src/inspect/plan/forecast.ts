@@ -4,7 +4,7 @@ import { differences, jsonEqual } from "#kube/json";
 import { type KubeObject, keyOf, type Manifest } from "#kube/objects";
 import { describeProblem } from "#kube/problem";
 import { splitApiVersion } from "#kube/resource";
-import type { Workers } from "#runtime/context";
+import type { Settings, Workers } from "#runtime/context";
 import type { Subject } from "#runtime/telemetry/events";
 import { type Replicated } from "#workload/owners/controllers";
 import { nearMisses } from "#workload/safety/settings";
@@ -80,29 +80,33 @@ function suspicionsOf(manifest: Manifest): string[] {
   return found.map((problem) => `${kind} ${metadata.name}: ${describeProblem(problem)}`);
 }
 
-export async function forecast(
+/** Kubernetes' own controllers are in no dry run. */
+function isSimulated(subject: Subject): boolean {
+  return !isNative(subject.resource) && !targetKeyOf(subject)?.startsWith("apps/");
+}
+
+function copyOf(
   client: Client,
-  given: readonly Manifest[],
-  namespace: string,
-  mostWaves: number,
+  settings: Settings,
+  namespaces: readonly string[] | undefined,
   workers?: Workers,
-): Promise<Forecast> {
-  const { settings, warnings } = await findInstallation(client);
-  const placed = given.map((manifest) => {
-    const resource = resourceOf(manifest);
-    const own = resource?.namespaced === false ? undefined : (manifest.metadata.namespace ?? namespace);
-    return { resource, manifest: { ...manifest, metadata: { ...manifest.metadata, namespace: own } } };
-  });
-  const known = placed.filter(({ resource }) => resource);
-  const everywhere = known.some(({ resource }) => resource && !resource.namespaced && inspectorOf(resource).updates);
-  const namespaces = [...new Set(known.flatMap(({ manifest }) => manifest.metadata.namespace ?? []))];
+): ClusterCopy {
   // No node agent pulls in a dry run, and pulling ahead changes only when a pod is updated.
   const gates = {
     ...settings.gates,
     PreDownloadImageForInPlaceUpdate: false,
     PreDownloadImageForDaemonSetUpdate: false,
   };
-  const cluster = new ClusterCopy(client, { ...settings, gates, workers }, everywhere ? undefined : namespaces);
+  return new ClusterCopy(client, { ...settings, gates, workers }, namespaces);
+}
+
+/** Stores those of the subjects that are `changed` in the copy, and runs the controllers from there. */
+async function playOut(
+  cluster: ClusterCopy,
+  subjects: readonly AppliedManifest[],
+  changed: readonly AppliedManifest[],
+  mostWaves: number,
+): Promise<Omit<Forecast, "skipped">> {
   const dryRun = new DryRun(cluster);
   const nativeEdits: (Subject & { readonly old: Specified })[] = [];
   const retemplated = new Map<string, Subject>();
@@ -115,26 +119,6 @@ export async function forecast(
       retemplated.set(ownerKey(edit), edit);
   });
 
-  const staged = known.map(
-    ({ resource, manifest }) => resource && targetKeyOf({ resource, object: manifest as unknown as KubeObject }),
-  );
-  const isStaged = async (owner: Subject): Promise<boolean> =>
-    staged.includes(ownerKey(owner)) ||
-    (await cluster.decide(({ view }) => RELEASE_KINDS.some((kind) => kind.policyFor(owner, view)))) ||
-    isRolledBack(client, owner);
-  const input = placed.flatMap(({ resource, manifest }) =>
-    resource ? { resource, object: manifest as unknown as KubeObject } : [],
-  );
-  const subjects: AppliedManifest[] = [];
-  const skipped: string[] = [];
-  for (const { resource, manifest } of placed) {
-    const owner = resource && { resource, object: manifest as unknown as KubeObject };
-    const isOurs = owner && (!isNative(resource) || (await isStaged(owner)));
-    const taken = owner ? isOurs && resource : await namedResource(cluster, input, manifest);
-    if (taken) subjects.push(await subjectOf({ client, cluster, settings, all: given }, taken, manifest));
-    else skipped.push(`${manifest.kind} ${manifest.metadata.name}`);
-  }
-  const changed = subjects.filter(isChanged);
   for (const { resource, old, object } of changed) {
     cluster.isAbout(resource);
     if (old) cluster.learn(resource, old);
@@ -182,7 +166,6 @@ export async function forecast(
     const [declared = [], native = []] = effect === "ends" && returned ? [] : byTemplate;
     const own = [...declared, ...recreated, ...native];
     const because = own.length > 0 ? [...new Set(own)] : ofRelease;
-    const simulated = !isNative(resource) && !target?.startsWith("apps/");
     const withheld = [...retemplated.values()]
       .filter((owner) => complete && concerns({ owner }))
       .flatMap((owner) => withheldFrom(cluster, owner, touches));
@@ -198,24 +181,82 @@ export async function forecast(
       ...foreseen,
       holds: obstaclesOf(dryRun.holds.filter(concerns), touches),
       unfinished:
-        complete && simulated && waves.length + Number(old !== undefined) > 0
+        complete && isSimulated(subject) && waves.length + Number(old !== undefined) > 0
           ? obstaclesOf(dryRun.remaining.filter(concerns), touches)
           : [],
     };
   }
   return {
     objects: subjects.map(outcomeOf),
-    skipped,
     complete: ended && oversized.length === 0,
     assumptions: [...early.values()].some(({ gates }) => gates) ? [...ASSUMPTIONS, GATES_PASS] : ASSUMPTIONS,
-    warnings: [
-      ...warnings,
-      ...cluster.warnings,
-      ...given.flatMap(suspicionsOf),
-      ...oversized.map(
-        ({ resource, object }) =>
-          `${resource.kind} ${object.metadata.name} asks for more than the ${MOST_PODS} pods that a cluster holds, so only its first new pods are forecast`,
-      ),
-    ],
+    warnings: oversized.map(
+      ({ resource, object }) =>
+        `${resource.kind} ${object.metadata.name} asks for more than the ${MOST_PODS} pods that a cluster holds, so only its first new pods are forecast`,
+    ),
+  };
+}
+
+export async function forecast(
+  client: Client,
+  given: readonly Manifest[],
+  namespace: string,
+  mostWaves: number,
+  workers?: Workers,
+): Promise<Forecast> {
+  const { settings, warnings } = await findInstallation(client);
+  const placed = given.map((manifest) => {
+    const resource = resourceOf(manifest);
+    const own = resource?.namespaced === false ? undefined : (manifest.metadata.namespace ?? namespace);
+    return { resource, manifest: { ...manifest, metadata: { ...manifest.metadata, namespace: own } } };
+  });
+  const known = placed.filter(({ resource }) => resource);
+  const everywhere = known.some(({ resource }) => resource && !resource.namespaced && inspectorOf(resource).updates);
+  const namespaces = [...new Set(known.flatMap(({ manifest }) => manifest.metadata.namespace ?? []))];
+  const cluster = copyOf(client, settings, everywhere ? undefined : namespaces, workers);
+  const staged = known.map(
+    ({ resource, manifest }) => resource && targetKeyOf({ resource, object: manifest as unknown as KubeObject }),
+  );
+  const isStaged = async (owner: Subject): Promise<boolean> =>
+    staged.includes(ownerKey(owner)) ||
+    (await cluster.decide(({ view }) => RELEASE_KINDS.some((kind) => kind.policyFor(owner, view)))) ||
+    isRolledBack(client, owner);
+  const input = placed.flatMap(({ resource, manifest }) =>
+    resource ? { resource, object: manifest as unknown as KubeObject } : [],
+  );
+  const subjects: AppliedManifest[] = [];
+  const skipped: string[] = [];
+  for (const { resource, manifest } of placed) {
+    const owner = resource && { resource, object: manifest as unknown as KubeObject };
+    const isOurs = owner && (!isNative(resource) || (await isStaged(owner)));
+    const taken = owner ? isOurs && resource : await namedResource(cluster, input, manifest);
+    if (taken) subjects.push(await subjectOf({ client, cluster, settings, all: given }, taken, manifest));
+    else skipped.push(`${manifest.kind} ${manifest.metadata.name}`);
+  }
+  const { objects, ...played } = await playOut(cluster, subjects, subjects.filter(isChanged), mostWaves);
+  return {
+    objects,
+    skipped,
+    ...played,
+    warnings: [...warnings, ...cluster.warnings, ...given.flatMap(suspicionsOf), ...played.warnings],
+  };
+}
+
+/** For a command's write to a workload or its policy, given as a dry run on the server returned it. Status counts too. */
+export async function forecastWrite(
+  client: Client,
+  write: AppliedManifest,
+  mostWaves: number,
+  workers?: Workers,
+): Promise<Forecast> {
+  const { settings, warnings } = await findInstallation(client);
+  const cluster = copyOf(client, settings, [write.object.metadata.namespace ?? ""], workers);
+  const played = await playOut(cluster, [write], [write], mostWaves);
+  const unplayed = isSimulated(write) ? undefined : true;
+  return {
+    ...played,
+    objects: played.objects.map((outcome) => ({ ...outcome, unplayed })),
+    skipped: [],
+    warnings: [...warnings, ...cluster.warnings, ...played.warnings],
   };
 }

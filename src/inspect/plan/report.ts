@@ -41,6 +41,8 @@ export interface ObjectForecast {
   readonly waves?: readonly (readonly WaveStep[])[];
   /** For a workload whose pods Kubernetes picks itself. */
   readonly release?: ReleaseForecast;
+  /** For a command's write to a native workload, or to its Rollout: no waves does not mean that no pod moves. */
+  readonly unplayed?: true;
   readonly routing?: RoutingForecast;
   readonly gates?: readonly GateForecast[];
   /** For a RolloutGate: the Rollouts that it selects. */

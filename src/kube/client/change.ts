@@ -1,8 +1,8 @@
 /** A command's writes: guarded against other writers, and able to run dry. */
 import { hasCode } from "../errors.ts";
-import { isObject, jsonCopy } from "../json.ts";
+import { isObject, type JsonObject, jsonCopy } from "../json.ts";
 import type { DraftMeta, KubeObject } from "../objects.ts";
-import { mergeDiff, PATCH_TYPES } from "../patch.ts";
+import { mergeDiff, mergePatch, PATCH_TYPES } from "../patch.ts";
 import { apiVersionOf, pathOf, type Resource } from "../resource.ts";
 import { accepted, type Client } from "./client.ts";
 import type { ApiRequest } from "./transport.ts";
@@ -43,7 +43,30 @@ async function write<T>({ client, dryRun }: Access, request: ApiRequest, wanted:
   return { object: accepted(response) as T, changed: true, warnings: response.warnings ?? [] };
 }
 
-/** Turns `before` into `after`. It fails with 409 if anyone has written or replaced the object since `before` was read. */
+/** A merge patch, which fails with 409 if anyone has written or replaced the object since `before` was read. */
+export function patchObject<T extends KubeObject>(
+  access: Access,
+  resource: Resource,
+  { before, patch, subresource }: { readonly before: T; readonly patch: JsonObject; readonly subresource?: string },
+  fieldManager: string,
+): Promise<Written<T>> {
+  return write(access, guarded(resource, before, patch, fieldManager, subresource), mergePatch(before, patch) as T);
+}
+
+function guarded(
+  resource: Resource,
+  { metadata }: KubeObject,
+  patch: JsonObject,
+  fieldManager: string,
+  subresource?: string,
+): ApiRequest {
+  const { resourceVersion } = metadata;
+  const body = { ...patch, metadata: { ...(isObject(patch.metadata) && patch.metadata), resourceVersion } };
+  const path = pathOf(resource, metadata, subresource);
+  return { method: "PATCH", path, query: { fieldManager }, body, contentType: PATCH_TYPES.merge };
+}
+
+/** Turns `before` into `after`, under the same guard. */
 export async function changeObject<T extends KubeObject>(
   access: Access,
   resource: Resource,
@@ -52,13 +75,7 @@ export async function changeObject<T extends KubeObject>(
 ): Promise<Written<T>> {
   const difference = mergeDiff(before, jsonCopy(after));
   if (!difference) return { object: before, changed: false, warnings: [] };
-  const { resourceVersion } = before.metadata;
-  const body = {
-    ...difference,
-    metadata: { ...(isObject(difference.metadata) && difference.metadata), resourceVersion },
-  };
-  const path = pathOf(resource, before.metadata);
-  return write(access, { method: "PATCH", path, query: { fieldManager }, body, contentType: PATCH_TYPES.merge }, after);
+  return write(access, guarded(resource, before, difference, fieldManager), after);
 }
 
 export function createObject<Draft extends { readonly metadata: DraftMeta }>(

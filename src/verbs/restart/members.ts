@@ -1,6 +1,7 @@
 /** The workloads whose pods a restart takes, each with its `maxUnavailable`. */
 import { holdOf } from "#api/rollout/hold";
 import type { UnitedDeployment } from "#api/united-deployment/schema";
+import type { Objection } from "#features/rollout/commands";
 import { handedBack } from "#features/rollout/hold/record";
 import { type ReleaseTarget, revisionOf } from "#features/rollout/kinds/kind";
 import { subsetTemplateOf } from "#features/united-deployment/workload-kinds";
@@ -36,14 +37,24 @@ async function workloadsOf(access: Access, target: Target, object: KubeObject): 
 }
 
 /** By its owner's own settings, which a rolled-back workload keeps in its hold. */
-function ownCounts(access: Access, target: Target, workload: ReleaseTarget): Counts | undefined {
+function ownCounts(target: Target, workload: KubeObject): Counts | undefined {
   const [hold, kind] = [holdOf(workload), releaseKindOf(target.type)];
+  return target.type.counts?.(hold && kind ? handedBack(kind, workload as ReleaseTarget, hold) : workload);
+}
+
+/** `wanted` is a `maxUnavailable` in place of the workload's. */
+export function whyNotRestart(target: Target, workload: KubeObject, wanted?: IntOrPercent): Objection | undefined {
+  const [title, hold] = [titleOf(target), holdOf(workload)];
   // The release spends the same maxUnavailable, and its gates would take each restart for a crash.
   if (hold && !hold.rejected)
-    throw new Error(
-      `${titleOf(target)} is in a release; finish or abort that first, and see ${hint(access, "rollout status", target)}`,
-    );
-  return target.type.counts?.(hold && kind ? handedBack(kind, workload, hold) : workload);
+    return {
+      message: `${title} is in a release; finish or abort that first, and see ${hint(workload.metadata, "rollout status", target)}`,
+    };
+  const { replicas = 0, maxUnavailable } = ownCounts(target, workload) ?? {};
+  if (wanted !== undefined || maxUnavailable !== 0 || replicas === 0) return undefined;
+  return {
+    message: `${title} has maxUnavailable 0, and a restart in place cannot add a pod first; to take one down at a time, pass --max-unavailable 1`,
+  };
 }
 
 export async function readMembers(
@@ -55,12 +66,10 @@ export async function readMembers(
   const members: Member[] = [];
   for (const [member, found] of await workloadsOf(access, target, object)) {
     const [title, workload] = [titleOf(member), found as ReleaseTarget];
-    const { replicas = 0, minReadySeconds = 0, maxUnavailable: own = 1 } = ownCounts(access, member, workload) ?? {};
+    const objection = whyNotRestart(member, workload, wanted);
+    if (objection) throw new Error(objection.message);
+    const { replicas = 0, minReadySeconds = 0, maxUnavailable: own = 1 } = ownCounts(member, workload) ?? {};
     const maxUnavailable = wanted === undefined ? own : Math.max(scaled(wanted, replicas, "down") ?? 1, 1);
-    if (maxUnavailable === 0 && replicas > 0)
-      throw new Error(
-        `${title} has maxUnavailable 0, and a restart in place cannot add a pod first; to take one down at a time, pass --max-unavailable 1`,
-      );
     const pods = await podsOf(access, member.type, workload);
     const slim = pods.map((pod) => slimPod(pod));
     const limit = {

@@ -3,6 +3,8 @@ import type { Restart, RestartSpec } from "#api/restart/schema";
 import type { DraftMeta, WholePod } from "#kube/objects";
 
 const KEPT_FOR_SECONDS = 1800;
+/** For one pod, unless another is given. */
+export const DEADLINE_SECONDS = 300;
 /** How long past a request's deadline the manager gets to say that it has ended. */
 export const MANAGER_GRACE = 30_000;
 

@@ -112,6 +112,8 @@ export interface ReleaseInspector<T extends KubeObject> {
   afterRollback(workload: Subject, old: KubeObject, context: Context): RollbackForecast | undefined;
   /** The waits for gates, and the objects that a dry run writes to end them. */
   readonly judging: { isWait(wait: Wait): boolean; pass(policy: T, view: View): Subject[] };
+  /** The waits that a forecast's lines on gates and on a rollback explain. */
+  readonly stops: { readonly failedGate: WaitReason; readonly rolledBack: WaitReason };
   /** What others in a cluster would write once this object has changed, and a dry run has to write for them. */
   aftermath(changed: Subject): Subject[];
   /** The two waits between steps. A dry run ends the first with the merge patch that `approve` gives. */
@@ -135,7 +137,7 @@ export interface RoutingForecast {
 
 export interface ReleaseForecast {
   readonly rollout: string;
-  /** None for a rollback, or once the steps are over. `pods` is how many are new by the end of the step. */
+  /** None for a rollback or a promotion, or once the steps are over. `pods` is how many are new by the end of the step. */
   readonly steps: readonly { readonly pods: number; readonly after: string }[];
   /** The step that a release under way is at, from 1. The change does not start it over. */
   readonly at?: number;
@@ -144,6 +146,10 @@ export interface ReleaseForecast {
   /** Why the step under way cannot be left. */
   readonly unhealthy?: string;
   readonly rollback?: true;
+  /** In a rollback by an abort: how many pods go back. The template stays. */
+  readonly returning?: number;
+  /** The remaining steps are skipped, but not their gates. */
+  readonly promoted?: true;
   /** Why the template is kept waiting, with no step taken for it. */
   readonly held?: string;
   /** The Rollout lets go, and Kubernetes updates the `rest`. */

@@ -12,7 +12,7 @@ import { templateIdOf } from "#workload/native/deployment";
 import { hashOf } from "#workload/revisions/revisions";
 import type { ReleaseForecast, ReleaseInspector } from "#workload/status/inspector";
 import { describePod } from "#workload/status/overview";
-import { isCurrent } from "../commands.ts";
+import { APPROVAL, isCurrent } from "../commands.ts";
 import { handedBack } from "../hold/record.ts";
 import type { Observed, ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";
 import { kindFor, WORKLOAD_KINDS } from "../kinds/kinds.ts";
@@ -80,6 +80,9 @@ export function releaseOf(rollout: Rollout, workload: ReleaseTarget, context: Co
     return { rollout: name, steps: [], disabled: true, rest: rest || undefined };
   }
   const hold = holdOf(workload);
+  const progress = isCurrent(rollout, workload) && !hold?.rejected ? progressOf(rollout.status) : undefined;
+  if (progress?.abort && hold && !isGoingBack(hold))
+    return { rollout: name, steps: [], rollback: true, returning: observed.updated.length };
   const back =
     !hold?.unchanged &&
     !mayRollBackInBatches({ rollout, kind }) &&
@@ -97,17 +100,30 @@ export function releaseOf(rollout: Rollout, workload: ReleaseTarget, context: Co
     const after = seconds === undefined ? "waits for approval" : seconds > 0 ? `pauses for ${seconds} s` : "goes on";
     return { pods: podsFor(style, replicas, size), after };
   });
-  const at = isCurrent(rollout, workload) && !hold?.rejected ? progressOf(rollout.status)?.currentStepIndex : undefined;
+  const at = progress?.currentStepIndex;
   const paused = rollout.spec.strategy.paused || undefined;
   if (hold?.ending) return { rollout: name, steps: [], at, paused };
+  const unhealthy = at ? failingPods(rollout, observed, context.now) : undefined;
   // The canary Deployment's pods are not kept, so the workload's own are all still to come.
-  const rest = size - (hold?.style === "canary" ? 0 : (steps.at(-1)?.pods ?? 0)) || undefined;
+  const restAfter = (pods: number): number | undefined =>
+    Math.max(size - (hold?.style === "canary" ? 0 : pods), 0) || undefined;
+  if (progress?.promoteFull)
+    return {
+      rollout: name,
+      steps: [],
+      at,
+      rest: restAfter(observed.updated.length),
+      unhealthy,
+      paused,
+      promoted: true,
+    };
+  const leaving = at && !unhealthy && progress?.currentStepState === APPROVAL.currentStepState;
   return {
     rollout: name,
     steps,
-    at,
-    rest,
-    unhealthy: at ? failingPods(rollout, observed, context.now) : undefined,
+    at: leaving ? at + 1 : at,
+    rest: restAfter(steps.at(-1)?.pods ?? 0),
+    unhealthy,
     paused,
   };
 }
@@ -120,12 +136,12 @@ export function releaseUnder(rollout: Rollout, context: Context): ReturnType<Rel
   if (!kind || !workload || !isInRelease(workload)) return {};
   const release = releaseOf(rollout, workload, context);
   if (!release) return {};
+  const recreates = `a ${kind.resource.kind} always recreates its pods`;
+  if (release.returning !== undefined)
+    return { release, because: release.returning > 0 ? [`the release is aborted, and ${recreates}`] : [] };
   const stands = release.disabled ? !release.rest : (release.paused ?? release.held);
   if (stands || oldPods(rollout, workload, kind.observe(workload, context)) === 0) return { release };
-  return {
-    release,
-    because: [`the release goes on, and a ${kind.resource.kind} always recreates its pods`],
-  };
+  return { release, because: [`the release goes on, and ${recreates}`] };
 }
 
 export function asWritten({ resource, object }: Subject): KubeObject {

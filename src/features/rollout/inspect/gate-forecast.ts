@@ -31,7 +31,8 @@ export function gatesAhead(rollout: Rollout, object: KubeObject, context: Contex
   const [hold, kind, progress] = [holdOf(workload), kindFor(rollout.spec.workloadRef), progressOf(rollout.status)];
   const gates = hold && !hold.undone && !hold.unchanged ? gatesOf(rollout, workload, view) : [];
   if (!hold || !kind || gates.length === 0 || hasStableTemplate(kind, workload, hold.stable, view)) return undefined;
-  if (!releaseOf(rollout, workload, context)?.steps.length) return undefined;
+  const release = releaseOf(rollout, workload, context);
+  if (!release?.steps.length && !release?.promoted) return undefined;
   const overridden = progress && isCurrent(rollout, workload) && isOverridden(rollout, progress);
   const judges = judgesOf(rollout, workload, view);
   return gates.map((gate) => {

@@ -148,7 +148,9 @@ export function routingAhead(rollout: Rollout, object: KubeObject, context: Cont
   if (rollback) way.route(undefined);
   else if (disabled || style === "Partition") way.clear();
   else {
-    const full = (steps.at(-1)?.pods ?? replicas) >= replicas && !holdOf(workload)?.ending;
+    const full = release.promoted
+      ? !release.rest
+      : (steps.at(-1)?.pods ?? replicas) >= replicas && !holdOf(workload)?.ending;
     if (style === "BlueGreen" && full && way.split && way.pinned) way.route({ weight: 100 });
     way.pin(false);
   }

@@ -1,12 +1,11 @@
-import { GATE_FAILED } from "#features/rollout/gates/verdict";
-import { ROLLED_BACK } from "#features/rollout/machine/rollback";
-import { RELEASE_KINDS } from "#inspect/catalog";
-import type { Forecast, ObjectForecast, Obstacle, WaveStep } from "#inspect/plan/report";
-import type { NewPod } from "#inspect/plan/sidecars";
+/** A forecast in words, for the terminal and the dashboard. */
+import { counted } from "#kube/lists";
 import { keyOf } from "#kube/objects";
 import type { GateForecast, RollbackForecast } from "#workload/status/gates";
-import { counted } from "./output.ts";
-import { table } from "./terminal.ts";
+import { RELEASE_KINDS } from "../catalog.ts";
+import { table } from "../table.ts";
+import type { Forecast, ObjectForecast, Obstacle, WaveStep } from "./report.ts";
+import type { NewPod } from "./sidecars.ts";
 
 const MOST_FIELDS = 6;
 const PAUSES = RELEASE_KINDS.flatMap(({ pauses }) => [pauses.approval.name, pauses.timed.name]);
@@ -18,7 +17,7 @@ const ACTIONS: Readonly<Record<WaveStep["action"], string>> = {
   "delete claim": "DELETE CLAIM",
 };
 
-function headline({ change, method, waves, release, resize = 0, error }: ObjectForecast): string {
+function headline({ change, method, waves, release, resize = 0, error, unplayed }: ObjectForecast): string {
   if (change === "none" || change === "refused") return error ? `would be refused: ${error}` : "unchanged";
   if (!waves) return change === "create" ? "new" : "changed";
   const count = (action: WaveStep["action"]): number => waves.flat().filter((step) => step.action === action).length;
@@ -33,12 +32,15 @@ function headline({ change, method, waves, release, resize = 0, error }: ObjectF
     count("delete claim") > 0 && `${counted(count("delete claim"), "claim")} deleted`,
   ].filter(Boolean);
   const summary = parts.join(", ") + (waves.length > 0 ? `, in ${counted(waves.length, "wave")}` : "");
-  return [change === "create" && "new", parts.length > 0 ? summary : "no pod is touched"].filter(Boolean).join("; ");
+  const nothing = unplayed ? "which pods move is not forecast" : "no pod is touched";
+  return [change === "create" && "new", parts.length > 0 ? summary : nothing].filter(Boolean).join("; ");
 }
 
 function releaseLines(release: NonNullable<ObjectForecast["release"]>): string[] {
-  const { rollout, steps, at = 1, rest, unhealthy, rollback, paused, disabled, held } = release;
+  const { rollout, steps, at = 1, rest, unhealthy, rollback, paused, disabled, held, returning, promoted } = release;
   if (held) return [`Rollout ${rollout} releases no pod of this template: ${held}`];
+  if (returning !== undefined)
+    return [`Rollout ${rollout} takes back ${counted(returning, "new pod")} with no steps, and the template stays`];
   if (disabled)
     return [
       `Rollout ${rollout} is disabled, and ${rest ? `lets the rest through with no steps: ${counted(rest, "pod")}` : "moves no pod"}`,
@@ -49,7 +51,8 @@ function releaseLines(release: NonNullable<ObjectForecast["release"]>): string[]
   return [
     ...(paused ? [`Rollout ${rollout} is paused, and goes on only once it is resumed`] : []),
     ...(rollback ? [`Rollout ${rollout} goes back to the stable template, with no steps`] : lines.slice(at - 1)),
-    ...(rest ? [`After the last step it updates the rest: ${counted(rest, "pod")}`] : []),
+    ...(promoted ? [`Rollout ${rollout} skips its remaining steps, and pauses no more`] : []),
+    ...(rest ? [`${promoted ? "It" : "After the last step it"} updates the rest: ${counted(rest, "pod")}`] : []),
     ...(unhealthy ? [`Does not get past step ${at}: ${unhealthy}`] : []),
     "The pods are picked as the release goes",
   ];
@@ -134,13 +137,16 @@ function newPodLines({ of, sidecars, refusal }: NewPod): string[] {
   });
 }
 
-function outcomeLines(outcome: ObjectForecast): string[] {
+export function outcomeText(outcome: ObjectForecast): { readonly headline: string; readonly lines: string[] } {
   const { kind, fields = [], because = [], release, newPods = [] } = outcome;
   const { rolledBack, gates = [], judges } = outcome;
   const atRest = rolledBack?.effect === "ends" && rolledBack.returned;
   const { holds = [], unfinished = [], withheld = [], warnings = [] } = outcome;
   // The lines about gates and the rollback have said these.
-  const said = [gates.some(({ failed }) => failed) && GATE_FAILED.name, rolledBack && ROLLED_BACK.name];
+  const said = RELEASE_KINDS.flatMap(({ stops }) => [
+    gates.some(({ failed }) => failed) && stops.failedGate.name,
+    rolledBack && stops.rolledBack.name,
+  ]);
   const isNews = ({ reason }: Obstacle): boolean => !said.includes(reason);
   const more = fields.length > MOST_FIELDS ? `, and ${fields.length - MOST_FIELDS} more` : "";
   const details = [
@@ -149,6 +155,9 @@ function outcomeLines(outcome: ObjectForecast): string[] {
     ...(rolledBack ? [rollbackLine(rolledBack)] : []),
     ...waveRows(outcome),
     ...(release && !atRest ? releaseLines(release) : []),
+    ...(outcome.unplayed && !release
+      ? ["Kubernetes' own controller moves these pods, and no dry run includes it"]
+      : []),
     ...gates.flatMap(gateLines),
     ...(judges ? [judgesLine(judges)] : []),
     ...(outcome.routing
@@ -166,17 +175,25 @@ function outcomeLines(outcome: ObjectForecast): string[] {
     ...withheld.map((why) => `Not judged: ${why}`),
     ...warnings.map((warning) => `Warning: ${warning}`),
   ];
-  return [`${kind} ${keyOf(outcome)}: ${headline(outcome)}`, ...details.map((line) => `  ${line}`)];
+  return { headline: `${kind} ${keyOf(outcome)}: ${headline(outcome)}`, lines: details };
 }
 
-export function planLines({ objects, skipped, complete, assumptions }: Forecast): string[] {
+/** What is assumed, and what was left out. */
+export function planNotes({ objects, skipped, complete, assumptions }: Forecast): string[] {
   const acts = objects.some(({ waves, release }) => release ?? waves?.length);
   return [
-    ...objects.flatMap(outcomeLines),
     ...(skipped.length > 0 ? [`Trimtab has no part in ${counted(skipped.length, "other object")}.`] : []),
     ...(complete
       ? []
       : ["The forecast was cut off. Unless a warning names another limit, raise --max-waves to see the rest."]),
     ...(acts ? ["Assumed:", ...assumptions.map((assumption) => `  ${assumption}`)] : []),
+  ];
+}
+
+export function planLines(forecast: Forecast): string[] {
+  const objects = forecast.objects.map(outcomeText);
+  return [
+    ...objects.flatMap((text) => [text.headline, ...text.lines.map((line) => `  ${line}`)]),
+    ...planNotes(forecast),
   ];
 }

@@ -1,0 +1,2 @@
+/** Where a forecast is cut off, unless another limit is given. */
+export const MOST_WAVES = 500;
