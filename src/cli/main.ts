@@ -15,9 +15,22 @@ const COMMANDS: readonly { name: string; summary: string; load(): Promise<{ decl
     summary: "run a local Kubernetes control plane with Trimtab on it",
     load: () => import("./commands/sandbox.ts"),
   },
-  { name: "status", summary: "show a workload's pods and progress", load: () => import("./commands/status.ts") },
+  {
+    name: "status",
+    summary: "list what is rolling or stuck, or show one workload",
+    load: () => import("./commands/status.ts"),
+  },
   { name: "plan", summary: "show what applying manifests would do to pods", load: () => import("./commands/plan.ts") },
-  { name: "why", summary: "explain what an object is waiting for", load: () => import("./commands/why.ts") },
+  {
+    name: "why",
+    summary: "explain what an object is waiting for, or all that is stuck",
+    load: () => import("./commands/why.ts"),
+  },
+  {
+    name: "dashboard",
+    summary: "see and steer the whole cluster in a browser",
+    load: () => import("./commands/dashboard.ts"),
+  },
   { name: "check", summary: "check manifests, with no cluster", load: () => import("./commands/check.ts") },
   {
     name: "doctor",

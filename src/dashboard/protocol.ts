@@ -13,10 +13,11 @@
  *
  * Any status but 200 has a `Failure` as its body.
  */
+import type { Dependents } from "#inspect/dependents/dependents";
 import type { Remark } from "#inspect/manifests/documents";
 import type { Row, Target } from "#inspect/status/row";
 import type { Cause } from "#inspect/why/cause";
-import type { CheckReport, GateReport } from "#workload/status/gates";
+import type { CheckPlot, CheckReport, GateReport } from "#workload/status/gates";
 import type { Health, Overview } from "#workload/status/overview";
 
 export type { Cause, Row, Target };
@@ -95,15 +96,7 @@ export interface Share {
 
 export interface PlottedCheck extends CheckReport {
   /** Absent for a check whose looks have no numbers, such as a Job. */
-  readonly plot?: {
-    /** `stable` is the old pods' figure, in a comparison. A look with no data has no `value`. */
-    readonly points: readonly { readonly time: string; readonly value?: number; readonly stable?: number }[];
-    readonly min?: number;
-    readonly max?: number;
-    /** A comparison's limit moves with the old pods' figure, so it has one for each point. */
-    readonly limits?: readonly (number | null)[];
-    readonly unit?: "%";
-  };
+  readonly plot?: CheckPlot;
 }
 
 export interface ReleasePage extends ObjectPage {
@@ -171,31 +164,19 @@ export interface Background {
   >;
 }
 
+export interface FlowControlLine {
+  readonly name: string;
+  /** How many pods may be deleted now. */
+  readonly allowed: number;
+  readonly reopens?: string;
+  readonly rules: readonly { readonly interval: string; readonly limit: number; readonly used: number }[];
+}
+
 export interface ProtectionPage {
   readonly budgets: Part<readonly BudgetLine[]>;
-  readonly flowControls: Part<
-    readonly {
-      readonly name: string;
-      /** How many pods may be deleted now. */
-      readonly allowed: number;
-      readonly reopens?: string;
-      readonly rules: readonly { readonly interval: string; readonly limit: number; readonly used: number }[];
-    }[]
-  >;
+  readonly flowControls: Part<readonly FlowControlLine[]>;
   /** By namespace and owner, the pods for which some request fails while the manager is down. */
-  readonly dependents: Part<{
-    readonly total: number;
-    readonly groups: readonly {
-      readonly namespace: string;
-      /** Such as `CloneSet web`. */
-      readonly owner: string;
-      readonly pods: number;
-      /** Such as `create`, `delete` and `evict`. */
-      readonly blocked: readonly string[];
-      /** Such as `SidecarSet logs`. */
-      readonly policies: readonly string[];
-    }[];
-  }>;
+  readonly dependents: Part<Omit<Dependents, "warnings">>;
 }
 
 export type ActionName = "approve" | "pause" | "resume" | "promote" | "abort" | "retry" | "undo" | "restart";

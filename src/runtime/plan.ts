@@ -17,9 +17,11 @@ export interface WaitReason {
   readonly symptom?: true;
   /** The object stands still until someone edits something, so the server is not read again for any of its waits. */
   readonly halts?: true;
+  /** In a sound update it ends with nobody's help. */
+  readonly passing?: true;
 }
 
-export function waitReason(name: string, remedy: string, traits?: Pick<WaitReason, "symptom" | "halts">): WaitReason {
+export function waitReason(name: string, remedy: string, traits?: Omit<WaitReason, "name" | "remedy">): WaitReason {
   return { name, remedy, ...traits };
 }
 

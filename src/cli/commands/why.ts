@@ -1,42 +1,20 @@
-import type { Cause } from "#inspect/why/cause";
 import type { Explanation, PodAccount } from "#inspect/why/why";
 import { describeRollback } from "#workload/status/gates";
-import { type ClusterOptions, existingTarget, parseTarget, withCluster, withClusterOptions } from "../cluster.ts";
+import { existingTarget, parseTarget, withCluster, withClusterOptions } from "../cluster.ts";
 import type { Declare } from "../invocation.ts";
+import { type ListOptions, refuseListOptions, withListOptions } from "../list/options.ts";
+import { causeLines } from "../render/causes.ts";
 import { gateLines } from "../render/gates.ts";
-import { FOUND, type OutputOptions, print, withOutput } from "../render/output.ts";
+import { FOUND, print, withOutput } from "../render/output.ts";
 
 const HELP = `
 It writes nothing. For a pod it also explains its sidecars, its subset, and whether it can be deleted.
 Exit codes: 0 nothing is waited for; 1 an error; 2 something is.
 
 Examples:
+  trimtab why -A
   trimtab why cloneset/web -n shop
   trimtab why pod/web-7vbxc -o json`;
-
-const UNITS = [
-  [86_400, "d"],
-  [3600, "h"],
-  [60, "m"],
-] as const;
-
-function age(since: string): string {
-  const seconds = Math.max(0, (Date.now() - Date.parse(since)) / 1000);
-  const [size, unit] = UNITS.find(([each]) => seconds >= 2 * each) ?? [1, "s"];
-  return `${Math.floor(seconds / size)}${unit}`;
-}
-
-function causeLines({ object, message, since, unblock, because, others, alike }: Cause): string[] {
-  const deeper = [
-    ...because.flatMap(causeLines).map((line, i) => (i === 0 ? `└ ${line}` : `  ${line}`)),
-    ...(unblock ? [`To unblock: ${unblock}`] : []),
-  ];
-  const notes = [since && `for ${age(since)}`, alike && `${alike} more like it`].filter(Boolean).join("; ");
-  return [
-    `${object}${others ? ` and ${others} more` : ""}: ${message}${notes && ` (${notes})`}`,
-    ...deeper.map((line) => `  ${line}`),
-  ];
-}
 
 function podLines({ sidecars, subset, undeletable }: PodAccount): string[] {
   return [
@@ -56,10 +34,25 @@ function lines({ object, causes, pod, rolledBack, gates = [] }: Explanation): st
 }
 
 export const declare: Declare = (command, invocation) => {
-  withOutput(withClusterOptions(command))
-    .argument("<KIND/NAME...>", "any kind that Trimtab serves, a native workload or a pod")
+  withListOptions(withOutput(withClusterOptions(command)))
+    .argument(
+      "[KIND/NAME...]",
+      "any kind that Trimtab serves, a native workload or a pod; with none, all that is stuck",
+    )
     .addHelpText("after", HELP)
-    .action(async (words: string[], options: ClusterOptions & OutputOptions) => {
+    .action(async (words: string[], options: ListOptions) => {
+      if (words.length === 0) {
+        const [{ showList }, { causeList }] = await Promise.all([
+          import("../list/list.ts"),
+          import("../list/causes.ts"),
+        ]);
+        const { groups } = await showList(causeList, options, invocation);
+        if (groups.length > 0) process.exitCode = FOUND;
+        return;
+      }
+      refuseListOptions(options);
+      if (options.watch)
+        throw new Error("--watch is for a list; to follow one object, run `trimtab status KIND/NAME --watch`");
       const { why, TARGETS } = await import("#inspect/why/why");
       const asked = parseTarget(words, TARGETS);
       const result = await withCluster(options, invocation, async (cluster) => {

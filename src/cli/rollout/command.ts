@@ -9,6 +9,8 @@ import type { Session } from "#verbs/poll";
 import { undoWorkload } from "#verbs/revisions";
 import { type Cluster, type ClusterOptions, namesIn, withCluster, withClusterOptions } from "../cluster.ts";
 import type { Declare, Invocation } from "../invocation.ts";
+import { type ListOptions, withListOptions } from "../list/options.ts";
+import { withOutput } from "../render/output.ts";
 import { objectsOf, suggesting } from "../suggestions.ts";
 import type { Printing, Selecting, Writing } from "../workloads.ts";
 import {
@@ -105,6 +107,12 @@ export const declare: Declare = (command, invocation) => {
     );
   }
 
+  withListOptions(withOutput(withClusterOptions(command.command("list"))))
+    .description("list the Rollouts, with each one's step, traffic and gate")
+    .action(async (options: ListOptions) => {
+      const [{ showList }, { releaseList }] = await Promise.all([import("../list/list.ts"), import("../list/rows.ts")]);
+      await showList(releaseList, options, invocation);
+    });
   reading("status", "follow an update or a release to its end; exit 1 if it fails or times out", showStatus)
     .option("--timeout <duration>", "give up after this long, such as 10m (default: never)", duration)
     .option("--revision <number>", "fail unless the workload is on this revision of `history`", revisionNumber)
@@ -161,6 +169,6 @@ export const declare: Declare = (command, invocation) => {
     );
   command.addHelpText(
     "after",
-    "\nExamples:\n  trimtab rollout status cloneset/web --timeout 10m\n  trimtab rollout undo cloneset/web --to-revision 3\n  trimtab rollout status web --until-approval\n  trimtab rollout approve web",
+    "\nExamples:\n  trimtab rollout list -A\n  trimtab rollout status cloneset/web --timeout 10m\n  trimtab rollout undo cloneset/web --to-revision 3\n  trimtab rollout status web --until-approval\n  trimtab rollout approve web",
   );
 };

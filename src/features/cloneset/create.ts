@@ -31,6 +31,7 @@ const DELETE_FINISHED_POD: ActionType = { what: "delete finished pod", failed: "
 const WAITING_FOR_TERMINATION = waitReason(
   "WaitingForTermination",
   "wait for its grace period; if that has passed, check its node",
+  { passing: true },
 );
 
 export function revisionLabels({ name, hash }: Revision, gates: Gates): StringMap {

@@ -39,6 +39,7 @@ function whyReplaced(set: CloneSet, pod: Pod, context: Context): string | undefi
 export const cloneSetInspector: Inspector<CloneSet> = {
   resource: CLONESETS,
   viewer: cloneSetViewer,
+  listing: { source: cloneSetSource },
   updates: "its own pods",
   whyReplaced,
   invalidSpec: { selector: {}, template: {} },

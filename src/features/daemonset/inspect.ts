@@ -32,6 +32,7 @@ const viewer = viewerOf(advancedDaemonSetKind, advancedDaemonSetSource, (set, vi
 export const daemonSetInspector: Inspector<AdvancedDaemonSet> = {
   resource: ADVANCED_DAEMON_SETS,
   viewer,
+  listing: { source: advancedDaemonSetSource, title: "Advanced DaemonSet" },
   perNode: true,
   updates: "its own pods",
   whyReplaced(set, pod) {

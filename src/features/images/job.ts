@@ -16,7 +16,7 @@ import { byReference, secretWaits } from "./secrets.ts";
 import { agentSecretSource, deadlineOf, listJobSource } from "./sources.ts";
 import { hasRoom, type NodesByStage, stagesOf } from "./targets.ts";
 
-export const PULLING = waitReason("Pulling", `wait, or ${AWAITING_NODE_AGENT.remedy}`);
+export const PULLING = waitReason("Pulling", `wait, or ${AWAITING_NODE_AGENT.remedy}`, { passing: true });
 const RELEASING_SECRET = waitReason("ReleasingSecret", ENDS_BY_ITSELF);
 const NODE_IMAGE_FULL = waitReason(
   "NodeImageFull",

@@ -4,6 +4,7 @@ import { TRAFFIC_ROUTINGS } from "#api/rollout/traffic-routing";
 import { GATE_RUNS } from "#api/rollout-gates/run";
 import { apiVersionOf, DEPLOYMENTS } from "#kube/resource";
 import { referenceTo } from "#workload/owners/controllers";
+import { rolloutSource } from "#workload/sources";
 import { conditionFact, type Fact, type Inspector } from "#workload/status/inspector";
 import { HEALTHY } from "./batch/min-ready-report.ts";
 import { APPROVAL } from "./commands.ts";
@@ -29,6 +30,7 @@ const degraded = (object: Rollout | BatchRelease): Fact[] =>
 const rolloutInspector: Inspector<Rollout> = {
   resource: ROLLOUTS,
   viewer: rolloutViewer,
+  listing: { source: rolloutSource },
   children(rollout) {
     const { metadata, spec, status } = rollout;
     const shared = status?.phase === "Healthy" ? undefined : sharedRoutingOf(rollout);

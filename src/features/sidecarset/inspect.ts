@@ -76,6 +76,7 @@ function audit(pod: WholePod, { view }: Context): Omission[] {
 export const sidecarSetInspector: Inspector<SidecarSet> = {
   resource: SIDECARSETS,
   viewer: sidecarSetViewer,
+  listing: { source: sidecarSetSource },
   podsOf: ({ metadata }, view) => podsListing(metadata.name, view),
   updateProgress: ({ spec, status }) => ({
     total: status?.matchedPods ?? 0,

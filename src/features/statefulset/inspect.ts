@@ -19,4 +19,9 @@ const viewer = viewerOf(advancedStatefulSetKind, advancedStatefulSetSource, (set
   return { facts, ...setOverview(set, policy, view, now) };
 });
 
-export const statefulSetInspector: Inspector = { resource: ADVANCED_STATEFUL_SETS, viewer, updates: "its own pods" };
+export const statefulSetInspector: Inspector = {
+  resource: ADVANCED_STATEFUL_SETS,
+  viewer,
+  listing: { source: advancedStatefulSetSource, title: "Advanced StatefulSet" },
+  updates: "its own pods",
+};

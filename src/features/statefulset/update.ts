@@ -23,7 +23,9 @@ import { retireMember } from "./retention.ts";
 import { placesDown } from "./scale.ts";
 import { isStuck, pickedAmong, type Snapshot, type StatefulPod } from "./snapshot.ts";
 
-const EXPANDING_CLAIM = waitReason("ExpandingClaim", "wait, or see `kubectl describe pvc` for why it does not grow");
+const EXPANDING_CLAIM = waitReason("ExpandingClaim", "wait, or see `kubectl describe pvc` for why it does not grow", {
+  passing: true,
+});
 const SPECIFIED_DELETE_IGNORED = waitReason(
   "SpecifiedDeleteIgnored",
   "delete the pod yourself, or change the type of updateStrategy",

@@ -1,5 +1,6 @@
 import { UNITED_DEPLOYMENTS, type UnitedDeployment } from "#api/united-deployment/schema";
 import { referenceTo } from "#workload/owners/controllers";
+import { unitedSource } from "#workload/sources";
 import type { Inspector } from "#workload/status/inspector";
 import { subsetNameOf } from "./members.ts";
 import { unitedDeploymentViewer } from "./overview.ts";
@@ -8,6 +9,7 @@ import { SUBSET_KINDS } from "./workload-kinds.ts";
 export const unitedDeploymentInspector: Inspector<UnitedDeployment> = {
   resource: UNITED_DEPLOYMENTS,
   viewer: unitedDeploymentViewer,
+  listing: { source: unitedSource },
   children: () => SUBSET_KINDS.map(({ source }) => referenceTo(source.resource)),
   aboutPod(pod) {
     const name = subsetNameOf(pod);

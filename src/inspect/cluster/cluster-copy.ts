@@ -3,13 +3,15 @@
 import type { Client } from "#kube/client/client";
 import type { ApiRequest, ApiResponse } from "#kube/client/transport";
 import { hasCode } from "#kube/errors";
+import { groupToMap } from "#kube/lists";
 import { type Address, type KubeObject, keyOf, type List, laterVersion, versionOf } from "#kube/objects";
 import { MUTATING_WEBHOOKS, NODES, PODS, pathOf, REVISIONS, type Resource, sameResource } from "#kube/resource";
 import { matches, parseSelector, selectorText } from "#kube/selector";
+import type { Cache } from "#runtime/cache/cache";
 import { decideWith } from "#runtime/cache/cache-view";
 import { Store } from "#runtime/cache/store";
 import type { Context, Settings } from "#runtime/context";
-import { type Index, Missing, namespaceOf, type Source, type View } from "#runtime/view";
+import { byNamespace, type Index, Missing, namespaceOf, type Source, type View } from "#runtime/view";
 import { inspectorOf } from "../catalog.ts";
 
 const EVERYWHERE = "";
@@ -31,6 +33,17 @@ interface SourceCache {
   readonly store: Store<KubeObject>;
   readonly slim: (whole: KubeObject) => KubeObject;
   readonly loaded: Set<string>;
+}
+
+/** Gives the objects of a source that the process is watching anyway, which spares the copy a list. */
+export type Lender = (source: Source, namespace: string) => readonly KubeObject[] | undefined;
+
+export function lenderOf(cache: Cache): Lender {
+  return (source, namespace) => {
+    const informer = cache.running(source.resource).find((each) => each.source === source && each.synced);
+    if (!informer?.covers(namespace) || (source.resource.namespaced && namespace === EVERYWHERE)) return undefined;
+    return informer.store.find(byNamespace, namespace);
+  };
 }
 
 /** Of field selectors, only those on the name are told apart. */
@@ -64,11 +77,12 @@ export class ClusterCopy implements View {
   /** Later than that of any object read, so that a change made here counts as the newest. */
   private version = 2n ** 50n;
 
-  /** Without `namespaces` it reads all of them. */
+  /** Without `namespaces` it reads all of them. What is lent is not whole, so a copy with a `lender` is only for reading. */
   constructor(
     private readonly client: Client,
     readonly settings: Settings,
     readonly namespaces?: readonly string[],
+    private readonly lender?: Lender,
   ) {}
 
   /** Names a kind that the answer is about, before anything is read for it. */
@@ -114,6 +128,27 @@ export class ClusterCopy implements View {
   /** The whole of an object that has been read or put. */
   whole<T extends KubeObject>(resource: Resource, address: Address): T | undefined {
     return this.table(resource).objects.get(keyOf(address)) as T | undefined;
+  }
+
+  /** As `whole`, but an object that was only lent, or not read at all, is fetched. */
+  async read<T extends KubeObject>(resource: Resource, { namespace, name = "" }: Address): Promise<T | undefined> {
+    const address = { namespace, name };
+    const unread = !this.table(resource).objects.has(keyOf(address));
+    const object = unread && (await this.client.get(resource as Resource<KubeObject>, address));
+    if (object) this.learn(resource, object);
+    return this.whole(resource, address);
+  }
+
+  /** Fetches those of the pods that were only lent: in one list for each namespace, by the labels that they share. */
+  async readPods(pods: readonly KubeObject[]): Promise<void> {
+    const lent = pods.filter(({ metadata }) => !this.table(PODS).objects.has(keyOf(metadata)));
+    for (const [namespace, own] of groupToMap(lent, ({ metadata }) => metadata.namespace)) {
+      const shared = Object.entries(own[0].metadata.labels ?? {}).filter(([key, value]) =>
+        own.every(({ metadata }) => metadata.labels?.[key] === value),
+      );
+      const labelSelector = selectorText({ matchLabels: Object.fromEntries(shared) });
+      for (const pod of await this.client.list(PODS, { namespace, labelSelector })) this.learn(PODS, pod);
+    }
   }
 
   /** Takes in an object as the server has it. */
@@ -166,6 +201,9 @@ export class ClusterCopy implements View {
   }
 
   private async load(source: Source, copy: SourceCache, namespace: string): Promise<void> {
+    const lent = this.lender?.(source, namespace);
+    for (const object of lent ?? []) copy.store.put(object);
+    if (lent) return void copy.loaded.add(namespace);
     const { resource, selector, fieldSelector } = source;
     const { objects, changed } = this.table(resource);
     const selection = { namespace, fieldSelector, labelSelector: selector && selectorText(selector) };

@@ -1,6 +1,7 @@
 import { keyOf } from "#kube/objects";
 import type { Subject } from "#runtime/telemetry/events";
 import type { Fact } from "#workload/status/inspector";
+import { ENDS_BY_ITSELF } from "#workload/status/wait-reasons";
 
 /** One link in the chain from what was asked about to a root cause. */
 export interface Cause {
@@ -11,6 +12,8 @@ export interface Cause {
   readonly since?: string;
   /** Only a root cause has this. */
   readonly unblock?: string;
+  /** A root cause that, in a sound update, ends with nobody's help. */
+  readonly passing?: true;
   readonly because: readonly Cause[];
   /** How many more objects are in the same state. */
   readonly others?: number;
@@ -28,7 +31,9 @@ export function causeOf(
   const { namespace, name } = subject.object.metadata;
   const advice = remedy ?? reason.remedy.replace("NAME", namespace ? `${name} -n ${namespace}` : name);
   const unblock = because.length > 0 ? undefined : advice;
-  return { object: nameOf(subject), reason: reason.name, message, since, unblock, because };
+  const passing =
+    (because.length === 0 && (reason.passing ?? reason.symptom ?? advice === ENDS_BY_ITSELF)) || undefined;
+  return { object: nameOf(subject), reason: reason.name, message, since, unblock, passing, because };
 }
 
 const signature = ({ reason, because }: Cause): string => `${reason}(${because.map(signature).join()})`;

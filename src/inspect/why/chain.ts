@@ -25,7 +25,7 @@ import { heldBack, statusFacts } from "./status-facts.ts";
 const nodeSource = source(NODES);
 const MOST_ACTIONS = 3;
 const MIN_READY = waitReason("MinReadySeconds", ENDS_BY_ITSELF);
-const DUE = waitReason("Due", "wait a moment; if it stays, see `trimtab doctor`");
+const DUE = waitReason("Due", "wait a moment; if it stays, see `trimtab doctor`", { passing: true });
 
 type Timed = KubeObject["metadata"] & { readonly managedFields?: readonly { readonly time?: string }[] };
 
@@ -46,8 +46,10 @@ export class CauseFinder {
     if (this.visited.has(nameOf(subject))) return [];
     this.visited.add(nameOf(subject));
     const { cluster } = this;
+    await cluster.read(subject.resource, subject.object.metadata);
     const { waits = [], actions = [] } = await this.planOf(subject);
     const pods = await cluster.decide(({ view }) => podsOf(subject, view));
+    await cluster.readPods(pods);
     const names = new Set(pods.flatMap(({ metadata }) => [metadata.name, keyOf(metadata)]));
     const isOwn = ({ reason, subject: about = "", heldBy }: Wait): boolean =>
       reason.symptom === true || heldBy !== undefined || !names.has(about);

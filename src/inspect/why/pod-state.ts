@@ -11,9 +11,13 @@ const READ_EVENTS = "see its events with `kubectl describe pod NAME`";
 const CONTAINER_FAILED = waitReason("ContainerFailed", READ_LOGS);
 const POD_FAILED = waitReason("PodFailed", READ_EVENTS);
 const FINALIZER = waitReason("Finalizer", "have the finalizer's controller finish, or remove the finalizer");
-const TERMINATING = waitReason("Terminating", "wait for its grace period; if that has passed, check its node");
-const NOT_READY = waitReason("NotReady", "see why its readiness probe fails, with `kubectl describe pod NAME`");
-const STARTING = waitReason("Starting", `wait, or ${READ_EVENTS}`);
+const TERMINATING = waitReason("Terminating", "wait for its grace period; if that has passed, check its node", {
+  passing: true,
+});
+const NOT_READY = waitReason("NotReady", "see why its readiness probe fails, with `kubectl describe pod NAME`", {
+  passing: true,
+});
+const STARTING = waitReason("Starting", `wait, or ${READ_EVENTS}`, { passing: true });
 const UPDATE_GATE = waitReason("UpdateGate", ENDS_BY_ITSELF);
 const READINESS_GATE = waitReason("ReadinessGate", "have the controller of that gate set its condition");
 const NODE_NOT_READY = waitReason("NodeNotReady", "repair the node, or delete it so that its pods are replaced");

@@ -13,7 +13,7 @@ import type { ClusterCopy } from "../cluster/cluster-copy.ts";
 export async function refusalOf(cluster: ClusterCopy, write: Write): Promise<Refusal | undefined> {
   const { resource } = write;
   if (write.verb === "delete") {
-    const whole = cluster.whole(resource, write.target.metadata);
+    const whole = await cluster.read(resource, write.target.metadata);
     return whole && (await admit(cluster, requestFor("DELETE", resource, undefined, whole), true)).refusal;
   }
   const query = { dryRun: "All" };

@@ -3,14 +3,15 @@ import { controllerOf, type KubeObject } from "#kube/objects";
 import { JOBS, type Resource } from "#kube/resource";
 import type { Refusal } from "#runtime/admission/reservations/reservation";
 import type { Subject } from "#runtime/telemetry/events";
-import { byOwnerUid, type Source, source, type View } from "#runtime/view";
+import { byOwnerUid, type Source, type View } from "#runtime/view";
 import { groupOf, podsControlledBy, type Reference, referenceTo } from "#workload/owners/controllers";
 import type { Pod } from "#workload/pod/pod";
+import { listedSourceOf } from "#workload/status/listing";
 import { inspectorOf, KINDS, NATIVE_WORKLOADS, RELEASE_KINDS } from "../catalog.ts";
 
 /** Whole objects, where the features' own sources may be slim or filtered. */
 const SOURCES: readonly Source[] = [...[...KINDS, ...NATIVE_WORKLOADS].map(({ resource }) => resource), JOBS].map(
-  (resource) => source(resource as Resource<KubeObject>),
+  (resource) => listedSourceOf(resource as Resource<KubeObject>),
 );
 
 function sourceFor(reference: Reference | undefined): Source | undefined {

@@ -17,8 +17,8 @@ import type { PodFacts } from "#workload/status/inspector";
 import { REFUSED } from "#workload/status/wait-reasons";
 import { INSPECTORS, inspectorOf, KINDS, NATIVE_WORKLOADS } from "../catalog.ts";
 import { admit, requestFor } from "../cluster/admit.ts";
-import { ClusterCopy } from "../cluster/cluster-copy.ts";
-import { findInstallation, isHeld } from "../cluster/installation.ts";
+import { ClusterCopy, type Lender } from "../cluster/cluster-copy.ts";
+import { findInstallation, type Installation, isHeld } from "../cluster/installation.ts";
 import { type Cause, causeOf, nameOf } from "./cause.ts";
 import { CauseFinder } from "./chain.ts";
 import { lookUpSubject, refuserIn, releasesOf } from "./relations.ts";
@@ -70,28 +70,30 @@ function evidenceAbout(subject: Subject, view: View): Pick<Explanation, "gates" 
   return { gates: gates.length > 0 ? gates : undefined, rolledBack: rollbackOf(workload.object) };
 }
 
+export function managerCauses(lease: Installation["lease"], now: number): Cause[] {
+  if (!lease || isHeld(lease, now)) return [];
+  const message = `nobody holds the Lease ${keyOf(lease.metadata)}, so no controller runs`;
+  return [causeOf({ resource: LEASES, object: lease }, { reason: NO_MANAGER, message, since: lease.spec?.renewTime })];
+}
+
 export async function why(
   client: Client,
   resource: Resource,
   address: Address & { readonly name: string },
   workers?: Workers,
+  lender?: Lender,
 ): Promise<Explanation> {
   const namespace = resource.namespaced ? address.namespace : undefined;
   const object = await client.get(resource as Resource<KubeObject>, address);
   if (!object)
     throw new Error(`${resource.kind} "${address.name}" not found${namespace ? ` in namespace "${namespace}"` : ""}`);
   const { settings, lease, warnings } = await findInstallation(client);
-  const cluster = new ClusterCopy(client, { ...settings, workers }, namespace ? [namespace] : undefined);
+  const cluster = new ClusterCopy(client, { ...settings, workers }, namespace ? [namespace] : undefined, lender);
   cluster.isAbout(resource);
   cluster.learn(resource, object);
   const subject = { resource, object };
   const causes = await new CauseFinder(cluster).explain(subject);
-  if (lease && !isHeld(lease, cluster.now)) {
-    const message = `nobody holds the Lease ${keyOf(lease.metadata)}, so no controller runs`;
-    causes.unshift(
-      causeOf({ resource: LEASES, object: lease }, { reason: NO_MANAGER, message, since: lease.spec?.renewTime }),
-    );
-  }
+  causes.unshift(...managerCauses(lease, cluster.now));
   const pod = sameResource(resource, PODS) ? await accountOf(cluster, object as WholePod) : undefined;
   const evidence = await cluster.decide(({ view }) => evidenceAbout(subject, view));
   const outages = (lease && publishedIn(lease)?.outages) ?? [];

@@ -35,7 +35,9 @@ const CREATE_IMAGE_PULL_JOB: ActionType = {
 };
 const MARK_REVISION: ActionType = { what: "settle pre-download for revision" };
 const DELETE_IMAGE_PULL_JOB: ActionType = { what: "delete ImagePullJob" };
-const PRE_DOWNLOAD_HELD = waitReason("PreDownloadHeld", "wait, or lower imagePreDownloadMinUpdatedReadyPods");
+const PRE_DOWNLOAD_HELD = waitReason("PreDownloadHeld", "wait, or lower imagePreDownloadMinUpdatedReadyPods", {
+  passing: true,
+});
 
 export type PreDownloadGate = "PreDownloadImageForInPlaceUpdate" | "PreDownloadImageForDaemonSetUpdate";
 

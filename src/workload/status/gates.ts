@@ -8,6 +8,16 @@ export type CheckReport = Pick<
   "name" | "type" | "observe" | "state" | "reason" | "message" | "value" | "limit" | "query" | "looks"
 >;
 
+export interface CheckPlot {
+  /** `stable` is the old pods' figure, in a comparison. A look with no data has no `value`. */
+  readonly points: readonly { readonly time: string; readonly value?: number; readonly stable?: number }[];
+  readonly min?: number;
+  readonly max?: number;
+  /** A comparison's limit moves with the old pods' figure, so it has one for each point. */
+  readonly limits?: readonly (number | null)[];
+  readonly unit?: "%";
+}
+
 /** One gate's judgement of one release. */
 export interface GateReport {
   readonly gate: string;

@@ -11,6 +11,7 @@ import type { Reference } from "../owners/controllers.ts";
 import type { Pod } from "../pod/pod.ts";
 import type { WrittenReference } from "../safety/references.ts";
 import type { GateForecast, GateReport, RollbackForecast } from "./gates.ts";
+import type { Listing } from "./listing.ts";
 import type { PodAudit } from "./omission.ts";
 import type { Viewer } from "./overview.ts";
 
@@ -19,6 +20,7 @@ export interface Inspector<T extends KubeObject = KubeObject> {
   readonly resource: Resource<T>;
   /** For `status`. */
   readonly viewer?: Viewer;
+  readonly listing?: Listing<T>;
   /** Its controller works node by node, so no answer is possible for a user who may not list nodes. */
   readonly perNode?: true;
 
@@ -96,7 +98,7 @@ export interface UpdateProgress {
 export interface ReleaseInspector<T extends KubeObject> {
   /** Undefined if it names no kind that can be released. */
   targetOf(policy: T): Reference | undefined;
-  policyFor(workload: Subject, view: View): T | undefined;
+  policyFor(this: void, workload: Subject, view: View): T | undefined;
   isHeld(workload: KubeObject): boolean;
   /** The workload without the fields that a release holds, which are no change of its owner's. */
   asWritten(workload: Subject): KubeObject;

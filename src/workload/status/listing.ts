@@ -15,6 +15,15 @@ import {
 export const ATTENTIONS = ["stuck", "waiting", "unknown", "rolling", "healthy"] as const;
 export type Attention = (typeof ATTENTIONS)[number];
 
+/** For a kind that `trimtab status` lists when it is given no name. */
+export interface Listing<T extends KubeObject = KubeObject> {
+  readonly source: Source<T>;
+  /** What people call the kind, if that is not its name. */
+  readonly title?: string;
+  /** A release has made it, and the release's row stands for it. */
+  isPartOfRelease?(this: void, object: T): boolean;
+}
+
 export interface ReleaseLine {
   /** As in `trimtab rollout status -o json`. */
   readonly outcome: string;

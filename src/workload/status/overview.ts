@@ -22,6 +22,7 @@ import {
 import type { SetPolicy } from "../revisions/policy.ts";
 import { hashOf, readRevision, revisionHashOf, storedRevisions, type Workload } from "../revisions/revisions.ts";
 import { describeRollback, type GateReport, rollbackOf } from "./gates.ts";
+import type { ReleaseLine } from "./listing.ts";
 
 export type Health = "good" | "busy" | "bad";
 
@@ -51,6 +52,8 @@ export interface Overview {
   readonly verdict: Summary;
   /** The stages of a release, if the object has any. */
   readonly steps?: readonly { readonly label: string; readonly state: "done" | "current" | "ahead" }[];
+  /** For a list. `atRest`: no release is under way or has failed, so only the workload can need attention. */
+  readonly release?: ReleaseLine & { readonly atRest: boolean };
   /** Where requests go, if the object routes any. */
   readonly traffic?: string;
   /** What gates have found about its release. */

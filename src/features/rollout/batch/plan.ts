@@ -52,7 +52,9 @@ const UNSUPPORTED = waitReason(
   HALTS,
 );
 const NOT_FOUND = waitReason("WorkloadNotFound", "create the workload", HALTS);
-export const WORKLOAD_BEHIND = waitReason("WorkloadBehind", "wait, or check the workload's controller");
+export const WORKLOAD_BEHIND = waitReason("WorkloadBehind", "wait, or check the workload's controller", {
+  passing: true,
+});
 
 function inPhase({ status }: BatchRelease, phase: string, message?: string): BatchPlan {
   return { status: { observedWorkloadReplicas: -1, ...status, phase, message } };

@@ -10,7 +10,7 @@ import { rolloutHint } from "../hints.ts";
 import { type Attempt, isGated, isOverridden, runName, throughStep } from "./attempt.ts";
 import { gatesOf, runSource } from "./sources.ts";
 
-export const GATE_WAITING = waitReason("GateWaiting", "wait for the gate's checks");
+export const GATE_WAITING = waitReason("GateWaiting", "wait for the gate's checks", { passing: true });
 const GATE_INCONCLUSIVE = waitReason("GateInconclusive", "mend the check or its provider, or override the gates");
 export const GATE_FAILED = waitReason("GateFailed", "abort the release, or override the gates");
 

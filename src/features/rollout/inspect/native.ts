@@ -1,5 +1,6 @@
 /** `trimtab status` for Kubernetes' own workloads. In a release it shows the release. */
 import { count } from "#kube/lists";
+import type { Deployment, KubeObject } from "#kube/objects";
 import type { Inspector } from "#workload/status/inspector";
 import { listedSourceOf } from "#workload/status/listing";
 import {
@@ -13,6 +14,7 @@ import {
   UNSEEN,
   viewerOf,
 } from "#workload/status/overview";
+import { byOriginal } from "../kinds/canary-copy.ts";
 import { deploymentKind } from "../kinds/deployment.ts";
 import { type Observed, revisionOf, type WorkloadKind } from "../kinds/kind.ts";
 import { daemonSetKind, statefulSetKind } from "../kinds/revisioned.ts";
@@ -62,7 +64,11 @@ function inspectorFor(kind: WorkloadKind, shortName: string): Inspector {
       pods,
     };
   });
-  return { resource, viewer: { ...viewer, optional: rolloutViewer.optional } };
+  const listing = {
+    source: listedSourceOf(resource),
+    isPartOfRelease: (workload: KubeObject): boolean => byOriginal(workload as Deployment).length > 0,
+  };
+  return { resource, viewer: { ...viewer, optional: rolloutViewer.optional }, listing };
 }
 
 export const nativeInspectors: readonly Inspector[] = [

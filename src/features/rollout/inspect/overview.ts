@@ -39,6 +39,7 @@ import { releaseSource } from "../sources.ts";
 import { describeSplit } from "../traffic/routes.ts";
 import { trafficRoutingSource } from "../traffic/shared/holders.ts";
 import { failureStands, judgesOf, presentRuns, reportOfRun } from "./gate-report.ts";
+import { releaseLineOf } from "./release-line.ts";
 import { describeTraffic } from "./traffic.ts";
 
 /**
@@ -256,14 +257,16 @@ export const rolloutViewer: Viewer<ReleaseOverview> = {
           : 0;
     const isUpdated = new Set(updated);
     const samples = new Map([...updated, ...pods].map((pod) => [revisionOf(pod), pod]));
+    const report = {
+      ...reportOf(rollout, outcome, verdict.text, seen),
+      ...{ traffic, gates, rolledBack: workload && rollbackOf(workload) },
+    };
+    const atRest =
+      !!workload && !isInRelease(workload) && (rollout.spec.disabled || rollout.status?.phase === "Healthy");
     return {
       outcome,
-      report: {
-        ...reportOf(rollout, outcome, verdict.text, seen),
-        traffic,
-        gates,
-        rolledBack: workload && rollbackOf(workload),
-      },
+      report,
+      release: { ...releaseLineOf(report, Number.isFinite(at) && at > 0 ? at : undefined), atRest },
       gates,
       traffic: traffic && describeTraffic(traffic),
       facts: [

@@ -22,7 +22,7 @@ const STEP_UNHEALTHY = waitReason("StepUnhealthy", ENDS_BY_ITSELF, SYMPTOM);
 const STEP_ROUTING = waitReason("StepTrafficRouting", AS_ITS_CAUSE, SYMPTOM);
 export const NO_REPLICAS = waitReason("NoReplicas", "scale the workload up");
 export const AWAITING_APPROVAL = waitReason("AwaitingApproval", "approve the step");
-export const TIMED_PAUSE = waitReason("TimedPause", "wait, or approve the step");
+export const TIMED_PAUSE = waitReason("TimedPause", "wait, or approve the step", { passing: true });
 
 /** One stage of a step. */
 interface StepStage {

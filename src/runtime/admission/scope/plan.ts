@@ -46,10 +46,18 @@ export function scopesOfPolicy(rule: ScopedRule, policy: KubeObject, context: Co
   }
 }
 
+export function staticScopesOf(rule: ScopedRule, context: Context): Scope[] {
+  return complete(rule, rule.staticScopes?.(context));
+}
+
+export function hasMatchConditions({ server }: Context): boolean {
+  return server.minor >= MATCH_CONDITIONS.beta;
+}
+
 function storedScopes(webhook: ScopedWebhook, context: Context): Scope[] {
   const rules = activeRules(webhook, context).filter((rule) => isOn(rule, context));
   return rules.flatMap((rule) => [
-    ...complete(rule, rule.staticScopes?.(context)),
+    ...staticScopesOf(rule, context),
     ...(rule.policies ? context.view.all(rule.policies.source) : []).flatMap((it) => scopesOfPolicy(rule, it, context)),
   ]);
 }
@@ -94,7 +102,7 @@ export function planScope(
   const kept = stillPending(input, context);
   const pending = [...kept, ...added.filter((policy) => !kept.some((other) => jsonEqual(other, policy)))];
   const scopes = [...storedScopes(webhook, context), ...pending.flatMap((policy) => policy.scopes)];
-  const matches = matchesFor(scopes, exempt, minor >= MATCH_CONDITIONS.beta);
+  const matches = matchesFor(scopes, exempt, hasMatchConditions(context));
   const labelling = labelNamespaces([...exempt, ...scopes.flatMap((scope) => namespacesOf(scope) ?? [])], context);
   const wakeAt = earliest(pending.map(({ deadline }) => deadline));
   const before = stateOf(stored);
