@@ -4,10 +4,15 @@ import { isList, isObject } from "#kube/json";
 
 /** Lists of names and values. */
 const PAIRS = ["env", "httpHeaders"];
-const SECRET_NAME =
-  /pass|pw\b|pwd|pin\b|salt|secret|token|key|credential|auth|cookie|cert|private|dsn|connection_?string/i;
-const PASSWORD_IN_URL = /(:\/\/[^\s/:@]*:)([^\s@]+)(?=@)/g;
-const SETTING = /([\w.-]{1,100})(=|: )("[^"]*"|'[^']*'|\S+)/g;
+const SECRET_WORD =
+  /pass|pw\b|pwd|pin\b|salt|secret|token|key|credential|auth|cookie|cert|private|dsn|connection_?string/;
+const SECRET_NAME = new RegExp(SECRET_WORD, "i");
+const PASSWORD_IN_URL = /(:\/\/[^\s/:@]{0,200}:)([^\s@]{1,500})(?=@)/g;
+/** `password=…`, `"token": …`, `--key …` or `Authorization: Bearer …`, within a text. */
+const SETTING = new RegExp(
+  String.raw`((?:${SECRET_WORD.source})[\w.-]{0,50}(?:["']?(?:=|: |:(?=["']))(?:(?:Bearer|Basic) )?|(?<=--[\w.-]{1,100}) (?!-)))("[^"]*"|'[^']*'|\S+)`,
+  "gi",
+);
 /** A word such as `debug` or `eu-west-1`, or a small number with its unit. */
 const PLAIN = /^(?=.{0,20}$)(([a-z]+|[A-Z]+)([-_.,]([a-z]+|\d{1,4}))*|v?\d{1,5}(\.\d{1,5})*[a-zA-Z%]{0,2})?$/;
 const FLAG = /^--?[\w.-]+$/;
@@ -19,11 +24,8 @@ function hidden(value: unknown): string {
 }
 
 function inText(text: string): string {
-  return text
-    .replace(PASSWORD_IN_URL, (_, before: string, password: string) => before + hidden(password))
-    .replace(SETTING, (all, name: string, sign: string, value: string) =>
-      SECRET_NAME.test(name) ? name + sign + hidden(value) : all,
-    );
+  const hide = (_: string, before: string, value: string): string => before + hidden(value);
+  return text.replace(SETTING, hide).replace(PASSWORD_IN_URL, hide);
 }
 
 /** The template without the values of variables and headers, unless they are plain, nor anything else that looks like a credential. */
