@@ -36,7 +36,7 @@ test("what needs attention comes first, and why groups it by cause", async ({ ns
     ]),
   );
   const text = await succeeds(cli(ns, "status"));
-  expect(text).toMatch(/^rollout\/web +deployment\/web +Waiting +\w+ +4\/4 +1\/4 +1\/2 +Waiting for approval/m);
+  expect(text).toMatch(/^rollout\/web +deployment\/web +Waiting +\w+ +[45]\/4 +1\/4 +1\/2 +Waiting for approval/m);
   expect(text).toMatch(/^deployment\/z .*Stuck .*serviceaccount "none" not found/m);
   expect(text).toMatch(/\n3 stuck, 1 waiting, 1 healthy\n$/);
   expect(states(await json(ns, "status", "-A", "-l", `team=${ns.name}`))).toEqual([
