@@ -1,5 +1,6 @@
 /** What applying a manifest would store, as the API server and its webhooks say in a dry run. */
 import { accepted, type Client } from "#kube/client/client";
+import { ApiError } from "#kube/errors";
 import { isObject, type JsonObject, parseJson } from "#kube/json";
 import { entry, type KubeObject, type Manifest } from "#kube/objects";
 import { PATCH_TYPES } from "#kube/patch";
@@ -54,6 +55,9 @@ function withRemovals(wanted: JsonObject, earlier: unknown): JsonObject {
 /** Both objects are in the version that the manifest is written in. A refusal is thrown. */
 export async function dryApply(client: Client, resource: Resource<KubeObject>, manifest: Manifest): Promise<Applied> {
   const { metadata } = manifest;
+  // The server would read the rest as a subresource, such as a Service's proxy, which knows no dry run.
+  const field = (["name", "namespace"] as const).find((key) => /[/%]/.test(metadata[key] ?? ""));
+  if (field) throw new ApiError(422, { message: `metadata.${field}: may not contain "/" or "%"` });
   const old = metadata.name ? await client.get(resource, metadata) : undefined;
   const query = { dryRun: "All" };
   const { status: _, ...wanted } = manifest as Manifest & JsonObject;

@@ -13,6 +13,7 @@ import { earliest, type Plan, type Wait, type WaitReason } from "#runtime/plan";
 import type { Subject } from "#runtime/telemetry/events";
 import { DELETE_POD } from "#workload/lifecycle/pod-actions";
 import type { Replicated } from "#workload/owners/controllers";
+import { lastingContainers } from "#workload/pod/containers";
 import { CREATE_POD } from "#workload/pod/new-pod";
 import type { Pod } from "#workload/pod/pod";
 import { BUDGET_EXHAUSTED, GRACE_PERIOD, REFUSED, WAITING_FOR_HOOK } from "#workload/status/wait-reasons";
@@ -83,7 +84,7 @@ export class DryRun {
   private readonly nameless = new Set<string>();
   private acting?: { readonly owner: Subject; readonly action: Action; readonly drew: boolean };
 
-  constructor(private readonly cluster: ClusterCopy) {
+  constructor(readonly cluster: ClusterCopy) {
     this.controllers = FEATURES.flatMap(({ controllers = [] }) => controllers)
       .filter(({ inDryRun }) => inDryRun === "always" || (inDryRun === "whole cluster" && !cluster.namespaces))
       .filter(({ enabled }) => enabled?.(cluster.settings) ?? true);
@@ -99,6 +100,15 @@ export class DryRun {
       const refused = failures.map((failure) => ({ reason: REFUSED, message: describeFailure(failure) }));
       return owner ? [...waits, ...refused].map((wait) => ({ ...wait, owner, wave: this.wave })) : [];
     });
+  }
+
+  /** Has a pod that is on its way already become ready with the first wave. */
+  start(pod: WholePod): void {
+    this.runPod(
+      pod,
+      lastingContainers(pod.spec).map(({ name }) => name),
+      false,
+    );
   }
 
   /** Resolves with whether it came to an end within this many waves. */

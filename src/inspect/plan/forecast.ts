@@ -26,6 +26,7 @@ import {
   subjectOf,
   targetKeyOf,
 } from "./subjects.ts";
+import { carryOn } from "./under-way.ts";
 
 const ASSUMPTIONS = [
   "new and updated pods find a node and become ready, each wave together; other pods stay as they are",
@@ -102,12 +103,12 @@ function copyOf(
 
 /** Stores those of the subjects that are `changed` in the copy, and runs the controllers from there. */
 async function playOut(
-  cluster: ClusterCopy,
+  dryRun: DryRun,
   subjects: readonly AppliedManifest[],
   changed: readonly AppliedManifest[],
   mostWaves: number,
 ): Promise<Omit<Forecast, "skipped">> {
-  const dryRun = new DryRun(cluster);
+  const { cluster } = dryRun;
   const nativeEdits: (Subject & { readonly old: Specified })[] = [];
   const retemplated = new Map<string, Subject>();
   cluster.listeners.push(({ resource, old, next }) => {
@@ -214,6 +215,7 @@ export async function forecast(
   const everywhere = known.some(({ resource }) => resource && !resource.namespaced && inspectorOf(resource).updates);
   const namespaces = [...new Set(known.flatMap(({ manifest }) => manifest.metadata.namespace ?? []))];
   const cluster = copyOf(client, settings, everywhere ? undefined : namespaces, workers);
+  const dryRun = new DryRun(cluster);
   const staged = known.map(
     ({ resource, manifest }) => resource && targetKeyOf({ resource, object: manifest as unknown as KubeObject }),
   );
@@ -233,13 +235,20 @@ export async function forecast(
     if (taken) subjects.push(await subjectOf({ client, cluster, settings, all: given }, taken, manifest));
     else skipped.push(`${manifest.kind} ${manifest.metadata.name}`);
   }
-  const { objects, ...played } = await playOut(cluster, subjects, subjects.filter(isChanged), mostWaves);
+  const { objects, ...played } = await playOut(dryRun, subjects, subjects.filter(isChanged), mostWaves);
   return {
     objects,
     skipped,
     ...played,
     warnings: [...warnings, ...cluster.warnings, ...given.flatMap(suspicionsOf), ...played.warnings],
   };
+}
+
+/** A stored revision leaves out a container's `resources: {}`, so an undo would seem to change them. */
+function withoutEmptyResources(object: KubeObject): KubeObject {
+  const kept = (key: string, value: unknown): unknown =>
+    key === "resources" && jsonEqual(value, {}) ? undefined : value;
+  return JSON.parse(JSON.stringify(object, kept)) as KubeObject;
 }
 
 /** For a command's write to a workload or its policy, given as a dry run on the server returned it. Status counts too. */
@@ -251,12 +260,18 @@ export async function forecastWrite(
 ): Promise<Forecast> {
   const { settings, warnings } = await findInstallation(client);
   const cluster = copyOf(client, settings, [write.object.metadata.namespace ?? ""], workers);
-  const played = await playOut(cluster, [write], [write], mostWaves);
+  const dryRun = new DryRun(cluster);
+  const assumed = isSimulated(write) ? await carryOn(cluster, dryRun, write) : [];
+  const played = await playOut(dryRun, [write], [write], mostWaves);
+  const [before, after] = [write.old, write.object].map(
+    (each) => each && withoutEmptyResources(asWritten(write.resource, each)),
+  );
+  const fields = before && after && changedFields(before, after);
   const unplayed = isSimulated(write) ? undefined : true;
   return {
     ...played,
-    objects: played.objects.map((outcome) => ({ ...outcome, unplayed })),
+    objects: played.objects.map((outcome) => ({ ...outcome, fields, unplayed })),
     skipped: [],
-    warnings: [...warnings, ...cluster.warnings, ...played.warnings],
+    warnings: [...warnings, ...cluster.warnings, ...assumed, ...played.warnings],
   };
 }

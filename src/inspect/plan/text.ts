@@ -17,7 +17,12 @@ const ACTIONS: Readonly<Record<WaveStep["action"], string>> = {
   "delete claim": "DELETE CLAIM",
 };
 
-function headline({ change, method, waves, release, resize = 0, error, unplayed }: ObjectForecast): string {
+/** The template changes, but to the one that the pods run. */
+function isAtRest(rolledBack: RollbackForecast | undefined): boolean {
+  return rolledBack?.effect === "ends" && rolledBack.returned;
+}
+
+function headline({ change, method, waves, release, resize = 0, error, unplayed, rolledBack }: ObjectForecast): string {
   if (change === "none" || change === "refused") return error ? `would be refused: ${error}` : "unchanged";
   if (!waves) return change === "create" ? "new" : "changed";
   const count = (action: WaveStep["action"]): number => waves.flat().filter((step) => step.action === action).length;
@@ -32,7 +37,7 @@ function headline({ change, method, waves, release, resize = 0, error, unplayed 
     count("delete claim") > 0 && `${counted(count("delete claim"), "claim")} deleted`,
   ].filter(Boolean);
   const summary = parts.join(", ") + (waves.length > 0 ? `, in ${counted(waves.length, "wave")}` : "");
-  const nothing = unplayed ? "which pods move is not forecast" : "no pod is touched";
+  const nothing = unplayed && !isAtRest(rolledBack) ? "which pods move is not forecast" : "no pod is touched";
   return [change === "create" && "new", parts.length > 0 ? summary : nothing].filter(Boolean).join("; ");
 }
 
@@ -140,7 +145,7 @@ function newPodLines({ of, sidecars, refusal }: NewPod): string[] {
 export function outcomeText(outcome: ObjectForecast): { readonly headline: string; readonly lines: string[] } {
   const { kind, fields = [], because = [], release, newPods = [] } = outcome;
   const { rolledBack, gates = [], judges } = outcome;
-  const atRest = rolledBack?.effect === "ends" && rolledBack.returned;
+  const atRest = isAtRest(rolledBack);
   const { holds = [], unfinished = [], withheld = [], warnings = [] } = outcome;
   // The lines about gates and the rollback have said these.
   const said = RELEASE_KINDS.flatMap(({ stops }) => [
@@ -155,7 +160,7 @@ export function outcomeText(outcome: ObjectForecast): { readonly headline: strin
     ...(rolledBack ? [rollbackLine(rolledBack)] : []),
     ...waveRows(outcome),
     ...(release && !atRest ? releaseLines(release) : []),
-    ...(outcome.unplayed && !release
+    ...(outcome.unplayed && !release && !atRest
       ? ["Kubernetes' own controller moves these pods, and no dry run includes it"]
       : []),
     ...gates.flatMap(gateLines),

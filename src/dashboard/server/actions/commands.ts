@@ -73,12 +73,13 @@ function steering(
   const { name } = rollout.metadata;
   const { currentStepIndex: step, canaryRevision = "" } = progressOf(rollout.status) ?? {};
   const onStatus = patching(ROLLOUTS, rollout, "status");
+  const later = rollout.spec.strategy.paused ? " It goes on only once it is resumed." : "";
   switch (action) {
     case "approve":
       return {
         ...onStatus,
         objection: whyNotApprove(release),
-        summary: `Approves step ${step} of ${stepsOf(rollout).length} of Rollout ${name}.`,
+        summary: `Approves step ${step} of ${stepsOf(rollout).length} of Rollout ${name}.${later}`,
         words: ["rollout", action, name, "--step", String(step), "--revision", canaryRevision],
         attempt: (access) => approveRelease(access, release),
       };
@@ -86,7 +87,7 @@ function steering(
       return {
         ...onStatus,
         objection: whyNotPromote(release),
-        summary: `Skips every remaining step of Rollout ${name}, but not their gates.`,
+        summary: `Skips every remaining step of Rollout ${name}, but not their gates.${later}`,
         words: ["rollout", action, name, "--full"],
         attempt: (access) => promoteRelease(access, release),
       };
@@ -102,7 +103,7 @@ function steering(
       return {
         ...patching(ROLLOUTS, rollout),
         objection: whyNotRetry(release),
-        summary: `Releases the rolled-back template of Rollout ${name} again, from step 1.`,
+        summary: `Releases the rolled-back template of Rollout ${name} again, from step 1.${later}`,
         words: ["rollout", action, name],
         attempt: (access) => retryRelease(access, release),
       };

@@ -12,6 +12,7 @@ import { systemClock } from "#kube/time";
 const OBJECT_PATH =
   /^\/(?:api|apis\/[^/]+)\/[^/]+(?:(?:\/namespaces\/[^/]+(?=\/))?\/(?<plural>[^/]+)(?:\/[^/]+(?:\/(?:status|scale))?)?)?$/;
 
+const BY_RBAC = /^[\w.]+ ("[\w.-]+" )?is forbidden: User "[^"]+" cannot \w+ resource "\w+"/;
 const WITHHELD = "a warning of the API server is withheld, as it may quote a Secret; `trimtab plan` shows it";
 
 type Send = (request: ApiRequest, signal?: AbortSignal) => Promise<ApiResponse>;
@@ -48,8 +49,8 @@ function withoutQuotes(response: ApiResponse, plural: string): ApiResponse {
   const warnings = secret && response.warnings?.length ? [WITHHELD] : response.warnings;
   if (response.code < 300) return { ...response, warnings };
   const error = new ApiError(response.code, response.body);
-  const byRbac = error.code === 403 && /^[^:]+ is forbidden: User "[^"]+" cannot [\w "./-]+$/.test(error.message);
-  const message = safeMessageOf(secret && !byRbac ? SECRETS : DISTRIBUTIONS, error);
+  const message =
+    (secret && BY_RBAC.exec(error.message)?.[0]) || safeMessageOf(secret ? SECRETS : DISTRIBUTIONS, error);
   return { ...response, warnings, body: { ...(isObject(response.body) && response.body), message } };
 }
 
