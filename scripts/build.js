@@ -41,6 +41,23 @@ for (const [name, source] of Object.entries({
   cpSync(fileURLToPath(import.meta.resolve(source)), `dist/lua/${name}`);
 cpSync(`${SCRIPTS}/lua-LICENSE`, "dist/lua/lua-LICENSE");
 
+// The dashboard's page. Its server serves these files and no others.
+const WEB = "src/dashboard/web";
+await build({
+  entryPoints: [
+    { in: `${WEB}/main.tsx`, out: "app" },
+    { in: `${WEB}/styles/app.css`, out: "app" },
+  ],
+  outdir: "dist/dashboard",
+  bundle: true,
+  format: "esm",
+  target: ["chrome123", "firefox128", "safari17.5"],
+  minify: true,
+  legalComments: "linked",
+  logLevel: "warning",
+});
+for (const name of ["index.html", "icon.svg"]) cpSync(`${WEB}/${name}`, `dist/dashboard/${name}`);
+
 const { declarations, KINDS } = await evaluate(
   'export * from "./src/api/declarations.ts"; export * from "./src/inspect/catalog.ts"',
 );

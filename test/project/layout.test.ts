@@ -3,7 +3,7 @@ import { dirname, relative } from "node:path";
 import { expect, test } from "vitest";
 import { groupBy } from "#kube/lists";
 
-const SOURCES = readdirSync("src", { recursive: true }).filter((path) => /(?<!\.test|_pb)\.ts$/.test(path));
+const SOURCES = readdirSync("src", { recursive: true }).filter((path) => /(?<!\.test|_pb)\.tsx?$/.test(path));
 const FOLDERS = groupBy(SOURCES, dirname);
 
 test("no folder has more than 20 source files", () => {
