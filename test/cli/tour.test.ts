@@ -1,8 +1,10 @@
 import { existsSync } from "node:fs";
-import { expect, test } from "vitest";
-import { trimtab } from "../support/run.ts";
+import { test } from "vitest";
+import { eventually } from "../support/cluster.ts";
+import { signIn } from "../support/dashboard-client.ts";
+import { start, TRIMTAB, trimtab } from "../support/run.ts";
 
-test("without a terminal the tour prints plain lines, stops everything and exits 0", async () => {
+test.concurrent("without a terminal the tour prints plain lines, stops everything and exits 0", async ({ expect }) => {
   const { code, stdout, stderr } = await trimtab(["sandbox", "tour"]);
   expect([code, stderr]).toEqual([0, expect.stringContaining("The sandbox has stopped.")]);
   expect(stdout).toContain("Holding at the partition: 4 on old revisions.");
@@ -14,3 +16,52 @@ test("without a terminal the tour prints plain lines, stops everything and exits
   expect(stdout).not.toContain("\u001b");
   expect(existsSync(/, in (\S+)/.exec(stderr)[1])).toBe(false);
 });
+
+test.concurrent("on a terminal it then offers the dashboard, with something in each state, until Ctrl-C", async ({
+  expect,
+  onTestFinished,
+}) => {
+  const line = `echo $$; exec '${process.execPath}' '${TRIMTAB}' sandbox tour`;
+  const { child, output, ended } = start("script", ["-qec", line, "/dev/null"], {
+    env: { TERM: "xterm", NO_COLOR: "1" },
+  });
+  const interrupt = () => {
+    if (child.exitCode === null) process.kill(Number.parseInt(output.stdout, 10), "SIGINT");
+    return ended;
+  };
+  onTestFinished(interrupt);
+  await eventually(
+    () => expect(child.exitCode !== null || output.stdout.includes("Ctrl-C stops it.")).toBe(true),
+    200_000,
+  );
+  expect(output.stdout).toContain("Its metrics are simulated");
+  const get = await signIn(/http:\/\/127\S+token=\S+/.exec(output.stdout)[0]);
+  const read = async (path) => (await get(path)).json();
+
+  await eventually(async () => {
+    const { rows } = await read("/api/overview");
+    const states = rows.map(({ name, attention, release }) => [name, `${attention} ${release?.outcome ?? ""}`.trim()]);
+    expect(Object.fromEntries(states)).toMatchObject({
+      checkout: "waiting awaiting approval",
+      query: expect.stringMatching(/^rolling/),
+      ledger: "stuck failed",
+      indexer: "stuck",
+      cart: "healthy idle",
+      catalog: "healthy",
+      "ledger-db": "healthy",
+    });
+  });
+  const { row, traffic, gates } = await read("/api/release?namespace=storefront&name=checkout");
+  expect([row.release.step, row.release.steps, traffic.inForce.weight]).toEqual([2, 4, 25]);
+  const plotted = gates[0].checks.filter(({ plot }) => plot?.points.some(({ value }) => value > 0));
+  expect(plotted.map(({ name }) => name)).toEqual(["errors", "p99-seconds"]);
+  expect(await read("/api/workload?kind=cloneset&namespace=storefront&name=catalog")).toMatchObject({
+    sidecars: [{ set: "access-log", pods: 6 }],
+    spread: { subsets: { length: 3 } },
+    budgets: [{ allowed: 2 }],
+  });
+
+  const { code, stdout } = await interrupt();
+  expect([code, stdout]).toEqual([0, expect.stringContaining("The sandbox has stopped.")]);
+  expect(existsSync(/, in (\S+)/.exec(stdout)[1])).toBe(false);
+}, 400_000);
