@@ -5,7 +5,7 @@ COPY package.json package-lock.json .npmrc ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
 COPY scripts/build.js scripts/evaluate.js scripts/protobuf.js scripts/
 COPY src src
-RUN node scripts/build.js && rm -r dist/plot && echo '{"type":"module"}' >dist/package.json
+RUN node scripts/build.js && rm -r dist/plot dist/dashboard && echo '{"type":"module"}' >dist/package.json
 
 # `npm run release` takes its base from this line.
 FROM gcr.io/distroless/nodejs24-debian13:nonroot

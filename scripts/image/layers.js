@@ -40,9 +40,12 @@ export function localBase() {
   });
 }
 
+/** Only commands on a person's own machine read these. The Dockerfile removes the same. */
+const LEFT_OUT = [join("dist", "plot"), join("dist", "dashboard")];
+
 export function application() {
   return layer((root) => {
-    cpSync("dist", join(root, "app"), { recursive: true, filter: (path) => path !== join("dist", "plot") });
+    cpSync("dist", join(root, "app"), { recursive: true, filter: (path) => !LEFT_OUT.includes(path) });
     cpSync("LICENSE", join(root, "app/LICENSE"));
     writeFileSync(join(root, "app/package.json"), '{"type":"module"}\n');
   });

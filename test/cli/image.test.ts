@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { tmpdir } from "node:os";
@@ -80,6 +81,9 @@ test("a release takes the Linux images of a base in Docker's format, and refuses
   expect(manifests).toMatchObject([{ platform: arm }]);
   const manifest = await pushed.readManifest(manifests[0].digest);
   expect(manifest.layers.map(({ mediaType }) => mediaType)).toEqual(Array(2).fill(`${OCI}.layer.v1.tar+gzip`));
+  const files = execFileSync("tar", ["-tz"], { input: await pushed.readBlob(manifest.layers[1].digest) }).toString();
+  expect(files).toContain("app/trimtab.js");
+  expect(files, "only a person's own machine needs these").not.toMatch(/app\/(plot|dashboard)\//);
   const result = JSON.parse(await pushed.readBlob(manifest.config.digest));
   expect(result).toMatchObject({ rootfs: { diff_ids: { length: 2 } }, history: { length: 2 } });
   expect(result.config).toEqual({

@@ -6,6 +6,7 @@ import { test as base, expect, inject } from "vitest";
 import { Layout } from "#sandbox/layout";
 import { recordOf } from "#sandbox/processes";
 import { eventually } from "../support/cluster.ts";
+import { signIn } from "../support/dashboard-client.ts";
 import { ROOT, run, start, succeeds, TRIMTAB, trimtab } from "../support/run.ts";
 
 const test = base.extend({
@@ -20,6 +21,43 @@ const test = base.extend({
 async function processesIn(dir) {
   return (await succeeds(run("ps", ["-axww", "-o", "args="]))).split("\n").filter((line) => line.includes(dir));
 }
+
+/** An installed package has none of this checkout's files or libraries to fall back on. */
+async function expectDashboard(app, kubeconfig) {
+  const args = ["dashboard", "--no-open", `--kubeconfig=${kubeconfig}`, "--namespace=kube-public"];
+  const { child, output, ended } = start(join(app, "node_modules/.bin/trimtab"), args, { cwd: app });
+  try {
+    await eventually(() => expect(child.exitCode !== null || output.stdout.includes("\n")).toBe(true));
+    expect(output.stdout, output.stderr).toMatch(/^http:/);
+    const get = await signIn(output.stdout.split("\n")[0]);
+    const assets = (await (await get("/")).text()).match(/\/assets\/[\w.]+/g);
+    expect(assets).toEqual(expect.arrayContaining(["/assets/app.js", "/assets/app.css"]));
+    for (const path of assets) expect([path, (await get(path)).status]).toEqual([path, 200]);
+    expect(await (await get("/assets/app.js")).text()).toContain("/api/overview");
+    expect(await (await get("/api/overview")).json()).toMatchObject({ whole: true, rows: [], warnings: [] });
+  } finally {
+    child.kill();
+    await ended;
+  }
+}
+
+test("installed from a git repository, it builds itself and serves the dashboard", async ({ dir }) => {
+  const [source, app] = [join(dir, "source"), join(dir, "app")];
+  await mkdir(source);
+  await succeeds(
+    run("cp", ["-R", "package.json", "package-lock.json", ".npmrc", ".gitignore", "src", "scripts", source]),
+  );
+  const author = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgSign=false"];
+  for (const args of [
+    ["init", "-q"],
+    ["add", "."],
+    [...author, "commit", "-qm", "Test"],
+  ])
+    await succeeds(run("git", args, { cwd: source }));
+  await succeeds(run("npm", ["install", "--prefer-offline", "--no-audit", `--prefix=${app}`, `git+file://${source}`]));
+  await rm(source, { recursive: true });
+  await expectDashboard(app, new Layout(inject("sandbox")).kubeconfig);
+});
 
 test("installed from the tarball, a second sandbox runs beside the first and leaves nothing behind", async ({
   dir,
@@ -42,6 +80,7 @@ test("installed from the tarball, a second sandbox runs beside the first and lea
   const kubectl = [`--kubeconfig=${dir}/kubeconfig`, `--cache-dir=${dir}/cache`];
   expect(await succeeds(run(`${dir}/bin/kubectl`, [...kubectl, "get", "nodes,clonesets", "-o", "name"]))).toBe("");
   expect(await readFile(`${dir}/manager.pid`, "utf8")).toMatch(/^\d+\n$/);
+  await expectDashboard(join(dir, "app"), `${dir}/kubeconfig`);
   expect((await installed(["up"])).stderr).toContain("already running");
   await succeeds(installed(["down"]));
   expect(await processesIn(dir)).toEqual([]);

@@ -29,6 +29,8 @@ for package in "${packages[@]}"; do
 done
 # Debian 12 has promtool in the server's package.
 command -v promtool >/dev/null || missing+=(prometheus)
+# The dashboard's tests need it. It comes with the rest, because apt cannot run twice at once.
+[[ ${1:-} != --install ]] || command -v chromium >/dev/null || missing+=(chromium)
 if ((${#missing[@]})); then
   apt-get update -qq
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
