@@ -16,7 +16,8 @@ export const declare: Declare = (command, invocation) => {
           import("../list/list.ts"),
           import("../list/rows.ts"),
         ]);
-        return void (await showList(workloadList, options, invocation));
+        await showList(workloadList, options, invocation);
+        return;
       }
       refuseListOptions(options);
       if (options.output === "json")

@@ -34,8 +34,6 @@ function unreadySince({ metadata, status }: Pod): string {
   return findCondition(status.conditions, "Ready")?.lastTransitionTime ?? metadata.creationTimestamp;
 }
 
-const sentence = (text: string): string => text.charAt(0).toUpperCase() + text.slice(1).replace(/\.?$/, ".");
-
 function stuck(
   { resource, object }: Subject,
   { verdict, pods }: Overview,
@@ -52,7 +50,7 @@ function stuck(
   const since = (sick && unreadySince(sick.pod)) ?? failure?.lastTransitionTime;
   const trouble = verdict.health === "bad" ? verdict : podTrouble(pods);
   if (trouble) return { message: trouble.text, since };
-  if (failure) return { message: sentence(failure.message ?? failure.type), since };
+  if (failure) return { message: failure.message ?? failure.type, since };
   const late = unready.find(({ pod }) => now - Date.parse(unreadySince(pod)) > LONGEST_UNREADY_MINUTES * 60_000)?.pod;
   const message = `Pod ${late?.metadata.name} has not been ready for over ${LONGEST_UNREADY_MINUTES} minutes.`;
   return late && { message, since: unreadySince(late) };
@@ -76,14 +74,14 @@ function waiting(
   if (rests && hasOld) return { message: verdict.text, since };
   if (!isNative(resource) || isHeld(object) || !hasOld) return undefined;
   const message = object.spec?.paused ? "the update is paused" : heldBack(subject as Subject)[0]?.message;
-  return message === undefined ? undefined : { message: sentence(message) };
+  return message === undefined ? undefined : { message };
 }
 
 export function judge(subject: Subject, overview: Overview, now: number): Judgement {
   const trouble = stuck(subject, overview, now);
-  if (trouble) return { attention: "stuck", ...trouble };
-  const wait = waiting(subject, overview);
-  if (wait) return { attention: "waiting", ...wait };
+  const wait = trouble ? undefined : waiting(subject, overview);
   const { health, text } = overview.verdict;
-  return { attention: health === "good" ? "healthy" : "rolling", message: text };
+  const { message, since } = trouble ?? wait ?? { message: text };
+  const attention = trouble ? "stuck" : wait ? "waiting" : health === "good" ? "healthy" : "rolling";
+  return { attention, message: message.charAt(0).toUpperCase() + message.slice(1), since };
 }

@@ -82,9 +82,9 @@ describe.concurrent("a routed release", () => {
   const steps = [{ traffic: "20%" }, { replicas: "100%", traffic: "50%" }];
 
   test.for([
-    ["partition", { steps: [{ traffic: "20%" }, { replicas: 2 }] }, "1, 20% of requests, approve"],
+    ["partition", { steps: [{ traffic: "20%" }, { replicas: 2 }] }, "1 pod, 20% of requests, approve"],
     ["canary", { steps, enableExtraWorkloadForCanary: true }, "canary style"],
-    ["blue-green", { steps, strategy: "blueGreen" }, "100%, 50% of requests, approve"],
+    ["blue-green", { steps, strategy: "blueGreen" }, "100% of pods, 50% of requests, approve"],
   ])(
     "in the %s style makes the changes that plan forecast, and status shows them",
     async ([style, options, shown], { ns }) => {

@@ -149,7 +149,7 @@ test("examples/rollout.yaml is followed and steered with trimtab rollout", async
   expect((await cli(ns, "approve", "web")).stderr).toContain("no step waiting for approval");
   await ns.kubectl(["set", "image", "deployment/web", "app=nginx:1.27"]);
   expect(await succeeds(cli(ns, "status", "web", "--until-approval"))).toContain(
-    "▶ 1, approve ── · 50%, wait 5 s ── · 100%",
+    "▶ 1 pod, approve ── · 50% of pods, wait 5 s ── · 100% of pods",
   );
   expect(await cli(ns, "status", "web", "--timeout=200ms")).toMatchObject({
     code: 1,

@@ -18,6 +18,7 @@ import {
 import type { Split, TrafficStatus } from "#api/rollout/traffic-schema";
 import { gatePolicyOf } from "#api/rollout-gates/gate";
 import { findCondition } from "#kube/conditions";
+import { counted } from "#kube/lists";
 import type { View } from "#runtime/view";
 import { hashOf } from "#workload/revisions/revisions";
 import { rolloutSource } from "#workload/sources";
@@ -176,9 +177,13 @@ function verdictOf(rollout: Rollout, outcome: ReleaseOutcome, seen: Seen | undef
   const unready = (canaryStatus?.canaryReadyReplicas ?? 0) < (canaryStatus?.canaryReplicas ?? 0);
   const rests = findCondition(conditions, "Ready")?.status !== "False";
   const plain = outcome === "awaiting approval" && !unready && rests;
+  const step = canaryStatus?.currentStepIndex ?? 0;
+  const timed = !unready && findCondition(conditions, "Ready")?.reason === "TimedPause";
   const lead = plain
     ? `Waiting for approval: trimtab rollout approve ${metadata.name} -n ${metadata.namespace}`
-    : message;
+    : timed
+      ? `Step ${step} of ${stepsOf(rollout).length} is in a pause of ${pauseAfter(rollout, step)} s.`
+      : message;
   const text = notes.reduce<string>((all, note) => (note && !all.includes(note) ? `${all} (${note})` : all), lead);
   return { text, health: trouble?.type === HEALTHY.type ? "bad" : "busy" };
 }
@@ -203,7 +208,8 @@ function stepLabel(rollout: Rollout, step: CanaryStep, index: number): string {
   const [split, seconds] = [routingOf(rollout) && splitOf(step), pauseAfter(rollout, index)];
   const ends = index === stepsOf(rollout).length && seconds === 0;
   const after = seconds === undefined ? "approve" : !ends && `wait ${seconds} s`;
-  return [String(step.replicas), split && describeSplit(split), after].filter(Boolean).join(", ");
+  const pods = typeof step.replicas === "number" ? counted(step.replicas, "pod") : `${step.replicas} of pods`;
+  return [pods, split && describeSplit(split), after].filter(Boolean).join(", ");
 }
 
 /** Its own routing, or that of the TrafficRouting that it shares. */
