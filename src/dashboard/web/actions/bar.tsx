@@ -2,6 +2,7 @@ import { type ReactNode, useId, useState } from "react";
 import type { ActionName, ActionRequest, OfferedAction, Row } from "../../protocol.ts";
 import { Icon } from "../widgets/icon.tsx";
 import { Notice } from "../widgets/notice.tsx";
+import { Sentence } from "../widgets/sentence.tsx";
 import { capitalised } from "../widgets/words.ts";
 import { ActionDialog } from "./dialog.tsx";
 
@@ -35,7 +36,7 @@ function ActionButton({ name, obstacle, press }: ButtonProps): ReactNode {
       </button>
       {obstacle !== undefined && (
         <span id={id} className="reason" role="tooltip" hidden={!explaining}>
-          {obstacle}
+          <Sentence text={obstacle} />
         </span>
       )}
     </span>
@@ -74,7 +75,9 @@ export function ActionBar({ row, actions, seen, old }: BarProps): ReactNode {
       <div className="result" role="status">
         {result && (
           <Notice tone="good" icon="check">
-            <span>{result}</span>
+            <span>
+              <Sentence text={result} />
+            </span>
             <button type="button" className="quiet" aria-label="Dismiss" onClick={() => setResult(undefined)}>
               <Icon name="close" />
             </button>

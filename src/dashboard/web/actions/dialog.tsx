@@ -5,6 +5,7 @@ import { Icon } from "../widgets/icon.tsx";
 import { Notice } from "../widgets/notice.tsx";
 import { Plan } from "../widgets/plan.tsx";
 import { Pending } from "../widgets/section.tsx";
+import { Code, Sentence } from "../widgets/sentence.tsx";
 import { capitalised, qualified } from "../widgets/words.ts";
 
 /** They throw a release away, or skip its remaining steps. */
@@ -19,7 +20,7 @@ function Command({ text }: { readonly text: string }): ReactNode {
     );
   return (
     <div className="command">
-      <code>{text}</code>
+      <Code text={text} />
       <button type="button" aria-live="polite" onClick={copy}>
         <Icon name="copy" /> {label}
       </button>
@@ -30,7 +31,9 @@ function Command({ text }: { readonly text: string }): ReactNode {
 function Forecast({ summary, plan, command }: ActionForecast): ReactNode {
   return (
     <>
-      <p>{summary}</p>
+      <p>
+        <Sentence text={summary} />
+      </p>
       <h3>Forecast</h3>
       <Plan plan={plan} />
       <h3>The same as a command</h3>
@@ -50,7 +53,9 @@ function Refusal({ failure, sent }: { readonly failure: Problem; readonly sent: 
   return (
     <Notice tone="bad" icon="alert" role="alert">
       <b>{headline}</b>
-      <span className="detail">{message}</span>
+      <span className="detail">
+        <Sentence text={message} />
+      </span>
     </Notice>
   );
 }

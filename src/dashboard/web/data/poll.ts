@@ -101,7 +101,7 @@ export function useFeed<Reply, Data>(feed: Feed<Reply, Data>, cue?: string): Pol
 }
 
 /** For an address whose every reply is whole. */
-export function usePoll<Data>(path: string, pace: Pace, cue?: string): Polled<Data> {
+export function usePoll<Data>(path: string, pace: Pace): Polled<Data> {
   const feed = useMemo((): Feed<Data, Data> => ({ pace, path: () => path, merge: (_, reply) => reply }), [path, pace]);
-  return useFeed(feed, cue);
+  return useFeed(feed);
 }

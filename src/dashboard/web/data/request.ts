@@ -13,7 +13,7 @@ const POST_TIMEOUT = 120_000;
 
 const DISCONNECTED: Problem = {
   reason: "Disconnected",
-  message: "The dashboard's server does not answer. Is trimtab dashboard still running?",
+  message: "The dashboard's server does not answer. Is `trimtab dashboard` still running?",
 };
 
 /** Never throws. `text` is the reply as it came, to tell cheaply whether anything has changed. */

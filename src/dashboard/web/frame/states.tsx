@@ -6,6 +6,7 @@ import type { Polled } from "../data/poll.ts";
 import type { Problem } from "../data/request.ts";
 import { Icon, type IconName } from "../widgets/icon.tsx";
 import { Notice, Warnings } from "../widgets/notice.tsx";
+import { Sentence } from "../widgets/sentence.tsx";
 import { Age, clockTime } from "../widgets/time.tsx";
 
 export function Title({ text }: { readonly text: string }): ReactNode {
@@ -56,7 +57,9 @@ export function FailedView({ failure }: { readonly failure: Problem }): ReactNod
           command starts.
         </p>
       ) : (
-        <p>{failure.message}</p>
+        <p>
+          <Sentence text={failure.message} />
+        </p>
       )}
       {isOutage(failure) && <p>This page keeps trying.</p>}
       {failure.reason === "NotFound" && <Link href="/">Go to the overview</Link>}
@@ -69,7 +72,7 @@ interface LiveViewProps<Page> {
   readonly subject: string;
   readonly polled: Polled<Live<Page>>;
   /** `old` is true while the data may no longer hold. */
-  readonly children: (page: Page, old: boolean) => ReactNode;
+  readonly children: (page: Live<Page>, old: boolean) => ReactNode;
 }
 
 /** Shows a page while there is one. Through an outage it keeps the last, and says how old that is. */
@@ -96,7 +99,9 @@ export function LiveView<Page>({ subject, polled, children }: LiveViewProps<Page
               , <Age time={since} /> ago
             </span>
             . This page keeps trying.
-            <span className="detail">{(failure ?? data.stale)?.message}</span>
+            <span className="detail">
+              <Sentence text={(failure ?? data.stale)?.message ?? ""} />
+            </span>
           </Notice>
         </div>
       )}

@@ -2,7 +2,6 @@ import { structuredPatch } from "diff";
 import { type ReactNode, useMemo } from "react";
 import { Bounded } from "../widgets/bounded.tsx";
 import { Empty, Loaded, Section } from "../widgets/section.tsx";
-import { Scroller } from "../widgets/table.tsx";
 import type { BackgroundParts } from "./background.ts";
 
 /** The time that a comparison takes grows with the square of this. */
@@ -22,14 +21,12 @@ function Diff({ from, to }: { readonly from: string; readonly to: string }): Rea
   return (
     <Bounded items={lines} first={80}>
       {(shown) => (
-        <Scroller label="Changed lines">
-          <pre className="diff">
-            {shown.map((line, i) => {
-              const Line = line.startsWith("+") ? "ins" : line.startsWith("-") ? "del" : "span";
-              return <Line key={i}>{`${line.charAt(0)} ${line.slice(1)}\n`}</Line>;
-            })}
-          </pre>
-        </Scroller>
+        <pre className="listing diff">
+          {shown.map((line, i) => {
+            const Line = line.startsWith("+") ? "ins" : line.startsWith("-") ? "del" : "span";
+            return <Line key={i}>{`${line.charAt(0)} ${line.slice(1)}`}</Line>;
+          })}
+        </pre>
       )}
     </Bounded>
   );
@@ -38,7 +35,7 @@ function Diff({ from, to }: { readonly from: string; readonly to: string }): Rea
 export function TemplateDiff({ templates }: Pick<BackgroundParts, "templates">): ReactNode {
   const pair = templates && "value" in templates ? templates.value : null;
   return (
-    <Section title="Template change" note={pair && `from ${pair.from.title} to ${pair.to.title}`}>
+    <Section title="Template change" note={pair && `${pair.from.title} → ${pair.to.title}`}>
       <Loaded part={templates}>
         {(both) =>
           both ? <Diff from={both.from.yaml} to={both.to.yaml} /> : <Empty>There is only one revision so far.</Empty>

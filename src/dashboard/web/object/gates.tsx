@@ -45,7 +45,7 @@ function Check({ check }: { readonly check: PlottedCheck }): ReactNode {
         <Verdict word={state}>{reason ? `${state}: ${reason}` : state}</Verdict>
       </div>
       {(value ?? limit) && (
-        <p>
+        <p className="spread">
           {value && <b>{value}</b>} {limit && <span className="muted">Limit: {limit}</span>}
         </p>
       )}

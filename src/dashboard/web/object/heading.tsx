@@ -5,6 +5,7 @@ import { ActionBar } from "../actions/bar.tsx";
 import { pathTo, withQuery } from "../routes.ts";
 import { Meter } from "../widgets/meter.tsx";
 import { Notice } from "../widgets/notice.tsx";
+import { Sentence } from "../widgets/sentence.tsx";
 import { ATTENTION_LOOKS, AttentionState, HEALTH_LOOKS } from "../widgets/state.tsx";
 import { Age } from "../widgets/time.tsx";
 import { formatNumber } from "../widgets/words.ts";
@@ -45,7 +46,11 @@ export function Heading({ page, related, old }: HeadingProps): ReactNode {
         </div>
         <ActionBar row={row} actions={actions} seen={seen} old={old} />
       </div>
-      {activity && <Notice {...ACTIVITY_LOOKS[activity.state]}>{activity.message}</Notice>}
+      {activity && (
+        <Notice {...ACTIVITY_LOOKS[activity.state]}>
+          <Sentence text={activity.message} />
+        </Notice>
+      )}
       <section className={`card summary ${tone}`} aria-label="Status">
         <div>
           <AttentionState attention={row.attention} />
@@ -55,7 +60,9 @@ export function Heading({ page, related, old }: HeadingProps): ReactNode {
               for <Age time={row.since} />
             </span>
           )}
-          <p>{row.message}</p>
+          <p>
+            <Sentence text={row.message} />
+          </p>
         </div>
         <div className="progress">
           <span>

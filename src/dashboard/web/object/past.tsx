@@ -2,6 +2,7 @@
 import type { ReactNode } from "react";
 import { Bounded } from "../widgets/bounded.tsx";
 import { Empty, Loaded, Section } from "../widgets/section.tsx";
+import { Sentence } from "../widgets/sentence.tsx";
 import { State } from "../widgets/state.tsx";
 import { Age } from "../widgets/time.tsx";
 import type { BackgroundParts } from "./background.ts";
@@ -21,10 +22,12 @@ function Entries<Item>({ items, none, timeOf, children }: EntriesProps<Item>): R
         <ol className="entries">
           {shown.map((item, i) => (
             <li key={i}>
-              <div>{children(item)}</div>
-              <span className="muted small">
-                <Age time={timeOf(item)} /> ago
-              </span>
+              <div>
+                <span className="when muted small">
+                  <Age time={timeOf(item)} /> ago
+                </span>
+                {children(item)}
+              </div>
             </li>
           ))}
         </ol>
@@ -77,7 +80,9 @@ export function Events({ events }: Pick<BackgroundParts, "events">): ReactNode {
                     {count > 1 && ` · ${count} times`}
                   </span>
                 </p>
-                <p>{message}</p>
+                <p>
+                  <Sentence text={message} />
+                </p>
               </>
             )}
           </Entries>

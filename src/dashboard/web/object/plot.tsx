@@ -15,11 +15,10 @@ interface Line {
 const HEIGHT = 150;
 const DASHES = { value: [], stable: [2, 3], limit: [7, 4] };
 const SHORT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
-const CLOCK = new Intl.DateTimeFormat("en", { timeStyle: "medium", hourCycle: "h23" });
 
 function linesOf({ points, min, max, limits }: Figures): Line[] {
   const lines: Line[] = [
-    { label: "New pods", role: "value", values: points.map(({ value }) => value ?? null) },
+    { label: limits ? "New pods" : "Value", role: "value", values: points.map(({ value }) => value ?? null) },
     { label: "Stable pods", role: "stable", values: points.map(({ stable }) => stable ?? null) },
     { label: "Limit", role: "limit", values: points.map((_, i) => limits?.[i] ?? null) },
     { label: "Upper limit", role: "limit", values: points.map(() => max ?? null) },
@@ -61,7 +60,7 @@ function optionsOf(figures: Figures, holder: HTMLElement): UPlot.Options {
         space: 90,
         incrs: [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 21_600, 86_400, 604_800],
         grid: { show: false },
-        values: (_, ticks) => ticks.map((tick) => CLOCK.format(tick * 1000)),
+        values: (_, ticks) => ticks.map((tick) => new Date(tick * 1000).toTimeString().slice(0, "00:00:00".length)),
       },
       {
         ...axis,

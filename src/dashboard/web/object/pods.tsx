@@ -71,7 +71,10 @@ export function Pods({ pods, row }: Pick<ReleasePage, "pods" | "row">): ReactNod
   const sorted = useMemo(
     () =>
       pods.toSorted(
-        (a, b) => URGENCY.indexOf(a.health) - URGENCY.indexOf(b.health) || compareNames(qualified(a), qualified(b)),
+        (a, b) =>
+          URGENCY.indexOf(a.health) - URGENCY.indexOf(b.health) ||
+          Number(b.updated) - Number(a.updated) ||
+          compareNames(qualified(a), qualified(b)),
       ),
     [pods],
   );

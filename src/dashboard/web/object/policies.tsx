@@ -7,7 +7,14 @@ import { HEALTH_LOOKS, State } from "../widgets/state.tsx";
 import { Table } from "../widgets/table.tsx";
 import { counted } from "../widgets/words.ts";
 
-export function Spread({ spread }: Pick<WorkloadPage, "spread">): ReactNode {
+interface Sight {
+  /** Something could not be read, so an empty section does not prove that there is nothing. */
+  readonly partial: boolean;
+}
+
+const NONE_IN_SIGHT = "None among what you may see.";
+
+export function Spread({ spread, partial }: Pick<WorkloadPage, "spread"> & Sight): ReactNode {
   return (
     <Section title="Spread" note={spread && `by ${spread.by}`}>
       {spread ? (
@@ -24,17 +31,17 @@ export function Spread({ spread }: Pick<WorkloadPage, "spread">): ReactNode {
           ]}
         />
       ) : (
-        <Empty>Nothing spreads its pods over subsets.</Empty>
+        <Empty>{partial ? NONE_IN_SIGHT : "Nothing spreads its pods over subsets."}</Empty>
       )}
     </Section>
   );
 }
 
-export function Budgets({ budgets }: Pick<WorkloadPage, "budgets">): ReactNode {
+export function Budgets({ budgets, partial }: Pick<WorkloadPage, "budgets"> & Sight): ReactNode {
   return (
     <Section title="Budgets">
       {budgets.length === 0 ? (
-        <Empty>No budget covers its pods.</Empty>
+        <Empty>{partial ? NONE_IN_SIGHT : "No budget covers its pods."}</Empty>
       ) : (
         <ul className="entries">
           {budgets.map(({ name, limit, available, total, needed, allowed }, i) => (

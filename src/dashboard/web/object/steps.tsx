@@ -6,15 +6,19 @@ import { Meter } from "../widgets/meter.tsx";
 import { Empty, Section } from "../widgets/section.tsx";
 import { HEALTH_LOOKS, State } from "../widgets/state.tsx";
 
-const STEP_WORDS = { done: "done", current: "now", ahead: "ahead" };
+interface StepsProps extends Pick<ReleasePage, "steps"> {
+  /** The release has failed, and goes no further by itself. */
+  readonly stopped: boolean;
+}
 
-export function Steps({ steps }: Pick<ReleasePage, "steps">): ReactNode {
+export function Steps({ steps, stopped }: StepsProps): ReactNode {
+  const words = { done: "done", current: stopped ? "stopped here" : "now", ahead: "ahead" };
   return (
     <Section title="Steps">
       {steps.length === 0 ? (
         <Empty>It has no steps.</Empty>
       ) : (
-        <ol className="steps">
+        <ol className={stopped ? "steps bad" : "steps busy"}>
           {steps.map(({ label, state }, i) => (
             <li key={i} className={state} aria-current={state === "current" ? "step" : undefined}>
               <span className="step-mark" aria-hidden="true">
@@ -22,7 +26,7 @@ export function Steps({ steps }: Pick<ReleasePage, "steps">): ReactNode {
               </span>
               <span className="step-text">
                 <span className="small muted">
-                  Step {i + 1} · {STEP_WORDS[state]}
+                  Step {i + 1} · {words[state]}
                 </span>{" "}
                 <span className="detail">{label}</span>
               </span>

@@ -2,6 +2,7 @@ import type { ReactNode } from "react";
 import type { Cause } from "../../protocol.ts";
 import { Warnings } from "../widgets/notice.tsx";
 import { Empty, Loaded, Section } from "../widgets/section.tsx";
+import { Sentence } from "../widgets/sentence.tsx";
 import { Age } from "../widgets/time.tsx";
 import type { BackgroundParts } from "./background.ts";
 
@@ -20,12 +21,12 @@ function Causes({ causes }: { readonly causes: readonly Cause[] }): ReactNode {
             )}
           </p>
           <p>
-            {message}
+            <Sentence text={message} />
             {alike ? <span className="muted"> ({alike} more like it)</span> : null}
           </p>
           {unblock && (
             <p className="remedy">
-              <b>Remedy:</b> {unblock}
+              <b>Remedy:</b> <Sentence text={unblock} />
             </p>
           )}
           {because.length > 0 && <Causes causes={because} />}

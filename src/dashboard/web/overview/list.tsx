@@ -15,6 +15,10 @@ const MOVES = new Map([
   ["Home", -Infinity],
 ]);
 
+/** On going back, the browser would restore the position before the rows are there. So the history entry holds it. */
+const rememberPosition = (): void => window.history.replaceState(window.scrollY, "");
+const rememberedPosition = (): number => Number(window.history.state) || window.scrollY;
+
 export function RowList({ rows }: { readonly rows: readonly Row[] }): ReactNode {
   const body = useRef<HTMLDivElement>(null);
   const [top, setTop] = useState(0);
@@ -37,6 +41,7 @@ export function RowList({ rows }: { readonly rows: readonly Row[] }): ReactNode 
     getItemKey: useCallback((index: number) => rows[index]?.id ?? index, [rows]),
     overscan: 8,
     scrollMargin: top,
+    initialOffset: rememberedPosition,
     rangeExtractor,
   });
 
@@ -58,7 +63,13 @@ export function RowList({ rows }: { readonly rows: readonly Row[] }): ReactNode 
           </div>
         ))}
       </div>
-      <div ref={body} role="rowgroup" style={{ height: list.getTotalSize() }} onKeyDown={moveFocus}>
+      <div
+        ref={body}
+        role="rowgroup"
+        style={{ height: list.getTotalSize() }}
+        onKeyDown={moveFocus}
+        onClickCapture={rememberPosition}
+      >
         {list.getVirtualItems().map(({ index, start }) => {
           const row = rows[index];
           return (

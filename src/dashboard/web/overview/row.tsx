@@ -4,6 +4,7 @@ import type { ReleaseLine } from "#workload/status/listing";
 import type { Row } from "../../protocol.ts";
 import { pathTo } from "../routes.ts";
 import { Meter } from "../widgets/meter.tsx";
+import { Sentence } from "../widgets/sentence.tsx";
 import { ATTENTION_LOOKS, AttentionState, Verdict } from "../widgets/state.tsx";
 import { Age } from "../widgets/time.tsx";
 import { capitalised, counted, formatNumber } from "../widgets/words.ts";
@@ -55,7 +56,7 @@ export const RowCells = memo(({ row }: { readonly row: Row }): ReactNode => {
       </div>
       <div role="cell" className="row-status">
         <span className={attention === "healthy" ? "line muted" : "line"} title={message}>
-          {message}
+          <Sentence text={message} />
         </span>
         <span className="line small muted mono" title={images}>
           {images}

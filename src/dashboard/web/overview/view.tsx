@@ -17,11 +17,15 @@ const FEED: Feed<Live<RowChanges>, Live<Rows>> = {
   merge: mergeRows,
 };
 
-function NoRows(): ReactNode {
+/** `partial`: some kinds could not be read. */
+function NoRows({ partial }: { readonly partial: boolean }): ReactNode {
   const namespace = useSession().data?.onlyNamespace;
   return (
     <Placeholder icon="box" heading="No workloads or releases" level="h1">
-      <p>There are none in {namespace ? `namespace ${namespace}` : "this cluster"}. A new one shows here at once.</p>
+      <p>
+        There are none in {namespace ? `namespace ${namespace}` : "this cluster"}
+        {partial && " that you may see"}. A new one shows here at once.
+      </p>
       <Link href="/preview">Preview a manifest</Link>
     </Placeholder>
   );
@@ -62,7 +66,9 @@ export function OverviewView(): ReactNode {
     <>
       <Title text="Overview" />
       <LiveView<Rows> subject="The overview" polled={useFeed(FEED)}>
-        {({ rows }) => (rows.length > 0 ? <Overview rows={rows} /> : <NoRows />)}
+        {({ rows, warnings }) =>
+          rows.length > 0 ? <Overview rows={rows} /> : <NoRows partial={warnings.length > 0} />
+        }
       </LiveView>
     </>
   );

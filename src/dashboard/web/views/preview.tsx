@@ -6,6 +6,7 @@ import { FailedView, Placeholder, Title } from "../frame/states.tsx";
 import { withQuery } from "../routes.ts";
 import { Notice } from "../widgets/notice.tsx";
 import { Section } from "../widgets/section.tsx";
+import { Sentence } from "../widgets/sentence.tsx";
 import { describeCheck, PreviewResult } from "./preview-result.tsx";
 
 const MOST_MIB = 16;
@@ -138,7 +139,9 @@ function Previewer({ defaultNamespace }: { readonly defaultNamespace?: string })
         {answer && "failure" in answer && (
           <Notice tone="bad" icon="alert" role="alert">
             <b>There is no preview.</b>
-            <span className="detail">{answer.failure.message}</span>
+            <span className="detail">
+              <Sentence text={answer.failure.message} />
+            </span>
           </Notice>
         )}
         {answer && "value" in answer && (

@@ -23,7 +23,7 @@ function Budgets({ budgets }: Pick<ProtectionPage, "budgets">): ReactNode {
           ) : (
             <Table
               label="Budgets"
-              items={items.toSorted(byClosed)}
+              items={items}
               keyOf={qualified}
               columns={[
                 { heading: "Budget", cell: (budget) => <b>{qualified(budget)}</b> },

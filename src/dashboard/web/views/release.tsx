@@ -18,7 +18,10 @@ function Release({ page, old }: { readonly page: ReleasePage; readonly old: bool
   return (
     <>
       <Heading page={page} related={row.workload} old={old} />
-      <Steps steps={steps} />
+      <div className="columns">
+        <Steps steps={steps} stopped={row.release?.outcome === "failed"} />
+        <Traffic traffic={traffic} />
+      </div>
       <div className="columns">
         <div>
           {row.attention !== "healthy" && <Why why={why} />}
@@ -28,7 +31,6 @@ function Release({ page, old }: { readonly page: ReleasePage; readonly old: bool
           <Pods pods={pods} row={row} />
         </div>
         <div>
-          <Traffic traffic={traffic} />
           <History history={history} />
           <Events events={events} />
         </div>

@@ -11,9 +11,10 @@ import { Why } from "../object/why.tsx";
 import { withQuery } from "../routes.ts";
 import { qualified } from "../widgets/words.ts";
 
-function Workload({ page, old }: { readonly page: WorkloadPage; readonly old: boolean }): ReactNode {
+function Workload({ page, old }: { readonly page: Live<WorkloadPage>; readonly old: boolean }): ReactNode {
   const { why, history, events } = useBackground(page, old);
   const { row, release, revisions, pods, spread, budgets, sidecars } = page;
+  const partial = page.warnings.length > 0;
   return (
     <>
       <Heading page={page} related={release && { ...release, title: "Rollout" }} old={old} />
@@ -22,10 +23,10 @@ function Workload({ page, old }: { readonly page: WorkloadPage; readonly old: bo
           <Why why={why} />
           <Revisions revisions={revisions} pods={pods} />
           <Pods pods={pods} row={row} />
-          <Spread spread={spread} />
+          <Spread spread={spread} partial={partial} />
         </div>
         <div>
-          <Budgets budgets={budgets} />
+          <Budgets budgets={budgets} partial={partial} />
           <Sidecars sidecars={sidecars} />
           <History history={history} />
           <Events events={events} />

@@ -1,6 +1,7 @@
 import type { ReactNode } from "react";
 import type { Problem } from "../data/request.ts";
 import { Icon } from "./icon.tsx";
+import { Sentence } from "./sentence.tsx";
 import type { Look } from "./state.tsx";
 
 interface NoticeProps extends Look {
@@ -23,7 +24,9 @@ export function Warnings({ warnings }: { readonly warnings: readonly string[] })
     <Notice tone="plain" icon="info">
       <ul aria-label="Warnings">
         {[...new Set(warnings)].map((warning) => (
-          <li key={warning}>{warning}</li>
+          <li key={warning}>
+            <Sentence text={warning} />
+          </li>
         ))}
       </ul>
     </Notice>
@@ -36,7 +39,9 @@ export function FailedPart({ failure }: { readonly failure: Problem }): ReactNod
   return (
     <Notice tone="plain" icon={forbidden ? "lock" : "alert"}>
       <b>{forbidden ? "You may not see this." : "This could not be read."}</b>
-      <span className="detail">{failure.message}</span>
+      <span className="detail">
+        <Sentence text={failure.message} />
+      </span>
     </Notice>
   );
 }

@@ -3,7 +3,6 @@ import type { Part, PlanText } from "../../protocol.ts";
 import { Bounded } from "./bounded.tsx";
 import { Notice, Warnings } from "./notice.tsx";
 import { Empty } from "./section.tsx";
-import { Scroller } from "./table.tsx";
 
 /** What `trimtab plan` forecasts. */
 export function Plan({ plan }: { readonly plan: Part<PlanText> }): ReactNode {
@@ -24,20 +23,22 @@ export function Plan({ plan }: { readonly plan: Part<PlanText> }): ReactNode {
             <div key={i} className="planned">
               <p>{headline}</p>
               {lines.length > 0 && (
-                <Scroller label={headline}>
-                  <pre>{lines.join("\n")}</pre>
-                </Scroller>
+                <pre className="listing">
+                  {lines.map((line, j) => (
+                    <span key={j}>{line}</span>
+                  ))}
+                </pre>
               )}
             </div>
           ))
         }
       </Bounded>
       <Warnings warnings={warnings} />
-      {notes.map((note, i) => (
-        <p key={i} className="muted small">
-          {note}
-        </p>
-      ))}
+      <div className="notes muted small">
+        {notes.map((note, i) => (
+          <p key={i}>{note}</p>
+        ))}
+      </div>
     </div>
   );
 }

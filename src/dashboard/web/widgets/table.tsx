@@ -9,7 +9,7 @@ export interface Column<Item> {
 }
 
 /** What is wider than a phone scrolls by itself, by keyboard too, and leaves the page in place. */
-export function Scroller({ label, children }: { readonly label: string; readonly children: ReactNode }): ReactNode {
+function Scroller({ label, children }: { readonly label: string; readonly children: ReactNode }): ReactNode {
   return (
     <div className="scroller" role="group" aria-label={label} tabIndex={0}>
       {children}
