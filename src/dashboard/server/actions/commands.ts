@@ -117,7 +117,7 @@ function pausingRollout(rollout: Rollout, paused: boolean): Omit<WriteCommand, "
     ...patching(ROLLOUTS, rollout),
     objection: isSo ? { message: `${title} is ${paused ? "paused already" : "not paused"}` } : undefined,
     summary: paused
-      ? `Advances no further step of ${title}. Pods that a step has released still update.`
+      ? `Advances no further step of ${title} until it is resumed. Pods that a step has released still update.`
       : `Lets ${title} go on. This approves nothing.`,
     attempt: (access) => pauseRollout(access, rollout, paused),
   };

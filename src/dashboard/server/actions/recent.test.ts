@@ -4,7 +4,7 @@ import { RecentAnswers } from "./recent.ts";
 const clock = {
   elapsed: () => Date.now(),
   after(milliseconds, run) {
-    const timer = setTimeout(run, milliseconds);
+    const timer = setTimeout(() => run(), milliseconds);
     return () => clearTimeout(timer);
   },
 };

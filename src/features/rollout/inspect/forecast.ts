@@ -102,7 +102,8 @@ export function releaseOf(rollout: Rollout, workload: ReleaseTarget, context: Co
   });
   const at = progress?.currentStepIndex;
   const paused = rollout.spec.strategy.paused || undefined;
-  if (hold?.ending) return { rollout: name, steps: [], at, paused };
+  // A pause holds back steps, and these are over.
+  if (hold?.ending) return { rollout: name, steps: [], at };
   const unhealthy = at ? failingPods(rollout, observed, context.now) : undefined;
   // The canary Deployment's pods are not kept, so the workload's own are all still to come.
   const restAfter = (pods: number): number | undefined =>
