@@ -2,6 +2,7 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { jsonCopy } from "#kube/json";
+import { keyOf } from "#kube/objects";
 import { mergeDiff } from "#kube/patch";
 import { NAMESPACES, NODES, PODS } from "#kube/resource";
 import { Cache } from "#runtime/cache/cache";
@@ -43,8 +44,8 @@ class Bed {
   ready = new Map();
   count = 0;
 
-  constructor(ns, pids) {
-    Object.assign(this, { ns, pids });
+  constructor(ns, pids, allNamespaces) {
+    Object.assign(this, { ns, pids, allNamespaces });
   }
 
   async start() {
@@ -65,7 +66,10 @@ class Bed {
       10_000,
     );
     lifetime.signal.addEventListener("abort", () => clearInterval(beat));
-    const [cache, pods] = [new Cache(client, host, lifetime.signal, name), source(PODS)];
+    const [cache, pods] = [
+      new Cache(client, host, lifetime.signal, this.allNamespaces ? undefined : name),
+      source(PODS),
+    ];
     await cache.sync(pods);
     this.store = cache.informer(pods).store;
     this.store.listen((old, next) => {
@@ -77,7 +81,7 @@ class Bed {
         this.ready.set(image, (this.ready.get(image) ?? 0) + change);
         this.count += change;
       }
-      if (next?.spec.nodeName) this.#waiting.add(`${name}/${next.metadata.name}`);
+      if (next?.spec.nodeName) this.#waiting.add(keyOf(next.metadata));
       this.#work();
     }, lifetime.signal);
   }
@@ -138,16 +142,21 @@ class Bed {
   }
 }
 
-/** Runs `work` on a fresh sandbox, or with `BENCH_KUBECONFIG` on that cluster, from which it removes what it made. */
-export async function onBed(work) {
-  const { BENCH_KUBECONFIG: kubeconfig, BENCH_MANAGER_PID, BENCH_NATIVE_PID } = process.env;
+/**
+ * Runs `work` on a fresh sandbox, or with `BENCH_KUBECONFIG` on that cluster, from which it removes what it made. With
+ * `allNamespaces` the node runs every pod of the cluster, which is therefore always a sandbox.
+ */
+export async function onBed(work, { allNamespaces = false } = {}) {
+  const { BENCH_KUBECONFIG, BENCH_MANAGER_PID, BENCH_NATIVE_PID } = process.env;
+  const kubeconfig = allNamespaces ? undefined : BENCH_KUBECONFIG;
   const sandbox = kubeconfig ? undefined : await startSandbox(["--nodes=0"]);
   const pidOf = (name, given) => (sandbox ? recordOf(sandbox.layout, name).pid : given);
   const ns = await Namespace.create(sandbox?.layout ?? { kubeconfig });
-  const bed = new Bed(ns, {
+  const pids = {
     manager: pidOf("manager", BENCH_MANAGER_PID),
     "kube-controller-manager": pidOf("kube-controller-manager", BENCH_NATIVE_PID),
-  });
+  };
+  const bed = new Bed(ns, pids, allNamespaces);
   try {
     await bed.start();
     return await work(bed);
