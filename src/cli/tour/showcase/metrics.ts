@@ -22,7 +22,7 @@ function answer(query: string, seconds: number): number {
   if (query.includes("histogram_quantile")) return around(0.27 + 0.06 * Math.sin(seconds / 8), 0.1);
   const pods = /pod=~"([^"]*)"/.exec(query)?.[1]?.split("|").length ?? 0;
   const requests = pods * REQUESTS_PER_POD;
-  return Math.round(query.includes("code=~") ? around(requests * 0.005, 0.15) : around(requests, 0.05));
+  return Math.round(query.includes("code=~") ? around(requests * 0.005, 0.06) : around(requests, 0.02));
 }
 
 /** Serves on loopback until the signal aborts, and resolves with its URL. */
