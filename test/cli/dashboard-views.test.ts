@@ -192,7 +192,7 @@ test("a user of one namespace sees that one, and is told what is kept from them"
   await expectAccessible(page);
 
   const elsewhere = await open(await startDashboard(ns, { kubeconfig, flags: ["-n", "default"] }));
-  for (const path of ["/workloads/cloneset/default/web", "/"]) {
+  for (const path of ["/releases/default/web", "/workloads/cloneset/default/web", "/"]) {
     await elsewhere.goto(new URL(path, elsewhere.url()).href);
     await shows(elsewhere.getByRole("main"), "You may not see this", "may not list");
   }

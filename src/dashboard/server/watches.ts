@@ -3,6 +3,7 @@ import { randomUUID } from "node:crypto";
 import { Board } from "#inspect/status/board";
 import { ManagerWatch } from "#inspect/status/manager-watch";
 import { LISTED_KINDS } from "#inspect/status/rows";
+import type { WatchedView } from "#inspect/status/watched-view";
 import type { Client } from "#kube/client/client";
 import { timestamp } from "#kube/objects";
 import type { Resource } from "#kube/resource";
@@ -10,7 +11,6 @@ import { systemClock } from "#kube/time";
 import type { Cache } from "#runtime/cache/cache";
 import { decideWith } from "#runtime/cache/cache-view";
 import type { Workers } from "#runtime/context";
-import type { View } from "#runtime/view";
 import type { Live, RowChanges } from "../protocol.ts";
 
 /** A connection to one cluster, with the user's own rights. */
@@ -40,7 +40,7 @@ export class Watches {
     this.manager = new ManagerWatch(client, systemClock);
   }
 
-  decide<T>(decision: (view: View, now: number) => T): Promise<T> {
+  decide<T>(decision: (view: WatchedView, now: number) => T): Promise<T> {
     return decideWith(() => decision(this.board.view, systemClock.now()));
   }
 

@@ -18,7 +18,7 @@ import { isActive, type Pod, podSource } from "#workload/pod/pod";
 import { namespaceSource } from "#workload/sources";
 import { EntryMatcher, OPERATIONS, type PodRequest, requestAbout } from "./entries.ts";
 
-export interface DependentGroup {
+interface DependentGroup {
   readonly namespace: string;
   /** Such as `CloneSet web`. */
   readonly owner: string;

@@ -1,6 +1,8 @@
 /** What a release's page and a workload's have in common. */
 import { LABEL } from "#api/keys";
 import { type Listed, listedKindOf, lookUpListed, overviewOf, rowOf } from "#inspect/status/rows";
+import type { WatchedView } from "#inspect/status/watched-view";
+import { hasCode } from "#kube/errors";
 import { compareText } from "#kube/json";
 import { sum } from "#kube/lists";
 import { keyOf } from "#kube/objects";
@@ -13,11 +15,14 @@ import { Refusal } from "../failure.ts";
 export type Shown<Page> = Omit<Page, "actions" | "seen">;
 type Common = Pick<WorkloadPage, "row" | "facts" | "progress" | "revisions" | "pods">;
 
-export function findListed(target: Target, view: View): Listed {
+export function findListed(target: Target, view: WatchedView): Listed {
   const kind = listedKindOf(target);
   const listed = kind && lookUpListed(view, kind, target);
-  if (!listed) throw new Refusal("NotFound", `there is no ${kind?.title ?? target.kind} ${keyOf(target)}`);
-  return listed;
+  if (listed) return listed;
+  // The view takes a kind that only adds detail elsewhere for empty, if the user may not list it.
+  const failure = kind && view.failureOf(kind.source);
+  if (hasCode(failure, 403)) throw failure;
+  throw new Refusal("NotFound", `there is no ${kind?.title ?? target.kind} ${keyOf(target)}`);
 }
 
 function podLine({ pod, revision, updated, state, health, subset }: PodRow, view: View): PodLine {

@@ -3,7 +3,7 @@ import { judgedCheck, plotOf } from "#features/rollout/inspect/gate-plot";
 import type { ReleaseOverview } from "#features/rollout/inspect/overview";
 import { describeSplit } from "#features/rollout/traffic/routes";
 import { overviewOf } from "#inspect/status/rows";
-import type { View } from "#runtime/view";
+import type { WatchedView } from "#inspect/status/watched-view";
 import type { ReleasePage, Share, Target } from "../../protocol.ts";
 import { findListed, objectPage, type Shown } from "./object.ts";
 
@@ -11,7 +11,7 @@ function shareOf(split: Split | undefined): Share | undefined {
   return split && { weight: split.weight, text: describeSplit(split) };
 }
 
-export function releasePage(target: Target, view: View, now: number): Shown<ReleasePage> {
+export function releasePage(target: Target, view: WatchedView, now: number): Shown<ReleasePage> {
   const listed = findListed(target, view);
   const overview = overviewOf(listed, view, now) as ReleaseOverview;
   const { steps = [], gates = [], report } = overview;

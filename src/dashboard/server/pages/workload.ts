@@ -1,6 +1,7 @@
 import { WORKLOAD_SPREADS } from "#api/workload-spread/schema";
 import { workloadSpreadViewer } from "#features/workload-spread/overview";
 import { type Listed, overviewOf, releaserOf, targetOf } from "#inspect/status/rows";
+import type { WatchedView } from "#inspect/status/watched-view";
 import { hasCode, messageOf } from "#kube/errors";
 import { groupBy } from "#kube/lists";
 import { byName } from "#kube/objects";
@@ -35,7 +36,12 @@ function budgetsOf(pods: readonly Pod[], view: View): BudgetLine[] {
 }
 
 /** `warnings` gets a line for each section that the user may not read. */
-export function workloadPage(target: Target, view: View, now: number, warnings: Set<string>): Shown<WorkloadPage> {
+export function workloadPage(
+  target: Target,
+  view: WatchedView,
+  now: number,
+  warnings: Set<string>,
+): Shown<WorkloadPage> {
   function unlessForbidden<T>(section: string, read: () => T): T | undefined {
     try {
       return read();
