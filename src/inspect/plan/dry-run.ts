@@ -1,5 +1,6 @@
 /** Runs the real controllers forward on a copy of the cluster, and notes what they do to pods. */
 
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { ANNOTATION, LABEL } from "#api/keys";
 import type { Lifecycle } from "#api/workload";
 import { jsonCopy, jsonEqual } from "#kube/json";
@@ -165,6 +166,8 @@ export class DryRun {
       if (!task) return true;
       this.due.delete(task);
       await this.pass(task);
+      // A large forecast takes seconds, and the dashboard has pages to answer meanwhile.
+      await nextTurn();
     }
     return false;
   }
