@@ -101,7 +101,7 @@ function checkout(): Manifest[] {
   const { name } = CHECKOUT;
   const paths = [{ path: "/", pathType: "Prefix", backend: { service: { name, port: { number: 80 } } } }];
   const steps = [
-    { replicas: 1, traffic: "5%", pause: { duration: 1 } },
+    { replicas: 1, traffic: "10%", pause: { duration: 1 } },
     { replicas: "25%", traffic: "25%" },
     { replicas: "50%", traffic: "50%", pause: { duration: 60 } },
     { replicas: "100%" },
