@@ -79,10 +79,7 @@ async function openOverview(page, address, service) {
   await search(page, service);
 }
 
-/**
- * From the API server's reply until the row shows the new size. A new image would time the manager too: a row shows it
- * once a pod has it.
- */
+/** From the API server's reply until the row shows the new size. */
 async function timeChange({ client }, page, service) {
   await search(page, service);
   // So that changes fall anywhere between two of the page's requests.

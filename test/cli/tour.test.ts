@@ -55,7 +55,9 @@ test.concurrent("on a terminal it then offers the dashboard, with something in e
   expect([row.release.step, row.release.steps, traffic.inForce.weight]).toEqual([2, 4, 25]);
   const plotted = gates[0].checks.filter(({ plot }) => plot?.points.some(({ value }) => value > 0));
   expect(plotted.map(({ name }) => name)).toEqual(["errors", "p99-seconds"]);
-  expect(await read("/api/workload?kind=cloneset&namespace=storefront&name=catalog")).toMatchObject({
+  const catalog = await read("/api/workload?kind=cloneset&namespace=storefront&name=catalog");
+  expect(catalog.pods.filter(({ subset, zone }) => subset !== zone)).toEqual([]);
+  expect(catalog).toMatchObject({
     sidecars: [{ set: "access-log", pods: 6 }],
     spread: { subsets: { length: 3 } },
     budgets: [{ allowed: 2 }],

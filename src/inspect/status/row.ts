@@ -20,7 +20,7 @@ export interface Row extends Target {
   readonly since?: string;
   /** `ready` and `updated` count pods, out of `desired`. */
   readonly pods: { readonly desired: number; readonly ready: number; readonly updated: number };
-  /** Those of the newest revision. */
+  /** Those of its template, whether any pod has them or not. */
   readonly images: string;
   readonly labels: Readonly<Record<string, string>>;
   /** Only a Rollout has these two, and the first only while its workload exists. */

@@ -1,7 +1,7 @@
 /** The kinds that are listed, and the row of one object. */
 import { compareText } from "#kube/json";
 import { count } from "#kube/lists";
-import { type KubeObject, keyOf, type LabelSelector } from "#kube/objects";
+import { type KubeObject, keyOf, type LabelSelector, type PodTemplate } from "#kube/objects";
 import { type Resource, sameResource } from "#kube/resource";
 import { matches } from "#kube/selector";
 import type { Subject } from "#runtime/telemetry/events";
@@ -80,6 +80,12 @@ function identityOf(listed: Listed): Pick<Row, keyof Target | "title" | "labels"
   return { ...targetOf(listed), title: listed.kind.title, labels: listed.object.metadata.labels ?? {} };
 }
 
+function imagesOf({
+  spec,
+}: KubeObject & { readonly spec?: { readonly template?: Partial<PodTemplate> } }): string | undefined {
+  return spec?.template?.spec?.containers?.map(({ image }) => image).join(", ");
+}
+
 export function rowOf(listed: Listed, view: View, now: number, own = overviewOf(listed, view, now)): Row {
   const workload = releasedBy(listed, view);
   // Between releases, all that can be wrong is wrong with the workload.
@@ -99,7 +105,7 @@ export function rowOf(listed: Listed, view: View, now: number, own = overviewOf(
       ready: count(active, ({ pod }) => isReady(pod)),
       updated: count(active, ({ updated }) => updated),
     },
-    images: (revisions.find(({ role }) => role.startsWith("update")) ?? revisions[0])?.summary ?? "",
+    images: imagesOf((workload ?? listed).object) ?? revisions[0]?.summary ?? "",
     workload: workload && identityOf(workload),
     release: inspectorOf(listed.resource).release && (release as Row["release"]),
   };

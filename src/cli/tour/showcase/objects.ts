@@ -134,7 +134,7 @@ function catalog(): Manifest[] {
   const zone = (name: string, maxReplicas?: string): object => ({
     name,
     maxReplicas,
-    requiredNodeSelectorTerm: { matchExpressions: [{ key: LABEL.zone, operator: "In", values: [name] }] },
+    requiredNodeSelector: { matchExpressions: [{ key: LABEL.zone, operator: "In", values: [name] }] },
   });
   return [
     manifest(
