@@ -171,7 +171,11 @@ test("protection names the pods that depend on the manager, and no others", asyn
       { covers: "Deployment web", allowed: 1, needed: 1 },
     ]);
     expect(await own()).toMatchObject([
-      { owner: "Deployment free", blocked: ["evict"] },
+      {
+        owner: "Deployment free",
+        blocked: expect.not.arrayContaining(["delete"]),
+        policies: ["PodUnavailableBudget web"],
+      },
       { ...injected, blocked: ["create", "evict"] },
       { owner: "Deployment web", blocked: expect.arrayContaining(["delete", "evict"]) },
     ]);

@@ -12,7 +12,9 @@ import { IMAGE_PULL_JOBS } from "#api/images/schema";
 import { POD_STATES } from "#api/persistent-pod-state/schema";
 import { SIDECARSETS } from "#api/sidecarset/schema";
 import { CONFIG_MAPS, CRDS, DEPLOYMENTS, NAMESPACES, PODS, resource } from "#kube/resource";
+import { startDashboard } from "../../support/browser.ts";
 import { condition, eventually, imageOf, isReady, ownSandboxTest, stateOf } from "../../support/cluster.ts";
+import { signIn } from "../../support/dashboard-client.ts";
 import { handle } from "../../support/kinds/advanced.ts";
 import { ephemeralJob } from "../../support/kinds/ephemeral-job.ts";
 import { serving, withPrometheus } from "../../support/kinds/gate-metrics.ts";
@@ -249,7 +251,21 @@ test("a ResourceDistribution is refused, and the manager may not write Secrets",
   }
 });
 
-// Not beside other tests, because it limits the whole cluster.
+test("the dashboard lists a release that waits, forecasts its approval and approves it", async ({ ns }) => {
+  await staged(ns, [1, "100%"]);
+  const ask = await signIn((await startDashboard(ns)).address);
+  const read = async (...request) => (await ask(...request)).json();
+  await deploy(ns, "v2");
+  await eventually(async () => {
+    const { row, seen } = await read(`/api/release?namespace=${ns.name}&name=web`);
+    expect([row.attention, (await read("/api/overview")).rows]).toEqual(["waiting", [row]]);
+    const request = { target: { kind: "rollout", namespace: ns.name, name: "web" }, action: "approve", seen };
+    expect(JSON.stringify(await read("/api/forecast", request))).toContain("up to 4 new pods");
+    expect((await read("/api/actions", request)).message).toContain("is approved");
+  });
+  await podsAre(ns, { v2: 4 });
+});
+
 test("a Deployment's version with more errors than the stable one is rolled back", async ({ ns }) => {
   await metrics.follow(ns, serving({ v1: 1, v2: 3 }));
   await addProvider(ns, "prometheus", { type: "Prometheus", url: metrics.url, lag: "1s" });
@@ -261,6 +277,7 @@ test("a Deployment's version with more errors than the stable one is rolled back
   await podsAre(ns, { v1: 4 });
 });
 
+// Not beside other tests, because it limits the whole cluster.
 alone("flow control refuses the deletion after its limit, except for whitelisted pods", async ({ ns }) => {
   const [last, ...first] = await Promise.all(Array.from({ length: 21 }, (_, i) => ns.create(PODS, parked(`pod-${i}`))));
   const disposable = await ns.create(PODS, parked("disposable", { "example.com/disposable": "true" }));
@@ -270,6 +287,14 @@ alone("flow control refuses the deletion after its limit, except for whitelisted
     code: 429,
     body: { message: expect.stringContaining("20 of 20 deletions in 15m") },
   });
+  const ask = await signIn((await startDashboard(ns)).address);
+  expect((await (await ask("/api/protection")).json()).flowControls.value).toMatchObject([
+    {
+      allowed: 0,
+      reopens: expect.any(String),
+      rules: expect.arrayContaining([{ interval: "15m", limit: 20, used: 20 }]),
+    },
+  ]);
   expect((await tryDelete(ns, disposable)).code).toBe(200);
   await ns.kubectl(["delete", "-f", "examples/flow-control.yaml"]);
   await eventually(async () => expect((await tryDelete(ns, last)).code).toBe(200));
