@@ -3,9 +3,11 @@ import { dirname } from "node:path";
 import { setFlagsFromString } from "node:v8";
 import type { Command } from "commander";
 import type { Kind } from "#api/kind";
+import type { Link } from "#inspect/status/heartbeat";
 import { Client } from "#kube/client/client";
+import { ReconnectingTransport } from "#kube/client/reconnecting";
 import { type ConnectionOptions, findConnection } from "#kube/config/connection";
-import { pathOf, type Resource } from "#kube/resource";
+import { pathOf } from "#kube/resource";
 import { childController, systemClock } from "#kube/time";
 import { VERSION } from "#kube/version";
 import { Cache } from "#runtime/cache/cache";
@@ -18,15 +20,12 @@ export interface ClusterOptions extends ConnectionOptions {
   readonly namespace?: string;
 }
 
-export interface Cluster {
-  readonly client: Client;
+export interface Cluster extends Link {
   readonly cache: Cache;
   readonly workers: Workers;
   readonly context?: string;
   readonly namespace: string;
   readonly signal: AbortSignal;
-  /** Why a watch is failing, if one has failed in the last few seconds. Those of the `spared` kinds do not count. */
-  trouble(spared: readonly Resource[]): string | undefined;
 }
 
 export function withClusterOptions(command: Command): Command {
@@ -47,7 +46,7 @@ export async function withCluster<T>(
   const connection = await findConnection(options, invocation.env, systemClock);
   // Loaded here, so that --help does not wait for it.
   const { HttpTransport } = await import("#kube/client/http");
-  const http = new HttpTransport(connection, `trimtab/${VERSION}`);
+  const http = new ReconnectingTransport(() => new HttpTransport(connection, `trimtab/${VERSION}`));
   const session = childController(invocation.signal);
   const { signal } = session;
   const client = new Client(http, systemClock, signal);
@@ -65,7 +64,8 @@ export async function withCluster<T>(
       ([resource, { at }]) => systemClock.elapsed() - at < 11_000 && !spared.some(({ plural }) => plural === resource),
     )?.[1].error;
   try {
-    return await work({ client, cache, workers, context: connection.context, namespace, signal, trouble });
+    const link = { client, trouble, reconnect: (): void => http.reconnect() };
+    return await work({ ...link, cache, workers, context: connection.context, namespace, signal });
   } finally {
     session.abort();
     await http.close();

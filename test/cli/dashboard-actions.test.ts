@@ -131,7 +131,15 @@ test("a restart goes on after its dialog, and the page follows it", async ({ ns,
   const full = await ns.create(BUDGETS, budget({ selector: { matchLabels: { app: "web" } }, minAvailable: 2 }));
   await budgetReaches(ns, { currentAvailable: 2, unavailableAllowed: 0 });
   const page = await open(await startDashboard(ns), releasePath(ns));
-  await foresee(ns, page, "Restart", "Would restart 2 pods", "within maxUnavailable 1", "trimtab restart cloneset/web");
+  await foresee(
+    ns,
+    page,
+    "Restart",
+    "Would restart 2 pods",
+    "within maxUnavailable 1",
+    "first wait for room in PodUnavailableBudget web",
+    "trimtab restart cloneset/web",
+  );
   await confirm(page, "Restart", "has begun");
   await shows(page.getByRole("main"), "Waiting for room in PodUnavailableBudget web");
   await isDisabled(page, "Restart", "restarting CloneSet web already");
@@ -176,6 +184,29 @@ test("a routed Deployment: the command shown does the same, and what has moved o
     });
   expect((await release.get()).status).toMatchObject({ currentStepIndex: 2, currentStepState: "StepPaused" });
 });
+
+test.for([
+  ["canary", { enableExtraWorkloadForCanary: true }],
+  ["blue-green", { strategy: "blueGreen" }],
+])(
+  "going back in the %s style is forecast to remove the new pods, and does no more",
+  async ([, style], { ns, open }) => {
+    await ns.create(INGRESSES, { metadata: { name: "web" }, spec: ingressSpec("web") });
+    const steps = [{ replicas: 1, traffic: "10%" }, { replicas: "100%" }];
+    const release = await RoutedRelease.start(ns, { routing: { ingress: { name: "web" } }, steps, ...style });
+    const stable = names(await ns.pods());
+    const page = await open(await startDashboard(ns), releasePath(ns));
+    await foresee(ns, page, "Pause", "no pod is touched");
+    await button(page, "Cancel").click();
+    await release.deploy();
+    await release.pausedAt(1);
+    await foresee(ns, page, "Undo", "1 pod removed", "the stable pods stay");
+    await button(page, "Cancel").click();
+    await foresee(ns, page, "Abort", "1 pod removed", "the stable pods stay");
+    await confirm(page, "Abort", "is being rolled back");
+    await eventually(async () => expect(names(await ns.pods())).toEqual(stable));
+  },
+);
 
 test("a pause in mid-step says that the step's pods still move, and scaling is no moving on", async ({ ns, open }) => {
   await staged(ns, [2], cloneSet(), CLONESETS);

@@ -2,8 +2,10 @@
 import { expect } from "vitest";
 import { BUDGETS } from "#api/budget/schema";
 import { CLONESETS } from "#api/cloneset/schema";
+import { ADVANCED_DAEMON_SETS } from "#api/daemonset/schema";
 import { ROLLOUTS } from "#api/rollout/schema";
-import { DEPLOYMENTS } from "#kube/resource";
+import { DAEMON_SETS, DEPLOYMENTS, STATEFUL_SETS } from "#kube/resource";
+import { apiProxy } from "../support/api-proxy.ts";
 import { clusterTest, eventually } from "../support/cluster.ts";
 import { cloneSet, running, setImage } from "../support/kinds/cloneset.ts";
 import { budget, budgetReaches, deployment, target } from "../support/kinds/protection.ts";
@@ -102,6 +104,76 @@ test("--watch follows an object from its creation to its end, and a Rollout take
     child.kill("SIGINT");
     expect((await ended).code).toBe(0);
   }
+});
+
+test("Kubernetes' own workloads that go no further, for a user who may not list nodes", async ({ ns }) => {
+  const { spec } = deployment({ name: "a", replicas: 1, pod: { serviceAccountName: "none" } });
+  await ns.create(STATEFUL_SETS, { metadata: { name: "refused" }, spec });
+  await ns.create(DAEMON_SETS, {
+    metadata: { name: "refused" },
+    spec: { selector: spec.selector, template: spec.template },
+  });
+  await ns.create(DEPLOYMENTS, deployment({ name: "paused", paused: true }));
+  const { selector, template } = deployment({ name: "b", image: "b:missing" }).spec;
+  await ns.create(ADVANCED_DAEMON_SETS, { metadata: { name: "a-per-node" }, spec: { selector, template } });
+  await ns.create(DEPLOYMENTS, deployment({ name: "z", replicas: 1, image: "z:missing" }));
+  const asTenant = [`--kubeconfig=${await tenantKubeconfig(ns)}`, "-o=json"];
+  await eventually(async () => {
+    const { groups } = JSON.parse((await trimtab(["why", ...asTenant])).stdout);
+    const found = groups.flatMap(({ reason, objects }) =>
+      objects.map(({ kind, attention }) => `${kind} ${attention} ${reason}`),
+    );
+    expect(found).toEqual([
+      ...[
+        "daemonset.apps stuck FailedCreate",
+        "statefulset.apps stuck FailedCreate",
+        "deployment stuck ImagePullBackOff",
+      ],
+      ...["deployment waiting Paused", "daemonset.apps.kruise.io unknown Unreadable"],
+    ]);
+  });
+  await ns.kubectl(["create", "serviceaccount", "none"]);
+  await ns.kubectl(["annotate", "statefulsets.apps,daemonsets.apps", "refused", "example.com/retry=1"]);
+  await eventually(async () =>
+    expect(states(await json(ns, "status")).slice(-2)).toEqual([
+      "daemonset.apps/refused healthy",
+      "statefulset.apps/refused healthy",
+    ]),
+  );
+});
+
+test("after its connection has died in silence, --watch says so, and does not take the old sockets for alive", async ({
+  ns,
+}) => {
+  await ns.create(CLONESETS, cloneSet({ replicas: 0 }));
+  const proxy = await apiProxy(ns.layout);
+  const responses = [];
+  proxy.intercept = ({ url }, response) => void (url.includes("watch=true") && responses.push({ url, response }));
+  const watch = start(process.execPath, [
+    TRIMTAB,
+    "status",
+    "-w",
+    "-o=json",
+    `--kubeconfig=${proxy.kubeconfig}`,
+    "-n",
+    ns.name,
+  ]);
+  const last = () => JSON.parse(watch.output.stdout.trim().split("\n").at(-1));
+  await eventually(() =>
+    expect([states(last()), responses.some(({ url }) => url.includes("clonesets"))]).toEqual([
+      ["cloneset/web healthy"],
+      true,
+    ]),
+  );
+  for (const { response } of responses) response.write = () => true;
+  proxy.intercept = () => () => undefined;
+  await eventually(() => expect(last().warnings).toEqual([expect.stringContaining("may be out of date")]));
+  await ns.create(CLONESETS, cloneSet({ name: "z", replicas: 0 }));
+  proxy.intercept = () => undefined;
+  await eventually(() => expect(last().warnings).toEqual([]));
+  expect(last().items.map(({ name }) => name)).toEqual(["web", "z"]);
+  watch.child.kill("SIGINT");
+  await Promise.all([watch.ended, proxy.close()]);
 });
 
 test("why finds an update that a budget holds before any deadline has passed", async ({ ns }) => {

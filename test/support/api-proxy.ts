@@ -36,7 +36,7 @@ export async function apiProxy(layout) {
     const seen = { method, url, at: performance.now() };
     proxy.requests.push(seen);
     outgoing.on("close", () => (seen.abandoned = !seen.answered));
-    const answer = proxy.intercept(seen);
+    const answer = proxy.intercept(seen, outgoing);
     if (typeof answer === "function") return answer(outgoing);
     if (answer) return outgoing.writeHead(...answer).end("{}");
     const { host: _, ...forwarded } = headers;

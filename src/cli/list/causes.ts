@@ -31,10 +31,9 @@ function groupLines({ reason, attention, objects }: CauseGroup, paint: Paint): s
 export const causeList: ListView<Survey> = {
   interval: 2000,
   read: (rows, cluster) => survey({ ...cluster, lender: lenderOf(cluster.cache) }, rows),
-  draw({ groups, rolling }, namespace, paint) {
-    const where = namespace ? `in namespace ${namespace}` : "in the cluster";
+  draw({ groups, rolling }, { words }, paint) {
     const ending = [
-      ...(groups.length === 0 ? [printable(`Nothing ${where} is stuck or waits for you.`)] : []),
+      ...(groups.length === 0 ? [printable(`Nothing ${words} is stuck or waits for you.`)] : []),
       ...(rolling > 0 ? [`${counted(rolling, "object")} ${rolling === 1 ? "is on its" : "are on their"} way.`] : []),
     ];
     const all = [...groups.map((group) => groupLines(group, paint)), ending].filter((lines) => lines.length > 0);

@@ -1,9 +1,7 @@
 /** `trimtab status` with no name, and `trimtab rollout list`. */
-import { ManagerWatch } from "#inspect/status/manager-watch";
 import type { Row } from "#inspect/status/row";
 import { LISTED_KINDS } from "#inspect/status/rows";
 import { count } from "#kube/lists";
-import { systemClock } from "#kube/time";
 import { ATTENTIONS, type Attention } from "#workload/status/listing";
 import { age } from "../render/causes.ts";
 import { printable } from "../render/printable.ts";
@@ -69,16 +67,12 @@ function drawRows(rows: readonly Row[], columns: Columns, paint: Paint): Frame {
 }
 
 function viewOf(noun: string, columns: Columns): ListView<Rows> {
-  let manager: ManagerWatch | undefined;
   return {
-    async read(items, { client }) {
-      manager ??= new ManagerWatch(client, systemClock);
-      return { items, warnings: (await manager.look()).warnings };
-    },
-    draw({ items }, namespace, paint) {
-      const none = [printable(`No ${noun} ${namespace ? `in namespace ${namespace}` : "in the cluster"}.`)];
+    read: (items) => Promise.resolve({ items, warnings: [] }),
+    draw({ items }, { everywhere, words }, paint) {
+      const none = [printable(`No ${noun} ${words}.`)];
       if (items.length === 0) return { lines: () => none, facts: none };
-      return drawRows(items, { ...(!namespace && { NAMESPACE: (row) => row.namespace }), ...columns }, paint);
+      return drawRows(items, { ...(everywhere && { NAMESPACE: (row) => row.namespace }), ...columns }, paint);
     },
   };
 }

@@ -35,13 +35,14 @@ export async function serveDashboard(
         : error;
     });
     guards.port = (server.address() as AddressInfo).port;
-    const firstRead = Promise.allSettled([watches.board.refresh(), watches.manager.look()]);
+    const firstRead = Promise.allSettled([watches.board.refresh(), watches.heartbeat.beat()]);
     await withTimeout(systemClock, LONGEST_FIRST_READ, signal, (limit) =>
       Promise.race([firstRead, untilAborted(limit)]),
     );
     if (!signal.aborted) onReady(guards);
     for (; !signal.aborted; await sleep(systemClock, IDLE_CHECK, signal)) {
-      watches.staleness();
+      // So that an outage is dated even if no page was open when it began.
+      watches.heartbeat.staleness();
       // So that a page that is opened after hours does not wait for all that has changed.
       await watches.board.refresh().catch(() => undefined);
     }

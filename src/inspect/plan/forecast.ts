@@ -164,7 +164,8 @@ async function playOut(
     const { effect, returned } = foreseen.rolledBack ?? {};
     const byTemplate = [(old && inspector.recreates?.(object, old)) ?? [], nativeRecreations(subject, nativeEdits)];
     // The template changes, but to the one that the pods run.
-    const [declared = [], native = []] = effect === "ends" && returned ? [] : byTemplate;
+    const [declared = [], native = []] =
+      (effect === "ends" && returned) || foreseen.release?.removes !== undefined ? [] : byTemplate;
     const own = [...declared, ...recreated, ...native];
     const because = own.length > 0 ? [...new Set(own)] : ofRelease;
     const withheld = [...retemplated.values()]
@@ -267,10 +268,12 @@ export async function forecastWrite(
     (each) => each && withoutEmptyResources(asWritten(write.resource, each)),
   );
   const fields = before && after && changedFields(before, after);
-  const unplayed = isSimulated(write) ? undefined : true;
+  // A policy with no release under way moves no pod, of any kind.
+  const isUnplayed = ({ release, rolledBack }: ObjectForecast): boolean =>
+    !isSimulated(write) && (!targetKeyOf(write) || release !== undefined || rolledBack !== undefined);
   return {
     ...played,
-    objects: played.objects.map((outcome) => ({ ...outcome, fields, unplayed })),
+    objects: played.objects.map((outcome) => ({ ...outcome, fields, unplayed: isUnplayed(outcome) || undefined })),
     skipped: [],
     warnings: [...warnings, ...cluster.warnings, ...assumed, ...played.warnings],
   };

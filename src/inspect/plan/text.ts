@@ -27,7 +27,7 @@ function headline({ change, method, waves, release, resize = 0, error, unplayed,
   if (!waves) return change === "create" ? "new" : "changed";
   const count = (action: WaveStep["action"]): number => waves.flat().filter((step) => step.action === action).length;
   const added = count("create") - count("recreate") + Math.max(resize, 0);
-  const removed = count("remove") + Math.max(-resize, 0);
+  const removed = count("remove") + Math.max(-resize, 0) + (release?.removes ?? 0);
   const parts = [
     count("update") > 0 && `${counted(count("update"), "pod")} updated in place`,
     method === "recreate" &&
@@ -44,6 +44,10 @@ function headline({ change, method, waves, release, resize = 0, error, unplayed,
 function releaseLines(release: NonNullable<ObjectForecast["release"]>): string[] {
   const { rollout, steps, at = 1, rest, unhealthy, rollback, paused, disabled, held, returning, promoted } = release;
   if (held) return [`Rollout ${rollout} releases no pod of this template: ${held}`];
+  if (release.removes !== undefined)
+    return [
+      `Rollout ${rollout} removes ${counted(release.removes, "new pod")} with no steps, and the stable pods stay`,
+    ];
   if (returning !== undefined)
     return [`Rollout ${rollout} takes back ${counted(returning, "new pod")} with no steps, and the template stays`];
   if (disabled)

@@ -11,7 +11,16 @@ import { podSource } from "#workload/pod/pod";
 import { namespaceSource, nodeSource } from "#workload/sources";
 import { inspectorOf } from "../catalog.ts";
 import type { Row, Target } from "./row.ts";
-import { byAttention, idOf, type ListedKind, lookUpListed, releaserOf, rowOf, unknownRow } from "./rows.ts";
+import {
+  byAttention,
+  idOf,
+  LISTED_KINDS,
+  type ListedKind,
+  lookUpListed,
+  releaserOf,
+  rowOf,
+  unknownRow,
+} from "./rows.ts";
 import { type Read, WatchedView } from "./watched-view.ts";
 
 /** Time alone can end `minReadySeconds`, or make an unready pod late. */
@@ -56,7 +65,8 @@ export class Board {
 
   constructor(private readonly settings: BoardSettings) {
     const { cache, kinds, signal } = settings;
-    const details = kinds.flatMap(({ viewer }) => viewer.optional ?? []);
+    // A Rollout's row may show a workload of any kind.
+    const details = LISTED_KINDS.flatMap(({ viewer }) => viewer.optional ?? []);
     const releases = kinds.filter(({ resource }) => inspectorOf(resource).release).map(({ source }) => source);
     this.view = new WatchedView(
       cache,

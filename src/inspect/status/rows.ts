@@ -94,12 +94,12 @@ export function rowOf(listed: Listed, view: View, now: number, own = overviewOf(
   const holder = overview.release && !workload ? releaserOf(listed, view) : undefined;
   const { progress, revisions } = overview;
   const active = overview.pods.filter(({ pod }) => isActive(pod));
-  const { atRest: _, ...release } = own.release ?? {};
+  const { atRest: _, undecided: _undecided, ...release } = own.release ?? {};
   const identity = identityOf(listed);
   return {
     id: idOf(identity),
     ...identity,
-    ...judge(holder ?? shown, overview, now),
+    ...judge({ subject: holder ?? shown, workload: workload ?? listed, overview, view, now }),
     pods: {
       desired: progress.total,
       ready: count(active, ({ pod }) => isReady(pod)),

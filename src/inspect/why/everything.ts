@@ -5,6 +5,7 @@ import { compareText } from "#kube/json";
 import { groupBy, groupToMap, sortedSet } from "#kube/lists";
 import type { Workers } from "#runtime/context";
 import { ATTENTIONS, type Attention } from "#workload/status/listing";
+import { inspectorOf } from "../catalog.ts";
 import { ClusterCopy, type Lender } from "../cluster/cluster-copy.ts";
 import { findInstallation } from "../cluster/installation.ts";
 import type { Row, Target } from "../status/row.ts";
@@ -69,8 +70,13 @@ export async function survey(
     rows.filter(({ attention }) => attention !== "healthy"),
     (row) => row.namespace,
   )) {
-    const cluster = new ClusterCopy(client, { ...settings, workers }, namespace ? [namespace] : undefined, lender);
+    const copy = (): ClusterCopy =>
+      new ClusterCopy(client, { ...settings, workers }, namespace ? [namespace] : undefined, lender);
+    // A copy for kinds that work node by node fails for a user who may not list nodes, and the others must not.
+    const [usual, perNode] = [copy(), copy()];
     for (const row of own) {
+      const { resource } = listedKindOf(row) ?? {};
+      const cluster = resource && inspectorOf(resource).perNode ? perNode : usual;
       const affected = await affectedBy(cluster, row).catch((error: unknown): Affected[] => {
         const [{ kind, name, title }, message] = [row, messageOf(error)];
         const object = `${title} ${namespace ? `${namespace}/` : ""}${name}`;
@@ -88,7 +94,7 @@ export async function survey(
       rolling += Number(affected.length === 0);
       found.push(...affected);
     }
-    warnings.push(...cluster.warnings);
+    warnings.push(...usual.warnings, ...perNode.warnings);
   }
   const groups = groupBy(found, ({ cause }) => cause.reason).map(([reason, objects]) => {
     objects.sort((a, b) => rank(a) - rank(b) || compareText(a.object, b.object));

@@ -1,5 +1,6 @@
 /** Obstacles that are no controller's wait: they stand in a status, or were asked for. */
 import { type IntOrPercent, partitionOf } from "#kube/int-or-percent";
+import { counted } from "#kube/lists";
 import type { KubeObject } from "#kube/objects";
 import { waitReason } from "#runtime/plan";
 import type { Subject } from "#runtime/telemetry/events";
@@ -12,6 +13,8 @@ const PARTITION = waitReason("Partition", "lower the partition");
 
 interface Common {
   readonly spec?: {
+    readonly replicas?: number;
+    readonly paused?: boolean;
     readonly updateStrategy?: {
       readonly type?: string;
       readonly paused?: boolean;
@@ -40,12 +43,16 @@ export function heldBack(workload: Subject<KubeObject & Common>): Fact[] {
   const { total, updated, onDelete } = updateProgress(workload);
   const old = total - updated;
   const kept = partition ?? rollingUpdate?.partition;
+  const { replicas = 1, paused: stopped } = workload.object.spec ?? {};
+  // A Deployment that is created paused has no pod at all.
+  if (stopped && updated < Math.max(replicas, total))
+    return [{ reason: PAUSED, message: `it is paused, with ${updated} of ${counted(replicas, "pod")} up to date` }];
   if (old <= 0) return [];
   if (paused) return [{ reason: PAUSED, message: `its update is paused, with ${old} old pods` }];
   if (onDelete)
     return [{ reason: ON_DELETE, message: `under ${type}, its ${old} old pods stay until they are deleted` }];
   return old <= partitionOf(kept, total)
-    ? [{ reason: PARTITION, message: `its partition of ${kept} keeps ${old} pods on an old revision` }]
+    ? [{ reason: PARTITION, message: `its partition of ${kept} keeps ${counted(old, "pod")} on an old revision` }]
     : [];
 }
 

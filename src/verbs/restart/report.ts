@@ -11,11 +11,12 @@ export interface RestartReport {
 }
 
 export function reportOf(target: Target, result: RestartResult, dryRun: boolean): RestartReport {
-  const { restarted, skipped, refused, limits } = result;
+  const { restarted, skipped, refused, limits, heldBy } = result;
   const pods = `${counted(restarted.length, "pod")} of ${titleOf(target)}`;
   const idle = restarted.length === 0 && skipped.length > 0 && refused.length === 0;
+  const wait = heldBy ? ` It would first wait for room in ${heldBy}, which has none now.` : "";
   return {
-    summary: dryRun ? `Would restart ${pods}, within ${limits.join(" and ")}.` : `Restarted ${pods}.`,
+    summary: dryRun ? `Would restart ${pods}, within ${limits.join(" and ")}.${wait}` : `Restarted ${pods}.`,
     leftOut: skipped.length > 0 ? [`Left out, since a container is not running: ${some(skipped)}.`] : [],
     failures: idle
       ? [`no pod of ${titleOf(target)} has containers that run`]

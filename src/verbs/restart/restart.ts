@@ -30,6 +30,8 @@ export interface RestartResult {
   readonly refused: readonly { readonly pod: string; readonly message: string }[];
   /** The `maxUnavailable` and the budgets that pace it. */
   readonly limits: readonly string[];
+  /** In a dry run: the limit that has no room for even one pod at present. */
+  readonly heldBy?: string;
 }
 
 interface Snapshot {
@@ -175,7 +177,12 @@ class WorkloadRestart {
     if (this.session.dryRun) {
       await this.ask(snapshot, due.slice(0, 1));
       for (const pod of due) if (!this.refused.has(uidOf(pod))) this.restarted.set(uidOf(pod), nameOf(pod));
-      return { result: this.resultOf(snapshot, titles) };
+      const { pods: first, heldBy } = nextTurn(
+        due.map((pod) => slimPod(pod)),
+        limits,
+        new Set(),
+      );
+      return { result: { ...this.resultOf(snapshot, titles), heldBy: first.length === 0 ? heldBy?.title : undefined } };
     }
     const restarting = restartingIn(snapshot, this.session.clock.now());
     const busy = pods.filter((pod) => restarting.has(uidOf(pod))).map(nameOf);

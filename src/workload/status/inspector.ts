@@ -148,6 +148,8 @@ export interface ReleaseForecast {
   /** Why the step under way cannot be left. */
   readonly unhealthy?: string;
   readonly rollback?: true;
+  /** In a rollback that finds all the stable pods still running: how many new ones go. */
+  readonly removes?: number;
   /** In a rollback by an abort: how many pods go back. The template stays. */
   readonly returning?: number;
   /** The remaining steps are skipped, but not their gates. */

@@ -52,8 +52,11 @@ export interface Overview {
   readonly verdict: Summary;
   /** The stages of a release, if the object has any. */
   readonly steps?: readonly { readonly label: string; readonly state: "done" | "current" | "ahead" }[];
-  /** For a list. `atRest`: no release is under way or has failed, so only the workload can need attention. */
-  readonly release?: ReleaseLine & { readonly atRest: boolean };
+  /**
+   * For a list. `atRest`: no release is under way or has failed, so only the workload can need attention.
+   * `undecided`: a gate has run out of time, and holds the step.
+   */
+  readonly release?: ReleaseLine & { readonly atRest: boolean; readonly undecided: boolean };
   /** Where requests go, if the object routes any. */
   readonly traffic?: string;
   /** What gates have found about its release. */

@@ -237,3 +237,12 @@ test("a shell reads a command line as the same words", () => {
   const printed = execFileSync("sh", ["-c", `printf '%s|' ${commandLine(words)}`], { encoding: "utf8" });
   expect(printed).toBe(`${words.join("|")}|`);
 });
+
+test("a disabled Rollout is not paused, and a workload in mid-update is not restarted", async () => {
+  const it = cluster();
+  it.edit("rollout", { spec: { disabled: true } });
+  expect((await it.reasons()).pause).toContain("is disabled, so it holds nothing back");
+  const plain = cluster({ released: false });
+  plain.edit("set", { status: { observedGeneration: 1, replicas: 4, updatedReplicas: 1 } });
+  expect((await plain.reasons(SET)).restart).toContain("is being updated");
+});

@@ -1,5 +1,6 @@
 /** Which command each action is: what it needs, when it has nothing to do, and how a command line says it. */
 import { RESTARTS } from "#api/restart/schema";
+import { holdOf } from "#api/rollout/hold";
 import { progressOf, ROLLOUTS, type Rollout, stepsOf } from "#api/rollout/schema";
 import type { Change, HistoryEntry, Objection, Release } from "#features/rollout/commands";
 import {
@@ -15,6 +16,7 @@ import {
   whyNotPromote,
   whyNotRetry,
 } from "#features/rollout/commands";
+import { hasCaughtUp } from "#features/rollout/kinds/kind";
 import type { Access } from "#kube/client/change";
 import type { KubeObject } from "#kube/objects";
 import type { Resource } from "#kube/resource";
@@ -22,6 +24,7 @@ import { resourceOf } from "#verbs/kinds";
 import { pauseOwnUpdate, whyNotPause } from "#verbs/pause";
 import { whyNotRestart } from "#verbs/restart/members";
 import { returnOwnTo } from "#verbs/revisions";
+import { isUpdating } from "#verbs/status";
 import { titleOf, whyNotChange, wordFor } from "#verbs/target";
 import type { ActionName, Target } from "../../protocol.ts";
 import type { Right } from "./rights.ts";
@@ -151,10 +154,14 @@ function undoing(
 
 function restarting(workload: Workload): RestartCommand {
   const { target, object } = workload;
+  // The command would wait, where a person can interrupt it. After a rollback, the status counts the pods that are back as old.
+  const updating = !holdOf(object) && hasCaughtUp(object) && isUpdating(target, object);
   return {
     restarts: workload,
     right: { verb: "create", resource: RESTARTS, namespace: object.metadata.namespace },
-    objection: whyNotRestart(target, object),
+    objection:
+      whyNotRestart(target, object) ??
+      (updating ? { message: `${titleOf(target)} is being updated; restart it once that has ended` } : undefined),
     summary: `Restarts the containers of ${titleOf(target)} in place, pod after pod. It stops if this dashboard is ended.`,
     words: ["restart", wordFor(target)],
   };
@@ -171,6 +178,12 @@ export function commandFor(
   const isRollout = asked.kind === ROLLOUT;
   const words = ["rollout", action, isRollout ? asked.name : `${asked.kind}/${asked.name}`];
   const pauses = action === "pause" || action === "resume";
+  if (pauses && rollout?.spec.disabled && isRollout)
+    return {
+      objection: {
+        message: `Rollout ${asked.name} is disabled, so it holds nothing back; ${action} its workload instead`,
+      },
+    };
   if (pauses && rollout && isRollout) return { ...pausingRollout(rollout, action === "pause"), words };
   if (!workload) return { objection: { message: rollout ? noWorkload(rollout) : "it has no workload" } };
   if (action === "restart") return restarting(workload);

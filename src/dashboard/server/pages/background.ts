@@ -14,7 +14,7 @@ import { withoutUnset } from "#workload/templates/canonical-form";
 import type { Background, Part, Target } from "../../protocol.ts";
 import { part } from "../failure.ts";
 import type { Watches } from "../watches.ts";
-import { withoutLiterals } from "./literals.ts";
+import { withoutCredentials, withoutLiterals } from "./literals.ts";
 import { findListed } from "./object.ts";
 
 const MOST_EVENTS = 50;
@@ -30,7 +30,8 @@ async function revisionsOf(client: Client, { kind, resource, object }: Listed): 
 
 function historyLines(entries: readonly HistoryEntry[]): Value<"history"> {
   return entries.toReversed().map(({ number, label, created, template, current, stable, cause }) => ({
-    ...{ number, hash: label, created, current, stable, cause },
+    ...{ number, hash: label, created, current, stable },
+    cause: cause && withoutCredentials(cause),
     images: template.spec.containers.map(({ image = "" }) => image),
   }));
 }

@@ -1,21 +1,21 @@
-/** People do put credentials in pod templates, and a dashboard is often on a shared screen. */
+/** People do put credentials in pod templates, and a dashboard is often on a shared screen. So free text is hidden unless it is plain. */
 import { createHmac, randomBytes } from "node:crypto";
 import { isList, isObject } from "#kube/json";
 
-/** Lists of names and values. */
+/** The fields of a template in which people write what they like: lists of names and values, command lines, and maps. */
 const PAIRS = ["env", "httpHeaders"];
-const SECRET_WORD =
-  /pass|pw\b|pwd|pin\b|salt|secret|token|key|credential|auth|cookie|cert|private|dsn|connection_?string/;
-const SECRET_NAME = new RegExp(SECRET_WORD, "i");
-const PASSWORD_IN_URL = /(:\/\/[^\s/:@]{0,200}:)([^\s@]{1,500})(?=@)/g;
-/** `password=…`, `"token": …`, `--key …` or `Authorization: Bearer …`, within a text. */
-const SETTING = new RegExp(
-  String.raw`((?:${SECRET_WORD.source})[\w.-]{0,50}(?:["']?(?:=|: |:(?=["']))(?:(?:Bearer|Basic) )?|(?<=--[\w.-]{1,100}) (?!-)))("[^"]*"|'[^']*'|\S+)`,
-  "gi",
-);
+const COMMAND_LINES = ["command", "args"];
+const MAPS = ["annotations", "options", "volumeAttributes"];
+
+const SECRET_NAME =
+  /pass|pw\b|pwd|pin\b|salt|secret|token|key|credential|auth|bearer|cookie|cert|private|dsn|connection_?string|^-[pu]$|^--user$/i;
 /** A word such as `debug` or `eu-west-1`, or a small number with its unit. */
-const PLAIN = /^(?=.{0,20}$)(([a-z]+|[A-Z]+)([-_.,]([a-z]+|\d{1,4}))*|v?\d{1,5}(\.\d{1,5})*[a-zA-Z%]{0,2})?$/;
-const FLAG = /^--?[\w.-]+$/;
+const PLAIN_VALUE = /^(?=.{0,20}$)(([a-z]+|[A-Z]+)([-_.,]([a-z]+|\d{1,4}))*|v?\d{1,5}(\.\d{1,5})*[a-zA-Z%]{0,2})?$/;
+/** One part of a flag, a path, an address or a time. */
+const PLAIN_PART = /^([A-Za-z]?[a-z]{0,15}|[A-Z]{1,15}|[a-zA-Z]{0,2}\d{1,5}[a-zA-Z%]{0,2}|[\dTZ]{1,5})$/;
+const SEPARATORS = /[-_.,:;/&|<>()$#!]/;
+/** A quoted text is one word. */
+const WORDS = /(?:"[^"]{0,1000}"|'[^']{0,1000}'|\S)+/g;
 /** Keyed, so that the mark shows that a value has changed, and is no help in guessing it. */
 const KEY = randomBytes(32);
 
@@ -23,25 +23,43 @@ function hidden(value: unknown): string {
   return `(hidden ${createHmac("sha256", KEY).update(String(value)).digest("hex").slice(0, 6)})`;
 }
 
-function inText(text: string): string {
-  const hide = (_: string, before: string, value: string): string => before + hidden(value);
-  return text.replace(SETTING, hide).replace(PASSWORD_IN_URL, hide);
+const isPlain = (text: string): boolean => text.split(SEPARATORS).every((part) => PLAIN_PART.test(part));
+
+function inWord(word: string): string {
+  // MySQL's clients take a password with no space after the flag.
+  const [, name, value] = /^(-p)([^=]+)$/.exec(word) ?? /^([\w.-]{1,100}[=:])(.+)$/s.exec(word) ?? [];
+  if (name === undefined || value === undefined || !isPlain(name.replace(/=$/, "")))
+    return isPlain(word.replace(/=$/, "")) ? word : hidden(word);
+  return name + (SECRET_NAME.test(name) || !isPlain(value) ? hidden(value) : value);
 }
 
-/** The template without the values of variables and headers, unless they are plain, nor anything else that looks like a credential. */
-export function withoutLiterals(value: unknown, field = ""): unknown {
-  if (typeof value === "string") return inText(value);
-  if (isList(value))
-    return value.map((item, i) => {
-      const flag = value[i - 1];
-      const isSecretFlag = typeof flag === "string" && FLAG.test(flag) && SECRET_NAME.test(flag);
-      return isSecretFlag && !FLAG.test(String(item)) ? hidden(item) : withoutLiterals(item, field);
+/** Reads texts as one sequence of words. In a command line, what follows a word like `password` is hidden too. */
+function wordReader(isCommandLine: boolean): (text: string) => string {
+  let follows = false;
+  return (text) =>
+    text.replace(WORDS, (word) => {
+      if (follows && /^([=:]|Bearer|Basic)$/.test(word)) return word;
+      const shown = follows ? hidden(word) : inWord(word);
+      const isName = /^[\w.-]+[=:]?$/.test(word) && (isCommandLine || /^-|[=:]$/.test(word));
+      follows = isName && SECRET_NAME.test(word);
+      return shown;
     });
+}
+
+/** For a change cause, which is often the command line that made the change. */
+export function withoutCredentials(text: string): string {
+  return wordReader(false)(text);
+}
+
+export function withoutLiterals(value: unknown, field = ""): unknown {
+  if (typeof value === "string") return field === "path" ? value.replace(/(?<=\?).+/s, hidden) : value;
+  if (isList(value) && COMMAND_LINES.includes(field)) return value.map(String).map(wordReader(true));
+  if (isList(value)) return value.map((item) => withoutLiterals(item, field));
   if (!isObject(value)) return value;
-  const isPlain = !SECRET_NAME.test(String(value.name)) && PLAIN.test(String(value.value));
-  const isHidden = (key: string): boolean =>
-    PAIRS.includes(field) ? key === "value" && !isPlain : field === "annotations" && SECRET_NAME.test(key);
-  return Object.fromEntries(
-    Object.entries(value).map(([key, inner]) => [key, isHidden(key) ? hidden(inner) : withoutLiterals(inner, key)]),
-  );
+  const isPlainPair = !SECRET_NAME.test(String(value.name)) && PLAIN_VALUE.test(String(value.value));
+  const shown = (key: string, inner: unknown): unknown => {
+    if (MAPS.includes(field)) return SECRET_NAME.test(key) ? hidden(inner) : wordReader(true)(String(inner));
+    return PAIRS.includes(field) && key === "value" && !isPlainPair ? hidden(inner) : withoutLiterals(inner, key);
+  };
+  return Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, shown(key, inner)]));
 }

@@ -96,9 +96,8 @@ export class Protection {
     this.nextAt = Infinity;
     let cost = 0;
     this.dependents = part(async () => {
-      const { installation, failure = "" } = watches.manager.state.installation
-        ? watches.manager.state
-        : await watches.manager.look();
+      if (!watches.heartbeat.installation) await watches.heartbeat.beat();
+      const { installation, failure = "" } = watches.heartbeat;
       if (!installation) throw new Refusal("Unreachable", failure);
       const found = await watches.decide((view, now) => {
         const started = systemClock.elapsed();

@@ -11,6 +11,9 @@ export type Answer<T> = { readonly value: T } | { readonly failure: Problem };
 /** A forecast rolls a copy of the cluster forward, which takes long for a large workload. */
 const POST_TIMEOUT = 120_000;
 
+/** In a name or a message, these would turn the text around them backwards. */
+const REORDERING = /[\u202a-\u202e\u2066-\u2069]/g;
+
 const DISCONNECTED: Problem = {
   reason: "Disconnected",
   message: "The dashboard's server does not answer. Is `trimtab dashboard` still running?",
@@ -20,7 +23,7 @@ const DISCONNECTED: Problem = {
 export async function request<T>(path: string, init: RequestInit): Promise<Answer<T> & { readonly text: string }> {
   try {
     const response = await fetch(path, { cache: "no-store", ...init });
-    const text = await response.text();
+    const text = (await response.text()).replace(REORDERING, "\ufffd");
     const body: unknown = JSON.parse(text);
     return response.ok ? { value: body as T, text } : { failure: body as Failure, text };
   } catch {

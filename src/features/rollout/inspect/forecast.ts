@@ -14,7 +14,8 @@ import type { ReleaseForecast, ReleaseInspector } from "#workload/status/inspect
 import { describePod } from "#workload/status/overview";
 import { APPROVAL, isCurrent } from "../commands.ts";
 import { handedBack } from "../hold/record.ts";
-import type { Observed, ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";
+import { copiesOf, podsOfCopies } from "../kinds/canary-copy.ts";
+import { type Observed, type ReleaseTarget, revisionOf, type WorkloadKind } from "../kinds/kind.ts";
 import { kindFor, WORKLOAD_KINDS } from "../kinds/kinds.ts";
 import { startsAgain } from "../machine/rollback.ts";
 import { mayRollBackInBatches } from "../machine/snapshot.ts";
@@ -70,6 +71,15 @@ export function staysRolledBack(
   );
 }
 
+/** The canary and blue-green styles run the new pods beside the stable ones. Undefined once that is no longer so. */
+function extraPods(workload: ReleaseTarget, { pods, replicas }: Observed, view: View): number | undefined {
+  const { style, stable = "" } = holdOf(workload) ?? {};
+  if (style !== "canary" && style !== "blue-green") return undefined;
+  const own = pods.filter((pod) => revisionOf(pod) === hashOf(stable));
+  const all = new Set([...pods, ...podsOfCopies(view, copiesOf(view, workload.metadata).spent)]);
+  return own.length >= replicas ? all.size - own.length : undefined;
+}
+
 export function releaseOf(rollout: Rollout, workload: ReleaseTarget, context: Context): ReleaseForecast | undefined {
   const kind = kindFor(rollout.spec.workloadRef);
   if (!kind || staysRolledBack(rollout, kind, workload, context)) return undefined;
@@ -81,13 +91,14 @@ export function releaseOf(rollout: Rollout, workload: ReleaseTarget, context: Co
   }
   const hold = holdOf(workload);
   const progress = isCurrent(rollout, workload) && !hold?.rejected ? progressOf(rollout.status) : undefined;
+  const removes = extraPods(workload, observed, context.view);
   if (progress?.abort && hold && !isGoingBack(hold))
-    return { rollout: name, steps: [], rollback: true, returning: observed.updated.length };
+    return { rollout: name, steps: [], rollback: true, returning: observed.updated.length, removes };
   const back =
     !hold?.unchanged &&
     !mayRollBackInBatches({ rollout, kind }) &&
     hasStableTemplate(kind, workload, hold?.stable, context.view);
-  if (back || (hold && isGoingBack(hold))) return { rollout: name, steps: [], rollback: true };
+  if (back || (hold && isGoingBack(hold))) return { rollout: name, steps: [], rollback: true, removes };
   if (hold && isThirdTemplate(kind, workload, hold, context))
     return { rollout: name, steps: [], held: "blue-green has room for two versions, and a release is under way" };
   const style = styleOf(kind, { style: styleNameOf(kind, workload, context.gates) });
@@ -138,6 +149,7 @@ export function releaseUnder(rollout: Rollout, context: Context): ReturnType<Rel
   const release = releaseOf(rollout, workload, context);
   if (!release) return {};
   const recreates = `a ${kind.resource.kind} always recreates its pods`;
+  if (release.removes !== undefined) return { release };
   if (release.returning !== undefined)
     return { release, because: release.returning > 0 ? [`the release is aborted, and ${recreates}`] : [] };
   const stands = release.disabled ? !release.rest : (release.paused ?? release.held);

@@ -4,6 +4,7 @@ import type { Deployment, KubeObject } from "#kube/objects";
 import type { Inspector } from "#workload/status/inspector";
 import { listedSourceOf } from "#workload/status/listing";
 import {
+  bad,
   busy,
   describePod,
   good,
@@ -16,10 +17,11 @@ import {
 } from "#workload/status/overview";
 import { byOriginal } from "../kinds/canary-copy.ts";
 import { deploymentKind } from "../kinds/deployment.ts";
-import { type Observed, revisionOf, type WorkloadKind } from "../kinds/kind.ts";
+import { type Observed, type ReleaseTarget, revisionOf, type WorkloadKind } from "../kinds/kind.ts";
 import { daemonSetKind, statefulSetKind } from "../kinds/revisioned.ts";
 import { isInRelease } from "../markers.ts";
 import { rolloutOf } from "../sources.ts";
+import { failedCreate, failedCreateSource } from "./failed-create.ts";
 import { rolloutViewer } from "./overview.ts";
 
 function verdictOf({ settled, replicas, pods, updated, available }: Observed, rows: readonly PodRow[]): Summary {
@@ -35,6 +37,8 @@ function verdictOf({ settled, replicas, pods, updated, available }: Observed, ro
 
 function inspectorFor(kind: WorkloadKind, shortName: string): Inspector {
   const { resource } = kind;
+  // A Deployment has a condition for these.
+  const refusalsOf: typeof failedCreate = kind === deploymentKind ? () => [] : failedCreate;
   // The kind's own source has only the workloads that a Rollout names.
   const viewer = viewerOf({ resource, shortNames: [shortName] }, listedSourceOf(resource), (workload, view, now) => {
     const observed = kind.observe(workload, { view, now });
@@ -51,11 +55,12 @@ function inspectorFor(kind: WorkloadKind, shortName: string): Inspector {
       ...describePod(pod, observed.available.has(pod) ? 0 : Infinity, now),
     }));
     const samples = new Map([...updated, ...observed.pods].map((pod) => [revisionOf(pod), pod]));
+    const [refusal] = refusalsOf(workload, observed, view);
     const done = count(observed.updated, (pod) => observed.available.has(pod));
     return {
       facts: [size],
       progress: { done, total: observed.replicas, label: "updated and available" },
-      verdict: rolledBack(workload) ?? verdictOf(observed, pods),
+      verdict: rolledBack(workload) ?? (refusal ? bad(refusal.message) : verdictOf(observed, pods)),
       revisions: [...samples].map(([hash, pod]) => ({
         hash,
         role: updated.has(pod) ? "update" : "old",
@@ -68,7 +73,10 @@ function inspectorFor(kind: WorkloadKind, shortName: string): Inspector {
     source: listedSourceOf(resource),
     isPartOfRelease: (workload: KubeObject): boolean => byOriginal(workload as Deployment).length > 0,
   };
-  return { resource, viewer: { ...viewer, optional: rolloutViewer.optional }, listing };
+  const optional = [...(rolloutViewer.optional ?? []), ...(kind === deploymentKind ? [] : [failedCreateSource])];
+  const facts: Inspector["facts"] = (workload, view) =>
+    refusalsOf(workload, kind.observe(workload as ReleaseTarget, { view, now: 0 }), view);
+  return { resource, viewer: { ...viewer, optional }, listing, ...(kind !== deploymentKind && { facts }) };
 }
 
 export const nativeInspectors: readonly Inspector[] = [

@@ -168,7 +168,7 @@ function verdictOf(rollout: Rollout, outcome: ReleaseOutcome, seen: Seen | undef
   if (trouble && outcome === "failed") return bad(trouble.message ?? "");
   const ending = ENDINGS[outcome];
   if (ending) return ending;
-  if (outcome === "unmanaged") return bad(message);
+  if (outcome === "unmanaged") return rollout.spec.disabled && !seen ? good(message) : bad(message);
   if (seen && phase === "Healthy" && !isInRelease(seen.workload))
     return busy("The workload is changing with no release.");
   const outdated = seen && isInRelease(seen.workload) && !describes(rollout, seen) && !rollout.spec.strategy.paused;
@@ -267,12 +267,14 @@ export const rolloutViewer: Viewer<ReleaseOverview> = {
       ...reportOf(rollout, outcome, verdict.text, seen),
       ...{ traffic, gates, rolledBack: workload && rollbackOf(workload) },
     };
+    const undecided =
+      outcome === "running" && !!gates?.some(({ mode, phase }) => mode !== "Observe" && phase === "Inconclusive");
     const atRest =
       !!workload && !isInRelease(workload) && (rollout.spec.disabled || rollout.status?.phase === "Healthy");
     return {
       outcome,
       report,
-      release: { ...releaseLineOf(report, Number.isFinite(at) && at > 0 ? at : undefined), atRest },
+      release: { ...releaseLineOf(report, Number.isFinite(at) && at > 0 ? at : undefined), atRest, undecided },
       gates,
       traffic: traffic && describeTraffic(traffic),
       facts: [
