@@ -148,7 +148,9 @@ test("after its connection has died in silence, --watch says so, and does not ta
   await ns.create(CLONESETS, cloneSet({ replicas: 0 }));
   const proxy = await apiProxy(ns.layout);
   const responses = [];
-  proxy.intercept = ({ url }, response) => void (url.includes("watch=true") && responses.push({ url, response }));
+  proxy.intercept = ({ url }, response) => {
+    if (url.includes("watch=true")) responses.push({ url, response });
+  };
   const watch = start(process.execPath, [
     TRIMTAB,
     "status",

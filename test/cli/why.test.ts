@@ -116,7 +116,7 @@ describe.concurrent("trimtab why names the true cause of", () => {
     await setImage(ns, "web:v2");
     await explains(ns, CLONESETS, "CloneSet:Paused");
     await setRolling(ns, { paused: false });
-    await explains(ns, CLONESETS, "CloneSet:Partition", "keeps 1 pods");
+    await explains(ns, CLONESETS, "CloneSet:Partition", "keeps 1 pod on");
   });
 
   test("a preDelete hook", async ({ ns }) => {

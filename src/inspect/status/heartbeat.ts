@@ -59,7 +59,7 @@ export class Heartbeat {
   /** Why the watches may be behind, and when they last were not. It does not wait for the server. */
   staleness(): { readonly message: string; readonly since: number } | undefined {
     void this.beat();
-    const message = this.failure ?? this.link.trouble(this.view.unreadable().map(({ resource }) => resource));
+    const message = this.failure ?? this.link.trouble(this.view.dispensable().map(({ resource }) => resource));
     if (message === undefined) this.freshAt = this.answeredAt;
     return message === undefined ? undefined : { message, since: this.freshAt };
   }

@@ -62,6 +62,11 @@ export class WatchedView implements View {
     return [...this.followed.keys()].filter((source) => this.failureOf(source));
   }
 
+  /** The sources whose watches may fail without the whole being out of date. */
+  dispensable(): Source[] {
+    return [...this.optional, ...this.unreadable()];
+  }
+
   get<T extends KubeObject>(source: Source<T>, address: Address): T | undefined {
     this.reads?.add(`${this.follow(source).id}/${keyOf(address)}`);
     return this.store(source).get(keyOf(address));
