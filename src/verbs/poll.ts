@@ -26,9 +26,13 @@ export type Pass<T> =
     };
 
 /** A network error has a `code`, on itself or on a cause. Ours have none. */
+export function isNetworkError(error: unknown): boolean {
+  return error instanceof Error && !(error instanceof ApiError) && ("code" in error || isNetworkError(error.cause));
+}
+
 function isPassing(error: unknown): boolean {
   if (error instanceof ApiError) return error.code === 429 || error.code >= 500;
-  return error instanceof Error && ("code" in error || isPassing(error.cause));
+  return isNetworkError(error) || (error instanceof Error && isPassing(error.cause));
 }
 
 /** Runs passes until one has a result. It fails after `timeout` milliseconds without an advance; 0 means never. */

@@ -1,9 +1,11 @@
 /** A workload's history, and going back in it. */
 import { UNDO_FIELD_MANAGER } from "#api/rollout/keys";
 import type { UnitedDeployment } from "#api/united-deployment/schema";
-import type { Change, HistoryEntry, Objection, UndoOptions } from "#features/rollout/commands";
-import { declined, historyOf, revisionsOf, undoRelease } from "#features/rollout/commands";
+import type { Change, HistoryEntry, Objection } from "#features/rollout/commands";
+import { declined, historyOf, revisionsOf } from "#features/rollout/commands";
 import { CHANGE_CAUSE, hasCaughtUp, type ReleaseTarget } from "#features/rollout/kinds/kind";
+import type { UndoOptions } from "#features/rollout/undo";
+import { undoRelease } from "#features/rollout/undo";
 import { readSubsetTemplate, specMeaning, revisionsOf as unitedRevisionsOf } from "#features/united-deployment/history";
 import { type SubsetTemplate, subsetTemplateOf } from "#features/united-deployment/workload-kinds";
 import { type Access, changeObject, retryingConflicts } from "#kube/client/change";

@@ -1,7 +1,9 @@
 import { type Command, Option } from "commander";
 import { rolloutKind } from "#api/rollout/kind";
-import type { Change, Expected, UndoOptions } from "#features/rollout/commands";
-import { abort, approve, override, promote, retry, setPaused, undoRollout } from "#features/rollout/commands";
+import type { Change, Expected } from "#features/rollout/commands";
+import { abort, approve, override, promote, retry, setPaused } from "#features/rollout/commands";
+import type { UndoOptions } from "#features/rollout/undo";
+import { undoRollout } from "#features/rollout/undo";
 import { duration, wholeNumber } from "#manager/process/flags";
 import { VERB_KINDS } from "#verbs/kinds";
 import { setWorkloadPaused } from "#verbs/pause";

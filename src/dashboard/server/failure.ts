@@ -1,5 +1,6 @@
 /** How an error reaches the page. */
 import { ApiError, messageOf } from "#kube/errors";
+import { isNetworkError } from "#verbs/poll";
 import type { Failure, Part } from "../protocol.ts";
 
 /** A request that the dashboard itself turns down. */
@@ -10,11 +11,6 @@ export class Refusal extends Error {
   ) {
     super(message);
   }
-}
-
-/** A network error has a `code`, on itself or on a cause. Ours have none. */
-function isNetworkError(error: unknown): boolean {
-  return error instanceof Error && ("code" in error || isNetworkError(error.cause));
 }
 
 function reasonOf(error: unknown): Failure["reason"] {

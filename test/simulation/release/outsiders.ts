@@ -2,9 +2,10 @@
 
 import { BATCH_RELEASES } from "#api/rollout/batch-release";
 import { ROLLOUTS, revisionHeldAt, steering } from "#api/rollout/schema";
-import { approve, promote, undo } from "#features/rollout/commands";
+import { approve, promote } from "#features/rollout/commands";
 import { INGRESSES } from "#features/rollout/traffic/objects";
 import { SERVICES } from "#features/rollout/traffic/services";
+import { undo } from "#features/rollout/undo";
 import { accepted } from "#kube/client/client";
 import { isControlledBy } from "#kube/objects";
 import { DEPLOYMENTS, NODES, PODS, pathOf, REPLICA_SETS, REVISIONS } from "#kube/resource";

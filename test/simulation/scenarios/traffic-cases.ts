@@ -1,8 +1,8 @@
 /** Routed releases in which one particular thing happens, each with its right outcome. The seed picks the case. */
 import { ROLLOUTS } from "#api/rollout/schema";
-import { undo } from "#features/rollout/commands";
 import { HTTP_ROUTES } from "#features/rollout/traffic/objects";
 import { SERVICES } from "#features/rollout/traffic/services";
+import { undo } from "#features/rollout/undo";
 import { WORKLOADS } from "../../support/kinds/release-workloads.ts";
 import { setUp } from "../release/play.ts";
 import { Stage } from "../release/stage.ts";

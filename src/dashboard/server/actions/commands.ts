@@ -10,13 +10,13 @@ import {
   pauseRollout,
   promoteRelease,
   retryRelease,
-  returnTo,
   whyNotAbort,
   whyNotApprove,
   whyNotPromote,
   whyNotRetry,
 } from "#features/rollout/commands";
 import { hasCaughtUp } from "#features/rollout/kinds/kind";
+import { returnTo } from "#features/rollout/undo";
 import type { Access } from "#kube/client/change";
 import type { KubeObject } from "#kube/objects";
 import type { Resource } from "#kube/resource";

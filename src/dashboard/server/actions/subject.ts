@@ -2,15 +2,9 @@
 import { holdOf } from "#api/rollout/hold";
 import { ROLLOUT_ANNOTATION } from "#api/rollout/keys";
 import { progressOf, ROLLOUTS, type Rollout } from "#api/rollout/schema";
-import {
-  APPROVAL,
-  type HistoryEntry,
-  historyOf,
-  type Objection,
-  type Release,
-  undoDestination,
-} from "#features/rollout/commands";
+import { APPROVAL, type HistoryEntry, historyOf, type Objection, type Release } from "#features/rollout/commands";
 import type { ReleaseTarget } from "#features/rollout/kinds/kind";
+import { undoDestination } from "#features/rollout/undo";
 import type { Access } from "#kube/client/change";
 import { digest } from "#kube/hash";
 import { isTerminating, type KubeObject } from "#kube/objects";
