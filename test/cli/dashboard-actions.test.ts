@@ -16,7 +16,8 @@ import { INGRESSES, ingressSpec, RoutedRelease } from "../support/kinds/routed-r
 import { run, succeeds, TRIMTAB } from "../support/run.ts";
 import { tenantKubeconfig } from "../support/tenant.ts";
 
-const test = browserTest(clusterTest).concurrent;
+// One at a time: each has a page and a server that never rest, and eight of those starve two cores.
+const test = browserTest(clusterTest);
 
 const button = (page, name) => page.getByRole("button", { name, exact: true });
 const releasePath = (ns) => `/releases/${ns.name}/web`;
@@ -49,10 +50,12 @@ async function press(page, label) {
   const dialog = page.getByRole("dialog");
   for (;;) {
     await button(page, label).click();
-    await dialog.locator("code, [role=alert]").first().waitFor();
-    if ((await dialog.getByRole("alert").count()) === 0) return dialog;
-    await shows(dialog.getByRole("alert"), "moved on");
-    await button(page, "Close").click();
+    // Any other alert, such as that the data is old on a busy machine, goes by itself.
+    const confirmable = dialog.getByRole("button", { name: /^Confirm/, disabled: false });
+    const movedOn = dialog.getByRole("alert").filter({ hasText: "moved on" });
+    await confirmable.or(movedOn).waitFor();
+    if (await confirmable.isVisible()) return dialog;
+    await dialog.getByRole("button", { name: /^(Close|Cancel)$/ }).click();
   }
 }
 

@@ -18,7 +18,8 @@ import { createSet } from "../support/kinds/sidecarset.ts";
 import { inZone, spread, spreadSettles } from "../support/kinds/topology.ts";
 import { tenantKubeconfig } from "../support/tenant.ts";
 
-const test = browserTest(clusterTest).concurrent;
+// One at a time: each has a page and a server that never rest, and eight of those starve two cores.
+const test = browserTest(clusterTest);
 
 const section = (page, name) => page.getByRole("region", { name, exact: true });
 const button = (page, name) => page.getByRole("button", { name, exact: true });

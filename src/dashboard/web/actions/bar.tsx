@@ -43,6 +43,12 @@ function ActionButton({ name, obstacle, press }: ButtonProps): ReactNode {
   );
 }
 
+/** As on the server, the part after the dot matters to an undo alone. It may arrive a moment after the rest. */
+function hasMovedOn(request: ActionRequest, seen: string): boolean {
+  const [then, now] = [request.seen, seen].map((each) => (request.action === "undo" ? each : each.split(".")[0]));
+  return then !== now;
+}
+
 interface BarProps {
   readonly row: Row;
   readonly actions: readonly OfferedAction[];
@@ -88,7 +94,7 @@ export function ActionBar({ row, actions, seen, old }: BarProps): ReactNode {
         <ActionDialog
           request={request}
           title={row.title}
-          movedOn={request.seen !== seen}
+          movedOn={hasMovedOn(request, seen)}
           obstacle={old ? OLD_DATA : undefined}
           onClosed={(message) => {
             setRequest(undefined);
