@@ -233,7 +233,8 @@ test("a CloneSet's label leaves a pod at the preDelete hook out of its replicas"
 test("a pod returns to its zone, and then runs an EphemeralJob", async ({ ns }) => {
   await apply(ns, "persistent-pod-state");
   await handle(ns, POD_STATES, "cache").reaches({ podStates: { "cache-0": {}, "cache-1": {} } });
-  await ns.kubectl(["delete", "pod/cache-1"]);
+  // kubectl can take the replacement, which has the same name, for the pod that it waits for.
+  await ns.kubectl(["delete", "pod/cache-1", "--wait=false"]);
   await eventually(async () =>
     expect((await ns.get(PODS, "cache-1")).spec.nodeSelector).toHaveProperty(["topology.kubernetes.io/zone"]),
   );
