@@ -12,6 +12,7 @@ import { childController, systemClock } from "#kube/time";
 import { Cache } from "#runtime/cache/cache";
 import { jsonLogger } from "#runtime/telemetry/log";
 import { source } from "#runtime/view";
+import { DEFAULT_KUBERNETES, findBinaries } from "#sandbox/binaries";
 import { Layout } from "#sandbox/layout";
 import { admitsPods } from "#sandbox/sandbox";
 import { run, succeeds } from "./run.ts";
@@ -44,8 +45,18 @@ export const withoutBackOff = (ns, check) =>
     return check();
   });
 
-/** For a kubectl before 1.20. */
-const OLD_SPELLINGS = { "--cascade=orphan": "--cascade=false", "--cascade=background": "--cascade=true" };
+/** A kubectl before 1.20 lacks these, though its server has what they ask for. */
+const LATER_FLAGS = /^--(cascade=(orphan|background|foreground)|dry-run=server)$/;
+
+async function latestKubectl() {
+  const { paths } = await findBinaries({
+    kubernetesVersion: DEFAULT_KUBERNETES,
+    env: process.env,
+    signal: new AbortController().signal,
+    progress() {},
+  });
+  return paths.kubectl;
+}
 
 /** An administrator's hands on one namespace of a sandbox. */
 export class Namespace {
@@ -84,14 +95,14 @@ export class Namespace {
   label = (pod, labels) => this.patch(PODS, pod.metadata.name, { metadata: { labels } });
 
   /** Resolves with `{ code, stdout, stderr }`. */
-  tryKubectl(args, input) {
+  async tryKubectl(args, input) {
     const flags = [
       `--kubeconfig=${this.layout.kubeconfig}`,
       `--cache-dir=${this.layout.state("kubectl")}`,
       `--namespace=${this.name}`,
     ];
-    const words = args.map((word) => (this.server?.minor < 20 && OLD_SPELLINGS[word]) || word);
-    return run(this.layout.kubectl, [...flags, ...words], {
+    const isTooOld = this.server?.minor < 20 && args.some((word) => LATER_FLAGS.test(word));
+    return run(isTooOld ? await latestKubectl() : this.layout.kubectl, [...flags, ...args], {
       input: typeof input === "object" ? JSON.stringify(input) : input,
     });
   }

@@ -4,7 +4,7 @@ import { createServer } from "node:https";
 import { text } from "node:stream/consumers";
 import { expect } from "vitest";
 import { jsonDiff } from "#kube/patch";
-import { MUTATING_WEBHOOKS } from "#kube/resource";
+import { MUTATING_WEBHOOKS, NAMESPACES } from "#kube/resource";
 import { issueAuthority, issueCertificate } from "#runtime/certificates/issue";
 import { eventually } from "./cluster.ts";
 
@@ -39,11 +39,14 @@ export async function foreignWebhook(ns, { prefix, resource, mutate, patch: fixe
   );
   await once(server.listen(0, "127.0.0.1"), "listening");
   const { group, version, plural } = resource;
+  // Kubernetes labels a namespace with its name only from 1.21.
+  const labels = { "example.com/foreign": ns.name };
+  await ns.client.patch(NAMESPACES, { name: ns.name }, { metadata: { labels } });
   const webhook = {
     name: "foreign.example.com",
     admissionReviewVersions: ["v1"],
     sideEffects: "None",
-    namespaceSelector: { matchLabels: { "kubernetes.io/metadata.name": ns.name } },
+    namespaceSelector: { matchLabels: labels },
     rules: [{ apiGroups: [group], apiVersions: [version], resources: [plural], operations: ["CREATE", "UPDATE"] }],
     clientConfig: { url: `https://127.0.0.1:${server.address().port}`, caBundle: btoa(authority.cert) },
   };

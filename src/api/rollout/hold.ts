@@ -80,6 +80,8 @@ export interface Hold {
   readonly settling?: boolean;
   /** The paused style: our webhook is gone, so the owner's strategy is back in case someone resumes the Deployment. */
   readonly unguarded?: boolean;
+  /** A native StatefulSet: the API server lets its `revisionHistoryLimit` be raised. */
+  readonly keepsHistory?: boolean;
   /** The canary style: what the second Deployment's pods get beyond the template. */
   readonly podMetadata?: PodMetadataPatch;
   /** The pods of a StatefulSet, or nodes of a DaemonSet, whose turn it is. Any other pod is created stable. */
@@ -101,6 +103,7 @@ const RECORD = jsonAnnotation<Hold>(
   object("", {
     ...{ id: text(), style: text(), since: text(), rollout: word, stable: word, former: word, revision: word },
     ...{ unchanged: yes, undone: yes, unpaused: yes, settling: yes, unguarded: yes, routed: yes, returning: yes },
+    keepsHistory: yes,
     podMetadata: optional(patchPodTemplateMetadata),
     ...{ size, kept: size, window: size, step: optional(integer("")), ending: word },
     moving: optional(list("", text())),

@@ -156,8 +156,7 @@ describe.concurrent("restarts", () => {
     const spec = { selector: { matchLabels: { app: "web" } }, maxUnavailable: 1 };
     await ns.create(BUDGETS, { metadata: { name: "web" }, spec });
     const request = { apiVersion: "apps.kruise.io/v1alpha1", kind: RESTARTS.kind, metadata: { name: "dry" } };
-    const dryRun = ns.server.minor >= 18 ? "--dry-run=server" : "--server-dry-run";
-    await ns.kubectl(["apply", dryRun, "-f-"], {
+    await ns.kubectl(["apply", "--dry-run=server", "-f-"], {
       ...request,
       spec: { podName: second, containers: [{ name: "app" }] },
     });

@@ -238,6 +238,7 @@ test("a pod returns to its zone, and then runs an EphemeralJob", async ({ ns }) 
   await eventually(async () =>
     expect((await ns.get(PODS, "cache-1")).spec.nodeSelector).toHaveProperty(["topology.kubernetes.io/zone"]),
   );
+  if (!ns.server.ephemeralContainers) return;
   await ns.create(EPHEMERAL_JOBS, ephemeralJob({ selector: { matchLabels: { app: "cache" } }, parallelism: 2 }));
   await handle(ns, EPHEMERAL_JOBS).reaches({ phase: "Succeeded" });
 });

@@ -26,6 +26,10 @@ const ownersOf = ({ metadata }) =>
     .filter(({ subresource, manager }) => !subresource && manager !== "kube-controller-manager")
     .map(({ manager, operation, fieldsV1 }) => ({ manager, operation, fieldsV1 }));
 
+/** The API server refuses a change of `revisionHistoryLimit`. */
+const hasFixedHistory = (kind, ns) => kind === "StatefulSet" && ns.server.minor < 33;
+const NO_SERVER_SIDE_APPLY = "server-side apply is dependable from Kubernetes 1.18";
+
 async function heldAtStep1(release, form = "apply", changes = { tag: "v2" }) {
   await release.write(form, changes);
   await pausedAt(release.ns, 1);
@@ -77,7 +81,8 @@ test.for(casesOf(KINDS))(
 
 test.for(casesOf(KINDS))(
   "a %s is applied again in every form, with no conflict, no move and no trace",
-  async (kind, { ns }) => {
+  async (kind, { ns, skip }) => {
+    skip(ns.server.minor < 18, NO_SERVER_SIDE_APPLY);
     const release = await Release.start(ns, kind, { more: { revisionHistoryLimit: 0 } });
     const before = await release.get();
     await heldAtStep1(release);
@@ -115,11 +120,12 @@ test.for(casesOf(KINDS))(
     const release = await Release.start(ns, kind, { form: "client-side", more: { revisionHistoryLimit: 3 } });
     const { spec } = await release.get();
     await heldAtStep1(release, "client-side");
-    await release.write("client-side", { more: {} });
+    const revisionHistoryLimit = hasFixedHistory(kind, ns) ? 3 : 10;
+    if (!hasFixedHistory(kind, ns)) await release.write("client-side", { more: {} });
     for (const verb of ["replace", "apply"]) await ns.replace(release.get, verb);
     await approve(ns, 1);
     expect(await outcome(ns, release.resource)).toBe(true);
-    expect({ ...(await release.get()).spec, template: 0 }).toEqual({ ...spec, revisionHistoryLimit: 10, template: 0 });
+    expect({ ...(await release.get()).spec, template: 0 }).toEqual({ ...spec, revisionHistoryLimit, template: 0 });
   },
 );
 
@@ -134,7 +140,8 @@ test("an Advanced DaemonSet that only surges takes its excess back with no pod d
   expect(fewestReady(await release.states())).toBe(2);
 });
 
-test("what a manifest changes or drops in mid-release is what the Deployment ends with", async ({ ns }) => {
+test("what a manifest changes or drops in mid-release is what the Deployment ends with", async ({ ns, skip }) => {
+  skip(ns.server.minor < 18, NO_SERVER_SIDE_APPLY);
   const release = await Release.start(ns, "Deployment", { more: { minReadySeconds: 1, revisionHistoryLimit: 3 } });
   await heldAtStep1(release);
   await ns.kubectl(["apply", "--server-side", "--field-manager=second", "-f", "-"], {
@@ -375,6 +382,18 @@ test.for(casesOf(KINDS))(
     await release.write("apply", { tag: "v2" });
     await pausedAt(ns, 1);
     await podsAre(ns, { v2: 4 });
+    if (hasFixedHistory(kind, ns)) {
+      // Kubernetes deletes the stable revision, and makes it again from the old manifest.
+      await eventually(async () => expect(await ns.list(REVISIONS)).toHaveLength(1));
+      expect(await cli(ns, "abort", "web")).toMatchObject({
+        code: 1,
+        stderr: expect.stringContaining("no longer exists"),
+      });
+      await release.write("apply", { tag: "v1" });
+      await podsAre(ns, { v1: 4 });
+      expect(await outcome(ns, release.resource)).toBe(false);
+      return expect(fewestReady(await release.states())).toBeGreaterThanOrEqual(3);
+    }
     await release.expectPlannedRollback();
     await succeeds(cli(ns, "undo", "web"));
     expect(await outcome(ns, release.resource)).toBe(false);

@@ -106,7 +106,7 @@ export async function deleteOrphaning(ns, workload) {
   await ns.create(CLAIMS, { metadata, spec: claimTemplate("1Gi", { storageClassName: "" }).spec });
   for (const resource of [PODS, REVISIONS, CLAIMS])
     await eventually(async () => expect(await ns.get(resource, "litter")).toBeUndefined());
-  await ns.kubectl(["delete", workload, `--cascade=${ns.server.minor < 20 ? "false" : "orphan"}`]);
+  await ns.kubectl(["delete", workload, "--cascade=orphan"]);
 }
 
 export const allOf = (replicas) => ({ replicas, updatedReplicas: replicas, updatedAvailableReplicas: replicas });

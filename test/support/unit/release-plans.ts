@@ -17,8 +17,8 @@ import { contextOf, meta, podOf, viewOf } from "./plans.ts";
  * are named by tag. It is on `tag`, and held if that is not v1.
  */
 export class ReleaseFixture {
-  constructor(name, tags, { hold, gates = "", steps = ["25%", "100%"], ...options } = {}) {
-    Object.assign(this, { name, gates, options: { replicas: tags.length, ...options }, ...WORKLOADS[name] });
+  constructor(name, tags, { hold, gates = "", minor = 34, steps = ["25%", "100%"], ...options } = {}) {
+    Object.assign(this, { name, gates, minor, options: { replicas: tags.length, ...options }, ...WORKLOADS[name] });
     this.tags = tags;
     const workloadRef = { apiVersion: this.manifest().apiVersion, kind: this.resource.kind, name: "web" };
     this.kind = kindFor(workloadRef);
@@ -117,7 +117,8 @@ export class ReleaseFixture {
       [NODES, nodes],
       [MUTATING_WEBHOOKS, [{ metadata: { name: "kruise-mutating-workloads" } }]],
     ];
-    return contextOf({ view: viewOf([...cached, ...more], answer), gates: this.gates });
+    const context = contextOf({ view: viewOf([...cached, ...more], answer), gates: this.gates });
+    return { ...context, server: { ...context.server, minor: this.minor } };
   }
 
   request(resource, object, oldObject, fieldManager) {

@@ -30,6 +30,18 @@ test.for(STYLES)("a held %s %s is unchanged by its manifest, by itself, and by a
   expect(ownSpec(fixture, third)).toEqual(fixture.manifest({ tag: "v3", maxUnavailable: 2 }).spec);
 });
 
+test.for([
+  ["StatefulSet", 32, 3, 3, 0],
+  ["StatefulSet", 32, 0, 0, 1],
+  ["StatefulSet", 33, 0, 10, 0],
+  ["DaemonSet", 32, 0, 10, 0],
+])("a %s on Kubernetes 1.%i with revisionHistoryLimit %i is held with %i", ([kind, minor, limit, raised, warned]) => {
+  const fixture = new ReleaseFixture(kind, ["v1"], { minor, more: { revisionHistoryLimit: limit } });
+  const { object, warnings } = fixture.admit(fixture.manifest({ tag: "v2" }));
+  expect([object.spec.revisionHistoryLimit, ownSpec(fixture, object).revisionHistoryLimit]).toEqual([raised, limit]);
+  expect(warnings.filter((text) => text.startsWith("spec.revisionHistoryLimit"))).toHaveLength(warned);
+});
+
 test("an Advanced DaemonSet's template is compared as it is stored, with no pull policy added", () => {
   const fixture = new ReleaseFixture("Advanced DaemonSet", ["v1"]);
   const withContainer = (fields) => {

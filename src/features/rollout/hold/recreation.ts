@@ -73,7 +73,7 @@ function review(request: AdmissionRequest, context: Context): Verdict {
   const since = timestamp(now - 2000);
   const identity = { id: digest(request.uid), style, rollout: rollout.metadata.name };
   const hold: Hold = { ...identity, routed: isRouted(rollout) || undefined, since, stable, own, held: own };
-  return { object: withParkedHold(kind, typed(meant, kind), holding.arrive?.(hold, workload, view) ?? hold) };
+  return { object: withParkedHold(kind, typed(meant, kind), holding.arrive?.(hold, workload, context) ?? hold) };
 }
 
 /** It belongs in a webhook that fails open: a refusal in the middle of `kubectl replace --force` would be an outage. */

@@ -73,7 +73,7 @@ export function restart(subject: HoldSnapshot, rollout: Rollout, spent: Hold["sp
     rollout: rollout.metadata.name,
     routed: asked.routed || undefined,
   };
-  const next = withHold(kind, plain, styleOf(kind, fresh).arrive?.(fresh, plain, context.view) ?? fresh);
+  const next = withHold(kind, plain, styleOf(kind, fresh).arrive?.(fresh, plain, context) ?? fresh);
   return changeWorkload(kind.resource, workload, next, RESTART, why);
 }
 

@@ -125,7 +125,7 @@ export const minReadyStyle: Style<Deployment> = {
     annotations: originalAnnotations(own),
     labels: { [ROLLOUT_LABEL.stableRevision]: stable },
   }),
-  arrive(hold, deployment, view) {
+  arrive(hold, deployment, { view }) {
     const settling = wouldMisjudge(liveFamilyOf(view, deployment).old) || undefined;
     return { ...noteRollback(hold, deployment, view), settling };
   },

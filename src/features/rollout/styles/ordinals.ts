@@ -8,24 +8,37 @@ import { jsonEqual } from "#kube/json";
 import type { StatefulSet } from "#kube/objects";
 import { STATEFUL_SETS } from "#kube/resource";
 import { type Action, type ActionType, act, patch } from "#runtime/actions";
+import type { Context } from "#runtime/context";
 import { isReady, type Pod } from "#workload/pod/pod";
 import { hashOf } from "#workload/revisions/revisions";
-import { revisionOf } from "../kinds/kind.ts";
+import { revisionOf, type WorkloadKind } from "../kinds/kind.ts";
 import { countProblems, HISTORY_LIMIT, HOLD_ALL, keptHistory, PARTITION, typeProblems, UPDATE_TYPE } from "./fields.ts";
 import { deletePods, MOST_TURNS, returnable, stableRevisionOf, takeBack, withinBudget } from "./pod-deletion.ts";
 import type { HoldPlan, HoldSnapshot, Style } from "./style.ts";
 
 const PIN_STABLE_REVISION: ActionType = { what: "pin the stable revision of" };
+/** An older API server refuses any update that changes a StatefulSet's `revisionHistoryLimit`. */
+const MUTABLE_HISTORY_LIMIT_SINCE = 33;
+
+function keepsHistory({ server }: Context): true | undefined {
+  return server.minor >= MUTABLE_HISTORY_LIMIT_SINCE || undefined;
+}
+
+/** Whether Kubernetes deletes the stable revision with its last pod, and nothing can keep it from that. */
+export function losesStableRevision(kind: WorkloadKind, hold: Hold): boolean {
+  return kind.resource === STATEFUL_SETS && !hold.keepsHistory && hold.own[HISTORY_LIMIT] === 0;
+}
 
 /** A partition counts from the first ordinal. */
 function indexOf({ spec }: StatefulSet, podName: string): number {
   return Number(podName.slice(podName.lastIndexOf("-") + 1)) - (spec.ordinals?.start ?? 0);
 }
 
-function values({ own, moving = [] }: Hold, set: StatefulSet): Values {
+function values(hold: Hold, set: StatefulSet): Values {
+  const { own, moving = [] } = hold;
   const indexes = moving.map((name) => indexOf(set, name)).filter((index) => index >= 0);
   const partition = indexes.length > 0 ? Math.min(...indexes) : Math.max(HOLD_ALL, set.spec.replicas ?? 1);
-  return { ...keptHistory(own), [UPDATE_TYPE]: "RollingUpdate", [PARTITION]: partition };
+  return { ...own, ...(hold.keepsHistory && keptHistory(own)), [UPDATE_TYPE]: "RollingUpdate", [PARTITION]: partition };
 }
 
 /** An ordered set creates no pod above one that is down, so the lowest such pod has its turn before any other. */
@@ -88,7 +101,8 @@ function move(subject: HoldSnapshot<StatefulSet>): HoldPlan {
   const spare = budget - (replicas - serving.size);
   const next = withinBudget(due(subject), (name) => serving.has(name), spare);
   const moving = next.length > 0 && (settled || jsonEqual(next, hold.moving)) ? next : undefined;
-  if (!settled) return { hold: { moving } };
+  const record = { moving, keepsHistory: keepsHistory(subject.context) };
+  if (!settled) return { hold: record };
   // Whether the update is stuck: Kubernetes replaces no pod, not even a broken one, until every pod is ready.
   const isStranded = (pod: Pod): boolean =>
     !isReady(pod) &&
@@ -104,7 +118,7 @@ function move(subject: HoldSnapshot<StatefulSet>): HoldPlan {
       hold.rejected || hold.leftovers ? indexOf(workload, b.metadata.name) - indexOf(workload, a.metadata.name) : 0,
     );
   return {
-    hold: { moving },
+    hold: record,
     actions:
       pinning.length > 0
         ? pinning
@@ -119,6 +133,7 @@ export const ordinalsStyle: Style<StatefulSet> = {
   fields: [UPDATE_TYPE, PARTITION, HISTORY_LIMIT],
   recall: (_, live) => ({ ...live, [PARTITION]: 0 }),
   values,
+  arrive: (hold, _, context) => ({ ...hold, keepsHistory: keepsHistory(context) }),
   frozen: ({ own }) => ({ ...own, [UPDATE_TYPE]: "RollingUpdate", [PARTITION]: HOLD_ALL }),
   problems: (own) => [...typeProblems(own, UPDATE_TYPE, "OnDelete"), ...countProblems(own, PARTITION, HISTORY_LIMIT)],
   whileRestoring: repin,

@@ -202,7 +202,7 @@ export const pausedStyle: Style<Deployment> = {
   },
   frozen: ({ own }) => ({ ...own, [SPEC_PAUSED]: true }),
   markers: (hold) => markersOf(hold, "Partition"),
-  arrive: noteRollback,
+  arrive: (hold, deployment, { view }) => noteRollback(hold, deployment, view),
   problems: strategyProblems,
   podsFor: pausedTarget,
   move,

@@ -6,7 +6,6 @@ import type { Problem } from "#kube/problem";
 import type { Action } from "#runtime/actions";
 import type { Context } from "#runtime/context";
 import type { PlanPart, Wait } from "#runtime/plan";
-import type { View } from "#runtime/view";
 import type { Observed, ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";
 
 export interface HoldSnapshot<W extends ReleaseTarget = ReleaseTarget> {
@@ -52,7 +51,7 @@ export interface Style<W extends ReleaseTarget = ReleaseTarget> {
   /** What Kruise Rollouts' clients expect to find on the workload. */
   markers?(hold: Hold, workload: W): Markers;
   /** In admission: the record for a template that has just arrived. */
-  arrive?(hold: Hold, workload: W, view: View): Hold;
+  arrive?(hold: Hold, workload: W, context: Context): Hold;
   /** The hold hides the owner's values from the API server's checks, and bad ones could never be put back. */
   problems(own: Values): Problem[];
   degradation?(workload: W): Degradation | undefined;
