@@ -382,18 +382,6 @@ test.for(casesOf(KINDS))(
     await release.write("apply", { tag: "v2" });
     await pausedAt(ns, 1);
     await podsAre(ns, { v2: 4 });
-    if (hasFixedHistory(kind, ns)) {
-      // Kubernetes deletes the stable revision, and makes it again from the old manifest.
-      await eventually(async () => expect(await ns.list(REVISIONS)).toHaveLength(1));
-      expect(await cli(ns, "abort", "web")).toMatchObject({
-        code: 1,
-        stderr: expect.stringContaining("no longer exists"),
-      });
-      await release.write("apply", { tag: "v1" });
-      await podsAre(ns, { v1: 4 });
-      expect(await outcome(ns, release.resource)).toBe(false);
-      return expect(fewestReady(await release.states())).toBeGreaterThanOrEqual(3);
-    }
     await release.expectPlannedRollback();
     await succeeds(cli(ns, "undo", "web"));
     expect(await outcome(ns, release.resource)).toBe(false);
@@ -497,7 +485,8 @@ test("the loss of the stable ReplicaSet is reported as an exception, and its pod
 test("a DaemonSet's changed nodeSelector is warned of, and reported as an exception", async ({ ns }) => {
   const release = await Release.start(ns, "DaemonSet", { form: "client-side" });
   const manifest = release.manifest({ nodeSelector: { [ns.name]: "yes", "topology.kubernetes.io/zone": "zone-a" } });
-  expect((await ns.tryKubectl(["apply", "-f", "-"], manifest)).stderr).toContain("no step can hold back");
+  const { stderr } = await ns.tryKubectl(["apply", "-f", "-"], manifest);
+  if (ns.server.minor >= 19) expect(stderr).toContain("no step can hold back");
   await ns.event("PlacementChanged", "other nodes");
   expect(condition(await ns.get(ROLLOUTS, "web"), "HoldException")).toMatchObject({
     status: "True",

@@ -14,7 +14,10 @@ test.for(rows(Object.keys(ROWS)))("a %s returns from bad versions, and re-applie
 
 test.for(rows(["Deployment with no surge", "CloneSet", "StatefulSet", "DaemonSet"]))(
   "a fix for a %s starts at once, and the rejected pods still go back",
-  (row, { ns }) => fixInMidReturn(ns, row),
+  (row, { ns, skip }) => {
+    skip(row === "StatefulSet" && ns.server.minor < 23, "its minReadySeconds needs Kubernetes 1.23");
+    return fixInMidReturn(ns, row);
+  },
 );
 
 test.for(rows(["Deployment", "CloneSet", "StatefulSet", "DaemonSet"]))(

@@ -55,7 +55,8 @@ export class Release {
     if (form === "replace") return ns.replace(body);
     if (form === "patch") return ns.patch(resource, "web", body);
     // Kubernetes 1.17 forgets a custom resource's owners at each write of its status.
-    if (form === "client-side" || ns.server.minor < 18) return ns.kubectl(["apply", "-f", "-"], body);
+    if (form === "client-side" || ns.server.minor < 18)
+      return JSON.parse(await ns.kubectl(["apply", "-o", "json", "-f", "-"], body));
     const query = { fieldManager: "gitops", force: String(form === "force") };
     const path = pathOf(resource, { namespace: ns.name, name: "web" });
     return accepted(await ns.client.send({ method: "PATCH", path, query, contentType: PATCH_TYPES.apply, body }));
@@ -65,7 +66,11 @@ export class Release {
   async scale(replicas) {
     const { ns } = this;
     this.options.replicas = replicas;
-    if (!this.daemon) return ns.patch(this.resource, "web", { spec: { replicas } }, { subresource: "scale" });
+    if (!this.daemon) {
+      const patch = () => ns.patch(this.resource, "web", { spec: { replicas } }, { subresource: "scale" });
+      // An old server does not repeat a patch of `scale` that meets another write.
+      return ns.server.minor < 22 ? eventually(patch) : patch();
+    }
     for (const [i, { metadata }] of (await ns.client.list(NODES)).entries()) {
       const wanted = i < replicas ? "yes" : undefined;
       if (metadata.labels[ns.name] !== wanted)

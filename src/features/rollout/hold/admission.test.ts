@@ -31,15 +31,13 @@ test.for(STYLES)("a held %s %s is unchanged by its manifest, by itself, and by a
 });
 
 test.for([
-  ["StatefulSet", 32, 3, 3, 0],
-  ["StatefulSet", 32, 0, 0, 1],
-  ["StatefulSet", 33, 0, 10, 0],
-  ["DaemonSet", 32, 0, 10, 0],
-])("a %s on Kubernetes 1.%i with revisionHistoryLimit %i is held with %i", ([kind, minor, limit, raised, warned]) => {
+  ["StatefulSet", 32, 3, 3],
+  ["StatefulSet", 33, 3, 10],
+  ["DaemonSet", 32, 3, 10],
+])("a %s on Kubernetes 1.%i with revisionHistoryLimit %i is held with %i", ([kind, minor, limit, raised]) => {
   const fixture = new ReleaseFixture(kind, ["v1"], { minor, more: { revisionHistoryLimit: limit } });
-  const { object, warnings } = fixture.admit(fixture.manifest({ tag: "v2" }));
+  const { object } = fixture.admit(fixture.manifest({ tag: "v2" }));
   expect([object.spec.revisionHistoryLimit, ownSpec(fixture, object).revisionHistoryLimit]).toEqual([raised, limit]);
-  expect(warnings.filter((text) => text.startsWith("spec.revisionHistoryLimit"))).toHaveLength(warned);
 });
 
 test("an Advanced DaemonSet's template is compared as it is stored, with no pull policy added", () => {

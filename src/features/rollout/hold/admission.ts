@@ -22,7 +22,6 @@ import { rolloutOf } from "../sources.ts";
 import { valueAt, valuesOf } from "../styles/fields.ts";
 import { brokenOriginals } from "../styles/inflation.ts";
 import { isSurgeOnly, NO_SURGE } from "../styles/on-delete.ts";
-import { losesStableRevision } from "../styles/ordinals.ts";
 import { UPDATE_PAUSED } from "../styles/partition.ts";
 import { addsPods, askedBy, styleOf, styleUnder } from "../styles/styles.ts";
 import { typed } from "../targets.ts";
@@ -162,9 +161,6 @@ function freshHold(edit: Edit, earlier: Hold | undefined): Hold {
 const THIRD_TEMPLATE =
   "spec.template: a blue-green release is under way, so this template is held; roll that release back first";
 
-const NO_HISTORY =
-  "spec.revisionHistoryLimit: it is 0, and this Kubernetes lets no one raise it, so once every pod is new only the old manifest can take them back";
-
 /** Undefined if the revision is gone. */
 function hasTemplateOf({ kind, meant, context }: Edit, revision = ""): boolean | undefined {
   const { template } = kind.history(meant, context.view).find(({ label }) => hashOf(label) === hashOf(revision)) ?? {};
@@ -202,7 +198,6 @@ function warningsOf({ kind, stored, meant, context }: Edit, hold: Hold, earlier:
   return [
     ...deferred,
     ...(hold.style === "on-delete" && !earlier && isSurgeOnly(meant) ? [`spec.updateStrategy: ${NO_SURGE}`] : []),
-    ...(!earlier && losesStableRevision(kind, hold) ? [NO_HISTORY] : []),
     ...(fallback
       ? ["spec.strategy.type: MinReadySeconds needs RollingUpdate, so this release pauses the Deployment instead"]
       : []),

@@ -112,6 +112,14 @@ test("a hold whose Rollout is gone, or whose label names another, moves nothing"
   expect([moves(orphan), moves(revived)]).toEqual([[], []]);
 });
 
+test("no ReplicaSet grows into the room of pods that another has yet to remove", () => {
+  const fixture = new ReleaseFixture("Deployment", ["v1", "v1", "v2"], { hold: { size: 2 }, replicas: 4, maxSurge: 0 });
+  fixture.revisionMetadata = { v1: { generation: 2 } };
+  expect(moves(fixture)).toEqual([]);
+  fixture.revisionMetadata = {};
+  expect(moves(fixture)).toEqual(["scale ReplicaSet web-v2: from 1 to 2"]);
+});
+
 test("a ReplicaSet's name is valid where its Deployment's is cut at a dot", () => {
   const { workload } = new ReleaseFixture("Deployment", ["v1"]);
   workload.metadata.name = `${"a".repeat(241)}.b`;

@@ -11,7 +11,7 @@ import { type Action, type ActionType, act, patch } from "#runtime/actions";
 import type { Context } from "#runtime/context";
 import { isReady, type Pod } from "#workload/pod/pod";
 import { hashOf } from "#workload/revisions/revisions";
-import { revisionOf, type WorkloadKind } from "../kinds/kind.ts";
+import { revisionOf } from "../kinds/kind.ts";
 import { countProblems, HISTORY_LIMIT, HOLD_ALL, keptHistory, PARTITION, typeProblems, UPDATE_TYPE } from "./fields.ts";
 import { deletePods, MOST_TURNS, returnable, stableRevisionOf, takeBack, withinBudget } from "./pod-deletion.ts";
 import type { HoldPlan, HoldSnapshot, Style } from "./style.ts";
@@ -22,11 +22,6 @@ const MUTABLE_HISTORY_LIMIT_SINCE = 33;
 
 function keepsHistory({ server }: Context): true | undefined {
   return server.minor >= MUTABLE_HISTORY_LIMIT_SINCE || undefined;
-}
-
-/** Whether Kubernetes deletes the stable revision with its last pod, and nothing can keep it from that. */
-export function losesStableRevision(kind: WorkloadKind, hold: Hold): boolean {
-  return kind.resource === STATEFUL_SETS && !hold.keepsHistory && hold.own[HISTORY_LIMIT] === 0;
 }
 
 /** A partition counts from the first ordinal. */

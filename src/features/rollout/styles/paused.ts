@@ -65,6 +65,15 @@ export function paceOf({ own }: Hold, replicas: number): Pick<ResizeLimits, "sur
   return resolvePace(own[TYPE] === "Recreate" ? RECREATE_PACE : paceIn(own), replicas);
 }
 
+/**
+ * Until a ReplicaSet's status has caught up with its spec, its counts cannot justify removing a pod. It may also still
+ * have the pods that it is to lose, so no other one grows into their room.
+ */
+function safeSize(all: readonly ReplicaSet[], set: ReplicaSet, size = set.spec.replicas): number {
+  const grows = size > set.spec.replicas;
+  return all.every((each) => hasCaughtUp(each) || (grows && each === set)) ? size : set.spec.replicas;
+}
+
 /** Takes the ReplicaSets towards `target` new pods. `tolerated` may stay; by default, as many as the hold says. */
 export function resizing(subject: HoldSnapshot<Deployment>, target: number, tolerated?: number): Action[] {
   const { workload, hold, observed } = subject;
@@ -86,9 +95,8 @@ export function resizing(subject: HoldSnapshot<Deployment>, target: number, tole
     ...pace,
   };
   const sizes = resize(groupOf(newest), old.map(groupOf), limits);
-  // Until a ReplicaSet's status has caught up with its spec, its counts cannot justify removing a pod.
-  const sized = (set: ReplicaSet, size = set.spec.replicas): Action[] =>
-    scaleReplicaSet(subject, set, sets.all.every(hasCaughtUp) ? size : Math.max(size, set.spec.replicas), limits);
+  const sized = (set: ReplicaSet, size?: number): Action[] =>
+    scaleReplicaSet(subject, set, safeSize(sets.all, set, size), limits);
   const creation = sizes.fresh > 0 ? [createReplicaSet(workload, sets, sizes.fresh, limits)] : [];
   return [...(newest ? sized(newest, sizes.fresh) : creation), ...old.flatMap((set, i) => sized(set, sizes.old[i]))];
 }
@@ -114,13 +122,10 @@ function toStable(subject: HoldSnapshot<Deployment>, stable: ReplicaSet, leaving
   });
   // Our webhook keeps Kubernetes from refilling the others, so not even the first stable pod need exceed the surge.
   const room = Math.max(observed.replicas + surge - sum(all.map(({ spec }) => spec.replicas)), 0);
-  const settled = all.every(hasCaughtUp);
-  const safely = ({ spec }: ReplicaSet, size = spec.replicas): number =>
-    settled ? size : Math.max(size, spec.replicas);
-  const size = safely(stable, Math.min(sizes.fresh, stable.spec.replicas + room));
+  const size = safeSize(all, stable, Math.min(sizes.fresh, stable.spec.replicas + room));
   return [
     ...scaleReplicaSet(subject, stable, size, { replicas: observed.replicas, surge }),
-    ...leaving.flatMap((set, i) => scaleReplicaSet(subject, set, safely(set, sizes.old[i]), UNSTATED)),
+    ...leaving.flatMap((set, i) => scaleReplicaSet(subject, set, safeSize(all, set, sizes.old[i]), UNSTATED)),
   ];
 }
 
