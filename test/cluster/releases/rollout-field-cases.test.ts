@@ -30,6 +30,10 @@ const ownersOf = ({ metadata }) =>
 const hasFixedHistory = (kind, ns) => kind === "StatefulSet" && ns.server.minor < 33;
 const NO_SERVER_SIDE_APPLY = "server-side apply is dependable from Kubernetes 1.18";
 
+function needsOrphanedRevisions(kind, { ns, skip }) {
+  skip(kind !== "Deployment" && ns.server.minor < 25, "a DaemonSet may adopt the orphaned revisions of any namespace");
+}
+
 async function heldAtStep1(release, form = "apply", changes = { tag: "v2" }) {
   await release.write(form, changes);
   await pausedAt(release.ns, 1);
@@ -210,7 +214,8 @@ test("a DaemonSet's pod that is made stable keeps another injector's sidecar, an
   await remove();
 });
 
-test.for(casesOf(KINDS))("a restored %s goes on, with no more new pods than before", async (kind, { ns }) => {
+test.for(casesOf(KINDS))("a restored %s goes on, with no more new pods than before", async (kind, { ns, skip }) => {
+  needsOrphanedRevisions(kind, { ns, skip });
   const release = await Release.start(ns, kind, { steps: ["25%", "50%", "100%"], podManagementPolicy: "Parallel" });
   await heldAtStep1(release);
   await approve(ns, 1);
@@ -264,7 +269,8 @@ test.for(casesOf(["StatefulSet", "Advanced StatefulSet"]))(
 
 test.for(casesOf(KINDS))(
   "a %s that is created again over its orphaned pods stays at its step",
-  async (kind, { ns }) => {
+  async (kind, { ns, skip }) => {
+    needsOrphanedRevisions(kind, { ns, skip });
     const release = await Release.start(ns, kind, { podManagementPolicy: "Parallel" });
     const { spec } = await release.get();
     await heldAtStep1(release);
@@ -284,7 +290,8 @@ test.for(casesOf(KINDS))(
 
 test.for(casesOf(["Deployment", "StatefulSet", "DaemonSet"]))(
   "a %s's export, created again with a third template after the last approval, starts at step 1",
-  async (kind, { ns }) => {
+  async (kind, { ns, skip }) => {
+    needsOrphanedRevisions(kind, { ns, skip });
     const options = { podManagementPolicy: "Parallel", maxUnavailable: 0, steps: [1] };
     const release = await Release.start(ns, kind, options);
     await heldAtStep1(release);
@@ -349,7 +356,8 @@ test("a Deployment that is created again from its stable manifest, in its second
 
 test.for(casesOf(KINDS))(
   "a %s that takes over orphaned pods with a new template starts a release",
-  async (kind, { ns }) => {
+  async (kind, { ns, skip }) => {
+    needsOrphanedRevisions(kind, { ns, skip });
     const release = await Release.start(ns, kind, { podManagementPolicy: "Parallel" });
     await ns.kubectl(["delete", `${release.resource.plural}.${release.resource.group}/web`, "--cascade=orphan"]);
     const unchanged = await ns.kubectl(["create", "--dry-run=server", "-o", "json", "-f", "-"], release.manifest());
@@ -365,7 +373,9 @@ test.for(casesOf(KINDS))(
 
 test("a DaemonSet that only surges, and is created again, replaces the pods of its first generation", async ({
   ns,
+  skip,
 }) => {
+  needsOrphanedRevisions("DaemonSet", { ns, skip });
   const release = await Release.start(ns, "DaemonSet", { maxUnavailable: 0 });
   await heldAtStep1(release);
   await ns.kubectl(["delete", "daemonset.apps/web", "--cascade=orphan"]);

@@ -31,6 +31,7 @@ import {
   refTo,
   ruleFor,
   serviceSpec,
+  skipWithoutRouting,
   sync,
   traceOf,
   weightsAre,
@@ -39,7 +40,15 @@ import { HTTP_ROUTES, ROUTE_CRDS } from "../../support/kinds/routes.ts";
 import { originalManager, restartManager } from "../../support/manager.ts";
 import { succeeds, trimtab } from "../../support/run.ts";
 
-const test = ownSandboxTest([]);
+const test = ownSandboxTest([]).extend({
+  routable: [
+    ({ ns, skip }, use) => {
+      skipWithoutRouting({ ns, skip });
+      return use();
+    },
+    { auto: true },
+  ],
+});
 const GATEWAY = { gateway: { httpRouteName: "web" } };
 const SHARES = [
   { replicas: 1, traffic: "20%" },

@@ -18,11 +18,14 @@ export async function installCrd(ns, crd) {
   return served;
 }
 
+export const skipWithoutRouting = ({ ns, skip }) =>
+  skip(ns.server.minor < 23, "these tests use Ingress v1 and autoscaling/v2");
+
 /** A test whose `ns` is in the shared sandbox, which then serves HTTPRoutes and Istio's kinds. */
 export const routingTest = clusterTest.extend({
   routeKinds: [
     async ({ ns, skip }, use) => {
-      skip(ns.server.minor < 23, "these tests use Ingress v1 and autoscaling/v2");
+      skipWithoutRouting({ ns, skip });
       const kinds = [HTTP_ROUTES, VIRTUAL_SERVICES, DESTINATION_RULES].map(({ kind }) => kind);
       for (const crd of ROUTE_CRDS) if (kinds.includes(crd.spec.names.kind)) await installCrd(ns, crd);
       await use(kinds);
