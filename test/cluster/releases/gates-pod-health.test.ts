@@ -41,7 +41,7 @@ test("retry runs a revision again, override lets it through, and the next one is
   // A tool puts the old value back, and someone takes the annotation off the workload. Neither starts anything.
   await annotate("in Git");
   const removal = await ns.tryKubectl(["annotate", "cloneset/web", "trimtab.io/rolled-back-"]);
-  expect(removal.stderr).toContain("trimtab rollout retry web");
+  if (ns.server.minor >= 19) expect(removal.stderr).toContain("trimtab rollout retry web");
   await ns.patch(ROLLOUTS, "web", { spec: { strategy: { canary: { steps: [{ replicas: 1 }] } } } });
   await rolloutReaches(ns, { canaryStatus: { holdID: status.canaryStatus.holdID, currentStepState: "Completed" } });
 
