@@ -147,6 +147,13 @@ test.for([
   expect(plan({ count: 2, ...options }).status.phase).toBe(phase);
 });
 
+test("a job that fits no node says so once it has stalled", () => {
+  const status = { ...plan({ count: 0 }).status, lastProgressTime: LONG_AGO };
+  expect(plan({ count: 0, status }).status.conditions).toContainEqual(
+    expect.objectContaining({ type: "Stalled", message: expect.stringContaining("waits for a node") }),
+  );
+});
+
 test("a pause by the failure policy has one event", () => {
   const options = { pods: [FAILED], failurePolicy: { type: "Pause" } };
   const { status, effects } = plan(options);

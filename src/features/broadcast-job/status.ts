@@ -76,7 +76,8 @@ export function convergenceOf({ job, pods, desired }: Snapshot, { phase, notice 
   if (job.spec.parallelism === 0) return resting("Paused");
   // How long a pod may run is for activeDeadlineSeconds to say.
   const busy = pods.active.some(({ status }) => status.phase === "Running");
-  return { is: "moving", message: "nodes have yet to run the job", remaining, busy };
+  const message = desired.length === 0 ? "the job waits for a node that its pod fits" : "nodes have yet to run the job";
+  return { is: "moving", message, remaining, busy };
 }
 
 export function countsOf({ job, pods, desired, context }: Snapshot): BroadcastStatus {

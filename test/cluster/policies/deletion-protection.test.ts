@@ -31,6 +31,8 @@ test.for([
     const draft = of === CLONESETS ? cloneSet({ replicas: 2 }) : { spec: deployment().spec };
     const workload = await ns.create(of, { ...draft, metadata: { name: "web", labels } });
     await expectRefusal(ns, of, workload, "it has 2 replicas", { propagationPolicy: "Orphan", dryRun: "All" });
+    // Kubernetes 1.17 refuses an edit until the first status has been written.
+    await eventually(async () => expect((await ns.get(of, "web")).status.observedGeneration).toBe(1));
     await ns.patch(of, "web", { spec: { replicas: 0 } });
     await eventually(async () => expect((await tryDelete(ns, workload, of)).code).toBe(200));
   },

@@ -67,7 +67,7 @@ export const broadcastJobScenario = {
       return dice.pick([change, change, () => edit({ paused: dice.chance(0.5) }), () => pod && accident(world, pod)])();
     });
     await edit({ paused: false });
-    await settle(world, () => {
+    const pending = () => {
       const { phase, desired, active } = status();
       if (phase === "failed") return store.list(PODS).some(isActive) && "a failed job has active pods";
       const open = spec.completionPolicy.type === "Never" || nodes.selected().length === 0;
@@ -78,7 +78,13 @@ export const broadcastJobScenario = {
         !caughtUp &&
         `${unserved().join()} have not run; the job says ${JSON.stringify(status())}`
       );
-    });
+    };
+    // With no node the job can only wait, and would rightly miss its deadline.
+    if (nodes.selected().length === 0) {
+      await world.converge(pending);
+      await nodes.join();
+    }
+    await settle(world, pending);
   },
 };
 

@@ -70,6 +70,7 @@ export async function changingNodes(world) {
     selected: () => store.list(NODES).flatMap(({ metadata }) => (metadata.labels.pool === "in" ? [metadata.name] : [])),
     /** The nodes that changed so recently that the manager may not know. */
     recent: () => changes.filter(([time]) => time > clock.time - NEWS_DELAY).map(([, name]) => name),
+    join,
     async change() {
       const node = dice.pick(store.list(NODES));
       if (dice.chance(0.4) || store.list(NODES).length < 2) return join();
