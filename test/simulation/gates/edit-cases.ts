@@ -74,8 +74,13 @@ async function abortWithEveryPodNew(stage) {
 }
 
 async function aFixLeavesNoRejectedPod(stage) {
+  const { world } = stage;
   await abortWithEveryPodNew(stage);
+  // The kubelet lags until the fix is stored, or a quick rollback would leave it too few pods to deal with.
+  const { runPod } = world;
+  world.runPod = ({ status }, { now }) => ({ status, wakeAt: now + 50 });
   await stage.others.deploy("v3");
+  world.runPod = runPod;
   stage.expect(stage.podsOf("v2").length >= 2, true);
   await stage.until(() => stage.podsOf("v2").length === 0 && stage.status.currentStepState === "StepPaused");
   await stage.sleep(1);
