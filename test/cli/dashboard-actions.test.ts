@@ -143,6 +143,7 @@ test("a restart goes on after its dialog, and the page follows it", async ({ ns,
     "first wait for room in PodUnavailableBudget web",
     "trimtab restart cloneset/web",
   );
+  const inAnotherTab = { target: targetIn(ns), action: "restart", seen: await seenOn(page, ns) };
   await confirm(page, "Restart", "has begun");
   await shows(page.getByRole("main"), "Waiting for room in PodUnavailableBudget web");
   await isDisabled(page, "Restart", "restarting CloneSet web already");
@@ -150,6 +151,7 @@ test("a restart goes on after its dialog, and the page follows it", async ({ ns,
   expect(await ask(page, "actions", again)).toMatchObject({ code: 400, message: expect.stringContaining("already") });
   await ns.client.delete(BUDGETS, full);
   await shows(page.getByRole("main"), "Restarted 2 pods of CloneSet web.");
+  expect(await ask(page, "actions", inAnotherTab)).toMatchObject({ message: expect.stringContaining("has moved on") });
   expect((await ns.pods()).map(({ status }) => status.containerStatuses[0].restartCount)).toEqual([1, 1]);
 });
 

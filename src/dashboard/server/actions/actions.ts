@@ -64,7 +64,10 @@ export class Actions {
     if (!subject) return { actions: [], seen: "" };
     if (this.host.readOnly) {
       const disabled = { reason: "ReadOnly", message: READ_ONLY } as const;
-      return { actions: names.map((name) => ({ name, disabled })), seen: seenOf(subject, undefined) };
+      return {
+        actions: names.map((name) => ({ name, disabled })),
+        seen: seenOf(this.withRestarts(subject), undefined),
+      };
     }
     const answer = await this.recentHistory(target, subject);
     const history = answer && "value" in answer ? answer.value : undefined;
@@ -74,7 +77,7 @@ export class Actions {
       disabled: await this.obstacle(commandFor(name, target, subject, history), name === "undo" ? unread : undefined),
     }));
     const activity = subject.workload && this.restarts.activityOf(subject.workload);
-    return { actions: await Promise.all(actions), seen: seenOf(subject, history), activity };
+    return { actions: await Promise.all(actions), seen: seenOf(this.withRestarts(subject), history), activity };
   }
 
   /** Runs the command as a dry run on the server, and `plan` on what that would store. */
@@ -127,7 +130,7 @@ export class Actions {
       );
     };
     return retryingConflicts(async () => {
-      const subject = await liveSubject(access, target);
+      const subject = this.withRestarts(await liveSubject(access, target));
       if (!seen.startsWith(`${stateOf(subject)}.`)) throw movedOn();
       const history = action === "undo" ? await historyFor(access, subject) : undefined;
       if (history && seen !== seenOf(subject, history)) throw movedOn();
@@ -137,6 +140,10 @@ export class Actions {
       if (objection) throw new Refusal("Refused", objection);
       return run(command);
     });
+  }
+
+  private withRestarts(subject: Subject): Subject {
+    return { ...subject, restarts: subject.workload && this.restarts.countOf(subject.workload) };
   }
 
   private objectionTo(command: Command): string | undefined {

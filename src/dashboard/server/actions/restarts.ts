@@ -16,6 +16,7 @@ const OPTIONS = { deadlineSeconds: DEADLINE_SECONDS };
 export class Restarts {
   /** By the workload's UID. */
   private readonly all = new Map<string, { readonly activity: Activity; readonly at: number }>();
+  private readonly counts = new Map<string, number>();
 
   constructor(
     private readonly clock: Clock,
@@ -26,6 +27,11 @@ export class Restarts {
     for (const [uid, { activity, at }] of this.all)
       if (activity.state !== "running" && this.clock.elapsed() - at > SHOWN_FOR) this.all.delete(uid);
     return this.all.get(object.metadata.uid)?.activity;
+  }
+
+  /** How many were asked for here. A restart changes nothing in the workload, so only this tells a page that it has missed one. */
+  countOf({ object }: Workload): number {
+    return this.counts.get(object.metadata.uid) ?? 0;
   }
 
   whyNot(workload: Workload): string | undefined {
@@ -52,6 +58,7 @@ export class Restarts {
     const [{ clock, signal }, { target, object }] = [this, workload];
     const busy = this.whyNot(workload);
     if (busy) throw new Error(busy);
+    this.counts.set(object.metadata.uid, this.countOf(workload) + 1);
     const note = (state: Activity["state"], message: string): unknown =>
       this.all.set(object.metadata.uid, { activity: { state, message }, at: clock.elapsed() });
     const begun = `The restart of ${titleOf(target)} has begun.`;

@@ -29,6 +29,8 @@ export interface Subject {
   readonly rollout?: Rollout;
   readonly workload?: Workload;
   readonly release?: Release;
+  /** How often this dashboard has restarted the workload. */
+  readonly restarts?: number;
 }
 
 /** Undefined for a kind that is no workload. */
@@ -117,11 +119,12 @@ function workloadState(object: KubeObject & { readonly spec?: Readonly<Record<st
 }
 
 /** Changes with all that decides what an action does, and not with the number or the health of pods. */
-export function stateOf({ rollout, workload }: Subject): string {
+export function stateOf({ rollout, workload, restarts }: Subject): string {
   const rolledBack = workload !== undefined && holdOf(workload.object)?.rejected !== undefined;
   return digest({
     rollout: rollout && rolloutState(rollout, rolledBack),
     workload: workload && workloadState(workload.object),
+    restarts,
   });
 }
 
