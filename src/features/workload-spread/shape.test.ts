@@ -121,6 +121,21 @@ describe("a new pod, when the first subset takes 2", () => {
     ["but not one that is shared already", { replicas: 3 }, 3, "b", { surge: { a: 1 } }],
   ])("%s", ([, tally, pods, expected, options = {}]) => expect(outcome(tally, pods, options)).toBe(expected));
 
+  test("that is tried again under its name keeps its place from the next pod, and from the undoing of its first try", () => {
+    const ask = (key, spread, now) =>
+      takePlace({ version: "versionIgnored", key, surge: new Map(), dryRun: false })(spread, {
+        ...contextWith(spread, membersFor([1])),
+        now,
+      });
+    const after = (spread, { status }) => ({ ...spread, status: status ?? spread.status });
+    const start = spreadOf([2, undefined], [{ name: "a", replicas: 1 }]);
+    const first = ask("new", start, NOW - 20_000);
+    const retried = after(after(start, first), ask("new", after(start, first), NOW));
+    expect(ask("next", retried, NOW).refusal?.code).toBe(429);
+    expect(first.undo(retried)).toBeUndefined();
+    expect(ask("new", retried, NOW).status).toBeUndefined();
+  });
+
   test.for(['{"a":1}', '{"a":"many"}', '{"a":-5}', "[", "null"])("loses the surge annotation %s", (text) => {
     const spread = spreadOf([2, undefined], [{ name: "a", replicas: 2 }]);
     const metadata = meta("new", { ownerReferences, annotations: { [ANNOTATION.spreadSurge]: text } });

@@ -1,5 +1,5 @@
 /** Admission's choice of a subset for a new pod, and the reservation that records it. */
-import type { WorkloadSpread } from "#api/workload-spread/schema";
+import type { SpreadStatus, WorkloadSpread } from "#api/workload-spread/schema";
 import { WORKLOAD_SPREADS } from "#api/workload-spread/schema";
 import { entry, timestamp, withEntries } from "#kube/objects";
 import type { Reservation, ReservationResult } from "#runtime/admission/reservations/reservation";
@@ -107,16 +107,23 @@ export function takePlace({ version, key, surge, dryRun }: Applicant): Reservati
     const open = spread.spec.subsets.map((subset) => !isPassedOver(spread, subset));
     const held = tallies.findIndex(({ creatingPods }, at) => open[at] && entry(creatingPods, key));
     const awardAt = (at: number, tally: Tally): string => awardOf(nextPlace(spread, tallies.with(at, tally), at));
-    const own = tallies[held];
-    if (own) return { award: awardAt(held, withCreating(own, { [key]: undefined })) };
     const limits = limitsOf(spread, context);
+    const time = timestamp(context.now);
+    const entered = (tally: Tally): SpreadStatus =>
+      recorded(spread, version, limits, withCreating(tally, { [key]: time }));
+    const own = tallies[held];
+    if (own) {
+      // A repeated request renews its entry, or the next pod could take it for abandoned while this one is being stored.
+      const status = entry(own.creatingPods, key) === time ? undefined : entered(own);
+      return { award: awardAt(held, withCreating(own, { [key]: undefined })), status };
+    }
 
     const take = (at: number, tally: Tally): ReservationResult<WorkloadSpread> => ({
       award: awardAt(at, tally),
-      status: recorded(spread, version, limits, withCreating(tally, { [key]: timestamp(context.now) })),
+      status: entered(tally),
       undo(later) {
         const now = talliesOf(later, version).find(({ name }) => name === tally.name);
-        return now && entry(now.creatingPods, key)
+        return now && entry(now.creatingPods, key) === time
           ? recorded(later, version, limits, withCreating(now, { [key]: undefined }))
           : undefined;
       },
