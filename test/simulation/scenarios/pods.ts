@@ -39,8 +39,11 @@ export function recentAccidents(world) {
 /** The pod is deleted by someone else, or evicted by its kubelet. */
 export async function accident(world, pod) {
   if (world.dice.chance(0.5)) await world.as("accident").delete(PODS, pod);
-  else world.store.write(PODS, pod, { ...pod, status: { ...pod.status, phase: "Failed" } }, "accident");
+  else finish(world, pod, "Failed", "accident");
 }
+
+export const finish = (world, pod, phase, who) =>
+  world.store.write(PODS, pod, { ...pod, status: { ...pod.status, phase } }, who);
 
 export const costOf = ({ metadata }) =>
   Number(metadata.annotations?.["controller.kubernetes.io/pod-deletion-cost"] ?? 0);

@@ -6,7 +6,7 @@ import { ApiError } from "#kube/errors";
 import { DEPLOYMENTS, JOBS, PODS } from "#kube/resource";
 import { runDeployments } from "../native/deployments.ts";
 import { WEB } from "./cloneset.ts";
-import { accident, costOf, isActive, isReady, percentOf } from "./pods.ts";
+import { costOf, finish, isActive, isReady, percentOf } from "./pods.ts";
 import { TARGETS } from "./spread-targets.ts";
 
 const NAMES = ["a", "b", "c"];
@@ -222,16 +222,22 @@ export const spreadShapeScenario = {
       const fault = !keptAllThatFit(before, pods(), limits) && misshapen(pods(), limits);
       world.check(!fault, () => `after ${what} of a ${resource.kind}, ${fault}`);
     }
+    // No webhook sees a pod finish, so its place is free only once the leader's watch has shown that.
+    async function finishWithoutFaults(chosen, phase) {
+      world.stopFaults();
+      await world.expectSilence();
+      for (const pod of chosen()) finish(world, pod, phase, "kubelet");
+    }
+    const accident = () =>
+      dice.chance(0.5)
+        ? world.insist(() => world.as("accident").delete(PODS, dice.pick(pods())))
+        : finishWithoutFaults(() => [dice.pick(pods())], "Failed");
     async function scale(size) {
       await apply({ size });
       if (resource !== JOBS) return;
       // A Job picks for itself which pods to stop, so the shape comes back as its pods finish.
       await world.converge(moving);
-      // No webhook sees a pod finish, so its place is free only once the leader's watch has shown that.
-      world.stopFaults();
-      await world.expectSilence();
-      for (const pod of pods())
-        store.write(PODS, pod, { ...pod, status: { ...pod.status, phase: "Succeeded" } }, "job");
+      await finishWithoutFaults(pods, "Succeeded");
     }
 
     await step("the creation", () => world.insist(() => user.create(resource, { metadata: WEB, spec: spec() })));
@@ -246,7 +252,7 @@ export const spreadShapeScenario = {
     const fault = lineUp.map((_, size) => misshapen(lineUp.slice(0, size), limits)).find(Boolean);
     world.check(!fault, () => `after a scale-in by the present costs, ${fault}`);
     await step("a scale-in", () => scale(dice.between(1, most - 1)));
-    await step("an accident", () => world.insist(() => accident(world, dice.pick(pods()))));
+    await step("an accident", accident);
     if (!fixedTemplate) await step("an update", () => apply({ image: "web:v3" }));
     await step("a scale", () => scale(dice.between(0, most)));
     await world.expectSilence();
