@@ -176,8 +176,11 @@ export class Promises {
     if (this.story.kind === "StatefulSet" && !this.#isHeld(this.workload.metadata)) return;
     const floor = Math.min(...sizes.map((size) => this.#limits(size).floor));
     const available = this.pods.filter(isReady).length;
+    // A canary Deployment's pods are extra, and do not stay to stand in for a pod of the workload that crashes.
+    const isCopy = ({ metadata }) => "trimtab.io/canary" in metadata.labels;
+    const crashed = isCopy(taken) ? this.pods.filter((pod) => !isCopy(pod) && this.#crashed.has(pod.metadata.uid)) : [];
     this.world.check(
-      available + this.#recentAccidents() >= floor,
+      available + Math.max(this.#recentAccidents(), crashed.length) >= floor,
       () => `availability: only ${available} pods are ready, not ${floor}`,
     );
   }
