@@ -84,7 +84,8 @@ export function freePlace({ metadata }: KubeObject, match: SubsetMatch, version:
           }
         : tally;
       const freed = { ...counted, deletingPods: withEntries(tally.deletingPods, { [name]: timestamp(context.now) }) };
-      return taken(freed) < (limits[at] ?? 0) ? { status: recorded(spread, version, limits, freed) } : {};
+      // This counts in a subset that stays full too: a surge has room beyond the limit, and further deletions add up.
+      return { status: recorded(spread, version, limits, freed) };
     },
   };
 }

@@ -5,6 +5,7 @@ import { WORKLOAD_SPREADS } from "#api/workload-spread/schema";
 import { timestamp } from "#kube/objects";
 import { controllerReference, PODS, REPLICA_SETS } from "#kube/resource";
 import { contextOf, meta, NOW, podOf, viewOf } from "../../../test/support/unit/plans.ts";
+import { freePlace } from "./places.ts";
 import { planSpread } from "./plan.ts";
 import { spreadRule } from "./pod-rules.ts";
 import { placeIn, takePlace } from "./take-place.ts";
@@ -134,6 +135,23 @@ describe("a new pod, when the first subset takes 2", () => {
     expect(ask("next", retried, NOW).refusal?.code).toBe(429);
     expect(first.undo(retried)).toBeUndefined();
     expect(ask("new", retried, NOW).status).toBeUndefined();
+  });
+
+  test.for([
+    ["in a surge", 3, 1, { a: 1 }],
+    ["in a subset that was over its limit", 4, 3, {}],
+  ])("takes the place of pods deleted %s, before the controller has seen them go", ([, replicas, deleted, surge]) => {
+    const pods = membersFor([replicas]);
+    const spread = pods.slice(0, deleted).reduce(
+      (before, pod) => {
+        const context = contextOf({ view: viewOf([], () => ({ code: 200, body: pod })) });
+        const { decide } = freePlace(pod, { name: "web", subset: "a" }, "versionIgnored");
+        return { ...before, status: decide(before, context).status ?? before.status };
+      },
+      spreadOf([2, undefined], [{ name: "a", replicas }]),
+    );
+    const decide = takePlace({ version: "versionIgnored", key: "new", surge: new Map(Object.entries(surge)) });
+    expect(placeIn(decide(spread, contextWith(spread, pods)).award).subset).toBe("a");
   });
 
   test.for(['{"a":1}', '{"a":"many"}', '{"a":-5}', "[", "null"])("loses the surge annotation %s", (text) => {
