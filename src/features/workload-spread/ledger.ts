@@ -1,11 +1,14 @@
 /** Reconciles the pods that admission counted into subsets with the pods that exist. */
 import type { SpreadStatus, SubsetStatus, WorkloadSpread } from "#api/workload-spread/schema";
+import { accepted } from "#kube/client/client";
 import { jsonEqual } from "#kube/json";
 import { groupBy } from "#kube/lists";
-import { entry, type StringMap } from "#kube/objects";
+import { entry, isSubdomain, type StringMap, type WholePod } from "#kube/objects";
+import { PODS } from "#kube/resource";
 import type { Context } from "#runtime/context";
 import type { EventNote } from "#runtime/telemetry/events";
-import { isActive, podSource } from "#workload/pod/pod";
+import { askFor } from "#runtime/view";
+import { isActive, podSource, slimPod } from "#workload/pod/pod";
 import type { SpreadPod } from "./membership.ts";
 import { type Tally, taken, talliesOf } from "./places.ts";
 
@@ -40,6 +43,20 @@ export function heldUntil({ status = {} }: WorkloadSpread, next: SpreadStatus, n
   if (times.length < BURST.places || !jsonEqual(roomIn(status), roomIn(next))) return undefined;
   const until = Math.min(Math.max(...times) + BURST.quiet, Math.min(...times) + BURST.longest);
   return until > now ? until : undefined;
+}
+
+/**
+ * A pod under deletion that the cache lacks may be gone, or not seen yet. If the latter were struck from the status, a
+ * repeated request to delete it would free a second place.
+ */
+export function catchUpWithDeletions({ metadata: { namespace }, status }: WorkloadSpread, { view }: Context): void {
+  const absent = Object.values(status?.versionedSubsetStatuses ?? {})
+    .flat()
+    .flatMap(({ deletingPods = {} }) => Object.keys(deletingPods).filter(isSubdomain))
+    .map((name) => ({ namespace, name }))
+    .filter((address) => !view.get(podSource, address));
+  const stored = askFor(view, PODS, absent).filter(({ code }) => code !== 404);
+  if (stored.some((reply) => isActive(slimPod(accepted(reply) as WholePod)))) view.relist(podSource, namespace);
 }
 
 export function settleLedger(

@@ -146,3 +146,25 @@ test.for([
   const { status } = planOf(spreadOf(subsets, { versionedSubsetStatuses: { [version]: [freed] } }), [young]);
   expect(status.versionedSubsetStatuses[version][0].missingReplicas).toBe(missingReplicas);
 });
+
+test.for([
+  ["stays, since a repeated deletion would free its place again", { code: 200, body: member("a2") }, ["a2"]],
+  ["ends if the pod is gone", { code: 404 }, []],
+])("the deletion of a pod that the watch has not shown %s", ([, answer, deleting]) => {
+  const subsets = limited(2, undefined);
+  const [version] = Object.keys(planOf(spreadOf(subsets), [member("a1")]).status.versionedSubsetStatuses);
+  const freed = { name: "a", replicas: 2, missingReplicas: 1, deletingPods: { a2: timestamp(NOW) } };
+  const spread = spreadOf(subsets, { versionedSubsetStatuses: { [version]: [freed] } });
+  const cached = [member("a1")];
+  const contents = [
+    [WORKLOAD_SPREADS, [spread]],
+    [PODS, cached],
+  ];
+  const view = viewOf(contents, () => answer);
+  view.relist = () => {
+    cached.push(member("a2"));
+    return NOW;
+  };
+  const [tally] = planSpread(spread, contextOf({ view })).status.versionedSubsetStatuses[version];
+  expect([Object.keys(tally.deletingPods ?? {}), tally.missingReplicas]).toEqual([deleting, 1]);
+});

@@ -12,7 +12,7 @@ import { isActive, patchPod } from "#workload/pod/pod";
 import { outlookOf } from "./adaptive.ts";
 import { adoptionPatches, chooseAdoptions } from "./adoption.ts";
 import { type Cost, costPatch, costsOf, isCosted } from "./costs.ts";
-import { heldUntil, settleLedger } from "./ledger.ts";
+import { catchUpWithDeletions, heldUntil, settleLedger } from "./ledger.ts";
 import { membersOf, type SpreadPod } from "./membership.ts";
 import { type Tally, taken, withMissing } from "./places.ts";
 import { type Limits, limitsOf, targetKindOf, Unsized } from "./target.ts";
@@ -45,6 +45,7 @@ function podAction(spread: WorkloadSpread, { pod, at, matched }: SpreadPod, cost
 
 function planWithin(spread: WorkloadSpread, limits: Limits, context: Context): Plan {
   const { subsets } = spread.spec;
+  catchUpWithDeletions(spread, context);
   const members = membersOf(spread, context);
   const ledger = settleLedger(spread, members, context);
   const room = (version: string, at: number): number => {
