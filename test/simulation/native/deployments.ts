@@ -29,9 +29,9 @@ async function syncReplicaSet(world, client, set) {
 
 /** One pass over one Deployment. `sets` are oldest first. */
 class Pass {
-  constructor(world, client, deployment) {
+  constructor(world, client, deployment, stalls) {
     const { replicas, strategy, template } = deployment.spec;
-    Object.assign(this, { world, client, deployment, replicas });
+    Object.assign(this, { world, client, deployment, replicas, stalls });
     this.sets = claim(world, DEPLOYMENTS, deployment, REPLICA_SETS);
     this.fresh = this.sets.find((set) => jsonEqual(identityOf(set.spec.template), identityOf(template)));
     this.old = this.sets.filter((set) => set !== this.fresh);
@@ -63,7 +63,8 @@ class Pass {
     const { fresh, replicas, surge } = this;
     const populated = [...this.old, ...(fresh ? [fresh] : [])].filter(sizeOf);
     const lone = populated[0] ?? fresh ?? this.old.at(-1);
-    if (populated.length <= 1) return lone && sizeOf(lone) !== replicas && this.resize(lone, replicas);
+    if (populated.length <= 1)
+      return lone && (sizeOf(lone) !== replicas || !this.stalls) && this.resize(lone, replicas);
     const sized = fresh?.metadata.annotations[DESIRED] === String(replicas);
     if (sized && sizeOf(fresh) === replicas && this.available(fresh) === replicas)
       return Promise.all(this.old.filter(sizeOf).map((set) => this.resize(set, 0)));
@@ -149,12 +150,16 @@ class Pass {
   }
 }
 
-export function runDeployments(world) {
+/**
+ * Kubernetes stalls a Deployment that is scaled to the very size of its one populated ReplicaSet, whose annotation it then
+ * never corrects. Releases must cope with that; `stalls: false` is for scenarios in which Trimtab has no say in it.
+ */
+export function runDeployments(world, { stalls = true } = {}) {
   const [deployments, sets] = [world.as("deployment-controller"), world.as("replicaset-controller")];
   const maturing = () => world.store.list(PODS).some((pod) => isReady(pod) && !isAvailable(world, pod, 4));
   const poke = runController(world, DEPLOYMENTS, REPLICA_SETS, async (deployment) => {
     if (deployment.metadata.deletionTimestamp) return undefined;
-    await new Pass(world, deployments, deployment).run();
+    await new Pass(world, deployments, deployment, stalls).run();
     return maturing() && { again: 1000 };
   });
   runController(world, REPLICA_SETS, PODS, (set) => syncReplicaSet(world, sets, set));

@@ -58,7 +58,7 @@ export const workloadSpreadScenario = {
     const { dice, clock, store, user } = world;
     await world.start({ replicas: dice.pick([1, 2, 2]) });
     const resource = dice.pick([CLONESETS, DEPLOYMENTS]);
-    if (resource === DEPLOYMENTS) runDeployments(world);
+    if (resource === DEPLOYMENTS) runDeployments(world, { stalls: false });
     const limits = [dice.between(1, 3), dice.between(0, 3), Number.POSITIVE_INFINITY];
     const adaptive = dice.chance(0.25);
     world.unschedulable = (pod) => adaptive && subsetOf(pod) === "b";
