@@ -2,6 +2,9 @@ import { ifNegative, invalid, type Problem } from "./problem.ts";
 
 export type IntOrPercent = number | string;
 
+/** The most that a count in a status may be. */
+export const LARGEST_INT32 = 2 ** 31 - 1;
+
 const PERCENT = /^(\d{1,9})(?:\.(\d{1,9}))?%$/;
 
 /** The count that a value stands for out of `total`, or undefined if it is malformed. Admission and control share it. */

@@ -4,6 +4,7 @@ import { anyStatusOf, NODE_IMAGES, statusOf } from "#api/images/node-image";
 import { type Filed, fileImage, imageName } from "#api/images/reference";
 import { IMAGE_PULL_JOBS, type ImagePullJob } from "#api/images/schema";
 import { DEFAULT_BACKOFF_LIMIT, DEFAULT_PULL_TIMEOUT, parallelismOf } from "#api/images/validate";
+import { LARGEST_INT32 } from "#kube/int-or-percent";
 import { compareText } from "#kube/json";
 import { entry, timestamp } from "#kube/objects";
 import { mergeDiff } from "#kube/patch";
@@ -19,8 +20,6 @@ import { hasRoom, inPullOrder, stagesOf, tagOn } from "./targets.ts";
 const START_PULL: ActionType = { what: "start pulling on node", failed: "FailedStartPull" };
 
 type PullPolicy = NonNullable<Tag["pullPolicy"]>;
-
-const LARGEST_INT32 = 2 ** 31 - 1;
 
 export const TAG_TTL: Flag = {
   name: "default-ttlseconds-for-always-nodeimage",

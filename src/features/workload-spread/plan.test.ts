@@ -168,3 +168,9 @@ test.for([
   const [tally] = planSpread(spread, contextOf({ view })).status.versionedSubsetStatuses[version];
   expect([Object.keys(tally.deletingPods ?? {}), tally.missingReplicas]).toEqual([deleting, 1]);
 });
+
+test("the free places fit the status, however large the target is", () => {
+  const spread = spreadOf(limited("100%"), undefined, { targetFilter: { replicasPathList: ["spec.size"] } });
+  const view = viewOf([], () => ({ code: 200, body: { metadata: meta("web"), spec: { size: 2 ** 40 } } }));
+  expect(planSpread(spread, contextOf({ view })).status.subsetStatuses[0].missingReplicas).toBe(2_147_483_647);
+});

@@ -3,7 +3,7 @@
 import { CLONESETS } from "#api/cloneset/schema";
 import { ADVANCED_STATEFUL_SETS } from "#api/statefulset/schema";
 import type { WorkloadSpread } from "#api/workload-spread/schema";
-import { scaled } from "#kube/int-or-percent";
+import { LARGEST_INT32, scaled } from "#kube/int-or-percent";
 import { isList, isObject } from "#kube/json";
 import { entry, type KubeObject } from "#kube/objects";
 import { DEPLOYMENTS, JOBS, REPLICA_SETS, type Resource, STATEFUL_SETS } from "#kube/resource";
@@ -87,5 +87,7 @@ export type Limits = readonly (number | undefined)[];
 export function limitsOf(spread: WorkloadSpread, context: Context): Limits {
   const written = spread.spec.subsets.map(({ maxReplicas }) => maxReplicas);
   const size = written.some((limit) => typeof limit === "string") ? sizeOf(spread, context) : 0;
-  return written.map((limit) => (limit === undefined ? undefined : Math.max(scaled(limit, size, "up") ?? 0, 0)));
+  return written.map((limit) =>
+    limit === undefined ? undefined : Math.min(Math.max(scaled(limit, size, "up") ?? 0, 0), LARGEST_INT32),
+  );
 }

@@ -1,7 +1,7 @@
 /** A budget's arithmetic. */
 import type { Budget, BudgetSpec, BudgetStatus } from "#api/budget/schema";
 import { UNAVAILABLE_LABEL_PREFIX } from "#api/keys";
-import { scaled } from "#kube/int-or-percent";
+import { LARGEST_INT32, scaled } from "#kube/int-or-percent";
 import { entry, type KubeObject } from "#kube/objects";
 import { unfinished } from "../in-place/completion.ts";
 import { containersOf, laterChanges, readGrace, readState } from "../in-place/state.ts";
@@ -43,8 +43,6 @@ export function mapHolding(entries: DisruptionEntries | undefined, pod: Pod): ke
   return ENTRY_MAPS.find((map) => isAbout(entry(entries?.[map], pod.metadata.name), pod));
 }
 
-const LARGEST_COUNT = 2 ** 31 - 1;
-
 function desiredOf({ maxUnavailable, minAvailable }: BudgetSpec, total: number): number {
   // A value that cannot be read allows nothing.
   if (maxUnavailable === undefined) return scaled(minAvailable, total, "up") ?? total;
@@ -57,8 +55,8 @@ export function tally(budget: Budget, { pods, total }: Coverage, entries: Disrup
   return {
     observedGeneration: budget.metadata.generation,
     // Several workloads together may pass what the status can hold.
-    totalReplicas: Math.min(total, LARGEST_COUNT),
-    desiredAvailable: Math.min(desiredAvailable, LARGEST_COUNT),
+    totalReplicas: Math.min(total, LARGEST_INT32),
+    desiredAvailable: Math.min(desiredAvailable, LARGEST_INT32),
     currentAvailable,
     unavailableAllowed: Math.max(0, currentAvailable - desiredAvailable),
     disruptedPods: entries?.disruptedPods,
