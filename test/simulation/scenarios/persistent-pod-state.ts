@@ -99,6 +99,7 @@ export const podStateScenario = {
     });
     for (const { metadata } of store.list(PODS)) rescue(metadata);
     await settle(world, () => {
+      if (!store.get(POD_STATES, WEB)) return "no PersistentPodState is generated";
       const astray = wanted().filter((name) => {
         const pod = store.get(PODS, { ...WEB, name });
         return !isReady(pod) || records()[name]?.nodeName !== pod.spec.nodeName;
