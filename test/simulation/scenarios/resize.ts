@@ -105,7 +105,8 @@ export const resizeScenario = {
       // The update cannot be finished, and every pod must come to rest in service.
       await world.clock.sleep(90_000);
       // In order, a lost pod waits for the one below it. No node could run its replacement anyway.
-      const waitsInOrder = () => spec.podManagementPolicy === "OrderedReady" && store.list(PODS).every(isReady);
+      const waitsInOrder = () =>
+        spec.podManagementPolicy === "OrderedReady" && store.list(PODS).filter(isActive).every(isReady);
       await world.converge(() => !waitsInOrder() && unready());
       await deploy("2");
     }
