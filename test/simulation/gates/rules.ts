@@ -174,9 +174,11 @@ export class GateRules {
     this.#jobs.set(id, name);
   }
 
-  #podChanged({ old, next }) {
+  #podChanged({ old, next, by }) {
     const { world, rejection, promises } = this;
     if (next && world.crashes(next)) this.#crashed.add(tagOf(next));
+    // A restore brings a failed pod back to life, and its workload then removes it.
+    if (by === "backup") return;
     if (!isActive(next) || (old && tagOf(old) === tagOf(next)) || !(rejection?.moving < promises.horizon)) return;
     world.check(
       tagOf(next) !== rejection.tag || promises.slipped,
