@@ -62,9 +62,10 @@ export async function awaitVerdict(world, story, { others, promises, keepers }, 
     if (!hold || hold.rejected) return hold ? reasonOf(rollout()) === "RolledBack" : status.phase === "Healthy";
     const overridden = story.revisions.get(metadata.annotations?.["trimtab.io/override"]) === story.tag;
     const ungated = overridden || hold.undone || hold.ending || story.tag === promises.stable;
-    return (
-      (ungated && neverRuns(story.tag)) || /room for two versions/.test(status.message) || holdsFor(world, "NoBaseline")
-    );
+    // A flaw can be suspected just as the last stable pod goes, and then never be proved.
+    const unproved = FLAWS[story.tag] && /\(Suspect\): no stable pod is left/.test(status.message);
+    const stuck = (ungated && neverRuns(story.tag)) || /room for two versions/.test(status.message);
+    return stuck || unproved || holdsFor(world, "NoBaseline");
   };
   for (const deadline = world.clock.time + limit; !isSettled(); await world.clock.sleep(2000)) {
     if (world.clock.time > deadline) return world.fail(`no verdict: ${rollout().status.message}`);
