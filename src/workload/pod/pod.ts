@@ -87,6 +87,8 @@ export interface Pod extends KubeObject {
     readonly initialized?: boolean;
     /** It has not been ready since it started. */
     readonly neverReady?: boolean;
+    /** The latest start of a container that is in its first run and not ready. */
+    readonly lastStart?: string;
     readonly observedGeneration?: number;
     /** The resize's state before Kubernetes 1.33, which reports it in conditions. */
     readonly resize?: string;
@@ -159,6 +161,14 @@ function isAtBarrier({ state }: ContainerStatus): boolean {
   return reason === "CreateContainerConfigError" && message.replace(/" not found$/, "").endsWith(BARRIER_SUFFIX);
 }
 
+function lastStartOf({ containerStatuses = [] }: PodStatus): string | undefined {
+  const starting = containerStatuses.filter(({ ready, restartCount }) => !ready && restartCount === 0);
+  return starting
+    .flatMap(({ state }) => state?.running?.startedAt ?? [])
+    .sort()
+    .at(-1);
+}
+
 function slimContainerStatus(whole: ContainerStatus, observed?: Observation): PodContainerStatus {
   const { name, image, imageID, ready, restartCount, resources, state, lastState } = whole;
   const killed = [state, lastState].find((each) => each?.terminated?.reason === "OOMKilled")?.terminated;
@@ -189,6 +199,7 @@ function slimStatus(whole: WholePod, share: Share): Pod["status"] {
     podIP: status.podIP,
     initialized: isTrue(status.conditions, "Initialized"),
     neverReady: wasNeverReady(status),
+    lastStart: lastStartOf(status),
     observedGeneration: status.observedGeneration,
     resize: status.resize,
     conditions: conditions.map(({ type, status: value, reason, message, lastTransitionTime }) =>

@@ -120,24 +120,25 @@ function isTelling(pod: Pod, { view }: Context): boolean {
   return well || view.get(nodeSource, { name: nodeName })?.readySince !== undefined;
 }
 
+/** Since when a pod that is down has been so. No pass may have seen it recover, or wait for its barrier, meanwhile. */
+export function downSince(pod: Pod, known: string | undefined, now: number): string {
+  const before = Date.parse(known ?? "");
+  if (!(readinessChange(pod) <= before + 1000)) return timestamp(Math.max(now + 999, readinessChange(pod)));
+  const ordered = pod.spec.containers.some(({ launchPriority }) => launchPriority !== undefined);
+  return timestamp(Math.max(before, (ordered && Date.parse(pod.status.lastStart ?? "")) || 0));
+}
+
 function trackFresh(pod: Pod, known: PodRecord | undefined, context: Context): TrackedPod {
   const [telling, now] = [isTelling(pod, context), timestamp(context.now + 999)];
   const ready = isReady(pod) && !containerStatuses(pod).some(({ name }) => isBehind(pod, name));
   // A pod with no readiness gate may be Ready throughout its update.
   const since = known && updateOf(pod) ? now : timestamp(Math.max(readySince(pod) ?? 0, revisionTime(pod)) + 1000);
-  // It may have been Ready between two passes.
-  const stillDown = known?.downTime && readinessChange(pod) <= Date.parse(known.downTime) + 1000;
   const record = {
     uid: pod.metadata.uid,
     new: true,
     restarts: telling || !pod.spec.nodeName ? baselineOf(pod, known) : restartCounts(pod),
     readyTime: known?.readyTime ?? (ready ? since : undefined),
-    downTime:
-      telling && isDown(pod)
-        ? stillDown
-          ? known.downTime
-          : timestamp(Math.max(context.now + 999, readinessChange(pod)))
-        : undefined,
+    downTime: telling && isDown(pod) ? downSince(pod, known?.downTime, context.now) : undefined,
     stuckTime: telling && stuckContainer(pod) ? (known?.stuckTime ?? now) : undefined,
   };
   return { pod, telling, record };
