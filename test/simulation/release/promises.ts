@@ -191,7 +191,9 @@ export class Promises {
     if (tag === this.stable || tag !== tagOf(this.workload.spec.template)) return;
     if (this.#slipped || this.story.abandoned) return;
     const most = Math.max(...this.#recentSizes().map((size) => this.#allowed(tag, size) + this.#limits(size).surge));
-    const exposed = this.pods.filter((pod) => tagOf(pod) === tag).length;
+    // A Parallel StatefulSet fills its ordinals without waiting for a scale-in whose deletion a fault has put off.
+    const staying = this.pods.filter((pod) => !(this.story.faulty && this.#isBeyond(pod, this.size)));
+    const exposed = staying.filter((pod) => tagOf(pod) === tag).length;
     this.world.check(exposed <= most, () => `exposure: ${exposed} pods run ${tag}, more than ${most}`);
   }
 
