@@ -2,6 +2,8 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { BUDGETS } from "#api/budget/schema";
 import { CLONESETS } from "#api/cloneset/schema";
+import { HOLD } from "#api/rollout/keys";
+import { ROLLOUTS } from "#api/rollout/schema";
 import { timestamp } from "#kube/objects";
 import { controllerReference, PODS, REVISIONS } from "#kube/resource";
 import { DELETE_POD } from "#workload/lifecycle/pod-actions";
@@ -12,10 +14,10 @@ import { policyOf } from "./policy.ts";
 
 const template = (image) => ({ metadata: { labels: { app: "web" } }, spec: { containers: [{ name: "app", image }] } });
 
-/** Pods are words: `o` old or `n` new, then `!` unready, `*` marked for deletion, `~` ready just now, `^` preparing to update, `%` updating. */
-function plan(pods, { replicas, gates, spec, status, budgets = [], failures = [], ...rollingUpdate }) {
+/** Pods are words: `o` old, `n` new or `s` superseded, then `!` unready, `*` marked for deletion, `~` ready just now, `^` preparing to update, `%` updating. */
+function plan(pods, { replicas, gates, spec, status, marks, budgets = [], failures = [], ...rollingUpdate }) {
   const set = {
-    metadata: meta("web"),
+    metadata: meta("web", marks),
     spec: {
       replicas,
       selector: { matchLabels: { app: "web" } },
@@ -59,6 +61,7 @@ function plan(pods, { replicas, gates, spec, status, budgets = [], failures = []
         [PODS, objects],
         [REVISIONS, revisions],
         [BUDGETS, budgets],
+        [ROLLOUTS, [{ metadata: meta("web") }]],
       ]),
     }),
   );
@@ -291,4 +294,25 @@ test("a pod at the hook is released once the partition has no room for it", () =
 test("with maxUnavailable 0, a pod that a hook held is updated after the surge has gone", () => {
   const options = { replicas: 3, maxUnavailable: 0, maxSurge: 1, gates: "PreparingUpdateAsUpdate=true" };
   expect(summary(plan("n n o!^", options))).toBe("update o!^");
+});
+
+test.for([
+  ["o s n", "delete s"],
+  ["s o n", "delete s"],
+  ["o! s n", "delete o!"],
+])("in a release, the surge of %s spares the stable pods, which a Service may be pinned to", ([pods, expected]) => {
+  const since = timestamp(NOW);
+  const hold = {
+    id: "h",
+    style: "partition",
+    since,
+    rollout: "web",
+    stable: "o",
+    revision: "n",
+    size: 1,
+    own: {},
+    held: {},
+  };
+  const marks = { labels: { [HOLD]: "h" }, annotations: { [HOLD]: JSON.stringify(hold) } };
+  expect(summary(plan(pods, { replicas: 2, partition: 1, maxUnavailable: 0, maxSurge: 1, marks }))).toBe(expected);
 });

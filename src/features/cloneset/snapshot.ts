@@ -128,6 +128,11 @@ export function takeSnapshot(set: CloneSet, context: PlanContext, reverted?: His
   return { set, policy, context, ownership, members, history, current, held: allowance !== undefined };
 }
 
+/** In a release, a Service may be pinned to the stable pods, so those of a superseded template go before them. */
+export function mayBePinned({ held, current }: Snapshot, { available, hash }: CloneSetPod): boolean {
+  return held && available && hash === current.hash;
+}
+
 export interface Backlog {
   readonly count: number;
   /** While any pod should move: how many the revision that they leave has beyond its share, surge pods' places included. */

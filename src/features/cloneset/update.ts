@@ -17,7 +17,7 @@ import type { Revision } from "#workload/revisions/revisions";
 import { FAILED_UPDATE_POD_IN_PLACE, PAUSED, UPDATE_LIMITED } from "#workload/status/wait-reasons";
 import { revisionLabels } from "./create.ts";
 import type { Scaling } from "./scale.ts";
-import { backlogOf, type CloneSetPod, disruptionBudget, type Snapshot } from "./snapshot.ts";
+import { backlogOf, type CloneSetPod, disruptionBudget, mayBePinned, type Snapshot } from "./snapshot.ts";
 import { endOfSurge } from "./spread.ts";
 
 export const UPDATE_BY_RECREATION: ActionType = {
@@ -51,23 +51,21 @@ function judge({ policy, history, context }: Snapshot, target: Revision): (membe
 }
 
 /** Pods that are already on their way come first, so that they are counted before any other is disturbed. */
-function inOrder(
-  { policy, members, held, current, history }: Snapshot,
-  waiting: readonly CloneSetPod[],
-): CloneSetPod[] {
+function inOrder(snapshot: Snapshot, waiting: readonly CloneSetPod[]): CloneSetPod[] {
+  const { policy, members, history } = snapshot;
   const { priorityStrategy, scatterStrategy } = policy.rolling;
   const byPod = new Map(waiting.map((member) => [member.pod, member]));
   const all = members.map(({ pod }) => pod);
   const pods = scattered(byPriority(inUpdateOrder([...byPod.keys()]), priorityStrategy), all, scatterStrategy);
   // Broken pods are repaired first: a pod marked for deletion may be waiting for the budget that they use up.
   const repairsFirst = history.rejected !== undefined || members.some(({ marked, available }) => marked && available);
-  const stage = ({ marked, available, pod, hash }: CloneSetPod): number => {
+  const stage = (member: CloneSetPod): number => {
+    const { marked, available, pod } = member;
     if (marked) return 2;
     if (stateOf(pod) === "PreparingUpdate") return 0;
     // A pod whose last update has stalled can be ready, and yet use up the budget.
     if (stateOf(pod) === "Updating" || (repairsFirst && !available)) return 1;
-    // In a release, a Service may be pinned to the stable pods, so those of a superseded template go before them.
-    return held && available && hash === current.hash ? 4 : 3;
+    return mayBePinned(snapshot, member) ? 4 : 3;
   };
   return pods.flatMap((pod) => byPod.get(pod) ?? []).sort((a, b) => stage(a) - stage(b));
 }
