@@ -2,13 +2,12 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { BUDGETS } from "#api/budget/schema";
 import { CLONESETS } from "#api/cloneset/schema";
-import { HOLD } from "#api/rollout/keys";
 import { ROLLOUTS } from "#api/rollout/schema";
 import { timestamp } from "#kube/objects";
 import { controllerReference, PODS, REVISIONS } from "#kube/resource";
 import { DELETE_POD } from "#workload/lifecycle/pod-actions";
 import { revisionData } from "#workload/revisions/revisions";
-import { contextOf, meta, NOW, podOf, viewOf } from "../../../test/support/unit/plans.ts";
+import { contextOf, heldForOnePod, meta, NOW, podOf, viewOf } from "../../../test/support/unit/plans.ts";
 import { planCloneSet } from "./plan.ts";
 import { policyOf } from "./policy.ts";
 
@@ -301,18 +300,6 @@ test.for([
   ["s o n", "delete s"],
   ["o! s n", "delete o!"],
 ])("in a release, the surge of %s spares the stable pods, which a Service may be pinned to", ([pods, expected]) => {
-  const since = timestamp(NOW);
-  const hold = {
-    id: "h",
-    style: "partition",
-    since,
-    rollout: "web",
-    stable: "o",
-    revision: "n",
-    size: 1,
-    own: {},
-    held: {},
-  };
-  const marks = { labels: { [HOLD]: "h" }, annotations: { [HOLD]: JSON.stringify(hold) } };
+  const marks = heldForOnePod();
   expect(summary(plan(pods, { replicas: 2, partition: 1, maxUnavailable: 0, maxSurge: 1, marks }))).toBe(expected);
 });

@@ -15,7 +15,7 @@ import { SCALE_UP_LIMITED, SYMPTOM } from "#workload/status/wait-reasons";
 import type { Claims } from "./claims.ts";
 import { createPods } from "./create.ts";
 import { instanceIdOf } from "./instances.ts";
-import { backlogOf, type CloneSetPod, disruptionBudget, mayBePinned, type Snapshot } from "./snapshot.ts";
+import { backlogOf, type CloneSetPod, disruptionBudget, pinnedAmong, type Snapshot } from "./snapshot.ts";
 import { inSpreadOrder, surgeAnnotations } from "./spread.ts";
 
 const DELETION_LIMITED = waitReason(
@@ -76,8 +76,7 @@ function surplusPods(snapshot: Snapshot, { size, oldQuota, counted, isUpdated }:
   const fromOld = Math.min(Math.max(old.length - oldQuota, 0), surplus);
   const take = (group: readonly CloneSetPod[], wanted: number, gone: readonly CloneSetPod[] = []): CloneSetPod[] =>
     wanted > 0 ? inSpreadOrder(snapshot, leastLossFirst(snapshot, group), gone).slice(0, wanted) : [];
-  const mixed = old.some(({ hash }) => hash !== snapshot.current.hash);
-  const last = new Set(mixed ? old.filter((member) => mayBePinned(snapshot, member)) : []);
+  const last = pinnedAmong(snapshot, old);
   const first = take(
     old.filter((member) => !last.has(member)),
     fromOld,

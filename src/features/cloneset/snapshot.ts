@@ -133,6 +133,12 @@ export function mayBePinned({ held, current }: Snapshot, { available, hash }: Cl
   return held && available && hash === current.hash;
 }
 
+/** Those of the group that a scale-in takes last, because it has pods of a superseded template too. */
+export function pinnedAmong(snapshot: Snapshot, group: readonly CloneSetPod[]): ReadonlySet<CloneSetPod> {
+  const mixed = group.some(({ hash }) => hash !== snapshot.current.hash);
+  return new Set(mixed ? group.filter((member) => mayBePinned(snapshot, member)) : []);
+}
+
 export interface Backlog {
   readonly count: number;
   /** While any pod should move: how many the revision that they leave has beyond its share, surge pods' places included. */

@@ -1,21 +1,22 @@
 import { expect, test } from "vitest";
 import { CLONESETS } from "#api/cloneset/schema";
 import { ANNOTATION } from "#api/keys";
+import { ROLLOUTS } from "#api/rollout/schema";
 import { WORKLOAD_SPREADS } from "#api/workload-spread/schema";
 import { controllerReference, PODS, REVISIONS } from "#kube/resource";
 import { revisionData } from "#workload/revisions/revisions";
 import { createdBy } from "../../../test/support/unit/passes.ts";
-import { contextOf, meta, podOf, viewOf } from "../../../test/support/unit/plans.ts";
+import { contextOf, heldForOnePod, meta, podOf, viewOf } from "../../../test/support/unit/plans.ts";
 import { planCloneSet } from "./plan.ts";
 
 const template = (image) => ({ metadata: { labels: { app: "web" } }, spec: { containers: [{ name: "app", image }] } });
 
-/** Pods are words: the subset, `o` old or `n` new, then `!` unready or `*` marked for deletion. None has a cost yet. */
-function planOf(limits, pods, { replicas = 4, ...rolling }) {
+/** Pods are words: the subset, `o` old, `n` new or `s` superseded, then `!` unready or `*` marked for deletion. None has a cost yet. */
+function planOf(limits, pods, { replicas = 4, marks, ...rolling }) {
   const rollingUpdate = { podUpdatePolicy: "InPlaceIfPossible", maxSurge: 1, maxUnavailable: 0, ...rolling };
   const selector = { matchLabels: { app: "web" } };
   const set = {
-    metadata: meta("web"),
+    metadata: meta("web", marks),
     spec: { replicas, selector, template: template("web:v2"), updateStrategy: { rollingUpdate } },
     status: { currentRevision: "web-o", updateRevision: "web-n" },
   };
@@ -39,6 +40,7 @@ function planOf(limits, pods, { replicas = 4, ...rolling }) {
   const view = viewOf([
     [REVISIONS, revisions],
     [PODS, members],
+    [ROLLOUTS, [{ metadata: meta("web") }]],
     [WORKLOAD_SPREADS, [{ metadata: meta("zones"), spec: { targetRef, subsets } }]],
   ]);
   return planCloneSet(set, contextOf({ view }));
@@ -71,4 +73,11 @@ test.for([
   const { actions } = planOf(limits, pods, options);
   const taken = actions.filter((action) => action.what.startsWith(what)).map(({ subject }) => subject.split("/")[0]);
   expect(taken.sort((a, b) => a.localeCompare(b)).join(" ")).toBe(expected);
+});
+
+test("in a release, the surge borrows the place of a superseded pod, and ends by deleting that pod", () => {
+  const options = { replicas: 2, partition: 1, marks: heldForOnePod() };
+  const [{ metadata }] = createdBy(planOf([1, 1], "as bo", options));
+  expect(metadata.annotations[ANNOTATION.spreadSurge]).toBe('{"a":1}');
+  expect(planOf([1, 1], "as bo an", options).actions.map(({ subject }) => subject)).toEqual(["as/0"]);
 });

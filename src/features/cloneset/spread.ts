@@ -11,7 +11,7 @@ import { referenceKey, referenceTo } from "#workload/owners/controllers";
 import { costOutside, costScale, isOverflow, matchOf } from "#workload/placement/spread";
 import { deletionCost } from "#workload/pod/order";
 import { spreadSource } from "#workload/sources";
-import { backlogOf, type CloneSetPod, type Snapshot } from "./snapshot.ts";
+import { backlogOf, type CloneSetPod, pinnedAmong, type Snapshot } from "./snapshot.ts";
 
 /** It only peeks, so a cluster that serves no WorkloadSpreads is never asked for one. */
 function spreadOf({ set, members, context }: Snapshot): WorkloadSpread | undefined {
@@ -58,10 +58,13 @@ function sparedFirst(
     counts[at] = nth - 1;
     return scale(at, nth);
   };
-  return candidates
-    .map((member) => ({ member, cost: costOf(member) }))
-    .sort((a, b) => a.cost - b.cost)
-    .map(({ member }) => member);
+  const last = pinnedAmong(snapshot, candidates);
+  return [candidates.filter((member) => !last.has(member)), [...last]].flatMap((group) =>
+    group
+      .map((member) => ({ member, cost: costOf(member) }))
+      .sort((a, b) => a.cost - b.cost)
+      .map(({ member }) => member),
+  );
 }
 
 /**

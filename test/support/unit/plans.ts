@@ -1,6 +1,7 @@
 /** Plain objects for testing plans and rules, which need no cluster and no mocks. */
 
 import { parseGates } from "#api/gates";
+import { HOLD } from "#api/rollout/keys";
 import { keyOf } from "#kube/objects";
 import { sameResource } from "#kube/resource";
 import { slimPod } from "#workload/pod/pod";
@@ -84,4 +85,11 @@ export function podOf(
         })),
     },
   });
+}
+
+/** The marks of a workload whose Rollout `web` lets one pod go from revision `o` to `n`. */
+export function heldForOnePod() {
+  const release = { rollout: "web", stable: "o", revision: "n", size: 1 };
+  const hold = { id: "h", style: "partition", since: LONG_AGO, ...release, own: {}, held: {} };
+  return { labels: { [HOLD]: hold.id }, annotations: { [HOLD]: JSON.stringify(hold) } };
 }
