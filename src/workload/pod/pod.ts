@@ -87,7 +87,7 @@ export interface Pod extends KubeObject {
     readonly initialized?: boolean;
     /** It has not been ready since it started. */
     readonly neverReady?: boolean;
-    /** The latest start of a container that is in its first run and not ready. */
+    /** While the pod is not Ready: the latest start of a container that is in its first run. */
     readonly lastStart?: string;
     readonly observedGeneration?: number;
     /** The resize's state before Kubernetes 1.33, which reports it in conditions. */
@@ -161,9 +161,10 @@ function isAtBarrier({ state }: ContainerStatus): boolean {
   return reason === "CreateContainerConfigError" && message.replace(/" not found$/, "").endsWith(BARRIER_SUFFIX);
 }
 
-function lastStartOf({ containerStatuses = [] }: PodStatus): string | undefined {
-  const starting = containerStatuses.filter(({ ready, restartCount }) => !ready && restartCount === 0);
-  return starting
+function lastStartOf({ conditions, containerStatuses = [] }: PodStatus): string | undefined {
+  if (isTrue(conditions, "Ready")) return undefined;
+  return containerStatuses
+    .filter(({ restartCount }) => restartCount === 0)
     .flatMap(({ state }) => state?.running?.startedAt ?? [])
     .sort()
     .at(-1);

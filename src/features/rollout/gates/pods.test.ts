@@ -19,15 +19,16 @@ const barrier = { name: BARRIER_VARIABLE, valueFrom: { configMapKeyRef: { name: 
 
 test.for([
   ["its turn, if that came while no manager watched", [barrier], 0, STARTED],
+  ["its turn, though only a readiness gate is still missing", [barrier], 0, STARTED, true],
   ["the first look, if it has restarted since", [barrier], 1, SCHEDULED],
   ["the first look, if it had no turn to wait for", [], 0, SCHEDULED],
-])("an unready container counts from %s", ([, env, restartCount, expected]) => {
+])("an unready pod's container counts from %s", ([, env, restartCount, expected, ready = false]) => {
   const pod = slimPod({
     metadata: meta("web"),
     spec: { containers: [{ name: "app", image: "app:v2", env }] },
     status: {
       conditions: [{ type: "Ready", status: "False", lastTransitionTime: SCHEDULED }],
-      containerStatuses: [{ name: "app", ready: false, restartCount, state: { running: { startedAt: STARTED } } }],
+      containerStatuses: [{ name: "app", ready, restartCount, state: { running: { startedAt: STARTED } } }],
     },
   });
   expect(downSince(pod, SCHEDULED, Date.parse(STARTED) + 5000)).toBe(expected);
