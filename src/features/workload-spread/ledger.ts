@@ -1,6 +1,7 @@
 /** Reconciles the pods that admission counted into subsets with the pods that exist. */
 import type { SpreadStatus, SubsetStatus, WorkloadSpread } from "#api/workload-spread/schema";
 import { accepted } from "#kube/client/client";
+import type { ApiResponse } from "#kube/client/transport";
 import { jsonEqual } from "#kube/json";
 import { groupBy } from "#kube/lists";
 import { entry, isSubdomain, type StringMap, type WholePod } from "#kube/objects";
@@ -14,6 +15,8 @@ import { type Tally, taken, talliesOf } from "./places.ts";
 
 const CREATION_TIMEOUT = 30_000;
 const DELETION_TIMEOUT = 15_000;
+/** Beyond this many pods, one list is asked for in place of a read of each. */
+const MOST_READS = 50;
 /** A burst is this many admitted pods not yet seen. It ends after `quiet` with no new one, or else after `longest`. */
 const BURST = { places: 8, quiet: 2000, longest: 5000 };
 
@@ -55,8 +58,8 @@ export function catchUpWithDeletions({ metadata: { namespace }, status }: Worklo
     .flatMap(({ deletingPods = {} }) => Object.keys(deletingPods).filter(isSubdomain))
     .map((name) => ({ namespace, name }))
     .filter((address) => !view.get(podSource, address));
-  const stored = askFor(view, PODS, absent).filter(({ code }) => code !== 404);
-  if (stored.some((reply) => isActive(slimPod(accepted(reply) as WholePod)))) view.relist(podSource, namespace);
+  const isThere = (reply: ApiResponse): boolean => reply.code !== 404 && isActive(slimPod(accepted(reply) as WholePod));
+  if (absent.length > MOST_READS || askFor(view, PODS, absent).some(isThere)) view.relist(podSource, namespace);
 }
 
 export function settleLedger(

@@ -174,3 +174,13 @@ test("the free places fit the status, however large the target is", () => {
   const view = viewOf([], () => ({ code: 200, body: { metadata: meta("web"), spec: { size: 2 ** 40 } } }));
   expect(planSpread(spread, contextOf({ view })).status.subsetStatuses[0].missingReplicas).toBe(2_147_483_647);
 });
+
+test("many deleted pods that the cache lacks cost one list, and no read of each", () => {
+  const deletingPods = Object.fromEntries(Array.from({ length: 1000 }, (_, i) => [`a${i}`, timestamp(NOW)]));
+  const status = { versionedSubsetStatuses: { versionIgnored: [{ name: "a", replicas: 1000, deletingPods }] } };
+  const requests = [];
+  const view = viewOf([], ({ path }) => requests.push(path) && { code: 404 });
+  view.relist = () => requests.push("list") && NOW;
+  planSpread(spreadOf(limited(1000), status), contextOf({ view }));
+  expect(requests).toEqual(["list"]);
+});
