@@ -66,6 +66,8 @@ export interface Hold {
   readonly step?: number;
   /** So many new pods may stay, beyond `size`, because they were let through before. */
   readonly kept?: IntOrPercent;
+  /** The workload's size as the release began. Below it, the pods that it found keep their share, not their number. */
+  readonly keptAmong?: number;
   /** The steps are over: all pods go `forward` to the new template, or `back` to the stable one. */
   readonly ending?: "forward" | "back";
   readonly rejected?: Rejection;
@@ -93,6 +95,8 @@ export interface Hold {
   readonly owners?: readonly FieldOwner[];
 }
 
+export type Kept = Pick<Hold, "kept" | "keptAmong">;
+
 const [word, yes, size] = [optional(text()), optional(flag("")), optional(intOrPercent(""))];
 const OWNER = object("", { manager: word, operation: word, apiVersion: word, paths: list("", text()) });
 const REJECTION = object("", { from: text(), reason: text(), message: text(), draining: yes, lifted: word });
@@ -103,7 +107,7 @@ const RECORD = jsonAnnotation<Hold>(
   object("", {
     ...{ id: text(), style: text(), since: text(), rollout: word, stable: word, former: word, revision: word },
     ...{ unchanged: yes, undone: yes, unpaused: yes, settling: yes, unguarded: yes, routed: yes, returning: yes },
-    keepsHistory: yes,
+    ...{ keepsHistory: yes, keptAmong: optional(integer("")) },
     podMetadata: optional(patchPodTemplateMetadata),
     ...{ size, kept: size, window: size, step: optional(integer("")), ending: word },
     moving: optional(list("", text())),
@@ -154,10 +158,16 @@ export function allowsAll(hold: Hold, revision: string | undefined): boolean {
   return hold.revision === revision && hold.size === "100%";
 }
 
+/** How many pods may stay for having been let through before. It rounds down, so that a scale-in leaves a stable pod. */
+export function keptOf({ kept, keptAmong = 0 }: Kept, replicas: number): number {
+  if (replicas >= keptAmong) return shareOf(kept, replicas);
+  return Math.floor((shareOf(kept, keptAmong) * replicas) / keptAmong);
+}
+
 /** The most new pods that may exist before we take some back. Before the first step there is no limit. */
 export function toleranceOf(hold: Hold, revision: string | undefined, replicas: number): number {
   const tolerated = hold.revision === revision && !hold.ending;
-  return tolerated ? Math.max(shareOf(hold.size, replicas), shareOf(hold.kept, replicas)) : Infinity;
+  return tolerated ? Math.max(shareOf(hold.size, replicas), keptOf(hold, replicas)) : Infinity;
 }
 
 /** How many of these pods were let through before the hold began. */

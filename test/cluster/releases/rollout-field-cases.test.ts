@@ -288,6 +288,27 @@ test.for(casesOf(KINDS))(
   },
 );
 
+test.for(casesOf(KINDS))(
+  "a %s that starts over with most pods new keeps a stable one through a gradual scale-in",
+  async (kind, { ns, skip }) => {
+    needsOrphanedRevisions(kind, { ns, skip });
+    const release = await Release.start(ns, kind, { steps: [1, "75%", "100%"], podManagementPolicy: "Parallel" });
+    await heldAtStep1(release);
+    await approve(ns, 1);
+    await pausedAt(ns, 2);
+    await release.rests("v2", 3);
+    await ns.kubectl(["delete", `${release.resource.plural}.${release.resource.group}/web`, "--cascade=orphan"]);
+    await ns.event("WorkloadDeleted", "deleted in mid-release");
+    await release.write("apply");
+    await pausedAt(ns, 1);
+    await release.rests("v2", 3);
+    for (const size of [3, 2]) {
+      await release.scale(size);
+      await release.rests("v2", size - 1);
+    }
+  },
+);
+
 test.for(casesOf(["Deployment", "StatefulSet", "DaemonSet"]))(
   "a %s's export, created again with a third template after the last approval, starts at step 1",
   async (kind, { ns, skip }) => {

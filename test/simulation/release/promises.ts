@@ -15,8 +15,6 @@ const isOurs = (key) => /kruise|trimtab/.test(key) && !/rollout-id/.test(key);
 export class Promises {
   /** By tag, the largest step that was approved since the version last had no pod. */
   #approved = new Map();
-  /** How many pods had the present version already when it was applied again. */
-  #lingering = 0;
   /** A webhook that fails open was missed, which is the exception that the manual lists. */
   #slipped = false;
   /** What a workload that is created again is compared with. */
@@ -100,8 +98,8 @@ export class Promises {
     const retried = was?.rejected && is && !is.rejected;
     if ((before === tag && !retried) || tag === this.stable) return;
     if (!wasHeld) this.stable = before;
-    this.#lingering = wasHeld ? this.pods.filter((pod) => tagOf(pod) === tag).length : 0;
-    this.#approved.set(tag, this.#lingering > 0 ? (this.#approved.get(tag) ?? 1) : 1);
+    const lingers = wasHeld && this.pods.some((pod) => tagOf(pod) === tag);
+    this.#approved.set(tag, lingers ? (this.#approved.get(tag) ?? 1) : 1);
   }
 
   #isHeld({ annotations }) {
@@ -204,7 +202,7 @@ export class Promises {
     const tag = tagOf(this.workload.spec.template);
     const exposed = pods.filter((pod) => tagOf(pod) === tag).length;
     const well = pods.every(isReady);
-    if (well && tag !== this.stable && exposed > Math.max(this.#allowed(tag, size), this.#lingering))
+    if (well && tag !== this.stable && exposed > this.#allowed(tag, size))
       return `exposure: at rest ${exposed} of ${size} pods run ${tag}, more than ${this.#allowed(tag, size)}`;
     if (well && pods.length < size) return `availability: at rest there are ${pods.length} of ${size} pods`;
     if (status?.phase === "Progressing" && !/(trimtab|kubectl) .* -n shop/.test(status.message))

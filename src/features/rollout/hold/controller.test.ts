@@ -112,12 +112,26 @@ test("a hold whose Rollout is gone, or whose label names another, moves nothing"
   expect([moves(orphan), moves(revived)]).toEqual([[], []]);
 });
 
+test("a scale-in before the first step leaves a Deployment's last stable pod", () => {
+  const fixture = new ReleaseFixture("Deployment", ["v1", "v2", "v2"], { hold: { revision: undefined }, replicas: 2 });
+  expect(moves(fixture)).toEqual(["scale ReplicaSet web-v2: from 2 to 1"]);
+});
+
 test("no ReplicaSet grows into the room of pods that another has yet to remove", () => {
   const fixture = new ReleaseFixture("Deployment", ["v1", "v1", "v2"], { hold: { size: 2 }, replicas: 4, maxSurge: 0 });
   fixture.revisionMetadata = { v1: { generation: 2 } };
   expect(moves(fixture)).toEqual([]);
   fixture.revisionMetadata = {};
   expect(moves(fixture)).toEqual(["scale ReplicaSet web-v2: from 1 to 2"]);
+});
+
+test("no ReplicaSet is created in the room of pods that another has yet to remove", () => {
+  const fixture = new ReleaseFixture("Deployment", ["v1", "v1", "v2"], { hold: { size: 2 }, replicas: 4, maxSurge: 0 });
+  fixture.replicaSets = { v2: { template: fixture.manifest({ tag: "superseded" }).spec.template } };
+  fixture.revisionMetadata = { v1: { generation: 2 } };
+  expect(moves(fixture)).toEqual([]);
+  fixture.revisionMetadata = {};
+  expect(moves(fixture)).toContainEqual(expect.stringContaining("create ReplicaSet"));
 });
 
 test("a ReplicaSet's name is valid where its Deployment's is cut at a dot", () => {

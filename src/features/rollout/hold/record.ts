@@ -1,6 +1,6 @@
 /** Putting a hold on a workload, changing it, and taking it off. Each is a function from workload to workload. */
 import type { Gates } from "#api/gates";
-import { ADOPTED, allowanceOf, type Hold, holdOf, predating, shareOf } from "#api/rollout/hold";
+import { ADOPTED, allowanceOf, type Hold, holdOf, type Kept, keptOf, predating, shareOf } from "#api/rollout/hold";
 import { HOLD, MARKER, ROLLED_BACK } from "#api/rollout/keys";
 import type { IntOrPercent } from "#kube/int-or-percent";
 import { sortedJson } from "#kube/json";
@@ -63,8 +63,10 @@ export function restyled(kind: WorkloadKind, workload: ReleaseTarget, hold: Hold
 /** Lets `size` pods of the present template through. Pods that were let through before may stay. */
 export function granted(hold: Hold, size: IntOrPercent, { revision, replicas, updated }: Observed): Hold {
   const first = hold.revision !== revision;
-  const larger = allowanceOf(hold, revision, replicas) > shareOf(hold.kept, replicas) ? hold.size : hold.kept;
-  const kept = first ? predating(hold, updated) : hold.size === size ? hold.kept : larger;
-  const needed = hold.size === size && !first ? true : shareOf(kept, replicas) > shareOf(size, replicas);
-  return { ...hold, revision, size, kept: needed ? kept : undefined };
+  if (!first && hold.size === size) return hold;
+  const larger = allowanceOf(hold, revision, replicas) > keptOf(hold, replicas) ? { kept: hold.size } : hold;
+  const counted = { kept: predating(hold, updated), keptAmong: Math.max(hold.keptAmong ?? 0, replicas) };
+  const before: Kept = first ? counted : larger;
+  const { kept, keptAmong }: Kept = keptOf(before, replicas) > shareOf(size, replicas) ? before : {};
+  return { ...hold, revision, size, kept, keptAmong };
 }

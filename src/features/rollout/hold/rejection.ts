@@ -7,7 +7,7 @@ import { type KubeObject, timestamp } from "#kube/objects";
 import type { Action } from "#runtime/actions";
 import { type Wait, waitReason } from "#runtime/plan";
 import { rolloutHint } from "../hints.ts";
-import type { ReleaseTarget, StyleName } from "../kinds/kind.ts";
+import { type ReleaseTarget, type StyleName, sizeOf } from "../kinds/kind.ts";
 import { annotationOf, changeWorkload, workloadAction } from "../markers.ts";
 import { valuesOf } from "../styles/fields.ts";
 import type { HoldSnapshot } from "../styles/style.ts";
@@ -23,7 +23,8 @@ const STAYS_HELD = waitReason("StaysHeld", "change the template");
 export function reject(subject: HoldSnapshot, rejection: Rejection, known: Pick<Hold, "revision" | "spent">): Action[] {
   const { kind, workload, hold } = subject;
   const rejected = { ...rejection, draining: true };
-  const frozen = { ...hold, ...known, rejected, size: 0, kept: "100%", ending: undefined, moving: undefined };
+  const still = { size: 0, kept: "100%", keptAmong: undefined, ending: undefined, moving: undefined };
+  const frozen = { ...hold, ...known, rejected, ...still };
   return hold.routed
     ? changeWorkload(kind.resource, workload, withHold(kind, workload, frozen), REJECT, rejection.message)
     : startReverting({ ...subject, hold: frozen });
@@ -72,6 +73,7 @@ export function restart(subject: HoldSnapshot, rollout: Rollout, spent: Hold["sp
     style,
     rollout: rollout.metadata.name,
     routed: asked.routed || undefined,
+    keptAmong: sizeOf(workload),
   };
   const next = withHold(kind, plain, styleOf(kind, fresh).arrive?.(fresh, plain, context) ?? fresh);
   return changeWorkload(kind.resource, workload, next, RESTART, why);

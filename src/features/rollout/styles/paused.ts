@@ -97,7 +97,8 @@ export function resizing(subject: HoldSnapshot<Deployment>, target: number, tole
   const sizes = resize(groupOf(newest), old.map(groupOf), limits);
   const sized = (set: ReplicaSet, size?: number): Action[] =>
     scaleReplicaSet(subject, set, safeSize(sets.all, set, size), limits);
-  const creation = sizes.fresh > 0 ? [createReplicaSet(workload, sets, sizes.fresh, limits)] : [];
+  const creates = sizes.fresh > 0 && sets.all.every(hasCaughtUp);
+  const creation = creates ? [createReplicaSet(workload, sets, sizes.fresh, limits)] : [];
   return [...(newest ? sized(newest, sizes.fresh) : creation), ...old.flatMap((set, i) => sized(set, sizes.old[i]))];
 }
 
@@ -159,6 +160,15 @@ export function driving(subject: HoldSnapshot<Deployment>, plan: () => HoldPlan)
   return { hold: { unguarded }, ...(wait ? { waits: [wait] } : plan()) };
 }
 
+/** Before the first step any number of new pods may stay, but a scale-in does not take the last old one for them. */
+function earlyTolerance(subject: HoldSnapshot<Deployment>): number | undefined {
+  const { hold, observed } = subject;
+  const early = hold.rollout !== undefined && hold.revision === undefined && !hold.ending;
+  return early && setsOf(subject).old.some(({ spec }) => spec.replicas > 0)
+    ? Math.max(observed.replicas - 1, 1)
+    : undefined;
+}
+
 function move(subject: HoldSnapshot<Deployment>): HoldPlan {
   const { hold, observed } = subject;
   const target = hold.revision === observed.revision ? pausedTarget(hold.size, observed.replicas) : 0;
@@ -168,7 +178,7 @@ function move(subject: HoldSnapshot<Deployment>): HoldPlan {
   };
   return driving(subject, () => ({
     annotations: { [MARKER.deploymentStatus]: JSON.stringify(compact(counts) ?? {}) },
-    actions: resizing(subject, target),
+    actions: resizing(subject, target, earlyTolerance(subject)),
   }));
 }
 
