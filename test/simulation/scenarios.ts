@@ -18,6 +18,7 @@ import { resizeScenario } from "./scenarios/resize.ts";
 import { distributionScenario } from "./scenarios/resource-distribution.ts";
 import { everyWriteScenario, rolloutScenario, trafficScenario } from "./scenarios/rollout.ts";
 import { rolloutHistoryScenario } from "./scenarios/rollout-history.ts";
+import { scaleInScenario } from "./scenarios/rollout-scale-in.ts";
 import { sharedBudgetScenario, sidecarSetScenario } from "./scenarios/sidecarset.ts";
 import { statefulSetScenario } from "./scenarios/statefulset.ts";
 import { trafficCasesScenario } from "./scenarios/traffic-cases.ts";
@@ -47,6 +48,7 @@ export const SCENARIOS = [
   spreadShapeScenario,
   unitedDeploymentScenario,
   rolloutScenario,
+  scaleInScenario,
   rolloutHistoryScenario,
   trafficScenario,
   everyWriteScenario,

@@ -66,7 +66,7 @@ export interface Hold {
   readonly step?: number;
   /** So many new pods may stay, beyond `size`, because they were let through before. */
   readonly kept?: IntOrPercent;
-  /** The workload's size as the release began. Below it, the pods that it found keep their share, not their number. */
+  /** How many pods there were in all when `kept` was counted. Below that size, it stands for a share of them. */
   readonly keptAmong?: number;
   /** The steps are over: all pods go `forward` to the new template, or `back` to the stable one. */
   readonly ending?: "forward" | "back";
@@ -158,16 +158,18 @@ export function allowsAll(hold: Hold, revision: string | undefined): boolean {
   return hold.revision === revision && hold.size === "100%";
 }
 
-/** How many pods may stay for having been let through before. It rounds down, so that a scale-in leaves a stable pod. */
+/** How many pods may stay for having been let through before. A share rounds down, in favour of the stable pods. */
 export function keptOf({ kept, keptAmong = 0 }: Kept, replicas: number): number {
   if (replicas >= keptAmong) return shareOf(kept, replicas);
   return Math.floor((shareOf(kept, keptAmong) * replicas) / keptAmong);
 }
 
-/** The most new pods that may exist before we take some back. Before the first step there is no limit. */
+/** The most new pods that may exist before we take some back. Before the first step only a count of `kept` limits them. */
 export function toleranceOf(hold: Hold, revision: string | undefined, replicas: number): number {
-  const tolerated = hold.revision === revision && !hold.ending;
-  return tolerated ? Math.max(shareOf(hold.size, replicas), keptOf(hold, replicas)) : Infinity;
+  if (hold.ending) return Infinity;
+  if (hold.revision === revision) return Math.max(shareOf(hold.size, replicas), keptOf(hold, replicas));
+  // One stays, since routes may still lead to it.
+  return hold.revision === undefined && hold.keptAmong !== undefined ? Math.max(keptOf(hold, replicas), 1) : Infinity;
 }
 
 /** How many of these pods were let through before the hold began. */

@@ -40,11 +40,6 @@ test.for([
   expect([object.spec.revisionHistoryLimit, ownSpec(fixture, object).revisionHistoryLimit]).toEqual([raised, limit]);
 });
 
-test.for(STYLES)("a release of a %s %s records the size from before its edit", ([kind, gates]) => {
-  const fixture = held(kind, { gates });
-  expect(holdOf(fixture.admit(fixture.manifest({ tag: "v3", replicas: 2 })).object).keptAmong).toBe(4);
-});
-
 test("an Advanced DaemonSet's template is compared as it is stored, with no pull policy added", () => {
   const fixture = new ReleaseFixture("Advanced DaemonSet", ["v1"]);
   const withContainer = (fields) => {

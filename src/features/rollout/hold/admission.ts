@@ -15,7 +15,7 @@ import { templateIdOf } from "#workload/native/deployment";
 import { isArriving } from "#workload/revisions/allowance";
 import { hashOf } from "#workload/revisions/revisions";
 import { rolloutSource } from "#workload/sources";
-import { type PastRevision, type ReleaseTarget, sizeOf, type WorkloadKind } from "../kinds/kind.ts";
+import type { PastRevision, ReleaseTarget, WorkloadKind } from "../kinds/kind.ts";
 import { kindFor, WORKLOAD_KINDS } from "../kinds/kinds.ts";
 import { annotationOf, hasTrueMarkers, isInRelease, withMarkersOf } from "../markers.ts";
 import { rolloutOf } from "../sources.ts";
@@ -152,7 +152,6 @@ function freshHold(edit: Edit, earlier: Hold | undefined): Hold {
     own,
     held: earlier?.held ?? own,
     spent: earlier?.spent,
-    keptAmong: sizeOf(stored),
     leftovers,
     ...back,
   };

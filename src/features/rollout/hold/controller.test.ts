@@ -114,7 +114,10 @@ test("a hold whose Rollout is gone, or whose label names another, moves nothing"
 
 test("a scale-in before the first step leaves a Deployment's last stable pod", () => {
   const fixture = new ReleaseFixture("Deployment", ["v1", "v2", "v2"], { hold: { revision: undefined }, replicas: 2 });
-  expect(moves(fixture)).toEqual(["scale ReplicaSet web-v2: from 2 to 1"]);
+  expect([moves(fixture), fixture.hold]).toMatchObject([
+    ["scale ReplicaSet web-v2: from 2 to 1"],
+    { kept: 2, keptAmong: 3 },
+  ]);
 });
 
 test("no ReplicaSet grows into the room of pods that another has yet to remove", () => {

@@ -1,7 +1,7 @@
 /** Takes a held workload's pods towards its allowance, whatever its Rollout is doing. There is one for each kind. */
 
 import type { BatchRelease } from "#api/rollout/batch-release";
-import { type Hold, holdOf, toleranceOf } from "#api/rollout/hold";
+import { ADOPTED, type Hold, holdOf, type Kept, toleranceOf } from "#api/rollout/hold";
 import { HOLD } from "#api/rollout/keys";
 import type { Rollout, WorkloadRef } from "#api/rollout/schema";
 import { jsonEqual } from "#kube/json";
@@ -25,10 +25,10 @@ import { releaseSource, rolloutOf } from "../sources.ts";
 import { valueAt, valuesOf } from "../styles/fields.ts";
 import { guardSource } from "../styles/paused.ts";
 import type { HoldException, HoldPlan, HoldSnapshot } from "../styles/style.ts";
-import { styleOf } from "../styles/styles.ts";
+import { addsPods, styleOf } from "../styles/styles.ts";
 import { HELD_SOURCES } from "./guards.ts";
 import { afterLifting, lift } from "./lifting.ts";
-import { withHold } from "./record.ts";
+import { countKept, withHold } from "./record.ts";
 import { startReverting, staysHeld } from "./rejection.ts";
 
 const MOVE_HOLD = workloadAction("move the hold of");
@@ -62,6 +62,16 @@ function excessOf(subject: HoldSnapshot): HoldException | undefined {
     : { reason: "StableRevisionLost", message: `${facts}; the stable revision is gone, so none can go back` };
 }
 
+/** Counts the pods that have the version already. The first step may be far off, and a scale-in may come before it. */
+function earlyCount({ kind, hold, observed }: HoldSnapshot): Kept | undefined {
+  const early = hold.rollout !== undefined && hold.revision === undefined && hold.keptAmong === undefined;
+  if (!early || hold.ending || hold.rejected || hold.id === ADOPTED || addsPods(hold)) return undefined;
+  // Only a Deployment's pods can be told apart before its status has caught up.
+  if ((!observed.settled && kind.type !== "deployment") || observed.podTemplateHash === hold.stable) return undefined;
+  const count = countKept(hold, observed);
+  return count.kept > 0 ? count : undefined;
+}
+
 /** What the style would do now. The Rollout reports its waits and exceptions. */
 export function planMovement(subject: HoldSnapshot): HoldPlan {
   const { kind, workload, hold, context } = subject;
@@ -72,7 +82,8 @@ export function planMovement(subject: HoldSnapshot): HoldPlan {
   const movement: HoldPlan = restoring
     ? { ...restoring, actions: style.whileRestoring?.(subject) }
     : style.move(subject);
-  return { ...movement, exception: movement.exception ?? excessOf(subject) };
+  const changes = { ...movement.hold, ...(!restoring && earlyCount(subject)) };
+  return { ...movement, hold: changes, exception: movement.exception ?? excessOf(subject) };
 }
 
 function planHold(kind: WorkloadKind, workload: ReleaseTarget, context: PlanContext): Plan {

@@ -9,7 +9,7 @@ import type { Observed, ReleaseTarget, StyleName, WorkloadKind } from "../kinds/
 import { annotationOf, withMarkersOf, workloadAction } from "../markers.ts";
 import { valuesOf, withValues } from "../styles/fields.ts";
 import { uninflated } from "../styles/inflation.ts";
-import { styleNameOf, styleOf } from "../styles/styles.ts";
+import { addsPods, styleNameOf, styleOf } from "../styles/styles.ts";
 
 export const HAND_BACK = workloadAction("hand back");
 
@@ -60,13 +60,21 @@ export function restyled(kind: WorkloadKind, workload: ReleaseTarget, hold: Hold
   return withHold(kind, annotated(plain, control), { ...hold, style, own, window: undefined, settling: undefined });
 }
 
+/** The pods that had the version before its release. A scale-in that is under way must not make their share larger. */
+export function countKept(hold: Hold, { replicas, pods, updated }: Observed): Record<keyof Kept, number> {
+  // Here pods beyond the size are meant to be there.
+  const extra = addsPods(hold) || hold.id === ADOPTED;
+  return { kept: predating(hold, updated), keptAmong: extra ? replicas : Math.max(replicas, pods.length) };
+}
+
 /** Lets `size` pods of the present template through. Pods that were let through before may stay. */
-export function granted(hold: Hold, size: IntOrPercent, { revision, replicas, updated }: Observed): Hold {
+export function granted(hold: Hold, size: IntOrPercent, observed: Observed): Hold {
+  const { revision, replicas } = observed;
   const first = hold.revision !== revision;
   if (!first && hold.size === size) return hold;
   const larger = allowanceOf(hold, revision, replicas) > keptOf(hold, replicas) ? { kept: hold.size } : hold;
-  const counted = { kept: predating(hold, updated), keptAmong: Math.max(hold.keptAmong ?? 0, replicas) };
-  const before: Kept = first ? counted : larger;
+  const counted = hold.revision === undefined && hold.keptAmong !== undefined;
+  const before: Kept = first && !counted ? countKept(hold, observed) : larger;
   const { kept, keptAmong }: Kept = keptOf(before, replicas) > shareOf(size, replicas) ? before : {};
   return { ...hold, revision, size, kept, keptAmong };
 }

@@ -72,8 +72,7 @@ function review(request: AdmissionRequest, context: Context): Verdict {
   // Backdate the hold: one that is older than its workload makes the controller wait for its pods, as after a restore.
   const since = timestamp(now - 2000);
   const identity = { id: digest(request.uid), style, rollout: rollout.metadata.name };
-  const routed = isRouted(rollout) || undefined;
-  const hold: Hold = { ...identity, routed, since, stable, keptAmong: workload.spec.replicas, own, held: own };
+  const hold: Hold = { ...identity, routed: isRouted(rollout) || undefined, since, stable, own, held: own };
   return { object: withParkedHold(kind, typed(meant, kind), holding.arrive?.(hold, workload, context) ?? hold) };
 }
 

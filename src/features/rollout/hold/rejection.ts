@@ -7,7 +7,7 @@ import { type KubeObject, timestamp } from "#kube/objects";
 import type { Action } from "#runtime/actions";
 import { type Wait, waitReason } from "#runtime/plan";
 import { rolloutHint } from "../hints.ts";
-import { type ReleaseTarget, type StyleName, sizeOf } from "../kinds/kind.ts";
+import type { ReleaseTarget, StyleName } from "../kinds/kind.ts";
 import { annotationOf, changeWorkload, workloadAction } from "../markers.ts";
 import { valuesOf } from "../styles/fields.ts";
 import type { HoldSnapshot } from "../styles/style.ts";
@@ -73,7 +73,6 @@ export function restart(subject: HoldSnapshot, rollout: Rollout, spent: Hold["sp
     style,
     rollout: rollout.metadata.name,
     routed: asked.routed || undefined,
-    keptAmong: sizeOf(workload),
   };
   const next = withHold(kind, plain, styleOf(kind, fresh).arrive?.(fresh, plain, context) ?? fresh);
   return changeWorkload(kind.resource, workload, next, RESTART, why);

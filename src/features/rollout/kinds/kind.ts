@@ -12,7 +12,7 @@ import { hashOf } from "#workload/revisions/revisions";
 
 export interface ReleaseTarget extends KubeObject {
   readonly spec: { readonly replicas?: number; readonly selector: LabelSelector; readonly template: PodTemplate };
-  readonly status?: { readonly observedGeneration?: number; readonly desiredNumberScheduled?: number };
+  readonly status?: { readonly observedGeneration?: number };
 }
 
 export interface Observed {
@@ -72,11 +72,6 @@ export function hasCaughtUp({ metadata, status }: Pick<ReleaseTarget, "metadata"
 
 export function replicasOf({ spec }: ReleaseTarget): number {
   return spec.replicas ?? 1;
-}
-
-/** Its replicas or, for a DaemonSet, its nodes. */
-export function sizeOf(workload: ReleaseTarget): number {
-  return workload.status?.desiredNumberScheduled ?? replicasOf(workload);
 }
 
 export function rollsBackInBatches({ type }: WorkloadKind): boolean {

@@ -7,7 +7,7 @@ import { isReady, type Pod } from "#workload/pod/pod";
 import { describePod } from "#workload/status/overview";
 import { ON_DELETE, PAUSED } from "#workload/status/wait-reasons";
 import { kubectlHint } from "../hints.ts";
-import { type ReleaseTarget, readinessChange, replicasOf, sizeOf, type WorkloadKind } from "../kinds/kind.ts";
+import { type ReleaseTarget, readinessChange, replicasOf, type WorkloadKind } from "../kinds/kind.ts";
 import { countProblems, HOLD_ALL, mustBe, PARTITION, sizeIn, UPDATE_TYPE, valueAt } from "./fields.ts";
 import { MOST_TURNS } from "./pod-deletion.ts";
 import type { HoldPlan, HoldSnapshot, Style } from "./style.ts";
@@ -27,7 +27,8 @@ function cloneSetPartition(size: IntOrPercent, replicas: number): IntOrPercent {
 
 function reflection(type: WorkloadKind["type"], { size }: Hold, workload: ReleaseTarget): IntOrPercent {
   if (type === "cloneset") return size === undefined ? "100%" : cloneSetPartition(size, replicasOf(workload));
-  const replicas = sizeOf(workload);
+  const nodes = valueAt(workload.status, "desiredNumberScheduled");
+  const replicas = typeof nodes === "number" ? nodes : replicasOf(workload);
   return size === undefined ? HOLD_ALL : replicas - shareOf(size, replicas);
 }
 

@@ -160,15 +160,6 @@ export function driving(subject: HoldSnapshot<Deployment>, plan: () => HoldPlan)
   return { hold: { unguarded }, ...(wait ? { waits: [wait] } : plan()) };
 }
 
-/** Before the first step any number of new pods may stay, but a scale-in does not take the last old one for them. */
-function earlyTolerance(subject: HoldSnapshot<Deployment>): number | undefined {
-  const { hold, observed } = subject;
-  const early = hold.rollout !== undefined && hold.revision === undefined && !hold.ending;
-  return early && setsOf(subject).old.some(({ spec }) => spec.replicas > 0)
-    ? Math.max(observed.replicas - 1, 1)
-    : undefined;
-}
-
 function move(subject: HoldSnapshot<Deployment>): HoldPlan {
   const { hold, observed } = subject;
   const target = hold.revision === observed.revision ? pausedTarget(hold.size, observed.replicas) : 0;
@@ -178,7 +169,7 @@ function move(subject: HoldSnapshot<Deployment>): HoldPlan {
   };
   return driving(subject, () => ({
     annotations: { [MARKER.deploymentStatus]: JSON.stringify(compact(counts) ?? {}) },
-    actions: resizing(subject, target, earlyTolerance(subject)),
+    actions: resizing(subject, target),
   }));
 }
 
