@@ -7,7 +7,7 @@ import { Layout } from "#sandbox/layout";
 import { recordOf } from "#sandbox/processes";
 import { eventually } from "../support/cluster.ts";
 import { signIn } from "../support/dashboard-client.ts";
-import { ROOT, run, start, succeeds, TRIMTAB, trimtab } from "../support/run.ts";
+import { BUILDS, ROOT, run, start, succeeds, TRIMTAB, trimtab } from "../support/run.ts";
 
 const test = base.extend({
   dir: async ({ task: _ }, use) => {
@@ -41,7 +41,7 @@ async function expectDashboard(app, kubeconfig) {
   }
 }
 
-test("installed from a git repository, it builds itself and serves the dashboard", async ({ dir }) => {
+test("installed from a git repository, it builds itself and serves the dashboard", BUILDS, async ({ dir }) => {
   const [source, app] = [join(dir, "source"), join(dir, "app")];
   await mkdir(source);
   await succeeds(
@@ -59,38 +59,40 @@ test("installed from a git repository, it builds itself and serves the dashboard
   await expectDashboard(app, new Layout(inject("sandbox")).kubeconfig);
 });
 
-test("installed from the tarball, a second sandbox runs beside the first and leaves nothing behind", async ({
-  dir,
-}) => {
-  const source = join(dir, "source");
-  await mkdir(source);
-  // Packing builds, and other tests are running this checkout's build.
-  await succeeds(run("cp", ["-R", "package.json", "src", "scripts", source]));
-  await symlink(join(ROOT, "node_modules"), join(source, "node_modules"));
-  const tarball = (await succeeds(run("npm", ["pack", "--silent"], { cwd: source }))).trim().split("\n").at(-1);
-  await succeeds(run("npm", ["install", "--offline", `--prefix=${join(dir, "app")}`, join(source, tarball)]));
-  await rm(source, { recursive: true });
-  const installed = (args) =>
-    run(join(dir, "app/node_modules/.bin/kubectl-trimtab"), ["sandbox", ...args, `--dir=${dir}`], { cwd: dir });
+test(
+  "installed from the tarball, a second sandbox runs beside the first and leaves nothing behind",
+  BUILDS,
+  async ({ dir }) => {
+    const source = join(dir, "source");
+    await mkdir(source);
+    // Packing builds, and other tests are running this checkout's build.
+    await succeeds(run("cp", ["-R", "package.json", "src", "scripts", source]));
+    await symlink(join(ROOT, "node_modules"), join(source, "node_modules"));
+    const tarball = (await succeeds(run("npm", ["pack", "--silent"], { cwd: source }))).trim().split("\n").at(-1);
+    await succeeds(run("npm", ["install", "--offline", `--prefix=${join(dir, "app")}`, join(source, tarball)]));
+    await rm(source, { recursive: true });
+    const installed = (args) =>
+      run(join(dir, "app/node_modules/.bin/kubectl-trimtab"), ["sandbox", ...args, `--dir=${dir}`], { cwd: dir });
 
-  const plot = ["expr", "plot", "cpu/4", "--output=plot.png"];
-  await succeeds(run(join(dir, "app/node_modules/.bin/trimtab"), plot, { cwd: dir }));
-  expect(await readFile(join(dir, "plot.png"), "latin1")).toMatch(/^.PNG/);
-  expect(await succeeds(installed(["up", "--nodes=0"]))).toContain(`export KUBECONFIG=${dir}/kubeconfig`);
-  const kubectl = [`--kubeconfig=${dir}/kubeconfig`, `--cache-dir=${dir}/cache`];
-  expect(await succeeds(run(`${dir}/bin/kubectl`, [...kubectl, "get", "nodes,clonesets", "-o", "name"]))).toBe("");
-  expect(await readFile(`${dir}/manager.pid`, "utf8")).toMatch(/^\d+\n$/);
-  await expectDashboard(join(dir, "app"), `${dir}/kubeconfig`);
-  expect((await installed(["up"])).stderr).toContain("already running");
-  await succeeds(installed(["down"]));
-  expect(await processesIn(dir)).toEqual([]);
-  expect(["kubeconfig", "state", "logs/manager.log", "app"].map((name) => existsSync(join(dir, name)))).toEqual([
-    false,
-    false,
-    true,
-    true,
-  ]);
-});
+    const plot = ["expr", "plot", "cpu/4", "--output=plot.png"];
+    await succeeds(run(join(dir, "app/node_modules/.bin/trimtab"), plot, { cwd: dir }));
+    expect(await readFile(join(dir, "plot.png"), "latin1")).toMatch(/^.PNG/);
+    expect(await succeeds(installed(["up", "--nodes=0"]))).toContain(`export KUBECONFIG=${dir}/kubeconfig`);
+    const kubectl = [`--kubeconfig=${dir}/kubeconfig`, `--cache-dir=${dir}/cache`];
+    expect(await succeeds(run(`${dir}/bin/kubectl`, [...kubectl, "get", "nodes,clonesets", "-o", "name"]))).toBe("");
+    expect(await readFile(`${dir}/manager.pid`, "utf8")).toMatch(/^\d+\n$/);
+    await expectDashboard(join(dir, "app"), `${dir}/kubeconfig`);
+    expect((await installed(["up"])).stderr).toContain("already running");
+    await succeeds(installed(["down"]));
+    expect(await processesIn(dir)).toEqual([]);
+    expect(["kubeconfig", "state", "logs/manager.log", "app"].map((name) => existsSync(join(dir, name)))).toEqual([
+      false,
+      false,
+      true,
+      true,
+    ]);
+  },
+);
 
 test("Ctrl-C during the start leaves no process", async ({ dir }) => {
   const up = start(process.execPath, [TRIMTAB, "sandbox", "up", `--dir=${dir}`]);

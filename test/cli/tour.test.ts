@@ -33,7 +33,7 @@ test.concurrent("on a terminal it then serves the tutorial, and a dashboard with
   onTestFinished(interrupt);
   await eventually(
     () => expect(child.exitCode !== null || output.stdout.includes("Ctrl-C stops it.")).toBe(true),
-    200_000,
+    400_000,
   );
   expect(output.stdout).toContain("Its metrics are simulated");
   const get = await signIn(/http:\/\/127\S+token=\S+/.exec(output.stdout)[0]);
@@ -71,4 +71,4 @@ test.concurrent("on a terminal it then serves the tutorial, and a dashboard with
   const { code, stdout } = await interrupt();
   expect([code, stdout]).toEqual([0, expect.stringContaining("The sandbox has stopped.")]);
   expect(existsSync(/, in (\S+)/.exec(stdout)[1])).toBe(false);
-}, 500_000);
+}, 800_000);

@@ -7,7 +7,7 @@ import { parseAllDocuments } from "yaml";
 import { SERVICE_ACCOUNTS } from "#kube/resource";
 import { Layout } from "#sandbox/layout";
 import { eventually, Namespace } from "../support/cluster.ts";
-import { ROOT, run, succeeds } from "../support/run.ts";
+import { BUILDS, ROOT, run, succeeds } from "../support/run.ts";
 import { keepManagersSeats } from "../support/sandbox.ts";
 
 async function addToList(file, list, name, from) {
@@ -29,7 +29,7 @@ async function buildWithToy(dir) {
   return (args, input) => run(process.execPath, [join(dir, "dist/trimtab.js"), ...args], { input });
 }
 
-test("a toy kind gets a CRD, RBAC, admission, check, status and why", async () => {
+test("a toy kind gets a CRD, RBAC, admission, check, status and why", BUILDS, async () => {
   const dir = await mkdtemp(join(tmpdir(), "trimtab-test-"));
   onTestFinished(() => rm(dir, { recursive: true }));
   const trimtab = await buildWithToy(dir);

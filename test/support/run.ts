@@ -4,6 +4,9 @@ import { fileURLToPath } from "node:url";
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 export const TRIMTAB = `${ROOT}dist/trimtab.js`;
 
+/** The options of a test that builds the product. That is all CPU work, and takes minutes beside other suites. */
+export const BUILDS = { timeout: 600_000 };
+
 /** Starts a program. Nothing that it runs can find the default kubeconfig. */
 export function start(command, args, { env = {}, input = "", cwd = ROOT } = {}) {
   const child = spawn(command, args, { cwd, env: { ...process.env, KUBECONFIG: "/nonexistent/kubeconfig", ...env } });

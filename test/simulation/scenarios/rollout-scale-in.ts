@@ -7,7 +7,7 @@ import { Stage } from "../release/stage.ts";
 const SIZE = 8;
 const KINDS = [...Object.keys(WORKLOADS).map((kind) => [kind, false]), ["Deployment", true]];
 
-/** An undo that is taken back before it has moved a pod. */
+/** An undo that is taken back at once. */
 async function applyAgain({ story, others }, size = SIZE) {
   story.tag = "v1";
   await others.sync("apply");
@@ -56,11 +56,13 @@ export const scaleInScenario = {
       replaced = false;
       await others.scale(size).then(rest);
       const share = Math.max(Math.floor((found * size) / among), 1);
+      // The undo may have taken a new pod, and added a stable one.
+      const least = Math.floor(((found - 1) * size) / (among + 1));
       const [fresh, stable] = ["v2", "v1"].map((tag) => stage.podsOf(tag).length);
       const facts = () => `at ${size} pods, ${fresh} are new and ${stable} stable, and the share is ${share}`;
       world.check(fresh <= share && stable > 0, facts);
       // Nodes leave one by one, so a DaemonSet may rightly have acted at a size in between.
-      world.check(daemon || !replaced || fresh === share, () => `a pod went back needlessly: ${facts()}`);
+      world.check(daemon || !replaced || fresh >= least, () => `a pod went back needlessly: ${facts()}`);
     }
   },
 };
