@@ -297,6 +297,9 @@ test.for(casesOf(KINDS))(
     await approve(ns, 1);
     await pausedAt(ns, 2);
     await release.rests("v2", 3);
+    // The next hold is backdated by 2 s and times are in whole seconds, so a younger pod would count as made under it.
+    const youngest = Math.max(...(await ns.pods()).map(({ metadata }) => Date.parse(metadata.creationTimestamp)));
+    await eventually(() => expect(Date.now()).toBeGreaterThanOrEqual(youngest + 3000));
     await ns.kubectl(["delete", `${release.resource.plural}.${release.resource.group}/web`, "--cascade=orphan"]);
     await ns.event("WorkloadDeleted", "deleted in mid-release");
     await release.write("apply");
