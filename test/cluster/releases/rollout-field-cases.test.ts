@@ -6,7 +6,7 @@ import { ROLLOUTS } from "#api/rollout/schema";
 import { DEPLOYMENTS, EVENTS, MUTATING_WEBHOOKS, NODES, PODS, REPLICA_SETS, REVISIONS } from "#kube/resource";
 import { condition, eventually, fewestReady, Namespace, uids } from "../../support/cluster.ts";
 import { foreignWebhook } from "../../support/foreign-webhook.ts";
-import { casesOf, countOf, KINDS, Release } from "../../support/kinds/release.ts";
+import { casesOf, countOf, isMinReady, KINDS, Release } from "../../support/kinds/release.ts";
 import { tagOf, workloadOf } from "../../support/kinds/release-workloads.ts";
 import {
   approve,
@@ -304,10 +304,10 @@ test.for(casesOf(KINDS))(
     await ns.event("WorkloadDeleted", "deleted in mid-release");
     await release.write("apply");
     await pausedAt(ns, 1);
-    await release.rests("v2", 3);
-    for (const size of [3, 2]) {
-      await release.scale(size);
-      await release.rests("v2", size - 1);
+    // MinReady rests with its surge, so there the share is three in five.
+    for (const [i, kept] of (isMinReady(kind) ? [2, 1, 1] : [3, 2, 1]).entries()) {
+      await release.scale(4 - i);
+      await release.rests("v2", kept);
     }
   },
 );

@@ -16,7 +16,7 @@ export const KINDS = Object.keys(WORKLOADS);
  * released in another style there; `rollout-kinds` runs every kind under both.
  */
 export const casesOf = (kinds) => kinds.filter((kind) => inject("chartDefaults") || kind === "Deployment");
-const isMinReady = (kind) => kind === "Deployment" && !inject("chartDefaults");
+export const isMinReady = (kind) => kind === "Deployment" && !inject("chartDefaults");
 const updatedIn = (waves) => waves.flat().filter(({ action }) => /^(recreate|update)$/.test(action));
 export const active = (pods) => pods.filter(({ metadata }) => !metadata.deletionTimestamp);
 export const countOf = (pods, tag) => active(pods).filter((pod) => tagOf(pod) === tag).length;
