@@ -1,6 +1,6 @@
 /** The dashboard's guards and its data, over plain HTTP. */
 import { chmod, mkdir, readFile, writeFile } from "node:fs/promises";
-import { request } from "node:http";
+import http from "node:http";
 import { expect } from "vitest";
 import { BUDGETS } from "#api/budget/schema";
 import { CLONESETS } from "#api/cloneset/schema";
@@ -10,15 +10,17 @@ import { clusterTest, eventually } from "../support/cluster.ts";
 import { cloneSet, converged, running, setContainer } from "../support/kinds/cloneset.ts";
 import { budget, deployed, target } from "../support/kinds/protection.ts";
 import { start, TRIMTAB, trimtab } from "../support/run.ts";
+import { refusedUpload } from "../support/upload.ts";
 
 const test = clusterTest.concurrent;
 
 /** `fetch` does not let a caller choose Host or Origin. */
 function send(address, path, { body, ...options } = {}) {
   return new Promise((resolve, reject) =>
-    request(new URL(address), { path, agent: false, ...options }, async (reply) =>
-      resolve({ code: reply.statusCode, headers: reply.headers, text: (await reply.toArray()).join("") }),
-    )
+    http
+      .request(new URL(address), { path, agent: false, ...options }, async (reply) =>
+        resolve({ code: reply.statusCode, headers: reply.headers, text: (await reply.toArray()).join("") }),
+      )
       .on("error", reject)
       .end(body),
   );
@@ -34,7 +36,14 @@ async function serve(ns, flags = ["--no-open", "-n", ns.name], env = {}) {
   const exchange = await send(address, `/${address.search}`);
   const [cookie] = exchange.headers["set-cookie"][0].split(";");
   const ask = (path, options) => send(address, path, { ...options, headers: { cookie, ...options?.headers } });
-  return { ...server, address, exchange, ask, get: async (path) => JSON.parse((await ask(`/api/${path}`)).text) };
+  return {
+    ...server,
+    address,
+    exchange,
+    cookie,
+    ask,
+    get: async (path) => JSON.parse((await ask(`/api/${path}`)).text),
+  };
 }
 
 test("only a browser that was given the address gets anything, and only from the dashboard's own page", async ({
@@ -95,6 +104,22 @@ test("only a browser that was given the address gets anything, and only from the
   expect(second).toMatchObject({ code: 1, stdout: "", stderr: expect.stringContaining("is in use") });
   child.kill("SIGINT");
   expect((await ended).code).toBe(0);
+});
+
+test("a refusal reaches a browser that is still sending", async ({ ns }) => {
+  const { address, cookie } = await serve(ns);
+  const signedIn = { cookie, origin: address.origin };
+  const cases = [
+    ["/api/preview", signedIn, 17, 200, "the file is larger than 16 MiB"],
+    ["/api/preview?namespace=Shop", signedIn, 1, 400, "namespace"],
+    ["/api/preview", { origin: address.origin }, 1, 401, "open the address"],
+    ["/api/forecast", signedIn, 1, 400, "at most 4096 bytes"],
+  ];
+  for (const [path, headers, first, code, text] of cases)
+    for (const chunked of [false, true]) {
+      const options = { host: address.hostname, port: address.port, path, headers };
+      expect(await refusedUpload(http, options, { first, chunked })).toEqual([code, expect.stringContaining(text)]);
+    }
 });
 
 test("the address on a browser's command line works once", async ({ ns }) => {

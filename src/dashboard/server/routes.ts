@@ -86,12 +86,10 @@ function api(watches: Watches, settings: Settings): App {
       return c.json(await actions.take(await actionOf(c)));
     })
     .post("/preview", async (c) => {
-      // What follows a refused 16 MiB is never read, and would hold up the next request on this socket.
-      c.header("Connection", "close");
       const namespace = namespaceIn(c.req.query("namespace") || defaultNamespace);
-      return c.json(
-        await preview(connection, { body: c.env.incoming, file: c.req.query("file") || "manifest", namespace }),
-      );
+      // The server discards what follows a refused 16 MiB, and needs the stream for that.
+      const body = c.env.incoming.iterator({ destroyOnReturn: false });
+      return c.json(await preview(connection, { body, file: c.req.query("file") || "manifest", namespace }));
     })
     .all("*", () => {
       throw new Refusal("NotFound", "the dashboard has no such route");

@@ -26,8 +26,14 @@ export async function serveDashboard(
   const [watches, guards] = [new Watches(connection), new Guards()];
   const listener = getRequestListener((await routes(watches, guards, settings)).fetch, {
     overrideGlobalObjects: false,
+    // It would close the connection half a second after a refusal, and a browser that is still sending loses the reply.
+    autoCleanupIncoming: false,
   });
-  const server = createServer((request, response) => void listener(request, response));
+  const server = createServer((request, response) => {
+    // Node.js discards a body that nobody has read, but not one that was left half read.
+    response.once("finish", () => request.removeAllListeners("data").resume());
+    void listener(request, response);
+  });
   try {
     await once(server.listen(settings.port, LOOPBACK), "listening").catch((error: NodeJS.ErrnoException) => {
       throw error.code === "EADDRINUSE"

@@ -51,11 +51,11 @@ async function filesAt(path: string, recursive = false): Promise<string[]> {
   return files.sort(compareText);
 }
 
-async function textOf(stream: Readable): Promise<string> {
+async function textOf(stream: AsyncIterable<Buffer>): Promise<string> {
   const start = { line: 1, column: 1 };
   const chunks: Buffer[] = [];
   let size = 0;
-  for await (const chunk of stream as AsyncIterable<Buffer>) {
+  for await (const chunk of stream) {
     size += chunk.length;
     if (size > LARGEST_FILE) throw new Unreadable(start, TOO.large);
     chunks.push(chunk);
@@ -87,7 +87,7 @@ export interface Input {
 }
 
 /** What cannot be parsed becomes a remark. */
-async function contentOf(file: string, stream: Readable): Promise<(Document | Remark)[]> {
+async function contentOf(file: string, stream: AsyncIterable<Buffer>): Promise<(Document | Remark)[]> {
   try {
     return parseDocuments(await textOf(stream)).flatMap(({ value, locate, repeats }) => {
       const twice = repeats.map(
@@ -113,7 +113,7 @@ function inputOf(all: readonly (Document | Remark)[]): Input {
 }
 
 /** `file` is only what remarks call it. */
-export async function readStream(file: string, stream: Readable): Promise<Input> {
+export async function readStream(file: string, stream: AsyncIterable<Buffer>): Promise<Input> {
   return inputOf(await contentOf(file, stream));
 }
 

@@ -61,8 +61,6 @@ export function webhookServer(
           return failure(400, messageOf(error));
         })
       : failure(404, "there is no webhook at this path");
-    // After a refusal the rest of the body may be unread, so the connection cannot be reused.
-    if (code !== 200) response.setHeader("connection", "close");
     response.statusCode = code;
     response.setHeader("content-type", "application/json").end(JSON.stringify(body));
     if (!route) return;

@@ -1,6 +1,9 @@
 import type { IncomingMessage } from "node:http";
 
-/** The whole body, or undefined as soon as it is known to be over the limit. The connection stays open for a refusal. */
+/**
+ * The whole body, or undefined as soon as it is known to be over the limit. The rest is discarded until the server's
+ * `requestTimeout`. A refusal must not close the connection: unread bytes reset it, and the client can lose the reply.
+ */
 export function bodyWithin(message: IncomingMessage, limit: number): Promise<Buffer | undefined> {
   return new Promise((resolve, reject) => {
     if (message.destroyed) return reject(new Error("the connection closed before the body was read"));

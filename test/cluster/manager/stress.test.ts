@@ -1,7 +1,7 @@
 /** The manager against a real API server that misbehaves. */
 
 import { readFile, writeFile } from "node:fs/promises";
-import { request } from "node:https";
+import https from "node:https";
 import { afterAll, expect } from "vitest";
 import { LEASES, pathOf, resource, SERVICE_ACCOUNTS } from "#kube/resource";
 import { launch, recordOf, signalProcess, stop } from "#sandbox/processes";
@@ -9,6 +9,7 @@ import { apiProxy, writeKubeconfig } from "../../support/api-proxy.ts";
 import { eventually, fewestReady, imageOf, ownSandboxTest, stateOf, uids } from "../../support/cluster.ts";
 import { converged, running, setImage, statusReaches } from "../../support/kinds/cloneset.ts";
 import { originalManager, restartManager } from "../../support/manager.ts";
+import { refusedUpload } from "../../support/upload.ts";
 
 const test = ownSandboxTest();
 const SECRETS = resource("v1", "Secret", "secrets");
@@ -132,7 +133,7 @@ test("malformed, oversized and deeply nested reviews are refused, and the server
   const [{ webhook: port }, ca] = [await ns.layout.ports(), await readFile(ns.layout.state("webhook", "ca-cert.pem"))];
   const post = (path, body, headers) =>
     new Promise((resolve, reject) => {
-      const sending = request(
+      const sending = https.request(
         { host: "127.0.0.1", port, path, ca, method: "POST", headers, agent: false },
         async (reply) => {
           resolve([reply.statusCode, Buffer.concat(await reply.toArray()).toString()]);
@@ -157,5 +158,11 @@ test("malformed, oversized and deeply nested reviews are refused, and the server
   ];
   for (const [at, body, headers, code, text] of cases)
     expect(await post(at, body, headers)).toEqual([code, expect.stringContaining(text)]);
+  // A refusal also reaches a client that is still sending.
+  for (const chunked of [false, true]) {
+    const upload = (at) => refusedUpload(https, { host: "127.0.0.1", port, path: at, ca }, { first: 9, chunked });
+    expect(await upload(path)).toEqual([413, expect.stringContaining("larger than 8 MiB")]);
+    expect(await upload("/elsewhere")).toEqual([404, expect.stringContaining("no webhook at this path")]);
+  }
   expect(await running(ns, { replicas: 1 })).toHaveLength(1);
 });

@@ -1,5 +1,4 @@
 /** `trimtab check` and `trimtab plan` for a manifest that the page has sent. */
-import type { Readable } from "node:stream";
 import { checkInput, schemaErrors } from "#inspect/check/check";
 import { assumedSettings } from "#inspect/cluster/installation";
 import { manifestsOf, readStream } from "#inspect/manifests/documents";
@@ -15,7 +14,11 @@ import { planText } from "./plan-text.ts";
 /** `file` is only what the problems call it. `namespace` is for objects that name none. */
 export async function preview(
   { client, workers }: { readonly client: Client; readonly workers: Workers },
-  { body, file, namespace }: { readonly body: Readable; readonly file: string; readonly namespace: string },
+  {
+    body,
+    file,
+    namespace,
+  }: { readonly body: AsyncIterable<Buffer>; readonly file: string; readonly namespace: string },
 ): Promise<Preview> {
   const input = await readStream(file, body);
   const check = checkInput(input, assumedSettings(undefined));
