@@ -1,6 +1,6 @@
 import { once } from "node:events";
-import { mkdir, writeFile } from "node:fs/promises";
-import { createServer } from "node:https";
+import { mkdir, readFile, writeFile } from "node:fs/promises";
+import https, { createServer } from "node:https";
 import { json } from "node:stream/consumers";
 import { afterAll, beforeAll, describe, expect } from "vitest";
 import { BUDGETS } from "#api/budget/schema";
@@ -17,6 +17,7 @@ import { barePod, budget, budgetReaches, deployment, readyPods, target } from ".
 import { createSet, imagesOf } from "../../support/kinds/sidecarset.ts";
 import { succeeds, TRIMTAB } from "../../support/run.ts";
 import { startSandbox } from "../../support/sandbox.ts";
+import { refusedUpload } from "../../support/upload.ts";
 
 let sandbox;
 beforeAll(async () => {
@@ -134,6 +135,18 @@ describe.concurrent("ControllerMesh", () => {
     await expect(canary.client.create(LEASES, { metadata: theft })).rejects.toThrow("another subset's lock");
     const routes = { name: "ctrlmesh-routes-operator", namespace: ns.name };
     await expect(canary.client.patch(CONFIG_MAPS, routes, { data: null })).rejects.toThrow("the mesh's own");
+  });
+
+  test("a refusal reaches a client that is still sending", async ({ ns }) => {
+    const { mine, main } = await mesh(ns);
+    const [ca, token] = await Promise.all(["ca.crt", "token"].map((name) => readFile(`${main.dir}/${name}`, "utf8")));
+    const to = { host: "127.0.0.1", port: main.ports.port, path: pathOf(CONFIG_MAPS, { namespace: mine.name }), ca };
+    for (const chunked of [false, true]) {
+      const upload = (headers) => refusedUpload(https, { ...to, headers }, { first: 9, chunked });
+      const signedIn = { authorization: `Bearer ${token}` };
+      expect(await upload(signedIn)).toEqual([413, expect.stringContaining("larger than 8 MiB")]);
+      expect(await upload({})).toEqual([401, expect.stringContaining("not this proxy's")]);
+    }
   });
 
   test("an object whose labels move it vanishes from one subset and appears in the other", async ({ ns }) => {
