@@ -1,5 +1,5 @@
 /** The connection to the real API server. Bytes pass through it unread, unlike through `kube/client/http.ts`. */
-import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders } from "node:http";
+import type { ClientRequest, IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders } from "node:http";
 import { Agent, type RequestOptions, request } from "node:https";
 import type { Duplex, Readable } from "node:stream";
 import { urlToHttpOptions } from "node:url";
@@ -26,6 +26,17 @@ export const REPLY_LIMIT = 65_000;
 
 export function endToEnd(headers: IncomingHttpHeaders): OutgoingHttpHeaders {
   return Object.fromEntries(Object.entries(headers).filter(([name]) => !HOP_BY_HOP.test(name)));
+}
+
+/** If the server answers without reading it all, the rest is discarded, or the client would wait to send it. */
+function pipeBody(body: Readable, outgoing: ClientRequest): void {
+  function discardRest(): void {
+    if (body.readableEnded) return;
+    body.unpipe(outgoing).resume();
+    outgoing.destroy();
+  }
+  outgoing.on("close", discardRest).on("response", (message) => message.on("end", discardRest));
+  body.on("error", (error) => outgoing.destroy(error)).pipe(outgoing);
 }
 
 class DialingAgent extends Agent {
@@ -62,7 +73,7 @@ export class Upstream {
     });
     outgoing.setTimeout(REPLY_LIMIT, () => outgoing.destroy(new Error("the API server does not answer")));
     if (!body || Buffer.isBuffer(body)) outgoing.end(body);
-    else body.on("error", (error) => outgoing.destroy(error)).pipe(outgoing);
+    else pipeBody(body, outgoing);
     const reply = await new Promise<Reply>((resolve, reject) => {
       outgoing.on("error", reject).on("response", (message) => resolve({ message }));
       outgoing.on("upgrade", (message, tunnel, head) => {

@@ -13,7 +13,10 @@ export function bodyWithin(message: IncomingMessage, limit: number): Promise<Buf
     message.on("data", (chunk: Buffer) => {
       size += chunk.length;
       if (size <= limit) chunks.push(chunk);
-      else resolve(undefined);
+      else {
+        chunks.length = 0;
+        resolve(undefined);
+      }
     });
     message.on("end", () => resolve(Buffer.concat(chunks))).on("error", reject);
   });

@@ -146,6 +146,9 @@ describe.concurrent("ControllerMesh", () => {
       const signedIn = { authorization: `Bearer ${token}` };
       expect(await upload(signedIn)).toEqual([413, expect.stringContaining("larger than 8 MiB")]);
       expect(await upload({})).toEqual([401, expect.stringContaining("not this proxy's")]);
+      // This one is the API server's. It hangs up soon afterwards, which a busy proxy may notice first.
+      const [code] = await refusedUpload(https, { ...to, path: "/version", headers: signedIn }, { chunked });
+      expect(code).toBeOneOf([405, 502]);
     }
   });
 
