@@ -66,7 +66,7 @@ test("the overview starts empty, follows the cluster, and keeps its filters in t
   await listed(page, ["web", "zebra"]);
   await page.getByRole("link", { name: "web", exact: true }).click();
   await shows(heading(page), "Rollout web");
-  expect(await page.title()).toBe(`Rollout ${ns.name}/web · Trimtab`);
+  await eventually(async () => expect(await page.title()).toBe(`Rollout ${ns.name}/web · Trimtab`));
 });
 
 test("a long list draws only the rows in sight, and the keyboard reaches them all", async ({ ns, open }) => {
@@ -79,12 +79,11 @@ test("a long list draws only the rows in sight, and the keyboard reaches them al
   expect(await focusedText(page)).toBe("Skip to content");
 
   await page.getByRole("combobox", { name: "Kind" }).focus();
-  const reached = [];
-  for (const key of ["Tab", "ArrowDown", "End", "Shift+Tab", "Home", "PageDown", "End"]) {
+  const rows = [1, 2, 50, 49, 1, 11, 50];
+  for (const [i, key] of ["Tab", "ArrowDown", "End", "Shift+Tab", "Home", "PageDown", "End"].entries()) {
     await page.keyboard.press(key);
-    reached.push(await focusedText(page));
+    await eventually(async () => expect(await focusedText(page)).toBe(`set-${rows[i]}`));
   }
-  expect(reached).toEqual([1, 2, 50, 49, 1, 11, 50].map((i) => `set-${i}`));
 
   // The row goes to the top, out of sight, and takes the focus with it.
   const stuck = cloneSet({ name: "set-50", replicas: 1, container: { image: "web:missing" } });
@@ -251,7 +250,7 @@ test("through an outage of the API server or of its own, the page keeps its data
     await editSet(ns, { replicas: i + 2 });
     await outage(false);
     await page.getByRole("alert").waitFor({ state: "detached" });
-    expect(await button(page, "Pause").isDisabled()).toBe(false);
+    await eventually(async () => expect(await button(page, "Pause").isDisabled()).toBe(false));
   }
   await shows(section(page, "Status"), "3/3 updated and available");
 });
