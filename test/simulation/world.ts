@@ -123,8 +123,9 @@ export class World {
     return triggers.some(({ source, onDemand }) => !onDemand && source.resource === resource);
   }
 
-  startFaults() {
-    this.#faults = new Map(Object.entries(FAULTS).filter(() => this.dice.chance(0.5)));
+  /** `chances` takes the place of the random half. */
+  startFaults(chances) {
+    this.#faults = new Map(Object.entries(chances ?? FAULTS).filter(() => chances || this.dice.chance(0.5)));
   }
 
   stopFaults() {

@@ -18,10 +18,10 @@ import { revisionSource, rolloutSource } from "../sources.ts";
 import { ENDS_BY_ITSELF } from "../status/wait-reasons.ts";
 import { type History, hashOf, type Revision, revisionWithHash } from "./revisions.ts";
 
-const RESTORING = waitReason("Restoring", ENDS_BY_ITSELF);
+export const RESTORING = waitReason("Restoring", ENDS_BY_ITSELF);
 
 /** A restore creates a workload's pods and revisions a moment before or after the workload itself. */
-const RESTORE_TIME = 5000;
+export const RESTORE_TIME = 5000;
 
 export interface Allowance {
   /** How many pods may be on the update revision. */

@@ -9,6 +9,7 @@ import { jsonEqual } from "#kube/json";
 import { timestamp } from "#kube/objects";
 import { type Plan, waitReason } from "#runtime/plan";
 import { SYMPTOM } from "#workload/status/wait-reasons";
+import { relistBeforeCounting } from "../hold/found-pods.ts";
 import { granted, withHold } from "../hold/record.ts";
 import { changeWorkload, controlledBy, controllerOfRelease, workloadAction } from "../markers.ts";
 import type { HoldSnapshot as Held } from "../styles/style.ts";
@@ -70,6 +71,7 @@ export function planProgress(subject: BatchSnapshot): BatchPlan {
   const reached = isReached(subject, untouched + target, target);
   const step = (spec.releasePlan.batchPartition ?? 0) + 1;
   const podMetadata = hold.style === "canary" ? spec.releasePlan.patchPodTemplateMetadata : undefined;
+  relistBeforeCounting(subject);
   const next = { ...granted(hold, untouched > 0 ? untouched + target : size, observed), step, podMetadata };
   const changes =
     jsonEqual(next, hold) && controllerOfRelease(workload)?.uid === release.metadata.uid

@@ -1,7 +1,7 @@
 /** Takes a held workload's pods towards its allowance, whatever its Rollout is doing. There is one for each kind. */
 
 import type { BatchRelease } from "#api/rollout/batch-release";
-import { ADOPTED, type Hold, holdOf, type Kept, toleranceOf } from "#api/rollout/hold";
+import { type Hold, holdOf, toleranceOf } from "#api/rollout/hold";
 import { HOLD } from "#api/rollout/keys";
 import type { Rollout, WorkloadRef } from "#api/rollout/schema";
 import { jsonEqual } from "#kube/json";
@@ -12,9 +12,10 @@ import { type Controller, forObject, on, ownerKeys, type Trigger } from "#runtim
 import { earliest, type Plan, type PlanContext } from "#runtime/plan";
 import { itself, type View } from "#runtime/view";
 import { familyOf, hashLabel, replicaSetSource } from "#workload/native/deployment";
+import { liveChildren } from "#workload/owners/adoption";
 import { nodeTrigger } from "#workload/placement/node-pods";
 import { podSource } from "#workload/pod/pod";
-import { awaitRestore, holdInForce } from "#workload/revisions/allowance";
+import { awaitRestore, holdInForce, isRestored, RESTORE_TIME, RESTORING } from "#workload/revisions/allowance";
 import { hashOf, storedRevisions } from "#workload/revisions/revisions";
 import { revisionSource, rolloutSource } from "#workload/sources";
 import { byOriginal, copySource, originalsBehind } from "../kinds/canary-copy.ts";
@@ -25,10 +26,11 @@ import { releaseSource, rolloutOf } from "../sources.ts";
 import { valueAt, valuesOf } from "../styles/fields.ts";
 import { guardSource } from "../styles/paused.ts";
 import type { HoldException, HoldPlan, HoldSnapshot } from "../styles/style.ts";
-import { addsPods, styleOf } from "../styles/styles.ts";
+import { styleOf } from "../styles/styles.ts";
+import { earlyCount } from "./found-pods.ts";
 import { HELD_SOURCES } from "./guards.ts";
 import { afterLifting, lift } from "./lifting.ts";
-import { countKept, withHold } from "./record.ts";
+import { withHold } from "./record.ts";
 import { startReverting, staysHeld } from "./rejection.ts";
 
 const MOVE_HOLD = workloadAction("move the hold of");
@@ -62,14 +64,16 @@ function excessOf(subject: HoldSnapshot): HoldException | undefined {
     : { reason: "StableRevisionLost", message: `${facts}; the stable revision is gone, so none can go back` };
 }
 
-/** Counts the pods that have the version already. The first step may be far off, and a scale-in may come before it. */
-function earlyCount({ kind, hold, observed }: HoldSnapshot): Kept | undefined {
-  const early = hold.rollout !== undefined && hold.revision === undefined && hold.keptAmong === undefined;
-  if (!early || hold.ending || hold.rejected || hold.id === ADOPTED || addsPods(hold)) return undefined;
-  // Only a Deployment's pods can be told apart before its status has caught up.
-  if ((!observed.settled && kind.type !== "deployment") || observed.podTemplateHash === hold.stable) return undefined;
-  const count = countKept(hold, observed);
-  return count.kept > 0 ? count : undefined;
+/** A Deployment that was created again adopts its ReplicaSets one by one. Some of them would look like too few pods. */
+function awaitAdoptions({ kind, workload, context: { view, now } }: HoldSnapshot): HoldPlan | undefined {
+  if (kind.type !== "deployment" || !isRestored(workload)) return undefined;
+  const known = new Set(familyOf(view, workload as Deployment).all.map(({ metadata }) => metadata.uid));
+  const unknown = liveChildren(view, REPLICA_SETS, workload).find(
+    (set) => !known.has(set.metadata.uid) && !isTerminating(set),
+  );
+  if (!unknown) return undefined;
+  const message = `it has yet to adopt ReplicaSet ${unknown.metadata.name}`;
+  return { waits: [{ reason: RESTORING, message }], wakeAt: now + RESTORE_TIME };
 }
 
 /** What the style would do now. The Rollout reports its waits and exceptions. */
@@ -79,11 +83,9 @@ export function planMovement(subject: HoldSnapshot): HoldPlan {
   const degradation = style.degradation?.(workload);
   if (degradation) return { waits: [degradation] };
   const restoring = awaitRestore(workload, context);
-  const movement: HoldPlan = restoring
-    ? { ...restoring, actions: style.whileRestoring?.(subject) }
-    : style.move(subject);
-  const changes = { ...movement.hold, ...(!restoring && earlyCount(subject)) };
-  return { ...movement, hold: changes, exception: movement.exception ?? excessOf(subject) };
+  const next: HoldPlan = restoring ? { ...restoring, actions: style.whileRestoring?.(subject) } : style.move(subject);
+  const movement = next.actions?.length ? (awaitAdoptions(subject) ?? next) : next;
+  return { ...movement, exception: movement.exception ?? excessOf(subject) };
 }
 
 function planHold(kind: WorkloadKind, workload: ReleaseTarget, context: PlanContext): Plan {
@@ -102,7 +104,7 @@ function planHold(kind: WorkloadKind, workload: ReleaseTarget, context: PlanCont
   if (orphaned && hold.rejected?.lifted) return lift(subject);
   if (orphaned && hold.rejected?.draining) return { actions: startReverting(subject) };
   const movement = planMovement(subject);
-  const wanted = withHold(kind, workload, { ...hold, ...movement.hold });
+  const wanted = withHold(kind, workload, { ...hold, ...movement.hold, ...earlyCount(subject) });
   // Ignore fields that we leave unset: the server may default them, and we would remove the default for ever.
   const differs = Object.entries(valuesOf(wanted, style.fields)).some(
     ([field, value]) => value !== undefined && value !== valueAt(workload.spec, field),

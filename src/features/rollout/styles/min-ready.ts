@@ -55,7 +55,7 @@ function limitsOf({ hold, observed }: HoldSnapshot<Deployment>): ResizeLimits {
   const target = capOf(hold, revision, replicas);
   // Kubernetes creates new pods even before the first step, and a paused Rollout may stay there for long.
   const early = hold.rollout !== undefined && hold.revision === undefined && !hold.ending;
-  const found = early ? Math.max(target, predating(hold, updated)) : Infinity;
+  const found = early && hold.keptAmong === undefined ? Math.max(target, predating(hold, updated)) : Infinity;
   const tolerated = Math.min(found, toleranceOf(hold, revision, replicas));
   return { replicas, target, tolerated, ...pace };
 }
