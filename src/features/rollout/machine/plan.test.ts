@@ -151,11 +151,9 @@ test("a paused-style Deployment is handed back only once its ReplicaSets have it
   expect(cleanUp().map(({ what }) => what)).toEqual(["hand back"]);
   fixture.workload = mergePatch(fixture.workload, { spec: { replicas: 3 } });
   const sized = { metadata: { annotations: { "deployment.kubernetes.io/desired-replicas": "3" } } };
-  // A late watch must not put an older size on record.
-  const unchanged = { resource: { kind: "Deployment" } };
-  expect(cleanUp().map(({ writes }) => writes)).toMatchObject([
-    [unchanged, { patch: { ...sized, spec: { replicas: 3 } } }],
-    [unchanged, { patch: { ...sized, spec: { replicas: 1 } } }],
+  expect(cleanUp().map(({ writes }) => writes[0].patch)).toMatchObject([
+    { ...sized, spec: { replicas: 3 } },
+    { ...sized, spec: { replicas: 1 } },
   ]);
 });
 

@@ -24,7 +24,7 @@ import {
   TYPE,
 } from "./fields.ts";
 import { DEADLINE, inflationFault, isInflated, MIN_READY, originalAnnotations, originalsOf } from "./inflation.ts";
-import { noteRollback, rollingBack } from "./paused.ts";
+import { noteRollback, rollingBack, unstall } from "./paused.ts";
 import { deflate, type Sets, scaleReplicaSet, setsOf, unstate } from "./replica-set-writes.ts";
 import { freshWanted, type ResizeLimits, resize } from "./resize.ts";
 import type { HoldPlan, HoldSnapshot, Style } from "./style.ts";
@@ -77,7 +77,8 @@ function move(subject: HoldSnapshot<Deployment>): HoldPlan {
   const sets = setsOf(subject);
   const { actions, done } = deflating(subject, sets);
   const settling = (hold.settling && !done) || undefined;
-  if (hold.ending === "back" || settling || !observed.settled) return { hold: { settling }, actions };
+  if (hold.ending === "back") return { hold: { settling }, actions: actions.length > 0 ? actions : unstall(subject) };
+  if (settling || !observed.settled) return { hold: { settling }, actions };
   // After a scale, the sizes in our cache may be older than the Deployment. These writes then fail, and we read again.
   const limits = limitsOf(subject);
   const resizing = sets.all.flatMap((set) => scaleReplicaSet(subject, set, set.spec.replicas, limits));
@@ -137,6 +138,7 @@ export const minReadyStyle: Style<Deployment> = {
   move,
   beforeHandBack(subject) {
     const { actions, done } = deflating(subject, setsOf(subject));
-    return done ? undefined : { actions };
+    const last = done ? unstall(subject) : actions;
+    return done && last.length === 0 ? undefined : { actions: last };
   },
 };

@@ -11,8 +11,15 @@ import { MUTATING_WEBHOOKS } from "#kube/resource";
 import type { Action } from "#runtime/actions";
 import { type PlanPart, type Wait, waitReason } from "#runtime/plan";
 import { source, type View } from "#runtime/view";
-import { hashLabel, liveFamilyOf, type ReplicaSet, resolvePace } from "#workload/native/deployment";
+import {
+  hashLabel,
+  liveFamilyOf,
+  REPLICA_SET_ANNOTATION,
+  type ReplicaSet,
+  resolvePace,
+} from "#workload/native/deployment";
 import { hasCaughtUp } from "../kinds/kind.ts";
+import { annotationOf } from "../markers.ts";
 import {
   keptHistory,
   MAX_SURGE,
@@ -152,9 +159,22 @@ function standstill({ hold, context: { view, gates } }: HoldSnapshot<Deployment>
   return gates.AdvancedDeployment || exempt ? undefined : { reason: GATE_OFF, message };
 }
 
+/**
+ * Kubernetes takes a ReplicaSet that states another size for a scale under way. If that one has every pod already, it
+ * may find nothing to scale, and then never rolls back.
+ */
+export function unstall(subject: HoldSnapshot<Deployment>): Action[] {
+  const { hold, observed } = subject;
+  const [lone, another] = setsOf(subject).all.filter(({ spec }) => spec.replicas > 0);
+  if (another || lone?.spec.replicas !== observed.replicas) return [];
+  const stated = annotationOf(lone, REPLICA_SET_ANNOTATION.desiredReplicas);
+  const size = { replicas: observed.replicas, ...paceOf(hold, observed.replicas) };
+  return stated === undefined ? [] : scaleReplicaSet(subject, lone, observed.replicas, size);
+}
+
 /** The plan of a style that sizes the ReplicaSets, unless Kubernetes is rolling back or nothing keeps it paused. */
 export function driving(subject: HoldSnapshot<Deployment>, plan: () => HoldPlan): HoldPlan {
-  if (subject.hold.ending === "back") return {};
+  if (subject.hold.ending === "back") return { actions: unstall(subject) };
   const unguarded = isGuarded(subject.context.view) ? undefined : true;
   const wait = standstill(subject);
   return { hold: { unguarded }, ...(wait ? { waits: [wait] } : plan()) };
@@ -212,5 +232,9 @@ export const pausedStyle: Style<Deployment> = {
   problems: strategyProblems,
   podsFor: pausedTarget,
   move,
-  beforeHandBack: (subject) => (subject.hold.ending === "back" ? undefined : recordScale(subject)),
+  beforeHandBack(subject) {
+    if (subject.hold.ending !== "back") return recordScale(subject);
+    const actions = unstall(subject);
+    return actions.length > 0 ? { actions } : undefined;
+  },
 };

@@ -116,15 +116,13 @@ export function scaleReplicaSet(
   const annotations = Object.fromEntries(Object.entries(stated).map(([key, value]) => [key, value ?? null]));
   // Take new pods back only if the Deployment is still as it was seen, so that the step is up to date.
   const takesBack = size < replicas && set.templateId === observed.revision;
-  // The same holds for stating its size: Kubernetes takes a wrong one for a scale, which it may never finish.
-  const restates = size === replicas && limits !== UNSTATED;
   const change = { metadata: { annotations }, spec: { replicas: size } };
   return [
     act(
       SCALE_REPLICA_SET,
       set.metadata.name,
       `from ${replicas} to ${size}`,
-      ...(takesBack || restates ? [releasePatch(DEPLOYMENTS, workload)] : []),
+      ...(takesBack ? [releasePatch(DEPLOYMENTS, workload)] : []),
       releasePatch(REPLICA_SETS, set, change),
     ),
   ];
