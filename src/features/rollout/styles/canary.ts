@@ -2,6 +2,7 @@
 import { BATCH_RELEASES } from "#api/rollout/batch-release";
 import { allowanceOf, shareOf, toleranceOf } from "#api/rollout/hold";
 import { CANARY_FINALIZER, CANARY_STAMP, MARKER, ROLLOUT_LABEL } from "#api/rollout/keys";
+import { findCondition } from "#kube/conditions";
 import { type Deployment, isTerminating, namePrefix } from "#kube/objects";
 import { apiVersionOf, DEPLOYMENTS, ownerReference, REPLICA_SETS } from "#kube/resource";
 import { matches } from "#kube/selector";
@@ -122,12 +123,21 @@ export function retireCopies(view: View, copies: readonly Deployment[]): PlanPar
   return first && { actions: copies.flatMap(retire), waits };
 }
 
+/** In a restore the Deployment may adopt its copy's ReplicaSet. Routes lead to those pods until the Rollout has begun. */
+function isSpared({ workload, hold, context: { view } }: HoldSnapshot<Deployment>, { subject: name }: Action): boolean {
+  const set = familyOf(view, workload).all.find(({ metadata }) => metadata.name === name);
+  if (!hold.routed || !hold.rollout || !set?.metadata.labels?.[CANARY_STAMP]) return false;
+  const rollout = view.get(rolloutSource, { ...workload.metadata, name: hold.rollout });
+  const reason = findCondition(rollout?.status?.conditions, "Progressing")?.reason ?? "Initializing";
+  return rollout !== undefined && reason === "Initializing";
+}
+
 function move(subject: HoldSnapshot<Deployment>): HoldPlan {
   const { hold, observed } = subject;
   return driving(subject, () => {
     const { actions = [], waits } = moveCopy(subject);
     const own = hold.ending ? resizing(subject, observed.replicas) : resizing(subject, 0, 0);
-    return { actions: [...own, ...actions], waits };
+    return { actions: [...own.filter((action) => !isSpared(subject, action)), ...actions], waits };
   });
 }
 
