@@ -7,6 +7,7 @@ import type { InPlaceVerdict } from "#workload/in-place/verdict";
 import { inPlaceJudge, updateInPlace } from "#workload/lifecycle/pod-actions";
 import { runsOn } from "#workload/native/daemonset";
 import type { Pod } from "#workload/pod/pod";
+import { revisionHashOf } from "#workload/revisions/revisions";
 import { PAUSED, UPDATE_LIMITED } from "#workload/status/wait-reasons";
 import { failedPods } from "./back-off.ts";
 import { createPod, failureInTheWay } from "./create.ts";
@@ -55,10 +56,12 @@ function scopeOf(snapshot: Snapshot, judge: Judge): NodePods[] {
   );
   // In a release, a node whose pod is down counts against maxUnavailable in any step, so it is updated first.
   const isUp = (site: NodePods): number => Number(!snapshot.allowance || !isDown(site));
+  // Stable pods go after those of a superseded template, because the Service may be pinned to them.
+  const isStable = ({ old }: NodePods): number => Number(!!old && revisionHashOf(old.pod) === snapshot.stable?.hash);
   return [
     ...sites.filter(({ fresh }) => fresh),
     ...sites.filter(({ fresh, old }) => !fresh && !old),
-    ...due.sort((a, b) => isUp(a) - isUp(b)),
+    ...due.sort((a, b) => isUp(a) - isUp(b) || isStable(a) - isStable(b)),
   ].slice(0, Math.max(sites.length - partition, 0));
 }
 

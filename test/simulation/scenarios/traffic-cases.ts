@@ -81,6 +81,24 @@ async function rollbackWithTheRoutes(stage, network) {
   await stage.ends();
 }
 
+/** The second template has both pods, and the three that are added are stable. A step of three could take just those. */
+async function thirdTemplateAndAScaleOut(stage) {
+  await stage.release("v2", 3);
+  await stage.others.deploy("v3");
+  await stage.others.scale(5);
+  await stage.until(() => stage.podsOf("v3").length > 0);
+  await stage.pausedAt(1);
+  await stage.others.approve().then(() => stage.pausedAt(2));
+  stage.expect([stage.podsOf("v3").length, stage.weight], [3, 50]);
+}
+
+const TWO_SPLITS = [
+  { replicas: "25%", traffic: "20%" },
+  { replicas: "50%", traffic: "50%" },
+  { replicas: 4, traffic: "60%" },
+  { replicas: "100%" },
+];
+
 const CASES = [
   ...["v1", "v2"].map((back) => ["blueGreen", (stage) => thirdTemplateBeforeTheOldPodsGo(stage, back)]),
   ...["blueGreen", "canary"].map((style) => [style, rollbackWithTheRoutes, STEPS[style], 0]),
@@ -136,6 +154,7 @@ const CASES = [
       stage.expect(stage.podsOf("v2").length, 0);
     },
   ],
+  ...Object.keys(WORKLOADS).map((kind) => ["partition", thirdTemplateAndAScaleOut, TWO_SPLITS, 3, { kind, size: 2 }]),
 ];
 
 export const trafficCasesScenario = {
@@ -143,9 +162,11 @@ export const trafficCasesScenario = {
   seeds: CASES.length,
   kinds: ["Rollout"],
   async play(world) {
-    const [style, play, steps = STEPS[style], grace = 3] = CASES[(world.seed - 1) % CASES.length];
-    const options = { maxSurge: 1, maxUnavailable: 0, more: {} };
-    const workload = { kind: "Deployment", resource: WORKLOADS.Deployment.resource, options, size: 10, tag: "v1" };
+    const [style, play, steps = STEPS[style], grace = 3, { kind = "Deployment", size = 10 } = {}] =
+      CASES[(world.seed - 1) % CASES.length];
+    const options = { maxSurge: 1, maxUnavailable: 0, podManagementPolicy: "Parallel", more: {} };
+    const { resource, daemon } = WORKLOADS[kind];
+    const workload = { kind, resource, daemon, options, size, tag: "v1" };
     const routing = { style, steps, router: "gateway", grace };
     const story = { ...workload, ...routing, crashed: new Map(), minReady: false, replicas: 1 };
     const { others, network } = await setUp(world, story);

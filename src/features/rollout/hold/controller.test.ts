@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { INFLATED } from "#api/rollout/keys";
+import { CANARY_STAMP, INFLATED } from "#api/rollout/keys";
 import { controllerReference, PODS } from "#kube/resource";
 import { podOf } from "../../../../test/support/unit/plans.ts";
 import { ReleaseFixture } from "../../../../test/support/unit/release-plans.ts";
@@ -74,6 +74,11 @@ test("a DaemonSet names a node before it deletes its pod, takes one that is down
   expect(moves(fixture).map((move) => move.split(":")[0])).toEqual(["delete pod web-0", "delete pod web-2"]);
 });
 
+test("a DaemonSet's superseded pods go before its stable ones", () => {
+  const fixture = new ReleaseFixture("DaemonSet", ["v1", "v0", "v1"], { hold: { size: 1 } });
+  expect(moves(fixture).map((move) => move.split(":")[0])).toEqual(["delete pod web-1"]);
+});
+
 test.for(["", MIN_READY])("with gates %j, a Deployment that grows from one new pod gets stable ones", (gates) => {
   const fixture = new ReleaseFixture("Deployment", ["v2", "v2"], { hold: { size: "25%" }, replicas: 8, gates });
   expect(moves(fixture)).toEqual(["scale ReplicaSet web-v1: from 0 to 6"]);
@@ -118,6 +123,28 @@ test("a scale-in before the first step leaves a Deployment's last stable pod", (
     ["scale ReplicaSet web-v2: from 2 to 1"],
     { kept: 2, keptAmong: 3 },
   ]);
+});
+
+test.for(["", MIN_READY])(
+  "with gates %j, an undo does not stall on a ReplicaSet that states an older size",
+  (gates) => {
+    const fixture = new ReleaseFixture("Deployment", ["v0"], { hold: { ending: "back" }, gates });
+    expect(moves(fixture)).toEqual([]);
+    fixture.revisionMetadata = { v0: { annotations: { "deployment.kubernetes.io/desired-replicas": "5" } } };
+    expect(moves(fixture)).toEqual(["scale ReplicaSet web-v0: from 1 to 1"]);
+  },
+);
+
+test("a canary's ReplicaSet that the Deployment adopted in a restore keeps its pods until the routes are gone", () => {
+  const hold = { style: "canary", routed: true, size: 0 };
+  const fixture = new ReleaseFixture("Deployment", ["v1", "v1", "v0"], { hold, replicas: 2 });
+  fixture.revisionMetadata = { v0: { labels: { "pod-template-hash": "v0", [CANARY_STAMP]: "s" } } };
+  const movesWhile = (reason) => {
+    fixture.rollout.status = { conditions: [{ type: "Progressing", status: "True", reason }] };
+    return moves(fixture);
+  };
+  expect(movesWhile("Initializing")).toEqual([]);
+  expect(movesWhile("InRolling")).toEqual(["scale ReplicaSet web-v0: from 1 to 0"]);
 });
 
 test("no ReplicaSet grows into the room of pods that another has yet to remove", () => {

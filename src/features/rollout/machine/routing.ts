@@ -125,6 +125,19 @@ export function wouldOverloadStable(snapshot: HeldSnapshot, index: number): bool
   return stable < expected && stable < count(observed.pods, isReady) - stable;
 }
 
+/** A StatefulSet is updated from its highest ordinal, so the pods that a step leaves may all be superseded ones. */
+export function takesLastStablePod(snapshot: HeldSnapshot, index: number): boolean {
+  const { kind, hold, observed } = snapshot;
+  if (kind.type !== "statefulset") return false;
+  const updated = new Set(observed.updated);
+  const ordinal = ({ metadata: { name } }: Pod): number => Number(name.slice(name.lastIndexOf("-") + 1));
+  const lowestStable = observed.pods
+    .filter((pod) => !updated.has(pod))
+    .sort((a, b) => ordinal(a) - ordinal(b))
+    .findIndex((pod) => revisionOf(pod) === hashOf(hold.stable ?? ""));
+  return lowestStable >= observed.replicas - podsOfStep(snapshot, index);
+}
+
 /** The split, if it sends the new pods less than they get now. Matches are taken to fit few requests. */
 export function lesserSplit(split: Split | undefined, { wanted }: Aim): Split | undefined {
   const share = (each: Split): number => (each.weight ?? 0) + (each.matches ? 0.5 : 0);
@@ -137,7 +150,8 @@ export function stepAim(snapshot: HeldSnapshot, progress: CanaryStatus): Aim {
   const [stored, split] = [storedAim(rollout), splitOf(stepsOf(rollout)[index - 1])];
   if (!split) return {};
   if (takesAllPods(snapshot, index)) return { ...stored, stableRevision: undefined };
-  const pinned = { ...stored, stableRevision: wouldOverloadStable(snapshot, index) ? undefined : hold.stable };
+  const unsafe = wouldOverloadStable(snapshot, index) || takesLastStablePod(snapshot, index);
+  const pinned = { ...stored, stableRevision: unsafe ? undefined : hold.stable };
   if (copiesFor(snapshot).spent.length > 0) return { ...pinned, wanted: undefined };
   if (context.now >= routesDueAt(rollout, progress))
     return { ...pinned, wanted: split, canaryRevision: observed.podTemplateHash || stored.canaryRevision };

@@ -11,7 +11,15 @@ import { overloadOf, percentLimitOf } from "../traffic/share-limit.ts";
 import { awaitRestore, takeHold } from "../traffic/shared/holders.ts";
 import { afterEdit, editPending, jump } from "./edits.ts";
 import { syncRelease } from "./release-object.ts";
-import { copiesFor, isRoutedTo, stepAim, storedAim, takesAllPods, wouldOverloadStable } from "./routing.ts";
+import {
+  copiesFor,
+  isRoutedTo,
+  stepAim,
+  storedAim,
+  takesAllPods,
+  takesLastStablePod,
+  wouldOverloadStable,
+} from "./routing.ts";
 import type { HeldSnapshot, RolloutPlan } from "./snapshot.ts";
 import { enterStep, naturalNext, notice, progressing, rolloutHash } from "./snapshot.ts";
 import {
@@ -49,7 +57,7 @@ function splitNotes(snapshot: HeldSnapshot, { currentStepIndex: index = 1 }: Can
   const share = addsPods(hold) ? 0 : podsFor(snapshot, step?.replicas);
   const message = takesAllPods(snapshot, index)
     ? "the step takes every pod, so its split cannot be made"
-    : wouldOverloadStable(snapshot, index)
+    : wouldOverloadStable(snapshot, index) || takesLastStablePod(snapshot, index)
       ? "too few pods are stable to take the others' requests, so the stable Service is not pinned"
       : overloadOf(share, observed.replicas, percentLimitOf(context));
   return message ? [{ reason: FEW_STABLE_PODS, message, passive: true }] : [];

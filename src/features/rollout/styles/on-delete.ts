@@ -9,8 +9,9 @@ import { daemonsUnavailable, placementDiffers, runsOn } from "#workload/native/d
 import { podsByNode } from "#workload/placement/node-pods";
 import { deletionCost } from "#workload/pod/order";
 import { isReady, type Pod, patchPod } from "#workload/pod/pod";
+import { hashOf } from "#workload/revisions/revisions";
 import { nodeSource } from "#workload/sources";
-import type { ReleaseTarget } from "../kinds/kind.ts";
+import { type ReleaseTarget, revisionOf } from "../kinds/kind.ts";
 import { annotationOf } from "../markers.ts";
 import { countProblems, HISTORY_LIMIT, keptHistory, typeProblems, UPDATE_TYPE, valueAt } from "./fields.ts";
 import { deletePods, MOST_TURNS, returnable, stableRevisionOf, takeBack, withinBudget } from "./pod-deletion.ts";
@@ -28,12 +29,16 @@ function nodeOf({ spec }: Pod): string {
   return spec.nodeName ?? spec.pinnedNode ?? "";
 }
 
-function leastLossFirst(a: Pod, b: Pod): number {
+/** Stable pods go after those of a superseded template, because the Service may be pinned to them. */
+function leastLossFirst(pods: readonly Pod[], { stable = "" }: Hold): Pod[] {
   const rank = (pod: Pod): number => (pod.status.phase === "Pending" ? 0 : isReady(pod) ? 2 : 1);
-  return (
-    rank(a) - rank(b) ||
-    deletionCost(a) - deletionCost(b) ||
-    Date.parse(b.metadata.creationTimestamp) - Date.parse(a.metadata.creationTimestamp)
+  const isStable = (pod: Pod): number => Number(revisionOf(pod) === hashOf(stable));
+  return pods.toSorted(
+    (a, b) =>
+      rank(a) - rank(b) ||
+      isStable(a) - isStable(b) ||
+      deletionCost(a) - deletionCost(b) ||
+      Date.parse(b.metadata.creationTimestamp) - Date.parse(a.metadata.creationTimestamp),
   );
 }
 
@@ -88,7 +93,7 @@ function move(subject: HoldSnapshot<DaemonSet>): HoldPlan {
   const spare =
     daemonsUnavailable(workload.spec.updateStrategy?.rollingUpdate?.maxUnavailable, replicas) -
     (replicas - serving.size);
-  const nodes = new Set([...(hold.moving ?? []), ...pods.toSorted(leastLossFirst).map(nodeOf)]);
+  const nodes = new Set([...(hold.moving ?? []), ...leastLossFirst(pods, hold).map(nodeOf)]);
   const needed = Math.max(
     allowanceOf(hold, revision, replicas) - updated.filter((pod) => isWanted(nodeOf(pod))).length,
     0,
