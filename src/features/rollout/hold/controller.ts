@@ -72,7 +72,7 @@ function awaitAdoptions({ kind, workload, context: { view, now } }: HoldSnapshot
     (set) => !known.has(set.metadata.uid) && !isTerminating(set),
   );
   if (!unknown) return undefined;
-  const message = `it has yet to adopt ReplicaSet ${unknown.metadata.name}`;
+  const message = `ReplicaSet ${unknown.metadata.name} has not yet been seen as its own`;
   return { waits: [{ reason: RESTORING, message }], wakeAt: now + RESTORE_TIME };
 }
 

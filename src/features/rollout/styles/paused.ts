@@ -160,16 +160,18 @@ function standstill({ hold, context: { view, gates } }: HoldSnapshot<Deployment>
 }
 
 /**
- * Kubernetes takes a ReplicaSet that states another size for a scale under way. If that one has every pod already, it
- * may find nothing to scale, and then never rolls back.
+ * Kubernetes takes a ReplicaSet that states another size for a scale under way. It scales nothing if that one has every
+ * pod already, or if there are several under Recreate, and then never rolls back.
  */
 export function unstall(subject: HoldSnapshot<Deployment>): Action[] {
   const { hold, observed } = subject;
-  const [lone, another] = setsOf(subject).all.filter(({ spec }) => spec.replicas > 0);
-  if (another || lone?.spec.replicas !== observed.replicas) return [];
-  const stated = annotationOf(lone, REPLICA_SET_ANNOTATION.desiredReplicas);
+  const populated = setsOf(subject).all.filter(({ spec }) => spec.replicas > 0);
+  const stalls =
+    populated.length > 1 ? hold.own[TYPE] === "Recreate" : populated[0]?.spec.replicas === observed.replicas;
   const size = { replicas: observed.replicas, ...paceOf(hold, observed.replicas) };
-  return stated === undefined ? [] : scaleReplicaSet(subject, lone, observed.replicas, size);
+  return populated
+    .filter((set) => stalls && annotationOf(set, REPLICA_SET_ANNOTATION.desiredReplicas) !== undefined)
+    .flatMap((set) => scaleReplicaSet(subject, set, set.spec.replicas, size));
 }
 
 /** The plan of a style that sizes the ReplicaSets, unless Kubernetes is rolling back or nothing keeps it paused. */
