@@ -79,8 +79,11 @@ export function inScope(snapshot: Snapshot): StatefulPod[] {
     count(behind, ({ pod }) => stateOf(pod) === "PreparingUpdate"),
     room,
   );
+  // Where the order is free, stable pods go last in a release, because its Service may be pinned to them.
+  const mayBePinned = ({ pod }: StatefulPod): number =>
+    Number(!!unorderedUpdate && !!snapshot.allowance && isReady(pod) && revisionHashOf(pod) === snapshot.current.hash);
   return [...new Set([...down, ...preferred])]
-    .sort((a, b) => underWay(b) - underWay(a))
+    .sort((a, b) => underWay(b) - underWay(a) || mayBePinned(a) - mayBePinned(b))
     .slice(0, Math.max(behind.length - policy.partition, atHook, pickedAmong(snapshot, down).length));
 }
 

@@ -3,7 +3,7 @@
 import { ROLLOUTS } from "#api/rollout/schema";
 import { HTTP_ROUTES } from "#features/rollout/traffic/objects";
 import { undoRollout } from "#features/rollout/undo";
-import { SERVICES } from "#kube/resource";
+import { PODS, SERVICES } from "#kube/resource";
 import { WORKLOADS } from "../../support/kinds/release-workloads.ts";
 import { setUp } from "../release/play.ts";
 import { Stage } from "../release/stage.ts";
@@ -92,6 +92,29 @@ async function thirdTemplateAndAScaleOut(stage) {
   stage.expect([stage.podsOf("v3").length, stage.weight], [3, 50]);
 }
 
+/** The stable pods get the label that the set's priority prefers. */
+async function thirdTemplateUnderAPriority(stage) {
+  await stage.release("v2", 2);
+  await stage.release("v3");
+  for (const { metadata } of stage.podsOf("v1"))
+    await stage.world.user.patch(PODS, metadata, { metadata: { labels: { first: "yes" } } });
+  for (const step of [2, 3]) await stage.others.approve().then(() => stage.pausedAt(step));
+  stage.expect([stage.podsOf("v3").length, stage.serving], [4, ["v1"]]);
+}
+
+/** One commit takes back the template and the size. With no routes to restore, Kubernetes rolls back by itself. */
+async function undoWithAnotherSize(stage, size) {
+  await stage.release("v2", 2);
+  stage.story.size = size;
+  await stage.others.deploy("v1").then(stage.ends);
+  stage.expect([stage.podsOf("v1").length, stage.podsOf("v2").length], [size, 0]);
+}
+
+const FIRST = { weightPriority: [{ weight: 50, matchSelector: { matchLabels: { first: "yes" } } }] };
+const UNORDERED = { maxUnavailable: 1, unorderedUpdate: { priorityStrategy: FIRST } };
+const BY_PRIORITY = { more: { updateStrategy: { type: "RollingUpdate", rollingUpdate: UNORDERED } } };
+const RECREATE = { maxUnavailable: "100%", more: { strategy: { type: "Recreate" } } };
+const UNROUTED = ["25%", "50%", "100%"].map((replicas) => ({ replicas }));
 const TWO_SPLITS = [
   { replicas: "25%", traffic: "20%" },
   { replicas: "50%", traffic: "50%" },
@@ -155,19 +178,21 @@ const CASES = [
     },
   ],
   ...Object.keys(WORKLOADS).map((kind) => ["partition", thirdTemplateAndAScaleOut, TWO_SPLITS, 3, { kind, size: 2 }]),
+  ["partition", thirdTemplateUnderAPriority, TWO_SPLITS, 3, { kind: "Advanced StatefulSet", size: 5, ...BY_PRIORITY }],
+  ...[6, 12].map((size) => [undefined, (stage) => undoWithAnotherSize(stage, size), UNROUTED, 3, RECREATE]),
 ];
 
 export const trafficCasesScenario = {
   name: "traffic-cases",
   seeds: CASES.length,
-  kinds: ["Rollout"],
+  kinds: ["CloneSet", "StatefulSet", "DaemonSet", "Rollout"],
   async play(world) {
-    const [style, play, steps = STEPS[style], grace = 3, { kind = "Deployment", size = 10 } = {}] =
+    const [style, play, steps = STEPS[style], grace = 3, { kind = "Deployment", size = 10, ...own } = {}] =
       CASES[(world.seed - 1) % CASES.length];
-    const options = { maxSurge: 1, maxUnavailable: 0, podManagementPolicy: "Parallel", more: {} };
+    const options = { maxSurge: 1, maxUnavailable: 0, podManagementPolicy: "Parallel", more: {}, ...own };
     const { resource, daemon } = WORKLOADS[kind];
     const workload = { kind, resource, daemon, options, size, tag: "v1" };
-    const routing = { style, steps, router: "gateway", grace };
+    const routing = { style, steps, router: style && "gateway", grace };
     const story = { ...workload, ...routing, crashed: new Map(), minReady: false, replicas: 1 };
     const { others, network } = await setUp(world, story);
     await play(new Stage(world, story, others), network);

@@ -13,6 +13,7 @@ import {
 } from "#api/rollout/schema";
 import { graceOf, type Split } from "#api/rollout/traffic-schema";
 import { releaseProblems } from "#api/rollout/validate";
+import type { AdvancedStatefulSet } from "#api/statefulset/schema";
 import { findCondition } from "#kube/conditions";
 import { count } from "#kube/lists";
 import { isTerminating } from "#kube/objects";
@@ -125,10 +126,11 @@ export function wouldOverloadStable(snapshot: HeldSnapshot, index: number): bool
   return stable < expected && stable < count(observed.pods, isReady) - stable;
 }
 
-/** A StatefulSet is updated from its highest ordinal, so the pods that a step leaves may all be superseded ones. */
+/** An ordered update begins at the highest ordinal, so the pods that a step leaves may all be superseded ones. */
 export function takesLastStablePod(snapshot: HeldSnapshot, index: number): boolean {
-  const { kind, hold, observed } = snapshot;
+  const { kind, workload, hold, observed } = snapshot;
   if (kind.type !== "statefulset") return false;
+  if ((workload as AdvancedStatefulSet).spec.updateStrategy?.rollingUpdate?.unorderedUpdate) return false;
   const updated = new Set(observed.updated);
   const ordinal = ({ metadata: { name } }: Pod): number => Number(name.slice(name.lastIndexOf("-") + 1));
   const lowestStable = observed.pods
