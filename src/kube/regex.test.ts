@@ -43,6 +43,14 @@ test("the estimate is never far below what a pattern compiles to", () => {
         expect(instructions).toBeLessThanOrEqual(3 * compiledSize(pattern) + 3);
       },
     ),
+    {
+      seed: 1,
+      numRuns: 1000,
+      examples: [
+        [["(", ")", "{2,30}"], ""],
+        [["(", "abcdefgh", ")", "*", "(?i)", "{30,}"], ""],
+      ],
+    },
   );
 });
 

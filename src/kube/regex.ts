@@ -35,7 +35,11 @@ export function compiledSize(pattern: string): number {
     if (token === "(") {
       outer.push(size);
       [size, last] = [0, 0];
-    } else if (token === ")") [size, last] = [(outer.pop() ?? 0) + size + 1, size + 1];
+    } else if (token === ")") {
+      // Even an empty group has an instruction inside.
+      last = Math.max(size, 1) + 1;
+      size = (outer.pop() ?? 0) + last;
+    } else if (/^[?*+]$/.test(token)) [size, last] = [size + 1, last + 1];
     else if (least !== undefined) {
       // RE2 refuses a larger count by itself.
       const repeated = last * Math.min(Math.max(Number(least), Number(most ?? 0), 1), 1000);
