@@ -24,6 +24,7 @@ test("two selectors overlap exactly if some labels match both", () => {
     fc.property(selector, selector, (a, b) => {
       expect(selectorsOverlap(a, b)).toBe(all.some((labels) => matches(a, labels) && matches(b, labels)));
     }),
+    { seed: 1, numRuns: 300 },
   );
 });
 

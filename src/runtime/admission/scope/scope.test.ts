@@ -50,7 +50,7 @@ test("a long selector is shortened to one that matches no less, and keeps what n
       const ours = { ...podLabels, team: "shop" };
       expect(matches(short, ours) || !matches(long, ours)).toBe(true);
     }),
-    { numRuns: 30 },
+    { seed: 1, numRuns: 30 },
   );
 });
 

@@ -55,6 +55,7 @@ test("whatever the weights, the canary gets its share of the stable one's, and n
       for (const [i, share] of shares(after).entries()) expect(share).toBeCloseTo(wanted[i], isExact ? 12 : 4);
       expect(after.every((each) => Number.isInteger(each.weight) && each.weight <= 1_000_000)).toBe(true);
     }),
+    { seed: 1, numRuns: 1000 },
   );
 });
 
