@@ -1,7 +1,7 @@
 /** One cluster goes to a stand-in for OpenKruise and back, with each Helm, while pods are created and deleted. */
 import { mkdir, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
-import { expect } from "vitest";
+import { expect, vi } from "vitest";
 import { CLONESETS } from "#api/cloneset/schema";
 import { POD_STATES } from "#api/persistent-pod-state/schema";
 import { SIDECARSETS } from "#api/sidecarset/schema";
@@ -163,8 +163,12 @@ const earlierReleasesGone = (ns) =>
 
 /** As when the machine that runs it dies. */
 async function killAt(running, isDue) {
-  await eventually(async () => expect(await isDue()).toBe(true));
-  const { pid } = running.child;
+  const { child, output } = running;
+  // Its checks and its trial manager come first, and take minutes on a busy machine.
+  const isOver = async () => expect(child.exitCode !== null || (await isDue())).toBe(true);
+  await vi.waitFor(isOver, { timeout: 600_000, interval: 50 });
+  expect(child.exitCode, `it ended before it was to be killed: ${output.stdout}${output.stderr}`).toBe(null);
+  const { pid } = child;
   const helm = (await run("pgrep", ["-P", String(pid)])).stdout.split("\n").filter(Boolean);
   for (const id of [pid, ...helm]) process.kill(Number(id), "SIGKILL");
   expect((await running.ended).code).toBe(null);
